@@ -1,0 +1,223 @@
+#!/usr/bin/python3
+"""Run a shell script as root on a Debian kernel under QEMU, with no network.
+
+The guest has busybox, and on its PATH lockprof and the workloads from $LOCKPROF_BUILD (default:
+build). The script starts in /files, which holds the given files; write ./NAME for one that shares
+its name with a busybox command. What the script leaves in /out comes back. Kernels are cached in
+$LOCKPROF_KERNELS (default: $LOCKPROF_BUILD/vm).
+
+The command's exit status is the script's, or 125 if the guest failed.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import initramfs
+import kernels
+
+HERE = Path(__file__).resolve().parent
+KERNELS = tuple(kernels.META_PACKAGES)
+DEFAULT_KERNEL = "6.12"
+DEFAULT_CPUS = 2
+DEFAULT_TIMEOUT_S = 120
+BOOT_ALLOWANCE_S = 60
+QEMU = "qemu-system-x86_64"
+BUSYBOX = Path("/bin/busybox")
+
+# Disk and virtio drivers are modules and a serial port is slow, so results come back through
+# memory: the guest's RAM is a host file, with a window that the guest's kernel leaves alone.
+MEMORY_MB = 1536
+WINDOW_START_MB = 256
+WINDOW_SIZE_MB = 128
+
+KERNEL_ARGUMENTS = [
+    "console=ttyS0", "loglevel=5", "log_buf_len=1M", "cryptomgr.notests",
+    f"memmap={WINDOW_SIZE_MB}M${WINDOW_START_MB}M",
+    f"WINDOW_START_MB={WINDOW_START_MB}", f"WINDOW_SIZE_MB={WINDOW_SIZE_MB}",
+    # Stop at the first fault. With -no-reboot, a panic ends QEMU.
+    "panic=-1", "oops=panic", "panic_on_warn=1", "softlockup_panic=1",
+    "sysctl.kernel.panic_on_rcu_stall=1",
+    # A busy host stalls emulated CPUs, which the kernel would take for broken timers.
+    "no_timer_check", "tsc=reliable",
+]
+KERNEL_FAULT = re.compile(
+    r"^\[[ \d.]+\] (.*(?:Kernel panic|\bBUG:|kernel BUG at|WARNING: CPU|Oops|hard LOCKUP"
+    r"|detected stall|blocked for more than).*)", re.M)
+
+
+class GuestError(Exception):
+    """The guest could not start, its kernel reported a fault, or time ran out."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a script did. Bytes that are not UTF-8 are kept as surrogate escapes."""
+
+    status: int
+    stdout: str
+    stderr: str
+    files: dict[str, bytes]  # by path below /out
+    kernel_log: str
+
+
+def _build_folder() -> Path:
+    return Path(os.environ.get("LOCKPROF_BUILD") or HERE.parents[1] / "build")
+
+
+def _kernel_image(kernel: str) -> Path:
+    if kernel not in KERNELS:
+        raise GuestError(f"unknown kernel {kernel}; choose one of {', '.join(KERNELS)}")
+    cache = Path(os.environ.get("LOCKPROF_KERNELS") or _build_folder() / "vm")
+    try:
+        return kernels.image(kernel, cache)
+    except kernels.KernelUnavailable as error:
+        raise GuestError(str(error)) from None
+
+
+def _contents(files: Iterable[Path]) -> dict[str, Path]:
+    """Map each path in the guest to its file on the host."""
+    build = _build_folder()
+    contents = {"/init": HERE / "init.sh", "/bin/busybox": BUSYBOX}
+    if (build / "lockprof").is_file():
+        contents["/lockprof/lockprof"] = build / "lockprof"
+    for path in build.glob("workloads/*"):
+        if path.is_file():
+            contents[f"/workloads/{path.name}"] = path
+    for path in files:
+        if not path.is_file():
+            raise GuestError(f"cannot copy {path} to the guest: it is not a file")
+        if contents.setdefault(f"/files/{path.name}", path) != path:
+            raise GuestError(f"two files are named {path.name}; rename one")
+    return contents
+
+
+def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float) -> tuple[str, bool]:
+    """Run QEMU to its end. Return the console's text, and whether QEMU had to be killed."""
+    command = [
+        "setpriv", "--pdeathsig", "KILL",
+        QEMU, "-accel", "tcg,thread=multi", "-nodefaults", "-nic", "none", "-display", "none",
+        # A kernel that sees a hypervisor uses spinlocks that have no contention tracepoints.
+        "-cpu", "max,-hypervisor", "-smp", str(cpus),
+        "-m", f"{MEMORY_MB}M", "-machine", "pc,memory-backend=ram", "-object",
+        f"memory-backend-file,id=ram,size={MEMORY_MB}M,share=on,mem-path=/proc/self/fd/{memory}",
+        "-no-reboot", "-serial", "stdio", "-kernel", str(image), "-initrd", str(root),
+        "-append", " ".join([*KERNEL_ARGUMENTS, f"TIMEOUT_S={timeout_s:f}"]),
+    ]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True,
+                              pass_fds=[memory], timeout=timeout_s + BOOT_ALLOWANCE_S)
+    except subprocess.TimeoutExpired as expired:
+        return _printable(expired.stdout or b""), True
+    if done.returncode:
+        raise GuestError(f"QEMU ended with status {done.returncode}\n"
+                         + _printable(done.stderr + done.stdout))
+    return _printable(done.stdout), False
+
+
+def _printable(output: bytes) -> str:
+    return output.decode(errors="replace").replace("\r", "")
+
+
+def _read_window(memory: int) -> dict[str, bytes]:
+    """Return the files that init.sh handed back: none, if it did not get that far."""
+    with open(memory, "rb", closefd=False) as ram:
+        ram.seek(WINDOW_START_MB << 20)
+        try:
+            with tarfile.open(fileobj=ram, mode="r:") as archive:
+                return {member.name: file.read() for member in archive
+                        if not member.issym() and (file := archive.extractfile(member))}
+        except tarfile.ReadError:
+            return {}
+
+
+def _result(returned: dict[str, bytes], console: str, killed: bool, timeout_s: float) -> Result:
+    def text(name: str) -> str:
+        return returned.get(f"result/{name}", b"").decode(errors="surrogateescape")
+
+    if fault := KERNEL_FAULT.search(console) or KERNEL_FAULT.search(text("kernel-log")):
+        problem = f"the guest's kernel failed: {fault[1]}"
+    elif killed or "result/timed-out" in returned:
+        problem = f"the guest timed out after {timeout_s:g} s"
+    elif not text("status"):
+        problem = "the guest stopped without a result"
+    else:
+        files = {name.removeprefix("out/"): data for name, data in returned.items()
+                 if name.startswith("out/")}
+        return Result(int(text("status")), text("stdout"), text("stderr"), files,
+                      text("kernel-log"))
+    sections = {"console": console}
+    for name in ("stdout", "stderr"):
+        sections[f"end of {name}"] = _printable(returned.get(f"result/{name}", b"")[-4000:])
+    raise GuestError("\n".join([problem, *(f"--- {title} ---\n{body.rstrip()}"
+                                           for title, body in sections.items() if body)]))
+
+
+def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
+        files: Iterable[Path | str] = (), timeout_s: float = DEFAULT_TIMEOUT_S) -> Result:
+    """Boot a guest and run `script` in it. A script that fails is a Result, not a GuestError."""
+    for tool in (QEMU, BUSYBOX, "cpio", "setpriv"):
+        if not shutil.which(tool):
+            raise GuestError(f"{tool} is missing; run: sudo .ci/packages test")
+    if cpus < 1 or timeout_s <= 0:
+        raise GuestError("the number of CPUs and the time-out must be above zero")
+    contents = _contents(map(Path, files))
+    image = _kernel_image(kernel)
+    with (tempfile.TemporaryDirectory(prefix="lockprof-guest-") as name,
+          open(os.memfd_create("guest-ram"), "rb") as memory):
+        contents["/script"] = Path(name, "script")
+        contents["/script"].write_bytes(os.fsencode(script))
+        root = initramfs.pack(contents, Path(name))
+        console, killed = _boot(image, root, memory.fileno(), cpus, timeout_s)
+        return _result(_read_window(memory.fileno()), console, killed, timeout_s)
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__,
+                                     formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("--kernel", choices=KERNELS, default=DEFAULT_KERNEL, help="default: %(default)s")
+    add("--cpus", type=int, default=DEFAULT_CPUS, metavar="N",
+        help="default: %(default)s; spinlock contention needs 4")
+    add("--file", action="append", default=[], metavar="PATH",
+        help="copy this to /files, and its shared libraries to their places")
+    add("--timeout", type=float, default=DEFAULT_TIMEOUT_S, metavar="S",
+        help="seconds that the script may take (default: %(default)s)")
+    add("--out", type=Path, metavar="FOLDER", help="save the files from /out here")
+    add("--kernel-log", type=Path, metavar="FILE", help="save the kernel's log here")
+    add("script", help="shell commands")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = _parse_arguments()
+    try:
+        result = run(arguments.script, kernel=arguments.kernel, cpus=arguments.cpus,
+                     files=arguments.file, timeout_s=arguments.timeout)
+        sys.stdout.buffer.write(result.stdout.encode(errors="surrogateescape"))
+        sys.stdout.flush()
+        sys.stderr.buffer.write(result.stderr.encode(errors="surrogateescape"))
+        if arguments.kernel_log:
+            arguments.kernel_log.write_text(result.kernel_log, errors="surrogateescape")
+        if arguments.out:
+            for name, data in result.files.items():
+                (arguments.out / name).parent.mkdir(parents=True, exist_ok=True)
+                (arguments.out / name).write_bytes(data)
+        elif result.files:
+            print("guest.py: the files in /out were not saved; use --out", file=sys.stderr)
+    except (GuestError, OSError) as error:
+        print(f"guest.py: {error}", file=sys.stderr)
+        return 125
+    return result.status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,56 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# The guest's first process: run /script, hand back the results, power off.
+# guest.py sets TIMEOUT_S, WINDOW_START_MB and WINDOW_SIZE_MB on the kernel's command line.
+
+/bin/busybox --install -s /bin
+export PATH=/lockprof:/workloads:/files:/bin HOME=/tmp
+
+# Write /result and /out, as a tar archive, to the memory that the host reads afterwards.
+finish() {
+	mkdir /finishing 2>/dev/null || sleep inf
+	kill -STOP -1
+	dmesg >/result/kernel-log
+	cd / || return
+	if tar -cf /result.tar result out &&
+		[ "$(stat -c %s /result.tar)" -le $((WINDOW_SIZE_MB << 20)) ]; then
+		dd if=/result.tar of=/dev/mem bs=1M seek="$WINDOW_START_MB" conv=notrunc status=none
+	else
+		echo "init: cannot hand back the results, whose limit is $WINDOW_SIZE_MB MB"
+	fi
+	poweroff -f -n
+}
+
+watchdog() {
+	sleep "$TIMEOUT_S"
+	touch /result/timed-out
+	dmesg -n 8
+	ps -T
+	echo w >/proc/sysrq-trigger # stacks of blocked tasks
+	echo l >/proc/sysrq-trigger # stacks of busy CPUs
+	finish
+}
+
+# A failure here ends init, which the host sees as a panic.
+set -e
+mkdir -p /proc /sys /dev /tmp /out /result /files
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+mkdir /dev/pts /dev/shm
+mount -t devpts devpts /dev/pts
+mount -t tmpfs tmpfs /dev/shm
+mount -t tmpfs tmpfs /tmp
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
+ln -s /proc/self/fd /dev/fd
+ln -s fd/0 /dev/stdin
+ln -s fd/1 /dev/stdout
+ln -s fd/2 /dev/stderr
+ip link set lo up
+cd /files
+set +e
+
+watchdog &
+setsid sh /script </dev/null >>/result/stdout 2>>/result/stderr
+echo $? >/result/status
+finish
