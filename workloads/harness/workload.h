@@ -1,0 +1,92 @@
+/* What every workload is built on: options, threads, ways to spend time, and measured truth. */
+#ifndef WORKLOAD_H
+#define WORKLOAD_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define WORKLOAD_MAX_THREADS 256
+
+/* A function that truth lines may name: never inlined, cloned or merged with an identical one. */
+#ifdef __clang__
+#define FRAME static __attribute__((noinline))
+#else
+#define FRAME static __attribute__((noipa))
+#endif
+
+/* Placed after a function's last call, so that the call does not become a jump. */
+#define NO_TAIL_CALL() __asm__ volatile("")
+
+/* Options (options.c) */
+
+struct workload {
+	const char *shows;	  /* one line */
+	const char *threads_are;  /* what -t counts */
+	int threads;		  /* the default for -t */
+	int min_threads;	  /* at least 1 is always required */
+	const char *const *modes; /* values of -m, ended by NULL; the first is the default */
+};
+
+struct options {
+	uint64_t duration_ns;
+	int threads;
+	int mode; /* index into workload.modes */
+};
+
+/* Exits on --help (status 0) and on bad usage (status 2). */
+struct options options_parse(int argc, char **argv, const struct workload *workload);
+
+/* Running (run.c) */
+
+/* Parses the options, prints what the workload shows and starts the clock. */
+struct options workload_start(int argc, char **argv, const struct workload *workload);
+/* True until the duration has passed, in forked children too. */
+bool workload_running(void);
+void workload_sleep_to_end(void);
+/* Starts count threads. Each gets a pointer to an int: its index, from 0 in each call. */
+void workload_spawn(void *(*thread_main)(void *), int count);
+void workload_join(void);
+/* Waits until a thread has stored its id in *tid, and has then gone to sleep. */
+void workload_await_sleep(const _Atomic pid_t *tid);
+/* Pins the calling thread to the nth CPU that it may use, wrapping around. */
+void workload_pin(int nth);
+/* Exits with a message if error, an errno value, is not 0. */
+void workload_check(int error, const char *action);
+
+/* Time (clock.c) */
+
+uint64_t now_ns(void);
+uint64_t thread_cpu_ns(void);
+void sleep_us(uint64_t us);
+/* Uses this much CPU time, however long that takes. For 100 us and more. */
+void compute_us(uint64_t us);
+/* About a nanosecond of arithmetic for each step, with no system call. */
+void compute_steps(unsigned int steps);
+
+/* Truth (truth.c) */
+
+/* Time spent in one kind of call. Threads may share one, and processes too. */
+struct meter {
+	_Atomic uint64_t total_ns;
+	_Atomic uint64_t max_ns;
+	_Atomic uint64_t calls;
+};
+
+void meter_add(struct meter *meter, uint64_t elapsed_ns);
+
+/* A macro, so that the call is made from the frame that the truth line names. */
+#define METERED(meter, call)                                                                       \
+	do {                                                                                       \
+		uint64_t metered_since_ns = now_ns();                                              \
+		call;                                                                              \
+		meter_add(meter, now_ns() - metered_since_ns);                                     \
+	} while (0)
+
+/* Prints a "truth:" line of key=value facts, followed by the meter's figures unless it is NULL. */
+__attribute__((format(printf, 2, 3))) void truth_print(const struct meter *meter, const char *facts,
+						       ...);
+
+#endif
