@@ -1,0 +1,88 @@
+# `make` builds, `sudo make demo` shows it at work, `sudo make test` tests it.
+
+BUILD ?= build
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+PYTHON ?= /usr/bin/python3
+CFLAGS ?= -O2 -g
+
+PACKAGES := libbpf libelf libdw glib-2.0 json-c zlib liblzma
+WARNINGS := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 $(if $(WERROR),-Werror)
+# Expanded on use: `make demo` installs pkg-config and the libraries first.
+INCLUDES = -std=gnu11 -D_GNU_SOURCE -Isrc -I. -isystem $(BUILD)/generated \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -liberty -lm -pthread
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_x86 -I. \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch) \
+	-Wall -Wextra -Wno-unused-parameter $(if $(WERROR),-Werror)
+
+SOURCES := $(filter-out src/cli/main.c,$(wildcard src/*/*.c))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
+SKELETON := $(BUILD)/generated/lockprof.skel.h
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all program unit-tests demo test check validate clean print-tidy-flags print-bpf-flags
+
+all:
+
+include workloads/workloads.mk
+
+all: program $(WORKLOADS)
+program: $(BUILD)/lockprof
+unit-tests: $(UNIT_TESTS)
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
+
+$(SKELETON): $(BPF_OBJECTS)
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen object $(BUILD)/bpf/lockprof.o $^
+	$(BPFTOOL) gen skeleton $(BUILD)/bpf/lockprof.o name lockprof_bpf > $@
+
+$(filter $(BUILD)/src/capture/%,$(OBJECTS)): $(SKELETON)
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/liblockprof.a: $(OBJECTS)
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/lockprof: $(BUILD)/src/cli/main.o $(BUILD)/liblockprof.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/liblockprof.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+demo:
+	@.ci/packages build
+	@$(MAKE) -s -j$$(nproc) all
+	$(BUILD)/lockprof -- $(BUILD)/workloads/$(DEMO_WORKLOAD) -d 3
+
+test:
+	@.ci/packages build test
+	@$(MAKE) -s -j$$(nproc) all unit-tests
+	@$(MAKE) -s check
+
+check: all unit-tests
+	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests --junitxml=$(BUILD)/junit.xml \
+		$(PYTEST_FLAGS)
+
+validate: all
+	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/live/validate.py
+
+clean:
+	rm -rf $(BUILD)
+
+print-tidy-flags:
+	@echo $(INCLUDES)
+
+print-bpf-flags:
+	@echo $(BPF_FLAGS)
+
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -1,0 +1,32 @@
+/*
+ * The histogram's buckets: four to each power of two, so that a bucket's middle is within 12.5% of
+ * every time in it. Recordings store these numbers: they never change.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#define BUCKET_COUNT 256
+
+static inline __attribute__((always_inline)) __u32 bucket_of(__u64 ns)
+{
+	__u64 rest = ns;
+	__u32 power = 0;
+
+	if (ns < 4)
+		return ns;
+	/* Without branches: each would double the verifier's work. */
+	for (__u32 width = 32; width; width >>= 1) {
+		__u64 shift = ((0 - (rest >> width)) >> 63) * width;
+
+		rest >>= shift;
+		power += shift;
+	}
+	return (power - 1) * 4 + ((ns >> (power - 2)) & 3);
+}
+
+/* The least time in a bucket. */
+static inline __u64 bucket_floor_ns(__u32 bucket)
+{
+	return bucket < 4 ? bucket : (4ULL + bucket % 4) << (bucket / 4 - 1);
+}

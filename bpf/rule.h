@@ -1,0 +1,95 @@
+/*
+ * One step of unwinding, the same in the kernel and in user space. User space derives a rule from
+ * a program's call frame information; both sides then apply it with rule_apply().
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/x86_64_abi.h"
+
+enum rule_kind {
+	RULE_NONE, /* not learned yet */
+	RULE_END, /* the outermost frame: the stack is whole */
+	RULE_CUT, /* no way to go on is known */
+	RULE_SP, /* CFA = sp + cfa_offset */
+	RULE_FP, /* CFA = fp + cfa_offset; also the guess for code without CFI */
+	RULE_FP_INDIRECT, /* CFA = *(fp + cfa_offset); the caller's fp is at *fp (realigned stack) */
+	RULE_SP_INDIRECT, /* CFA = *(sp + cfa_offset) + 8 (hand-written code that realigns) */
+	RULE_SIGNAL, /* a signal's return trampoline: the registers are in the ucontext at sp */
+};
+
+/* The address is inside a user spinlock's loop, with the lock in the first argument register. */
+#define RULE_FLAG_SPIN 1
+
+struct rule {
+	__s32 cfa_offset;
+	__s16 fp_offset; /* where the caller's fp is saved, from the CFA; 0: it is unchanged */
+	__u8 kind;
+	__u8 flags;
+};
+
+/*
+ * A frame is the address that its rule and its name are looked up by: a return address less one,
+ * or, with FRAME_EXACT, the very instruction that was interrupted.
+ */
+#define FRAME_EXACT (1ULL << 63)
+
+struct cursor {
+	__u64 frame;
+	__u64 sp;
+	__u64 fp;
+};
+
+enum step {
+	STEP_NEXT,
+	STEP_END,
+	STEP_CUT,
+};
+
+/* Reads one word of the traced stack. Returns 0 where it cannot. */
+typedef __u64 (*rule_reader)(void *memory, __u64 address);
+
+/* Moves the cursor to the caller's frame. Always inlined, as BPF has no indirect calls. */
+static inline __attribute__((always_inline)) enum step
+rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
+{
+	__u64 cfa, pc;
+
+	switch (rule.kind) {
+	case RULE_END:
+		return STEP_END;
+	case RULE_SP:
+		cfa = at->sp + rule.cfa_offset;
+		break;
+	case RULE_FP:
+		/* By convention the outermost frame has a null frame pointer. */
+		if (!at->fp)
+			return STEP_END;
+		cfa = at->fp + rule.cfa_offset;
+		break;
+	case RULE_FP_INDIRECT:
+		cfa = read(memory, at->fp + rule.cfa_offset);
+		at->fp = read(memory, at->fp);
+		break;
+	case RULE_SP_INDIRECT:
+		cfa = read(memory, at->sp + rule.cfa_offset) + 8;
+		break;
+	case RULE_SIGNAL:
+		pc = read(memory, at->sp + ARCH_UCONTEXT_PC);
+		at->fp = read(memory, at->sp + ARCH_UCONTEXT_FP);
+		at->sp = read(memory, at->sp + ARCH_UCONTEXT_SP);
+		at->frame = pc | FRAME_EXACT;
+		return arch_is_user_address(pc) ? STEP_NEXT : STEP_CUT;
+	default:
+		return STEP_CUT;
+	}
+	if (cfa <= at->sp)
+		return STEP_CUT;
+	if (rule.fp_offset)
+		at->fp = read(memory, cfa + rule.fp_offset);
+	pc = read(memory, cfa + ARCH_RETURN_ADDRESS_OFFSET);
+	at->sp = cfa;
+	at->frame = pc - 1;
+	return arch_is_user_address(pc) ? STEP_NEXT : STEP_CUT;
+}

@@ -1,0 +1,27 @@
+/* A symbolized place in a program, and a stack of them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The function of the last frame of a stack that does not reach its thread's start. */
+#define FRAME_TRUNCATED "[truncated]"
+
+/* The strings come from traced programs: any bytes but NUL. NULL, or line 0, is unknown. */
+struct frame {
+	const char *function; /* demangled, whole */
+	const char *module; /* the file's base name; "kernel" for the kernel's own code */
+	const char *file;
+	uint64_t offset; /* the address in the module's ELF file; with no module, in memory */
+	uint32_t line;
+	bool kernel;
+	bool inlined; /* into the next frame */
+	bool plumbing; /* part of a lock, a system library or the kernel's entry: no one's "caller" */
+};
+
+/* Leaf first, so kernel frames come before user frames. An unknown stack has depth 0. */
+struct stack {
+	uint32_t id; /* unique in its profile, from 0 */
+	uint32_t depth;
+	const struct frame *frames[];
+};

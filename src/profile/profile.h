@@ -1,0 +1,210 @@
+/*
+ * The data model: what was measured, symbolized, needing no process and no binary.
+ *
+ * A profile owns all that it refers to. Strings, frames, stacks and threads are interned, so that
+ * within one profile equal ones are the same pointer. The profile_add_ functions take interned
+ * pointers of the same profile, and add to the row with the same key or start one.
+ */
+#pragma once
+
+#include <glib.h>
+
+#include "profile/frame.h"
+
+enum mode { MODE_LOCKS, MODE_OFFCPU, MODE_ONCPU, MODE_WALL, MODE_COUNT };
+enum layer { LAYER_USER, LAYER_KERNEL_MUTEX, LAYER_SPINLOCK, LAYER_COUNT };
+enum coverage { COVERAGE_FULL, COVERAGE_PARTIAL, COVERAGE_NONE, COVERAGE_COUNT };
+enum evidence { EVIDENCE_RELEASE, EVIDENCE_OWNER, EVIDENCE_PREVIOUS_WINNER, EVIDENCE_COUNT };
+enum holder_state {
+	HOLDER_RUNNING,
+	HOLDER_PREEMPTED,
+	HOLDER_SLEEP,
+	HOLDER_IO,
+	HOLDER_LOCK,
+	HOLDER_UNKNOWN,
+	HOLDER_STATE_COUNT,
+};
+enum deadlock_kind { DEADLOCK_CYCLE, DEADLOCK_OWNER_EXITED, DEADLOCK_KIND_COUNT };
+enum access { ACCESS_EXCLUSIVE, ACCESS_READ, ACCESS_WRITE, ACCESS_COUNT };
+
+/* The names that users see. */
+extern const char *const mode_names[MODE_COUNT];
+extern const char *const layer_names[LAYER_COUNT];
+extern const char *const coverage_names[COVERAGE_COUNT];
+extern const char *const evidence_names[EVIDENCE_COUNT];
+extern const char *const holder_state_names[HOLDER_STATE_COUNT];
+extern const char *const deadlock_kind_names[DEADLOCK_KIND_COUNT];
+
+struct thread {
+	uint32_t pid; /* ids are those of lockprof's PID namespace; 0 is unknown */
+	uint32_t tid;
+	const char *comm;
+	const char *process; /* the comm of the process's first thread */
+	const char *cgroup; /* its cgroup v2 path, or NULL */
+	int32_t priority; /* the kernel's: under 100 is real-time, else 120 + nice */
+};
+
+/*
+ * Sparse, in order of bucket (see bpf/bucket.h). An acquisition that sleeps again moves to a later
+ * bucket, so in one slice of a trace a count may be negative; readers take that as 0.
+ */
+struct histogram {
+	uint32_t length;
+	struct histogram_bin {
+		uint32_t bucket;
+		int64_t count;
+	} *bins;
+};
+
+void histogram_add(struct histogram *histogram, uint32_t bucket, int64_t count);
+
+struct wait_stats {
+	uint64_t wait_ns;
+	uint64_t max_ns;
+	uint64_t contended; /* acquisitions that waited; 0 in a row that is only an estimate */
+	uint64_t sleeps;
+	uint64_t retries;
+	uint64_t failed;
+	uint64_t in_progress; /* still waiting when the trace ended; these are in `contended` too */
+	uint64_t estimated_ns; /* the part of wait_ns that comes from CPU samples */
+	uint64_t wakeup_ns; /* the lock's waiting between a release and these waiters' return */
+	struct histogram histogram; /* of the acquisitions */
+};
+
+void wait_stats_add(struct wait_stats *sum, const struct wait_stats *more);
+void wait_stats_clear(struct wait_stats *stats);
+
+struct lock;
+
+/* In each kind of row, the fields above the blank line are its key. */
+struct wait_row {
+	const struct thread *thread;
+	const struct stack *stack;
+	enum access access;
+	bool retaken; /* a mutex taken again on the way out of a condition variable's wait */
+
+	struct wait_stats stats;
+};
+
+struct hold_row {
+	const struct thread *thread;
+	const struct stack *stack;
+	enum evidence evidence;
+	enum access access;
+
+	uint64_t blame_ns; /* waiters x time */
+	uint64_t held_ns; /* how long it held the lock while someone waited */
+	uint64_t count;
+};
+
+/* What holders did while others waited. A lock's rows add up to at most its holders' blame. */
+struct activity_row {
+	const struct thread *thread; /* the holder */
+	const struct stack *stack;
+	const struct lock *blocked_on; /* with HOLDER_LOCK; NULL if unknown */
+	enum holder_state state;
+
+	uint64_t blame_ns;
+};
+
+struct lock_mapping {
+	uint32_t pid;
+	uint64_t address;
+};
+
+struct lock_info {
+	const char *key; /* tells locks apart, and is the same in all slices of one trace */
+	const char *name;
+	const char *type; /* "pthread_mutex", "condvar", "rwsem"... */
+	const char *file; /* where it is declared, or NULL */
+	uint32_t line;
+	enum layer layer;
+	bool idle; /* waiting here is waiting for work, not contention */
+	uint32_t pid; /* 0 for a kernel lock */
+	uint64_t address; /* 0 if unknown, or if this is many objects merged by call site */
+};
+
+/*
+ * Waiting is booked as it happens and blame when the lock is released, so in a slice, or after a
+ * filter, blame can exceed the wait. The analysis reconciles them. A lock may have no waits.
+ */
+struct lock {
+	struct lock_info info;
+	GArray *mappings; /* of struct lock_mapping; NULL unless process-shared */
+	GPtrArray *waits;
+	GPtrArray *holds;
+	GPtrArray *activities;
+};
+
+/* Time off or on the CPU, in the modes other than MODE_LOCKS. */
+struct time_row {
+	const struct thread *thread;
+	const struct stack *stack;
+	/* "lock", "idle", "io", "network", "pipe", "sleep", "fault", "preempted", "cpu", "other" */
+	const char *reason;
+	char state; /* 'S', 'D', 'R' (runnable or running) or 'T' */
+	const struct thread *waker; /* NULL unless wakers were traced and it is known */
+	const struct stack *waker_stack; /* likewise */
+
+	uint64_t time_ns; /* runqueue_ns is a part of it */
+	uint64_t runqueue_ns;
+	uint64_t count;
+};
+
+struct stuck_thread {
+	const struct thread *thread;
+	const struct stack *stack;
+	const struct lock *waits_for;
+	uint32_t held_by; /* a tid; 0 is unknown */
+};
+
+struct deadlock {
+	enum deadlock_kind kind;
+	GArray *threads; /* of struct stuck_thread; in a cycle, each waits for the next */
+};
+
+struct lost {
+	uint64_t events;
+	uint64_t stacks;
+	uint64_t wait_ns; /* time that is in no row */
+	uint64_t recursion_misses;
+	uint64_t layer_ns[LAYER_COUNT]; /* the part of wait_ns to add to each layer's total */
+};
+
+struct profile {
+	enum mode mode;
+	const char *target; /* for people: "shop (pid 4121)", "the whole system" */
+	uint64_t duration_ns;
+	uint32_t thread_count; /* threads traced, waiting or not */
+	enum coverage coverage[LAYER_COUNT];
+	struct lost lost;
+	GPtrArray *locks;
+	GPtrArray *times;
+	GPtrArray *deadlocks;
+	GPtrArray *warnings; /* of const char *, each a sentence with its remedy */
+	struct profile_index *index; /* private */
+};
+
+struct profile *profile_create(enum mode mode);
+void profile_destroy(struct profile *profile);
+typedef struct profile profile_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(profile_t, profile_destroy)
+
+/* These copy what they are given, strings included. profile_string(NULL) is NULL. */
+const char *profile_string(struct profile *profile, const char *text);
+const struct stack *profile_stack(struct profile *profile, const struct frame *frames,
+				  size_t depth);
+const struct thread *profile_thread(struct profile *profile, const struct thread *thread);
+/* The lock with this key; it is made from `info` if it is new. */
+struct lock *profile_lock(struct profile *profile, const struct lock_info *info);
+/* Repeats are dropped. */
+void profile_warn(struct profile *profile, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+void profile_add_mapping(struct lock *lock, uint32_t pid, uint64_t address);
+void profile_add_wait(struct profile *profile, struct lock *lock, const struct wait_row *row);
+void profile_add_hold(struct profile *profile, struct lock *lock, const struct hold_row *row);
+void profile_add_activity(struct profile *profile, struct lock *lock,
+			  const struct activity_row *row);
+void profile_add_time(struct profile *profile, const struct time_row *row);
+void profile_add_deadlock(struct profile *profile, enum deadlock_kind kind,
+			  const struct stuck_thread *threads, size_t count);

@@ -1,0 +1,95 @@
+/*
+ * What lockprof knows of traced programs' code and data: mappings, unwind rules and names.
+ *
+ * The files belong to the target and are untrusted. A file that cannot be read costs its own names
+ * and leaves a warning; no function here fails or blocks for long. Strings that are returned live
+ * as long as the space that they came from.
+ */
+#pragma once
+
+#include <glib.h>
+
+#include "bpf/rule.h"
+#include "profile/frame.h"
+
+/* The cache of open files, shared by all processes. */
+struct symbols;
+/* One file. It stays open while a space that has ever mapped it lives. */
+struct module;
+/* The address space of one process, from its fork or exec to its exit or next exec. */
+struct space;
+
+struct symbols_options {
+	bool debuginfod; /* may use the network */
+};
+
+struct symbols *symbols_create(const struct symbols_options *options);
+void symbols_destroy(struct symbols *symbols);
+/* Sentences for the user, each given once: a corrupt file, or what would give more names. */
+GPtrArray *symbols_take_warnings(struct symbols *symbols);
+
+/* An executable mapping, as /proc/PID/maps or a perf MMAP2 record gives it. */
+struct mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t file_offset;
+	uint64_t device;
+	uint64_t inode; /* 0 for anonymous memory */
+	const char *path; /* in the process's mount namespace; or "[vdso]", "//anon"... */
+};
+
+struct space *space_create(struct symbols *symbols, uint32_t pid);
+struct space *space_fork(const struct space *parent, uint32_t pid);
+void space_destroy(struct space *space);
+/* Adds the mappings of the running process. False if it is gone or did not answer in time. */
+bool space_load(struct space *space);
+/* Opens the file now, as it may soon be gone. True if other code was at these addresses. */
+bool space_map(struct space *space, const struct mapping *mapping);
+
+/* A place in code, which stays true whatever is mapped later. */
+struct site {
+	struct module *module; /* NULL for anonymous or unmapped memory */
+	uint64_t address; /* in the ELF file; with no module, in memory */
+	bool exact; /* see FRAME_EXACT */
+};
+
+struct site space_locate(struct space *space, uint64_t frame);
+
+/* A copy of the top of a stack. Pages that could not be read are zero. */
+struct stack_copy {
+	uint64_t address;
+	size_t size_bytes;
+	const void *bytes;
+};
+
+/* Told each frame's rule, so that the kernel side can take that step itself from now on. */
+typedef void (*rule_learner)(void *context, uint64_t frame, struct rule rule);
+
+/*
+ * Appends to `sites` the frame at `from` and its callers, until the array holds `max_depth`.
+ * Returns true if the thread's start was reached. `learn` may be NULL. This runs during the trace:
+ * it reads no debug information that it can do without.
+ */
+bool space_unwind(struct space *space, struct cursor from, const struct stack_copy *copy,
+		  size_t max_depth, GArray *sites, rule_learner learn, void *context);
+
+/*
+ * Appends to `frames` (of struct frame) the names of a stack, leaf first, with inlined functions
+ * and those that tail calls hid. `plumbing` is left false.
+ */
+void space_symbolize(struct space *space, const struct site *sites, size_t count, GArray *frames);
+
+struct variable {
+	char *name; /* "cache.shards[3].lock", "cache+0x38" or "lock"; the caller frees it */
+	const char *symbol; /* the whole variable: "cache" */
+	uint64_t address; /* where the object that `name` names begins */
+	const char *file; /* where it is declared, or NULL */
+	uint32_t line;
+};
+
+/*
+ * Names the lock at an address in a module's static data. With DWARF, the path ends at the
+ * outermost object that is a lock (a pthread_mutex_t, a std::mutex, Rust's Mutex<T>), which may
+ * begin before `address`. False for the heap, stacks and stripped data.
+ */
+bool space_variable(struct space *space, uint64_t address, struct variable *variable);
