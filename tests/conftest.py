@@ -1,0 +1,35 @@
+"""Rules for every test: live tests need root, and in CI no test may be skipped."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).resolve().parent
+LIVE = TESTS / "live"
+
+sys.path[:0] = [str(TESTS), str(LIVE)]
+
+
+def pytest_runtest_setup(item):
+    if LIVE in item.path.resolve().parents and os.geteuid() != 0:
+        pytest.fail("live tests load BPF programs, which needs root: run `sudo make test`",
+                    pytrace=False)
+
+
+def fail_if_skipped_in_ci(report):
+    if os.environ.get("CI") == "true" and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure when CI=true. {reason}"
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    fail_if_skipped_in_ci((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    fail_if_skipped_in_ci((yield).get_result())

@@ -1,0 +1,128 @@
+"""Runs the bundled workloads under lockprof, and reads the report and the workload's truth."""
+
+import contextlib
+import json
+import os
+import shlex
+import signal
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Iterator, Optional, Sequence
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("LOCKPROF_BUILD", ROOT / "build")).resolve()
+LOCKPROF = BUILD / "lockprof"
+TIMEOUT_S = 60
+
+Json = dict[str, Any]
+Stack = list[Json]
+Truth = dict[str, str]
+
+
+class RunError(Exception):
+    """A program is missing, failed or did not finish."""
+
+
+@dataclass
+class Run:
+    """One traced run of a workload."""
+
+    workload: str
+    output: str
+    truths: list[Truth]
+    stderr: str
+    report: Json
+
+    def facts(self, kind: str) -> list[Truth]:
+        """The truth lines whose first key is `kind`, in the order printed."""
+        return [truth for truth in self.truths if next(iter(truth)) == kind]
+
+    def function(self, stack: Stack) -> Optional[str]:
+        """The innermost function of a stack that is the workload's own."""
+        return next((f["function"] for f in stack if f["module"] == self.workload), None)
+
+
+def functions(stack: Stack) -> list[str]:
+    return [frame["function"] for frame in stack if frame["function"]]
+
+
+def parse_truth(text: str) -> list[Truth]:
+    return [dict(fact.split("=", 1) for fact in shlex.split(line)[1:])
+            for line in text.splitlines() if line.startswith("truth: ")]
+
+
+def workload_names() -> list[str]:
+    return sorted(source.stem for source in (ROOT / "workloads").glob("*.c"))
+
+
+def built(program: Path) -> str:
+    if not program.is_file():
+        raise RunError(f"{program} is not built: run `make`, or set LOCKPROF_BUILD")
+    return str(program)
+
+
+def workload_command(workload: str, *args: str, seconds: float = 1) -> list[str]:
+    return [built(BUILD / "workloads" / workload), "-d", str(seconds), *args]
+
+
+@contextlib.contextmanager
+def started(command: Sequence[str]) -> Iterator["subprocess.Popen[str]"]:
+    """Runs a command for the length of a `with` block, then kills it and its descendants."""
+    # The build folder is on a disk more often than /tmp is, and fsync_holder needs one.
+    with subprocess.Popen(command, cwd=BUILD, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                          stderr=subprocess.PIPE, text=True, errors="replace",
+                          start_new_session=True) as process:
+        try:
+            yield process
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def lockprof(*args: str, status: int = 0) -> tuple[str, str, str]:
+    """Runs lockprof with `-o FILE`. Returns the file's text, standard output and standard error."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder) / "report"
+        command = [built(LOCKPROF), "-o", str(output), *args]
+        with started(command) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=TIMEOUT_S)
+            except subprocess.TimeoutExpired:
+                raise RunError(f"{shlex.join(command)} ran for over {TIMEOUT_S} s") from None
+        if process.returncode != status or not output.exists():
+            raise RunError(f"{shlex.join(command)} should write a report and exit with {status}; "
+                           f"it exited with {process.returncode}: {stderr.strip()}")
+        return output.read_text(), stdout, stderr
+
+
+def launch(workload: str, *args: str, options: Sequence[str] = (), seconds: float = 1,
+           form: str = "--json", status: int = 0) -> Run:
+    """Traces a workload from start to end. `report` is empty unless `form` is --json."""
+    command = workload_command(workload, *args, seconds=seconds)
+    output, stdout, stderr = lockprof(form, *options, "--", *command, status=status)
+    truths = parse_truth(stdout)
+    if not truths:
+        raise RunError(f"{workload} printed no truth: {stderr.strip()}")
+    return Run(workload, output, truths, stderr, json.loads(output) if form == "--json" else {})
+
+
+def read_until_ready(process: "subprocess.Popen[str]") -> str:
+    assert process.stdout and process.stderr
+    text = ""
+    for line in process.stdout:
+        if line == "ready\n":
+            return text
+        text += line
+    raise RunError(f"the workload ended before it was ready: {process.stderr.read().strip()}")
+
+
+def attach(workload: str, *args: str, options: Sequence[str] = (), seconds: float = 1,
+           status: int = 0) -> Run:
+    """Attaches to a workload once it has printed "ready". The truth is what came before that."""
+    with started(workload_command(workload, *args, seconds=TIMEOUT_S)) as process:
+        truths = parse_truth(read_until_ready(process))
+        output, _, stderr = lockprof("--json", "-p", str(process.pid), "-d", str(seconds),
+                                     *options, status=status)
+    return Run(workload, output, truths, stderr, json.loads(output))

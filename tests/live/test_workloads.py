@@ -1,0 +1,169 @@
+"""lockprof's reports against what the bundled workloads measured themselves."""
+
+import functools
+import json
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+import harness
+import validate
+
+CASES = validate.cases(harness.workload_names())
+LOCK_CASES = [case for case in CASES if case not in validate.OPTIONS]
+STACK_ROOTS = {"main", "start_thread", "clone", "__clone", "clone3", "__clone3"}
+
+# Each case is traced once, however many tests read its report.
+traced = functools.cache(validate.run_case)
+
+
+def assert_right(checks):
+    assert all(check.ok for check in checks), "\n" + "\n".join(map(str, checks))
+
+
+def is_whole(stack):
+    """Without libc6-dbg, a thread starts at two unnamed libc frames: start_thread and clone."""
+    names = harness.functions(stack)
+    if "[truncated]" in names:
+        return False
+    if STACK_ROOTS.intersection(names):
+        return True
+    in_libc = [(frame["module"] or "").startswith("libc.so") for frame in stack]
+    return in_libc[-3:] == [False, True, True] and not stack[-3]["kernel"]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_report_agrees_with_the_workloads_own_truth(case):
+    assert_right(validate.check_run(traced(case)))
+
+
+@pytest.mark.parametrize("case", [case for case in LOCK_CASES if case != "no_contention"])
+def test_99_percent_of_wait_time_has_a_whole_stack(case):
+    run = traced(case)
+    # Only the workload's own locks: a wait in an interrupt or in exit() has no user stack.
+    locks = [validate.find_lock(run, truth) for truth in run.facts("lock")]
+    locks = locks or [lock for lock in run.report["locks"] if lock["layer"] == "user"]
+    assert locks and all(locks)
+    whole_ns = sum(waiter["wait_ns"] for lock in locks for waiter in lock["waiters"]
+                   if is_whole(waiter["stack"]))
+    assert whole_ns >= 0.99 * sum(lock["wait_total_ns"] for lock in locks)
+
+
+@pytest.mark.parametrize("case", LOCK_CASES)
+def test_blame_is_conserved_for_every_lock(case):
+    for lock in traced(case).report["locks"]:
+        parts_ns = validate.blame_ns(lock["holders"]) + lock["wakeup_ns"] + lock["unattributed_ns"]
+        assert parts_ns == pytest.approx(lock["wait_total_ns"], rel=0.01), lock["name"]
+
+
+def test_waiter_stack_has_every_caller_with_file_and_line():
+    lock = traced("sleepy_mutex").report["locks"][0]
+    stack = validate.largest(lock["waiters"], "wait_ns")["stack"]
+    own = [frame for frame in stack if frame["module"] == "sleepy_mutex"]
+    assert harness.functions(own) == ["journal_append", "order_commit", "handle_order",
+                                      "order_worker"]
+    assert {Path(frame["file"]).name for frame in own} == {"sleepy_mutex.c"}
+    source = (harness.ROOT / "workloads/sleepy_mutex.c").read_text().splitlines()
+    callees = ["pthread_mutex_lock", *harness.functions(own)]
+    for frame, callee in zip(own, callees):
+        assert f"{callee}(" in source[frame["line"] - 1]
+
+
+def test_holder_that_unlocks_by_a_tail_call_is_restored_above_its_callers():
+    lock = traced("slow_holder").report["locks"][0]
+    stack = validate.largest(lock["holders"], "blame_ns")["stack"]
+    own = [frame["function"] for frame in stack if frame["module"] == "slow_holder"]
+    assert own == ["cache_flush", "flush_timer", "maintenance_worker"]
+
+
+def test_idle_waits_are_longer_than_the_top_lock_but_not_ranked():
+    run = traced("idle_pool")
+    idle_types = {truth["type"] for truth in run.facts("idle")}
+    assert not idle_types & {lock["type"] for lock in run.report["locks"]}
+    idle_ns = sum(idle["wait_total_ns"] for idle in run.report["idle_waits"])
+    assert idle_ns > run.report["locks"][0]["wait_total_ns"]
+
+
+@pytest.mark.parametrize("case", ["kernel_mutex", "kernel_rwsem", "kernel_spinlock"])
+def test_kernel_wait_has_kernel_frames_and_then_user_frames(case):
+    run = traced(case)
+    lock = validate.find_lock(run, run.facts("lock")[0])
+    in_kernel = [frame["kernel"] for frame in validate.largest(lock["waiters"], "wait_ns")["stack"]]
+    assert in_kernel[0] and not in_kernel[-1]
+    assert in_kernel == sorted(in_kernel, reverse=True)
+
+
+def test_80_percent_of_the_pipes_wait_has_a_holder():
+    run = traced("kernel_mutex")
+    lock = validate.find_lock(run, run.facts("lock")[0])
+    with_stack = [holder for holder in lock["holders"] if holder["stack"]]
+    assert validate.blame_ns(with_stack) >= 0.8 * lock["wait_total_ns"]
+
+
+def test_slow_holder_before_a_queue_of_quick_ones_gets_90_percent_of_the_blame():
+    run = traced("convoy")
+    holders = run.report["locks"][0]["holders"]
+    slow = [h for h in holders if run.function(h["stack"]) == run.facts("lock")[0]["holder"]]
+    assert slow
+    assert validate.blame_ns(slow) >= 0.9 * validate.blame_ns(holders)
+
+
+def test_process_shared_mutex_is_one_row():
+    locks = traced("shared_mutex").report["locks"]
+    assert [len(lock["mappings"]) for lock in locks if lock["layer"] == "user"] == [3]
+
+
+def test_starved_acquisition_is_one_wait_of_many_sleeps():
+    run = traced("starvation")
+    lock, truth = run.report["locks"][0], run.facts("lock")[0]
+    assert lock["sleeps"] == pytest.approx(int(truth["sleeps"]), rel=0.1)
+    assert lock["sleeps"] > 5 * lock["contended"]
+    assert lock["wait_p99_ns"] == pytest.approx(int(truth["wait_max_ns"]), rel=0.2)
+
+
+def test_folded_off_cpu_time_is_within_2_percent_of_the_measured_sleeps():
+    run = harness.launch("known_sleeps", options=["--offcpu"], form="--folded")
+    lines = [line.rsplit(" ", 1) for line in run.output.splitlines()]
+    for truth in run.facts("sleeper"):
+        found_us = sum(int(us) for stack, us in lines if truth["sleeper"] in stack.split(";"))
+        assert found_us * 1000 == pytest.approx(int(truth["wait_ns"]), rel=0.02), truth["sleeper"]
+
+
+def test_fail_on_deadlock_exits_with_3_and_still_reports():
+    run = harness.attach("deadlock", options=["--fail-on-deadlock"], seconds=0.3, status=3)
+    assert [deadlock["kind"] for deadlock in run.report["deadlocks"]] == ["cycle"]
+
+
+def test_wait_across_the_whole_window_is_counted_and_is_no_deadlock():
+    report = harness.attach("long_wait", options=["--fail-on-deadlock"], seconds=0.5).report
+    lock = report["locks"][0]
+    assert report["deadlocks"] == []
+    assert (lock["name"], lock["in_progress"]) == ("table_lock", 1)
+    assert lock["wait_total_ns"] == pytest.approx(report["duration_ns"], rel=0.03)
+
+
+def test_the_two_mutexes_of_sysbench_rank_first_and_second():
+    assert shutil.which("sysbench"), "sysbench is not installed: run `sudo make test`"
+    command = ["sysbench", "threads", "--threads=8", "--thread-locks=2", "--time=60", "run"]
+    with harness.started(command) as sysbench:
+        while len(list(Path(f"/proc/{sysbench.pid}/task").iterdir())) <= 8:
+            assert sysbench.poll() is None, sysbench.stderr.read()
+            time.sleep(0.01)
+        output, _, _ = harness.lockprof("--json", "-p", str(sysbench.pid), "-d", "1")
+    first, second = json.loads(output)["locks"][:2]
+    assert first["type"] == second["type"] == "pthread_mutex"
+    # sysbench keeps them side by side in an array, and a pthread_mutex_t has 40 bytes.
+    assert abs(int(first["address"], 16) - int(second["address"], 16)) == 40
+
+
+@pytest.mark.parametrize("args", ["-d 0", "-d nan", "-d 1x", "-d", "-t 0", "-t 2.5", "-t 999",
+                                  "-m nonesuch", "-x", "--nonesuch", "extra"])
+def test_workload_refuses_bad_usage_in_one_line(args):
+    result = subprocess.run(harness.workload_command("mutex_kinds", *args.split()),
+                            capture_output=True, text=True, timeout=harness.TIMEOUT_S)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert len(result.stderr.splitlines()) == 1
+    assert args.split()[0] in result.stderr

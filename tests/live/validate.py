@@ -1,0 +1,277 @@
+#!/usr/bin/python3
+"""Runs workloads under lockprof and prints what each measured beside what lockprof found."""
+
+import argparse
+import os
+import sys
+from dataclasses import dataclass
+from typing import Callable, Iterator, Optional
+
+import harness
+from harness import Json, Run, Truth
+
+WAIT_TOLERANCE = 0.03
+SLEEP_TOLERANCE = 0.02
+SPIN_TOLERANCE = 0.20
+LONGEST_WAIT_TOLERANCE = 0.05
+CONSERVATION_TOLERANCE = 0.01
+NEGLIGIBLE_SHARE = 0.01
+BLAME_POINTS = 5
+ACTIVITY_POINTS = 10
+
+# How to run each workload. What to expect comes only from its output.
+VARIANTS = {
+    "deadlock": ["-t 2", "-t 5"],
+    "mutex_kinds": ["-m recursive", "-m timed", "-m robust", "-m pi"],
+    "preempted_holder": ["-m inversion", "-m equal"],
+}
+ATTACHED = {"deadlock", "dead_owner"}
+OPTIONS = {"known_sleeps": ["--offcpu"]}
+
+
+@dataclass
+class Check:
+    what: str
+    expected: str
+    found: str
+    ok: bool
+    error: str = ""
+
+    def __str__(self) -> str:
+        verdict = "ok" if self.ok else "WRONG"
+        return f"  {self.what:<30} {self.expected:<24} {self.found:<24} {self.error:>9}  {verdict}"
+
+
+def milliseconds(time_ns: float) -> str:
+    return f"{time_ns / 1e6:.1f} ms"
+
+
+def same(what: str, expected: object, found: object) -> Check:
+    return Check(what, str(expected), "-" if found is None else str(found), expected == found)
+
+
+def near(what: str, expected_ns: int, found_ns: int, tolerance: float) -> Check:
+    error = (found_ns - expected_ns) / max(expected_ns, 1)
+    return Check(what, milliseconds(expected_ns), milliseconds(found_ns), abs(error) <= tolerance,
+                 f"{error:+.1%}")
+
+
+def share(what: str, truth: Truth, entries: list[Json], selected: list[Json], points: int) -> Check:
+    expected = float(truth["percent"])
+    found = 100 * blame_ns(selected) / max(blame_ns(entries), 1)
+    return Check(what, f"{expected:.1f}%", f"{found:.1f}%", abs(found - expected) <= points,
+                 f"{found - expected:+.1f} pt")
+
+
+def calls(what: str, function: str, stack: harness.Stack) -> Check:
+    """libc has several names for one function, such as ___pthread_cond_wait."""
+    found = next((name for name in harness.functions(stack) if function in name), None)
+    return Check(what, function, found or "-", found is not None)
+
+
+def blame_ns(entries: list[Json]) -> int:
+    return sum(entry["blame_ns"] for entry in entries)
+
+
+def largest(entries: list[Json], key: str) -> Json:
+    return max(entries, key=lambda entry: entry[key], default={"stack": []})
+
+
+def lock_name(run: Run, lock_id: Optional[int]) -> Optional[str]:
+    return next((lock["name"] for lock in run.report["locks"] if lock["id"] == lock_id), None)
+
+
+def find_lock(run: Run, truth: Truth) -> Optional[Json]:
+    """The first lock of a workload must rank first; a kernel lock, first in its layer."""
+    locks = run.report["locks"]
+    if truth is not run.facts("lock")[0]:
+        locks = [lock for lock in locks if lock["name"] == truth["lock"]]
+    elif truth["layer"] != "user":
+        locks = [lock for lock in locks if lock["layer"] == truth["layer"]]
+    return locks[0] if locks else None
+
+
+def check_wait_time(truth: Truth, lock: Json) -> Iterator[Check]:
+    expected_ns, found_ns = int(truth["wait_ns"]), lock["wait_total_ns"]
+    if truth["timing"] == "exact":
+        yield near("wait time", expected_ns, found_ns, WAIT_TOLERANCE)
+    elif truth["timing"] == "spin":
+        yield near("spin time", int(truth["spin_cpu_ns"]), found_ns, SPIN_TOLERANCE)
+        yield same("estimated", True, lock["estimated"])
+    else:
+        yield Check("wait time", f"at most {milliseconds(expected_ns)}", milliseconds(found_ns),
+                    0 < found_ns <= expected_ns * (1 + WAIT_TOLERANCE))
+    if "contended" in truth:
+        expected = int(truth["contended"])
+        yield Check("acquisitions that waited", str(expected), str(lock["contended"]),
+                    abs(lock["contended"] - expected) <= max(2, expected // 10))
+        yield near("longest wait", int(truth["wait_max_ns"]), lock["wait_max_ns"],
+                   LONGEST_WAIT_TOLERANCE)
+
+
+def check_holder(run: Run, truth: Truth, lock: Json) -> Iterator[Check]:
+    activity = lock["holder_activity"]
+    if "holder" in truth:
+        yield same("holder", truth["holder"],
+                   run.function(largest(lock["holders"], "blame_ns")["stack"]))
+    if "holder_in" in truth:
+        blocked = [entry for entry in activity if entry["state"] in ("io", "sleep")]
+        yield calls("holder blocked in", truth["holder_in"], largest(blocked, "blame_ns")["stack"])
+    if "blocked_on" in truth:
+        yield same("holder waits for", truth["blocked_on"],
+                   lock_name(run, largest(activity, "blame_ns").get("blocked_on")))
+    if "diagnosis" in truth:
+        yield same("diagnosis", truth["diagnosis"], (lock["diagnosis"] or {}).get("kind"))
+    yield near("blame adds up to the wait", lock["wait_total_ns"],
+               blame_ns(lock["holders"]) + lock["wakeup_ns"] + lock["unattributed_ns"],
+               CONSERVATION_TOLERANCE)
+
+
+def check_lock(run: Run, truth: Truth) -> Iterator[Check]:
+    lock = find_lock(run, truth)
+    if lock is None:
+        yield Check("lock", f"{truth['lock']} ({truth['layer']})", "-", False)
+        return
+    if truth["lock"] == "*":
+        yield Check("lock", "(any name)", lock["name"], bool(lock["name"]))
+    else:
+        yield same("lock", truth["lock"], lock["name"])
+    yield same("layer", truth["layer"], lock["layer"])
+    yield same("type", truth["type"], lock["type"])
+    if "mappings" in truth:
+        for key, what in (("pid", "processes"), ("address", "addresses")):
+            yield same(what, int(truth["mappings"]),
+                       len({mapping[key] for mapping in lock.get("mappings") or []}))
+    stack = largest(lock["waiters"], "wait_ns")["stack"]
+    yield same("waiter", truth["waiter"], run.function(stack))
+    if "waiter_in" in truth:
+        yield calls("waiter blocked in", truth["waiter_in"], stack)
+    yield from check_holder(run, truth, lock)
+    yield from check_wait_time(truth, lock)
+
+
+def top_lock_entries(run: Run, key: str) -> list[Json]:
+    return run.report["locks"][0][key] if run.report["locks"] else []
+
+
+def check_blame(run: Run, truth: Truth) -> Iterator[Check]:
+    holders = top_lock_entries(run, "holders")
+    own = [entry for entry in holders if run.function(entry["stack"]) == truth["blame"]]
+    yield share(f"blame on {truth['blame']}", truth, holders, own, BLAME_POINTS)
+
+
+def check_activity(run: Run, truth: Truth) -> Iterator[Check]:
+    activity = top_lock_entries(run, "holder_activity")
+    own = [entry for entry in activity if entry["state"] == truth["activity"]]
+    yield share(f"holder state: {truth['activity']}", truth, activity, own, ACTIVITY_POINTS)
+
+
+def check_idle(run: Run, truth: Truth) -> Iterator[Check]:
+    waits = [(waiter["wait_ns"], idle["type"])
+             for idle in run.report["idle_waits"] for waiter in idle["waiters"]
+             if run.function(waiter["stack"]) == truth["idle"]]
+    yield same(f"idle in {truth['idle']}", truth["type"], max(waits)[1] if waits else None)
+    yield near("idle time", int(truth["wait_ns"]), sum(wait_ns for wait_ns, _ in waits),
+               WAIT_TOLERANCE)
+
+
+def check_sleeper(run: Run, truth: Truth) -> Iterator[Check]:
+    found_ns = sum(entry["time_ns"] for entry in run.report["stacks"]
+                   if truth["sleeper"] in harness.functions(entry["stack"]))
+    yield near(f"off CPU in {truth['sleeper']}", int(truth["wait_ns"]), found_ns, SLEEP_TOLERANCE)
+
+
+def check_no_contention(run: Run, truth: Truth) -> Iterator[Check]:
+    limit_ns = int(truth["thread_time_ns"]) * NEGLIGIBLE_SHARE
+    found_ns = sum(lock["wait_total_ns"] for lock in run.report["locks"])
+    yield Check("wait time, all locks", f"under {milliseconds(limit_ns)}", milliseconds(found_ns),
+                found_ns < limit_ns)
+    yield same("user locks", 0, sum(lock["layer"] == "user" for lock in run.report["locks"]))
+
+
+def check_deadlock(run: Run, truth: Truth) -> Iterator[Check]:
+    deadlocks = run.report["deadlocks"]
+    yield same("deadlock", truth["deadlock"], ", ".join(d["kind"] for d in deadlocks) or None)
+    yield same("stuck threads", len(run.facts("stuck")),
+               sum(thread["waits_for"] is not None for d in deadlocks for thread in d["threads"]))
+
+
+def check_stuck(run: Run, truth: Truth) -> Iterator[Check]:
+    tid = int(truth["stuck"])
+    thread = next((thread for deadlock in run.report["deadlocks"] for thread in deadlock["threads"]
+                   if thread["tid"] == tid), {})
+    yield same(f"thread {tid} waits for", truth["waits_for"],
+               lock_name(run, thread.get("waits_for")))
+    yield same("held by", int(truth["held_by"]), thread.get("held_by"))
+    yield same("waiter", truth["waiter"], run.function(thread.get("stack", [])))
+    waiters = sum(other["waits_for"] == truth["waits_for"] for other in run.facts("stuck"))
+    found_ns = sum(lock["wait_total_ns"] for lock in run.report["locks"]
+                   if lock["id"] == thread.get("waits_for"))
+    yield near("wait time (whole window)", run.report["duration_ns"] * waiters, found_ns,
+               WAIT_TOLERANCE)
+
+
+# By the first key of a truth line.
+CHECKERS: dict[str, Callable[[Run, Truth], Iterator[Check]]] = {
+    "lock": check_lock,
+    "blame": check_blame,
+    "activity": check_activity,
+    "idle": check_idle,
+    "sleeper": check_sleeper,
+    "contention": check_no_contention,
+    "deadlock": check_deadlock,
+    "stuck": check_stuck,
+}
+
+
+def check_run(run: Run) -> list[Check]:
+    checks = [check for truth in run.truths for check in CHECKERS[next(iter(truth))](run, truth)]
+    if run.report["mode"] == "locks" and not run.facts("deadlock"):
+        checks.append(same("deadlocks", 0, len(run.report["deadlocks"])))
+    return checks
+
+
+def cases(workloads: list[str]) -> list[str]:
+    """Each case is a workload's name and its arguments, such as "mutex_kinds -m pi"."""
+    return [f"{name} {args}".strip() for name in workloads for args in VARIANTS.get(name, [""])]
+
+
+def run_case(case: str) -> Run:
+    workload, *args = case.split()
+    trace = harness.attach if workload in ATTACHED else harness.launch
+    return trace(workload, *args, options=OPTIONS.get(workload, []))
+
+
+def validate(case: str) -> bool:
+    print(f"\n{case}", flush=True)
+    try:
+        checks = check_run(run_case(case))
+    except harness.RunError as error:
+        print(f"  FAILED: {error}")
+        return False
+    print("\n".join(map(str, checks)))
+    return all(check.ok for check in checks)
+
+
+def main() -> int:
+    known = harness.workload_names()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all of them")
+    selected = parser.parse_args().workloads or known
+    for name in selected:
+        if name not in known:
+            parser.error(f"there is no workload {name!r}; choose from: {' '.join(known)}")
+    if os.geteuid() != 0:
+        sys.exit("validate: tracing needs root: run `sudo make validate`")
+
+    print(f"  {'':<30} {'expected':<24} {'found':<24} {'error':>9}")
+    runs = cases(selected)
+    wrong = [case for case in runs if not validate(case)]
+    print(f"\n{len(runs) - len(wrong)} of {len(runs)} runs are right.")
+    if wrong:
+        print(f"Wrong: {', '.join(wrong)}")
+    return 1 if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
