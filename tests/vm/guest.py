@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,6 +53,13 @@ KERNEL_ARGUMENTS = [
 KERNEL_FAULT = re.compile(
     r"^\[[ \d.]+\] (.*(?:Kernel panic|\bBUG:|kernel BUG at|WARNING: CPU|Oops|hard LOCKUP"
     r"|detected stall|blocked for more than).*)", re.M)
+
+# The kernel patches its code (to switch a tracepoint on, say) by way of a passing int3. QEMU 7.2's
+# threads can race, and run that int3 after it has gone. Only for this oops is the guest run again.
+# An int3 outside the kernel's own functions, such as in a freed BPF program, is a real fault.
+STALE_BREAKPOINT = re.compile(
+    r"int3: 0000 \[#1\](?:(?!RIP:).)*RIP: 0010:(?!bpf_prog_)[\w.]+\+0x", re.S)
+ATTEMPTS = 3
 
 
 class GuestError(Exception):
@@ -171,13 +179,18 @@ def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
         raise GuestError("the number of CPUs and the time-out must be above zero")
     contents = _contents(map(Path, files))
     image = _kernel_image(kernel)
-    with (tempfile.TemporaryDirectory(prefix="lockprof-guest-") as name,
-          open(os.memfd_create("guest-ram"), "rb") as memory):
+    with tempfile.TemporaryDirectory(prefix="lockprof-guest-") as name:
         contents["/script"] = Path(name, "script")
         contents["/script"].write_bytes(os.fsencode(script))
         root = initramfs.pack(contents, Path(name))
-        console, killed = _boot(image, root, memory.fileno(), cpus, timeout_s)
-        return _result(_read_window(memory.fileno()), console, killed, timeout_s)
+        for attempt in range(1, ATTEMPTS + 1):
+            with open(os.memfd_create("guest-ram"), "rb") as memory:
+                console, killed = _boot(image, root, memory.fileno(), cpus, timeout_s)
+                returned = _read_window(memory.fileno())
+            if not STALE_BREAKPOINT.search(console):
+                break
+            warnings.warn(f"QEMU's int3 race ended attempt {attempt} of {ATTEMPTS}")
+    return _result(returned, console, killed, timeout_s)
 
 
 def _parse_arguments() -> argparse.Namespace:

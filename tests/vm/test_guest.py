@@ -45,6 +45,18 @@ def test_a_fault_that_the_kernel_survives_is_an_error():
         guest.run("echo '<3>BUG: scheduling while atomic' >/dev/kmsg")
 
 
+@pytest.mark.parametrize("trap, place, stale", [
+    ("int3", "try_to_wake_up+0xdf/0x680", True),
+    ("int3", "0xffffffffc0001234", False),
+    ("int3", "bpf_prog_0123456789abcdef_on_switch+0x10/0x80", False),
+    ("invalid opcode", "try_to_wake_up+0xdf/0x680", False)])
+def test_only_a_breakpoint_in_a_kernel_function_is_blamed_on_qemu(trap, place, stale):
+    console = (f"[ 4.48] Oops: {trap}: 0000 [#1] PREEMPT SMP NOPTI\n"
+               f"[ 4.48] RIP: 0010:{place}\n"
+               "[ 4.49] RIP: 0010:default_idle+0xf/0x20\n")
+    assert bool(guest.STALE_BREAKPOINT.search(console)) == stale
+
+
 def test_a_time_out_is_an_error_that_shows_the_output_so_far():
     with pytest.raises(guest.GuestError, match="(?s)timed out after 2 s.*stdout ---\ngot here"):
         guest.run("echo got here; sleep 1000", timeout_s=2)
