@@ -1,0 +1,81 @@
+#include "analysis/callers.h"
+
+#include "analysis/names.h"
+
+static bool is_caller(const struct frame *frame)
+{
+	return !frame->plumbing && g_strcmp0(frame->function, FRAME_TRUNCATED);
+}
+
+static uint32_t find_caller(const struct stack *stack, uint32_t from, uint32_t to)
+{
+	while (from < to && !is_caller(stack->frames[from]))
+		from++;
+	return from;
+}
+
+static void add(struct callers *callers, const struct frame *frame)
+{
+	if (callers->count < CALLERS_LIMIT)
+		callers->frames[callers->count++] = frame;
+}
+
+static void add_callers(struct callers *callers, const struct stack *stack, uint32_t from)
+{
+	for (; from < stack->depth && callers->count < CALLERS_LIMIT; from++)
+		if (is_caller(stack->frames[from]))
+			add(callers, stack->frames[from]);
+}
+
+static struct callers pick(const struct stack *stack, enum layer layer, bool library_call)
+{
+	struct callers callers = { 0 };
+	uint32_t user = 0;
+
+	while (user < stack->depth && stack->frames[user]->kernel)
+		user++;
+
+	uint32_t in_kernel = find_caller(stack, 0, user);
+	uint32_t in_program = find_caller(stack, user, stack->depth);
+
+	if (in_program == stack->depth) {
+		/* A kernel thread, or a stack that ends in a library: show what there is. */
+		if (layer != LAYER_USER || user == stack->depth) {
+			add_callers(&callers, stack, in_kernel);
+			user = 0;
+		}
+		for (uint32_t i = callers.count ? stack->depth : user; i < stack->depth; i++)
+			add(&callers, stack->frames[i]);
+		return callers;
+	}
+	/* With no library call, the kernel was entered by a fault or a system call made in place.
+	 */
+	if (in_kernel < user && (layer != LAYER_USER || (library_call && in_program == user)))
+		add(&callers, stack->frames[in_kernel]);
+	else if (library_call && in_program > user)
+		add(&callers, stack->frames[in_program - 1]);
+	add_callers(&callers, stack, in_program);
+	return callers;
+}
+
+struct callers callers_of_lock(const struct stack *stack, enum layer layer)
+{
+	return pick(stack, layer, false);
+}
+
+struct callers callers_of_activity(const struct stack *stack, enum layer layer)
+{
+	return pick(stack, layer, true);
+}
+
+char *callers_join(const struct callers *callers, uint32_t limit)
+{
+	GString *text = g_string_new(NULL);
+
+	for (uint32_t i = 0; i < MIN(callers->count, limit); i++) {
+		g_autofree char *name = name_of_frame(callers->frames[i], true);
+
+		g_string_append_printf(text, "%s%s", i ? " < " : "", name);
+	}
+	return g_string_free(text, false);
+}

@@ -1,0 +1,347 @@
+/* The rules are tried in the order of the table at the end; docs/report.md describes them. */
+#include "analysis/diagnosis.h"
+
+#include "analysis/blame.h"
+#include "analysis/callers.h"
+#include "analysis/names.h"
+#include "analysis/quantity.h"
+
+/* Well above the cost of handing a lock to a sleeping thread. */
+#define LONG_HOLD_NS 50000
+/* Fewer waits than this do not show a pattern of "many". */
+#define MANY_WAITS 100
+
+const char *const diagnosis_kind_names[DIAGNOSIS_KIND_COUNT] = {
+	[DIAGNOSIS_BLOCKED_HOLDER] = "blocked-holder",
+	[DIAGNOSIS_LONG_COMPUTATION] = "long-computation",
+	[DIAGNOSIS_PREEMPTED_HOLDER] = "preempted-holder",
+	[DIAGNOSIS_PRIORITY_INVERSION] = "priority-inversion",
+	[DIAGNOSIS_CHAIN] = "chain",
+	[DIAGNOSIS_SHORT_HOLDS] = "short-holds",
+	[DIAGNOSIS_WRITER_BLOCKS_READERS] = "writer-blocks-readers",
+	[DIAGNOSIS_THUNDERING_HERD] = "thundering-herd",
+	[DIAGNOSIS_DEADLOCK] = "deadlock",
+	[DIAGNOSIS_SPINNING] = "spinning",
+};
+
+struct facts {
+	const struct report_lock *entry;
+	uint64_t wait_ns;
+	uint64_t state_ns[HOLDER_STATE_COUNT]; /* HOLDER_SLEEP and HOLDER_IO both hold their sum */
+	enum holder_state main_state; /* HOLDER_UNKNOWN unless one explains a quarter of the wait */
+	uint64_t hold_ns; /* the length of a hold, weighted by the blame for it; 0 is unknown */
+};
+
+static struct quantity share(const struct facts *facts, uint64_t part_ns)
+{
+	return quantity_share(part_ns, facts->wait_ns);
+}
+
+static enum holder_state main_state(const struct report_lock *entry, uint64_t *state_ns)
+{
+	enum holder_state state = HOLDER_RUNNING;
+
+	for (int i = 0; i < HOLDER_STATE_COUNT; i++)
+		state_ns[i] = blame_in_state(entry, i);
+
+	bool more_io = state_ns[HOLDER_IO] > state_ns[HOLDER_SLEEP];
+
+	state_ns[HOLDER_SLEEP] = state_ns[HOLDER_IO] += state_ns[HOLDER_SLEEP];
+	for (int i = 0; i < HOLDER_UNKNOWN; i++)
+		if (state_ns[i] >= state_ns[state])
+			state = i;
+	if (!state_ns[state] || state_ns[state] < entry->stats.wait_ns / 4)
+		return HOLDER_UNKNOWN;
+	return state == HOLDER_IO && !more_io ? HOLDER_SLEEP : state;
+}
+
+static struct facts gather(const struct report_lock *entry)
+{
+	struct facts facts = { .entry = entry, .wait_ns = entry->stats.wait_ns };
+
+	facts.main_state = main_state(entry, facts.state_ns);
+	for (guint i = 0; i < entry->holders->len; i++) {
+		const struct site *holder = site_at(entry->holders, i);
+
+		facts.hold_ns += scale(scale(holder->held_ns, 1, holder->count), holder->time_ns,
+				       entry->blame_ns);
+	}
+	return facts;
+}
+
+static void append_holder(GString *text, const struct report_lock *entry, const struct stack *stack)
+{
+	struct callers callers = callers_of_lock(stack, entry->lock->info.layer);
+	g_autofree char *name = callers_join(&callers, 1);
+
+	g_string_append(text, *name ? name : "the holder");
+}
+
+/* What the holders did in their main state, as in "blocks on I/O (fsync < cache_flush)". */
+static void append_activity(GString *text, const struct facts *facts)
+{
+	static const char *const verbs[HOLDER_STATE_COUNT] = {
+		[HOLDER_RUNNING] = "computes", [HOLDER_PREEMPTED] = "is preempted",
+		[HOLDER_SLEEP] = "sleeps",     [HOLDER_IO] = "blocks on I/O",
+		[HOLDER_LOCK] = "blocks",
+	};
+	const struct site *site = blame_top_activity(facts->entry, facts->main_state);
+	struct callers callers = callers_of_activity(site->stack, facts->entry->lock->info.layer);
+	g_autofree char *where = callers_join(&callers, 2);
+
+	g_string_append(text, verbs[facts->main_state]);
+	if (*where)
+		g_string_append_printf(text, " (%s)", where);
+}
+
+static void append_cause(GString *text, const struct facts *facts)
+{
+	g_string_append_printf(text, "%s of the wait is for a holder that ",
+			       share(facts, facts->state_ns[facts->main_state]).text);
+	append_activity(text, facts);
+}
+
+static void append_hold_length(GString *text, const struct facts *facts)
+{
+	if (facts->hold_ns)
+		g_string_append_printf(text, "; holds last about %s",
+				       quantity_time(facts->hold_ns).text);
+	g_string_append_c(text, '.');
+}
+
+static bool is_deadlock(const struct facts *facts, GString *text)
+{
+	const struct deadlock *deadlock = facts->entry->deadlock;
+
+	if (!deadlock)
+		return false;
+	if (deadlock->kind == DEADLOCK_OWNER_EXITED)
+		g_string_append(text, "Deadlock: the thread that holds this lock has exited.");
+	else if (deadlock->threads->len == 1)
+		g_string_append(text, "Deadlock: a thread waits for this lock while it holds it.");
+	else
+		g_string_append_printf(text, "Deadlock: %u threads wait for one another's locks.",
+				       deadlock->threads->len);
+	return true;
+}
+
+static bool is_chain(const struct facts *facts, GString *text)
+{
+	if (facts->main_state != HOLDER_LOCK)
+		return false;
+
+	struct chain chain = chain_follow(facts->entry);
+
+	if (chain.length < 2)
+		return false;
+
+	const struct report_lock *root = chain.locks[chain.length - 1];
+	g_autofree char *next_name = name_of_lock(chain.locks[1]->lock);
+	g_autofree char *root_name = name_of_lock(root->lock);
+	struct facts root_facts = gather(root);
+
+	g_string_append_printf(text,
+			       "Chain: %s of the wait is for a holder that waits for another lock, "
+			       "above all %s",
+			       share(facts, facts->state_ns[HOLDER_LOCK]).text, next_name);
+	if (!chain.beyond && chain.length > 2)
+		g_string_append_printf(text, ", and so on to %s", root_name);
+	if (!chain.beyond && root_facts.main_state != HOLDER_UNKNOWN) {
+		g_string_append(text, ", whose holder ");
+		append_activity(text, &root_facts);
+	}
+	g_string_append_c(text, '.');
+	return true;
+}
+
+static bool is_herd(const struct facts *facts, GString *text)
+{
+	const GPtrArray *rows = facts->entry->lock->waits;
+	g_autoptr(GHashTable) threads = NULL;
+	uint64_t retaken_ns = 0;
+
+	for (guint i = 0; i < rows->len; i++) {
+		const struct wait_row *row = rows->pdata[i];
+
+		if (!row->retaken)
+			continue;
+		if (!threads)
+			threads = g_hash_table_new(NULL, NULL);
+		retaken_ns += row->stats.wait_ns;
+		g_hash_table_add(threads, GUINT_TO_POINTER(row->thread->tid));
+	}
+	if (retaken_ns <= facts->wait_ns / 2 || g_hash_table_size(threads) < 2)
+		return false;
+	g_string_append_printf(text,
+			       "Thundering herd: %s of the wait is by %u threads that wake from a "
+			       "condition variable only to queue for its mutex.",
+			       share(facts, retaken_ns).text, g_hash_table_size(threads));
+	return true;
+}
+
+static bool is_writer(const struct facts *facts, GString *text)
+{
+	const struct lock *lock = facts->entry->lock;
+	const struct hold_row *writer = NULL;
+	uint64_t read_ns = 0, write_ns = 0;
+
+	for (guint i = 0; i < lock->waits->len; i++) {
+		const struct wait_row *row = lock->waits->pdata[i];
+
+		read_ns += row->access == ACCESS_READ ? row->stats.wait_ns : 0;
+	}
+	for (guint i = 0; i < lock->holds->len; i++) {
+		const struct hold_row *row = lock->holds->pdata[i];
+
+		if (row->access == ACCESS_READ)
+			continue;
+		write_ns += row->blame_ns;
+		if (!writer || row->blame_ns > writer->blame_ns)
+			writer = row;
+	}
+	if (!writer || read_ns <= facts->wait_ns / 2 ||
+	    write_ns <= facts->entry->booked_blame_ns / 2)
+		return false;
+	g_string_append_printf(text, "Writer blocks readers: %s of the wait is by readers, behind ",
+			       share(facts, read_ns).text);
+	append_holder(text, facts->entry, writer->stack);
+	append_hold_length(text, facts);
+	return true;
+}
+
+static bool is_inversion(const struct facts *facts, GString *text)
+{
+	const struct lock *lock = facts->entry->lock;
+	const struct activity_row *holder = NULL;
+	uint64_t outranking_ns = 0;
+
+	if (facts->main_state != HOLDER_PREEMPTED)
+		return false;
+	for (guint i = 0; i < lock->activities->len; i++) {
+		const struct activity_row *row = lock->activities->pdata[i];
+
+		if (row->state == HOLDER_PREEMPTED && (!holder || row->blame_ns > holder->blame_ns))
+			holder = row;
+	}
+	for (guint i = 0; holder && i < lock->waits->len; i++) {
+		const struct wait_row *row = lock->waits->pdata[i];
+
+		if (row->thread->priority < holder->thread->priority)
+			outranking_ns += row->stats.wait_ns;
+	}
+	if (outranking_ns <= facts->wait_ns / 2)
+		return false;
+	g_string_append(text, "Priority inversion: ");
+	append_cause(text, facts);
+	if (holder->thread->priority >= 100)
+		g_string_append_printf(text, " at nice %d", holder->thread->priority - 120);
+	g_string_append(text, ", while threads of higher priority wait.");
+	return true;
+}
+
+static bool is_preempted(const struct facts *facts, GString *text)
+{
+	if (facts->main_state != HOLDER_PREEMPTED ||
+	    facts->state_ns[HOLDER_PREEMPTED] < facts->entry->wakeup_ns)
+		return false;
+	g_string_append(text, "Holder short of CPU: ");
+	append_cause(text, facts);
+	g_string_append_c(text, '.');
+	return true;
+}
+
+static bool is_blocked(const struct facts *facts, GString *text)
+{
+	if (facts->main_state != HOLDER_SLEEP && facts->main_state != HOLDER_IO &&
+	    facts->main_state != HOLDER_LOCK)
+		return false;
+	g_string_append(text, "Blocking while holding: ");
+	append_cause(text, facts);
+	append_hold_length(text, facts);
+	return true;
+}
+
+static bool is_spinning(const struct facts *facts, GString *text)
+{
+	const struct report_lock *entry = facts->entry;
+
+	if (!entry->estimated && entry->lock->info.layer != LAYER_SPINLOCK)
+		return false;
+	g_string_append_printf(
+		text, "Spinning: waiters burn %s%s of CPU time", entry->estimated ? "about " : "",
+		quantity_time(entry->lock->info.layer == LAYER_SPINLOCK ? facts->wait_ns
+									: entry->stats.estimated_ns)
+			.text);
+	append_hold_length(text, facts);
+	return true;
+}
+
+static bool is_computation(const struct facts *facts, GString *text)
+{
+	if (facts->main_state != HOLDER_RUNNING || facts->hold_ns < LONG_HOLD_NS)
+		return false;
+	g_string_append(text, "Long computation: ");
+	append_cause(text, facts);
+	append_hold_length(text, facts);
+	return true;
+}
+
+static bool is_short_holds(const struct facts *facts, GString *text)
+{
+	const struct report_lock *entry = facts->entry;
+	const struct wait_stats *stats = &entry->stats;
+	bool slow_hand_over = entry->wakeup_ns > facts->wait_ns / 2;
+	bool mostly_retries = stats->retries > stats->sleeps;
+	bool brief = facts->hold_ns && facts->hold_ns < LONG_HOLD_NS;
+
+	if (MAX(stats->contended, stats->retries) < MANY_WAITS ||
+	    !(brief || slow_hand_over || mostly_retries))
+		return false;
+	g_string_append_printf(text, "Many short holds: %s acquisitions waited",
+			       quantity_count(stats->contended).text);
+	if (entry->wakeup_ns > facts->wait_ns / 10)
+		g_string_append_printf(text, ", and %s of the wait is wake-up delay",
+				       share(facts, entry->wakeup_ns).text);
+	if (mostly_retries)
+		g_string_append_printf(
+			text, "; %s of attempts to sleep found the lock had moved on",
+			quantity_share(stats->retries, stats->retries + stats->sleeps).text);
+	if (brief)
+		append_hold_length(text, facts);
+	else
+		g_string_append_c(text, '.');
+	return true;
+}
+
+static const struct {
+	enum diagnosis_kind kind;
+	bool (*applies)(const struct facts *facts, GString *text); /* writes only if it does */
+} rules[] = {
+	{ DIAGNOSIS_DEADLOCK, is_deadlock },
+	{ DIAGNOSIS_CHAIN, is_chain },
+	{ DIAGNOSIS_THUNDERING_HERD, is_herd },
+	{ DIAGNOSIS_WRITER_BLOCKS_READERS, is_writer },
+	{ DIAGNOSIS_PRIORITY_INVERSION, is_inversion },
+	{ DIAGNOSIS_PREEMPTED_HOLDER, is_preempted },
+	{ DIAGNOSIS_BLOCKED_HOLDER, is_blocked },
+	{ DIAGNOSIS_SPINNING, is_spinning },
+	{ DIAGNOSIS_LONG_COMPUTATION, is_computation },
+	{ DIAGNOSIS_SHORT_HOLDS, is_short_holds },
+};
+
+void diagnose(struct report_lock *entry)
+{
+	if (!entry->deadlock && (entry->lock->info.idle || !entry->stats.wait_ns))
+		return;
+
+	struct facts facts = gather(entry);
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(rules); i++) {
+		if (rules[i].applies(&facts, text)) {
+			entry->diagnosis = rules[i].kind;
+			entry->diagnosis_text = g_strdup(text->str);
+			return;
+		}
+	}
+}

@@ -1,0 +1,237 @@
+/* Totals and ranks the locks, and chooses those that the report lists. */
+#include "analysis/report.h"
+
+#include "analysis/as_lock.h"
+#include "analysis/blame.h"
+#include "analysis/diagnosis.h"
+#include "analysis/times.h"
+#include "bpf/bucket.h"
+
+const char *const sort_key_names[SORT_KEY_COUNT] = {
+	"wait_total", "wait_max", "wait_avg", "wait_p99", "contended",
+};
+
+static uint64_t percentile_ns(const struct wait_stats *stats, unsigned percent)
+{
+	const struct histogram *histogram = &stats->histogram;
+	uint64_t total = 0, seen = 0;
+
+	for (uint32_t i = 0; i < histogram->length; i++)
+		total += MAX(histogram->bins[i].count, 0);
+	for (uint32_t i = 0; total && i < histogram->length; i++) {
+		uint32_t bucket = histogram->bins[i].bucket;
+
+		seen += MAX(histogram->bins[i].count, 0);
+		if (scale(seen, 100, total) < percent)
+			continue;
+
+		uint64_t floor_ns = bucket_floor_ns(bucket);
+		uint64_t middle_ns = floor_ns + (bucket_floor_ns(bucket + 1) - floor_ns) / 2;
+
+		return MIN(middle_ns, stats->max_ns);
+	}
+	return 0;
+}
+
+static struct report_lock *entry_create(const struct lock *lock)
+{
+	struct report_lock *entry = g_new0(struct report_lock, 1);
+	struct wait_stats *stats = &entry->stats;
+
+	entry->lock = lock;
+	for (guint i = 0; i < lock->waits->len; i++)
+		wait_stats_add(stats, &((const struct wait_row *)lock->waits->pdata[i])->stats);
+	stats->estimated_ns = MIN(stats->estimated_ns, stats->wait_ns);
+	entry->estimated = stats->estimated_ns > stats->wait_ns / 2;
+	/* Sampled time has no count of acquisitions, so it has no place in their average. */
+	entry->avg_ns = scale(stats->wait_ns - stats->estimated_ns, 1, stats->contended);
+	entry->p50_ns = percentile_ns(stats, 50);
+	entry->p99_ns = percentile_ns(stats, 99);
+	return entry;
+}
+
+static void entry_destroy(void *data)
+{
+	struct report_lock *entry = data;
+
+	wait_stats_clear(&entry->stats);
+	g_clear_pointer(&entry->waiters, g_array_unref);
+	g_clear_pointer(&entry->holders, g_array_unref);
+	g_clear_pointer(&entry->activities, g_array_unref);
+	g_free(entry->diagnosis_text);
+	g_free(entry);
+}
+
+struct report_lock *report_find(const struct report *report, const struct lock *lock)
+{
+	return g_hash_table_lookup(report->by_lock, lock);
+}
+
+static bool has_waits(const struct report_lock *entry)
+{
+	return entry->stats.wait_ns || entry->stats.contended;
+}
+
+static void mark_references(struct report *report)
+{
+	const struct profile *profile = report->profile;
+
+	for (guint i = 0; i < profile->locks->len; i++) {
+		const struct lock *lock = profile->locks->pdata[i];
+
+		if (!report_find(report, lock)->stats.wait_ns)
+			continue;
+		for (guint a = 0; a < lock->activities->len; a++) {
+			const struct activity_row *row = lock->activities->pdata[a];
+
+			if (row->blocked_on)
+				report_find(report, row->blocked_on)->referred_to = true;
+		}
+	}
+	for (guint i = 0; i < profile->deadlocks->len; i++) {
+		const struct deadlock *deadlock = profile->deadlocks->pdata[i];
+
+		for (guint t = 0; t < deadlock->threads->len; t++) {
+			struct report_lock *entry = report_find(
+				report,
+				g_array_index(deadlock->threads, struct stuck_thread, t).waits_for);
+
+			if (entry) {
+				entry->referred_to = true;
+				entry->deadlock = deadlock;
+			}
+		}
+	}
+}
+
+static uint64_t sort_value(const struct report_lock *entry, enum sort_key key)
+{
+	const uint64_t values[SORT_KEY_COUNT] = {
+		[SORT_TOTAL] = entry->stats.wait_ns,
+		[SORT_MAX] = entry->stats.max_ns,
+		[SORT_AVG] = entry->avg_ns,
+		[SORT_P99] = entry->p99_ns,
+		[SORT_CONTENDED] = entry->stats.contended,
+	};
+
+	return values[key];
+}
+
+static int compare_entries(const void *left, const void *right, void *data)
+{
+	const struct report_lock *a = *(void *const *)left, *b = *(void *const *)right;
+	enum sort_key key = *(enum sort_key *)data;
+	int order = descending(sort_value(a, key), sort_value(b, key));
+
+	if (!order)
+		order = descending(a->stats.wait_ns, b->stats.wait_ns);
+	return order ? order : g_strcmp0(a->lock->info.key, b->lock->info.key);
+}
+
+static void add_to_totals(struct report *report, struct report_lock *entry)
+{
+	const struct lock_info *info = &entry->lock->info;
+
+	if (!info->idle || report->view.idle) {
+		g_ptr_array_add(report->locks, entry);
+		report->layer_ns[info->layer] += entry->stats.wait_ns;
+		return;
+	}
+	g_ptr_array_add(report->idle_waits, entry);
+	report->idle_ns += entry->stats.wait_ns;
+	if (entry->stats.wait_ns > (report->largest_idle ? report->largest_idle->stats.wait_ns : 0))
+		report->largest_idle = entry;
+}
+
+/* Returns the length before the cut. */
+static uint32_t rank(struct report *report, GPtrArray *entries, uint32_t first_id)
+{
+	uint32_t count = entries->len;
+
+	g_ptr_array_sort_with_data(entries, compare_entries, &report->view.sort);
+	for (guint i = 0; i < count; i++)
+		((struct report_lock *)entries->pdata[i])->id = first_id + i;
+	if (report->view.top && count > report->view.top)
+		g_ptr_array_set_size(entries, report->view.top);
+	return count;
+}
+
+static void relate(struct report *report, GPtrArray *listed, struct report_lock *entry)
+{
+	if (!entry || entry->waiters)
+		return;
+	blame_reconcile(report, entry);
+	g_ptr_array_add(report->related, entry);
+	g_ptr_array_add(listed, entry);
+}
+
+/* Works out the listed locks, and those that they lead to. */
+static void explain(struct report *report)
+{
+	g_autoptr(GPtrArray) listed = g_ptr_array_new();
+
+	g_ptr_array_extend(listed, report->locks, NULL, NULL);
+	g_ptr_array_extend(listed, report->idle_waits, NULL, NULL);
+	for (guint i = 0; i < listed->len; i++)
+		blame_reconcile(report, listed->pdata[i]);
+	for (guint i = 0; i < report->profile->locks->len; i++) {
+		struct report_lock *entry = report_find(report, report->profile->locks->pdata[i]);
+
+		if (entry->deadlock)
+			relate(report, listed, entry);
+	}
+	for (guint i = 0; i < listed->len; i++) {
+		const struct report_lock *entry = listed->pdata[i];
+
+		for (guint a = 0; a < entry->activities->len; a++)
+			relate(report, listed, site_at(entry->activities, a)->blocked_on);
+	}
+	for (guint i = 0; i < listed->len; i++)
+		diagnose(listed->pdata[i]);
+}
+
+struct report *report_create(const struct profile *profile, const struct view_options *view)
+{
+	struct report *report = g_new0(struct report, 1);
+
+	if (view->as_lock && view->as_lock->len)
+		profile = report->regrouped = as_lock_regroup(profile, view->as_lock);
+	report->profile = profile;
+	report->view = *view;
+	report->locks = g_ptr_array_new();
+	report->idle_waits = g_ptr_array_new();
+	report->related = g_ptr_array_new();
+	report->by_lock = g_hash_table_new_full(NULL, NULL, NULL, entry_destroy);
+
+	for (guint i = 0; i < profile->locks->len; i++)
+		g_hash_table_insert(report->by_lock, profile->locks->pdata[i],
+				    entry_create(profile->locks->pdata[i]));
+	mark_references(report);
+	for (guint i = 0; i < profile->locks->len; i++) {
+		struct report_lock *entry = report_find(report, profile->locks->pdata[i]);
+
+		if (has_waits(entry) || entry->referred_to)
+			add_to_totals(report, entry);
+	}
+	for (int layer = 0; layer < LAYER_COUNT; layer++) {
+		report->layer_ns[layer] += profile->lost.layer_ns[layer];
+		report->wait_ns += report->layer_ns[layer];
+	}
+	report->lock_count = rank(report, report->locks, 1);
+	report->idle_count = rank(report, report->idle_waits, report->lock_count + 1);
+	explain(report);
+	times_rank(report);
+	return report;
+}
+
+void report_destroy(struct report *report)
+{
+	g_ptr_array_unref(report->locks);
+	g_ptr_array_unref(report->idle_waits);
+	g_ptr_array_unref(report->related);
+	g_array_unref(report->times);
+	g_array_unref(report->reasons);
+	g_hash_table_unref(report->by_lock);
+	profile_destroy(report->regrouped);
+	g_free(report);
+}

@@ -1,0 +1,139 @@
+/* A profile, ranked and reconciled: what every format reads. It points into its profile. */
+#pragma once
+
+#include "profile/profile.h"
+
+enum sort_key {
+	SORT_TOTAL,
+	SORT_MAX,
+	SORT_AVG,
+	SORT_P99,
+	SORT_CONTENDED,
+	SORT_KEY_COUNT
+};
+
+enum diagnosis_kind {
+	DIAGNOSIS_NONE,
+	DIAGNOSIS_BLOCKED_HOLDER,
+	DIAGNOSIS_LONG_COMPUTATION,
+	DIAGNOSIS_PREEMPTED_HOLDER,
+	DIAGNOSIS_PRIORITY_INVERSION,
+	DIAGNOSIS_CHAIN,
+	DIAGNOSIS_SHORT_HOLDS,
+	DIAGNOSIS_WRITER_BLOCKS_READERS,
+	DIAGNOSIS_THUNDERING_HERD,
+	DIAGNOSIS_DEADLOCK,
+	DIAGNOSIS_SPINNING,
+	DIAGNOSIS_KIND_COUNT,
+};
+
+extern const char *const sort_key_names[SORT_KEY_COUNT];
+extern const char *const diagnosis_kind_names[DIAGNOSIS_KIND_COUNT];
+
+struct view_options {
+	enum sort_key sort;
+	uint32_t top;	    /* 0: all */
+	bool idle;	    /* rank idle waits with the rest */
+	GPtrArray *as_lock; /* of char *, or NULL */
+};
+
+struct report_lock;
+
+/* The rows of all threads that have one stack: a waiter, a holder, or what holders did. */
+struct site {
+	const struct stack *stack;
+	enum evidence evidence;		/* of a holder */
+	enum holder_state state;	/* of an activity */
+	struct report_lock *blocked_on; /* of an activity, or NULL */
+
+	uint64_t time_ns; /* a waiter's wait; else blame */
+	uint64_t count;
+	uint64_t held_ns; /* of a holder */
+};
+
+struct report_lock {
+	const struct lock *lock;
+	uint32_t id; /* from 1, in order of rank; idle waits follow the ranked locks */
+	struct wait_stats stats;
+	uint64_t avg_ns; /* with stats.contended == 0, these three and stats.max_ns are unknown */
+	uint64_t p50_ns;
+	uint64_t p99_ns;
+	bool estimated;
+	bool referred_to;		 /* by an activity or a deadlock */
+	const struct deadlock *deadlock; /* one in which a thread waits for it, or NULL */
+
+	/* The rest is worked out only for the locks in the report's lists. */
+	uint64_t blame_ns; /* blame_ns + wakeup_ns + unattributed_ns = stats.wait_ns */
+	uint64_t wakeup_ns;
+	uint64_t unattributed_ns;
+	uint64_t booked_blame_ns; /* the sum of lock->holds, of which blame_ns is what fits the wait
+				   */
+	GArray *waiters;	  /* of struct site, largest first */
+	GArray *holders;	  /* likewise; they add up to blame_ns */
+	GArray *activities;	  /* likewise */
+	enum diagnosis_kind diagnosis;
+	char *diagnosis_text; /* one sentence, with untrusted names in it; NULL with DIAGNOSIS_NONE
+			       */
+};
+
+struct reason_total {
+	const char *reason;
+	uint64_t time_ns;
+	uint64_t runqueue_ns;
+	uint64_t count;
+};
+
+struct report {
+	const struct profile *profile;
+	struct view_options view;
+
+	/* Totals are of all locks, however few are listed. */
+	uint64_t layer_ns[LAYER_COUNT];
+	uint64_t wait_ns;
+	uint64_t idle_ns; /* of the waits that are not ranked */
+	uint32_t lock_count;
+	uint32_t idle_count;
+	const struct report_lock *largest_idle; /* or NULL */
+
+	/* Of struct report_lock. */
+	GPtrArray *locks;      /* worst first, cut to view.top */
+	GPtrArray *idle_waits; /* likewise */
+	GPtrArray
+		*related; /* those that were cut, but that a listed lock or a deadlock refers to */
+
+	/* The other modes, largest first. view.top cuts neither: each format merges rows its way.
+	 */
+	GArray *times;	 /* of struct time_row, one for each thread, stack and reason */
+	GArray *reasons; /* of struct reason_total */
+	uint64_t time_ns;
+	uint64_t runqueue_ns;
+
+	/* Private. */
+	GHashTable *by_lock;
+	struct profile *regrouped;
+};
+
+struct report *report_create(const struct profile *profile, const struct view_options *view);
+void report_destroy(struct report *report);
+typedef struct report report_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(report_t, report_destroy)
+
+/* The entry for a lock of report->profile. NULL gives NULL. */
+struct report_lock *report_find(const struct report *report, const struct lock *lock);
+
+static inline struct site *site_at(const GArray *sites, guint index)
+{
+	return &g_array_index(sites, struct site, index);
+}
+
+/* value * part / whole, rounded down, without overflow; 0 if whole is 0. */
+static inline uint64_t scale(uint64_t value, uint64_t part, uint64_t whole)
+{
+	return whole ? (uint64_t)((unsigned __int128)value * part / whole) : 0;
+}
+
+/* For comparison functions: the larger one comes first. */
+static inline int descending(uint64_t a, uint64_t b)
+{
+	return (a < b) - (a > b);
+}

@@ -1,0 +1,177 @@
+#include "profile/copy.h"
+
+struct copier {
+	struct profile *into;
+	GHashTable *counterparts; /* of stacks and threads, and of redirected locks */
+};
+
+struct copier *copier_create(struct profile *into)
+{
+	struct copier *copier = g_new(struct copier, 1);
+
+	*copier = (struct copier){ into, g_hash_table_new(NULL, NULL) };
+	return copier;
+}
+
+void copier_destroy(struct copier *copier)
+{
+	g_hash_table_unref(copier->counterparts);
+	g_free(copier);
+}
+
+static const struct stack *copy_stack(struct copier *copier, const struct stack *stack)
+{
+	const struct stack *copy = g_hash_table_lookup(copier->counterparts, stack);
+
+	if (copy || !stack)
+		return copy;
+
+	g_autofree struct frame *frames = g_new(struct frame, stack->depth);
+
+	for (uint32_t i = 0; i < stack->depth; i++)
+		frames[i] = *stack->frames[i];
+	copy = profile_stack(copier->into, frames, stack->depth);
+	g_hash_table_insert(copier->counterparts, (void *)stack, (void *)copy);
+	return copy;
+}
+
+static const struct thread *copy_thread(struct copier *copier, const struct thread *thread)
+{
+	const struct thread *copy = g_hash_table_lookup(copier->counterparts, thread);
+
+	if (copy || !thread)
+		return copy;
+	copy = profile_thread(copier->into, thread);
+	g_hash_table_insert(copier->counterparts, (void *)thread, (void *)copy);
+	return copy;
+}
+
+struct lock *copier_lock(struct copier *copier, const struct lock *lock)
+{
+	if (!lock)
+		return NULL;
+
+	struct lock *copy = profile_lock(copier->into, &lock->info);
+
+	for (guint i = 0; lock->mappings && i < lock->mappings->len; i++) {
+		const struct lock_mapping *mapping =
+			&g_array_index(lock->mappings, struct lock_mapping, i);
+
+		profile_add_mapping(copy, mapping->pid, mapping->address);
+	}
+	return copy;
+}
+
+void copier_redirect(struct copier *copier, const struct lock *lock, struct lock *counterpart)
+{
+	g_hash_table_insert(copier->counterparts, (void *)lock, counterpart);
+}
+
+static const struct lock *copy_reference(struct copier *copier, const struct lock *lock)
+{
+	const struct lock *redirected = g_hash_table_lookup(copier->counterparts, lock);
+
+	return redirected ? redirected : copier_lock(copier, lock);
+}
+
+void copier_add_wait(struct copier *copier, struct lock *lock, const struct wait_row *row)
+{
+	struct wait_row copy = *row;
+
+	copy.thread = copy_thread(copier, row->thread);
+	copy.stack = copy_stack(copier, row->stack);
+	profile_add_wait(copier->into, lock, &copy);
+}
+
+void copier_add_hold(struct copier *copier, struct lock *lock, const struct hold_row *row)
+{
+	struct hold_row copy = *row;
+
+	copy.thread = copy_thread(copier, row->thread);
+	copy.stack = copy_stack(copier, row->stack);
+	profile_add_hold(copier->into, lock, &copy);
+}
+
+void copier_add_activity(struct copier *copier, struct lock *lock, const struct activity_row *row)
+{
+	struct activity_row copy = *row;
+
+	copy.thread = copy_thread(copier, row->thread);
+	copy.stack = copy_stack(copier, row->stack);
+	copy.blocked_on = copy_reference(copier, row->blocked_on);
+	profile_add_activity(copier->into, lock, &copy);
+}
+
+void copier_add_time(struct copier *copier, const struct time_row *row)
+{
+	struct time_row copy = *row;
+
+	copy.thread = copy_thread(copier, row->thread);
+	copy.stack = copy_stack(copier, row->stack);
+	copy.waker = copy_thread(copier, row->waker);
+	copy.waker_stack = copy_stack(copier, row->waker_stack);
+	profile_add_time(copier->into, &copy);
+}
+
+void copier_add_lock(struct copier *copier, const struct lock *lock)
+{
+	struct lock *copy = copier_lock(copier, lock);
+
+	for (guint i = 0; i < lock->waits->len; i++)
+		copier_add_wait(copier, copy, lock->waits->pdata[i]);
+	for (guint i = 0; i < lock->holds->len; i++)
+		copier_add_hold(copier, copy, lock->holds->pdata[i]);
+	for (guint i = 0; i < lock->activities->len; i++)
+		copier_add_activity(copier, copy, lock->activities->pdata[i]);
+}
+
+static void add_deadlock(struct copier *copier, const struct deadlock *deadlock)
+{
+	g_autofree struct stuck_thread *threads =
+		g_new(struct stuck_thread, deadlock->threads->len);
+
+	for (guint i = 0; i < deadlock->threads->len; i++) {
+		threads[i] = g_array_index(deadlock->threads, struct stuck_thread, i);
+		threads[i].thread = copy_thread(copier, threads[i].thread);
+		threads[i].stack = copy_stack(copier, threads[i].stack);
+		threads[i].waits_for = copy_reference(copier, threads[i].waits_for);
+	}
+	profile_add_deadlock(copier->into, deadlock->kind, threads, deadlock->threads->len);
+}
+
+void copier_add_summary(struct copier *copier, const struct profile *from)
+{
+	struct profile *into = copier->into;
+	bool first = !into->duration_ns;
+
+	if (!into->target)
+		into->target = profile_string(into, from->target);
+	into->duration_ns += from->duration_ns;
+	into->thread_count = MAX(into->thread_count, from->thread_count);
+	into->lost.events += from->lost.events;
+	into->lost.stacks += from->lost.stacks;
+	into->lost.wait_ns += from->lost.wait_ns;
+	into->lost.recursion_misses += from->lost.recursion_misses;
+	for (int layer = 0; layer < LAYER_COUNT; layer++) {
+		into->lost.layer_ns[layer] += from->lost.layer_ns[layer];
+		if (first)
+			into->coverage[layer] = from->coverage[layer];
+		else if (into->coverage[layer] != from->coverage[layer])
+			into->coverage[layer] = COVERAGE_PARTIAL;
+	}
+	for (guint i = 0; i < from->warnings->len; i++)
+		profile_warn(into, "%s", (const char *)from->warnings->pdata[i]);
+	for (guint i = 0; i < from->deadlocks->len; i++)
+		add_deadlock(copier, from->deadlocks->pdata[i]);
+}
+
+void profile_merge(struct profile *into, const struct profile *from)
+{
+	g_autoptr(copier_t) copier = copier_create(into);
+
+	for (guint i = 0; i < from->locks->len; i++)
+		copier_add_lock(copier, from->locks->pdata[i]);
+	for (guint i = 0; i < from->times->len; i++)
+		copier_add_time(copier, from->times->pdata[i]);
+	copier_add_summary(copier, from);
+}

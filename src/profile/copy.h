@@ -1,0 +1,30 @@
+/* Copying from one profile into another: whole, or row by row for those that filter or regroup. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* Adds all of `from`. Locks with the same key become one, and durations add up, as slices' do. */
+void profile_merge(struct profile *into, const struct profile *from);
+
+/* Remembers what it has interned in `into`. It must not outlive a profile that it copied from. */
+struct copier;
+
+struct copier *copier_create(struct profile *into);
+void copier_destroy(struct copier *copier);
+typedef struct copier copier_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(copier_t, copier_destroy)
+
+/* The counterpart of a lock, with its mappings but none of its rows. NULL gives NULL. */
+struct lock *copier_lock(struct copier *copier, const struct lock *lock);
+/* From now on, activities and deadlocks that refer to `lock` refer to `counterpart` when copied. */
+void copier_redirect(struct copier *copier, const struct lock *lock, struct lock *counterpart);
+
+/* These add a row of the other profile to `lock`, which is one of `into`. */
+void copier_add_wait(struct copier *copier, struct lock *lock, const struct wait_row *row);
+void copier_add_hold(struct copier *copier, struct lock *lock, const struct hold_row *row);
+void copier_add_activity(struct copier *copier, struct lock *lock, const struct activity_row *row);
+void copier_add_time(struct copier *copier, const struct time_row *row);
+/* A lock with all of its rows. */
+void copier_add_lock(struct copier *copier, const struct lock *lock);
+/* All but the locks and times: target, duration, coverage, losses, warnings and deadlocks. */
+void copier_add_summary(struct copier *copier, const struct profile *from);

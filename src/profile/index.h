@@ -1,0 +1,31 @@
+/* Private to src/profile: the tables that find what a profile already holds. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* The sets own their members. */
+struct profile_index {
+	GStringChunk *strings;
+	GHashTable *frames;
+	GHashTable *stacks;
+	GHashTable *threads;
+	GHashTable *locks; /* by key; profile->locks owns them */
+	GHashTable *warnings;
+	GHashTable *waits;
+	GHashTable *holds;
+	GHashTable *activities;
+	GHashTable *times;
+};
+
+void index_create_row_tables(struct profile_index *index);
+
+static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ (hash >> 32);
+}
+
+static inline uint64_t hash_pointer(uint64_t hash, const void *pointer)
+{
+	return hash_mix(hash, (uintptr_t)pointer);
+}

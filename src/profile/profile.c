@@ -1,0 +1,264 @@
+/* A profile's life, and the interning of its strings, frames, stacks, threads and locks. */
+#include "profile/profile.h"
+
+#include <string.h>
+
+#include "profile/index.h"
+
+const char *const mode_names[MODE_COUNT] = { "locks", "offcpu", "oncpu", "wall" };
+const char *const layer_names[LAYER_COUNT] = { "user", "kernel-mutex", "spinlock" };
+const char *const coverage_names[COVERAGE_COUNT] = { "full", "partial", "none" };
+const char *const evidence_names[EVIDENCE_COUNT] = { "release", "owner", "previous-winner" };
+const char *const holder_state_names[HOLDER_STATE_COUNT] = {
+	"running", "preempted", "sleep", "io", "lock", "unknown",
+};
+const char *const deadlock_kind_names[DEADLOCK_KIND_COUNT] = { "cycle", "owner-exited" };
+
+/* Members are interned before what holds them, so they are hashed and compared by address. */
+static guint frame_hash(const void *key)
+{
+	const struct frame *frame = key;
+	uint64_t hash = hash_mix(frame->line, frame->offset);
+
+	return hash_pointer(hash_pointer(hash, frame->function), frame->module);
+}
+
+static gboolean frame_equal(const void *left, const void *right)
+{
+	const struct frame *a = left, *b = right;
+
+	return a->function == b->function && a->module == b->module && a->file == b->file &&
+	       a->offset == b->offset && a->line == b->line && a->kernel == b->kernel &&
+	       a->inlined == b->inlined && a->plumbing == b->plumbing;
+}
+
+static guint stack_hash(const void *key)
+{
+	const struct stack *stack = key;
+	uint64_t hash = 0;
+
+	for (uint32_t i = 0; i < stack->depth; i++)
+		hash = hash_pointer(hash, stack->frames[i]);
+	return hash;
+}
+
+static gboolean stack_equal(const void *left, const void *right)
+{
+	const struct stack *a = left, *b = right;
+
+	return a->depth == b->depth && !memcmp(a->frames, b->frames, a->depth * sizeof(*a->frames));
+}
+
+static guint thread_hash(const void *key)
+{
+	const struct thread *thread = key;
+
+	return hash_pointer(hash_mix((uint64_t)thread->pid << 32, thread->tid), thread->comm);
+}
+
+static gboolean thread_equal(const void *left, const void *right)
+{
+	const struct thread *a = left, *b = right;
+
+	return a->pid == b->pid && a->tid == b->tid && a->comm == b->comm &&
+	       a->process == b->process && a->cgroup == b->cgroup && a->priority == b->priority;
+}
+
+static void lock_destroy(void *data)
+{
+	struct lock *lock = data;
+
+	if (lock->mappings)
+		g_array_unref(lock->mappings);
+	g_ptr_array_unref(lock->waits);
+	g_ptr_array_unref(lock->holds);
+	g_ptr_array_unref(lock->activities);
+	g_free(lock);
+}
+
+static void deadlock_destroy(void *data)
+{
+	struct deadlock *deadlock = data;
+
+	g_array_unref(deadlock->threads);
+	g_free(deadlock);
+}
+
+struct profile *profile_create(enum mode mode)
+{
+	struct profile *profile = g_new0(struct profile, 1);
+	struct profile_index *index = g_new0(struct profile_index, 1);
+
+	index->strings = g_string_chunk_new(16384);
+	index->frames = g_hash_table_new_full(frame_hash, frame_equal, g_free, NULL);
+	index->stacks = g_hash_table_new_full(stack_hash, stack_equal, g_free, NULL);
+	index->threads = g_hash_table_new_full(thread_hash, thread_equal, g_free, NULL);
+	index->locks = g_hash_table_new(g_str_hash, g_str_equal);
+	index->warnings = g_hash_table_new(NULL, NULL);
+	index_create_row_tables(index);
+
+	profile->mode = mode;
+	profile->locks = g_ptr_array_new_with_free_func(lock_destroy);
+	profile->times = g_ptr_array_new();
+	profile->deadlocks = g_ptr_array_new_with_free_func(deadlock_destroy);
+	profile->warnings = g_ptr_array_new();
+	profile->index = index;
+	return profile;
+}
+
+void profile_destroy(struct profile *profile)
+{
+	if (!profile)
+		return;
+
+	struct profile_index *index = profile->index;
+	GHashTable *tables[] = { index->frames, index->stacks,	   index->threads,
+				 index->locks,	index->warnings,   index->waits,
+				 index->holds,	index->activities, index->times };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+		g_hash_table_unref(tables[i]);
+	g_string_chunk_free(index->strings);
+	g_free(index);
+	g_ptr_array_unref(profile->locks);
+	g_ptr_array_unref(profile->times);
+	g_ptr_array_unref(profile->deadlocks);
+	g_ptr_array_unref(profile->warnings);
+	g_free(profile);
+}
+
+const char *profile_string(struct profile *profile, const char *text)
+{
+	return text ? g_string_chunk_insert_const(profile->index->strings, text) : NULL;
+}
+
+static const void *intern(GHashTable *set, const void *value, size_t size_bytes)
+{
+	void *known = g_hash_table_lookup(set, value);
+
+	if (!known) {
+		known = g_memdup2(value, size_bytes);
+		g_hash_table_add(set, known);
+	}
+	return known;
+}
+
+const struct stack *profile_stack(struct profile *profile, const struct frame *frames, size_t depth)
+{
+	struct stack *stack = g_malloc(sizeof(*stack) + depth * sizeof(*stack->frames));
+
+	stack->id = g_hash_table_size(profile->index->stacks);
+	stack->depth = depth;
+	for (size_t i = 0; i < depth; i++) {
+		struct frame frame = frames[i];
+
+		frame.function = profile_string(profile, frame.function);
+		frame.module = profile_string(profile, frame.module);
+		frame.file = profile_string(profile, frame.file);
+		stack->frames[i] = intern(profile->index->frames, &frame, sizeof(frame));
+	}
+
+	const struct stack *known = g_hash_table_lookup(profile->index->stacks, stack);
+
+	if (known) {
+		g_free(stack);
+		return known;
+	}
+	g_hash_table_add(profile->index->stacks, stack);
+	return stack;
+}
+
+const struct thread *profile_thread(struct profile *profile, const struct thread *thread)
+{
+	struct thread copy = *thread;
+
+	copy.comm = profile_string(profile, copy.comm);
+	copy.process = profile_string(profile, copy.process);
+	copy.cgroup = profile_string(profile, copy.cgroup);
+	return intern(profile->index->threads, &copy, sizeof(copy));
+}
+
+struct lock *profile_lock(struct profile *profile, const struct lock_info *info)
+{
+	struct lock *lock = g_hash_table_lookup(profile->index->locks, info->key);
+
+	if (lock)
+		return lock;
+	lock = g_new0(struct lock, 1);
+	lock->info = *info;
+	lock->info.key = profile_string(profile, info->key);
+	lock->info.name = profile_string(profile, info->name);
+	lock->info.type = profile_string(profile, info->type);
+	lock->info.file = profile_string(profile, info->file);
+	lock->waits = g_ptr_array_new();
+	lock->holds = g_ptr_array_new();
+	lock->activities = g_ptr_array_new();
+	g_hash_table_insert(profile->index->locks, (void *)lock->info.key, lock);
+	g_ptr_array_add(profile->locks, lock);
+	return lock;
+}
+
+void profile_warn(struct profile *profile, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_autofree char *text = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+
+	void *warning = (void *)profile_string(profile, text);
+
+	if (g_hash_table_add(profile->index->warnings, warning))
+		g_ptr_array_add(profile->warnings, warning);
+}
+
+void profile_add_mapping(struct lock *lock, uint32_t pid, uint64_t address)
+{
+	struct lock_mapping mapping = { pid, address };
+
+	if (!lock->mappings)
+		lock->mappings = g_array_new(false, false, sizeof(mapping));
+	for (guint i = 0; i < lock->mappings->len; i++) {
+		const struct lock_mapping *known =
+			&g_array_index(lock->mappings, struct lock_mapping, i);
+
+		if (known->pid == pid && known->address == address)
+			return;
+	}
+	g_array_append_val(lock->mappings, mapping);
+}
+
+static bool deadlock_has(const struct deadlock *deadlock, const struct stuck_thread *stuck)
+{
+	for (guint i = 0; i < deadlock->threads->len; i++) {
+		const struct stuck_thread *known =
+			&g_array_index(deadlock->threads, struct stuck_thread, i);
+
+		if (known->thread == stuck->thread && known->waits_for == stuck->waits_for)
+			return true;
+	}
+	return false;
+}
+
+void profile_add_deadlock(struct profile *profile, enum deadlock_kind kind,
+			  const struct stuck_thread *threads, size_t count)
+{
+	/* Each slice of a trace sees the same deadlock again, perhaps from another of its threads.
+	 */
+	for (guint i = 0; i < profile->deadlocks->len; i++) {
+		const struct deadlock *known = profile->deadlocks->pdata[i];
+		bool same = known->kind == kind && known->threads->len == count;
+
+		for (size_t t = 0; same && t < count; t++)
+			same = deadlock_has(known, &threads[t]);
+		if (same)
+			return;
+	}
+
+	struct deadlock *deadlock = g_new(struct deadlock, 1);
+
+	deadlock->kind = kind;
+	deadlock->threads = g_array_sized_new(false, false, sizeof(*threads), count);
+	g_array_append_vals(deadlock->threads, threads, count);
+	g_ptr_array_add(profile->deadlocks, deadlock);
+}

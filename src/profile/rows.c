@@ -1,0 +1,174 @@
+/*
+ * A profile's rows. One table for each kind serves all locks, so that a lock costs no table of its
+ * own: an entry is a row followed by the lock that it belongs to.
+ */
+#include "profile/index.h"
+
+struct wait_entry {
+	struct wait_row row;
+	const struct lock *lock;
+};
+
+struct hold_entry {
+	struct hold_row row;
+	const struct lock *lock;
+};
+
+struct activity_entry {
+	struct activity_row row;
+	const struct lock *lock;
+};
+
+static uint64_t place_hash(const void *owner, const struct thread *thread,
+			   const struct stack *stack)
+{
+	return hash_pointer(hash_pointer(hash_pointer(0, owner), thread), stack);
+}
+
+static guint wait_hash(const void *key)
+{
+	const struct wait_entry *entry = key;
+
+	return place_hash(entry->lock, entry->row.thread, entry->row.stack);
+}
+
+static gboolean wait_equal(const void *left, const void *right)
+{
+	const struct wait_entry *a = left, *b = right;
+
+	return a->lock == b->lock && a->row.thread == b->row.thread &&
+	       a->row.stack == b->row.stack && a->row.access == b->row.access &&
+	       a->row.retaken == b->row.retaken;
+}
+
+static void wait_destroy(void *data)
+{
+	struct wait_entry *entry = data;
+
+	wait_stats_clear(&entry->row.stats);
+	g_free(entry);
+}
+
+static guint hold_hash(const void *key)
+{
+	const struct hold_entry *entry = key;
+
+	return place_hash(entry->lock, entry->row.thread, entry->row.stack);
+}
+
+static gboolean hold_equal(const void *left, const void *right)
+{
+	const struct hold_entry *a = left, *b = right;
+
+	return a->lock == b->lock && a->row.thread == b->row.thread &&
+	       a->row.stack == b->row.stack && a->row.evidence == b->row.evidence &&
+	       a->row.access == b->row.access;
+}
+
+static guint activity_hash(const void *key)
+{
+	const struct activity_entry *entry = key;
+
+	return hash_pointer(place_hash(entry->lock, entry->row.thread, entry->row.stack),
+			    entry->row.blocked_on);
+}
+
+static gboolean activity_equal(const void *left, const void *right)
+{
+	const struct activity_entry *a = left, *b = right;
+
+	return a->lock == b->lock && a->row.thread == b->row.thread &&
+	       a->row.stack == b->row.stack && a->row.blocked_on == b->row.blocked_on &&
+	       a->row.state == b->row.state;
+}
+
+static guint time_hash(const void *key)
+{
+	const struct time_row *row = key;
+
+	return hash_pointer(place_hash(row->waker, row->thread, row->stack), row->waker_stack);
+}
+
+static gboolean time_equal(const void *left, const void *right)
+{
+	const struct time_row *a = left, *b = right;
+
+	return a->thread == b->thread && a->stack == b->stack && a->reason == b->reason &&
+	       a->state == b->state && a->waker == b->waker && a->waker_stack == b->waker_stack;
+}
+
+void index_create_row_tables(struct profile_index *index)
+{
+	index->waits = g_hash_table_new_full(wait_hash, wait_equal, wait_destroy, NULL);
+	index->holds = g_hash_table_new_full(hold_hash, hold_equal, g_free, NULL);
+	index->activities = g_hash_table_new_full(activity_hash, activity_equal, g_free, NULL);
+	index->times = g_hash_table_new_full(time_hash, time_equal, g_free, NULL);
+}
+
+/* The entry with the key of `empty`; if there is none, a copy of it joins the table and the list.
+ */
+static void *find_or_start(GHashTable *table, GPtrArray *list, const void *empty, size_t size_bytes)
+{
+	void *entry = g_hash_table_lookup(table, empty);
+
+	if (!entry) {
+		entry = g_memdup2(empty, size_bytes);
+		g_hash_table_add(table, entry);
+		g_ptr_array_add(list, entry);
+	}
+	return entry;
+}
+
+void profile_add_wait(struct profile *profile, struct lock *lock, const struct wait_row *row)
+{
+	struct wait_entry empty = { *row, lock };
+
+	empty.row.stats = (struct wait_stats){ 0 };
+
+	struct wait_row *sum =
+		find_or_start(profile->index->waits, lock->waits, &empty, sizeof(empty));
+
+	wait_stats_add(&sum->stats, &row->stats);
+}
+
+void profile_add_hold(struct profile *profile, struct lock *lock, const struct hold_row *row)
+{
+	struct hold_entry empty = { *row, lock };
+
+	empty.row.blame_ns = empty.row.held_ns = empty.row.count = 0;
+
+	struct hold_row *sum =
+		find_or_start(profile->index->holds, lock->holds, &empty, sizeof(empty));
+
+	sum->blame_ns += row->blame_ns;
+	sum->held_ns += row->held_ns;
+	sum->count += row->count;
+}
+
+void profile_add_activity(struct profile *profile, struct lock *lock,
+			  const struct activity_row *row)
+{
+	struct activity_entry empty = { *row, lock };
+
+	empty.row.blame_ns = 0;
+
+	struct activity_row *sum =
+		find_or_start(profile->index->activities, lock->activities, &empty, sizeof(empty));
+
+	sum->blame_ns += row->blame_ns;
+}
+
+void profile_add_time(struct profile *profile, const struct time_row *row)
+{
+	struct time_row empty = *row;
+
+	empty.reason = profile_string(profile, row->reason); /* callers pass literals */
+	empty.time_ns = empty.runqueue_ns = empty.count = 0;
+
+	struct time_row *sum =
+		find_or_start(profile->index->times, profile->times, &empty, sizeof(empty));
+
+	sum->time_ns += row->time_ns;
+	sum->runqueue_ns += row->runqueue_ns;
+	sum->count += row->count;
+}
