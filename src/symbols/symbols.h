@@ -47,13 +47,13 @@ bool space_load(struct space *space);
 bool space_map(struct space *space, const struct mapping *mapping);
 
 /* A place in code, which stays true whatever is mapped later. */
-struct site {
+struct place {
 	struct module *module; /* NULL for anonymous or unmapped memory */
 	uint64_t address; /* in the ELF file; with no module, in memory */
 	bool exact; /* see FRAME_EXACT */
 };
 
-struct site space_locate(struct space *space, uint64_t frame);
+struct place space_locate(struct space *space, uint64_t frame);
 
 /* A copy of the top of a stack. Pages that could not be read are zero. */
 struct stack_copy {
@@ -66,18 +66,18 @@ struct stack_copy {
 typedef void (*rule_learner)(void *context, uint64_t frame, struct rule rule);
 
 /*
- * Appends to `sites` the frame at `from` and its callers, until the array holds `max_depth`.
+ * Appends to `places` the frame at `from` and its callers, until the array holds `max_depth`.
  * Returns true if the thread's start was reached. `learn` may be NULL. This runs during the trace:
  * it reads no debug information that it can do without.
  */
 bool space_unwind(struct space *space, struct cursor from, const struct stack_copy *copy,
-		  size_t max_depth, GArray *sites, rule_learner learn, void *context);
+		  size_t max_depth, GArray *places, rule_learner learn, void *context);
 
 /*
  * Appends to `frames` (of struct frame) the names of a stack, leaf first, with inlined functions
  * and those that tail calls hid. `plumbing` is left false.
  */
-void space_symbolize(struct space *space, const struct site *sites, size_t count, GArray *frames);
+void space_symbolize(struct space *space, const struct place *places, size_t count, GArray *frames);
 
 struct variable {
 	char *name; /* "cache.shards[3].lock", "cache+0x38" or "lock"; the caller frees it */
