@@ -19,6 +19,12 @@ uint32_t launch_pid(const struct launch *launch);
 bool launch_start(struct launch *launch, int *status, GError **error);
 
 /*
+ * Gives the COMMAND a grace period to end by itself. This is for a Ctrl-C at the terminal, which
+ * has reached the COMMAND too: SIGTERM would cut its clean-up short.
+ */
+void launch_await(struct launch *launch);
+
+/*
  * Reaps and frees. A COMMAND that still runs gets SIGTERM, and SIGKILL if it outlasts a grace
  * period; dying of these is no failure. Returns its failure as a shell gives it, or 0.
  */

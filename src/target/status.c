@@ -1,0 +1,51 @@
+#include "target/status.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define STATE_FIELD "\nState:\t"
+#define PROCESS_FIELD "\nTgid:\t"
+
+int status_open(uint32_t tid)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%u/status", tid);
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool status_read(int fd, struct status *status)
+{
+	/* Both fields come early. The kernel escapes line ends in the name before them. */
+	char text[512];
+	ssize_t size = pread(fd, text, sizeof(text) - 1, 0);
+	const char *state, *process;
+
+	if (size <= 0)
+		return false;
+	text[size] = '\0';
+	state = strstr(text, STATE_FIELD);
+	process = strstr(text, PROCESS_FIELD);
+	if (!state || !process)
+		return false;
+	state += strlen(STATE_FIELD);
+	status->exited = *state == 'Z' || *state == 'X';
+	status->pid = strtoul(process + strlen(PROCESS_FIELD), NULL, 10);
+	return status->pid;
+}
+
+uint32_t status_process_of(uint32_t tid)
+{
+	struct status status;
+	int fd = status_open(tid);
+	bool found;
+
+	if (fd < 0)
+		return 0;
+	found = status_read(fd, &status);
+	close(fd);
+	return found ? status.pid : 0;
+}

@@ -1,0 +1,17 @@
+/* A thread's /proc/TID/status, which can be read whatever locks its process is stuck on. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct status {
+	uint32_t pid; /* of its process */
+	bool exited;  /* a zombie */
+};
+
+/* A descriptor that stays with this thread even if its id is used again; or -1, with errno. */
+int status_open(uint32_t tid);
+/* False once the thread is gone. */
+bool status_read(int fd, struct status *status);
+/* The process that a thread belongs to; 0 if there is no such thread. */
+uint32_t status_process_of(uint32_t tid);
