@@ -10,13 +10,14 @@
 /* The strings come from traced programs: any bytes but NUL. NULL, or line 0, is unknown. */
 struct frame {
 	const char *function; /* demangled, whole */
-	const char *module; /* the file's base name; "kernel" for the kernel's own code */
+	const char *module;   /* the file's base name; "kernel" for the kernel's own code */
 	const char *file;
 	uint64_t offset; /* the address in the module's ELF file; with no module, in memory */
 	uint32_t line;
 	bool kernel;
-	bool inlined; /* into the next frame */
-	bool plumbing; /* part of a lock, a system library or the kernel's entry: no one's "caller" */
+	bool inlined;  /* into the next frame */
+	bool plumbing; /* part of a lock, a system library or the kernel's entry: no one's "caller"
+			*/
 };
 
 /* Leaf first, so kernel frames come before user frames. An unknown stack has depth 0. */

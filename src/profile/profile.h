@@ -11,10 +11,31 @@
 
 #include "profile/frame.h"
 
-enum mode { MODE_LOCKS, MODE_OFFCPU, MODE_ONCPU, MODE_WALL, MODE_COUNT };
-enum layer { LAYER_USER, LAYER_KERNEL_MUTEX, LAYER_SPINLOCK, LAYER_COUNT };
-enum coverage { COVERAGE_FULL, COVERAGE_PARTIAL, COVERAGE_NONE, COVERAGE_COUNT };
-enum evidence { EVIDENCE_RELEASE, EVIDENCE_OWNER, EVIDENCE_PREVIOUS_WINNER, EVIDENCE_COUNT };
+enum mode {
+	MODE_LOCKS,
+	MODE_OFFCPU,
+	MODE_ONCPU,
+	MODE_WALL,
+	MODE_COUNT
+};
+enum layer {
+	LAYER_USER,
+	LAYER_KERNEL_MUTEX,
+	LAYER_SPINLOCK,
+	LAYER_COUNT
+};
+enum coverage {
+	COVERAGE_FULL,
+	COVERAGE_PARTIAL,
+	COVERAGE_NONE,
+	COVERAGE_COUNT
+};
+enum evidence {
+	EVIDENCE_RELEASE,
+	EVIDENCE_OWNER,
+	EVIDENCE_PREVIOUS_WINNER,
+	EVIDENCE_COUNT
+};
 enum holder_state {
 	HOLDER_RUNNING,
 	HOLDER_PREEMPTED,
@@ -24,8 +45,17 @@ enum holder_state {
 	HOLDER_UNKNOWN,
 	HOLDER_STATE_COUNT,
 };
-enum deadlock_kind { DEADLOCK_CYCLE, DEADLOCK_OWNER_EXITED, DEADLOCK_KIND_COUNT };
-enum access { ACCESS_EXCLUSIVE, ACCESS_READ, ACCESS_WRITE, ACCESS_COUNT };
+enum deadlock_kind {
+	DEADLOCK_CYCLE,
+	DEADLOCK_OWNER_EXITED,
+	DEADLOCK_KIND_COUNT
+};
+enum access {
+	ACCESS_EXCLUSIVE,
+	ACCESS_READ,
+	ACCESS_WRITE,
+	ACCESS_COUNT
+};
 
 /* The names that users see. */
 extern const char *const mode_names[MODE_COUNT];
@@ -40,8 +70,8 @@ struct thread {
 	uint32_t tid;
 	const char *comm;
 	const char *process; /* the comm of the process's first thread */
-	const char *cgroup; /* its cgroup v2 path, or NULL */
-	int32_t priority; /* the kernel's: under 100 is real-time, else 120 + nice */
+	const char *cgroup;  /* its cgroup v2 path, or NULL */
+	int32_t priority;    /* the kernel's: under 100 is real-time, else 120 + nice */
 };
 
 /*
@@ -53,7 +83,7 @@ struct histogram {
 	struct histogram_bin {
 		uint32_t bucket;
 		int64_t count;
-	} *bins;
+	} * bins;
 };
 
 void histogram_add(struct histogram *histogram, uint32_t bucket, int64_t count);
@@ -67,7 +97,7 @@ struct wait_stats {
 	uint64_t failed;
 	uint64_t in_progress; /* still waiting when the trace ended; these are in `contended` too */
 	uint64_t estimated_ns; /* the part of wait_ns that comes from CPU samples */
-	uint64_t wakeup_ns; /* the lock's waiting between a release and these waiters' return */
+	uint64_t wakeup_ns;    /* the lock's waiting between a release and these waiters' return */
 	struct histogram histogram; /* of the acquisitions */
 };
 
@@ -93,7 +123,7 @@ struct hold_row {
 	enum access access;
 
 	uint64_t blame_ns; /* waiters x time */
-	uint64_t held_ns; /* how long it held the lock while someone waited */
+	uint64_t held_ns;  /* how long it held the lock while someone waited */
 	uint64_t count;
 };
 
@@ -119,8 +149,8 @@ struct lock_info {
 	const char *file; /* where it is declared, or NULL */
 	uint32_t line;
 	enum layer layer;
-	bool idle; /* waiting here is waiting for work, not contention */
-	uint32_t pid; /* 0 for a kernel lock */
+	bool idle;	  /* waiting here is waiting for work, not contention */
+	uint32_t pid;	  /* 0 for a kernel lock */
 	uint64_t address; /* 0 if unknown, or if this is many objects merged by call site */
 };
 
@@ -142,8 +172,8 @@ struct time_row {
 	const struct stack *stack;
 	/* "lock", "idle", "io", "network", "pipe", "sleep", "fault", "preempted", "cpu", "other" */
 	const char *reason;
-	char state; /* 'S', 'D', 'R' (runnable or running) or 'T' */
-	const struct thread *waker; /* NULL unless wakers were traced and it is known */
+	char state;			 /* 'S', 'D', 'R' (runnable or running) or 'T' */
+	const struct thread *waker;	 /* NULL unless wakers were traced and it is known */
 	const struct stack *waker_stack; /* likewise */
 
 	uint64_t time_ns; /* runqueue_ns is a part of it */
@@ -181,7 +211,7 @@ struct profile {
 	GPtrArray *locks;
 	GPtrArray *times;
 	GPtrArray *deadlocks;
-	GPtrArray *warnings; /* of const char *, each a sentence with its remedy */
+	GPtrArray *warnings;	     /* of const char *, each a sentence with its remedy */
 	struct profile_index *index; /* private */
 };
 

@@ -1,0 +1,235 @@
+#include "cli/destination.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "profile/error.h"
+
+#define LINK_LIMIT 40
+#define DEFAULT_WIDTH 80
+
+struct destination {
+	char *label;	 /* for messages */
+	char *target;	 /* the file to replace; NULL when writing in place */
+	char *temporary; /* beside the target, while it exists */
+	int fd;
+	bool is_stdout;
+	FILE *stream;
+	int write_errno;
+};
+
+static bool fail_to_write(const struct destination *destination, int number, GError **error)
+{
+	const char *remedy = "choose another place with -o";
+
+	if (number == ENOENT)
+		remedy = "create its folder, or choose another place with -o";
+	else if (number == EISDIR)
+		remedy = "give -o a file's name";
+	else if (number == ENOSPC || number == EDQUOT)
+		remedy = "free some space, or choose another place with -o";
+	return fail(error, "cannot write %s: %s; %s", destination->label, strerror(number), remedy);
+}
+
+/* The next few return 0 or an errno. */
+static int use_descriptor(struct destination *destination, int fd)
+{
+	int flags = fcntl(fd, F_GETFL);
+
+	if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
+		return EBADF;
+	destination->is_stdout = fd == STDOUT_FILENO;
+	destination->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	return destination->fd < 0 ? errno : 0;
+}
+
+static int create_temporary(struct destination *destination)
+{
+	g_autofree char *folder = g_path_get_dirname(destination->target);
+	g_autofree char *path = g_build_filename(folder, ".lockprof-XXXXXX", NULL);
+	struct stat old;
+	bool replaces = !stat(destination->target, &old);
+
+	destination->fd = g_mkstemp_full(path, O_WRONLY | O_CLOEXEC, replaces ? 0600 : 0666);
+	if (destination->fd < 0)
+		return errno;
+	destination->temporary = g_steal_pointer(&path);
+	/* Only root can give a file away, and some file systems have no owners or modes. */
+	if (replaces) {
+		G_GNUC_UNUSED int ignored = fchown(destination->fd, old.st_uid, old.st_gid);
+
+		fchmod(destination->fd, old.st_mode & 0777);
+	}
+	return 0;
+}
+
+static void discard(struct destination *destination)
+{
+	if (destination->fd >= 0)
+		close(destination->fd);
+	destination->fd = -1;
+	if (destination->temporary)
+		unlink(destination->temporary);
+	g_clear_pointer(&destination->temporary, g_free);
+}
+
+/* N for /dev/fd/N and /proc/self/fd/N, where /dev/stdout and its like lead; else -1. */
+static int descriptor_named(const char *path)
+{
+	static const char *const folders[] = { "/dev/fd/", "/proc/self/fd/" };
+	guint64 fd;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(folders); i++)
+		if (g_str_has_prefix(path, folders[i]) &&
+		    g_ascii_string_to_unsigned(path + strlen(folders[i]), 10, 0, INT_MAX, &fd,
+					       NULL))
+			return fd;
+	return -1;
+}
+
+/* Unlike realpath, this also follows a link to a file that does not exist yet. */
+static char *follow_links(const char *start)
+{
+	char *path = g_strdup(start);
+
+	for (int i = 0; i < LINK_LIMIT && descriptor_named(path) < 0; i++) {
+		g_autofree char *link = g_file_read_link(path, NULL);
+		g_autofree char *folder = g_path_get_dirname(path);
+
+		if (!link)
+			break;
+		g_free(path);
+		path = *link == '/' ? g_strdup(link) : g_build_filename(folder, link, NULL);
+	}
+	return path;
+}
+
+static int use_path(struct destination *destination, const char *path)
+{
+	struct stat status;
+	bool exists = !stat(path, &status);
+
+	/* This includes a link that fs.protected_symlinks forbids following. */
+	if (!exists && errno != ENOENT)
+		return errno;
+	if (exists ? S_ISDIR(status.st_mode) : g_str_has_suffix(path, "/"))
+		return EISDIR;
+
+	g_autofree char *target = follow_links(path);
+
+	if (descriptor_named(target) >= 0)
+		return use_descriptor(destination, descriptor_named(target));
+	if (exists && !S_ISREG(status.st_mode)) {
+		destination->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+		return destination->fd < 0 ? errno : 0;
+	}
+	if (exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS))
+		return errno;
+	destination->target = g_steal_pointer(&target);
+
+	/* A trial, with a byte to find a full disk. A trace that is killed then leaves no file. */
+	int number = create_temporary(destination);
+
+	if (!number && write(destination->fd, "", 1) < 0)
+		number = errno;
+	discard(destination);
+	return number;
+}
+
+struct destination *destination_open(const char *path, GError **error)
+{
+	g_autoptr(destination_t) destination = g_new0(struct destination, 1);
+	bool standard = !path || !strcmp(path, "-");
+
+	destination->fd = -1;
+	destination->label = standard ? g_strdup("standard output") : g_strdup_printf("'%s'", path);
+
+	int number =
+		standard ? use_descriptor(destination, STDOUT_FILENO) : use_path(destination, path);
+
+	if (!number)
+		return g_steal_pointer(&destination);
+	fail_to_write(destination, number, error);
+	return NULL;
+}
+
+void destination_destroy(struct destination *destination)
+{
+	if (destination->stream)
+		fclose(destination->stream);
+	discard(destination);
+	g_free(destination->label);
+	g_free(destination->target);
+	g_free(destination);
+}
+
+bool destination_is_stdout(const struct destination *destination)
+{
+	return destination->is_stdout;
+}
+
+uint32_t destination_width(const struct destination *destination)
+{
+	struct winsize size;
+
+	if (ioctl(destination->fd, TIOCGWINSZ, &size))
+		return 0;
+	return size.ws_col ? size.ws_col : DEFAULT_WIDTH;
+}
+
+/* stdio remembers that a write failed, but not why. */
+static ssize_t write_all(void *cookie, const char *data, size_t size_bytes)
+{
+	struct destination *destination = cookie;
+
+	for (size_t done = 0; done < size_bytes && !destination->write_errno;) {
+		ssize_t written = write(destination->fd, data + done, size_bytes - done);
+
+		if (written >= 0)
+			done += written;
+		else if (errno == EAGAIN) /* a COMMAND may have made a shared pipe non-blocking */
+			poll(&(struct pollfd){ .fd = destination->fd, .events = POLLOUT }, 1, -1);
+		else if (errno != EINTR)
+			destination->write_errno = errno;
+	}
+	return size_bytes;
+}
+
+FILE *destination_begin(struct destination *destination, GError **error)
+{
+	int number = destination->target ? create_temporary(destination) : 0;
+
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	if (!number)
+		destination->stream = fopencookie(destination, "w",
+						  (cookie_io_functions_t){ .write = write_all });
+	if (!destination->stream)
+		fail_to_write(destination, number ? number : errno, error);
+	return destination->stream;
+}
+
+bool destination_commit(struct destination *destination, GError **error)
+{
+	fclose(g_steal_pointer(&destination->stream));
+
+	int number = destination->write_errno;
+
+	if (!number && destination->target && fsync(destination->fd) && errno != EINVAL)
+		number = errno;
+	if (number && number != EPIPE)
+		return fail_to_write(destination, number, error);
+
+	g_autofree char *temporary = g_steal_pointer(&destination->temporary);
+
+	if (temporary && rename(temporary, destination->target))
+		return fail(error, "cannot replace %s: %s; the result is in '%s'",
+			    destination->label, strerror(errno), temporary);
+	return true;
+}

@@ -1,0 +1,60 @@
+#include "cli/help.h"
+
+#include "cli/options.h"
+#include "output/page.h"
+
+#define WIDTH 80
+#define HELP_COLUMN 26
+#define PURPOSE_COLUMN 45
+
+static void put_title(struct page *page, const char *title)
+{
+	page_end_line(page);
+	page_put(page, STYLE_STRONG, "%s:", title);
+	page_end_line(page);
+}
+
+static void put_option(struct page *page, const struct option_spec *option)
+{
+	g_autoptr(GString) help = g_string_new(option->help);
+
+	if (option->choices) {
+		g_string_append_printf(help, ": %s", option->choices);
+		g_string_replace(help, "|", ", ", 0);
+	}
+	if (option->letter)
+		page_put(page, STYLE_PLAIN, "  -%c,", option->letter);
+	page_tab(page, 6);
+	page_put(page, STYLE_PLAIN, "--%s %s", option->name, option->value ? option->value : "");
+	page_wrap(page, STYLE_PLAIN, HELP_COLUMN, "%s", help->str);
+	page_end_line(page);
+}
+
+void help_write(FILE *out, const struct command *command)
+{
+	struct output_options options = { .width = WIDTH };
+	struct page page = page_start(out, &options);
+
+	fprintf(out, "Usage: %s\n\n", command->usage);
+	page_wrap(&page, STYLE_PLAIN, 0, "%s", command->summary);
+	page_end_line(&page);
+	put_title(&page, "Examples");
+	for (const struct example *example = command->examples; example->line; example++) {
+		page_put(&page, STYLE_PLAIN, "  %s", example->line);
+		page_wrap(&page, STYLE_PLAIN, PURPOSE_COLUMN, "%s", example->purpose);
+		page_end_line(&page);
+	}
+	for (unsigned group = 0; group < GROUP_COUNT; group++) {
+		if (!(command->groups & 1U << group))
+			continue;
+		put_title(&page, option_group_titles[group]);
+		for (size_t i = 0; i < option_count; i++)
+			if (option_specs[i].group == group)
+				put_option(&page, &option_specs[i]);
+	}
+	page_end_line(&page);
+	page_wrap(&page, STYLE_PLAIN, 0,
+		  "Exit status: 0 done, 1 could not trace or write, 2 wrong usage, 3 a gate "
+		  "tripped; or that of a COMMAND that failed.");
+	page_end_line(&page);
+}

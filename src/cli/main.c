@@ -1,0 +1,55 @@
+/* Chooses the command, and turns its outcome into one message and an exit status. */
+#include <string.h>
+
+#include "cli/command.h"
+#include "cli/destination.h"
+#include "cli/help.h"
+#include "cli/message.h"
+
+/* The first runs when none is named. */
+static const struct command *const commands[] = { &command_trace };
+
+static const struct command *find_command(const char *word)
+{
+	for (size_t i = 0; word && i < G_N_ELEMENTS(commands); i++)
+		if (!g_strcmp0(commands[i]->name, word))
+			return commands[i];
+	return commands[0];
+}
+
+static bool describe(const struct command *command, const struct settings *settings, GError **error)
+{
+	g_autoptr(destination_t) destination = destination_open(NULL, error);
+	FILE *out = destination ? destination_begin(destination, error) : NULL;
+
+	if (!out)
+		return false;
+	if (settings->help)
+		help_write(out, command);
+	else
+		fputs("lockprof " LOCKPROF_VERSION "\n", out);
+	return destination_commit(destination, error);
+}
+
+static int run(int argc, char **argv, GError **error)
+{
+	const struct command *command = find_command(argv[1]);
+	int skipped = command->name ? 1 : 0;
+	g_auto(settings_t) settings = { 0 };
+
+	if (!settings_parse(&settings, command, argc - skipped, argv + skipped, error))
+		return (*error)->code;
+	if (settings.help || settings.version)
+		return describe(command, &settings, error) ? 0 : (*error)->code;
+	return command->run(&settings, error);
+}
+
+int main(int argc, char **argv)
+{
+	g_autoptr(GError) error = NULL;
+	int status = run(argc, argv, &error);
+
+	if (error)
+		message_error(error->message);
+	return status;
+}

@@ -1,0 +1,167 @@
+#include "cli/options.h"
+
+#include <string.h>
+
+#include "cli/values.h"
+#include "profile/error.h"
+
+#define LEAST_ENTRIES 16
+#define MOST_ENTRIES (1 << 24)
+
+const char *const option_group_titles[GROUP_COUNT] = {
+	[GROUP_TARGET] = "Target", [GROUP_TIME] = "Time", [GROUP_MODE] = "Mode",
+	[GROUP_FILTER] = "Filter", [GROUP_VIEW] = "View", [GROUP_FORMAT] = "Format",
+	[GROUP_COST] = "Cost",	   [GROUP_GATE] = "Gate", [GROUP_GENERAL] = "General",
+};
+
+#define DEFINE_APPLY(function)                                                                     \
+	static bool function(struct settings *settings,                                            \
+			     G_GNUC_UNUSED const struct option_spec *option,                       \
+			     G_GNUC_UNUSED const char *value, G_GNUC_UNUSED GError **error)
+
+DEFINE_APPLY(add_pids)
+{
+	return value_ids(value, settings->trace.pids, TRACE_LIMIT_IDS, error);
+}
+
+DEFINE_APPLY(add_tids)
+{
+	return value_ids(value, settings->trace.tids, TRACE_LIMIT_IDS, error);
+}
+
+DEFINE_APPLY(set_duration)
+{
+	return value_duration(value, &settings->trace.duration_ns, error);
+}
+
+DEFINE_APPLY(set_offcpu)
+{
+	settings->trace.mode = MODE_OFFCPU;
+	return true;
+}
+
+DEFINE_APPLY(add_as_lock)
+{
+	if (!*value)
+		return fail_usage(error, "give part of a function's name");
+	g_ptr_array_add(settings->view.as_lock, (void *)value);
+	return true;
+}
+
+DEFINE_APPLY(set_sort)
+{
+	int index;
+
+	/* As perf lock spells it. */
+	if (!value_choice(strcmp(value, "avg_wait") ? value : "wait_avg", option->choices, &index,
+			  error))
+		return false;
+	settings->view.sort = index;
+	return true;
+}
+
+DEFINE_APPLY(set_top)
+{
+	return value_number(value, 0, INT32_MAX, &settings->view.top, error);
+}
+
+DEFINE_APPLY(set_color)
+{
+	int index;
+
+	if (!value_choice(value, option->choices, &index, error))
+		return false;
+	settings->color = index;
+	return true;
+}
+
+DEFINE_APPLY(set_format)
+{
+	const struct format *format = format_by_name(option->name);
+
+	if (settings->format && settings->format != format)
+		return fail_usage(error, "--%s is given too; choose one format",
+				  settings->format->name);
+	settings->format = format;
+	return true;
+}
+
+DEFINE_APPLY(set_output)
+{
+	if (!*value)
+		return fail_usage(error, "give a file's name, or - for standard output");
+	settings->output_path = value;
+	return true;
+}
+
+DEFINE_APPLY(set_max_stack)
+{
+	return value_number(value, 1, TRACE_LIMIT_MAX_STACK, &settings->trace.max_stack, error);
+}
+
+DEFINE_APPLY(set_max_entries)
+{
+	return value_number(value, LEAST_ENTRIES, MOST_ENTRIES, &settings->trace.max_entries,
+			    error);
+}
+
+#define FLAG(member) .flag = offsetof(struct settings, member)
+
+/* Choices are in the order of their enum. */
+const struct option_spec option_specs[] = {
+	{ GROUP_TARGET, 'p', "pid", "PID[,PID]", "trace these processes", .apply = add_pids },
+	{ GROUP_TARGET, 't', "tid", "TID[,TID]", "trace these threads", .apply = add_tids },
+	{ GROUP_TARGET, 'a', "all", NULL, "trace the whole system (the default)", FLAG(all) },
+
+	{ GROUP_TIME, 'd', "duration", "T",
+	  "stop after T: seconds, or with a unit (500ms, 2m); else at Ctrl-C or the target's exit",
+	  .apply = set_duration },
+
+	{ GROUP_MODE, 0, "offcpu", NULL, "all time off the CPU, not only lock waits",
+	  .apply = set_offcpu },
+
+	{ GROUP_FILTER, 0, "idle", NULL, "rank idle waits (condvar, join...) with the locks",
+	  FLAG(view.idle), .locks_only = true },
+	{ GROUP_FILTER, 0, "as-lock", "TEXT",
+	  "idle waits under a function with TEXT in its name are contention; may be repeated",
+	  .apply = add_as_lock, .locks_only = true },
+
+	{ GROUP_VIEW, 'k', "sort", "KEY", "rank by", .apply = set_sort,
+	  .choices = "wait_total|wait_max|wait_avg|wait_p99|contended", .locks_only = true },
+	{ GROUP_VIEW, 'n', "top", "N", "list the first N; 0 is all (text: 10; others: all)",
+	  .apply = set_top },
+	{ GROUP_VIEW, 0, "holders", NULL, "show the holders' stacks, not the waiters'",
+	  FLAG(output.holders), .locks_only = true },
+	{ GROUP_VIEW, 0, "hist", NULL, "show a histogram of each lock's waits",
+	  FLAG(output.histograms), .locks_only = true },
+	{ GROUP_VIEW, 'v', "verbose", NULL, "explain every listed lock, with whole stacks",
+	  FLAG(output.verbose) },
+	{ GROUP_VIEW, 'q', "quiet", NULL, "no progress line and no warnings", FLAG(quiet) },
+	{ GROUP_VIEW, 0, "color", "WHEN", "use colour", .apply = set_color,
+	  .choices = "auto|always|never" },
+
+	{ GROUP_FORMAT, 0, "json", NULL, "everything, for scripts", .apply = set_format },
+	{ GROUP_FORMAT, 0, "folded", NULL, "folded stacks in microseconds, for flame graphs",
+	  .apply = set_format },
+	{ GROUP_FORMAT, 'o', "output", "FILE", "write to FILE; its extension can pick the format",
+	  .apply = set_output },
+
+	{ GROUP_COST, 0, "exact", NULL, "take a stack for every wait, however short",
+	  FLAG(trace.exact) },
+	{ GROUP_COST, 0, "max-stack", "N",
+	  "keep N frames of a stack (default " G_STRINGIFY(TRACE_DEFAULT_MAX_STACK) ")",
+	  .apply = set_max_stack },
+	{ GROUP_COST, 0, "max-entries", "N",
+	  "rows in the kernel's tables (default " G_STRINGIFY(TRACE_DEFAULT_MAX_ENTRIES) ")",
+	  .apply = set_max_entries },
+	{ GROUP_COST, 0, "debuginfod", NULL, "fetch debug symbols from $DEBUGINFOD_URLS",
+	  FLAG(trace.debuginfod) },
+
+	{ GROUP_GATE, 0, "fail-on-deadlock", NULL, "exit with status 3 if there is a deadlock",
+	  FLAG(fail_on_deadlock), .locks_only = true },
+
+	{ GROUP_GENERAL, 'h', "help", NULL, "show this help", FLAG(help) },
+	{ GROUP_GENERAL, 'V', "version", NULL, "show the version", FLAG(version) },
+};
+
+const size_t option_count = G_N_ELEMENTS(option_specs);

@@ -1,0 +1,37 @@
+/* The one table of options. Parsing and help are both made from it. */
+#pragma once
+
+#include "cli/settings.h"
+
+/* A command takes whole groups. */
+enum option_group {
+	GROUP_TARGET,
+	GROUP_TIME,
+	GROUP_MODE,
+	GROUP_FILTER,
+	GROUP_VIEW,
+	GROUP_FORMAT,
+	GROUP_COST,
+	GROUP_GATE,
+	GROUP_GENERAL,
+	GROUP_COUNT,
+};
+
+extern const char *const option_group_titles[GROUP_COUNT];
+
+struct option_spec {
+	enum option_group group;
+	char letter; /* or 0 */
+	const char *name;
+	const char *value; /* its name in help; NULL if the option takes none */
+	const char *help;
+	/* Either this, or the offset in the settings of a bool to set. */
+	bool (*apply)(struct settings *settings, const struct option_spec *option,
+		      const char *value, GError **error);
+	size_t flag;
+	const char *choices; /* separated by `|`; or NULL */
+	bool locks_only;     /* it means nothing in the other modes */
+};
+
+extern const struct option_spec option_specs[];
+extern const size_t option_count;

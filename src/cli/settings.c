@@ -1,0 +1,190 @@
+/* Reads the command line by the table of options, and refuses what contradicts itself. */
+#include "cli/settings.h"
+
+#include <getopt.h>
+#include <string.h>
+
+#include "cli/command.h"
+#include "cli/options.h"
+#include "profile/error.h"
+
+/* What getopt_long returns for a word that is no option, and for the table's first long option. */
+#define OPERAND 1
+#define FIRST_LONG 256
+#define TOP_NOT_GIVEN UINT32_MAX
+
+struct parser {
+	struct settings *settings;
+	const struct command *command;
+	const struct option_spec *locks_only; /* one such option that was given */
+};
+
+static const struct option_spec *find_option(int code)
+{
+	if (code >= FIRST_LONG)
+		return &option_specs[code - FIRST_LONG];
+	for (size_t i = 0; code && i < option_count; i++)
+		if (option_specs[i].letter == code)
+			return &option_specs[i];
+	return NULL;
+}
+
+static bool refuse_unknown(const char *word, GError **error)
+{
+	g_autofree char *name = g_strndup(word, strcspn(word, "="));
+	const char *bare = name + strspn(name, "-");
+
+	for (size_t i = 0; strlen(bare) > 2 && i < option_count; i++)
+		if (g_str_has_prefix(option_specs[i].name, bare) ||
+		    g_str_has_prefix(bare, option_specs[i].name))
+			return fail_usage(error, "unknown option '%s'; did you mean --%s?", name,
+					  option_specs[i].name);
+	return fail_usage(error, "unknown option '%s'; lockprof --help lists them", name);
+}
+
+static bool refuse_operand(const char *word, GError **error)
+{
+	if (*word && !word[strspn(word, "0123456789")])
+		return fail_usage(error,
+				  "unexpected '%s'; a process is -p %s, and a duration -d %s", word,
+				  word, word);
+	return fail_usage(error, "unexpected '%s'; to run and trace a program, put -- before it",
+			  word);
+}
+
+/* An abbreviation that works today would break when an option is added. */
+static bool is_spelled_out(const char *word, const struct option_spec *option)
+{
+	size_t length = strcspn(word + 2, "=");
+
+	return length == strlen(option->name) && !strncmp(word + 2, option->name, length);
+}
+
+static bool apply(struct parser *parser, const struct option_spec *option, const char *spelling,
+		  GError **error)
+{
+	if (!(parser->command->groups & 1U << option->group))
+		return fail_usage(error, "%s does not work with this command; leave it out",
+				  spelling);
+	if (option->locks_only)
+		parser->locks_only = option;
+	if (!option->apply) {
+		G_STRUCT_MEMBER(bool, parser->settings, option->flag) = true;
+		return true;
+	}
+	if (option->apply(parser->settings, option, optarg, error))
+		return true;
+	if (option->value)
+		g_prefix_error(error, "bad %s '%s': ", spelling, optarg);
+	else
+		g_prefix_error(error, "%s: ", spelling);
+	return false;
+}
+
+/* `code` is from getopt_long, `word` is what it was reading, and `last` what it last took. */
+static bool take(struct parser *parser, int code, const char *word, const char *last,
+		 GError **error)
+{
+	if (code == OPERAND)
+		return refuse_operand(word, error);
+
+	const struct option_spec *option = find_option(code == '?' || code == ':' ? optopt : code);
+	bool is_long = g_str_has_prefix(word, "--");
+
+	if (!option || (is_long && !is_spelled_out(word, option)))
+		return refuse_unknown(word, error);
+
+	g_autofree char *spelling = is_long ? g_strconcat("--", option->name, NULL)
+					    : g_strdup_printf("-%c", option->letter);
+
+	if (code == '?')
+		return fail_usage(error, "%s takes no value; give it alone", spelling);
+	/* In `-o --json`, the file's name was forgotten. */
+	if (code == ':' || (option->value && optarg == last && optarg[0] == '-' &&
+			    (optarg[1] == '-' || g_ascii_isalpha(optarg[1]))))
+		return fail_usage(error, "%s needs a value, as in %s %s", spelling, spelling,
+				  option->value);
+	return apply(parser, option, spelling, error);
+}
+
+static bool read_options(struct parser *parser, int argc, char **argv, GError **error)
+{
+	g_autofree struct option *longs = g_new0(struct option, option_count + 1);
+	g_autoptr(GString) letters = g_string_new("-:"); /* keep the order; print no messages */
+
+	for (size_t i = 0; i < option_count; i++) {
+		const struct option_spec *option = &option_specs[i];
+
+		longs[i] = (struct option){ option->name, option->value != NULL, NULL,
+					    FIRST_LONG + i };
+		if (option->letter)
+			g_string_append_printf(letters, "%c%s", option->letter,
+					       option->value ? ":" : "");
+	}
+	for (optind = 0;;) {
+		const char *word = argv[MAX(optind, 1)];
+		int code = getopt_long(argc, argv, letters->str, longs, NULL);
+
+		if (code == -1) {
+			if (word)
+				parser->settings->trace.command = argv + optind;
+			return true;
+		}
+		if (!take(parser, code, word, argv[optind - 1], error))
+			return false;
+	}
+}
+
+static bool check(const struct parser *parser, GError **error)
+{
+	const struct settings *settings = parser->settings;
+	const struct trace_options *trace = &settings->trace;
+	bool has_ids = trace->pids->len || trace->tids->len;
+
+	if (trace->command && !*trace->command)
+		return fail_usage(error,
+				  "nothing follows --; give a command to run, or leave it out");
+	if (settings->all && has_ids)
+		return fail_usage(error,
+				  "-a is the whole system, and -p or -t a part; give only one");
+	if (trace->command && (settings->all || has_ids))
+		return fail_usage(error,
+				  "a command is a target of its own; leave out %s, or the "
+				  "command (-d sets how long to trace)",
+				  settings->all ? "-a" : "-p and -t");
+	if (parser->locks_only && trace->mode != MODE_LOCKS)
+		return fail_usage(error,
+				  "--%s is about locks, and does not work with --%s; "
+				  "leave one out",
+				  parser->locks_only->name, mode_names[trace->mode]);
+	return true;
+}
+
+bool settings_parse(struct settings *settings, const struct command *command, int argc, char **argv,
+		    GError **error)
+{
+	struct parser parser = { .settings = settings, .command = command };
+
+	*settings = (struct settings){
+		.trace.pids = g_array_new(false, false, sizeof(uint32_t)),
+		.trace.tids = g_array_new(false, false, sizeof(uint32_t)),
+		.trace.max_stack = TRACE_DEFAULT_MAX_STACK,
+		.trace.max_entries = TRACE_DEFAULT_MAX_ENTRIES,
+		.view.top = TOP_NOT_GIVEN,
+		.view.as_lock = g_ptr_array_new(),
+	};
+	if (!read_options(&parser, argc, argv, error))
+		return false;
+	if (!settings->format)
+		settings->format = format_by_path(settings->output_path);
+	if (settings->view.top == TOP_NOT_GIVEN)
+		settings->view.top = settings->format->default_top;
+	return settings->help || settings->version || check(&parser, error);
+}
+
+void settings_clear(struct settings *settings)
+{
+	g_clear_pointer(&settings->trace.pids, g_array_unref);
+	g_clear_pointer(&settings->trace.tids, g_array_unref);
+	g_clear_pointer(&settings->view.as_lock, g_ptr_array_unref);
+}

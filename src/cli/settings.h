@@ -1,0 +1,35 @@
+/* What the command line asks for. */
+#pragma once
+
+#include "capture/options.h"
+#include "output/format.h"
+
+enum color_choice {
+	COLOR_AUTO,
+	COLOR_ALWAYS,
+	COLOR_NEVER
+};
+
+/* Its strings are those of argv. */
+struct settings {
+	struct trace_options trace;
+	struct view_options view;
+	struct output_options output; /* color and width depend on the destination */
+	const struct format *format;
+	const char *output_path; /* or NULL */
+	enum color_choice color;
+	bool all;
+	bool quiet;
+	bool fail_on_deadlock;
+	bool help;
+	bool version;
+};
+
+struct command;
+
+/* argv[0] is skipped. Whether or not it succeeds, the settings must be cleared. */
+bool settings_parse(struct settings *settings, const struct command *command, int argc, char **argv,
+		    GError **error);
+void settings_clear(struct settings *settings);
+typedef struct settings settings_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(settings_t, settings_clear)

@@ -1,0 +1,53 @@
+/* The default command: trace, then report. */
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/options.h"
+#include "cli/present.h"
+#include "cli/session.h"
+
+static int run(const struct settings *settings, GError **error)
+{
+	g_autoptr(destination_t) destination = destination_open(settings->output_path, error);
+
+	if (!destination)
+		return (*error)->code;
+
+	struct session_result result = { 0 };
+	struct session_options options = {
+		.trace = &settings->trace,
+		.progress = !settings->quiet && isatty(STDERR_FILENO),
+		.command_output_to_stderr =
+			settings->format != format_text && destination_is_stdout(destination),
+	};
+
+	if (!session_run(&options, &result, error))
+		return result.command_status ? result.command_status : (*error)->code;
+
+	g_autoptr(profile_t) profile = result.profile;
+
+	if (!present_profile(profile, settings, destination, error))
+		return (*error)->code;
+	if (result.command_status)
+		return result.command_status;
+	return settings->fail_on_deadlock && profile->deadlocks->len ? STATUS_GATE : 0;
+}
+
+static const struct example examples[] = {
+	{ "lockprof -p 4121 -d 10", "a running process, for 10 seconds" },
+	{ "lockprof -- ./server --port 8080", "a command and its children" },
+	{ "lockprof -d 5 -k wait_max --hist", "the system's longest waits" },
+	{ "lockprof -p 4121 -d 1 --fail-on-deadlock", "is this process deadlocked?" },
+	{ "lockprof -p 4121 --holders -o held.folded", "the stacks that cause the waiting" },
+	{ "lockprof --offcpu --folded > off.folded", "all blocking, until Ctrl-C" },
+	{ NULL, NULL },
+};
+
+const struct command command_trace = {
+	.usage = "lockprof [OPTIONS] [-- COMMAND...]",
+	.summary = "Find the locks that threads wait for, who holds them, and why for so long. "
+		   "Tracing needs root.",
+	.examples = examples,
+	.groups = (1U << GROUP_COUNT) - 1,
+	.run = run,
+};

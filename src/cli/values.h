@@ -1,0 +1,15 @@
+/* The values of options. An error says what a good one looks like; the caller names the option. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+bool value_number(const char *text, uint32_t least, uint32_t most, uint32_t *number,
+		  GError **error);
+/* Seconds, or a number with a unit; more than 0. */
+bool value_duration(const char *text, uint64_t *ns, GError **error);
+/* Adds a list with commas to `ids` (of uint32_t), without repeats. */
+bool value_ids(const char *text, GArray *ids, uint32_t limit, GError **error);
+/* `choices` are separated by `|`. */
+bool value_choice(const char *text, const char *choices, int *index, GError **error);

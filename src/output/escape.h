@@ -1,0 +1,11 @@
+/* Makes untrusted bytes harmless. All results are valid UTF-8 with no control characters. */
+#pragma once
+
+#include <glib.h>
+
+/* For a terminal: what is not printable becomes \x1b or \u202e. To be freed. */
+char *escape_text(const char *text);
+/* One frame of a folded stack: `;` becomes `:`, and what is not printable `?`. */
+void escape_append_folded(GString *out, const char *text);
+/* A JSON string with its quotes, in which bad UTF-8 becomes U+FFFD. NULL gives null. */
+void escape_append_json(GString *out, const char *text);

@@ -1,0 +1,33 @@
+/* The formats of a report. Each reads only the report, and leaves write errors to its caller. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/report.h"
+
+struct output_options {
+	bool holders; /* stacks are the holders', not the waiters' */
+	bool histograms;
+	bool verbose;
+	bool color;
+	uint32_t width; /* of the terminal, in columns; 0 if there is none */
+};
+
+struct format {
+	const char *name; /* for all but text, also that of its option */
+	const char *extension;
+	uint32_t default_top; /* 0: all */
+	bool states_losses;   /* else the command must, on standard error */
+	void (*write)(FILE *out, const struct report *report, const struct output_options *options);
+};
+
+extern const struct format *const format_text;
+
+/* NULL if there is none. */
+const struct format *format_by_name(const char *name);
+/* The one that the file's extension stands for, else text. */
+const struct format *format_by_path(const char *path);
+
+void text_write(FILE *out, const struct report *report, const struct output_options *options);
+void json_write(FILE *out, const struct report *report, const struct output_options *options);
+void folded_write(FILE *out, const struct report *report, const struct output_options *options);

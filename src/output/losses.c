@@ -1,0 +1,25 @@
+#include "output/losses.h"
+
+#include "analysis/quantity.h"
+
+static void append_count(GString *text, uint64_t count, const char *noun, const char *rest)
+{
+	if (count)
+		g_string_append_printf(text, "%s%s %s%s%s", text->len ? ", " : "",
+				       quantity_count(count).text, noun, plural(count), rest);
+}
+
+char *losses_describe(const struct lost *lost)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	if (lost->wait_ns)
+		g_string_append_printf(text, "%s of waiting", quantity_time(lost->wait_ns).text);
+	append_count(text, lost->events, "event", "");
+	append_count(text, lost->stacks, "stack", "");
+	append_count(text, lost->recursion_misses, "nested event", " that the kernel skipped");
+	if (!text->len)
+		return NULL;
+	return g_strdup_printf("Lost: %s.%s", text->str,
+			       lost->wait_ns ? " Narrow the target, or raise --max-entries." : "");
+}

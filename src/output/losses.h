@@ -1,0 +1,7 @@
+/* What a trace failed to record, in words. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* One or two sentences, to be freed; NULL if nothing was lost. */
+char *losses_describe(const struct lost *lost);

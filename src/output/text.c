@@ -1,0 +1,211 @@
+/* The text report: a summary, deadlocks, the ranked table, the top locks, and what was left out. */
+#include "output/text.h"
+
+#include "analysis/names.h"
+#include "analysis/quantity.h"
+#include "output/losses.h"
+
+/* Unless asked for more: this many locks are explained, if they have this share of the wait. */
+#define EXPLAINED_LOCKS 3
+#define EXPLAINED_PERCENT 5
+/* Less waiting than this share of the trace's length is not worth anyone's time. */
+#define NEGLIGIBLE_PERCENT 1
+
+static void put_paragraph(struct page *page, enum style style, const char *text)
+{
+	page_wrap(page, style, 0, "%s", text);
+	page_end_line(page);
+}
+
+static void put_title(struct page *page, const struct profile *profile)
+{
+	g_autoptr(GString) text = g_string_new("lockprof: ");
+
+	if (profile->target)
+		g_string_append_printf(text, "%s, ", profile->target);
+	g_string_append(text, quantity_time(profile->duration_ns).text);
+	if (profile->thread_count)
+		g_string_append_printf(text, ", %s thread%s",
+				       quantity_count(profile->thread_count).text,
+				       plural(profile->thread_count));
+	put_paragraph(page, STYLE_PLAIN, text->str);
+}
+
+static void put_lock_totals(struct page *page, const struct report *report)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	uint64_t duration_ns = report->profile->duration_ns;
+	const char *separator = ": ";
+
+	g_string_printf(text, "%s waiting for locks", quantity_time(report->wait_ns).text);
+	if (report->wait_ns < scale(duration_ns, NEGLIGIBLE_PERCENT, 100))
+		g_string_append(text, " (negligible)");
+	else if (duration_ns && report->wait_ns >= duration_ns / 10)
+		g_string_append_printf(text, " (%.1f threads on average)",
+				       (double)report->wait_ns / duration_ns);
+	for (int layer = 0; layer < LAYER_COUNT; layer++) {
+		if (!report->layer_ns[layer])
+			continue;
+		g_string_append_printf(
+			text, "%s%s %s", separator, layer_names[layer],
+			quantity_share(report->layer_ns[layer], report->wait_ns).text);
+		separator = ", ";
+	}
+	put_paragraph(page, STYLE_STRONG, text->str);
+}
+
+static void put_table(struct page *page, const struct report *report, const GPtrArray *entries,
+		      uint32_t count, uint64_t whole_ns)
+{
+	text_table(page, entries, whole_ns, report->view.sort);
+	if (count > entries->len) {
+		page_wrap(page, STYLE_FAINT, 1, "and %s more; -n 0 lists all",
+			  quantity_count(count - entries->len).text);
+		page_end_line(page);
+	}
+}
+
+static bool is_explained(const struct page *page, const struct report *report, guint index)
+{
+	const struct report_lock *entry = report->locks->pdata[index];
+
+	if (page->options->verbose || page->options->histograms)
+		return true;
+	if (entry->deadlock) /* its threads are shown above */
+		return false;
+	return !index || (index < EXPLAINED_LOCKS &&
+			  (report->view.sort != SORT_TOTAL ||
+			   entry->stats.wait_ns >= scale(report->wait_ns, EXPLAINED_PERCENT, 100)));
+}
+
+static void put_locks(struct page *page, const struct report *report)
+{
+	const GPtrArray *deadlocks = report->profile->deadlocks;
+
+	if (report->wait_ns || report->lock_count)
+		put_lock_totals(page, report);
+	else
+		put_paragraph(page, STYLE_STRONG,
+			      "No lock contention was seen. If the program is slow all the same, "
+			      "trace it under load, or see where it blocks with --offcpu.");
+	for (guint i = 0; i < deadlocks->len; i++) {
+		page_end_line(page);
+		text_deadlock(page, report, deadlocks->pdata[i]);
+	}
+	if (!report->locks->len)
+		return;
+	page_end_line(page);
+	put_table(page, report, report->locks, report->lock_count, report->wait_ns);
+	for (guint i = 0; i < report->locks->len; i++) {
+		if (is_explained(page, report, i)) {
+			page_end_line(page);
+			text_lock(page, report->locks->pdata[i]);
+		}
+	}
+}
+
+static void put_idle_table(struct page *page, const struct report *report)
+{
+	page_end_line(page);
+	put_paragraph(page, STYLE_STRONG, "Idle waits");
+	put_table(page, report, report->idle_waits, report->idle_count, report->idle_ns);
+}
+
+static void put_time_totals(struct page *page, const struct report *report)
+{
+	if (!report->times->len) {
+		put_paragraph(page, STYLE_STRONG,
+			      "No time off the CPU was seen: the traced threads ran throughout.");
+		return;
+	}
+	page_wrap(page, STYLE_STRONG, 0, "%s off the CPU, of which %s (%s) waiting for a CPU",
+		  quantity_time(report->time_ns).text, quantity_time(report->runqueue_ns).text,
+		  quantity_share(report->runqueue_ns, report->time_ns).text);
+	page_end_line(page);
+	text_times(page, report);
+}
+
+static char *describe_idle(const struct report *report)
+{
+	const struct report_lock *entry = report->largest_idle;
+	const struct wait_row *most = NULL;
+
+	if (!entry)
+		return NULL;
+	/* Its waiters are not worked out if -n has cut it from the list. */
+	for (guint i = 0; i < entry->lock->waits->len; i++) {
+		const struct wait_row *row = entry->lock->waits->pdata[i];
+
+		if (!most || row->stats.wait_ns > most->stats.wait_ns)
+			most = row;
+	}
+
+	struct callers callers =
+		most ? callers_of_lock(most->stack, LAYER_USER) : (struct callers){ 0 };
+	g_autofree char *place =
+		callers.count ? callers_join(&callers, 1) : name_of_lock(entry->lock);
+
+	return g_strdup_printf("Not ranked: %s of idle waits, most in %s (%s, %s). "
+			       "See --idle and --as-lock.",
+			       quantity_time(report->idle_ns).text, place, entry->lock->info.type,
+			       quantity_time(entry->stats.wait_ns).text);
+}
+
+static char *describe_estimates(const struct report *report)
+{
+	for (guint i = 0; i < report->locks->len; i++)
+		if (((const struct report_lock *)report->locks->pdata[i])->estimated)
+			return g_strdup("~ is an estimate, from CPU samples.");
+	return NULL;
+}
+
+static char *describe_coverage(const struct profile *profile)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	for (int layer = 0; layer < LAYER_COUNT; layer++)
+		if (profile->coverage[layer] != COVERAGE_FULL)
+			g_string_append_printf(
+				text, "%s%s %s", text->len ? ", " : "", layer_names[layer],
+				profile->coverage[layer] == COVERAGE_NONE ? "not traced"
+									  : "partial");
+	return text->len ? g_strdup_printf("Coverage: %s.", text->str) : NULL;
+}
+
+static void put_notes(struct page *page, const struct report *report)
+{
+	bool of_locks = report->profile->mode == MODE_LOCKS, first = true;
+	const struct {
+		enum style style;
+		char *text;
+	} notes[] = {
+		{ STYLE_PLAIN, describe_idle(report) },
+		{ STYLE_FAINT, describe_estimates(report) },
+		{ STYLE_FAINT, of_locks ? describe_coverage(report->profile) : NULL },
+		{ STYLE_FINDING, losses_describe(&report->profile->lost) },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++) {
+		if (!notes[i].text)
+			continue;
+		if (first)
+			page_end_line(page);
+		first = false;
+		put_paragraph(page, notes[i].style, notes[i].text);
+		g_free(notes[i].text);
+	}
+}
+
+void text_write(FILE *out, const struct report *report, const struct output_options *options)
+{
+	struct page page = page_start(out, options);
+
+	put_title(&page, report->profile);
+	if (report->profile->mode == MODE_LOCKS)
+		put_locks(&page, report);
+	else
+		put_time_totals(&page, report);
+	if (options->verbose && report->idle_waits->len)
+		put_idle_table(&page, report);
+	put_notes(&page, report);
+}

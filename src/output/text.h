@@ -1,0 +1,32 @@
+/* The parts of the text report. */
+#pragma once
+
+#include "analysis/callers.h"
+#include "output/page.h"
+
+/* text_table.c: shares are of `whole_ns`. */
+void text_table(struct page *page, const GPtrArray *entries, uint64_t whole_ns, enum sort_key sort);
+
+/* text_lock.c: the diagnosis, waiters, holders, activity and chain of one lock. */
+void text_lock(struct page *page, const struct report_lock *entry);
+
+/* text_histogram.c */
+void text_histogram(struct page *page, const struct histogram *histogram, int indent);
+
+/* text_deadlock.c */
+void text_deadlock(struct page *page, const struct report *report, const struct deadlock *deadlock);
+
+/* text_times.c: the body of the report in the modes other than MODE_LOCKS. */
+void text_times(struct page *page, const struct report *report);
+
+/* text_stack.c: "cache_get (cache.c:52) < handle_get", as far as fits with `reserve` to spare. */
+void text_callers(struct page *page, const struct callers *callers, int reserve);
+/* One frame to a line: all with -v, else the program's own and the call in which they wait. */
+void text_stack(struct page *page, const struct stack *stack, int indent);
+/* "cache.c:52", to be freed; with -v the whole path. NULL if the file is unknown. */
+char *text_source(const struct page *page, const char *file, uint32_t line);
+
+/* The same for all stacks that text_callers(), or with -v text_stack(), shows alike. To be freed.
+ */
+char *text_stack_key(const struct page *page, const struct stack *stack,
+		     const struct callers *callers);
