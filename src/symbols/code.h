@@ -1,0 +1,16 @@
+/* Reads a module's machine code, for what no table says. */
+#pragma once
+
+#include "symbols/module.h"
+#include "symbols/x86_64.h"
+
+bool code_decode(struct module *module, uint64_t address, struct instruction *instruction);
+/* Whether the place is where a signal handler returns to. */
+bool code_is_signal_return(const struct place *place);
+
+/*
+ * The rule of code without call frame information, from what it does to the stack: on its way from
+ * the place to a return, or on its way from the function's entry to the place.
+ */
+bool code_rule_from_return(const struct place *place, struct rule *rule);
+bool code_rule_from_entry(const struct place *place, struct range function, struct rule *rule);

@@ -1,0 +1,145 @@
+#include "symbols/debug_info.h"
+
+#include <dwarf.h>
+
+#include "symbols/debug_file.h"
+
+#define MAX_REFERENCES 8
+
+static void open_dwarf(struct module *module, struct debug_info *info)
+{
+	struct image *image = module_image(module), *shared;
+
+	if (!image_has_debug_info(image))
+		image = debug_file_find(module);
+	if (!image_has_debug_info(image))
+		return;
+	info->image = image_open_dwarf(image, DWARF_NAMES);
+	if (!info->image) {
+		module_warn_corrupt(module, "DWARF");
+		return;
+	}
+	shared = debug_file_open_shared(module, image);
+	if (shared)
+		info->shared = image_open_dwarf(shared, DWARF_NAMES);
+	if (info->shared)
+		dwarf_setalt(info->image->dwarf, info->shared->dwarf);
+	image_close(shared);
+}
+
+struct debug_info *debug_info_of(struct module *module)
+{
+	if (!module->debug_info) {
+		module->debug_info = g_new0(struct debug_info, 1);
+		open_dwarf(module, module->debug_info);
+	}
+	return module->debug_info->image ? module->debug_info : NULL;
+}
+
+void debug_info_destroy(struct debug_info *info)
+{
+	g_clear_pointer(&info->units, g_array_unref);
+	g_clear_pointer(&info->functions, g_hash_table_unref);
+	g_clear_pointer(&info->variables, g_hash_table_unref);
+	image_close(info->image);
+	image_close(info->shared);
+	g_free(info);
+}
+
+const char *debug_info_string(Dwarf_Die *die, unsigned int attribute)
+{
+	Dwarf_Attribute value;
+
+	return dwarf_formstring(dwarf_attr_integrate(die, attribute, &value));
+}
+
+uint64_t debug_info_number(Dwarf_Die *die, unsigned int attribute)
+{
+	Dwarf_Attribute value;
+	Dwarf_Word number;
+
+	return dwarf_formudata(dwarf_attr_integrate(die, attribute, &value), &number) ? 0 : number;
+}
+
+/* Not dwarf_decl_file(), which refuses DWARF 5's file 0. */
+const char *debug_info_file(Dwarf_Die *die, unsigned int attribute)
+{
+	Dwarf_Attribute value;
+	Dwarf_Files *files;
+	Dwarf_Half version;
+	Dwarf_Word index;
+	Dwarf_Die unit;
+
+	if (dwarf_formudata(dwarf_attr_integrate(die, attribute, &value), &index) ||
+	    !dwarf_cu_die(value.cu, &unit, &version, NULL, NULL, NULL, NULL, NULL) ||
+	    (!index && version < 5) || dwarf_getsrcfiles(&unit, &files, NULL))
+		return NULL;
+	return dwarf_filesrc(files, index, NULL, NULL);
+}
+
+/* A definition stands outside its scopes; the declaration that it refers to is inside them. */
+static Dwarf_Die declaration_of(Dwarf_Die die)
+{
+	Dwarf_Attribute reference;
+	Dwarf_Die next;
+
+	for (int i = 0; i < MAX_REFERENCES; i++) {
+		if (!dwarf_attr(&die, DW_AT_abstract_origin, &reference) &&
+		    !dwarf_attr(&die, DW_AT_specification, &reference))
+			break;
+		if (!dwarf_formref_die(&reference, &next))
+			break;
+		die = next;
+	}
+	return die;
+}
+
+/* Entries are laid out depth first, so this is the last child that does not come after `die`. */
+static bool child_towards(Dwarf_Die *parent, const Dwarf_Die *die, Dwarf_Die *child)
+{
+	Dwarf_Die next;
+
+	if (dwarf_child(parent, child))
+		return false;
+	while (!dwarf_siblingof(child, &next) && next.addr <= die->addr)
+		*child = next;
+	return child->addr <= die->addr;
+}
+
+static void append_component(GString *name, Dwarf_Die *die)
+{
+	const char *component = debug_info_string(die, DW_AT_name);
+
+	if (component)
+		g_string_append_printf(name, "%s%s", name->len ? "::" : "", component);
+}
+
+static void append_qualified(GString *name, Dwarf_Die die, unsigned int budget)
+{
+	Dwarf_Die scope, child;
+
+	die = declaration_of(die);
+	if (!dwarf_diecu(&die, &scope, NULL, NULL))
+		return;
+	for (int depth = 0; depth < DEBUG_INFO_MAX_DEPTH; depth++) {
+		if (!child_towards(&scope, &die, &child) || child.addr == die.addr)
+			break;
+		scope = child;
+		if (budget && dwarf_tag(&scope) == DW_TAG_subprogram && !name->len)
+			append_qualified(name, scope, budget - 1);
+		else
+			append_component(name, &scope);
+	}
+	append_component(name, &die);
+}
+
+char *debug_info_qualified_name(Dwarf_Die *die)
+{
+	GString *name;
+
+	if (!debug_info_string(die, DW_AT_name))
+		return NULL;
+	name = g_string_new(NULL);
+	append_qualified(name, *die, 2);
+	return g_string_free(name, FALSE);
+}

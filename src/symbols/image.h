@@ -1,0 +1,35 @@
+/* One ELF file. It is read and never mapped, so that one cut short under us raises no SIGBUS. */
+#pragma once
+
+#include <elfutils/libdw.h>
+#include <gelf.h>
+#include <stdbool.h>
+
+struct image {
+	int fd;
+	Elf *elf;
+	Dwarf *dwarf; /* only from image_open_dwarf() */
+};
+
+/* Takes the descriptor, which may be -1. NULL if it is not an ELF file. */
+struct image *image_open(int fd);
+void image_close(struct image *image);
+/* A descriptor for a file that holds a copy of these bytes, or -1. */
+int image_fd_from_memory(const void *bytes, size_t size_bytes);
+
+/* These take a NULL image or section, and give NULL for what is absent, empty or too large. */
+Elf_Scn *image_section(const struct image *image, const char *name);
+Elf_Scn *image_section_of_type(const struct image *image, uint32_t type);
+Elf_Data *image_data(Elf_Scn *section);
+/* In hexadecimal; the caller frees it. */
+char *image_build_id(const struct image *image);
+
+bool image_has_debug_info(const struct image *image);
+
+enum dwarf_part {
+	DWARF_FRAMES,
+	DWARF_NAMES,
+};
+
+/* The same file again, with only the sections of one part loaded. NULL if they are unusable. */
+struct image *image_open_dwarf(const struct image *image, enum dwarf_part part);

@@ -1,0 +1,17 @@
+/* Where a module's calls through its PLT and GOT lead, by its relocations. */
+#pragma once
+
+#include "symbols/module.h"
+
+struct import {
+	uint64_t slot;
+	const char *name; /* the symbol that the dynamic linker looks up; or NULL, and then */
+	uint64_t address; /* a function of the module's own */
+};
+
+void imports_destroy(struct imports *imports);
+/* NULL for a slot that the program itself may change, such as a function pointer. */
+const struct import *imports_at_slot(struct module *module, uint64_t slot);
+bool imports_is_stub(struct module *module, uint64_t address);
+/* What the PLT stub at this address jumps to, or NULL. */
+const struct import *imports_at_stub(struct module *module, uint64_t address);

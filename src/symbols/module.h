@@ -1,0 +1,63 @@
+/* One mapped file, and all that has been learned of it. Each part is read at its first use. */
+#pragma once
+
+#include "symbols/cache.h"
+#include "symbols/image.h"
+#include "symbols/root.h"
+
+struct range {
+	uint64_t start;
+	uint64_t end;
+};
+
+struct module {
+	struct symbols *symbols;
+	unsigned int references;
+	char *identity;
+	uint64_t mapped_device; /* as the mapping gave them, which stat may not */
+	uint64_t mapped_inode;
+	struct root *root; /* of the first process that mapped it */
+	char *path;
+	char *name;
+	bool is_missing;
+
+	int fd; /* until `image` takes it */
+	struct image *image;
+	GArray *segments; /* of GElf_Phdr; NULL until the file is parsed */
+	bool is_damaged;
+	bool is_native; /* its code is of our own architecture */
+
+	struct image *debug_image;
+	bool looked_for_debug_image;
+	bool asked_debuginfod;
+
+	GStringChunk *strings;
+	struct symtab *symtab;
+	struct imports *imports;
+	struct cfi *cfi;
+	struct debug_info *debug_info;
+	GHashTable *rules;  /* by frame */
+	GHashTable *frames; /* by frame: a GArray of struct frame */
+	GHashTable *jumps;  /* by function: the GArray of its tail jumps */
+};
+
+/* Never fails: a file that cannot be had gives a module with a name and nothing else. */
+struct module *module_open(struct symbols *symbols, struct root *root, uint32_t tid,
+			   const struct mapping *mapping);
+struct module *module_open_vdso(struct symbols *symbols);
+struct module *module_ref(struct module *module);
+void module_unref(struct module *module);
+
+/* NULL if the file is missing or is not ELF. */
+struct image *module_image(struct module *module);
+/* The ELF address of the code at an offset in the file; the offset itself if there is none. */
+uint64_t module_address(struct module *module, uint64_t file_offset);
+/* What is added to ELF addresses to give those of a process that has this mapping. */
+bool module_bias(struct module *module, const struct mapping *mapping, uint64_t *bias);
+bool module_has_data_at(struct module *module, uint64_t address);
+/* Returns how many bytes of native code there were, up to `size_bytes`. */
+size_t module_read_code(struct module *module, uint64_t address, void *buffer, size_t size_bytes);
+
+/* A copy that lives as long as the module; NULL for NULL. */
+const char *module_intern(struct module *module, const char *text);
+void module_warn_corrupt(struct module *module, const char *part);

@@ -1,0 +1,168 @@
+#include "symbols/perf_map.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MAX_MAP_BYTES (256 << 20)
+#define SMALL_MAP_BYTES (64 << 10)
+#define MAX_NAME_BYTES 4096
+#define STAT_START_TIME_FIELD 22
+#define CLOCK_SLACK_SECONDS 2
+
+struct entry {
+	uint64_t start;
+	uint64_t end;
+	const char *name;
+};
+
+struct perf_map {
+	uint32_t inner_pid;
+	time_t started; /* an older map was left by another process with the same id */
+	struct stat loaded;
+	int64_t next_load_us;
+	GTree *entries; /* disjoint; NULL until there is a map */
+	GStringChunk *names;
+};
+
+static char *read_proc(uint32_t pid, const char *name)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/%s", pid, name);
+	char *text;
+
+	return g_file_get_contents(path, &text, NULL, NULL) ? g_steal_pointer(&text) : NULL;
+}
+
+/* The last of its ids, one for each nested PID namespace. */
+static uint32_t read_inner_pid(uint32_t pid)
+{
+	g_autofree char *status = read_proc(pid, "status");
+	char *line = status ? strstr(status, "\nNSpid:\t") : NULL;
+
+	if (!line)
+		return pid;
+	*strchrnul(line + 1, '\n') = '\0';
+	return strtoul(strrchr(line, '\t'), NULL, 10);
+}
+
+static time_t read_start_time(uint32_t pid)
+{
+	g_autofree char *text = read_proc(pid, "stat");
+	const char *field = text ? strrchr(text, ')') : NULL;
+	struct timespec uptime;
+
+	for (int number = 2; field && number < STAT_START_TIME_FIELD; number++)
+		field = strchr(field + 1, ' ');
+	if (!field || clock_gettime(CLOCK_BOOTTIME, &uptime))
+		return 0;
+	return time(NULL) - uptime.tv_sec + strtoll(field, NULL, 10) / sysconf(_SC_CLK_TCK);
+}
+
+struct perf_map *perf_map_create(uint32_t pid)
+{
+	struct perf_map *map = g_new0(struct perf_map, 1);
+
+	map->inner_pid = read_inner_pid(pid);
+	map->started = read_start_time(pid);
+	return map;
+}
+
+void perf_map_destroy(struct perf_map *map)
+{
+	g_clear_pointer(&map->entries, g_tree_unref);
+	g_clear_pointer(&map->names, g_string_chunk_free);
+	g_free(map);
+}
+
+/* Entries that overlap are equal, so a look-up finds any of them. */
+static int compare_entries(const void *left, const void *right, void *context G_GNUC_UNUSED)
+{
+	const struct entry *a = left, *b = right;
+
+	return (a->start >= b->end) - (b->start >= a->end);
+}
+
+/* "START SIZE NAME", in hexadecimal. Code that a later line overlaps has been thrown away. */
+static bool add_line(struct perf_map *map, char *line)
+{
+	struct entry entry, *copy;
+	char *size, *name;
+
+	entry.start = g_ascii_strtoull(line, &size, 16);
+	entry.end = entry.start + g_ascii_strtoull(size, &name, 16);
+	if (size == line || *size != ' ' || name == size || *name != ' ' || entry.end < entry.start)
+		return false;
+	if (entry.end == entry.start || !name[1])
+		return true;
+	name[strnlen(name, MAX_NAME_BYTES)] = '\0';
+	entry.name = g_string_chunk_insert_const(map->names, name + 1);
+	while (g_tree_remove(map->entries, &entry))
+		;
+	copy = g_memdup2(&entry, sizeof(entry));
+	g_tree_insert(map->entries, copy, copy);
+	return true;
+}
+
+/* Whole, because the JVM writes its map anew each time. A last line still being written is left. */
+static bool load(struct perf_map *map, int fd, size_t size_bytes)
+{
+	g_autofree char *text = size_bytes <= MAX_MAP_BYTES ? g_try_malloc(size_bytes) : NULL;
+	ssize_t got = text ? pread(fd, text, size_bytes, 0) : -1;
+	bool sound = true;
+	char *end;
+
+	if (got < 0)
+		return false;
+	if (!map->names)
+		map->names = g_string_chunk_new(4096);
+	g_clear_pointer(&map->entries, g_tree_unref);
+	map->entries = g_tree_new_full(compare_entries, NULL, g_free, NULL);
+	for (char *line = text; (end = memchr(line, '\n', text + got - line)); line = end + 1) {
+		*end = '\0';
+		sound &= !*line || add_line(map, line);
+	}
+	return sound;
+}
+
+static bool has_changed(const struct stat *a, const struct stat *b)
+{
+	return a->st_size != b->st_size || a->st_mtim.tv_sec != b->st_mtim.tv_sec ||
+	       a->st_mtim.tv_nsec != b->st_mtim.tv_nsec;
+}
+
+void perf_map_refresh(struct space *space)
+{
+	struct perf_map *map = space->perf_map;
+	g_autofree char *name = g_strdup_printf("perf-%u.map", map->inner_pid);
+	int64_t began_us = g_get_monotonic_time();
+	struct stat status;
+	int fd;
+
+	if (began_us < map->next_load_us)
+		return;
+	fd = root_open_temporary(space->root, name);
+	if (fd < 0)
+		return;
+	if (!fstat(fd, &status) && status.st_mtime + CLOCK_SLACK_SECONDS >= map->started &&
+	    has_changed(&status, &map->loaded)) {
+		map->loaded = status;
+		if (!load(map, fd, status.st_size))
+			symbols_warn(space->symbols,
+				     "/tmp/%s is corrupt or too large: some names are missing",
+				     name);
+		/* A large map that keeps growing may take only a fraction of our time. */
+		if (status.st_size > SMALL_MAP_BYTES)
+			map->next_load_us = began_us + (g_get_monotonic_time() - began_us) * 10;
+	}
+	close(fd);
+}
+
+const char *perf_map_find(const struct space *space, uint64_t address)
+{
+	struct entry wanted = { address, address + 1, NULL };
+	GTree *entries = space->perf_map->entries;
+	const struct entry *entry = entries ? g_tree_lookup(entries, &wanted) : NULL;
+
+	return entry ? entry->name : NULL;
+}

@@ -1,0 +1,197 @@
+#include "symbols/space.h"
+
+#include <stdlib.h>
+#include <sys/sysmacros.h>
+
+#include "symbols/perf_map.h"
+#include "symbols/sorted.h"
+#include "target/peek.h"
+
+static void find_live_thread(struct space *space)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/task", space->pid);
+	struct root *root = root_of_thread(space->symbols->roots, space->pid);
+	g_autoptr(GDir) threads = root ? NULL : g_dir_open(path, 0, NULL);
+	uint32_t tid = space->pid;
+	const char *name;
+
+	while (!root && threads && (name = g_dir_read_name(threads))) {
+		tid = strtoul(name, NULL, 10);
+		root = root_of_thread(space->symbols->roots, tid);
+	}
+	if (!root)
+		return;
+	root_unref(space->root);
+	space->root = root;
+	space->tid = tid;
+}
+
+struct space *space_create(struct symbols *symbols, uint32_t pid)
+{
+	struct space *space = g_new0(struct space, 1);
+
+	space->symbols = symbols;
+	space->pid = space->tid = pid;
+	space->regions = g_array_new(FALSE, FALSE, sizeof(struct region));
+	space->modules = g_ptr_array_new_with_free_func((GDestroyNotify)module_unref);
+	space->perf_map = perf_map_create(pid);
+	find_live_thread(space);
+	return space;
+}
+
+struct space *space_fork(const struct space *parent, uint32_t pid)
+{
+	struct space *space = space_create(parent->symbols, pid);
+
+	if (!space->root)
+		space->root = root_ref(parent->root);
+	g_array_append_vals(space->regions, parent->regions->data, parent->regions->len);
+	for (guint i = 0; i < parent->modules->len; i++)
+		g_ptr_array_add(space->modules, module_ref(parent->modules->pdata[i]));
+	return space;
+}
+
+void space_destroy(struct space *space)
+{
+	if (!space)
+		return;
+	g_clear_pointer(&space->tail_calls, g_hash_table_unref);
+	perf_map_destroy(space->perf_map);
+	g_array_unref(space->regions);
+	g_ptr_array_unref(space->modules);
+	root_unref(space->root);
+	g_free(space);
+}
+
+/* Reads a number and steps over the character after it. */
+static uint64_t next_number(char **text, int base)
+{
+	uint64_t number = g_ascii_strtoull(*text, text, base);
+
+	*text += !!**text;
+	return number;
+}
+
+/* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH"; false unless it is executable. */
+static bool parse_mapping(char *line, struct mapping *mapping)
+{
+	unsigned int major;
+
+	mapping->start = next_number(&line, 16);
+	mapping->end = next_number(&line, 16);
+	if (strnlen(line, 5) < 5 || line[2] != 'x')
+		return false;
+	line += 5;
+	mapping->file_offset = next_number(&line, 16);
+	major = next_number(&line, 16);
+	mapping->device = makedev(major, next_number(&line, 16));
+	mapping->inode = next_number(&line, 10);
+	mapping->path = line + strspn(line, " ");
+	return true;
+}
+
+bool space_load(struct space *space)
+{
+	g_autofree char *text = NULL;
+	char *rest, *line;
+	bool any;
+
+	find_live_thread(space);
+	rest = text = peek_maps(space->tid);
+	any = text && *text;
+	while ((line = strsep(&rest, "\n"))) {
+		struct mapping mapping;
+
+		if (parse_mapping(line, &mapping))
+			space_map(space, &mapping);
+	}
+	return any;
+}
+
+/* Shared and huge anonymous memory has an inode all the same. */
+static bool is_anonymous(const struct mapping *mapping)
+{
+	return !mapping->inode || mapping->path[0] != '/' ||
+	       g_str_has_prefix(mapping->path, "/dev/zero") ||
+	       g_str_has_prefix(mapping->path, "/anon_hugepage") ||
+	       g_str_has_prefix(mapping->path, "/SYSV");
+}
+
+/* The space keeps the reference. */
+static struct module *open_module(struct space *space, const struct mapping *mapping)
+{
+	struct module *module;
+
+	/* A 32-bit process has another vDSO than ours. */
+	if (!strcmp(mapping->path, "[vdso]") && mapping->start > UINT32_MAX)
+		module = module_open_vdso(space->symbols);
+	else if (is_anonymous(mapping))
+		return NULL;
+	else
+		module = module_open(space->symbols, space->root, space->tid, mapping);
+
+	/* Some JIT compilers map their code twice, through a file in memory. */
+	if (g_str_has_prefix(mapping->path, "/memfd:") && !module_image(module)) {
+		module_unref(module);
+		return NULL;
+	}
+	if (g_ptr_array_find(space->modules, module, NULL)) {
+		module_unref(module);
+	} else {
+		g_ptr_array_add(space->modules, module);
+		g_clear_pointer(&space->tail_calls, g_hash_table_unref);
+	}
+	return module;
+}
+
+static bool is_same_code(const struct region *a, const struct region *b)
+{
+	return a->module == b->module &&
+	       (!a->module || a->start - a->file_offset == b->start - b->file_offset);
+}
+
+bool space_map(struct space *space, const struct mapping *mapping)
+{
+	struct region new = { mapping->start, mapping->end, mapping->file_offset, NULL };
+	GArray *regions = space->regions;
+	bool replaced = false;
+	guint at;
+
+	if (new.start >= new.end)
+		return false;
+	new.module = open_module(space, mapping);
+	at = sorted_count_up_to(regions, new.start) - !!sorted_find(regions, new.start);
+	while (at < regions->len && g_array_index(regions, struct region, at).start < new.end) {
+		struct region old = g_array_index(regions, struct region, at);
+		struct region below = { old.start, new.start, old.file_offset, old.module };
+		struct region above = { new.end, old.end, old.file_offset + new.end - old.start,
+					old.module };
+
+		replaced |= !is_same_code(&old, &new);
+		g_array_remove_index(regions, at);
+		if (above.start < above.end)
+			g_array_insert_val(regions, at, above);
+		if (below.start < below.end)
+			g_array_insert_val(regions, at++, below);
+	}
+	g_array_insert_val(regions, at, new);
+	return replaced;
+}
+
+bool space_has_code_at(const struct space *space, uint64_t address)
+{
+	return sorted_find(space->regions, address);
+}
+
+struct place space_locate(struct space *space, uint64_t frame)
+{
+	struct place place = { .address = frame & ~FRAME_EXACT, .exact = frame & FRAME_EXACT };
+	const struct region *region = sorted_find(space->regions, place.address);
+
+	if (region && region->module) {
+		place.module = region->module;
+		place.address = module_address(region->module,
+					       place.address - region->start + region->file_offset);
+	}
+	return place;
+}

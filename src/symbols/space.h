@@ -1,0 +1,32 @@
+/* The inside of a space, for the files of this folder. */
+#pragma once
+
+#include "symbols/module.h"
+
+/* Executable memory. */
+struct region {
+	uint64_t start;
+	uint64_t end;
+	uint64_t file_offset;
+	struct module *module; /* NULL for anonymous memory */
+};
+
+struct space {
+	struct symbols *symbols;
+	uint32_t pid;
+	uint32_t
+		tid; /* a thread to look through: /proc shows nothing of a leader that has exited */
+	struct root *root;
+	GArray *regions;    /* by address, disjoint */
+	GPtrArray *modules; /* all that it has ever mapped, in that order */
+	struct perf_map *perf_map;
+	GHashTable *tail_calls; /* see tail_calls.c; NULL until needed */
+};
+
+bool space_has_code_at(const struct space *space, uint64_t address);
+
+/* For a module's tables by place. */
+static inline void *place_key(const struct place *place)
+{
+	return GSIZE_TO_POINTER(place->address | (place->exact ? FRAME_EXACT : 0));
+}

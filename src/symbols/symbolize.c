@@ -1,0 +1,153 @@
+/* Names the frames of a stack, and says what would name the rest. */
+#include "symbols/code.h"
+#include "symbols/demangle.h"
+#include "symbols/imports.h"
+#include "symbols/perf_map.h"
+#include "symbols/source.h"
+#include "symbols/symtab.h"
+#include "symbols/tail_calls.h"
+
+static const struct {
+	const char *module_prefix;
+	const char *advice;
+} runtimes[] = {
+	{ "libjvm.so", "Java frames have no names: run java with -XX:+PreserveFramePointer, and "
+		       "`jcmd PID Compiler.perfmap` before the trace ends" },
+	{ "libnode.so", "JavaScript frames have no names: run node with --perf-basic-prof" },
+	{ "node", "JavaScript frames have no names: run node with --perf-basic-prof" },
+};
+
+static void advise_on_jit(struct space *space)
+{
+	for (guint i = 0; i < space->modules->len; i++) {
+		const struct module *module = space->modules->pdata[i];
+
+		for (size_t j = 0; j < G_N_ELEMENTS(runtimes); j++) {
+			if (g_str_has_prefix(module->name, runtimes[j].module_prefix)) {
+				symbols_warn(space->symbols, "%s", runtimes[j].advice);
+				return;
+			}
+		}
+	}
+	symbols_warn(space->symbols,
+		     "generated code has no names: have its runtime write /tmp/perf-PID.map");
+}
+
+static void advise_on_module(struct module *module)
+{
+	struct symbols *symbols = module->symbols;
+
+	if (module->is_missing)
+		symbols_note(symbols, symbols->missing, module->name);
+	else if (module->is_damaged)
+		module_warn_corrupt(module, "ELF headers");
+	else if (module->path[0] == '/' && symtab_is_stripped(module))
+		symbols_note(symbols, symbols->stripped, module->name);
+}
+
+static const char *function_name(const struct place *place)
+{
+	struct module *module = place->module;
+	const struct symbol *symbol = symtab_function(module, place->address);
+	const struct import *import = symbol ? NULL : imports_at_stub(module, place->address);
+	g_autofree char *name = NULL, *stub = NULL;
+
+	if (symbol)
+		name = demangle_function(symbol->name);
+	if (!import || !import->name)
+		return module_intern(module, name);
+	name = demangle_function(import->name);
+	stub = g_strconcat(name, "@plt", NULL);
+	return module_intern(module, stub);
+}
+
+/* A thread in a system call is at the next instruction, which may be of another line or function.
+ */
+static struct place at_system_call(struct place place)
+{
+	struct instruction instruction;
+
+	if (place.exact &&
+	    code_decode(place.module, place.address - ARCH_SYSCALL_BYTES, &instruction) &&
+	    instruction.operation == OP_SYSCALL)
+		place.address -= ARCH_SYSCALL_BYTES;
+	return place;
+}
+
+static GArray *name_place(const struct place *place)
+{
+	struct module *module = place->module;
+	struct frame frame = { .module = module->name, .offset = place->address };
+	GArray *frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
+	struct place at = at_system_call(*place);
+
+	if (code_is_signal_return(place)) {
+		frame.function = "[signal]";
+		return g_array_append_val(frames, frame);
+	}
+	frame.function = function_name(&at);
+	source_expand(module, at.address, frame, frames);
+	if (!g_array_index(frames, struct frame, frames->len - 1).function)
+		advise_on_module(module);
+	return frames;
+}
+
+static GArray *frames_at(const struct place *place)
+{
+	GArray *frames = g_hash_table_lookup(place->module->frames, place_key(place));
+
+	if (!frames) {
+		frames = name_place(place);
+		g_hash_table_insert(place->module->frames, place_key(place), frames);
+	}
+	return frames;
+}
+
+static void append_hidden(const struct hidden_frame *hidden, GArray *frames)
+{
+	struct place place = { .module = hidden->module, .address = hidden->address };
+	GArray *named = frames_at(&place);
+	struct frame function = g_array_index(named, struct frame, named->len - 1);
+
+	if (hidden->is_entry) {
+		function.line = 0;
+		g_array_append_val(frames, function);
+	} else {
+		g_array_append_vals(frames, named->data, named->len);
+	}
+}
+
+static void append_generated(struct space *space, uint64_t address, GArray *frames)
+{
+	struct frame frame = { .function = perf_map_find(space, address), .offset = address };
+
+	if (frame.function || space_has_code_at(space, address))
+		frame.module = "[jit]";
+	if (frame.module && !frame.function)
+		advise_on_jit(space);
+	g_array_append_val(frames, frame);
+}
+
+void space_symbolize(struct space *space, const struct place *places, size_t count, GArray *frames)
+{
+	bool refreshed = false;
+
+	for (size_t i = 0; i < count; i++) {
+		struct hidden_frames hidden = { 0 };
+		GArray *named;
+
+		if (!places[i].module) {
+			if (!refreshed)
+				perf_map_refresh(space);
+			refreshed = true;
+			append_generated(space, places[i].address, frames);
+			continue;
+		}
+		if (i)
+			hidden = tail_calls_between(space, &places[i], &places[i - 1]);
+		while (hidden.count--)
+			append_hidden(&hidden.frames[hidden.count], frames);
+		named = frames_at(&places[i]);
+		g_array_append_vals(frames, named->data, named->len);
+	}
+}

@@ -1,0 +1,24 @@
+/* A module's ELF symbols, from all the tables that it and its debug files have. */
+#pragma once
+
+#include "symbols/module.h"
+
+struct symbol {
+	uint64_t start;
+	const char *name; /* as the linker has it */
+	uint32_t size_bytes;
+	uint32_t rank; /* among aliases, the lowest is shown */
+};
+
+void symtab_destroy(struct symtab *symtab);
+
+/* The symbol whose extent holds the address, never a neighbour; or NULL. */
+const struct symbol *symtab_function(struct module *module, uint64_t address);
+const struct symbol *symtab_object(struct module *module, uint64_t address);
+/* True if only exported functions have names. */
+bool symtab_is_stripped(struct module *module);
+
+/* These read the module's own file and no other. */
+bool symtab_find_export(struct module *module, const char *name, struct range *function);
+bool symtab_find_own(struct module *module, const char *name, struct range *function);
+bool symtab_own_function(struct module *module, uint64_t address, struct symbol *function);

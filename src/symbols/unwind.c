@@ -1,0 +1,127 @@
+/* Chooses each frame's rule, and walks a copy of a stack with them. */
+#include "symbols/cfi.h"
+#include "symbols/code.h"
+#include "symbols/demangle.h"
+#include "symbols/space.h"
+#include "symbols/symtab.h"
+
+static const struct rule frame_pointer_rule = {
+	.kind = RULE_FP,
+	.cfa_offset = 2 * ARCH_WORD_BYTES,
+	.fp_offset = -2 * ARCH_WORD_BYTES,
+};
+
+/* Where stacks begin in musl and Go, which have no CFI to say so. */
+static bool begins_stacks(const char *symbol)
+{
+	static const char *const names[] = {
+		"_start",
+		"_start_c",
+		"__clone",
+		"__libc_start_main",
+		"runtime.clone",
+		"runtime.goexit",
+		"runtime.mstart",
+		"runtime.rt0_go",
+		"runtime.mcall",
+		"runtime.morestack",
+		NULL,
+	};
+	g_autofree char *name = demangle_function(symbol);
+
+	return g_strv_contains(names, name);
+}
+
+/* This also serves PLTs without CFI, and glibc's clone, whose CFI stops before its syscall. */
+static struct rule rule_without_cfi(const struct place *place)
+{
+	struct symbol function;
+	bool is_named = symtab_own_function(place->module, place->address, &function);
+	struct rule rule;
+
+	if (code_is_signal_return(place))
+		return (struct rule){ .kind = RULE_SIGNAL };
+	if (is_named && !place->exact && begins_stacks(function.name))
+		return (struct rule){ .kind = RULE_END };
+	if (is_named && !strstr(function.name, ".cold")) {
+		struct range extent = { function.start, function.start + function.size_bytes };
+
+		if (code_rule_from_entry(place, extent, &rule))
+			return rule;
+	}
+	return code_rule_from_return(place, &rule) ? rule : frame_pointer_rule;
+}
+
+static bool is_in_spinlock(const struct place *place)
+{
+	struct range spin;
+
+	return place->exact && symtab_find_own(place->module, "pthread_spin_lock", &spin) &&
+	       place->address >= spin.start && place->address < spin.end;
+}
+
+static struct rule derive_rule(const struct place *place)
+{
+	struct rule rule = { .kind = RULE_CUT };
+
+	if (!module_image(place->module) || !place->module->is_native)
+		return rule;
+	if (!cfi_rule(place->module, place->address, &rule))
+		rule = rule_without_cfi(place);
+	if (is_in_spinlock(place))
+		rule.flags |= RULE_FLAG_SPIN;
+	return rule;
+}
+
+static struct rule rule_of(const struct place *place)
+{
+	struct rule derived, *known;
+
+	if (!place->module)
+		return frame_pointer_rule;
+	known = g_hash_table_lookup(place->module->rules, place_key(place));
+	if (known)
+		return *known;
+	derived = derive_rule(place);
+	g_hash_table_insert(place->module->rules, place_key(place),
+			    g_memdup2(&derived, sizeof(derived)));
+	return derived;
+}
+
+static __u64 read_copy(void *memory, __u64 address)
+{
+	const struct stack_copy *copy = memory;
+	uint64_t offset = address - copy->address;
+	__u64 word = 0;
+
+	if (offset < copy->size_bytes && copy->size_bytes - offset >= sizeof(word))
+		memcpy(&word, (const char *)copy->bytes + offset, sizeof(word));
+	return word;
+}
+
+bool space_unwind(struct space *space, struct cursor from, const struct stack_copy *copy,
+		  size_t max_depth, GArray *places, rule_learner learn, void *context)
+{
+	enum step step = STEP_NEXT;
+
+	while (step == STEP_NEXT && places->len < max_depth) {
+		struct place place = space_locate(space, from.frame);
+		struct rule rule;
+
+		/*
+		 * Outside all known code, a return address is the fruit of a wrong guess. Nothing
+		 * is learned there, since the news of a mapping may only be late.
+		 */
+		if (!space_has_code_at(space, from.frame & ~FRAME_EXACT)) {
+			if (place.exact)
+				g_array_append_val(places, place);
+			return false;
+		}
+		g_array_append_val(places, place);
+		rule = rule_of(&place);
+		if (learn)
+			learn(context, from.frame, rule);
+		step = rule_apply(rule, &from, read_copy, (void *)copy);
+	}
+	return step == STEP_END;
+}

@@ -1,0 +1,122 @@
+/* Names an address in static data. */
+#include <dwarf.h>
+
+#include "symbols/debug_info.h"
+#include "symbols/demangle.h"
+#include "symbols/member_path.h"
+#include "symbols/space.h"
+#include "symbols/symtab.h"
+
+/* DWARF has no index of data. In a huge program, the symbol must do for what is found too late. */
+#define SEARCH_LIMIT_US (3 * G_USEC_PER_SEC)
+
+static bool static_address(Dwarf_Die *variable, Dwarf_Addr *address)
+{
+	Dwarf_Attribute location, indexed;
+	Dwarf_Block block;
+	Dwarf_Op *ops;
+	size_t count;
+
+	/* Look at the first byte first: libdw keeps every expression that it has parsed. */
+	if (dwarf_formblock(dwarf_attr(variable, DW_AT_location, &location), &block) ||
+	    !block.length || (block.data[0] != DW_OP_addr && block.data[0] != DW_OP_addrx) ||
+	    dwarf_getlocation(&location, &ops, &count) || count != 1)
+		return false;
+	*address = ops->number;
+	return ops->atom == DW_OP_addr || (!dwarf_getlocation_attr(&location, ops, &indexed) &&
+					   !dwarf_formaddr(&indexed, address));
+}
+
+static void index_scope(GHashTable *variables, Dwarf_Die *scope, int depth, void **furthest)
+{
+	Dwarf_Addr address;
+	Dwarf_Die die;
+
+	if (depth > DEBUG_INFO_MAX_DEPTH || dwarf_child(scope, &die))
+		return;
+	do {
+		int tag = dwarf_tag(&die);
+
+		if (die.addr <= *furthest)
+			return;
+		*furthest = die.addr;
+		if (tag == DW_TAG_variable && static_address(&die, &address))
+			g_hash_table_insert(variables, GSIZE_TO_POINTER(address),
+					    g_memdup2(&die, sizeof(die)));
+		else if (tag == DW_TAG_namespace || tag == DW_TAG_subprogram ||
+			 tag == DW_TAG_lexical_block)
+			index_scope(variables, &die, depth + 1, furthest);
+	} while (!dwarf_siblingof(&die, &die));
+}
+
+/* Indexes units only until the variable turns up. */
+static Dwarf_Die *find_die(struct module *module, uint64_t address)
+{
+	struct debug_info *info = debug_info_of(module);
+	Dwarf_Die *found, unit;
+
+	if (!info)
+		return NULL;
+	if (!info->variables)
+		info->variables = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	while (!(found = g_hash_table_lookup(info->variables, GSIZE_TO_POINTER(address))) &&
+	       !info->all_indexed && info->indexing_us < SEARCH_LIMIT_US) {
+		int64_t began_us = g_get_monotonic_time();
+		void *furthest = NULL;
+
+		info->all_indexed = dwarf_get_units(info->image->dwarf, info->last_indexed,
+						    &info->last_indexed, NULL, NULL, &unit, NULL);
+		if (!info->all_indexed && unit.addr)
+			index_scope(info->variables, &unit, 0, &furthest);
+		info->indexing_us += g_get_monotonic_time() - began_us;
+	}
+	return found;
+}
+
+static bool name_variable(struct module *module, uint64_t address, struct variable *variable)
+{
+	const struct symbol *symbol = symtab_object(module, address);
+	g_autofree char *name = NULL;
+	Dwarf_Die *die;
+	GString *path;
+
+	if (!symbol)
+		return false;
+	die = find_die(module, symbol->start);
+	if (die)
+		name = debug_info_qualified_name(die);
+	if (!name)
+		name = demangle_variable(symbol->name);
+	path = g_string_new(name);
+	*variable = (struct variable){
+		.symbol = module_intern(module, name),
+		.address = symbol->start + member_path_append(path, die, address - symbol->start),
+		.file = die ? debug_info_file(die, DW_AT_decl_file) : NULL,
+		.line = die ? debug_info_number(die, DW_AT_decl_line) : 0,
+	};
+	variable->name = g_string_free(path, FALSE);
+	return true;
+}
+
+/* Only code is followed as it is mapped; a module's data lies at a fixed distance from its code. */
+bool space_variable(struct space *space, uint64_t address, struct variable *variable)
+{
+	for (guint i = space->regions->len; i--;) {
+		const struct region *region = &g_array_index(space->regions, struct region, i);
+		struct mapping mapping = {
+			.start = region->start,
+			.end = region->end,
+			.file_offset = region->file_offset,
+		};
+		uint64_t bias;
+
+		if (!region->module || !module_bias(region->module, &mapping, &bias) ||
+		    !module_has_data_at(region->module, address - bias))
+			continue;
+		if (!name_variable(region->module, address - bias, variable))
+			return false;
+		variable->address += bias;
+		return true;
+	}
+	return false;
+}

@@ -1,0 +1,60 @@
+/* As much of x86-64 machine code as it takes to follow calls, jumps and the stack pointer. */
+#pragma once
+
+#include <elf.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ARCH_ELF_MACHINE EM_X86_64
+#define ARCH_DWARF_FP 6
+#define ARCH_DWARF_SP 7
+#define ARCH_DWARF_PC 16
+#define ARCH_RELOCATION_PLT R_X86_64_JUMP_SLOT
+#define ARCH_RELOCATION_GOT R_X86_64_GLOB_DAT
+#define ARCH_RELOCATION_RELATIVE R_X86_64_RELATIVE
+#define ARCH_WORD_BYTES 8
+#define ARCH_MAX_INSTRUCTION_BYTES 15
+#define ARCH_CALL_BYTES 6 /* the longest call that arch_decode_call() knows */
+#define ARCH_SYSCALL_BYTES 2
+
+enum operation {
+	OP_OTHER,
+	OP_LANDING_PAD,
+	OP_SYSCALL,
+	OP_CALL,      /* to `value` */
+	OP_CALL_SLOT, /* to the address stored at `value` */
+	OP_CALL_UNKNOWN,
+	OP_JUMP,
+	OP_BRANCH, /* to `value`, or on */
+	OP_JUMP_SLOT,
+	OP_JUMP_TABLE, /* a switch */
+	OP_JUMP_UNKNOWN,
+	OP_ADD_REGISTERS, /* before OP_JUMP_UNKNOWN, the mark of a position-independent switch */
+	OP_RETURN,
+	OP_TRAP,
+	OP_MOVE_SP, /* sp += value */
+	OP_LOSE_SP, /* sp changes by an amount that is not known */
+	OP_PUSH_FP,
+	OP_POP_FP,
+	OP_SAVE_FP,    /* *(sp + value) = fp */
+	OP_LOAD_FP,    /* fp = *(sp + value) */
+	OP_FP_FROM_SP, /* fp = sp + value */
+	OP_SP_FROM_FP, /* sp = fp + value */
+	OP_LEAVE,      /* sp = fp, then OP_POP_FP */
+};
+
+struct instruction {
+	enum operation operation;
+	uint32_t size_bytes;
+	int64_t value;
+};
+
+/* False if the bytes are not a whole instruction. */
+bool arch_decode(const uint8_t *code, size_t size_bytes, uint64_t address,
+		 struct instruction *instruction);
+/* The OP_CALL or OP_CALL_SLOT that the bytes before a return address look like. */
+bool arch_decode_call(const uint8_t code[ARCH_CALL_BYTES], uint64_t return_address,
+		      struct instruction *instruction);
+/* Whether the code is the trampoline that a signal handler returns to. */
+bool arch_is_signal_return(const uint8_t *code, size_t size_bytes);
