@@ -4,6 +4,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
+enum mode {
+	PLAIN,
+	PI
+};
+
+static const char *const modes[] = { "plain", "pi", NULL };
 static struct {
 	_Atomic pid_t owner;
 	pthread_mutex_t lock;
@@ -36,13 +42,19 @@ int main(int argc, char **argv)
 		.threads_are = "threads in the cycle",
 		.threads = 2,
 		.min_threads = 2,
+		.modes = modes,
 	};
 	struct options options = workload_start(argc, argv, &workload);
+	pthread_mutexattr_t attributes;
 
+	pthread_mutexattr_init(&attributes);
+	/* The kernel refuses the wait that closes a PI cycle; glibc then sleeps on a dummy word. */
+	if (options.mode == PI)
+		pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
 	account_count = options.threads;
 	pthread_barrier_init(&all_hold_one, NULL, (unsigned int)account_count);
 	for (int i = 0; i < account_count; i++)
-		pthread_mutex_init(&accounts[i].lock, NULL);
+		pthread_mutex_init(&accounts[i].lock, &attributes);
 	workload_spawn(transfer_worker, account_count);
 	for (int i = 0; i < account_count; i++)
 		workload_await_sleep(&accounts[i].owner);

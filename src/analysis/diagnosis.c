@@ -141,8 +141,8 @@ static bool is_chain(const struct facts *facts, GString *text)
 	struct facts root_facts = gather(root);
 
 	g_string_append_printf(text,
-			       "Chain: %s of the wait is for a holder that waits for another lock, "
-			       "above all %s",
+			       "Chain: %s of the wait is for a holder that waits in turn, "
+			       "mostly for %s",
 			       share(facts, facts->state_ns[HOLDER_LOCK]).text, next_name);
 	if (!chain.beyond && chain.length > 2)
 		g_string_append_printf(text, ", and so on to %s", root_name);

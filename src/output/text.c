@@ -17,8 +17,9 @@ static void put_paragraph(struct page *page, enum style style, const char *text)
 	page_end_line(page);
 }
 
-static void put_title(struct page *page, const struct profile *profile)
+static void put_title(struct page *page, const struct report *report)
 {
+	const struct profile *profile = report->profile;
 	g_autoptr(GString) text = g_string_new("lockprof: ");
 
 	if (profile->target)
@@ -28,6 +29,9 @@ static void put_title(struct page *page, const struct profile *profile)
 		g_string_append_printf(text, ", %s thread%s",
 				       quantity_count(profile->thread_count).text,
 				       plural(profile->thread_count));
+	if (profile->duration_ns && report->wait_ns >= profile->duration_ns / 10)
+		g_string_append_printf(text, ", on average %.1f waiting",
+				       (double)report->wait_ns / profile->duration_ns);
 	put_paragraph(page, STYLE_PLAIN, text->str);
 }
 
@@ -40,9 +44,7 @@ static void put_lock_totals(struct page *page, const struct report *report)
 	g_string_printf(text, "%s waiting for locks", quantity_time(report->wait_ns).text);
 	if (report->wait_ns < scale(duration_ns, NEGLIGIBLE_PERCENT, 100))
 		g_string_append(text, " (negligible)");
-	else if (duration_ns && report->wait_ns >= duration_ns / 10)
-		g_string_append_printf(text, " (%.1f threads on average)",
-				       (double)report->wait_ns / duration_ns);
+
 	for (int layer = 0; layer < LAYER_COUNT; layer++) {
 		if (!report->layer_ns[layer])
 			continue;
@@ -159,17 +161,29 @@ static char *describe_estimates(const struct report *report)
 	return NULL;
 }
 
+static void append_layers(GString *text, const struct profile *profile, enum coverage coverage,
+			  const char *before, const char *after)
+{
+	bool any = false;
+
+	for (int layer = 0; layer < LAYER_COUNT; layer++) {
+		if (profile->coverage[layer] != coverage)
+			continue;
+		g_string_append_printf(text, "%s%s", any ? " and " : before, layer_names[layer]);
+		any = true;
+	}
+	if (any)
+		g_string_append(text, after);
+}
+
 static char *describe_coverage(const struct profile *profile)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	for (int layer = 0; layer < LAYER_COUNT; layer++)
-		if (profile->coverage[layer] != COVERAGE_FULL)
-			g_string_append_printf(
-				text, "%s%s %s", text->len ? ", " : "", layer_names[layer],
-				profile->coverage[layer] == COVERAGE_NONE ? "not traced"
-									  : "partial");
-	return text->len ? g_strdup_printf("Coverage: %s.", text->str) : NULL;
+	append_layers(text, profile, COVERAGE_PARTIAL, " Coverage is partial: some ",
+		      " waits cannot be seen.");
+	append_layers(text, profile, COVERAGE_NONE, " Not traced: ", " waits.");
+	return text->len ? g_strdup(text->str + 1) : NULL;
 }
 
 static void put_notes(struct page *page, const struct report *report)
@@ -200,7 +214,7 @@ void text_write(FILE *out, const struct report *report, const struct output_opti
 {
 	struct page page = page_start(out, options);
 
-	put_title(&page, report->profile);
+	put_title(&page, report);
 	if (report->profile->mode == MODE_LOCKS)
 		put_locks(&page, report);
 	else

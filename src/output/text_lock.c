@@ -9,8 +9,8 @@
 #include "output/text.h"
 
 #define LABEL_COLUMN 2
-#define SHARE_COLUMN 12
-#define TEXT_COLUMN 18
+#define SHARE_COLUMN 13
+#define TEXT_COLUMN 19
 #define BRIEF_ROWS 3
 #define VERBOSE_ROWS 10
 

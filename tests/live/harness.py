@@ -1,12 +1,16 @@
 """Runs the bundled workloads under lockprof, and reads the report and the workload's truth."""
 
 import contextlib
+import fcntl
 import json
 import os
+import select
 import shlex
 import signal
 import subprocess
 import tempfile
+import termios
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Iterator, Optional, Sequence
@@ -15,6 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LOCKPROF_BUILD", ROOT / "build")).resolve()
 LOCKPROF = BUILD / "lockprof"
 TIMEOUT_S = 60
+STACK_ROOTS = {"main", "start_thread", "clone", "__clone", "clone3", "__clone3"}
 
 Json = dict[str, Any]
 Stack = list[Json]
@@ -46,6 +51,17 @@ class Run:
 
 def functions(stack: Stack) -> list[str]:
     return [frame["function"] for frame in stack if frame["function"]]
+
+
+def is_whole(stack: Stack) -> bool:
+    """Without libc6-dbg, a thread starts at two unnamed libc frames: start_thread and clone."""
+    names = functions(stack)
+    if "[truncated]" in names:
+        return False
+    if STACK_ROOTS.intersection(names):
+        return True
+    in_libc = [(frame["module"] or "").startswith("libc.so") for frame in stack]
+    return in_libc[-3:] == [False, True, True] and not stack[-3]["kernel"]
 
 
 def parse_truth(text: str) -> list[Truth]:
@@ -116,6 +132,81 @@ def read_until_ready(process: "subprocess.Popen[str]") -> str:
             return text
         text += line
     raise RunError(f"the workload ended before it was ready: {process.stderr.read().strip()}")
+
+
+def await_threads(process: "subprocess.Popen[str]", count: int) -> list[int]:
+    """Returns the ids of the threads other than the main one, once there are `count` of them."""
+    while True:
+        tids = {int(task.name) for task in Path(f"/proc/{process.pid}/task").iterdir()}
+        if len(tids) > count:
+            return sorted(tids - {process.pid})
+        if process.poll() is not None:
+            raise RunError(f"{process.args!r} ended before it had {count} threads")
+        time.sleep(0.01)
+
+
+class Terminal:
+    """lockprof as the foreground job of a terminal. Its standard output goes to a file."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]", master: int, output: Path):
+        self.process = process
+        self.master = master
+        self.output = output
+        self.screen = ""
+
+    def read(self, timeout_s: float) -> bool:
+        """Adds to `screen`. False if nothing came, or if all have closed the terminal."""
+        try:
+            if not select.select([self.master], [], [], timeout_s)[0]:
+                return False
+            self.screen += os.read(self.master, 65536).decode(errors="replace")
+        except OSError:
+            return False
+        return True
+
+    def expect(self, text: str) -> None:
+        deadline = time.monotonic() + TIMEOUT_S
+        while text not in self.screen:
+            if time.monotonic() > deadline or not self.read(TIMEOUT_S):
+                raise RunError(f"the terminal should show {text!r}: {self.screen!r}")
+
+    def press_ctrl_c(self) -> None:
+        os.write(self.master, b"\x03")
+
+    def finish(self, status: int = 0) -> str:
+        """Waits for lockprof's exit, and returns its standard output."""
+        self.process.wait(TIMEOUT_S)
+        while self.read(0):
+            pass
+        if self.process.returncode != status:
+            raise RunError(f"lockprof should exit with {status}; it exited with "
+                           f"{self.process.returncode}: {self.screen!r}")
+        return self.output.read_text()
+
+
+def _take_terminal() -> None:
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # ignored if the tests run in the background
+
+
+@contextlib.contextmanager
+def tracing(*args: str) -> Iterator[Terminal]:
+    """Starts lockprof on a terminal. The block begins once the progress line shows."""
+    master, slave = os.openpty()
+    termios.tcsetwinsize(slave, (24, 120))
+    with tempfile.NamedTemporaryFile() as output, subprocess.Popen(
+            [built(LOCKPROF), *args], cwd=BUILD, env={**os.environ, "TERM": "xterm"}, stdin=slave,
+            stdout=output, stderr=slave, start_new_session=True,
+            preexec_fn=_take_terminal) as process:
+        os.close(slave)
+        try:
+            terminal = Terminal(process, master, Path(output.name))
+            terminal.expect("tracing")
+            yield terminal
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+            os.close(master)
 
 
 def attach(workload: str, *args: str, options: Sequence[str] = (), seconds: float = 1,

@@ -2,10 +2,11 @@
 
 import functools
 import json
+import os
 import shutil
 import subprocess
-import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -14,25 +15,24 @@ import validate
 
 CASES = validate.cases(harness.workload_names())
 LOCK_CASES = [case for case in CASES if case not in validate.OPTIONS]
-STACK_ROOTS = {"main", "start_thread", "clone", "__clone", "clone3", "__clone3"}
+KERNEL_CASES = [case for case in CASES if case.startswith("kernel_")]
+# Those in which libc has frames of its own to show, or to hide by a tail call.
+STRIPPED_CASES = ["sleepy_mutex", "slow_holder", "idle_pool", "rwlock", "once", "malloc_arena",
+                  "stdio_lock", "herd", "user_spinlock", "kernel_mutex", "deadlock -t 2",
+                  *validate.cases(["mutex_kinds"])]
 
 # Each case is traced once, however many tests read its report.
 traced = functools.cache(validate.run_case)
 
 
+@functools.cache
+def traced_without_debug_symbols(case):
+    with mock.patch.dict(os.environ, LOCKPROF_DEBUG_DIRS=""):
+        return validate.run_case(case)
+
+
 def assert_right(checks):
     assert all(check.ok for check in checks), "\n" + "\n".join(map(str, checks))
-
-
-def is_whole(stack):
-    """Without libc6-dbg, a thread starts at two unnamed libc frames: start_thread and clone."""
-    names = harness.functions(stack)
-    if "[truncated]" in names:
-        return False
-    if STACK_ROOTS.intersection(names):
-        return True
-    in_libc = [(frame["module"] or "").startswith("libc.so") for frame in stack]
-    return in_libc[-3:] == [False, True, True] and not stack[-3]["kernel"]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -40,15 +40,32 @@ def test_report_agrees_with_the_workloads_own_truth(case):
     assert_right(validate.check_run(traced(case)))
 
 
-@pytest.mark.parametrize("case", [case for case in LOCK_CASES if case != "no_contention"])
-def test_99_percent_of_wait_time_has_a_whole_stack(case):
-    run = traced(case)
+@pytest.mark.parametrize("case", STRIPPED_CASES)
+def test_report_agrees_without_libcs_debug_symbols(case):
+    assert_right(validate.check_run(traced_without_debug_symbols(case)))
+
+
+def test_libc_has_source_lines_only_with_its_debug_symbols():
+    def files(run):
+        return {frame["file"] for waiter in run.report["locks"][0]["waiters"]
+                for frame in waiter["stack"] if (frame["module"] or "").startswith("libc.so")}
+
+    assert any(files(traced("sleepy_mutex"))), "is libc6-dbg installed?"
+    assert files(traced_without_debug_symbols("sleepy_mutex")) == {None}
+
+
+@pytest.mark.parametrize("trace, case", [
+    *(pytest.param(traced, case, id=case) for case in LOCK_CASES if case != "no_contention"),
+    *(pytest.param(traced_without_debug_symbols, case, id=f"{case}, stripped libc")
+      for case in STRIPPED_CASES)])
+def test_99_percent_of_wait_time_has_a_whole_stack(trace, case):
+    run = trace(case)
     # Only the workload's own locks: a wait in an interrupt or in exit() has no user stack.
     locks = [validate.find_lock(run, truth) for truth in run.facts("lock")]
     locks = locks or [lock for lock in run.report["locks"] if lock["layer"] == "user"]
     assert locks and all(locks)
     whole_ns = sum(waiter["wait_ns"] for lock in locks for waiter in lock["waiters"]
-                   if is_whole(waiter["stack"]))
+                   if harness.is_whole(waiter["stack"]))
     assert whole_ns >= 0.99 * sum(lock["wait_total_ns"] for lock in locks)
 
 
@@ -72,6 +89,14 @@ def test_waiter_stack_has_every_caller_with_file_and_line():
         assert f"{callee}(" in source[frame["line"] - 1]
 
 
+def test_stack_that_is_cut_keeps_its_leaf_end_and_says_so():
+    run = harness.launch("sleepy_mutex", options=["--max-stack", "3"], seconds=0.3)
+    names = harness.functions(validate.largest(run.report["locks"][0]["waiters"],
+                                               "wait_ns")["stack"])
+    assert "journal_append" in names and "order_worker" not in names
+    assert names[-1] == "[truncated]"
+
+
 def test_holder_that_unlocks_by_a_tail_call_is_restored_above_its_callers():
     lock = traced("slow_holder").report["locks"][0]
     stack = validate.largest(lock["holders"], "blame_ns")["stack"]
@@ -79,15 +104,16 @@ def test_holder_that_unlocks_by_a_tail_call_is_restored_above_its_callers():
     assert own == ["cache_flush", "flush_timer", "maintenance_worker"]
 
 
-def test_idle_waits_are_longer_than_the_top_lock_but_not_ranked():
-    run = traced("idle_pool")
+@pytest.mark.parametrize("trace", [traced, traced_without_debug_symbols], ids=["dbg", "stripped"])
+def test_idle_waits_are_longer_than_the_top_lock_but_not_ranked(trace):
+    run = trace("idle_pool")
     idle_types = {truth["type"] for truth in run.facts("idle")}
     assert not idle_types & {lock["type"] for lock in run.report["locks"]}
     idle_ns = sum(idle["wait_total_ns"] for idle in run.report["idle_waits"])
     assert idle_ns > run.report["locks"][0]["wait_total_ns"]
 
 
-@pytest.mark.parametrize("case", ["kernel_mutex", "kernel_rwsem", "kernel_spinlock"])
+@pytest.mark.parametrize("case", KERNEL_CASES)
 def test_kernel_wait_has_kernel_frames_and_then_user_frames(case):
     run = traced(case)
     lock = validate.find_lock(run, run.facts("lock")[0])
@@ -101,6 +127,15 @@ def test_80_percent_of_the_pipes_wait_has_a_holder():
     lock = validate.find_lock(run, run.facts("lock")[0])
     with_stack = [holder for holder in lock["holders"] if holder["stack"]]
     assert validate.blame_ns(with_stack) >= 0.8 * lock["wait_total_ns"]
+
+
+@pytest.mark.parametrize("case", KERNEL_CASES)
+def test_largest_holder_of_a_kernel_lock_is_the_workload_and_has_evidence(case):
+    run = traced(case)
+    truth = run.facts("lock")[0]
+    holders = validate.find_lock(run, truth)["holders"]
+    assert run.function(validate.largest(holders, "blame_ns")["stack"]) == truth["waiter"]
+    assert {holder["evidence"] for holder in holders} <= {"release", "owner", "previous-winner"}
 
 
 def test_slow_holder_before_a_queue_of_quick_ones_gets_90_percent_of_the_blame():
@@ -137,6 +172,28 @@ def test_fail_on_deadlock_exits_with_3_and_still_reports():
     assert [deadlock["kind"] for deadlock in run.report["deadlocks"]] == ["cycle"]
 
 
+@pytest.mark.parametrize("mode", ["plain", "pi"])
+def test_deadlock_that_forms_during_the_trace_is_found(mode):
+    command = harness.workload_command("deadlock", "-m", mode, seconds=harness.TIMEOUT_S)
+    output, stdout, stderr = harness.lockprof("--json", "-d", "1", "--fail-on-deadlock", "--",
+                                              *command, status=3)
+    run = harness.Run("deadlock", output, harness.parse_truth(stdout), stderr, json.loads(output))
+    (cycle,) = run.report["deadlocks"]
+    assert ({(thread["tid"], thread["held_by"], validate.lock_name(run, thread["waits_for"]))
+             for thread in cycle["threads"]}
+            == {(int(truth["stuck"]), int(truth["held_by"]), truth["waits_for"])
+                for truth in run.facts("stuck")})
+
+
+def test_text_report_shows_a_cycle_with_each_threads_stack():
+    with harness.started(harness.workload_command("deadlock", seconds=harness.TIMEOUT_S)) as hung:
+        truths = harness.parse_truth(harness.read_until_ready(hung))
+        text, _, _ = harness.lockprof("-p", str(hung.pid), "-d", "0.3")
+    for truth in truths[1:]:
+        assert truth["stuck"] in text and truth["waits_for"] in text
+    assert text.count("transfer_worker") >= 2
+
+
 def test_wait_across_the_whole_window_is_counted_and_is_no_deadlock():
     report = harness.attach("long_wait", options=["--fail-on-deadlock"], seconds=0.5).report
     lock = report["locks"][0]
@@ -149,9 +206,7 @@ def test_the_two_mutexes_of_sysbench_rank_first_and_second():
     assert shutil.which("sysbench"), "sysbench is not installed: run `sudo make test`"
     command = ["sysbench", "threads", "--threads=8", "--thread-locks=2", "--time=60", "run"]
     with harness.started(command) as sysbench:
-        while len(list(Path(f"/proc/{sysbench.pid}/task").iterdir())) <= 8:
-            assert sysbench.poll() is None, sysbench.stderr.read()
-            time.sleep(0.01)
+        harness.await_threads(sysbench, 8)
         output, _, _ = harness.lockprof("--json", "-p", str(sysbench.pid), "-d", "1")
     first, second = json.loads(output)["locks"][:2]
     assert first["type"] == second["type"] == "pthread_mutex"

@@ -21,7 +21,7 @@ ACTIVITY_POINTS = 10
 
 # How to run each workload. What to expect comes only from its output.
 VARIANTS = {
-    "deadlock": ["-t 2", "-t 5"],
+    "deadlock": ["-t 2", "-t 5", "-m pi"],
     "mutex_kinds": ["-m recursive", "-m timed", "-m robust", "-m pi"],
     "preempted_holder": ["-m inversion", "-m equal"],
 }

@@ -1,0 +1,125 @@
+"""The whole system, and Debian's own kernels, in a QEMU guest."""
+
+import functools
+import json
+import re
+
+import pytest
+
+import guest
+import harness
+import validate
+
+WINDOW_S = 2
+SLEEPERS = {"poll_backend", "retry_backoff", "throttle_upload"}
+
+WHOLE_SYSTEM = f"""
+    known_sleeps -d 600 -t 2 >/dev/null & sleeper=$!
+    sleep 0.5
+    lockprof --offcpu --folded -d {WINDOW_S} >/out/off.folded
+    kill $sleeper
+    sleepy_mutex -d 600 >/dev/null & user=$!
+    kernel_mutex -d 600 >/dev/null & kernel=$!
+    echo $user >/out/user.pid
+    lockprof --json -d {WINDOW_S} >/out/system.json
+    kill $user $kernel
+"""
+# One boot for each kernel: its CPUs, the workloads to trace, and whether to trace the system too.
+BOOTS = {
+    "6.1": (2, ["kernel_mutex", "kernel_rwsem", "sleepy_mutex"], WHOLE_SYSTEM),
+    "6.12": (4, ["kernel_mutex", "kernel_spinlock", "kernel_rwlock"], WHOLE_SYSTEM),
+    "6.12-rt": (2, ["kernel_mutex"], ""),
+}
+RUNS = [(kernel, workload) for kernel, (_, workloads, _) in BOOTS.items() for workload in workloads]
+SYSTEMS = [kernel for kernel, (_, _, script) in BOOTS.items() if script]
+
+
+@functools.cache
+def boot(kernel):
+    """A failure is kept too, so that the guest is not booted again for each test."""
+    cpus, workloads, script = BOOTS[kernel]
+    lines = [f"lockprof --json -o /out/{name}.json -- {name} -d {WINDOW_S} >/out/{name}.truth"
+             for name in workloads]
+    try:
+        return guest.run("\n".join(["set -e", *lines, script]), kernel=kernel, cpus=cpus,
+                         timeout_s=240)
+    except guest.GuestError as error:
+        return error
+
+
+def output(kernel, name):
+    result = boot(kernel)
+    assert isinstance(result, guest.Result), str(result)
+    assert result.status == 0, result.stderr
+    return result.files[name].decode()
+
+
+def traced(kernel, workload):
+    """Returns the run, and the lock that the workload names."""
+    text = output(kernel, f"{workload}.json")
+    truths = harness.parse_truth(output(kernel, f"{workload}.truth"))
+    run = harness.Run(workload, text, truths, "", json.loads(text))
+    lock = validate.find_lock(run, truths[0])
+    assert lock, [(other["name"], other["layer"]) for other in run.report["locks"]]
+    return run, lock
+
+
+@pytest.mark.parametrize("kernel, workload", RUNS)
+def test_workload_lands_in_its_layer_and_type_with_its_user_function(kernel, workload):
+    run, lock = traced(kernel, workload)
+    truth = run.truths[0]
+    # PREEMPT_RT builds its mutexes on rt-mutexes.
+    assert lock["type"] == ("rt-mutex" if kernel.endswith("-rt") else truth["type"])
+    assert lock["layer"] == truth["layer"]
+    assert truth["lock"] in ("*", lock["name"])
+    assert run.function(validate.largest(lock["waiters"], "wait_ns")["stack"]) == truth["waiter"]
+    assert 0 < lock["wait_total_ns"] <= 1.03 * int(truth["wait_ns"])
+    assert run.report["deadlocks"] == []
+
+
+@pytest.mark.parametrize("kernel, workload", RUNS)
+def test_blame_is_conserved_and_the_largest_holder_is_the_workload(kernel, workload):
+    run, lock = traced(kernel, workload)
+    for other in run.report["locks"]:
+        assert (validate.blame_ns(other["holders"]) + other["wakeup_ns"] + other["unattributed_ns"]
+                == pytest.approx(other["wait_total_ns"], rel=0.01)), other["name"]
+    holder = validate.largest(lock["holders"], "blame_ns")
+    assert run.function(holder["stack"]) == run.truths[0]["waiter"]
+    assert holder["evidence"] in ("release", "owner", "previous-winner")
+
+
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+def test_80_percent_of_the_pipes_wait_has_a_holder(kernel):
+    _, lock = traced(kernel, "kernel_mutex")
+    with_stack = [holder for holder in lock["holders"] if holder["stack"]]
+    assert validate.blame_ns(with_stack) >= 0.8 * lock["wait_total_ns"]
+
+
+@pytest.mark.parametrize("kernel", SYSTEMS)
+def test_folded_off_cpu_time_of_the_whole_system(kernel):
+    lines = output(kernel, "off.folded").splitlines()
+    assert all(re.fullmatch(r"[^;]+(;[^;]+)+ \d+", line) for line in lines)
+    stacks = [(stack.split(";"), int(us)) for stack, us in (line.rsplit(" ", 1) for line in lines)]
+    asleep = [(frames, us) for frames, us in stacks if SLEEPERS.intersection(frames)]
+    # Both threads sleep all the time, but for their few instructions on an emulated CPU.
+    assert sum(us for _, us in asleep) == pytest.approx(2 * WINDOW_S * 1e6, rel=0.1)
+    assert all(frames[0] == "known_sleeps" and "sync_worker" in frames for frames, _ in asleep)
+    assert max(asleep, key=lambda stack: stack[1])[0][-1].endswith("_[k]")
+    assert "kthreadd" in {frames[0] for frames, _ in stacks}
+    assert not any(frames[0].startswith("swapper") for frames, _ in stacks)
+    assert not any(frame.startswith(("bpf_prog_", "bpf_trace_run"))
+                   for frames, _ in stacks for frame in frames)
+
+
+@pytest.mark.parametrize("kernel", SYSTEMS)
+def test_locks_of_the_whole_system_come_from_every_process(kernel):
+    report = json.loads(output(kernel, "system.json"))
+    top = {layer: next(lock for lock in report["locks"] if lock["layer"] == layer)
+           for layer in ("user", "kernel-mutex")}
+    assert top["user"]["name"] == "journal_lock"
+    assert top["user"]["pid"] == int(output(kernel, "user.pid"))
+    for layer, waiter in (("user", "journal_append"), ("kernel-mutex", "relay_message")):
+        stack = validate.largest(top[layer]["waiters"], "wait_ns")["stack"]
+        assert waiter in harness.functions(stack) and harness.is_whole(stack)
+    assert all(lock["wait_max_ns"] <= report["duration_ns"]
+               for lock in report["locks"] + report["idle_waits"])

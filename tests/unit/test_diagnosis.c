@@ -1,0 +1,119 @@
+/* Each diagnosis, from the measurements that call for it. */
+#include "tests/unit/builder.h"
+
+/* One lock with a second of waiting, 90% of it caused by holds of `hold_ns` in one state. */
+static struct profile *held(struct wait_row waiter, enum holder_state state, uint64_t hold_ns,
+			    int32_t waiter_priority)
+{
+	struct profile *shop = shop_create(MODE_LOCKS);
+	struct lock *lock = mutex_of(shop, "a");
+
+	waiter.stack = stack_of(shop, "get");
+	for (uint32_t tid = 1; tid <= 2; tid++) {
+		waiter.thread = profile_thread(
+			shop, &(struct thread){ .tid = tid, .priority = waiter_priority });
+		add_waits_like(shop, lock, waiter, 500, MS);
+	}
+	add_holds(shop, lock, "~unlock flush", 900 * MS, hold_ns);
+	add_activity(shop, lock, state, "~call flush", NULL, 900 * MS);
+	return shop;
+}
+
+static struct profile *held_while(enum holder_state state, uint64_t hold_ns)
+{
+	return held((struct wait_row){ 0 }, state, hold_ns, 120);
+}
+
+/* Destroys the profile. */
+static void assert_diagnosis(struct profile *shop, const char *kind, const char *part)
+{
+	struct report *report = report_create(shop, &(struct view_options){ 0 });
+	const struct report_lock *entry = report->locks->pdata[0];
+
+	g_assert_cmpstr(diagnosis_kind_names[entry->diagnosis], ==, kind);
+	if (part)
+		assert_contains(entry->diagnosis_text, part);
+	else
+		g_assert_null(entry->diagnosis_text);
+	report_destroy(report);
+	profile_destroy(shop);
+}
+
+static void test_a_holder_that_blocks(void)
+{
+	assert_diagnosis(held_while(HOLDER_IO, MS), "blocked-holder",
+			 "90% of the wait is for a holder that blocks on I/O (call < flush)");
+	assert_diagnosis(held_while(HOLDER_SLEEP, MS), "blocked-holder", "sleeps");
+}
+
+static void test_the_length_of_a_hold_tells_computation_from_traffic(void)
+{
+	assert_diagnosis(held_while(HOLDER_RUNNING, 2 * MS), "long-computation", "2.0 ms");
+	assert_diagnosis(held_while(HOLDER_RUNNING, 2 * US), "short-holds", "1,000 acquisitions");
+}
+
+static void test_inversion_needs_waiters_of_higher_priority(void)
+{
+	assert_diagnosis(held_while(HOLDER_PREEMPTED, MS), "preempted-holder", "90%");
+	assert_diagnosis(held((struct wait_row){ 0 }, HOLDER_PREEMPTED, MS, 100),
+			 "priority-inversion", "nice 0");
+}
+
+static void test_readers_behind_a_writer(void)
+{
+	assert_diagnosis(held((struct wait_row){ .access = ACCESS_READ }, HOLDER_SLEEP, MS, 120),
+			 "writer-blocks-readers", "behind flush");
+}
+
+static void test_a_herd_retakes_its_mutex(void)
+{
+	assert_diagnosis(held((struct wait_row){ .retaken = true }, HOLDER_RUNNING, MS, 120),
+			 "thundering-herd", "2 threads");
+}
+
+static void test_sampled_waiting_is_spinning(void)
+{
+	struct wait_row sampled = { .stats.estimated_ns = 500 * MS };
+
+	assert_diagnosis(held(sampled, HOLDER_UNKNOWN, 0, 120), "spinning", "about 1.0 s");
+}
+
+static void test_a_chain_names_its_root_cause(void)
+{
+	struct profile *shop = busy_shop();
+
+	add_waits(shop, mutex_of(shop, "orders_lock"), "get", 1, 17 * SECOND);
+	add_activity(shop, mutex_of(shop, "orders_lock"), HOLDER_LOCK, "put",
+		     mutex_of(shop, "cache.lock"), 17 * SECOND);
+	add_holds(shop, mutex_of(shop, "orders_lock"), "put", 17 * SECOND, MS);
+	assert_diagnosis(shop, "chain",
+			 "cache.lock, whose holder blocks on I/O (fsync < cache_flush)");
+}
+
+static void test_a_cycle_is_a_deadlock(void)
+{
+	struct profile *shop = shop_create(MODE_LOCKS);
+
+	add_cycle(shop);
+	assert_diagnosis(shop, "deadlock", "2 threads");
+}
+
+static void test_without_evidence_there_is_none(void)
+{
+	assert_diagnosis(held_while(HOLDER_UNKNOWN, MS), NULL, NULL);
+}
+
+int main(int argc, char **argv)
+{
+	g_test_init(&argc, &argv, NULL);
+	ADD_TEST(a_holder_that_blocks);
+	ADD_TEST(the_length_of_a_hold_tells_computation_from_traffic);
+	ADD_TEST(inversion_needs_waiters_of_higher_priority);
+	ADD_TEST(readers_behind_a_writer);
+	ADD_TEST(a_herd_retakes_its_mutex);
+	ADD_TEST(sampled_waiting_is_spinning);
+	ADD_TEST(a_chain_names_its_root_cause);
+	ADD_TEST(a_cycle_is_a_deadlock);
+	ADD_TEST(without_evidence_there_is_none);
+	return g_test_run();
+}
