@@ -33,7 +33,7 @@ include workloads/workloads.mk
 
 all: program $(WORKLOADS)
 program: $(BUILD)/lockprof
-unit-tests: $(UNIT_TESTS)
+unit-tests: $(UNIT_TESTS) $(BUILD)/tests/symbols/probe
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
@@ -58,6 +58,10 @@ $(BUILD)/lockprof: $(BUILD)/src/cli/main.o $(BUILD)/liblockprof.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/liblockprof.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/tests/symbols/probe: $(BUILD)/tests/symbols/probe.o \
+		$(filter $(BUILD)/src/symbols/% $(BUILD)/src/target/%,$(OBJECTS))
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 demo:
