@@ -1,5 +1,7 @@
 #include "analysis/blame.h"
 
+#include "analysis/callers.h"
+
 static uint32_t blocked_on_id(const struct site *site)
 {
 	return site->blocked_on ? site->blocked_on->id : 0;
@@ -8,7 +10,7 @@ static uint32_t blocked_on_id(const struct site *site)
 static int compare_keys(const void *left, const void *right)
 {
 	const struct site *a = left, *b = right;
-	int order = descending(b->stack->id, a->stack->id);
+	int order = stack_compare(a->stack, b->stack);
 
 	if (!order)
 		order = descending(b->evidence, a->evidence);
@@ -123,7 +125,7 @@ static void find_activities(const struct report *report, struct report_lock *ent
 	entry->activities = sites_create(rows->len);
 	for (guint i = 0; i < rows->len; i++) {
 		const struct activity_row *row = rows->pdata[i];
-		struct site site = { .stack = row->stack->depth ? row->stack : &no_stack,
+		struct site site = { .stack = row->stack,
 				     .state = row->state,
 				     .blocked_on = report_find(report, row->blocked_on),
 				     .time_ns = row->blame_ns };
@@ -164,12 +166,33 @@ uint64_t blame_in_state(const struct report_lock *entry, enum holder_state state
 	return blame_ns;
 }
 
-const struct site *blame_top_activity(const struct report_lock *entry, enum holder_state state)
+struct place blame_top_place(const struct report_lock *entry, enum holder_state state)
 {
-	for (guint i = 0; i < entry->activities->len; i++)
-		if (site_at(entry->activities, i)->state == state)
-			return site_at(entry->activities, i);
-	return NULL;
+	g_autoptr(GHashTable) places =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	struct place top = { 0 }, unknown = { 0 };
+
+	for (guint i = 0; i < entry->activities->len; i++) {
+		const struct site *site = site_at(entry->activities, i);
+
+		if (site->state != state)
+			continue;
+
+		struct callers callers = callers_of_activity(site->stack, entry->lock->info.layer);
+		g_autofree char *key = callers_join(&callers, 2);
+		struct place *place = callers.count ? g_hash_table_lookup(places, key) : &unknown;
+
+		if (!place) {
+			place = g_new0(struct place, 1);
+			g_hash_table_insert(places, g_steal_pointer(&key), place);
+		}
+		if (!place->site)
+			place->site = site;
+		place->blame_ns += site->time_ns;
+		if (callers.count && place->blame_ns > top.blame_ns)
+			top = *place;
+	}
+	return top.site ? top : unknown;
 }
 
 /* The lock that this one's holders waited for most, if waiting for locks is what they did most. */

@@ -6,9 +6,16 @@
 /* Fills in the entry's waiters, holders and activities, and the sums that go with them. */
 void blame_reconcile(const struct report *report, struct report_lock *entry);
 
-/* The blame of the activities in one state, and the largest of them, or NULL. */
 uint64_t blame_in_state(const struct report_lock *entry, enum holder_state state);
-const struct site *blame_top_activity(const struct report_lock *entry, enum holder_state state);
+
+/* Activities in the same two innermost functions. Samples spread a function over many sites. */
+struct place {
+	const struct site *site; /* the largest of them; NULL if there is none */
+	uint64_t blame_ns;
+};
+
+/* Where holders spent the most time in one state. An unknown stack is the last resort. */
+struct place blame_top_place(const struct report_lock *entry, enum holder_state state);
 
 #define CHAIN_LIMIT 16
 
@@ -16,8 +23,8 @@ const struct site *blame_top_activity(const struct report_lock *entry, enum hold
 struct chain {
 	const struct report_lock *locks[CHAIN_LIMIT];
 	uint32_t length; /* 1: the first lock's holders wait for no other */
-	const struct report_lock
-		*beyond; /* NULL at a root cause; else in `locks`, or past the limit */
+	/* NULL at a root cause; else in `locks`, or past the limit. */
+	const struct report_lock *beyond;
 };
 
 struct chain chain_follow(const struct report_lock *first);

@@ -48,8 +48,7 @@ static struct callers pick(const struct stack *stack, enum layer layer, bool lib
 			add(&callers, stack->frames[i]);
 		return callers;
 	}
-	/* With no library call, the kernel was entered by a fault or a system call made in place.
-	 */
+	/* With no library call, the kernel was entered by a fault or an inline system call. */
 	if (in_kernel < user && (layer != LAYER_USER || (library_call && in_program == user)))
 		add(&callers, stack->frames[in_kernel]);
 	else if (library_call && in_program > user)

@@ -28,7 +28,7 @@ struct facts {
 	const struct report_lock *entry;
 	uint64_t wait_ns;
 	uint64_t state_ns[HOLDER_STATE_COUNT]; /* HOLDER_SLEEP and HOLDER_IO both hold their sum */
-	enum holder_state main_state; /* HOLDER_UNKNOWN unless one explains a quarter of the wait */
+	enum holder_state main_state;
 	uint64_t hold_ns; /* the length of a hold, weighted by the blame for it; 0 is unknown */
 };
 
@@ -55,17 +55,29 @@ static enum holder_state main_state(const struct report_lock *entry, uint64_t *s
 	return state == HOLDER_IO && !more_io ? HOLDER_SLEEP : state;
 }
 
+/* Holds that were not timed have no say; if they bear most of the blame, the length is unknown. */
+static uint64_t typical_hold_ns(const struct report_lock *entry)
+{
+	uint64_t timed_ns = 0;
+	double weighted = 0;
+
+	for (guint i = 0; i < entry->holders->len; i++) {
+		const struct site *holder = site_at(entry->holders, i);
+
+		if (!holder->held_ns || !holder->count)
+			continue;
+		timed_ns += holder->time_ns;
+		weighted += (double)holder->held_ns / holder->count * holder->time_ns;
+	}
+	return timed_ns > entry->blame_ns / 2 ? weighted / timed_ns : 0;
+}
+
 static struct facts gather(const struct report_lock *entry)
 {
 	struct facts facts = { .entry = entry, .wait_ns = entry->stats.wait_ns };
 
 	facts.main_state = main_state(entry, facts.state_ns);
-	for (guint i = 0; i < entry->holders->len; i++) {
-		const struct site *holder = site_at(entry->holders, i);
-
-		facts.hold_ns += scale(scale(holder->held_ns, 1, holder->count), holder->time_ns,
-				       entry->blame_ns);
-	}
+	facts.hold_ns = typical_hold_ns(entry);
 	return facts;
 }
 
@@ -77,6 +89,11 @@ static void append_holder(GString *text, const struct report_lock *entry, const 
 	g_string_append(text, *name ? name : "the holder");
 }
 
+static bool is_nearly_all(uint64_t part_ns, uint64_t whole_ns)
+{
+	return part_ns >= whole_ns - whole_ns / 10;
+}
+
 /* What the holders did in their main state, as in "blocks on I/O (fsync < cache_flush)". */
 static void append_activity(GString *text, const struct facts *facts)
 {
@@ -85,13 +102,22 @@ static void append_activity(GString *text, const struct facts *facts)
 		[HOLDER_SLEEP] = "sleeps",     [HOLDER_IO] = "blocks on I/O",
 		[HOLDER_LOCK] = "blocks",
 	};
-	const struct site *site = blame_top_activity(facts->entry, facts->main_state);
-	struct callers callers = callers_of_activity(site->stack, facts->entry->lock->info.layer);
+	const struct report_lock *entry = facts->entry;
+	uint64_t state_ns = facts->state_ns[facts->main_state];
+	struct place place = blame_top_place(entry, facts->main_state);
+	struct callers callers = callers_of_activity(place.site->stack, entry->lock->info.layer);
 	g_autofree char *where = callers_join(&callers, 2);
 
-	g_string_append(text, verbs[facts->main_state]);
-	if (*where)
+	g_string_append(text, is_nearly_all(blame_in_state(entry, facts->main_state), state_ns)
+				      ? verbs[facts->main_state]
+				      : "sleeps or blocks on I/O");
+	if (!*where)
+		return;
+	if (is_nearly_all(place.blame_ns, state_ns))
 		g_string_append_printf(text, " (%s)", where);
+	else
+		g_string_append_printf(text, " (%s of that in %s)",
+				       quantity_share(place.blame_ns, state_ns).text, where);
 }
 
 static void append_cause(GString *text, const struct facts *facts)
@@ -331,12 +357,12 @@ static const struct {
 
 void diagnose(struct report_lock *entry)
 {
-	if (!entry->deadlock && (entry->lock->info.idle || !entry->stats.wait_ns))
-		return;
-
 	struct facts facts = gather(entry);
 	g_autoptr(GString) text = g_string_new(NULL);
 
+	entry->main_state = facts.main_state;
+	if (!entry->deadlock && (entry->lock->info.idle || !entry->stats.wait_ns))
+		return;
 	for (size_t i = 0; i < G_N_ELEMENTS(rules); i++) {
 		if (rules[i].applies(&facts, text)) {
 			entry->diagnosis = rules[i].kind;

@@ -3,8 +3,7 @@
 
 #include "profile/profile.h"
 
-/* Without return type, template arguments, parameters and hash. What does not parse is kept whole.
- */
+/* Without return type, template arguments, parameters and hash. What does not parse is kept. */
 char *name_shorten(const char *function);
 /* The function, else module+0xoffset. */
 char *name_of_frame(const struct frame *frame, bool shorten);

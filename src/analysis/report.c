@@ -18,8 +18,11 @@ static uint64_t percentile_ns(const struct wait_stats *stats, unsigned percent)
 
 	for (uint32_t i = 0; i < histogram->length; i++)
 		total += MAX(histogram->bins[i].count, 0);
+	/* Among so few waits, it is the longest, which is known exactly. */
+	if (total && total <= 99 / (100 - percent))
+		return stats->max_ns;
 	for (uint32_t i = 0; total && i < histogram->length; i++) {
-		uint32_t bucket = histogram->bins[i].bucket;
+		uint32_t bucket = MIN(histogram->bins[i].bucket, BUCKET_COUNT - 1);
 
 		seen += MAX(histogram->bins[i].count, 0);
 		if (scale(seen, 100, total) < percent)
@@ -188,6 +191,7 @@ static void explain(struct report *report)
 	}
 	for (guint i = 0; i < listed->len; i++)
 		diagnose(listed->pdata[i]);
+	g_ptr_array_sort_with_data(report->related, compare_entries, &report->view.sort);
 }
 
 struct report *report_create(const struct profile *profile, const struct view_options *view)

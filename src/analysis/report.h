@@ -66,14 +66,13 @@ struct report_lock {
 	uint64_t blame_ns; /* blame_ns + wakeup_ns + unattributed_ns = stats.wait_ns */
 	uint64_t wakeup_ns;
 	uint64_t unattributed_ns;
-	uint64_t booked_blame_ns; /* the sum of lock->holds, of which blame_ns is what fits the wait
-				   */
-	GArray *waiters;	  /* of struct site, largest first */
-	GArray *holders;	  /* likewise; they add up to blame_ns */
-	GArray *activities;	  /* likewise */
+	uint64_t booked_blame_ns;     /* the sum of lock->holds; blame_ns is what fits the wait */
+	GArray *waiters;	      /* of struct site, largest first */
+	GArray *holders;	      /* likewise; they add up to blame_ns */
+	GArray *activities;	      /* likewise */
+	enum holder_state main_state; /* HOLDER_UNKNOWN unless one explains a quarter of the wait */
 	enum diagnosis_kind diagnosis;
-	char *diagnosis_text; /* one sentence, with untrusted names in it; NULL with DIAGNOSIS_NONE
-			       */
+	char *diagnosis_text; /* one sentence, with untrusted names in it, or NULL */
 };
 
 struct reason_total {
@@ -98,11 +97,9 @@ struct report {
 	/* Of struct report_lock. */
 	GPtrArray *locks;      /* worst first, cut to view.top */
 	GPtrArray *idle_waits; /* likewise */
-	GPtrArray
-		*related; /* those that were cut, but that a listed lock or a deadlock refers to */
+	GPtrArray *related;    /* cut, but referred to by a listed lock or a deadlock */
 
-	/* The other modes, largest first. view.top cuts neither: each format merges rows its way.
-	 */
+	/* The other modes, largest first. Not cut to view.top: each format merges its own way. */
 	GArray *times;	 /* of struct time_row, one for each thread, stack and reason */
 	GArray *reasons; /* of struct reason_total */
 	uint64_t time_ns;

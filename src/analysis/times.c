@@ -3,7 +3,7 @@
 static int compare_keys(const void *left, const void *right)
 {
 	const struct time_row *a = left, *b = right;
-	int order = descending(b->stack->id, a->stack->id);
+	int order = stack_compare(a->stack, b->stack);
 
 	if (!order)
 		order = descending(b->thread->tid, a->thread->tid);

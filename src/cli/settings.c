@@ -177,6 +177,11 @@ bool settings_parse(struct settings *settings, const struct command *command, in
 		return false;
 	if (!settings->format)
 		settings->format = format_by_path(settings->output_path);
+	if (!settings->format)
+		return fail_usage(error,
+				  "'%s' asks for a format that lockprof does not write; "
+				  "end the name in .txt, .json or .folded",
+				  settings->output_path);
 	if (settings->view.top == TOP_NOT_GIVEN)
 		settings->view.top = settings->format->default_top;
 	return settings->help || settings->version || check(&parser, error);

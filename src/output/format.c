@@ -8,6 +8,9 @@ static const struct format formats[] = {
 	{ "folded", ".folded", 0, false, folded_write },
 };
 
+/* Other programs would fail to open a text report under such a name. */
+static const char *const foreign_extensions[] = { ".csv", ".svg", ".html", ".pprof", ".dot" };
+
 const struct format *const format_text = &formats[0];
 
 const struct format *format_by_name(const char *name)
@@ -25,5 +28,8 @@ const struct format *format_by_path(const char *path)
 	for (size_t i = 0; extension && i < G_N_ELEMENTS(formats); i++)
 		if (!g_ascii_strcasecmp(formats[i].extension, extension))
 			return &formats[i];
+	for (size_t i = 0; extension && i < G_N_ELEMENTS(foreign_extensions); i++)
+		if (!g_ascii_strcasecmp(foreign_extensions[i], extension))
+			return NULL;
 	return format_text;
 }

@@ -25,7 +25,7 @@ extern const struct format *const format_text;
 
 /* NULL if there is none. */
 const struct format *format_by_name(const char *name);
-/* The one that the file's extension stands for, else text. */
+/* The one that the file's extension stands for, else text; NULL if it promises another. */
 const struct format *format_by_path(const char *path);
 
 void text_write(FILE *out, const struct report *report, const struct output_options *options);

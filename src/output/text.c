@@ -116,8 +116,7 @@ static void put_idle_table(struct page *page, const struct report *report)
 static void put_time_totals(struct page *page, const struct report *report)
 {
 	if (!report->times->len) {
-		put_paragraph(page, STYLE_STRONG,
-			      "No time off the CPU was seen: the traced threads ran throughout.");
+		put_paragraph(page, STYLE_STRONG, "No time off the CPU was seen.");
 		return;
 	}
 	page_wrap(page, STYLE_STRONG, 0, "%s off the CPU, of which %s (%s) waiting for a CPU",

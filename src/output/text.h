@@ -26,7 +26,6 @@ void text_stack(struct page *page, const struct stack *stack, int indent);
 /* "cache.c:52", to be freed; with -v the whole path. NULL if the file is unknown. */
 char *text_source(const struct page *page, const char *file, uint32_t line);
 
-/* The same for all stacks that text_callers(), or with -v text_stack(), shows alike. To be freed.
- */
+/* Equal for stacks that text_callers(), or with -v text_stack(), shows alike. To be freed. */
 char *text_stack_key(const struct page *page, const struct stack *stack,
 		     const struct callers *callers);

@@ -120,8 +120,8 @@ static void put_holders(struct page *page, const struct report_lock *entry)
 	put_remark(&section, entry->unattributed_ns, "unknown");
 }
 
-/* "in I/O: fsync < cache_flush", with `reserve` columns left free. */
-static void put_doing(struct page *page, const struct site *site, enum layer layer, int reserve)
+/* As in "in I/O: fsync < cache_flush". */
+static void put_doing(struct page *page, const struct site *site, enum layer layer)
 {
 	struct callers callers = callers_of_activity(site->stack, layer);
 
@@ -130,14 +130,14 @@ static void put_doing(struct page *page, const struct site *site, enum layer lay
 		g_autofree char *name = name_of_lock(site->blocked_on->lock);
 
 		page_put(page, STYLE_PLAIN, " for #%u ", site->blocked_on->id);
-		page_put_within(page, STYLE_LOCK, page->width - page->column - reserve, name);
+		page_put_within(page, STYLE_LOCK, page->width, name);
 		callers = callers_of_lock(site->stack, site->blocked_on->lock->info.layer);
 	} else if (site->state == HOLDER_LOCK) {
 		page_put(page, STYLE_PLAIN, " for a lock");
 	}
-	if (callers.count && page_fits(page, 12 + reserve)) {
+	if (callers.count && page_fits(page, 12)) {
 		page_put(page, STYLE_PLAIN, ": ");
-		text_callers(page, &callers, reserve);
+		text_callers(page, &callers, 0);
 	}
 }
 
@@ -181,7 +181,7 @@ static void put_activities(struct page *page, const struct report_lock *entry)
 		}
 		state_shown[site->state] = true;
 		begin_row(&section, row->time_ns);
-		put_doing(page, site, layer, 0);
+		put_doing(page, site, layer);
 		end_site(page, site);
 	}
 	for (int state = 0; state < HOLDER_STATE_COUNT; state++) {
@@ -229,8 +229,9 @@ static void put_chain(struct page *page, const struct report_lock *entry)
 	page_tab(page, TEXT_COLUMN);
 	if (chain.beyond)
 		page_put(page, STYLE_PLAIN, "and on to #%u", chain.beyond->id);
-	else if (root->activities->len)
-		put_doing(page, site_at(root->activities, 0), root->lock->info.layer, 0);
+	else if (root->main_state != HOLDER_UNKNOWN)
+		put_doing(page, blame_top_place(root, root->main_state).site,
+			  root->lock->info.layer);
 	else
 		page_put(page, STYLE_FAINT, "unknown");
 	page_end_line(page);

@@ -100,7 +100,7 @@ static void tell_namesakes_apart(struct table *table, const GPtrArray *entries)
 		if (other && lock->info.pid && lock->info.pid != other->info.pid)
 			replace(name, g_strdup_printf("%s (pid %u)", *name, lock->info.pid));
 		else if (other && lock->info.address)
-			replace(name, g_strdup_printf("%s @%04" PRIx64, *name,
+			replace(name, g_strdup_printf("%s @%06" PRIx64, *name,
 						      lock->info.address & 0xffffff));
 	}
 }

@@ -16,8 +16,7 @@ struct frame {
 	uint32_t line;
 	bool kernel;
 	bool inlined;  /* into the next frame */
-	bool plumbing; /* part of a lock, a system library or the kernel's entry: no one's "caller"
-			*/
+	bool plumbing; /* in a lock, a system library or the kernel's entry: never a "caller" */
 };
 
 /* Leaf first, so kernel frames come before user frames. An unknown stack has depth 0. */
@@ -26,3 +25,6 @@ struct stack {
 	uint32_t depth;
 	const struct frame *frames[];
 };
+
+/* For stacks of one profile. The order is of their contents, not of when they were first seen. */
+int stack_compare(const struct stack *a, const struct stack *b);

@@ -243,8 +243,7 @@ static bool deadlock_has(const struct deadlock *deadlock, const struct stuck_thr
 void profile_add_deadlock(struct profile *profile, enum deadlock_kind kind,
 			  const struct stuck_thread *threads, size_t count)
 {
-	/* Each slice of a trace sees the same deadlock again, perhaps from another of its threads.
-	 */
+	/* Each slice of a trace sees the same deadlock again, perhaps from another thread. */
 	for (guint i = 0; i < profile->deadlocks->len; i++) {
 		const struct deadlock *known = profile->deadlocks->pdata[i];
 		bool same = known->kind == kind && known->threads->len == count;

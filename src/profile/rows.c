@@ -105,8 +105,7 @@ void index_create_row_tables(struct profile_index *index)
 	index->times = g_hash_table_new_full(time_hash, time_equal, g_free, NULL);
 }
 
-/* The entry with the key of `empty`; if there is none, a copy of it joins the table and the list.
- */
+/* The entry with the key of `empty`; if there is none, a copy joins the table and the list. */
 static void *find_or_start(GHashTable *table, GPtrArray *list, const void *empty, size_t size_bytes)
 {
 	void *entry = g_hash_table_lookup(table, empty);

@@ -178,8 +178,7 @@ static const struct entry *entry_at(const struct kernel_symbols *symbols, uint32
 	return &g_array_index(symbols->entries, struct entry, index);
 }
 
-/* kallsyms has no sizes. The last symbol of a module is taken to end with the page after its own.
- */
+/* kallsyms has no sizes. A module's last symbol is taken to end with the page after its own. */
 static uint64_t end_of(const struct kernel_symbols *symbols, uint32_t index)
 {
 	const struct entry *entry = entry_at(symbols, index);

@@ -7,7 +7,7 @@
 struct kernel_symbols;
 
 struct kernel_symbol {
-	const char *name; /* without the compiler's suffixes (.isra.0, .constprop.0, .cold) */
+	const char *name;   /* without the compiler's suffixes (.isra.0, .constprop.0, .cold) */
 	const char *module; /* "kernel", a loadable module's name, or "bpf" */
 	uint64_t start;
 	uint64_t end;

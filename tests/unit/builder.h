@@ -131,13 +131,13 @@ static inline char *render_view(const struct profile *profile, const char *forma
 				struct view_options view, struct output_options options)
 {
 	g_autoptr(report_t) report = report_create(profile, &view);
-	char *text;
+	g_autofree char *text = NULL;
 	size_t size_bytes;
 	FILE *out = open_memstream(&text, &size_bytes);
 
 	format_by_name(format)->write(out, report, &options);
 	fclose(out);
-	return text;
+	return g_strdup(text);
 }
 
 static inline char *render(const struct profile *profile, const char *format)
@@ -158,8 +158,7 @@ static inline char *render(const struct profile *profile, const char *format)
 			g_error("\"%s\" in:\n%s", (part), (text));                                 \
 	} while (0)
 
-/* A cache whose holder syncs a file, a lock that waits for it, two kernel locks and an idle pool.
- */
+/* A cache whose holder syncs a file, a lock behind it, two kernel locks and an idle pool. */
 static inline struct profile *busy_shop(void)
 {
 	struct profile *shop = shop_create(MODE_LOCKS);

@@ -84,6 +84,17 @@ static void test_percentiles_are_within_15_percent(void)
 	}
 }
 
+static void test_p99_of_a_few_waits_is_the_longest(void)
+{
+	g_autoptr(profile_t) shop = shop_create(MODE_LOCKS);
+
+	add_waits(shop, mutex_of(shop, "a"), "f", 99, 10 * MS);
+
+	g_autoptr(report_t) report = report_create(shop, &plain);
+
+	g_assert_cmpuint(ranked(report, 0)->p99_ns, ==, 10 * MS);
+}
+
 static void test_idle_waits_rank_only_when_asked(void)
 {
 	g_autoptr(profile_t) shop = busy_shop();
@@ -195,6 +206,7 @@ int main(int argc, char **argv)
 	ADD_TEST(merged_slices_have_one_deadlock);
 	ADD_TEST(each_key_has_its_winner);
 	ADD_TEST(percentiles_are_within_15_percent);
+	ADD_TEST(p99_of_a_few_waits_is_the_longest);
 	ADD_TEST(idle_waits_rank_only_when_asked);
 	ADD_TEST(as_lock_gathers_condvars_by_function);
 	ADD_TEST(what_no_holder_explains_is_unattributed);

@@ -98,6 +98,23 @@ static void test_a_cycle_is_a_deadlock(void)
 	assert_diagnosis(shop, "deadlock", "2 threads");
 }
 
+static void test_a_place_is_given_only_its_own_share(void)
+{
+	struct profile *shop = held_while(HOLDER_IO, MS);
+
+	add_activity(shop, mutex_of(shop, "a"), HOLDER_SLEEP, "~nanosleep nap", NULL, 300 * MS);
+	assert_diagnosis(shop, "blocked-holder",
+			 "sleeps or blocks on I/O (75% of that in call < flush)");
+}
+
+static void test_holds_of_unknown_length_do_not_shorten_the_rest(void)
+{
+	struct profile *shop = held_while(HOLDER_RUNNING, 60 * US);
+
+	add_holds(shop, mutex_of(shop, "a"), "untimed", 600 * MS, 0);
+	assert_diagnosis(shop, "long-computation", "about 60.0 us");
+}
+
 static void test_without_evidence_there_is_none(void)
 {
 	assert_diagnosis(held_while(HOLDER_UNKNOWN, MS), NULL, NULL);
@@ -114,6 +131,8 @@ int main(int argc, char **argv)
 	ADD_TEST(sampled_waiting_is_spinning);
 	ADD_TEST(a_chain_names_its_root_cause);
 	ADD_TEST(a_cycle_is_a_deadlock);
+	ADD_TEST(a_place_is_given_only_its_own_share);
+	ADD_TEST(holds_of_unknown_length_do_not_shorten_the_rest);
 	ADD_TEST(without_evidence_there_is_none);
 	return g_test_run();
 }

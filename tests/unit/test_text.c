@@ -49,6 +49,30 @@ static void test_a_chain_ends_in_its_root_cause(void)
 	assert_contains(text, "root cause       in I/O: fsync < cache_flush");
 }
 
+static void test_samples_of_one_function_add_up_to_a_root_cause(void)
+{
+	g_autoptr(profile_t) shop = shop_create(MODE_LOCKS);
+	struct lock *outer = mutex_of(shop, "outer"), *inner = mutex_of(shop, "inner");
+
+	add_waits(shop, outer, "get", 2, SECOND);
+	add_holds(shop, outer, "put", 2 * SECOND, MS);
+	add_activity(shop, outer, HOLDER_LOCK, "put", inner, 2 * SECOND);
+	add_waits(shop, inner, "put", 1, SECOND);
+	add_holds(shop, inner, "flush", SECOND, MS);
+	add_activity(shop, inner, HOLDER_SLEEP, "nap flush", NULL, 200 * MS);
+	add_activity(shop, inner, HOLDER_RUNNING, "copy flush", NULL, 200 * MS);
+	for (int i = 0; i < 6; i++) {
+		g_autofree char *stack = g_strdup_printf("hash flush caller%d", i);
+
+		add_activity(shop, inner, HOLDER_RUNNING, stack, NULL, 100 * MS);
+	}
+
+	g_autofree char *text = render(shop, "text");
+
+	assert_contains(text, "root cause       running: hash");
+	assert_contains(text, "75% of that in hash < flush");
+}
+
 static void test_a_deadlock_comes_first(void)
 {
 	g_autoptr(profile_t) shop = busy_shop();
@@ -154,6 +178,7 @@ int main(int argc, char **argv)
 	ADD_TEST(the_first_screen_has_the_answer);
 	ADD_TEST(a_wide_terminal_has_every_column);
 	ADD_TEST(a_chain_ends_in_its_root_cause);
+	ADD_TEST(samples_of_one_function_add_up_to_a_root_cause);
 	ADD_TEST(a_deadlock_comes_first);
 	ADD_TEST(an_exited_owner_is_named);
 	ADD_TEST(no_contention_still_names_the_largest_idle_wait);

@@ -1,0 +1,38 @@
+#include "profile/frame.h"
+
+#include <glib.h>
+
+static int compare_numbers(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+static uint32_t flags_of(const struct frame *frame)
+{
+	return frame->kernel << 2 | frame->inlined << 1 | frame->plumbing;
+}
+
+static int compare_frames(const struct frame *a, const struct frame *b)
+{
+	int order = compare_numbers(a->offset, b->offset);
+
+	if (!order)
+		order = compare_numbers(a->line, b->line);
+	if (!order)
+		order = g_strcmp0(a->function, b->function);
+	if (!order)
+		order = g_strcmp0(a->module, b->module);
+	if (!order)
+		order = g_strcmp0(a->file, b->file);
+	return order ? order : compare_numbers(flags_of(a), flags_of(b));
+}
+
+int stack_compare(const struct stack *a, const struct stack *b)
+{
+	if (a == b || a->depth != b->depth)
+		return compare_numbers(a->depth, b->depth);
+	for (uint32_t i = 0; i < a->depth; i++)
+		if (a->frames[i] != b->frames[i])
+			return compare_frames(a->frames[i], b->frames[i]);
+	return 0;
+}
