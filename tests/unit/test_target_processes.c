@@ -144,6 +144,14 @@ static void processes_end_with_the_last_zombie(void)
 	reap(second);
 }
 
+/* A sanitizer's anonymous memory comes before the program. */
+static const char *first_file_mapping(const char *maps)
+{
+	const char *line_end = memrchr(maps, '\n', strcspn(maps, "/"));
+
+	return line_end ? line_end + 1 : maps;
+}
+
 static void a_process_outlives_its_leader(void)
 {
 	static const char greeting[] = "hello";
@@ -164,9 +172,9 @@ static void a_process_outlives_its_leader(void)
 	g_assert_cmpstr(copy, ==, greeting);
 	maps = peek_maps(child.pid);
 	g_assert_nonnull(strstr(maps, "[stack]"));
-	/* Only root may follow the links in map_files. */
-	start = strtoull(maps, &rest, 16);
+	start = strtoull(first_file_mapping(maps), &rest, 16);
 	fd = peek_mapped_file(child.pid, start, strtoull(rest + 1, NULL, 16));
+	/* Only root may follow the links in map_files. */
 	g_assert_cmpint(fd >= 0, ==, !geteuid());
 	g_assert_cmpint(peek_mapped_file(child.pid, start, start + 1), ==, -1);
 	close(fd);
