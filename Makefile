@@ -12,7 +12,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 $(if $(WERROR
 # Expanded on use: `make demo` installs pkg-config and the libraries first.
 INCLUDES = -std=gnu11 -D_GNU_SOURCE -Isrc -I. -isystem $(BUILD)/generated \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
-LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -liberty -lm -pthread
+LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -liberty -lZydis -lm -pthread
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_x86 -I. \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch) \
 	-Wall -Wextra -Wno-unused-parameter $(if $(WERROR),-Werror)
