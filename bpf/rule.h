@@ -21,6 +21,8 @@ enum rule_kind {
 
 /* The address is inside a user spinlock's loop, with the lock in the first argument register. */
 #define RULE_FLAG_SPIN 1
+/* With RULE_FP: the code may be a thread's outermost, which by convention has a null fp. */
+#define RULE_FLAG_MAY_END 2
 
 struct rule {
 	__s32 cfa_offset;
@@ -63,9 +65,8 @@ rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
 		cfa = at->sp + rule.cfa_offset;
 		break;
 	case RULE_FP:
-		/* By convention the outermost frame has a null frame pointer. */
 		if (!at->fp)
-			return STEP_END;
+			return rule.flags & RULE_FLAG_MAY_END ? STEP_END : STEP_CUT;
 		cfa = at->fp + rule.cfa_offset;
 		break;
 	case RULE_FP_INDIRECT:

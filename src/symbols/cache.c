@@ -1,10 +1,22 @@
 #include "symbols/cache.h"
 
 #include <libelf.h>
+#include <unistd.h>
 
 #include "symbols/debuginfod.h"
 
 #define MAX_LISTED_NAMES 4
+
+/* DWARF is held in memory, expanded, so that a few small files could ask for all there is. */
+static uint64_t dwarf_budget_bytes(void)
+{
+	const char *text = g_getenv("LOCKPROF_DWARF_MB");
+	guint64 megabytes;
+
+	if (text && g_ascii_string_to_unsigned(text, 10, 0, G_MAXUINT32, &megabytes, NULL))
+		return megabytes << 20;
+	return (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 4;
+}
 
 struct symbols *symbols_create(const struct symbols_options *options)
 {
@@ -16,6 +28,7 @@ struct symbols *symbols_create(const struct symbols_options *options)
 	symbols->roots = g_ptr_array_new();
 	symbols->debug_directories =
 		g_strsplit(directories ? directories : "/usr/lib/debug", ":", -1);
+	symbols->dwarf_budget_bytes = dwarf_budget_bytes();
 	symbols->said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	symbols->warnings = g_ptr_array_new_with_free_func(g_free);
 	symbols->stripped = g_ptr_array_new_with_free_func(g_free);
@@ -86,8 +99,8 @@ GPtrArray *symbols_take_warnings(struct symbols *symbols)
 	GPtrArray *warnings;
 
 	warn_of_list(symbols, symbols->stripped, "some functions have no name in", remedy);
-	warn_of_list(symbols, symbols->missing, "cannot open",
-		     " (deleted, replaced or unreadable): stacks end there, without names");
+	warn_of_list(symbols, symbols->missing, "cannot read",
+		     " (deleted, overwritten or unreadable): stacks may end there, without names");
 	warnings = symbols->warnings;
 	symbols->warnings = g_ptr_array_new_with_free_func(g_free);
 	return warnings;

@@ -7,6 +7,7 @@ struct symbols {
 	GHashTable *modules; /* by their identity; a module leaves when it is closed */
 	GPtrArray *roots;
 	char **debug_directories;
+	uint64_t dwarf_budget_bytes;   /* what is left of the memory for DWARF */
 	struct debuginfod *debuginfod; /* NULL unless asked for */
 	GHashTable *said;
 	GPtrArray *warnings;

@@ -50,7 +50,8 @@ static Dwarf_CFI *debug_frame(struct module *module)
 		if (!has_debug_frame(image))
 			image = debug_file_local(module);
 		if (has_debug_frame(image))
-			cfi->debug_frame = image_open_dwarf(image, DWARF_FRAMES);
+			cfi->debug_frame = image_open_dwarf(image, DWARF_FRAMES,
+							    &module->symbols->dwarf_budget_bytes);
 	}
 	cfi->looked_for_debug_frame = true;
 	return cfi->debug_frame ? dwarf_getcfi(cfi->debug_frame->dwarf) : NULL;

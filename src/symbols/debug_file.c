@@ -55,8 +55,7 @@ static uint32_t checksum(int fd)
 	return sum;
 }
 
-/* Another build's names would be wrong ones. A build id is the cheaper proof, where there is one.
- */
+/* Another build's names would be wrong. A build id, if there is one, is the cheaper proof. */
 static struct image *open_linked(struct module *module, const char *path, const char *build_id,
 				 uint32_t sum)
 {
@@ -94,16 +93,13 @@ static struct image *find_by_link(struct module *module, const char *build_id)
 
 struct image *debug_file_local(struct module *module)
 {
-	g_autofree char *build_id = NULL;
-
 	if (module->looked_for_debug_image || !module_image(module))
 		return module->debug_image;
 	module->looked_for_debug_image = true;
-	build_id = image_build_id(module->image);
-	if (build_id)
-		module->debug_image = find_by_build_id(module, build_id);
+	if (module->build_id)
+		module->debug_image = find_by_build_id(module, module->build_id);
 	if (!module->debug_image)
-		module->debug_image = find_by_link(module, build_id);
+		module->debug_image = find_by_link(module, module->build_id);
 	return module->debug_image;
 }
 
@@ -117,10 +113,8 @@ static struct image *download(struct module *module, const char *build_id)
 struct image *debug_file_find(struct module *module)
 {
 	if (!debug_file_local(module) && !module->asked_debuginfod) {
-		g_autofree char *build_id = image_build_id(module->image);
-
 		module->asked_debuginfod = true;
-		module->debug_image = download(module, build_id);
+		module->debug_image = download(module, module->build_id);
 	}
 	return module->debug_image;
 }

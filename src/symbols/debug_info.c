@@ -9,19 +9,20 @@
 static void open_dwarf(struct module *module, struct debug_info *info)
 {
 	struct image *image = module_image(module), *shared;
+	uint64_t *budget_bytes = &module->symbols->dwarf_budget_bytes;
 
 	if (!image_has_debug_info(image))
 		image = debug_file_find(module);
 	if (!image_has_debug_info(image))
 		return;
-	info->image = image_open_dwarf(image, DWARF_NAMES);
+	info->image = image_open_dwarf(image, DWARF_NAMES, budget_bytes);
 	if (!info->image) {
 		module_warn_corrupt(module, "DWARF");
 		return;
 	}
 	shared = debug_file_open_shared(module, image);
 	if (shared)
-		info->shared = image_open_dwarf(shared, DWARF_NAMES);
+		info->shared = image_open_dwarf(shared, DWARF_NAMES, budget_bytes);
 	if (info->shared)
 		dwarf_setalt(info->image->dwarf, info->shared->dwarf);
 	image_close(shared);
@@ -106,10 +107,24 @@ static bool child_towards(Dwarf_Die *parent, const Dwarf_Die *die, Dwarf_Die *ch
 	return child->addr <= die->addr;
 }
 
-static void append_component(GString *name, Dwarf_Die *die)
+/* With -fdebug-types-section, a class is a stand-in for the one in a unit of its own. */
+static const char *name_of(Dwarf_Die *die)
 {
-	const char *component = debug_info_string(die, DW_AT_name);
+	Dwarf_Attribute signature;
+	Dwarf_Die type;
 
+	if (dwarf_formref_die(dwarf_attr(die, DW_AT_signature, &signature), &type))
+		die = &type;
+	return debug_info_string(die, DW_AT_name);
+}
+
+static void append_component(GString *name, Dwarf_Die *die, bool in_nameless_type)
+{
+	const char *component = name_of(die);
+
+	/* A lambda's class has no name, and without one the operator would seem its function's. */
+	if (in_nameless_type && !g_strcmp0(component, "operator()"))
+		component = "{lambda}::operator()";
 	if (component)
 		g_string_append_printf(name, "%s%s", name->len ? "::" : "", component);
 }
@@ -128,9 +143,9 @@ static void append_qualified(GString *name, Dwarf_Die die, unsigned int budget)
 		if (budget && dwarf_tag(&scope) == DW_TAG_subprogram && !name->len)
 			append_qualified(name, scope, budget - 1);
 		else
-			append_component(name, &scope);
+			append_component(name, &scope, false);
 	}
-	append_component(name, &die);
+	append_component(name, &die, !name_of(&scope));
 }
 
 char *debug_info_qualified_name(Dwarf_Die *die)

@@ -45,6 +45,8 @@ void image_close(struct image *image)
 {
 	if (!image)
 		return;
+	if (image->budget_bytes)
+		*image->budget_bytes += image->charged_bytes;
 	dwarf_end(image->dwarf);
 	elf_end(image->elf);
 	close(image->fd);
@@ -156,12 +158,22 @@ static uint64_t expanded_size(Elf_Scn *section, const GElf_Shdr *header, const c
 	return GUINT64_FROM_BE(size_bytes);
 }
 
+static bool charge(struct image *image, uint64_t size_bytes)
+{
+	if (size_bytes > MAX_SECTION_BYTES || size_bytes > *image->budget_bytes)
+		return false;
+	*image->budget_bytes -= size_bytes;
+	image->charged_bytes += size_bytes;
+	return true;
+}
+
 /*
  * libdw loads and expands every section that it knows, and opens whatever path .gnu_debugaltlink
  * names. It passes over one without contents, so mark the unwanted thus in our copy of the headers.
  */
-static bool hide_other_sections(Elf *elf, enum dwarf_part part)
+static bool hide_other_sections(struct image *image, enum dwarf_part part)
 {
+	Elf *elf = image->elf;
 	Elf_Scn *section = NULL;
 	GElf_Shdr header;
 
@@ -174,7 +186,7 @@ static bool hide_other_sections(Elf *elf, enum dwarf_part part)
 		if (!strstr(name, "debug"))
 			continue;
 		if (is_in_part(name, part)) {
-			if (expanded_size(section, &header, name) > MAX_SECTION_BYTES)
+			if (!charge(image, expanded_size(section, &header, name)))
 				return false;
 			continue;
 		}
@@ -195,13 +207,17 @@ static void terminate_strings(const struct image *image, const char *name)
 		((char *)data->d_buf)[data->d_size - 1] = '\0';
 }
 
-struct image *image_open_dwarf(const struct image *image, enum dwarf_part part)
+struct image *image_open_dwarf(const struct image *image, enum dwarf_part part,
+			       uint64_t *budget_bytes)
 {
 	struct image *copy = image_open(fcntl(image->fd, F_DUPFD_CLOEXEC, 0));
 
-	if (copy && hide_other_sections(copy->elf, part))
+	if (!copy)
+		return NULL;
+	copy->budget_bytes = budget_bytes;
+	if (hide_other_sections(copy, part))
 		copy->dwarf = dwarf_begin_elf(copy->elf, DWARF_C_READ, NULL);
-	if (!copy || !copy->dwarf) {
+	if (!copy->dwarf) {
 		image_close(copy);
 		return NULL;
 	}

@@ -8,7 +8,10 @@
 struct image {
 	int fd;
 	Elf *elf;
-	Dwarf *dwarf; /* only from image_open_dwarf() */
+	/* Only from image_open_dwarf(). */
+	Dwarf *dwarf;
+	uint64_t *budget_bytes;
+	uint64_t charged_bytes;
 };
 
 /* Takes the descriptor, which may be -1. NULL if it is not an ELF file. */
@@ -31,5 +34,9 @@ enum dwarf_part {
 	DWARF_NAMES,
 };
 
-/* The same file again, with only the sections of one part loaded. NULL if they are unusable. */
-struct image *image_open_dwarf(const struct image *image, enum dwarf_part part);
+/*
+ * The same file again, with only the sections of one part loaded. Their size is taken from the
+ * budget until the image is closed. NULL if they are unusable or do not fit.
+ */
+struct image *image_open_dwarf(const struct image *image, enum dwarf_part part,
+			       uint64_t *budget_bytes);

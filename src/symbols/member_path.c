@@ -56,13 +56,6 @@ static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
 	       dwarf_formref_die(&attribute, type);
 }
 
-static uint64_t size_of(Dwarf_Die *type)
-{
-	Dwarf_Word size_bytes;
-
-	return dwarf_aggregate_size(type, &size_bytes) ? 0 : size_bytes;
-}
-
 static bool is_lock(const char *type_name)
 {
 	for (size_t i = 0; type_name && i < G_N_ELEMENTS(lock_types); i++)
@@ -76,6 +69,27 @@ static uint64_t element_count(Dwarf_Die *subrange)
 	if (dwarf_hasattr(subrange, DW_AT_count))
 		return debug_info_number(subrange, DW_AT_count);
 	return debug_info_number(subrange, DW_AT_upper_bound) + 1;
+}
+
+/* libdw needs a unit's language to size an array, and the units that dwz makes have none. */
+static uint64_t size_of(const Dwarf_Die *type)
+{
+	Dwarf_Die at = *type, subrange;
+	Dwarf_Word size_bytes;
+	uint64_t count = 1;
+
+	for (int depth = 0; depth < DEBUG_INFO_MAX_DEPTH; depth++) {
+		if (dwarf_peel_type(&at, &at))
+			return 0;
+		if (dwarf_tag(&at) != DW_TAG_array_type)
+			return dwarf_aggregate_size(&at, &size_bytes) ? 0 : count * size_bytes;
+		for (int end = dwarf_child(&at, &subrange); !end;
+		     end = dwarf_siblingof(&subrange, &subrange))
+			count *= element_count(&subrange);
+		if (!type_of(&at, &at))
+			break;
+	}
+	return 0;
 }
 
 static bool enter_array(GString *path, struct position *at)

@@ -1,5 +1,6 @@
 #include "symbols/module.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -80,15 +81,23 @@ static struct module *find_by_mapping(struct symbols *symbols, const struct mapp
 }
 
 /* With the size and time, since a program may be rewritten in place between two runs. */
-static char *identify(int fd, const struct mapping *mapping)
+static char *identify_file(int fd)
 {
 	struct stat status;
 
-	if (fd < 0 || fstat(fd, &status))
-		return g_strdup_printf("missing %" PRIu64 " %" PRIu64 " %s", mapping->device,
-				       mapping->inode, mapping->path);
+	if (fstat(fd, &status))
+		return NULL;
 	return g_strdup_printf("%lu %lu %ld %ld.%ld", status.st_dev, status.st_ino, status.st_size,
 			       status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+static char *identify(int fd, const struct mapping *mapping)
+{
+	char *identity = fd < 0 ? NULL : identify_file(fd);
+
+	return identity ? identity
+			: g_strdup_printf("missing %" PRIu64 " %" PRIu64 " %s", mapping->device,
+					  mapping->inode, mapping->path);
 }
 
 struct module *module_open(struct symbols *symbols, struct root *root, uint32_t tid,
@@ -152,6 +161,7 @@ void module_unref(struct module *module)
 	if (module->fd >= 0)
 		close(module->fd);
 	root_unref(module->root);
+	g_free(module->build_id);
 	g_free(module->name);
 	g_free(module->path);
 	g_free(module->identity);
@@ -180,6 +190,13 @@ static bool read_headers(struct module *module)
 	       section_count == header.e_shnum;
 }
 
+static bool has_changed(const struct module *module)
+{
+	g_autofree char *identity = identify_file(module->image->fd);
+
+	return module->mapped_inode && g_strcmp0(identity, module->identity);
+}
+
 struct image *module_image(struct module *module)
 {
 	if (module->segments)
@@ -188,7 +205,22 @@ struct image *module_image(struct module *module)
 	module->image = image_open(module->fd);
 	module->fd = -1;
 	module->is_damaged = !module->is_missing && !(module->image && read_headers(module));
+	if (module->image && !has_changed(module))
+		module->build_id = image_build_id(module->image);
 	return module->image;
+}
+
+bool module_is_intact(struct module *module)
+{
+	if (module_image(module) && !module->is_missing && has_changed(module)) {
+		/* It may only have been touched. */
+		struct image *now = image_open(fcntl(module->image->fd, F_DUPFD_CLOEXEC, 0));
+		g_autofree char *build_id = image_build_id(now);
+
+		module->is_missing = !build_id || g_strcmp0(build_id, module->build_id);
+		image_close(now);
+	}
+	return !module->is_missing;
 }
 
 static const GElf_Phdr *segment_at(struct module *module, guint index)

@@ -19,7 +19,8 @@ struct module {
 	struct root *root; /* of the first process that mapped it */
 	char *path;
 	char *name;
-	bool is_missing;
+	bool is_missing; /* or no longer what was mapped */
+	char *build_id;	 /* NULL if there is none, and until the file is parsed */
 
 	int fd; /* until `image` takes it */
 	struct image *image;
@@ -50,6 +51,11 @@ void module_unref(struct module *module);
 
 /* NULL if the file is missing or is not ELF. */
 struct image *module_image(struct module *module);
+/*
+ * False once the file has been overwritten in place, as cp does, since what is read from it now is
+ * of another program. It costs a system call: ask once for each new piece of work.
+ */
+bool module_is_intact(struct module *module);
 /* The ELF address of the code at an offset in the file; the offset itself if there is none. */
 uint64_t module_address(struct module *module, uint64_t file_offset);
 /* What is added to ELF addresses to give those of a process that has this mapping. */

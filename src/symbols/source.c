@@ -124,11 +124,16 @@ static const char *function_name(struct module *module, Dwarf_Die *die)
 	return module_intern(module, name);
 }
 
-static void find_line(Dwarf_Die *unit, uint64_t address, struct frame *frame)
+static void find_line(struct module *module, Dwarf_Die *unit, uint64_t address, struct frame *frame)
 {
 	Dwarf_Line *line = dwarf_getsrc_die(unit, address);
+	Dwarf_Lines *lines;
+	size_t count;
 	int number;
 
+	if (!line && dwarf_hasattr(unit, DW_AT_stmt_list) &&
+	    dwarf_getsrclines(unit, &lines, &count))
+		module_warn_corrupt(module, "DWARF");
 	if (line && !dwarf_lineno(line, &number)) {
 		frame->file = dwarf_linesrc(line, NULL, NULL);
 		frame->line = MAX(number, 0);
@@ -147,7 +152,7 @@ void source_expand(struct module *module, uint64_t address, struct frame frame, 
 	if (info)
 		unit = sorted_find(info->units, address);
 	if (unit) {
-		find_line(&unit->die, address, &frame);
+		find_line(module, &unit->die, address, &frame);
 		function = find_function(info, &unit->die, address);
 	}
 	if (function)

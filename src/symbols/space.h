@@ -14,8 +14,7 @@ struct region {
 struct space {
 	struct symbols *symbols;
 	uint32_t pid;
-	uint32_t
-		tid; /* a thread to look through: /proc shows nothing of a leader that has exited */
+	uint32_t tid; /* a live thread: /proc shows nothing of a leader that has exited */
 	struct root *root;
 	GArray *regions;    /* by address, disjoint */
 	GPtrArray *modules; /* all that it has ever mapped, in that order */

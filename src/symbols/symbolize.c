@@ -61,8 +61,7 @@ static const char *function_name(const struct place *place)
 	return module_intern(module, stub);
 }
 
-/* A thread in a system call is at the next instruction, which may be of another line or function.
- */
+/* A thread in a system call is at the next instruction, maybe of another line or function. */
 static struct place at_system_call(struct place place)
 {
 	struct instruction instruction;
@@ -81,6 +80,10 @@ static GArray *name_place(const struct place *place)
 	GArray *frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
 	struct place at = at_system_call(*place);
 
+	if (!module_is_intact(module)) {
+		advise_on_module(module);
+		return g_array_append_val(frames, frame);
+	}
 	if (code_is_signal_return(place)) {
 		frame.function = "[signal]";
 		return g_array_append_val(frames, frame);

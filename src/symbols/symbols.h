@@ -34,7 +34,7 @@ struct mapping {
 	uint64_t end;
 	uint64_t file_offset;
 	uint64_t device;
-	uint64_t inode; /* 0 for anonymous memory */
+	uint64_t inode;	  /* 0 for anonymous memory */
 	const char *path; /* in the process's mount namespace; or "[vdso]", "//anon"... */
 };
 
@@ -49,8 +49,8 @@ bool space_map(struct space *space, const struct mapping *mapping);
 /* A place in code, which stays true whatever is mapped later. */
 struct place {
 	struct module *module; /* NULL for anonymous or unmapped memory */
-	uint64_t address; /* in the ELF file; with no module, in memory */
-	bool exact; /* see FRAME_EXACT */
+	uint64_t address;      /* in the ELF file; with no module, in memory */
+	bool exact;	       /* see FRAME_EXACT */
 };
 
 struct place space_locate(struct space *space, uint64_t frame);
@@ -82,8 +82,8 @@ void space_symbolize(struct space *space, const struct place *places, size_t cou
 struct variable {
 	char *name; /* "cache.shards[3].lock", "cache+0x38" or "lock"; the caller frees it */
 	const char *symbol; /* the whole variable: "cache" */
-	uint64_t address; /* where the object that `name` names begins */
-	const char *file; /* where it is declared, or NULL */
+	uint64_t address;   /* where the object that `name` names begins */
+	const char *file;   /* where it is declared, or NULL */
 	uint32_t line;
 };
 

@@ -10,6 +10,7 @@
 struct symtab {
 	GArray *functions; /* by address; NULL until a name is asked for */
 	GArray *objects;
+	GArray *exported; /* the functions of .dynsym alone; NULL until needed */
 	struct image *embedded;
 	bool is_stripped;
 	GHashTable *exports; /* names looked up so far: struct range, or NULL */
@@ -70,10 +71,10 @@ static uint32_t rank(const struct table *table, size_t index, const char *name, 
 	return underscores << 24 | is_private << 16 | strnlen(name, 255);
 }
 
-static bool add_table(struct module *module, const struct image *image, uint32_t type)
+static bool add_table(struct module *module, const struct image *image, uint32_t type,
+		      GArray *functions, GArray *objects)
 {
 	struct table table = table_open(image, type);
-	struct symtab *symtab = module->symtab;
 
 	if (!table.count && image_section_of_type(image, type))
 		module_warn_corrupt(module, "symbols");
@@ -87,9 +88,9 @@ static bool add_table(struct module *module, const struct image *image, uint32_t
 		symbol.size_bytes = MIN(raw.st_size, UINT32_MAX);
 		symbol.rank = rank(&table, i, symbol.name, type == SHT_DYNSYM);
 		if (GELF_ST_TYPE(raw.st_info) == STT_FUNC)
-			g_array_append_val(symtab->functions, symbol);
-		else if (GELF_ST_TYPE(raw.st_info) == STT_OBJECT)
-			g_array_append_val(symtab->objects, symbol);
+			g_array_append_val(functions, symbol);
+		else if (GELF_ST_TYPE(raw.st_info) == STT_OBJECT && objects)
+			g_array_append_val(objects, symbol);
 	}
 	return table.count;
 }
@@ -132,19 +133,21 @@ static struct symtab *load(struct module *module)
 {
 	struct symtab *symtab = symtab_of(module);
 	struct image *image = module_image(module);
+	GArray *functions, *objects;
 
 	if (symtab->functions)
 		return symtab;
-	symtab->functions = g_array_new(FALSE, FALSE, sizeof(struct symbol));
-	symtab->objects = g_array_new(FALSE, FALSE, sizeof(struct symbol));
-	add_table(module, image, SHT_DYNSYM);
-	if (!add_table(module, image, SHT_SYMTAB) &&
-	    !add_table(module, debug_file_find(module), SHT_SYMTAB)) {
+	functions = symtab->functions = g_array_new(FALSE, FALSE, sizeof(struct symbol));
+	objects = symtab->objects = g_array_new(FALSE, FALSE, sizeof(struct symbol));
+	add_table(module, image, SHT_DYNSYM, functions, objects);
+	if (!add_table(module, image, SHT_SYMTAB, functions, objects) &&
+	    !add_table(module, debug_file_find(module), SHT_SYMTAB, functions, objects)) {
 		symtab->embedded = debug_file_open_embedded(module);
-		symtab->is_stripped = !add_table(module, symtab->embedded, SHT_SYMTAB);
+		symtab->is_stripped =
+			!add_table(module, symtab->embedded, SHT_SYMTAB, functions, objects);
 	}
-	sort_and_drop_aliases(symtab->functions);
-	sort_and_drop_aliases(symtab->objects);
+	sort_and_drop_aliases(functions);
+	sort_and_drop_aliases(objects);
 	return symtab;
 }
 
@@ -152,6 +155,7 @@ void symtab_destroy(struct symtab *symtab)
 {
 	g_clear_pointer(&symtab->functions, g_array_unref);
 	g_clear_pointer(&symtab->objects, g_array_unref);
+	g_clear_pointer(&symtab->exported, g_array_unref);
 	g_hash_table_unref(symtab->exports);
 	image_close(symtab->embedded);
 	g_free(symtab);
@@ -224,32 +228,26 @@ bool symtab_find_export(struct module *module, const char *name, struct range *f
 	return find_name(module, SHT_DYNSYM, name, function);
 }
 
+/* A large program's .symtab is large too; only a static one has its libraries' functions there. */
 bool symtab_find_own(struct module *module, const char *name, struct range *function)
 {
-	return find_name(module, SHT_DYNSYM, name, function) ||
-	       find_name(module, SHT_SYMTAB, name, function);
+	if (table_open(module_image(module), SHT_DYNSYM).count > 1)
+		return find_name(module, SHT_DYNSYM, name, function);
+	return find_name(module, SHT_SYMTAB, name, function);
 }
 
-static bool search_address(struct module *module, uint32_t type, uint64_t address,
-			   struct symbol *function)
+const struct symbol *symtab_own_function(struct module *module, uint64_t address)
 {
-	struct table table = table_open(module_image(module), type);
+	struct symtab *symtab = symtab_of(module);
+	struct image *image = module_image(module);
 
-	for (size_t i = 0; i < table.count; i++) {
-		GElf_Sym raw;
-		const char *name = table_get(&table, i, &raw);
-
-		if (name && GELF_ST_TYPE(raw.st_info) == STT_FUNC &&
-		    address - raw.st_value < raw.st_size) {
-			*function = (struct symbol){ raw.st_value, name, raw.st_size, 0 };
-			return true;
-		}
+	/* With a .symtab of its own, loading looks at no other file. */
+	if (table_open(image, SHT_SYMTAB).count)
+		return symtab_function(module, address);
+	if (!symtab->exported) {
+		symtab->exported = g_array_new(FALSE, FALSE, sizeof(struct symbol));
+		add_table(module, image, SHT_DYNSYM, symtab->exported, NULL);
+		sort_and_drop_aliases(symtab->exported);
 	}
-	return false;
-}
-
-bool symtab_own_function(struct module *module, uint64_t address, struct symbol *function)
-{
-	return search_address(module, SHT_SYMTAB, address, function) ||
-	       search_address(module, SHT_DYNSYM, address, function);
+	return find(symtab->exported, address);
 }

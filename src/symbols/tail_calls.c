@@ -320,7 +320,8 @@ struct hidden_frames tail_calls_between(struct space *space, const struct place 
 	known = g_hash_table_lookup(space->tail_calls, key);
 	if (known)
 		return *known;
-	if (!imports_is_stub(callee->module, callee->address) &&
+	if (module_is_intact(caller->module) && module_is_intact(callee->module) &&
+	    !imports_is_stub(callee->module, callee->address) &&
 	    function_at(callee->module, callee->address, &search.goal))
 		hidden = restore(&search, caller);
 	g_hash_table_insert(space->tail_calls, g_steal_pointer(&key),

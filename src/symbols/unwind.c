@@ -32,24 +32,41 @@ static bool begins_stacks(const char *symbol)
 	return g_strv_contains(names, name);
 }
 
+/* In a stripped musl, only `exit(main(...))` marks the function that begins the main thread. */
+static bool called_main(const struct place *place)
+{
+	struct instruction result, call;
+	uint64_t next = place->address + 1;
+	struct range target;
+
+	return code_decode(place->module, next, &result) && result.operation == OP_OTHER &&
+	       code_decode(place->module, next + result.size_bytes, &call) &&
+	       call.operation == OP_CALL && symtab_find_export(place->module, "exit", &target) &&
+	       target.start == (uint64_t)call.value;
+}
+
 /* This also serves PLTs without CFI, and glibc's clone, whose CFI stops before its syscall. */
 static struct rule rule_without_cfi(const struct place *place)
 {
-	struct symbol function;
-	bool is_named = symtab_own_function(place->module, place->address, &function);
+	const struct symbol *function = symtab_own_function(place->module, place->address);
 	struct rule rule;
 
 	if (code_is_signal_return(place))
 		return (struct rule){ .kind = RULE_SIGNAL };
-	if (is_named && !place->exact && begins_stacks(function.name))
+	if (!place->exact && (function ? begins_stacks(function->name) : called_main(place)))
 		return (struct rule){ .kind = RULE_END };
-	if (is_named && !strstr(function.name, ".cold")) {
-		struct range extent = { function.start, function.start + function.size_bytes };
+	if (function && !strstr(function->name, ".cold")) {
+		struct range extent = { function->start, function->start + function->size_bytes };
 
 		if (code_rule_from_entry(place, extent, &rule))
 			return rule;
 	}
-	return code_rule_from_return(place, &rule) ? rule : frame_pointer_rule;
+	if (code_rule_from_return(place, &rule))
+		return rule;
+	/* Code that has no way back may be where a thread starts. */
+	rule = frame_pointer_rule;
+	rule.flags |= RULE_FLAG_MAY_END;
+	return rule;
 }
 
 static bool is_in_spinlock(const struct place *place)
@@ -64,7 +81,7 @@ static struct rule derive_rule(const struct place *place)
 {
 	struct rule rule = { .kind = RULE_CUT };
 
-	if (!module_image(place->module) || !place->module->is_native)
+	if (!module_is_intact(place->module) || !place->module->is_native)
 		return rule;
 	if (!cfi_rule(place->module, place->address, &rule))
 		rule = rule_without_cfi(place);

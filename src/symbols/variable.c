@@ -75,7 +75,8 @@ static Dwarf_Die *find_die(struct module *module, uint64_t address)
 
 static bool name_variable(struct module *module, uint64_t address, struct variable *variable)
 {
-	const struct symbol *symbol = symtab_object(module, address);
+	const struct symbol *symbol =
+		module_is_intact(module) ? symtab_object(module, address) : NULL;
 	g_autofree char *name = NULL;
 	Dwarf_Die *die;
 	GString *path;
