@@ -9,6 +9,7 @@
  *   code ADDRESS      name one instruction
  *   variable ADDRESS
  *   warnings
+ *   usage             bytes read so far, and the peak of resident memory
  */
 #include <json.h>
 #include <stdio.h>
@@ -153,6 +154,24 @@ static json_object *list_warnings(struct probe *probe)
 	return list;
 }
 
+static uint64_t own_figure(const char *path, const char *label)
+{
+	g_autofree char *text = NULL;
+
+	if (!g_file_get_contents(path, &text, NULL, NULL) || !strstr(text, label))
+		g_error("no %s in %s", label, path);
+	return strtoull(strstr(text, label) + strlen(label), NULL, 10);
+}
+
+static json_object *tell_usage(void)
+{
+	json_object *object = json_object_new_object();
+
+	put_number(object, "read_bytes", own_figure("/proc/self/io", "rchar:"));
+	put_number(object, "peak_bytes", own_figure("/proc/self/status", "VmHWM:") * 1024);
+	return object;
+}
+
 static json_object *run(struct probe *probe, const char *line)
 {
 	char *rest = strchrnul(line, ' ');
@@ -174,13 +193,15 @@ static json_object *run(struct probe *probe, const char *line)
 	}
 	if (g_str_has_prefix(line, "variable"))
 		return name_variable(probe, number);
+	if (g_str_has_prefix(line, "usage"))
+		return tell_usage();
 	return g_str_has_prefix(line, "stacks") ? name_stacks(probe) : list_warnings(probe);
 }
 
 int main(int argc, char **argv)
 {
-	struct symbols_options options = { .debuginfod = argc > 1 &&
-							 !strcmp(argv[1], "--debuginfod") };
+	struct symbols_options options = { .debuginfod =
+						   argc > 1 && !strcmp(argv[1], "--debuginfod") };
 	struct probe probe = { .symbols = symbols_create(&options) };
 	char line[128];
 

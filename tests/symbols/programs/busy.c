@@ -1,4 +1,5 @@
-/* Threads that keep running: through the PLT, the vDSO, an unlock, a spinlock and generated code. */
+/* Threads that keep running: through the PLT, the vDSO, an unlock, a spinlock and generated code.
+ */
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -8,6 +9,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_spinlock_t spinlock;
 static volatile int count = 3;
+static int role;
 
 static APART void flush(void)
 {
@@ -56,6 +58,8 @@ static APART void *interpreter(void *nothing)
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	memcpy(page, code, sizeof(code));
+	if (role == 'f') /* frameless: xor %ebp,%ebp; nop, in the place of the mov */
+		memcpy((char *)page + 1, (const unsigned char[]){ 0x31, 0xed, 0x90 }, 3);
 	tell("generated", (unsigned long)page);
 	ENTER();
 	((void (*)(void (*)(void)))page)(called_back);
@@ -66,8 +70,7 @@ static APART void *interpreter(void *nothing)
 /* The argument is the first letter of the thread to run. */
 int main(int argc, char **argv)
 {
-	int role = argc > 1 ? argv[1][0] : 'l';
-
+	role = argc > 1 ? argv[1][0] : 'l';
 	pthread_spin_init(&spinlock, PTHREAD_PROCESS_PRIVATE);
 	pthread_spin_lock(&spinlock);
 	start(role == 'l' ? looper : role == 's' ? spinner : interpreter);

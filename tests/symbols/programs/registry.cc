@@ -12,7 +12,8 @@ struct Base {
 	std::mutex guard;
 };
 
-struct Tag {};
+struct Tag {
+};
 
 struct Table : Tag, Base {
 	std::array<std::shared_mutex, 4> stripes;
@@ -36,7 +37,7 @@ struct Registry {
 
 std::mutex Registry::mutex;
 Table table;
-}
+} // namespace ns
 
 static APART void *reader(void *nothing)
 {

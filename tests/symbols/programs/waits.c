@@ -22,13 +22,13 @@ struct cache {
 } cache;
 
 struct shard accounts[4] = { { .hits = 1 } }; /* @accounts */
-pthread_mutex_t grid[300][500]; /* reaches far beyond the file's end */
+pthread_mutex_t grid[300][500];		      /* reaches far beyond the file's end */
 pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t inherited, robust;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_t main_thread;
 static sem_t never;
-static volatile int choice = 1;
+static volatile int choice = 1, initializing;
 static void (*volatile hook)(void);
 
 static inline __attribute__((always_inline)) void inner_step(void)
@@ -85,6 +85,27 @@ static APART void ends_in_noreturn(void)
 	stop_for_ever(); /* @ends_in_noreturn */
 }
 
+static APART void initialize(void)
+{
+	initializing = 1;
+	stop_for_ever();
+}
+
+static void await_initializer(void)
+{
+	while (!initializing)
+		sched_yield();
+}
+
+static APART void recurse(int depth)
+{
+	if (depth)
+		recurse(depth - 1);
+	else
+		outer_step();
+	STAY();
+}
+
 static APART void on_signal(int number)
 {
 	outer_step();
@@ -108,13 +129,13 @@ static APART void lock_in_an_hour(void)
 	pthread_mutex_timedlock(&held, &deadline);
 }
 
-#define ACTOR(name, action)                  \
-	static APART void *name(void *nothing) \
-	{                                    \
-		ENTER();                     \
-		action;                      \
-		STAY();                      \
-		return nothing;              \
+#define ACTOR(name, action)                                                                        \
+	static APART void *name(void *nothing)                                                     \
+	{                                                                                          \
+		ENTER();                                                                           \
+		action;                                                                            \
+		STAY();                                                                            \
+		return nothing;                                                                    \
 	}
 
 ACTOR(plain, outer_step())
@@ -127,8 +148,9 @@ ACTOR(aligner, realigned())
 ACTOR(timed, lock_in_an_hour())
 ACTOR(joiner, pthread_join(main_thread, NULL))
 ACTOR(sem_waiter, sem_wait(&never))
-ACTOR(once_runner, pthread_once(&once, stop_for_ever))
-ACTOR(once_waiter, pthread_once(&once, stop_for_ever))
+ACTOR(recurser, recurse(200))
+ACTOR(once_runner, pthread_once(&once, initialize))
+ACTOR(once_waiter, (await_initializer(), pthread_once(&once, initialize)))
 ACTOR(pi_waiter, pthread_mutex_lock(&inherited))
 ACTOR(robust_waiter, pthread_mutex_lock(&robust))
 
@@ -165,8 +187,9 @@ static void hold_locks(void)
 int main(int argc, char **argv)
 {
 	void *(*const actors[])(void *) = {
-		plain, jumper, chooser,	   hooked,	quitter,     signalled, aligner,
-		timed, joiner, sem_waiter, once_runner, once_waiter, pi_waiter, robust_waiter,
+		plain,	     jumper,	  chooser,   hooked,	    quitter,
+		signalled,   aligner,	  timed,     joiner,	    sem_waiter,
+		once_runner, once_waiter, pi_waiter, robust_waiter, recurser,
 	};
 	size_t count = argv[1] ? 1 : sizeof(actors) / sizeof(actors[0]);
 
