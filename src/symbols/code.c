@@ -242,6 +242,9 @@ static bool rule_after_entry(const struct path *path, struct rule *rule)
 
 	if (path->fp_saved_at.base == FROM_SP)
 		fp_offset = path->fp_saved_at.offset - ARCH_WORD_BYTES;
+	/* A frame pointer is surer: hand-written code, such as V8's, pushes and pops in loops. */
+	if (fp_offset && path->fp.base == FROM_SP && path->fp.offset == path->fp_saved_at.offset)
+		return make_rule(RULE_FP, ARCH_WORD_BYTES - path->fp.offset, fp_offset, rule);
 	if (path->sp.base == FROM_SP)
 		return make_rule(RULE_SP, ARCH_WORD_BYTES - path->sp.offset, fp_offset, rule);
 	return path->fp.base == FROM_SP &&

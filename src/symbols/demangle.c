@@ -6,6 +6,10 @@
 
 /* Back references let a short symbol stand for an exponentially long name. */
 #define MAX_NAME_BYTES 16384
+/* libiberty refuses a C++ symbol over 1 KB, to spare the stack. This much needs under 1 MB. */
+#define MAX_CXX_SYMBOL_BYTES 4096
+#define BASE_62_DIGITS G_CSET_DIGITS G_CSET_a_2_z G_CSET_A_2_Z
+#define MAX_BINDER_DIGITS 2
 
 struct output {
 	GString *text;
@@ -37,14 +41,40 @@ static bool run(demangler demangle, const char *symbol, int options, GString *te
 	return demangle(symbol, options, put, &output);
 }
 
+/*
+ * In Rust's v0 names, "FG" or "DG" and a number bind that many lifetimes, and libiberty counts
+ * through them even where it prints nothing. Zero what looks like a large number. It is nearly
+ * always part of a hash, which is not shown; if it is shown, the name is no longer true.
+ */
+static bool run_rust(const char *symbol, GString *text)
+{
+	g_autofree char *copy = g_strdup(symbol);
+	bool changed = false;
+
+	for (char *at = copy; copy[1] == 'R' && (at = strchr(at + 1, 'G'));) {
+		size_t digits = strspn(at + 1, BASE_62_DIGITS);
+
+		if (strchr("FD", at[-1]) && digits > MAX_BINDER_DIGITS && at[digits + 1] == '_') {
+			memset(at + 1, '0', digits);
+			changed = true;
+		}
+	}
+	return run(rust_demangle_callback, copy, 0, text) && !(changed && strstr(text->str, "G0"));
+}
+
+static bool run_cxx(const char *symbol, GString *text)
+{
+	return strlen(symbol) <= MAX_CXX_SYMBOL_BYTES &&
+	       run(cplus_demangle_v3_callback, symbol,
+		   DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT, text);
+}
+
 /* Takes `symbol`. Rust goes first, as its legacy names are valid C++ ones too. */
 static char *demangle(char *symbol)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	if (!demangle_is_mangled(symbol) || !(run(rust_demangle_callback, symbol, 0, text) ||
-					      run(cplus_demangle_v3_callback, symbol,
-						  DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP, text)))
+	if (!demangle_is_mangled(symbol) || !(run_rust(symbol, text) || run_cxx(symbol, text)))
 		return symbol;
 	g_free(symbol);
 	return g_strdup(text->str);

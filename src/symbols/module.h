@@ -10,6 +10,13 @@ struct range {
 	uint64_t end;
 };
 
+struct symbol {
+	uint64_t start;
+	const char *name; /* as the linker has it */
+	uint32_t size_bytes;
+	uint32_t rank; /* among aliases, the lowest is shown */
+};
+
 struct module {
 	struct symbols *symbols;
 	unsigned int references;

@@ -1,6 +1,7 @@
 #include "symbols/symtab.h"
 
 #include "symbols/debug_file.h"
+#include "symbols/go_table.h"
 #include "symbols/sorted.h"
 
 #define VERSION_HIDDEN 0x8000
@@ -10,7 +11,7 @@
 struct symtab {
 	GArray *functions; /* by address; NULL until a name is asked for */
 	GArray *objects;
-	GArray *exported; /* the functions of .dynsym alone; NULL until needed */
+	GArray *unstripped; /* the functions that a stripped file still names; NULL until needed */
 	struct image *embedded;
 	bool is_stripped;
 	GHashTable *exports; /* names looked up so far: struct range, or NULL */
@@ -144,7 +145,8 @@ static struct symtab *load(struct module *module)
 	    !add_table(module, debug_file_find(module), SHT_SYMTAB, functions, objects)) {
 		symtab->embedded = debug_file_open_embedded(module);
 		symtab->is_stripped =
-			!add_table(module, symtab->embedded, SHT_SYMTAB, functions, objects);
+			!add_table(module, symtab->embedded, SHT_SYMTAB, functions, objects) &&
+			!go_table_read(image, functions);
 	}
 	sort_and_drop_aliases(functions);
 	sort_and_drop_aliases(objects);
@@ -155,7 +157,7 @@ void symtab_destroy(struct symtab *symtab)
 {
 	g_clear_pointer(&symtab->functions, g_array_unref);
 	g_clear_pointer(&symtab->objects, g_array_unref);
-	g_clear_pointer(&symtab->exported, g_array_unref);
+	g_clear_pointer(&symtab->unstripped, g_array_unref);
 	g_hash_table_unref(symtab->exports);
 	image_close(symtab->embedded);
 	g_free(symtab);
@@ -244,10 +246,11 @@ const struct symbol *symtab_own_function(struct module *module, uint64_t address
 	/* With a .symtab of its own, loading looks at no other file. */
 	if (table_open(image, SHT_SYMTAB).count)
 		return symtab_function(module, address);
-	if (!symtab->exported) {
-		symtab->exported = g_array_new(FALSE, FALSE, sizeof(struct symbol));
-		add_table(module, image, SHT_DYNSYM, symtab->exported, NULL);
-		sort_and_drop_aliases(symtab->exported);
+	if (!symtab->unstripped) {
+		symtab->unstripped = g_array_new(FALSE, FALSE, sizeof(struct symbol));
+		add_table(module, image, SHT_DYNSYM, symtab->unstripped, NULL);
+		go_table_read(image, symtab->unstripped);
+		sort_and_drop_aliases(symtab->unstripped);
 	}
-	return find(symtab->exported, address);
+	return find(symtab->unstripped, address);
 }

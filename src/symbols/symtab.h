@@ -3,13 +3,6 @@
 
 #include "symbols/module.h"
 
-struct symbol {
-	uint64_t start;
-	const char *name; /* as the linker has it */
-	uint32_t size_bytes;
-	uint32_t rank; /* among aliases, the lowest is shown */
-};
-
 void symtab_destroy(struct symtab *symtab);
 
 /* The symbol whose extent holds the address, never a neighbour; or NULL. */

@@ -107,7 +107,7 @@ def assert_survives(probe, actors, path, original, extents, min_bytes=1):
         for actor in actors:
             probe.unwind(actor)
         stacks = probe.ask("stacks")
-        assert "pthread_mutex_lock" in functions(stacks[0], "libc.so.6")
+        assert {"pthread_mutex_lock", "pause"} & set(functions(stacks[0], "libc.so.6"))
         variables = [probe.variable(name) for name in probe.scene.told]
         outcomes.add(repr((stacks, variables)))
     assert len(outcomes) > 5, "the mutations did not reach the probe"
@@ -143,4 +143,12 @@ def test_mutated_program(tmp_path):
         for tid in os.listdir(f"/proc/{probe.scene.pid}/task"):
             probe.scene.wait_for(tid, "S")
         assert_survives(probe, ["plain", "jumper", "aligner"], program, original, extents,
+                        min_bytes=sections(program)[".comment"].start)
+
+
+def test_mutated_go_table(tmp_path):
+    program = copy(build("go_table.c", "gcc -O2 -s"), tmp_path)
+    original = program.read_bytes()
+    with examine("/lib64/ld-linux-x86-64.so.2", program) as probe:
+        assert_survives(probe, ["main"], program, original, [sections(program)[".gopclntab"]],
                         min_bytes=sections(program)[".comment"].start)

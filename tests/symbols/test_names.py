@@ -51,7 +51,15 @@ def test_rust_and_cloned_symbols_are_demangled():
     with examine(build("names.c", "gcc -O2")) as probe:
         assert functions(probe.stack("main"), "names") == [
             "shop::cache::Cache<T>::get", "shop::cache::flush", "shop::main",
-            "ns::Table::find(int)", "main.worker.func1", "_ZN9short", "main", "_start"]
+            "ns::Table::find(int)", "main.worker.func1", "_ZN9short", "a",
+            f"f({', '.join(['Item'] * 300)})", "main", "_start"]
+
+
+def test_stripped_go_is_named_by_its_own_table():
+    with examine(build("go_table.c", "gcc -O2 -s")) as probe:
+        stack = probe.stack("main")
+    assert stack["whole"]
+    assert functions(stack)[:4] == ["pause", "main.(*Pool).park", "main.run", None]
 
 
 def test_static_function_of_a_stripped_library_is_an_offset(tmp_path):

@@ -90,6 +90,13 @@ def test_code_with_no_tables_at_all_unwinds(tmp_path):
     assert (stack["whole"], stack["depth"]) == (True, expected)
 
 
+def test_assembly_that_pushes_in_a_loop_unwinds_by_its_frame_pointer():
+    with examine(build("busy.c", "gcc -O2"), "builtin") as probe:
+        stack = probe.stack("interpreter")
+    assert stack["whole"]
+    assert functions(stack, "busy") == ["called_back", "builtin", "interpreter"]
+
+
 @pytest.mark.parametrize("actor, entered", [("chooser", "either_way"), ("hooked", "hook_or_lock")])
 def test_only_certain_tail_calls_are_restored(actor, entered):
     with examine(build("waits.c")) as probe:

@@ -50,6 +50,12 @@ static APART void called_back(void)
 	STAY();
 }
 
+/* Hand-written, with a frame pointer but no CFI, and a frame whose size only running tells. */
+void builtin(void (*callee)(void));
+__asm__(".pushsection .text; .globl builtin; .type builtin, @function; builtin:"
+	"push %rbp; mov %rsp, %rbp; mov $4, %ecx; 1: push $0; loop 1b; call *%rdi; leave; ret;"
+	".size builtin, . - builtin; .popsection");
+
 static APART void *interpreter(void *nothing)
 {
 	/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
@@ -62,6 +68,8 @@ static APART void *interpreter(void *nothing)
 		memcpy((char *)page + 1, (const unsigned char[]){ 0x31, 0xed, 0x90 }, 3);
 	tell("generated", (unsigned long)page);
 	ENTER();
+	if (role == 'b')
+		builtin(called_back);
 	((void (*)(void (*)(void)))page)(called_back);
 	STAY();
 	return nothing;

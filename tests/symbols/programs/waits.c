@@ -114,7 +114,7 @@ static APART void on_signal(int number)
 
 static APART void realigned(void)
 {
-	__attribute__((aligned(128))) volatile char line[128];
+	__attribute__((aligned(128))) volatile unsigned char line[128];
 	volatile char *more = alloca(choice * 100);
 
 	line[0] = more[0] = 1;
@@ -196,7 +196,7 @@ int main(int argc, char **argv)
 	main_thread = pthread_self();
 	hook = argc > 2 ? other_way : NULL;
 	sem_init(&never, 0, 0);
-	signal(SIGUSR1, on_signal);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_signal }, NULL);
 	hold_locks();
 	for (size_t i = 0; i < count; i++)
 		start(actors[i]);
