@@ -16,3 +16,6 @@ static inline __attribute__((always_inline)) int arch_is_user_address(__u64 addr
 {
 	return address >= ARCH_PAGE_BYTES && address < (1ULL << 56);
 }
+
+/* Those that a call preserves: rbx, rbp and r12 to r15. */
+#define ARCH_SAVED_REGISTERS 6

@@ -1,0 +1,308 @@
+/*
+ * What the BPF programs and user space share.
+ *
+ * Events are summed per CPU into tallies, whose keys are ids: 64-bit hashes of a thread, a lock or
+ * a stack. What an id stands for is announced once, through the ring buffer. An id of 0 is "none".
+ * There is no hash map, since those take locks, and the handlers run inside the kernel's own locks.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/rule.h"
+
+#define ABI_MAX_IDS 128
+#define ABI_MAX_FRAMES 256
+#define ABI_MAX_KERNEL_FRAMES 64
+#define ABI_COMM_BYTES 16
+#define ABI_FILE_NAME_BYTES 48
+
+static inline __attribute__((always_inline)) __u64 hash_mix(__u64 hash, __u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ (hash >> 29);
+}
+
+/* ---- Settings ---- */
+
+struct id_list {
+	__u32 count;
+	__u32 ids[ABI_MAX_IDS];
+};
+
+/* A stretch of the kernel's code, and the flags of the lock that a thread in it waits for. */
+struct code_range {
+	__u64 start;
+	__u64 end;
+	__u32 flags;
+	__u32 unused;
+};
+
+#define ABI_RANGES 8
+
+/* Fixed before loading, so the verifier drops the code that is not needed. */
+struct config {
+	__u8 locks;
+	__u8 offcpu;
+	__u8 oncpu;
+	__u8 exact;
+	__u8 everything; /* no target: the whole system */
+	__u8 has_find_vma;
+	__u8 has_release_event;
+	__u32 max_frames;
+	__u32 own_pid;
+	__u32 pid_namespace; /* its inode; all process and thread ids are of this namespace */
+	__u32 command_pid; /* followed from its exec on, with its descendants; or 0 */
+	__u64 sample_period_ns;
+	__u64 ring_bytes;
+	struct id_list processes; /* all their threads are followed, as holders */
+	struct id_list pids; /* of the threads whose waits count; empty: any */
+	struct id_list tids;
+	struct code_range spin_loops[ABI_RANGES];
+	struct code_range slow_paths[ABI_RANGES];
+	struct code_range schedulers[ABI_RANGES];
+};
+
+enum pass {
+	PASS_LIST,
+	PASS_SEED, /* follow the targets, and open the waits that are under way */
+	PASS_BOOK, /* book the waits under way so far */
+	PASS_CLOSE, /* the same for the last time, and take the blame that no release has taken */
+};
+
+/* Read on every event, and rarely written. */
+struct control {
+	__u64 end_ns; /* no time after this counts */
+	__u64 salt; /* of rule keys and stack ids; changed when code is replaced */
+	__u32 epoch; /* which of each CPU's two tables of tallies is in use */
+	__u32 pass;
+	__u32 thread_count;
+	__u32 has_shared_waiters;
+};
+
+/* ---- Tallies ---- */
+
+enum tally_kind {
+	TALLY_FREE,
+	TALLY_WAIT, /* detail: enum outcome; part_ns: wake-up delay */
+	TALLY_HOLD, /* detail: enum hold_evidence; max_ns: time held; part_ns: running, unsampled */
+	TALLY_ACTIVITY, /* detail: enum stretch_state; other: the lock waited for, or see below */
+	TALLY_SPIN, /* CPU samples */
+	TALLY_OFFCPU, /* detail: enum stretch_state; part_ns: on the run queue */
+	TALLY_ONCPU,
+};
+
+enum outcome {
+	OUTCOME_SLEPT,
+	OUTCOME_SPUN,
+	OUTCOME_RETRY,
+	OUTCOME_FAILED,
+	OUTCOME_PART, /* still waiting at the end of a slice */
+	OUTCOME_OPEN, /* still waiting at the end of the trace */
+};
+
+enum hold_evidence {
+	HOLD_RELEASE,
+	HOLD_OWNER,
+	HOLD_PREVIOUS_WINNER,
+};
+
+enum stretch_state {
+	STRETCH_RUNNING, /* as an activity, its `other` is the user stack of the release */
+	STRETCH_RUNNABLE,
+	STRETCH_SLEEPING,
+	STRETCH_BLOCKED, /* uninterruptible */
+	STRETCH_IO, /* uninterruptible, and counted as iowait */
+	STRETCH_STOPPED,
+};
+
+/* The flags of a wait. The first six are the kernel's LCB_F_ flags. */
+#define WAIT_SPIN 0x1
+#define WAIT_READ 0x2
+#define WAIT_WRITE 0x4
+#define WAIT_RT 0x8
+#define WAIT_PERCPU 0x10
+#define WAIT_MUTEX 0x20
+#define WAIT_KERNEL 0x40
+#define WAIT_BITSET 0x100
+#define WAIT_PI 0x200
+#define WAIT_REQUEUE 0x400
+#define WAIT_VECTOR 0x800
+#define WAIT_TIMED 0x1000
+#define WAIT_SHARED 0x2000 /* without FUTEX_PRIVATE_FLAG */
+#define WAIT_CONTINUED 0x4000 /* its acquisition is already counted, in `from_bucket` */
+
+struct tally_key {
+	__u64 thread;
+	__u64 lock;
+	__u64 user_stack;
+	__u64 kernel_stack;
+	__u64 other;
+	__u32 flags;
+	__u8 kind;
+	__u8 detail;
+	__u8 bucket; /* of the acquisition's whole wait so far */
+	__u8 from_bucket;
+};
+
+struct tally {
+	struct tally_key key;
+	__u64 count;
+	__u64 ns;
+	__u64 max_ns;
+	__u64 part_ns;
+};
+
+/* A table is a write-back cache: a tally that loses its place goes through the ring buffer. */
+#define TALLY_SETS 1024
+#define TALLY_WAYS 2
+
+struct tally_set {
+	struct tally ways[TALLY_WAYS];
+};
+
+/* ---- Unwind rules, written by user space ---- */
+
+#define RULE_SETS 16384
+#define RULE_WAYS 4
+
+/* The tag is the key xor the rule, so an entry that is half written matches nothing. */
+struct rule_set {
+	struct {
+		__u64 tag;
+		__u64 rule;
+	} ways[RULE_WAYS];
+};
+
+/* An image is one program in one process. Its stacks and rules mean nothing in another. */
+static inline __attribute__((always_inline)) __u64 rule_key(__u64 salted_image, __u64 frame)
+{
+	return hash_mix(salted_image, frame) | 1ULL << 63;
+}
+
+/* ---- Records in the ring buffer ---- */
+
+#define SEEN_SLOTS 65536
+
+static inline __attribute__((always_inline)) __u32 seen_index(__u64 id)
+{
+	return (id >> 8) % SEEN_SLOTS;
+}
+
+enum record_kind {
+	RECORD_TALLY,
+	RECORD_THREAD,
+	RECORD_LOCK,
+	RECORD_KERNEL_STACK,
+	RECORD_USER_STACK,
+	RECORD_COPY,
+};
+
+struct record_header {
+	__u32 kind;
+	__u32 pid;
+	__u64 id;
+	__u64 time_ns; /* with the pid, tells which process and program */
+};
+
+struct tally_record {
+	struct record_header header;
+	struct tally tally;
+};
+
+struct thread_record {
+	struct record_header header;
+	__u64 cgroup_id;
+	__u32 tid;
+	__s32 priority;
+	char comm[ABI_COMM_BYTES];
+	char process[ABI_COMM_BYTES];
+};
+
+enum lock_hint {
+	HINT_NONE,
+	HINT_SHARED, /* a futex in shared memory: announced by each process that uses it */
+	HINT_KERNEL,
+	HINT_MMAP_LOCK,
+	HINT_PAGE_TABLE_LOCK,
+	HINT_SIGLOCK,
+	HINT_FILE_LOCK,
+	HINT_INODE,
+};
+
+struct lock_record {
+	struct record_header header;
+	__u64 address;
+	__u32 value; /* that a futex was first expected to have */
+	__u32 hint;
+	char file_name[ABI_FILE_NAME_BYTES];
+};
+
+/* Only `depth` frames are sent. */
+struct stack_record {
+	struct record_header header;
+	__u32 depth;
+	__u32 whole;
+	__u64 frames[ABI_MAX_FRAMES];
+};
+
+#define COPY_MAX_BYTES 65536
+
+/* The frames up to one that has no rule, and the memory to go on from there, which follows. */
+struct copy_record {
+	struct stack_record known;
+	__u64 salted_image;
+	struct cursor cursor;
+	__u64 address;
+};
+
+/* ---- The task iterator's output ---- */
+
+struct sighting {
+	__u64 thread;
+	__u64 salted_image;
+	__u64 stay; /* changes whenever the thread runs; the id of a stack that user space peeks at */
+	__u64 user_stack; /* of a thread off the CPU: `stay`, if none was taken; else its last sample */
+	__u64 kernel_stack;
+	__u64 off_since_ns; /* 0 while it runs */
+	struct cursor cursor;
+	__u64 stack_end;
+	__u64 thread_pointer;
+	__u64 saved_registers[ARCH_SAVED_REGISTERS];
+	__u64 lock; /* that it waits for, or 0 */
+	__u64 address;
+	__u64 accrued_ns; /* with PASS_CLOSE: the lock's waiting since its last release... */
+	__u64 accrued_since_ns; /* ...which began at this time */
+	__u64 owner; /* of a kernel lock: a thread's id, or 0 */
+	__u32 owner_tid;
+	__u32 pid;
+	__u32 tid;
+	__u32 inner_tid; /* in its own PID namespace */
+	__u32 wait_flags;
+	__u8 state; /* enum stretch_state */
+	__u8 counted;
+	__u8 exited;
+	__u8 unused;
+};
+
+/* ---- Each CPU's counters ---- */
+
+/* A program may interrupt or preempt another, so each CPU has several work areas. */
+#define WORK_LEVELS 3
+#define WORK_BYTES 16384
+
+struct losses {
+	__u64 events;
+	__u64 stacks;
+	__u64 offcpu_ns;
+	__u64 user_ns;
+	__u64 sleeping_ns;
+	__u64 spinning_ns;
+};
+
+/* The start of a work area. Only level 0 writes to the CPU's tallies. */
+struct work_head {
+	__u64 busy;
+	__u64 uses;
+	struct losses lost;
+};

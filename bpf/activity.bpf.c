@@ -1,0 +1,117 @@
+/*
+ * What a holder did while others waited. Who holds a lock shows only at its release, so each thread
+ * keeps its last stretches off the CPU and its last samples, and a release looks back over them.
+ * The blame is shared out by time, as if the number of waiters had been constant.
+ */
+#include "bpf/blame.h"
+
+/* Shares are in 65536ths, which keeps the products within 64 bits. */
+#define SHARE_BITS 16
+
+struct hold {
+	__u64 thread;
+	__u64 lock;
+	__u64 release_stack;
+	__u64 from_ns;
+	__u64 to_ns;
+	__u64 blame_ns; /* for the whole of that time */
+	__u64 booked_ns;
+};
+
+GLOBAL int activity_add_stretch(struct work *work, struct hold *hold, struct stretch *stretch);
+GLOBAL __u64 activity_add_samples(struct work *work, struct hold *hold, struct thread *thread);
+
+static __always_inline __u64 blame_between(const struct hold *hold, __u64 from_ns, __u64 to_ns)
+{
+	__u64 overlap_ns = elapsed_ns(from_ns > hold->from_ns ? from_ns : hold->from_ns,
+				      to_ns < hold->to_ns ? to_ns : hold->to_ns);
+
+	return (overlap_ns << SHARE_BITS) / (hold->to_ns - hold->from_ns) * hold->blame_ns >>
+	       SHARE_BITS;
+}
+
+static __always_inline void book(struct work *work, const struct hold *hold, struct stacks stacks,
+				 enum stretch_state state, __u64 other, __u64 blame_ns)
+{
+	struct tally *tally;
+
+	if (!blame_ns)
+		return;
+	tally = tally_begin(work, TALLY_ACTIVITY, hold->thread, hold->lock, stacks);
+	tally->key.detail = state;
+	tally->key.other = other;
+	tally->ns = blame_ns;
+	tally_add(work);
+}
+
+GLOBAL int activity_add_stretch(struct work *work, struct hold *hold, struct stretch *stretch)
+{
+	__u64 asleep_ns, runnable_ns;
+
+	if (!work || !hold || !stretch || stretch->to_ns <= hold->from_ns)
+		return 0;
+	asleep_ns = blame_between(hold, stretch->from_ns, stretch->woken_ns);
+	runnable_ns = blame_between(hold, stretch->woken_ns, stretch->to_ns);
+	hold->booked_ns += asleep_ns + runnable_ns;
+	/* It held no lock that it waited for, so that time stays unexplained. */
+	if (stretch->lock == hold->lock)
+		return 0;
+	book(work, hold, stretch->stacks, stretch->state, stretch->lock, asleep_ns);
+	book(work, hold, stretch->stacks, STRETCH_RUNNABLE, 0, runnable_ns);
+	return 0;
+}
+
+/* Shares what is left among the samples. Returns it instead, if there are none. */
+GLOBAL __u64 activity_add_samples(struct work *work, struct hold *hold, struct thread *thread)
+{
+	__u64 running_ns, count = 0;
+
+	if (!work || !hold || !thread)
+		return 0;
+	running_ns = elapsed_ns(hold->booked_ns, hold->blame_ns);
+	for (__u32 i = 0; i < SAMPLES; i++)
+		count += thread->samples[i].time_ns - hold->from_ns < hold->to_ns - hold->from_ns;
+	if (!count)
+		return running_ns;
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < SAMPLES; i++)
+		if (thread->samples[i].time_ns - hold->from_ns < hold->to_ns - hold->from_ns)
+			book(work, hold, thread->samples[i].stacks, STRETCH_RUNNING,
+			     hold->release_stack, running_ns / count);
+	return 0;
+}
+
+GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 from_ns, __u64 to_ns)
+{
+	struct tally tally;
+	struct hold hold;
+	__u64 known_from_ns;
+
+	if (!work)
+		return 0;
+	if (!thread || to_ns <= from_ns)
+		return tally_add(work);
+	tally = work->tally;
+	hold = (struct hold){ .thread = tally.key.thread, .lock = tally.key.lock, .release_stack = tally.key.user_stack, .from_ns = from_ns, .to_ns = to_ns, .blame_ns = tally.ns };
+
+	/* Where a hold outlasts the history, the rest of the history stands for what is missing. */
+	known_from_ns = thread->stretches[thread->stretch_count % STRETCHES].from_ns;
+	if (thread->stretch_count > STRETCHES && known_from_ns > from_ns && known_from_ns < to_ns) {
+		activity_add_stretch(work, &hold, &thread->longest);
+		hold.blame_ns -= hold.booked_ns;
+		hold.booked_ns = 0;
+		hold.from_ns = known_from_ns;
+	}
+#pragma clang loop unroll(disable)
+	for (__u32 back = 1; back <= STRETCHES; back++) {
+		struct stretch *stretch =
+			&thread->stretches[(thread->stretch_count - back) % STRETCHES];
+
+		if (stretch->to_ns <= hold.from_ns)
+			break;
+		activity_add_stretch(work, &hold, stretch);
+	}
+	tally.part_ns = activity_add_samples(work, &hold, thread);
+	work->tally = tally;
+	return tally_add(work);
+}

@@ -1,0 +1,63 @@
+/* Finds a lock's slot. A slot belongs to its lock for as long as the lock has waiters. */
+#include "bpf/blame.h"
+
+static __always_inline __u32 first_slot(__u64 lock)
+{
+	return (lock >> 20) % (LOCK_SLOTS / LOCK_WAYS) * LOCK_WAYS;
+}
+
+GLOBAL __u32 blame_find(__u64 lock)
+{
+	for (__u32 way = 0; way < LOCK_WAYS; way++) {
+		const struct lock_state *state = blame_state(first_slot(lock) + way);
+
+		if (state && state->lock == lock)
+			return first_slot(lock) + way;
+	}
+	return NO_SLOT;
+}
+
+/* The slot without waiters that has been quiet for longest. */
+static __always_inline __u32 claim(__u64 lock)
+{
+	__u64 oldest_ns = ~0ULL, former;
+	struct lock_state *state;
+	__u32 slot = NO_SLOT;
+
+	for (__u32 way = 0; way < LOCK_WAYS; way++) {
+		state = blame_state(first_slot(lock) + way);
+		if (state && !(state->accrual & WAITER_MASK) && state->since_ns < oldest_ns) {
+			oldest_ns = state->since_ns;
+			slot = first_slot(lock) + way;
+		}
+	}
+	state = blame_state(slot);
+	if (!state)
+		return NO_SLOT;
+	former = state->lock;
+	if (former == lock)
+		return slot;
+	if (__sync_val_compare_and_swap(&state->lock, former, lock) != former)
+		return blame_find(lock);
+	/* A waiter of the former lock may have slipped in, and keeps its account. */
+	if (!(state->accrual & WAITER_MASK))
+		state->taken = state->accrual;
+	state->released_ns = state->won_ns = 0;
+	state->winners[0].thread = state->winners[1].thread = 0;
+	return slot;
+}
+
+GLOBAL __u32 blame_enter(__u64 lock, __u64 now_ns)
+{
+	__u32 slot = blame_find(lock);
+	struct lock_state *state;
+
+	if (slot == NO_SLOT)
+		slot = claim(lock);
+	state = blame_state(slot);
+	if (!state)
+		return NO_SLOT;
+	if (!(__sync_fetch_and_add(&state->accrual, 1 - (now_ns << WAITER_BITS)) & WAITER_MASK))
+		state->since_ns = now_ns;
+	return slot;
+}

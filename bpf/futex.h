@@ -1,0 +1,170 @@
+/* Decodes futex calls, and gives each futex word an id. */
+#pragma once
+
+#include <linux/futex.h>
+
+#include "bpf/wait.h"
+
+#define FUTEX2_PRIVATE_FLAG 128
+/* How long a thread trusts what it found out about a page. */
+#define PAGE_TRUST_NS 10000000
+
+enum futex_action {
+	ACTION_NONE,
+	ACTION_WAIT,
+	ACTION_RELEASE,
+};
+
+struct futex_call {
+	__u64 address;
+	__u32 value;
+	__u32 flags;
+};
+
+static __always_inline enum futex_action decode_operation(const struct call *call,
+							  struct futex_call *futex)
+{
+	__u32 operation = call->arguments[1];
+
+	futex->value = call->arguments[2];
+	futex->flags = (operation & FUTEX_PRIVATE_FLAG ? 0 : WAIT_SHARED) |
+		       (call->arguments[3] ? WAIT_TIMED : 0);
+	switch (operation & FUTEX_CMD_MASK) {
+	case FUTEX_WAIT:
+		return ACTION_WAIT;
+	case FUTEX_WAIT_BITSET:
+		futex->flags |= WAIT_BITSET;
+		return ACTION_WAIT;
+	case FUTEX_LOCK_PI:
+	case FUTEX_LOCK_PI2:
+		futex->flags |= WAIT_PI;
+		return ACTION_WAIT;
+	case FUTEX_WAIT_REQUEUE_PI:
+		futex->flags |= WAIT_REQUEUE;
+		return ACTION_WAIT;
+	case FUTEX_TRYLOCK_PI:
+		return ACTION_NONE;
+	default:
+		return ACTION_RELEASE;
+	}
+}
+
+/* The system call that a task is in. */
+static __always_inline enum futex_action futex_decode(struct task_struct *task,
+						      struct futex_call *futex)
+{
+	struct futex_waitv first = { 0 };
+	struct call call;
+
+	arch_read_call(task, &call);
+	*futex = (struct futex_call){ .address = call.arguments[0] };
+	/* A restarted call still has its arguments. The restart block shows that it was ours. */
+	if (call.kind == CALL_RESTART) {
+		if (call.arguments[0] != (__u64)BPF_CORE_READ(task, restart_block.futex.uaddr) ||
+		    (__u32)call.arguments[2] != BPF_CORE_READ(task, restart_block.futex.val) ||
+		    !arch_is_user_address(call.arguments[0]))
+			return ACTION_NONE;
+		call.kind = CALL_FUTEX;
+	}
+	switch (call.kind) {
+	case CALL_FUTEX:
+		return decode_operation(&call, futex);
+	case CALL_FUTEX_WAIT:
+		futex->value = call.arguments[1];
+		futex->flags = WAIT_BITSET | (call.arguments[4] ? WAIT_TIMED : 0) |
+			       (call.arguments[3] & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED);
+		return ACTION_WAIT;
+	case CALL_FUTEX_WAKE:
+		futex->flags = call.arguments[3] & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED;
+		return ACTION_RELEASE;
+	case CALL_FUTEX_WAITV:
+		/* It is booked to its first word; another task's vector stands for that itself. */
+		if (task->pid == bpf_get_current_task_btf()->pid &&
+		    !bpf_probe_read_user(&first, sizeof(first), (const void *)call.arguments[0]))
+			futex->address = first.uaddr;
+		futex->flags = WAIT_VECTOR | (call.arguments[3] ? WAIT_TIMED : 0) |
+			       (first.flags & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED);
+		return ACTION_WAIT;
+	default:
+		return ACTION_NONE;
+	}
+}
+
+struct page_query {
+	__u64 address;
+	__u64 key;
+};
+
+static long read_page_key(struct task_struct *task, struct vm_area_struct *area,
+			  struct page_query *query)
+{
+	if (area->vm_flags & VM_MAYSHARE)
+		query->key = hash_mix((__u64)BPF_CORE_READ(area, vm_file, f_mapping),
+				      area->vm_pgoff + (query->address - area->vm_start) /
+							       ARCH_PAGE_BYTES);
+	return 0;
+}
+
+/* The same for a page of shared memory in every process; 0 for private memory. */
+static __always_inline __u64 shared_page_key(struct task_struct *task, struct thread *thread,
+					     __u64 address, __u64 now_ns)
+{
+	struct page_query query = { .address = address & -(__u64)ARCH_PAGE_BYTES };
+	bool is_known = thread && thread->page.address == query.address;
+
+	if (!config.has_find_vma)
+		return 0;
+	if (is_known && now_ns - thread->page.checked_ns < PAGE_TRUST_NS)
+		return thread->page.key;
+	/* This only tries for mmap_lock. */
+	if (bpf_find_vma(task, address, read_page_key, &query, 0))
+		return is_known ? thread->page.key : 0;
+	if (thread) {
+		thread->page.address = query.address;
+		thread->page.key = query.key;
+		thread->page.checked_ns = now_ns;
+	}
+	return query.key;
+}
+
+static __always_inline __u64 futex_id(struct task_struct *task, __u64 page_key, __u64 address)
+{
+	return page_key ? hash_mix(page_key, address % ARCH_PAGE_BYTES) | 1
+			: hash_mix(image_of(task), address) | 1;
+}
+
+static __always_inline void futex_announce(struct task_struct *task, __u64 lock, bool is_shared,
+					   const struct futex_call *futex)
+{
+	__u64 mention = is_shared ? hash_mix(lock + futex->address, image_of(task)) | 1 : lock;
+	struct lock_record *record;
+
+	if (is_seen(mention))
+		return;
+	record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+	if (!record)
+		return;
+	*record = (struct lock_record){
+		.header = { RECORD_LOCK, task_pid(address_of(task)), lock, bpf_ktime_get_ns() },
+		.address = futex->address,
+		.value = futex->value,
+		.hint = is_shared ? HINT_SHARED : HINT_NONE,
+	};
+	bpf_ringbuf_submit(record, 0);
+	mark_seen(mention);
+}
+
+static __always_inline void futex_open(struct task_struct *task, struct thread *thread,
+				       const struct futex_call *futex, __u64 now_ns)
+{
+	__u64 page_key = futex->flags & WAIT_SHARED
+				 ? shared_page_key(task, thread, futex->address, now_ns)
+				 : 0;
+	__u64 lock = futex_id(task, page_key, futex->address);
+
+	if (page_key && !control.has_shared_waiters)
+		control.has_shared_waiters = true;
+	futex_announce(task, lock, page_key, futex);
+	thread->wait.value = futex->value;
+	wait_open(&thread->wait, lock, futex->address, futex->flags, now_ns);
+}

@@ -1,0 +1,177 @@
+/* The few kernel types that the programs read. CO-RE finds each field in the running kernel. */
+#pragma once
+
+#include <linux/types.h>
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_core_read.h>
+
+#define TASK_INTERRUPTIBLE 0x1
+#define TASK_STOPPED_OR_TRACED 0xc
+#define PF_EXITING 0x4
+#define PF_KTHREAD 0x200000
+#define VM_MAYSHARE 0x80
+#define MAX_PID_NS_LEVEL 32
+/* The low bits of a mutex's or an rwsem's owner. */
+#define OWNER_FLAGS 0x7UL
+#define RWSEM_READER_OWNED 0x1
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+#include "bpf/x86_64_types.h"
+
+typedef struct {
+	long long counter;
+} atomic_long_t;
+
+typedef struct spinlock {
+	int unused;
+} spinlock_t;
+
+struct mutex {
+	atomic_long_t owner;
+};
+
+struct rw_semaphore {
+	atomic_long_t owner;
+};
+
+struct rt_mutex_base {
+	struct task_struct *owner;
+};
+
+struct hlist_node {
+	struct hlist_node *next;
+};
+
+struct hlist_head {
+	struct hlist_node *first;
+};
+
+struct qstr {
+	const unsigned char *name;
+};
+
+struct dentry {
+	struct qstr d_name;
+	struct inode *d_inode;
+	struct hlist_node d_alias;
+};
+
+struct dentry___with_union {
+	union {
+		struct hlist_node d_alias;
+	} d_u;
+};
+
+struct address_space {
+	struct inode *host;
+};
+
+struct inode {
+	struct rw_semaphore i_rwsem;
+	struct hlist_head i_dentry;
+	struct address_space i_data;
+};
+
+struct file {
+	struct address_space *f_mapping;
+};
+
+struct vm_area_struct {
+	unsigned long vm_start;
+	unsigned long vm_flags;
+	unsigned long vm_pgoff;
+	struct file *vm_file;
+};
+
+struct mm_struct {
+	unsigned long start_stack;
+	struct rw_semaphore mmap_lock;
+	spinlock_t page_table_lock;
+};
+
+struct sighand_struct {
+	spinlock_t siglock;
+};
+
+struct files_struct {
+	spinlock_t file_lock;
+};
+
+struct ns_common {
+	unsigned int inum;
+};
+
+struct pid_namespace {
+	struct ns_common ns;
+};
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct kernfs_node {
+	__u64 id;
+};
+
+struct cgroup {
+	struct kernfs_node *kn;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
+struct restart_block {
+	struct {
+		__u32 *uaddr;
+		__u32 val;
+	} futex;
+};
+
+struct task_struct {
+	struct thread_info thread_info;
+	unsigned int __state;
+	void *stack;
+	unsigned int flags;
+	int on_cpu;
+	int normal_prio;
+	struct mm_struct *mm;
+	int exit_state;
+	unsigned int in_iowait : 1;
+	struct restart_block restart_block;
+	int pid;
+	int tgid;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	unsigned long nvcsw;
+	unsigned long nivcsw;
+	__u64 start_time;
+	char comm[16];
+	struct files_struct *files;
+	struct sighand_struct *sighand;
+	__u64 self_exec_id;
+	struct mutex *blocked_on;
+	struct css_set *cgroups;
+	struct thread_struct thread;
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,324 @@
+/*
+ * The kernel's locks, by its contention tracepoints. These fire with locks held and in interrupts:
+ * the handlers never allocate, and never run inside another of lockprof's programs.
+ */
+#include "bpf/kernel_lock.h"
+
+#define LCB_FLAGS 0x3f
+#define WINS 1024
+/* A spinlock has no owner field. Its last other winner is named only if it won this lately. */
+#define RECENT_WIN_NS 1000000
+
+/* Where a task last took a lock after a wait: the best guess at where it holds it now. */
+struct win {
+	__u64 key;
+	struct holder holder;
+	__u64 padding[4];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct win);
+	__uint(max_entries, WINS);
+} wins SEC(".maps");
+
+GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder *winner,
+			    __u64 booked_ns);
+
+static __always_inline struct win *win_slot(__u64 key)
+{
+	__u32 index = (key >> 32) % WINS;
+
+	return bpf_map_lookup_elem(&wins, &index);
+}
+
+/* An inode's own address space points back at it, which other memory hardly will. */
+static __always_inline bool read_inode_name(__u64 address, char *name)
+{
+	struct inode *inode = (void *)(address - bpf_core_field_offset(struct inode, i_rwsem));
+	struct dentry___with_union *older = NULL;
+	struct dentry *entry = NULL;
+	void *alias;
+
+	if (BPF_CORE_READ(inode, i_data.host) != inode)
+		return false;
+	alias = BPF_CORE_READ(inode, i_dentry.first);
+	if (bpf_core_field_exists(older->d_u.d_alias))
+		entry = alias - bpf_core_field_offset(older->d_u.d_alias);
+	else
+		entry = alias - bpf_core_field_offset(entry->d_alias);
+	if (BPF_CORE_READ(entry, d_inode) == inode)
+		bpf_probe_read_kernel_str(name, ABI_FILE_NAME_BYTES,
+					  BPF_CORE_READ(entry, d_name.name));
+	return true;
+}
+
+static __always_inline enum lock_hint hint_of(struct task_struct *task, __u64 address)
+{
+	__u64 in_mm = address - (__u64)BPF_CORE_READ(task, mm);
+
+	if (in_mm == bpf_core_field_offset(struct mm_struct, mmap_lock))
+		return HINT_MMAP_LOCK;
+	if (in_mm == bpf_core_field_offset(struct mm_struct, page_table_lock))
+		return HINT_PAGE_TABLE_LOCK;
+	if (address - (__u64)BPF_CORE_READ(task, sighand) ==
+	    bpf_core_field_offset(struct sighand_struct, siglock))
+		return HINT_SIGLOCK;
+	if (address - (__u64)BPF_CORE_READ(task, files) ==
+	    bpf_core_field_offset(struct files_struct, file_lock))
+		return HINT_FILE_LOCK;
+	return HINT_KERNEL;
+}
+
+GLOBAL int kernel_lock_announce(__u64 task, __u64 address, __u32 flags)
+{
+	struct lock_record record = {
+		.header = { RECORD_LOCK, 0, kernel_lock_id(address), bpf_ktime_get_ns() },
+		.address = address,
+		.hint = hint_of((struct task_struct *)task, address),
+	};
+
+	if (record.hint == HINT_KERNEL && flags & (WAIT_READ | WAIT_WRITE) &&
+	    read_inode_name(address, record.file_name))
+		record.hint = HINT_INODE;
+	if (!bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_NO_WAKEUP))
+		mark_seen(record.header.id);
+	return 0;
+}
+
+static __always_inline bool is_spinlock(__u32 flags)
+{
+	return (flags & (WAIT_SPIN | WAIT_MUTEX)) == WAIT_SPIN;
+}
+
+static __always_inline void abandon_spin(struct work *work)
+{
+	struct lock_state *state = blame_state(work->spin.slot);
+
+	if (state)
+		blame_leave(state, work->spin.begin_ns);
+	work->head.lost.events++;
+}
+
+/* An rwlock's inner lock, and an interrupt's spinning, belong to the spin that is open. */
+static __always_inline void begin_spin(struct work *work, __u64 address, __u32 flags)
+{
+	struct spin *spin = &work->spin;
+
+	if (spin->address) {
+		if (spin->address != address && spin->task == bpf_get_current_task())
+			return;
+		abandon_spin(work);
+	}
+	*spin = (struct spin){ .address = address,
+			       .task = bpf_get_current_task(),
+			       .begin_ns = work->now_ns,
+			       .flags = flags,
+			       .slot = blame_enter(kernel_lock_id(address), work->now_ns) };
+}
+
+static __always_inline void begin_sleep(struct work *work, struct wait *wait, __u64 address,
+					__u32 flags)
+{
+	wait->earlier_ns = 0;
+	wait->value = flags;
+	wait->owner = kernel_lock_owner(address, flags);
+	wait_open(wait, kernel_lock_id(address), address, flags & ~WAIT_SPIN, work->now_ns);
+}
+
+/*
+ * A mutex fires again whenever it changes between spinning and sleeping, and on PREEMPT_RT a wait
+ * may need a spinlock that sleeps. Any other begin means that the end of the last was missed.
+ */
+static __always_inline bool is_within(struct wait *wait, __u64 address, __u32 flags)
+{
+	__u32 last_flags = wait->value;
+
+	if (!(wait->flags & WAIT_KERNEL) || is_spinlock(flags) ||
+	    (flags & WAIT_RT && wait->address != address)) {
+		wait->nested = address;
+		return true;
+	}
+	if (wait->address && wait->address != address)
+		return false;
+	wait->value = flags;
+	return flags & WAIT_MUTEX && flags != last_flags;
+}
+
+SEC("tp_btf/contention_begin")
+int on_contention_begin(__u64 *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 flags = (context[1] & LCB_FLAGS) | WAIT_KERNEL;
+	struct work *work = work_begin_alone();
+	struct thread *thread;
+	__u64 address;
+
+	if (!work)
+		return 0;
+	thread = thread_find(task);
+	/* An idle CPU has no thread, but its interrupts take spinlocks. */
+	if (work->is_late || (thread ? !thread->counted : !config.everything || task->pid))
+		goto done;
+	address = address_of((void *)context[0]);
+	if (thread && thread->wait.booked_ns) {
+		if (is_within(&thread->wait, address, flags))
+			goto done;
+		wait_close(&thread->wait, thread->wait.begin_ns);
+		work->head.lost.events++;
+	}
+	if (is_spinlock(flags))
+		begin_spin(work, address, flags);
+	else if (thread)
+		begin_sleep(work, &thread->wait, address, flags);
+done:
+	work_end(work);
+	return 0;
+}
+
+/* Who held the lock, where no release was seen. Its thread is 0 if that is unknown. */
+static __always_inline enum hold_evidence find_holder(const struct lock_state *state,
+						      const struct wait *wait, __u64 winner,
+						      struct holder *holder)
+{
+	if (state->won_ns >= wait->begin_ns) {
+		*holder = state->winners[0];
+	} else if (wait->owner) {
+		__u64 key = hash_mix(wait->lock, wait->owner);
+		const struct win *win = win_slot(key);
+
+		if (win && win->key == key)
+			*holder = win->holder;
+		else
+			holder->thread = thread_id_at(wait->owner);
+		return HOLD_OWNER;
+	} else if (wait->begin_ns - state->won_ns < RECENT_WIN_NS) {
+		*holder = state->winners[0].thread == winner ? state->winners[1] : state->winners[0];
+	}
+	return HOLD_PREVIOUS_WINNER;
+}
+
+static __always_inline void note_win(struct lock_state *state, const struct wait *wait,
+				     const struct holder *winner, __u64 now_ns)
+{
+	__u64 key = hash_mix(wait->lock, bpf_get_current_task());
+	struct win *win = is_spinlock(wait->flags) ? NULL : win_slot(key);
+
+	if (state->winners[0].thread != winner->thread)
+		state->winners[1] = state->winners[0];
+	state->winners[0] = *winner;
+	state->won_ns = now_ns;
+	if (win && (win->key != key || win->holder.stacks.kernel != winner->stacks.kernel ||
+		    win->holder.stacks.user != winner->stacks.user)) {
+		win->key = key;
+		win->holder = *winner;
+	}
+}
+
+/* Books a wait that has been closed, and the hold that it waited for. */
+GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder *winner,
+			    __u64 booked_ns)
+{
+	struct lock_state *state;
+	__u64 wakeup_ns = 0;
+
+	if (!work || !wait || !winner)
+		return 0;
+	if (!is_seen(wait->lock))
+		kernel_lock_announce(bpf_get_current_task(), wait->address, wait->flags);
+	state = blame_state(wait->slot);
+	if (state && !wait->value && !work->is_late) {
+		struct blame blame = blame_take(state, work->now_ns);
+		struct holder holder = { 0 };
+
+		/* Readers that are let in together do not hold each other up. */
+		if (state->released_ns >= wait->begin_ns &&
+		    (state->released_ns >= state->won_ns || wait->flags & WAIT_READ)) {
+			wakeup_ns = blame.ns;
+		} else {
+			enum hold_evidence evidence =
+				find_holder(state, wait, winner->thread, &holder);
+			struct tally *tally = blame_tally(work, wait->lock, &holder, evidence, blame);
+
+			/* Waiters spin only for as long as the holder is running. */
+			tally->part_ns = wait->slept ? 0 : blame.ns;
+			if (holder.thread && blame.ns)
+				tally_add(work);
+		}
+		note_win(state, wait, winner, work->now_ns);
+	}
+	wait_tally(work, wait, booked_ns, winner,
+		   wait->value	 ? OUTCOME_FAILED
+		   : wait->slept ? OUTCOME_SLEPT
+				 : OUTCOME_SPUN)
+		->part_ns = wakeup_ns;
+	return tally_add(work);
+}
+
+/* Closes the CPU's or the thread's wait for this lock into `closed`. Returns as wait_close(). */
+static __always_inline __u64 close_wait(struct work *work, struct thread *thread, __u64 address,
+					struct wait *closed)
+{
+	struct spin *spin = &work->spin;
+
+	if (spin->address == address) {
+		*closed = (struct wait){ .booked_ns = spin->begin_ns,
+					 .begin_ns = spin->begin_ns,
+					 .lock = kernel_lock_id(address),
+					 .address = address,
+					 .slot = spin->slot,
+					 .flags = spin->flags };
+		spin->address = 0;
+		return wait_close(closed, work->now_ns);
+	}
+	if (!thread || !(thread->wait.flags & WAIT_KERNEL) ||
+	    (thread->wait.address ? thread->wait.address != address : thread->wait.nested == address))
+		return 0;
+	*closed = thread->wait;
+	closed->address = address;
+	closed->lock = kernel_lock_id(address);
+	return wait_close(&thread->wait, work->now_ns);
+}
+
+SEC("tp_btf/contention_end")
+int on_contention_end(__u64 *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct work *work = work_begin_alone();
+	struct wait wait = { 0 };
+	struct thread *thread;
+	struct holder winner;
+	__u64 booked_ns;
+
+	if (!work)
+		return 0;
+	thread = thread_find(task);
+	booked_ns = thread || work->spin.address
+			    ? close_wait(work, thread, address_of((void *)context[0]), &wait)
+			    : 0;
+	if (booked_ns && booked_ns < work->now_ns) {
+		wait.value = context[1];
+		winner.thread = thread_id(task);
+		winner.stacks = stacks_for(context, true, true, work, winner.thread + wait.lock,
+					   work->now_ns - wait.begin_ns);
+		if (thread && wait.slept)
+			wait_label_stretches(thread, winner.stacks);
+		kernel_lock_book(work, &wait, &winner, booked_ns);
+	}
+	work_end(work);
+	return 0;
+}
+
+SEC("tp_btf/contended_release")
+int on_contended_release(__u64 *context)
+{
+	struct work *work = work_begin_alone();
+
+	if (!work)
+		return 0;
+	kernel_lock_release(context, work, kernel_lock_id(address_of((void *)context[0])));
+	work_end(work);
+	return 0;
+}

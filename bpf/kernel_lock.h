@@ -1,0 +1,69 @@
+/* Ids and owners of the kernel's locks. */
+#pragma once
+
+#include "bpf/wait.h"
+
+static __always_inline __u64 kernel_lock_id(__u64 address)
+{
+	return hash_mix(0, address) | 1;
+}
+
+/* Recognises the lock if it is one of this task's own, or an inode's. */
+int kernel_lock_announce(__u64 task, __u64 address, __u32 flags);
+
+/* The address of the task that holds a sleeping lock exclusively, or 0. */
+static __always_inline __u64 kernel_lock_owner(__u64 address, __u32 flags)
+{
+	__u64 owner;
+
+	if (flags & WAIT_MUTEX) {
+		struct mutex *mutex = (struct mutex *)address;
+
+		owner = bpf_core_field_exists(mutex->owner) ? BPF_CORE_READ(mutex, owner.counter) : 0;
+	} else if (flags == (WAIT_KERNEL | WAIT_RT)) {
+		struct rt_mutex_base *mutex = (struct rt_mutex_base *)address;
+
+		owner = (__u64)BPF_CORE_READ(mutex, owner);
+	} else if (flags == (WAIT_KERNEL | WAIT_READ) || flags == (WAIT_KERNEL | WAIT_WRITE)) {
+		struct rw_semaphore *semaphore = (struct rw_semaphore *)address;
+
+		owner = bpf_core_field_exists(semaphore->owner)
+				? BPF_CORE_READ(semaphore, owner.counter)
+				: 0;
+		/* A reader's mark outlives its hold. */
+		if (owner & RWSEM_READER_OWNED)
+			return 0;
+	} else {
+		return 0;
+	}
+	return owner & ~OWNER_FLAGS;
+}
+
+/* Books the current task as the holder that releases this lock now. */
+static __always_inline void kernel_lock_release(void *context, struct work *work, __u64 lock)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct lock_state *state = blame_state(blame_find(lock));
+	struct thread *thread;
+	struct holder holder;
+	struct blame blame;
+
+	if (!state || !(state->accrual & WAITER_MASK))
+		return;
+	thread = thread_find(task);
+	/* One waiter for an rwsem may wake others. */
+	if (thread && thread->wait.booked_ns && thread->wait.lock == lock)
+		return;
+	state->released_ns = work->now_ns;
+	blame = blame_take(state, work->now_ns);
+	if (!blame.ns)
+		return;
+	holder.thread = thread_id(task);
+	holder.stacks =
+		stacks_for(context, true, thread != NULL, work, holder.thread - lock, blame.ns);
+	blame_tally(work, lock, &holder, HOLD_RELEASE, blame);
+	if (thread)
+		activity_add_hold(work, thread, blame.since_ns, blame.at_ns);
+	else
+		tally_add(work);
+}

@@ -1,0 +1,21 @@
+/* Time off the CPU. */
+#pragma once
+
+#include "bpf/stacks.h"
+
+/* Books the thread's present stretch, from `booked_ns` until now. */
+static __always_inline void offcpu_book(struct work *work, const struct thread *thread,
+					struct stacks stacks, __u64 booked_ns)
+{
+	struct tally *tally = tally_begin(work, TALLY_OFFCPU, thread->off_id, 0, stacks);
+	__u64 woken_ns = thread->off.woken_ns;
+
+	if (booked_ns >= work->now_ns)
+		return;
+	tally->key.detail = thread->off.state;
+	tally->key.flags = booked_ns > thread->off.from_ns ? WAIT_CONTINUED : 0;
+	tally->ns = work->now_ns - booked_ns;
+	if (woken_ns)
+		tally->part_ns = elapsed_ns(woken_ns > booked_ns ? woken_ns : booked_ns, work->now_ns);
+	tally_add(work);
+}

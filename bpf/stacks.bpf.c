@@ -1,0 +1,236 @@
+/*
+ * The user stack unwinder. It knows only the rules that user space has installed. At the first
+ * frame without one it sends a copy of the stack; user space finishes the job, and installs the
+ * rules of all the frames that it met.
+ */
+#include "bpf/stacks.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct rule_set);
+	__uint(max_entries, RULE_SETS);
+} rules SEC(".maps");
+
+#define STEP_MISS (STEP_CUT + 1)
+#define CHUNK_BYTES 1024
+#define STACK_HEAD_BYTES __builtin_offsetof(struct stack_record, frames)
+
+/* Fills of the ring, in 64ths: up to the first, a miss has its own copy; then it shares one. */
+#define OWN_COPY_FILL 16
+#define SHARED_COPY_FILL 48
+
+/* Samples land on ever new code, so each CPU sends only so many copies for them. */
+#define SAMPLE_COPY_NS 10000000ULL
+#define SAMPLE_COPY_BURST 100
+
+GLOBAL __u64 stacks_read_word(struct work *work, __u64 address);
+GLOBAL int stacks_step(struct work *work);
+GLOBAL int stacks_send_copy(struct work *work, __u64 id, __u64 end);
+
+/* A read fails as a whole, so it stops at the end of the page: the stack may end there. */
+GLOBAL __u64 stacks_read_word(struct work *work, __u64 address)
+{
+	__u64 offset;
+
+	if (!work || address % sizeof(__u64))
+		return 0;
+	offset = address - work->window_address;
+	if (offset >= work->window_bytes) {
+		__u64 size_bytes = ARCH_PAGE_BYTES - address % ARCH_PAGE_BYTES;
+
+		barrier_var(size_bytes);
+		if (size_bytes > WINDOW_BYTES)
+			size_bytes = WINDOW_BYTES;
+		bpf_probe_read_user(work->window, size_bytes, (const void *)address);
+		work->window_address = address;
+		work->window_bytes = size_bytes;
+		offset = 0;
+	}
+	return work->window[offset / sizeof(__u64) % (WINDOW_BYTES / sizeof(__u64))];
+}
+
+static __always_inline __u64 read_word(void *work, __u64 address)
+{
+	return stacks_read_word(work, address);
+}
+
+static __always_inline struct rule find_rule(__u64 key)
+{
+	__u32 index = key % RULE_SETS;
+	const volatile struct rule_set *set = bpf_map_lookup_elem(&rules, &index);
+	union {
+		__u64 bits;
+		struct rule rule;
+	} found;
+
+	for (__u32 way = 0; set && way < RULE_WAYS; way++) {
+		found.bits = set->ways[way].rule;
+		if ((set->ways[way].tag ^ found.bits) == key)
+			return found.rule;
+	}
+	return (struct rule){ .kind = RULE_NONE };
+}
+
+GLOBAL int stacks_step(struct work *work)
+{
+	struct rule rule;
+	__u32 depth;
+
+	if (!work)
+		return STEP_CUT;
+	depth = work->stack.depth;
+	if (depth >= config.max_frames)
+		return STEP_CUT;
+	rule = find_rule(rule_key(work->salted_image, work->cursor.frame));
+	if (rule.kind == RULE_NONE)
+		return STEP_MISS;
+	if (!depth)
+		work->leaf_flags = rule.flags;
+	barrier_var(depth);
+	work->stack.frames[depth % ABI_MAX_FRAMES] = work->cursor.frame;
+	work->stack.depth = depth + 1;
+	work->hash = hash_mix(work->hash, work->cursor.frame);
+	return rule_apply(rule, &work->cursor, read_word, work);
+}
+
+static __always_inline void set_header(struct work *work, enum record_kind kind, __u64 id)
+{
+	work->stack.header = (struct record_header){ kind, task_pid(bpf_get_current_task()), id,
+						     bpf_ktime_get_ns() };
+}
+
+/* A chunk that cannot be read becomes zeros. */
+static __always_inline bool send_copy(struct work *work, __u64 address, const __u32 size_bytes)
+{
+	struct copy_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record) + size_bytes, 0);
+
+	if (!record)
+		return false;
+	bpf_probe_read_kernel(&record->known, sizeof(record->known), &work->stack);
+	record->salted_image = work->salted_image;
+	record->cursor = work->cursor;
+	record->address = address;
+#pragma clang loop unroll(disable)
+	for (__u64 at = 0; at < size_bytes; at += CHUNK_BYTES)
+		bpf_probe_read_user((char *)(record + 1) + at, CHUNK_BYTES,
+				    (const void *)(address + at));
+	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+	return true;
+}
+
+GLOBAL int stacks_send_copy(struct work *work, __u64 id, __u64 end)
+{
+	__u64 address;
+
+	if (!work)
+		return false;
+	set_header(work, RECORD_COPY, id);
+	address = (work->cursor.sp - ARCH_RED_ZONE_BYTES) / CHUNK_BYTES * CHUNK_BYTES;
+	/* The verifier wants a constant size. */
+	if (end - address <= COPY_MAX_BYTES / 8)
+		return send_copy(work, address, COPY_MAX_BYTES / 8);
+	if (end - address <= COPY_MAX_BYTES / 4)
+		return send_copy(work, address, COPY_MAX_BYTES / 4);
+	return send_copy(work, address, COPY_MAX_BYTES);
+}
+
+static __always_inline bool may_copy_sample(struct work *work)
+{
+	__u64 earliest_ns = elapsed_ns(SAMPLE_COPY_BURST * SAMPLE_COPY_NS, work->now_ns);
+
+	if (config.oncpu)
+		return true;
+	if (work->sample_credit_at_ns < earliest_ns)
+		work->sample_credit_at_ns = earliest_ns;
+	if (work->sample_credit_at_ns > work->now_ns)
+		return false;
+	work->sample_credit_at_ns += SAMPLE_COPY_NS;
+	return true;
+}
+
+/* Returns the id under which user space will know the stack, or 0. */
+static __always_inline __u64 ask_for_help(struct work *work, struct task_struct *task)
+{
+	__u64 id = hash_mix(hash_mix(work->hash, work->cursor.frame), work->cursor.sp) | 1;
+	__u64 fill = ring_fill();
+
+	if (fill < OWN_COPY_FILL)
+		id = hash_mix(id, bpf_ktime_get_ns()) | 1;
+	else if (is_seen(id))
+		return id;
+	if (fill >= SHARED_COPY_FILL ||
+	    !stacks_send_copy(work, id, user_stack_end(task, work->cursor.sp)))
+		return 0;
+	mark_seen(id);
+	return id;
+}
+
+static __always_inline __u64 announce(struct work *work, enum record_kind kind, __u64 id)
+{
+	__u64 size_bytes = STACK_HEAD_BYTES + (__u64)work->stack.depth * sizeof(__u64);
+
+	if (is_seen(id))
+		return id;
+	set_header(work, kind, id);
+	barrier_var(size_bytes);
+	if (size_bytes > sizeof(work->stack) ||
+	    bpf_ringbuf_output(&ring, &work->stack, size_bytes, 0)) {
+		work->head.lost.stacks++;
+		return 0;
+	}
+	mark_seen(id);
+	return id;
+}
+
+GLOBAL __u64 stacks_user(struct work *work, enum worth worth)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	int step = STEP_CUT;
+	__u64 id;
+
+	if (!work)
+		return 0;
+	work->leaf_flags = 0;
+	if (!has_user_stack(task))
+		return 0;
+	work->hash = work->salted_image = image_of(task) + control.salt;
+	work->cursor = arch_user_cursor(task);
+	work->leaf_flags = LEAF_UNKNOWN;
+	work->window_bytes = 0;
+	work->stack.depth = 0;
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i <= ABI_MAX_FRAMES && i <= config.max_frames; i++) {
+		step = stacks_step(work);
+		if (step != STEP_NEXT)
+			break;
+	}
+	if (step == STEP_MISS) {
+		if (worth == WORTH_SAMPLE && !may_copy_sample(work))
+			return 0;
+		id = ask_for_help(work, task);
+		if (id)
+			return id;
+		work->head.lost.stacks++;
+		if (!work->stack.depth)
+			return 0;
+	}
+	work->stack.whole = step == STEP_END;
+	return announce(work, RECORD_USER_STACK, hash_mix(work->hash, work->stack.whole) | 1);
+}
+
+GLOBAL __u64 stacks_announce_kernel(struct work *work, long size_bytes)
+{
+	__u64 hash = 0;
+
+	if (!work || size_bytes <= 0)
+		return 0;
+	work->stack.depth = (__u64)size_bytes / sizeof(__u64);
+	work->stack.whole = (__u64)size_bytes < KERNEL_STACK_BYTES;
+	/* The helpers zero the rest of the buffer. */
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < ABI_MAX_KERNEL_FRAMES && work->stack.frames[i]; i++)
+		hash = hash_mix(hash, work->stack.frames[i]);
+	return announce(work, RECORD_KERNEL_STACK, hash | 1);
+}

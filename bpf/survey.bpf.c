@@ -1,0 +1,278 @@
+/*
+ * The task iterator, for what the hooks cannot see: waits that are under way when the trace begins,
+ * or when a slice of it ends. The tasks keep running meanwhile, so all that is read may be stale.
+ */
+#include "bpf/futex.h"
+#include "bpf/kernel_lock.h"
+#include "bpf/ranges.h"
+#include "bpf/sched.h"
+
+/* The scheduler's own frames, and the return into the function that called it. */
+#define SCANNED_WORDS 48
+#define SCHEDULER_FRAME_WORDS 6
+
+GLOBAL __u32 survey_classify(__u64 word);
+GLOBAL __u32 survey_scan(struct work *work, __u64 sp, __u64 mmap_lock);
+
+#define IS_SCHEDULER 0x80000000
+#define IS_MMAP_LOCK 0x40000000
+
+GLOBAL __u32 survey_classify(__u64 word)
+{
+	return range_flags(config.schedulers, word) ? IS_SCHEDULER
+						       : range_flags(config.slow_paths, word);
+}
+
+/*
+ * The flags of the lock that a task sleeps on, or 0. The kernel's own walk of another task's stack
+ * leaves out the lock functions, so this looks for one that has called the scheduler. A function
+ * that sleeps on a lock keeps its address in a register, which the scheduler has saved.
+ */
+GLOBAL __u32 survey_scan(struct work *work, __u64 sp, __u64 mmap_lock)
+{
+	__u64 *words;
+
+	if (!work)
+		return 0;
+	words = work->window;
+	bpf_probe_read_kernel(words, SCANNED_WORDS * sizeof(__u64), (const void *)sp);
+	/* In the work area, so that the verifier does not follow each value that they can take. */
+	work->hash = work->leaf_flags = 0;
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < SCANNED_WORDS; i++) {
+		__u32 flags = survey_classify(words[i]);
+
+		if (words[i] == mmap_lock)
+			work->leaf_flags = IS_MMAP_LOCK;
+		if (flags == IS_SCHEDULER)
+			work->hash = i + SCHEDULER_FRAME_WORDS;
+		else if (flags && i < work->hash)
+			return flags | work->leaf_flags;
+	}
+	return 0;
+}
+
+static __always_inline __u32 find_kernel_wait(struct work *work, struct task_struct *task,
+					      __u64 *address)
+{
+	__u64 mmap_lock = (__u64)BPF_CORE_READ(task, mm) +
+			  bpf_core_field_offset(struct mm_struct, mmap_lock);
+	__u32 flags = task->__state ? survey_scan(work, arch_kernel_sp(task), mmap_lock) : 0;
+
+	*address = 0;
+	if (flags & WAIT_MUTEX && bpf_core_field_exists(task->blocked_on))
+		*address = (__u64)BPF_CORE_READ(task, blocked_on);
+	else if (flags & IS_MMAP_LOCK && flags & (WAIT_READ | WAIT_WRITE))
+		*address = mmap_lock;
+	return flags & ~IS_MMAP_LOCK;
+}
+
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
+static __always_inline __u64 stay_of(struct task_struct *task)
+{
+	return hash_mix(task->start_time + task->pid,
+			BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw)) |
+	       1;
+}
+
+static __always_inline bool is_in_futex_wait(struct task_struct *task, struct futex_call *futex)
+{
+	return has_user_stack(task) && arch_is_in_call(arch_user_registers(task)) &&
+	       futex_decode(task, futex) == ACTION_WAIT;
+}
+
+static __always_inline void seed_wait(struct work *work, struct task_struct *task,
+				      struct thread *thread)
+{
+	struct futex_call futex;
+	__u64 address;
+	__u32 flags;
+
+	if (is_in_futex_wait(task, &futex)) {
+		futex_open(task, thread, &futex, work->now_ns);
+	} else {
+		flags = find_kernel_wait(work, task, &address);
+		if (!flags)
+			return;
+		if (address)
+			kernel_lock_announce(address_of(task), address, flags);
+		thread->wait.value = flags;
+		wait_open(&thread->wait, address ? kernel_lock_id(address) : 0, address, flags,
+			  work->now_ns);
+	}
+	thread->wait.slept = true;
+	thread->off.lock = thread->wait.lock;
+}
+
+static __always_inline void seed(struct work *work, struct task_struct *task, struct thread *thread,
+				 const struct sighting *sighting)
+{
+	if (sighting->state != STRETCH_RUNNING && !sighting->exited) {
+		thread->off = (struct stretch){
+			.from_ns = work->now_ns,
+			.woken_ns = sighting->state == STRETCH_RUNNABLE ? work->now_ns : 0,
+			.stacks = { sighting->user_stack, sighting->kernel_stack },
+			.state = sighting->state,
+		};
+		thread->off_id = sighting->thread;
+		if (thread->counted && config.offcpu)
+			thread->off_booked_ns = work->now_ns;
+		if (thread->counted && config.locks)
+			seed_wait(work, task, thread);
+		/* If it has run meanwhile, the hooks have missed the end of all that. */
+		if (is_on_cpu(task) || stay_of(task) != sighting->stay) {
+			wait_close(&thread->wait, work->now_ns);
+			thread->off.from_ns = thread->off_booked_ns = 0;
+		}
+	}
+	arch_store_release(&thread->ready, true);
+}
+
+/* Moves the mark up to now, unless the thread has got there first. Returns where it was, or 0. */
+static __always_inline __u64 advance(__u64 *mark_ns, __u64 booked_ns, __u64 now_ns)
+{
+	if (!booked_ns || booked_ns >= now_ns ||
+	    __sync_val_compare_and_swap(mark_ns, booked_ns, now_ns) != booked_ns)
+		return 0;
+	return booked_ns;
+}
+
+static __always_inline void book_wait(struct work *work, struct thread *thread,
+				      struct sighting *sighting)
+{
+	struct holder waiter = { sighting->thread, { .user = sighting->user_stack } };
+	__u64 booked_ns = *(volatile __u64 *)&thread->wait.booked_ns;
+	struct lock_state *state;
+	struct wait wait;
+
+	barrier();
+	wait = thread->wait;
+	if (!advance(&thread->wait.booked_ns, booked_ns, work->now_ns))
+		return;
+	if (wait.flags & WAIT_KERNEL)
+		waiter.stacks.kernel = sighting->kernel_stack;
+	wait_tally(work, &wait, booked_ns, &waiter, OUTCOME_PART);
+	tally_add(work);
+	state = blame_state(wait.slot);
+	if (control.pass == PASS_CLOSE && state) {
+		struct blame blame = blame_take(state, work->now_ns);
+
+		sighting->accrued_ns = blame.ns;
+		sighting->accrued_since_ns = blame.since_ns;
+	}
+}
+
+static __always_inline void book(struct work *work, struct thread *thread, struct sighting *sighting)
+{
+	if (config.offcpu) {
+		__u64 booked_ns =
+			advance(&thread->off_booked_ns, thread->off_booked_ns, work->now_ns);
+
+		if (booked_ns)
+			offcpu_book(work, thread, thread->off.stacks, booked_ns);
+	} else if (sighting->wait_flags || sighting->lock) {
+		book_wait(work, thread, sighting);
+	}
+}
+
+/* An open wait whose end was missed must not be taken for a long one. */
+static __always_inline void sight_wait(struct task_struct *task, const struct thread *thread, struct sighting *sighting)
+{
+	const struct wait *wait = &thread->wait;
+	struct futex_call futex;
+
+	if (!wait->booked_ns || sighting->state == STRETCH_RUNNING || sighting->exited)
+		return;
+	if (!(wait->flags & WAIT_KERNEL)) {
+		if (!is_in_futex_wait(task, &futex))
+			return;
+	} else if (wait->address) {
+		__u64 owner = kernel_lock_owner(wait->address, wait->flags);
+
+		if (!is_seen(wait->lock))
+			kernel_lock_announce(address_of(task), wait->address, wait->flags);
+		sighting->owner = owner ? thread_id_at(owner) : 0;
+		sighting->owner_tid = owner ? task_tid(owner) : 0;
+	}
+	sighting->lock = wait->lock;
+	sighting->address = wait->address;
+	sighting->wait_flags = wait->flags;
+}
+
+static __always_inline void sight(struct work *work, struct task_struct *task,
+				  const struct thread *thread, struct sighting *sighting)
+{
+	__u64 address = address_of(task);
+
+	*sighting = (struct sighting){
+		.thread = thread_id(task),
+		.stay = stay_of(task),
+		.pid = task_pid(address),
+		.tid = task_tid(address),
+		.inner_tid = task_inner_tid(address),
+		.state = is_on_cpu(task) ? STRETCH_RUNNING : thread_state(task),
+		.exited = task->exit_state != 0,
+		.thread_pointer = arch_thread_pointer(task),
+	};
+	if (sighting->state == STRETCH_RUNNING) {
+		const struct sample *last = &thread->samples[(thread->sample_count - 1) % SAMPLES];
+
+		sighting->user_stack = last->stacks.user;
+		sighting->kernel_stack = last->stacks.kernel;
+		return;
+	}
+	if (thread->off.from_ns) {
+		sighting->off_since_ns = thread->off.from_ns;
+		sighting->user_stack = thread->off.stacks.user;
+		sighting->kernel_stack = thread->off.stacks.kernel;
+	}
+	if (!sighting->kernel_stack && !sighting->exited)
+		sighting->kernel_stack = stacks_announce_kernel(
+			work, bpf_get_task_stack(task, work->stack.frames, KERNEL_STACK_BYTES, 0));
+	if (!has_user_stack(task))
+		return;
+	if (!sighting->user_stack)
+		sighting->user_stack = sighting->stay;
+	sighting->salted_image = image_of(task) + control.salt;
+	sighting->cursor = arch_user_cursor(task);
+	sighting->stack_end = user_stack_end(task, sighting->cursor.sp);
+	arch_saved_registers(task, sighting->saved_registers);
+}
+
+SEC("iter/task")
+int on_task(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct sighting *sighting;
+	struct thread *thread;
+	struct work *work;
+
+	if (!task)
+		return 0;
+	thread = thread_find(task);
+	if (!thread && (control.pass != PASS_SEED || !task_is_target(address_of(task))))
+		return 0;
+	work = work_begin();
+	if (!work)
+		return 0;
+	if (!thread)
+		thread = thread_create(work, task);
+	if (thread) {
+		sighting = &work->sighting;
+		sight(work, task, thread, sighting);
+		if (!thread->ready)
+			seed(work, task, thread, sighting);
+		if (config.locks)
+			sight_wait(task, thread, sighting);
+		if (control.pass >= PASS_BOOK)
+			book(work, thread, sighting);
+		sighting->counted = thread->counted;
+		bpf_seq_write(context->meta->seq, sighting, sizeof(*sighting));
+	}
+	work_end(work);
+	return 0;
+}

@@ -1,0 +1,107 @@
+#include "bpf/tally.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+const volatile struct config config = { .ring_bytes = 1 };
+struct control control = { .end_ns = ~0ULL };
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct tally_set);
+	__uint(max_entries, 2 * TALLY_SETS); /* for each CPU */
+} tallies SEC(".maps");
+
+#define KEY_WORDS (sizeof(struct tally_key) / sizeof(__u64))
+/* Tallies can wait for the next poll, unless they are filling the ring. */
+#define WAKE_AT_FILL 8
+
+static __always_inline __u64 key_word(const struct tally_key *key, __u32 index)
+{
+	typedef __u64 __attribute__((may_alias)) any_word;
+
+	return ((const any_word *)key)[index];
+}
+
+static __always_inline bool has_key(const struct tally *tally, const struct tally_key *key)
+{
+	__u64 difference = 0;
+
+	for (__u32 i = 0; i < KEY_WORDS; i++)
+		difference |= key_word(&tally->key, i) ^ key_word(key, i);
+	return !difference;
+}
+
+static __always_inline void count_loss(struct losses *lost, const struct tally *tally)
+{
+	__u32 flags = tally->key.flags;
+
+	lost->events += tally->count;
+	if (tally->key.kind == TALLY_OFFCPU || tally->key.kind == TALLY_ONCPU)
+		lost->offcpu_ns += tally->ns;
+	else if (tally->key.kind != TALLY_WAIT)
+		return;
+	else if (!(flags & WAIT_KERNEL))
+		lost->user_ns += tally->ns;
+	else if ((flags & (WAIT_SPIN | WAIT_MUTEX)) == WAIT_SPIN)
+		lost->spinning_ns += tally->ns;
+	else
+		lost->sleeping_ns += tally->ns;
+}
+
+static __always_inline void spill(struct work *work, const struct tally *tally)
+{
+	__u64 wake = ring_fill() >= WAKE_AT_FILL ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+
+	work->spill.header.time_ns = work->now_ns;
+	work->spill.tally = *tally;
+	if (bpf_ringbuf_output(&ring, &work->spill, sizeof(work->spill), wake))
+		count_loss(&work->head.lost, tally);
+}
+
+static __always_inline struct tally_set *set_of(const struct work *work)
+{
+	__u64 hash = 0;
+	__u32 index;
+
+	for (__u32 i = 0; i < KEY_WORDS; i++)
+		hash = hash * 31 + key_word(&work->tally.key, i);
+	index = (work->cpu * 2 + (control.epoch & 1)) * TALLY_SETS +
+		(hash_mix(0, hash) >> 40) % TALLY_SETS;
+	return bpf_map_lookup_elem(&tallies, &index);
+}
+
+GLOBAL int tally_add(struct work *work)
+{
+	struct tally *more, *sum;
+	struct tally_set *set;
+
+	if (!work)
+		return 0;
+	more = &work->tally;
+	set = work->level ? NULL : set_of(work);
+	if (!set) {
+		spill(work, more);
+		return 0;
+	}
+	if (has_key(&set->ways[0], &more->key)) {
+		sum = &set->ways[0];
+	} else if (has_key(&set->ways[1], &more->key)) {
+		sum = &set->ways[1];
+	} else {
+		sum = set->ways[0].count <= set->ways[1].count ? &set->ways[0] : &set->ways[1];
+		if (sum->count)
+			spill(work, sum);
+		*sum = *more;
+		return 0;
+	}
+	sum->count += more->count;
+	sum->ns += more->ns;
+	sum->part_ns += more->part_ns;
+	if (more->key.kind == TALLY_HOLD)
+		sum->max_ns += more->max_ns;
+	else if (more->max_ns > sum->max_ns)
+		sum->max_ns = more->max_ns;
+	return 0;
+}

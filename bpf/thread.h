@@ -1,0 +1,167 @@
+/* The threads that are followed: which they are, their ids, and what is kept for each. */
+#pragma once
+
+#include "bpf/tally.h"
+
+/* A thread has one at most: a wait inside another belongs to the outer. */
+struct wait {
+	__u64 booked_ns; /* booked up to here; 0: none is open. Whoever changes it books the time. */
+	__u64 begin_ns;
+	__u64 earlier_ns; /* the waits before this one in the same acquisition */
+	__u64 lock;
+	__u64 address; /* with `lock`, 0 for some kernel waits that began before the trace */
+	__u64 nested; /* the address of the last lock that was waited for inside this wait */
+	__u64 owner; /* of a kernel lock at the beginning: a task's address, or 0 */
+	__u32 slot;
+	__u32 flags;
+	__u32 slept;
+	__u32 value; /* that a futex should have; for a kernel lock, its last flags, then its result */
+};
+
+/* A stretch of time off the CPU. */
+struct stretch {
+	__u64 from_ns;
+	__u64 woken_ns;
+	__u64 to_ns;
+	__u64 lock;
+	struct stacks stacks;
+	__u64 state;
+};
+
+struct sample {
+	__u64 time_ns;
+	struct stacks stacks;
+};
+
+#define STRETCHES 8
+#define SAMPLES 4
+
+struct thread {
+	__u64 ready; /* the hooks leave a thread alone until the iterator has seeded it */
+	__u64 counted; /* its waits count; the others are followed only as holders */
+	struct wait wait;
+
+	/* A mutex that it has slept for, and has not released since. */
+	struct {
+		__u64 address;
+		__u64 sp;
+		__u64 waited_ns;
+	} acquiring;
+
+	/* Blame that was taken on the way into a wake, and is booked on the way out. */
+	struct {
+		__u64 lock;
+		__u64 blame_ns;
+		__u64 since_ns;
+		__u64 at_ns;
+	} release;
+
+	/* The last page of shared memory that it used a futex in. */
+	struct {
+		__u64 address;
+		__u64 key;
+		__u64 checked_ns;
+	} page;
+
+	__u64 off_id; /* its id when it left the CPU */
+	__u64 off_booked_ns; /* like wait.booked_ns */
+	struct stretch off; /* from_ns is 0 while it runs */
+
+	__u32 stretch_count;
+	__u32 sample_count;
+	struct stretch stretches[STRETCHES];
+	struct stretch longest; /* of those that no longer fit */
+	struct sample samples[SAMPLES];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct thread);
+} threads __weak SEC(".maps");
+
+/* These take the address of a task, which need not be the current one. */
+/* Its id in lockprof's PID namespace, or 0 if it has none there. */
+__u32 task_tid(__u64 task);
+__u32 task_pid(__u64 task);
+__u32 task_inner_tid(__u64 task);
+/* Whether the targets include it, leaving descent from a COMMAND aside. */
+int task_is_target(__u64 task);
+int task_is_counted(__u64 task);
+int task_announce(__u64 task, __u64 id);
+
+/* The verifier allows no arithmetic on a pointer, but lets one be copied as plain bytes. */
+static __always_inline __u64 address_of(const void *pointer)
+{
+	__u64 address = 0;
+
+	bpf_probe_read_kernel(&address, sizeof(address), (const void *)&pointer);
+	return address;
+}
+
+static __always_inline struct thread *thread_find(struct task_struct *task)
+{
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+
+	return thread && thread->ready ? thread : NULL;
+}
+
+/* This allocates, so it is never for the handlers of lock events. The thread is not yet ready. */
+static __always_inline struct thread *thread_create(struct work *work, struct task_struct *task)
+{
+	struct thread *thread =
+		bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+	if (!thread) {
+		work->head.lost.events++;
+	} else if (!thread->ready && !thread->counted && task_is_counted(address_of(task))) {
+		thread->counted = true;
+		__sync_fetch_and_add(&control.thread_count, 1);
+	}
+	return thread;
+}
+
+/* Tells apart the programs that one process runs, and the processes that have had one pid. */
+static __always_inline __u64 image_of(struct task_struct *task)
+{
+	return hash_mix(task->group_leader->start_time,
+			(task->self_exec_id << 32) + (__u32)task->tgid);
+}
+
+/* A new name or priority makes a new id, so no hook needs to watch for either. */
+static __always_inline __u64 thread_id(struct task_struct *task)
+{
+	const __u64 *comm = (const __u64 *)task->comm;
+	__u64 id = hash_mix(task->start_time, (__u64)task->normal_prio << 32 | (__u32)task->pid);
+
+	id = hash_mix(hash_mix(id, comm[0]), comm[1] + task->self_exec_id) | 1;
+	if (!is_seen(id))
+		task_announce(address_of(task), id);
+	return id;
+}
+
+/* For a task that is known only by its address, such as a lock's owner. */
+static __always_inline __u64 thread_id_at(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+	__u64 id = hash_mix(address, BPF_CORE_READ(task, start_time)) | 1;
+
+	if (!is_seen(id))
+		task_announce(address, id);
+	return id;
+}
+
+static __always_inline enum stretch_state thread_state(struct task_struct *task)
+{
+	unsigned int state = task->__state;
+
+	if (!state)
+		return STRETCH_RUNNABLE;
+	if (state & TASK_STOPPED_OR_TRACED)
+		return STRETCH_STOPPED;
+	if (BPF_CORE_READ_BITFIELD(task, in_iowait))
+		return STRETCH_IO;
+	/* Killable, idle and freezable sleeps add bits to these two. */
+	return state & TASK_INTERRUPTIBLE ? STRETCH_SLEEPING : STRETCH_BLOCKED;
+}

@@ -1,0 +1,62 @@
+/* Opens, books and closes a thread's wait, whether for a futex or for a kernel lock. */
+#pragma once
+
+#include "bpf/blame.h"
+#include "bpf/bucket.h"
+
+static __always_inline void wait_open(struct wait *wait, __u64 lock, __u64 address, __u32 flags,
+				      __u64 now_ns)
+{
+	wait->begin_ns = now_ns;
+	wait->lock = lock;
+	wait->address = address;
+	wait->flags = flags;
+	wait->slept = false;
+	wait->slot = lock ? blame_enter(lock, now_ns) : NO_SLOT;
+	arch_store_release(&wait->booked_ns, now_ns);
+}
+
+/* Returns how far it was booked; 0 if none was open. */
+static __always_inline __u64 wait_close(struct wait *wait, __u64 now_ns)
+{
+	__u64 booked_ns = __sync_lock_test_and_set(&wait->booked_ns, 0);
+	struct lock_state *state = blame_state(wait->slot);
+
+	if (booked_ns && state)
+		blame_leave(state, now_ns);
+	return booked_ns;
+}
+
+/* Starts the tally of the part of a wait since `booked_ns`. */
+static __always_inline struct tally *wait_tally(struct work *work, const struct wait *wait,
+						__u64 booked_ns, const struct holder *waiter,
+						enum outcome outcome)
+{
+	struct tally *tally =
+		tally_begin(work, TALLY_WAIT, waiter->thread, wait->lock, waiter->stacks);
+	__u64 before_ns = wait->earlier_ns + (booked_ns - wait->begin_ns);
+
+	tally->ns = elapsed_ns(booked_ns, work->now_ns);
+	tally->max_ns = before_ns + tally->ns;
+	tally->key.detail = work->is_late ? OUTCOME_OPEN : outcome;
+	tally->key.flags = wait->flags;
+	tally->key.bucket = bucket_of(tally->max_ns);
+	if (before_ns) {
+		tally->key.flags |= WAIT_CONTINUED;
+		tally->key.from_bucket = bucket_of(before_ns);
+	}
+	return tally;
+}
+
+/* The scheduler's hook takes no stacks inside a wait, since its end takes them anyway. */
+static __always_inline void wait_label_stretches(struct thread *thread, struct stacks stacks)
+{
+	for (__u32 back = 1; back <= STRETCHES; back++) {
+		struct stretch *stretch =
+			&thread->stretches[(thread->stretch_count - back) % STRETCHES];
+
+		if (stretch->from_ns < thread->wait.begin_ns)
+			break;
+		stretch->stacks = stacks;
+	}
+}

@@ -1,0 +1,150 @@
+/* The settings, and the work area that a program holds while it runs. */
+#pragma once
+
+#include "bpf/abi.h"
+#include "bpf/x86_64.h"
+
+extern const volatile struct config config;
+extern struct control control;
+
+/* The verifier checks a global function alone and once, but does not trust its pointers. */
+#define GLOBAL __noinline
+
+#define WINDOW_BYTES 1024
+#define RECENT_STACKS 256
+
+struct stacks {
+	__u64 user;
+	__u64 kernel;
+};
+
+/* Stacks that were taken lately, and how much more time may be booked to them. */
+struct recent_stacks {
+	__u64 key;
+	__s64 credit_ns;
+	struct stacks stacks;
+};
+
+/* Spinning cannot be preempted, and may be in an interrupt, so it is the CPU's and no thread's. */
+struct spin {
+	__u64 address; /* 0: none */
+	__u64 task;
+	__u64 begin_ns;
+	__u32 slot;
+	__u32 flags;
+};
+
+struct work {
+	struct work_head head;
+	__u32 cpu;
+	__u32 level;
+	__u64 now_ns; /* never past control.end_ns */
+	__u64 is_late; /* the true time is past it */
+	struct spin spin; /* in level 0 */
+	__u64 sample_credit_at_ns;
+	struct tally tally; /* to be added */
+	struct tally_record spill;
+	struct sighting sighting;
+
+	/* The unwinder's. */
+	__u64 salted_image;
+	__u64 hash;
+	struct cursor cursor;
+	__u32 leaf_flags;
+	__u32 window_bytes;
+	__u64 window_address;
+	__u64 window[WINDOW_BYTES / 8];
+	struct stack_record stack;
+
+	struct recent_stacks recent[RECENT_STACKS];
+};
+
+_Static_assert(sizeof(struct work) <= WORK_BYTES, "a work area outgrew its place");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, WORK_BYTES);
+	__uint(max_entries, WORK_LEVELS); /* for each CPU */
+} works __weak SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096); /* config.ring_bytes */
+} ring __weak SEC(".maps");
+
+static __always_inline struct work *work_at(__u32 cpu, __u32 level)
+{
+	__u32 index = cpu * WORK_LEVELS + level;
+
+	return bpf_map_lookup_elem(&works, &index);
+}
+
+/* The atomic operation also orders this claim before the reading of control.epoch. */
+static __always_inline bool work_claim(struct work *work, __u32 cpu, __u32 level)
+{
+	__u64 now_ns, end_ns;
+
+	if (__sync_val_compare_and_swap(&work->head.busy, 0, 1))
+		return false;
+	now_ns = bpf_ktime_get_ns();
+	end_ns = control.end_ns;
+	work->cpu = cpu;
+	work->level = level;
+	work->is_late = now_ns > end_ns;
+	work->now_ns = now_ns > end_ns ? end_ns : now_ns;
+	return true;
+}
+
+static __always_inline struct work *work_begin(void)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+	struct work *work;
+
+#pragma clang loop unroll(disable)
+	for (__u32 level = 0; level < WORK_LEVELS; level++) {
+		work = work_at(cpu, level);
+		if (!work)
+			return NULL;
+		if (work_claim(work, cpu, level))
+			return work;
+	}
+	__sync_fetch_and_add(&work->head.lost.events, 1);
+	return NULL;
+}
+
+/*
+ * For the handlers of the kernel's lock events, which the locks inside BPF's own helpers fire too.
+ * Such an event must be ignored: its handler could ask for the very lock that its CPU holds.
+ */
+static __always_inline struct work *work_begin_alone(void)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+	struct work *work;
+
+	for (__u32 level = WORK_LEVELS - 1; level > 0; level--) {
+		work = work_at(cpu, level);
+		if (!work || work->head.busy)
+			return NULL;
+	}
+	work = work_at(cpu, 0);
+	return work && work_claim(work, cpu, 0) ? work : NULL;
+}
+
+static __always_inline void work_end(struct work *work)
+{
+	work->head.uses++;
+	arch_store_release(&work->head.busy, 0);
+}
+
+static __always_inline __u64 elapsed_ns(__u64 from_ns, __u64 to_ns)
+{
+	return to_ns > from_ns ? to_ns - from_ns : 0;
+}
+
+/* In 64ths. */
+static __always_inline __u64 ring_fill(void)
+{
+	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) * 64 / config.ring_bytes;
+}

@@ -1,0 +1,136 @@
+/* Registers and system calls on x86-64, for 64-bit and 32-bit tasks. */
+#pragma once
+
+#include <linux/errno.h>
+
+#include "bpf/kernel.h"
+#include "bpf/rule.h"
+
+#define TS_COMPAT 0x2
+
+enum call_kind {
+	CALL_OTHER,
+	CALL_FUTEX,
+	CALL_FUTEX_WAITV,
+	CALL_FUTEX_WAKE,
+	CALL_FUTEX_WAIT,
+	CALL_RESTART,
+};
+
+#define NR_FUTEX 202
+#define NR_RESTART_SYSCALL 219
+#define NR_COMPAT_FUTEX 240
+#define NR_COMPAT_FUTEX_TIME64 422
+#define NR_FUTEX_WAITV 449
+#define NR_FUTEX_WAKE 454
+#define NR_FUTEX_WAIT 455
+
+/* All that any other system call costs. */
+static __always_inline bool arch_may_be_futex(long number)
+{
+	return number >= NR_FUTEX &&
+	       (number == NR_FUTEX || number == NR_RESTART_SYSCALL || number == NR_COMPAT_FUTEX ||
+		number == NR_COMPAT_FUTEX_TIME64 || number >= NR_FUTEX_WAITV);
+}
+
+static __always_inline struct pt_regs *arch_user_registers(struct task_struct *task)
+{
+	return (struct pt_regs *)bpf_task_pt_regs(task); // NOLINT(performance-no-int-to-ptr)
+}
+
+static __always_inline long arch_call_number(const struct pt_regs *registers)
+{
+	return registers->orig_ax;
+}
+
+/* The kernel keeps -ENOSYS in ax until the call has a result. */
+static __always_inline bool arch_is_in_call(const struct pt_regs *registers)
+{
+	return (long)registers->ax == -ENOSYS;
+}
+
+struct call {
+	__u64 arguments[5];
+	__u32 kind;
+};
+
+static __always_inline void arch_read_call(struct task_struct *task, struct call *call)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+	long number = arch_call_number(registers);
+
+	if (task->thread_info.status & TS_COMPAT) {
+		*call = (struct call){ .arguments = { (__u32)registers->bx, (__u32)registers->cx,
+						      (__u32)registers->dx, (__u32)registers->si,
+						      (__u32)registers->di } };
+		if (number == NR_COMPAT_FUTEX || number == NR_COMPAT_FUTEX_TIME64)
+			call->kind = CALL_FUTEX;
+	} else {
+		*call = (struct call){ .arguments = { registers->di, registers->si, registers->dx,
+						      registers->r10, registers->r8 } };
+		if (number == NR_FUTEX)
+			call->kind = CALL_FUTEX;
+		else if (number == NR_RESTART_SYSCALL)
+			call->kind = CALL_RESTART;
+	}
+	if (number == NR_FUTEX_WAITV)
+		call->kind = CALL_FUTEX_WAITV;
+	else if (number == NR_FUTEX_WAKE)
+		call->kind = CALL_FUTEX_WAKE;
+	else if (number == NR_FUTEX_WAIT)
+		call->kind = CALL_FUTEX_WAIT;
+}
+
+static __always_inline struct cursor arch_user_cursor(struct task_struct *task)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+
+	return (struct cursor){ registers->ip | FRAME_EXACT, registers->sp, registers->bp };
+}
+
+static __always_inline __u64 arch_user_sp(struct task_struct *task)
+{
+	return arch_user_registers(task)->sp;
+}
+
+static __always_inline __u64 arch_first_argument(struct task_struct *task)
+{
+	return arch_user_registers(task)->di;
+}
+
+static __always_inline void arch_saved_registers(struct task_struct *task, __u64 *saved)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+
+	saved[0] = registers->bx;
+	saved[1] = registers->bp;
+	saved[2] = registers->r12;
+	saved[3] = registers->r13;
+	saved[4] = registers->r14;
+	saved[5] = registers->r15;
+}
+
+/* glibc and musl put a new thread's control block just above its stack. */
+static __always_inline __u64 arch_thread_pointer(struct task_struct *task)
+{
+	return task->thread.fsbase;
+}
+
+/* Of a task that is off the CPU. */
+static __always_inline __u64 arch_kernel_sp(struct task_struct *task)
+{
+	return task->thread.sp;
+}
+
+/* A perf_event program's context begins with the interrupted registers, as ptrace lays them out. */
+static __always_inline __u64 arch_sampled_pc(const void *context)
+{
+	return ((const __u64 *)context)[16];
+}
+
+/* x86 never reorders a store with earlier accesses; only the compiler might. */
+static __always_inline void arch_store_release(__u64 *place, __u64 value)
+{
+	barrier();
+	*(volatile __u64 *)place = value;
+}

@@ -1,0 +1,313 @@
+#include "capture/capture.h"
+
+#include <bpf/bpf.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "capture/ranges.h"
+#include "capture/sampler.h"
+#include "lockprof.skel.h"
+#include "profile/error.h"
+
+#define NS_PER_S 1000000000ULL
+/* Enough to put a second of spinning within a few per cent; not a multiple of any tick. */
+#define LOCK_SAMPLE_HZ 499
+#define RING_MIN_BYTES (4U << 20)
+#define RING_MAX_BYTES (64U << 20)
+#define RING_BYTES_PER_CPU (512U << 10)
+/* A ring that fills as fast as it is read must not keep the caller from its other work. */
+#define POLL_LIMIT_NS 50000000
+/* Less than the iterator's buffer, as a task that overflows that is visited twice. */
+#define SURVEY_BATCH 64
+
+struct capture {
+	struct capture_plan plan;
+	struct features features;
+	int cpus;
+	struct lockprof_bpf *skeleton;
+	struct tables *tables;
+	struct ring_buffer *ring;
+	struct sampler *sampler;
+	uint64_t stop_at_ns; /* of the poll under way */
+	bool stops_by_record_time;
+	uint32_t failed_surveys;
+};
+
+uint64_t capture_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+static void copy_ids(struct id_list *list, const GArray *ids)
+{
+	list->count = ids ? MIN(ids->len, ABI_MAX_IDS) : 0;
+	for (uint32_t i = 0; i < list->count; i++)
+		list->ids[i] = g_array_index(ids, uint32_t, i);
+}
+
+static uint32_t ring_bytes(int cpus)
+{
+	uint32_t size_bytes = RING_MIN_BYTES;
+
+	while (size_bytes < RING_MAX_BYTES && size_bytes / cpus < RING_BYTES_PER_CPU)
+		size_bytes *= 2;
+	return size_bytes;
+}
+
+static bool configure(struct capture *capture, struct config *config, GError **error)
+{
+	const struct capture_plan *plan = &capture->plan;
+	const struct trace_options *options = plan->options;
+	struct stat pid_namespace;
+
+	if (stat("/proc/self/ns/pid", &pid_namespace))
+		return fail(error, "cannot read /proc/self/ns/pid: %s; mount /proc",
+			    g_strerror(errno));
+	*config = (struct config){
+		.locks = options->mode == MODE_LOCKS,
+		.offcpu = options->mode == MODE_OFFCPU || options->mode == MODE_WALL,
+		.oncpu = options->mode == MODE_ONCPU || options->mode == MODE_WALL,
+		.exact = options->exact,
+		.everything = !plan->command_pid && !plan->processes->len,
+		.has_find_vma = capture->features.has[FEATURE_FIND_VMA],
+		.has_release_event = capture->features.has[FEATURE_RELEASE],
+		.max_frames = options->max_stack,
+		.own_pid = getpid(),
+		.pid_namespace = pid_namespace.st_ino,
+		.command_pid = plan->command_pid,
+		.sample_period_ns = NS_PER_S / LOCK_SAMPLE_HZ,
+		.ring_bytes = ring_bytes(capture->cpus),
+	};
+	copy_ids(&config->processes, plan->processes);
+	copy_ids(&config->pids, options->pids);
+	copy_ids(&config->tids, options->tids);
+	if (config->locks && capture->features.has[FEATURE_CONTENTION])
+		ranges_find(plan->kernel_symbols, config);
+	return true;
+}
+
+static void choose_programs(struct lockprof_bpf *skeleton, const bool *has)
+{
+	const struct config *config = &skeleton->rodata->config;
+	bool user = config->locks && has[FEATURE_SYSCALLS];
+	bool kernel = config->locks && has[FEATURE_CONTENTION];
+	const struct {
+		struct bpf_program *program;
+		bool is_needed;
+	} hooks[] = {
+		{ skeleton->progs.on_exec, config->command_pid },
+		{ skeleton->progs.on_syscall_enter, user },
+		{ skeleton->progs.on_syscall_exit, user },
+		{ skeleton->progs.on_contention_begin, kernel },
+		{ skeleton->progs.on_contention_end, kernel },
+		{ skeleton->progs.on_contended_release, kernel && has[FEATURE_RELEASE] },
+		{ skeleton->progs.on_switch, config->locks || config->offcpu },
+		{ skeleton->progs.on_waking, config->locks || config->offcpu },
+		{ skeleton->progs.on_sample,
+		  (config->locks || config->oncpu) && has[FEATURE_SAMPLING] },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(hooks); i++)
+		bpf_program__set_autoload(hooks[i].program, hooks[i].is_needed);
+}
+
+static int G_GNUC_PRINTF(2, 0) print_log(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+}
+
+static bool fail_to(const char *what, int code, GError **error)
+{
+	return fail(error, "cannot %s the BPF programs: %s; %s", what, g_strerror(code),
+		    code == EMFILE   ? "raise ulimit -n"
+		    : code == ENOMEM ? "raise the memory limit"
+		    : code == EPERM  ? "run lockprof with sudo, on a kernel that is not locked down"
+				     : "set LOCKPROF_BPF_LOG=1 to see the kernel's reasons");
+}
+
+static int on_ring_record(void *context, void *data, size_t size_bytes)
+{
+	struct capture *capture = context;
+	const struct record_header *record = data;
+
+	if (record->kind == RECORD_TALLY)
+		capture->plan.on_tally(capture->plan.context,
+				       &((const struct tally_record *)data)->tally);
+	else
+		capture->plan.on_record(capture->plan.context, record, size_bytes);
+	if (capture->stops_by_record_time)
+		return record->time_ns > capture->stop_at_ns ? -EINTR : 0;
+	return record->kind != RECORD_TALLY && capture_now_ns() > capture->stop_at_ns ? -EINTR : 0;
+}
+
+static bool load(struct capture *capture, GError **error)
+{
+	struct lockprof_bpf *skeleton;
+
+	libbpf_set_print(g_getenv("LOCKPROF_BPF_LOG") ? print_log : NULL);
+	skeleton = capture->skeleton = lockprof_bpf__open();
+	if (!skeleton)
+		return fail_to("open", errno, error);
+	if (!configure(capture, &skeleton->rodata->config, error))
+		return false;
+	choose_programs(skeleton, capture->features.has);
+	tables_size(skeleton, capture->cpus);
+	bpf_map__set_max_entries(skeleton->maps.ring, skeleton->rodata->config.ring_bytes);
+	if (lockprof_bpf__load(skeleton))
+		return fail_to("load", errno, error);
+	capture->tables = tables_map(skeleton, capture->cpus, error);
+	if (!capture->tables)
+		return false;
+	capture->ring =
+		ring_buffer__new(bpf_map__fd(skeleton->maps.ring), on_ring_record, capture, NULL);
+	return capture->ring || fail_to("listen to", errno, error);
+}
+
+static bool attach(struct capture *capture, GError **error)
+{
+	struct lockprof_bpf *skeleton = capture->skeleton;
+	const struct config *config = &skeleton->rodata->config;
+
+	if (lockprof_bpf__attach(skeleton))
+		return fail_to("attach", errno, error);
+	if (bpf_program__autoload(skeleton->progs.on_sample))
+		capture->sampler = sampler_start(skeleton->progs.on_sample, capture->cpus,
+						 config->sample_period_ns);
+	capture->features.has[FEATURE_SAMPLING] = capture->sampler;
+	return capture->sampler || !config->oncpu ||
+	       fail(error, "cannot sample the CPUs; use a kernel with perf events, as root");
+}
+
+struct capture *capture_create(const struct capture_plan *plan, GError **error)
+{
+	struct capture *capture = g_new0(struct capture, 1);
+	int cpus = libbpf_num_possible_cpus();
+
+	capture->plan = *plan;
+	capture->features = *plan->features;
+	capture->cpus = cpus;
+	if (cpus <= 0)
+		(void)fail(error, "cannot count the CPUs: %s; mount /sys", g_strerror(-cpus));
+	else if (load(capture, error) && attach(capture, error))
+		return capture;
+	capture_destroy(capture);
+	return NULL;
+}
+
+void capture_destroy(struct capture *capture)
+{
+	if (!capture)
+		return;
+	sampler_destroy(capture->sampler);
+	ring_buffer__free(capture->ring);
+	tables_destroy(capture->tables);
+	lockprof_bpf__destroy(capture->skeleton);
+	g_free(capture);
+}
+
+const struct features *capture_features(const struct capture *capture)
+{
+	return &capture->features;
+}
+
+struct tables *capture_tables(const struct capture *capture)
+{
+	return capture->tables;
+}
+
+int capture_fd(const struct capture *capture)
+{
+	return ring_buffer__epoll_fd(capture->ring);
+}
+
+void capture_poll(struct capture *capture)
+{
+	capture->stops_by_record_time = false;
+	capture->stop_at_ns = capture_now_ns() + POLL_LIMIT_NS;
+	ring_buffer__consume(capture->ring);
+}
+
+void capture_collect(struct capture *capture)
+{
+	tables_drain(capture->tables, capture->plan.on_tally, capture->plan.context);
+	capture->stops_by_record_time = true;
+	capture->stop_at_ns = capture_now_ns();
+	ring_buffer__consume(capture->ring);
+}
+
+GArray *capture_survey(struct capture *capture, enum pass pass)
+{
+	GArray *sightings = g_array_new(false, false, sizeof(struct sighting));
+	struct sighting batch[SURVEY_BATCH];
+	ssize_t size_bytes = -1;
+	int fd;
+
+	capture->skeleton->data->control.pass = pass;
+	fd = bpf_iter_create(bpf_link__fd(capture->skeleton->links.on_task));
+	while (fd >= 0 && (size_bytes = read(fd, batch, sizeof(batch))) != 0) {
+		if (size_bytes > 0)
+			g_array_append_vals(sightings, batch, size_bytes / sizeof(*batch));
+		else if (errno != EAGAIN && errno != EINTR)
+			break;
+	}
+	if (fd >= 0)
+		close(fd);
+	capture->failed_surveys += size_bytes < 0;
+	return sightings;
+}
+
+void capture_end(struct capture *capture, uint64_t end_ns)
+{
+	__atomic_store_n(&capture->skeleton->data->control.end_ns, end_ns, __ATOMIC_SEQ_CST);
+}
+
+void capture_forget_rules(struct capture *capture)
+{
+	capture->skeleton->data->control.salt++;
+}
+
+void capture_follow_cpus(struct capture *capture)
+{
+	sampler_follow_cpus(capture->sampler);
+}
+
+uint32_t capture_thread_count(const struct capture *capture)
+{
+	return capture->skeleton->data->control.thread_count;
+}
+
+static uint64_t recursion_misses(const struct capture *capture)
+{
+	struct bpf_program *program;
+	uint64_t misses = 0;
+
+	for (program = bpf_object__next_program(capture->skeleton->obj, NULL); program;
+	     program = bpf_object__next_program(capture->skeleton->obj, program)) {
+		struct bpf_prog_info info = { 0 };
+		uint32_t size_bytes = sizeof(info);
+
+		if (bpf_program__autoload(program) &&
+		    !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size_bytes))
+			misses += info.recursion_misses;
+	}
+	return misses;
+}
+
+struct lost capture_lost(const struct capture *capture)
+{
+	struct losses sum = tables_losses(capture->tables);
+
+	return (struct lost){
+		.events = sum.events + capture->failed_surveys,
+		.stacks = sum.stacks,
+		.wait_ns = sum.offcpu_ns + sum.user_ns + sum.sleeping_ns + sum.spinning_ns,
+		.recursion_misses = recursion_misses(capture),
+		.layer_ns = { [LAYER_USER] = sum.user_ns,
+			      [LAYER_KERNEL_MUTEX] = sum.sleeping_ns,
+			      [LAYER_SPINLOCK] = sum.spinning_ns },
+	};
+}

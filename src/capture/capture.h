@@ -1,0 +1,51 @@
+/* The BPF programs: loads and attaches them, and hands over what they produce. */
+#pragma once
+
+#include "capture/features.h"
+#include "capture/options.h"
+#include "capture/tables.h"
+#include "symbols/kernel.h"
+
+struct capture_plan {
+	const struct trace_options *options;
+	const struct features *features;
+	const struct kernel_symbols *kernel_symbols;
+	const GArray *processes; /* of uint32_t: those whose threads are followed; empty: all */
+	uint32_t command_pid;	 /* or 0 */
+
+	void *context;
+	tally_handler on_tally;
+	/* Any record but a tally. */
+	void (*on_record)(void *context, const struct record_header *record, size_t size_bytes);
+};
+
+struct capture;
+
+/* Nothing that exists already is traced until the first survey, with PASS_SEED. */
+struct capture *capture_create(const struct capture_plan *plan, GError **error);
+void capture_destroy(struct capture *capture);
+/* Those of the plan, less any that turned out not to work. */
+const struct features *capture_features(const struct capture *capture);
+struct tables *capture_tables(const struct capture *capture);
+
+/* Readable when there is a record that should not wait. */
+int capture_fd(const struct capture *capture);
+/* Hands over the records that wait, for at most a moment. */
+void capture_poll(struct capture *capture);
+/* Hands over all tallies so far, and the records that announce their ids. */
+void capture_collect(struct capture *capture);
+/* Visits every followed thread. The array is of struct sighting. */
+GArray *capture_survey(struct capture *capture, enum pass pass);
+/* No time after `end_ns` will count. */
+void capture_end(struct capture *capture, uint64_t end_ns);
+
+/* Drops all rules, as code has been replaced. */
+void capture_forget_rules(struct capture *capture);
+void capture_follow_cpus(struct capture *capture);
+
+/* Both are since the beginning. */
+uint32_t capture_thread_count(const struct capture *capture);
+struct lost capture_lost(const struct capture *capture);
+
+/* The clock of all the times here. */
+uint64_t capture_now_ns(void);

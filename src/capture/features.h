@@ -1,0 +1,32 @@
+/* What the running kernel offers. Each is probed; none is read from a version. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+enum feature {
+	FEATURE_CONTENTION,
+	FEATURE_RELEASE,
+	FEATURE_FIND_VMA,
+	FEATURE_SYSCALLS,
+	FEATURE_SAMPLING,
+	FEATURE_COUNT
+};
+
+struct feature_info {
+	const char *name; /* as LOCKPROF_WITHOUT lists it */
+	const char *what;
+	const char *cost; /* of doing without it, and the remedy; NULL if there is none to speak of */
+};
+
+extern const struct feature_info feature_infos[FEATURE_COUNT];
+
+struct features {
+	bool has[FEATURE_COUNT];
+};
+
+/*
+ * Fails, with the remedy, if no tracing is possible. The features named in the environment variable
+ * LOCKPROF_WITHOUT, with commas between them, are taken to be missing.
+ */
+bool features_probe(struct features *features, GError **error);

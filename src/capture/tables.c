@@ -1,0 +1,148 @@
+#include "capture/tables.h"
+
+#include <sys/mman.h>
+
+#include "lockprof.skel.h"
+#include "profile/error.h"
+
+/* A program holds its work area for microseconds, unless it, or its virtual CPU, is preempted. */
+#define BUSY_LIMIT_US 200000
+
+enum table {
+	TABLE_WORKS,
+	TABLE_TALLIES,
+	TABLE_RULES,
+	TABLE_SEEN,
+	TABLE_COUNT
+};
+
+struct tables {
+	int cpus;
+	struct control *control;
+	void *memory[TABLE_COUNT];
+	size_t size_bytes[TABLE_COUNT];
+	uint32_t next_way;
+};
+
+void tables_size(struct lockprof_bpf *skeleton, int cpus)
+{
+	bpf_map__set_max_entries(skeleton->maps.works, cpus * WORK_LEVELS);
+	bpf_map__set_max_entries(skeleton->maps.tallies, cpus * 2 * TALLY_SETS);
+}
+
+struct tables *tables_map(struct lockprof_bpf *skeleton, int cpus, GError **error)
+{
+	const struct bpf_map *maps[TABLE_COUNT] = {
+		[TABLE_WORKS] = skeleton->maps.works,
+		[TABLE_TALLIES] = skeleton->maps.tallies,
+		[TABLE_RULES] = skeleton->maps.rules,
+		[TABLE_SEEN] = skeleton->maps.seen,
+	};
+	struct tables *tables = g_new0(struct tables, 1);
+
+	tables->cpus = cpus;
+	tables->control = &skeleton->data->control;
+	for (int i = 0; i < TABLE_COUNT; i++) {
+		size_t size_bytes =
+			(size_t)bpf_map__max_entries(maps[i]) * bpf_map__value_size(maps[i]);
+		void *memory = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
+				    bpf_map__fd(maps[i]), 0);
+
+		if (memory == MAP_FAILED) {
+			(void)fail(error, "cannot map the BPF tables: %s; raise the memory limit",
+				   g_strerror(errno));
+			tables_destroy(tables);
+			return NULL;
+		}
+		tables->memory[i] = memory;
+		tables->size_bytes[i] = size_bytes;
+	}
+	return tables;
+}
+
+void tables_destroy(struct tables *tables)
+{
+	for (int i = 0; tables && i < TABLE_COUNT; i++)
+		if (tables->memory[i])
+			munmap(tables->memory[i], tables->size_bytes[i]);
+	g_free(tables);
+}
+
+static struct work_head *work_at(const struct tables *tables, int index)
+{
+	return (void *)((char *)tables->memory[TABLE_WORKS] + (size_t)index * WORK_BYTES);
+}
+
+/* Waits for the program that may have read the old epoch. */
+static void await_work(struct work_head *work)
+{
+	uint64_t uses = __atomic_load_n(&work->uses, __ATOMIC_ACQUIRE);
+	int64_t deadline_us = g_get_monotonic_time() + BUSY_LIMIT_US;
+
+	while (__atomic_load_n(&work->busy, __ATOMIC_ACQUIRE) &&
+	       __atomic_load_n(&work->uses, __ATOMIC_ACQUIRE) == uses &&
+	       g_get_monotonic_time() < deadline_us)
+		g_usleep(1);
+}
+
+void tables_drain(struct tables *tables, tally_handler handle, void *context)
+{
+	uint32_t old = __atomic_fetch_add(&tables->control->epoch, 1, __ATOMIC_SEQ_CST) & 1;
+	const size_t count = (size_t)TALLY_SETS * TALLY_WAYS;
+
+	for (int cpu = 0; cpu < tables->cpus; cpu++) {
+		struct tally *tally =
+			(struct tally *)tables->memory[TABLE_TALLIES] + (cpu * 2 + old) * count;
+
+		await_work(work_at(tables, cpu * WORK_LEVELS));
+		for (size_t i = 0; i < count; i++, tally++) {
+			if (tally->count) {
+				handle(context, tally);
+				*tally = (struct tally){ 0 };
+			}
+		}
+	}
+}
+
+struct losses tables_losses(const struct tables *tables)
+{
+	struct losses sum = { 0 };
+
+	for (int i = 0; i < tables->cpus * WORK_LEVELS; i++) {
+		const struct losses *lost = &work_at(tables, i)->lost;
+
+		sum.events += lost->events;
+		sum.stacks += lost->stacks;
+		sum.offcpu_ns += lost->offcpu_ns;
+		sum.user_ns += lost->user_ns;
+		sum.sleeping_ns += lost->sleeping_ns;
+		sum.spinning_ns += lost->spinning_ns;
+	}
+	return sum;
+}
+
+void tables_install_rule(struct tables *tables, uint64_t salted_image, uint64_t frame,
+			 struct rule rule)
+{
+	uint64_t key = rule_key(salted_image, frame), bits;
+	struct rule_set *set = (struct rule_set *)tables->memory[TABLE_RULES] + key % RULE_SETS;
+	uint32_t way = 0;
+
+	memcpy(&bits, &rule, sizeof(bits));
+	while (way < RULE_WAYS && set->ways[way].rule &&
+	       (set->ways[way].tag ^ set->ways[way].rule) != key)
+		way++;
+	if (way == RULE_WAYS)
+		way = tables->next_way++ % RULE_WAYS;
+	else if (set->ways[way].rule == bits)
+		return;
+	__atomic_store_n(&set->ways[way].rule, bits, __ATOMIC_RELAXED);
+	__atomic_store_n(&set->ways[way].tag, key ^ bits, __ATOMIC_RELAXED);
+}
+
+void tables_unsee(struct tables *tables, uint64_t id)
+{
+	uint64_t *slot = (uint64_t *)tables->memory[TABLE_SEEN] + seen_index(id);
+
+	__atomic_compare_exchange_n(slot, &id, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}

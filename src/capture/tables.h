@@ -1,0 +1,27 @@
+/* The arrays that the BPF programs and user space both have mapped. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "bpf/abi.h"
+
+struct lockprof_bpf;
+struct tables;
+
+typedef void (*tally_handler)(void *context, const struct tally *tally);
+
+/* Before loading. */
+void tables_size(struct lockprof_bpf *skeleton, int cpus);
+struct tables *tables_map(struct lockprof_bpf *skeleton, int cpus, GError **error);
+void tables_destroy(struct tables *tables);
+
+/* Hands over, and clears, the tallies of all events that were handled before this call. */
+void tables_drain(struct tables *tables, tally_handler handle, void *context);
+/* Since the beginning. */
+struct losses tables_losses(const struct tables *tables);
+
+void tables_install_rule(struct tables *tables, uint64_t salted_image, uint64_t frame,
+			 struct rule rule);
+/* The programs will announce this id again when they next use it. */
+void tables_unsee(struct tables *tables, uint64_t id);
