@@ -52,11 +52,11 @@ struct config {
 	__u32 max_frames;
 	__u32 own_pid;
 	__u32 pid_namespace; /* its inode; all process and thread ids are of this namespace */
-	__u32 command_pid; /* followed from its exec on, with its descendants; or 0 */
+	__u32 command_pid;   /* followed from its exec on, with its descendants; or 0 */
 	__u64 sample_period_ns;
 	__u64 ring_bytes;
 	struct id_list processes; /* all their threads are followed, as holders */
-	struct id_list pids; /* of the threads whose waits count; empty: any */
+	struct id_list pids;	  /* of the threads whose waits count; empty: any */
 	struct id_list tids;
 	struct code_range spin_loops[ABI_RANGES];
 	struct code_range slow_paths[ABI_RANGES];
@@ -65,16 +65,16 @@ struct config {
 
 enum pass {
 	PASS_LIST,
-	PASS_SEED, /* follow the targets, and open the waits that are under way */
-	PASS_BOOK, /* book the waits under way so far */
+	PASS_SEED,  /* follow the targets, and open the waits that are under way */
+	PASS_BOOK,  /* book the waits under way so far */
 	PASS_CLOSE, /* the same for the last time, and take the blame that no release has taken */
 };
 
 /* Read on every event, and rarely written. */
 struct control {
-	__u64 end_ns; /* no time after this counts */
-	__u64 salt; /* of rule keys and stack ids; changed when code is replaced */
-	__u32 epoch; /* which of each CPU's two tables of tallies is in use */
+	__u64 end_ns; /* no time after this counts; 0 until the trace begins */
+	__u64 salt;   /* of rule keys and stack ids; changed when code is replaced */
+	__u32 epoch;  /* which of each CPU's two tables of tallies is in use */
 	__u32 pass;
 	__u32 thread_count;
 	__u32 has_shared_waiters;
@@ -87,8 +87,8 @@ enum tally_kind {
 	TALLY_WAIT, /* detail: enum outcome; part_ns: wake-up delay */
 	TALLY_HOLD, /* detail: enum hold_evidence; max_ns: time held; part_ns: running, unsampled */
 	TALLY_ACTIVITY, /* detail: enum stretch_state; other: the lock waited for, or see below */
-	TALLY_SPIN, /* CPU samples */
-	TALLY_OFFCPU, /* detail: enum stretch_state; part_ns: on the run queue */
+	TALLY_SPIN,	/* CPU samples */
+	TALLY_OFFCPU,	/* detail: enum stretch_state; part_ns: on the run queue */
 	TALLY_ONCPU,
 };
 
@@ -112,7 +112,7 @@ enum stretch_state {
 	STRETCH_RUNNABLE,
 	STRETCH_SLEEPING,
 	STRETCH_BLOCKED, /* uninterruptible */
-	STRETCH_IO, /* uninterruptible, and counted as iowait */
+	STRETCH_IO,	 /* uninterruptible, and counted as iowait */
 	STRETCH_STOPPED,
 };
 
@@ -129,7 +129,7 @@ enum stretch_state {
 #define WAIT_REQUEUE 0x400
 #define WAIT_VECTOR 0x800
 #define WAIT_TIMED 0x1000
-#define WAIT_SHARED 0x2000 /* without FUTEX_PRIVATE_FLAG */
+#define WAIT_SHARED 0x2000    /* without FUTEX_PRIVATE_FLAG */
 #define WAIT_CONTINUED 0x4000 /* its acquisition is already counted, in `from_bucket` */
 
 struct tally_key {
@@ -152,6 +152,18 @@ struct tally {
 	__u64 max_ns;
 	__u64 part_ns;
 };
+
+static inline __attribute__((always_inline)) void tally_merge(struct tally *sum,
+							      const struct tally *more)
+{
+	sum->count += more->count;
+	sum->ns += more->ns;
+	sum->part_ns += more->part_ns;
+	if (more->key.kind == TALLY_HOLD)
+		sum->max_ns += more->max_ns;
+	else if (more->max_ns > sum->max_ns)
+		sum->max_ns = more->max_ns;
+}
 
 /* A table is a write-back cache: a tally that loses its place goes through the ring buffer. */
 #define TALLY_SETS 1024
@@ -261,19 +273,21 @@ struct copy_record {
 struct sighting {
 	__u64 thread;
 	__u64 salted_image;
-	__u64 stay; /* changes whenever the thread runs; the id of a stack that user space peeks at */
-	__u64 user_stack; /* of a thread off the CPU: `stay`, if none was taken; else its last sample */
+	__u64 stay; /* changes whenever the thread runs; the id of a stack that user space peeks at
+		     */
+	__u64 user_stack; /* of a thread off the CPU: `stay`, if none was taken; else its last
+			     sample */
 	__u64 kernel_stack;
-	__u64 off_since_ns; /* 0 while it runs */
+	__u64 since_ns; /* when it last left or got the CPU; 0 if that was before the trace */
 	struct cursor cursor;
 	__u64 stack_end;
 	__u64 thread_pointer;
 	__u64 saved_registers[ARCH_SAVED_REGISTERS];
 	__u64 lock; /* that it waits for, or 0 */
 	__u64 address;
-	__u64 accrued_ns; /* with PASS_CLOSE: the lock's waiting since its last release... */
+	__u64 accrued_ns;	/* with PASS_CLOSE: the lock's waiting since its last release... */
 	__u64 accrued_since_ns; /* ...which began at this time */
-	__u64 owner; /* of a kernel lock: a thread's id, or 0 */
+	__u64 owner;		/* of a kernel lock: a thread's id, or 0 */
 	__u32 owner_tid;
 	__u32 pid;
 	__u32 tid;

@@ -92,7 +92,12 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 	if (!thread || to_ns <= from_ns)
 		return tally_add(work);
 	tally = work->tally;
-	hold = (struct hold){ .thread = tally.key.thread, .lock = tally.key.lock, .release_stack = tally.key.user_stack, .from_ns = from_ns, .to_ns = to_ns, .blame_ns = tally.ns };
+	hold = (struct hold){ .thread = tally.key.thread,
+			      .lock = tally.key.lock,
+			      .release_stack = tally.key.user_stack,
+			      .from_ns = from_ns,
+			      .to_ns = to_ns,
+			      .blame_ns = tally.ns };
 
 	/* Where a hold outlasts the history, the rest of the history stands for what is missing. */
 	known_from_ns = thread->stretches[thread->stretch_count % STRETCHES].from_ns;

@@ -23,7 +23,7 @@ struct holder {
 struct lock_state {
 	__u64 lock;
 	__u64 accrual;
-	__u64 taken; /* how much of it has been charged, in the position of X */
+	__u64 taken;	/* how much of it has been charged, in the position of X */
 	__u64 since_ns; /* when the rest began to accrue */
 	__u64 released_ns;
 	__u64 won_ns;

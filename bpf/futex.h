@@ -100,8 +100,8 @@ static long read_page_key(struct task_struct *task, struct vm_area_struct *area,
 {
 	if (area->vm_flags & VM_MAYSHARE)
 		query->key = hash_mix((__u64)BPF_CORE_READ(area, vm_file, f_mapping),
-				      area->vm_pgoff + (query->address - area->vm_start) /
-							       ARCH_PAGE_BYTES);
+				      area->vm_pgoff +
+					      (query->address - area->vm_start) / ARCH_PAGE_BYTES);
 	return 0;
 }
 

@@ -195,7 +195,8 @@ static __always_inline enum hold_evidence find_holder(const struct lock_state *s
 			holder->thread = thread_id_at(wait->owner);
 		return HOLD_OWNER;
 	} else if (wait->begin_ns - state->won_ns < RECENT_WIN_NS) {
-		*holder = state->winners[0].thread == winner ? state->winners[1] : state->winners[0];
+		*holder =
+			state->winners[0].thread == winner ? state->winners[1] : state->winners[0];
 	}
 	return HOLD_PREVIOUS_WINNER;
 }
@@ -240,7 +241,8 @@ GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder 
 		} else {
 			enum hold_evidence evidence =
 				find_holder(state, wait, winner->thread, &holder);
-			struct tally *tally = blame_tally(work, wait->lock, &holder, evidence, blame);
+			struct tally *tally =
+				blame_tally(work, wait->lock, &holder, evidence, blame);
 
 			/* Waiters spin only for as long as the holder is running. */
 			tally->part_ns = wait->slept ? 0 : blame.ns;
@@ -274,7 +276,8 @@ static __always_inline __u64 close_wait(struct work *work, struct thread *thread
 		return wait_close(closed, work->now_ns);
 	}
 	if (!thread || !(thread->wait.flags & WAIT_KERNEL) ||
-	    (thread->wait.address ? thread->wait.address != address : thread->wait.nested == address))
+	    (thread->wait.address ? thread->wait.address != address
+				  : thread->wait.nested == address))
 		return 0;
 	*closed = thread->wait;
 	closed->address = address;

@@ -19,7 +19,8 @@ static __always_inline __u64 kernel_lock_owner(__u64 address, __u32 flags)
 	if (flags & WAIT_MUTEX) {
 		struct mutex *mutex = (struct mutex *)address;
 
-		owner = bpf_core_field_exists(mutex->owner) ? BPF_CORE_READ(mutex, owner.counter) : 0;
+		owner = bpf_core_field_exists(mutex->owner) ? BPF_CORE_READ(mutex, owner.counter)
+							    : 0;
 	} else if (flags == (WAIT_KERNEL | WAIT_RT)) {
 		struct rt_mutex_base *mutex = (struct rt_mutex_base *)address;
 

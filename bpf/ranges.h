@@ -4,8 +4,7 @@
 #include "bpf/work.h"
 
 /* The range's flags, or 0. */
-static __always_inline __u32 range_flags(const volatile struct code_range *ranges,
-					 __u64 address)
+static __always_inline __u32 range_flags(const volatile struct code_range *ranges, __u64 address)
 {
 	for (__u32 i = 0; i < ABI_RANGES && ranges[i].end; i++)
 		if (address - ranges[i].start < ranges[i].end - ranges[i].start)

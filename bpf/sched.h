@@ -16,6 +16,7 @@ static __always_inline void offcpu_book(struct work *work, const struct thread *
 	tally->key.flags = booked_ns > thread->off.from_ns ? WAIT_CONTINUED : 0;
 	tally->ns = work->now_ns - booked_ns;
 	if (woken_ns)
-		tally->part_ns = elapsed_ns(woken_ns > booked_ns ? woken_ns : booked_ns, work->now_ns);
+		tally->part_ns =
+			elapsed_ns(woken_ns > booked_ns ? woken_ns : booked_ns, work->now_ns);
 	tally_add(work);
 }

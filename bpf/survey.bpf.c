@@ -20,7 +20,7 @@ GLOBAL __u32 survey_scan(struct work *work, __u64 sp, __u64 mmap_lock);
 GLOBAL __u32 survey_classify(__u64 word)
 {
 	return range_flags(config.schedulers, word) ? IS_SCHEDULER
-						       : range_flags(config.slow_paths, word);
+						    : range_flags(config.slow_paths, word);
 }
 
 /*
@@ -55,8 +55,8 @@ GLOBAL __u32 survey_scan(struct work *work, __u64 sp, __u64 mmap_lock)
 static __always_inline __u32 find_kernel_wait(struct work *work, struct task_struct *task,
 					      __u64 *address)
 {
-	__u64 mmap_lock = (__u64)BPF_CORE_READ(task, mm) +
-			  bpf_core_field_offset(struct mm_struct, mmap_lock);
+	__u64 mmap_lock =
+		(__u64)BPF_CORE_READ(task, mm) + bpf_core_field_offset(struct mm_struct, mmap_lock);
 	__u32 flags = task->__state ? survey_scan(work, arch_kernel_sp(task), mmap_lock) : 0;
 
 	*address = 0;
@@ -166,7 +166,8 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 	}
 }
 
-static __always_inline void book(struct work *work, struct thread *thread, struct sighting *sighting)
+static __always_inline void book(struct work *work, struct thread *thread,
+				 struct sighting *sighting)
 {
 	if (config.offcpu) {
 		__u64 booked_ns =
@@ -180,7 +181,8 @@ static __always_inline void book(struct work *work, struct thread *thread, struc
 }
 
 /* An open wait whose end was missed must not be taken for a long one. */
-static __always_inline void sight_wait(struct task_struct *task, const struct thread *thread, struct sighting *sighting)
+static __always_inline void sight_wait(struct task_struct *task, const struct thread *thread,
+				       struct sighting *sighting)
 {
 	const struct wait *wait = &thread->wait;
 	struct futex_call futex;
@@ -221,12 +223,14 @@ static __always_inline void sight(struct work *work, struct task_struct *task,
 	if (sighting->state == STRETCH_RUNNING) {
 		const struct sample *last = &thread->samples[(thread->sample_count - 1) % SAMPLES];
 
+		sighting->since_ns =
+			thread->stretches[(thread->stretch_count - 1) % STRETCHES].to_ns;
 		sighting->user_stack = last->stacks.user;
 		sighting->kernel_stack = last->stacks.kernel;
 		return;
 	}
 	if (thread->off.from_ns) {
-		sighting->off_since_ns = thread->off.from_ns;
+		sighting->since_ns = thread->off.from_ns;
 		sighting->user_stack = thread->off.stacks.user;
 		sighting->kernel_stack = thread->off.stacks.kernel;
 	}

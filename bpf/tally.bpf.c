@@ -3,7 +3,7 @@
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile struct config config = { .ring_bytes = 1 };
-struct control control = { .end_ns = ~0ULL };
+struct control control = { .salt = 1 };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -96,12 +96,6 @@ GLOBAL int tally_add(struct work *work)
 		*sum = *more;
 		return 0;
 	}
-	sum->count += more->count;
-	sum->ns += more->ns;
-	sum->part_ns += more->part_ns;
-	if (more->key.kind == TALLY_HOLD)
-		sum->max_ns += more->max_ns;
-	else if (more->max_ns > sum->max_ns)
-		sum->max_ns = more->max_ns;
+	tally_merge(sum, more);
 	return 0;
 }

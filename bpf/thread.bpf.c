@@ -82,7 +82,7 @@ static __always_inline void follow(struct task_struct *task)
 
 	if (!work)
 		return;
-	thread = work->is_late ? NULL : thread_create(work, task);
+	thread = control.end_ns ? thread_create(work, task) : NULL;
 	if (thread)
 		thread->ready = true;
 	work_end(work);

@@ -5,17 +5,19 @@
 
 /* A thread has one at most: a wait inside another belongs to the outer. */
 struct wait {
-	__u64 booked_ns; /* booked up to here; 0: none is open. Whoever changes it books the time. */
+	__u64 booked_ns; /* booked up to here; 0: none is open. Whoever changes it books the time.
+			  */
 	__u64 begin_ns;
 	__u64 earlier_ns; /* the waits before this one in the same acquisition */
 	__u64 lock;
 	__u64 address; /* with `lock`, 0 for some kernel waits that began before the trace */
-	__u64 nested; /* the address of the last lock that was waited for inside this wait */
-	__u64 owner; /* of a kernel lock at the beginning: a task's address, or 0 */
+	__u64 nested;  /* the address of the last lock that was waited for inside this wait */
+	__u64 owner;   /* of a kernel lock at the beginning: a task's address, or 0 */
 	__u32 slot;
 	__u32 flags;
 	__u32 slept;
-	__u32 value; /* that a futex should have; for a kernel lock, its last flags, then its result */
+	__u32 value; /* that a futex should have; for a kernel lock, its last flags, then its result
+		      */
 };
 
 /* A stretch of time off the CPU. */
@@ -37,7 +39,7 @@ struct sample {
 #define SAMPLES 4
 
 struct thread {
-	__u64 ready; /* the hooks leave a thread alone until the iterator has seeded it */
+	__u64 ready;   /* the hooks leave a thread alone until the iterator has seeded it */
 	__u64 counted; /* its waits count; the others are followed only as holders */
 	struct wait wait;
 
@@ -63,9 +65,9 @@ struct thread {
 		__u64 checked_ns;
 	} page;
 
-	__u64 off_id; /* its id when it left the CPU */
+	__u64 off_id;	     /* its id when it left the CPU */
 	__u64 off_booked_ns; /* like wait.booked_ns */
-	struct stretch off; /* from_ns is 0 while it runs */
+	struct stretch off;  /* from_ns is 0 while it runs */
 
 	__u32 stretch_count;
 	__u32 sample_count;

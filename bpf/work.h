@@ -38,8 +38,8 @@ struct work {
 	struct work_head head;
 	__u32 cpu;
 	__u32 level;
-	__u64 now_ns; /* never past control.end_ns */
-	__u64 is_late; /* the true time is past it */
+	__u64 now_ns;	  /* never past control.end_ns */
+	__u64 is_late;	  /* the true time is past it */
 	struct spin spin; /* in level 0 */
 	__u64 sample_credit_at_ns;
 	struct tally tally; /* to be added */

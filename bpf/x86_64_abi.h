@@ -5,7 +5,7 @@
 
 #define ARCH_PAGE_BYTES 4096
 #define ARCH_RETURN_ADDRESS_OFFSET (-8) /* from the CFA */
-#define ARCH_RED_ZONE_BYTES 128 /* below sp, yet still the function's own */
+#define ARCH_RED_ZONE_BYTES 128		/* below sp, yet still the function's own */
 
 /* Where the interrupted registers are, from sp at a signal's return trampoline. */
 #define ARCH_UCONTEXT_FP 120

@@ -1,6 +1,6 @@
 #include "analysis/callers.h"
 
-#include "analysis/names.h"
+#include "profile/names.h"
 
 static bool is_caller(const struct frame *frame)
 {

@@ -3,7 +3,7 @@
 
 #include "analysis/blame.h"
 #include "analysis/callers.h"
-#include "analysis/names.h"
+#include "profile/names.h"
 #include "analysis/quantity.h"
 
 /* Well above the cost of handing a lock to a sleeping thread. */

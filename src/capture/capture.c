@@ -115,7 +115,8 @@ static void choose_programs(struct lockprof_bpf *skeleton, const bool *has)
 		bpf_program__set_autoload(hooks[i].program, hooks[i].is_needed);
 }
 
-static int G_GNUC_PRINTF(2, 0) print_log(enum libbpf_print_level level, const char *format, va_list arguments)
+static int G_GNUC_PRINTF(2, 0)
+	print_log(enum libbpf_print_level level, const char *format, va_list arguments)
 {
 	return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
 }
@@ -258,6 +259,11 @@ GArray *capture_survey(struct capture *capture, enum pass pass)
 		close(fd);
 	capture->failed_surveys += size_bytes < 0;
 	return sightings;
+}
+
+void capture_begin(struct capture *capture)
+{
+	capture_end(capture, UINT64_MAX);
 }
 
 void capture_end(struct capture *capture, uint64_t end_ns)

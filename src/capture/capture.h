@@ -36,6 +36,7 @@ void capture_poll(struct capture *capture);
 void capture_collect(struct capture *capture);
 /* Visits every followed thread. The array is of struct sighting. */
 GArray *capture_survey(struct capture *capture, enum pass pass);
+void capture_begin(struct capture *capture);
 /* No time after `end_ns` will count. */
 void capture_end(struct capture *capture, uint64_t end_ns);
 

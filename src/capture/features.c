@@ -47,8 +47,9 @@ static bool may_trace(GError **error)
 		return true;
 	}
 	if (fd == -EPERM || fd == -EACCES)
-		return fail(error, "no permission to load BPF programs; run lockprof with sudo, or in "
-				   "a container that is privileged");
+		return fail(error,
+			    "no permission to load BPF programs; run lockprof with sudo, or in "
+			    "a container that is privileged");
 	return fail(error, "cannot load BPF programs: %s; %s", g_strerror(-fd),
 		    fd == -EMFILE   ? "raise ulimit -n"
 		    : fd == -ENOMEM ? "raise the memory limit"
@@ -67,8 +68,9 @@ bool features_probe(struct features *features, GError **error)
 		return false;
 	btf = btf__parse_raw(BTF_PATH);
 	if (!btf)
-		return fail(error, "cannot read the kernel's BTF (" BTF_PATH "): %s; use a kernel "
-				   "built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
+		return fail(error,
+			    "cannot read the kernel's BTF (" BTF_PATH "): %s; use a kernel "
+			    "built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
 			    g_strerror(errno));
 	for (int i = 0; i < FEATURE_COUNT; i++)
 		features->has[i] = btf__find_by_name_kind(btf, proofs[i], BTF_KIND_TYPEDEF) > 0 &&
@@ -76,5 +78,6 @@ bool features_probe(struct features *features, GError **error)
 	is_recent = btf__find_by_name_kind(btf, "btf_bpf_task_pt_regs", BTF_KIND_TYPEDEF) > 0;
 	btf__free(btf);
 	return is_recent ||
-	       fail(error, "this kernel lacks the bpf_task_pt_regs helper; use Linux 5.15 or later");
+	       fail(error,
+		    "this kernel lacks the bpf_task_pt_regs helper; use Linux 5.15 or later");
 }

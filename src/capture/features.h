@@ -16,7 +16,8 @@ enum feature {
 struct feature_info {
 	const char *name; /* as LOCKPROF_WITHOUT lists it */
 	const char *what;
-	const char *cost; /* of doing without it, and the remedy; NULL if there is none to speak of */
+	const char
+		*cost; /* of doing without it, and the remedy; NULL if there is none to speak of */
 };
 
 extern const struct feature_info feature_infos[FEATURE_COUNT];

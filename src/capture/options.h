@@ -9,7 +9,7 @@ struct trace_options {
 	enum mode mode;
 	GArray *pids; /* of uint32_t; empty: any */
 	GArray *tids;
-	char **command; /* NULL, or a vector that ends in NULL */
+	char **command;	      /* NULL, or a vector that ends in NULL */
 	uint64_t duration_ns; /* 0: until a signal or the targets' exit */
 	bool exact;
 	uint32_t max_stack;

@@ -11,7 +11,7 @@ struct session_options {
 
 struct session_result {
 	struct profile *profile; /* the caller destroys it */
-	int command_status; /* the COMMAND's failure, as a shell gives it; else 0 */
+	int command_status;	 /* the COMMAND's failure, as a shell gives it; else 0 */
 };
 
 /* On failure there is no profile, and command_status is 126 or 127 if the COMMAND did not run. */

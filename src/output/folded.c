@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/names.h"
+#include "profile/names.h"
 #include "output/escape.h"
 #include "output/format.h"
 

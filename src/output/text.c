@@ -1,7 +1,7 @@
 /* The text report: a summary, deadlocks, the ranked table, the top locks, and what was left out. */
 #include "output/text.h"
 
-#include "analysis/names.h"
+#include "profile/names.h"
 #include "analysis/quantity.h"
 #include "output/losses.h"
 

@@ -1,5 +1,5 @@
 /* A deadlock: each thread, what it waits for, and its stack. */
-#include "analysis/names.h"
+#include "profile/names.h"
 #include "output/text.h"
 
 static void put_stuck(struct page *page, const struct report *report,

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analysis/blame.h"
-#include "analysis/names.h"
+#include "profile/names.h"
 #include "analysis/quantity.h"
 #include "output/tally.h"
 #include "output/text.h"

@@ -1,7 +1,7 @@
 /* Stacks in the text report: on one line, or a frame to a line. */
 #include <string.h>
 
-#include "analysis/names.h"
+#include "profile/names.h"
 #include "output/text.h"
 
 #define BRIEF_DEPTH 8

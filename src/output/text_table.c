@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/names.h"
+#include "profile/names.h"
 #include "analysis/quantity.h"
 #include "output/text.h"
 

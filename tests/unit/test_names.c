@@ -1,6 +1,6 @@
 /* Names and numbers as reports show them. */
 #include "analysis/callers.h"
-#include "analysis/names.h"
+#include "profile/names.h"
 #include "analysis/quantity.h"
 #include "output/escape.h"
 #include "tests/unit/builder.h"

@@ -1,7 +1,7 @@
 /* What holds for any profile. Each case tries the same seeds on every run. */
 #include <json.h>
 
-#include "analysis/names.h"
+#include "profile/names.h"
 #include "profile/copy.h"
 #include "tests/unit/builder.h"
 

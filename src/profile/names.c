@@ -1,4 +1,4 @@
-#include "analysis/names.h"
+#include "profile/names.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,0 +1,184 @@
+/*
+ * A stack is read from its leaf. The first frame that the table knows gives a kind, and frames
+ * further out may refine it: a condition variable's wait under ObjectMonitor::enter is a monitor's.
+ * Names are matched short, and without the underscores and the GI_ that libc puts before them.
+ */
+#include "locks/user_frames.h"
+
+#include "bpf/abi.h"
+#include "locks/patterns.h"
+#include "profile/names.h"
+
+#define OVER(kind) (1U << KIND_##kind)
+#define LEAF OVER(FUTEX)
+#define ANY_LIBC (LEAF | OVER(LIBC))
+
+/* How many of the program's own frames may lie between two that say something. */
+#define REACH 1
+#define RUNTIME_REACH 4
+
+static const struct row {
+	const char *functions;
+	uint32_t over; /* the kinds that it refines */
+	enum kind kind;
+	enum access access;
+	bool is_runtime;
+} rows[] = {
+	{ .functions = "pthread_mutex_*lock pthread_mutex_*lock_* mtx_*lock",
+	  .over = LEAF,
+	  .kind = KIND_MUTEX },
+	{ .functions = "pthread_cond_*wait pthread_cond_*wait_* cnd_*wait",
+	  .over = LEAF,
+	  .kind = KIND_CONDVAR },
+	{ .functions = "pthread_rwlock_*rdlock*",
+	  .over = LEAF,
+	  .kind = KIND_RWLOCK,
+	  .access = ACCESS_READ },
+	{ .functions = "pthread_rwlock_*wrlock*",
+	  .over = LEAF,
+	  .kind = KIND_RWLOCK,
+	  .access = ACCESS_WRITE },
+	{ .functions = "pthread_spin_lock", .over = LEAF, .kind = KIND_SPIN },
+	{ .functions = "pthread_once pthread_once_* call_once cxa_guard_acquire",
+	  .over = LEAF,
+	  .kind = KIND_ONCE },
+	{ .functions = "sem_*wait new_sem_wait*", .over = LEAF, .kind = KIND_SEMAPHORE },
+	{ .functions = "pthread_barrier_wait", .over = LEAF, .kind = KIND_BARRIER },
+	{ .functions = "pthread_*join pthread_*join_* thrd_join", .over = LEAF, .kind = KIND_JOIN },
+	{ .functions = "lll_lock_wait_private", .over = LEAF, .kind = KIND_LIBC },
+	{ .functions = "malloc free cfree calloc realloc memalign aligned_alloc posix_memalign "
+		       "malloc_trim libc_malloc* libc_free libc_calloc libc_realloc int_free* "
+		       "int_malloc arena_get* reused_arena operator?new* operator?delete*",
+	  .over = ANY_LIBC,
+	  .kind = KIND_MALLOC },
+	{ .functions =
+		  "IO_* *printf *printf_chk vfprintf_* *scanf puts fputs fputc putc putchar "
+		  "fwrite fread fgets fgetc getc getchar getline getdelim fflush fseek* ftell* "
+		  "flockfile lockfile fopen* fclose ferror feof",
+	  .over = ANY_LIBC,
+	  .kind = KIND_STDIO },
+
+	{ .functions = "std::sys*::Mutex::lock_contended", .over = LEAF, .kind = KIND_RUST_MUTEX },
+	{ .functions = "std::sys*::RwLock::read_contended",
+	  .over = LEAF,
+	  .kind = KIND_RUST_RWLOCK,
+	  .access = ACCESS_READ },
+	{ .functions = "std::sys*::RwLock::write_contended",
+	  .over = LEAF,
+	  .kind = KIND_RUST_RWLOCK,
+	  .access = ACCESS_WRITE },
+	{ .functions = "std::sys*::Condvar::wait*", .over = LEAF, .kind = KIND_RUST_CONDVAR },
+	{ .functions = "std::thread::park* std::sys*::Parker::park* std::*futex_wait_until* "
+		       "std::__detail::__platform_wait*",
+	  .over = LEAF,
+	  .kind = KIND_PARK },
+
+	{ .functions = "take_gil drop_gil", .over = OVER(CONDVAR) | OVER(MUTEX), .kind = KIND_GIL },
+
+	{ .functions = "ObjectMonitor::enter ObjectMonitor::EnterI ObjectMonitor::ReenterI",
+	  .over = OVER(CONDVAR),
+	  .kind = KIND_JVM_MONITOR,
+	  .is_runtime = true },
+	{ .functions = "Unsafe_Park ObjectMonitor::wait JavaThread::sleep",
+	  .over = OVER(CONDVAR),
+	  .kind = KIND_PARK,
+	  .is_runtime = true },
+	{ .functions =
+		  "*java.util.concurrent.locks.*Lock*.lock* *java.util.concurrent.locks.StampedLock.acquire*",
+	  .over = OVER(PARK),
+	  .kind = KIND_JVM_LOCK,
+	  .is_runtime = true },
+
+	{ .functions = "runtime.lock2", .over = LEAF, .kind = KIND_GO_RUNTIME },
+	{ .functions = "runtime.notesleep runtime.notetsleep*", .over = LEAF, .kind = KIND_PARK },
+};
+
+static const char system_modules[] = "libc.so* libc-* libpthread* ld-* libstdc++* libc++* "
+				     "libgcc_s* [vdso] libjvm.so libstd-*";
+static const char system_functions[] =
+	"pthread_* futex_* lll_* IO_* gthread_* libc_* syscall start start_thread clone clone3 "
+	"std::* core::* alloc::* <std::* <core::* <alloc::* runtime.* "
+	"*java.util.concurrent.locks.* *jdk.internal.misc.Unsafe.*";
+static const char musl_modules[] = "ld-musl-* libc.musl-*";
+static const char musl_functions[] = "timedwait timedwait_cp";
+
+static const char *bare(const char *name)
+{
+	name += strspn(name, "_");
+	return g_str_has_prefix(name, "GI_") ? bare(name + strlen("GI_")) : name;
+}
+
+static const struct row *find_row(const char *name, enum kind kind, uint32_t distance)
+{
+	for (const struct row *row = rows; row < rows + G_N_ELEMENTS(rows); row++)
+		if (row->over & 1U << kind &&
+		    distance <= (row->is_runtime ? RUNTIME_REACH : REACH) &&
+		    patterns_match(row->functions, name))
+			return row;
+	return NULL;
+}
+
+static enum kind in_musl(enum kind kind)
+{
+	switch (kind) {
+	case KIND_MUTEX:
+		return KIND_MUSL_MUTEX;
+	case KIND_RWLOCK:
+		return KIND_MUSL_RWLOCK;
+	case KIND_CONDVAR:
+		return KIND_MUSL_CONDVAR;
+	default:
+		return kind;
+	}
+}
+
+struct verdict user_frames_read(struct frame *frames, size_t count)
+{
+	struct verdict verdict = { .kind = KIND_FUTEX };
+	uint32_t distance = 0;
+	bool is_musl = false;
+
+	for (size_t i = 0; i < count; i++) {
+		g_autofree char *whole =
+			frames[i].function ? name_shorten(frames[i].function) : NULL;
+		const char *name = whole ? bare(whole) : NULL;
+		const struct row *row = find_row(name, verdict.kind, distance);
+
+		if (verdict.kind == KIND_FUTEX)
+			is_musl |= patterns_match(musl_modules, frames[i].module) ||
+				   patterns_match(musl_functions, name);
+		if (verdict.kind == KIND_MUTEX && !distance &&
+		    patterns_match("pthread_cond_*", name))
+			verdict.retaken = true;
+		frames[i].plumbing = patterns_match(system_modules, frames[i].module) ||
+				     patterns_match(system_functions, name);
+		if (row) {
+			verdict = (struct verdict){ .kind = row->kind, .access = row->access };
+			for (size_t inner = 0; inner <= i; inner++)
+				frames[inner].plumbing = true;
+			distance = 0;
+		}
+		distance += !frames[i].plumbing;
+	}
+	if (is_musl)
+		verdict.kind = in_musl(verdict.kind);
+	return verdict;
+}
+
+struct verdict user_frames_refine(struct verdict verdict, uint32_t flags)
+{
+	/* glibc's condition variables wait with a bit set; their mutex is taken with a plain wait.
+	 */
+	if (verdict.kind == KIND_CONDVAR && !(flags & (WAIT_BITSET | WAIT_REQUEUE)))
+		verdict = (struct verdict){ .kind = KIND_MUTEX, .retaken = true };
+	if (flags & WAIT_PI)
+		verdict.kind = KIND_MUTEX_PI;
+	return verdict;
+}
+
+enum kind user_frames_kind_in(const char *variable, enum kind kind)
+{
+	bool is_pthread = kind == KIND_CONDVAR || kind == KIND_MUTEX || kind == KIND_FUTEX;
+
+	return is_pthread && !strcmp(variable, "_PyRuntime") ? KIND_GIL : kind;
+}

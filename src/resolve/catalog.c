@@ -1,0 +1,224 @@
+#include "resolve/catalog.h"
+
+struct catalog {
+	struct processes *processes;
+	struct tables *tables;
+	uint32_t max_frames;
+	GHashTable *entries[ENTRY_KIND_COUNT];
+};
+
+static void destroy_entry(void *data)
+{
+	struct entry *entry = data;
+
+	if (entry->process)
+		entry->process->users--;
+	g_free(entry);
+}
+
+static void destroy_word(void *data)
+{
+	struct word *word = data;
+
+	g_free(word->file_name);
+	g_clear_pointer(&word->mappings, g_array_unref);
+	destroy_entry(word);
+}
+
+static void destroy_stack(void *data)
+{
+	struct raw_stack *stack = data;
+
+	g_array_unref(stack->places);
+	g_clear_pointer(&stack->frames, g_array_unref);
+	g_free(stack->site);
+	destroy_entry(stack);
+}
+
+struct catalog *catalog_create(struct processes *processes, struct tables *tables,
+			       uint32_t max_frames)
+{
+	const GDestroyNotify destroy[ENTRY_KIND_COUNT] = {
+		[ENTRY_THREAD] = destroy_entry,
+		[ENTRY_WORD] = destroy_word,
+		[ENTRY_STACK] = destroy_stack,
+	};
+	struct catalog *catalog = g_new0(struct catalog, 1);
+
+	catalog->processes = processes;
+	catalog->tables = tables;
+	catalog->max_frames = max_frames;
+	for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
+		catalog->entries[kind] =
+			g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, destroy[kind]);
+	return catalog;
+}
+
+void catalog_destroy(struct catalog *catalog)
+{
+	for (int kind = 0; catalog && kind < ENTRY_KIND_COUNT; kind++)
+		g_hash_table_unref(catalog->entries[kind]);
+	g_free(catalog);
+}
+
+static void *find(struct catalog *catalog, enum entry_kind kind, uint64_t id)
+{
+	struct entry *entry = id ? g_hash_table_lookup(catalog->entries[kind], &id) : NULL;
+
+	if (entry)
+		entry->unused_for = 0;
+	return entry;
+}
+
+struct known_thread *catalog_thread(struct catalog *catalog, uint64_t id)
+{
+	return find(catalog, ENTRY_THREAD, id);
+}
+
+struct word *catalog_word(struct catalog *catalog, uint64_t id)
+{
+	return find(catalog, ENTRY_WORD, id);
+}
+
+struct raw_stack *catalog_stack(struct catalog *catalog, uint64_t id)
+{
+	return find(catalog, ENTRY_STACK, id);
+}
+
+static void *add(struct catalog *catalog, enum entry_kind kind, size_t size_bytes, uint64_t id,
+		 struct process *process)
+{
+	struct entry *entry = g_malloc0(size_bytes);
+
+	entry->id = id;
+	entry->process = process;
+	if (process)
+		process->users++;
+	g_hash_table_replace(catalog->entries[kind], &entry->id, entry);
+	return entry;
+}
+
+static struct process *process_of(struct catalog *catalog, const struct record_header *header)
+{
+	return processes_find(catalog->processes, header->pid, header->time_ns);
+}
+
+static void add_thread(struct catalog *catalog, const struct thread_record *record)
+{
+	struct known_thread *thread =
+		add(catalog, ENTRY_THREAD, sizeof(*thread), record->header.id, NULL);
+
+	thread->record = *record;
+}
+
+static void add_mapping(struct word *word, struct lock_mapping mapping)
+{
+	if (!word->mappings)
+		word->mappings = g_array_new(false, false, sizeof(mapping));
+	for (guint i = 0; i < word->mappings->len; i++) {
+		const struct lock_mapping *known =
+			&g_array_index(word->mappings, struct lock_mapping, i);
+
+		if (known->pid == mapping.pid && known->address == mapping.address)
+			return;
+	}
+	g_array_append_val(word->mappings, mapping);
+}
+
+static void add_word(struct catalog *catalog, const struct lock_record *record)
+{
+	struct word *word = catalog_word(catalog, record->header.id);
+
+	if (!word) {
+		word = add(catalog, ENTRY_WORD, sizeof(*word), record->header.id,
+			   process_of(catalog, &record->header));
+		word->address = record->address;
+		word->value = record->value;
+		word->hint = record->hint;
+		if (*record->file_name)
+			word->file_name = g_strndup(record->file_name, sizeof(record->file_name));
+	}
+	if (record->hint == HINT_SHARED)
+		add_mapping(word, (struct lock_mapping){ record->header.pid, record->address });
+}
+
+static struct raw_stack *add_stack(struct catalog *catalog, const struct stack_record *record)
+{
+	bool is_kernel = record->header.kind == RECORD_KERNEL_STACK;
+	struct process *process = is_kernel ? NULL : process_of(catalog, &record->header);
+	struct raw_stack *stack =
+		add(catalog, ENTRY_STACK, sizeof(*stack), record->header.id, process);
+
+	stack->is_kernel = is_kernel;
+	stack->is_whole = record->whole;
+	stack->places = g_array_sized_new(false, false, sizeof(struct place), record->depth);
+	for (uint32_t i = 0; (is_kernel || process) && i < record->depth; i++) {
+		struct place place = { .address = record->frames[i] };
+
+		if (process)
+			place = space_locate(process->space, record->frames[i]);
+		g_array_append_val(stack->places, place);
+	}
+	return stack;
+}
+
+struct lesson {
+	struct tables *tables;
+	uint64_t salted_image;
+	bool has_taught;
+};
+
+static void teach(void *context, uint64_t frame, struct rule rule)
+{
+	struct lesson *lesson = context;
+
+	tables_install_rule(lesson->tables, lesson->salted_image, frame, rule);
+	lesson->has_taught = true;
+}
+
+/* False if the first frame is in no known code. */
+static bool unwind(struct catalog *catalog, struct raw_stack *stack, uint64_t salted_image,
+		   struct cursor from, const struct stack_copy *copy)
+{
+	struct lesson lesson = { .tables = catalog->tables, .salted_image = salted_image };
+
+	stack->is_whole = stack->entry.process &&
+			  space_unwind(stack->entry.process->space, from, copy, catalog->max_frames,
+				       stack->places, teach, &lesson);
+	return lesson.has_taught;
+}
+
+static void add_copy(struct catalog *catalog, const struct copy_record *record, size_t size_bytes)
+{
+	struct stack_copy copy = { record->address, size_bytes - sizeof(*record), record + 1 };
+
+	/* Without a rule of some kind, that frame would cost a copy at every event. */
+	if (!unwind(catalog, add_stack(catalog, &record->known), record->salted_image,
+		    record->cursor, &copy))
+		tables_install_rule(catalog->tables, record->salted_image, record->cursor.frame,
+				    (struct rule){ .kind = RULE_CUT });
+}
+
+void catalog_add_peek(struct catalog *catalog, const struct sighting *sighting, uint64_t time_ns,
+		      const struct stack_copy *copy)
+{
+	struct stack_record empty = { .header = { RECORD_COPY, sighting->pid, sighting->stay,
+						  time_ns } };
+
+	unwind(catalog, add_stack(catalog, &empty), sighting->salted_image, sighting->cursor, copy);
+}
+
+void catalog_add_record(struct catalog *catalog, const struct record_header *record,
+			size_t size_bytes)
+{
+	if (record->kind == RECORD_THREAD)
+		add_thread(catalog, (const void *)record);
+	else if (record->kind == RECORD_LOCK)
+		add_word(catalog, (const void *)record);
+	else if (catalog_stack(catalog, record->id))
+		return;
+	else if (record->kind == RECORD_COPY)
+		add_copy(catalog, (const void *)record, size_bytes);
+	else
+		add_stack(catalog, (const void *)record);
+}

@@ -1,0 +1,72 @@
+/* What the ids in tallies stand for: the threads, lock words and stacks that were announced. */
+#pragma once
+
+#include "capture/tables.h"
+#include "locks/kernel_frames.h"
+#include "locks/user_frames.h"
+#include "resolve/processes.h"
+
+enum entry_kind {
+	ENTRY_THREAD,
+	ENTRY_WORD,
+	ENTRY_STACK,
+	ENTRY_KIND_COUNT
+};
+
+struct entry {
+	uint64_t id;
+	struct process *process; /* NULL for what is the kernel's, or outside our PID namespace */
+	uint32_t unused_for;	 /* sweeps */
+};
+
+struct known_thread {
+	struct entry entry;
+	struct thread_record record;
+};
+
+struct object;
+
+/* A futex word, or a kernel lock. */
+struct word {
+	struct entry entry;
+	uint64_t address;
+	uint32_t value;
+	enum lock_hint hint;
+	char *file_name;  /* with HINT_INODE; may be NULL */
+	GArray *mappings; /* with HINT_SHARED: of struct lock_mapping */
+	bool is_pi_mutex; /* found out from memory, whatever the waits look like */
+
+	/* The lock that most of its waits are for, and so its holds. */
+	struct object *home;
+	uint64_t home_lead_ns;
+};
+
+struct raw_stack {
+	struct entry entry;
+	bool is_kernel;
+	bool is_whole;
+	GArray *places; /* of struct place; for the kernel, only their addresses are set */
+
+	/* See stacks.h. */
+	GArray *frames;
+	struct verdict verdict;
+	char *site;
+};
+
+struct catalog;
+
+struct catalog *catalog_create(struct processes *processes, struct tables *tables,
+			       uint32_t max_frames);
+void catalog_destroy(struct catalog *catalog);
+
+/* The processes must be up to date as of the record's time. */
+void catalog_add_record(struct catalog *catalog, const struct record_header *record,
+			size_t size_bytes);
+/* The stack of a thread that was off the CPU, under the id `stay`. */
+void catalog_add_peek(struct catalog *catalog, const struct sighting *sighting, uint64_t time_ns,
+		      const struct stack_copy *copy);
+
+/* NULL for an id that was never announced. */
+struct known_thread *catalog_thread(struct catalog *catalog, uint64_t id);
+struct word *catalog_word(struct catalog *catalog, uint64_t id);
+struct raw_stack *catalog_stack(struct catalog *catalog, uint64_t id);

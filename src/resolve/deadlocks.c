@@ -1,0 +1,108 @@
+/*
+ * Nothing is stopped, so the owners were read at different moments. They still show one moment, if
+ * every thread concerned has slept from before the first reading until after the last.
+ */
+#include "resolve/deadlocks.h"
+
+struct search {
+	struct resolver *resolver;
+	GHashTable
+		*waits; /* from a sighting to its struct stuck, for waits that cannot end alone */
+	GHashTable *still; /* the stays of a pass after the reading; made when first needed */
+	struct capture *capture;
+};
+
+static bool is_still_asleep(struct search *search, const struct sighting *sighting)
+{
+	if (!search->still) {
+		g_autoptr(GArray) after = capture_survey(search->capture, PASS_LIST);
+
+		search->still = g_hash_table_new(NULL, NULL);
+		for (guint i = 0; i < after->len; i++)
+			if (sighting_at(after, i)->state > STRETCH_RUNNABLE)
+				g_hash_table_add(search->still,
+						 GSIZE_TO_POINTER(sighting_at(after, i)->stay));
+	}
+	return g_hash_table_contains(search->still, GSIZE_TO_POINTER(sighting->stay));
+}
+
+static void report(struct search *search, enum deadlock_kind kind, const GPtrArray *members)
+{
+	g_autofree struct stuck_thread *threads = g_new0(struct stuck_thread, members->len);
+	struct resolver *resolver = search->resolver;
+
+	for (guint i = 0; i < members->len; i++)
+		if (!is_still_asleep(search, ((const struct stuck *)members->pdata[i])->waiter))
+			return;
+	for (guint i = 0; i < members->len; i++) {
+		const struct stuck *stuck = members->pdata[i];
+		const struct sighting *waiter = stuck->waiter;
+
+		threads[i] = (struct stuck_thread){
+			.thread = resolver_thread(resolver, waiter->thread),
+			.stack = resolver_stack(
+				resolver, waiter->user_stack,
+				waiter->wait_flags & WAIT_KERNEL ? waiter->kernel_stack : 0),
+			.waits_for = resolver_lock(resolver, stuck->object),
+			.held_by = stuck->owner_tid,
+		};
+	}
+	profile_add_deadlock(resolver->profile, kind, threads, members->len);
+}
+
+/* Each thread waits for one other, so a walk ends nowhere, on an earlier walk, or in a new cycle.
+ */
+static void walk(struct search *search, const struct stuck *from)
+{
+	g_autoptr(GPtrArray) path = g_ptr_array_new();
+	const struct sighting *at = from->waiter;
+	void *stuck;
+
+	while (at && g_hash_table_steal_extended(search->waits, at, NULL, &stuck)) {
+		g_ptr_array_add(path, stuck);
+		at = ((const struct stuck *)stuck)->owner;
+	}
+	for (guint i = 0; at && i < path->len; i++) {
+		if (((const struct stuck *)path->pdata[i])->waiter == at) {
+			g_ptr_array_remove_range(path, 0, i);
+			report(search, DEADLOCK_CYCLE, path);
+			return;
+		}
+	}
+}
+
+static void report_orphans(void *object, void *members, void *search)
+{
+	(void)object;
+	report(search, DEADLOCK_OWNER_EXITED, members);
+}
+
+static void drop_members(void *members)
+{
+	g_ptr_array_unref(members);
+}
+
+void deadlocks_find(struct resolver *resolver, struct capture *capture, const struct survey *survey,
+		    const GArray *stuck)
+{
+	g_autoptr(GHashTable) orphans = g_hash_table_new_full(NULL, NULL, NULL, drop_members);
+	g_autoptr(GHashTable) waits = g_hash_table_new(NULL, NULL);
+	struct search search = { .resolver = resolver, .waits = waits, .capture = capture };
+
+	for (guint i = 0; i < stuck->len; i++) {
+		struct stuck *one = &g_array_index(stuck, struct stuck, i);
+
+		if (one->waiter->wait_flags & WAIT_TIMED || !survey_is_still(survey, one->waiter))
+			continue;
+		g_hash_table_insert(waits, (void *)one->waiter, one);
+		if (!one->owner_exited)
+			continue;
+		if (!g_hash_table_contains(orphans, one->object))
+			g_hash_table_insert(orphans, one->object, g_ptr_array_new());
+		g_ptr_array_add(g_hash_table_lookup(orphans, one->object), one);
+	}
+	for (guint i = 0; i < stuck->len; i++)
+		walk(&search, &g_array_index(stuck, struct stuck, i));
+	g_hash_table_foreach(orphans, report_orphans, &search);
+	g_clear_pointer(&search.still, g_hash_table_unref);
+}

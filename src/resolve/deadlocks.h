@@ -1,0 +1,8 @@
+/* Finds the threads that can never go on: cycles of waits, and waits for a thread that is gone. */
+#pragma once
+
+#include "resolve/owners.h"
+
+/* `stuck` is what owners_find() gave for the survey. */
+void deadlocks_find(struct resolver *resolver, struct capture *capture, const struct survey *survey,
+		    const GArray *stuck);

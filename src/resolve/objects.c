@@ -1,0 +1,286 @@
+#include "resolve/objects.h"
+
+#include <inttypes.h>
+
+#include "resolve/stacks.h"
+
+struct objects {
+	const struct kernel_symbols *kernel_symbols;
+	GHashTable *by_key;
+	GHashTable *by_kernel_site; /* the largest kernel lock of a type, in a process, at a site */
+};
+
+struct leader {
+	struct object *object;
+	uint64_t lead_ns;
+};
+
+static void destroy_object(void *data)
+{
+	struct object *object = data;
+
+	g_free((char *)object->info.key);
+	g_free((char *)object->info.name);
+	g_free((char *)object->info.file);
+	g_free(object->noun);
+	g_clear_pointer(&object->mappings, g_array_unref);
+	g_clear_pointer(&object->site_ns, g_hash_table_unref);
+	g_free(object);
+}
+
+struct objects *objects_create(const struct kernel_symbols *kernel_symbols)
+{
+	struct objects *objects = g_new0(struct objects, 1);
+
+	objects->kernel_symbols = kernel_symbols;
+	objects->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, destroy_object);
+	objects->by_kernel_site = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	return objects;
+}
+
+void objects_destroy(struct objects *objects)
+{
+	g_hash_table_unref(objects->by_kernel_site);
+	g_hash_table_unref(objects->by_key);
+	g_free(objects);
+}
+
+/* A weighted majority vote: what has more than half of the time ends in the lead. */
+static void vote(struct object **leader, uint64_t *lead_ns, struct object *object, uint64_t wait_ns)
+{
+	if (*leader == object) {
+		*lead_ns += wait_ns;
+	} else if (wait_ns >= *lead_ns) {
+		*leader = object;
+		*lead_ns = wait_ns - *lead_ns;
+	} else {
+		*lead_ns -= wait_ns;
+	}
+}
+
+static void count_site(struct object *object, const char *site, uint64_t wait_ns)
+{
+	if (object->info.name || !site)
+		return;
+	if (!object->site_ns)
+		object->site_ns = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	wait_ns += GPOINTER_TO_SIZE(g_hash_table_lookup(object->site_ns, site));
+	g_hash_table_insert(object->site_ns, g_strdup(site), GSIZE_TO_POINTER(wait_ns));
+}
+
+const struct lock_info *objects_name(struct object *object)
+{
+	const char *best = NULL;
+	GHashTableIter iterator;
+	size_t most_ns = 0;
+	void *site, *time;
+
+	if (object->info.name)
+		return &object->info;
+	if (object->site_ns)
+		g_hash_table_iter_init(&iterator, object->site_ns);
+	while (object->site_ns && g_hash_table_iter_next(&iterator, &site, &time)) {
+		if (GPOINTER_TO_SIZE(time) >= most_ns) {
+			most_ns = GPOINTER_TO_SIZE(time);
+			best = site;
+		}
+	}
+	object->info.name =
+		best ? g_strconcat(object->noun, " in ", best, NULL) : g_strdup(object->noun);
+	g_clear_pointer(&object->site_ns, g_hash_table_unref);
+	return &object->info;
+}
+
+static struct object *add_object(struct objects *objects, const char *key, struct lock_info info,
+				 const char *noun)
+{
+	struct object *object = g_new0(struct object, 1);
+
+	object->info = info;
+	object->info.key = g_strdup(key);
+	object->noun = g_strdup(noun);
+	g_hash_table_insert(objects->by_key, (void *)object->info.key, object);
+	return object;
+}
+
+static char *kernel_lock_name(const struct objects *objects, const struct wait_facts *facts)
+{
+	static const char *const hinted[] = {
+		[HINT_MMAP_LOCK] = "mmap_lock", [HINT_PAGE_TABLE_LOCK] = "page_table_lock",
+		[HINT_SIGLOCK] = "siglock",	[HINT_FILE_LOCK] = "files->file_lock",
+		[HINT_INODE] = "inode lock",
+	};
+	const struct word *word = facts->word;
+	struct kernel_symbol symbol;
+
+	if (word && word->file_name)
+		return g_strdup_printf("inode lock of %s", word->file_name);
+	if (word && hinted[word->hint])
+		return g_strdup(hinted[word->hint]);
+	if (word && kernel_symbols_find(objects->kernel_symbols, word->address, &symbol) &&
+	    !symbol.is_code)
+		return word->address == symbol.start
+			       ? g_strdup(symbol.name)
+			       : g_strdup_printf("%s+%#" PRIx64, symbol.name,
+						 word->address - symbol.start);
+	return g_strdup(kernel_frames_lock_name(stacks_frames(facts->kernel_stack),
+						stacks_depth(facts->kernel_stack)));
+}
+
+/* A sample of spinning has no address: it joins the lock that is most waited for at its site. */
+static struct object *find_kernel_lock(struct objects *objects, const struct wait_facts *facts,
+				       uint64_t wait_ns)
+{
+	const char *site = facts->kernel_stack ? facts->kernel_stack->site : NULL;
+	const char *type = kernel_lock_type(facts->flags);
+	uint64_t address = facts->word ? facts->word->address : 0;
+	g_autofree char *site_key =
+		g_strdup_printf("kernel:%s:%u:%s", type, facts->pid, site ? site : "");
+	g_autofree char *key =
+		address ? g_strdup_printf("kernel:%s:%" PRIx64, type, address) : g_strdup(site_key);
+	struct leader *leader = g_hash_table_lookup(objects->by_kernel_site, site_key);
+	struct object *object = g_hash_table_lookup(objects->by_key, key);
+
+	if (facts->is_sample && leader)
+		return leader->object;
+	if (!object)
+		object = add_object(objects, key,
+				    (struct lock_info){ .name = kernel_lock_name(objects, facts),
+							.type = type,
+							.layer = kernel_lock_layer(facts->flags),
+							.address = address },
+				    type);
+	if (address && !leader) {
+		leader = g_new0(struct leader, 1);
+		g_hash_table_insert(objects->by_kernel_site, g_steal_pointer(&site_key), leader);
+	}
+	if (address)
+		vote(&leader->object, &leader->lead_ns, object, wait_ns);
+	count_site(object, site, wait_ns);
+	return object;
+}
+
+/* DWARF knows where the object begins. Without it, trust the layout only within one symbol. */
+static void name_by_variable(struct object *object, const struct word *word)
+{
+	struct space *space = word->entry.process ? word->entry.process->space : NULL;
+	struct variable at_word, at_start;
+
+	if (!space || !space_variable(space, word->address, &at_word))
+		return;
+	if (at_word.address == word->address && object->info.address != word->address &&
+	    space_variable(space, object->info.address, &at_start)) {
+		if (at_start.symbol == at_word.symbol) {
+			g_free(at_word.name);
+			at_word = at_start;
+		} else {
+			g_free(at_start.name);
+		}
+	}
+	object->info.name = at_word.name;
+	object->info.address = at_word.address;
+	object->info.file = g_strdup(at_word.file);
+	object->info.line = at_word.line;
+}
+
+static enum kind kind_by_variable(const struct word *word, enum kind kind)
+{
+	struct variable variable;
+
+	if (!word->entry.process ||
+	    !space_variable(word->entry.process->space, word->address, &variable))
+		return kind;
+	g_free(variable.name);
+	return user_frames_kind_in(variable.symbol, kind);
+}
+
+static char *user_key(const struct word *word, enum kind kind, uint64_t address, const char *site)
+{
+	uint64_t serial = word->entry.process ? word->entry.process->serial : 0;
+
+	if (kind == KIND_GIL)
+		return g_strdup_printf("user:%d:%" PRIu64, kind, serial);
+	if (kind_infos[kind].by_site)
+		return g_strdup_printf("user:%d:%" PRIu64 ":%s", kind, serial, site ? site : "");
+	return g_strdup_printf("user:%d:%" PRIu64 ":%" PRIx64, kind, serial,
+			       word->entry.process ? address : word->entry.id);
+}
+
+static void add_mappings(struct object *object, const struct word *word, uint64_t offset)
+{
+	if (!word->mappings || (object->mappings && object->mappings->len >= word->mappings->len))
+		return;
+	g_clear_pointer(&object->mappings, g_array_unref);
+	object->mappings = g_array_copy(word->mappings);
+	for (guint i = 0; i < object->mappings->len; i++)
+		g_array_index(object->mappings, struct lock_mapping, i).address -= offset;
+}
+
+static struct object *find_user_lock(struct objects *objects, const struct wait_facts *facts,
+				     uint64_t wait_ns, struct verdict verdict)
+{
+	const struct word *word = facts->word;
+	const char *site = facts->user_stack ? facts->user_stack->site : NULL;
+	enum kind kind = word->is_pi_mutex ? KIND_MUTEX_PI : kind_by_variable(word, verdict.kind);
+	const struct kind_info *info = &kind_infos[kind];
+	struct word_use use = { word->address, word->value, verdict.access == ACCESS_WRITE };
+	uint64_t address = info->object ? info->object(use) : word->address;
+	g_autofree char *key = user_key(word, kind, address, site);
+	struct object *object = g_hash_table_lookup(objects->by_key, key);
+	bool is_one = !info->by_site && kind != KIND_GIL;
+
+	if (!object) {
+		object = add_object(
+			objects, key,
+			(struct lock_info){
+				.name = kind == KIND_GIL ? g_strdup(info->noun) : NULL,
+				.type = info->type,
+				.idle = info->idle,
+				.pid = word->entry.process ? word->entry.process->pid : 0,
+				.address = is_one ? address : 0,
+			},
+			info->noun);
+		object->kind = kind;
+		if (is_one)
+			name_by_variable(object, word);
+	}
+	if (is_one)
+		add_mappings(object, word, word->address - address);
+	count_site(object, site, wait_ns);
+	return object;
+}
+
+bool objects_is_telling(const struct wait_facts *facts)
+{
+	const struct raw_stack *stack = facts->user_stack;
+
+	if (facts->flags & WAIT_KERNEL)
+		return !facts->is_sample;
+	return stack && (stack->is_whole || stack->verdict.kind != KIND_FUTEX);
+}
+
+struct object *objects_find(struct objects *objects, const struct wait_facts *facts,
+			    uint64_t wait_ns, struct verdict *verdict)
+{
+	struct word *word = facts->word;
+	struct object *object;
+
+	*verdict = facts->user_stack ? facts->user_stack->verdict : (struct verdict){ 0 };
+	if (facts->flags & WAIT_KERNEL) {
+		*verdict = (struct verdict){ .access = facts->flags & WAIT_READ ? ACCESS_READ
+						       : facts->flags & WAIT_WRITE
+							       ? ACCESS_WRITE
+							       : ACCESS_EXCLUSIVE };
+		object = find_kernel_lock(objects, facts, wait_ns);
+	} else if (!word || (facts->is_sample && verdict->kind != KIND_SPIN)) {
+		return NULL;
+	} else if (word->home && !objects_is_telling(facts)) {
+		return word->home;
+	} else {
+		*verdict = user_frames_refine(*verdict, facts->flags);
+		object = find_user_lock(objects, facts, wait_ns, *verdict);
+	}
+	if (word)
+		vote(&word->home, &word->home_lead_ns, object, wait_ns);
+	return object;
+}

@@ -1,0 +1,204 @@
+#include "resolve/owners.h"
+
+#include "target/peek.h"
+#include "target/status.h"
+
+/* The frames of glibc's locking, which hold the dummy word and the address of the mutex. */
+#define LOCKING_FRAME_WORDS 48
+
+static struct tally_key key_of(const struct sighting *sighting)
+{
+	return (struct tally_key){
+		.kind = TALLY_WAIT,
+		.thread = sighting->thread,
+		.lock = sighting->lock,
+		.user_stack = sighting->user_stack,
+		.kernel_stack = sighting->wait_flags & WAIT_KERNEL ? sighting->kernel_stack : 0,
+		.flags = sighting->wait_flags,
+	};
+}
+
+static bool is_asleep_on_lock(const struct sighting *sighting)
+{
+	return (sighting->lock || sighting->wait_flags) && sighting->state != STRETCH_RUNNABLE;
+}
+
+/* The mutexes that it holds itself may be among these too: they count only if there is no other. */
+static uint64_t find_pi_mutex(const struct sighting *sighting)
+{
+	uint64_t candidates[ARCH_SAVED_REGISTERS + LOCKING_FRAME_WORDS] = { 0 }, own = 0;
+	char object[KIND_OBJECT_BYTES];
+
+	memcpy(candidates, sighting->saved_registers, sizeof(sighting->saved_registers));
+	peek_memory(sighting->tid, sighting->cursor.sp, candidates + ARCH_SAVED_REGISTERS,
+		    LOCKING_FRAME_WORDS * sizeof(uint64_t));
+	for (size_t i = 0; i < G_N_ELEMENTS(candidates); i++) {
+		if (!arch_is_user_address(candidates[i]) || candidates[i] % sizeof(uint64_t) ||
+		    !peek_memory(sighting->tid, candidates[i], object, sizeof(object)) ||
+		    !kind_is_contended_pi_mutex(object))
+			continue;
+		if (kind_infos[KIND_MUTEX_PI].owner(object).tid != sighting->inner_tid)
+			return candidates[i];
+		own = own ? own : candidates[i];
+	}
+	return own;
+}
+
+/* When the kernel refuses a PI wait (EDEADLK, ESRCH), glibc sleeps for ever on a word of its stack.
+ */
+void owners_unmask(struct resolver *resolver, const struct survey *survey)
+{
+	for (guint i = 0; i < survey->sightings->len; i++) {
+		const struct sighting *sighting = sighting_at(survey->sightings, i);
+		struct tally_key key = key_of(sighting);
+		struct wait_facts facts;
+		uint64_t address;
+
+		if (sighting->wait_flags != WAIT_BITSET ||
+		    sighting->address - sighting->cursor.sp >=
+			    LOCKING_FRAME_WORDS * sizeof(uint64_t))
+			continue;
+		facts = resolver_facts(resolver, &key);
+		if (!facts.word || facts.word->is_pi_mutex || !facts.user_stack ||
+		    facts.user_stack->verdict.kind != KIND_MUTEX)
+			continue;
+		address = find_pi_mutex(sighting);
+		if (address) {
+			facts.word->address = address;
+			facts.word->is_pi_mutex = true;
+		}
+	}
+}
+
+/* The ids by which a lock may record its owner. */
+static void *id_key(uint32_t pid, uint64_t id)
+{
+	return GSIZE_TO_POINTER(hash_mix(hash_mix(0, pid), id));
+}
+
+static GHashTable *index_threads(const GArray *sightings)
+{
+	GHashTable *threads = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; i < sightings->len; i++) {
+		struct sighting *sighting = sighting_at(sightings, i);
+
+		g_hash_table_insert(threads, id_key(0, sighting->tid), sighting);
+		g_hash_table_insert(threads, id_key(sighting->pid, sighting->inner_tid), sighting);
+		g_hash_table_insert(threads, id_key(sighting->pid, sighting->thread_pointer),
+				    sighting);
+	}
+	return threads;
+}
+
+static void find_user_owner(struct stuck *stuck, GHashTable *threads)
+{
+	const struct kind_info *kind = &kind_infos[stuck->object->kind];
+	const struct sighting *waiter = stuck->waiter;
+	bool shares_our_ids = waiter->tid == waiter->inner_tid;
+	char object[KIND_OBJECT_BYTES];
+	struct owner owner;
+
+	if (!kind->owner || !peek_memory(waiter->tid, stuck->address, object, sizeof(object)))
+		return;
+	owner = kind->owner(object);
+	if (!owner.tid && !owner.thread_pointer)
+		return;
+	stuck->owner_tid = shares_our_ids ? owner.tid : 0;
+	stuck->owner = g_hash_table_lookup(
+		threads, id_key(waiter->pid, owner.tid ? owner.tid : owner.thread_pointer));
+	if (stuck->owner)
+		return;
+	if (!stuck->object->mappings) {
+		stuck->owner_exited = true;
+	} else if (stuck->owner_tid) {
+		stuck->owner = g_hash_table_lookup(threads, id_key(0, stuck->owner_tid));
+		stuck->owner_exited = !stuck->owner && !status_process_of(stuck->owner_tid);
+	}
+}
+
+static void find_owner(struct stuck *stuck, const struct word *word, GHashTable *threads)
+{
+	const struct sighting *waiter = stuck->waiter;
+
+	if (waiter->wait_flags & WAIT_KERNEL) {
+		stuck->owner_tid = waiter->owner_tid;
+		if (stuck->owner_tid)
+			stuck->owner = g_hash_table_lookup(threads, id_key(0, stuck->owner_tid));
+	} else {
+		/* A lock in shared memory may be at another address in each process. */
+		stuck->address = stuck->object->info.address +
+				 (word->is_pi_mutex ? 0 : waiter->address - word->address);
+		find_user_owner(stuck, threads);
+	}
+	if (stuck->owner) {
+		stuck->owner_tid = stuck->owner->tid;
+		stuck->owner_exited = stuck->owner->exited;
+		stuck->owner = stuck->owner_exited ? NULL : stuck->owner;
+	}
+}
+
+GArray *owners_find(struct resolver *resolver, const struct survey *survey)
+{
+	g_autoptr(GHashTable) threads = index_threads(survey->sightings);
+	GArray *all = g_array_new(false, false, sizeof(struct stuck));
+
+	for (guint i = 0; i < survey->sightings->len; i++) {
+		struct stuck stuck = { .waiter = sighting_at(survey->sightings, i) };
+		struct tally_key key = key_of(stuck.waiter);
+		struct wait_facts facts;
+		struct verdict verdict;
+
+		if (!is_asleep_on_lock(stuck.waiter))
+			continue;
+		facts = resolver_facts(resolver, &key);
+		stuck.object = objects_find(resolver->objects, &facts, 0, &verdict);
+		if (!stuck.object || stuck.object->info.idle)
+			continue;
+		find_owner(&stuck, facts.word, threads);
+		g_array_append_val(all, stuck);
+	}
+	return all;
+}
+
+/* The owner's stack and state are those of now, so they explain only its present stretch. */
+static void blame_owner(struct resolver *resolver, const struct stuck *stuck, uint64_t end_ns)
+{
+	const struct sighting *waiter = stuck->waiter, *owner = stuck->owner;
+	struct lock *lock = resolver_lock(resolver, stuck->object);
+	struct tally_key now = { .thread = owner ? owner->thread : waiter->owner };
+	struct hold_row row = { .evidence = EVIDENCE_OWNER,
+				.blame_ns = waiter->accrued_ns,
+				.held_ns = end_ns - waiter->accrued_since_ns,
+				.count = 1 };
+
+	if (owner) {
+		now.user_stack = owner->user_stack;
+		now.kernel_stack = owner->kernel_stack;
+		now.other = owner->lock;
+		now.detail = owner->state;
+	}
+	row.thread = resolver_thread(resolver, now.thread);
+	row.stack = resolver_stack(resolver, now.user_stack,
+				   waiter->wait_flags & WAIT_KERNEL ? now.kernel_stack : 0);
+	profile_add_hold(resolver->profile, lock, &row);
+	if (owner) {
+		uint64_t known_ns =
+			end_ns - CLAMP(owner->since_ns, waiter->accrued_since_ns, end_ns);
+
+		resolver_add_activity(resolver, lock, &now,
+				      (unsigned __int128)row.blame_ns * known_ns / row.held_ns);
+	}
+}
+
+void owners_blame(struct resolver *resolver, const GArray *stuck, uint64_t end_ns)
+{
+	for (guint i = 0; i < stuck->len; i++) {
+		const struct stuck *one = &g_array_index(stuck, struct stuck, i);
+		const struct sighting *waiter = one->waiter;
+
+		if (waiter->accrued_ns && waiter->accrued_since_ns < end_ns &&
+		    (one->owner || waiter->owner))
+			blame_owner(resolver, one, end_ns);
+	}
+}

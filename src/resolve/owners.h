@@ -1,0 +1,21 @@
+/* Who holds the locks that threads are still waiting for, by the owner that each lock records. */
+#pragma once
+
+#include "resolve/resolver.h"
+#include "resolve/survey.h"
+
+struct stuck {
+	const struct sighting *waiter;
+	struct object *object;
+	uint64_t address;	      /* of a user lock, in the waiter's process */
+	uint32_t owner_tid;	      /* in our PID namespace, if known; else as recorded; or 0 */
+	const struct sighting *owner; /* NULL unless it is alive and followed */
+	bool owner_exited;
+};
+
+/* Finds the real lock of the threads that glibc has put to sleep on a dummy. Do this first. */
+void owners_unmask(struct resolver *resolver, const struct survey *survey);
+/* Of struct stuck, for each thread that sleeps on a lock. */
+GArray *owners_find(struct resolver *resolver, const struct survey *survey);
+/* Charges each owner with the waiting that no release has taken. */
+void owners_blame(struct resolver *resolver, const GArray *stuck, uint64_t end_ns);

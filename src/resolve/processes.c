@@ -1,0 +1,166 @@
+#include "resolve/processes.h"
+
+#include <errno.h>
+#include <signal.h>
+
+/* Records of a process may still be in the ring buffer for this long. */
+#define GRACE_NS 1000000000
+
+struct processes {
+	struct symbols *symbols;
+	enum descent descent;
+	uint64_t serial;
+	GHashTable *newest; /* by pid */
+};
+
+static void destroy_chain(struct process *process)
+{
+	while (process) {
+		struct process *earlier = process->earlier;
+
+		space_destroy(process->space);
+		g_free(process);
+		process = earlier;
+	}
+}
+
+struct processes *processes_create(struct symbols *symbols, enum descent descent)
+{
+	struct processes *processes = g_new0(struct processes, 1);
+
+	processes->symbols = symbols;
+	processes->descent = descent;
+	processes->newest = g_hash_table_new(NULL, NULL);
+	return processes;
+}
+
+void processes_destroy(struct processes *processes)
+{
+	GHashTableIter iterator;
+	void *process;
+
+	g_hash_table_iter_init(&iterator, processes->newest);
+	while (g_hash_table_iter_next(&iterator, NULL, &process))
+		destroy_chain(process);
+	g_hash_table_unref(processes->newest);
+	g_free(processes);
+}
+
+static struct process *newest(const struct processes *processes, uint32_t pid)
+{
+	return g_hash_table_lookup(processes->newest, GUINT_TO_POINTER(pid));
+}
+
+static struct process *begin(struct processes *processes, uint32_t pid, uint64_t time_ns,
+			     const struct process *parent)
+{
+	struct process *process = g_new0(struct process, 1);
+
+	*process = (struct process){
+		.serial = ++processes->serial,
+		.pid = pid,
+		.space = parent ? space_fork(parent->space, pid)
+				: space_create(processes->symbols, pid),
+		.since_ns = time_ns,
+		.earlier = newest(processes, pid),
+	};
+	if (process->earlier)
+		process->earlier->ended_ns = time_ns;
+	g_hash_table_insert(processes->newest, GUINT_TO_POINTER(pid), process);
+	return process;
+}
+
+struct process *processes_find(struct processes *processes, uint32_t pid, uint64_t time_ns)
+{
+	struct process *process = newest(processes, pid);
+
+	if (!pid)
+		return NULL;
+	if (!process) {
+		process = begin(processes, pid, 0, NULL);
+		process->is_stale = true;
+	}
+	if (process->is_stale && process->since_ns <= time_ns) {
+		process->is_stale = false;
+		if (!space_load(process->space))
+			process->ended_ns = time_ns;
+	}
+	while (process->earlier && process->since_ns > time_ns)
+		process = process->earlier;
+	return process;
+}
+
+static void on_fork(struct processes *processes, const struct sideband_event *event)
+{
+	if (processes->descent == FOLLOW_ALL ||
+	    (processes->descent == FOLLOW_CHILDREN && newest(processes, event->parent_pid)))
+		begin(processes, event->pid, event->time_ns,
+		      processes_find(processes, event->parent_pid, event->time_ns));
+	else if (newest(processes, event->pid))
+		begin(processes, event->pid, event->time_ns, NULL)->is_stale = true;
+}
+
+static void make_stale(void *pid, void *process, void *unused)
+{
+	(void)pid, (void)unused;
+	((struct process *)process)->is_stale = true;
+}
+
+bool processes_update(struct processes *processes, const struct sideband_event *event)
+{
+	struct process *process = newest(processes, event->pid);
+
+	switch (event->kind) {
+	case SIDEBAND_MAP:
+		return process && space_map(process->space, &event->mapping);
+	case SIDEBAND_EXEC:
+		if (process || processes->descent == FOLLOW_ALL)
+			begin(processes, event->pid, event->time_ns, NULL);
+		break;
+	case SIDEBAND_FORK:
+		if (event->pid != event->parent_pid)
+			on_fork(processes, event);
+		break;
+	case SIDEBAND_EXIT:
+		if (process && event->tid == event->pid)
+			process->ended_ns = event->time_ns;
+		break;
+	case SIDEBAND_LOST:
+		g_hash_table_foreach(processes->newest, make_stale, NULL);
+		return true;
+	}
+	return false;
+}
+
+static bool is_spent(const struct process *process, bool is_newest, uint64_t now_ns)
+{
+	if (process->users || !process->ended_ns || process->ended_ns + GRACE_NS > now_ns)
+		return false;
+	return !is_newest || (kill((pid_t)process->pid, 0) && errno == ESRCH);
+}
+
+void processes_sweep(struct processes *processes, uint64_t now_ns)
+{
+	GHashTableIter iterator;
+	void *value;
+
+	g_hash_table_iter_init(&iterator, processes->newest);
+	while (g_hash_table_iter_next(&iterator, NULL, &value)) {
+		struct process *first = value;
+
+		for (struct process **link = &first->earlier; *link;) {
+			struct process *process = *link;
+
+			if (is_spent(process, false, now_ns)) {
+				*link = g_steal_pointer(&process->earlier);
+				destroy_chain(process);
+			} else {
+				link = &process->earlier;
+			}
+		}
+		if (!first->earlier && is_spent(first, true, now_ns)) {
+			g_hash_table_iter_remove(&iterator);
+			destroy_chain(first);
+		}
+	}
+}

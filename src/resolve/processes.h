@@ -1,0 +1,37 @@
+/* The address spaces of traced processes, as they fork, exec, map code and end. */
+#pragma once
+
+#include "capture/sideband.h"
+
+/* One program in one process. */
+struct process {
+	uint64_t serial; /* unique in a trace */
+	uint32_t pid;
+	uint32_t users; /* it is kept while anything counts itself here */
+	struct space *space;
+
+	/* Private. */
+	uint64_t since_ns;
+	uint64_t ended_ns; /* or when its first thread did */
+	bool is_stale;
+	struct process *earlier; /* with the same pid */
+};
+
+/* Which new processes are followed from their start; any other is read when it is first needed. */
+enum descent {
+	FOLLOW_NO_CHILDREN,
+	FOLLOW_CHILDREN,
+	FOLLOW_ALL
+};
+
+struct processes;
+
+struct processes *processes_create(struct symbols *symbols, enum descent descent);
+void processes_destroy(struct processes *processes);
+
+/* What ran under this pid at that time; NULL for pid 0. */
+struct process *processes_find(struct processes *processes, uint32_t pid, uint64_t time_ns);
+/* True if code was replaced, so that what is known of its addresses is void. */
+bool processes_update(struct processes *processes, const struct sideband_event *event);
+/* Frees those that have ended a while ago, and have no users. */
+void processes_sweep(struct processes *processes, uint64_t now_ns);

@@ -1,0 +1,32 @@
+/* Turns ids into the threads, stacks and locks of one profile. */
+#pragma once
+
+#include "resolve/objects.h"
+
+/* It owns none of these but the last. */
+struct resolver {
+	struct catalog *catalog;
+	struct objects *objects;
+	const struct kernel_symbols *kernel_symbols;
+	struct profile *profile;
+	GHashTable *stacks;
+};
+
+void resolver_clear(struct resolver *resolver);
+typedef struct resolver resolver_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(resolver_t, resolver_clear)
+
+/* An id that was lost gives a thread with no ids, or a stack with no frames. */
+const struct thread *resolver_thread(struct resolver *resolver, uint64_t id);
+const struct stack *resolver_stack(struct resolver *resolver, uint64_t user_id, uint64_t kernel_id);
+/* Named; NULL if it was lost. */
+struct raw_stack *resolver_raw_stack(struct resolver *resolver, uint64_t id);
+struct wait_facts resolver_facts(struct resolver *resolver, const struct tally_key *key);
+/* NULL gives NULL. */
+struct lock *resolver_lock(struct resolver *resolver, struct object *object);
+/* The lock that a word belongs to; NULL if it has had no wait. */
+struct lock *resolver_home(struct resolver *resolver, uint64_t word_id);
+
+/* Adds what a holder did, for a stretch in this state. */
+void resolver_add_activity(struct resolver *resolver, struct lock *lock,
+			   const struct tally_key *key, uint64_t blame_ns);

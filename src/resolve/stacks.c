@@ -1,0 +1,63 @@
+#include "resolve/stacks.h"
+
+#include "profile/names.h"
+
+static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symbols *symbols)
+{
+	for (guint i = 0; i < stack->places->len; i++) {
+		uint64_t address = g_array_index(stack->places, struct place, i).address;
+		struct frame frame = { .kernel = true, .module = "kernel" };
+		struct kernel_symbol symbol;
+
+		/* All but a sample's leaf are return addresses, which may lie past their function.
+		 */
+		if (kernel_symbols_find(symbols, address - !!i, &symbol)) {
+			frame.function = symbol.name;
+			frame.module = symbol.module;
+			frame.offset = address - symbol.start;
+		}
+		frame.plumbing = kernel_frame_is_plumbing(frame.function);
+		/* lockprof's programs are newer than the symbols, and are all that lies before
+		 * these. */
+		if (kernel_frame_is_tracer(frame.function))
+			g_array_set_size(stack->frames, 0);
+		else if (kernel_symbols_count(symbols))
+			g_array_append_val(stack->frames, frame);
+	}
+}
+
+static void name_user_frames(struct raw_stack *stack)
+{
+	if (stack->entry.process)
+		space_symbolize(stack->entry.process->space,
+				(const struct place *)(void *)stack->places->data,
+				stack->places->len, stack->frames);
+	stack->verdict = user_frames_read(stacks_frames(stack), stacks_depth(stack));
+}
+
+/* Where all is plumbing, as in a runtime's own thread, the outermost function says the most. */
+static char *find_site(const struct raw_stack *stack)
+{
+	const struct frame *frames = stacks_frames(stack), *site = NULL;
+
+	for (size_t i = 0; i < stacks_depth(stack); i++) {
+		if (!frames[i].plumbing)
+			return name_of_frame(&frames[i], false);
+		if (frames[i].function && (!site || frames[i].module == site->module))
+			site = &frames[i];
+	}
+	return site ? name_of_frame(site, false) : NULL;
+}
+
+struct raw_stack *stacks_name(struct raw_stack *stack, const struct kernel_symbols *kernel_symbols)
+{
+	if (!stack || stack->frames)
+		return stack;
+	stack->frames = g_array_sized_new(false, false, sizeof(struct frame), stack->places->len);
+	if (stack->is_kernel)
+		name_kernel_frames(stack, kernel_symbols);
+	else
+		name_user_frames(stack);
+	stack->site = find_site(stack);
+	return stack;
+}

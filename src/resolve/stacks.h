@@ -1,0 +1,21 @@
+/* Names the frames of raw stacks. That is slow, so it is left until a stack is needed. */
+#pragma once
+
+#include "resolve/catalog.h"
+#include "symbols/kernel.h"
+
+/*
+ * Fills in the stack's frames, its verdict and its site: the function that is the first caller of
+ * any plumbing, or NULL. Returns the stack, which may be NULL.
+ */
+struct raw_stack *stacks_name(struct raw_stack *stack, const struct kernel_symbols *kernel_symbols);
+
+static inline struct frame *stacks_frames(const struct raw_stack *stack)
+{
+	return stack ? (struct frame *)(void *)stack->frames->data : NULL;
+}
+
+static inline size_t stacks_depth(const struct raw_stack *stack)
+{
+	return stack ? stack->frames->len : 0;
+}

@@ -1,0 +1,289 @@
+#include "resolve/tallies.h"
+
+#include "resolve/stacks.h"
+
+struct tallies {
+	GHashTable *sums; /* a set of struct sum */
+};
+
+struct sum {
+	struct tally tally;
+	struct object *object; /* of a wait */
+	struct verdict verdict;
+};
+
+/* The running time of the holds that end at one place. */
+struct running {
+	uint64_t key;
+	uint64_t sampled_ns;
+	uint64_t unsampled_ns;
+};
+
+static guint hash_key(const void *data)
+{
+	const struct tally_key *key = data;
+	uint64_t hash = hash_mix(key->thread + key->lock, key->user_stack + key->kernel_stack);
+
+	return hash_mix(hash + key->other, key->kind + (key->detail << 8) + (key->bucket << 16) +
+						   ((uint64_t)key->from_bucket << 24));
+}
+
+static gboolean keys_equal(const void *a, const void *b)
+{
+	return !memcmp(a, b, sizeof(struct tally_key));
+}
+
+struct tallies *tallies_create(void)
+{
+	struct tallies *tallies = g_new0(struct tallies, 1);
+
+	tallies->sums = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+	return tallies;
+}
+
+void tallies_destroy(struct tallies *tallies)
+{
+	g_hash_table_unref(tallies->sums);
+	g_free(tallies);
+}
+
+void tallies_add(struct tallies *tallies, const struct tally *tally)
+{
+	struct sum *sum = g_hash_table_lookup(tallies->sums, &tally->key);
+
+	if (sum) {
+		tally_merge(&sum->tally, tally);
+		return;
+	}
+	sum = g_new0(struct sum, 1);
+	sum->tally = *tally;
+	g_hash_table_add(tallies->sums, sum);
+}
+
+uint32_t tallies_count(const struct tallies *tallies)
+{
+	return g_hash_table_size(tallies->sums);
+}
+
+static bool is_wait(const struct sum *sum)
+{
+	return sum->tally.key.kind == TALLY_WAIT || sum->tally.key.kind == TALLY_SPIN;
+}
+
+static void find_objects(const GPtrArray *sums, struct resolver *resolver, bool telling)
+{
+	for (guint i = 0; i < sums->len; i++) {
+		struct sum *sum = sums->pdata[i];
+
+		if (!is_wait(sum) || sum->object)
+			continue;
+
+		struct wait_facts facts = resolver_facts(resolver, &sum->tally.key);
+
+		if (objects_is_telling(&facts) == telling)
+			sum->object = objects_find(resolver->objects, &facts, sum->tally.ns,
+						   &sum->verdict);
+	}
+}
+
+static void count_waits(struct wait_stats *stats, const struct tally *tally)
+{
+	const struct tally_key *key = &tally->key;
+	enum outcome outcome = key->detail;
+
+	stats->max_ns = tally->max_ns;
+	stats->wakeup_ns = tally->part_ns;
+	stats->sleeps =
+		outcome == OUTCOME_SLEPT || outcome == OUTCOME_FAILED || outcome == OUTCOME_OPEN
+			? tally->count
+			: 0;
+	stats->retries = outcome == OUTCOME_RETRY ? tally->count : 0;
+	stats->failed = outcome == OUTCOME_FAILED ? tally->count : 0;
+	stats->in_progress = outcome == OUTCOME_OPEN ? tally->count : 0;
+	histogram_add(&stats->histogram, key->bucket, (int64_t)tally->count);
+	if (key->flags & WAIT_CONTINUED)
+		histogram_add(&stats->histogram, key->from_bucket, -(int64_t)tally->count);
+	else
+		stats->contended = tally->count;
+}
+
+static void add_wait(struct resolver *resolver, const struct sum *sum)
+{
+	const struct tally *tally = &sum->tally;
+	struct lost *lost = &resolver->profile->lost;
+
+	if (!sum->object) {
+		/* A sample without a lock was no spinning; a wait's lock was not announced. */
+		if (tally->key.kind == TALLY_WAIT) {
+			lost->events += tally->count;
+			lost->wait_ns += tally->ns;
+			lost->layer_ns[LAYER_USER] += tally->ns;
+		}
+		return;
+	}
+
+	struct wait_row row = {
+		.thread = resolver_thread(resolver, tally->key.thread),
+		.stack = resolver_stack(resolver, tally->key.user_stack, tally->key.kernel_stack),
+		.access = sum->verdict.access,
+		.retaken = sum->verdict.retaken,
+		.stats.wait_ns = tally->ns,
+	};
+
+	if (tally->key.kind == TALLY_SPIN)
+		row.stats.estimated_ns = tally->ns;
+	else
+		count_waits(&row.stats, tally);
+	profile_add_wait(resolver->profile, resolver_lock(resolver, sum->object), &row);
+	wait_stats_clear(&row.stats);
+}
+
+/* NULL unless the tally is a hold, or a sample of one. */
+static struct running *running_of(GHashTable *table, const struct tally_key *key)
+{
+	bool is_sample = key->kind == TALLY_ACTIVITY && key->detail == STRETCH_RUNNING;
+	uint64_t id = hash_mix(key->lock, is_sample ? key->other : key->user_stack);
+	struct running *running;
+
+	if (!is_sample && key->kind != TALLY_HOLD)
+		return NULL;
+	running = g_hash_table_lookup(table, &id);
+	if (!running) {
+		running = g_new0(struct running, 1);
+		running->key = id;
+		g_hash_table_add(table, running);
+	}
+	return running;
+}
+
+static void add_hold(struct resolver *resolver, struct lock *lock, const struct tally *tally,
+		     const struct running *running)
+{
+	static const enum evidence evidence[] = {
+		[HOLD_RELEASE] = EVIDENCE_RELEASE,
+		[HOLD_OWNER] = EVIDENCE_OWNER,
+		[HOLD_PREVIOUS_WINNER] = EVIDENCE_PREVIOUS_WINNER,
+	};
+	const struct tally_key *key = &tally->key;
+	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->kernel_stack);
+	struct tally_key unsampled = { .thread = key->thread, .detail = STRETCH_RUNNING };
+	struct hold_row row = {
+		.thread = resolver_thread(resolver, key->thread),
+		.stack = resolver_stack(resolver, key->user_stack, key->kernel_stack),
+		.evidence = evidence[key->detail],
+		.access = kernel_frames_are_readers(stacks_frames(kernel), stacks_depth(kernel))
+				  ? ACCESS_READ
+				  : ACCESS_EXCLUSIVE,
+		.blame_ns = tally->ns,
+		.held_ns = tally->max_ns,
+		.count = tally->count,
+	};
+
+	profile_add_hold(resolver->profile, lock, &row);
+	if (!running->sampled_ns)
+		resolver_add_activity(resolver, lock, &unsampled, tally->part_ns);
+}
+
+/* Most short holds meet no sample. Those that did stand for all that end at the same place. */
+static void add_holds(const GPtrArray *sums, struct resolver *resolver)
+{
+	g_autoptr(GHashTable) table =
+		g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+
+	for (guint i = 0; i < sums->len; i++) {
+		const struct tally *tally = sums->pdata[i];
+		struct running *running = running_of(table, &tally->key);
+
+		if (running && tally->key.kind == TALLY_HOLD)
+			running->unsampled_ns += tally->part_ns;
+		else if (running)
+			running->sampled_ns += tally->ns;
+	}
+	for (guint i = 0; i < sums->len; i++) {
+		const struct tally *tally = sums->pdata[i];
+		const struct running *running = running_of(table, &tally->key);
+		struct lock *lock = running || tally->key.kind == TALLY_ACTIVITY
+					    ? resolver_home(resolver, tally->key.lock)
+					    : NULL;
+		uint64_t more_ns = 0;
+
+		if (!lock)
+			continue;
+		if (running && tally->key.kind == TALLY_HOLD) {
+			add_hold(resolver, lock, tally, running);
+			continue;
+		}
+		if (running && running->sampled_ns)
+			more_ns = (unsigned __int128)tally->ns * running->unsampled_ns /
+				  running->sampled_ns;
+		resolver_add_activity(resolver, lock, &tally->key, tally->ns + more_ns);
+	}
+}
+
+static const char *reason_of(struct resolver *resolver, const struct tally_key *key)
+{
+	static const char *const reasons[BLOCKING_COUNT] = {
+		[BLOCKING_OTHER] = "other",	[BLOCKING_FUTEX] = "lock",
+		[BLOCKING_LOCK] = "lock",	[BLOCKING_IDLE] = "idle",
+		[BLOCKING_SLEEP] = "sleep",	[BLOCKING_DISK] = "io",
+		[BLOCKING_NETWORK] = "network", [BLOCKING_PIPE] = "pipe",
+		[BLOCKING_FAULT] = "fault",
+	};
+	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->kernel_stack);
+	const struct raw_stack *user = resolver_raw_stack(resolver, key->user_stack);
+	enum blocking blocking =
+		kernel_frames_blocking(stacks_frames(kernel), stacks_depth(kernel));
+
+	if (key->detail == STRETCH_RUNNING)
+		return "cpu";
+	if (key->detail == STRETCH_RUNNABLE)
+		return "preempted";
+	if (blocking == BLOCKING_FUTEX && user && kind_infos[user->verdict.kind].idle)
+		blocking = BLOCKING_IDLE;
+	if (key->detail == STRETCH_IO && blocking != BLOCKING_FAULT)
+		blocking = BLOCKING_DISK;
+	return reasons[blocking];
+}
+
+static void add_time(struct resolver *resolver, const struct tally *tally)
+{
+	static const char states[] = {
+		[STRETCH_RUNNING] = 'R', [STRETCH_RUNNABLE] = 'R', [STRETCH_SLEEPING] = 'S',
+		[STRETCH_BLOCKED] = 'D', [STRETCH_IO] = 'D',	   [STRETCH_STOPPED] = 'T',
+	};
+	const struct tally_key *key = &tally->key;
+	struct time_row row = {
+		.thread = resolver_thread(resolver, key->thread),
+		.stack = resolver_stack(resolver, key->user_stack, key->kernel_stack),
+		.reason = profile_string(resolver->profile, reason_of(resolver, key)),
+		.state = states[key->detail],
+		.time_ns = tally->ns,
+		.runqueue_ns = tally->part_ns,
+		.count = key->flags & WAIT_CONTINUED ? 0 : tally->count,
+	};
+
+	profile_add_time(resolver->profile, &row);
+}
+
+void tallies_flush(struct tallies *tallies, struct resolver *resolver)
+{
+	g_autoptr(GPtrArray) sums = g_ptr_array_sized_new(tallies_count(tallies));
+	GHashTableIter iterator;
+	void *element;
+
+	g_hash_table_iter_init(&iterator, tallies->sums);
+	while (g_hash_table_iter_next(&iterator, &element, NULL))
+		g_ptr_array_add(sums, element);
+	find_objects(sums, resolver, true);
+	find_objects(sums, resolver, false);
+	for (guint i = 0; i < sums->len; i++) {
+		const struct sum *sum = sums->pdata[i];
+
+		if (is_wait(sum))
+			add_wait(resolver, sum);
+		else if (sum->tally.key.kind == TALLY_OFFCPU || sum->tally.key.kind == TALLY_ONCPU)
+			add_time(resolver, &sum->tally);
+	}
+	add_holds(sums, resolver);
+	g_hash_table_remove_all(tallies->sums);
+}

@@ -1,0 +1,14 @@
+/* The tallies of all CPUs, summed until they are turned into a profile's rows. */
+#pragma once
+
+#include "resolve/resolver.h"
+
+struct tallies;
+
+struct tallies *tallies_create(void);
+void tallies_destroy(struct tallies *tallies);
+
+void tallies_add(struct tallies *tallies, const struct tally *tally);
+uint32_t tallies_count(const struct tallies *tallies);
+/* Adds them all to the resolver's profile, and starts afresh. */
+void tallies_flush(struct tallies *tallies, struct resolver *resolver);

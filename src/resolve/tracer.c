@@ -1,0 +1,281 @@
+#include "resolve/tracer.h"
+
+#include "profile/trim.h"
+#include "resolve/deadlocks.h"
+#include "resolve/tallies.h"
+
+#define UPKEEP_NS 1000000000
+/* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
+#define FLUSH_AT_TALLIES 100000
+
+struct tracer {
+	struct tracer_plan plan;
+	struct kernel_symbols *kernel_symbols;
+	struct symbols *symbols;
+	struct sideband *sideband;
+	struct capture *capture;
+	struct processes *processes;
+	struct catalog *catalog;
+	struct objects *objects;
+	struct tallies *tallies;
+
+	uint64_t start_ns;
+	uint64_t sideband_ns; /* the processes are up to date as of this time */
+	uint64_t upkeep_ns;
+	uint64_t events;
+
+	struct profile *slice;
+	uint64_t slice_start_ns;
+	struct lost lost_before_slice;
+};
+
+static void on_sideband(void *context, const struct sideband_event *event)
+{
+	struct tracer *tracer = context;
+
+	if (processes_update(tracer->processes, event))
+		capture_forget_rules(tracer->capture);
+}
+
+static void update_processes(struct tracer *tracer)
+{
+	tracer->sideband_ns = capture_now_ns();
+	sideband_drain(tracer->sideband, on_sideband, tracer);
+}
+
+static void on_record(void *context, const struct record_header *record, size_t size_bytes)
+{
+	struct tracer *tracer = context;
+
+	if (record->time_ns >= tracer->sideband_ns)
+		update_processes(tracer);
+	catalog_add_record(tracer->catalog, record, size_bytes);
+}
+
+static void on_tally(void *context, const struct tally *tally)
+{
+	struct tracer *tracer = context;
+	enum tally_kind kind = tally->key.kind;
+
+	if (kind == TALLY_WAIT || kind == TALLY_OFFCPU || kind == TALLY_ONCPU)
+		tracer->events += tally->count;
+	tallies_add(tracer->tallies, tally);
+}
+
+static bool start_capture(struct tracer *tracer, GError **error)
+{
+	const struct tracer_plan *plan = &tracer->plan;
+	struct capture_plan capture_plan = {
+		.options = plan->options,
+		.features = plan->features,
+		.kernel_symbols = tracer->kernel_symbols,
+		.processes = plan->processes,
+		.command_pid = plan->command_pid,
+		.context = tracer,
+		.on_tally = on_tally,
+		.on_record = on_record,
+	};
+
+	tracer->capture = capture_create(&capture_plan, error);
+	if (!tracer->capture)
+		return false;
+	tracer->catalog = catalog_create(tracer->processes, capture_tables(tracer->capture),
+					 plan->options->max_stack);
+	tracer->sideband = sideband_create(error);
+	return tracer->sideband;
+}
+
+static void begin_window(struct tracer *tracer)
+{
+	const struct tracer_plan *plan = &tracer->plan;
+	g_auto(survey_t) survey = { 0 };
+
+	for (guint i = 0; i < plan->processes->len; i++)
+		processes_find(tracer->processes, g_array_index(plan->processes, uint32_t, i), 0);
+	processes_find(tracer->processes, plan->command_pid, 0);
+	tracer->start_ns = tracer->slice_start_ns = tracer->upkeep_ns = capture_now_ns();
+	capture_begin(tracer->capture);
+	if (!plan->command_pid)
+		survey_take(&survey, tracer->capture, tracer->catalog, PASS_SEED, PASS_LIST);
+}
+
+struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
+{
+	struct tracer *tracer = g_new0(struct tracer, 1);
+	struct symbols_options symbols_options = { .debuginfod = plan->options->debuginfod };
+
+	tracer->plan = *plan;
+	tracer->kernel_symbols = kernel_symbols_load("/proc/kallsyms");
+	tracer->symbols = symbols_create(&symbols_options);
+	tracer->processes =
+		processes_create(tracer->symbols, plan->command_pid	 ? FOLLOW_CHILDREN
+						  : plan->processes->len ? FOLLOW_NO_CHILDREN
+									 : FOLLOW_ALL);
+	tracer->objects = objects_create(tracer->kernel_symbols);
+	tracer->tallies = tallies_create();
+	tracer->slice = profile_create(plan->options->mode);
+	if (!start_capture(tracer, error)) {
+		tracer_destroy(tracer);
+		return NULL;
+	}
+	begin_window(tracer);
+	return tracer;
+}
+
+void tracer_destroy(struct tracer *tracer)
+{
+	if (!tracer)
+		return;
+	capture_destroy(tracer->capture);
+	g_clear_pointer(&tracer->sideband, sideband_destroy);
+	profile_destroy(tracer->slice);
+	tallies_destroy(tracer->tallies);
+	catalog_destroy(tracer->catalog);
+	objects_destroy(tracer->objects);
+	processes_destroy(tracer->processes);
+	symbols_destroy(tracer->symbols);
+	kernel_symbols_destroy(tracer->kernel_symbols);
+	g_free(tracer);
+}
+
+uint64_t tracer_start_ns(const struct tracer *tracer)
+{
+	return tracer->start_ns;
+}
+
+void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS])
+{
+	fds[0] = capture_fd(tracer->capture);
+	fds[1] = sideband_fd(tracer->sideband);
+}
+
+static struct resolver resolver_of(const struct tracer *tracer)
+{
+	return (struct resolver){ .catalog = tracer->catalog,
+				  .objects = tracer->objects,
+				  .kernel_symbols = tracer->kernel_symbols,
+				  .profile = tracer->slice };
+}
+
+static void flush(struct tracer *tracer)
+{
+	g_auto(resolver_t) resolver = resolver_of(tracer);
+
+	tallies_flush(tracer->tallies, &resolver);
+	tracer->slice = profile_trim(tracer->slice, tracer->plan.options->max_entries);
+}
+
+void tracer_poll(struct tracer *tracer)
+{
+	update_processes(tracer);
+	capture_poll(tracer->capture);
+	if (tallies_count(tracer->tallies) >= FLUSH_AT_TALLIES)
+		flush(tracer);
+	if (tracer->sideband_ns - tracer->upkeep_ns < UPKEEP_NS)
+		return;
+	tracer->upkeep_ns = tracer->sideband_ns;
+	capture_collect(tracer->capture);
+	processes_sweep(tracer->processes, tracer->upkeep_ns);
+	sideband_follow_cpus(tracer->sideband);
+	capture_follow_cpus(tracer->capture);
+}
+
+uint64_t tracer_count_events(struct tracer *tracer)
+{
+	capture_collect(tracer->capture);
+	return tracer->events;
+}
+
+static void add_losses(struct tracer *tracer)
+{
+	struct lost now = capture_lost(tracer->capture), *before = &tracer->lost_before_slice;
+	struct lost *lost = &tracer->slice->lost;
+
+	lost->events += now.events - before->events;
+	lost->stacks += now.stacks - before->stacks;
+	lost->wait_ns += now.wait_ns - before->wait_ns;
+	lost->recursion_misses += now.recursion_misses - before->recursion_misses;
+	for (int layer = 0; layer < LAYER_COUNT; layer++)
+		lost->layer_ns[layer] += now.layer_ns[layer] - before->layer_ns[layer];
+	*before = now;
+}
+
+static bool has_estimates(const struct profile *profile, enum layer layer)
+{
+	for (guint i = 0; i < profile->locks->len; i++) {
+		const struct lock *lock = profile->locks->pdata[i];
+
+		for (guint w = 0; lock->info.layer == layer && w < lock->waits->len; w++)
+			if (((const struct wait_row *)lock->waits->pdata[w])->stats.estimated_ns)
+				return true;
+	}
+	return false;
+}
+
+/* Samples cannot see spinning with interrupts off, so spinlocks are never covered in full. */
+static void state_coverage(struct profile *profile, const bool *has)
+{
+	enum coverage *coverage = profile->coverage;
+
+	for (int layer = 0; layer < LAYER_COUNT; layer++) {
+		if (profile->mode != MODE_LOCKS ||
+		    !has[layer == LAYER_USER ? FEATURE_SYSCALLS : FEATURE_CONTENTION])
+			coverage[layer] = COVERAGE_NONE;
+		else if (layer == LAYER_SPINLOCK || !has[FEATURE_SAMPLING] ||
+			 has_estimates(profile, layer))
+			coverage[layer] = COVERAGE_PARTIAL;
+	}
+	for (int i = 0; profile->mode == MODE_LOCKS && i < FEATURE_COUNT; i++)
+		if (!has[i] && feature_infos[i].cost)
+			profile_warn(profile, "%s", feature_infos[i].cost);
+}
+
+static void describe(struct tracer *tracer, uint64_t end_ns)
+{
+	g_autoptr(GPtrArray) warnings = symbols_take_warnings(tracer->symbols);
+	struct profile *profile = tracer->slice;
+
+	profile->target = profile_string(profile, tracer->plan.target);
+	profile->duration_ns = end_ns - tracer->slice_start_ns;
+	profile->thread_count = capture_thread_count(tracer->capture);
+	add_losses(tracer);
+	state_coverage(profile, capture_features(tracer->capture)->has);
+	if (!kernel_symbols_count(tracer->kernel_symbols))
+		profile_warn(profile,
+			     "the kernel's addresses are hidden, so its stacks are left out: "
+			     "set the sysctl kernel.kptr_restrict to 1");
+	for (guint i = 0; i < warnings->len; i++)
+		profile_warn(profile, "%s", (const char *)warnings->pdata[i]);
+}
+
+static void resolve(struct tracer *tracer, const struct survey *survey, uint64_t end_ns)
+{
+	g_auto(resolver_t) resolver = resolver_of(tracer);
+	g_autoptr(GArray) stuck = NULL;
+
+	owners_unmask(&resolver, survey);
+	tallies_flush(tracer->tallies, &resolver);
+	stuck = owners_find(&resolver, survey);
+	owners_blame(&resolver, stuck, end_ns);
+	deadlocks_find(&resolver, tracer->capture, survey, stuck);
+}
+
+struct profile *tracer_slice(struct tracer *tracer, bool is_last)
+{
+	uint64_t end_ns = capture_now_ns();
+	g_auto(survey_t) survey = { 0 };
+	struct profile *slice;
+
+	if (is_last)
+		capture_end(tracer->capture, end_ns);
+	update_processes(tracer);
+	survey_take(&survey, tracer->capture, tracer->catalog, PASS_LIST,
+		    is_last ? PASS_CLOSE : PASS_BOOK);
+	capture_collect(tracer->capture);
+	resolve(tracer, &survey, end_ns);
+	describe(tracer, end_ns);
+	slice = profile_trim(tracer->slice, tracer->plan.options->max_entries);
+	tracer->slice = profile_create(slice->mode);
+	tracer->slice_start_ns = end_ns;
+	return slice;
+}
