@@ -73,7 +73,7 @@ GLOBAL __u64 activity_add_samples(struct work *work, struct hold *hold, struct t
 		count += thread->samples[i].time_ns - hold->from_ns < hold->to_ns - hold->from_ns;
 	if (!count)
 		return running_ns;
-#pragma clang loop unroll(disable)
+#pragma clang loop unroll(full)
 	for (__u32 i = 0; i < SAMPLES; i++)
 		if (thread->samples[i].time_ns - hold->from_ns < hold->to_ns - hold->from_ns)
 			book(work, hold, thread->samples[i].stacks, STRETCH_RUNNING,

@@ -227,6 +227,8 @@ static __always_inline void sight(struct work *work, struct task_struct *task,
 			thread->stretches[(thread->stretch_count - 1) % STRETCHES].to_ns;
 		sighting->user_stack = last->stacks.user;
 		sighting->kernel_stack = last->stacks.kernel;
+		/* The verifier refuses a load that the compiler has merged with one from a task. */
+		barrier();
 		return;
 	}
 	if (thread->off.from_ns) {
