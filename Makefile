@@ -5,7 +5,7 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
-DEMO_WORKLOAD := slow_holder
+DEMO_WORKLOAD := fsync_holder
 
 PACKAGES := libbpf libelf libdw glib-2.0 json-c zlib liblzma
 WARNINGS := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 $(if $(WERROR),-Werror)

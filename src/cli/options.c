@@ -152,7 +152,7 @@ const struct option_spec option_specs[] = {
 	  "keep N frames of a stack (default " G_STRINGIFY(TRACE_DEFAULT_MAX_STACK) ")",
 	  .apply = set_max_stack },
 	{ GROUP_COST, 0, "max-entries", "N",
-	  "rows in the kernel's tables (default " G_STRINGIFY(TRACE_DEFAULT_MAX_ENTRIES) ")",
+	  "keep the N largest rows (default " G_STRINGIFY(TRACE_DEFAULT_MAX_ENTRIES) ")",
 	  .apply = set_max_entries },
 	{ GROUP_COST, 0, "debuginfod", NULL, "fetch debug symbols from $DEBUGINFOD_URLS",
 	  FLAG(trace.debuginfod) },
