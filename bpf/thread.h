@@ -162,6 +162,7 @@ static __always_inline enum stretch_state thread_state(struct task_struct *task)
 		return STRETCH_RUNNABLE;
 	if (state & TASK_STOPPED_OR_TRACED)
 		return STRETCH_STOPPED;
+	// NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's macro has no default.
 	if (BPF_CORE_READ_BITFIELD(task, in_iowait))
 		return STRETCH_IO;
 	/* Killable, idle and freezable sleeps add bits to these two. */

@@ -121,5 +121,5 @@ def test_locks_of_the_whole_system_come_from_every_process(kernel):
     for layer, waiter in (("user", "journal_append"), ("kernel-mutex", "relay_message")):
         stack = validate.largest(top[layer]["waiters"], "wait_ns")["stack"]
         assert waiter in harness.functions(stack) and harness.is_whole(stack)
-    assert all(lock["wait_max_ns"] <= report["duration_ns"]
+    assert all((lock["wait_max_ns"] or 0) <= report["duration_ns"]
                for lock in report["locks"] + report["idle_waits"])

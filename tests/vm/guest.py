@@ -55,10 +55,13 @@ KERNEL_FAULT = re.compile(
     r"|detected stall|blocked for more than).*)", re.M)
 
 # The kernel patches its code (to switch a tracepoint on, say) by way of a passing int3. QEMU 7.2's
-# threads can race, and run that int3 after it has gone. Only for this oops is the guest run again.
-# An int3 outside the kernel's own functions, such as in a freed BPF program, is a real fault.
+# threads can race, and run that int3 after it has gone: the kernel then oopses, or retries for ever
+# at the patched nop or jump. Only for these two is the guest run again. Either of them outside the
+# kernel's own functions, such as in a freed BPF program, is a real fault.
+KERNEL_RIP = r"(?:(?!RIP:).)*RIP: 0010:(?!bpf_prog_)[\w.]+\+0x"
 STALE_BREAKPOINT = re.compile(
-    r"int3: 0000 \[#1\](?:(?!RIP:).)*RIP: 0010:(?!bpf_prog_)[\w.]+\+0x", re.S)
+    rf"int3: 0000 \[#1\]{KERNEL_RIP}|(?:detected stall|soft lockup){KERNEL_RIP}[^\n]*\n"
+    r"[^\n]*<(?:66> 90|0f> 1f 44|eb>|e9>)", re.S)
 ATTEMPTS = 3
 
 
