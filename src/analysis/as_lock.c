@@ -139,6 +139,7 @@ struct profile *as_lock_regroup(const struct profile *profile, const GPtrArray *
 		if (!lock->info.idle)
 			copier_add_lock(copier, lock);
 	}
+	copier_add_long_waits(copier, profile);
 	copier_add_summary(copier, profile);
 	for (guint i = 0; i < texts->len; i++)
 		if (!used[i])

@@ -7,16 +7,33 @@
 
 struct trace_options {
 	enum mode mode;
-	GArray *pids; /* of uint32_t; empty: any */
+
+	/* Targets. Different kinds intersect; an empty array, or NULL, is "any". */
+	GArray *pids; /* of uint32_t */
 	GArray *tids;
-	char **command;	      /* NULL, or a vector that ends in NULL */
+	GArray *cpus;
+	const char *cgroup; /* as the user gave it; nested cgroups are included */
+	const char *comm;   /* of a thread, or of its process */
+	bool has_uid;
+	uint32_t uid;
+	char **command; /* NULL, or a vector that ends in NULL */
+
+	uint64_t delay_ns;
 	uint64_t duration_ns; /* 0: until a signal or the targets' exit */
+	uint64_t interval_ns; /* of the slices; 0: there is only one */
+	uint64_t max_events;  /* 0: no limit */
+	uint64_t min_wait_ns;
+
+	uint32_t long_waits; /* how many of the longest waits each slice keeps one by one */
+	uint32_t sample_hz;  /* with MODE_ONCPU and MODE_WALL */
+	bool wakers;
 	bool exact;
 	uint32_t max_stack;
 	uint32_t max_entries;
 	bool debuginfod;
 };
 
+#define TRACE_DEFAULT_SAMPLE_HZ 99
 #define TRACE_DEFAULT_MAX_STACK 128
 #define TRACE_LIMIT_MAX_STACK 256
 #define TRACE_DEFAULT_MAX_ENTRIES 500000

@@ -16,9 +16,10 @@
 
 #define PROGRESS_NS 250000000
 #define NS_PER_MS 1000000
+#define NEVER UINT64_MAX
 
 struct session {
-	const struct session_options *options;
+	struct session_options options;
 	struct features features;
 	struct launch *launch;
 	struct targets *targets;
@@ -28,6 +29,10 @@ struct session {
 	int signal_fd;
 	sigset_t former_mask;
 	bool interrupted_at_terminal;
+	bool is_stopped;
+	/* From the start of the trace. */
+	uint64_t slice_due_ns;
+	uint64_t progress_due_ns;
 };
 
 /* Each process that is traced keeps its files open. */
@@ -63,7 +68,7 @@ static bool catch_signals(struct session *session, GError **error)
 
 static bool open_targets(struct session *session, int *status, GError **error)
 {
-	const struct trace_options *trace = session->options->trace;
+	const struct trace_options *trace = session->options.trace;
 	g_autoptr(GArray) command = g_array_new(false, false, sizeof(uint32_t));
 	g_autofree char *name = NULL;
 	uint32_t pid;
@@ -74,7 +79,7 @@ static bool open_targets(struct session *session, int *status, GError **error)
 			session->target = g_strdup(targets_description(session->targets));
 		return session->targets;
 	}
-	session->launch = launch_prepare(trace->command, session->options->command_output_to_stderr,
+	session->launch = launch_prepare(trace->command, session->options.command_output_to_stderr,
 					 status, error);
 	if (!session->launch)
 		return false;
@@ -87,7 +92,7 @@ static bool open_targets(struct session *session, int *status, GError **error)
 
 static bool begin(struct session *session, int *status, GError **error)
 {
-	struct tracer_plan plan = { .options = session->options->trace,
+	struct tracer_plan plan = { .options = session->options.trace,
 				    .features = &session->features };
 
 	if (!open_targets(session, status, error) || !features_probe(&session->features, error) ||
@@ -112,39 +117,83 @@ static bool is_signalled(struct session *session)
 	return true;
 }
 
-static void trace_until_the_end(struct session *session)
+static bool is_over(struct session *session, uint64_t elapsed_ns)
 {
-	struct progress progress = { .target = session->target,
-				     .duration_ns = session->options->trace->duration_ns };
-	struct pollfd fds[2 + TRACER_FDS] = { { .fd = session->signal_fd },
-					      { .fd = targets_fd(session->targets) } };
-	uint64_t shown_ns = 0;
-	int tracer[TRACER_FDS];
+	const struct trace_options *trace = session->options.trace;
 
-	tracer_fds(session->tracer, tracer);
+	return session->is_stopped || is_signalled(session) || targets_ended(session->targets) ||
+	       (trace->duration_ns && elapsed_ns >= trace->duration_ns) ||
+	       (trace->max_events && tracer_count_events(session->tracer) >= trace->max_events);
+}
+
+static void show_progress(struct session *session, uint64_t elapsed_ns)
+{
+	if (!session->options.progress || elapsed_ns < session->progress_due_ns)
+		return;
+	progress_show(&(struct progress){ .target = session->target,
+					  .elapsed_ns = elapsed_ns,
+					  .duration_ns = session->options.trace->duration_ns,
+					  .events = tracer_count_events(session->tracer) });
+	session->progress_due_ns = elapsed_ns + PROGRESS_NS;
+}
+
+/* True if `fd` is readable. */
+static bool await_anything(struct session *session, int fd, uint64_t elapsed_ns)
+{
+	const struct trace_options *trace = session->options.trace;
+	uint64_t due_ns =
+		MIN(session->slice_due_ns, trace->duration_ns ? trace->duration_ns : NEVER);
+	uint64_t limit_ms = trace->max_events ? 1 : TRACER_POLL_MS;
+	int watched[3 + TRACER_FDS] = { fd, session->signal_fd, targets_fd(session->targets) };
+	struct pollfd fds[G_N_ELEMENTS(watched)];
+
+	tracer_fds(session->tracer, watched + 3);
 	for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
-		fds[i] = (struct pollfd){ .fd = i < 2 ? fds[i].fd : tracer[i - 2],
-					  .events = POLLIN };
-	while (!is_signalled(session) && !targets_ended(session->targets)) {
-		uint64_t timeout_ms = TRACER_POLL_MS;
+		fds[i] = (struct pollfd){ .fd = watched[i], .events = POLLIN };
+	poll(fds, G_N_ELEMENTS(fds), (int)MIN(limit_ms, (due_ns - elapsed_ns) / NS_PER_MS + 1));
+	return fds[0].revents;
+}
 
+/* Slices keep to their grid, even after one that was cut short or late. */
+static void plan_slice(struct session *session, uint64_t elapsed_ns)
+{
+	uint64_t interval_ns = session->options.trace->interval_ns;
+
+	session->slice_due_ns = interval_ns ? (elapsed_ns / interval_ns + 1) * interval_ns : NEVER;
+}
+
+enum session_event session_wait(struct session *session, int fd, struct profile **slice)
+{
+	for (*slice = NULL;;) {
 		tracer_poll(session->tracer);
-		progress.elapsed_ns = capture_now_ns() - tracer_start_ns(session->tracer);
-		if (progress.duration_ns && progress.elapsed_ns >= progress.duration_ns)
-			break;
-		if (progress.duration_ns)
-			timeout_ms =
-				MIN(timeout_ms,
-				    (progress.duration_ns - progress.elapsed_ns) / NS_PER_MS + 1);
-		if (session->options->progress && progress.elapsed_ns >= shown_ns) {
-			progress.events = tracer_count_events(session->tracer);
-			progress_show(&progress);
-			shown_ns = progress.elapsed_ns + PROGRESS_NS;
+
+		uint64_t elapsed_ns = capture_now_ns() - tracer_start_ns(session->tracer);
+
+		if (is_over(session, elapsed_ns)) {
+			if (session->options.progress)
+				progress_erase();
+			*slice = tracer_slice(session->tracer, true);
+			return SESSION_LAST_SLICE;
 		}
-		poll(fds, G_N_ELEMENTS(fds), (int)timeout_ms);
+		if (elapsed_ns >= session->slice_due_ns) {
+			plan_slice(session, elapsed_ns);
+			*slice = tracer_slice(session->tracer, false);
+			return SESSION_SLICE;
+		}
+		show_progress(session, elapsed_ns);
+		if (await_anything(session, fd, elapsed_ns))
+			return SESSION_INPUT;
 	}
-	if (session->options->progress)
-		progress_erase();
+}
+
+void session_cut(struct session *session)
+{
+	session->slice_due_ns = 0;
+}
+
+void session_stop(struct session *session)
+{
+	session->is_stopped = true;
 }
 
 /* From here on, another Ctrl-C ends lockprof at once. */
@@ -159,29 +208,35 @@ static void release_signals(struct session *session)
 	sigprocmask(SIG_SETMASK, &session->former_mask, NULL);
 }
 
-bool session_run(const struct session_options *options, struct session_result *result,
-		 GError **error)
+struct session *session_open(const struct session_options *options, int *command_status,
+			     GError **error)
 {
-	g_autoptr(GArray) no_ids = g_array_new(false, false, sizeof(uint32_t));
-	struct session session = { .options = options, .no_ids = no_ids, .signal_fd = -1 };
-	bool began = begin(&session, &result->command_status, error);
+	struct session *session = g_new0(struct session, 1);
 
-	if (began) {
-		trace_until_the_end(&session);
-		result->profile = tracer_slice(session.tracer, true);
-	}
-	release_signals(&session);
-	tracer_destroy(session.tracer);
-	if (session.launch) {
-		if (session.interrupted_at_terminal)
-			launch_await(session.launch);
+	session->options = *options;
+	session->no_ids = g_array_new(false, false, sizeof(uint32_t));
+	session->signal_fd = -1;
+	*command_status = 0;
+	plan_slice(session, 0);
+	if (begin(session, command_status, error))
+		return session;
+	session_close(session);
+	return NULL;
+}
 
-		int status = launch_finish(session.launch);
+int session_close(struct session *session)
+{
+	int status = 0;
 
-		if (began)
-			result->command_status = status;
-	}
-	g_clear_pointer(&session.targets, targets_destroy);
-	g_free(session.target);
-	return began;
+	release_signals(session);
+	tracer_destroy(session->tracer);
+	if (session->launch && session->interrupted_at_terminal)
+		launch_await(session->launch);
+	if (session->launch)
+		status = launch_finish(session->launch);
+	g_clear_pointer(&session->targets, targets_destroy);
+	g_array_unref(session->no_ids);
+	g_free(session->target);
+	g_free(session);
+	return status;
 }

@@ -9,11 +9,26 @@ struct session_options {
 	bool command_output_to_stderr;
 };
 
-struct session_result {
-	struct profile *profile; /* the caller destroys it */
-	int command_status;	 /* the COMMAND's failure, as a shell gives it; else 0 */
+struct session;
+
+/*
+ * Begins to trace. From here on SIGINT, SIGTERM and SIGHUP are blocked, and end the trace. On
+ * failure `command_status` is 126 or 127 if the COMMAND could not run, else 0.
+ */
+struct session *session_open(const struct session_options *options, int *command_status,
+			     GError **error);
+
+enum session_event {
+	SESSION_SLICE,
+	SESSION_LAST_SLICE,
+	SESSION_INPUT, /* there is no slice yet */
 };
 
-/* On failure there is no profile, and command_status is 126 or 127 if the COMMAND did not run. */
-bool session_run(const struct session_options *options, struct session_result *result,
-		 GError **error);
+/* Traces until a slice ends, which the caller destroys, or until `fd` (or -1) is readable. */
+enum session_event session_wait(struct session *session, int fd, struct profile **slice);
+/* The next session_wait() returns a slice at once; after session_stop(), the last. */
+void session_cut(struct session *session);
+void session_stop(struct session *session);
+
+/* Ends a COMMAND that still runs. Returns its failure as a shell gives it, or 0. */
+int session_close(struct session *session);

@@ -5,6 +5,22 @@
 #include "cli/options.h"
 #include "cli/present.h"
 #include "cli/session.h"
+#include "profile/copy.h"
+#include "profile/trim.h"
+
+static struct profile *trace_to_the_end(struct session *session, const struct settings *settings)
+{
+	struct profile *whole, *slice;
+	enum session_event event = session_wait(session, -1, &whole);
+
+	while (event != SESSION_LAST_SLICE) {
+		event = session_wait(session, -1, &slice);
+		profile_merge(whole, slice);
+		profile_destroy(slice);
+		whole = profile_trim(whole, settings->trace.max_entries);
+	}
+	return whole;
+}
 
 static int run(const struct settings *settings, GError **error)
 {
@@ -13,7 +29,6 @@ static int run(const struct settings *settings, GError **error)
 	if (!destination)
 		return (*error)->code;
 
-	struct session_result result = { 0 };
 	struct session_options options = {
 		.trace = &settings->trace,
 		.progress = !settings->quiet && isatty(STDERR_FILENO),
@@ -21,15 +36,19 @@ static int run(const struct settings *settings, GError **error)
 			settings->format != format_text && destination_is_stdout(destination),
 	};
 
-	if (!session_run(&options, &result, error))
-		return result.command_status ? result.command_status : (*error)->code;
+	int command_status;
+	struct session *session = session_open(&options, &command_status, error);
 
-	g_autoptr(profile_t) profile = result.profile;
+	if (!session)
+		return command_status ? command_status : (*error)->code;
 
+	g_autoptr(profile_t) profile = trace_to_the_end(session, settings);
+
+	command_status = session_close(session);
 	if (!present_profile(profile, settings, destination, error))
 		return (*error)->code;
-	if (result.command_status)
-		return result.command_status;
+	if (command_status)
+		return command_status;
 	return settings->fail_on_deadlock && profile->deadlocks->len ? STATUS_GATE : 0;
 }
 

@@ -125,6 +125,24 @@ void copier_add_lock(struct copier *copier, const struct lock *lock)
 		copier_add_activity(copier, copy, lock->activities->pdata[i]);
 }
 
+void copier_add_long_wait(struct copier *copier, const struct long_wait *wait)
+{
+	struct long_wait copy = *wait;
+
+	copy.thread = copy_thread(copier, wait->thread);
+	copy.stack = copy_stack(copier, wait->stack);
+	copy.lock = copy_reference(copier, wait->lock);
+	copy.holder = copy_thread(copier, wait->holder);
+	copy.holder_stack = copy_stack(copier, wait->holder_stack);
+	profile_add_long_wait(copier->into, &copy);
+}
+
+void copier_add_long_waits(struct copier *copier, const struct profile *from)
+{
+	for (guint i = 0; i < from->long_waits->len; i++)
+		copier_add_long_wait(copier, &g_array_index(from->long_waits, struct long_wait, i));
+}
+
 static void add_deadlock(struct copier *copier, const struct deadlock *deadlock)
 {
 	g_autofree struct stuck_thread *threads =
@@ -146,6 +164,10 @@ void copier_add_summary(struct copier *copier, const struct profile *from)
 
 	if (!into->target)
 		into->target = profile_string(into, from->target);
+	if (first) {
+		into->epoch_ns = from->epoch_ns;
+		into->start_ns = from->start_ns;
+	}
 	into->duration_ns += from->duration_ns;
 	into->thread_count = MAX(into->thread_count, from->thread_count);
 	into->lost.events += from->lost.events;
@@ -173,5 +195,6 @@ void profile_merge(struct profile *into, const struct profile *from)
 		copier_add_lock(copier, from->locks->pdata[i]);
 	for (guint i = 0; i < from->times->len; i++)
 		copier_add_time(copier, from->times->pdata[i]);
+	copier_add_long_waits(copier, from);
 	copier_add_summary(copier, from);
 }

@@ -24,7 +24,9 @@ void copier_add_wait(struct copier *copier, struct lock *lock, const struct wait
 void copier_add_hold(struct copier *copier, struct lock *lock, const struct hold_row *row);
 void copier_add_activity(struct copier *copier, struct lock *lock, const struct activity_row *row);
 void copier_add_time(struct copier *copier, const struct time_row *row);
+void copier_add_long_wait(struct copier *copier, const struct long_wait *wait);
+void copier_add_long_waits(struct copier *copier, const struct profile *from);
 /* A lock with all of its rows. */
 void copier_add_lock(struct copier *copier, const struct lock *lock);
-/* All but the locks and times: target, duration, coverage, losses, warnings and deadlocks. */
+/* All but the rows and long waits: target, times, coverage, losses, warnings and deadlocks. */
 void copier_add_summary(struct copier *copier, const struct profile *from);

@@ -61,7 +61,8 @@ static gboolean thread_equal(const void *left, const void *right)
 	const struct thread *a = left, *b = right;
 
 	return a->pid == b->pid && a->tid == b->tid && a->comm == b->comm &&
-	       a->process == b->process && a->cgroup == b->cgroup && a->priority == b->priority;
+	       a->process == b->process && a->cgroup == b->cgroup && a->uid == b->uid &&
+	       a->priority == b->priority;
 }
 
 static void lock_destroy(void *data)
@@ -101,6 +102,7 @@ struct profile *profile_create(enum mode mode)
 	profile->locks = g_ptr_array_new_with_free_func(lock_destroy);
 	profile->times = g_ptr_array_new();
 	profile->deadlocks = g_ptr_array_new_with_free_func(deadlock_destroy);
+	profile->long_waits = g_array_new(false, false, sizeof(struct long_wait));
 	profile->warnings = g_ptr_array_new();
 	profile->index = index;
 	return profile;
@@ -123,6 +125,7 @@ void profile_destroy(struct profile *profile)
 	g_ptr_array_unref(profile->locks);
 	g_ptr_array_unref(profile->times);
 	g_ptr_array_unref(profile->deadlocks);
+	g_array_unref(profile->long_waits);
 	g_ptr_array_unref(profile->warnings);
 	g_free(profile);
 }

@@ -71,6 +71,7 @@ struct thread {
 	const char *comm;
 	const char *process; /* the comm of the process's first thread */
 	const char *cgroup;  /* its cgroup v2 path, or NULL */
+	uint32_t uid;	     /* its real user, as the host numbers it */
 	int32_t priority;    /* the kernel's: under 100 is real-time, else 120 + nice */
 };
 
@@ -112,6 +113,7 @@ struct wait_row {
 	const struct stack *stack;
 	enum access access;
 	bool retaken; /* a mutex taken again on the way out of a condition variable's wait */
+	bool failed;  /* these waits timed out, or were interrupted */
 
 	struct wait_stats stats;
 };
@@ -181,6 +183,20 @@ struct time_row {
 	uint64_t count;
 };
 
+/* One wait by itself. */
+struct long_wait {
+	const struct thread *thread;
+	const struct stack *stack;
+	const struct lock *lock;
+	const struct thread *holder;	  /* the last before the wait ended; NULL if unknown */
+	const struct stack *holder_stack; /* likewise */
+	uint64_t begin_ns;		  /* from the start of the trace */
+	uint64_t wait_ns;
+};
+
+/* A profile keeps at least this many of the longest, and fewer than twice as many. */
+#define LONG_WAITS_KEPT 2500
+
 struct stuck_thread {
 	const struct thread *thread;
 	const struct stack *stack;
@@ -204,6 +220,8 @@ struct lost {
 struct profile {
 	enum mode mode;
 	const char *target; /* for people: "shop (pid 4121)", "the whole system" */
+	uint64_t epoch_ns;  /* when the trace began, since 1970; 0 is unknown */
+	uint64_t start_ns;  /* of this slice, or of the first that was merged, from then */
 	uint64_t duration_ns;
 	uint32_t thread_count; /* threads traced, waiting or not */
 	enum coverage coverage[LAYER_COUNT];
@@ -211,6 +229,7 @@ struct profile {
 	GPtrArray *locks;
 	GPtrArray *times;
 	GPtrArray *deadlocks;
+	GArray *long_waits;	     /* of struct long_wait, in no order */
 	GPtrArray *warnings;	     /* of const char *, each a sentence with its remedy */
 	struct profile_index *index; /* private */
 };
@@ -236,5 +255,6 @@ void profile_add_hold(struct profile *profile, struct lock *lock, const struct h
 void profile_add_activity(struct profile *profile, struct lock *lock,
 			  const struct activity_row *row);
 void profile_add_time(struct profile *profile, const struct time_row *row);
+void profile_add_long_wait(struct profile *profile, const struct long_wait *wait);
 void profile_add_deadlock(struct profile *profile, enum deadlock_kind kind,
 			  const struct stuck_thread *threads, size_t count);

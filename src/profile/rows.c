@@ -38,7 +38,7 @@ static gboolean wait_equal(const void *left, const void *right)
 
 	return a->lock == b->lock && a->row.thread == b->row.thread &&
 	       a->row.stack == b->row.stack && a->row.access == b->row.access &&
-	       a->row.retaken == b->row.retaken;
+	       a->row.retaken == b->row.retaken && a->row.failed == b->row.failed;
 }
 
 static void wait_destroy(void *data)
@@ -170,4 +170,20 @@ void profile_add_time(struct profile *profile, const struct time_row *row)
 	sum->time_ns += row->time_ns;
 	sum->runqueue_ns += row->runqueue_ns;
 	sum->count += row->count;
+}
+
+static int longest_first(const void *left, const void *right)
+{
+	const struct long_wait *a = left, *b = right;
+
+	return (a->wait_ns < b->wait_ns) - (a->wait_ns > b->wait_ns);
+}
+
+void profile_add_long_wait(struct profile *profile, const struct long_wait *wait)
+{
+	g_array_append_vals(profile->long_waits, wait, 1);
+	if (profile->long_waits->len == 2 * LONG_WAITS_KEPT) {
+		g_array_sort(profile->long_waits, longest_first);
+		g_array_set_size(profile->long_waits, LONG_WAITS_KEPT);
+	}
 }

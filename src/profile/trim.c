@@ -94,6 +94,7 @@ struct profile *profile_trim(struct profile *profile, uint32_t max_rows)
 	struct copier *copier = copier_create(trimmed);
 
 	copier_add_summary(copier, profile);
+	copier_add_long_waits(copier, profile);
 	for (guint i = 0; i < profile->locks->len; i++)
 		sift_lock(copier, &sieve, profile->locks->pdata[i], &trimmed->lost);
 	for (guint i = 0; i < profile->times->len; i++) {

@@ -127,6 +127,7 @@ static void add_wait(struct resolver *resolver, const struct sum *sum)
 		.stack = resolver_stack(resolver, tally->key.user_stack, tally->key.kernel_stack),
 		.access = sum->verdict.access,
 		.retaken = sum->verdict.retaken,
+		.failed = tally->key.kind == TALLY_WAIT && tally->key.detail == OUTCOME_FAILED,
 		.stats.wait_ns = tally->ns,
 	};
 

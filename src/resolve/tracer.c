@@ -19,6 +19,7 @@ struct tracer {
 	struct objects *objects;
 	struct tallies *tallies;
 
+	uint64_t epoch_ns;
 	uint64_t start_ns;
 	uint64_t sideband_ns; /* the processes are up to date as of this time */
 	uint64_t upkeep_ns;
@@ -94,6 +95,7 @@ static void begin_window(struct tracer *tracer)
 		processes_find(tracer->processes, g_array_index(plan->processes, uint32_t, i), 0);
 	processes_find(tracer->processes, plan->command_pid, 0);
 	tracer->start_ns = tracer->slice_start_ns = tracer->upkeep_ns = capture_now_ns();
+	tracer->epoch_ns = g_get_real_time() * 1000;
 	capture_begin(tracer->capture);
 	if (!plan->command_pid)
 		survey_take(&survey, tracer->capture, tracer->catalog, PASS_SEED, PASS_LIST);
@@ -236,6 +238,8 @@ static void describe(struct tracer *tracer, uint64_t end_ns)
 	struct profile *profile = tracer->slice;
 
 	profile->target = profile_string(profile, tracer->plan.target);
+	profile->epoch_ns = tracer->epoch_ns;
+	profile->start_ns = tracer->slice_start_ns - tracer->start_ns;
 	profile->duration_ns = end_ns - tracer->slice_start_ns;
 	profile->thread_count = capture_thread_count(tracer->capture);
 	add_losses(tracer);
