@@ -18,8 +18,18 @@ struct command {
 	const char *summary;
 	const struct example *examples; /* up to one with no line */
 	unsigned groups;		/* a bit for each enum option_group that it takes */
+	const char *adds;  /* long names of other options that it takes, with spaces; or NULL */
+	const char *omits; /* likewise, options of its groups that it does not take */
+	bool offline;	   /* it does not trace: no COMMAND, and no `tracing` option */
+	bool own_output;   /* -o is not a report, so its extension picks no format */
+	uint32_t least_operands;
+	uint32_t most_operands;
 	/* Returns the exit status, and sets the error if there is one to print. */
 	int (*run)(const struct settings *settings, GError **error);
 };
+
+struct option_spec;
+
+bool command_takes(const struct command *command, const struct option_spec *option);
 
 extern const struct command command_trace;

@@ -1,10 +1,13 @@
 #include "cli/help.h"
 
+#include <string.h>
+
 #include "cli/options.h"
 #include "output/page.h"
 
 #define WIDTH 80
 #define HELP_COLUMN 26
+#define COMMAND_COLUMN 14
 #define PURPOSE_COLUMN 45
 
 static void put_title(struct page *page, const char *title)
@@ -30,7 +33,37 @@ static void put_option(struct page *page, const struct option_spec *option)
 	page_end_line(page);
 }
 
-void help_write(FILE *out, const struct command *command)
+static void put_group(struct page *page, const struct command *command, enum option_group group)
+{
+	bool titled = false;
+
+	for (size_t i = 0; i < option_count; i++) {
+		if (option_specs[i].group != group || !command_takes(command, &option_specs[i]))
+			continue;
+		if (!titled)
+			put_title(page, option_group_titles[group]);
+		titled = true;
+		put_option(page, &option_specs[i]);
+	}
+}
+
+/* Each with the first sentence of its summary. */
+static void put_commands(struct page *page, const struct command *const *commands)
+{
+	put_title(page, "Commands, each with its own --help");
+	for (; *commands; commands++) {
+		const char *summary = (*commands)->summary;
+
+		if (!(*commands)->name)
+			continue;
+		page_put(page, STYLE_PLAIN, "  %s", (*commands)->name);
+		page_wrap(page, STYLE_PLAIN, COMMAND_COLUMN, "%.*s", (int)strcspn(summary, "."),
+			  summary);
+		page_end_line(page);
+	}
+}
+
+void help_write(FILE *out, const struct command *command, const struct command *const *commands)
 {
 	struct output_options options = { .width = WIDTH };
 	struct page page = page_start(out, &options);
@@ -44,14 +77,10 @@ void help_write(FILE *out, const struct command *command)
 		page_wrap(&page, STYLE_PLAIN, PURPOSE_COLUMN, "%s", example->purpose);
 		page_end_line(&page);
 	}
-	for (unsigned group = 0; group < GROUP_COUNT; group++) {
-		if (!(command->groups & 1U << group))
-			continue;
-		put_title(&page, option_group_titles[group]);
-		for (size_t i = 0; i < option_count; i++)
-			if (option_specs[i].group == group)
-				put_option(&page, &option_specs[i]);
-	}
+	if (!command->name)
+		put_commands(&page, commands);
+	for (unsigned group = 0; group < GROUP_COUNT; group++)
+		put_group(&page, command, group);
 	page_end_line(&page);
 	page_wrap(&page, STYLE_PLAIN, 0,
 		  "Exit status: 0 done, 1 could not trace or write, 2 wrong usage, 3 a gate "

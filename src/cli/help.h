@@ -3,4 +3,5 @@
 
 #include "cli/command.h"
 
-void help_write(FILE *out, const struct command *command);
+/* `commands` are all of them, up to a NULL. */
+void help_write(FILE *out, const struct command *command, const struct command *const *commands);

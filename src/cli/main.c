@@ -7,11 +7,14 @@
 #include "cli/message.h"
 
 /* The first runs when none is named. */
-static const struct command *const commands[] = { &command_trace };
+static const struct command *const commands[] = {
+	&command_trace,
+	NULL,
+};
 
 static const struct command *find_command(const char *word)
 {
-	for (size_t i = 0; word && i < G_N_ELEMENTS(commands); i++)
+	for (size_t i = 0; word && commands[i]; i++)
 		if (!g_strcmp0(commands[i]->name, word))
 			return commands[i];
 	return commands[0];
@@ -25,7 +28,7 @@ static bool describe(const struct command *command, const struct settings *setti
 	if (!out)
 		return false;
 	if (settings->help)
-		help_write(out, command);
+		help_write(out, command, commands);
 	else
 		fputs("lockprof " LOCKPROF_VERSION "\n", out);
 	return destination_commit(destination, error);

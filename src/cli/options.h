@@ -3,7 +3,7 @@
 
 #include "cli/settings.h"
 
-/* A command takes whole groups. */
+/* The sections of the help. A command takes whole groups, but for the options that it names. */
 enum option_group {
 	GROUP_TARGET,
 	GROUP_TIME,
@@ -31,7 +31,15 @@ struct option_spec {
 	size_t flag;
 	const char *choices; /* separated by `|`; or NULL */
 	bool locks_only;     /* it means nothing in the other modes */
+	bool tracing;	     /* it works only while tracing, though its group works on recordings */
+	bool own;	     /* only for the commands that name it in `adds` */
 };
+
+static inline bool option_needs_tracing(const struct option_spec *option)
+{
+	return option->tracing || option->group == GROUP_MODE || option->group == GROUP_COST ||
+	       (option->group == GROUP_TIME && !option->own);
+}
 
 extern const struct option_spec option_specs[];
 extern const size_t option_count;

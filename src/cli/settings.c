@@ -16,7 +16,6 @@
 struct parser {
 	struct settings *settings;
 	const struct command *command;
-	const struct option_spec *locks_only; /* one such option that was given */
 };
 
 static const struct option_spec *find_option(int code)
@@ -52,6 +51,47 @@ static bool refuse_operand(const char *word, GError **error)
 			  word);
 }
 
+static bool add_operand(const struct parser *parser, const char *word, GError **error)
+{
+	const struct command *command = parser->command;
+
+	if (parser->settings->operands->len < command->most_operands) {
+		g_ptr_array_add(parser->settings->operands, (void *)word);
+		return true;
+	}
+	if (command->offline)
+		return fail_usage(error, "unexpected '%s'; the usage is: %s", word, command->usage);
+	return refuse_operand(word, error);
+}
+
+/* What follows `--`. */
+static bool take_rest(const struct parser *parser, char **words, GError **error)
+{
+	if (!parser->command->offline) {
+		parser->settings->trace.command = words;
+		return true;
+	}
+	for (; *words; words++)
+		if (!add_operand(parser, *words, error))
+			return false;
+	return true;
+}
+
+static bool refuse_option(const struct command *command, const struct option_spec *option,
+			  const char *spelling, GError **error)
+{
+	if (command->offline && option_needs_tracing(option))
+		return fail_usage(error,
+				  "%s only works while tracing; give it to lockprof record instead",
+				  spelling);
+	if (!command->name)
+		return fail_usage(error,
+				  "%s belongs to another command; lockprof --help lists them",
+				  spelling);
+	return fail_usage(error, "%s does not work with lockprof %s; leave it out", spelling,
+			  command->name);
+}
+
 /* An abbreviation that works today would break when an option is added. */
 static bool is_spelled_out(const char *word, const struct option_spec *option)
 {
@@ -63,11 +103,10 @@ static bool is_spelled_out(const char *word, const struct option_spec *option)
 static bool apply(struct parser *parser, const struct option_spec *option, const char *spelling,
 		  GError **error)
 {
-	if (!(parser->command->groups & 1U << option->group))
-		return fail_usage(error, "%s does not work with this command; leave it out",
-				  spelling);
+	if (!command_takes(parser->command, option))
+		return refuse_option(parser->command, option, spelling, error);
 	if (option->locks_only)
-		parser->locks_only = option;
+		parser->settings->locks_only = option->name;
 	if (!option->apply) {
 		G_STRUCT_MEMBER(bool, parser->settings, option->flag) = true;
 		return true;
@@ -86,7 +125,7 @@ static bool take(struct parser *parser, int code, const char *word, const char *
 		 GError **error)
 {
 	if (code == OPERAND)
-		return refuse_operand(word, error);
+		return add_operand(parser, word, error);
 
 	const struct option_spec *option = find_option(code == '?' || code == ':' ? optopt : code);
 	bool is_long = g_str_has_prefix(word, "--");
@@ -125,14 +164,21 @@ static bool read_options(struct parser *parser, int argc, char **argv, GError **
 		const char *word = argv[MAX(optind, 1)];
 		int code = getopt_long(argc, argv, letters->str, longs, NULL);
 
-		if (code == -1) {
-			if (word)
-				parser->settings->trace.command = argv + optind;
-			return true;
-		}
+		if (code == -1)
+			return !word || take_rest(parser, argv + optind, error);
 		if (!take(parser, code, word, argv[optind - 1], error))
 			return false;
 	}
+}
+
+bool settings_check_mode(const struct settings *settings, enum mode mode, GError **error)
+{
+	if (settings->locks_only && mode != MODE_LOCKS)
+		return fail_usage(error,
+				  "--%s is about locks, and does not work with --%s; "
+				  "leave one out",
+				  settings->locks_only, mode_names[mode]);
+	return true;
 }
 
 static bool check(const struct parser *parser, GError **error)
@@ -152,12 +198,10 @@ static bool check(const struct parser *parser, GError **error)
 				  "a command is a target of its own; leave out %s, or the "
 				  "command (-d sets how long to trace)",
 				  settings->all ? "-a" : "-p and -t");
-	if (parser->locks_only && trace->mode != MODE_LOCKS)
-		return fail_usage(error,
-				  "--%s is about locks, and does not work with --%s; "
-				  "leave one out",
-				  parser->locks_only->name, mode_names[trace->mode]);
-	return true;
+	if (settings->operands->len < parser->command->least_operands)
+		return fail_usage(error, "a file's name is missing; the usage is: %s",
+				  parser->command->usage);
+	return parser->command->offline || settings_check_mode(settings, trace->mode, error);
 }
 
 bool settings_parse(struct settings *settings, const struct command *command, int argc, char **argv,
@@ -170,13 +214,15 @@ bool settings_parse(struct settings *settings, const struct command *command, in
 		.trace.tids = g_array_new(false, false, sizeof(uint32_t)),
 		.trace.max_stack = TRACE_DEFAULT_MAX_STACK,
 		.trace.max_entries = TRACE_DEFAULT_MAX_ENTRIES,
+		.operands = g_ptr_array_new(),
 		.view.top = TOP_NOT_GIVEN,
 		.view.as_lock = g_ptr_array_new(),
 	};
 	if (!read_options(&parser, argc, argv, error))
 		return false;
 	if (!settings->format)
-		settings->format = format_by_path(settings->output_path);
+		settings->format =
+			format_by_path(command->own_output ? NULL : settings->output_path);
 	if (!settings->format)
 		return fail_usage(error,
 				  "'%s' asks for a format that lockprof does not write; "
@@ -189,6 +235,7 @@ bool settings_parse(struct settings *settings, const struct command *command, in
 
 void settings_clear(struct settings *settings)
 {
+	g_clear_pointer(&settings->operands, g_ptr_array_unref);
 	g_clear_pointer(&settings->trace.pids, g_array_unref);
 	g_clear_pointer(&settings->trace.tids, g_array_unref);
 	g_clear_pointer(&settings->view.as_lock, g_ptr_array_unref);

@@ -17,6 +17,8 @@ struct settings {
 	struct output_options output; /* color and width depend on the destination */
 	const struct format *format;
 	const char *output_path; /* or NULL */
+	GPtrArray *operands;	 /* of const char * */
+	const char *locks_only;	 /* the name of one such option that was given, or NULL */
 	enum color_choice color;
 	bool all;
 	bool quiet;
@@ -30,6 +32,8 @@ struct command;
 /* argv[0] is skipped. Whether or not it succeeds, the settings must be cleared. */
 bool settings_parse(struct settings *settings, const struct command *command, int argc, char **argv,
 		    GError **error);
+/* For a command that learns the mode from a recording: do the options suit it? */
+bool settings_check_mode(const struct settings *settings, enum mode mode, GError **error);
 void settings_clear(struct settings *settings);
 typedef struct settings settings_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(settings_t, settings_clear)
