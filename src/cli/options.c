@@ -7,6 +7,7 @@
 
 #define LEAST_ENTRIES 16
 #define MOST_ENTRIES (1 << 24)
+#define LEAST_INTERVAL_NS 10000000
 
 const char *const option_group_titles[GROUP_COUNT] = {
 	[GROUP_TARGET] = "Target", [GROUP_TIME] = "Time", [GROUP_MODE] = "Mode",
@@ -27,6 +28,69 @@ DEFINE_APPLY(add_pids)
 DEFINE_APPLY(add_tids)
 {
 	return value_ids(value, settings->trace.tids, TRACE_LIMIT_IDS, error);
+}
+
+static bool set_target_name(const char **name, const char *value, const char *what, GError **error)
+{
+	if (!*value)
+		return fail_usage(error, "give %s", what);
+	if (*name && strcmp(*name, value))
+		return fail_usage(error, "'%s' is given too; give only one", *name);
+	*name = value;
+	return true;
+}
+
+DEFINE_APPLY(set_cgroup)
+{
+	return set_target_name(&settings->trace.cgroup, value,
+			       "a cgroup's path, as /proc/PID/cgroup shows it", error);
+}
+
+DEFINE_APPLY(set_comm)
+{
+	return set_target_name(&settings->trace.comm, value, "a name, as ps -o comm shows it",
+			       error);
+}
+
+DEFINE_APPLY(add_cpus)
+{
+	return value_cpus(value, settings->trace.cpus, error);
+}
+
+DEFINE_APPLY(set_uid)
+{
+	if (settings->trace.has_uid)
+		return fail_usage(error, "another user is given too; give only one");
+	settings->trace.has_uid = true;
+	return value_user(value, &settings->trace.uid, error);
+}
+
+DEFINE_APPLY(set_delay)
+{
+	return value_duration(value, &settings->trace.delay_ns, error);
+}
+
+DEFINE_APPLY(set_interval)
+{
+	if (!value_duration(value, &settings->trace.interval_ns, error))
+		return false;
+	return settings->trace.interval_ns >= LEAST_INTERVAL_NS ||
+	       fail_usage(error, "give 10ms or more");
+}
+
+DEFINE_APPLY(set_max_events)
+{
+	uint32_t count;
+
+	if (!value_number(value, 1, UINT32_MAX, &count, error))
+		return false;
+	settings->trace.max_events = count;
+	return true;
+}
+
+DEFINE_APPLY(set_min_wait)
+{
+	return value_time_with_unit(value, &settings->trace.min_wait_ns, error);
 }
 
 DEFINE_APPLY(set_duration)
@@ -111,15 +175,29 @@ DEFINE_APPLY(set_max_entries)
 const struct option_spec option_specs[] = {
 	{ GROUP_TARGET, 'p', "pid", "PID[,PID]", "trace these processes", .apply = add_pids },
 	{ GROUP_TARGET, 't', "tid", "TID[,TID]", "trace these threads", .apply = add_tids },
+	{ GROUP_TARGET, 'G', "cgroup", "PATH", "only this cgroup (v2), and those nested in it",
+	  .apply = set_cgroup },
+	{ GROUP_TARGET, 'C', "cpu", "LIST", "only waits that begin on these CPUs, as in 0,2-5",
+	  .apply = add_cpus },
+	{ GROUP_TARGET, 'u', "uid", "USER", "only this user's threads, by name or number",
+	  .apply = set_uid },
+	{ GROUP_TARGET, 0, "comm", "NAME", "only threads, or processes, with this name",
+	  .apply = set_comm },
 	{ GROUP_TARGET, 'a', "all", NULL, "trace the whole system (the default)", FLAG(all) },
 
 	{ GROUP_TIME, 'd', "duration", "T",
 	  "stop after T: seconds, or with a unit (500ms, 2m); else at Ctrl-C or the target's exit",
 	  .apply = set_duration },
+	{ GROUP_TIME, 'D', "delay", "T", "begin after T, to skip a start-up", .apply = set_delay },
+	{ GROUP_TIME, 0, "max-events", "N", "stop after about N waits", .apply = set_max_events },
+	{ GROUP_TIME, 'i', "interval", "T", "report, record or refresh every T",
+	  .apply = set_interval },
 
 	{ GROUP_MODE, 0, "offcpu", NULL, "all time off the CPU, not only lock waits",
 	  .apply = set_offcpu },
 
+	{ GROUP_FILTER, 'm', "min-wait", "T", "only waits of T or longer, as in 50us or 2ms",
+	  .apply = set_min_wait },
 	{ GROUP_FILTER, 0, "idle", NULL, "rank idle waits (condvar, join...) with the locks",
 	  FLAG(view.idle), .locks_only = true },
 	{ GROUP_FILTER, 0, "as-lock", "TEXT",

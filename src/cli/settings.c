@@ -212,6 +212,7 @@ bool settings_parse(struct settings *settings, const struct command *command, in
 	*settings = (struct settings){
 		.trace.pids = g_array_new(false, false, sizeof(uint32_t)),
 		.trace.tids = g_array_new(false, false, sizeof(uint32_t)),
+		.trace.cpus = g_array_new(false, false, sizeof(uint32_t)),
 		.trace.max_stack = TRACE_DEFAULT_MAX_STACK,
 		.trace.max_entries = TRACE_DEFAULT_MAX_ENTRIES,
 		.operands = g_ptr_array_new(),
@@ -238,5 +239,6 @@ void settings_clear(struct settings *settings)
 	g_clear_pointer(&settings->operands, g_ptr_array_unref);
 	g_clear_pointer(&settings->trace.pids, g_array_unref);
 	g_clear_pointer(&settings->trace.tids, g_array_unref);
+	g_clear_pointer(&settings->trace.cpus, g_array_unref);
 	g_clear_pointer(&settings->view.as_lock, g_ptr_array_unref);
 }

@@ -1,5 +1,6 @@
 #include "cli/values.h"
 
+#include <pwd.h>
 #include <string.h>
 
 #include "profile/error.h"
@@ -8,6 +9,8 @@
 #define DAY_NS 86400e9
 /* Far from overflow when added to a clock's reading. */
 #define LONGEST_DAYS 3650
+/* The most that a kernel can be built for. */
+#define MOST_CPUS 8192
 
 bool value_number(const char *text, uint32_t least, uint32_t most, uint32_t *number, GError **error)
 {
@@ -52,6 +55,16 @@ bool value_duration(const char *text, uint64_t *ns, GError **error)
 	return fail_usage(error, "give seconds (10, 0.5) or a number with a unit (500ms, 2m, 1h)");
 }
 
+bool value_time_with_unit(const char *text, uint64_t *ns, GError **error)
+{
+	size_t length = strspn(text, DIGITS ".");
+
+	if (!length || !text[length] || !value_duration(text, ns, NULL))
+		return fail_usage(error,
+				  "give a number above 0 with a unit, as in 50us, 2ms or 1s");
+	return true;
+}
+
 static bool has_id(const GArray *ids, uint32_t id)
 {
 	for (guint i = 0; i < ids->len; i++)
@@ -80,6 +93,45 @@ bool value_ids(const char *text, GArray *ids, uint32_t limit, GError **error)
 					  limit);
 		g_array_append_val(ids, id);
 	}
+	return true;
+}
+
+static bool add_cpu_range(const char *text, GArray *cpus)
+{
+	g_auto(GStrv) ends = g_strsplit(text, "-", 2);
+	uint32_t first, last;
+
+	if (!ends[0] || !value_number(ends[0], 0, MOST_CPUS - 1, &first, NULL) ||
+	    !value_number(ends[1] ? ends[1] : ends[0], first, MOST_CPUS - 1, &last, NULL))
+		return false;
+	for (uint32_t cpu = first; cpu <= last; cpu++)
+		if (!has_id(cpus, cpu))
+			g_array_append_val(cpus, cpu);
+	return true;
+}
+
+bool value_cpus(const char *text, GArray *cpus, GError **error)
+{
+	g_auto(GStrv) items = g_strsplit(text, ",", -1);
+	bool valid = *items;
+
+	for (char **item = items; valid && *item; item++)
+		valid = add_cpu_range(*item, cpus);
+	return valid ||
+	       fail_usage(error, "give CPU numbers under %d or ranges, as in 0,2-5", MOST_CPUS);
+}
+
+bool value_user(const char *text, uint32_t *uid, GError **error)
+{
+	if (value_number(text, 0, UINT32_MAX - 1, uid, NULL))
+		return true;
+
+	const struct passwd *user = getpwnam(text);
+
+	if (!user)
+		return fail_usage(error,
+				  "no such user here; give a name that id knows, or a number");
+	*uid = user->pw_uid;
 	return true;
 }
 
