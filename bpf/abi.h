@@ -12,6 +12,7 @@
 #include "bpf/rule.h"
 
 #define ABI_MAX_IDS 128
+#define ABI_MAX_CPUS 8192
 #define ABI_MAX_FRAMES 256
 #define ABI_MAX_KERNEL_FRAMES 64
 #define ABI_COMM_BYTES 16
@@ -46,6 +47,8 @@ struct config {
 	__u8 offcpu;
 	__u8 oncpu;
 	__u8 exact;
+	__u8 wakers;
+	__u8 long_waits;
 	__u8 everything; /* no target: the whole system */
 	__u8 has_find_vma;
 	__u8 has_release_event;
@@ -55,6 +58,14 @@ struct config {
 	__u32 command_pid;   /* followed from its exec on, with its descendants; or 0 */
 	__u64 sample_period_ns;
 	__u64 ring_bytes;
+	__u64 min_wait_ns;
+	__u64 max_events;
+	__u64 cgroup_id;		/* or 0 */
+	__u64 comm[ABI_COMM_BYTES / 8]; /* or empty */
+	__u32 uid;
+	__u8 has_uid;
+	__u8 has_cpus;
+	__u64 cpus[ABI_MAX_CPUS / 64];
 	struct id_list processes; /* all their threads are followed, as holders */
 	struct id_list pids;	  /* of the threads whose waits count; empty: any */
 	struct id_list tids;
@@ -65,16 +76,18 @@ struct config {
 
 enum pass {
 	PASS_LIST,
-	PASS_SEED,  /* follow the targets, and open the waits that are under way */
+	PASS_SEED,  /* follow, and list, the targets that are new; open their waits under way */
 	PASS_BOOK,  /* book the waits under way so far */
 	PASS_CLOSE, /* the same for the last time, and take the blame that no release has taken */
 };
 
 /* Read on every event, and rarely written. */
 struct control {
-	__u64 end_ns; /* no time after this counts; 0 until the trace begins */
-	__u64 salt;   /* of rule keys and stack ids; changed when code is replaced */
-	__u32 epoch;  /* which of each CPU's two tables of tallies is in use */
+	__u64 end_ns;	    /* no time after this counts; 0 until the trace begins */
+	__u64 salt;	    /* of rule keys and stack ids; changed when code is replaced */
+	__u64 long_wait_ns; /* a wait this long is also sent by itself */
+	__u64 events;	    /* counted only with config.max_events */
+	__u32 epoch;	    /* which of each CPU's two tables of tallies is in use */
 	__u32 pass;
 	__u32 thread_count;
 	__u32 has_shared_waiters;
@@ -88,7 +101,7 @@ enum tally_kind {
 	TALLY_HOLD, /* detail: enum hold_evidence; max_ns: time held; part_ns: running, unsampled */
 	TALLY_ACTIVITY, /* detail: enum stretch_state; other: the lock waited for, or see below */
 	TALLY_SPIN,	/* CPU samples */
-	TALLY_OFFCPU,	/* detail: enum stretch_state; part_ns: on the run queue */
+	TALLY_OFFCPU,	/* detail: enum stretch_state; part_ns: on the run queue; other: waker */
 	TALLY_ONCPU,
 };
 
@@ -145,6 +158,13 @@ struct tally_key {
 	__u8 from_bucket;
 };
 
+/* What the progress line and --max-events count. */
+static inline __attribute__((always_inline)) int tally_is_event(const struct tally_key *key)
+{
+	return (key->kind == TALLY_WAIT || key->kind == TALLY_OFFCPU || key->kind == TALLY_ONCPU) &&
+	       !(key->flags & WAIT_CONTINUED);
+}
+
 struct tally {
 	struct tally_key key;
 	__u64 count;
@@ -196,11 +216,6 @@ static inline __attribute__((always_inline)) __u64 rule_key(__u64 salted_image, 
 
 #define SEEN_SLOTS 65536
 
-static inline __attribute__((always_inline)) __u32 seen_index(__u64 id)
-{
-	return (id >> 8) % SEEN_SLOTS;
-}
-
 enum record_kind {
 	RECORD_TALLY,
 	RECORD_THREAD,
@@ -208,6 +223,8 @@ enum record_kind {
 	RECORD_KERNEL_STACK,
 	RECORD_USER_STACK,
 	RECORD_COPY,
+	RECORD_WAKER,
+	RECORD_LONG_WAIT,
 };
 
 struct record_header {
@@ -226,6 +243,7 @@ struct thread_record {
 	struct record_header header;
 	__u64 cgroup_id;
 	__u32 tid;
+	__u32 uid;
 	__s32 priority;
 	char comm[ABI_COMM_BYTES];
 	char process[ABI_COMM_BYTES];
@@ -248,6 +266,30 @@ struct lock_record {
 	__u32 value; /* that a futex was first expected to have */
 	__u32 hint;
 	char file_name[ABI_FILE_NAME_BYTES];
+};
+
+struct stacks {
+	__u64 user;
+	__u64 kernel;
+};
+
+/* A thread, and where it was. */
+struct holder {
+	__u64 thread;
+	struct stacks stacks;
+};
+
+struct waker_record {
+	struct record_header header;
+	struct holder waker;
+};
+
+/* The header's time is its end. */
+struct long_wait_record {
+	struct record_header header;
+	struct tally_key key;
+	struct holder holder;
+	__u64 begin_ns;
 };
 
 /* Only `depth` frames are sent. */

@@ -42,7 +42,7 @@ static __always_inline __u32 claim(__u64 lock)
 	/* A waiter of the former lock may have slipped in, and keeps its account. */
 	if (!(state->accrual & WAITER_MASK))
 		state->taken = state->accrual;
-	state->released_ns = state->won_ns = 0;
+	state->released_ns = state->won_ns = state->slow_hold_ended_ns = 0;
 	state->winners[0].thread = state->winners[1].thread = 0;
 	return slot;
 }
@@ -60,4 +60,28 @@ GLOBAL __u32 blame_enter(__u64 lock, __u64 now_ns)
 	if (!(__sync_fetch_and_add(&state->accrual, 1 - (now_ns << WAITER_BITS)) & WAITER_MASK))
 		state->since_ns = now_ns;
 	return slot;
+}
+
+/* These are a luxury, and leave most of the ring to the rest. */
+#define LONG_WAIT_FILL 32
+
+GLOBAL int blame_send_long_wait(struct work *work, __u32 slot, __u64 begin_ns)
+{
+	const struct lock_state *state = blame_state(slot);
+	struct long_wait_record *record;
+
+	if (!work || ring_fill() >= LONG_WAIT_FILL)
+		return 0;
+	record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+	if (!record)
+		return 0;
+	record->header =
+		(struct record_header){ .kind = RECORD_LONG_WAIT, .time_ns = work->now_ns };
+	record->key = work->tally.key;
+	record->begin_ns = begin_ns;
+	record->holder = (struct holder){ 0 };
+	if (state && state->slow_hold_ended_ns >= begin_ns)
+		record->holder = state->slow_holder;
+	bpf_ringbuf_submit(record, ring_lazy_wakeup());
+	return 0;
 }

@@ -15,11 +15,6 @@
 #define WAITER_BITS 16
 #define WAITER_MASK ((1ULL << WAITER_BITS) - 1)
 
-struct holder {
-	__u64 thread;
-	struct stacks stacks;
-};
-
 struct lock_state {
 	__u64 lock;
 	__u64 accrual;
@@ -27,8 +22,9 @@ struct lock_state {
 	__u64 since_ns; /* when the rest began to accrue */
 	__u64 released_ns;
 	__u64 won_ns;
-	struct holder winners[2]; /* the last two threads to get a kernel lock after a wait */
-	__u64 padding[4];
+	struct holder winners[2];  /* the last two threads to get a kernel lock after a wait */
+	struct holder slow_holder; /* the last whose hold was long, for waits that are sent alone */
+	__u64 slow_hold_ended_ns;
 };
 
 struct {
@@ -42,6 +38,9 @@ struct {
 /* These return a slot, or NO_SLOT. A waiter that gets none is counted, but blames no one. */
 __u32 blame_find(__u64 lock);
 __u32 blame_enter(__u64 lock, __u64 now_ns);
+
+/* Sends the wait whose tally is in the work area, with its holder. */
+int blame_send_long_wait(struct work *work, __u32 slot, __u64 begin_ns);
 
 static __always_inline struct lock_state *blame_state(__u32 slot)
 {
@@ -79,6 +78,12 @@ static __always_inline struct blame blame_take(struct lock_state *state, __u64 n
 	return blame;
 }
 
+static __always_inline bool blame_is_slow(struct blame blame)
+{
+	return config.long_waits &&
+	       elapsed_ns(blame.since_ns, blame.at_ns) >= control.long_wait_ns / 8;
+}
+
 /* Starts the tally of a hold. */
 static __always_inline struct tally *blame_tally(struct work *work, __u64 lock,
 						 const struct holder *holder,
@@ -86,6 +91,14 @@ static __always_inline struct tally *blame_tally(struct work *work, __u64 lock,
 {
 	struct tally *tally = tally_begin(work, TALLY_HOLD, holder->thread, lock, holder->stacks);
 
+	if (blame_is_slow(blame) && holder->thread) {
+		struct lock_state *state = blame_state(blame_find(lock));
+
+		if (state) {
+			state->slow_holder = *holder;
+			state->slow_hold_ended_ns = blame.at_ns;
+		}
+	}
 	tally->key.detail = evidence;
 	tally->ns = blame.ns;
 	tally->max_ns = elapsed_ns(blame.since_ns, blame.at_ns);

@@ -25,7 +25,7 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 	if (thread->wait.booked_ns && wait_close(&thread->wait, work->now_ns))
 		work->head.lost.events++;
 	thread->wait.earlier_ns = continues ? thread->acquiring.waited_ns : 0;
-	if (thread->counted && !work->is_late)
+	if (thread_counts(work, thread) && !work->is_late)
 		futex_open(task, thread, futex, work->now_ns);
 }
 
@@ -63,13 +63,14 @@ static __always_inline void release(struct work *work, struct task_struct *task,
 		return;
 	if (page_key)
 		futex_announce(task, lock, true, futex);
-	if (thread) {
+	/* A long wait names its holder as it ends, which may be before this call returns. */
+	if (thread && !blame_is_slow(blame)) {
 		thread->release.lock = lock;
 		thread->release.blame_ns = blame.ns;
 		thread->release.since_ns = blame.since_ns;
 		thread->release.at_ns = blame.at_ns;
 	} else {
-		book_release(work, task, NULL, lock, blame);
+		book_release(work, task, thread, lock, blame);
 	}
 }
 

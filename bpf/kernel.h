@@ -14,6 +14,7 @@
 #define PF_KTHREAD 0x200000
 #define VM_MAYSHARE 0x80
 #define MAX_PID_NS_LEVEL 32
+#define MAX_CGROUP_LEVEL 64
 /* The low bits of a mutex's or an rwsem's owner. */
 #define OWNER_FLAGS 0x7UL
 #define RWSEM_READER_OWNED 0x1
@@ -123,12 +124,26 @@ struct kernfs_node {
 	__u64 id;
 };
 
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+};
+
 struct cgroup {
+	struct cgroup_subsys_state self;
 	struct kernfs_node *kn;
 };
 
 struct css_set {
 	struct cgroup *dfl_cgrp;
+};
+
+typedef struct {
+	__u32 val;
+} kuid_t;
+
+struct cred {
+	kuid_t uid;
 };
 
 struct restart_block {
@@ -156,6 +171,7 @@ struct task_struct {
 	unsigned long nvcsw;
 	unsigned long nivcsw;
 	__u64 start_time;
+	const struct cred *real_cred;
 	char comm[16];
 	struct files_struct *files;
 	struct sighand_struct *sighand;
@@ -163,6 +179,10 @@ struct task_struct {
 	struct mutex *blocked_on;
 	struct css_set *cgroups;
 	struct thread_struct thread;
+};
+
+struct task_struct___with_cpu {
+	unsigned int cpu;
 };
 
 struct bpf_iter_meta {

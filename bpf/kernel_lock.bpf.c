@@ -160,7 +160,8 @@ int on_contention_begin(__u64 *context)
 		return 0;
 	thread = thread_find(task);
 	/* An idle CPU has no thread, but its interrupts take spinlocks. */
-	if (work->is_late || (thread ? !thread->counted : !config.everything || task->pid))
+	if (work->is_late || !cpu_counts(work->cpu) ||
+	    (thread ? !thread->counted : !config.everything || task->pid))
 		goto done;
 	address = address_of((void *)context[0]);
 	if (thread && thread->wait.booked_ns) {

@@ -53,7 +53,7 @@ int on_sample(void *context)
 	work = work_begin();
 	if (!work)
 		return 0;
-	if (work->is_late)
+	if (work->is_late || (config.oncpu && !cpu_counts(work->cpu)))
 		goto done;
 	if (in_kernel)
 		stacks.kernel = stacks_kernel(context, work);
@@ -65,9 +65,9 @@ int on_sample(void *context)
 	if (stacks.user || stacks.kernel)
 		thread->samples[thread->sample_count++ % SAMPLES] =
 			(struct sample){ work->now_ns, stacks };
-	if (thread->counted && in_kernel)
+	if (thread_counts(work, thread) && in_kernel)
 		book_kernel_spin(work, task, address, stacks);
-	else if (thread->counted)
+	else if (thread_counts(work, thread))
 		book_user_spin(work, task, thread, stacks);
 done:
 	work_end(work);

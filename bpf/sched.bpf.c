@@ -27,6 +27,7 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 	struct stretch *off = &thread->off;
 
 	*off = (struct stretch){ .from_ns = work->now_ns, .state = state };
+	thread->off_waker = 0;
 	if (state == STRETCH_RUNNABLE)
 		off->woken_ns = work->now_ns;
 	if (thread->wait.booked_ns) {
@@ -34,7 +35,7 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 		off->lock = thread->wait.lock;
 		return;
 	}
-	if (work->is_late || (config.offcpu && !thread->counted))
+	if (work->is_late || (config.offcpu && !thread_counts(work, thread)))
 		return;
 	off->stacks.user = stacks_user(work, WORTH_WAIT);
 	if (config.offcpu)
@@ -97,6 +98,27 @@ int on_switch(__u64 *context)
 	return 0;
 }
 
+/* In an interrupt the current task is no waker; user space sees that from the kernel stack. */
+static __always_inline void note_waker(void *context, struct thread *thread)
+{
+	struct waker_record record = { .header.kind = RECORD_WAKER };
+	struct work *work = work_begin();
+	struct holder *waker = &record.waker;
+
+	if (!work)
+		return;
+	waker->thread = thread_id(bpf_get_current_task_btf());
+	waker->stacks.kernel = stacks_kernel(context, work);
+	waker->stacks.user = stacks_user(work, WORTH_WAIT);
+	record.header.id =
+		hash_mix(hash_mix(waker->thread, waker->stacks.kernel), waker->stacks.user) | 1;
+	if (!is_seen(record.header.id) &&
+	    !bpf_ringbuf_output(&ring, &record, sizeof(record), ring_lazy_wakeup()))
+		mark_seen(record.header.id);
+	thread->off_waker = record.header.id;
+	work_end(work);
+}
+
 SEC("tp_btf/sched_waking")
 int on_waking(__u64 *context)
 {
@@ -110,6 +132,8 @@ int on_waking(__u64 *context)
 
 		thread->off.woken_ns = now_ns < control.end_ns ? now_ns : control.end_ns;
 	}
+	if (config.wakers && thread->off_booked_ns)
+		note_waker(context, thread);
 	/* Without a tracepoint for releases, waking a lock's waiter stands for one. */
 	if (!config.locks || config.has_release_event || !thread->wait.booked_ns ||
 	    !(thread->wait.flags & WAIT_KERNEL))

@@ -10,8 +10,12 @@ static __always_inline void offcpu_book(struct work *work, const struct thread *
 	struct tally *tally = tally_begin(work, TALLY_OFFCPU, thread->off_id, 0, stacks);
 	__u64 woken_ns = thread->off.woken_ns;
 
-	if (booked_ns >= work->now_ns)
+	if (booked_ns >= work->now_ns || work->now_ns - thread->off.from_ns < config.min_wait_ns)
 		return;
+	/* What was too short to book at the end of a slice counts now. */
+	if (booked_ns - thread->off.from_ns < config.min_wait_ns)
+		booked_ns = thread->off.from_ns;
+	tally->key.other = thread->off_waker;
 	tally->key.detail = thread->off.state;
 	tally->key.flags = booked_ns > thread->off.from_ns ? WAIT_CONTINUED : 0;
 	tally->ns = work->now_ns - booked_ns;

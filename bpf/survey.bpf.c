@@ -111,6 +111,8 @@ static __always_inline void seed_wait(struct work *work, struct task_struct *tas
 static __always_inline void seed(struct work *work, struct task_struct *task, struct thread *thread,
 				 const struct sighting *sighting)
 {
+	bool counts = thread->counted && cpu_counts(task_last_cpu(task));
+
 	if (sighting->state != STRETCH_RUNNING && !sighting->exited) {
 		thread->off = (struct stretch){
 			.from_ns = work->now_ns,
@@ -119,9 +121,9 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 			.state = sighting->state,
 		};
 		thread->off_id = sighting->thread;
-		if (thread->counted && config.offcpu)
+		if (counts && config.offcpu)
 			thread->off_booked_ns = work->now_ns;
-		if (thread->counted && config.locks)
+		if (counts && config.locks)
 			seed_wait(work, task, thread);
 		/* If it has run meanwhile, the hooks have missed the end of all that. */
 		if (is_on_cpu(task) || stay_of(task) != sighting->stay) {
@@ -231,6 +233,8 @@ static __always_inline void sight(struct work *work, struct task_struct *task,
 		barrier();
 		return;
 	}
+	if (!config.locks && !config.offcpu)
+		return;
 	if (thread->off.from_ns) {
 		sighting->since_ns = thread->off.from_ns;
 		sighting->user_stack = thread->off.stacks.user;
@@ -260,7 +264,12 @@ int on_task(struct bpf_iter__task *context)
 	if (!task)
 		return 0;
 	thread = thread_find(task);
-	if (!thread && (control.pass != PASS_SEED || !task_is_target(address_of(task))))
+	if (thread && control.pass == PASS_SEED) {
+		thread_reconsider(thread, task);
+		return 0;
+	}
+	if (!thread && (control.pass != PASS_SEED ||
+			!(thread_stored(task) || task_is_target(address_of(task)))))
 		return 0;
 	work = work_begin();
 	if (!work)

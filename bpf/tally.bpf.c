@@ -14,8 +14,6 @@ struct {
 } tallies SEC(".maps");
 
 #define KEY_WORDS (sizeof(struct tally_key) / sizeof(__u64))
-/* Tallies can wait for the next poll, unless they are filling the ring. */
-#define WAKE_AT_FILL 8
 
 static __always_inline __u64 key_word(const struct tally_key *key, __u32 index)
 {
@@ -52,11 +50,9 @@ static __always_inline void count_loss(struct losses *lost, const struct tally *
 
 static __always_inline void spill(struct work *work, const struct tally *tally)
 {
-	__u64 wake = ring_fill() >= WAKE_AT_FILL ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
-
 	work->spill.header.time_ns = work->now_ns;
 	work->spill.tally = *tally;
-	if (bpf_ringbuf_output(&ring, &work->spill, sizeof(work->spill), wake))
+	if (bpf_ringbuf_output(&ring, &work->spill, sizeof(work->spill), ring_lazy_wakeup()))
 		count_loss(&work->head.lost, tally);
 }
 
@@ -72,12 +68,25 @@ static __always_inline struct tally_set *set_of(const struct work *work)
 	return bpf_map_lookup_elem(&tallies, &index);
 }
 
+/* The last event that is allowed ends the trace. Waits that are open then are still booked. */
+static __always_inline bool is_one_too_many(const struct work *work)
+{
+	__u64 number;
+
+	if (!config.max_events || work->is_late || !tally_is_event(&work->tally.key))
+		return false;
+	number = __sync_fetch_and_add(&control.events, 1) + 1;
+	if (number == config.max_events)
+		control.end_ns = work->now_ns;
+	return number > config.max_events;
+}
+
 GLOBAL int tally_add(struct work *work)
 {
 	struct tally *more, *sum;
 	struct tally_set *set;
 
-	if (!work)
+	if (!work || !work->tally.count || is_one_too_many(work))
 		return 0;
 	more = &work->tally;
 	set = work->level ? NULL : set_of(work);

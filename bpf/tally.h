@@ -14,7 +14,7 @@ struct {
 
 static __always_inline __u64 *seen_slot(__u64 id)
 {
-	__u32 index = seen_index(id);
+	__u32 index = (id >> 8) % SEEN_SLOTS;
 
 	return bpf_map_lookup_elem(&seen, &index);
 }

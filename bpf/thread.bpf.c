@@ -1,5 +1,7 @@
 #include "bpf/thread.h"
 
+GLOBAL int task_is_in_scope(__u64 address);
+
 static __always_inline const struct upid *upid_at(const struct pid *pid, __u32 level)
 {
 	return (const void *)pid + bpf_core_field_offset(struct pid, numbers) +
@@ -45,16 +47,60 @@ static __always_inline bool lists(const volatile struct id_list *list, __u32 id)
 	return !list->count;
 }
 
+static __always_inline bool is_in_cgroup(struct task_struct *task)
+{
+	struct cgroup *cgroup;
+
+	if (!config.cgroup_id || !bpf_core_field_exists(task->cgroups))
+		return !config.cgroup_id;
+	cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+	for (__u32 level = 0; cgroup && level < MAX_CGROUP_LEVEL; level++) {
+		if (BPF_CORE_READ(cgroup, kn, id) == config.cgroup_id)
+			return true;
+		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+	}
+	return false;
+}
+
+static __always_inline bool has_comm(struct task_struct *task)
+{
+	__u64 comm[ABI_COMM_BYTES / sizeof(__u64)] = { 0 };
+
+	BPF_CORE_READ_STR_INTO(&comm, task, comm);
+	return comm[0] == config.comm[0] && comm[1] == config.comm[1];
+}
+
+GLOBAL int task_is_in_scope(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+
+	return is_in_cgroup(task) &&
+	       (!config.has_uid || BPF_CORE_READ(task, real_cred, uid.val) == config.uid);
+}
+
+/* One thread with the name makes a target of its process, since any other may hold its locks. */
 GLOBAL int task_is_target(__u64 address)
 {
+	struct task_struct *task = (struct task_struct *)address;
+	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+	__u64 mark = hash_mix((__u64)leader, BPF_CORE_READ(leader, start_time)) | 1;
 	__u32 pid = task_pid(address);
 
-	return !config.command_pid && pid != config.own_pid && lists(&config.processes, pid);
+	if (config.command_pid || pid == config.own_pid || !lists(&config.processes, pid) ||
+	    !task_is_in_scope(address))
+		return false;
+	if (config.comm[0] && (has_comm(task) || has_comm(leader)))
+		mark_seen(mark);
+	return !config.comm[0] || is_seen(mark);
 }
 
 GLOBAL int task_is_counted(__u64 address)
 {
-	return lists(&config.pids, task_pid(address)) && lists(&config.tids, task_tid(address));
+	struct task_struct *task = (struct task_struct *)address;
+
+	return task_is_in_scope(address) && lists(&config.pids, task_pid(address)) &&
+	       lists(&config.tids, task_tid(address)) &&
+	       (!config.comm[0] || has_comm(task) || has_comm(BPF_CORE_READ(task, group_leader)));
 }
 
 GLOBAL int task_announce(__u64 address, __u64 id)
@@ -63,6 +109,7 @@ GLOBAL int task_announce(__u64 address, __u64 id)
 	struct thread_record record = {
 		.header = { RECORD_THREAD, task_pid(address), id, bpf_ktime_get_ns() },
 		.tid = task_tid(address),
+		.uid = BPF_CORE_READ(task, real_cred, uid.val),
 		.priority = BPF_CORE_READ(task, normal_prio),
 	};
 
@@ -82,8 +129,9 @@ static __always_inline void follow(struct task_struct *task)
 
 	if (!work)
 		return;
-	thread = control.end_ns ? thread_create(work, task) : NULL;
-	if (thread)
+	thread = thread_create(work, task);
+	/* Before the trace begins, it is only marked for the iterator to seed. */
+	if (thread && control.end_ns)
 		thread->ready = true;
 	work_end(work);
 }
@@ -94,7 +142,7 @@ int on_fork(__u64 *context)
 	struct task_struct *parent = (struct task_struct *)context[0];
 	struct task_struct *child = (struct task_struct *)context[1];
 
-	if (config.command_pid ? thread_find(parent) != NULL : task_is_target(address_of(child)))
+	if (config.command_pid ? thread_stored(parent) != NULL : task_is_target(address_of(child)))
 		follow(child);
 	return 0;
 }
@@ -104,7 +152,8 @@ int on_exec(__u64 *context)
 {
 	struct task_struct *task = (struct task_struct *)context[0];
 
-	if (task_pid(address_of(task)) == config.command_pid && !thread_find(task))
+	if (thread_stored(task) || task_is_target(address_of(task)) ||
+	    (config.command_pid && task_pid(address_of(task)) == config.command_pid))
 		follow(task);
 	return 0;
 }

@@ -39,8 +39,9 @@ struct sample {
 #define SAMPLES 4
 
 struct thread {
-	__u64 ready;   /* the hooks leave a thread alone until the iterator has seeded it */
-	__u64 counted; /* its waits count; the others are followed only as holders */
+	__u64 ready; /* the hooks leave a thread alone until the iterator has seeded it */
+	__u32 was_counted;
+	__u32 counted; /* its waits count; the others are followed only as holders */
 	struct wait wait;
 
 	/* A mutex that it has slept for, and has not released since. */
@@ -65,7 +66,8 @@ struct thread {
 		__u64 checked_ns;
 	} page;
 
-	__u64 off_id;	     /* its id when it left the CPU */
+	__u64 off_id; /* its id when it left the CPU */
+	__u64 off_waker;
 	__u64 off_booked_ns; /* like wait.booked_ns */
 	struct stretch off;  /* from_ns is 0 while it runs */
 
@@ -102,26 +104,53 @@ static __always_inline __u64 address_of(const void *pointer)
 	return address;
 }
 
+static __always_inline struct thread *thread_stored(struct task_struct *task)
+{
+	return bpf_task_storage_get(&threads, task, NULL, 0);
+}
+
 static __always_inline struct thread *thread_find(struct task_struct *task)
 {
-	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+	struct thread *thread = thread_stored(task);
 
 	return thread && thread->ready ? thread : NULL;
 }
 
-/* This allocates, so it is never for the handlers of lock events. The thread is not yet ready. */
+/* Names, users and cgroups change, so this is asked again at each exec and each seeding. */
+static __always_inline void thread_reconsider(struct thread *thread, struct task_struct *task)
+{
+	thread->counted = task_is_counted(address_of(task)) != 0;
+	if (thread->counted && !thread->was_counted) {
+		thread->was_counted = true;
+		__sync_fetch_and_add(&control.thread_count, 1);
+	}
+}
+
+/* This allocates, so it is never for the handlers of lock events. A new one is not yet ready. */
 static __always_inline struct thread *thread_create(struct work *work, struct task_struct *task)
 {
 	struct thread *thread =
 		bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
-	if (!thread) {
+	if (thread)
+		thread_reconsider(thread, task);
+	else
 		work->head.lost.events++;
-	} else if (!thread->ready && !thread->counted && task_is_counted(address_of(task))) {
-		thread->counted = true;
-		__sync_fetch_and_add(&control.thread_count, 1);
-	}
 	return thread;
+}
+
+/* Whether a wait that begins here and now counts. */
+static __always_inline bool thread_counts(const struct work *work, const struct thread *thread)
+{
+	return thread->counted && cpu_counts(work->cpu);
+}
+
+static __always_inline __u32 task_last_cpu(struct task_struct *task)
+{
+	struct task_struct___with_cpu *older = (void *)task;
+
+	return bpf_core_field_exists(older->cpu) ? BPF_CORE_READ(older, cpu)
+						 : BPF_CORE_READ(task, thread_info.cpu);
 }
 
 /* Tells apart the programs that one process runs, and the processes that have had one pid. */

@@ -41,10 +41,17 @@ static __always_inline struct tally *wait_tally(struct work *work, const struct 
 	tally->key.detail = work->is_late ? OUTCOME_OPEN : outcome;
 	tally->key.flags = wait->flags;
 	tally->key.bucket = bucket_of(tally->max_ns);
-	if (before_ns) {
+	if (tally->max_ns < config.min_wait_ns) {
+		tally->count = 0;
+	} else if (before_ns < config.min_wait_ns) {
+		tally->ns = tally->max_ns;
+	} else if (before_ns) {
 		tally->key.flags |= WAIT_CONTINUED;
 		tally->key.from_bucket = bucket_of(before_ns);
 	}
+	if (config.long_waits && tally->count && tally->key.detail != OUTCOME_PART &&
+	    elapsed_ns(wait->begin_ns, work->now_ns) >= control.long_wait_ns)
+		blame_send_long_wait(work, wait->slot, wait->begin_ns);
 	return tally;
 }
 

@@ -13,11 +13,6 @@ extern struct control control;
 #define WINDOW_BYTES 1024
 #define RECENT_STACKS 256
 
-struct stacks {
-	__u64 user;
-	__u64 kernel;
-};
-
 /* Stacks that were taken lately, and how much more time may be booked to them. */
 struct recent_stacks {
 	__u64 key;
@@ -147,4 +142,17 @@ static __always_inline __u64 elapsed_ns(__u64 from_ns, __u64 to_ns)
 static __always_inline __u64 ring_fill(void)
 {
 	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) * 64 / config.ring_bytes;
+}
+
+/* For records that can wait for the next poll, unless they are filling the ring. */
+static __always_inline __u64 ring_lazy_wakeup(void)
+{
+	const __u64 wake_at_fill = 8;
+
+	return ring_fill() >= wake_at_fill ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+}
+
+static __always_inline bool cpu_counts(__u32 cpu)
+{
+	return !config.has_cpus || config.cpus[cpu / 64 % (ABI_MAX_CPUS / 64)] >> cpu % 64 & 1;
 }

@@ -7,6 +7,7 @@ struct pt_regs {
 
 struct thread_info {
 	__u32 status;
+	__u32 cpu;
 };
 
 struct thread_struct {

@@ -20,10 +20,17 @@ static void add(struct callers *callers, const struct frame *frame)
 		callers->frames[callers->count++] = frame;
 }
 
+/* Recursion, or the JVM's one name for all interpreted methods, would crowd out the callers. */
+static bool repeats(const struct callers *callers, const struct frame *frame)
+{
+	return callers->count && frame->function &&
+	       !g_strcmp0(callers->frames[callers->count - 1]->function, frame->function);
+}
+
 static void add_callers(struct callers *callers, const struct stack *stack, uint32_t from)
 {
 	for (; from < stack->depth && callers->count < CALLERS_LIMIT; from++)
-		if (is_caller(stack->frames[from]))
+		if (is_caller(stack->frames[from]) && !repeats(callers, stack->frames[from]))
 			add(callers, stack->frames[from]);
 }
 

@@ -49,6 +49,20 @@ static void copy_ids(struct id_list *list, const GArray *ids)
 		list->ids[i] = g_array_index(ids, uint32_t, i);
 }
 
+static bool choose_cpus(struct config *config, const GArray *cpus, int count, GError **error)
+{
+	for (guint i = 0; cpus && i < cpus->len; i++) {
+		uint32_t cpu = g_array_index(cpus, uint32_t, i);
+
+		if (cpu >= (uint32_t)MIN(count, ABI_MAX_CPUS))
+			return fail_usage(error, "there is no CPU %u; give -C some of 0-%d", cpu,
+					  count - 1);
+		config->has_cpus = true;
+		config->cpus[cpu / 64] |= 1ULL << cpu % 64;
+	}
+	return true;
+}
+
 static uint32_t ring_bytes(int cpus)
 {
 	uint32_t size_bytes = RING_MIN_BYTES;
@@ -72,16 +86,30 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 		.offcpu = options->mode == MODE_OFFCPU || options->mode == MODE_WALL,
 		.oncpu = options->mode == MODE_ONCPU || options->mode == MODE_WALL,
 		.exact = options->exact,
-		.everything = !plan->command_pid && !plan->processes->len,
+		.wakers = options->wakers,
+		.long_waits = options->long_waits > 0,
+		.everything =
+			!plan->command_pid && !plan->processes->len && !trace_has_scope(options),
 		.has_find_vma = capture->features.has[FEATURE_FIND_VMA],
 		.has_release_event = capture->features.has[FEATURE_RELEASE],
 		.max_frames = options->max_stack,
 		.own_pid = getpid(),
 		.pid_namespace = pid_namespace.st_ino,
 		.command_pid = plan->command_pid,
-		.sample_period_ns = NS_PER_S / LOCK_SAMPLE_HZ,
+		.sample_period_ns = NS_PER_S / (options->mode == MODE_LOCKS || !options->sample_hz
+							? LOCK_SAMPLE_HZ
+							: options->sample_hz),
+		.min_wait_ns = options->min_wait_ns,
+		.max_events = options->max_events,
+		.cgroup_id = plan->cgroup_id,
+		.has_uid = options->has_uid,
+		.uid = options->uid,
 		.ring_bytes = ring_bytes(capture->cpus),
 	};
+	if (options->comm)
+		g_strlcpy((char *)config->comm, options->comm, sizeof(config->comm));
+	if (!choose_cpus(config, options->cpus, capture->cpus, error))
+		return false;
 	copy_ids(&config->processes, plan->processes);
 	copy_ids(&config->pids, options->pids);
 	copy_ids(&config->tids, options->tids);
@@ -99,7 +127,8 @@ static void choose_programs(struct lockprof_bpf *skeleton, const bool *has)
 		struct bpf_program *program;
 		bool is_needed;
 	} hooks[] = {
-		{ skeleton->progs.on_exec, config->command_pid },
+		{ skeleton->progs.on_exec,
+		  config->command_pid || config->comm[0] || config->has_uid || config->cgroup_id },
 		{ skeleton->progs.on_syscall_enter, user },
 		{ skeleton->progs.on_syscall_exit, user },
 		{ skeleton->progs.on_contention_begin, kernel },
@@ -263,12 +292,29 @@ GArray *capture_survey(struct capture *capture, enum pass pass)
 
 void capture_begin(struct capture *capture)
 {
-	capture_end(capture, UINT64_MAX);
+	__atomic_store_n(&capture->skeleton->data->control.end_ns, UINT64_MAX, __ATOMIC_SEQ_CST);
 }
 
-void capture_end(struct capture *capture, uint64_t end_ns)
+bool capture_has_ended(const struct capture *capture)
 {
-	__atomic_store_n(&capture->skeleton->data->control.end_ns, end_ns, __ATOMIC_SEQ_CST);
+	uint64_t end_ns =
+		__atomic_load_n(&capture->skeleton->data->control.end_ns, __ATOMIC_RELAXED);
+
+	return end_ns && end_ns != UINT64_MAX;
+}
+
+uint64_t capture_end(struct capture *capture)
+{
+	__u64 *end_ns = &capture->skeleton->data->control.end_ns;
+
+	if (!capture_has_ended(capture))
+		__atomic_store_n(end_ns, capture_now_ns(), __ATOMIC_SEQ_CST);
+	return *end_ns;
+}
+
+void capture_send_waits_from(struct capture *capture, uint64_t wait_ns)
+{
+	capture->skeleton->data->control.long_wait_ns = wait_ns;
 }
 
 void capture_forget_rules(struct capture *capture)

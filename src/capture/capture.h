@@ -12,6 +12,7 @@ struct capture_plan {
 	const struct kernel_symbols *kernel_symbols;
 	const GArray *processes; /* of uint32_t: those whose threads are followed; empty: all */
 	uint32_t command_pid;	 /* or 0 */
+	uint64_t cgroup_id;	 /* or 0 */
 
 	void *context;
 	tally_handler on_tally;
@@ -37,8 +38,12 @@ void capture_collect(struct capture *capture);
 /* Visits every followed thread. The array is of struct sighting. */
 GArray *capture_survey(struct capture *capture, enum pass pass);
 void capture_begin(struct capture *capture);
-/* No time after `end_ns` will count. */
-void capture_end(struct capture *capture, uint64_t end_ns);
+/* True after capture_end(), or when the most events that were allowed have happened. */
+bool capture_has_ended(const struct capture *capture);
+/* Returns the time of the end. Nothing after it counts. */
+uint64_t capture_end(struct capture *capture);
+/* With options->long_waits, each wait that is at least this long is a record too. */
+void capture_send_waits_from(struct capture *capture, uint64_t wait_ns);
 
 /* Drops all rules, as code has been replaced. */
 void capture_forget_rules(struct capture *capture);

@@ -33,6 +33,12 @@ struct trace_options {
 	bool debuginfod;
 };
 
+/* Whether there is a target that a thread can join or leave while it runs. */
+static inline bool trace_has_scope(const struct trace_options *options)
+{
+	return options->cgroup || options->comm || options->has_uid;
+}
+
 #define TRACE_DEFAULT_SAMPLE_HZ 99
 #define TRACE_DEFAULT_MAX_STACK 128
 #define TRACE_LIMIT_MAX_STACK 256

@@ -140,9 +140,7 @@ void tables_install_rule(struct tables *tables, uint64_t salted_image, uint64_t 
 	__atomic_store_n(&set->ways[way].tag, key ^ bits, __ATOMIC_RELAXED);
 }
 
-void tables_unsee(struct tables *tables, uint64_t id)
+void tables_forget_seen(struct tables *tables)
 {
-	uint64_t *slot = (uint64_t *)tables->memory[TABLE_SEEN] + seen_index(id);
-
-	__atomic_compare_exchange_n(slot, &id, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	memset(tables->memory[TABLE_SEEN], 0, tables->size_bytes[TABLE_SEEN]);
 }

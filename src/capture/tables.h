@@ -24,5 +24,5 @@ struct losses tables_losses(const struct tables *tables);
 
 void tables_install_rule(struct tables *tables, uint64_t salted_image, uint64_t frame,
 			 struct rule rule);
-/* The programs will announce this id again when they next use it. */
-void tables_unsee(struct tables *tables, uint64_t id);
+/* The programs will announce each id again when they next use it. */
+void tables_forget_seen(struct tables *tables);

@@ -66,6 +66,22 @@ static bool catch_signals(struct session *session, GError **error)
 	return true;
 }
 
+static char *describe(const struct trace_options *trace, const char *by_ids)
+{
+	bool has_ids = trace->pids->len || trace->tids->len;
+	GString *text = g_string_new(has_ids || !trace_has_scope(trace) ? by_ids : "threads");
+
+	if (trace->comm)
+		g_string_append_printf(text, " named %s", trace->comm);
+	if (trace->has_uid)
+		g_string_append_printf(text, " of user %u", trace->uid);
+	if (trace->cgroup)
+		g_string_append_printf(text, " in cgroup %s", trace->cgroup);
+	if (trace->cpus && trace->cpus->len)
+		g_string_append_printf(text, " on %u of the CPUs", trace->cpus->len);
+	return g_string_free(text, false);
+}
+
 static bool open_targets(struct session *session, int *status, GError **error)
 {
 	const struct trace_options *trace = session->options.trace;
@@ -76,7 +92,7 @@ static bool open_targets(struct session *session, int *status, GError **error)
 	if (!trace->command) {
 		session->targets = targets_open(trace->pids, trace->tids, error);
 		if (session->targets)
-			session->target = g_strdup(targets_description(session->targets));
+			session->target = describe(trace, targets_description(session->targets));
 		return session->targets;
 	}
 	session->launch = launch_prepare(trace->command, session->options.command_output_to_stderr,
@@ -103,8 +119,11 @@ static bool begin(struct session *session, int *status, GError **error)
 	plan.processes = session->launch ? session->no_ids : targets_processes(session->targets);
 	plan.command_pid = session->launch ? launch_pid(session->launch) : 0;
 	session->tracer = tracer_create(&plan, error);
-	return session->tracer &&
-	       (!session->launch || launch_start(session->launch, status, error));
+	if (!session->tracer)
+		return false;
+	if (!plan.options->delay_ns)
+		tracer_begin(session->tracer);
+	return !session->launch || launch_start(session->launch, status, error);
 }
 
 static bool is_signalled(struct session *session)
@@ -123,7 +142,7 @@ static bool is_over(struct session *session, uint64_t elapsed_ns)
 
 	return session->is_stopped || is_signalled(session) || targets_ended(session->targets) ||
 	       (trace->duration_ns && elapsed_ns >= trace->duration_ns) ||
-	       (trace->max_events && tracer_count_events(session->tracer) >= trace->max_events);
+	       tracer_has_enough(session->tracer);
 }
 
 static void show_progress(struct session *session, uint64_t elapsed_ns)
@@ -138,20 +157,29 @@ static void show_progress(struct session *session, uint64_t elapsed_ns)
 }
 
 /* True if `fd` is readable. */
-static bool await_anything(struct session *session, int fd, uint64_t elapsed_ns)
+static bool await_anything(struct session *session, int fd, uint64_t most_ns)
 {
-	const struct trace_options *trace = session->options.trace;
-	uint64_t due_ns =
-		MIN(session->slice_due_ns, trace->duration_ns ? trace->duration_ns : NEVER);
-	uint64_t limit_ms = trace->max_events ? 1 : TRACER_POLL_MS;
 	int watched[3 + TRACER_FDS] = { fd, session->signal_fd, targets_fd(session->targets) };
 	struct pollfd fds[G_N_ELEMENTS(watched)];
 
 	tracer_fds(session->tracer, watched + 3);
 	for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
 		fds[i] = (struct pollfd){ .fd = watched[i], .events = POLLIN };
-	poll(fds, G_N_ELEMENTS(fds), (int)MIN(limit_ms, (due_ns - elapsed_ns) / NS_PER_MS + 1));
+	poll(fds, G_N_ELEMENTS(fds), (int)MIN(TRACER_POLL_MS, most_ns / NS_PER_MS + 1));
 	return fds[0].revents;
+}
+
+/* If the trace is ended meanwhile, it is an empty one. */
+static void sit_out_delay(struct session *session)
+{
+	uint64_t due_ns = capture_now_ns() + session->options.trace->delay_ns, now_ns;
+
+	while ((now_ns = capture_now_ns()) < due_ns && !session->is_stopped) {
+		await_anything(session, -1, due_ns - now_ns);
+		tracer_poll(session->tracer);
+		session->is_stopped = is_over(session, 0);
+	}
+	tracer_begin(session->tracer);
 }
 
 /* Slices keep to their grid, even after one that was cut short or late. */
@@ -164,6 +192,9 @@ static void plan_slice(struct session *session, uint64_t elapsed_ns)
 
 enum session_event session_wait(struct session *session, int fd, struct profile **slice)
 {
+	uint64_t duration_ns = session->options.trace->duration_ns;
+	uint64_t end_ns = duration_ns ? duration_ns : NEVER;
+
 	for (*slice = NULL;;) {
 		tracer_poll(session->tracer);
 
@@ -181,7 +212,7 @@ enum session_event session_wait(struct session *session, int fd, struct profile 
 			return SESSION_SLICE;
 		}
 		show_progress(session, elapsed_ns);
-		if (await_anything(session, fd, elapsed_ns))
+		if (await_anything(session, fd, MIN(session->slice_due_ns, end_ns) - elapsed_ns))
 			return SESSION_INPUT;
 	}
 }
@@ -218,10 +249,13 @@ struct session *session_open(const struct session_options *options, int *command
 	session->signal_fd = -1;
 	*command_status = 0;
 	plan_slice(session, 0);
-	if (begin(session, command_status, error))
-		return session;
-	session_close(session);
-	return NULL;
+	if (!begin(session, command_status, error)) {
+		session_close(session);
+		return NULL;
+	}
+	if (options->trace->delay_ns)
+		sit_out_delay(session);
+	return session;
 }
 
 int session_close(struct session *session)

@@ -56,6 +56,16 @@ bool kernel_frames_are_readers(const struct frame *frames, size_t count)
 	return false;
 }
 
+size_t kernel_frames_in_interrupt(const struct frame *frames, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (patterns_match("asm_sysvec_* asm_common_interrupt asm_exc_nmi fred_extint "
+				   "do_softirq do_softirq_own_stack",
+				   frames[i].function))
+			return i + 1;
+	return 0;
+}
+
 enum blocking kernel_frames_blocking(const struct frame *frames, size_t count)
 {
 	/* The first row that any frame matches. */

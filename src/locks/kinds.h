@@ -18,6 +18,7 @@ enum kind {
 	KIND_GIL,
 	KIND_JVM_MONITOR,
 	KIND_JVM_LOCK,
+	KIND_JVM_QUEUE, /* a lock, unless its caller says otherwise; never in a verdict */
 	KIND_RUST_MUTEX,
 	KIND_RUST_RWLOCK,
 	KIND_GO_RUNTIME,

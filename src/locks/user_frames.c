@@ -7,22 +7,28 @@
 
 #include "bpf/abi.h"
 #include "locks/patterns.h"
+#include "locks/roles.h"
 #include "profile/names.h"
 
 #define OVER(kind) (1U << KIND_##kind)
 #define LEAF OVER(FUTEX)
 #define ANY_LIBC (LEAF | OVER(LIBC))
 
+_Static_assert(KIND_COUNT <= 32, "a set of kinds is one word");
+
 /* How many of the program's own frames may lie between two that say something. */
 #define REACH 1
 #define RUNTIME_REACH 4
+
+#define JAVA_LOCKS "*java.util.concurrent.locks."
 
 static const struct row {
 	const char *functions;
 	uint32_t over; /* the kinds that it refines */
 	enum kind kind;
 	enum access access;
-	bool is_runtime;
+	bool is_runtime; /* it may be RUNTIME_REACH frames further out */
+	bool is_next;	 /* it counts only as the very next frame, and stays the program's */
 } rows[] = {
 	{ .functions = "pthread_mutex_*lock pthread_mutex_*lock_* mtx_*lock",
 	  .over = LEAF,
@@ -46,9 +52,10 @@ static const struct row {
 	{ .functions = "pthread_barrier_wait", .over = LEAF, .kind = KIND_BARRIER },
 	{ .functions = "pthread_*join pthread_*join_* thrd_join", .over = LEAF, .kind = KIND_JOIN },
 	{ .functions = "lll_lock_wait_private", .over = LEAF, .kind = KIND_LIBC },
-	{ .functions = "malloc free cfree calloc realloc memalign aligned_alloc posix_memalign "
-		       "malloc_trim libc_malloc* libc_free libc_calloc libc_realloc int_free* "
-		       "int_malloc arena_get* reused_arena operator?new* operator?delete*",
+	{ .functions =
+		  "malloc free cfree calloc realloc memalign aligned_alloc posix_memalign "
+		  "malloc_trim libc_malloc* libc_free libc_calloc libc_realloc int_free* "
+		  "libc_memalign int_malloc arena_get* reused_arena operator?new* operator?delete*",
 	  .over = ANY_LIBC,
 	  .kind = KIND_MALLOC },
 	{ .functions =
@@ -83,23 +90,27 @@ static const struct row {
 	  .over = OVER(CONDVAR),
 	  .kind = KIND_PARK,
 	  .is_runtime = true },
-	{ .functions =
-		  "*java.util.concurrent.locks.*Lock*.lock* *java.util.concurrent.locks.StampedLock.acquire*",
-	  .over = OVER(PARK),
+	{ .functions = "LinuxWaitBarrier::wait", .over = LEAF, .kind = KIND_PARK },
+	{ .functions = JAVA_LOCKS "*Lock*.lock* " JAVA_LOCKS "StampedLock.acquire*",
+	  .over = OVER(PARK) | OVER(JVM_QUEUE),
 	  .kind = KIND_JVM_LOCK,
 	  .is_runtime = true },
+	/* Hot code has lock() inlined. Latches use this queue too, and so may code with no name. */
+	{ .functions = JAVA_LOCKS "AbstractQueued*Synchronizer.acquire",
+	  .over = OVER(PARK),
+	  .kind = KIND_JVM_QUEUE,
+	  .is_runtime = true },
+	{ .functions = "Interpreter java.util.concurrent.CountDownLatch* "
+		       "java.util.concurrent.Semaphore* *.acquireSharedInterruptibly",
+	  .over = OVER(JVM_QUEUE),
+	  .kind = KIND_PARK,
+	  .is_next = true },
 
 	{ .functions = "runtime.lock2", .over = LEAF, .kind = KIND_GO_RUNTIME },
 	{ .functions = "runtime.notesleep runtime.notetsleep*", .over = LEAF, .kind = KIND_PARK },
 };
 
-static const char system_modules[] = "libc.so* libc-* libpthread* ld-* libstdc++* libc++* "
-				     "libgcc_s* [vdso] libjvm.so libstd-*";
-static const char system_functions[] =
-	"pthread_* futex_* lll_* IO_* gthread_* libc_* syscall start start_thread clone clone3 "
-	"std::* core::* alloc::* <std::* <core::* <alloc::* runtime.* "
-	"*java.util.concurrent.locks.* *jdk.internal.misc.Unsafe.*";
-static const char musl_modules[] = "ld-musl-* libc.musl-*";
+static const char musl_modules[] = "ld-musl-* libc.musl-* libc.so";
 static const char musl_functions[] = "timedwait timedwait_cp";
 
 static const char *bare(const char *name)
@@ -108,11 +119,17 @@ static const char *bare(const char *name)
 	return g_str_has_prefix(name, "GI_") ? bare(name + strlen("GI_")) : name;
 }
 
+static uint32_t reach_of(const struct row *row)
+{
+	if (row->is_next)
+		return 0;
+	return row->is_runtime ? RUNTIME_REACH : REACH;
+}
+
 static const struct row *find_row(const char *name, enum kind kind, uint32_t distance)
 {
 	for (const struct row *row = rows; row < rows + G_N_ELEMENTS(rows); row++)
-		if (row->over & 1U << kind &&
-		    distance <= (row->is_runtime ? RUNTIME_REACH : REACH) &&
+		if (row->over & 1U << kind && distance <= reach_of(row) &&
 		    patterns_match(row->functions, name))
 			return row;
 	return NULL;
@@ -134,6 +151,7 @@ static enum kind in_musl(enum kind kind)
 
 struct verdict user_frames_read(struct frame *frames, size_t count)
 {
+	g_autofree enum role *roles = g_new(enum role, count);
 	struct verdict verdict = { .kind = KIND_FUTEX };
 	uint32_t distance = 0;
 	bool is_musl = false;
@@ -150,16 +168,19 @@ struct verdict user_frames_read(struct frame *frames, size_t count)
 		if (verdict.kind == KIND_MUTEX && !distance &&
 		    patterns_match("pthread_cond_*", name))
 			verdict.retaken = true;
-		frames[i].plumbing = patterns_match(system_modules, frames[i].module) ||
-				     patterns_match(system_functions, name);
-		if (row) {
+		roles[i] = role_of_frame(frames[i].module, name, !distance);
+		if (row)
 			verdict = (struct verdict){ .kind = row->kind, .access = row->access };
+		if (row && !row->is_next) {
 			for (size_t inner = 0; inner <= i; inner++)
-				frames[inner].plumbing = true;
+				roles[inner] = ROLE_SYSTEM;
 			distance = 0;
 		}
-		distance += !frames[i].plumbing;
+		distance += roles[i] == ROLE_PROGRAM;
 	}
+	roles_mark_plumbing(roles, frames, count);
+	if (verdict.kind == KIND_JVM_QUEUE)
+		verdict.kind = KIND_JVM_LOCK;
 	if (is_musl)
 		verdict.kind = in_musl(verdict.kind);
 	return verdict;
@@ -181,4 +202,21 @@ enum kind user_frames_kind_in(const char *variable, enum kind kind)
 	bool is_pthread = kind == KIND_CONDVAR || kind == KIND_MUTEX || kind == KIND_FUTEX;
 
 	return is_pthread && !strcmp(variable, "_PyRuntime") ? KIND_GIL : kind;
+}
+
+const char *user_frames_lock_name(const char *variable)
+{
+	static const struct {
+		const char *variables;
+		const char *name;
+	} locks[] = {
+		{ "IO_stdfile_0_lock stdin_FILE", "stdin" },
+		{ "IO_stdfile_1_lock stdout_FILE", "stdout" },
+		{ "IO_stdfile_2_lock stderr_FILE", "stderr" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(locks); i++)
+		if (patterns_match(locks[i].variables, bare(variable)))
+			return locks[i].name;
+	return NULL;
 }

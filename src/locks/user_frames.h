@@ -18,3 +18,5 @@ struct verdict user_frames_refine(struct verdict verdict, uint32_t flags);
 
 /* The kind of a word that lies in the variable of this name, where that overrules the stack. */
 enum kind user_frames_kind_in(const char *variable, enum kind kind);
+/* What programmers call the lock in this variable of libc's, or NULL. */
+const char *user_frames_lock_name(const char *variable);

@@ -1,5 +1,8 @@
 #include "resolve/catalog.h"
 
+/* Short-lived processes may use one shared lock without end. */
+#define MAX_MAPPINGS 1024
+
 struct catalog {
 	struct processes *processes;
 	struct tables *tables;
@@ -42,6 +45,7 @@ struct catalog *catalog_create(struct processes *processes, struct tables *table
 		[ENTRY_THREAD] = destroy_entry,
 		[ENTRY_WORD] = destroy_word,
 		[ENTRY_STACK] = destroy_stack,
+		[ENTRY_WAKER] = destroy_entry,
 	};
 	struct catalog *catalog = g_new0(struct catalog, 1);
 
@@ -85,6 +89,28 @@ struct raw_stack *catalog_stack(struct catalog *catalog, uint64_t id)
 	return find(catalog, ENTRY_STACK, id);
 }
 
+struct known_waker *catalog_waker(struct catalog *catalog, uint64_t id)
+{
+	return find(catalog, ENTRY_WAKER, id);
+}
+
+void catalog_sweep(struct catalog *catalog, void (*keep)(struct object *object))
+{
+	GHashTableIter iterator;
+	void *value;
+
+	tables_forget_seen(catalog->tables);
+	for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++) {
+		g_hash_table_iter_init(&iterator, catalog->entries[kind]);
+		while (g_hash_table_iter_next(&iterator, NULL, &value)) {
+			if (++((struct entry *)value)->unused_for >= CATALOG_SWEEPS)
+				g_hash_table_iter_remove(&iterator);
+			else if (kind == ENTRY_WORD && ((struct word *)value)->home)
+				keep(((struct word *)value)->home);
+		}
+	}
+}
+
 static void *add(struct catalog *catalog, enum entry_kind kind, size_t size_bytes, uint64_t id,
 		 struct process *process)
 {
@@ -96,6 +122,29 @@ static void *add(struct catalog *catalog, enum entry_kind kind, size_t size_byte
 		process->users++;
 	g_hash_table_replace(catalog->entries[kind], &entry->id, entry);
 	return entry;
+}
+
+struct word *catalog_word_under(struct catalog *catalog, uint64_t id, uint64_t stack_id)
+{
+	const struct raw_stack *stack = catalog_stack(catalog, stack_id);
+	struct word *word = catalog_word(catalog, id), *other;
+	struct process *first = word ? word->entry.process : NULL;
+	struct process *now = stack ? stack->entry.process : NULL;
+	const struct module *module;
+
+	if (!first || !now || first == now || first->serial != now->serial)
+		return word;
+	module = space_data_module(now->space, word->address);
+	if (module == space_data_module(first->space, word->address))
+		return word;
+	id = hash_mix(id, (uintptr_t)module) | 1;
+	other = catalog_word(catalog, id);
+	if (!other) {
+		other = add(catalog, ENTRY_WORD, sizeof(*other), id, now);
+		other->address = word->address;
+		other->value = word->value;
+	}
+	return other;
 }
 
 static struct process *process_of(struct catalog *catalog, const struct record_header *header)
@@ -111,6 +160,14 @@ static void add_thread(struct catalog *catalog, const struct thread_record *reco
 	thread->record = *record;
 }
 
+static void add_waker(struct catalog *catalog, const struct waker_record *record)
+{
+	struct known_waker *known =
+		add(catalog, ENTRY_WAKER, sizeof(*known), record->header.id, NULL);
+
+	known->waker = record->waker;
+}
+
 static void add_mapping(struct word *word, struct lock_mapping mapping)
 {
 	if (!word->mappings)
@@ -122,7 +179,8 @@ static void add_mapping(struct word *word, struct lock_mapping mapping)
 		if (known->pid == mapping.pid && known->address == mapping.address)
 			return;
 	}
-	g_array_append_val(word->mappings, mapping);
+	if (word->mappings->len < MAX_MAPPINGS)
+		g_array_append_val(word->mappings, mapping);
 }
 
 static void add_word(struct catalog *catalog, const struct lock_record *record)
@@ -215,6 +273,8 @@ void catalog_add_record(struct catalog *catalog, const struct record_header *rec
 		add_thread(catalog, (const void *)record);
 	else if (record->kind == RECORD_LOCK)
 		add_word(catalog, (const void *)record);
+	else if (record->kind == RECORD_WAKER)
+		add_waker(catalog, (const void *)record);
 	else if (catalog_stack(catalog, record->id))
 		return;
 	else if (record->kind == RECORD_COPY)

@@ -10,6 +10,7 @@ enum entry_kind {
 	ENTRY_THREAD,
 	ENTRY_WORD,
 	ENTRY_STACK,
+	ENTRY_WAKER,
 	ENTRY_KIND_COUNT
 };
 
@@ -22,6 +23,11 @@ struct entry {
 struct known_thread {
 	struct entry entry;
 	struct thread_record record;
+};
+
+struct known_waker {
+	struct entry entry;
+	struct holder waker;
 };
 
 struct object;
@@ -69,4 +75,13 @@ void catalog_add_peek(struct catalog *catalog, const struct sighting *sighting, 
 /* NULL for an id that was never announced. */
 struct known_thread *catalog_thread(struct catalog *catalog, uint64_t id);
 struct word *catalog_word(struct catalog *catalog, uint64_t id);
+/* As that user stack saw it: a word in a library is another once that library is replaced. */
+struct word *catalog_word_under(struct catalog *catalog, uint64_t id, uint64_t stack_id);
 struct raw_stack *catalog_stack(struct catalog *catalog, uint64_t id);
+struct known_waker *catalog_waker(struct catalog *catalog, uint64_t id);
+
+/* What has not been looked up or announced for this many sweeps is dropped. */
+#define CATALOG_SWEEPS 3
+
+/* No tally may be pending. `keep` is told the lock of each word that stays. */
+void catalog_sweep(struct catalog *catalog, void (*keep)(struct object *object));

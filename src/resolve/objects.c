@@ -177,8 +177,13 @@ static void name_by_variable(struct object *object, const struct word *word)
 			g_free(at_start.name);
 		}
 	}
-	object->info.name = at_word.name;
 	object->info.address = at_word.address;
+	object->info.name = g_strdup(user_frames_lock_name(at_word.symbol));
+	if (object->info.name) {
+		g_free(at_word.name);
+		return;
+	}
+	object->info.name = at_word.name;
 	object->info.file = g_strdup(at_word.file);
 	object->info.line = at_word.line;
 }
@@ -283,4 +288,25 @@ struct object *objects_find(struct objects *objects, const struct wait_facts *fa
 	if (word)
 		vote(&word->home, &word->home_lead_ns, object, wait_ns);
 	return object;
+}
+
+void objects_keep(struct object *object)
+{
+	object->is_kept = true;
+}
+
+static gboolean is_dropped(void *key, void *value, void *unused)
+{
+	struct object *object = value;
+	bool is_kept = object->is_kept;
+
+	(void)key, (void)unused;
+	object->is_kept = false;
+	return !is_kept;
+}
+
+void objects_sweep(struct objects *objects)
+{
+	g_hash_table_remove_all(objects->by_kernel_site);
+	g_hash_table_foreach_remove(objects->by_key, is_dropped, NULL);
 }

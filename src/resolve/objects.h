@@ -11,6 +11,7 @@ struct object {
 
 	/* Private. */
 	char *noun;
+	bool is_kept;
 	GHashTable *site_ns;
 };
 
@@ -36,3 +37,7 @@ struct object *objects_find(struct objects *objects, const struct wait_facts *fa
 			    uint64_t wait_ns, struct verdict *verdict);
 /* Settles the name: one without a variable is named by its largest site so far, for good. */
 const struct lock_info *objects_name(struct object *object);
+
+/* A sweep drops the objects that have not been kept since the last. */
+void objects_keep(struct object *object);
+void objects_sweep(struct objects *objects);

@@ -52,15 +52,14 @@ static struct process *newest(const struct processes *processes, uint32_t pid)
 }
 
 static struct process *begin(struct processes *processes, uint32_t pid, uint64_t time_ns,
-			     const struct process *parent)
+			     struct space *space)
 {
 	struct process *process = g_new0(struct process, 1);
 
 	*process = (struct process){
 		.serial = ++processes->serial,
 		.pid = pid,
-		.space = parent ? space_fork(parent->space, pid)
-				: space_create(processes->symbols, pid),
+		.space = space ? space : space_create(processes->symbols, pid),
 		.since_ns = time_ns,
 		.earlier = newest(processes, pid),
 	};
@@ -92,12 +91,36 @@ struct process *processes_find(struct processes *processes, uint32_t pid, uint64
 
 static void on_fork(struct processes *processes, const struct sideband_event *event)
 {
+	const struct process *parent = NULL;
+
 	if (processes->descent == FOLLOW_ALL ||
 	    (processes->descent == FOLLOW_CHILDREN && newest(processes, event->parent_pid)))
-		begin(processes, event->pid, event->time_ns,
-		      processes_find(processes, event->parent_pid, event->time_ns));
+		parent = processes_find(processes, event->parent_pid, event->time_ns);
+	if (parent)
+		begin(processes, event->pid, event->time_ns, space_fork(parent->space, event->pid));
 	else if (newest(processes, event->pid))
 		begin(processes, event->pid, event->time_ns, NULL)->is_stale = true;
+}
+
+/* What was recorded before a library made way for another still needs the old one. */
+static bool on_map(struct processes *processes, struct process *process,
+		   const struct sideband_event *event)
+{
+	struct process former = *process, *later;
+	struct space *space;
+
+	if (!space_has_file_under(process->space, &event->mapping))
+		return space_map(process->space, &event->mapping);
+	space = space_fork(process->space, process->pid);
+	if (!space_map(space, &event->mapping)) {
+		space_destroy(space);
+		return space_map(process->space, &event->mapping);
+	}
+	later = begin(processes, process->pid, event->time_ns, space);
+	later->serial = former.serial;
+	later->ended_ns = former.ended_ns;
+	later->is_stale = former.is_stale;
+	return true;
 }
 
 static void make_stale(void *pid, void *process, void *unused)
@@ -112,10 +135,11 @@ bool processes_update(struct processes *processes, const struct sideband_event *
 
 	switch (event->kind) {
 	case SIDEBAND_MAP:
-		return process && space_map(process->space, &event->mapping);
+		return process && on_map(processes, process, event);
 	case SIDEBAND_EXEC:
 		if (process || processes->descent == FOLLOW_ALL)
-			begin(processes, event->pid, event->time_ns, NULL);
+			begin(processes, event->pid, event->time_ns,
+			      process ? space_exec(process->space) : NULL);
 		break;
 	case SIDEBAND_FORK:
 		if (event->pid != event->parent_pid)

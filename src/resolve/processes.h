@@ -3,9 +3,9 @@
 
 #include "capture/sideband.h"
 
-/* One program in one process. */
+/* One program in one process, for as long as none of its code is replaced. */
 struct process {
-	uint64_t serial; /* unique in a trace */
+	uint64_t serial; /* the same only for one program in one process */
 	uint32_t pid;
 	uint32_t users; /* it is kept while anything counts itself here */
 	struct space *space;

@@ -22,6 +22,9 @@ const struct thread *resolver_thread(struct resolver *resolver, uint64_t id)
 					  .tid = known->record.tid,
 					  .comm = known->record.comm,
 					  .process = known->record.process,
+					  .cgroup = cgroups_path(resolver->cgroups,
+								 known->record.cgroup_id),
+					  .uid = known->record.uid,
 					  .priority = known->record.priority };
 	return profile_thread(resolver->profile, &thread);
 }
@@ -63,12 +66,30 @@ const struct stack *resolver_stack(struct resolver *resolver, uint64_t user_id, 
 	return pair->stack;
 }
 
+void resolver_waker(struct resolver *resolver, uint64_t id, struct time_row *row)
+{
+	static const struct thread interrupt = { .comm = "[interrupt]", .process = "[interrupt]" };
+	const struct known_waker *known = catalog_waker(resolver->catalog, id);
+	const struct raw_stack *kernel =
+		known ? resolver_raw_stack(resolver, known->waker.stacks.kernel) : NULL;
+	size_t depth = kernel_frames_in_interrupt(stacks_frames(kernel), stacks_depth(kernel));
+
+	if (depth) {
+		row->waker = profile_thread(resolver->profile, &interrupt);
+		row->waker_stack = profile_stack(resolver->profile, stacks_frames(kernel), depth);
+	} else if (known) {
+		row->waker = resolver_thread(resolver, known->waker.thread);
+		row->waker_stack = resolver_stack(resolver, known->waker.stacks.user,
+						  known->waker.stacks.kernel);
+	}
+}
+
 struct wait_facts resolver_facts(struct resolver *resolver, const struct tally_key *key)
 {
 	const struct known_thread *thread = catalog_thread(resolver->catalog, key->thread);
 
 	return (struct wait_facts){
-		.word = catalog_word(resolver->catalog, key->lock),
+		.word = catalog_word_under(resolver->catalog, key->lock, key->user_stack),
 		.user_stack = resolver_raw_stack(resolver, key->user_stack),
 		.kernel_stack = resolver_raw_stack(resolver, key->kernel_stack),
 		.flags = key->flags,
@@ -93,9 +114,9 @@ struct lock *resolver_lock(struct resolver *resolver, struct object *object)
 	return lock;
 }
 
-struct lock *resolver_home(struct resolver *resolver, uint64_t word_id)
+struct lock *resolver_home(struct resolver *resolver, uint64_t word_id, uint64_t stack_id)
 {
-	const struct word *word = catalog_word(resolver->catalog, word_id);
+	const struct word *word = catalog_word_under(resolver->catalog, word_id, stack_id);
 
 	return word ? resolver_lock(resolver, word->home) : NULL;
 }
@@ -137,7 +158,7 @@ void resolver_add_activity(struct resolver *resolver, struct lock *lock,
 	} else if (key->detail == STRETCH_RUNNABLE) {
 		row.state = HOLDER_PREEMPTED;
 	} else if (key->other) {
-		row.blocked_on = resolver_home(resolver, key->other);
+		row.blocked_on = resolver_home(resolver, key->other, key->user_stack);
 		row.state = HOLDER_LOCK;
 		if (row.blocked_on && row.blocked_on->info.idle) {
 			row.blocked_on = NULL;

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "resolve/objects.h"
+#include "target/cgroups.h"
 
 /* It owns none of these but the last. */
 struct resolver {
 	struct catalog *catalog;
 	struct objects *objects;
 	const struct kernel_symbols *kernel_symbols;
+	struct cgroups *cgroups;
 	struct profile *profile;
 	GHashTable *stacks;
 };
@@ -19,13 +21,15 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(resolver_t, resolver_clear)
 /* An id that was lost gives a thread with no ids, or a stack with no frames. */
 const struct thread *resolver_thread(struct resolver *resolver, uint64_t id);
 const struct stack *resolver_stack(struct resolver *resolver, uint64_t user_id, uint64_t kernel_id);
+/* Sets the row's waker, if it is known. An interrupt is a thread of its own, with no ids. */
+void resolver_waker(struct resolver *resolver, uint64_t id, struct time_row *row);
 /* Named; NULL if it was lost. */
 struct raw_stack *resolver_raw_stack(struct resolver *resolver, uint64_t id);
 struct wait_facts resolver_facts(struct resolver *resolver, const struct tally_key *key);
 /* NULL gives NULL. */
 struct lock *resolver_lock(struct resolver *resolver, struct object *object);
 /* The lock that a word belongs to; NULL if it has had no wait. */
-struct lock *resolver_home(struct resolver *resolver, uint64_t word_id);
+struct lock *resolver_home(struct resolver *resolver, uint64_t word_id, uint64_t stack_id);
 
 /* Adds what a holder did, for a stretch in this state. */
 void resolver_add_activity(struct resolver *resolver, struct lock *lock,

@@ -41,7 +41,9 @@ void survey_take(struct survey *survey, struct capture *capture, struct catalog 
 						    ? copy_stack(sighting)
 						    : NULL);
 	}
-	survey->sightings = capture_survey(capture, second);
+	/* Seeding again mostly finds no one new. */
+	survey->sightings = first == PASS_SEED && !before->len ? g_array_ref(before)
+							       : capture_survey(capture, second);
 	for (guint i = 0; i < survey->sightings->len; i++) {
 		const struct sighting *sighting = sighting_at(survey->sightings, i);
 		GBytes *bytes =

@@ -1,15 +1,10 @@
 #include "resolve/tallies.h"
 
+#include "resolve/handoffs.h"
 #include "resolve/stacks.h"
 
 struct tallies {
 	GHashTable *sums; /* a set of struct sum */
-};
-
-struct sum {
-	struct tally tally;
-	struct object *object; /* of a wait */
-	struct verdict verdict;
 };
 
 /* The running time of the holds that end at one place. */
@@ -185,6 +180,12 @@ static void add_hold(struct resolver *resolver, struct lock *lock, const struct 
 		resolver_add_activity(resolver, lock, &unsampled, tally->part_ns);
 }
 
+static struct lock *blamed_lock(struct resolver *resolver, const struct sum *sum)
+{
+	return sum->object ? resolver_lock(resolver, sum->object)
+			   : resolver_home(resolver, sum->tally.key.lock);
+}
+
 /* Most short holds meet no sample. Those that did stand for all that end at the same place. */
 static void add_holds(const GPtrArray *sums, struct resolver *resolver)
 {
@@ -204,7 +205,7 @@ static void add_holds(const GPtrArray *sums, struct resolver *resolver)
 		const struct tally *tally = sums->pdata[i];
 		const struct running *running = running_of(table, &tally->key);
 		struct lock *lock = running || tally->key.kind == TALLY_ACTIVITY
-					    ? resolver_home(resolver, tally->key.lock)
+					    ? blamed_lock(resolver, sums->pdata[i])
 					    : NULL;
 		uint64_t more_ns = 0;
 
@@ -263,6 +264,7 @@ static void add_time(struct resolver *resolver, const struct tally *tally)
 		.count = key->flags & WAIT_CONTINUED ? 0 : tally->count,
 	};
 
+	resolver_waker(resolver, key->other, &row);
 	profile_add_time(resolver->profile, &row);
 }
 
@@ -285,6 +287,7 @@ void tallies_flush(struct tallies *tallies, struct resolver *resolver)
 		else if (sum->tally.key.kind == TALLY_OFFCPU || sum->tally.key.kind == TALLY_ONCPU)
 			add_time(resolver, &sum->tally);
 	}
+	handoffs_correct(sums, resolver);
 	add_holds(sums, resolver);
 	g_hash_table_remove_all(tallies->sums);
 }

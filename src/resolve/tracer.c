@@ -2,9 +2,13 @@
 
 #include "profile/trim.h"
 #include "resolve/deadlocks.h"
+#include "resolve/long_waits.h"
 #include "resolve/tallies.h"
 
 #define UPKEEP_NS 1000000000
+#define SWEEP_NS 3000000000
+/* How late a thread may be found that has taken the name, user or cgroup that is traced. */
+#define SEEDING_NS 100000000
 /* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
 #define FLUSH_AT_TALLIES 100000
 
@@ -18,17 +22,31 @@ struct tracer {
 	struct catalog *catalog;
 	struct objects *objects;
 	struct tallies *tallies;
+	struct long_waits *long_waits;
+	struct cgroups *cgroups;
 
 	uint64_t epoch_ns;
 	uint64_t start_ns;
 	uint64_t sideband_ns; /* the processes are up to date as of this time */
 	uint64_t upkeep_ns;
+	uint64_t sweep_ns;
+	uint64_t seeding_ns;
 	uint64_t events;
 
 	struct profile *slice;
 	uint64_t slice_start_ns;
 	struct lost lost_before_slice;
+	uint32_t threads_gone_before_slice;
 };
+
+static struct resolver resolver_of(const struct tracer *tracer)
+{
+	return (struct resolver){ .catalog = tracer->catalog,
+				  .objects = tracer->objects,
+				  .kernel_symbols = tracer->kernel_symbols,
+				  .cgroups = tracer->cgroups,
+				  .profile = tracer->slice };
+}
 
 static void on_sideband(void *context, const struct sideband_event *event)
 {
@@ -48,6 +66,14 @@ static void on_record(void *context, const struct record_header *record, size_t 
 {
 	struct tracer *tracer = context;
 
+	if (record->kind == RECORD_LONG_WAIT) {
+		g_auto(resolver_t) resolver = resolver_of(tracer);
+
+		capture_send_waits_from(
+			tracer->capture,
+			long_waits_add(tracer->long_waits, &resolver, (const void *)record));
+		return;
+	}
 	if (record->time_ns >= tracer->sideband_ns)
 		update_processes(tracer);
 	catalog_add_record(tracer->catalog, record, size_bytes);
@@ -56,9 +82,8 @@ static void on_record(void *context, const struct record_header *record, size_t 
 static void on_tally(void *context, const struct tally *tally)
 {
 	struct tracer *tracer = context;
-	enum tally_kind kind = tally->key.kind;
 
-	if (kind == TALLY_WAIT || kind == TALLY_OFFCPU || kind == TALLY_ONCPU)
+	if (tally_is_event(&tally->key))
 		tracer->events += tally->count;
 	tallies_add(tracer->tallies, tally);
 }
@@ -77,6 +102,9 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.on_record = on_record,
 	};
 
+	if (plan->options->cgroup &&
+	    !cgroups_find(tracer->cgroups, plan->options->cgroup, &capture_plan.cgroup_id, error))
+		return false;
 	tracer->capture = capture_create(&capture_plan, error);
 	if (!tracer->capture)
 		return false;
@@ -86,19 +114,32 @@ static bool start_capture(struct tracer *tracer, GError **error)
 	return tracer->sideband;
 }
 
-static void begin_window(struct tracer *tracer)
+static void seed(struct tracer *tracer)
 {
-	const struct tracer_plan *plan = &tracer->plan;
 	g_auto(survey_t) survey = { 0 };
 
-	for (guint i = 0; i < plan->processes->len; i++)
-		processes_find(tracer->processes, g_array_index(plan->processes, uint32_t, i), 0);
-	processes_find(tracer->processes, plan->command_pid, 0);
-	tracer->start_ns = tracer->slice_start_ns = tracer->upkeep_ns = capture_now_ns();
+	survey_take(&survey, tracer->capture, tracer->catalog, PASS_SEED, PASS_LIST);
+	tracer->seeding_ns = capture_now_ns();
+}
+
+void tracer_begin(struct tracer *tracer)
+{
+	update_processes(tracer);
+	tracer->start_ns = tracer->slice_start_ns = tracer->sweep_ns = capture_now_ns();
 	tracer->epoch_ns = g_get_real_time() * 1000;
+	capture_send_waits_from(tracer->capture, long_waits_least_ns(tracer->long_waits));
 	capture_begin(tracer->capture);
-	if (!plan->command_pid)
-		survey_take(&survey, tracer->capture, tracer->catalog, PASS_SEED, PASS_LIST);
+	seed(tracer);
+	/* A thread with the name brings in the threads of its process that were passed over. */
+	if (tracer->plan.options->comm)
+		seed(tracer);
+}
+
+static enum descent descent_of(const struct tracer_plan *plan)
+{
+	if (plan->processes->len)
+		return FOLLOW_NO_CHILDREN;
+	return plan->command_pid || trace_has_scope(plan->options) ? FOLLOW_CHILDREN : FOLLOW_ALL;
 }
 
 struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
@@ -109,18 +150,19 @@ struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 	tracer->plan = *plan;
 	tracer->kernel_symbols = kernel_symbols_load("/proc/kallsyms");
 	tracer->symbols = symbols_create(&symbols_options);
-	tracer->processes =
-		processes_create(tracer->symbols, plan->command_pid	 ? FOLLOW_CHILDREN
-						  : plan->processes->len ? FOLLOW_NO_CHILDREN
-									 : FOLLOW_ALL);
+	tracer->processes = processes_create(tracer->symbols, descent_of(plan));
 	tracer->objects = objects_create(tracer->kernel_symbols);
 	tracer->tallies = tallies_create();
+	tracer->long_waits = long_waits_create(plan->options->long_waits);
+	tracer->cgroups = cgroups_create();
 	tracer->slice = profile_create(plan->options->mode);
 	if (!start_capture(tracer, error)) {
 		tracer_destroy(tracer);
 		return NULL;
 	}
-	begin_window(tracer);
+	for (guint i = 0; i < plan->processes->len; i++)
+		processes_find(tracer->processes, g_array_index(plan->processes, uint32_t, i), 0);
+	processes_find(tracer->processes, plan->command_pid, 0);
 	return tracer;
 }
 
@@ -132,6 +174,8 @@ void tracer_destroy(struct tracer *tracer)
 	g_clear_pointer(&tracer->sideband, sideband_destroy);
 	profile_destroy(tracer->slice);
 	tallies_destroy(tracer->tallies);
+	long_waits_destroy(tracer->long_waits);
+	cgroups_destroy(tracer->cgroups);
 	catalog_destroy(tracer->catalog);
 	objects_destroy(tracer->objects);
 	processes_destroy(tracer->processes);
@@ -151,14 +195,6 @@ void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS])
 	fds[1] = sideband_fd(tracer->sideband);
 }
 
-static struct resolver resolver_of(const struct tracer *tracer)
-{
-	return (struct resolver){ .catalog = tracer->catalog,
-				  .objects = tracer->objects,
-				  .kernel_symbols = tracer->kernel_symbols,
-				  .profile = tracer->slice };
-}
-
 static void flush(struct tracer *tracer)
 {
 	g_auto(resolver_t) resolver = resolver_of(tracer);
@@ -173,6 +209,9 @@ void tracer_poll(struct tracer *tracer)
 	capture_poll(tracer->capture);
 	if (tallies_count(tracer->tallies) >= FLUSH_AT_TALLIES)
 		flush(tracer);
+	if (tracer->start_ns && trace_has_scope(tracer->plan.options) &&
+	    tracer->sideband_ns >= tracer->seeding_ns + SEEDING_NS)
+		seed(tracer);
 	if (tracer->sideband_ns - tracer->upkeep_ns < UPKEEP_NS)
 		return;
 	tracer->upkeep_ns = tracer->sideband_ns;
@@ -180,6 +219,11 @@ void tracer_poll(struct tracer *tracer)
 	processes_sweep(tracer->processes, tracer->upkeep_ns);
 	sideband_follow_cpus(tracer->sideband);
 	capture_follow_cpus(tracer->capture);
+}
+
+bool tracer_has_enough(const struct tracer *tracer)
+{
+	return capture_has_ended(tracer->capture);
 }
 
 uint64_t tracer_count_events(struct tracer *tracer)
@@ -241,7 +285,8 @@ static void describe(struct tracer *tracer, uint64_t end_ns)
 	profile->epoch_ns = tracer->epoch_ns;
 	profile->start_ns = tracer->slice_start_ns - tracer->start_ns;
 	profile->duration_ns = end_ns - tracer->slice_start_ns;
-	profile->thread_count = capture_thread_count(tracer->capture);
+	profile->thread_count =
+		capture_thread_count(tracer->capture) - tracer->threads_gone_before_slice;
 	add_losses(tracer);
 	state_coverage(profile, capture_features(tracer->capture)->has);
 	if (!kernel_symbols_count(tracer->kernel_symbols))
@@ -259,19 +304,41 @@ static void resolve(struct tracer *tracer, const struct survey *survey, uint64_t
 
 	owners_unmask(&resolver, survey);
 	tallies_flush(tracer->tallies, &resolver);
+	long_waits_flush(tracer->long_waits, &resolver, tracer->start_ns);
 	stuck = owners_find(&resolver, survey);
 	owners_blame(&resolver, stuck, end_ns);
 	deadlocks_find(&resolver, tracer->capture, survey, stuck);
 }
 
+/* Threads that only sleep keep the ids of their stacks in the kernel, for when they wake. */
+static void prepare_next_slice(struct tracer *tracer, const GArray *sightings, uint64_t now_ns)
+{
+	tracer->slice_start_ns = now_ns;
+	tracer->threads_gone_before_slice = capture_thread_count(tracer->capture);
+	for (guint i = 0; i < sightings->len; i++) {
+		const struct sighting *sighting = sighting_at(sightings, i);
+
+		tracer->threads_gone_before_slice -= sighting->counted;
+		catalog_stack(tracer->catalog, sighting->user_stack);
+		catalog_stack(tracer->catalog, sighting->kernel_stack);
+		catalog_word(tracer->catalog, sighting->lock);
+	}
+	capture_send_waits_from(tracer->capture, long_waits_least_ns(tracer->long_waits));
+	if (now_ns - tracer->sweep_ns < SWEEP_NS)
+		return;
+	tracer->sweep_ns = now_ns;
+	catalog_sweep(tracer->catalog, objects_keep);
+	objects_sweep(tracer->objects);
+	cgroups_forget(tracer->cgroups);
+}
+
 struct profile *tracer_slice(struct tracer *tracer, bool is_last)
 {
-	uint64_t end_ns = capture_now_ns();
+	uint64_t end_ns = is_last ? capture_end(tracer->capture) : capture_now_ns();
 	g_auto(survey_t) survey = { 0 };
 	struct profile *slice;
 
-	if (is_last)
-		capture_end(tracer->capture, end_ns);
+	end_ns = MAX(end_ns, tracer->slice_start_ns);
 	update_processes(tracer);
 	survey_take(&survey, tracer->capture, tracer->catalog, PASS_LIST,
 		    is_last ? PASS_CLOSE : PASS_BOOK);
@@ -280,6 +347,7 @@ struct profile *tracer_slice(struct tracer *tracer, bool is_last)
 	describe(tracer, end_ns);
 	slice = profile_trim(tracer->slice, tracer->plan.options->max_entries);
 	tracer->slice = profile_create(slice->mode);
-	tracer->slice_start_ns = end_ns;
+	if (!is_last)
+		prepare_next_slice(tracer, survey.sightings, end_ns);
 	return slice;
 }

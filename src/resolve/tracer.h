@@ -14,9 +14,11 @@ struct tracer_plan {
 
 struct tracer;
 
-/* The trace begins before this returns. What the plan refers to must outlive the tracer. */
+/* What the plan refers to must outlive the tracer. */
 struct tracer *tracer_create(const struct tracer_plan *plan, GError **error);
 void tracer_destroy(struct tracer *tracer);
+/* Until this, it only follows processes. */
+void tracer_begin(struct tracer *tracer);
 /* On CLOCK_MONOTONIC. */
 uint64_t tracer_start_ns(const struct tracer *tracer);
 
@@ -27,6 +29,8 @@ uint64_t tracer_start_ns(const struct tracer *tracer);
 void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS]);
 void tracer_poll(struct tracer *tracer);
 
+/* Whether options->max_events have happened. */
+bool tracer_has_enough(const struct tracer *tracer);
 /* How many waits, or stretches of time, have ended so far. */
 uint64_t tracer_count_events(struct tracer *tracer);
 

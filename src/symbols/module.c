@@ -171,7 +171,7 @@ void module_unref(struct module *module)
 static bool read_headers(struct module *module)
 {
 	Elf *elf = module->image->elf;
-	size_t section_count;
+	size_t section_count, names;
 	GElf_Ehdr header;
 
 	if (!gelf_getehdr(elf, &header))
@@ -187,7 +187,8 @@ static bool read_headers(struct module *module)
 	}
 	/* libelf takes a file that ends before its section headers for one that has none. */
 	return module->segments->len && !elf_getshdrnum(elf, &section_count) &&
-	       section_count == header.e_shnum;
+	       section_count == header.e_shnum &&
+	       (!section_count || (!elf_getshdrstrndx(elf, &names) && elf_strptr(elf, names, 0)));
 }
 
 static bool has_changed(const struct module *module)

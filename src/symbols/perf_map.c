@@ -61,18 +61,29 @@ static time_t read_start_time(uint32_t pid)
 
 struct perf_map *perf_map_create(uint32_t pid)
 {
-	struct perf_map *map = g_new0(struct perf_map, 1);
+	struct perf_map *map = g_rc_box_new0(struct perf_map);
 
 	map->inner_pid = read_inner_pid(pid);
 	map->started = read_start_time(pid);
 	return map;
 }
 
-void perf_map_destroy(struct perf_map *map)
+struct perf_map *perf_map_ref(struct perf_map *map)
 {
+	return g_rc_box_acquire(map);
+}
+
+static void clear_map(void *data)
+{
+	struct perf_map *map = data;
+
 	g_clear_pointer(&map->entries, g_tree_unref);
 	g_clear_pointer(&map->names, g_string_chunk_free);
-	g_free(map);
+}
+
+void perf_map_unref(struct perf_map *map)
+{
+	g_rc_box_release_full(map, clear_map);
 }
 
 /* Entries that overlap are equal, so a look-up finds any of them. */

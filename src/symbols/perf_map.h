@@ -5,7 +5,8 @@
 
 /* Call it while the process lives, to learn the id that it knows itself by. It reads no map yet. */
 struct perf_map *perf_map_create(uint32_t pid);
-void perf_map_destroy(struct perf_map *map);
+struct perf_map *perf_map_ref(struct perf_map *map);
+void perf_map_unref(struct perf_map *map);
 /* Reads what the map has gained since the last time. */
 void perf_map_refresh(struct space *space);
 const char *perf_map_find(const struct space *space, uint64_t address);

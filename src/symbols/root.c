@@ -35,6 +35,18 @@ static bool is_same_directory(const struct statx *a, const struct statx *b)
 	       a->stx_dev_major == b->stx_dev_major && a->stx_dev_minor == b->stx_dev_minor;
 }
 
+/* A container mounts its own /tmp some time after it has got its root. */
+static void follow_tmp(struct root *root)
+{
+	int fd = open_path_in(root->fd, "/tmp");
+
+	if (fd < 0)
+		return;
+	if (root->tmp_fd >= 0)
+		close(root->tmp_fd);
+	root->tmp_fd = fd;
+}
+
 struct root *root_of_thread(GPtrArray *known, uint32_t tid)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/root", tid);
@@ -48,6 +60,7 @@ struct root *root_of_thread(GPtrArray *known, uint32_t tid)
 	for (guint i = 0; i < known->len; i++) {
 		root = known->pdata[i];
 		if (is_same_directory(&root->identity, &identity)) {
+			follow_tmp(root);
 			close(fd);
 			return root_ref(root);
 		}

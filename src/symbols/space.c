@@ -39,12 +39,29 @@ struct space *space_create(struct symbols *symbols, uint32_t pid)
 	return space;
 }
 
-struct space *space_fork(const struct space *parent, uint32_t pid)
+/* The process may be gone by now, and then its predecessor's root is the best that is known. */
+static struct space *succeed(const struct space *former, uint32_t pid)
 {
-	struct space *space = space_create(parent->symbols, pid);
+	struct space *space = space_create(former->symbols, pid);
 
 	if (!space->root)
-		space->root = root_ref(parent->root);
+		space->root = root_ref(former->root);
+	return space;
+}
+
+struct space *space_exec(const struct space *former)
+{
+	return succeed(former, former->pid);
+}
+
+struct space *space_fork(const struct space *parent, uint32_t pid)
+{
+	struct space *space = succeed(parent, pid);
+
+	if (pid == parent->pid) {
+		perf_map_unref(space->perf_map);
+		space->perf_map = perf_map_ref(parent->perf_map);
+	}
 	g_array_append_vals(space->regions, parent->regions->data, parent->regions->len);
 	for (guint i = 0; i < parent->modules->len; i++)
 		g_ptr_array_add(space->modules, module_ref(parent->modules->pdata[i]));
@@ -56,7 +73,7 @@ void space_destroy(struct space *space)
 	if (!space)
 		return;
 	g_clear_pointer(&space->tail_calls, g_hash_table_unref);
-	perf_map_destroy(space->perf_map);
+	perf_map_unref(space->perf_map);
 	g_array_unref(space->regions);
 	g_ptr_array_unref(space->modules);
 	root_unref(space->root);
@@ -176,6 +193,19 @@ bool space_map(struct space *space, const struct mapping *mapping)
 	}
 	g_array_insert_val(regions, at, new);
 	return replaced;
+}
+
+bool space_has_file_under(const struct space *space, const struct mapping *mapping)
+{
+	for (guint at = sorted_count_up_to(space->regions, mapping->end - 1); at--;) {
+		const struct region *region = &g_array_index(space->regions, struct region, at);
+
+		if (region->end <= mapping->start)
+			break;
+		if (region->module)
+			return true;
+	}
+	return false;
 }
 
 bool space_has_code_at(const struct space *space, uint64_t address)

@@ -39,12 +39,16 @@ struct mapping {
 };
 
 struct space *space_create(struct symbols *symbols, uint32_t pid);
+/* With the parent's own pid, a copy that can change while the original keeps the past. */
 struct space *space_fork(const struct space *parent, uint32_t pid);
+struct space *space_exec(const struct space *former);
 void space_destroy(struct space *space);
 /* Adds the mappings of the running process. False if it is gone or did not answer in time. */
 bool space_load(struct space *space);
 /* Opens the file now, as it may soon be gone. True if other code was at these addresses. */
 bool space_map(struct space *space, const struct mapping *mapping);
+/* Whether a file's code is at any of the mapping's addresses. */
+bool space_has_file_under(const struct space *space, const struct mapping *mapping);
 
 /* A place in code, which stays true whatever is mapped later. */
 struct place {
@@ -86,6 +90,9 @@ struct variable {
 	const char *file;   /* where it is declared, or NULL */
 	uint32_t line;
 };
+
+/* The module whose static data is at this address, or NULL. */
+const struct module *space_data_module(const struct space *space, uint64_t address);
 
 /*
  * Names the lock at an address in a module's static data. With DWARF, the path ends at the

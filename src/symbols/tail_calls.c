@@ -321,9 +321,12 @@ struct hidden_frames tail_calls_between(struct space *space, const struct place 
 	if (known)
 		return *known;
 	if (module_is_intact(caller->module) && module_is_intact(callee->module) &&
-	    !imports_is_stub(callee->module, callee->address) &&
-	    function_at(callee->module, callee->address, &search.goal))
+	    !imports_is_stub(callee->module, callee->address)) {
+		/* musl's inner functions have no bounds on record, but the one called is known. */
+		if (!function_at(callee->module, callee->address, &search.goal))
+			search.goal.range = (struct range){ callee->address, callee->address + 1 };
 		hidden = restore(&search, caller);
+	}
 	g_hash_table_insert(space->tail_calls, g_steal_pointer(&key),
 			    g_memdup2(&hidden, sizeof(hidden)));
 	return hidden;

@@ -100,7 +100,7 @@ static bool name_variable(struct module *module, uint64_t address, struct variab
 }
 
 /* Only code is followed as it is mapped; a module's data lies at a fixed distance from its code. */
-bool space_variable(struct space *space, uint64_t address, struct variable *variable)
+static struct module *find_data(const struct space *space, uint64_t address, uint64_t *bias)
 {
 	for (guint i = space->regions->len; i--;) {
 		const struct region *region = &g_array_index(space->regions, struct region, i);
@@ -109,15 +109,28 @@ bool space_variable(struct space *space, uint64_t address, struct variable *vari
 			.end = region->end,
 			.file_offset = region->file_offset,
 		};
-		uint64_t bias;
 
-		if (!region->module || !module_bias(region->module, &mapping, &bias) ||
-		    !module_has_data_at(region->module, address - bias))
-			continue;
-		if (!name_variable(region->module, address - bias, variable))
-			return false;
-		variable->address += bias;
-		return true;
+		if (region->module && module_bias(region->module, &mapping, bias) &&
+		    module_has_data_at(region->module, address - *bias))
+			return region->module;
 	}
-	return false;
+	return NULL;
+}
+
+const struct module *space_data_module(const struct space *space, uint64_t address)
+{
+	uint64_t bias;
+
+	return find_data(space, address, &bias);
+}
+
+bool space_variable(struct space *space, uint64_t address, struct variable *variable)
+{
+	uint64_t bias;
+	struct module *module = find_data(space, address, &bias);
+
+	if (!module || !name_variable(module, address - bias, variable))
+		return false;
+	variable->address += bias;
+	return true;
 }
