@@ -4,37 +4,13 @@
 #include "analysis/as_lock.h"
 #include "analysis/blame.h"
 #include "analysis/diagnosis.h"
+#include "analysis/groups.h"
+#include "analysis/measures.h"
 #include "analysis/times.h"
-#include "bpf/bucket.h"
 
 const char *const sort_key_names[SORT_KEY_COUNT] = {
 	"wait_total", "wait_max", "wait_avg", "wait_p99", "contended",
 };
-
-static uint64_t percentile_ns(const struct wait_stats *stats, unsigned percent)
-{
-	const struct histogram *histogram = &stats->histogram;
-	uint64_t total = 0, seen = 0;
-
-	for (uint32_t i = 0; i < histogram->length; i++)
-		total += MAX(histogram->bins[i].count, 0);
-	/* Among so few waits, it is the longest, which is known exactly. */
-	if (total && total <= 99 / (100 - percent))
-		return stats->max_ns;
-	for (uint32_t i = 0; total && i < histogram->length; i++) {
-		uint32_t bucket = MIN(histogram->bins[i].bucket, BUCKET_COUNT - 1);
-
-		seen += MAX(histogram->bins[i].count, 0);
-		if (scale(seen, 100, total) < percent)
-			continue;
-
-		uint64_t floor_ns = bucket_floor_ns(bucket);
-		uint64_t middle_ns = floor_ns + (bucket_floor_ns(bucket + 1) - floor_ns) / 2;
-
-		return MIN(middle_ns, stats->max_ns);
-	}
-	return 0;
-}
 
 static struct report_lock *entry_create(const struct lock *lock)
 {
@@ -44,12 +20,7 @@ static struct report_lock *entry_create(const struct lock *lock)
 	entry->lock = lock;
 	for (guint i = 0; i < lock->waits->len; i++)
 		wait_stats_add(stats, &((const struct wait_row *)lock->waits->pdata[i])->stats);
-	stats->estimated_ns = MIN(stats->estimated_ns, stats->wait_ns);
-	entry->estimated = stats->estimated_ns > stats->wait_ns / 2;
-	/* Sampled time has no count of acquisitions, so it has no place in their average. */
-	entry->avg_ns = scale(stats->wait_ns - stats->estimated_ns, 1, stats->contended);
-	entry->p50_ns = percentile_ns(stats, 50);
-	entry->p99_ns = percentile_ns(stats, 99);
+	measures_derive(entry);
 	return entry;
 }
 
@@ -107,27 +78,11 @@ static void mark_references(struct report *report)
 	}
 }
 
-static uint64_t sort_value(const struct report_lock *entry, enum sort_key key)
-{
-	const uint64_t values[SORT_KEY_COUNT] = {
-		[SORT_TOTAL] = entry->stats.wait_ns,
-		[SORT_MAX] = entry->stats.max_ns,
-		[SORT_AVG] = entry->avg_ns,
-		[SORT_P99] = entry->p99_ns,
-		[SORT_CONTENDED] = entry->stats.contended,
-	};
-
-	return values[key];
-}
-
 static int compare_entries(const void *left, const void *right, void *data)
 {
 	const struct report_lock *a = *(void *const *)left, *b = *(void *const *)right;
-	enum sort_key key = *(enum sort_key *)data;
-	int order = descending(sort_value(a, key), sort_value(b, key));
+	int order = measures_compare(a, b, *(enum sort_key *)data);
 
-	if (!order)
-		order = descending(a->stats.wait_ns, b->stats.wait_ns);
 	return order ? order : g_strcmp0(a->lock->info.key, b->lock->info.key);
 }
 
@@ -135,7 +90,7 @@ static void add_to_totals(struct report *report, struct report_lock *entry)
 {
 	const struct lock_info *info = &entry->lock->info;
 
-	if (!info->idle || report->view.idle) {
+	if (!info->idle || report->view.idle || filter_names_locks(&report->view.filter)) {
 		g_ptr_array_add(report->locks, entry);
 		report->layer_ns[info->layer] += entry->stats.wait_ns;
 		return;
@@ -194,12 +149,45 @@ static void explain(struct report *report)
 	g_ptr_array_sort_with_data(report->related, compare_entries, &report->view.sort);
 }
 
+/* Totals and ranks all locks. Those that a filter left only as context just get an id. */
+static void rank_all(struct report *report)
+{
+	const struct profile *profile = report->profile;
+	g_autoptr(GPtrArray) context = g_ptr_array_new();
+
+	for (guint i = 0; i < profile->locks->len; i++) {
+		struct report_lock *entry = report_find(report, profile->locks->pdata[i]);
+
+		if (report->selection.context &&
+		    g_hash_table_contains(report->selection.context, entry->lock))
+			g_ptr_array_add(context, entry);
+		else if (has_waits(entry) || entry->referred_to)
+			add_to_totals(report, entry);
+	}
+	for (int layer = 0; layer < LAYER_COUNT; layer++) {
+		report->layer_ns[layer] += profile->lost.layer_ns[layer];
+		report->wait_ns += report->layer_ns[layer];
+	}
+
+	g_autoptr(GPtrArray) ranked = g_ptr_array_copy(report->locks, NULL, NULL);
+
+	report->lock_count = rank(report, report->locks, 1);
+	report->idle_count = rank(report, report->idle_waits, report->lock_count + 1);
+	rank(report, context, report->lock_count + report->idle_count + 1);
+	groups_rank(report, ranked);
+}
+
 struct report *report_create(const struct profile *profile, const struct view_options *view)
 {
 	struct report *report = g_new0(struct report, 1);
 
 	if (view->as_lock && view->as_lock->len)
 		profile = report->regrouped = as_lock_regroup(profile, view->as_lock);
+	if (filter_is_set(&view->filter)) {
+		report->selection = selection_make(profile, &view->filter);
+		report->filtered_ns = report->selection.dropped_ns;
+		profile = report->selection.profile;
+	}
 	report->profile = profile;
 	report->view = *view;
 	report->locks = g_ptr_array_new();
@@ -211,18 +199,7 @@ struct report *report_create(const struct profile *profile, const struct view_op
 		g_hash_table_insert(report->by_lock, profile->locks->pdata[i],
 				    entry_create(profile->locks->pdata[i]));
 	mark_references(report);
-	for (guint i = 0; i < profile->locks->len; i++) {
-		struct report_lock *entry = report_find(report, profile->locks->pdata[i]);
-
-		if (has_waits(entry) || entry->referred_to)
-			add_to_totals(report, entry);
-	}
-	for (int layer = 0; layer < LAYER_COUNT; layer++) {
-		report->layer_ns[layer] += profile->lost.layer_ns[layer];
-		report->wait_ns += report->layer_ns[layer];
-	}
-	report->lock_count = rank(report, report->locks, 1);
-	report->idle_count = rank(report, report->idle_waits, report->lock_count + 1);
+	rank_all(report);
 	explain(report);
 	times_rank(report);
 	return report;
@@ -233,9 +210,11 @@ void report_destroy(struct report *report)
 	g_ptr_array_unref(report->locks);
 	g_ptr_array_unref(report->idle_waits);
 	g_ptr_array_unref(report->related);
+	g_ptr_array_unref(report->groups);
 	g_array_unref(report->times);
 	g_array_unref(report->reasons);
 	g_hash_table_unref(report->by_lock);
+	selection_clear(&report->selection);
 	profile_destroy(report->regrouped);
 	g_free(report);
 }

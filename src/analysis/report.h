@@ -1,6 +1,7 @@
 /* A profile, ranked and reconciled: what every format reads. It points into its profile. */
 #pragma once
 
+#include "analysis/selection.h"
 #include "profile/profile.h"
 
 enum sort_key {
@@ -10,6 +11,19 @@ enum sort_key {
 	SORT_P99,
 	SORT_CONTENDED,
 	SORT_KEY_COUNT
+};
+
+enum grouping {
+	BY_NOTHING,
+	BY_LOCK,
+	BY_CALLER,
+	BY_HOLDER,
+	BY_THREAD,
+	BY_PROCESS,
+	BY_CGROUP,
+	BY_DSO,
+	BY_LAYER,
+	GROUPING_COUNT
 };
 
 enum diagnosis_kind {
@@ -28,13 +42,16 @@ enum diagnosis_kind {
 };
 
 extern const char *const sort_key_names[SORT_KEY_COUNT];
+extern const char *const grouping_names[GROUPING_COUNT]; /* NULL for BY_NOTHING */
 extern const char *const diagnosis_kind_names[DIAGNOSIS_KIND_COUNT];
 
 struct view_options {
 	enum sort_key sort;
-	uint32_t top;	    /* 0: all */
-	bool idle;	    /* rank idle waits with the rest */
-	GPtrArray *as_lock; /* of char *, or NULL */
+	uint32_t top;	      /* 0: all */
+	bool idle;	      /* rank idle waits with the rest */
+	GPtrArray *as_lock;   /* of char *, or NULL */
+	struct filter filter; /* a copy shares its lists */
+	enum grouping by;
 };
 
 struct report_lock;
@@ -75,6 +92,22 @@ struct report_lock {
 	char *diagnosis_text; /* one sentence, with untrusted names in it, or NULL */
 };
 
+struct report_group {
+	char *key; /* untrusted */
+	/*
+	 * As if its waits were one lock's: from `id` to `estimated`. Holders have only a wait_ns,
+	 * their blame. In the other modes wait_ns is the time, and `contended` the count.
+	 */
+	struct report_lock sum;
+	uint64_t runqueue_ns;
+	const struct report_lock *main_lock; /* the one with the largest part, or NULL */
+	uint64_t main_lock_ns;
+
+	/* Private. */
+	const struct report_lock *latest_lock;
+	uint64_t latest_lock_ns;
+};
+
 struct reason_total {
 	const char *reason;
 	uint64_t time_ns;
@@ -83,13 +116,14 @@ struct reason_total {
 };
 
 struct report {
-	const struct profile *profile;
+	const struct profile *profile; /* after --as-lock and the filter */
 	struct view_options view;
 
 	/* Totals are of all locks, however few are listed. */
 	uint64_t layer_ns[LAYER_COUNT];
 	uint64_t wait_ns;
-	uint64_t idle_ns; /* of the waits that are not ranked */
+	uint64_t idle_ns;     /* of the waits that are not ranked */
+	uint64_t filtered_ns; /* what the filter left out, apart from idle waits */
 	uint32_t lock_count;
 	uint32_t idle_count;
 	const struct report_lock *largest_idle; /* or NULL */
@@ -97,7 +131,11 @@ struct report {
 	/* Of struct report_lock. */
 	GPtrArray *locks;      /* worst first, cut to view.top */
 	GPtrArray *idle_waits; /* likewise */
-	GPtrArray *related;    /* cut, but referred to by a listed lock or a deadlock */
+	GPtrArray *related;    /* cut or filtered out, but a listed lock or a deadlock needs it */
+
+	/* Of struct report_group, worst first, cut to view.top. Uncut, they add up to the total. */
+	GPtrArray *groups;
+	uint32_t group_count;
 
 	/* The other modes, largest first. Not cut to view.top: each format merges its own way. */
 	GArray *times;	 /* of struct time_row, one for each thread, stack and reason */
@@ -108,6 +146,7 @@ struct report {
 	/* Private. */
 	GHashTable *by_lock;
 	struct profile *regrouped;
+	struct selection selection;
 };
 
 struct report *report_create(const struct profile *profile, const struct view_options *view);

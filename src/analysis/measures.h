@@ -1,0 +1,9 @@
+/* The figures of one line of a ranking, and the order of such lines. */
+#pragma once
+
+#include "analysis/report.h"
+
+/* Works out the average, the percentiles and `estimated` from the entry's stats. */
+void measures_derive(struct report_lock *entry);
+/* The worse one first, by the key and then by total wait. */
+int measures_compare(const struct report_lock *a, const struct report_lock *b, enum sort_key key);

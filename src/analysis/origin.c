@@ -1,0 +1,13 @@
+#include "analysis/origin.h"
+
+#include "analysis/callers.h"
+
+const struct frame *origin_of_wait(const struct stack *stack, enum layer layer)
+{
+	return callers_of_lock(stack, layer).frames[0];
+}
+
+const struct frame *origin_of_time(const struct stack *stack, bool on_cpu)
+{
+	return on_cpu && stack->depth ? stack->frames[0] : origin_of_wait(stack, LAYER_USER);
+}
