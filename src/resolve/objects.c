@@ -207,8 +207,11 @@ static char *user_key(const struct word *word, enum kind kind, uint64_t address,
 		return g_strdup_printf("user:%d:%" PRIu64, kind, serial);
 	if (kind_infos[kind].by_site)
 		return g_strdup_printf("user:%d:%" PRIu64 ":%s", kind, serial, site ? site : "");
-	return g_strdup_printf("user:%d:%" PRIu64 ":%" PRIx64, kind, serial,
-			       word->entry.process ? address : word->entry.id);
+	if (!word->entry.process)
+		return g_strdup_printf("user:%d:0:%" PRIx64, kind, word->entry.id);
+	/* Libraries may take turns at one address. */
+	return g_strdup_printf("user:%d:%" PRIu64 ":%" PRIx64 ":%p", kind, serial, address,
+			       (void *)space_data_module(word->entry.process->space, address));
 }
 
 static void add_mappings(struct object *object, const struct word *word, uint64_t offset)

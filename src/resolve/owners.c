@@ -70,10 +70,16 @@ void owners_unmask(struct resolver *resolver, const struct survey *survey)
 	}
 }
 
-/* The ids by which a lock may record its owner. */
-static void *id_key(uint32_t pid, uint64_t id)
+/* The ids by which a lock may record its owner, and where each is unique. */
+enum id_kind {
+	ID_OURS,
+	ID_IN_PROCESS, /* an inner tid, or a thread pointer */
+	ID_IN_NAMESPACE,
+};
+
+static void *id_key(enum id_kind kind, uint64_t scope, uint64_t id)
 {
-	return GSIZE_TO_POINTER(hash_mix(hash_mix(0, pid), id));
+	return GSIZE_TO_POINTER(hash_mix(hash_mix(hash_mix(0, kind), scope), id));
 }
 
 static GHashTable *index_threads(const GArray *sightings)
@@ -82,11 +88,20 @@ static GHashTable *index_threads(const GArray *sightings)
 
 	for (guint i = 0; i < sightings->len; i++) {
 		struct sighting *sighting = sighting_at(sightings, i);
+		uint32_t pid = sighting->pid, inner_tid = sighting->inner_tid;
 
-		g_hash_table_insert(threads, id_key(0, sighting->tid), sighting);
-		g_hash_table_insert(threads, id_key(sighting->pid, sighting->inner_tid), sighting);
-		g_hash_table_insert(threads, id_key(sighting->pid, sighting->thread_pointer),
+		/* It is outside our PID namespace. */
+		if (!sighting->tid)
+			continue;
+		g_hash_table_insert(threads, id_key(ID_OURS, 0, sighting->tid), sighting);
+		g_hash_table_insert(threads, id_key(ID_IN_PROCESS, pid, inner_tid), sighting);
+		g_hash_table_insert(threads, id_key(ID_IN_PROCESS, pid, sighting->thread_pointer),
 				    sighting);
+		if (sighting->tid != inner_tid)
+			g_hash_table_insert(threads,
+					    id_key(ID_IN_NAMESPACE,
+						   status_pid_namespace(sighting->tid), inner_tid),
+					    sighting);
 	}
 	return threads;
 }
@@ -105,15 +120,22 @@ static void find_user_owner(struct stuck *stuck, GHashTable *threads)
 	if (!owner.tid && !owner.thread_pointer)
 		return;
 	stuck->owner_tid = shares_our_ids ? owner.tid : 0;
-	stuck->owner = g_hash_table_lookup(
-		threads, id_key(waiter->pid, owner.tid ? owner.tid : owner.thread_pointer));
+	/* Forked processes have the same thread pointers. */
+	if (owner.tid || !stuck->object->mappings)
+		stuck->owner = g_hash_table_lookup(
+			threads, id_key(ID_IN_PROCESS, waiter->pid,
+					owner.tid ? owner.tid : owner.thread_pointer));
 	if (stuck->owner)
 		return;
 	if (!stuck->object->mappings) {
 		stuck->owner_exited = true;
 	} else if (stuck->owner_tid) {
-		stuck->owner = g_hash_table_lookup(threads, id_key(0, stuck->owner_tid));
+		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, stuck->owner_tid));
 		stuck->owner_exited = !stuck->owner && !status_process_of(stuck->owner_tid);
+	} else if (owner.tid) {
+		stuck->owner = g_hash_table_lookup(
+			threads,
+			id_key(ID_IN_NAMESPACE, status_pid_namespace(waiter->tid), owner.tid));
 	}
 }
 
@@ -124,7 +146,8 @@ static void find_owner(struct stuck *stuck, const struct word *word, GHashTable 
 	if (waiter->wait_flags & WAIT_KERNEL) {
 		stuck->owner_tid = waiter->owner_tid;
 		if (stuck->owner_tid)
-			stuck->owner = g_hash_table_lookup(threads, id_key(0, stuck->owner_tid));
+			stuck->owner =
+				g_hash_table_lookup(threads, id_key(ID_OURS, 0, stuck->owner_tid));
 	} else {
 		/* A lock in shared memory may be at another address in each process. */
 		stuck->address = stuck->object->info.address +

@@ -183,7 +183,8 @@ static void add_hold(struct resolver *resolver, struct lock *lock, const struct 
 static struct lock *blamed_lock(struct resolver *resolver, const struct sum *sum)
 {
 	return sum->object ? resolver_lock(resolver, sum->object)
-			   : resolver_home(resolver, sum->tally.key.lock);
+			   : resolver_home(resolver, sum->tally.key.lock,
+					   sum->tally.key.user_stack);
 }
 
 /* Most short holds meet no sample. Those that did stand for all that end at the same place. */

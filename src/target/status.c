@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define STATE_FIELD "\nState:\t"
@@ -48,4 +49,23 @@ uint32_t status_process_of(uint32_t tid)
 	found = status_read(fd, &status);
 	close(fd);
 	return found ? status.pid : 0;
+}
+
+uint64_t status_pid_namespace(uint32_t tid)
+{
+	struct stat identity;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%u/ns/pid", tid);
+	return stat(path, &identity) ? 0 : identity.st_ino;
+}
+
+bool status_is_foreign(void)
+{
+	char self[16] = "";
+
+	/* The link has no target where we have no id. */
+	if (readlink("/proc/self", self, sizeof(self) - 1) < 0)
+		return !access("/proc/1", F_OK);
+	return strtol(self, NULL, 10) != getpid();
 }

@@ -189,9 +189,15 @@ static char *describe(const GArray *watches, const char *id_kind, const char *pl
 
 struct targets *targets_open(const GArray *pids, const GArray *tids, GError **error)
 {
-	int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	struct targets *targets;
+	int epoll_fd;
 
+	if (status_is_foreign()) {
+		(void)fail(error, "/proc belongs to another PID namespace; mount this one's, "
+				  "as unshare --mount-proc does");
+		return NULL;
+	}
+	epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (epoll_fd < 0) {
 		(void)fail(error, "cannot watch the targets: %s; check ulimit -n",
 			   g_strerror(errno));
