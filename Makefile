@@ -25,7 +25,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all program unit-tests demo test check validate clean print-tidy-flags print-bpf-flags
+.PHONY: bench all program unit-tests demo test test-real check validate clean print-tidy-flags print-bpf-flags
 
 all:
 
@@ -78,8 +78,23 @@ check: all unit-tests
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests --junitxml=$(BUILD)/junit.xml \
 		$(PYTEST_FLAGS)
 
+# Real runtimes and servers, which are large to install.
+test-real:
+	@.ci/packages build test real
+	@$(MAKE) -s -j$$(nproc) all
+	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/real/test_*.py $(PYTEST_FLAGS)
+
 validate: all
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/live/validate.py
+
+$(BUILD)/bench/work: tests/bench/work.c workloads/harness/clock.c
+	@mkdir -p $(@D)
+	$(CC) -std=gnu11 -D_GNU_SOURCE -I. -O2 -g -fomit-frame-pointer $(WARNINGS) $^ -pthread -o $@
+
+bench:
+	@.ci/packages build bench
+	@$(MAKE) -s -j$$(nproc) all $(BUILD)/bench/work
+	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)
 
 clean:
 	rm -rf $(BUILD)

@@ -1,0 +1,138 @@
+"""Starts lockprof and its peers on one process, and reads what each costs."""
+
+import contextlib
+import ctypes
+import os
+import re
+import select
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Iterator, Sequence
+
+BUILD = Path(os.environ.get("LOCKPROF_BUILD", Path(__file__).resolve().parents[2] / "build"))
+TIMEOUT_S = 120
+
+# What bcc's futexctn does: time by lock and user stack.
+FUTEX_SCRIPT = """
+tracepoint:syscalls:sys_enter_futex /pid == PID/ {
+    $op = args->op & 127;
+    if ($op == 0 || $op == 9) { @since[tid] = nsecs; @word[tid] = args->uaddr; }
+}
+tracepoint:syscalls:sys_exit_futex /pid == PID && @since[tid]/ {
+    @wait[@word[tid], ustack] = sum(nsecs - @since[tid]);
+    delete(@since[tid]); delete(@word[tid]);
+}"""
+CONTENTION_SCRIPT = """
+tracepoint:lock:contention_begin /pid == PID && !@since[tid]/ { @since[tid] = nsecs; }
+tracepoint:lock:contention_end /pid == PID && @since[tid]/ {
+    @wait[args->lock_addr, kstack] = sum(nsecs - @since[tid]);
+    delete(@since[tid]);
+}"""
+# Its timers are attached last.
+READY_SCRIPT = 'interval:ms:10 /!@ready/ { @ready = 1; printf("Tracing\\n"); }'
+# The peers need tracefs, which they get in a mount namespace of their own.
+WITH_TRACEFS = ["unshare", "--mount", "sh", "-c",
+                "mount -t tmpfs none /sys/kernel/debug && mkdir /sys/kernel/debug/tracing && "
+                'mount -t tracefs none /sys/kernel/debug/tracing && exec "$@"', "sh"]
+
+
+@dataclass(frozen=True)
+class Tracer:
+    name: str
+    command: Sequence[str]  # PID stands for the target's
+
+
+def lockprof(*options: str) -> Tracer:
+    return Tracer(" ".join(["lockprof", *options]), [str(BUILD / "lockprof"), "-p", "PID", *options])
+
+
+UNTRACED = Tracer("untraced", [])
+BPFTRACE_FUTEX = Tracer("bpftrace", [*WITH_TRACEFS, "bpftrace", "-e", READY_SCRIPT + FUTEX_SCRIPT])
+BPFTRACE_CONTENTION = Tracer("bpftrace",
+                             [*WITH_TRACEFS, "bpftrace", "-e", READY_SCRIPT + CONTENTION_SCRIPT])
+OFFCPUTIME = Tracer("offcputime", [*WITH_TRACEFS, "/usr/sbin/offcputime", "-p", "PID"])
+
+
+@dataclass
+class Costs:
+    """Filled in as the tracer runs and ends."""
+
+    pid: int = 0
+    start_s: float = 0
+    end_s: float = 0
+    cpu_s: float = 0
+    memory_mb: float = 0  # the peak resident size, and its BPF maps
+    output: str = ""
+
+    def bpf_sum(self, field: str, kind: str) -> int:
+        """Adds up a field of the tracer's BPF maps or programs."""
+        seen = {}
+        for info in Path(f"/proc/{self.pid}/fdinfo").iterdir():
+            with contextlib.suppress(OSError):
+                fields = dict(re.findall(r"^(\w+):\s+(\d+)$", info.read_text(), re.M))
+                if field in fields and f"{kind}_id" in fields and f"{kind}_type" in fields:
+                    seen[fields[f"{kind}_id"]] = int(fields[field])
+        return sum(seen.values())
+
+
+def read(terminal: int, timeout_s: float) -> str:
+    """Empty at the end."""
+    if not select.select([terminal], [], [], timeout_s)[0]:
+        raise TimeoutError("a tracer has been silent for too long")
+    try:
+        return os.read(terminal, 1 << 16).decode(errors="replace")
+    except OSError:
+        return ""
+
+
+@contextlib.contextmanager
+def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
+    """The block runs once the tracer says that it traces. It has a terminal, as for a user."""
+    costs = Costs()
+    if not tracer.command:
+        yield costs
+        return
+    terminal, its_end = os.openpty()
+    began = time.monotonic()
+    process = subprocess.Popen([word.replace("PID", str(pid)) for word in tracer.command],
+                               stdin=subprocess.DEVNULL, stdout=its_end, stderr=its_end)
+    os.close(its_end)
+    costs.pid = process.pid
+    try:
+        while not re.search(r"\b[Tt]racing\b(?!/)", costs.output):
+            text = read(terminal, TIMEOUT_S)
+            if not text:
+                raise RuntimeError(f"{tracer.name} did not start: {costs.output}")
+            costs.output += text
+        costs.start_s = time.monotonic() - began
+        yield costs
+        maps_bytes = costs.bpf_sum("memlock", "map")
+        began = time.monotonic()
+        process.send_signal(signal.SIGINT)
+        while text := read(terminal, TIMEOUT_S):
+            costs.output += text
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        costs.end_s = time.monotonic() - began
+        costs.cpu_s = usage.ru_utime + usage.ru_stime
+        costs.memory_mb = usage.ru_maxrss / 1024 + maps_bytes / 2**20
+    finally:
+        if process.returncode is None:
+            process.kill()
+            process.wait()
+        os.close(terminal)
+
+
+@contextlib.contextmanager
+def timing_bpf() -> Iterator[None]:
+    """The kernel times BPF programs for as long as this descriptor is open, which slows them."""
+    fd = ctypes.CDLL("libbpf.so.1").bpf_enable_stats(0)
+    if fd < 0:
+        raise RuntimeError(f"cannot time BPF programs: {os.strerror(-fd)}")
+    try:
+        yield
+    finally:
+        os.close(fd)
