@@ -8,12 +8,15 @@ import pytest
 
 TESTS = Path(__file__).resolve().parent
 LIVE = TESTS / "live"
+REAL = TESTS / "real"
+
+collect_ignore = ["real"]  # `make test-real` names its files
 
 sys.path[:0] = [str(TESTS), str(LIVE)]
 
 
 def pytest_runtest_setup(item):
-    if LIVE in item.path.resolve().parents and os.geteuid() != 0:
+    if {LIVE, REAL} & set(item.path.resolve().parents) and os.geteuid() != 0:
         pytest.fail("live tests load BPF programs, which needs root: run `sudo make test`",
                     pytrace=False)
 
