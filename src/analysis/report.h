@@ -157,6 +157,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(report_t, report_destroy)
 /* The entry for a lock of report->profile. NULL gives NULL. */
 struct report_lock *report_find(const struct report *report, const struct lock *lock);
 
+/* The ranked waiting or, in the other modes, the time. */
+static inline uint64_t report_total_ns(const struct report *report)
+{
+	return report->profile->mode == MODE_LOCKS ? report->wait_ns : report->time_ns;
+}
+
 static inline struct site *site_at(const GArray *sites, guint index)
 {
 	return &g_array_index(sites, struct site, index);

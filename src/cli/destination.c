@@ -215,6 +215,12 @@ FILE *destination_begin(struct destination *destination, GError **error)
 	return destination->stream;
 }
 
+bool destination_flush(struct destination *destination)
+{
+	fflush(destination->stream);
+	return !destination->write_errno;
+}
+
 bool destination_commit(struct destination *destination, GError **error)
 {
 	fclose(g_steal_pointer(&destination->stream));

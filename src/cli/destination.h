@@ -24,5 +24,7 @@ uint32_t destination_width(const struct destination *destination);
 
 /* Ignores SIGPIPE and SIGXFSZ from here on, so start any COMMAND first. It owns the stream. */
 FILE *destination_begin(struct destination *destination, GError **error);
+/* Sends on what was written so far. False once no more can be; destination_commit() says why. */
+bool destination_flush(struct destination *destination);
 /* Reports the first failed write. A reader that went away, as `head` does, is no failure. */
 bool destination_commit(struct destination *destination, GError **error);

@@ -112,6 +112,30 @@ DEFINE_APPLY(add_as_lock)
 	return true;
 }
 
+DEFINE_APPLY(add_filter)
+{
+	enum filter_key key = 0;
+
+	while (strcmp(filter_key_names[key], option->name))
+		key++;
+	return filter_add(&settings->view.filter, key, value, error);
+}
+
+DEFINE_APPLY(set_grouping)
+{
+	int index;
+
+	if (!value_choice(value, option->choices, &index, error))
+		return false;
+	settings->view.by = BY_LOCK + index;
+	return true;
+}
+
+DEFINE_APPLY(set_fail_over)
+{
+	return value_duration(value, &settings->fail_over_ns, error);
+}
+
 DEFINE_APPLY(set_sort)
 {
 	int index;
@@ -178,7 +202,7 @@ const struct option_spec option_specs[] = {
 	{ GROUP_TARGET, 'G', "cgroup", "PATH", "only this cgroup (v2), and those nested in it",
 	  .apply = set_cgroup },
 	{ GROUP_TARGET, 'C', "cpu", "LIST", "only waits that begin on these CPUs, as in 0,2-5",
-	  .apply = add_cpus },
+	  .apply = add_cpus, .tracing = true },
 	{ GROUP_TARGET, 'u', "uid", "USER", "only this user's threads, by name or number",
 	  .apply = set_uid },
 	{ GROUP_TARGET, 0, "comm", "NAME", "only threads, or processes, with this name",
@@ -196,14 +220,34 @@ const struct option_spec option_specs[] = {
 	{ GROUP_MODE, 0, "offcpu", NULL, "all time off the CPU, not only lock waits",
 	  .apply = set_offcpu },
 
+	{ GROUP_FILTER, 0, "layer", "L[,L]",
+	  "only these layers: user, kernel-mutex, spinlock. In all of these lists, !ITEM excludes",
+	  .apply = add_filter, .locks_only = true },
+	{ GROUP_FILTER, 'Y', "type", "T[,T]", "only these types of lock, as in pthread_mutex,rwsem",
+	  .apply = add_filter, .locks_only = true },
+	{ GROUP_FILTER, 'L', "lock", "L[,L]",
+	  "only these locks, by address or name; * is a wildcard", .apply = add_filter,
+	  .locks_only = true },
+	{ GROUP_FILTER, 'S', "symbol", "S[,S]", "only waits under a function with S in its name",
+	  .apply = add_filter },
+	{ GROUP_FILTER, 0, "dso", "D[,D]", "only waits whose caller is in this program or library",
+	  .apply = add_filter },
+	{ GROUP_FILTER, 0, "state", "S[,S]",
+	  "with --offcpu, only these thread states: S (asleep), D (uninterruptible), R (runnable), "
+	  "T (stopped)",
+	  .apply = add_filter },
+	{ GROUP_FILTER, 0, "failed", NULL, "only waits that timed out or were interrupted",
+	  FLAG(view.filter.failed), .locks_only = true },
 	{ GROUP_FILTER, 'm', "min-wait", "T", "only waits of T or longer, as in 50us or 2ms",
-	  .apply = set_min_wait },
+	  .apply = set_min_wait, .tracing = true },
 	{ GROUP_FILTER, 0, "idle", NULL, "rank idle waits (condvar, join...) with the locks",
 	  FLAG(view.idle), .locks_only = true },
 	{ GROUP_FILTER, 0, "as-lock", "TEXT",
 	  "idle waits under a function with TEXT in its name are contention; may be repeated",
 	  .apply = add_as_lock, .locks_only = true },
 
+	{ GROUP_VIEW, 0, "by", "KEY", "sum by", .apply = set_grouping,
+	  .choices = "lock|caller|holder|thread|process|cgroup|dso|layer" },
 	{ GROUP_VIEW, 'k', "sort", "KEY", "rank by", .apply = set_sort,
 	  .choices = "wait_total|wait_max|wait_avg|wait_p99|contended", .locks_only = true },
 	{ GROUP_VIEW, 'n', "top", "N", "list the first N; 0 is all (text: 10; others: all)",
@@ -219,6 +263,7 @@ const struct option_spec option_specs[] = {
 	  .choices = "auto|always|never" },
 
 	{ GROUP_FORMAT, 0, "json", NULL, "everything, for scripts", .apply = set_format },
+	{ GROUP_FORMAT, 0, "csv", NULL, "one table, for spreadsheets", .apply = set_format },
 	{ GROUP_FORMAT, 0, "folded", NULL, "folded stacks in microseconds, for flame graphs",
 	  .apply = set_format },
 	{ GROUP_FORMAT, 'o', "output", "FILE", "write to FILE; its extension can pick the format",
@@ -235,6 +280,8 @@ const struct option_spec option_specs[] = {
 	{ GROUP_COST, 0, "debuginfod", NULL, "fetch debug symbols from $DEBUGINFOD_URLS",
 	  FLAG(trace.debuginfod) },
 
+	{ GROUP_GATE, 0, "fail-over", "T", "exit with status 3 if a lock's total wait passes T",
+	  .apply = set_fail_over, .locks_only = true },
 	{ GROUP_GATE, 0, "fail-on-deadlock", NULL, "exit with status 3 if there is a deadlock",
 	  FLAG(fail_on_deadlock), .locks_only = true },
 

@@ -5,6 +5,16 @@
 #include "cli/message.h"
 #include "output/losses.h"
 
+/* Warnings can name processes, which come and go without end. */
+#define WARNINGS_REMEMBERED 1000
+
+struct series {
+	const struct settings *settings;
+	struct destination *destination;
+	FILE *out;
+	GHashTable *warned;
+};
+
 static bool wants_color(enum color_choice choice, bool terminal)
 {
 	const char *no_color = g_getenv("NO_COLOR");
@@ -12,6 +22,16 @@ static bool wants_color(enum color_choice choice, bool terminal)
 	if (choice != COLOR_AUTO)
 		return choice == COLOR_ALWAYS;
 	return terminal && !(no_color && *no_color) && g_strcmp0(g_getenv("TERM"), "dumb");
+}
+
+static struct output_options fit_options(const struct settings *settings,
+					 const struct destination *destination)
+{
+	struct output_options options = settings->output;
+
+	options.width = destination_width(destination);
+	options.color = wants_color(settings->color, options.width);
+	return options;
 }
 
 static void warn(const struct report *report, const struct settings *settings)
@@ -31,23 +51,70 @@ static void warn(const struct report *report, const struct settings *settings)
 	if (profile->deadlocks->len)
 		message_warning("There is a deadlock; the text report shows it.");
 	if (!report->locks->len && !report->times->len)
-		message_warning("No waiting was seen, so the output has no stacks.");
+		message_warning(
+			filter_is_set(&report->view.filter)
+				? "No waiting passes the filters, so the output has no data."
+				: "No waiting was seen, so the output has no data.");
 }
 
 bool present_profile(const struct profile *profile, const struct settings *settings,
 		     struct destination *destination, GError **error)
 {
+	if (!filter_check_types(&settings->view.filter, &profile, 1, error))
+		return false;
+
 	g_autoptr(report_t) report = report_create(profile, &settings->view);
-	struct output_options options = settings->output;
 	FILE *out = destination_begin(destination, error);
 
 	if (!out)
 		return false;
-	options.width = destination_width(destination);
-	options.color = wants_color(settings->color, options.width);
+
+	struct output_options options = fit_options(settings, destination);
+
 	settings->format->write(out, report, &options);
 	if (!destination_commit(destination, error))
 		return false;
 	warn(report, settings);
 	return true;
+}
+
+struct series *series_begin(const struct settings *settings, struct destination *destination,
+			    GError **error)
+{
+	FILE *out = destination_begin(destination, error);
+
+	if (!out)
+		return NULL;
+
+	struct series *series = g_new(struct series, 1);
+
+	*series = (struct series){ settings, destination, out,
+				   g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) };
+	return series;
+}
+
+void series_destroy(struct series *series)
+{
+	g_hash_table_unref(series->warned);
+	g_free(series);
+}
+
+bool series_add(struct series *series, const struct profile *profile)
+{
+	const struct settings *settings = series->settings;
+	g_autoptr(report_t) report = report_create(profile, &settings->view);
+	struct output_options options = fit_options(settings, series->destination);
+	const GPtrArray *warnings = report->profile->warnings;
+
+	options.in_series = true;
+	settings->format->write(series->out, report, &options);
+
+	bool is_open = destination_flush(series->destination);
+
+	if (g_hash_table_size(series->warned) > WARNINGS_REMEMBERED)
+		g_hash_table_remove_all(series->warned);
+	for (guint i = 0; !settings->quiet && i < warnings->len; i++)
+		if (g_hash_table_add(series->warned, g_strdup(warnings->pdata[i])))
+			message_warning(warnings->pdata[i]);
+	return is_open;
 }

@@ -6,3 +6,14 @@
 
 bool present_profile(const struct profile *profile, const struct settings *settings,
 		     struct destination *destination, GError **error);
+
+/* One report after another, in a format that has_series. Each warning is given once. */
+struct series;
+
+struct series *series_begin(const struct settings *settings, struct destination *destination,
+			    GError **error);
+void series_destroy(struct series *series);
+typedef struct series series_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(series_t, series_destroy)
+/* False once nothing more can be written. The caller ends with destination_commit(). */
+bool series_add(struct series *series, const struct profile *profile);

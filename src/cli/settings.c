@@ -173,12 +173,46 @@ static bool read_options(struct parser *parser, int argc, char **argv, GError **
 
 bool settings_check_mode(const struct settings *settings, enum mode mode, GError **error)
 {
+	enum grouping by = settings->view.by;
+
 	if (settings->locks_only && mode != MODE_LOCKS)
 		return fail_usage(error,
 				  "--%s is about locks, and does not work with --%s; "
 				  "leave one out",
 				  settings->locks_only, mode_names[mode]);
+	if (mode != MODE_LOCKS && (by == BY_LOCK || by == BY_HOLDER || by == BY_LAYER))
+		return fail_usage(error,
+				  "--by %s is about locks; with --%s, choose caller, thread, "
+				  "process, cgroup or dso",
+				  grouping_names[by], mode_names[mode]);
+	if (mode == MODE_LOCKS && settings->view.filter.items[FILTER_STATE])
+		return fail_usage(error, "--state needs a trace with --offcpu; to choose among "
+					 "lock waits, use --layer");
 	return true;
+}
+
+static bool check_view(const struct parser *parser, GError **error)
+{
+	const struct settings *settings = parser->settings;
+	const struct view_options *view = &settings->view;
+
+	if (view->by != BY_NOTHING && !settings->format->has_groups)
+		return fail_usage(error, "--by does not work with --%s; use text, --json or --csv",
+				  settings->format->name);
+	if (view->by == BY_HOLDER && view->sort != SORT_TOTAL)
+		return fail_usage(error, "--by holder ranks by the wait caused; leave out -k");
+	/* A recording may hold types that this version does not know. */
+	return parser->command->offline || filter_check_types(&view->filter, NULL, 0, error);
+}
+
+/* What a live trace would have left out in the kernel. */
+static void filter_by_targets(struct settings *settings)
+{
+	const struct trace_options *trace = &settings->trace;
+
+	settings->view.filter.threads = (struct thread_filter){
+		trace->pids, trace->tids, trace->cgroup, trace->comm, trace->has_uid, trace->uid,
+	};
 }
 
 static bool check(const struct parser *parser, GError **error)
@@ -227,11 +261,15 @@ bool settings_parse(struct settings *settings, const struct command *command, in
 	if (!settings->format)
 		return fail_usage(error,
 				  "'%s' asks for a format that lockprof does not write; "
-				  "end the name in .txt, .json or .folded",
+				  "end the name in .txt, .json, .csv or .folded",
 				  settings->output_path);
+	if (command->offline)
+		filter_by_targets(settings);
+	settings->output.hide_noise = settings->view.top == TOP_NOT_GIVEN;
 	if (settings->view.top == TOP_NOT_GIVEN)
 		settings->view.top = settings->format->default_top;
-	return settings->help || settings->version || check(&parser, error);
+	return settings->help || settings->version ||
+	       (check(&parser, error) && check_view(&parser, error));
 }
 
 void settings_clear(struct settings *settings)
@@ -240,5 +278,6 @@ void settings_clear(struct settings *settings)
 	g_clear_pointer(&settings->trace.pids, g_array_unref);
 	g_clear_pointer(&settings->trace.tids, g_array_unref);
 	g_clear_pointer(&settings->trace.cpus, g_array_unref);
+	filter_clear(&settings->view.filter);
 	g_clear_pointer(&settings->view.as_lock, g_ptr_array_unref);
 }

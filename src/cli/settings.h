@@ -19,6 +19,7 @@ struct settings {
 	const char *output_path; /* or NULL */
 	GPtrArray *operands;	 /* of const char * */
 	const char *locks_only;	 /* the name of one such option that was given, or NULL */
+	uint64_t fail_over_ns;	 /* 0: no such gate */
 	enum color_choice color;
 	bool all;
 	bool quiet;

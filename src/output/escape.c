@@ -65,6 +65,27 @@ void escape_append_folded(GString *out, const char *text)
 	g_strdelimit(out->str + start, ";", ':');
 }
 
+/* Spreadsheets skip white space first, and some take the full-width signs too. */
+static bool starts_a_formula(const char *safe)
+{
+	while (g_unichar_isspace(g_utf8_get_char(safe)))
+		safe = g_utf8_next_char(safe);
+	return *safe && g_utf8_strchr("=+-@\uff1d\uff0b\uff0d\uff20", -1, g_utf8_get_char(safe));
+}
+
+void escape_append_csv(GString *out, const char *text)
+{
+	g_autofree char *safe = escape_text(text);
+
+	g_string_append(out, starts_a_formula(safe) ? "\"'" : "\"");
+	for (const char *at = safe; *at; at++) {
+		if (*at == '"')
+			g_string_append_c(out, '"');
+		g_string_append_c(out, *at);
+	}
+	g_string_append_c(out, '"');
+}
+
 static void replace_in_json(GString *out, gunichar c, bool valid)
 {
 	if (!valid)

@@ -7,5 +7,7 @@
 char *escape_text(const char *text);
 /* One frame of a folded stack: `;` becomes `:`, and what is not printable `?`. */
 void escape_append_folded(GString *out, const char *text);
+/* A CSV field in quotes, escaped as for a terminal, with a ' before what could be a formula. */
+void escape_append_csv(GString *out, const char *text);
 /* A JSON string with its quotes, in which bad UTF-8 becomes U+FFFD. NULL gives null. */
 void escape_append_json(GString *out, const char *text);

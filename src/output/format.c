@@ -3,13 +3,14 @@
 #include <string.h>
 
 static const struct format formats[] = {
-	{ "text", ".txt", 10, true, text_write },
-	{ "json", ".json", 0, true, json_write },
-	{ "folded", ".folded", 0, false, folded_write },
+	{ "text", ".txt", 10, true, text_write, .has_groups = true, .has_series = true },
+	{ "json", ".json", 0, true, json_write, .has_groups = true, .has_series = true },
+	{ "csv", ".csv", 0, false, csv_write, .has_groups = true },
+	{ "folded", ".folded", 0, false, .write = folded_write },
 };
 
 /* Other programs would fail to open a text report under such a name. */
-static const char *const foreign_extensions[] = { ".csv", ".svg", ".html", ".pprof", ".dot" };
+static const char *const foreign_extensions[] = { ".svg", ".html", ".pprof", ".dot" };
 
 const struct format *const format_text = &formats[0];
 

@@ -9,6 +9,8 @@ struct output_options {
 	bool holders; /* stacks are the holders', not the waiters' */
 	bool histograms;
 	bool verbose;
+	bool hide_noise; /* a table may end before its rows that are too small to matter */
+	bool in_series;	 /* the report is one of many in a stream */
 	bool color;
 	uint32_t width; /* of the terminal, in columns; 0 if there is none */
 };
@@ -19,6 +21,8 @@ struct format {
 	uint32_t default_top; /* 0: all */
 	bool states_losses;   /* else the command must, on standard error */
 	void (*write)(FILE *out, const struct report *report, const struct output_options *options);
+	bool has_groups; /* it can show --by */
+	bool has_series; /* one report can follow another */
 };
 
 extern const struct format *const format_text;
@@ -30,4 +34,5 @@ const struct format *format_by_path(const char *path);
 
 void text_write(FILE *out, const struct report *report, const struct output_options *options);
 void json_write(FILE *out, const struct report *report, const struct output_options *options);
+void csv_write(FILE *out, const struct report *report, const struct output_options *options);
 void folded_write(FILE *out, const struct report *report, const struct output_options *options);

@@ -20,6 +20,7 @@ struct writer {
 	GHashTable *frames; /* each one's text */
 	int depth;
 	bool empty; /* the open list or object has no member yet */
+	bool one_line;
 };
 
 static void new_line(struct writer *writer)
@@ -32,7 +33,7 @@ static void put_key(struct writer *writer, const char *key)
 {
 	if (!writer->empty)
 		g_string_append_c(writer->text, ',');
-	if (writer->depth && writer->depth <= LINE_DEPTH)
+	if (writer->depth && writer->depth <= LINE_DEPTH && !writer->one_line)
 		new_line(writer);
 	else if (!writer->empty)
 		g_string_append_c(writer->text, ' ');
@@ -59,7 +60,7 @@ static void begin(struct writer *writer, const char *key, const char *bracket)
 
 static void end(struct writer *writer, const char *bracket)
 {
-	if (writer->depth-- <= LINE_DEPTH && !writer->empty)
+	if (writer->depth-- <= LINE_DEPTH && !writer->empty && !writer->one_line)
 		new_line(writer);
 	g_string_append(writer->text, bracket);
 	writer->empty = false;
@@ -165,6 +166,17 @@ static void put_identity(struct writer *writer, const struct lock *lock)
 	end(writer, "]");
 }
 
+static void put_durations(struct writer *writer, const struct report_lock *entry)
+{
+	const struct wait_stats *stats = &entry->stats;
+
+	put_known(writer, "wait_avg_ns", entry->avg_ns, stats->contended);
+	put_known(writer, "wait_max_ns", stats->max_ns, stats->contended);
+	put_known(writer, "wait_p50_ns", entry->p50_ns, stats->contended && entry->p50_ns);
+	put_known(writer, "wait_p99_ns", entry->p99_ns, stats->contended && entry->p99_ns);
+	put_bool(writer, "estimated", entry->estimated);
+}
+
 static void put_measures(struct writer *writer, const struct report_lock *entry)
 {
 	const struct wait_stats *stats = &entry->stats;
@@ -175,11 +187,7 @@ static void put_measures(struct writer *writer, const struct report_lock *entry)
 	put_number(writer, "failed", stats->failed);
 	put_number(writer, "in_progress", stats->in_progress);
 	put_number(writer, "wait_total_ns", stats->wait_ns);
-	put_known(writer, "wait_avg_ns", entry->avg_ns, stats->contended);
-	put_known(writer, "wait_max_ns", stats->max_ns, stats->contended);
-	put_known(writer, "wait_p50_ns", entry->p50_ns, stats->contended && entry->p50_ns);
-	put_known(writer, "wait_p99_ns", entry->p99_ns, stats->contended && entry->p99_ns);
-	put_bool(writer, "estimated", entry->estimated);
+	put_durations(writer, entry);
 	put_number(writer, "estimated_ns", stats->estimated_ns);
 	put_number(writer, "wakeup_ns", entry->wakeup_ns);
 	put_number(writer, "unattributed_ns", entry->unattributed_ns);
@@ -263,6 +271,30 @@ static void put_locks(struct writer *writer, const char *key, const GPtrArray *e
 	end(writer, "]");
 }
 
+static void put_groups(struct writer *writer, const struct report *report)
+{
+	put_string(writer, "by", grouping_names[report->view.by]);
+	put_number(writer, "group_count", report->group_count);
+	begin(writer, "groups", "[");
+	for (guint i = 0; i < report->groups->len; i++) {
+		const struct report_group *group = report->groups->pdata[i];
+
+		begin(writer, NULL, "{");
+		put_string(writer, "key", group->key);
+		put_nonzero(writer, "contended", group->sum.stats.contended);
+		put_number(writer, "wait_total_ns", group->sum.stats.wait_ns);
+		if (report->profile->mode == MODE_LOCKS) {
+			put_durations(writer, &group->sum);
+			put_string(writer, "main_lock",
+				   group->main_lock ? group->main_lock->lock->info.name : NULL);
+		} else {
+			put_number(writer, "runqueue_ns", group->runqueue_ns);
+		}
+		end(writer, "}");
+	}
+	end(writer, "]");
+}
+
 static void put_thread(struct writer *writer, const struct thread *thread)
 {
 	put_nonzero(writer, "pid", thread->pid);
@@ -331,9 +363,11 @@ static void put_summary(struct writer *writer, const struct report *report)
 	put_number(writer, "schema", SCHEMA);
 	put_string(writer, "mode", mode_names[profile->mode]);
 	put_string(writer, "target", profile->target);
+	put_number(writer, "start_ns", profile->start_ns);
 	put_number(writer, "duration_ns", profile->duration_ns);
 	put_nonzero(writer, "thread_count", profile->thread_count);
 	put_number(writer, "lock_count", report->lock_count);
+	put_number(writer, "filtered_out_ns", report->filtered_ns);
 	begin(writer, "layers", "{");
 	for (int layer = 0; layer < LAYER_COUNT; layer++) {
 		enum coverage coverage =
@@ -361,12 +395,12 @@ static void put_caveats(struct writer *writer, const struct profile *profile)
 	end(writer, "]");
 }
 
-void json_write(FILE *out, const struct report *report,
-		G_GNUC_UNUSED const struct output_options *options)
+void json_write(FILE *out, const struct report *report, const struct output_options *options)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autoptr(GHashTable) frames = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	struct writer writer = { out, report, text, frames, .empty = true };
+	struct writer writer = { out,	 report,	text,
+				 frames, .empty = true, .one_line = options->in_series };
 
 	begin(&writer, NULL, "{");
 	put_summary(&writer, report);
@@ -379,6 +413,8 @@ void json_write(FILE *out, const struct report *report,
 	end(&writer, "]");
 	if (report->profile->mode != MODE_LOCKS)
 		put_times(&writer, report);
+	if (report->view.by != BY_NOTHING)
+		put_groups(&writer, report);
 	put_caveats(&writer, report->profile);
 	end(&writer, "}");
 	fputc('\n', out);

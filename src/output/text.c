@@ -10,11 +10,24 @@
 #define EXPLAINED_PERCENT 5
 /* Less waiting than this share of the trace's length is not worth anyone's time. */
 #define NEGLIGIBLE_PERCENT 1
+/* A row with less than one part in so many of the total is noise. */
+#define NOISE_PARTS 1000
 
 static void put_paragraph(struct page *page, enum style style, const char *text)
 {
 	page_wrap(page, style, 0, "%s", text);
 	page_end_line(page);
+}
+
+/* In a series, the time of day at the interval's end tells the reports apart. */
+static void append_clock(GString *text, const struct profile *profile)
+{
+	uint64_t end_ns = profile->epoch_ns + profile->start_ns + profile->duration_ns;
+	g_autoptr(GDateTime) end = g_date_time_new_from_unix_local((gint64)(end_ns / 1000000000));
+	g_autofree char *clock = end ? g_date_time_format(end, "%H:%M:%S") : NULL;
+
+	if (clock && profile->epoch_ns)
+		g_string_append_printf(text, " until %s", clock);
 }
 
 static void put_title(struct page *page, const struct report *report)
@@ -25,6 +38,8 @@ static void put_title(struct page *page, const struct report *report)
 	if (profile->target)
 		g_string_append_printf(text, "%s, ", profile->target);
 	g_string_append(text, quantity_time(profile->duration_ns).text);
+	if (page->options->in_series)
+		append_clock(text, profile);
 	if (profile->thread_count)
 		g_string_append_printf(text, ", %s thread%s",
 				       quantity_count(profile->thread_count).text,
@@ -56,15 +71,51 @@ static void put_lock_totals(struct page *page, const struct report *report)
 	put_paragraph(page, STYLE_STRONG, text->str);
 }
 
-static void put_table(struct page *page, const struct report *report, const GPtrArray *entries,
-		      uint32_t count, uint64_t whole_ns)
+static bool is_noise(const struct page *page, const struct report *report,
+		     const struct report_lock *entry, uint64_t whole_ns)
 {
-	text_table(page, entries, whole_ns, report->view.sort);
-	if (count > entries->len) {
-		page_wrap(page, STYLE_FAINT, 1, "and %s more; -n 0 lists all",
-			  quantity_count(count - entries->len).text);
-		page_end_line(page);
-	}
+	return page->options->hide_noise && report->view.sort == SORT_TOTAL &&
+	       !filter_names_locks(&report->view.filter) && !entry->deadlock &&
+	       entry->stats.wait_ns < whole_ns / NOISE_PARTS;
+}
+
+static void put_rest(struct page *page, uint32_t count, bool is_all_noise)
+{
+	if (!count)
+		return;
+	page_wrap(page, STYLE_FAINT, 1, "and %s more%s; -n 0 lists all", quantity_count(count).text,
+		  !is_all_noise ? ""
+		  : count == 1	? ", under 0.1%"
+				: ", each under 0.1%");
+	page_end_line(page);
+}
+
+/* Returns how many of the entries it lists. */
+static guint put_table(struct page *page, const struct report *report, const GPtrArray *entries,
+		       uint32_t count, uint64_t whole_ns)
+{
+	guint shown = entries->len;
+
+	while (shown > 1 && is_noise(page, report, entries->pdata[shown - 1], whole_ns))
+		shown--;
+	text_table(page, entries, shown, whole_ns, report->view.sort);
+	put_rest(page, count - shown, shown < entries->len);
+	return shown;
+}
+
+static void put_groups(struct page *page, const struct report *report)
+{
+	struct report_group *const *groups = (struct report_group **)report->groups->pdata;
+	guint shown = report->groups->len;
+
+	if (!shown)
+		return;
+	while (shown > 1 &&
+	       is_noise(page, report, &groups[shown - 1]->sum, report_total_ns(report)))
+		shown--;
+	page_end_line(page);
+	text_groups(page, report, shown);
+	put_rest(page, report->group_count - shown, shown < report->groups->len);
 }
 
 static bool is_explained(const struct page *page, const struct report *report, guint index)
@@ -86,6 +137,10 @@ static void put_locks(struct page *page, const struct report *report)
 
 	if (report->wait_ns || report->lock_count)
 		put_lock_totals(page, report);
+	else if (filter_is_set(&report->view.filter))
+		put_paragraph(page, STYLE_STRONG, "No lock contention passes the filters.");
+	else if (page->options->in_series)
+		put_paragraph(page, STYLE_STRONG, "No lock contention was seen.");
 	else
 		put_paragraph(page, STYLE_STRONG,
 			      "No lock contention was seen. If the program is slow all the same, "
@@ -94,11 +149,15 @@ static void put_locks(struct page *page, const struct report *report)
 		page_end_line(page);
 		text_deadlock(page, report, deadlocks->pdata[i]);
 	}
-	if (!report->locks->len)
+	if (report->view.by > BY_LOCK)
+		put_groups(page, report);
+	if (!report->locks->len || report->view.by > BY_LOCK)
 		return;
 	page_end_line(page);
-	put_table(page, report, report->locks, report->lock_count, report->wait_ns);
-	for (guint i = 0; i < report->locks->len; i++) {
+
+	guint shown = put_table(page, report, report->locks, report->lock_count, report->wait_ns);
+
+	for (guint i = 0; i < shown; i++) {
 		if (is_explained(page, report, i)) {
 			page_end_line(page);
 			text_lock(page, report->locks->pdata[i]);
@@ -116,14 +175,19 @@ static void put_idle_table(struct page *page, const struct report *report)
 static void put_time_totals(struct page *page, const struct report *report)
 {
 	if (!report->times->len) {
-		put_paragraph(page, STYLE_STRONG, "No time off the CPU was seen.");
+		put_paragraph(page, STYLE_STRONG,
+			      report->filtered_ns ? "No time passes the filters."
+						  : "No time off the CPU was seen.");
 		return;
 	}
 	page_wrap(page, STYLE_STRONG, 0, "%s off the CPU, of which %s (%s) waiting for a CPU",
 		  quantity_time(report->time_ns).text, quantity_time(report->runqueue_ns).text,
 		  quantity_share(report->runqueue_ns, report->time_ns).text);
 	page_end_line(page);
-	text_times(page, report);
+	if (report->view.by == BY_NOTHING)
+		text_times(page, report);
+	else
+		put_groups(page, report);
 }
 
 static char *describe_idle(const struct report *report)
@@ -150,6 +214,14 @@ static char *describe_idle(const struct report *report)
 			       "See --idle and --as-lock.",
 			       quantity_time(report->idle_ns).text, place, entry->lock->info.type,
 			       quantity_time(entry->stats.wait_ns).text);
+}
+
+static char *describe_filtered(const struct report *report)
+{
+	if (!report->filtered_ns)
+		return NULL;
+	return g_strdup_printf("Filtered out: %s%s.", quantity_time(report->filtered_ns).text,
+			       report->profile->mode == MODE_LOCKS ? " of waiting" : "");
 }
 
 static char *describe_estimates(const struct report *report)
@@ -187,15 +259,18 @@ static char *describe_coverage(const struct profile *profile)
 
 static void put_notes(struct page *page, const struct report *report)
 {
-	bool of_locks = report->profile->mode == MODE_LOCKS, first = true;
+	const struct profile *profile = report->profile;
+	bool repeats = page->options->in_series && profile->start_ns, first = true;
 	const struct {
 		enum style style;
 		char *text;
 	} notes[] = {
+		{ STYLE_PLAIN, describe_filtered(report) },
 		{ STYLE_PLAIN, describe_idle(report) },
 		{ STYLE_FAINT, describe_estimates(report) },
-		{ STYLE_FAINT, of_locks ? describe_coverage(report->profile) : NULL },
-		{ STYLE_FINDING, losses_describe(&report->profile->lost) },
+		{ STYLE_FAINT,
+		  profile->mode == MODE_LOCKS && !repeats ? describe_coverage(profile) : NULL },
+		{ STYLE_FINDING, losses_describe(&profile->lost) },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++) {
@@ -221,4 +296,6 @@ void text_write(FILE *out, const struct report *report, const struct output_opti
 	if (options->verbose && report->idle_waits->len)
 		put_idle_table(&page, report);
 	put_notes(&page, report);
+	if (options->in_series)
+		page_end_line(&page);
 }

@@ -4,8 +4,10 @@
 #include "analysis/callers.h"
 #include "output/page.h"
 
-/* text_table.c: shares are of `whole_ns`. */
-void text_table(struct page *page, const GPtrArray *entries, uint64_t whole_ns, enum sort_key sort);
+/* text_table.c: the first `count` of the entries, with shares of `whole_ns`, or of the groups. */
+void text_table(struct page *page, const GPtrArray *entries, guint count, uint64_t whole_ns,
+		enum sort_key sort);
+void text_groups(struct page *page, const struct report *report, guint count);
 
 /* text_lock.c: the diagnosis, waiters, holders, activity and chain of one lock. */
 void text_lock(struct page *page, const struct report_lock *entry);

@@ -1,14 +1,15 @@
-/* The ranked table. On a narrow terminal, columns give way to the locks' names. */
+/* The ranked table, of locks or of groups. On a narrow terminal, columns give way to the names. */
 #include <inttypes.h>
 #include <string.h>
 
-#include "profile/names.h"
 #include "analysis/quantity.h"
+#include "output/grid.h"
 #include "output/text.h"
+#include "profile/names.h"
 
-#define GAP 2
 /* No column is dropped to give a name more than this. */
 #define NAME_COLUMNS 28
+#define KEY_COLUMNS 40
 
 enum column {
 	RANK,
@@ -21,21 +22,17 @@ enum column {
 	LAYER,
 	TYPE,
 	NAME,
-	COLUMN_COUNT
+	/* A table of groups has these in their place. */
+	RUNQUEUE = AVG,
+	KEY = TYPE,
+	MAIN_LOCK = NAME,
 };
 
-static const char *const headings[COLUMN_COUNT] = {
-	"#", "wait", "share", "contended", "avg", "p99", "max", "layer", "type", "lock",
-};
+#define NUMBER_HEADINGS "#", "wait", "share", "contended", "avg", "p99", "max"
+
 static const enum column sorted_columns[SORT_KEY_COUNT] = {
 	[SORT_TOTAL] = TOTAL, [SORT_MAX] = LONGEST,	    [SORT_AVG] = AVG,
 	[SORT_P99] = P99,     [SORT_CONTENDED] = CONTENDED,
-};
-static const enum column dropped_in_turn[] = { LAYER, P99, AVG, LONGEST, CONTENDED };
-
-struct table {
-	GPtrArray *rows; /* of vectors of COLUMN_COUNT strings; the headings are the first */
-	int widths[COLUMN_COUNT]; /* 0: dropped */
 };
 
 static char *time_cell(uint64_t ns, bool known)
@@ -43,30 +40,23 @@ static char *time_cell(uint64_t ns, bool known)
 	return g_strdup(known ? quantity_time(ns).text : "-");
 }
 
-static char **make_row(const struct report_lock *entry, uint64_t whole_ns)
+/* Where `counted` is false, a count of 0 is unknown. */
+static char **add_numbers(struct grid *grid, const struct report_lock *entry, uint64_t whole_ns,
+			  bool counted)
 {
 	const struct wait_stats *stats = &entry->stats;
-	char **cells = g_new0(char *, COLUMN_COUNT + 1);
+	char **cells = grid_add_row(grid);
 
 	cells[RANK] = g_strdup_printf("%u", entry->id);
 	cells[TOTAL] =
 		g_strconcat(entry->estimated ? "~" : "", quantity_time(stats->wait_ns).text, NULL);
 	cells[SHARE] = g_strdup(quantity_share(stats->wait_ns, whole_ns).text);
-	cells[CONTENDED] = g_strdup(stats->contended || !entry->estimated
-					    ? quantity_count(stats->contended).text
-					    : "-");
+	cells[CONTENDED] =
+		g_strdup(stats->contended || counted ? quantity_count(stats->contended).text : "-");
 	cells[AVG] = time_cell(entry->avg_ns, stats->contended);
 	cells[P99] = time_cell(entry->p99_ns, stats->contended && entry->p99_ns);
 	cells[LONGEST] = time_cell(stats->max_ns, stats->contended);
-	cells[LAYER] = g_strdup(layer_names[entry->lock->info.layer]);
-	cells[TYPE] = g_strdup(entry->lock->info.type);
-	cells[NAME] = name_of_lock(entry->lock);
 	return cells;
-}
-
-static char **row_of(const struct table *table, guint entry_index)
-{
-	return table->rows->pdata[entry_index + 1];
 }
 
 static void replace(char **cell, char *text)
@@ -76,26 +66,26 @@ static void replace(char **cell, char *text)
 }
 
 /* Namesakes get their process if that tells them apart, else their address. */
-static void tell_namesakes_apart(struct table *table, const GPtrArray *entries)
+static void tell_namesakes_apart(struct grid *grid, const GPtrArray *entries, guint count)
 {
 	g_autoptr(GHashTable) firsts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GHashTable) others = g_hash_table_new(NULL, NULL);
 
-	for (guint i = 0; i < entries->len; i++) {
+	for (guint i = 0; i < count; i++) {
 		void *lock = (void *)((const struct report_lock *)entries->pdata[i])->lock;
-		void *first = g_hash_table_lookup(firsts, row_of(table, i)[NAME]);
+		void *first = g_hash_table_lookup(firsts, grid_row(grid, i)[NAME]);
 
 		if (!first) {
-			g_hash_table_insert(firsts, g_strdup(row_of(table, i)[NAME]), lock);
+			g_hash_table_insert(firsts, g_strdup(grid_row(grid, i)[NAME]), lock);
 			continue;
 		}
 		g_hash_table_insert(others, lock, first);
 		g_hash_table_insert(others, first, lock);
 	}
-	for (guint i = 0; i < entries->len; i++) {
+	for (guint i = 0; i < count; i++) {
 		const struct lock *lock = ((const struct report_lock *)entries->pdata[i])->lock;
 		const struct lock *other = g_hash_table_lookup(others, lock);
-		char **name = &row_of(table, i)[NAME];
+		char **name = &grid_row(grid, i)[NAME];
 
 		if (other && lock->info.pid && lock->info.pid != other->info.pid)
 			replace(name, g_strdup_printf("%s (pid %u)", *name, lock->info.pid));
@@ -105,85 +95,92 @@ static void tell_namesakes_apart(struct table *table, const GPtrArray *entries)
 	}
 }
 
-static int measure_column(const struct table *table, enum column column)
+static bool fits(const struct page *page, const struct grid *grid)
 {
-	int widest = 0;
-
-	for (guint i = 0; i < table->rows->len; i++) {
-		int columns = page_measure(((char **)table->rows->pdata[i])[column]);
-
-		widest = MAX(widest, columns);
-	}
-	return widest;
+	return !page->options->width ||
+	       grid_offset(grid, NAME) + MIN(grid->widths[NAME], NAME_COLUMNS) <= page->width;
 }
 
-static int needed_width(const struct table *table)
+static void drop_numbers(const struct page *page, struct grid *grid, enum sort_key sort)
 {
-	int width = 1 + MIN(table->widths[NAME], NAME_COLUMNS);
+	static const enum column dropped_in_turn[] = { P99, AVG, LONGEST, CONTENDED };
 
-	for (int column = 0; column < NAME; column++)
-		width += table->widths[column] ? table->widths[column] + GAP : 0;
-	return width;
+	for (size_t i = 0; i < G_N_ELEMENTS(dropped_in_turn) && !fits(page, grid); i++)
+		if (dropped_in_turn[i] != sorted_columns[sort])
+			grid->widths[dropped_in_turn[i]] = 0;
 }
 
-static void fold_layer_into_type(struct table *table, const GPtrArray *entries)
+static void fold_layer_into_type(struct grid *grid, const GPtrArray *entries, guint count)
 {
-	for (guint i = 0; i < entries->len; i++) {
+	for (guint i = 0; i < count; i++) {
 		const struct report_lock *entry = entries->pdata[i];
-		char **type = &row_of(table, i)[TYPE];
+		char **type = &grid_row(grid, i)[TYPE];
 
 		if (entry->lock->info.layer != LAYER_USER)
 			replace(type, g_strconcat("kernel ", *type, NULL));
 	}
-	table->widths[TYPE] = measure_column(table, TYPE);
+	grid_measure(grid);
+	grid->widths[LAYER] = 0;
 }
 
-static void fit(struct table *table, const GPtrArray *entries, int width, enum sort_key sort)
+void text_table(struct page *page, const GPtrArray *entries, guint count, uint64_t whole_ns,
+		enum sort_key sort)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(dropped_in_turn) && needed_width(table) > width; i++) {
-		enum column column = dropped_in_turn[i];
+	static const char *const headings[GRID_COLUMNS] = { NUMBER_HEADINGS, "layer", "type",
+							    "lock" };
+	g_auto(grid_t) grid = grid_start(headings, LAYER, NAME);
 
-		if (column != sorted_columns[sort])
-			table->widths[column] = 0;
-		if (column == LAYER)
-			fold_layer_into_type(table, entries);
+	for (guint i = 0; i < count; i++) {
+		const struct report_lock *entry = entries->pdata[i];
+		char **cells = add_numbers(&grid, entry, whole_ns, !entry->estimated);
+
+		cells[LAYER] = g_strdup(layer_names[entry->lock->info.layer]);
+		cells[TYPE] = g_strdup(entry->lock->info.type);
+		cells[NAME] = name_of_lock(entry->lock);
 	}
+	tell_namesakes_apart(&grid, entries, count);
+	grid_measure(&grid);
+	if (!fits(page, &grid))
+		fold_layer_into_type(&grid, entries, count);
+	drop_numbers(page, &grid, sort);
+	grid_put(page, &grid);
 }
 
-static void put_row(struct page *page, const struct table *table, char **cells, bool heading)
+static struct grid start_groups(const struct report *report)
 {
-	int start = 1;
+	const char *key = grouping_names[report->view.by];
+	const char *const of_waits[GRID_COLUMNS] = { NUMBER_HEADINGS, [KEY] = key, "main lock" };
+	const char *const of_blame[GRID_COLUMNS] = { "#", "wait caused", "share", [KEY] = key,
+						     "main lock" };
+	const char *const of_time[GRID_COLUMNS] = { "#",     "time",	  "share",
+						    "count", "run queue", [KEY] = key };
 
-	for (int column = 0; column < COLUMN_COUNT; column++) {
-		int width = table->widths[column];
-		enum style style = column == NAME ? STYLE_LOCK : STYLE_PLAIN;
+	if (report->profile->mode != MODE_LOCKS)
+		return grid_start(of_time, LAYER, KEY);
+	return grid_start(report->view.by == BY_HOLDER ? of_blame : of_waits, LAYER, KEY);
+}
 
-		if (!width)
-			continue;
-		page_tab(page,
-			 column < LAYER ? start + width - page_measure(cells[column]) : start);
-		page_put(page, heading ? STYLE_FAINT : style, "%s", cells[column]);
-		start += width + GAP;
+void text_groups(struct page *page, const struct report *report, guint count)
+{
+	bool of_locks = report->profile->mode == MODE_LOCKS;
+	g_auto(grid_t) grid = start_groups(report);
+
+	for (guint i = 0; i < count; i++) {
+		const struct report_group *group = report->groups->pdata[i];
+		char **cells = add_numbers(&grid, &group->sum, report_total_ns(report), false);
+
+		cells[KEY] = g_strdup(group->key);
+		if (group->main_lock)
+			cells[MAIN_LOCK] = name_of_lock(group->main_lock->lock);
+		if (!of_locks)
+			replace(&cells[RUNQUEUE], time_cell(group->runqueue_ns, true));
 	}
-	page_end_line(page);
-}
-
-void text_table(struct page *page, const GPtrArray *entries, uint64_t whole_ns, enum sort_key sort)
-{
-	g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
-	struct table table = { .rows = rows };
-	char **first = g_new0(char *, COLUMN_COUNT + 1);
-
-	for (int column = 0; column < COLUMN_COUNT; column++)
-		first[column] = g_strdup(headings[column]);
-	g_ptr_array_add(rows, first);
-	for (guint i = 0; i < entries->len; i++)
-		g_ptr_array_add(rows, make_row(entries->pdata[i], whole_ns));
-	tell_namesakes_apart(&table, entries);
-	for (int column = 0; column < COLUMN_COUNT; column++)
-		table.widths[column] = measure_column(&table, column);
-	if (page->options->width)
-		fit(&table, entries, page->width, sort);
-	for (guint i = 0; i < rows->len; i++)
-		put_row(page, &table, rows->pdata[i], !i);
+	grid_measure(&grid);
+	if (of_locks) {
+		grid.widths[KEY] =
+			MIN(grid.widths[KEY],
+			    MAX(KEY_COLUMNS, page->width - grid_offset(&grid, KEY) - NAME_COLUMNS));
+		drop_numbers(page, &grid, report->view.sort);
+	}
+	grid_put(page, &grid);
 }

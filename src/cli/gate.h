@@ -1,0 +1,12 @@
+/* --fail-over and --fail-on-deadlock. */
+#pragma once
+
+#include "cli/settings.h"
+
+static inline bool gate_is_set(const struct settings *settings)
+{
+	return settings->fail_on_deadlock || settings->fail_over_ns;
+}
+
+/* STATUS_GATE, with the reason on standard error, if what passes the filters trips one; else 0. */
+int gate_status(const struct profile *profile, const struct settings *settings);
