@@ -1,0 +1,13 @@
+/* Opens a file that claims to be a recording, and may be anything. */
+#pragma once
+
+#include <glib.h>
+#include <sqlite3.h>
+#include <stdbool.h>
+
+/* Read-only, in a transaction, and with all of the schema's tables being plain ones. */
+sqlite3 *database_open(const char *path, GError **error);
+
+/* These are false. The second is for a call of SQLite that has just failed. */
+bool database_fail_damaged(const char *path, const char *cause, GError **error);
+bool database_fail(const char *path, sqlite3 *db, GError **error);

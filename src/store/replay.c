@@ -1,0 +1,289 @@
+#include "store/replay.h"
+
+#include <inttypes.h>
+
+#include "profile/copy.h"
+#include "profile/error.h"
+#include "store/reader.h"
+
+#define NS_PER_S 1e9
+
+struct file {
+	const char *path;
+	char *trace; /* equal for the files of one trace */
+	char *host;
+	char *target;
+	enum mode mode;
+	bool complete;
+	GArray *spans;
+	uint64_t origin_ns; /* where the window counts from */
+};
+
+/* Only one file is open at a time, since there may be thousands. */
+struct replay {
+	GArray *files; /* of struct file, by trace and then by time */
+	struct window window;
+	bool by_name;
+	char *target;
+	guint next_file;
+	guint next_span;
+	struct reader *reader; /* of next_file, or NULL */
+};
+
+static struct file *file_at(const struct replay *replay, guint index)
+{
+	return &g_array_index(replay->files, struct file, index);
+}
+
+static struct span span_at(const struct file *file, guint index)
+{
+	return g_array_index(file->spans, struct span, index);
+}
+
+static uint64_t end_of(struct span span)
+{
+	return span.start_ns + span.duration_ns;
+}
+
+static uint64_t file_end_ns(const struct file *file)
+{
+	return end_of(span_at(file, file->spans->len - 1));
+}
+
+static void file_clear(void *data)
+{
+	struct file *file = data;
+
+	g_free(file->trace);
+	g_free(file->host);
+	g_free(file->target);
+	g_array_unref(file->spans);
+}
+
+static bool add_file(struct replay *replay, const char *path, GError **error)
+{
+	g_autoptr(reader_t) reader = reader_open(path, error);
+
+	if (!reader)
+		return false;
+
+	const struct contents *contents = reader_contents(reader);
+	const struct stored_trace *trace = &contents->trace;
+	const char *host = trace->host ? trace->host : "";
+	struct file file = {
+		.path = path,
+		.trace = g_strdup_printf("%020" PRIu64 " %s %s", trace->epoch_ns, host,
+					 trace->epoch_ns ? "" : path),
+		.host = g_strdup(host),
+		.target = g_strdup(trace->target),
+		.mode = trace->mode,
+		.complete = contents->complete,
+		.spans = g_array_ref(contents->spans),
+	};
+
+	g_array_append_val(replay->files, file);
+	if (file.mode != replay_mode(replay))
+		return fail(error, "'%s' is a recording of %s, and '%s' of %s; give only one kind",
+			    file_at(replay, 0)->path, mode_names[replay_mode(replay)], path,
+			    mode_names[file.mode]);
+	return true;
+}
+
+static int compare_files(const void *left, const void *right)
+{
+	const struct file *a = left, *b = right;
+	uint64_t a_ns = span_at(a, 0).start_ns, b_ns = span_at(b, 0).start_ns;
+	int order = g_strcmp0(a->trace, b->trace);
+
+	return order ? order : (a_ns > b_ns) - (a_ns < b_ns);
+}
+
+static bool arrange(struct replay *replay, GError **error)
+{
+	g_array_sort(replay->files, compare_files);
+	for (guint i = 0; i < replay->files->len; i++) {
+		struct file *file = file_at(replay, i);
+		const struct file *before = i ? file - 1 : NULL;
+
+		file->origin_ns = span_at(file, 0).start_ns;
+		if (!before)
+			continue;
+		if (g_strcmp0(before->trace, file->trace)) {
+			replay->by_name = true;
+			continue;
+		}
+		if (file->origin_ns < file_end_ns(before))
+			return fail(error,
+				    "'%s' and '%s' cover the same time of one trace, which would "
+				    "count twice; leave one out",
+				    before->path, file->path);
+		file->origin_ns = before->origin_ns;
+	}
+	return true;
+}
+
+/* A slice counts if half of it is in the window, or half of the window in it. */
+static bool is_in_window(const struct replay *replay, const struct file *file, struct span span)
+{
+	struct window window = replay->window;
+	uint64_t from_ns = file->origin_ns + window.from_ns;
+	uint64_t to_ns = window.to_ns ? file->origin_ns + window.to_ns : UINT64_MAX;
+	uint64_t first_ns = MAX(from_ns, span.start_ns), last_ns = MIN(to_ns, end_of(span));
+
+	if (!window.from_ns && !window.to_ns)
+		return true;
+	return first_ns < last_ns &&
+	       last_ns - first_ns >= MIN(span.duration_ns, to_ns - from_ns) / 2;
+}
+
+/* Says which slices were taken, since they seldom end just where the window does. */
+static bool describe_window(const struct replay *replay, GString *text, GError **error)
+{
+	uint64_t first_ns = UINT64_MAX, last_ns = 0, end_ns = 0;
+
+	for (guint i = 0; i < replay->files->len; i++) {
+		const struct file *file = file_at(replay, i);
+
+		end_ns = MAX(end_ns, file_end_ns(file) - file->origin_ns);
+		for (guint s = 0; s < file->spans->len; s++) {
+			struct span span = span_at(file, s);
+
+			if (!is_in_window(replay, file, span))
+				continue;
+			first_ns = MIN(first_ns, span.start_ns - file->origin_ns);
+			last_ns = MAX(last_ns, end_of(span) - file->origin_ns);
+		}
+	}
+	if (!last_ns)
+		return fail_usage(error,
+				  "no slice lies between --from and --to; "
+				  "choose a stretch of the %.2f s that were recorded",
+				  end_ns / NS_PER_S);
+	g_string_append_printf(text, " from %.2f s to %.2f s", first_ns / NS_PER_S,
+			       last_ns / NS_PER_S);
+	return true;
+}
+
+static bool describe(struct replay *replay, GError **error)
+{
+	g_autoptr(GHashTable) hosts = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GString) text = g_string_new(file_at(replay, 0)->target);
+
+	for (guint i = 0; i < replay->files->len; i++)
+		g_hash_table_add(hosts, file_at(replay, i)->host);
+	if (replay->by_name)
+		g_string_printf(text, "%u recordings", replay->files->len);
+	if (g_hash_table_size(hosts) > 1)
+		g_string_append_printf(text, " of %u hosts", g_hash_table_size(hosts));
+	if ((replay->window.from_ns || replay->window.to_ns) &&
+	    !describe_window(replay, text, error))
+		return false;
+	replay->target = text->len ? g_strdup(text->str) : NULL;
+	return true;
+}
+
+struct replay *replay_open(const GPtrArray *paths, struct window window, GError **error)
+{
+	g_autoptr(replay_t) replay = g_new0(struct replay, 1);
+
+	replay->files = g_array_new(false, false, sizeof(struct file));
+	g_array_set_clear_func(replay->files, file_clear);
+	replay->window = window;
+	for (guint i = 0; i < paths->len; i++)
+		if (!add_file(replay, paths->pdata[i], error))
+			return NULL;
+	return arrange(replay, error) && describe(replay, error) ? g_steal_pointer(&replay) : NULL;
+}
+
+void replay_destroy(struct replay *replay)
+{
+	g_clear_pointer(&replay->reader, reader_destroy);
+	g_array_unref(replay->files);
+	g_free(replay->target);
+	g_free(replay);
+}
+
+enum mode replay_mode(const struct replay *replay)
+{
+	return file_at(replay, 0)->mode;
+}
+
+static struct lock *namesake(struct profile *into, const struct lock *lock)
+{
+	struct lock_info info = lock->info;
+	g_autofree char *key =
+		g_strdup_printf("%d:%d:%s:%s", info.layer, info.idle, info.type, info.name);
+
+	info.key = key;
+	info.pid = 0;
+	info.address = 0;
+	return profile_lock(into, &info);
+}
+
+static struct profile *key_by_name(const struct profile *slice)
+{
+	struct profile *into = profile_create(slice->mode);
+	g_autoptr(copier_t) copier = copier_create(into);
+
+	for (guint l = 0; l < slice->locks->len; l++)
+		copier_redirect(copier, slice->locks->pdata[l],
+				namesake(into, slice->locks->pdata[l]));
+	for (guint l = 0; l < slice->locks->len; l++) {
+		const struct lock *lock = slice->locks->pdata[l];
+		struct lock *copy = namesake(into, lock);
+
+		for (guint i = 0; i < lock->waits->len; i++)
+			copier_add_wait(copier, copy, lock->waits->pdata[i]);
+		for (guint i = 0; i < lock->holds->len; i++)
+			copier_add_hold(copier, copy, lock->holds->pdata[i]);
+		for (guint i = 0; i < lock->activities->len; i++)
+			copier_add_activity(copier, copy, lock->activities->pdata[i]);
+	}
+	for (guint i = 0; i < slice->times->len; i++)
+		copier_add_time(copier, slice->times->pdata[i]);
+	copier_add_long_waits(copier, slice);
+	copier_add_summary(copier, slice);
+	return into;
+}
+
+static struct profile *read_slice(struct replay *replay, const struct file *file, guint index,
+				  GError **error)
+{
+	if (!replay->reader)
+		replay->reader = reader_open(file->path, error);
+
+	struct profile *slice = replay->reader ? reader_slice(replay->reader, index, error) : NULL;
+
+	if (!slice)
+		return NULL;
+	slice->target = profile_string(slice, replay->target);
+	if (!file->complete)
+		profile_warn(slice,
+			     "'%s' is incomplete: its trace was cut off, or still runs. "
+			     "It has the first %.1f s.",
+			     file->path,
+			     (file_end_ns(file) - span_at(file, 0).start_ns) / NS_PER_S);
+	if (!replay->by_name)
+		return slice;
+
+	g_autoptr(profile_t) by_key = slice;
+
+	return key_by_name(by_key);
+}
+
+struct profile *replay_next(struct replay *replay, GError **error)
+{
+	for (; replay->next_file < replay->files->len; replay->next_file++) {
+		const struct file *file = file_at(replay, replay->next_file);
+
+		while (replay->next_span < file->spans->len) {
+			guint index = replay->next_span++;
+
+			if (is_in_window(replay, file, span_at(file, index)))
+				return read_slice(replay, file, index, error);
+		}
+		g_clear_pointer(&replay->reader, reader_destroy);
+		replay->next_span = 0;
+	}
+	return NULL;
+}

@@ -1,0 +1,29 @@
+/* Plays recordings back as one series of slices. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* Counted from the first slice that the files have of each trace. */
+struct window {
+	uint64_t from_ns;
+	uint64_t to_ns; /* 0: the end */
+};
+
+struct replay;
+
+/*
+ * `paths` are of char *, and must outlive it. If they are of more than one trace, locks are told
+ * apart by layer, type and name alone, and have no process and no address.
+ */
+struct replay *replay_open(const GPtrArray *paths, struct window window, GError **error);
+void replay_destroy(struct replay *replay);
+typedef struct replay replay_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(replay_t, replay_destroy)
+
+enum mode replay_mode(const struct replay *replay);
+
+/*
+ * The next slice in the window, which the caller destroys; NULL after the last, or with an error.
+ * There is at least one. They come trace by trace, each in order of time.
+ */
+struct profile *replay_next(struct replay *replay, GError **error);

@@ -1,0 +1,266 @@
+#include "store/schema.h"
+
+#define AT(member) offsetof(struct ROW, member)
+#define NAMES(array) .names = (array), .name_count = G_N_ELEMENTS(array)
+#define REQUIRED .nullable = false
+#define OPTIONAL .nullable = true
+
+static const char *const access_words[ACCESS_COUNT] = { "exclusive", "read", "write" };
+
+#define ROW stored_progress
+static const struct column progress[] = {
+	{ "slices", COLUMN_U32, AT(slices), REQUIRED },
+	{ "complete", COLUMN_BOOL, AT(complete), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW stored_trace
+static const struct column trace[] = {
+	{ "mode", COLUMN_NAME, AT(mode), NAMES(mode_names) },
+	{ "target", COLUMN_TEXT, AT(target), OPTIONAL },
+	{ "epoch_ns", COLUMN_MOMENT, AT(epoch_ns), REQUIRED },
+	{ "host", COLUMN_TEXT, AT(host), OPTIONAL },
+	{ "kernel", COLUMN_TEXT, AT(kernel), OPTIONAL },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW profile
+static const struct column slices[] = {
+	{ "start_ns", COLUMN_MOMENT, AT(start_ns), REQUIRED },
+	{ "duration_ns", COLUMN_AMOUNT, AT(duration_ns), REQUIRED },
+	{ "thread_count", COLUMN_U32, AT(thread_count), REQUIRED },
+	{ "coverage_user", COLUMN_NAME, AT(coverage[LAYER_USER]), NAMES(coverage_names) },
+	{ "coverage_kernel_mutex", COLUMN_NAME, AT(coverage[LAYER_KERNEL_MUTEX]),
+	  NAMES(coverage_names) },
+	{ "coverage_spinlock", COLUMN_NAME, AT(coverage[LAYER_SPINLOCK]), NAMES(coverage_names) },
+	{ "lost_events", COLUMN_AMOUNT, AT(lost.events), REQUIRED },
+	{ "lost_stacks", COLUMN_AMOUNT, AT(lost.stacks), REQUIRED },
+	{ "lost_recursion_misses", COLUMN_AMOUNT, AT(lost.recursion_misses), REQUIRED },
+	{ "lost_wait_ns", COLUMN_AMOUNT, AT(lost.wait_ns), REQUIRED },
+	{ "lost_user_ns", COLUMN_AMOUNT, AT(lost.layer_ns[LAYER_USER]), REQUIRED },
+	{ "lost_kernel_mutex_ns", COLUMN_AMOUNT, AT(lost.layer_ns[LAYER_KERNEL_MUTEX]), REQUIRED },
+	{ "lost_spinlock_ns", COLUMN_AMOUNT, AT(lost.layer_ns[LAYER_SPINLOCK]), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW thread
+static const struct column threads[] = {
+	{ "pid", COLUMN_U32, AT(pid), REQUIRED },
+	{ "tid", COLUMN_U32, AT(tid), REQUIRED },
+	{ "comm", COLUMN_TEXT, AT(comm), OPTIONAL },
+	{ "process", COLUMN_TEXT, AT(process), OPTIONAL },
+	{ "cgroup", COLUMN_TEXT, AT(cgroup), OPTIONAL },
+	{ "uid", COLUMN_U32, AT(uid), REQUIRED },
+	{ "priority", COLUMN_I32, AT(priority), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW frame
+static const struct column frames[] = {
+	{ "function", COLUMN_TEXT, AT(function), OPTIONAL },
+	{ "module", COLUMN_TEXT, AT(module), OPTIONAL },
+	{ "file", COLUMN_TEXT, AT(file), OPTIONAL },
+	{ "line", COLUMN_U32, AT(line), REQUIRED },
+	{ "address", COLUMN_ADDRESS, AT(offset), REQUIRED },
+	{ "kernel", COLUMN_BOOL, AT(kernel), REQUIRED },
+	{ "inlined", COLUMN_BOOL, AT(inlined), REQUIRED },
+	{ "plumbing", COLUMN_BOOL, AT(plumbing), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW stored_text
+static const struct column stacks[] = {
+	{ "frames", COLUMN_LIST, AT(text), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW stored_lock
+static const struct column locks[] = {
+	{ "identity", COLUMN_TEXT, AT(info.key), REQUIRED },
+	{ "name", COLUMN_TEXT, AT(info.name), REQUIRED },
+	{ "type", COLUMN_TEXT, AT(info.type), REQUIRED },
+	{ "layer", COLUMN_NAME, AT(info.layer), NAMES(layer_names) },
+	{ "idle", COLUMN_BOOL, AT(info.idle), REQUIRED },
+	{ "pid", COLUMN_U32, AT(info.pid), REQUIRED },
+	{ "address", COLUMN_ADDRESS, AT(info.address), REQUIRED },
+	{ "file", COLUMN_TEXT, AT(info.file), OPTIONAL },
+	{ "line", COLUMN_U32, AT(info.line), REQUIRED },
+	{ "mappings", COLUMN_LIST, AT(mappings), OPTIONAL },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW stored_wait
+static const struct column waits[] = {
+	{ "lock", COLUMN_LOCK, AT(lock), REQUIRED },
+	{ "thread", COLUMN_THREAD, AT(row.thread), REQUIRED },
+	{ "stack", COLUMN_STACK, AT(row.stack), REQUIRED },
+	{ "access", COLUMN_NAME, AT(row.access), NAMES(access_words) },
+	{ "retaken", COLUMN_BOOL, AT(row.retaken), REQUIRED },
+	{ "gave_up", COLUMN_BOOL, AT(row.failed), REQUIRED },
+	{ "wait_ns", COLUMN_AMOUNT, AT(row.stats.wait_ns), REQUIRED },
+	{ "max_ns", COLUMN_MOMENT, AT(row.stats.max_ns), REQUIRED },
+	{ "contended", COLUMN_AMOUNT, AT(row.stats.contended), REQUIRED },
+	{ "sleeps", COLUMN_AMOUNT, AT(row.stats.sleeps), REQUIRED },
+	{ "retries", COLUMN_AMOUNT, AT(row.stats.retries), REQUIRED },
+	{ "failed", COLUMN_AMOUNT, AT(row.stats.failed), REQUIRED },
+	{ "in_progress", COLUMN_AMOUNT, AT(row.stats.in_progress), REQUIRED },
+	{ "estimated_ns", COLUMN_AMOUNT, AT(row.stats.estimated_ns), REQUIRED },
+	{ "wakeup_ns", COLUMN_AMOUNT, AT(row.stats.wakeup_ns), REQUIRED },
+	{ "histogram", COLUMN_HISTOGRAM, AT(row.stats.histogram), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW stored_hold
+static const struct column holds[] = {
+	{ "lock", COLUMN_LOCK, AT(lock), REQUIRED },
+	{ "thread", COLUMN_THREAD, AT(row.thread), REQUIRED },
+	{ "stack", COLUMN_STACK, AT(row.stack), REQUIRED },
+	{ "evidence", COLUMN_NAME, AT(row.evidence), NAMES(evidence_names) },
+	{ "access", COLUMN_NAME, AT(row.access), NAMES(access_words) },
+	{ "blame_ns", COLUMN_AMOUNT, AT(row.blame_ns), REQUIRED },
+	{ "held_ns", COLUMN_AMOUNT, AT(row.held_ns), REQUIRED },
+	{ "count", COLUMN_AMOUNT, AT(row.count), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW stored_activity
+static const struct column activities[] = {
+	{ "lock", COLUMN_LOCK, AT(lock), REQUIRED },
+	{ "thread", COLUMN_THREAD, AT(row.thread), REQUIRED },
+	{ "stack", COLUMN_STACK, AT(row.stack), REQUIRED },
+	{ "state", COLUMN_NAME, AT(row.state), NAMES(holder_state_names), .open = true },
+	{ "blocked_on", COLUMN_LOCK, AT(row.blocked_on), OPTIONAL },
+	{ "blame_ns", COLUMN_AMOUNT, AT(row.blame_ns), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW time_row
+static const struct column times[] = {
+	{ "thread", COLUMN_THREAD, AT(thread), REQUIRED },
+	{ "stack", COLUMN_STACK, AT(stack), REQUIRED },
+	{ "reason", COLUMN_TEXT, AT(reason), REQUIRED },
+	{ "state", COLUMN_LETTER, AT(state), REQUIRED },
+	{ "waker", COLUMN_THREAD, AT(waker), OPTIONAL },
+	{ "waker_stack", COLUMN_STACK, AT(waker_stack), OPTIONAL },
+	{ "time_ns", COLUMN_AMOUNT, AT(time_ns), REQUIRED },
+	{ "runqueue_ns", COLUMN_AMOUNT, AT(runqueue_ns), REQUIRED },
+	{ "count", COLUMN_AMOUNT, AT(count), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW long_wait
+static const struct column long_waits[] = {
+	{ "lock", COLUMN_LOCK, AT(lock), OPTIONAL },
+	{ "thread", COLUMN_THREAD, AT(thread), REQUIRED },
+	{ "stack", COLUMN_STACK, AT(stack), REQUIRED },
+	{ "holder", COLUMN_THREAD, AT(holder), OPTIONAL },
+	{ "holder_stack", COLUMN_STACK, AT(holder_stack), OPTIONAL },
+	{ "begin_ns", COLUMN_MOMENT, AT(begin_ns), REQUIRED },
+	{ "wait_ns", COLUMN_AMOUNT, AT(wait_ns), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW stored_stuck_thread
+static const struct column stuck_threads[] = {
+	{ "deadlock", COLUMN_U32, AT(deadlock), REQUIRED },
+	{ "kind", COLUMN_NAME, AT(kind), NAMES(deadlock_kind_names) },
+	{ "thread", COLUMN_THREAD, AT(row.thread), REQUIRED },
+	{ "stack", COLUMN_STACK, AT(row.stack), REQUIRED },
+	{ "waits_for", COLUMN_LOCK, AT(row.waits_for), OPTIONAL },
+	{ "held_by", COLUMN_U32, AT(row.held_by), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW stored_text
+static const struct column warnings[] = {
+	{ "text", COLUMN_TEXT, AT(text), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+const struct table schema_tables[TABLE_COUNT] = {
+	[TABLE_PROGRESS] = { "progress", progress },
+	[TABLE_TRACE] = { "trace", trace },
+	[TABLE_SLICES] = { "slices", slices },
+	[TABLE_THREADS] = { "threads", threads },
+	[TABLE_FRAMES] = { "frames", frames },
+	[TABLE_STACKS] = { "stacks", stacks },
+	[TABLE_LOCKS] = { "locks", locks },
+	[TABLE_WAITS] = { "waits", waits },
+	[TABLE_HOLDS] = { "holds", holds },
+	[TABLE_ACTIVITIES] = { "activities", activities },
+	[TABLE_TIMES] = { "times", times },
+	[TABLE_LONG_WAITS] = { "long_waits", long_waits },
+	[TABLE_STUCK_THREADS] = { "stuck_threads", stuck_threads },
+	[TABLE_WARNINGS] = { "warnings", warnings },
+};
+
+static const char *sql_type(enum column_kind kind)
+{
+	switch (kind) {
+	case COLUMN_TEXT:
+	case COLUMN_LIST:
+	case COLUMN_NAME:
+	case COLUMN_LETTER:
+	case COLUMN_HISTOGRAM:
+		return "TEXT";
+	case COLUMN_THREAD:
+		return "INTEGER REFERENCES threads";
+	case COLUMN_STACK:
+		return "INTEGER REFERENCES stacks";
+	case COLUMN_LOCK:
+		return "INTEGER REFERENCES locks";
+	default:
+		return "INTEGER";
+	}
+}
+
+char *schema_create(enum table_id table)
+{
+	GString *sql = g_string_new(NULL);
+
+	g_string_printf(sql, "CREATE TABLE %s (\n id INTEGER PRIMARY KEY",
+			schema_tables[table].name);
+	if (schema_is_sliced(table))
+		g_string_append(sql, ",\n slice INTEGER REFERENCES slices NOT NULL");
+	for (const struct column *column = schema_tables[table].columns; column->name; column++)
+		g_string_append_printf(sql, ",\n %s %s%s", column->name, sql_type(column->kind),
+				       column->nullable ? "" : " NOT NULL");
+	return g_string_free(g_string_append(sql, "\n)"), false);
+}
+
+char *schema_insert(enum table_id table)
+{
+	GString *sql = g_string_new(NULL);
+
+	g_string_printf(sql, "INSERT INTO %s VALUES (NULL%s", schema_tables[table].name,
+			schema_is_sliced(table) ? ", ?" : "");
+	for (const struct column *column = schema_tables[table].columns; column->name; column++)
+		g_string_append(sql, ", ?");
+	return g_string_free(g_string_append_c(sql, ')'), false);
+}
+
+char *schema_select(enum table_id table, const char *condition)
+{
+	GString *sql = g_string_new(schema_is_sliced(table) ? "SELECT rowid, slice"
+							    : "SELECT rowid, NULL");
+
+	for (const struct column *column = schema_tables[table].columns; column->name; column++)
+		g_string_append_printf(sql, ", %s", column->name);
+	g_string_append_printf(sql, " FROM %s NOT INDEXED %s", schema_tables[table].name,
+			       condition);
+	return g_string_free(sql, false);
+}
