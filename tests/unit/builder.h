@@ -40,7 +40,8 @@ static inline const struct stack *stack_of(struct profile *profile, const char *
 
 static inline const struct thread *thread_of(struct profile *profile, uint32_t tid)
 {
-	return profile_thread(profile, &(struct thread){ 100, tid, "worker", "shop", NULL, 120 });
+	return profile_thread(profile,
+			      &(struct thread){ 100, tid, "worker", "shop", NULL, 0, 120 });
 }
 
 static inline struct profile *shop_create(enum mode mode)
