@@ -116,6 +116,18 @@ static __always_inline __u64 take_wakeup_delay(const struct wait *wait, __u64 no
 	return state->released_ns >= wait->begin_ns ? blame.ns : 0;
 }
 
+/* futex_waitv returns which word woke it, and that is the one that it waited for. */
+static __always_inline __u64 waking_word(struct task_struct *task, struct thread *thread,
+					 __u32 index, __u64 now_ns)
+{
+	struct futex_call futex = { .address = thread->wait.address };
+	struct call call;
+
+	arch_read_call(task, &call);
+	read_vector(&call, index, &futex);
+	return futex_identify(task, thread, &futex, now_ns);
+}
+
 static __always_inline void end_wait(struct work *work, struct task_struct *task,
 				     struct thread *thread, long result)
 {
@@ -130,6 +142,8 @@ static __always_inline void end_wait(struct work *work, struct task_struct *task
 
 	if (!booked_ns || (work->is_late && booked_ns >= work->now_ns))
 		return;
+	if (wait->flags & WAIT_VECTOR && result >= 0)
+		wait->lock = waking_word(task, thread, result, work->now_ns);
 	waiter.thread = thread_id(task);
 	waiter.stacks = stacks_for(NULL, false, true, work, waiter.thread + wait->lock,
 				   elapsed_ns(wait->begin_ns, work->now_ns));

@@ -49,11 +49,23 @@ static __always_inline enum futex_action decode_operation(const struct call *cal
 	}
 }
 
+/* One of the words that the current task has given to futex_waitv. */
+static __always_inline void read_vector(const struct call *call, __u32 index,
+					struct futex_call *futex)
+{
+	struct futex_waitv word;
+
+	if (bpf_probe_read_user(&word, sizeof(word),
+				(const struct futex_waitv *)call->arguments[0] + index))
+		return;
+	futex->address = word.uaddr;
+	futex->flags |= word.flags & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED;
+}
+
 /* The system call that a task is in. */
 static __always_inline enum futex_action futex_decode(struct task_struct *task,
 						      struct futex_call *futex)
 {
-	struct futex_waitv first = { 0 };
 	struct call call;
 
 	arch_read_call(task, &call);
@@ -78,12 +90,10 @@ static __always_inline enum futex_action futex_decode(struct task_struct *task,
 		futex->flags = call.arguments[3] & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED;
 		return ACTION_RELEASE;
 	case CALL_FUTEX_WAITV:
-		/* It is booked to its first word; another task's vector stands for that itself. */
-		if (task->pid == bpf_get_current_task_btf()->pid &&
-		    !bpf_probe_read_user(&first, sizeof(first), (const void *)call.arguments[0]))
-			futex->address = first.uaddr;
-		futex->flags = WAIT_VECTOR | (call.arguments[3] ? WAIT_TIMED : 0) |
-			       (first.flags & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED);
+		/* It begins on its first word; another task's vector stands for that itself. */
+		futex->flags = WAIT_VECTOR | (call.arguments[3] ? WAIT_TIMED : 0);
+		if (task->pid == bpf_get_current_task_btf()->pid)
+			read_vector(&call, 0, futex);
 		return ACTION_WAIT;
 	default:
 		return ACTION_NONE;
@@ -154,8 +164,9 @@ static __always_inline void futex_announce(struct task_struct *task, __u64 lock,
 	mark_seen(mention);
 }
 
-static __always_inline void futex_open(struct task_struct *task, struct thread *thread,
-				       const struct futex_call *futex, __u64 now_ns)
+/* The id of a word that a thread waits for. */
+static __always_inline __u64 futex_identify(struct task_struct *task, struct thread *thread,
+					    const struct futex_call *futex, __u64 now_ns)
 {
 	__u64 page_key = futex->flags & WAIT_SHARED
 				 ? shared_page_key(task, thread, futex->address, now_ns)
@@ -165,6 +176,14 @@ static __always_inline void futex_open(struct task_struct *task, struct thread *
 	if (page_key && !control.has_shared_waiters)
 		control.has_shared_waiters = true;
 	futex_announce(task, lock, page_key, futex);
+	return lock;
+}
+
+static __always_inline void futex_open(struct task_struct *task, struct thread *thread,
+				       const struct futex_call *futex, __u64 now_ns)
+{
+	__u64 lock = futex_identify(task, thread, futex, now_ns);
+
 	thread->wait.value = futex->value;
 	wait_open(&thread->wait, lock, futex->address, futex->flags, now_ns);
 }

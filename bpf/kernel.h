@@ -31,12 +31,21 @@ typedef struct spinlock {
 	int unused;
 } spinlock_t;
 
+struct list_head {
+	struct list_head *next;
+};
+
+/* A lock has either a list's head or a pointer to its first waiter, by the kernel's version. */
 struct mutex {
 	atomic_long_t owner;
+	struct list_head wait_list;
+	struct mutex_waiter *first_waiter;
 };
 
 struct rw_semaphore {
 	atomic_long_t owner;
+	struct list_head wait_list;
+	struct rwsem_waiter *first_waiter;
 };
 
 struct rt_mutex_base {

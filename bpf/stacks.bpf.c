@@ -17,7 +17,10 @@ struct {
 #define CHUNK_BYTES 1024
 #define STACK_HEAD_BYTES __builtin_offsetof(struct stack_record, frames)
 
-/* Fills of the ring, in 64ths: up to the first, a miss has its own copy; then it shares one. */
+/*
+ * Fills of the ring, in 64ths. Up to the first, a miss has its own copy. Up to the second, misses
+ * with one leaf and depth share one, which is a sample of their callers, and so not for --exact.
+ */
 #define OWN_COPY_FILL 16
 #define SHARED_COPY_FILL 48
 
@@ -156,7 +159,7 @@ static __always_inline __u64 ask_for_help(struct work *work, struct task_struct 
 	__u64 id = hash_mix(hash_mix(work->hash, work->cursor.frame), work->cursor.sp) | 1;
 	__u64 fill = ring_fill();
 
-	if (fill < OWN_COPY_FILL)
+	if (fill < OWN_COPY_FILL || config.exact)
 		id = hash_mix(id, bpf_ktime_get_ns()) | 1;
 	else if (is_seen(id))
 		return id;

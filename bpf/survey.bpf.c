@@ -10,9 +10,16 @@
 /* The scheduler's own frames, and the return into the function that called it. */
 #define SCANNED_WORDS 48
 #define SCHEDULER_FRAME_WORDS 6
+/* Those and the lock function's frame, which holds the task's place in the queue. */
+#define SEARCHED_WORDS 64
+#define SEARCHED_WAITERS 256
+/* In both kinds of waiter, after the two links. */
+#define WAITER_TASK_OFFSET 16
 
 GLOBAL __u32 survey_classify(__u64 word);
 GLOBAL __u32 survey_scan(struct work *work, __u64 sp, __u64 mmap_lock);
+GLOBAL int survey_is_queued(__u64 task, __u64 sp, __u64 lock, __u32 flags);
+GLOBAL __u64 survey_search(struct work *work, __u64 task, __u64 sp, __u32 flags);
 
 #define IS_SCHEDULER 0x80000000
 #define IS_MMAP_LOCK 0x40000000
@@ -35,7 +42,7 @@ GLOBAL __u32 survey_scan(struct work *work, __u64 sp, __u64 mmap_lock)
 	if (!work)
 		return 0;
 	words = work->window;
-	bpf_probe_read_kernel(words, SCANNED_WORDS * sizeof(__u64), (const void *)sp);
+	bpf_probe_read_kernel(words, SEARCHED_WORDS * sizeof(__u64), (const void *)sp);
 	/* In the work area, so that the verifier does not follow each value that they can take. */
 	work->hash = work->leaf_flags = 0;
 #pragma clang loop unroll(disable)
@@ -52,6 +59,56 @@ GLOBAL __u32 survey_scan(struct work *work, __u64 sp, __u64 mmap_lock)
 	return 0;
 }
 
+static __always_inline __u64 read_kernel_word(__u64 address)
+{
+	__u64 word = 0;
+
+	bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
+	return word;
+}
+
+/* Where a lock points to its first waiter; 0 if it has no such queue, as on PREEMPT_RT. */
+#define QUEUE_OFFSET(type)                                                                         \
+	(bpf_core_field_exists(type, first_waiter) ? bpf_core_field_offset(type, first_waiter)     \
+	 : bpf_core_field_exists(type, wait_list)  ? bpf_core_field_offset(type, wait_list)        \
+						   : 0)
+
+/* Whether `lock` is a mutex or an rwsem with the task in its queue. A waiter begins with its link.
+ */
+GLOBAL int survey_is_queued(__u64 task, __u64 sp, __u64 lock, __u32 flags)
+{
+	const __u64 frame_bytes = SEARCHED_WORDS * sizeof(__u64);
+	__u64 queue =
+		flags & WAIT_MUTEX ? QUEUE_OFFSET(struct mutex) : QUEUE_OFFSET(struct rw_semaphore);
+	__u64 waiter = lock + queue;
+
+	if (!queue || lock % sizeof(__u64) || lock - sp < frame_bytes)
+		return false;
+	/* A list's two links both lead to waiters, but only its head is pointed back at. */
+	if (!bpf_core_field_exists(struct mutex, first_waiter) &&
+	    read_kernel_word(read_kernel_word(waiter) + sizeof(__u64)) != waiter)
+		return false;
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < SEARCHED_WAITERS; i++) {
+		waiter = read_kernel_word(waiter);
+		if (!waiter || waiter == lock + queue)
+			break;
+		if (waiter - sp < frame_bytes)
+			return read_kernel_word(waiter + WAITER_TASK_OFFSET) == task;
+	}
+	return false;
+}
+
+/* The lock's address, from among the words that survey_scan() has read; or 0. */
+GLOBAL __u64 survey_search(struct work *work, __u64 task, __u64 sp, __u32 flags)
+{
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; work && i < SEARCHED_WORDS; i++)
+		if (survey_is_queued(task, sp, work->window[i], flags))
+			return work->window[i];
+	return 0;
+}
+
 static __always_inline __u32 find_kernel_wait(struct work *work, struct task_struct *task,
 					      __u64 *address)
 {
@@ -62,7 +119,9 @@ static __always_inline __u32 find_kernel_wait(struct work *work, struct task_str
 	*address = 0;
 	if (flags & WAIT_MUTEX && bpf_core_field_exists(task->blocked_on))
 		*address = (__u64)BPF_CORE_READ(task, blocked_on);
-	else if (flags & IS_MMAP_LOCK && flags & (WAIT_READ | WAIT_WRITE))
+	if (!*address && flags & (WAIT_MUTEX | WAIT_READ | WAIT_WRITE))
+		*address = survey_search(work, address_of(task), arch_kernel_sp(task), flags);
+	if (!*address && flags & IS_MMAP_LOCK && flags & (WAIT_READ | WAIT_WRITE))
 		*address = mmap_lock;
 	return flags & ~IS_MMAP_LOCK;
 }

@@ -17,6 +17,7 @@ enum call_kind {
 	CALL_RESTART,
 };
 
+#define NR_COMPAT_RESTART_SYSCALL 0
 #define NR_FUTEX 202
 #define NR_RESTART_SYSCALL 219
 #define NR_COMPAT_FUTEX 240
@@ -28,6 +29,8 @@ enum call_kind {
 /* All that any other system call costs. */
 static __always_inline bool arch_may_be_futex(long number)
 {
+	if (number == NR_COMPAT_RESTART_SYSCALL)
+		return bpf_get_current_task_btf()->thread_info.status & TS_COMPAT;
 	return number >= NR_FUTEX &&
 	       (number == NR_FUTEX || number == NR_RESTART_SYSCALL || number == NR_COMPAT_FUTEX ||
 		number == NR_COMPAT_FUTEX_TIME64 || number >= NR_FUTEX_WAITV);
@@ -65,6 +68,8 @@ static __always_inline void arch_read_call(struct task_struct *task, struct call
 						      (__u32)registers->di } };
 		if (number == NR_COMPAT_FUTEX || number == NR_COMPAT_FUTEX_TIME64)
 			call->kind = CALL_FUTEX;
+		else if (number == NR_COMPAT_RESTART_SYSCALL)
+			call->kind = CALL_RESTART;
 	} else {
 		*call = (struct call){ .arguments = { registers->di, registers->si, registers->dx,
 						      registers->r10, registers->r8 } };
