@@ -1,0 +1,78 @@
+"""The kernel's well-known locks by name, and waits for them that began before the trace."""
+
+import functools
+import json
+import signal
+import time
+
+import pytest
+
+import awkward
+import guest
+import harness
+from awkward import build, own, waiter
+
+STUCK = {"rwsem": ("wait_for_inode", "hold_inode"), "mutex": ("wait_for_pipe", "hold_pipe")}
+WAITERS = 2
+
+
+@pytest.mark.parametrize("name, function", [
+    ("siglock", "change_handler"), ("futex bucket", "try_futex"), ("rq_lock", "renice")])
+def test_spinlock_is_named(name, function):
+    waits = [(entry["wait_ns"], lock["name"]) for lock in busy()["locks"]
+             for entry in lock["waiters"] if function in own(entry["stack"])]
+    assert name in {found for _, found in waits}, sorted(waits)
+
+
+@functools.cache
+def busy():
+    sources = sorted(map(str, (harness.ROOT / "workloads/harness").glob("*.c")))
+    return awkward.trace(build("kernel_busy", *sources))[0]
+
+
+def stuck_locks(report):
+    found = [lock for lock in report["locks"]
+             if any("wait_for_" in str(function) for function in own(waiter(lock)))
+             and lock["wait_total_ns"] > 0.1e9]
+    assert sorted(lock["type"] for lock in found) == sorted(STUCK)
+    for lock in found:
+        assert own(waiter(lock)) == [STUCK[lock["type"]][0]]
+        assert own(awkward.holder(lock)) == [STUCK[lock["type"]][1]]
+        assert lock["name"].startswith("inode lock of ledger.db" if lock["type"] == "rwsem"
+                                       else "mutex in "), lock["name"]
+        assert lock["type"] == "rwsem" or "pipe_write" in lock["name"]
+    assert report["deadlocks"] == []
+    return found
+
+
+def assert_stuck_throughout(report):
+    for lock in stuck_locks(report):
+        assert lock["in_progress"] == WAITERS
+        assert 0.7 < lock["wait_total_ns"] / (WAITERS * report["duration_ns"]) <= 1
+
+
+def test_wait_that_outlasts_the_trace_has_its_lock_and_its_holder(tmp_path):
+    with awkward.ready(build("kernel_stuck"), tmp_path / "ledger.db") as process:
+        assert_stuck_throughout(awkward.attach(process.pid))
+
+
+def test_wait_that_began_before_the_trace_ends_with_its_release(tmp_path):
+    with awkward.ready(build("kernel_stuck"), tmp_path / "ledger.db") as process, \
+            harness.tracing("--json", "-p", str(process.pid)) as terminal:
+        time.sleep(0.2)
+        process.send_signal(signal.SIGUSR1)
+        report = json.loads(terminal.finish())
+    for lock in stuck_locks(report):
+        assert lock["in_progress"] == 0 and lock["sleeps"] >= WAITERS
+        assert 0.2e9 <= lock["wait_total_ns"] / WAITERS <= report["duration_ns"]
+
+
+def test_wait_that_outlasts_the_trace_on_linux_6_1():
+    """There, a lock's queue is a list, and a task does not record the mutex that it waits for."""
+    result = guest.run("""
+        mkfifo /tmp/ready
+        kernel_stuck /tmp/ledger.db >/tmp/ready &
+        read -r _ </tmp/ready
+        lockprof --json -d 1 -p $!""", kernel="6.1", files=[build("kernel_stuck")])
+    assert result.status == 0, result.stderr
+    assert_stuck_throughout(json.loads(result.stdout))
