@@ -7,7 +7,7 @@ PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 DEMO_WORKLOAD := fsync_holder
 
-PACKAGES := libbpf libelf libdw glib-2.0 json-c zlib liblzma sqlite3
+PACKAGES := libbpf libelf libdw glib-2.0 json-c zlib liblzma sqlite3 ncursesw libmicrohttpd
 WARNINGS := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 $(if $(WERROR),-Werror)
 # Expanded on use: `make demo` installs pkg-config and the libraries first.
 INCLUDES = -std=gnu11 -D_GNU_SOURCE -Isrc -I. -isystem $(BUILD)/generated \

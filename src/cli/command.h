@@ -33,3 +33,5 @@ struct option_spec;
 bool command_takes(const struct command *command, const struct option_spec *option);
 
 extern const struct command command_trace;
+extern const struct command command_top;
+extern const struct command command_watch;

@@ -9,6 +9,8 @@
 /* The first runs when none is named. */
 static const struct command *const commands[] = {
 	&command_trace,
+	&command_top,
+	&command_watch,
 	NULL,
 };
 

@@ -10,9 +10,10 @@
 #define LEAST_INTERVAL_NS 10000000
 
 const char *const option_group_titles[GROUP_COUNT] = {
-	[GROUP_TARGET] = "Target", [GROUP_TIME] = "Time", [GROUP_MODE] = "Mode",
-	[GROUP_FILTER] = "Filter", [GROUP_VIEW] = "View", [GROUP_FORMAT] = "Format",
-	[GROUP_COST] = "Cost",	   [GROUP_GATE] = "Gate", [GROUP_GENERAL] = "General",
+	[GROUP_TARGET] = "Target",   [GROUP_TIME] = "Time", [GROUP_MODE] = "Mode",
+	[GROUP_FILTER] = "Filter",   [GROUP_VIEW] = "View", [GROUP_FORMAT] = "Format",
+	[GROUP_COST] = "Cost",	     [GROUP_GATE] = "Gate", [GROUP_WATCH] = "Watch",
+	[GROUP_GENERAL] = "General",
 };
 
 #define DEFINE_APPLY(function)                                                                     \
@@ -193,6 +194,36 @@ DEFINE_APPLY(set_max_entries)
 			    error);
 }
 
+DEFINE_APPLY(set_listen)
+{
+	settings->watch.listen = value;
+	return true;
+}
+
+DEFINE_APPLY(set_max_series)
+{
+	return value_number(value, 1, WATCH_LIMIT_MAX_SERIES, &settings->watch.max_series, error);
+}
+
+DEFINE_APPLY(set_folder)
+{
+	settings->watch.folder = value;
+	return *value || fail_usage(error, "give a folder's name");
+}
+
+DEFINE_APPLY(set_rotate)
+{
+	return value_duration(value, &settings->watch.rotate_ns, error);
+}
+
+DEFINE_APPLY(set_max_disk)
+{
+	if (!value_size(value, &settings->watch.max_disk_bytes, error))
+		return false;
+	return settings->watch.max_disk_bytes >= WATCH_LEAST_DISK_BYTES ||
+	       fail_usage(error, "give 1M or more");
+}
+
 #define FLAG(member) .flag = offsetof(struct settings, member)
 
 /* Choices are in the order of their enum. */
@@ -284,6 +315,21 @@ const struct option_spec option_specs[] = {
 	  .apply = set_fail_over, .locks_only = true },
 	{ GROUP_GATE, 0, "fail-on-deadlock", NULL, "exit with status 3 if there is a deadlock",
 	  FLAG(fail_on_deadlock), .locks_only = true },
+
+	{ GROUP_WATCH, 0, "listen", "[IP:]PORT",
+	  "serve /metrics here (default " WATCH_DEFAULT_LISTEN "); port 0 picks one",
+	  .apply = set_listen, .own = true },
+	{ GROUP_WATCH, 0, "max-series", "N",
+	  "give N locks their own series (default " G_STRINGIFY(WATCH_DEFAULT_MAX_SERIES) ")",
+	  .apply = set_max_series, .own = true },
+	{ GROUP_WATCH, 0, "dir", "FOLDER", "keep recordings in FOLDER", .apply = set_folder,
+	  .own = true },
+	{ GROUP_WATCH, 0, "rotate", "T",
+	  "begin a new one every T (default " G_STRINGIFY(WATCH_DEFAULT_ROTATE_MINUTES) "m)",
+	  .apply = set_rotate, .own = true },
+	{ GROUP_WATCH, 0, "max-disk", "SIZE",
+	  "delete the oldest beyond SIZE (default " G_STRINGIFY(WATCH_DEFAULT_MAX_DISK_GIB) "G)",
+	  .apply = set_max_disk, .own = true },
 
 	{ GROUP_GENERAL, 'h', "help", NULL, "show this help", FLAG(help) },
 	{ GROUP_GENERAL, 'V', "version", NULL, "show the version", FLAG(version) },

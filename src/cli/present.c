@@ -15,7 +15,7 @@ struct series {
 	GHashTable *warned;
 };
 
-static bool wants_color(enum color_choice choice, bool terminal)
+bool present_wants_color(enum color_choice choice, bool terminal)
 {
 	const char *no_color = g_getenv("NO_COLOR");
 
@@ -30,7 +30,7 @@ static struct output_options fit_options(const struct settings *settings,
 	struct output_options options = settings->output;
 
 	options.width = destination_width(destination);
-	options.color = wants_color(settings->color, options.width);
+	options.color = present_wants_color(settings->color, options.width);
 	return options;
 }
 

@@ -4,6 +4,7 @@
 #include "cli/destination.h"
 #include "cli/settings.h"
 
+bool present_wants_color(enum color_choice choice, bool terminal);
 bool present_profile(const struct profile *profile, const struct settings *settings,
 		     struct destination *destination, GError **error);
 

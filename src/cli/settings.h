@@ -3,6 +3,7 @@
 
 #include "capture/options.h"
 #include "output/format.h"
+#include "watch/options.h"
 
 enum color_choice {
 	COLOR_AUTO,
@@ -15,6 +16,7 @@ struct settings {
 	struct trace_options trace;
 	struct view_options view;
 	struct output_options output; /* color and width depend on the destination */
+	struct watch_options watch;
 	const struct format *format;
 	const char *output_path; /* or NULL */
 	GPtrArray *operands;	 /* of const char * */

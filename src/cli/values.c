@@ -65,6 +65,20 @@ bool value_time_with_unit(const char *text, uint64_t *ns, GError **error)
 	return true;
 }
 
+bool value_size(const char *text, uint64_t *bytes, GError **error)
+{
+	static const char units[] = "KMGT";
+	size_t length = strspn(text, DIGITS);
+	g_autofree char *digits = g_strndup(text, length);
+	const char *unit = text[length] ? strchr(units, g_ascii_toupper(text[length])) : NULL;
+	uint32_t number;
+
+	if (!unit || text[length + 1] || !value_number(digits, 1, (1 << 22), &number, NULL))
+		return fail_usage(error, "give a whole number with K, M, G or T, as in 500M");
+	*bytes = (uint64_t)number << (10 * (unit - units + 1));
+	return true;
+}
+
 static bool has_id(const GArray *ids, uint32_t id)
 {
 	for (guint i = 0; i < ids->len; i++)

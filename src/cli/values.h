@@ -11,6 +11,8 @@ bool value_number(const char *text, uint32_t least, uint32_t most, uint32_t *num
 bool value_duration(const char *text, uint64_t *ns, GError **error);
 /* The same, but a bare number is refused: other tools take it for microseconds. */
 bool value_time_with_unit(const char *text, uint64_t *ns, GError **error);
+/* A number with K, M, G or T, which are powers of 1024. */
+bool value_size(const char *text, uint64_t *bytes, GError **error);
 /* Adds a list with commas to `ids` (of uint32_t), without repeats. */
 bool value_ids(const char *text, GArray *ids, uint32_t limit, GError **error);
 /* Adds a list such as 0,2-5 to `cpus` (of uint32_t), without repeats. */

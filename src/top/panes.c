@@ -1,0 +1,303 @@
+#include "top/panes.h"
+
+#include <stdlib.h>
+
+#include "analysis/quantity.h"
+#include "output/losses.h"
+#include "output/text.h"
+#include "top/ranking.h"
+
+#define FOOT_LINES 1
+/* A lower screen has only a title above the body. */
+#define LEAST_HEIGHT 8
+#define PREVIEW_LINES 10
+#define HELP_COLUMN 16
+#define TREND_COLUMN 13
+
+struct canvas {
+	struct view *view;
+	struct ranking ranking;
+	struct output_options output;
+	struct screen_size size;
+};
+
+typedef void (*painter)(struct page *page, const struct canvas *canvas);
+
+/* Returns the lines that `paint` writes. Its last newline leaves an empty one, which is dropped. */
+static GPtrArray *lines_of(const struct canvas *canvas, painter paint)
+{
+	GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
+	char *text = NULL;
+	size_t size_bytes;
+	FILE *out = open_memstream(&text, &size_bytes);
+
+	if (!out)
+		return lines;
+
+	struct page page = page_start(out, &canvas->output);
+
+	paint(&page, canvas);
+	fclose(out);
+
+	g_auto(GStrv) parts = g_strsplit(text, "\n", -1);
+
+	for (char **part = parts; part[0] && part[1]; part++)
+		g_ptr_array_add(lines, g_strdup(*part));
+	free(text);
+	return lines;
+}
+
+/* The text report needs some width, and is cut off at the edge. Our own lines fit any. */
+static void fit_to_screen(struct page *page, const struct canvas *canvas)
+{
+	page->width = canvas->size.width;
+	page->clip = true;
+}
+
+static void put_line(struct page *page, enum style style, const char *text)
+{
+	page_wrap(page, style, 0, "%s", text);
+	page_end_line(page);
+}
+
+static void put_title(struct page *page, const struct canvas *canvas)
+{
+	const struct view *view = canvas->view;
+	const struct profile *profile = view->report ? view->report->profile : NULL;
+
+	if (view->paused)
+		page_put(page, STYLE_ALARM, "PAUSED ");
+	page_put(page, STYLE_STRONG, "lockprof top");
+	if (profile) {
+		g_autofree char *state =
+			g_strdup_printf("%s %s, by %s", view->totals ? "total of" : "last",
+					quantity_time(profile->duration_ns).text,
+					sort_key_names[view->options.sort]);
+		int start = page->width - page_measure(state);
+
+		page_tab(page, page->column + 2);
+		page_put_within(page, STYLE_PLAIN, start - page->column - 2, profile->target);
+		page_tab(page, start);
+		if (page_fits(page, page_measure(state)))
+			page_put(page, STYLE_PLAIN, "%s", state);
+	}
+	page_end_line(page);
+}
+
+static void put_alarm(struct page *page, const struct report *report)
+{
+	g_autofree char *losses = losses_describe(&report->profile->lost);
+	guint deadlocks = report->profile->deadlocks->len,
+	      warnings = report->profile->warnings->len;
+
+	if (deadlocks)
+		page_put(page, STYLE_ALARM, "%u deadlock%s: Enter on a lock shows its threads. ",
+			 deadlocks, plural(deadlocks));
+	if (warnings)
+		page_put(page, STYLE_FINDING, "%u warning%s: see ?. ", warnings, plural(warnings));
+	if (losses)
+		page_put(page, STYLE_FINDING, "%s", losses);
+}
+
+static void paint_head(struct page *page, const struct canvas *canvas)
+{
+	const struct view *view = canvas->view;
+
+	fit_to_screen(page, canvas);
+	put_title(page, canvas);
+	if (!view->report || canvas->size.height < LEAST_HEIGHT)
+		return;
+	ranking_put_totals(page, &canvas->ranking);
+	put_alarm(page, view->report);
+	page_end_line(page);
+	if (view->pane == PANE_LIST && view->rows->len)
+		ranking_put_headings(page, &canvas->ranking);
+}
+
+static void paint_rows(struct page *page, const struct canvas *canvas)
+{
+	const struct view *view = canvas->view;
+	int end = MIN(view->first_row + view->page_lines, (int)view->rows->len);
+
+	fit_to_screen(page, canvas);
+	for (int row = view->first_row; row < end; row++)
+		ranking_put_lock(page, &canvas->ranking, view->rows->pdata[row]);
+	if (!view->report)
+		put_line(page, STYLE_FAINT, "Tracing...");
+	else if (!view->report->locks->len)
+		put_line(page, STYLE_FAINT,
+			 view->report->idle_count ? "No lock contention. i shows the idle waits."
+						  : "No lock contention.");
+	else if (!view->rows->len)
+		put_line(page, STYLE_FAINT, "No lock matches the filter. Esc clears it.");
+}
+
+static void paint_preview(struct page *page, const struct canvas *canvas)
+{
+	page_end_line(page);
+	text_lock(page, canvas->view->rows->pdata[canvas->view->cursor]);
+}
+
+static void paint_lock(struct page *page, const struct canvas *canvas)
+{
+	const struct report_lock *entry = view_chosen(canvas->view);
+
+	if (!entry) {
+		put_line(page, STYLE_FAINT,
+			 canvas->view->totals
+				 ? "Nothing has waited for this lock."
+				 : "Nothing has waited for this lock lately. t shows the total.");
+		return;
+	}
+	if (entry->deadlock) {
+		text_deadlock(page, canvas->view->report, entry->deadlock);
+		page_end_line(page);
+	}
+	text_lock(page, entry);
+
+	int width = MIN(page->width - TREND_COLUMN, TIMELINE_SLICES);
+	g_autofree char *trend = ranking_trend(&canvas->ranking, entry->lock, width);
+
+	page_put(page, STYLE_PLAIN, "  trend");
+	page_tab(page, TREND_COLUMN);
+	page_put(page, STYLE_FINDING, "%s", g_strchug(trend));
+	page_end_line(page);
+}
+
+static void paint_help(struct page *page, const struct canvas *canvas)
+{
+	static const char *const entries[][2] = {
+		{ "Up Down j k", "move; also PgUp, PgDn, Home and End" },
+		{ "Enter", "the lock's waiters, holders and histogram; Esc goes back" },
+		{ "v", "whole stacks" },
+		{ "s S", "sort by the next key, or the previous" },
+		{ "/", "filter by name, type or process; a leading ! excludes" },
+		{ "t", "totals since the start, or the latest intervals per second" },
+		{ "i", "rank idle waits too (condvar, join...)" },
+		{ "p Space", "pause the display; tracing goes on" },
+		{ "r", "reset: forget all so far" },
+		{ "w", "write a recording, for lockprof report" },
+		{ "q", "quit; Ctrl-C also prints the report" },
+		{ "", "" },
+		{ "wait/s", "waiting per second: 2 s is two threads that always wait" },
+		{ "count/s", "acquisitions that had to wait, per second" },
+		{ "trend", "waiting in each interval, against the lock's own peak" },
+		{ "~", "an estimate, from CPU samples" },
+	};
+	const struct snapshot *snapshot = canvas->view->snapshot;
+
+	for (guint i = 0; snapshot && i < snapshot->total->warnings->len; i++)
+		put_line(page, STYLE_FINDING, snapshot->total->warnings->pdata[i]);
+	for (size_t i = 0; i < G_N_ELEMENTS(entries); i++) {
+		page_put(page, STYLE_STRONG, "  %s", entries[i][0]);
+		page_wrap(page, STYLE_PLAIN, HELP_COLUMN, "%s", entries[i][1]);
+		page_end_line(page);
+	}
+}
+
+static void put_keys(struct page *page, const char *list)
+{
+	g_auto(GStrv) words = g_strsplit(list, " ", -1);
+
+	for (char **word = words; *word; word += 2) {
+		if (!page_fits(page, page_measure(word[0]) + 1 + page_measure(word[1])))
+			return;
+		page_put(page, STYLE_STRONG, "%s", word[0]);
+		page_put(page, STYLE_FAINT, " %s", word[1]);
+		page_tab(page, page->column + 2);
+	}
+}
+
+static void paint_foot(struct page *page, const struct canvas *canvas)
+{
+	static const char *const keys[] = {
+		[PANE_LIST] = "? help q quit Enter details s sort / filter p pause r reset w save "
+			      "t totals i idle",
+		[PANE_LOCK] = "? help q quit Esc back Up/Down scroll v stacks p pause t totals",
+		[PANE_HELP] = "Esc back q quit Up/Down scroll",
+	};
+	const struct view *view = canvas->view;
+
+	fit_to_screen(page, canvas);
+	if (view->notice) {
+		page_put(page, STYLE_FINDING, "%s", view->notice);
+	} else if (view->typing || (view->filter->len && view->pane == PANE_LIST)) {
+		page_put(page, STYLE_FINDING, "filter: %s%s", view->filter->str,
+			 view->typing ? "_" : "");
+		page_tab(page, page->column + 2);
+		put_keys(page, view->typing ? "Enter keep Esc clear" : "/ edit Esc clear ? help");
+	} else {
+		put_keys(page, keys[view->pane]);
+	}
+	page_end_line(page);
+}
+
+/* Where there is room, the lower part explains the lock under the cursor. */
+static GPtrArray *draw_list(struct canvas *canvas, int height)
+{
+	struct view *view = canvas->view;
+	int count = (int)view->rows->len;
+	bool previews = count && height >= 2 * PREVIEW_LINES - 1;
+
+	view->page_lines = previews ? MAX(height / 2, height - 2 * PREVIEW_LINES) : height;
+	view->first_row = MIN(view->first_row, MAX(count - view->page_lines, 0));
+	view->first_row = CLAMP(view->first_row, view->cursor - view->page_lines + 1, view->cursor);
+
+	GPtrArray *lines = lines_of(canvas, paint_rows);
+
+	if (previews) {
+		canvas->output.histograms = height >= 4 * PREVIEW_LINES;
+		while ((int)lines->len < view->page_lines)
+			g_ptr_array_add(lines, g_strdup(""));
+		g_ptr_array_extend_and_steal(lines, lines_of(canvas, paint_preview));
+	}
+	return lines;
+}
+
+static GPtrArray *draw_scrolled(struct canvas *canvas, int height)
+{
+	struct view *view = canvas->view;
+
+	canvas->output.histograms = true;
+
+	GPtrArray *lines = lines_of(canvas, view->pane == PANE_HELP ? paint_help : paint_lock);
+
+	view->page_lines = height;
+	view->first_line = MIN(view->first_line, MAX((int)lines->len - height, 0));
+	return g_ptr_array_remove_range(lines, 0, view->first_line);
+}
+
+static void append_lines(GString *text, const GPtrArray *lines, int count)
+{
+	for (int i = 0; i < count; i++)
+		g_string_append_printf(text, "%s\n",
+				       i < (int)lines->len ? (char *)lines->pdata[i] : "");
+}
+
+char *panes_draw(struct view *view, struct screen_size size, int *marked)
+{
+	struct canvas canvas = {
+		.view = view,
+		.ranking = { .report = view->report,
+			     .snapshot = view->snapshot,
+			     .per_second = !view->totals,
+			     .one_process = view->one_process,
+			     .unicode = view->unicode },
+		.output = { .verbose = view->output.verbose, .color = true, .width = size.width },
+		.size = size,
+	};
+	g_autoptr(GPtrArray) head = lines_of(&canvas, paint_head);
+	int height = MAX(size.height - (int)head->len - FOOT_LINES, 1);
+	g_autoptr(GPtrArray) body = view->pane == PANE_LIST ? draw_list(&canvas, height)
+							    : draw_scrolled(&canvas, height);
+	g_autoptr(GPtrArray) foot = lines_of(&canvas, paint_foot);
+	GString *text = g_string_new(NULL);
+
+	append_lines(text, head, (int)head->len);
+	append_lines(text, body, height);
+	append_lines(text, foot, FOOT_LINES);
+	*marked = view->pane == PANE_LIST && view->rows->len
+			  ? (int)head->len + view->cursor - view->first_row
+			  : -1;
+	return g_string_free(text, false);
+}

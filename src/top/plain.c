@@ -1,0 +1,42 @@
+#include "top/plain.h"
+
+#include "analysis/quantity.h"
+#include "output/losses.h"
+#include "output/text.h"
+#include "top/ranking.h"
+
+static void put_title(struct page *page, const struct profile *slice)
+{
+	uint64_t end_ns = slice->epoch_ns + slice->start_ns + slice->duration_ns;
+	g_autoptr(GDateTime) end = g_date_time_new_from_unix_local((gint64)(end_ns / 1000000000));
+	g_autofree char *clock = g_date_time_format(end, "%T");
+
+	page_put(page, STYLE_PLAIN, "%s %s, last %s. ", clock, slice->target,
+		 quantity_time(slice->duration_ns).text);
+}
+
+static void write_table(FILE *out, const struct report *report,
+			const struct output_options *options)
+{
+	const struct profile *slice = report->profile;
+	g_autofree char *losses = losses_describe(&slice->lost);
+	const GPtrArray *deadlocks = slice->deadlocks;
+	struct ranking ranking = { .report = report, .per_second = true };
+	struct page page = page_start(out, options);
+
+	put_title(&page, slice);
+	ranking_put_totals(&page, &ranking);
+	if (report->locks->len)
+		ranking_put_headings(&page, &ranking);
+	for (guint i = 0; i < report->locks->len; i++)
+		ranking_put_lock(&page, &ranking, report->locks->pdata[i]);
+	for (guint i = 0; i < deadlocks->len; i++)
+		text_deadlock(&page, report, deadlocks->pdata[i]);
+	if (losses) {
+		page_put(&page, STYLE_FINDING, "%s", losses);
+		page_end_line(&page);
+	}
+	page_end_line(&page);
+}
+
+const struct format plain_format = { .name = "top", .write = write_table };

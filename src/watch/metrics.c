@@ -1,0 +1,238 @@
+#include "watch/metrics.h"
+
+#include "bpf/bucket.h"
+#include "output/prometheus.h"
+#include "watch/roster.h"
+
+/* Powers of four from 4 us to 17 s. They are edges of the tracer's buckets, so counts are exact. */
+#define BOUND_COUNT 12
+#define FIRST_BOUND_NS 4096ULL
+
+struct layer_totals {
+	uint64_t wait_ns;
+	uint64_t timed_ns; /* of the acquisitions in the histogram */
+	/*
+	 * Both are cumulative. An acquisition that sleeps again leaves its bucket for a later one,
+	 * so the true count can fall; what is served stays at its highest until that catches up.
+	 */
+	int64_t true_counts[BOUND_COUNT + 1];
+	int64_t served_counts[BOUND_COUNT + 1];
+	enum coverage coverage;
+};
+
+struct metrics {
+	const char *version;
+	struct roster *roster;
+	struct layer_totals layers[LAYER_COUNT];
+	uint64_t traced_ns;
+	uint64_t idle_ns;
+	uint32_t deadlocks;
+	struct lost lost;
+};
+
+struct metrics *metrics_create(const char *version, uint32_t max_series)
+{
+	struct metrics *metrics = g_new0(struct metrics, 1);
+
+	metrics->version = version;
+	metrics->roster = roster_create(max_series);
+	return metrics;
+}
+
+void metrics_destroy(struct metrics *metrics)
+{
+	roster_destroy(metrics->roster);
+	g_free(metrics);
+}
+
+/* 0 for the last, which has none. */
+static uint64_t bound_ns(int index)
+{
+	return index < BOUND_COUNT ? FIRST_BOUND_NS << (2 * index) : 0;
+}
+
+static void add_lengths(struct layer_totals *totals, const struct wait_stats *stats)
+{
+	totals->timed_ns += stats->wait_ns - stats->estimated_ns;
+	for (uint32_t i = 0; i < stats->histogram.length; i++) {
+		const struct histogram_bin *bin = &stats->histogram.bins[i];
+
+		for (int b = 0; b <= BOUND_COUNT; b++)
+			if (b == BOUND_COUNT || bin->bucket < bucket_of(bound_ns(b)))
+				totals->true_counts[b] += bin->count;
+	}
+}
+
+static void add_layers(struct metrics *metrics, const struct report *report)
+{
+	for (guint i = 0; i < report->locks->len; i++) {
+		const struct report_lock *entry = report->locks->pdata[i];
+
+		add_lengths(&metrics->layers[entry->lock->info.layer], &entry->stats);
+	}
+	for (int layer = 0; layer < LAYER_COUNT; layer++) {
+		struct layer_totals *totals = &metrics->layers[layer];
+		int64_t highest = 0;
+
+		totals->wait_ns += report->layer_ns[layer];
+		totals->coverage = report->profile->coverage[layer];
+		for (int b = 0; b <= BOUND_COUNT; b++) {
+			highest = MAX(highest, totals->true_counts[b]);
+			totals->served_counts[b] = MAX(totals->served_counts[b], highest);
+		}
+	}
+}
+
+void metrics_add(struct metrics *metrics, const struct profile *slice,
+		 const struct view_options *view)
+{
+	struct view_options whole = *view;
+
+	whole.top = 0;
+
+	g_autoptr(report_t) report = report_create(slice, &whole);
+
+	add_layers(metrics, report);
+	roster_add(metrics->roster, report);
+	metrics->traced_ns += slice->duration_ns;
+	metrics->idle_ns += report->idle_ns;
+	metrics->deadlocks = report->profile->deadlocks->len;
+	metrics->lost.events += slice->lost.events;
+	metrics->lost.stacks += slice->lost.stacks;
+	metrics->lost.wait_ns += slice->lost.wait_ns;
+	metrics->lost.recursion_misses += slice->lost.recursion_misses;
+}
+
+static int by_labels(const void *left, const void *right)
+{
+	return g_strcmp0(((const struct lock_series *)left)->labels,
+			 ((const struct lock_series *)right)->labels);
+}
+
+static void write_locks(GString *out, const struct roster *roster)
+{
+	static const struct {
+		const char *name;
+		const char *help;
+		size_t member;
+		void (*write)(GString *out, const char *name, const char *labels, uint64_t value);
+		bool omits_zero;
+	} families[] = {
+		{ "lockprof_lock_wait_seconds_total", "Time that threads waited for this lock.",
+		  offsetof(struct lock_series, wait_ns), prometheus_seconds, false },
+		{ "lockprof_lock_estimated_wait_seconds_total",
+		  "The part of this lock's waiting that is estimated from CPU samples.",
+		  offsetof(struct lock_series, estimated_ns), prometheus_seconds, true },
+		{ "lockprof_lock_contentions_total", "Acquisitions of this lock that had to wait.",
+		  offsetof(struct lock_series, contended), prometheus_count, false },
+	};
+	g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_values(roster->listed), by_labels);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(families); i++) {
+		prometheus_family(out, families[i].name, "counter", families[i].help);
+		for (const GList *link = sorted; link; link = link->next) {
+			const struct lock_series *series = link->data;
+			uint64_t value = G_STRUCT_MEMBER(uint64_t, series, families[i].member);
+
+			if (value || !families[i].omits_zero)
+				families[i].write(out, families[i].name, series->labels, value);
+		}
+	}
+}
+
+struct layer_label {
+	char text[64];
+};
+
+static struct layer_label label_of(enum layer layer)
+{
+	struct layer_label label;
+
+	g_snprintf(label.text, sizeof(label.text), "layer=\"%s\"", layer_names[layer]);
+	return label;
+}
+
+static void write_layers(GString *out, const struct metrics *metrics)
+{
+	const char *name = "lockprof_wait_seconds_total";
+
+	prometheus_family(out, name, "counter", "Time that threads waited for any lock.");
+	for (int layer = 0; layer < LAYER_COUNT; layer++)
+		prometheus_seconds(out, name, label_of(layer).text, metrics->layers[layer].wait_ns);
+
+	name = "lockprof_unlisted_wait_seconds_total";
+	prometheus_family(out, name, "counter",
+			  "Time that threads waited for locks that have no series of their own.");
+	for (int layer = 0; layer < LAYER_COUNT; layer++)
+		prometheus_seconds(out, name, label_of(layer).text,
+				   metrics->roster->unlisted_ns[layer]);
+
+	name = "lockprof_layer_coverage";
+	prometheus_family(out, name, "gauge", "1 for how much of a layer the last interval saw.");
+	for (int layer = 0; metrics->traced_ns && layer < LAYER_COUNT; layer++) {
+		for (enum coverage coverage = 0; coverage < COVERAGE_COUNT; coverage++) {
+			g_autoptr(GString) labels = g_string_new(label_of(layer).text);
+
+			prometheus_label(labels, "coverage", coverage_names[coverage]);
+			prometheus_count(out, name, labels->str,
+					 coverage == metrics->layers[layer].coverage);
+		}
+	}
+}
+
+static void write_lengths(GString *out, const struct metrics *metrics)
+{
+#define LENGTHS "lockprof_wait_duration_seconds"
+	prometheus_family(out, LENGTHS, "histogram", "How long single acquisitions waited.");
+	for (int layer = 0; layer < LAYER_COUNT; layer++) {
+		const struct layer_totals *totals = &metrics->layers[layer];
+		struct layer_label label = label_of(layer);
+
+		for (int b = 0; b <= BOUND_COUNT; b++)
+			prometheus_bucket(out, LENGTHS, label.text, bound_ns(b),
+					  totals->served_counts[b]);
+		prometheus_seconds(out, LENGTHS "_sum", label.text, totals->timed_ns);
+		prometheus_count(out, LENGTHS "_count", label.text,
+				 totals->served_counts[BOUND_COUNT]);
+	}
+}
+
+static void write_totals(GString *out, const struct metrics *metrics)
+{
+	const struct prometheus_total totals[] = {
+		{ "lockprof_traced_seconds_total", "Time that the other counters cover.",
+		  metrics->traced_ns },
+		{ "lockprof_idle_wait_seconds_total",
+		  "Time that threads waited for work, which is not contention.", metrics->idle_ns },
+		{ "lockprof_deadlocks", "Deadlocks at the end of the last interval.",
+		  metrics->deadlocks },
+		{ "lockprof_series_evictions_total",
+		  "Times that a lock gave its series up to a hotter one.",
+		  metrics->roster->evictions },
+		{ "lockprof_lost_wait_seconds_total", "Waiting that is booked to no lock.",
+		  metrics->lost.wait_ns },
+		{ "lockprof_lost_events_total", "Events that there was no room for.",
+		  metrics->lost.events },
+		{ "lockprof_lost_stacks_total", "Stacks that there was no room for.",
+		  metrics->lost.stacks },
+		{ "lockprof_lost_nested_events_total",
+		  "Events that the kernel skipped because they arose inside the tracer.",
+		  metrics->lost.recursion_misses },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(totals); i++)
+		prometheus_total(out, &totals[i]);
+}
+
+void metrics_write(GString *out, const struct metrics *metrics)
+{
+	g_autoptr(GString) labels = g_string_new(NULL);
+
+	prometheus_label(labels, "version", metrics->version);
+	prometheus_family(out, "lockprof_build_info", "gauge", "Always 1.");
+	prometheus_count(out, "lockprof_build_info", labels->str, 1);
+	write_totals(out, metrics);
+	write_layers(out, metrics);
+	write_lengths(out, metrics);
+	write_locks(out, metrics->roster);
+}

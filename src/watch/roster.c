@@ -1,0 +1,190 @@
+#include "watch/roster.h"
+
+#include <math.h>
+
+#include "output/prometheus.h"
+#include "profile/names.h"
+
+#define COOLING_NS 60e9
+#define HOTTER_BY 2
+#define NS_PER_EVICTION 1000000000
+/* An hour of evictions at the highest rate. */
+#define RETIREMENTS_KEPT 3600
+
+static void free_series(void *data)
+{
+	struct lock_series *series = data;
+
+	g_free(series->labels);
+	g_free(series);
+}
+
+static GHashTable *table_create(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_series);
+}
+
+struct roster *roster_create(uint32_t limit)
+{
+	struct roster *roster = g_new0(struct roster, 1);
+
+	roster->limit = limit;
+	roster->listed = table_create();
+	roster->retired = table_create();
+	return roster;
+}
+
+void roster_destroy(struct roster *roster)
+{
+	g_queue_clear(&roster->retirements);
+	g_hash_table_unref(roster->listed);
+	g_hash_table_unref(roster->retired);
+	g_free(roster);
+}
+
+static struct lock_series *find_or_add(GHashTable *table, const char *labels, enum layer layer)
+{
+	struct lock_series *series = g_hash_table_lookup(table, labels);
+
+	if (!series) {
+		series = g_new0(struct lock_series, 1);
+		series->labels = g_strdup(labels);
+		series->layer = layer;
+		g_hash_table_insert(table, series->labels, series);
+	}
+	return series;
+}
+
+static void add_lock(GHashTable *gains, const struct lock *lock)
+{
+	g_autofree char *name = name_of_lock(lock);
+	g_autoptr(GString) labels = g_string_new(NULL);
+
+	prometheus_label(labels, "layer", layer_names[lock->info.layer]);
+	prometheus_label(labels, "type", lock->info.type);
+	prometheus_label(labels, "lock", name);
+
+	size_t common_length = labels->len;
+
+	for (guint i = 0; i < lock->waits->len; i++) {
+		const struct wait_row *row = lock->waits->pdata[i];
+		const char *process = row->thread ? row->thread->process : NULL;
+
+		prometheus_label(g_string_truncate(labels, common_length), "process",
+				 process ? process : "");
+
+		struct lock_series *gain = find_or_add(gains, labels->str, lock->info.layer);
+
+		gain->wait_ns += row->stats.wait_ns;
+		gain->estimated_ns += MIN(row->stats.estimated_ns, row->stats.wait_ns);
+		gain->contended += row->stats.contended;
+	}
+}
+
+/* Returns the coldest, or NULL if there is none. */
+static struct lock_series *find_coldest(const struct roster *roster)
+{
+	struct lock_series *coldest = NULL;
+	GHashTableIter iterator;
+	void *value;
+
+	g_hash_table_iter_init(&iterator, roster->listed);
+	while (g_hash_table_iter_next(&iterator, NULL, &value))
+		if (!coldest || ((struct lock_series *)value)->heat < coldest->heat)
+			coldest = value;
+	return coldest;
+}
+
+static void move(struct lock_series *series, GHashTable *from, GHashTable *to)
+{
+	g_hash_table_steal(from, series->labels);
+	g_hash_table_insert(to, series->labels, series);
+}
+
+static bool make_room(struct roster *roster, double heat)
+{
+	if (g_hash_table_size(roster->listed) < roster->limit)
+		return true;
+
+	struct lock_series *coldest =
+		roster->credit_ns >= NS_PER_EVICTION ? find_coldest(roster) : NULL;
+
+	if (!coldest || heat <= HOTTER_BY * coldest->heat)
+		return false;
+	roster->credit_ns -= NS_PER_EVICTION;
+	roster->evictions++;
+	move(coldest, roster->listed, roster->retired);
+	g_queue_push_tail(&roster->retirements, coldest->labels);
+	if (roster->retirements.length > RETIREMENTS_KEPT)
+		g_hash_table_remove(roster->retired, g_queue_pop_head(&roster->retirements));
+	return true;
+}
+
+static struct lock_series *admit(struct roster *roster, const struct lock_series *gain, double heat)
+{
+	if (!make_room(roster, heat))
+		return NULL;
+
+	struct lock_series *series = g_hash_table_lookup(roster->retired, gain->labels);
+
+	if (series) {
+		g_queue_remove(&roster->retirements, series->labels);
+		move(series, roster->retired, roster->listed);
+	} else {
+		series = find_or_add(roster->listed, gain->labels, gain->layer);
+	}
+	series->heat = heat;
+	return series;
+}
+
+static void update_heat(struct roster *roster, GHashTable *gains, uint64_t duration_ns)
+{
+	double kept = exp(-(double)duration_ns / COOLING_NS);
+	GHashTableIter iterator;
+	void *value;
+
+	g_hash_table_iter_init(&iterator, roster->listed);
+	while (g_hash_table_iter_next(&iterator, NULL, &value)) {
+		struct lock_series *series = value;
+		const struct lock_series *gain = g_hash_table_lookup(gains, series->labels);
+
+		series->heat *= kept;
+		if (gain)
+			series->heat += (1 - kept) * (double)gain->wait_ns / (double)duration_ns;
+	}
+}
+
+static int largest_first(const void *left, const void *right)
+{
+	const struct lock_series *a = left, *b = right;
+
+	return descending(a->wait_ns, b->wait_ns);
+}
+
+void roster_add(struct roster *roster, const struct report *report)
+{
+	uint64_t duration_ns = MAX(report->profile->duration_ns, 1);
+	g_autoptr(GHashTable) gains = table_create();
+
+	for (guint i = 0; i < report->locks->len; i++)
+		add_lock(gains, ((const struct report_lock *)report->locks->pdata[i])->lock);
+	update_heat(roster, gains, duration_ns);
+	roster->credit_ns = MIN(roster->credit_ns, NS_PER_EVICTION - 1) + duration_ns;
+
+	g_autoptr(GList) ranked = g_list_sort(g_hash_table_get_values(gains), largest_first);
+
+	for (const GList *link = ranked; link; link = link->next) {
+		const struct lock_series *gain = link->data;
+		struct lock_series *series = g_hash_table_lookup(roster->listed, gain->labels);
+
+		if (!series)
+			series = admit(roster, gain, (double)gain->wait_ns / (double)duration_ns);
+		if (!series) {
+			roster->unlisted_ns[gain->layer] += gain->wait_ns;
+			continue;
+		}
+		series->wait_ns += gain->wait_ns;
+		series->estimated_ns += gain->estimated_ns;
+		series->contended += gain->contended;
+	}
+}

@@ -1,0 +1,37 @@
+/*
+ * The locks that have time series of their own: at most so many, and the hottest.
+ *
+ * A series is a set of labels, so it outlives processes and addresses. When all places are taken, a
+ * much hotter lock takes that of the coldest, at most once a second, which bounds the churn that
+ * Prometheus sees. One that returns within an hour goes on from its former counts: no counter is
+ * ever seen to go backwards.
+ */
+#pragma once
+
+#include "analysis/report.h"
+
+struct lock_series {
+	char *labels;
+	enum layer layer;
+	uint64_t wait_ns;
+	uint64_t estimated_ns;
+	uint64_t contended;
+	double heat; /* threads waiting, on average over about the last minute */
+};
+
+struct roster {
+	GHashTable *listed; /* of struct lock_series, by labels */
+	uint64_t unlisted_ns[LAYER_COUNT];
+	uint64_t evictions;
+
+	/* Private. */
+	uint32_t limit;
+	GHashTable *retired;
+	GQueue retirements; /* the labels of the latest evictions, oldest first */
+	uint64_t credit_ns; /* traced time that has not been spent on evictions */
+};
+
+struct roster *roster_create(uint32_t limit);
+void roster_destroy(struct roster *roster);
+/* The report is of one slice, and lists all of its locks. */
+void roster_add(struct roster *roster, const struct report *report);

@@ -1,0 +1,175 @@
+#include "watch/server.h"
+
+#include <errno.h>
+#include <microhttpd.h>
+#include <netdb.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "output/prometheus.h"
+#include "profile/error.h"
+
+#define METRICS_PATH "/metrics"
+#define LOOPBACK "127.0.0.1"
+#define MOST_CONNECTIONS 64U
+#define IDLE_TIMEOUT_S 10U
+
+struct server {
+	int fd; /* until the daemon takes it */
+	char *url;
+	struct MHD_Daemon *daemon;
+	GMutex mutex; /* guards `text` */
+	GString *text;
+};
+
+/* Names are not looked up: what is exposed must not depend on a resolver. */
+static struct addrinfo *parse_address(const char *address)
+{
+	struct addrinfo *found,
+		hints = { .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM };
+	const char *colon = strrchr(address, ':'), *port = colon ? colon + 1 : address;
+	bool bracketed = colon && address[0] == '[' && colon[-1] == ']';
+	g_autofree char *host = !colon	    ? g_strdup(LOOPBACK)
+				: bracketed ? g_strndup(address + 1, colon - address - 2)
+					    : g_strndup(address, colon - address);
+
+	/* getaddrinfo would take 0 for 0.0.0.0, and a port modulo 65536. */
+	if (!strcmp(host, "localhost"))
+		g_free(g_steal_pointer(&host));
+	else if (!g_hostname_is_ip_address(host) || bracketed != !!strchr(host, ':'))
+		return NULL;
+	if (!g_ascii_string_to_unsigned(port, 10, 0, UINT16_MAX, NULL, NULL))
+		return NULL;
+	return getaddrinfo(host ? host : LOOPBACK, port, &hints, &found) ? NULL : found;
+}
+
+/* Returns 0 or an errno. */
+static int take_port(struct server *server, const struct addrinfo *place)
+{
+	char host[NI_MAXHOST], port[NI_MAXSERV];
+	struct sockaddr_storage bound;
+	socklen_t length = sizeof(bound);
+
+	server->fd = socket(place->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (server->fd < 0 ||
+	    setsockopt(server->fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) ||
+	    bind(server->fd, place->ai_addr, place->ai_addrlen) ||
+	    listen(server->fd, MOST_CONNECTIONS) ||
+	    getsockname(server->fd, (struct sockaddr *)&bound, &length))
+		return errno;
+	if (getnameinfo((struct sockaddr *)&bound, length, host, sizeof(host), port, sizeof(port),
+			NI_NUMERICHOST | NI_NUMERICSERV))
+		return EAFNOSUPPORT;
+	server->url = place->ai_family == AF_INET6
+			      ? g_strdup_printf("http://[%s]:%s" METRICS_PATH, host, port)
+			      : g_strdup_printf("http://%s:%s" METRICS_PATH, host, port);
+	return 0;
+}
+
+struct server *server_open(const char *address, GError **error)
+{
+	struct addrinfo *place = parse_address(address);
+
+	if (!place) {
+		(void)fail_usage(
+			error,
+			"bad --listen '%s': give a port up to 65535, which is on loopback, "
+			"or an IP address and a port, as in 0.0.0.0:9753 or [::1]:9753",
+			address);
+		return NULL;
+	}
+
+	g_autoptr(server_t) server = g_new0(struct server, 1);
+	int number = take_port(server, place);
+
+	freeaddrinfo(place);
+	g_mutex_init(&server->mutex);
+	if (!number)
+		return g_steal_pointer(&server);
+	(void)fail(error, "cannot listen on %s: %s; %s", address, g_strerror(number),
+		   number == EADDRINUSE
+			   ? "stop what holds the port (ss -ltnp), or choose another with --listen"
+			   : "give --listen an address of this machine, and a port above 1023");
+	return NULL;
+}
+
+void server_close(struct server *server)
+{
+	if (server->daemon)
+		MHD_stop_daemon(server->daemon);
+	else if (server->fd >= 0)
+		close(server->fd);
+	if (server->text)
+		g_string_free(server->text, true);
+	g_mutex_clear(&server->mutex);
+	g_free(server->url);
+	g_free(server);
+}
+
+const char *server_url(const struct server *server)
+{
+	return server->url;
+}
+
+static enum MHD_Result reply(struct MHD_Connection *connection, unsigned status, const char *text)
+{
+	struct MHD_Response *response =
+		MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_MUST_COPY);
+
+	if (!response)
+		return MHD_NO;
+	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, PROMETHEUS_CONTENT_TYPE);
+	MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+
+	enum MHD_Result result = MHD_queue_response(connection, status, response);
+
+	MHD_destroy_response(response);
+	return result;
+}
+
+static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
+			      const char *method, G_GNUC_UNUSED const char *version,
+			      G_GNUC_UNUSED const char *upload, G_GNUC_UNUSED size_t *upload_bytes,
+			      G_GNUC_UNUSED void **state)
+{
+	struct server *server = context;
+
+	if (strcmp(method, MHD_HTTP_METHOD_GET) && strcmp(method, MHD_HTTP_METHOD_HEAD))
+		return reply(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Use GET.\n");
+	if (strcmp(path, METRICS_PATH))
+		return reply(connection, MHD_HTTP_NOT_FOUND,
+			     "lockprof's metrics are at " METRICS_PATH ".\n");
+	g_mutex_lock(&server->mutex);
+
+	enum MHD_Result result = reply(connection, MHD_HTTP_OK, server->text->str);
+
+	g_mutex_unlock(&server->mutex);
+	return result;
+}
+
+/* The thread inherits a mask of all signals, so that it takes none that a signalfd waits for. */
+static bool start(struct server *server, GError **error)
+{
+	sigset_t all, former;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &former);
+	server->daemon = MHD_start_daemon(
+		MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, server,
+		MHD_OPTION_LISTEN_SOCKET, server->fd, MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS,
+		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_END);
+	pthread_sigmask(SIG_SETMASK, &former, NULL);
+	return server->daemon ||
+	       fail(error, "cannot start the HTTP server; check the limits (ulimit -a)");
+}
+
+bool server_publish(struct server *server, GString *text, GError **error)
+{
+	g_mutex_lock(&server->mutex);
+	if (server->text)
+		g_string_free(server->text, true);
+	server->text = text;
+	g_mutex_unlock(&server->mutex);
+	return server->daemon || start(server, error);
+}
