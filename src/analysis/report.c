@@ -185,7 +185,8 @@ struct report *report_create(const struct profile *profile, const struct view_op
 		profile = report->regrouped = as_lock_regroup(profile, view->as_lock);
 	if (filter_is_set(&view->filter)) {
 		report->selection = selection_make(profile, &view->filter);
-		report->filtered_ns = report->selection.dropped_ns;
+		report->filtered_ns = report->selection.dropped_ns +
+				      (view->idle ? report->selection.dropped_idle_ns : 0);
 		profile = report->selection.profile;
 	}
 	report->profile = profile;

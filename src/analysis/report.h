@@ -123,7 +123,7 @@ struct report {
 	uint64_t layer_ns[LAYER_COUNT];
 	uint64_t wait_ns;
 	uint64_t idle_ns;     /* of the waits that are not ranked */
-	uint64_t filtered_ns; /* what the filter left out, apart from idle waits */
+	uint64_t filtered_ns; /* what the filter left out; idle waits count only with view.idle */
 	uint32_t lock_count;
 	uint32_t idle_count;
 	const struct report_lock *largest_idle; /* or NULL */

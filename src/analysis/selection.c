@@ -82,7 +82,9 @@ static void take_lock(struct selector *selector, const struct lock *lock)
 			kept_ns += row->stats.wait_ns;
 		}
 	}
-	if (!lock->info.idle)
+	if (lock->info.idle)
+		selector->selection->dropped_idle_ns += whole_ns - kept_ns;
+	else
 		selector->selection->dropped_ns += whole_ns - kept_ns;
 	if (!kept->len)
 		return;

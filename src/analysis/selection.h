@@ -8,6 +8,7 @@ struct selection {
 	/* Its locks that did not pass, but that explain a holder or a deadlock. They are whole. */
 	GHashTable *context;
 	uint64_t dropped_ns; /* of the time, or of the waits that are not idle */
+	uint64_t dropped_idle_ns;
 };
 
 struct selection selection_make(const struct profile *profile, const struct filter *filter);

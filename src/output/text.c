@@ -12,6 +12,7 @@
 #define NEGLIGIBLE_PERCENT 1
 /* A row with less than one part in so many of the total is noise. */
 #define NOISE_PARTS 1000
+#define NS_PER_S 1000000000
 
 static void put_paragraph(struct page *page, enum style style, const char *text)
 {
@@ -19,27 +20,26 @@ static void put_paragraph(struct page *page, enum style style, const char *text)
 	page_end_line(page);
 }
 
-/* In a series, the time of day at the interval's end tells the reports apart. */
-static void append_clock(GString *text, const struct profile *profile)
+/* In a series, the time of day at the interval's end tells the reports apart. To be freed. */
+static char *title_start(const struct page *page, const struct profile *profile)
 {
 	uint64_t end_ns = profile->epoch_ns + profile->start_ns + profile->duration_ns;
-	g_autoptr(GDateTime) end = g_date_time_new_from_unix_local((gint64)(end_ns / 1000000000));
-	g_autofree char *clock = end ? g_date_time_format(end, "%H:%M:%S") : NULL;
+	g_autoptr(GDateTime) end = g_date_time_new_from_unix_local((gint64)(end_ns / NS_PER_S));
 
-	if (clock && profile->epoch_ns)
-		g_string_append_printf(text, " until %s", clock);
+	if (page->options->in_series && profile->epoch_ns && end)
+		return g_date_time_format(end, "%H:%M:%S ");
+	return g_strdup("lockprof: ");
 }
 
 static void put_title(struct page *page, const struct report *report)
 {
 	const struct profile *profile = report->profile;
-	g_autoptr(GString) text = g_string_new("lockprof: ");
+	g_autofree char *start = title_start(page, profile);
+	g_autoptr(GString) text = g_string_new(start);
 
 	if (profile->target)
 		g_string_append_printf(text, "%s, ", profile->target);
 	g_string_append(text, quantity_time(profile->duration_ns).text);
-	if (page->options->in_series)
-		append_clock(text, profile);
 	if (profile->thread_count)
 		g_string_append_printf(text, ", %s thread%s",
 				       quantity_count(profile->thread_count).text,
