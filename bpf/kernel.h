@@ -52,6 +52,15 @@ struct rt_mutex_base {
 	struct task_struct *owner;
 };
 
+/* On PREEMPT_RT, an rwsem is one of these. */
+struct rwbase_rt {
+	struct rt_mutex_base rtmutex;
+};
+
+struct rt_mutex_waiter {
+	struct rt_mutex_base *lock;
+};
+
 struct hlist_node {
 	struct hlist_node *next;
 };
@@ -186,6 +195,7 @@ struct task_struct {
 	struct sighand_struct *sighand;
 	__u64 self_exec_id;
 	struct mutex *blocked_on;
+	struct rt_mutex_waiter *pi_blocked_on;
 	struct css_set *cgroups;
 	struct thread_struct thread;
 };

@@ -80,7 +80,13 @@ GLOBAL int kernel_lock_announce(__u64 task, __u64 address, __u32 flags)
 		.hint = hint_of((struct task_struct *)task, address),
 	};
 
-	if (record.hint == HINT_KERNEL && flags & (WAIT_READ | WAIT_WRITE) &&
+	/* On PREEMPT_RT, those who wait for an rwsem's writer wait for the rt-mutex inside it. */
+	if (flags == (WAIT_KERNEL | WAIT_RT) && bpf_core_type_exists(struct rwbase_rt)) {
+		address -= bpf_core_field_offset(struct rwbase_rt, rtmutex);
+		if (hint_of((struct task_struct *)task, address) == HINT_MMAP_LOCK)
+			record.hint = HINT_MMAP_LOCK;
+	}
+	if (record.hint == HINT_KERNEL && flags & (WAIT_READ | WAIT_WRITE | WAIT_RT) &&
 	    read_inode_name(address, record.file_name))
 		record.hint = HINT_INODE;
 	if (!bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_NO_WAKEUP))

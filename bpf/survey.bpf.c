@@ -116,7 +116,11 @@ static __always_inline __u32 find_kernel_wait(struct work *work, struct task_str
 		(__u64)BPF_CORE_READ(task, mm) + bpf_core_field_offset(struct mm_struct, mmap_lock);
 	__u32 flags = task->__state ? survey_scan(work, arch_kernel_sp(task), mmap_lock) : 0;
 
-	*address = 0;
+	*address = bpf_core_field_exists(task->pi_blocked_on)
+			   ? (__u64)BPF_CORE_READ(task, pi_blocked_on, lock)
+			   : 0;
+	if (*address)
+		return WAIT_KERNEL | WAIT_RT;
 	if (flags & WAIT_MUTEX && bpf_core_field_exists(task->blocked_on))
 		*address = (__u64)BPF_CORE_READ(task, blocked_on);
 	if (!*address && flags & (WAIT_MUTEX | WAIT_READ | WAIT_WRITE))

@@ -23,7 +23,6 @@ static const struct function slow_paths[] = {
 	{ "__mutex_lock", WAIT_MUTEX },
 	{ "rwsem_down_read_slowpath", WAIT_READ },
 	{ "rwsem_down_write_slowpath", WAIT_WRITE },
-	{ "rt_mutex_slowlock_block", WAIT_RT },
 	{ "percpu_rwsem_wait", WAIT_PERCPU },
 	{ "__down_common", 0 },
 	{ NULL, 0 },

@@ -12,7 +12,6 @@ import guest
 import harness
 from awkward import build, own, waiter
 
-STUCK = {"rwsem": ("wait_for_inode", "hold_inode"), "mutex": ("wait_for_pipe", "hold_pipe")}
 WAITERS = 2
 
 
@@ -30,23 +29,21 @@ def busy():
     return awkward.trace(build("kernel_busy", *sources))[0]
 
 
-def stuck_locks(report):
-    found = [lock for lock in report["locks"]
-             if any("wait_for_" in str(function) for function in own(waiter(lock)))
-             and lock["wait_total_ns"] > 0.1e9]
-    assert sorted(lock["type"] for lock in found) == sorted(STUCK)
-    for lock in found:
-        assert own(waiter(lock)) == [STUCK[lock["type"]][0]]
-        assert own(awkward.holder(lock)) == [STUCK[lock["type"]][1]]
-        assert lock["name"].startswith("inode lock of ledger.db" if lock["type"] == "rwsem"
-                                       else "mutex in "), lock["name"]
-        assert lock["type"] == "rwsem" or "pipe_write" in lock["name"]
+def stuck_locks(report, is_rt=False):
+    found = {own(waiter(lock))[0]: lock for lock in report["locks"]
+             if lock["wait_total_ns"] > 0.1e9}
+    assert set(found) == {"wait_for_inode", "wait_for_pipe"}
+    inode, pipe = found["wait_for_inode"], found["wait_for_pipe"]
+    assert [inode["type"], pipe["type"]] == (["rt-mutex"] * 2 if is_rt else ["rwsem", "mutex"])
+    assert inode["name"] == "inode lock of ledger.db" and "pipe_write" in pipe["name"]
+    assert own(awkward.holder(inode)) == ["hold_inode"]
+    assert own(awkward.holder(pipe)) == ["hold_pipe"]
     assert report["deadlocks"] == []
-    return found
+    return inode, pipe
 
 
-def assert_stuck_throughout(report):
-    for lock in stuck_locks(report):
+def assert_stuck_throughout(report, is_rt=False):
+    for lock in stuck_locks(report, is_rt):
         assert lock["in_progress"] == WAITERS
         assert 0.7 < lock["wait_total_ns"] / (WAITERS * report["duration_ns"]) <= 1
 
@@ -67,12 +64,13 @@ def test_wait_that_began_before_the_trace_ends_with_its_release(tmp_path):
         assert 0.2e9 <= lock["wait_total_ns"] / WAITERS <= report["duration_ns"]
 
 
-def test_wait_that_outlasts_the_trace_on_linux_6_1():
-    """There, a lock's queue is a list, and a task does not record the mutex that it waits for."""
+@pytest.mark.parametrize("kernel", ["6.1", "6.12-rt"])
+def test_wait_that_outlasts_the_trace_on_other_kernels(kernel):
+    """Each keeps a lock's waiters in its own way."""
     result = guest.run("""
         mkfifo /tmp/ready
         kernel_stuck /tmp/ledger.db >/tmp/ready &
         read -r _ </tmp/ready
-        lockprof --json -d 1 -p $!""", kernel="6.1", files=[build("kernel_stuck")])
+        lockprof --json -d 1 -p $!""", kernel=kernel, files=[build("kernel_stuck")])
     assert result.status == 0, result.stderr
-    assert_stuck_throughout(json.loads(result.stdout))
+    assert_stuck_throughout(json.loads(result.stdout), kernel.endswith("-rt"))
