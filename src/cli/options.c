@@ -137,6 +137,19 @@ DEFINE_APPLY(set_fail_over)
 	return value_duration(value, &settings->fail_over_ns, error);
 }
 
+DEFINE_APPLY(set_from)
+{
+	/* A duration must be above 0, but 0, 0.0 and 0s are good places to start. */
+	settings->from_ns = 0;
+	return g_regex_match_simple("^0+(\\.0*)?([nmu]?s|m|h)?$", value, 0, 0) ||
+	       value_duration(value, &settings->from_ns, error);
+}
+
+DEFINE_APPLY(set_to)
+{
+	return value_duration(value, &settings->to_ns, error);
+}
+
 DEFINE_APPLY(set_sort)
 {
 	int index;
@@ -244,9 +257,13 @@ const struct option_spec option_specs[] = {
 	  "stop after T: seconds, or with a unit (500ms, 2m); else at Ctrl-C or the target's exit",
 	  .apply = set_duration },
 	{ GROUP_TIME, 'D', "delay", "T", "begin after T, to skip a start-up", .apply = set_delay },
-	{ GROUP_TIME, 0, "max-events", "N", "stop after about N waits", .apply = set_max_events },
+	{ GROUP_TIME, 0, "max-events", "N", "stop after N waits", .apply = set_max_events },
 	{ GROUP_TIME, 'i', "interval", "T", "report, record or refresh every T",
 	  .apply = set_interval },
+	{ GROUP_TIME, 0, "from", "T", "skip the first T of a recording", .apply = set_from,
+	  .own = true },
+	{ GROUP_TIME, 0, "to", "T", "stop T after the start of a recording", .apply = set_to,
+	  .own = true },
 
 	{ GROUP_MODE, 0, "offcpu", NULL, "all time off the CPU, not only lock waits",
 	  .apply = set_offcpu },
