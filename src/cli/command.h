@@ -33,5 +33,8 @@ struct option_spec;
 bool command_takes(const struct command *command, const struct option_spec *option);
 
 extern const struct command command_trace;
+extern const struct command command_record;
+extern const struct command command_report;
+extern const struct command command_diff;
 extern const struct command command_top;
 extern const struct command command_watch;

@@ -8,9 +8,8 @@
 
 /* The first runs when none is named. */
 static const struct command *const commands[] = {
-	&command_trace,
-	&command_top,
-	&command_watch,
+	&command_trace, &command_record, &command_report,
+	&command_diff,	&command_top,	 &command_watch,
 	NULL,
 };
 

@@ -24,8 +24,8 @@ bool present_wants_color(enum color_choice choice, bool terminal)
 	return terminal && !(no_color && *no_color) && g_strcmp0(g_getenv("TERM"), "dumb");
 }
 
-static struct output_options fit_options(const struct settings *settings,
-					 const struct destination *destination)
+struct output_options present_options(const struct settings *settings,
+				      const struct destination *destination)
 {
 	struct output_options options = settings->output;
 
@@ -69,7 +69,7 @@ bool present_profile(const struct profile *profile, const struct settings *setti
 	if (!out)
 		return false;
 
-	struct output_options options = fit_options(settings, destination);
+	struct output_options options = present_options(settings, destination);
 
 	settings->format->write(out, report, &options);
 	if (!destination_commit(destination, error))
@@ -103,7 +103,7 @@ bool series_add(struct series *series, const struct profile *profile)
 {
 	const struct settings *settings = series->settings;
 	g_autoptr(report_t) report = report_create(profile, &settings->view);
-	struct output_options options = fit_options(settings, series->destination);
+	struct output_options options = present_options(settings, series->destination);
 	const GPtrArray *warnings = report->profile->warnings;
 
 	options.in_series = true;

@@ -5,6 +5,10 @@
 #include "cli/settings.h"
 
 bool present_wants_color(enum color_choice choice, bool terminal);
+/* The options of the settings, with the width and colour that suit the destination. */
+struct output_options present_options(const struct settings *settings,
+				      const struct destination *destination);
+
 bool present_profile(const struct profile *profile, const struct settings *settings,
 		     struct destination *destination, GError **error);
 

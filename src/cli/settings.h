@@ -22,6 +22,8 @@ struct settings {
 	GPtrArray *operands;	 /* of const char * */
 	const char *locks_only;	 /* the name of one such option that was given, or NULL */
 	uint64_t fail_over_ns;	 /* 0: no such gate */
+	uint64_t from_ns;	 /* the stretch of a recording to read */
+	uint64_t to_ns;		 /* 0: to its end */
 	enum color_choice color;
 	bool all;
 	bool quiet;

@@ -3,8 +3,10 @@
 #include <string.h>
 
 static const struct format formats[] = {
-	{ "text", ".txt", 10, true, text_write, .has_groups = true, .has_series = true },
-	{ "json", ".json", 0, true, json_write, .has_groups = true, .has_series = true },
+	{ "text", ".txt", 10, true, text_write, .has_groups = true, .has_series = true,
+	  .write_diff = diff_text_write },
+	{ "json", ".json", 0, true, json_write, .has_groups = true, .has_series = true,
+	  .write_diff = diff_json_write },
 	{ "csv", ".csv", 0, false, csv_write, .has_groups = true },
 	{ "folded", ".folded", 0, false, .write = folded_write },
 };

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "analysis/diff.h"
 #include "analysis/report.h"
 
 struct output_options {
@@ -23,6 +24,9 @@ struct format {
 	void (*write)(FILE *out, const struct report *report, const struct output_options *options);
 	bool has_groups; /* it can show --by */
 	bool has_series; /* one report can follow another */
+	/* NULL if it cannot show a comparison. */
+	void (*write_diff)(FILE *out, const struct diff *diff,
+			   const struct output_options *options);
 };
 
 extern const struct format *const format_text;
@@ -36,3 +40,6 @@ void text_write(FILE *out, const struct report *report, const struct output_opti
 void json_write(FILE *out, const struct report *report, const struct output_options *options);
 void csv_write(FILE *out, const struct report *report, const struct output_options *options);
 void folded_write(FILE *out, const struct report *report, const struct output_options *options);
+
+void diff_text_write(FILE *out, const struct diff *diff, const struct output_options *options);
+void diff_json_write(FILE *out, const struct diff *diff, const struct output_options *options);

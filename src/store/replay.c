@@ -182,15 +182,16 @@ static bool describe(struct replay *replay, GError **error)
 	return true;
 }
 
-struct replay *replay_open(const GPtrArray *paths, struct window window, GError **error)
+struct replay *replay_open(const char *const *paths, guint count, struct window window,
+			   GError **error)
 {
 	g_autoptr(replay_t) replay = g_new0(struct replay, 1);
 
 	replay->files = g_array_new(false, false, sizeof(struct file));
 	g_array_set_clear_func(replay->files, file_clear);
 	replay->window = window;
-	for (guint i = 0; i < paths->len; i++)
-		if (!add_file(replay, paths->pdata[i], error))
+	for (guint i = 0; i < count; i++)
+		if (!add_file(replay, paths[i], error))
 			return NULL;
 	return arrange(replay, error) && describe(replay, error) ? g_steal_pointer(&replay) : NULL;
 }
@@ -286,4 +287,10 @@ struct profile *replay_next(struct replay *replay, GError **error)
 		replay->next_span = 0;
 	}
 	return NULL;
+}
+
+void replay_rewind(struct replay *replay)
+{
+	g_clear_pointer(&replay->reader, reader_destroy);
+	replay->next_file = replay->next_span = 0;
 }

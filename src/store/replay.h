@@ -12,10 +12,11 @@ struct window {
 struct replay;
 
 /*
- * `paths` are of char *, and must outlive it. If they are of more than one trace, locks are told
+ * The paths must outlive it. If they are of more than one trace, locks are told
  * apart by layer, type and name alone, and have no process and no address.
  */
-struct replay *replay_open(const GPtrArray *paths, struct window window, GError **error);
+struct replay *replay_open(const char *const *paths, guint count, struct window window,
+			   GError **error);
 void replay_destroy(struct replay *replay);
 typedef struct replay replay_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(replay_t, replay_destroy)
@@ -27,3 +28,4 @@ enum mode replay_mode(const struct replay *replay);
  * There is at least one. They come trace by trace, each in order of time.
  */
 struct profile *replay_next(struct replay *replay, GError **error);
+void replay_rewind(struct replay *replay);

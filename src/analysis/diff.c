@@ -1,0 +1,335 @@
+#include "analysis/diff.h"
+
+#include <string.h>
+
+#include "analysis/callers.h"
+#include "profile/names.h"
+
+#define NS_PER_S 1000000000
+/* More would split a site whenever the compiler inlines differently further out. */
+#define SITE_DEPTH 2
+/* A lock with no name of its own is "mutex in FUNCTION", after its busiest caller. */
+#define BEFORE_SITE " in "
+
+/* A change while it is added up: its times are not yet per second. */
+struct sum {
+	struct change *change;
+	GHashTable *waiters; /* of struct change, by name */
+	GHashTable *holders;
+};
+
+static void change_destroy(void *data)
+{
+	struct change *change = data;
+
+	g_free(change->name);
+	g_clear_pointer(&change->waiters, g_ptr_array_unref);
+	g_clear_pointer(&change->holders, g_ptr_array_unref);
+	g_free(change);
+}
+
+static void sum_destroy(void *data)
+{
+	struct sum *sum = data;
+
+	g_hash_table_unref(sum->waiters);
+	g_hash_table_unref(sum->holders);
+	g_free(sum);
+}
+
+/* Cuts off an offset into a stripped file, and the suffixes that compilers give their clones. */
+static char *stable_place(const char *name)
+{
+	static const char *const marks[] = { "+0x",    ".constprop.", ".isra.",
+					     ".part.", ".llvm.",      ".lto_priv." };
+	char *place = g_strdup(g_str_has_prefix(name, "0x") ? "[unknown]" : name);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(marks); i++) {
+		char *mark = strstr(place, marks[i]);
+
+		if (mark && mark > place)
+			*mark = '\0';
+	}
+	if (g_str_has_suffix(place, ".cold"))
+		*strrchr(place, '.') = '\0';
+	return place;
+}
+
+char *diff_frame_name(const struct frame *frame)
+{
+	g_autofree char *name = name_of_frame(frame, true);
+
+	return stable_place(name);
+}
+
+static char *lock_name(const struct lock *lock)
+{
+	g_autofree char *name = name_of_lock(lock);
+	const char *in = strstr(name, BEFORE_SITE);
+
+	if (!in)
+		return g_steal_pointer(&name);
+
+	g_autofree char *place = stable_place(in + strlen(BEFORE_SITE));
+
+	return g_strdup_printf("%.*s" BEFORE_SITE "%s", (int)(in - name), name, place);
+}
+
+static char *site_name(struct callers callers)
+{
+	GString *text = g_string_new(callers.count ? "" : "[unknown]");
+
+	for (uint32_t i = 0; i < MIN(callers.count, SITE_DEPTH); i++) {
+		g_autofree char *name = diff_frame_name(callers.frames[i]);
+
+		g_string_append_printf(text, "%s%s", i ? " < " : "", name);
+	}
+	return g_string_free(text, false);
+}
+
+static struct change *find_site(GHashTable *by_name, GPtrArray *list, const char *name)
+{
+	struct change *site = g_hash_table_lookup(by_name, name);
+
+	if (!site) {
+		site = g_new0(struct change, 1);
+		site->name = g_strdup(name);
+		g_hash_table_insert(by_name, site->name, site);
+		g_ptr_array_add(list, site);
+	}
+	return site;
+}
+
+static struct sum *find_sum(struct diff *diff, GHashTable *sums, const char *key, const char *name)
+{
+	struct sum *sum = g_hash_table_lookup(sums, key);
+
+	if (sum)
+		return sum;
+	sum = g_new(struct sum, 1);
+	*sum = (struct sum){ g_new0(struct change, 1), g_hash_table_new(g_str_hash, g_str_equal),
+			     g_hash_table_new(g_str_hash, g_str_equal) };
+	sum->change->name = g_strdup(name);
+	sum->change->waiters = g_ptr_array_new_with_free_func(change_destroy);
+	sum->change->holders = g_ptr_array_new_with_free_func(change_destroy);
+	g_hash_table_insert(sums, g_strdup(key), sum);
+	g_ptr_array_add(diff->changes, sum->change);
+	return sum;
+}
+
+static void add_sites(GHashTable *by_name, GPtrArray *list, enum side side, const GArray *sites,
+		      enum layer layer)
+{
+	for (guint i = 0; i < sites->len; i++) {
+		const struct site *site = site_at(sites, i);
+		g_autofree char *name = site_name(callers_of_lock(site->stack, layer));
+
+		find_site(by_name, list, name)->ns_per_s[side] += site->time_ns;
+	}
+}
+
+static char *lock_key(const struct lock *lock)
+{
+	g_autofree char *name = lock_name(lock);
+
+	return g_strdup_printf("%d %s %s", lock->info.layer, lock->info.type, name);
+}
+
+static void add_lock(struct sum *sum, enum side side, const struct report_lock *entry)
+{
+	struct change *change = sum->change;
+
+	change->lock = &entry->lock->info;
+	change->estimated |= entry->estimated;
+	change->ns_per_s[side] += entry->stats.wait_ns;
+	add_sites(sum->waiters, change->waiters, side, entry->waiters, change->lock->layer);
+	add_sites(sum->holders, change->holders, side, entry->holders, change->lock->layer);
+}
+
+/* A waiter of a lock that is named after a caller; NULL for any other lock. */
+static char *alias_key(const struct report_lock *entry, guint waiter)
+{
+	const struct lock_info *info = &entry->lock->info;
+
+	if (!strstr(info->name, BEFORE_SITE) || waiter >= entry->waiters->len)
+		return NULL;
+
+	const struct stack *stack = site_at(entry->waiters, waiter)->stack;
+	struct callers callers = callers_of_lock(stack, info->layer);
+	g_autofree char *caller = callers.count ? diff_frame_name(callers.frames[0]) : NULL;
+
+	return g_strdup_printf("%d %s %s", info->layer, info->type, caller ? caller : "");
+}
+
+/*
+ * A lock's busiest caller may be another in each run, and with it the lock's name. So the locks
+ * whose names are gone afterwards can also be found by any of their callers.
+ */
+static GHashTable *find_aliases(const struct diff *diff, GHashTable *sums)
+{
+	GHashTable *aliases = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) staying =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	const GPtrArray *before = diff->reports[BEFORE]->locks,
+			*after = diff->reports[AFTER]->locks;
+
+	for (guint i = 0; i < after->len; i++)
+		g_hash_table_add(staying, lock_key(((struct report_lock *)after->pdata[i])->lock));
+	/* The largest comes last, and so wins. */
+	for (guint i = before->len; i--;) {
+		const struct report_lock *entry = before->pdata[i];
+		g_autofree char *key = lock_key(entry->lock);
+		char *alias;
+
+		if (g_hash_table_contains(staying, key))
+			continue;
+		for (guint w = 0; (alias = alias_key(entry, w)); w++)
+			g_hash_table_insert(aliases, alias, g_hash_table_lookup(sums, key));
+	}
+	return aliases;
+}
+
+static struct sum *find_by_alias(GHashTable *aliases, const struct report_lock *entry)
+{
+	for (guint w = 0;; w++) {
+		g_autofree char *alias = alias_key(entry, w);
+		struct sum *sum = alias ? g_hash_table_lookup(aliases, alias) : NULL;
+
+		if (sum || !alias)
+			return sum;
+	}
+}
+
+static void add_locks(struct diff *diff, GHashTable *sums, enum side side)
+{
+	g_autoptr(GHashTable) aliases = side == AFTER ? find_aliases(diff, sums) : NULL;
+	const GPtrArray *entries = diff->reports[side]->locks;
+
+	for (guint i = 0; i < entries->len; i++) {
+		const struct report_lock *entry = entries->pdata[i];
+		g_autofree char *key = lock_key(entry->lock), *name = lock_name(entry->lock);
+		struct sum *sum = g_hash_table_lookup(sums, key);
+
+		if (!sum && aliases)
+			sum = find_by_alias(aliases, entry);
+		add_lock(sum ? sum : find_sum(diff, sums, key, name), side, entry);
+	}
+}
+
+static void add_times(struct diff *diff, GHashTable *sums, enum side side)
+{
+	const GArray *rows = diff->reports[side]->times;
+
+	for (guint i = 0; i < rows->len; i++) {
+		const struct time_row *row = &g_array_index(rows, struct time_row, i);
+		struct sum *sum = find_sum(diff, sums, row->reason, row->reason);
+		g_autofree char *name = site_name(callers_of_activity(row->stack, LAYER_USER));
+
+		sum->change->ns_per_s[side] += row->time_ns;
+		find_site(sum->waiters, sum->change->waiters, name)->ns_per_s[side] += row->time_ns;
+	}
+}
+
+uint64_t diff_rate(const struct diff *diff, enum side side, uint64_t time_ns)
+{
+	return scale(time_ns, NS_PER_S, diff->reports[side]->profile->duration_ns);
+}
+
+static int compare_changes(const void *left, const void *right)
+{
+	const struct change *a = *(void *const *)left, *b = *(void *const *)right;
+	int order = descending(change_size(a), change_size(b));
+
+	return order ? order : strcmp(a->name, b->name);
+}
+
+static void rank(const struct diff *diff, GPtrArray *changes)
+{
+	for (guint i = 0; i < changes->len; i++) {
+		struct change *change = changes->pdata[i];
+
+		for (int side = 0; side < SIDE_COUNT; side++)
+			change->ns_per_s[side] = diff_rate(diff, side, change->ns_per_s[side]);
+	}
+	g_ptr_array_sort(changes, compare_changes);
+}
+
+/* What makes the comparison unfair. */
+static void add_warnings(struct diff *diff)
+{
+	static const char *const titles[SIDE_COUNT] = { "Before", "After" };
+	const struct profile *before = diff->reports[BEFORE]->profile;
+	const struct profile *after = diff->reports[AFTER]->profile;
+
+	for (int side = 0; side < SIDE_COUNT; side++) {
+		const struct profile *profile = diff->reports[side]->profile;
+
+		for (guint i = 0; i < profile->warnings->len; i++)
+			g_ptr_array_add(
+				diff->warnings,
+				g_strconcat(titles[side], ": ", profile->warnings->pdata[i], NULL));
+		if (profile->deadlocks->len)
+			g_ptr_array_add(diff->warnings,
+					g_strdup_printf("%s: There is a deadlock; lockprof report "
+							"shows it.",
+							titles[side]));
+	}
+	for (int layer = 0; before->mode == MODE_LOCKS && layer < LAYER_COUNT; layer++)
+		if (before->coverage[layer] != after->coverage[layer])
+			g_ptr_array_add(diff->warnings,
+					g_strdup_printf("The coverage of layer %s went from %s to "
+							"%s, so its locks may only seem to change; "
+							"record both on one kernel.",
+							layer_names[layer],
+							coverage_names[before->coverage[layer]],
+							coverage_names[after->coverage[layer]]));
+}
+
+struct diff *diff_create(const struct profile *before, const struct profile *after,
+			 const struct view_options *view)
+{
+	g_autoptr(GHashTable) sums =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, sum_destroy);
+	struct diff *diff = g_new0(struct diff, 1);
+	struct view_options whole = *view;
+
+	whole.top = 0;
+	whole.sort = SORT_TOTAL;
+	whole.by = BY_NOTHING;
+	diff->reports[BEFORE] = report_create(before, &whole);
+	diff->reports[AFTER] = report_create(after, &whole);
+	diff->changes = g_ptr_array_new_with_free_func(change_destroy);
+	diff->warnings = g_ptr_array_new_with_free_func(g_free);
+	diff->top = view->top;
+	for (int side = 0; side < SIDE_COUNT; side++) {
+		diff->ns_per_s[side] = diff_rate(diff, side, report_total_ns(diff->reports[side]));
+		if (before->mode == MODE_LOCKS)
+			add_locks(diff, sums, side);
+		else
+			add_times(diff, sums, side);
+	}
+	rank(diff, diff->changes);
+	for (guint i = 0; i < diff->changes->len; i++) {
+		rank(diff, ((struct change *)diff->changes->pdata[i])->waiters);
+		rank(diff, ((struct change *)diff->changes->pdata[i])->holders);
+	}
+	add_warnings(diff);
+	return diff;
+}
+
+void diff_destroy(struct diff *diff)
+{
+	g_ptr_array_unref(diff->changes);
+	g_ptr_array_unref(diff->warnings);
+	for (int side = 0; side < SIDE_COUNT; side++)
+		report_destroy(diff->reports[side]);
+	g_free(diff);
+}
+
+const struct change *diff_worst(const struct diff *diff)
+{
+	for (guint i = 0; i < diff->changes->len; i++)
+		if (change_is_worse(diff->changes->pdata[i]))
+			return diff->changes->pdata[i];
+	return NULL;
+}

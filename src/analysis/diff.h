@@ -1,0 +1,57 @@
+/* Two profiles of one mode, compared per second traced. It points into both. */
+#pragma once
+
+#include "analysis/report.h"
+
+enum side {
+	BEFORE,
+	AFTER,
+	SIDE_COUNT
+};
+
+/* All the locks of one name and type, or in the other modes a reason; or a call site of either. */
+struct change {
+	char *name; /* untrusted */
+	uint64_t ns_per_s[SIDE_COUNT];
+
+	/* The rest is not for call sites. */
+	const struct lock_info *lock; /* one of them, for its layer and type; or NULL */
+	bool estimated;		      /* on either side */
+	GPtrArray *waiters;	      /* of struct change, the largest change first */
+	GPtrArray *holders;	      /* likewise */
+};
+
+struct diff {
+	struct report *reports[SIDE_COUNT]; /* filtered, and not cut: they have every stack */
+	uint64_t ns_per_s[SIDE_COUNT];	    /* in all */
+	GPtrArray *changes;		    /* of struct change, the largest change first */
+	uint32_t top;			    /* how many to list; 0: all */
+	GPtrArray *warnings;		    /* of char * */
+};
+
+/* Of the view, only the filters and `top` count. */
+struct diff *diff_create(const struct profile *before, const struct profile *after,
+			 const struct view_options *view);
+void diff_destroy(struct diff *diff);
+typedef struct diff diff_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(diff_t, diff_destroy)
+
+/* The one that grew most; NULL if none grew. */
+const struct change *diff_worst(const struct diff *diff);
+
+/* A time of one side, per second traced. */
+uint64_t diff_rate(const struct diff *diff, enum side side, uint64_t time_ns);
+/* What a frame is matched by: a name that a rebuild does not change. To be freed. */
+char *diff_frame_name(const struct frame *frame);
+
+static inline bool change_is_worse(const struct change *change)
+{
+	return change->ns_per_s[AFTER] > change->ns_per_s[BEFORE];
+}
+
+/* In either direction. */
+static inline uint64_t change_size(const struct change *change)
+{
+	return MAX(change->ns_per_s[BEFORE], change->ns_per_s[AFTER]) -
+	       MIN(change->ns_per_s[BEFORE], change->ns_per_s[AFTER]);
+}

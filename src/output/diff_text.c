@@ -1,0 +1,149 @@
+/* A comparison as text: the totals, then what got worse and what got better, with call sites. */
+#include "analysis/quantity.h"
+#include "output/grid.h"
+#include "output/losses.h"
+
+/* Unless asked for more: so many call sites, for so many locks in each direction. */
+#define SITES 3
+#define EXPLAINED 3
+/* A change under this part of the larger total, or of its lock's change, is noise. */
+#define NOISE_ONE_IN 1000
+#define SITE_NOISE_ONE_IN 20
+
+enum {
+	CELL_BEFORE,
+	CELL_AFTER,
+	CELL_CHANGE,
+	CELL_RATIO,
+	CELL_TYPE,
+	CELL_NAME
+};
+
+static char *describe_ratio(const uint64_t ns_per_s[SIDE_COUNT])
+{
+	uint64_t before = ns_per_s[BEFORE], after = ns_per_s[AFTER];
+
+	if (before == after)
+		return g_strdup("same");
+	if (!before || !after)
+		return g_strdup(before ? "gone" : "new");
+	if (after < before)
+		return g_strconcat("-", quantity_share(before - after, before).text, NULL);
+	if (after - before < before)
+		return g_strconcat("+", quantity_share(after - before, before).text, NULL);
+	return g_strdup_printf("%.*fx", after / before < 10, (double)after / before);
+}
+
+static char *describe_rate(const char *prefix, uint64_t ns_per_s)
+{
+	return ns_per_s ? g_strconcat(prefix, quantity_time(ns_per_s).text, NULL) : g_strdup("0");
+}
+
+static char **add_row(struct grid *grid, const struct change *change, bool estimated)
+{
+	char **row = grid_add_row(grid);
+
+	row[CELL_BEFORE] = describe_rate(estimated ? "~" : "", change->ns_per_s[BEFORE]);
+	row[CELL_AFTER] = describe_rate(estimated ? "~" : "", change->ns_per_s[AFTER]);
+	row[CELL_CHANGE] = describe_rate(change_is_worse(change) ? "+" : "-", change_size(change));
+	row[CELL_RATIO] = describe_ratio(change->ns_per_s);
+	return row;
+}
+
+static void add_sites(struct grid *grid, const struct change *change,
+		      const struct output_options *options)
+{
+	const GPtrArray *sites = options->holders ? change->holders : change->waiters;
+	const char *role = !change->lock ? "" : options->holders ? "held by " : "waiter ";
+
+	for (guint i = 0; i < sites->len; i++) {
+		const struct change *site = sites->pdata[i];
+
+		if (!options->verbose &&
+		    (i == SITES || change_size(site) < change_size(change) / SITE_NOISE_ONE_IN))
+			break;
+		add_row(grid, site, change->estimated)[CELL_NAME] =
+			g_strconcat("  ", role, site->name, NULL);
+	}
+}
+
+/* Returns how many changes it left out. */
+static guint put_direction(struct page *page, const struct diff *diff, bool worse)
+{
+	bool of_locks = diff->reports[BEFORE]->profile->mode == MODE_LOCKS;
+	const char *const headings[GRID_COLUMNS] = {
+		"before",
+		"after",
+		"change",
+		"",
+		of_locks ? "type" : NULL,
+		of_locks ? "lock" : "reason",
+	};
+	g_auto(grid_t) grid = grid_start(headings, CELL_TYPE, CELL_NAME);
+	uint64_t noise = MAX(diff->ns_per_s[BEFORE], diff->ns_per_s[AFTER]) / NOISE_ONE_IN;
+	guint listed = 0, left_out = 0;
+
+	for (guint i = 0; i < diff->changes->len; i++) {
+		const struct change *change = diff->changes->pdata[i];
+
+		if (change_is_worse(change) != worse || !change_size(change))
+			continue;
+		if ((diff->top && listed == diff->top) ||
+		    (page->options->hide_noise && change_size(change) < noise)) {
+			left_out++;
+			continue;
+		}
+
+		char **row = add_row(&grid, change, change->estimated);
+
+		row[CELL_TYPE] = change->lock ? g_strdup(change->lock->type) : NULL;
+		row[CELL_NAME] = g_strdup(change->name);
+		if (listed++ < EXPLAINED || page->options->verbose)
+			add_sites(&grid, change, page->options);
+	}
+	if (!listed)
+		return left_out;
+	page_end_line(page);
+	page_put(page, worse ? STYLE_ALARM : STYLE_STRONG, "%s", worse ? "Worse" : "Better");
+	page_end_line(page);
+	grid_measure(&grid);
+	grid_put(page, &grid);
+	return left_out;
+}
+
+static void put_side(struct page *page, const char *title, const struct profile *profile)
+{
+	g_autofree char *losses = losses_describe(&profile->lost);
+
+	page_wrap(page, STYLE_PLAIN, 0, "%s: %s%s%s%s%s", title,
+		  profile->target ? profile->target : "", profile->target ? ", " : "",
+		  quantity_time(profile->duration_ns).text, losses ? ". " : "",
+		  losses ? losses : "");
+	page_end_line(page);
+}
+
+void diff_text_write(FILE *out, const struct diff *diff, const struct output_options *options)
+{
+	static const char *const subjects[MODE_COUNT] = { "Waiting for locks", "Time off the CPU",
+							  "Time on the CPU", "Wall-clock time" };
+	struct page page = page_start(out, options);
+	g_autofree char *before = describe_rate("", diff->ns_per_s[BEFORE]);
+	g_autofree char *after = describe_rate("", diff->ns_per_s[AFTER]);
+	g_autofree char *ratio = describe_ratio(diff->ns_per_s);
+
+	put_side(&page, "before", diff->reports[BEFORE]->profile);
+	put_side(&page, "after", diff->reports[AFTER]->profile);
+	page_wrap(&page, STYLE_STRONG, 0, "%s, per second traced: %s before, %s after (%s)",
+		  subjects[diff->reports[BEFORE]->profile->mode], before, after, ratio);
+	page_end_line(&page);
+
+	guint left_out = put_direction(&page, diff, true);
+
+	left_out += put_direction(&page, diff, false);
+	if (!left_out)
+		return;
+	page_end_line(&page);
+	page_wrap(&page, STYLE_FAINT, 0, "Not listed: %s smaller change%s; -n 0 lists all.",
+		  quantity_count(left_out).text, plural(left_out));
+	page_end_line(&page);
+}
