@@ -156,6 +156,18 @@ bool processes_update(struct processes *processes, const struct sideband_event *
 	return false;
 }
 
+bool processes_catch_up(struct processes *processes)
+{
+	GHashTableIter iterator;
+	bool any = false;
+	void *process;
+
+	g_hash_table_iter_init(&iterator, processes->newest);
+	while (g_hash_table_iter_next(&iterator, NULL, &process))
+		any |= space_catch_up(((struct process *)process)->space);
+	return any;
+}
+
 static bool is_spent(const struct process *process, bool is_newest, uint64_t now_ns)
 {
 	if (process->users || !process->ended_ns || process->ended_ns + GRACE_NS > now_ns)

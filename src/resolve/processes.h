@@ -33,5 +33,7 @@ void processes_destroy(struct processes *processes);
 struct process *processes_find(struct processes *processes, uint32_t pid, uint64_t time_ns);
 /* True if code was replaced, so that what is known of its addresses is void. */
 bool processes_update(struct processes *processes, const struct sideband_event *event);
+/* Reads the processes that did not answer before. True, as above, if one of them now has. */
+bool processes_catch_up(struct processes *processes);
 /* Frees those that have ended a while ago, and have no users. */
 void processes_sweep(struct processes *processes, uint64_t now_ns);

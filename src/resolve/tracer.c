@@ -216,6 +216,8 @@ void tracer_poll(struct tracer *tracer)
 		return;
 	tracer->upkeep_ns = tracer->sideband_ns;
 	capture_collect(tracer->capture);
+	if (processes_catch_up(tracer->processes))
+		capture_forget_rules(tracer->capture);
 	processes_sweep(tracer->processes, tracer->upkeep_ns);
 	sideband_follow_cpus(tracer->sideband);
 	capture_follow_cpus(tracer->capture);

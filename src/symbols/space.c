@@ -116,6 +116,12 @@ bool space_load(struct space *space)
 	find_live_thread(space);
 	rest = text = peek_maps(space->tid);
 	any = text && *text;
+	space->is_overdue = !any && peek_is_stuck(space->tid);
+	if (space->is_overdue)
+		symbols_warn(space->symbols,
+			     "the mappings of process %u could not be read in time (its mmap_lock "
+			     "may be held): its stacks have no names until they can",
+			     space->pid);
 	while ((line = strsep(&rest, "\n"))) {
 		struct mapping mapping;
 
@@ -123,6 +129,11 @@ bool space_load(struct space *space)
 			space_map(space, &mapping);
 	}
 	return any;
+}
+
+bool space_catch_up(struct space *space)
+{
+	return space->is_overdue && space_load(space);
 }
 
 /* Shared and huge anonymous memory has an inode all the same. */

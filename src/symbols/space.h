@@ -14,7 +14,8 @@ struct region {
 struct space {
 	struct symbols *symbols;
 	uint32_t pid;
-	uint32_t tid; /* a live thread: /proc shows nothing of a leader that has exited */
+	uint32_t tid;	 /* a live thread: /proc shows nothing of a leader that has exited */
+	bool is_overdue; /* its mappings could not be read in time */
 	struct root *root;
 	GArray *regions;    /* by address, disjoint */
 	GPtrArray *modules; /* all that it has ever mapped, in that order */

@@ -45,6 +45,8 @@ struct space *space_exec(const struct space *former);
 void space_destroy(struct space *space);
 /* Adds the mappings of the running process. False if it is gone or did not answer in time. */
 bool space_load(struct space *space);
+/* Loads again if the process did not answer in time. True if it now has. */
+bool space_catch_up(struct space *space);
 /* Opens the file now, as it may soon be gone. True if other code was at these addresses. */
 bool space_map(struct space *space, const struct mapping *mapping);
 /* Whether a file's code is at any of the mapping's addresses. */

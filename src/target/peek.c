@@ -169,6 +169,14 @@ static bool is_stuck(uint32_t tid)
 	return false;
 }
 
+bool peek_is_stuck(uint32_t tid)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&mutex);
+
+	(void)locked;
+	return is_stuck(tid);
+}
+
 /* Returns the job with its results, for the caller to free; NULL if it failed or is stuck. */
 static struct job *run(struct job request)
 {

@@ -9,6 +9,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Whether a read from this thread's process has passed its deadline, and is still waiting. */
+bool peek_is_stuck(uint32_t tid);
+
 /* The text of /proc/PID/maps, which the caller frees; NULL if it cannot be had. */
 char *peek_maps(uint32_t pid);
 

@@ -84,6 +84,23 @@ def test_program_that_was_deleted_or_replaced_or_lost_its_leader(tmp_path):
         assert own(waiter(entry))[:2] == ["stall", "first_work"] and harness.is_whole(waiter(entry))
 
 
+def test_process_that_does_not_answer_at_first_gets_its_names_later(tmp_path):
+    """A FIFO in the place of its maps, for lockprof alone, blocks as a held mmap_lock would."""
+    os.mkfifo(tmp_path / "fifo")
+    script = """
+        mount --bind "$2" /proc/$1/maps
+        "$0" --json -p $1 &
+        exec 3>"$2"; sleep 1; umount --lazy --no-canonicalize /proc/$1/maps; exec 3>&-
+        sleep 1.5; kill $!; wait $!"""
+    with awkward.ready(build("lives"), "steady") as process, harness.started([
+            "unshare", "--mount", "sh", "-ec", script, str(harness.LOCKPROF), str(process.pid),
+            str(tmp_path / "fifo")]) as tracer:
+        report = json.loads(tracer.communicate(timeout=harness.TIMEOUT_S)[0])
+    assert any("could not be read in time" in warning for warning in report["warnings"])
+    assert any(own(entry["stack"])[:2] == ["stall", "first_work"]
+               for entry in lock(report, "first_lock")["waiters"])
+
+
 def test_every_short_lived_thread_is_counted():
     report, told = awkward.trace(build("lives"), "churn")
     assert lock(report, "first_lock")["failed"] == told["threads"]
