@@ -59,10 +59,12 @@ def test_owners_are_translated_within_each_container():
 
 
 def test_command_that_starts_a_container_and_is_gone_by_the_report():
-    report, _ = awkward.trace(*CONTAINER, build("lives"), "once")
-    found = lock(report, "first_lock")
-    assert found["failed"] == 10 and found["pid"] > 1
-    assert own(waiter(found))[:2] == ["stall", "first_work"] and harness.is_whole(waiter(found))
+    script = """coproc { exec "$@"; }; read -r _ <&"${COPROC[0]}"
+                sleep 0.5; kill -KILL $!; sleep 0.1"""
+    report, _ = awkward.trace("bash", "-c", script, "bash", *CONTAINER, build("stuck"))
+    found = lock(report, "jit_lock")
+    assert found["pid"] > 1
+    assert own(waiter(found)) == ["stall", "called_back", "Shop.buy", "interpret", "main"]
 
 
 def run_inside(script, *flags):

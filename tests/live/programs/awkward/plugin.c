@@ -33,4 +33,5 @@ void plugin_main(void)
 {
 	for (int i = 0; i < 5; i++)
 		NAME(hold)();
+	NO_TAIL_CALL();
 }
