@@ -43,6 +43,7 @@ WITH_TRACEFS = ["unshare", "--mount", "sh", "-c",
 class Tracer:
     name: str
     command: Sequence[str]  # PID stands for the target's
+    is_silent: bool = False  # it does not say when it has begun
 
 
 def lockprof(*options: str) -> Tracer:
@@ -53,7 +54,7 @@ UNTRACED = Tracer("untraced", [])
 BPFTRACE_FUTEX = Tracer("bpftrace", [*WITH_TRACEFS, "bpftrace", "-e", READY_SCRIPT + FUTEX_SCRIPT])
 BPFTRACE_CONTENTION = Tracer("bpftrace",
                              [*WITH_TRACEFS, "bpftrace", "-e", READY_SCRIPT + CONTENTION_SCRIPT])
-OFFCPUTIME = Tracer("offcputime", [*WITH_TRACEFS, "/usr/sbin/offcputime", "-p", "PID"])
+OFFCPUTIME = Tracer("offcputime", [*WITH_TRACEFS, "/usr/sbin/offcputime", "-p", "PID"], True)
 
 
 @dataclass
@@ -72,7 +73,7 @@ class Costs:
         seen = {}
         for info in Path(f"/proc/{self.pid}/fdinfo").iterdir():
             with contextlib.suppress(OSError):
-                fields = dict(re.findall(r"^(\w+):\s+(\d+)$", info.read_text(), re.M))
+                fields = dict(re.findall(r"^(\w+):\s+(\w+)$", info.read_text(), re.M))
                 if field in fields and f"{kind}_id" in fields and f"{kind}_type" in fields:
                     seen[fields[f"{kind}_id"]] = int(fields[field])
         return sum(seen.values())
@@ -102,7 +103,11 @@ def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
     os.close(its_end)
     costs.pid = process.pid
     try:
-        while not re.search(r"\b[Tt]racing\b(?!/)", costs.output):
+        while tracer.is_silent and not costs.bpf_sum("link_id", "link"):
+            if process.poll() is not None:
+                raise RuntimeError(f"{tracer.name} did not start: {read(terminal, TIMEOUT_S)}")
+            time.sleep(0.01)
+        while not tracer.is_silent and not re.search(r"\b[Tt]racing\b(?!/)", costs.output):
             text = read(terminal, TIMEOUT_S)
             if not text:
                 raise RuntimeError(f"{tracer.name} did not start: {costs.output}")
