@@ -212,8 +212,18 @@ static void add_locks(struct diff *diff, GHashTable *sums, enum side side)
 
 		if (!sum && aliases)
 			sum = find_by_alias(aliases, entry);
-		add_lock(sum ? sum : find_sum(diff, sums, key, name), side, entry);
+		if (!sum)
+			sum = find_sum(diff, sums, key, name);
+		add_lock(sum, side, entry);
+		g_hash_table_insert(diff->by_lock, (void *)entry->lock, sum->change);
 	}
+}
+
+const char *diff_lock_name(const struct diff *diff, const struct lock *lock)
+{
+	const struct change *change = g_hash_table_lookup(diff->by_lock, lock);
+
+	return change->name;
 }
 
 static void add_times(struct diff *diff, GHashTable *sums, enum side side)
@@ -300,6 +310,7 @@ struct diff *diff_create(const struct profile *before, const struct profile *aft
 	diff->reports[AFTER] = report_create(after, &whole);
 	diff->changes = g_ptr_array_new_with_free_func(change_destroy);
 	diff->warnings = g_ptr_array_new_with_free_func(g_free);
+	diff->by_lock = g_hash_table_new(NULL, NULL);
 	diff->top = view->top;
 	for (int side = 0; side < SIDE_COUNT; side++) {
 		diff->ns_per_s[side] = diff_rate(diff, side, report_total_ns(diff->reports[side]));
@@ -321,6 +332,7 @@ void diff_destroy(struct diff *diff)
 {
 	g_ptr_array_unref(diff->changes);
 	g_ptr_array_unref(diff->warnings);
+	g_hash_table_unref(diff->by_lock);
 	for (int side = 0; side < SIDE_COUNT; side++)
 		report_destroy(diff->reports[side]);
 	g_free(diff);

@@ -27,6 +27,7 @@ struct diff {
 	GPtrArray *changes;		    /* of struct change, the largest change first */
 	uint32_t top;			    /* how many to list; 0: all */
 	GPtrArray *warnings;		    /* of char * */
+	GHashTable *by_lock;		    /* private */
 };
 
 /* Of the view, only the filters and `top` count. */
@@ -43,6 +44,8 @@ const struct change *diff_worst(const struct diff *diff);
 uint64_t diff_rate(const struct diff *diff, enum side side, uint64_t time_ns);
 /* What a frame is matched by: a name that a rebuild does not change. To be freed. */
 char *diff_frame_name(const struct frame *frame);
+/* The name of the change that holds a ranked lock of either report. */
+const char *diff_lock_name(const struct diff *diff, const struct lock *lock);
 
 static inline bool change_is_worse(const struct change *change)
 {
