@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+import awkward
 import harness
 import validate
 
@@ -23,12 +24,28 @@ class Run(harness.Run):
                     None)
 
 
-@pytest.mark.parametrize("how", BUILDS)
-def test_lock_type_waiter_and_holder_are_the_same(how, tmp_path):
-    compiler, *flags = how.split()
-    programs = [str(tmp_path / "workloads" / name) for name in WORKLOADS]
-    subprocess.run(["make", "-s", "-j2", "-C", harness.ROOT, f"BUILD={tmp_path}", f"CC={compiler}",
-                    f"WORKLOAD_CFLAGS=-g {' '.join(flags)}", *programs], check=True)
+@pytest.fixture(scope="module", params=BUILDS)
+def workloads(request, tmp_path_factory):
+    compiler, *flags = request.param.split()
+    build = tmp_path_factory.mktemp("build")
+    subprocess.run(["make", "-s", "-j2", "-C", harness.ROOT, f"BUILD={build}", f"CC={compiler}",
+                    f"WORKLOAD_CFLAGS=-g {' '.join(flags)}",
+                    *(build / "workloads" / name for name in [*WORKLOADS, "deadlock"])], check=True)
+    return build / "workloads"
+
+
+def test_deadlock_of_priority_inheriting_mutexes_is_the_same(workloads):
+    """The mutex that closes the cycle is found in registers, which each build uses differently."""
+    with harness.started([str(workloads / "deadlock"), "-m", "pi", "-d", "600"]) as process:
+        truths = harness.parse_truth(harness.read_until_ready(process))
+        run = Run("deadlock", "", truths, "", awkward.attach(process.pid))
+    assert [str(check) for check in validate.check_run(run)
+            if not check.ok and "time" not in check.what] == []
+    assert len(run.report["deadlocks"]) == 1
+
+
+def test_lock_type_waiter_and_holder_are_the_same(workloads):
+    programs = [str(workloads / name) for name in WORKLOADS]
     script = 'for each; do "$each" -d 0.5 >"$each.truth" & echo $!; done; wait'
     text, pids, _ = harness.lockprof("--json", "--", "sh", "-c", script, "sh", *programs)
     whole = json.loads(text)
