@@ -49,6 +49,7 @@ struct view_options {
 	enum sort_key sort;
 	uint32_t top;	      /* 0: all */
 	bool idle;	      /* rank idle waits with the rest */
+	bool wakers;	      /* tell times apart by who ended them */
 	GPtrArray *as_lock;   /* of char *, or NULL */
 	struct filter filter; /* a copy shares its lists */
 	enum grouping by;
@@ -138,7 +139,7 @@ struct report {
 	uint32_t group_count;
 
 	/* The other modes, largest first. Not cut to view.top: each format merges its own way. */
-	GArray *times;	 /* of struct time_row, one for each thread, stack and reason */
+	GArray *times;	 /* of struct time_row, one for each thread, stack, reason and waker */
 	GArray *reasons; /* of struct reason_total */
 	uint64_t time_ns;
 	uint64_t runqueue_ns;

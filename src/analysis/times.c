@@ -1,17 +1,28 @@
 #include "analysis/times.h"
 
+static int compare_places(const struct thread *a, const struct stack *a_stack,
+			  const struct thread *b, const struct stack *b_stack)
+{
+	if (!a || !b)
+		return !a - !b;
+
+	int order = stack_compare(a_stack, b_stack);
+
+	if (!order)
+		order = descending(b->tid, a->tid);
+	if (!order)
+		order = descending(b->pid, a->pid);
+	return order ? order : g_strcmp0(a->comm, b->comm);
+}
+
 static int compare_keys(const void *left, const void *right)
 {
 	const struct time_row *a = left, *b = right;
-	int order = stack_compare(a->stack, b->stack);
+	int order = compare_places(a->thread, a->stack, b->thread, b->stack);
 
 	if (!order)
-		order = descending(b->thread->tid, a->thread->tid);
-	if (!order)
-		order = descending(b->thread->pid, a->thread->pid);
-	if (!order)
-		order = g_strcmp0(a->thread->comm, b->thread->comm);
-	return order ? order : g_strcmp0(a->reason, b->reason);
+		order = g_strcmp0(a->reason, b->reason);
+	return order ? order : compare_places(a->waker, a->waker_stack, b->waker, b->waker_stack);
 }
 
 static int compare_times(const void *left, const void *right)
@@ -63,15 +74,19 @@ void times_rank(struct report *report)
 	report->times = g_array_sized_new(false, false, sizeof(struct time_row), rows->len);
 	report->reasons = g_array_new(false, false, sizeof(struct reason_total));
 	for (guint i = 0; i < rows->len; i++) {
-		const struct time_row *row = rows->pdata[i];
-		struct reason_total *total = find_reason(report->reasons, row->reason);
+		struct time_row row = *(const struct time_row *)rows->pdata[i];
+		struct reason_total *total = find_reason(report->reasons, row.reason);
 
-		total->time_ns += row->time_ns;
-		total->runqueue_ns += row->runqueue_ns;
-		total->count += row->count;
-		report->time_ns += row->time_ns;
-		report->runqueue_ns += row->runqueue_ns;
-		g_array_append_vals(report->times, row, 1);
+		total->time_ns += row.time_ns;
+		total->runqueue_ns += row.runqueue_ns;
+		total->count += row.count;
+		report->time_ns += row.time_ns;
+		report->runqueue_ns += row.runqueue_ns;
+		if (!report->view.wakers || !row.waker || !row.waker_stack) {
+			row.waker = NULL;
+			row.waker_stack = NULL;
+		}
+		g_array_append_val(report->times, row);
 	}
 	merge_rows(report->times);
 	g_array_sort(report->times, compare_times);

@@ -96,9 +96,9 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 		.own_pid = getpid(),
 		.pid_namespace = pid_namespace.st_ino,
 		.command_pid = plan->command_pid,
-		.sample_period_ns = NS_PER_S / (options->mode == MODE_LOCKS || !options->sample_hz
-							? LOCK_SAMPLE_HZ
-							: options->sample_hz),
+		.sample_period_ns = NS_PER_S / (options->mode == MODE_LOCKS ? LOCK_SAMPLE_HZ
+						: options->sample_hz	    ? options->sample_hz
+								     : TRACE_DEFAULT_SAMPLE_HZ),
 		.min_wait_ns = options->min_wait_ns,
 		.max_events = options->max_events,
 		.cgroup_id = plan->cgroup_id,

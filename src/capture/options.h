@@ -40,6 +40,7 @@ static inline bool trace_has_scope(const struct trace_options *options)
 }
 
 #define TRACE_DEFAULT_SAMPLE_HZ 99
+#define TRACE_LIMIT_SAMPLE_HZ 10000
 #define TRACE_DEFAULT_MAX_STACK 128
 #define TRACE_LIMIT_MAX_STACK 256
 #define TRACE_DEFAULT_MAX_ENTRIES 500000

@@ -101,7 +101,28 @@ DEFINE_APPLY(set_duration)
 
 DEFINE_APPLY(set_offcpu)
 {
-	settings->trace.mode = MODE_OFFCPU;
+	enum mode *mode = &settings->trace.mode;
+
+	*mode = *mode == MODE_LOCKS || *mode == MODE_OFFCPU ? MODE_OFFCPU : MODE_WALL;
+	return true;
+}
+
+DEFINE_APPLY(set_oncpu)
+{
+	enum mode *mode = &settings->trace.mode;
+
+	*mode = *mode == MODE_LOCKS || *mode == MODE_ONCPU ? MODE_ONCPU : MODE_WALL;
+	return true;
+}
+
+DEFINE_APPLY(set_frequency)
+{
+	return value_number(value, 1, TRACE_LIMIT_SAMPLE_HZ, &settings->trace.sample_hz, error);
+}
+
+DEFINE_APPLY(set_wakers)
+{
+	settings->trace.wakers = settings->view.wakers = true;
 	return true;
 }
 
@@ -267,6 +288,11 @@ const struct option_spec option_specs[] = {
 
 	{ GROUP_MODE, 0, "offcpu", NULL, "all time off the CPU, not only lock waits",
 	  .apply = set_offcpu },
+	{ GROUP_MODE, 0, "oncpu", NULL, "time on the CPU, sampled; with --offcpu, wall-clock time",
+	  .apply = set_oncpu },
+	{ GROUP_MODE, 'F', "freq", "HZ",
+	  "with --oncpu, samples a second (default " G_STRINGIFY(TRACE_DEFAULT_SAMPLE_HZ) ")",
+	  .apply = set_frequency },
 
 	{ GROUP_FILTER, 0, "layer", "L[,L]",
 	  "only these layers: user, kernel-mutex, spinlock. In all of these lists, !ITEM excludes",
@@ -302,6 +328,8 @@ const struct option_spec option_specs[] = {
 	  .apply = set_top },
 	{ GROUP_VIEW, 0, "holders", NULL, "show the holders' stacks, not the waiters'",
 	  FLAG(output.holders), .locks_only = true },
+	{ GROUP_VIEW, 0, "wakers", NULL, "with --offcpu, also who woke each thread, and from where",
+	  .apply = set_wakers },
 	{ GROUP_VIEW, 0, "hist", NULL, "show a histogram of each lock's waits",
 	  FLAG(output.histograms), .locks_only = true },
 	{ GROUP_VIEW, 'v', "verbose", NULL, "explain every listed lock, with whole stacks",

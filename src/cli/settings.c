@@ -174,20 +174,25 @@ static bool read_options(struct parser *parser, int argc, char **argv, GError **
 bool settings_check_mode(const struct settings *settings, enum mode mode, GError **error)
 {
 	enum grouping by = settings->view.by;
+	const char *option = mode_names[mode == MODE_WALL ? MODE_OFFCPU : mode];
+	bool off_cpu = mode == MODE_OFFCPU || mode == MODE_WALL;
 
 	if (settings->locks_only && mode != MODE_LOCKS)
 		return fail_usage(error,
 				  "--%s is about locks, and does not work with --%s; "
 				  "leave one out",
-				  settings->locks_only, mode_names[mode]);
+				  settings->locks_only, option);
 	if (mode != MODE_LOCKS && (by == BY_LOCK || by == BY_HOLDER || by == BY_LAYER))
 		return fail_usage(error,
 				  "--by %s is about locks; with --%s, choose caller, thread, "
 				  "process, cgroup or dso",
-				  grouping_names[by], mode_names[mode]);
-	if (mode == MODE_LOCKS && settings->view.filter.items[FILTER_STATE])
+				  grouping_names[by], option);
+	if (!off_cpu && settings->view.filter.items[FILTER_STATE])
 		return fail_usage(error, "--state needs a trace with --offcpu; to choose among "
 					 "lock waits, use --layer");
+	if (!off_cpu && settings->view.wakers)
+		return fail_usage(error, "--wakers needs a trace with --offcpu; for those who keep "
+					 "a lock's waiters waiting, use --holders");
 	return true;
 }
 
@@ -199,6 +204,8 @@ static bool check_view(const struct parser *parser, GError **error)
 	if (view->by != BY_NOTHING && !settings->format->has_groups)
 		return fail_usage(error, "--by does not work with --%s; use text, --json or --csv",
 				  settings->format->name);
+	if (view->by != BY_NOTHING && view->wakers)
+		return fail_usage(error, "--by sums over all wakers; leave out --by or --wakers");
 	if (view->by == BY_HOLDER && view->sort != SORT_TOTAL)
 		return fail_usage(error, "--by holder ranks by the wait caused; leave out -k");
 	/* A recording may hold types that this version does not know. */
@@ -232,6 +239,10 @@ static bool check(const struct parser *parser, GError **error)
 				  "a command is a target of its own; leave out %s, or the "
 				  "command (-d sets how long to trace)",
 				  settings->all ? "-a" : "-p and -t");
+	if (trace->sample_hz && trace->mode != MODE_ONCPU && trace->mode != MODE_WALL)
+		return fail_usage(error, "-F is how often --oncpu samples; add --oncpu");
+	if (trace->min_wait_ns && trace->mode == MODE_ONCPU)
+		return fail_usage(error, "-m is about waits, and --oncpu has none; leave one out");
 	if (settings->operands->len < parser->command->least_operands)
 		return fail_usage(error, "a file's name is missing; the usage is: %s",
 				  parser->command->usage);

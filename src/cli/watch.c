@@ -220,7 +220,7 @@ const struct command command_watch = {
 	.examples = examples,
 	.groups = 1U << GROUP_TARGET | 1U << GROUP_TIME | 1U << GROUP_FILTER | 1U << GROUP_VIEW |
 		  1U << GROUP_FORMAT | 1U << GROUP_COST | 1U << GROUP_GENERAL,
-	.omits = "state",
+	.omits = "state wakers",
 	.adds = "listen max-series dir rotate max-disk",
 	.run = run,
 };

@@ -121,22 +121,34 @@ static void put_stack(GString *record, const struct stack *stack, bool whole_nam
 	put_text(record, stack->depth ? text->str : NULL);
 }
 
+static void put_thread(GString *record, const struct thread *thread)
+{
+	put_known(record, thread->pid, thread->pid);
+	put_known(record, thread->tid, thread->tid);
+	put_text(record, thread->comm);
+}
+
 static void write_times(FILE *out, const struct report *report, GString *record, bool whole_names)
 {
 	guint count = MIN(report->times->len, report->view.top ? report->view.top : G_MAXUINT);
 
-	fputs("pid,tid,comm,reason,count,time_ns,runqueue_ns,stack" END_OF_RECORD, out);
+	fprintf(out, "pid,tid,comm,reason,count,time_ns,runqueue_ns,stack%s" END_OF_RECORD,
+		report->view.wakers ? ",waker_pid,waker_tid,waker_comm,waker_stack" : "");
 	for (guint i = 0; i < count; i++) {
 		const struct time_row *row = &g_array_index(report->times, struct time_row, i);
 
-		put_known(record, row->thread->pid, row->thread->pid);
-		put_known(record, row->thread->tid, row->thread->tid);
-		put_text(record, row->thread->comm);
+		put_thread(record, row->thread);
 		put_text(record, row->reason);
 		put_number(record, row->count);
 		put_number(record, row->time_ns);
 		put_number(record, row->runqueue_ns);
 		put_stack(record, row->stack, whole_names);
+		if (row->waker) {
+			put_thread(record, row->waker);
+			put_stack(record, row->waker_stack, whole_names);
+		} else if (report->view.wakers) {
+			g_string_append(record, ",,,,");
+		}
 		end_record(out, record);
 	}
 }

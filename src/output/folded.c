@@ -7,6 +7,7 @@
 #include "profile/names.h"
 #include "output/escape.h"
 #include "output/format.h"
+#include "output/samples.h"
 
 struct line {
 	char *text;
@@ -22,7 +23,8 @@ struct folder {
 	const struct folding *folding;
 	GHashTable *frame_names; /* a frame is in many stacks, and is shortened once */
 	GString *text;
-	const char *category;
+	const struct lock *lock; /* the latest, and its name */
+	char *lock_name;
 };
 
 static void line_destroy(void *data)
@@ -33,16 +35,10 @@ static void line_destroy(void *data)
 	g_free(line);
 }
 
-static void begin_line(struct folder *folder, const char *comm, const char *lock_name)
+static void append_comm(struct folder *folder, const struct thread *thread)
 {
-	g_string_truncate(folder->text, 0);
-	if (folder->folding->lock)
-		return;
-	escape_append_folded(folder->text, comm && *comm ? comm : "[unknown]");
-	if (lock_name) {
-		g_string_append(folder->text, ";lock:");
-		escape_append_folded(folder->text, lock_name);
-	}
+	escape_append_folded(folder->text,
+			     thread->comm && *thread->comm ? thread->comm : "[unknown]");
 }
 
 static const char *frame_name(struct folder *folder, const struct frame *frame)
@@ -92,33 +88,6 @@ static void add_to_sums(void *data, GString *text, G_GNUC_UNUSED const char *cat
 	line->time_ns += time_ns;
 }
 
-static void end_line(struct folder *folder, uint64_t time_ns)
-{
-	folder->folding->take(folder->folding->data, folder->text, folder->category, time_ns);
-}
-
-static void add_stack(struct folder *folder, const struct thread *thread, const char *lock_name,
-		      const struct stack *stack, uint64_t time_ns)
-{
-	begin_line(folder, thread->comm, lock_name);
-	for (uint32_t i = stack->depth; i--;)
-		g_string_append(folder->text, frame_name(folder, stack->frames[i]));
-	if (!stack->depth)
-		g_string_append(folder->text, ";[unknown]");
-	end_line(folder, time_ns);
-}
-
-/* Waiting that is no holder's, so that holders and waiters have the same total. */
-static void add_remainder(struct folder *folder, const char *lock_name, const char *what,
-			  uint64_t time_ns)
-{
-	if (!time_ns)
-		return;
-	begin_line(folder, "[no holder]", lock_name);
-	g_string_append_printf(folder->text, ";%s", what);
-	end_line(folder, time_ns);
-}
-
 static char *lock_frame_name(const struct folding *folding, const struct lock *lock)
 {
 	if (folding->diff)
@@ -126,28 +95,41 @@ static char *lock_frame_name(const struct folding *folding, const struct lock *l
 	return folding->whole_names ? g_strdup(lock->info.name) : name_of_lock(lock);
 }
 
-static void add_lock(struct folder *folder, const struct report_lock *entry)
+static void append_lock(struct folder *folder, const struct lock *lock)
 {
-	const struct lock *lock = entry->lock;
-	g_autofree char *name = lock_frame_name(folder->folding, lock);
-
-	folder->category = lock->info.idle ? "idle" : layer_names[lock->info.layer];
-	if (!folder->folding->holders) {
-		for (guint i = 0; i < lock->waits->len; i++) {
-			const struct wait_row *row = lock->waits->pdata[i];
-
-			add_stack(folder, row->thread, name, row->stack, row->stats.wait_ns);
-		}
-		return;
+	if (lock != folder->lock) {
+		g_free(folder->lock_name);
+		folder->lock_name = lock_frame_name(folder->folding, lock);
+		folder->lock = lock;
 	}
-	for (guint i = 0; i < lock->holds->len; i++) {
-		const struct hold_row *row = lock->holds->pdata[i];
+	g_string_append(folder->text, ";lock:");
+	escape_append_folded(folder->text, folder->lock_name);
+}
 
-		add_stack(folder, row->thread, name, row->stack,
-			  scale(row->blame_ns, entry->blame_ns, entry->booked_blame_ns));
-	}
-	add_remainder(folder, name, "[wake-up delay]", entry->wakeup_ns);
-	add_remainder(folder, name, "[unattributed]", entry->unattributed_ns);
+/* As offwaketime draws it: the waker stands on its head, on the stack that it woke. */
+static void append_waker(struct folder *folder, const struct time_row *row)
+{
+	g_string_append(folder->text, ";--");
+	for (uint32_t i = 0; i < row->waker_stack->depth; i++)
+		g_string_append(folder->text, frame_name(folder, row->waker_stack->frames[i]));
+	g_string_append_c(folder->text, ';');
+	append_comm(folder, row->waker);
+}
+
+static void add_sample(struct folder *folder, const struct sample *sample)
+{
+	const struct folding *folding = folder->folding;
+
+	g_string_truncate(folder->text, 0);
+	if (!folding->lock)
+		append_comm(folder, sample->thread);
+	if (!folding->lock && sample->entry)
+		append_lock(folder, sample->entry->lock);
+	for (uint32_t i = sample->stack->depth; i--;)
+		g_string_append(folder->text, frame_name(folder, sample->stack->frames[i]));
+	if (sample->time && sample->time->waker)
+		append_waker(folder, sample->time);
+	folding->take(folding->data, folder->text, sample_category(sample), sample->time_ns);
 }
 
 static int compare_lines(const void *left, const void *right)
@@ -162,21 +144,13 @@ void folded_walk(const struct report *report, const struct folding *folding)
 {
 	g_autoptr(GHashTable) frame_names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	g_autoptr(GString) text = g_string_new(NULL);
-	struct folder folder = { folding, frame_names, text, NULL };
-	bool of_locks = report->profile->mode == MODE_LOCKS;
+	g_autoptr(GArray) samples = folding->lock ? samples_of_lock(folding->lock, folding->holders)
+						  : samples_of(report, folding->holders);
+	struct folder folder = { .folding = folding, .frame_names = frame_names, .text = text };
 
-	if (folding->lock) {
-		add_lock(&folder, folding->lock);
-		return;
-	}
-	for (guint i = 0; of_locks && i < report->locks->len; i++)
-		add_lock(&folder, report->locks->pdata[i]);
-	for (guint i = 0; i < report->times->len; i++) {
-		const struct time_row *row = &g_array_index(report->times, struct time_row, i);
-
-		folder.category = row->reason;
-		add_stack(&folder, row->thread, NULL, row->stack, row->time_ns);
-	}
+	for (guint i = 0; i < samples->len; i++)
+		add_sample(&folder, sample_at(samples, i));
+	g_free(folder.lock_name);
 }
 
 void folded_write(FILE *out, const struct report *report, const struct output_options *options)

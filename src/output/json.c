@@ -323,6 +323,18 @@ static void put_deadlock(struct writer *writer, const struct deadlock *deadlock)
 	end(writer, "}");
 }
 
+static void put_waker(struct writer *writer, const struct time_row *row)
+{
+	if (!row->waker) {
+		put_literal(writer, "waker", "null");
+		return;
+	}
+	begin(writer, "waker", "{");
+	put_thread(writer, row->waker);
+	put_stack(writer, row->waker_stack);
+	end(writer, "}");
+}
+
 static void put_times(struct writer *writer, const struct report *report)
 {
 	guint count = MIN(report->times->len, report->view.top ? report->view.top : G_MAXUINT);
@@ -351,6 +363,8 @@ static void put_times(struct writer *writer, const struct report *report)
 		put_number(writer, "runqueue_ns", row->runqueue_ns);
 		put_number(writer, "count", row->count);
 		put_stack(writer, row->stack);
+		if (report->view.wakers)
+			put_waker(writer, row);
 		end(writer, "}");
 	}
 	end(writer, "]");

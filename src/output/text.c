@@ -174,16 +174,9 @@ static void put_idle_table(struct page *page, const struct report *report)
 
 static void put_time_totals(struct page *page, const struct report *report)
 {
-	if (!report->times->len) {
-		put_paragraph(page, STYLE_STRONG,
-			      report->filtered_ns ? "No time passes the filters."
-						  : "No time off the CPU was seen.");
+	text_time_totals(page, report);
+	if (!report->times->len)
 		return;
-	}
-	page_wrap(page, STYLE_STRONG, 0, "%s off the CPU, of which %s (%s) waiting for a CPU",
-		  quantity_time(report->time_ns).text, quantity_time(report->runqueue_ns).text,
-		  quantity_share(report->runqueue_ns, report->time_ns).text);
-	page_end_line(page);
 	if (report->view.by == BY_NOTHING)
 		text_times(page, report);
 	else

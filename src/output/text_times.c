@@ -1,12 +1,68 @@
-/* Time off the CPU, ranked by reason and then by stack. */
+/* Time off or on the CPU, ranked by reason or function, and then by stack. */
 #include "analysis/quantity.h"
 #include "output/tally.h"
 #include "output/text.h"
+#include "profile/names.h"
 
 #define NUMBERS "%9s %5s %10s"
 #define REASON_COLUMN 28
 #define THREAD_COLUMN 39
-#define STACK_COLUMN 4
+#define STACK_COLUMN 6
+/* Unless asked for more: this many wakers of a stack, and this many functions. */
+#define BRIEF_WAKERS 2
+#define BRIEF_FUNCTIONS 5
+/* A row with less than one part in so many of the total is noise. */
+#define NOISE_PARTS 1000
+
+static const struct time_row *time_at(const struct report *report, guint index)
+{
+	return &g_array_index(report->times, struct time_row, index);
+}
+
+static bool is_sampled(const char *reason)
+{
+	return !g_strcmp0(reason, "cpu");
+}
+
+static const char *comm_of(const struct thread *thread)
+{
+	return thread->comm ? thread->comm : "unknown";
+}
+
+static struct reason_total sampled_total(const struct report *report)
+{
+	for (guint i = 0; i < report->reasons->len; i++)
+		if (is_sampled(g_array_index(report->reasons, struct reason_total, i).reason))
+			return g_array_index(report->reasons, struct reason_total, i);
+	return (struct reason_total){ 0 };
+}
+
+void text_time_totals(struct page *page, const struct report *report)
+{
+	enum mode mode = report->profile->mode;
+	struct reason_total cpu = sampled_total(report);
+	uint64_t off_ns = report->time_ns - cpu.time_ns;
+	g_autofree char *on = g_strdup_printf("%s on the CPU, estimated from %s sample%s",
+					      quantity_time(cpu.time_ns).text,
+					      quantity_count(cpu.count).text, plural(cpu.count));
+	g_autofree char *off =
+		g_strdup_printf("%s off the CPU, of which %s (%s) waiting for a CPU",
+				quantity_time(off_ns).text, quantity_time(report->runqueue_ns).text,
+				quantity_share(report->runqueue_ns, off_ns).text);
+
+	if (!report->times->len)
+		page_wrap(page, STYLE_STRONG, 0, "%s",
+			  report->filtered_ns  ? "No time passes the filters."
+			  : mode == MODE_ONCPU ? "No sample found a thread on the CPU. See where "
+						 "they block with --offcpu."
+					       : "No time off the CPU was seen.");
+	else if (mode == MODE_WALL)
+		page_wrap(page, STYLE_STRONG, 0, "%s in all threads: %s; %s",
+			  quantity_time(report->time_ns).text, on, off);
+	else
+		page_wrap(page, STYLE_STRONG, 0, "%s", mode == MODE_ONCPU ? on : off);
+	page_end_line(page);
+}
 
 static void put_numbers(struct page *page, const struct report *report, uint64_t time_ns,
 			uint64_t count)
@@ -16,75 +72,187 @@ static void put_numbers(struct page *page, const struct report *report, uint64_t
 	page_tab(page, MAX(REASON_COLUMN, page->column + 1));
 }
 
-static void put_headings(struct page *page, const char *last)
+static void put_reason(struct page *page, const char *reason)
+{
+	page_put(page, STYLE_FINDING, "%s", reason);
+	page_tab(page, MAX(THREAD_COLUMN, page->column + 1));
+}
+
+static void put_headings(struct page *page, const struct report *report, const char *last)
 {
 	page_end_line(page);
-	page_put(page, STYLE_FAINT, NUMBERS "  %-11s%s", "time", "share", "count", "reason", last);
+	if (report->profile->mode == MODE_ONCPU)
+		page_put(page, STYLE_FAINT, NUMBERS "  %s", "time", "share", "samples", last);
+	else
+		page_put(page, STYLE_FAINT, NUMBERS "  %-11s%s", "time", "share", "count", "reason",
+			 last);
 	page_end_line(page);
 }
 
 static void put_reasons(struct page *page, const struct report *report)
 {
-	put_headings(page, "of it waiting for a CPU");
+	put_headings(page, report, "of it waiting for a CPU");
 	for (guint i = 0; i < report->reasons->len; i++) {
 		const struct reason_total *total =
 			&g_array_index(report->reasons, struct reason_total, i);
 
 		put_numbers(page, report, total->time_ns, total->count);
-		page_put(page, STYLE_FINDING, "%s", total->reason);
-		page_tab(page, MAX(THREAD_COLUMN, page->column + 1));
-		page_put(page, STYLE_PLAIN, "%s", quantity_time(total->runqueue_ns).text);
+		put_reason(page, total->reason);
+		if (!is_sampled(total->reason))
+			page_put(page, STYLE_PLAIN, "%s", quantity_time(total->runqueue_ns).text);
 		page_end_line(page);
 	}
 }
 
-static const char *comm_of(const struct time_row *row)
+/* Code without symbols counts by its file: each of its addresses would be a row. To be freed. */
+static char *describe_leaf(const struct stack *stack)
 {
-	return row->thread->comm ? row->thread->comm : "unknown";
+	const struct frame *leaf = stack->depth ? stack->frames[0] : &(struct frame){ 0 };
+	g_autofree char *name = leaf->function ? name_of_frame(leaf, true) : g_strdup("[unknown]");
+
+	return leaf->module ? g_strdup_printf("%s (%s)", name, leaf->module) : g_strdup(name);
 }
 
-static void put_stack(struct page *page, const struct report *report, const struct tally_row *sum)
+static void put_functions(struct page *page, const struct report *report)
 {
-	const struct time_row *row = sum->first;
+	g_auto(tally_t) tally = tally_start();
+	guint limit = page->options->hide_noise ? BRIEF_FUNCTIONS : report->view.top;
+
+	for (guint i = 0; i < report->times->len; i++) {
+		const struct time_row *row = time_at(report, i);
+		g_autofree char *leaf = describe_leaf(row->stack);
+
+		tally_add(&tally, leaf, row->stack, row->time_ns, row->count);
+	}
+	tally_sort(&tally);
+	put_headings(page, report, "function, without its callees");
+	for (guint i = 0; i < tally.rows->len && (!limit || i < limit); i++) {
+		const struct tally_row *sum = tally.rows->pdata[i];
+		g_autofree char *leaf = describe_leaf(sum->first);
+
+		put_numbers(page, report, sum->time_ns, sum->count);
+		page_put(page, STYLE_PLAIN, "%s", leaf);
+		page_end_line(page);
+	}
+}
+
+/* Samples fall all over a function, so they are summed without their line, in `leaf`. */
+static struct callers callers_of(const struct time_row *row, struct frame *leaf)
+{
 	struct callers callers = callers_of_activity(row->stack, LAYER_USER);
 
-	put_numbers(page, report, sum->time_ns, sum->count);
-	page_put(page, STYLE_FINDING, "%s", row->reason);
-	page_tab(page, MAX(THREAD_COLUMN, page->column + 1));
-	page_put(page, STYLE_PLAIN, "%s", comm_of(row));
-	page_end_line(page);
+	if (is_sampled(row->reason) && callers.count &&
+	    callers.frames[0] == row->stack->frames[0]) {
+		*leaf = *callers.frames[0];
+		leaf->line = 0;
+		callers.frames[0] = leaf;
+	}
+	return callers;
+}
+
+static char *key_of(const struct page *page, const struct time_row *row)
+{
+	struct frame leaf;
+	struct callers callers = callers_of(row, &leaf);
+	g_autofree char *place = text_stack_key(page, row->stack, &callers);
+
+	return g_strjoin("\n", row->reason, comm_of(row->thread), place, NULL);
+}
+
+static void put_place(struct page *page, const struct time_row *row, int indent)
+{
+	struct frame leaf;
+	struct callers callers = callers_of(row, &leaf);
+
 	if (page->options->verbose && row->stack->depth) {
-		text_stack(page, row->stack, STACK_COLUMN + 2);
+		if (page->column)
+			page_end_line(page);
+		text_stack(page, row->stack, indent);
 		return;
 	}
-	page_tab(page, STACK_COLUMN + 2);
+	page_tab(page, indent);
 	text_callers(page, &callers, 0);
 	page_end_line(page);
 }
 
-void text_times(struct page *page, const struct report *report)
+static struct time_row waker_of(const struct time_row *row)
+{
+	return (struct time_row){ .thread = row->waker, .stack = row->waker_stack, .reason = "" };
+}
+
+/* `rows` are the struct time_row that make up `sum`. */
+static void put_wakers(struct page *page, const GPtrArray *rows, const struct tally_row *sum)
 {
 	g_auto(tally_t) tally = tally_start();
+
+	for (guint i = 0; i < rows->len; i++) {
+		const struct time_row *row = rows->pdata[i];
+		struct time_row waker = waker_of(row);
+		g_autofree char *key = row->waker ? key_of(page, &waker) : NULL;
+
+		if (key)
+			tally_add(&tally, key, row, row->time_ns, row->count);
+	}
+	tally_sort(&tally);
+	for (guint i = 0; i < tally.rows->len && (page->options->verbose || i < BRIEF_WAKERS);
+	     i++) {
+		const struct tally_row *part = tally.rows->pdata[i];
+		struct time_row waker = waker_of(part->first);
+
+		page_tab(page, STACK_COLUMN);
+		page_put(page, STYLE_FAINT, "%4s woken by ",
+			 quantity_share(part->time_ns, sum->time_ns).text);
+		page_put(page, STYLE_PLAIN, "%s:", comm_of(waker.thread));
+		page_tab(page, page->column + 1);
+		put_place(page, &waker, 2 * STACK_COLUMN);
+	}
+}
+
+static void put_stack(struct page *page, const struct report *report, const struct tally_row *sum)
+{
+	const GPtrArray *rows = sum->first;
+	const struct time_row *row = rows->pdata[0];
+
+	put_numbers(page, report, sum->time_ns, sum->count);
+	if (report->profile->mode != MODE_ONCPU)
+		put_reason(page, row->reason);
+	page_put(page, STYLE_PLAIN, "%s", comm_of(row->thread));
+	page_end_line(page);
+	put_place(page, row, STACK_COLUMN);
+	put_wakers(page, rows, sum);
+}
+
+static void put_stacks(struct page *page, const struct report *report)
+{
+	g_auto(tally_t) tally = tally_start();
+	g_autoptr(GHashTable) alike = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+							    (GDestroyNotify)g_ptr_array_unref);
 	uint64_t rest_ns = report->time_ns;
 	guint shown = 0;
 
 	for (guint i = 0; i < report->times->len; i++) {
-		const struct time_row *row = &g_array_index(report->times, struct time_row, i);
-		struct callers callers = callers_of_activity(row->stack, LAYER_USER);
-		g_autofree char *place = text_stack_key(page, row->stack, &callers);
-		g_autofree char *key = g_strjoin("\n", row->reason, comm_of(row), place, NULL);
+		const struct time_row *row = time_at(report, i);
+		g_autofree char *key = key_of(page, row);
+		GPtrArray *rows = g_hash_table_lookup(alike, key);
 
-		tally_add(&tally, key, row, row->time_ns, row->count);
+		if (!rows) {
+			rows = g_ptr_array_new();
+			g_hash_table_insert(alike, g_strdup(key), rows);
+		}
+		g_ptr_array_add(rows, (void *)row);
+		tally_add(&tally, key, rows, row->time_ns, row->count);
 	}
 	tally_sort(&tally);
-	put_reasons(page, report);
-	put_headings(page, "thread, and stack");
+	put_headings(page, report, "thread, and stack");
 	for (; shown < tally.rows->len && (!report->view.top || shown < report->view.top);
 	     shown++) {
-		const struct tally_row *row = tally.rows->pdata[shown];
+		const struct tally_row *sum = tally.rows->pdata[shown];
 
-		put_stack(page, report, row);
-		rest_ns -= row->time_ns;
+		if (page->options->hide_noise && shown &&
+		    sum->time_ns < report->time_ns / NOISE_PARTS)
+			break;
+		put_stack(page, report, sum);
+		rest_ns -= sum->time_ns;
 	}
 	if (shown < tally.rows->len) {
 		page_wrap(page, STYLE_FAINT, 1, "and %s more, with %s (%s); -n 0 lists all",
@@ -92,4 +260,13 @@ void text_times(struct page *page, const struct report *report)
 			  quantity_share(rest_ns, report->time_ns).text);
 		page_end_line(page);
 	}
+}
+
+void text_times(struct page *page, const struct report *report)
+{
+	if (report->profile->mode == MODE_ONCPU)
+		put_functions(page, report);
+	else
+		put_reasons(page, report);
+	put_stacks(page, report);
 }

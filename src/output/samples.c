@@ -1,0 +1,90 @@
+#include "output/samples.h"
+
+static const struct thread no_holder = { .comm = "[no holder]", .process = "[no holder]" };
+static const struct frame unknown_frame, wakeup_frame = { .function = "[wake-up delay]" },
+					 unattributed_frame = { .function = "[unattributed]" };
+static const struct stack unknown = { .depth = 1, .frames = { &unknown_frame } };
+static const struct stack wakeup = { .depth = 1, .frames = { &wakeup_frame } };
+static const struct stack unattributed = { .depth = 1, .frames = { &unattributed_frame } };
+
+static void add(GArray *samples, struct sample sample)
+{
+	if (!sample.stack->depth)
+		sample.stack = &unknown;
+	if (sample.time_ns || sample.count)
+		g_array_append_val(samples, sample);
+}
+
+static void add_waiters(GArray *samples, const struct report_lock *entry)
+{
+	for (guint i = 0; i < entry->lock->waits->len; i++) {
+		const struct wait_row *row = entry->lock->waits->pdata[i];
+
+		add(samples, (struct sample){ entry, NULL, row->thread, row->stack,
+					      row->stats.wait_ns, row->stats.contended });
+	}
+}
+
+/* Scaling the running sum, not each row, loses nothing to rounding. */
+static void add_holders(GArray *samples, const struct report_lock *entry)
+{
+	uint64_t booked_ns = 0, given_ns = 0;
+
+	for (guint i = 0; i < entry->lock->holds->len; i++) {
+		const struct hold_row *row = entry->lock->holds->pdata[i];
+
+		booked_ns += row->blame_ns;
+
+		uint64_t due_ns = scale(booked_ns, entry->blame_ns, entry->booked_blame_ns);
+
+		add(samples, (struct sample){ entry, NULL, row->thread, row->stack,
+					      due_ns - given_ns, row->count });
+		given_ns = due_ns;
+	}
+	add(samples, (struct sample){ entry, NULL, &no_holder, &wakeup, entry->wakeup_ns, 0 });
+	add(samples,
+	    (struct sample){ entry, NULL, &no_holder, &unattributed, entry->unattributed_ns, 0 });
+}
+
+GArray *samples_of(const struct report *report, bool holders)
+{
+	GArray *samples = g_array_new(false, false, sizeof(struct sample));
+
+	for (guint i = 0; report->profile->mode == MODE_LOCKS && i < report->locks->len; i++)
+		(holders ? add_holders : add_waiters)(samples, report->locks->pdata[i]);
+	for (guint i = 0; i < report->times->len; i++) {
+		const struct time_row *row = &g_array_index(report->times, struct time_row, i);
+
+		add(samples, (struct sample){ NULL, row, row->thread, row->stack, row->time_ns,
+					      row->count });
+	}
+	return samples;
+}
+
+GArray *samples_of_lock(const struct report_lock *entry, bool holders)
+{
+	GArray *samples = g_array_new(false, false, sizeof(struct sample));
+
+	(holders ? add_holders : add_waiters)(samples, entry);
+	return samples;
+}
+
+const char *sample_category(const struct sample *sample)
+{
+	if (sample->time)
+		return sample->time->reason;
+	return sample->entry->lock->info.idle ? "idle"
+					      : layer_names[sample->entry->lock->info.layer];
+}
+
+const char *samples_subject(const struct report *report, bool holders)
+{
+	static const char *const subjects[MODE_COUNT] = {
+		[MODE_LOCKS] = "waiting for locks",
+		[MODE_OFFCPU] = "time off the CPU",
+		[MODE_ONCPU] = "time on the CPU",
+		[MODE_WALL] = "wall-clock time",
+	};
+
+	return holders ? "waiting caused by holders" : subjects[report->profile->mode];
+}
