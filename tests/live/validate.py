@@ -18,6 +18,7 @@ CONSERVATION_TOLERANCE = 0.01
 NEGLIGIBLE_SHARE = 0.01
 BLAME_POINTS = 5
 ACTIVITY_POINTS = 10
+REASON_POINTS = 5
 
 # How to run each workload. What to expect comes only from its output.
 VARIANTS = {
@@ -26,7 +27,7 @@ VARIANTS = {
     "preempted_holder": ["-m inversion", "-m equal"],
 }
 ATTACHED = {"deadlock", "dead_owner"}
-OPTIONS = {"known_sleeps": ["--offcpu"]}
+OPTIONS = {"known_sleeps": ["--offcpu"], "time_split": ["--offcpu", "--oncpu", "-F", "999"]}
 
 
 @dataclass
@@ -56,11 +57,15 @@ def near(what: str, expected_ns: int, found_ns: int, tolerance: float) -> Check:
                  f"{error:+.1%}")
 
 
-def share(what: str, truth: Truth, entries: list[Json], selected: list[Json], points: int) -> Check:
+def percent(what: str, truth: Truth, part_ns: int, whole_ns: int, points: int) -> Check:
     expected = float(truth["percent"])
-    found = 100 * blame_ns(selected) / max(blame_ns(entries), 1)
+    found = 100 * part_ns / max(whole_ns, 1)
     return Check(what, f"{expected:.1f}%", f"{found:.1f}%", abs(found - expected) <= points,
                  f"{found - expected:+.1f} pt")
+
+
+def share(what: str, truth: Truth, entries: list[Json], selected: list[Json], points: int) -> Check:
+    return percent(what, truth, blame_ns(selected), blame_ns(entries), points)
 
 
 def calls(what: str, function: str, stack: harness.Stack) -> Check:
@@ -181,6 +186,18 @@ def check_sleeper(run: Run, truth: Truth) -> Iterator[Check]:
     yield near(f"off CPU in {truth['sleeper']}", int(truth["wait_ns"]), found_ns, SLEEP_TOLERANCE)
 
 
+def check_reason(run: Run, truth: Truth) -> Iterator[Check]:
+    """Time in the run queue is a part of its own, as it is in the truth."""
+    rows = [row for row in run.report["stacks"] if row["tid"] == int(truth["tid"])]
+    if truth["reason"] == "runqueue":
+        found_ns = sum(row["runqueue_ns"] for row in rows)
+    else:
+        found_ns = sum(row["time_ns"] - row["runqueue_ns"] for row in rows
+                       if row["reason"] == truth["reason"])
+    yield percent(f"time in {truth['reason']}", truth, found_ns,
+                  sum(row["time_ns"] for row in rows), REASON_POINTS)
+
+
 def check_no_contention(run: Run, truth: Truth) -> Iterator[Check]:
     limit_ns = int(truth["thread_time_ns"]) * NEGLIGIBLE_SHARE
     found_ns = sum(lock["wait_total_ns"] for lock in run.report["locks"])
@@ -218,6 +235,7 @@ CHECKERS: dict[str, Callable[[Run, Truth], Iterator[Check]]] = {
     "activity": check_activity,
     "idle": check_idle,
     "sleeper": check_sleeper,
+    "reason": check_reason,
     "contention": check_no_contention,
     "deadlock": check_deadlock,
     "stuck": check_stuck,
