@@ -238,8 +238,11 @@ static GPtrArray *draw_list(struct canvas *canvas, int height)
 	struct view *view = canvas->view;
 	int count = (int)view->rows->len;
 	bool previews = count && height >= 2 * PREVIEW_LINES - 1;
+	int page_lines = previews ? MAX(height / 2, height - 2 * PREVIEW_LINES) : height;
 
-	view->page_lines = previews ? MAX(height / 2, height - 2 * PREVIEW_LINES) : height;
+	if (page_lines != view->page_lines)
+		view->first_row = 0;
+	view->page_lines = page_lines;
 	view->first_row = MIN(view->first_row, MAX(count - view->page_lines, 0));
 	view->first_row = CLAMP(view->first_row, view->cursor - view->page_lines + 1, view->cursor);
 

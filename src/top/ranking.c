@@ -94,13 +94,15 @@ static void put_row(struct page *page, const struct layout *layout, const char *
 
 		if (!width)
 			continue;
-		if (column < TREND) { /* a number is never cut */
-			page_tab(page, start + width - page_measure(cells[column]));
-			width = page->width;
-		}
-		page_tab(page, MAX(start, page->column + (start && page->column >= start)));
-		page_put_within(page, styles[column], width, cells[column]);
-		start += layout->widths[column] + GAP;
+
+		/* A number is never cut: one that is too wide pushes its neighbour. */
+		bool is_number = column < TREND;
+		int indent = is_number ? width - page_measure(cells[column]) : 0;
+
+		page_tab(page, MAX(start + indent, start ? page->column + 1 : 0));
+		page_put_within(page, styles[column], is_number ? page->width : width,
+				cells[column]);
+		start += width + GAP;
 	}
 	page_end_line(page);
 }
@@ -198,7 +200,8 @@ void ranking_put_lock(struct page *page, const struct ranking *ranking,
 	const struct wait_stats *stats = &entry->stats;
 	struct quantity rank = quantity_count(entry->id), count = count_of(ranking, entry);
 	struct quantity share = quantity_share(stats->wait_ns, ranking->report->wait_ns);
-	struct quantity avg = time_if_known(entry, entry->avg_ns);
+	/* A wait that began before the window adds time but no count, which inflates the mean. */
+	struct quantity avg = time_if_known(entry, MIN(entry->avg_ns, stats->max_ns));
 	struct quantity p99 = time_if_known(entry, entry->p99_ns);
 	struct quantity longest = time_if_known(entry, stats->max_ns);
 	g_autofree char *wait =

@@ -235,6 +235,7 @@ enum action view_press(struct view *view, gunichar key)
 		navigate(view, key);
 		return ACTION_NONE;
 	}
+	view->first_row = 0;
 	rank(view);
 	return ACTION_NONE;
 }

@@ -1,0 +1,55 @@
+# Example Prometheus rules for `lockprof watch`. The thresholds are starting points.
+groups:
+  - name: lockprof
+    rules:
+      - alert: LockContended
+        # Seconds of waiting per second: the number of threads that wait, on average.
+        expr: rate(lockprof_lock_wait_seconds_total[5m]) > 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $value | printf "%.1f" }} threads of {{ $labels.process }} wait for
+            {{ $labels.lock }} on {{ $labels.instance }}
+
+      - alert: LockWaitsOverOneSecond
+        expr: >-
+          increase(lockprof_wait_duration_seconds_count[5m])
+          - ignoring (le) increase(lockprof_wait_duration_seconds_bucket{le="1.073741824"}[5m])
+          >= 1
+        labels:
+          severity: warning
+        annotations:
+          summary: A {{ $labels.layer }} lock made a thread wait over 1 s on {{ $labels.instance }}
+
+      - alert: Deadlock
+        expr: lockprof_deadlocks > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Threads are deadlocked on {{ $labels.instance }}; SIGUSR1 makes lockprof name them
+
+      - alert: LockprofLosesData
+        expr: rate(lockprof_lost_wait_seconds_total[5m]) > 0.1
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: lockprof on {{ $labels.instance }} needs a narrower target or more --max-entries
+
+      - alert: LockprofCannotRecord
+        expr: increase(lockprof_recording_failures_total[5m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: lockprof on {{ $labels.instance }} cannot write its recordings; see its log
+
+      - alert: LockprofStalled
+        expr: rate(lockprof_traced_seconds_total[5m]) < 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: lockprof on {{ $labels.instance }} answers, but its metrics do not advance
