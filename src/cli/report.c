@@ -16,12 +16,22 @@ static int report_whole(struct replay *replay, const struct settings *settings,
 	return gate_status(whole, settings);
 }
 
+/* So that it can be given to --from. */
+static void put_offset_in_title(struct profile *profile, uint64_t offset_ns)
+{
+	g_autofree char *title =
+		g_strdup_printf("at %.2f s%s%s", offset_ns / 1e9, profile->target ? " of " : "",
+				profile->target ? profile->target : "");
+
+	profile->target = profile_string(profile, title);
+}
+
 /* A slice joins the interval that holds its middle. */
 static bool add_intervals(struct replay *replay, uint64_t interval_ns, struct series *series,
 			  GError **error)
 {
 	g_autoptr(profile_t) sum = NULL;
-	uint64_t elapsed_ns = 0, interval = 0;
+	uint64_t interval = 0;
 
 	for (;;) {
 		g_autoptr(profile_t) slice = replay_next(replay, error);
@@ -29,12 +39,10 @@ static bool add_intervals(struct replay *replay, uint64_t interval_ns, struct se
 		if (!slice)
 			break;
 
-		bool goes_on = sum && sum->epoch_ns == slice->epoch_ns;
-		uint64_t before_ns = goes_on ? elapsed_ns : 0;
-		uint64_t its_interval = (before_ns + slice->duration_ns / 2) / interval_ns;
+		uint64_t offset_ns = replay_offset_ns(replay);
+		uint64_t its_interval = (offset_ns + slice->duration_ns / 2) / interval_ns;
 
-		elapsed_ns = before_ns + slice->duration_ns;
-		if (goes_on && its_interval == interval) {
+		if (sum && sum->epoch_ns == slice->epoch_ns && its_interval == interval) {
 			profile_merge(sum, slice);
 			continue;
 		}
@@ -43,6 +51,7 @@ static bool add_intervals(struct replay *replay, uint64_t interval_ns, struct se
 		profile_destroy(sum);
 		sum = g_steal_pointer(&slice);
 		interval = its_interval;
+		put_offset_in_title(sum, offset_ns);
 	}
 	if (!*error && sum)
 		series_add(series, sum);

@@ -248,6 +248,15 @@ static void add_row(struct profile *slice, enum table_id table, const union row 
 		profile_warn(slice, "%s", row->warning.text);
 }
 
+/* A kill can leave rows beyond the last slice. A damaged number must not hide those after it. */
+static void pass_unfinished_rows(struct reader *reader, enum table_id table)
+{
+	if (reader->contents.complete)
+		refuse_value(reader, table, "slice");
+	while (advance(reader, table))
+		;
+}
+
 /* Leaves the cursor at the first row of a later slice. */
 static void read_rows(struct reader *reader, enum table_id table, int64_t slice_id)
 {
@@ -267,6 +276,8 @@ static void read_rows(struct reader *reader, enum table_id table, int64_t slice_
 		advance(reader, table);
 	}
 	add_deadlocks(reader->slice, stuck);
+	if (!cursor->ended && cursor->slice > reader->contents.spans->len)
+		pass_unfinished_rows(reader, table);
 }
 
 struct profile *reader_slice(struct reader *reader, uint32_t index, GError **error)

@@ -289,6 +289,13 @@ struct profile *replay_next(struct replay *replay, GError **error)
 	return NULL;
 }
 
+uint64_t replay_offset_ns(const struct replay *replay)
+{
+	const struct file *file = file_at(replay, replay->next_file);
+
+	return span_at(file, replay->next_span - 1).start_ns - file->origin_ns;
+}
+
 void replay_rewind(struct replay *replay)
 {
 	g_clear_pointer(&replay->reader, reader_destroy);

@@ -28,4 +28,6 @@ enum mode replay_mode(const struct replay *replay);
  * There is at least one. They come trace by trace, each in order of time.
  */
 struct profile *replay_next(struct replay *replay, GError **error);
+/* Where the slice that replay_next() has just given begins, counted as a window is. */
+uint64_t replay_offset_ns(const struct replay *replay);
 void replay_rewind(struct replay *replay);
