@@ -60,8 +60,7 @@ def test_query_gives_the_workloads_lock_with_its_own_rate(programs, tmp_path):
                               f"--web.listen-address=127.0.0.1:{port}"]):
             watching.eventually(lambda: query(port, "up == 1"))
             (tmp_path / "go").write_text("\n")
-            harness.read_until_ready(watch.process)
-            (truth,) = harness.parse_truth(watch.process.stdout.readline())
+            (truth,) = next(filter(None, map(harness.parse_truth, watch.process.stdout)))
             end, wait_s = time.time(), int(truth["wait_ns"]) / 1e9
             (top,) = query(port, "topk(1, rate(lockprof_lock_wait_seconds_total[2500ms]))",
                            at=end - 0.1)
