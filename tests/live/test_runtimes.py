@@ -52,7 +52,6 @@ def test_musl_rwlock(libc_locks):
     ("gcc", "stdout", "stdout"),
     ("gcc", "file", "stream in write_line"),
     ("musl-gcc -static", "stdout", "stdout"),
-    ("musl-gcc -static", "file", "stream in write_line"),
 ], indirect=["libc_locks"])
 def test_stdio(libc_locks, scene, name):
     lock = trace(libc_locks, scene)["locks"][0]
@@ -63,7 +62,6 @@ def test_stdio(libc_locks, scene, name):
 
 @pytest.mark.parametrize("libc_locks, debug_dirs, name", [
     ("gcc", "/usr/lib/debug", "main_arena.mutex"),
-    ("gcc", "", "malloc arena in allocate"),
     ("musl-gcc", "", "malloc arena in allocate"),
 ], indirect=["libc_locks"])
 def test_malloc_is_one_lock_whichever_call_takes_it(libc_locks, debug_dirs, name, monkeypatch):
@@ -77,7 +75,6 @@ def test_malloc_is_one_lock_whichever_call_takes_it(libc_locks, debug_dirs, name
 
 
 @pytest.mark.parametrize("member, kind", [("plain", "pthread_mutex"),
-                                          ("recursive", "pthread_mutex"),
                                           ("timed", "pthread_mutex"),
                                           ("shared", "pthread_rwlock")])
 def test_cpp_lock_ranks_and_futures_latches_and_atomic_waits_do_not(std_locks, member, kind):

@@ -13,8 +13,9 @@ PROGRAMS = Path(__file__).parent / "programs"
 # The programs' idle threads wait for 500 ms or more at a time, and their locks are held for 2 ms.
 IDLE_NS = 450_000_000
 LOCK_NAME = "lock in void Shop.lookUp(java.util.concurrent.locks.Lock)"
-# So that methods keep their names: the JVM's map knows nothing of inlined ones.
-KEEP_METHODS = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Shop::lookUp*",
+# So that methods keep their names: the map has neither inlined nor recompiled ones.
+KEEP_METHODS = ["-Xbatch", "-XX:TieredStopAtLevel=1", "-XX:CompileCommand=quiet",
+                "-XX:CompileCommand=dontinline,Shop::lookUp*",
                 "-XX:CompileCommand=dontinline,Shop::rebuild*"]
 
 

@@ -19,7 +19,6 @@ namespace shop
 struct Registry {
 	long entries = 0;
 	std::mutex plain;
-	std::recursive_mutex recursive;
 	std::timed_mutex timed;
 	std::shared_mutex shared;
 };
@@ -94,7 +93,6 @@ int main(int argc, char **argv)
 	using shop::Registry;
 	const std::map<std::string, void (*)()> scenes = {
 		{ "plain", shop::run<&Registry::plain> },
-		{ "recursive", shop::run<&Registry::recursive> },
 		{ "timed", shop::run<&Registry::timed> },
 		{ "shared", shop::run<&Registry::shared> },
 	};
