@@ -8,9 +8,5 @@ struct diversion;
 struct diversion *diversion_begin(void);
 /* Gives lockprof its streams back. A COMMAND that began meanwhile keeps the others. */
 void diversion_end(struct diversion *diversion);
-
-/* Readable when diversion_drain() has work. */
-int diversion_fd(const struct diversion *diversion);
-void diversion_drain(struct diversion *diversion);
 /* Writes what was kept to the terminal, and frees. */
 void diversion_replay(struct diversion *diversion);

@@ -57,9 +57,7 @@ int inbox_fd(const struct inbox *inbox)
 
 void inbox_add(struct inbox *inbox, int fd)
 {
-	if (fd >= 0)
-		epoll_ctl(inbox->epoll_fd, EPOLL_CTL_ADD, fd,
-			  &(struct epoll_event){ .events = EPOLLIN });
+	epoll_ctl(inbox->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN });
 }
 
 int inbox_take_signal(struct inbox *inbox)

@@ -19,7 +19,7 @@ typedef struct inbox inbox_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(inbox_t, inbox_close)
 
 int inbox_fd(const struct inbox *inbox);
-/* Until it is closed. A negative `fd` is left out. */
+/* Until it is closed. */
 void inbox_add(struct inbox *inbox, int fd);
 /* In order of arrival; 0 if there is none. */
 int inbox_take_signal(struct inbox *inbox);

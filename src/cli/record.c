@@ -13,9 +13,6 @@
 #include "profile/error.h"
 #include "store/recording.h"
 
-#define DEFAULT_INTERVAL_NS 1000000000
-#define LONG_WAITS_PER_SLICE 100
-
 static bool check_path(const char *path, GError **error)
 {
 	if (!path || !strcmp(path, "-"))
@@ -75,8 +72,8 @@ static int run(const struct settings *settings, GError **error)
 
 	if (!recording)
 		return (*error)->code;
-	trace.interval_ns = trace.interval_ns ? trace.interval_ns : DEFAULT_INTERVAL_NS;
-	trace.long_waits = LONG_WAITS_PER_SLICE;
+	trace.interval_ns = trace.interval_ns ? trace.interval_ns : TRACE_DEFAULT_INTERVAL_NS;
+	trace.long_waits = TRACE_DEFAULT_LONG_WAITS;
 
 	struct session *session = session_open(&options, &command_status, error);
 

@@ -12,14 +12,10 @@
 #include "top/panes.h"
 #include "top/plain.h"
 
-#define DEFAULT_INTERVAL_NS 1000000000
-#define LONG_WAITS_PER_SLICE 20
-
 struct top {
 	struct session *session;
 	struct screen *screen;
 	struct inbox *inbox;
-	struct diversion *diversion; /* or NULL */
 	struct timeline *timeline;
 	struct view view;
 	bool color;
@@ -57,21 +53,15 @@ static void act(struct top *top, enum action action)
 	}
 }
 
-/* False if there was only a COMMAND's output, which changes nothing on the screen. */
-static bool take_input(struct top *top)
+static void take_input(struct top *top)
 {
-	bool changed = false;
-
-	if (top->diversion)
-		diversion_drain(top->diversion);
-	for (int number; (number = inbox_take_signal(top->inbox)); changed = true)
+	for (int number; (number = inbox_take_signal(top->inbox));)
 		if (number != SIGWINCH && number != SIGCONT)
 			session_stop(top->session);
-	for (gunichar key; (key = screen_take_key(top->screen)); changed = true)
+	for (gunichar key; (key = screen_take_key(top->screen));)
 		act(top, view_press(&top->view, key));
 	if (screen_is_gone(top->screen))
 		act(top, ACTION_QUIT);
-	return changed;
 }
 
 static void take_slice(struct top *top, struct profile *slice)
@@ -95,14 +85,12 @@ static void draw(struct top *top)
 
 static void interact(struct top *top)
 {
-	enum session_event event = SESSION_SLICE;
-	struct profile *slice;
-
 	inbox_add(top->inbox, screen_fd(top->screen));
-	inbox_add(top->inbox, top->diversion ? diversion_fd(top->diversion) : -1);
-	while (event != SESSION_LAST_SLICE) {
-		if (event == SESSION_SLICE || take_input(top))
-			draw(top);
+	for (enum session_event event = SESSION_INPUT; event != SESSION_LAST_SLICE;) {
+		struct profile *slice;
+
+		take_input(top);
+		draw(top);
 		event = session_wait(top->session, inbox_fd(top->inbox), &slice);
 		if (slice)
 			take_slice(top, slice);
@@ -132,25 +120,27 @@ static int run_on_screen(const struct settings *settings, struct trace_options *
 			   .color = present_wants_color(settings->color, true) };
 	int status = 0;
 
-	trace->long_waits = LONG_WAITS_PER_SLICE;
+	trace->long_waits = TRACE_DEFAULT_LONG_WAITS;
 	top.timeline = timeline_create(&settings->view, history_rows(trace->max_entries));
 	view_start(&top.view, &settings->view);
 	top.view.output = settings->output;
 	top.view.unicode = screen_has_unicode(screen);
 	top.view.one_process = trace->command || trace->pids->len + trace->tids->len == 1;
-	top.diversion = trace->command ? diversion_begin() : NULL;
+
+	struct diversion *diversion = trace->command ? diversion_begin() : NULL;
+
 	if (inbox)
 		top.session =
 			session_open(&(struct session_options){ .trace = trace }, &status, error);
-	if (top.diversion)
-		diversion_end(top.diversion);
+	if (diversion)
+		diversion_end(diversion);
 	if (top.session)
 		interact(&top);
 	screen_close(screen);
 	if (top.session)
 		status = session_close(top.session);
-	if (top.diversion)
-		diversion_replay(top.diversion);
+	if (diversion)
+		diversion_replay(diversion);
 	if (top.session && !report_total(&top, settings, error))
 		status = 0;
 	view_clear(&top.view);
@@ -199,7 +189,7 @@ static int run(const struct settings *settings, GError **error)
 	struct screen *screen = screen_open();
 
 	if (!trace.interval_ns)
-		trace.interval_ns = DEFAULT_INTERVAL_NS;
+		trace.interval_ns = TRACE_DEFAULT_INTERVAL_NS;
 	return screen ? run_on_screen(settings, &trace, screen, error)
 		      : run_plain(settings, &trace, error);
 }

@@ -14,9 +14,7 @@
 #include "watch/metrics.h"
 #include "watch/server.h"
 
-#define DEFAULT_INTERVAL_NS 1000000000
 #define NS_PER_MINUTE 60000000000ULL
-#define LONG_WAITS_PER_SLICE 20
 #define SIGNAL_DUMP SIGUSR1
 #define SIGNAL_RESET SIGUSR2
 
@@ -183,9 +181,9 @@ static int run(const struct settings *settings, GError **error)
 	if (!trial || !prepare(&watch, error))
 		return (*error)->code;
 	if (!trace.interval_ns)
-		trace.interval_ns = DEFAULT_INTERVAL_NS;
+		trace.interval_ns = TRACE_DEFAULT_INTERVAL_NS;
 	if (watch.archive)
-		trace.long_waits = LONG_WAITS_PER_SLICE;
+		trace.long_waits = TRACE_DEFAULT_LONG_WAITS;
 
 	struct session_options options = {
 		.trace = &trace,

@@ -82,6 +82,13 @@ def total_s(screen):
     return float(number) / {"s": 1, "ms": 1e3, "us": 1e6}[unit]
 
 
+def saved_report(tmux):
+    tmux.press("w")
+    name = re.search(r"Saved (\S+)", tmux.shows("Saved "))[1]
+    return json.loads(subprocess.run([harness.LOCKPROF, "report", "--json", tmux.folder / name],
+                                     check=True, capture_output=True).stdout)
+
+
 def test_keys_sort_filter_explain_and_help(tmux, program):
     tmux.start("-p", program.pid, "--layer", "user")
     screen = tmux.until(lambda screen: ranked(screen) == ["steady_lock", "rare_lock"])
@@ -120,11 +127,15 @@ def test_pause_freezes_reset_forgets_and_a_recording_holds_the_rest(tmux, progra
     assert total_s(resumed) > total_s(paused) + 0.8
     tmux.press("r")
     tmux.until(lambda screen: "total of" in screen and total_s(screen) < total_s(resumed))
-    tmux.press("w")
-    name = re.search(r"Saved (\S+)", tmux.shows("Saved "))[1]
-    done = subprocess.run([harness.LOCKPROF, "report", "--json", tmux.folder / name], check=True,
-                          capture_output=True)
-    assert json.loads(done.stdout)["locks"][0]["name"] == "late_lock"
+    assert saved_report(tmux)["locks"][0]["name"] == "late_lock"
+
+
+def test_recording_holds_more_than_the_slices_that_are_kept_one_by_one(tmux, program):
+    tmux.start("-p", program.pid, "-i", "10ms")
+    tmux.shows("steady_lock")
+    tmux.press("t")
+    shown_s = total_s(tmux.shows(r"total of ([2-9]|1\.[2-9])\S* s"))
+    assert saved_report(tmux)["duration_ns"] / 1e9 > shown_s - 0.05
 
 
 def test_layout_follows_every_size(tmux, program):
