@@ -34,14 +34,14 @@ struct recording {
 static bool fail_to_write(const struct recording *recording, int number, GError **error)
 {
 	const char *cause = number ? strerror(number) : sqlite3_errmsg(recording->db);
-	const char *remedy = "choose another place with -o";
+	const char *remedy = "choose another place";
 
 	if (number == ENOENT)
-		remedy = "create its folder, or choose another place with -o";
+		remedy = "create its folder, or choose another place";
 	else if (number == EISDIR)
 		remedy = "give -o a file's name";
 	else if (number == ENOSPC || number == EDQUOT)
-		remedy = "free some space, or choose another place with -o";
+		remedy = "free some space, or choose another place";
 	if (!recording->saved_slices)
 		return fail(error, "cannot write '%s': %s; %s", recording->label, cause, remedy);
 	return fail(error, "cannot write '%s': %s; it can be read up to slice %u; %s",

@@ -97,9 +97,9 @@ def test_keys_sort_filter_explain_and_help(tmux, program):
     tmux.press("t", "s")
     tmux.until(lambda s: "by wait_max" in s and ranked(s) == ["rare_lock", "steady_lock"])
     tmux.press("Down", "Enter")
-    screen = tmux.shows(r"^  waits .* #+$")
+    screen = tmux.shows(r"waiters .* steady_worker(.*\n)+  holders .* steady_worker(.*\n)+"
+                        r"  waits .* #+$")
     assert "#2 steady_lock" in screen and not ranked(screen)
-    assert re.search(r"waiters .* steady_worker.*\n  holders .* steady_worker", screen)
     tmux.press("v")
     tmux.shows(r"^ +\S*pthread_mutex_lock")
     tmux.press("v", "Left", "/", "R", "a", "r", "x", "BSpace", "Enter")
