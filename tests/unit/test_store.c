@@ -203,16 +203,34 @@ static void test_damage_is_refused_or_harmless(void)
 	g_assert_true(read > 0 && read < rounds);
 }
 
+/* A writer that is killed in its first slice leaves a temporary file too. */
+static void remove_folder(const char *folder)
+{
+	g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+
+	for (const char *name; (name = g_dir_read_name(entries));) {
+		g_autofree char *file = g_build_filename(folder, name, NULL);
+
+		g_unlink(file);
+	}
+	g_rmdir(folder);
+}
+
 int main(int argc, char **argv)
 {
-	/* This makes a folder, and removes it afterwards. */
-	g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
-	path = g_build_filename(g_getenv("G_TEST_TMPDIR"), "test.lockprof", NULL);
+	g_autofree char *folder = g_dir_make_tmp("lockprof-XXXXXX", NULL);
+
+	g_test_init(&argc, &argv, NULL);
+	path = g_build_filename(folder, "test.lockprof", NULL);
 	ADD_TEST(every_field_comes_back);
 	ADD_TEST(a_long_recording_comes_back);
 	ADD_TEST(a_kill_at_any_write_leaves_whole_slices);
 	ADD_TEST(a_full_disk_keeps_what_was_written);
 	ADD_TEST(a_reader_delays_slices_but_cannot_stop_them);
 	ADD_TEST(damage_is_refused_or_harmless);
-	return g_test_run();
+
+	int status = g_test_run();
+
+	remove_folder(folder);
+	return status;
 }
