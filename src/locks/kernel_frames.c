@@ -20,7 +20,8 @@ bool kernel_frame_is_plumbing(const char *function)
 		"down down_* __down* up up_* __up* *percpu_down_* percpu_up_* *pv_wait* kvm_wait "
 		"schedule schedule_* __schedule io_schedule* *preempt_schedule* *cond_resched* "
 		"try_to_wake_up wake_up_q wake_up_state wake_up_process "
-		"entry_* do_syscall_* x64_sys_call asm_* ret_from_fork* kthread *exit_to_user_mode*",
+		"entry_* do_syscall_* x64_sys_call asm_* ret_from_fork* kthread *exit_to_user_mode* "
+		"irqentry_exit*",
 		function);
 }
 
@@ -66,6 +67,30 @@ size_t kernel_frames_in_interrupt(const struct frame *frames, size_t count)
 	return 0;
 }
 
+static bool has_frame(const struct frame *frames, size_t count, const char *functions)
+{
+	for (size_t i = 0; i < count; i++)
+		if (patterns_match(functions, frames[i].function))
+			return true;
+	return false;
+}
+
+bool kernel_frames_deliver_own_packet(const struct frame *frames, size_t count)
+{
+	size_t inner = kernel_frames_in_interrupt(frames, count);
+
+	return inner && patterns_match("do_softirq*", frames[inner - 1].function) &&
+	       has_frame(frames, inner, "process_backlog") &&
+	       has_frame(frames + inner, count - inner, "*dev_queue_xmit") &&
+	       !has_frame(frames + inner, count - inner,
+			  "asm_sysvec_* asm_common_interrupt fred_extint");
+}
+
+bool kernel_frame_passes_wakeup(const char *function)
+{
+	return patterns_match("*wake_up* *wake_*function complete complete_all", function);
+}
+
 enum blocking kernel_frames_blocking(const struct frame *frames, size_t count)
 {
 	/* The first row that any frame matches. */
@@ -88,14 +113,14 @@ enum blocking kernel_frames_blocking(const struct frame *frames, size_t count)
 		  BLOCKING_DISK },
 		{ "*nanosleep* *nsleep msleep* *_sys_pause", BLOCKING_SLEEP },
 		{ "do_wait *sigsuspend do_sigtimedwait n_tty_read eventfd_read worker_thread "
-		  "rescuer_thread smpboot_thread_fn kthreadd kthread_worker_fn",
+		  "rescuer_thread smpboot_thread_fn kthreadd kthread_worker_fn "
+		  "wait_for_vfork_done wait_for_completion_state",
 		  BLOCKING_IDLE },
 	};
 
 	for (size_t j = 0; j < G_N_ELEMENTS(causes); j++)
-		for (size_t i = 0; i < count; i++)
-			if (patterns_match(causes[j].functions, frames[i].function))
-				return causes[j].blocking;
+		if (has_frame(frames, count, causes[j].functions))
+			return causes[j].blocking;
 	return BLOCKING_OTHER;
 }
 

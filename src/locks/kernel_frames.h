@@ -7,6 +7,8 @@
 bool kernel_frame_is_tracer(const char *function);
 /* Part of a lock, the scheduler or the kernel's entry. */
 bool kernel_frame_is_plumbing(const char *function);
+/* Part of a wait queue: it wakes a thread for its caller. */
+bool kernel_frame_passes_wakeup(const char *function);
 
 /* These take frames leaf first. */
 /* The name of a well-known lock that is taken here, or NULL. */
@@ -14,6 +16,8 @@ const char *kernel_frames_lock_name(const struct frame *frames, size_t count);
 bool kernel_frames_are_readers(const struct frame *frames, size_t count);
 /* How many of the frames are those of an interrupt, not of the task that it landed on. */
 size_t kernel_frames_in_interrupt(const struct frame *frames, size_t count);
+/* Whether that interrupt is only a sender's delivery of its packet to this machine. */
+bool kernel_frames_deliver_own_packet(const struct frame *frames, size_t count);
 
 enum blocking {
 	BLOCKING_OTHER,

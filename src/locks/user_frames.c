@@ -204,6 +204,17 @@ enum kind user_frames_kind_in(const char *variable, enum kind kind)
 	return is_pthread && !strcmp(variable, "_PyRuntime") ? KIND_GIL : kind;
 }
 
+/* CPython's other locks are semaphores: only the GIL makes it wait on a condition variable. */
+bool user_frames_wait_for_gil(const struct frame *frames, size_t count, enum kind kind)
+{
+	size_t caller = 0;
+
+	while (caller < count && patterns_match("libc.so* libpthread.so*", frames[caller].module))
+		caller++;
+	return kind == KIND_CONDVAR && caller < count &&
+	       patterns_match("python3* libpython3*", frames[caller].module);
+}
+
 const char *user_frames_lock_name(const char *variable)
 {
 	static const struct {

@@ -20,3 +20,5 @@ struct verdict user_frames_refine(struct verdict verdict, uint32_t flags);
 enum kind user_frames_kind_in(const char *variable, enum kind kind);
 /* What programmers call the lock in this variable of libc's, or NULL. */
 const char *user_frames_lock_name(const char *variable);
+/* For a wait whose address is unknown, in an interpreter that may have no symbols. */
+bool user_frames_wait_for_gil(const struct frame *frames, size_t count, enum kind kind);

@@ -66,6 +66,16 @@ const struct stack *resolver_stack(struct resolver *resolver, uint64_t user_id, 
 	return pair->stack;
 }
 
+static const struct stack *interrupt_stack(struct resolver *resolver, const struct frame *frames,
+					   size_t depth)
+{
+	g_autofree struct frame *marked = g_memdup2(frames, depth * sizeof(*frames));
+
+	for (size_t i = 0; i < depth; i++)
+		marked[i].plumbing |= kernel_frame_passes_wakeup(marked[i].function);
+	return profile_stack(resolver->profile, marked, depth);
+}
+
 void resolver_waker(struct resolver *resolver, uint64_t id, struct time_row *row)
 {
 	static const struct thread interrupt = { .comm = "[interrupt]", .process = "[interrupt]" };
@@ -74,9 +84,10 @@ void resolver_waker(struct resolver *resolver, uint64_t id, struct time_row *row
 		known ? resolver_raw_stack(resolver, known->waker.stacks.kernel) : NULL;
 	size_t depth = kernel_frames_in_interrupt(stacks_frames(kernel), stacks_depth(kernel));
 
-	if (depth) {
+	if (depth &&
+	    !kernel_frames_deliver_own_packet(stacks_frames(kernel), stacks_depth(kernel))) {
 		row->waker = profile_thread(resolver->profile, &interrupt);
-		row->waker_stack = profile_stack(resolver->profile, stacks_frames(kernel), depth);
+		row->waker_stack = interrupt_stack(resolver, stacks_frames(kernel), depth);
 	} else if (known) {
 		row->waker = resolver_thread(resolver, known->waker.thread);
 		row->waker_stack = resolver_stack(resolver, known->waker.stacks.user,

@@ -17,10 +17,14 @@ static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symb
 			frame.offset = address - symbol.start;
 		}
 		frame.plumbing = kernel_frame_is_plumbing(frame.function);
-		/* lockprof's programs are newer than the symbols, and are all that lies before
-		 * these. */
+		/*
+		 * BPF programs are newer than the symbols, and are all that lies before these,
+		 * unless an interrupt landed on one.
+		 */
 		if (kernel_frame_is_tracer(frame.function))
-			g_array_set_size(stack->frames, 0);
+			g_array_set_size(stack->frames,
+					 kernel_frames_in_interrupt(stacks_frames(stack),
+								    stacks_depth(stack)));
 		else if (kernel_symbols_count(symbols))
 			g_array_append_val(stack->frames, frame);
 	}

@@ -182,9 +182,9 @@ static void add_hold(struct resolver *resolver, struct lock *lock, const struct 
 
 static struct lock *blamed_lock(struct resolver *resolver, const struct sum *sum)
 {
-	return sum->object ? resolver_lock(resolver, sum->object)
-			   : resolver_home(resolver, sum->tally.key.lock,
-					   sum->tally.key.user_stack);
+	return sum->object
+		       ? resolver_lock(resolver, sum->object)
+		       : resolver_home(resolver, sum->tally.key.lock, sum->tally.key.user_stack);
 }
 
 /* Most short holds meet no sample. Those that did stand for all that end at the same place. */
@@ -241,7 +241,8 @@ static const char *reason_of(struct resolver *resolver, const struct tally_key *
 		return "cpu";
 	if (key->detail == STRETCH_RUNNABLE)
 		return "preempted";
-	if (blocking == BLOCKING_FUTEX && user && kind_infos[user->verdict.kind].idle)
+	if (blocking == BLOCKING_FUTEX && user && kind_infos[user->verdict.kind].idle &&
+	    !user_frames_wait_for_gil(stacks_frames(user), stacks_depth(user), user->verdict.kind))
 		blocking = BLOCKING_IDLE;
 	if (key->detail == STRETCH_IO && blocking != BLOCKING_FAULT)
 		blocking = BLOCKING_DISK;
