@@ -7,7 +7,8 @@ PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 DEMO_WORKLOAD := fsync_holder
 
-PACKAGES := libbpf libelf libdw glib-2.0 json-c zlib liblzma sqlite3 ncursesw libmicrohttpd
+PACKAGES := libbpf libelf libdw glib-2.0 json-c zlib liblzma sqlite3 ncursesw libmicrohttpd \
+	libprotobuf-c
 WARNINGS := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 $(if $(WERROR),-Werror)
 # Expanded on use: `make demo` installs pkg-config and the libraries first.
 INCLUDES = -std=gnu11 -D_GNU_SOURCE -Isrc -I. -isystem $(BUILD)/generated \
@@ -21,6 +22,7 @@ SOURCES := $(filter-out src/cli/main.c,$(wildcard src/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 SKELETON := $(BUILD)/generated/lockprof.skel.h
+PPROF := $(BUILD)/generated/pprof.pb-c
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
 .DELETE_ON_ERROR:
@@ -46,11 +48,20 @@ $(SKELETON): $(BPF_OBJECTS)
 
 $(filter $(BUILD)/src/capture/%,$(OBJECTS)): $(SKELETON)
 
+$(PPROF).c $(PPROF).h &: src/output/pprof.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(PPROF).o: $(PPROF).c
+	$(CC) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+
+$(BUILD)/src/output/pprof.o: $(PPROF).h
+
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/liblockprof.a: $(OBJECTS)
+$(BUILD)/liblockprof.a: $(OBJECTS) $(PPROF).o
 	@rm -f $@
 	$(AR) rcs $@ $^
 

@@ -342,6 +342,12 @@ const struct option_spec option_specs[] = {
 	{ GROUP_FORMAT, 0, "csv", NULL, "one table, for spreadsheets", .apply = set_format },
 	{ GROUP_FORMAT, 0, "folded", NULL, "folded stacks in microseconds, for flame graphs",
 	  .apply = set_format },
+	{ GROUP_FORMAT, 0, "pprof", NULL, "for go tool pprof and its kin", .apply = set_format },
+	{ GROUP_FORMAT, 0, "callgrind", NULL, "for KCachegrind", .apply = set_format },
+	{ GROUP_FORMAT, 0, "dot", NULL, "a graph of calls and locks, for Graphviz",
+	  .apply = set_format },
+	{ GROUP_FORMAT, 0, "timeline", NULL, "the longest waits and their holders, for Perfetto",
+	  .apply = set_format },
 	{ GROUP_FORMAT, 'o', "output", "FILE", "write to FILE; its extension can pick the format",
 	  .apply = set_output },
 

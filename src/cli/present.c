@@ -34,6 +34,14 @@ struct output_options present_options(const struct settings *settings,
 	return options;
 }
 
+static bool has_wakers(const struct report *report)
+{
+	for (guint i = 0; i < report->times->len; i++)
+		if (g_array_index(report->times, struct time_row, i).waker)
+			return true;
+	return false;
+}
+
 static void warn(const struct report *report, const struct settings *settings)
 {
 	const struct profile *profile = report->profile;
@@ -55,6 +63,12 @@ static void warn(const struct report *report, const struct settings *settings)
 			filter_is_set(&report->view.filter)
 				? "No waiting passes the filters, so the output has no data."
 				: "No waiting was seen, so the output has no data.");
+	else if (settings->format->of_long_waits && !profile->long_waits->len)
+		message_warning("No single wait was long enough for the timeline; the text report "
+				"shows their sum.");
+	if (report->view.wakers && report->times->len && !has_wakers(report))
+		message_warning("No waker is known. A recording has them only if it was made with "
+				"--wakers.");
 }
 
 bool present_profile(const struct profile *profile, const struct settings *settings,

@@ -3,6 +3,7 @@
 
 #include <getopt.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/options.h"
@@ -204,6 +205,10 @@ static bool check_view(const struct parser *parser, GError **error)
 	if (view->by != BY_NOTHING && !settings->format->has_groups)
 		return fail_usage(error, "--by does not work with --%s; use text, --json or --csv",
 				  settings->format->name);
+	if (settings->format->is_binary && isatty(STDOUT_FILENO) &&
+	    (!settings->output_path || !strcmp(settings->output_path, "-")))
+		return fail_usage(error, "--%s is binary, and not for a terminal; add -o FILE",
+				  settings->format->name);
 	if (view->by != BY_NOTHING && view->wakers)
 		return fail_usage(error, "--by sums over all wakers; leave out --by or --wakers");
 	if (view->by == BY_HOLDER && view->sort != SORT_TOTAL)
@@ -274,6 +279,10 @@ bool settings_parse(struct settings *settings, const struct command *command, in
 				  "'%s' asks for a format that lockprof does not write; "
 				  "end the name in .txt, .json, .csv or .folded",
 				  settings->output_path);
+	if (settings->format->of_long_waits) {
+		settings->trace.long_waits = LONG_WAITS_KEPT;
+		settings->locks_only = settings->format->name;
+	}
 	if (command->offline)
 		filter_by_targets(settings);
 	settings->output.hide_noise = settings->view.top == TOP_NOT_GIVEN;

@@ -9,10 +9,14 @@ static const struct format formats[] = {
 	  .write_diff = diff_json_write },
 	{ "csv", ".csv", 0, false, csv_write, .has_groups = true },
 	{ "folded", ".folded", 0, false, .write = folded_write },
+	{ "pprof", ".pprof", 0, false, pprof_write, .is_binary = true },
+	{ "callgrind", ".callgrind", 0, false, .write = callgrind_write },
+	{ "dot", ".dot", 0, false, .write = dot_write },
+	{ "timeline", ".timeline", 0, false, timeline_write, .of_long_waits = true },
 };
 
 /* Other programs would fail to open a text report under such a name. */
-static const char *const foreign_extensions[] = { ".svg", ".html", ".pprof", ".dot" };
+static const char *const foreign_extensions[] = { ".svg", ".html" };
 
 const struct format *const format_text = &formats[0];
 

@@ -24,6 +24,8 @@ struct format {
 	void (*write)(FILE *out, const struct report *report, const struct output_options *options);
 	bool has_groups; /* it can show --by */
 	bool has_series; /* one report can follow another */
+	bool is_binary;
+	bool of_long_waits; /* it shows waits for locks one by one */
 	/* NULL if it cannot show a comparison. */
 	void (*write_diff)(FILE *out, const struct diff *diff,
 			   const struct output_options *options);
@@ -40,6 +42,10 @@ void text_write(FILE *out, const struct report *report, const struct output_opti
 void json_write(FILE *out, const struct report *report, const struct output_options *options);
 void csv_write(FILE *out, const struct report *report, const struct output_options *options);
 void folded_write(FILE *out, const struct report *report, const struct output_options *options);
+void pprof_write(FILE *out, const struct report *report, const struct output_options *options);
+void callgrind_write(FILE *out, const struct report *report, const struct output_options *options);
+void dot_write(FILE *out, const struct report *report, const struct output_options *options);
+void timeline_write(FILE *out, const struct report *report, const struct output_options *options);
 
 void diff_text_write(FILE *out, const struct diff *diff, const struct output_options *options);
 void diff_json_write(FILE *out, const struct diff *diff, const struct output_options *options);

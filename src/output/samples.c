@@ -1,5 +1,7 @@
 #include "output/samples.h"
 
+#include "analysis/quantity.h"
+
 static const struct thread no_holder = { .comm = "[no holder]", .process = "[no holder]" };
 static const struct frame unknown_frame, wakeup_frame = { .function = "[wake-up delay]" },
 					 unattributed_frame = { .function = "[unattributed]" };
@@ -77,14 +79,18 @@ const char *sample_category(const struct sample *sample)
 					      : layer_names[sample->entry->lock->info.layer];
 }
 
-const char *samples_subject(const struct report *report, bool holders)
+char *samples_title(const struct report *report, bool holders)
 {
 	static const char *const subjects[MODE_COUNT] = {
-		[MODE_LOCKS] = "waiting for locks",
-		[MODE_OFFCPU] = "time off the CPU",
-		[MODE_ONCPU] = "time on the CPU",
-		[MODE_WALL] = "wall-clock time",
+		[MODE_LOCKS] = "Waiting for locks",
+		[MODE_OFFCPU] = "Time off the CPU",
+		[MODE_ONCPU] = "Time on the CPU, sampled",
+		[MODE_WALL] = "Wall-clock time",
 	};
+	const struct profile *profile = report->profile;
 
-	return holders ? "waiting caused by holders" : subjects[report->profile->mode];
+	return g_strdup_printf("%s: %s%s%s",
+			       holders ? "Waiting caused by holders" : subjects[profile->mode],
+			       profile->target ? profile->target : "", profile->target ? ", " : "",
+			       quantity_time(profile->duration_ns).text);
 }

@@ -26,5 +26,5 @@ static inline const struct sample *sample_at(const GArray *samples, guint index)
 
 /* A layer's name, "idle" or a reason. */
 const char *sample_category(const struct sample *sample);
-/* What the samples' time is, in a few words: "waiting for locks", "time off the CPU". */
-const char *samples_subject(const struct report *report, bool holders);
+/* Untrusted, and to be freed: "Waiting for locks: shop (pid 4121), 10.0 s". */
+char *samples_title(const struct report *report, bool holders);

@@ -19,11 +19,6 @@ static const struct time_row *time_at(const struct report *report, guint index)
 	return &g_array_index(report->times, struct time_row, index);
 }
 
-static bool is_sampled(const char *reason)
-{
-	return !g_strcmp0(reason, "cpu");
-}
-
 static const char *comm_of(const struct thread *thread)
 {
 	return thread->comm ? thread->comm : "unknown";
@@ -32,7 +27,7 @@ static const char *comm_of(const struct thread *thread)
 static struct reason_total sampled_total(const struct report *report)
 {
 	for (guint i = 0; i < report->reasons->len; i++)
-		if (is_sampled(g_array_index(report->reasons, struct reason_total, i).reason))
+		if (time_is_sampled(g_array_index(report->reasons, struct reason_total, i).reason))
 			return g_array_index(report->reasons, struct reason_total, i);
 	return (struct reason_total){ 0 };
 }
@@ -98,7 +93,7 @@ static void put_reasons(struct page *page, const struct report *report)
 
 		put_numbers(page, report, total->time_ns, total->count);
 		put_reason(page, total->reason);
-		if (!is_sampled(total->reason))
+		if (!time_is_sampled(total->reason))
 			page_put(page, STYLE_PLAIN, "%s", quantity_time(total->runqueue_ns).text);
 		page_end_line(page);
 	}
@@ -141,7 +136,7 @@ static struct callers callers_of(const struct time_row *row, struct frame *leaf)
 {
 	struct callers callers = callers_of_activity(row->stack, LAYER_USER);
 
-	if (is_sampled(row->reason) && callers.count &&
+	if (time_is_sampled(row->reason) && callers.count &&
 	    callers.frames[0] == row->stack->frames[0]) {
 		*leaf = *callers.frames[0];
 		leaf->line = 0;
