@@ -2,15 +2,20 @@
 """Measures what lockprof costs beside its peers. Run it alone, on an idle machine."""
 
 import argparse
+import contextlib
 import os
 import statistics
 import sys
+import time
 from dataclasses import dataclass
-from typing import Optional, Sequence
+from typing import Iterator, Optional, Sequence
 
+import footprint
 import tracers
 import works
-from tracers import BPFTRACE_CONTENTION, BPFTRACE_FUTEX, OFFCPUTIME, UNTRACED, Tracer, lockprof
+from tracers import (BPFTRACE_CONTENTION, BPFTRACE_FUTEX, OFFCPUTIME, UNTRACED, Costs, Tracer,
+                     lockprof)
+from works import Work
 
 WARM_UP_S = 0.2
 
@@ -20,8 +25,8 @@ class Case:
     work: works.Starter
     tracers: Sequence[Tracer]  # the peer, if there is one, is last
     unit: str  # of the cost: "ns" added to an operation, or "%" of the throughput lost
-    target: Optional[float]  # lockprof's cost over the peer's
-    seconds: float = 0.7
+    target: float  # lockprof's cost over the peer's; with no peer, its cost
+    seconds: float = 0.7  # 0: the work runs once, and is started anew for each measurement
 
 
 CASES = {
@@ -29,19 +34,38 @@ CASES = {
     "offcpu": Case(works.own("hand-off"), [lockprof("--offcpu"), OFFCPUTIME], "ns", 0.5),
     "pipe": Case(works.own("pipe"), [lockprof(), BPFTRACE_CONTENTION], "%", 0.6),
     "dup": Case(works.own("dup"), [lockprof(), BPFTRACE_CONTENTION], "%", 0.6),
-    "bystander": Case(works.bystander, [lockprof(), lockprof("--offcpu"), BPFTRACE_FUTEX], "ns", 1),
+    "eagain": Case(works.sysbench_mutex, [lockprof(), BPFTRACE_FUTEX], "%", 1, seconds=0),
+    "bystander": Case(works.bystander, [lockprof(), lockprof("--offcpu"), BPFTRACE_FUTEX], "ns", 1,
+                      seconds=0.3),
+    "memcached": Case(works.memcached, [lockprof()], "%", 3, seconds=1.5),
+    "db_bench": Case(works.db_bench, [lockprof()], "%", 3, seconds=1.5),
+    "mariadb": Case(works.mariadb, [lockprof()], "%", 3, seconds=1.5),
 }
 
 
-def measure(case: Case, tracer: Tracer, timed: bool = False) -> float:
-    """The rate or, if `timed`, the BPF programs' nanoseconds for each operation."""
-    with case.work() as work, tracers.attached(tracer, work.pid) as costs:
-        work.rate(WARM_UP_S)
-        if not timed:
-            return work.rate(case.seconds)
-        with tracers.timing_bpf():
-            rate = work.rate(case.seconds)
-        return costs.bpf_sum("run_time_ns", "prog") / (rate * case.seconds)
+@contextlib.contextmanager
+def traced(case: Case, lasting: Optional[Work], tracer: Tracer) -> Iterator[tuple[Work, Costs]]:
+    with (contextlib.nullcontext(lasting) if lasting else case.work()) as work, \
+            tracers.attached(tracer, work.pid) as costs:
+        if lasting:
+            work.rate(WARM_UP_S)
+        yield work, costs
+
+
+def measure(case: Case, lasting: Optional[Work], tracer: Tracer) -> float:
+    with traced(case, lasting, tracer) as (work, _):
+        return work.rate(case.seconds)
+
+
+def bpf_ns_per_operation(case: Case, lasting: Optional[Work], tracer: Tracer) -> float:
+    operations = []
+
+    def operate() -> None:
+        began = time.monotonic()
+        operations.append(work.rate(case.seconds) * (time.monotonic() - began))
+
+    with traced(case, lasting, tracer) as (work, costs):
+        return tracers.bpf_time_ns(costs, operate) / operations[0]
 
 
 def cost(unit: str, untraced: float, traced: float) -> float:
@@ -53,13 +77,17 @@ def summary(values: Sequence[float], unit: str) -> str:
     return f"{middle:8.1f} {unit:2} ({low:.1f} to {high:.1f})"
 
 
-def run(name: str, case: Case, rounds: int) -> None:
+def verdict(figure: float, target: float) -> str:
+    return f"target {target}: {'met' if figure <= target else 'MISSED'}"
+
+
+def run(name: str, case: Case, lasting: Optional[Work], rounds: int) -> None:
     """Each round runs every tracer once, in an order that turns, and is its own baseline."""
     order = [UNTRACED, *case.tracers]
     rates: dict[str, list[float]] = {tracer.name: [] for tracer in order}
     for turn in range(rounds):
         for tracer in order[turn % len(order):] + order[:turn % len(order)]:
-            rates[tracer.name].append(measure(case, tracer))
+            rates[tracer.name].append(measure(case, lasting, tracer))
     base = rates[UNTRACED.name]
     usual = statistics.median(base)
     noise = [cost(case.unit, usual, rate) for rate in base]
@@ -70,26 +98,34 @@ def run(name: str, case: Case, rounds: int) -> None:
     peer = case.tracers[-1]
     for tracer in case.tracers:
         line = (f"  {tracer.name:22}{summary(costs[tracer.name], case.unit):36}"
-                f"BPF {measure(case, tracer, timed=True):6.0f} ns")
-        if case.target and tracer is not peer:
-            ratio = statistics.median(costs[tracer.name]) / statistics.median(costs[peer.name])
-            line += (f"   {ratio:.2f} x {peer.name}; target {case.target}: "
-                     f"{'met' if ratio <= case.target else 'MISSED'}")
+                f"BPF {bpf_ns_per_operation(case, lasting, tracer):6.0f} ns")
+        middle = statistics.median(costs[tracer.name])
+        if tracer is not peer:
+            ratio = middle / statistics.median(costs[peer.name])
+            line += f"   {ratio:.2f} x {peer.name}; {verdict(ratio, case.target)}"
+        elif len(case.tracers) == 1:
+            line += f"   {verdict(middle, case.target)}"
         print(line, flush=True)
 
 
 def main() -> None:
+    names = [*CASES, *footprint.CASES]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: {' '.join(CASES)}")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: {' '.join(names)}")
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     if os.geteuid():
         sys.exit("bench: tracing needs root: run `sudo make bench`")
-    if options.rounds < 2 or not set(options.cases) <= set(CASES):
-        parser.error(f"give 2 rounds or more, and cases from: {' '.join(CASES)}")
+    if options.rounds < 2 or not set(options.cases) <= set(names):
+        parser.error(f"give 2 rounds or more, and cases from: {' '.join(names)}")
     print("Costs are medians, with the quartiles. BPF is the programs' own time for an operation.")
-    for name in options.cases or CASES:
-        run(name, CASES[name], options.rounds)
+    for name in options.cases or names:
+        if name in footprint.CASES:
+            footprint.CASES[name](options.rounds)
+            continue
+        case = CASES[name]
+        with (case.work() if case.seconds else contextlib.nullcontext()) as lasting:
+            run(name, case, lasting, options.rounds)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import Callable, Iterator, Sequence
 
 BUILD = Path(os.environ.get("LOCKPROF_BUILD", Path(__file__).resolve().parents[2] / "build"))
 TIMEOUT_S = 120
@@ -47,7 +47,8 @@ class Tracer:
 
 
 def lockprof(*options: str) -> Tracer:
-    return Tracer(" ".join(["lockprof", *options]), [str(BUILD / "lockprof"), "-p", "PID", *options])
+    return Tracer(" ".join(["lockprof", *options]),
+                  [str(BUILD / "lockprof"), "-p", "PID", *options])
 
 
 UNTRACED = Tracer("untraced", [])
@@ -68,15 +69,21 @@ class Costs:
     memory_mb: float = 0  # the peak resident size, and its BPF maps
     output: str = ""
 
-    def bpf_sum(self, field: str, kind: str) -> int:
-        """Adds up a field of the tracer's BPF maps or programs."""
-        seen = {}
-        for info in Path(f"/proc/{self.pid}/fdinfo").iterdir():
-            with contextlib.suppress(OSError):
-                fields = dict(re.findall(r"^(\w+):\s+(\w+)$", info.read_text(), re.M))
-                if field in fields and f"{kind}_id" in fields and f"{kind}_type" in fields:
-                    seen[fields[f"{kind}_id"]] = int(fields[field])
-        return sum(seen.values())
+    def bpf_objects(self, kind: str) -> dict[int, dict[str, str]]:
+        """The tracer's BPF objects of one kind (map, prog or link), by id."""
+        found = {}
+        with contextlib.suppress(OSError):
+            for info in Path(f"/proc/{self.pid}/fdinfo").iterdir():
+                fields = fields_of(info)
+                if f"{kind}_id" in fields and f"{kind}_type" in fields:
+                    found[int(fields[f"{kind}_id"])] = fields
+        return found
+
+
+def fields_of(info: Path) -> dict[str, str]:
+    with contextlib.suppress(OSError):
+        return dict(re.findall(r"^(\w+):\s+(\w+)$", info.read_text(), re.M))
+    return {}
 
 
 def read(terminal: int, timeout_s: float) -> str:
@@ -103,7 +110,7 @@ def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
     os.close(its_end)
     costs.pid = process.pid
     try:
-        while tracer.is_silent and not costs.bpf_sum("link_id", "link"):
+        while tracer.is_silent and not costs.bpf_objects("link"):
             if process.poll() is not None:
                 raise RuntimeError(f"{tracer.name} did not start: {read(terminal, TIMEOUT_S)}")
             time.sleep(0.01)
@@ -114,7 +121,7 @@ def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
             costs.output += text
         costs.start_s = time.monotonic() - began
         yield costs
-        maps_bytes = costs.bpf_sum("memlock", "map")
+        maps_bytes = sum(int(fields["memlock"]) for fields in costs.bpf_objects("map").values())
         began = time.monotonic()
         process.send_signal(signal.SIGINT)
         while text := read(terminal, TIMEOUT_S):
@@ -131,13 +138,16 @@ def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
         os.close(terminal)
 
 
-@contextlib.contextmanager
-def timing_bpf() -> Iterator[None]:
-    """The kernel times BPF programs for as long as this descriptor is open, which slows them."""
-    fd = ctypes.CDLL("libbpf.so.1").bpf_enable_stats(0)
-    if fd < 0:
-        raise RuntimeError(f"cannot time BPF programs: {os.strerror(-fd)}")
+def bpf_time_ns(costs: Costs, action: Callable[[], None]) -> int:
+    """The kernel times BPF programs, which slows them, only while the first descriptor is open."""
+    libbpf = ctypes.CDLL("libbpf.so.1")
+    fds = [libbpf.bpf_enable_stats(0),
+           *map(libbpf.bpf_prog_get_fd_by_id, costs.bpf_objects("prog"))]
+    if min(fds) < 0:
+        raise RuntimeError(f"cannot time BPF programs: {os.strerror(-min(fds))}")
     try:
-        yield
+        action()
+        return sum(int(fields_of(Path(f"/proc/self/fdinfo/{fd}"))["run_time_ns"]) for fd in fds[1:])
     finally:
-        os.close(fd)
+        for fd in fds:
+            os.close(fd)

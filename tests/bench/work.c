@@ -119,7 +119,7 @@ FRAME void descend(pthread_mutex_t *lock, long path)
 		(path % 2 ? go_left : go_right)(lock, path / 2);
 	} else {
 		pthread_mutex_lock(lock);
-		sleep_us(50UL * thread_count);
+		sleep_us(25UL * thread_count);
 		pthread_mutex_unlock(lock);
 	}
 	NO_TAIL_CALL();
