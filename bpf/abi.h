@@ -85,6 +85,7 @@ enum pass {
 struct control {
 	__u64 end_ns;	    /* no time after this counts; 0 until the trace begins */
 	__u64 salt;	    /* of rule keys and stack ids; changed when code is replaced */
+	__u64 listed_ns;    /* when the last PASS_LIST began */
 	__u64 long_wait_ns; /* a wait this long is also sent by itself */
 	__u64 events;	    /* counted only with config.max_events */
 	__u32 epoch;	    /* which of each CPU's two tables of tallies is in use */

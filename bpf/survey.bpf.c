@@ -214,6 +214,10 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 	struct lock_state *state;
 	struct wait wait;
 
+	/* User space has no stack for a thread that has run since the list; the next slice will do.
+	 */
+	if (control.pass == PASS_BOOK && sighting->since_ns >= control.listed_ns)
+		return;
 	barrier();
 	wait = thread->wait;
 	if (!advance(&thread->wait.booked_ns, booked_ns, work->now_ns))

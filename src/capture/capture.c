@@ -277,6 +277,8 @@ GArray *capture_survey(struct capture *capture, enum pass pass)
 	int fd;
 
 	capture->skeleton->data->control.pass = pass;
+	if (pass == PASS_LIST)
+		capture->skeleton->data->control.listed_ns = capture_now_ns();
 	fd = bpf_iter_create(bpf_link__fd(capture->skeleton->links.on_task));
 	while (fd >= 0 && (size_bytes = read(fd, batch, sizeof(batch))) != 0) {
 		if (size_bytes > 0)
