@@ -32,6 +32,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 all:
 
 include workloads/workloads.mk
+include src/package/package.mk
 
 all: program $(WORKLOADS)
 program: $(BUILD)/lockprof

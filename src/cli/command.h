@@ -1,4 +1,4 @@
-/* The commands. Each is one file, and a row in the table in main.c. */
+/* The commands. Each is one file, and a row in the table in commands.c. */
 #pragma once
 
 #include "cli/settings.h"
@@ -24,6 +24,7 @@ struct command {
 	bool own_output;   /* -o is not a report, so its extension picks no format */
 	uint32_t least_operands;
 	uint32_t most_operands;
+	const char *choices; /* of its operand, separated by `|`; NULL if operands are files */
 	/* Returns the exit status, and sets the error if there is one to print. */
 	int (*run)(const struct settings *settings, GError **error);
 };
@@ -38,3 +39,7 @@ extern const struct command command_report;
 extern const struct command command_diff;
 extern const struct command command_top;
 extern const struct command command_watch;
+extern const struct command command_generate;
+
+/* Up to a NULL. The first runs when none is named. */
+extern const struct command *const all_commands[];

@@ -19,17 +19,13 @@ static void put_title(struct page *page, const char *title)
 
 static void put_option(struct page *page, const struct option_spec *option)
 {
-	g_autoptr(GString) help = g_string_new(option->help);
+	g_autofree char *help = option_describe(option);
 
-	if (option->choices) {
-		g_string_append_printf(help, ": %s", option->choices);
-		g_string_replace(help, "|", ", ", 0);
-	}
 	if (option->letter)
 		page_put(page, STYLE_PLAIN, "  -%c,", option->letter);
 	page_tab(page, 6);
 	page_put(page, STYLE_PLAIN, "--%s %s", option->name, option->value ? option->value : "");
-	page_wrap(page, STYLE_PLAIN, HELP_COLUMN, "%s", help->str);
+	page_wrap(page, STYLE_PLAIN, HELP_COLUMN, "%s", help);
 	page_end_line(page);
 }
 

@@ -6,19 +6,12 @@
 #include "cli/help.h"
 #include "cli/message.h"
 
-/* The first runs when none is named. */
-static const struct command *const commands[] = {
-	&command_trace, &command_record, &command_report,
-	&command_diff,	&command_top,	 &command_watch,
-	NULL,
-};
-
 static const struct command *find_command(const char *word)
 {
-	for (size_t i = 0; word && commands[i]; i++)
-		if (!g_strcmp0(commands[i]->name, word))
-			return commands[i];
-	return commands[0];
+	for (size_t i = 0; word && all_commands[i]; i++)
+		if (!g_strcmp0(all_commands[i]->name, word))
+			return all_commands[i];
+	return all_commands[0];
 }
 
 static bool describe(const struct command *command, const struct settings *settings, GError **error)
@@ -29,7 +22,7 @@ static bool describe(const struct command *command, const struct settings *setti
 	if (!out)
 		return false;
 	if (settings->help)
-		help_write(out, command, commands);
+		help_write(out, command, all_commands);
 	else
 		fputs("lockprof " LOCKPROF_VERSION "\n", out);
 	return destination_commit(destination, error);

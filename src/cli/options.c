@@ -387,3 +387,14 @@ const struct option_spec option_specs[] = {
 };
 
 const size_t option_count = G_N_ELEMENTS(option_specs);
+
+char *option_describe(const struct option_spec *option)
+{
+	GString *help = g_string_new(option->help);
+
+	if (option->choices) {
+		g_string_append_printf(help, ": %s", option->choices);
+		g_string_replace(help, "|", ", ", 0);
+	}
+	return g_string_free(help, false);
+}

@@ -42,5 +42,8 @@ static inline bool option_needs_tracing(const struct option_spec *option)
 	       (option->group == GROUP_TIME && !option->own);
 }
 
+/* Its help, with its choices. */
+char *option_describe(const struct option_spec *option);
+
 extern const struct option_spec option_specs[];
 extern const size_t option_count;

@@ -66,7 +66,8 @@ struct debuginfod *debuginfod_create(struct symbols *symbols)
 		return NULL;
 	}
 	if (!load_library(&debuginfod)) {
-		symbols_warn(symbols, "--debuginfod needs libdebuginfod: install libdebuginfod1");
+		symbols_warn(symbols, "--debuginfod needs libdebuginfod: install libdebuginfod1, "
+				      "and use a lockprof that is not static");
 		return NULL;
 	}
 	return g_memdup2(&debuginfod, sizeof(debuginfod));
