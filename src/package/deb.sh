@@ -11,10 +11,10 @@ root=debian/lockprof
 # The workloads keep their debug information, which names their locks.
 strip "$root/usr/bin/lockprof"
 gzip -9n "$root/usr/share/man/man1/lockprof.1"
+mkdir "$root/DEBIAN"
 printf 'Source: lockprof\n\nPackage: lockprof\nArchitecture: amd64\n' >debian/control
 depends=$(dpkg-shlibdeps -O "$root"/usr/bin/* "$root"/usr/libexec/lockprof/workloads/*)
 
-mkdir "$root/DEBIAN"
 cat >"$root/DEBIAN/control" <<END
 Package: lockprof
 Version: $version
