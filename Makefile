@@ -48,6 +48,7 @@ $(SKELETON): $(BPF_OBJECTS)
 	$(BPFTOOL) gen skeleton $(BUILD)/bpf/lockprof.o name lockprof_bpf > $@
 
 $(filter $(BUILD)/src/capture/%,$(OBJECTS)): $(SKELETON)
+$(BUILD)/src/web/assets.o: $(wildcard src/web/*.css src/web/*.html src/web/*.js)
 
 $(PPROF).c $(PPROF).h &: src/output/pprof.proto
 	@mkdir -p $(@D)

@@ -39,6 +39,7 @@ extern const struct command command_report;
 extern const struct command command_diff;
 extern const struct command command_top;
 extern const struct command command_watch;
+extern const struct command command_flamegraph;
 extern const struct command command_generate;
 
 /* Up to a NULL. The first runs when none is named. */

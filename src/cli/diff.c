@@ -11,13 +11,13 @@ static struct profile *read_side(const struct settings *settings, enum side side
 {
 	g_autoptr(replay_t) replay = recorded_open(settings, side, 1, error);
 
-	return replay ? recorded_merge(replay, error) : NULL;
+	return replay ? recorded_merge(replay, NULL, error) : NULL;
 }
 
 static bool check_format(const struct format *format, GError **error)
 {
 	return format->write_diff ||
-	       fail_usage(error, "lockprof diff does not write %s; choose text or --json",
+	       fail_usage(error, "lockprof diff does not write %s; choose text, --json or --svg",
 			  format->name);
 }
 
@@ -105,7 +105,7 @@ const struct command command_diff = {
 		   "--fail-over, which here limits how much a lock's wait may grow.",
 	.examples = examples,
 	.groups = 1U << GROUP_TARGET | 1U << GROUP_FILTER | 1U << GROUP_GENERAL,
-	.adds = "from to top holders verbose quiet color json output fail-over",
+	.adds = "from to top holders verbose quiet color json svg output fail-over",
 	.omits = "all",
 	.offline = true,
 	.least_operands = SIDE_COUNT,

@@ -217,6 +217,18 @@ DEFINE_APPLY(set_output)
 	return true;
 }
 
+DEFINE_APPLY(set_title)
+{
+	settings->title = value;
+	return true;
+}
+
+DEFINE_APPLY(set_unit)
+{
+	settings->unit = value;
+	return *value || fail_usage(error, "give ns, us, ms, s or a word such as samples");
+}
+
 DEFINE_APPLY(set_max_stack)
 {
 	return value_number(value, 1, TRACE_LIMIT_MAX_STACK, &settings->trace.max_stack, error);
@@ -332,6 +344,9 @@ const struct option_spec option_specs[] = {
 	  .apply = set_wakers },
 	{ GROUP_VIEW, 0, "hist", NULL, "show a histogram of each lock's waits",
 	  FLAG(output.histograms), .locks_only = true },
+	{ GROUP_VIEW, 0, "title", "TEXT", "the graph's heading", .apply = set_title, .own = true },
+	{ GROUP_VIEW, 0, "unit", "UNIT", "what is counted: ns, us, ms, s, or any word",
+	  .apply = set_unit, .own = true },
 	{ GROUP_VIEW, 'v', "verbose", NULL, "explain every listed lock, with whole stacks",
 	  FLAG(output.verbose) },
 	{ GROUP_VIEW, 'q', "quiet", NULL, "no progress line and no warnings", FLAG(quiet) },
@@ -341,6 +356,9 @@ const struct option_spec option_specs[] = {
 	{ GROUP_FORMAT, 0, "json", NULL, "everything, for scripts", .apply = set_format },
 	{ GROUP_FORMAT, 0, "csv", NULL, "one table, for spreadsheets", .apply = set_format },
 	{ GROUP_FORMAT, 0, "folded", NULL, "folded stacks in microseconds, for flame graphs",
+	  .apply = set_format },
+	{ GROUP_FORMAT, 0, "svg", NULL, "a flame graph", .apply = set_format },
+	{ GROUP_FORMAT, 0, "html", NULL, "the whole report as one page to explore",
 	  .apply = set_format },
 	{ GROUP_FORMAT, 0, "pprof", NULL, "for go tool pprof and its kin", .apply = set_format },
 	{ GROUP_FORMAT, 0, "callgrind", NULL, "for KCachegrind", .apply = set_format },

@@ -71,8 +71,16 @@ static void warn(const struct report *report, const struct settings *settings)
 				"--wakers.");
 }
 
-bool present_profile(const struct profile *profile, const struct settings *settings,
-		     struct destination *destination, GError **error)
+struct trend *present_begin_trend(const struct settings *settings)
+{
+	return settings->format->has_trend
+		       ? trend_create(&settings->view, settings->trace.interval_ns)
+		       : NULL;
+}
+
+bool present_profile(const struct profile *profile, const struct trend *trend,
+		     const struct settings *settings, struct destination *destination,
+		     GError **error)
 {
 	if (!filter_check_types(&settings->view.filter, &profile, 1, error))
 		return false;
@@ -85,6 +93,7 @@ bool present_profile(const struct profile *profile, const struct settings *setti
 
 	struct output_options options = present_options(settings, destination);
 
+	options.trend = trend;
 	settings->format->write(out, report, &options);
 	if (!destination_commit(destination, error))
 		return false;

@@ -9,8 +9,12 @@ bool present_wants_color(enum color_choice choice, bool terminal);
 struct output_options present_options(const struct settings *settings,
 				      const struct destination *destination);
 
-bool present_profile(const struct profile *profile, const struct settings *settings,
-		     struct destination *destination, GError **error);
+/* NULL unless the format shows one. The caller adds the slices, and gives it to present_profile().
+ */
+struct trend *present_begin_trend(const struct settings *settings);
+bool present_profile(const struct profile *profile, const struct trend *trend,
+		     const struct settings *settings, struct destination *destination,
+		     GError **error);
 
 /* One report after another, in a format that has_series. Each warning is given once. */
 struct series;

@@ -54,7 +54,7 @@ struct replay *recorded_open(const struct settings *settings, guint first, guint
 	return g_steal_pointer(&replay);
 }
 
-struct profile *recorded_merge(struct replay *replay, GError **error)
+struct profile *recorded_merge(struct replay *replay, struct trend *trend, GError **error)
 {
 	g_autoptr(profile_t) whole = profile_create(replay_mode(replay));
 
@@ -63,6 +63,7 @@ struct profile *recorded_merge(struct replay *replay, GError **error)
 
 		if (!slice)
 			return *error ? NULL : g_steal_pointer(&whole);
+		trend_add(trend, slice);
 		profile_merge(whole, slice);
 		if (count % SLICES_PER_TRIM == 0)
 			whole = profile_trim(whole, TRACE_DEFAULT_MAX_ENTRIES);

@@ -10,5 +10,5 @@ struct destination *recorded_open_destination(const struct settings *settings, G
 /* Opens `count` operands from `first` on, and checks that the options suit them. */
 struct replay *recorded_open(const struct settings *settings, guint first, guint count,
 			     GError **error);
-/* All the slices that are left, as one. */
-struct profile *recorded_merge(struct replay *replay, GError **error);
+/* All the slices that are left, as one. They are added to the trend too, which may be NULL. */
+struct profile *recorded_merge(struct replay *replay, struct trend *trend, GError **error);

@@ -9,9 +9,10 @@
 static int report_whole(struct replay *replay, const struct settings *settings,
 			struct destination *destination, GError **error)
 {
-	g_autoptr(profile_t) whole = recorded_merge(replay, error);
+	g_autoptr(trend_t) trend = present_begin_trend(settings);
+	g_autoptr(profile_t) whole = recorded_merge(replay, trend, error);
 
-	if (!whole || !present_profile(whole, settings, destination, error))
+	if (!whole || !present_profile(whole, trend, settings, destination, error))
 		return (*error)->code;
 	return gate_status(whole, settings);
 }
@@ -62,7 +63,7 @@ static bool add_intervals(struct replay *replay, uint64_t interval_ns, struct se
 static int report_intervals(struct replay *replay, const struct settings *settings,
 			    struct destination *destination, GError **error)
 {
-	g_autoptr(profile_t) whole = recorded_merge(replay, error);
+	g_autoptr(profile_t) whole = recorded_merge(replay, NULL, error);
 	const struct profile *checked = whole;
 
 	if (!whole || !filter_check_types(&settings->view.filter, &checked, 1, error))

@@ -274,15 +274,12 @@ bool settings_parse(struct settings *settings, const struct command *command, in
 	if (!settings->format)
 		settings->format =
 			format_by_path(command->own_output ? NULL : settings->output_path);
-	if (!settings->format)
-		return fail_usage(error,
-				  "'%s' asks for a format that lockprof does not write; "
-				  "end the name in .txt, .json, .csv or .folded",
-				  settings->output_path);
 	if (settings->format->of_long_waits) {
 		settings->trace.long_waits = LONG_WAITS_KEPT;
 		settings->locks_only = settings->format->name;
 	}
+	if (settings->format->has_trend && !command->offline && !settings->trace.interval_ns)
+		settings->trace.interval_ns = trend_interval_ns(settings->trace.duration_ns);
 	if (command->offline)
 		filter_by_targets(settings);
 	settings->output.hide_noise = settings->view.top == TOP_NOT_GIVEN;

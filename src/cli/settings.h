@@ -19,6 +19,8 @@ struct settings {
 	struct watch_options watch;
 	const struct format *format;
 	const char *output_path; /* or NULL */
+	const char *title;	 /* of a flame graph; or NULL */
+	const char *unit;	 /* of folded counts; or NULL */
 	GPtrArray *operands;	 /* of const char * */
 	const char *locks_only;	 /* the name of one such option that was given, or NULL */
 	uint64_t fail_over_ns;	 /* 0: no such gate */

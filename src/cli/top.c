@@ -106,7 +106,7 @@ static bool report_total(const struct top *top, const struct settings *settings,
 
 	g_autoptr(destination_t) destination = destination_open(NULL, error);
 
-	return destination && present_profile(total, settings, destination, error);
+	return destination && present_profile(total, NULL, settings, destination, error);
 }
 
 static int run_on_screen(const struct settings *settings, struct trace_options *trace,

@@ -13,12 +13,14 @@
 struct outcome {
 	struct profile *whole; /* NULL if nothing needs it */
 	struct profile *last;  /* the last slice of a series, which is yet to be shown */
+	struct trend *trend;   /* or NULL */
 };
 
 static void outcome_clear(struct outcome *outcome)
 {
 	g_clear_pointer(&outcome->whole, profile_destroy);
 	g_clear_pointer(&outcome->last, profile_destroy);
+	g_clear_pointer(&outcome->trend, trend_destroy);
 }
 
 typedef struct outcome outcome_t;
@@ -41,12 +43,13 @@ static void add_to_whole(struct outcome *outcome, const struct profile *slice, u
 static struct outcome trace_to_the_end(struct session *session, const struct settings *settings,
 				       struct series *series)
 {
-	struct outcome outcome = { 0 };
+	struct outcome outcome = { .trend = present_begin_trend(settings) };
 
 	for (bool is_last = false; !is_last;) {
 		g_autoptr(profile_t) slice = NULL;
 
 		is_last = session_wait(session, -1, &slice) == SESSION_LAST_SLICE;
+		trend_add(outcome.trend, slice);
 		if (!series && !outcome.whole)
 			outcome.whole = g_steal_pointer(&slice);
 		else if (!series || gate_is_set(settings))
@@ -81,7 +84,7 @@ static int trace_and_report(struct session *session, const struct settings *sett
 	if (series)
 		series_add(series, outcome.last);
 	if (series ? !destination_commit(destination, error)
-		   : !present_profile(outcome.whole, settings, destination, error))
+		   : !present_profile(outcome.whole, outcome.trend, settings, destination, error))
 		return (*error)->code;
 	return command_status ? command_status : gate_status(outcome.whole, settings);
 }
@@ -115,6 +118,7 @@ static const struct example examples[] = {
 	{ "lockprof -p 4121 -i 1 --by caller", "who waits, second by second" },
 	{ "lockprof -p 4121 -d 1 --fail-on-deadlock", "is this process deadlocked?" },
 	{ "lockprof -p 4121 --holders -o held.folded", "the stacks that cause the waiting" },
+	{ "lockprof -p 4121 -d 10 -o locks.html", "a page with flame graphs" },
 	{ "lockprof --offcpu --folded > off.folded", "all blocking, until Ctrl-C" },
 	{ NULL, NULL },
 };

@@ -127,7 +127,7 @@ static bool dump(const struct watch *watch, GError **error)
 	struct settings settings = *watch->settings;
 
 	settings.quiet = true; /* the warnings were given as they came */
-	return destination && present_profile(watch->history, &settings, destination, error);
+	return destination && present_profile(watch->history, NULL, &settings, destination, error);
 }
 
 static void obey(struct watch *watch, int request)

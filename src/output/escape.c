@@ -3,13 +3,17 @@
 #include <json.h>
 #include <stdbool.h>
 
-/* Format characters reorder or hide text, and separators end a line for some readers. */
+/*
+ * Format characters reorder or hide text, separators end a line for some readers, and XML forbids
+ * the last two.
+ */
 static bool is_harmless(gunichar c)
 {
 	GUnicodeType type = g_unichar_type(c);
 
 	return type != G_UNICODE_CONTROL && type != G_UNICODE_FORMAT &&
-	       type != G_UNICODE_LINE_SEPARATOR && type != G_UNICODE_PARAGRAPH_SEPARATOR;
+	       type != G_UNICODE_LINE_SEPARATOR && type != G_UNICODE_PARAGRAPH_SEPARATOR &&
+	       c != 0xfffe && c != 0xffff;
 }
 
 /* `replace` gets a character, or with `valid` false a byte that is part of none. */
@@ -105,4 +109,25 @@ void escape_append_json(GString *out, const char *text)
 	append_escaped(out, json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE),
 		       replace_in_json);
 	json_object_put(string);
+}
+
+void escape_append_markup(GString *out, const char *text)
+{
+	g_autofree char *safe = escape_text(text);
+	g_autofree char *markup = g_markup_escape_text(safe, -1);
+
+	g_string_append(out, markup);
+}
+
+void escape_append_script(GString *out, const char *text)
+{
+	g_autofree char *safe = text ? escape_text(text) : NULL;
+	g_autoptr(GString) json = g_string_new(NULL);
+
+	escape_append_json(json, safe);
+	for (const char *at = json->str; *at; at++)
+		if (*at == '<' || *at == '>' || *at == '&')
+			replace_in_json(out, (unsigned char)*at, true);
+		else
+			g_string_append_c(out, *at);
 }

@@ -11,3 +11,7 @@ void escape_append_folded(GString *out, const char *text);
 void escape_append_csv(GString *out, const char *text);
 /* A JSON string with its quotes, in which bad UTF-8 becomes U+FFFD. NULL gives null. */
 void escape_append_json(GString *out, const char *text);
+/* The text of an XML or HTML element, escaped as for a terminal. */
+void escape_append_markup(GString *out, const char *text);
+/* A JSON string for a script element: escaped as for a terminal, and without <, > and &. */
+void escape_append_script(GString *out, const char *text);

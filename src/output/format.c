@@ -9,14 +9,13 @@ static const struct format formats[] = {
 	  .write_diff = diff_json_write },
 	{ "csv", ".csv", 0, false, csv_write, .has_groups = true },
 	{ "folded", ".folded", 0, false, .write = folded_write },
+	{ "svg", ".svg", 0, false, svg_write, .write_diff = diff_svg_write },
+	{ "html", ".html", 0, true, html_write, .has_trend = true },
 	{ "pprof", ".pprof", 0, false, pprof_write, .is_binary = true },
 	{ "callgrind", ".callgrind", 0, false, .write = callgrind_write },
 	{ "dot", ".dot", 0, false, .write = dot_write },
 	{ "timeline", ".timeline", 0, false, timeline_write, .of_long_waits = true },
 };
-
-/* Other programs would fail to open a text report under such a name. */
-static const char *const foreign_extensions[] = { ".svg", ".html" };
 
 const struct format *const format_text = &formats[0];
 
@@ -35,8 +34,5 @@ const struct format *format_by_path(const char *path)
 	for (size_t i = 0; extension && i < G_N_ELEMENTS(formats); i++)
 		if (!g_ascii_strcasecmp(formats[i].extension, extension))
 			return &formats[i];
-	for (size_t i = 0; extension && i < G_N_ELEMENTS(foreign_extensions); i++)
-		if (!g_ascii_strcasecmp(foreign_extensions[i], extension))
-			return NULL;
 	return format_text;
 }

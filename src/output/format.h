@@ -5,6 +5,7 @@
 
 #include "analysis/diff.h"
 #include "analysis/report.h"
+#include "analysis/trend.h"
 
 struct output_options {
 	bool holders; /* stacks are the holders', not the waiters' */
@@ -13,7 +14,8 @@ struct output_options {
 	bool hide_noise; /* a table may end before its rows that are too small to matter */
 	bool in_series;	 /* the report is one of many in a stream */
 	bool color;
-	uint32_t width; /* of the terminal, in columns; 0 if there is none */
+	uint32_t width;		   /* of the terminal, in columns; 0 if there is none */
+	const struct trend *trend; /* for a format that has_trend; or NULL */
 };
 
 struct format {
@@ -24,6 +26,7 @@ struct format {
 	void (*write)(FILE *out, const struct report *report, const struct output_options *options);
 	bool has_groups; /* it can show --by */
 	bool has_series; /* one report can follow another */
+	bool has_trend;	 /* it shows how the waiting went over time */
 	bool is_binary;
 	bool of_long_waits; /* it shows waits for locks one by one */
 	/* NULL if it cannot show a comparison. */
@@ -35,17 +38,20 @@ extern const struct format *const format_text;
 
 /* NULL if there is none. */
 const struct format *format_by_name(const char *name);
-/* The one that the file's extension stands for, else text; NULL if it promises another. */
+/* The one that the file's extension stands for, else text. */
 const struct format *format_by_path(const char *path);
 
 void text_write(FILE *out, const struct report *report, const struct output_options *options);
 void json_write(FILE *out, const struct report *report, const struct output_options *options);
 void csv_write(FILE *out, const struct report *report, const struct output_options *options);
 void folded_write(FILE *out, const struct report *report, const struct output_options *options);
+void svg_write(FILE *out, const struct report *report, const struct output_options *options);
+void html_write(FILE *out, const struct report *report, const struct output_options *options);
 void pprof_write(FILE *out, const struct report *report, const struct output_options *options);
 void callgrind_write(FILE *out, const struct report *report, const struct output_options *options);
 void dot_write(FILE *out, const struct report *report, const struct output_options *options);
 void timeline_write(FILE *out, const struct report *report, const struct output_options *options);
 
 void diff_text_write(FILE *out, const struct diff *diff, const struct output_options *options);
+void diff_svg_write(FILE *out, const struct diff *diff, const struct output_options *options);
 void diff_json_write(FILE *out, const struct diff *diff, const struct output_options *options);

@@ -79,18 +79,6 @@ static void test_a_flag_or_else_the_extension_picks_the_format(void)
 	}
 }
 
-static void test_text_is_not_written_under_another_formats_name(void)
-{
-	char *argv[] = { "lockprof", "-o", "flame.svg", NULL };
-	g_autoptr(GError) error = NULL;
-	g_auto(settings_t) settings = { 0 };
-
-	g_assert_false(
-		settings_parse(&settings, &(struct command){ .groups = ~0U }, 3, argv, &error));
-	g_assert_cmpint(error->code, ==, 2);
-	assert_contains(error->message, ".folded");
-}
-
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
@@ -98,6 +86,5 @@ int main(int argc, char **argv)
 	ADD_TEST(ids_add_up_without_repeats);
 	ADD_TEST(a_command_keeps_its_options);
 	ADD_TEST(a_flag_or_else_the_extension_picks_the_format);
-	ADD_TEST(text_is_not_written_under_another_formats_name);
 	return g_test_run();
 }

@@ -1,0 +1,124 @@
+// Bars and columns. They are plain elements, so they follow the page's width.
+
+const TICK_COUNT = 5;
+
+function note(text) {
+  return html("p", { class: "faint" }, text);
+}
+
+function meter(part, whole, color) {
+  return html("span", { class: "meter" },
+    html("span", { style: `width: ${whole ? 100 * part / whole : 0}%; background: ${color}` }));
+}
+
+// Parts have a name, a color and a time_ns.
+function splitBar(parts) {
+  const whole = sum(parts, (part) => part.time_ns);
+  const present = parts.filter((part) => part.time_ns);
+  return [
+    html("div", { class: "split" }, present.map((part) => html("span", {
+      style: `flex-grow: ${1000 * part.time_ns / whole}; background: ${part.color}`,
+      title: `${part.name}: ${formatTime(part.time_ns)}`,
+    }))),
+    legend(present.map((part) => [part.name, part.color, formatShare(part.time_ns, whole)])),
+  ];
+}
+
+// The least of 1, 2, 5, 10, 20... that is not below the value.
+function roundUp(value) {
+  const power = 10 ** Math.floor(Math.log10(value));
+  return [1, 2, 5, 10].find((step) => step * power >= value) * power;
+}
+
+function roundTime(ns) {
+  return ns ? formatTime(ns).replace(".0 ", " ") : "0";
+}
+
+// Columns have a width, a height and a text; ticks are [part of the width, text].
+function columnChart({ columns, ticks, color, caption, format }) {
+  const tallest = Math.max(...columns.map((column) => column.height));
+  const step = roundUp((tallest || 1) / 4);
+  const top = Math.max(Math.ceil(tallest / step), 1) * step;
+  const whole = sum(columns, (column) => column.width);
+  const readout = html("div", { class: "readout faint", role: "status" }, caption);
+  let current = -1;
+  const point = (index) => {
+    bars[current]?.classList.remove("current");
+    bars[current = index]?.classList.add("current");
+    readout.textContent = columns[index]?.text ?? caption;
+  };
+  const bars = columns.map((column, index) => html("div", {
+    class: "column", style: `width: ${100 * column.width / whole}%`,
+    onpointerenter: () => point(index),
+  }, column.height > 0 &&
+    html("span", { style: `height: ${100 * column.height / top}%; background: ${color}` })));
+  const rules = Array.from({ length: Math.round(top / step) + 1 }, (_, index) => html("div",
+    { class: "rule", style: `bottom: ${100 * index * step / top}%` },
+    html("span", {}, format(index * step))));
+  const onkeydown = ({ key }) => {
+    const move = { ArrowLeft: -1, ArrowRight: 1 }[key];
+    if (move) point(Math.max(0, Math.min(current + move, bars.length - 1)));
+  };
+  return [readout, html("div", {
+    class: "plot", tabindex: 0, role: "application", "aria-label": caption, onkeydown,
+    onpointerleave: () => point(-1), onblur: () => point(-1),
+  }, rules, bars, ticks.map(([at, text]) =>
+    html("span", { class: "tick", style: `left: ${100 * at}%` }, text)))];
+}
+
+// A column for each power of two.
+function histogramChart(lock, color) {
+  if (!lock.histogram.length) return note("No single wait was timed.");
+  const counts = [];
+  for (const [ns, count] of lock.histogram) {
+    const power = Math.floor(Math.log2(Math.max(ns, 1)));
+    counts[power] = (counts[power] ?? 0) + count;
+  }
+  const first = Math.max(counts.findIndex(Boolean) - 2, 0);
+  const length = counts.length + 2 - first;
+  const total = sum(counts);
+  const columns = Array.from({ length }, (_, index) => {
+    const [from, count] = [2 ** (first + index), counts[first + index] ?? 0];
+    return {
+      width: 1, height: count,
+      text: `${formatTime(from)} to ${formatTime(2 * from)}: ${formatCount(count)} ` +
+        `(${formatShare(count, total)})`,
+    };
+  });
+  const ticks = Array.from({ length: 20 }, (_, power) => 10 ** power)
+    .map((ns) => [(Math.log2(ns) - first) / length, roundTime(ns)])
+    .filter(([at]) => at >= 0 && at <= 0.97)
+    .filter((_, index, all) => all.length <= 6 || index % 2 === 0);
+  return columnChart({
+    columns, ticks, color, caption: "Waits, by their length",
+    format: (count) => Number.isInteger(count) && count.toLocaleString("en-US", { notation: "compact" }),
+  });
+}
+
+// Time per time traced is the average number of threads.
+function trendChart(report, item, color, doing) {
+  const steps = report.steps_ns ?? [];
+  if (steps.length < 2) return note("The trace has only one slice; record it with a shorter -i.");
+  const whole = sum(steps);
+  let end = report.start_ns;
+  const columns = steps.map((width, index) => {
+    const height = width ? item.trend_ns[index] / width : 0;
+    end += width;
+    return {
+      width, height,
+      text: `${formatTime(end - width)} to ${formatTime(end)}: ` +
+        `${formatTime(item.trend_ns[index])}, ${Number(height.toPrecision(2))} threads ${doing}`,
+    };
+  });
+  const gap = roundUp(whole / TICK_COUNT / 1.2);
+  const ticks = [];
+  for (let ns = Math.ceil(report.start_ns / gap) * gap; ns <= end; ns += gap) {
+    ticks.push([(ns - report.start_ns) / whole, roundTime(ns)]);
+  }
+  const known = sum(item.trend_ns);
+  const lack = known < 0.99 * item.time_ns ? ` (${formatShare(known, item.time_ns)} of it is known)` : "";
+  return columnChart({
+    columns, ticks, color, caption: `Threads ${doing}, on average${lack}`,
+    format: (count) => String(Number(count.toPrecision(3))),
+  });
+}

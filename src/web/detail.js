@@ -1,0 +1,97 @@
+// The panels of the chosen lock or, in the other modes, of the chosen reason.
+
+const MOST_ACTIVITIES = 5;
+const LEAST_ACTIVITY_SHARE = 0.005;
+// For each state of a holder, its name and the category whose colour it takes.
+const HOLDER_STATES = {
+  running: ["running", "cpu"],
+  preempted: ["preempted", "preempted"],
+  io: ["disk I/O", "io"],
+  sleep: ["asleep", "sleep"],
+  lock: ["waiting for a lock", "lock"],
+  wakeup: ["wake-up delay", "network"],
+  unknown: ["unknown", "idle"],
+};
+
+function panel(id, title, subtitle, ...content) {
+  return html("section", { class: "panel", id },
+    html("h3", {}, title, subtitle && html("span", { class: "faint" }, subtitle)), ...content);
+}
+
+function flamePanel(id, title, subtitle, data) {
+  return panel(id, title, subtitle, new Flame(data, { label: title, hanging: true }).element);
+}
+
+// They add up to the lock's wait.
+function activitiesOf(lock, locks) {
+  const merged = new Map();
+  const add = (state, where, ns) => {
+    const key = `${state} ${where}`;
+    merged.set(key, { state, where, time_ns: (merged.get(key)?.time_ns ?? 0) + ns });
+  };
+  for (const { state, where, blocked_on: id, time_ns: ns } of lock.activities) {
+    if (state === "unknown") continue;
+    add(state in HOLDER_STATES ? state : "unknown",
+      [locks.get(id)?.name, where].filter(Boolean).join(", in "), ns);
+  }
+  add("wakeup", "", lock.wakeup_ns);
+  add("unknown", "", Math.max(lock.time_ns - sum([...merged.values()], (row) => row.time_ns), 0));
+  return [...merged.values()].sort((a, b) => b.time_ns - a.time_ns);
+}
+
+function activityChart(report, lock, locks) {
+  if (!lock.time_ns) return note("Nobody waited.");
+  const rows = activitiesOf(lock, locks);
+  const colorOf = (state) => report.colors[HOLDER_STATES[state][1]];
+  const parts = Object.entries(HOLDER_STATES).map(([state, [name]]) => ({
+    name, color: colorOf(state),
+    time_ns: sum(rows.filter((row) => row.state === state), (row) => row.time_ns),
+  }));
+  const listed = rows.filter((row) => row.where && row.time_ns >= LEAST_ACTIVITY_SHARE * lock.time_ns);
+  return [
+    splitBar(parts.sort((a, b) => b.time_ns - a.time_ns)),
+    html("ul", { class: "activities" }, listed.slice(0, MOST_ACTIVITIES).map((row) => html("li", {},
+      html("span", { class: "number" }, formatShare(row.time_ns, lock.time_ns)),
+      html("span", { title: HOLDER_STATES[row.state][0] }, swatch(colorOf(row.state))),
+      html("span", { class: "code" }, row.where)))),
+  ];
+}
+
+function lockFacts(lock) {
+  return [
+    lock.type, lock.file && `${lock.file}${lock.line ? `:${lock.line}` : ""}`,
+    lock.pid && `pid ${lock.pid}`, lock.address,
+    lock.p50_ns && `median wait ${formatTime(lock.p50_ns)}`,
+    lock.failed && `${formatCount(lock.failed)} timed out or interrupted`,
+    lock.in_progress && `${formatCount(lock.in_progress)} still waiting at the end`,
+    lock.estimated && "estimated from CPU samples",
+  ].filter(Boolean).join(" \u00b7 ");
+}
+
+// `explain` is false where the top of the page already has the diagnosis.
+function lockDetail(report, lock, locks, explain) {
+  const color = report.colors[lock.category];
+  return [
+    html("header", {},
+      html("h2", {}, `#${lock.id} `, html("span", { class: "code" }, lock.name)),
+      html("span", { class: "faint" }, lockFacts(lock)),
+      explain && lock.diagnosis && html("p", {}, lock.diagnosis)),
+    html("div", { class: "panels" },
+      flamePanel("waiters", "Waiters", "by the time they waited", lock.waiters),
+      flamePanel("holders", "Holders", "by the wait they caused", lock.holders)),
+    html("div", { class: "panels" },
+      panel("activity", "While it was held", "", activityChart(report, lock, locks)),
+      panel("histogram", "Histogram", "", histogramChart(lock, color)),
+      panel("trend", "Wait over time", "", trendChart(report, lock, color, "waiting"))),
+  ];
+}
+
+function reasonDetail(report, reason) {
+  const color = report.colors[reason.category] ?? report.colors.other;
+  return [
+    html("header", {}, html("h2", {}, reason.name)),
+    html("div", { class: "panels" }, flamePanel("stacks", "Stacks", "by time", reason.stacks)),
+    html("div", { class: "panels" },
+      panel("trend", "Over time", "", trendChart(report, reason, color, "here"))),
+  ];
+}

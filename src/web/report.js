@@ -1,0 +1,153 @@
+// Puts the page together. Its data comes from src/output/html.c.
+
+const report = JSON.parse(document.getElementById("data").textContent);
+const ofLocks = report.mode === "locks";
+const locks = new Map([report.locks, report.idle_waits, report.related].flat()
+  .map((lock) => [lock.id, lock]));
+const MODE_WORDS = {
+  locks: "waiting for locks", offcpu: "off the CPU", oncpu: "on the CPU", wall: "of wall-clock time",
+};
+
+function colorOf(item) {
+  return report.colors[item.category] ?? report.colors.other;
+}
+
+function figure(title, key, format, style = "") {
+  const show = (item) => key in item ? format(item[key]) : "\u2013";
+  return { title, key, show, style: `number ${style}` };
+}
+
+function columns() {
+  const ranked = new Set(report.locks);
+  const hasShare = (item) => !ofLocks || ranked.has(item);
+  const total = [{
+    title: ofLocks ? "Wait" : "Time", key: "time_ns", style: "number",
+    show: (item) => (item.estimated ? "~" : "") + formatTime(item.time_ns),
+  }, {
+    title: "Share", key: "time_ns", style: "number share",
+    show: (item) => !hasShare(item) ? html("span", { class: "faint" }, "not ranked") : [
+      meter(item.time_ns, report.time_ns, colorOf(item)), formatShare(item.time_ns, report.time_ns)],
+  }];
+  const name = (item) => html("span", { title: item.name }, swatch(colorOf(item)), item.name);
+  const rank = { title: "#", key: "id", style: "number rank", show: (item) => String(item.id || "") };
+  const words = (title, key) => ({ title, key, style: "minor", show: (item) => item[key] });
+  if (!ofLocks) {
+    return [rank, { title: "Reason", key: "name", style: "name", show: name }, ...total,
+      figure("Of it in the run queue", "runqueue_ns", formatTime, "minor"),
+      figure("Count", "count", formatCount, "minor")];
+  }
+  return [rank, { title: "Lock", key: "name", style: "name code", show: name }, ...total,
+    figure("Contended", "count", formatCount, "minor"), figure("Avg", "avg_ns", formatTime, "minor"),
+    figure("p99", "p99_ns", formatTime, "minor"), figure("Max", "max_ns", formatTime, "minor"),
+    words("Layer", "layer"), words("Type", "type")];
+}
+
+function allReasons() {
+  const add = (measure) => sum(report.reasons, measure);
+  return {
+    id: 0, name: "All reasons", category: "idle", stacks: report.stacks, time_ns: report.time_ns,
+    runqueue_ns: add((reason) => reason.runqueue_ns), count: add((reason) => reason.count),
+    trend_ns: report.steps_ns?.map((_, index) => add((reason) => reason.trend_ns[index])),
+  };
+}
+
+function masthead() {
+  const began = new Date(report.epoch_ms).toISOString().slice(0, 16).replace("T", " ");
+  const facts = [
+    formatTime(report.duration_ns),
+    report.thread_count && `${formatCount(report.thread_count)} thread${report.thread_count > 1 ? "s" : ""}`,
+    report.epoch_ms && `${began} UTC`,
+  ];
+  return html("header", { class: "spread masthead" },
+    html("h1", {}, html("span", { class: "faint" }, "lockprof "), report.target),
+    html("span", { class: "faint" }, facts.filter(Boolean).join(" \u00b7 ")));
+}
+
+function deadlockVerdict({ kind, threads }) {
+  if (kind !== "cycle") return "Deadlock: a thread exited without releasing a lock";
+  return threads.length === 1 ? "Deadlock: a thread waits for a lock that it holds"
+    : `Deadlock: ${threads.length} threads wait for one another in a cycle`;
+}
+
+// The diagnosis is of the lock with the most waiting, whatever the table is ranked by.
+function verdict(worst) {
+  if (!worst) {
+    return html("h2", {}, report.filtered_ns ? "Nothing passes the filters"
+      : ofLocks ? "No lock was contended" : "No time was seen");
+  }
+  const share = formatShare(worst.time_ns, report.time_ns);
+  if (!ofLocks) return html("h2", {}, `The largest part is \u201c${worst.name}\u201d, with ${share}`);
+  return [
+    html("h2", {}, html("span", { class: "code" }, worst.name), ` causes ${share} of the waiting`),
+    html("p", {}, worst.diagnosis ?? "No one cause stands out; its waiters and holders are below."),
+  ];
+}
+
+function summary(worst) {
+  const parts = (ofLocks ? report.layers : report.reasons)
+    .map((part) => ({ ...part, color: colorOf(part) }));
+  const threads = Number((report.time_ns / report.duration_ns || 0).toPrecision(2));
+  return html("section", { class: "card summary", id: "diagnosis" },
+    html("div", { class: "verdict" }, verdict(worst)),
+    html("div", { class: "total" },
+      html("strong", {}, formatTime(report.time_ns)), ` ${MODE_WORDS[report.mode]}`,
+      threads >= 0.01 && html("span", { class: "faint" }, `, ${threads} threads on average`),
+      report.time_ns && splitBar(parts)));
+}
+
+function waitForCards() {
+  const jump = (lock) => {
+    choose(lock);
+    detail.scrollIntoView();
+  };
+  const chains = chainGraphs(report, locks, jump);
+  return [
+    report.deadlocks.map((deadlock) => html("section", { class: "card alarm" },
+      html("h2", {}, deadlockVerdict(deadlock)), deadlockGraph(deadlock, locks, jump))),
+    chains.length && html("section", { class: "card", id: "chains" },
+      html("h3", {}, "Chains", html("span", { class: "faint" }, "holders that wait for another lock")),
+      chains),
+  ];
+}
+
+function caveats() {
+  const blind = report.layers.filter((layer) => ofLocks && layer.coverage !== "full");
+  const lines = [
+    ...report.warnings,
+    ...blind.map(({ name, coverage }) =>
+      `Waits in the layer ${name} are ${coverage === "none" ? "not" : "only partly"} visible.`),
+    report.filtered_ns && `Filters left out ${formatTime(report.filtered_ns)}.`,
+    report.locks.length < report.lock_count &&
+      `Only the first ${report.locks.length} of ${formatCount(report.lock_count)} locks are listed.`,
+    report.idle_ns && `Not ranked: ${formatTime(report.idle_ns)} of idle waits, such as for work.`,
+    report.locks.some((lock) => lock.estimated) && "~ marks an estimate from CPU samples.",
+    !ofLocks && report.mode !== "offcpu" && "Time on the CPU is estimated from samples.",
+  ];
+  return html("ul", { class: "caveats faint" }, lines.filter(Boolean).map((line) => html("li", {}, line)));
+}
+
+function choose(item) {
+  table.mark(item);
+  detail.replaceChildren(...ofLocks ? lockDetail(report, item, locks, item !== worst)
+    : reasonDetail(report, item));
+}
+
+const items = ofLocks ? [...locks.values()] : report.time_ns ? [allReasons(), ...report.reasons] : [];
+const worst = (ofLocks ? report.locks : report.reasons)
+  .reduce((most, item) => item.time_ns > (most?.time_ns ?? 0) ? item : most, null);
+const detail = html("section", { class: "card", id: "detail" });
+const table = new Table({
+  columns: columns(), items, noun: ofLocks ? "locks" : "reasons", onChoose: choose,
+  describe: (item) => [item.name, item.layer, item.type, item.address, item.waiters?.names ?? [],
+    item.holders?.names ?? [], item.stacks?.names ?? []].flat().filter(Boolean),
+});
+const [deadlockCards, chainCard] = waitForCards();
+
+document.title = `lockprof: ${report.target ?? "report"}`;
+document.body.append(html("main", {}, masthead(), deadlockCards, summary(worst), chainCard,
+  items.length && [html("section", { class: "card", id: "ranking" },
+    html("div", { class: "spread" }, html("h3", {}, ofLocks ? "Locks" : "Reasons"),
+      html("div", { class: "flame-tools" }, table.status, table.input)), table.element), detail],
+  caveats()));
+table.draw();
+if (items.length) choose(items[0]);

@@ -1,0 +1,72 @@
+// A table to sort, to search and to choose a row from.
+
+const MOST_ROWS = 500;
+
+class Table {
+  // A column has a title, a `key` to sort by, a `show` function and perhaps a `style`.
+  constructor({ columns, items, noun, describe, onChoose }) {
+    Object.assign(this, { columns, items, noun, describe, onChoose, sorted: columns[0], sign: 1 });
+    this.input = html("input", {
+      type: "search", placeholder: `Search ${noun}`, "aria-label": `Search ${noun}`,
+      oninput: () => this.draw(),
+    });
+    this.heads = columns.map((column) => html("th", { class: column.style ?? "", scope: "col" },
+      html("button", { onclick: () => this.sortBy(column) }, column.title)));
+    this.body = html("tbody", { onkeydown: (event) => this.press(event) });
+    this.status = html("span", { class: "faint", role: "status" });
+    this.element = html("div", { class: "scroller" },
+      html("table", { role: "grid", "aria-label": noun },
+        html("thead", {}, html("tr", {}, this.heads)), this.body));
+  }
+
+  // Words go from A, and figures from the largest.
+  sortBy(column) {
+    const isFigure = column.key !== "id" && column.style?.includes("number");
+    this.sign = column === this.sorted ? -this.sign : isFigure ? -1 : 1;
+    this.sorted = column;
+    this.draw();
+  }
+
+  // What is unknown comes last, in either direction.
+  compare(left, right) {
+    const [a, b] = [left[this.sorted.key], right[this.sorted.key]];
+    if (a === undefined || b === undefined) return (a === undefined) - (b === undefined);
+    return this.sign * (typeof a === "string" ? a.localeCompare(b, "en") : a - b);
+  }
+
+  draw() {
+    const matches = matcher(this.input.value);
+    const found = this.items.filter((item) => !this.input.value || this.describe(item).some(matches))
+      .sort((a, b) => this.compare(a, b));
+    this.shown = found.slice(0, MOST_ROWS);
+    this.body.replaceChildren(...this.shown.map((item) =>
+      html("tr", { onclick: () => this.onChoose(item) }, this.columns.map((column) =>
+        html("td", { class: column.style ?? "" }, column.show(item))))));
+    this.status.textContent = this.shown.length === this.items.length ? ""
+      : `${formatCount(this.shown.length)} of ${formatCount(this.items.length)} shown`;
+    this.heads.forEach((head, index) => head.setAttribute("aria-sort",
+      this.columns[index] !== this.sorted ? "none" : this.sign > 0 ? "ascending" : "descending"));
+    this.mark(this.chosen);
+  }
+
+  // Only one row is a stop for the Tab key.
+  mark(item) {
+    this.chosen = item;
+    const stop = Math.max(this.shown.indexOf(item), 0);
+    [...this.body.rows].forEach((row, index) => {
+      row.setAttribute("aria-selected", this.shown[index] === item);
+      row.tabIndex = index === stop ? 0 : -1;
+    });
+  }
+
+  press(event) {
+    const at = event.target.sectionRowIndex;
+    const to = {
+      ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: this.shown.length - 1, Enter: at, " ": at,
+    }[event.key];
+    if (!this.shown[to]) return;
+    event.preventDefault();
+    this.onChoose(this.shown[to]);
+    this.body.rows[to].focus();
+  }
+}
