@@ -91,7 +91,8 @@ static void put_node(struct writer *writer, const struct call_node *node)
 	put_line(writer->out, node->name, NAME_CHARACTERS);
 	put_line(writer->out, node->entry ? node->entry->lock->info.type : node->module,
 		 NAME_CHARACTERS);
-	if (node->total.time_ns)
+	/* A function may be here only as a holder. */
+	if (node->total.time_ns && node->total.time_ns >= writer->least_node_ns)
 		put_amount(writer, node->entry && node->entry->estimated ? "~" : "",
 			   node->total.time_ns);
 	if (!is_end && self_ns(node))

@@ -92,7 +92,6 @@ static int64_t text_of(struct writer *writer, const char *text)
 static uint32_t module_of(struct writer *writer, const struct frame *frame)
 {
 	const char *name = frame->module ? frame->module : "unknown";
-	/* pprof takes the first file without brackets or ".so" for the program. */
 	g_autofree char *shown =
 		frame->kernel || !frame->module ? g_strdup_printf("[%s]", name) : g_strdup(name);
 	Pprof__Module module = PPROF__MODULE__INIT, *list = &module;
@@ -247,6 +246,23 @@ static void put_header(struct writer *writer, const struct report *report, bool 
 				      .default_measure_text = text_of(writer, names[1]) });
 }
 
+/* pprof takes the first module for the program. */
+static void put_program(struct writer *writer, const GArray *samples)
+{
+	for (guint i = 0; i < samples->len; i++) {
+		const struct stack *stack = sample_at(samples, i)->stack;
+
+		for (uint32_t depth = stack->depth; depth--;) {
+			const struct frame *frame = stack->frames[depth];
+
+			if (frame->module && !frame->kernel && !frame->plumbing) {
+				module_of(writer, frame);
+				return;
+			}
+		}
+	}
+}
+
 static GHashTable *bytes_table(void)
 {
 	return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
@@ -276,6 +292,7 @@ void pprof_write(FILE *out, const struct report *report, const struct output_opt
 			 MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
 		g_error("no memory for compression");
 	put_header(&writer, report, options->holders);
+	put_program(&writer, samples);
 	for (guint i = 0; i < samples->len; i++)
 		put_sample(&writer, sample_at(samples, i));
 	compress_packed(&writer, Z_FINISH);

@@ -32,31 +32,39 @@ static struct reason_total sampled_total(const struct report *report)
 	return (struct reason_total){ 0 };
 }
 
+static const char *explain_nothing(const struct report *report)
+{
+	if (report->filtered_ns)
+		return "No time passes the filters.";
+	if (report->profile->mode == MODE_ONCPU)
+		return "No sample found a thread on the CPU. See where they block with --offcpu.";
+	return "No time off the CPU was seen.";
+}
+
 void text_time_totals(struct page *page, const struct report *report)
 {
 	enum mode mode = report->profile->mode;
 	struct reason_total cpu = sampled_total(report);
 	uint64_t off_ns = report->time_ns - cpu.time_ns;
-	g_autofree char *on = g_strdup_printf("%s on the CPU, estimated from %s sample%s",
-					      quantity_time(cpu.time_ns).text,
-					      quantity_count(cpu.count).text, plural(cpu.count));
-	g_autofree char *off =
-		g_strdup_printf("%s off the CPU, of which %s (%s) waiting for a CPU",
-				quantity_time(off_ns).text, quantity_time(report->runqueue_ns).text,
-				quantity_share(report->runqueue_ns, off_ns).text);
 
-	if (!report->times->len)
-		page_wrap(page, STYLE_STRONG, 0, "%s",
-			  report->filtered_ns  ? "No time passes the filters."
-			  : mode == MODE_ONCPU ? "No sample found a thread on the CPU. See where "
-						 "they block with --offcpu."
-					       : "No time off the CPU was seen.");
-	else if (mode == MODE_WALL)
-		page_wrap(page, STYLE_STRONG, 0, "%s in all threads: %s; %s",
-			  quantity_time(report->time_ns).text, on, off);
-	else
-		page_wrap(page, STYLE_STRONG, 0, "%s", mode == MODE_ONCPU ? on : off);
-	page_end_line(page);
+	if (!report->times->len) {
+		page_wrap(page, STYLE_STRONG, 0, "%s", explain_nothing(report));
+		page_end_line(page);
+		return;
+	}
+	if (mode != MODE_OFFCPU) {
+		page_wrap(page, STYLE_STRONG, 0, "%s on the CPU, estimated from %s sample%s",
+			  quantity_time(cpu.time_ns).text, quantity_count(cpu.count).text,
+			  plural(cpu.count));
+		page_end_line(page);
+	}
+	if (mode != MODE_ONCPU) {
+		page_wrap(page, STYLE_STRONG, 0,
+			  "%s off the CPU, of which %s (%s) waiting for a CPU",
+			  quantity_time(off_ns).text, quantity_time(report->runqueue_ns).text,
+			  quantity_share(report->runqueue_ns, off_ns).text);
+		page_end_line(page);
+	}
 }
 
 static void put_numbers(struct page *page, const struct report *report, uint64_t time_ns,
