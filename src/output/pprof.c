@@ -182,7 +182,8 @@ static void add_labels(struct writer *writer, struct labels *labels, const struc
 		add_label(writer, labels, "lock", info->name, 0);
 		add_label(writer, labels, "layer", layer_names[info->layer], 0);
 		add_label(writer, labels, "type", info->type, 0);
-	} else {
+	}
+	if (sample->time) {
 		const struct thread *waker = sample->time->waker;
 
 		add_label(writer, labels, "reason", sample->time->reason, 0);
