@@ -182,7 +182,7 @@ static int run(const struct settings *settings, GError **error)
 		return (*error)->code;
 	if (!trace.interval_ns)
 		trace.interval_ns = TRACE_DEFAULT_INTERVAL_NS;
-	if (watch.archive)
+	if (watch.archive && !trace.long_waits)
 		trace.long_waits = TRACE_DEFAULT_LONG_WAITS;
 
 	struct session_options options = {

@@ -183,8 +183,8 @@ def test_command_neither_draws_nor_reads_and_its_output_and_status_come_after(tm
     assert "first words" not in tmux.shows("last .* by wait_total")
     (tmux.folder / "go").write_text("\n")
     tmux.shows("^over$")
-    assert re.search(r"\n100000\nfirst words\nlockprof: sh .*status 5\nsame modes", tmux.screen(),
-                     re.DOTALL)
+    assert re.search(r"\n100000\nfirst words\nlockprof: sh .*status 5\nsame modes",
+                     tmux.call("capture-pane", "-p", "-S", "-"), re.DOTALL)
 
 
 def test_error_is_shown_on_the_plain_terminal(tmux):
