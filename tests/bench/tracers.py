@@ -124,6 +124,9 @@ def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
         maps_bytes = sum(int(fields["memlock"]) for fields in costs.bpf_objects("map").values())
         began = time.monotonic()
         process.send_signal(signal.SIGINT)
+        # bpftrace misses a signal that comes while it is not polling.
+        while tracer.name == "bpftrace" and not select.select([terminal], [], [], 1)[0]:
+            process.send_signal(signal.SIGINT)
         while text := read(terminal, TIMEOUT_S):
             costs.output += text
         _, status, usage = os.wait4(process.pid, 0)
