@@ -155,7 +155,7 @@ static bool fail_to(const char *what, int code, GError **error)
 	return fail(error, "cannot %s the BPF programs: %s; %s", what, g_strerror(code),
 		    code == EMFILE   ? "raise ulimit -n"
 		    : code == ENOMEM ? "raise the memory limit"
-		    : code == EPERM  ? "run lockprof with sudo, on a kernel that is not locked down"
+		    : code == EPERM  ? "run lockprof with sudo, or see what lockprof doctor says"
 				     : "set LOCKPROF_BPF_LOG=1 to see the kernel's reasons");
 }
 
@@ -176,10 +176,13 @@ static int on_ring_record(void *context, void *data, size_t size_bytes)
 
 static bool load(struct capture *capture, GError **error)
 {
+	/* Else libbpf seeks a missing type in every module's BTF, which needs CAP_SYS_ADMIN. */
+	const struct bpf_object_open_opts opening = { .sz = sizeof(opening),
+						      .btf_custom_path = FEATURES_BTF_PATH };
 	struct lockprof_bpf *skeleton;
 
 	libbpf_set_print(g_getenv("LOCKPROF_BPF_LOG") ? print_log : NULL);
-	skeleton = capture->skeleton = lockprof_bpf__open();
+	skeleton = capture->skeleton = lockprof_bpf__open_opts(&opening);
 	if (!skeleton)
 		return fail_to("open", errno, error);
 	if (!configure(capture, &skeleton->rodata->config, error))

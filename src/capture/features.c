@@ -4,11 +4,10 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "profile/error.h"
-
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
 
 const struct feature_info feature_infos[FEATURE_COUNT] = {
 	[FEATURE_CONTENTION] = { "contention", "the lock contention tracepoints",
@@ -34,50 +33,102 @@ static const char *const proofs[FEATURE_COUNT] = {
 	[FEATURE_SAMPLING] = "btf_bpf_perf_prog_read_value",
 };
 
-static bool may_trace(GError **error)
+/* Returns 0, or a negative errno. */
+static int try_program(const struct bpf_insn *program, size_t count)
+{
+	int fd;
+
+	libbpf_set_print(NULL);
+	fd = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "GPL", program, count, NULL);
+	if (fd < 0)
+		return fd;
+	close(fd);
+	return 0;
+}
+
+bool features_may_load(GError **error)
 {
 	/* r0 = 0; exit */
 	const struct bpf_insn program[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
 					    { .code = BPF_JMP | BPF_EXIT } };
-	int fd = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "GPL", program,
-			       G_N_ELEMENTS(program), NULL);
+	int code = -try_program(program, G_N_ELEMENTS(program));
 
-	if (fd >= 0) {
-		close(fd);
+	if (!code)
 		return true;
-	}
-	if (fd == -EPERM || fd == -EACCES)
+	if (code == EPERM || code == EACCES)
 		return fail(error,
-			    "no permission to load BPF programs; run lockprof with sudo, or in "
-			    "a container that is privileged");
-	return fail(error, "cannot load BPF programs: %s; %s", g_strerror(-fd),
-		    fd == -EMFILE   ? "raise ulimit -n"
-		    : fd == -ENOMEM ? "raise the memory limit"
-				    : "use a kernel with CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS");
+			    "no permission to load BPF programs; run lockprof with sudo or with "
+			    "CAP_BPF and CAP_PERFMON, in a container too (see lockprof doctor)");
+	return fail(error, "cannot load BPF programs: %s; %s", g_strerror(code),
+		    code == EMFILE ? "raise ulimit -n"
+		    : code == ENOMEM
+			    ? "raise the memory limit"
+			    : "use a kernel with CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS");
 }
 
-bool features_probe(struct features *features, GError **error)
+/* Lockdown takes the helper away. Its mode is in securityfs, but that is often not mounted. */
+bool features_may_read_kernel(GError **error)
 {
-	const char *setting = g_getenv("LOCKPROF_WITHOUT");
-	g_auto(GStrv) without = g_strsplit(setting ? setting : "", ",", 0);
+	/* bpf_probe_read_kernel(r10 - 8, 8, NULL); exit */
+	const struct bpf_insn program[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_X,
+		  .dst_reg = BPF_REG_1,
+		  .src_reg = BPF_REG_10 },
+		{ .code = BPF_ALU64 | BPF_ADD | BPF_K, .dst_reg = BPF_REG_1, .imm = -8 },
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2, .imm = 8 },
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3 },
+		{ .code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+
+	return try_program(program, G_N_ELEMENTS(program)) != -EINVAL ||
+	       fail(error, FEATURES_LOCKED_DOWN);
+}
+
+static bool switch_off(struct features *features, GError **error)
+{
+	g_auto(GStrv) names = g_strsplit(g_getenv("LOCKPROF_WITHOUT") ?: "", ",", 0);
+
+	for (char **name = names; *name; name++) {
+		int i = 0;
+
+		while (i < FEATURE_COUNT && strcmp(*name, feature_infos[i].name))
+			i++;
+		if (i == FEATURE_COUNT)
+			return fail_usage(error,
+					  "LOCKPROF_WITHOUT: there is no feature '%s'; lockprof "
+					  "doctor lists them",
+					  *name);
+		features->has[i] = false;
+	}
+	return true;
+}
+
+bool features_find(struct features *features, GError **error)
+{
 	struct btf *btf;
 	bool is_recent;
 
 	libbpf_set_print(NULL);
-	if (!may_trace(error))
-		return false;
-	btf = btf__parse_raw(BTF_PATH);
+	btf = btf__parse_raw(FEATURES_BTF_PATH);
 	if (!btf)
 		return fail(error,
-			    "cannot read the kernel's BTF (" BTF_PATH "): %s; use a kernel "
-			    "built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
+			    "cannot read the kernel's BTF (" FEATURES_BTF_PATH "): %s; use a "
+			    "kernel built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
 			    g_strerror(errno));
 	for (int i = 0; i < FEATURE_COUNT; i++)
-		features->has[i] = btf__find_by_name_kind(btf, proofs[i], BTF_KIND_TYPEDEF) > 0 &&
-				   !g_strv_contains((const char **)without, feature_infos[i].name);
+		features->has[i] = btf__find_by_name_kind(btf, proofs[i], BTF_KIND_TYPEDEF) > 0;
 	is_recent = btf__find_by_name_kind(btf, "btf_bpf_task_pt_regs", BTF_KIND_TYPEDEF) > 0;
 	btf__free(btf);
-	return is_recent ||
-	       fail(error,
-		    "this kernel lacks the bpf_task_pt_regs helper; use Linux 5.15 or later");
+	if (!is_recent)
+		return fail(
+			error,
+			"this kernel lacks the bpf_task_pt_regs helper; use Linux 5.15 or later");
+	return switch_off(features, error);
+}
+
+bool features_probe(struct features *features, GError **error)
+{
+	return features_may_load(error) && features_find(features, error) &&
+	       features_may_read_kernel(error);
 }

@@ -4,6 +4,11 @@
 #include <glib.h>
 #include <stdbool.h>
 
+#define FEATURES_BTF_PATH "/sys/kernel/btf/vmlinux"
+#define FEATURES_LOCKED_DOWN                                                                       \
+	"the kernel is locked down, so BPF may not read its memory; boot with "                    \
+	"lockdown=integrity in place of lockdown=confidentiality"
+
 enum feature {
 	FEATURE_CONTENTION,
 	FEATURE_RELEASE,
@@ -16,8 +21,8 @@ enum feature {
 struct feature_info {
 	const char *name; /* as LOCKPROF_WITHOUT lists it */
 	const char *what;
-	const char
-		*cost; /* of doing without it, and the remedy; NULL if there is none to speak of */
+	/* Of doing without it, and the remedy; NULL if there is none to speak of. */
+	const char *cost;
 };
 
 extern const struct feature_info feature_infos[FEATURE_COUNT];
@@ -31,3 +36,8 @@ struct features {
  * LOCKPROF_WITHOUT, with commas between them, are taken to be missing.
  */
 bool features_probe(struct features *features, GError **error);
+
+/* Its three steps. features_find() needs no privileges; the last needs the first to have passed. */
+bool features_may_load(GError **error);
+bool features_find(struct features *features, GError **error);
+bool features_may_read_kernel(GError **error);

@@ -123,7 +123,8 @@ static bool open_ring(struct sideband *sideband, int cpu, GError **error)
 			    g_strerror(code),
 			    code == EMFILE ? "raise ulimit -n"
 			    : code == EACCES || code == EPERM
-				    ? "run as root, or with CAP_PERFMON"
+				    ? "run as root, or with CAP_PERFMON and the sysctl "
+				      "kernel.perf_event_paranoid at 2 or less"
 				    : "use a kernel with CONFIG_PERF_EVENTS");
 	if (!map_ring(ring)) {
 		code = errno;

@@ -40,6 +40,7 @@ extern const struct command command_diff;
 extern const struct command command_top;
 extern const struct command command_watch;
 extern const struct command command_flamegraph;
+extern const struct command command_doctor;
 extern const struct command command_generate;
 
 /* Up to a NULL. The first runs when none is named. */

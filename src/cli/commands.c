@@ -1,6 +1,6 @@
 #include "cli/command.h"
 
 const struct command *const all_commands[] = {
-	&command_trace, &command_record,     &command_report,	&command_diff, &command_top,
-	&command_watch, &command_flamegraph, &command_generate, NULL,
+	&command_trace, &command_record,     &command_report, &command_diff,	 &command_top,
+	&command_watch, &command_flamegraph, &command_doctor, &command_generate, NULL,
 };

@@ -249,7 +249,8 @@ static bool check(const struct parser *parser, GError **error)
 	if (trace->min_wait_ns && trace->mode == MODE_ONCPU)
 		return fail_usage(error, "-m is about waits, and --oncpu has none; leave one out");
 	if (settings->operands->len < parser->command->least_operands)
-		return fail_usage(error, "a file's name is missing; the usage is: %s",
+		return fail_usage(error, "%s is missing; the usage is: %s",
+				  parser->command->choices ? "a word" : "a file's name",
 				  parser->command->usage);
 	return parser->command->offline || settings_check_mode(settings, trace->mode, error);
 }

@@ -294,7 +294,7 @@ static void describe(struct tracer *tracer, uint64_t end_ns)
 	if (!kernel_symbols_count(tracer->kernel_symbols))
 		profile_warn(profile,
 			     "the kernel's addresses are hidden, so its stacks are left out: "
-			     "set the sysctl kernel.kptr_restrict to 1");
+			     "set the sysctl kernel.kptr_restrict to 1, and have CAP_SYSLOG");
 	for (guint i = 0; i < warnings->len; i++)
 		profile_warn(profile, "%s", (const char *)warnings->pdata[i]);
 }

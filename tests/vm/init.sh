@@ -14,7 +14,7 @@ finish() {
 	cd / || return
 	if tar -cf /result.tar result out &&
 		[ "$(stat -c %s /result.tar)" -le $((WINDOW_SIZE_MB << 20)) ]; then
-		dd if=/result.tar of=/dev/mem bs=1M seek="$WINDOW_START_MB" conv=notrunc status=none
+		dd if=/result.tar bs=1M seek="$WINDOW_START_MB" conv=notrunc status=none >&9
 	else
 		echo "init: cannot hand back the results, whose limit is $WINDOW_SIZE_MB MB"
 	fi
@@ -48,9 +48,10 @@ ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
 ip link set lo up
 cd /files
+exec 9<>/dev/mem # now, as a script may lock the kernel down
 set +e
 
 watchdog &
-setsid sh /script </dev/null >>/result/stdout 2>>/result/stderr
+setsid sh /script </dev/null >>/result/stdout 2>>/result/stderr 9>&-
 echo $? >/result/status
 finish

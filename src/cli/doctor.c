@@ -1,0 +1,75 @@
+/* `lockprof doctor`: what this machine allows, and how to get the rest. */
+#include "cli/checkup.h"
+#include "cli/command.h"
+#include "cli/destination.h"
+#include "cli/options.h"
+#include "output/page.h"
+#include "profile/error.h"
+
+#define TOPIC_COLUMN 9
+#define TEXT_COLUMN 21
+
+static const char *const verdict_names[VERDICT_COUNT] = {
+	[VERDICT_OK] = "ok",
+	[VERDICT_LIMITED] = "limited",
+	[VERDICT_BLOCKED] = "blocked",
+	[VERDICT_UNKNOWN] = "unknown",
+};
+
+/* Returns whether tracing works. */
+static bool put_findings(struct page *page, const GArray *findings)
+{
+	unsigned counts[VERDICT_COUNT] = { 0 };
+
+	for (guint i = 0; i < findings->len; i++) {
+		const struct finding *finding = &g_array_index(findings, struct finding, i);
+
+		counts[finding->verdict]++;
+		page_put(page, STYLE_PLAIN, "%s", verdict_names[finding->verdict]);
+		page_tab(page, TOPIC_COLUMN);
+		page_put(page, STYLE_PLAIN, "%s", finding->topic);
+		page_wrap(page, STYLE_PLAIN, TEXT_COLUMN, "%s", finding->text);
+		page_end_line(page);
+	}
+	page_end_line(page);
+	page_wrap(page, STYLE_PLAIN, 0, "%s",
+		  counts[VERDICT_BLOCKED]   ? "lockprof cannot trace: see what is blocked."
+		  : counts[VERDICT_LIMITED] ? "lockprof can trace, with the limits above."
+					    : "lockprof can trace.");
+	page_end_line(page);
+	return !counts[VERDICT_BLOCKED];
+}
+
+static int run(const struct settings *settings, GError **error)
+{
+	g_autoptr(destination_t) destination = destination_open(settings->output_path, error);
+	g_autoptr(GArray) findings = destination ? checkup_run() : NULL;
+	FILE *out = destination ? destination_begin(destination, error) : NULL;
+	struct output_options options = { 0 };
+	struct page page;
+	bool can_trace;
+
+	if (!out)
+		return (*error)->code;
+	options.width = destination_width(destination);
+	page = page_start(out, &options);
+	can_trace = put_findings(&page, findings);
+	return destination_commit(destination, error) && can_trace ? 0 : ERROR_FAILED;
+}
+
+static const struct example examples[] = {
+	{ "sudo lockprof doctor", "will it work on this machine?" },
+	{ "lockprof doctor", "what does this user lack?" },
+	{ NULL, NULL },
+};
+
+const struct command command_doctor = {
+	.name = "doctor",
+	.usage = "lockprof doctor",
+	.summary = "Say what this kernel allows, and how to get the rest. The exit status is 1 if "
+		   "nothing can be traced.",
+	.examples = examples,
+	.groups = 1U << GROUP_GENERAL,
+	.offline = true,
+	.run = run,
+};
