@@ -32,6 +32,7 @@ static const struct {
 	[FLAME_OTHER] = { "other", 0xc2ab90, "other" },
 	[FLAME_USER_CODE] = { "user code", 0xf7a145 },
 	[FLAME_KERNEL_CODE] = { "kernel", 0xad94f2, .suffix = "_[k]" },
+	[FLAME_LIBRARY] = { "system library", 0xe8cf4a, .suffix = "_[lib]" },
 	[FLAME_JIT] = { "JIT", 0x8fca5c, .suffix = "_[j]" },
 	[FLAME_INLINED] = { "inlined", 0x48c4b0, .suffix = "_[i]" },
 	[FLAME_WAKER] = { "waker", 0x62a4f2, .suffix = "_[w]" },
@@ -68,7 +69,7 @@ static uint32_t blend(uint32_t from, uint32_t to, double part)
 uint32_t palette_shade(enum flame_kind kind, const char *name, bool pale)
 {
 	return blend(kinds[kind].color, WHITE,
-		     (pale ? 0.45 : 0) + 0.2 * (g_str_hash(name) % SHADES) / SHADES);
+		     (pale ? 0.5 : 0) + 0.16 * (g_str_hash(name) % SHADES) / SHADES);
 }
 
 uint32_t palette_change(double change)

@@ -24,6 +24,7 @@ enum flame_kind {
 	/* Kinds of code, where nothing else is known of a stack. */
 	FLAME_USER_CODE,
 	FLAME_KERNEL_CODE,
+	FLAME_LIBRARY,
 	FLAME_JIT,
 	FLAME_INLINED,
 	FLAME_WAKER,

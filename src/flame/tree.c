@@ -194,14 +194,13 @@ static void place(const struct flame_tree *tree, const struct node *node, uint32
 		.offset = offset,
 		.depth = depth,
 		.kind = kind_of(node),
-		.pale = node->kind != FLAME_BY_CODE &&
-			palette_kind_of_frame(node->name) == FLAME_KERNEL_CODE,
+		.code = palette_kind_of_frame(node->name),
 	};
 	double larger = MAX(amount.value, amount.before);
 
 	frame.color = tree->is_comparison
 			      ? palette_change(larger ? (amount.value - amount.before) / larger : 0)
-			      : palette_shade(frame.kind, node->name, frame.pale);
+			      : palette_shade(frame.kind, node->name, flame_is_pale(&frame));
 	g_array_append_val(frames, frame);
 	for (const struct node *child = node->first_child; child; child = child->next_sibling) {
 		place(tree, child, depth + 1, offset, frames);

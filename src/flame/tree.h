@@ -28,7 +28,7 @@ struct flame_frame {
 	uint32_t depth;
 	uint32_t color;
 	enum flame_kind kind;
-	bool pale; /* kernel code, where the colour tells something else */
+	enum flame_kind code; /* what its name says, where its kind tells something else */
 };
 
 struct flame_tree *flame_tree_create(bool is_comparison);
@@ -45,6 +45,13 @@ void flame_tree_add(struct flame_tree *tree, char *stack, enum flame_kind kind,
  * callees, in order of name. They point into the tree. `omitted` gets the number of the others.
  */
 GArray *flame_tree_lay_out(struct flame_tree *tree, uint32_t most, uint32_t *omitted);
+
+/* So that the program's own functions stand out. */
+static inline bool flame_is_pale(const struct flame_frame *frame)
+{
+	return frame->code != frame->kind &&
+	       (frame->code == FLAME_KERNEL_CODE || frame->code == FLAME_LIBRARY);
+}
 
 /* In a comparison, both what is new and what is gone must have a width. */
 static inline double flame_width(struct flame_amount amount)

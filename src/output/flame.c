@@ -33,6 +33,7 @@ struct flame_tree *flame_fold(const struct report *report, struct folding foldin
 {
 	struct gathering gathering = { flame_tree_create(false), category, NULL, AFTER };
 
+	folding.marks_plumbing = true;
 	folding.take = gather;
 	folding.data = &gathering;
 	folded_walk(report, &folding);
@@ -55,7 +56,7 @@ static void add_key(struct flame *flame, const char *label, uint32_t color, doub
 {
 	struct flame_key key = { label, color, "" };
 
-	if (amount > 0)
+	if (amount > 0 && amount < flame->tree->total.value)
 		g_strlcpy(key.share, quantity_share(amount, flame->tree->total.value).text,
 			  sizeof(key.share));
 	g_array_append_val(flame->legend, key);
@@ -71,7 +72,7 @@ static void explain_kinds(struct flame *flame)
 			&g_array_index(flame->frames, struct flame_frame, i);
 
 		drawn[frame->kind] = true;
-		if (frame->pale && (!pale || frame->amount.value > pale->amount.value))
+		if (flame_is_pale(frame) && (!pale || frame->amount.value > pale->amount.value))
 			pale = frame;
 	}
 	for (enum flame_kind kind = FLAME_MIXED + 1; kind < FLAME_KIND_COUNT; kind++)
@@ -81,7 +82,7 @@ static void explain_kinds(struct flame *flame)
 	if (drawn[FLAME_MIXED])
 		add_key(flame, palette_label(FLAME_MIXED), palette_color(FLAME_MIXED), 0);
 	if (pale)
-		add_key(flame, "paler: kernel code", pale->color, 0);
+		add_key(flame, "paler: system code", pale->color, 0);
 }
 
 static void explain_changes(struct flame *flame)
@@ -147,26 +148,28 @@ static void append_frames(GString *out, const struct flame *flame)
 			g_string_append(names, names->len ? "," : "");
 			escape_append_script(names, name);
 		}
-		g_string_append_printf(out, "%s[%u,%u,%.15g,%.15g,\"#%06x\",%u,%d]", i ? "," : "",
+		g_string_append_printf(out, "%s[%u,%u,%.15g,%.15g,\"#%06x\",%u,%u]", i ? "," : "",
 				       frame->depth, number - 1, frame->amount.value,
 				       frame->amount.before, frame->color, frame->kind,
-				       frame->pale);
+				       frame->code);
 	}
 	g_string_append_printf(out, "],\"names\":[%s]", names->str);
 }
 
 static void append_kinds(GString *out, const struct flame *flame)
 {
-	uint32_t written = 0; /* a bit for each kind */
+	uint32_t used = 1; /* a bit for each kind */
 
 	for (guint i = 0; i < flame->frames->len; i++) {
-		enum flame_kind kind = g_array_index(flame->frames, struct flame_frame, i).kind;
+		const struct flame_frame *frame =
+			&g_array_index(flame->frames, struct flame_frame, i);
 
-		if (!(written & 1U << kind))
-			g_string_append_printf(out, "%s\"%u\":\"%s\"", written ? "," : "", kind,
-					       palette_label(kind));
-		written |= 1U << kind;
+		used |= 1U << frame->kind | 1U << frame->code;
 	}
+	for (enum flame_kind kind = 0; kind < FLAME_KIND_COUNT; kind++)
+		if (used & 1U << kind)
+			g_string_append_printf(out, "%s\"%u\":\"%s\"", kind ? "," : "", kind,
+					       palette_label(kind));
 }
 
 void flame_append_json(GString *out, const struct flame *flame)

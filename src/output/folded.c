@@ -56,6 +56,8 @@ static const char *frame_name(struct folder *folder, const struct frame *frame)
 	escape_append_folded(text, name);
 	if (frame->kernel)
 		g_string_append(text, "_[k]");
+	else if (frame->plumbing && folder->folding->marks_plumbing)
+		g_string_append(text, "_[lib]");
 	known = g_string_free(text, false);
 	g_hash_table_insert(folder->frame_names, (void *)frame, known);
 	return known;

@@ -6,6 +6,7 @@
 struct folding {
 	bool holders;
 	bool whole_names;
+	bool marks_plumbing;		/* with the suffix _[lib] */
 	const struct report_lock *lock; /* only this one, without the thread's and lock's frames */
 	const struct diff *diff;	/* use the names that match its two sides; or NULL */
 	/*

@@ -153,6 +153,9 @@ static void put_lock(struct writer *writer, const struct report_lock *entry)
 	if (info->address)
 		g_string_append_printf(put(writer, "address"), "\"0x%" PRIx64 "\"", info->address);
 	put_string(writer, "diagnosis", entry->diagnosis_text);
+	if (entry->holders->len)
+		put_string(writer, "evidence",
+			   evidence_names[site_at(entry->holders, 0)->evidence]);
 	put_figures(writer, entry);
 	put_histogram(writer, &entry->stats.histogram);
 	put_activities(writer, entry);

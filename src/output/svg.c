@@ -140,7 +140,7 @@ static void append_header(GString *out, const struct flame *flame, const char *t
 			x, SWATCH, SWATCH, key->color, x + SWATCH + LABEL_PADDING);
 		escape_append_markup(out, text);
 		g_string_append(out, "</text>\n");
-		x += strlen(text) * (LETTER_WIDTH - 1) + 3 * SWATCH;
+		x += strlen(text) * LETTER_WIDTH + 3 * SWATCH;
 	}
 	g_string_append(out, "</g>\n");
 }
@@ -178,7 +178,8 @@ void svg_draw(FILE *out, const struct flame *flame, const char *title, const cha
 	g_autoptr(GString) subtitle = describe(flame, flame->tree->total);
 	guint rows = count_rows(flame), height = HEADER_HEIGHT + rows * ROW_HEIGHT + MARGIN;
 
-	g_string_append_printf(subtitle, " in all%s.%s",
+	g_string_prepend(subtitle, "Total: ");
+	g_string_append_printf(subtitle, "%s.%s",
 			       flame->is_comparison ? "; a width is before plus after" : "",
 			       remark);
 	g_string_append_printf(

@@ -2,6 +2,10 @@
 
 const TICK_COUNT = 5;
 
+function colorOf(report, item) {
+  return report.colors[item.category] ?? report.colors.other;
+}
+
 function note(text) {
   return html("p", { class: "faint" }, text);
 }
@@ -34,9 +38,9 @@ function roundTime(ns) {
   return ns ? formatTime(ns).replace(".0 ", " ") : "0";
 }
 
-// Columns have a width, a height and a text; ticks are [part of the width, text].
-function columnChart({ columns, ticks, color, caption, format }) {
-  const tallest = Math.max(...columns.map((column) => column.height));
+// Columns have a width, a text, and a height for each colour; ticks are [part of the width, text].
+function columnChart({ columns, ticks, colors, caption, format }) {
+  const tallest = Math.max(...columns.map((column) => sum(column.heights)));
   const step = roundUp((tallest || 1) / 4);
   const top = Math.max(Math.ceil(tallest / step), 1) * step;
   const whole = sum(columns, (column) => column.width);
@@ -50,8 +54,8 @@ function columnChart({ columns, ticks, color, caption, format }) {
   const bars = columns.map((column, index) => html("div", {
     class: "column", style: `width: ${100 * column.width / whole}%`,
     onpointerenter: () => point(index),
-  }, column.height > 0 &&
-    html("span", { style: `height: ${100 * column.height / top}%; background: ${color}` })));
+  }, column.heights.map((height, part) => height > 0 &&
+    html("span", { style: `height: ${100 * height / top}%; background: ${colors[part]}` }))));
   const rules = Array.from({ length: Math.round(top / step) + 1 }, (_, index) => html("div",
     { class: "rule", style: `bottom: ${100 * index * step / top}%` },
     html("span", {}, format(index * step))));
@@ -80,7 +84,7 @@ function histogramChart(lock, color) {
   const columns = Array.from({ length }, (_, index) => {
     const [from, count] = [2 ** (first + index), counts[first + index] ?? 0];
     return {
-      width: 1, height: count,
+      width: 1, heights: [count],
       text: `${formatTime(from)} to ${formatTime(2 * from)}: ${formatCount(count)} ` +
         `(${formatShare(count, total)})`,
     };
@@ -90,24 +94,25 @@ function histogramChart(lock, color) {
     .filter(([at]) => at >= 0 && at <= 0.97)
     .filter((_, index, all) => all.length <= 6 || index % 2 === 0);
   return columnChart({
-    columns, ticks, color, caption: "Waits, by their length",
+    columns, ticks, colors: [color], caption: "Waits, by their length",
     format: (count) => Number.isInteger(count) && count.toLocaleString("en-US", { notation: "compact" }),
   });
 }
 
 // Time per time traced is the average number of threads.
-function trendChart(report, item, color, doing) {
+function trendChart(report, items, doing) {
   const steps = report.steps_ns ?? [];
-  if (steps.length < 2) return note("The trace has only one slice; record it with a shorter -i.");
+  if (steps.length < 2) return note("The trace is in one slice; trace for longer, or with a shorter -i.");
   const whole = sum(steps);
   let end = report.start_ns;
   const columns = steps.map((width, index) => {
-    const height = width ? item.trend_ns[index] / width : 0;
+    const times = items.map((item) => item.trend_ns[index]);
+    const heights = times.map((ns) => width ? ns / width : 0);
     end += width;
     return {
-      width, height,
+      width, heights,
       text: `${formatTime(end - width)} to ${formatTime(end)}: ` +
-        `${formatTime(item.trend_ns[index])}, ${Number(height.toPrecision(2))} threads ${doing}`,
+        `${formatTime(sum(times))}, ${Number(sum(heights).toPrecision(2))} threads ${doing}`,
     };
   });
   const gap = roundUp(whole / TICK_COUNT / 1.2);
@@ -115,10 +120,12 @@ function trendChart(report, item, color, doing) {
   for (let ns = Math.ceil(report.start_ns / gap) * gap; ns <= end; ns += gap) {
     ticks.push([(ns - report.start_ns) / whole, roundTime(ns)]);
   }
-  const known = sum(item.trend_ns);
-  const lack = known < 0.99 * item.time_ns ? ` (${formatShare(known, item.time_ns)} of it is known)` : "";
+  const known = sum(items, (item) => sum(item.trend_ns));
+  const total = sum(items, (item) => item.time_ns);
+  const lack = known < 0.99 * total ? ` (${formatShare(known, total)} of it is known)` : "";
   return columnChart({
-    columns, ticks, color, caption: `Threads ${doing}, on average${lack}`,
+    columns, ticks, colors: items.map((item) => colorOf(report, item)),
+    caption: `Threads ${doing}, on average${lack}`,
     format: (count) => String(Number(count.toPrecision(3))),
   });
 }

@@ -1,6 +1,6 @@
 // The panels of the chosen lock or, in the other modes, of the chosen reason.
 
-const MOST_ACTIVITIES = 5;
+const MOST_ACTIVITIES = 6;
 const LEAST_ACTIVITY_SHARE = 0.005;
 // For each state of a holder, its name and the category whose colour it takes.
 const HOLDER_STATES = {
@@ -11,6 +11,11 @@ const HOLDER_STATES = {
   lock: ["waiting for a lock", "lock"],
   wakeup: ["wake-up delay", "network"],
   unknown: ["unknown", "idle"],
+};
+
+const EVIDENCE = {
+  owner: ", seen as the lock's owner",
+  "previous-winner": ", seen as they took the lock",
 };
 
 function panel(id, title, subtitle, ...content) {
@@ -42,18 +47,19 @@ function activitiesOf(lock, locks) {
 function activityChart(report, lock, locks) {
   if (!lock.time_ns) return note("Nobody waited.");
   const rows = activitiesOf(lock, locks);
-  const colorOf = (state) => report.colors[HOLDER_STATES[state][1]];
+  const stateColor = (state) => report.colors[HOLDER_STATES[state][1]];
   const parts = Object.entries(HOLDER_STATES).map(([state, [name]]) => ({
-    name, color: colorOf(state),
+    name, color: stateColor(state),
     time_ns: sum(rows.filter((row) => row.state === state), (row) => row.time_ns),
   }));
   const listed = rows.filter((row) => row.where && row.time_ns >= LEAST_ACTIVITY_SHARE * lock.time_ns);
   return [
     splitBar(parts.sort((a, b) => b.time_ns - a.time_ns)),
-    html("ul", { class: "activities" }, listed.slice(0, MOST_ACTIVITIES).map((row) => html("li", {},
+    html("ul", { class: "activities" }, listed.slice(0, MOST_ACTIVITIES).map((row) => html("li",
+      { title: row.where },
       html("span", { class: "number" }, formatShare(row.time_ns, lock.time_ns)),
-      html("span", { title: HOLDER_STATES[row.state][0] }, swatch(colorOf(row.state))),
-      html("span", { class: "code" }, row.where)))),
+      html("span", {}, swatch(stateColor(row.state)), `${HOLDER_STATES[row.state][0]}: `,
+        html("span", { class: "code" }, row.where))))),
   ];
 }
 
@@ -70,7 +76,6 @@ function lockFacts(lock) {
 
 // `explain` is false where the top of the page already has the diagnosis.
 function lockDetail(report, lock, locks, explain) {
-  const color = report.colors[lock.category];
   return [
     html("header", {},
       html("h2", {}, `#${lock.id} `, html("span", { class: "code" }, lock.name)),
@@ -78,20 +83,21 @@ function lockDetail(report, lock, locks, explain) {
       explain && lock.diagnosis && html("p", {}, lock.diagnosis)),
     html("div", { class: "panels" },
       flamePanel("waiters", "Waiters", "by the time they waited", lock.waiters),
-      flamePanel("holders", "Holders", "by the wait they caused", lock.holders)),
+      flamePanel("holders", "Holders", `by the wait they caused${EVIDENCE[lock.evidence] ?? ""}`,
+        lock.holders)),
     html("div", { class: "panels" },
       panel("activity", "While it was held", "", activityChart(report, lock, locks)),
-      panel("histogram", "Histogram", "", histogramChart(lock, color)),
-      panel("trend", "Wait over time", "", trendChart(report, lock, color, "waiting"))),
+      panel("histogram", "Histogram", "", histogramChart(lock, colorOf(report, lock))),
+      panel("trend", "Wait over time", "", trendChart(report, [lock], "waiting"))),
   ];
 }
 
 function reasonDetail(report, reason) {
-  const color = report.colors[reason.category] ?? report.colors.other;
+  const parts = reason.id ? [reason] : report.reasons;
   return [
     html("header", {}, html("h2", {}, reason.name)),
     html("div", { class: "panels" }, flamePanel("stacks", "Stacks", "by time", reason.stacks)),
     html("div", { class: "panels" },
-      panel("trend", "Over time", "", trendChart(report, reason, color, "here"))),
+      panel("trend", "Over time", "", trendChart(report, parts, "in this state"))),
   ];
 }

@@ -6,17 +6,21 @@ const NARROWEST_LABEL_PX = 24;
 
 function readFrames(data) {
   const path = [];
-  return data.frames.map(([depth, name, value, before, color, kind, pale]) => {
+  return data.frames.map(([depth, name, value, before, color, kind, code]) => {
     const parent = path[depth - 1];
     const previous = parent?.children.at(-1);
     const frame = {
-      depth, value, before, color, pale, parent, children: [], width: value + before,
-      name: data.names[name], kind: data.kinds[kind],
+      depth, value, before, color, parent, children: [], width: value + before,
+      name: data.names[name], kind: data.kinds[kind], code: data.kinds[code],
       offset: previous ? previous.offset + previous.width : parent?.offset ?? 0,
     };
     parent?.children.push(frame);
     return (path[depth] = frame);
   });
+}
+
+function isPale({ kind, code }) {
+  return code !== kind && (code === "kernel" || code === "system library");
 }
 
 class Flame {
@@ -42,7 +46,7 @@ class Flame {
     this.element = html("div", { class: "flame" },
       html("div", { class: "spread" }, legend(data.legend),
         html("div", { class: "flame-tools" }, this.matched, this.reset, this.input)),
-      this.area, this.status, this.tip);
+      html("div", { class: "flame-view" }, this.area), this.status, this.tip);
     // Drawing changes the height, which an observer must not do while it is being told.
     new ResizeObserver(() => requestAnimationFrame(() => {
       if (this.area.clientWidth !== this.widthPx) this.draw();
@@ -73,7 +77,7 @@ class Flame {
     return [
       this.amount(value), `${share(this.root)} of all`,
       inZoom && `${share(this.zoomed)} of the zoom`,
-      frame.parent && frame.kind, frame.pale && "kernel code",
+      frame.parent && frame.kind, isPale(frame) && frame.code,
     ].filter(Boolean).join(" \u00b7 ");
   }
 
@@ -100,6 +104,8 @@ class Flame {
         `${this.hanging ? "top" : "bottom"}: ${frame.depth * ROW_HEIGHT}px`,
     }, widthPx >= NARROWEST_LABEL_PX && frame.name);
     box.classList.toggle("thin", widthPx < 3);
+    box.classList.toggle("pale", isPale(frame) && !this.data.comparison);
+    box.classList.toggle("lock", frame.code === "lock");
     box.classList.toggle("caller", frame.depth < this.zoomed.depth);
     box.classList.toggle("match", Boolean(frame.matches));
     box.classList.toggle("current", frame === this.current);
@@ -129,6 +135,7 @@ class Flame {
     this.tip.hidden = true;
     this.draw();
     this.moveTo(frame);
+    this.boxes.get(frame)?.scrollIntoView({ block: "nearest" });
   }
 
   // Time under two matching frames counts once.
@@ -168,7 +175,7 @@ class Flame {
     this.boxes.get(this.current)?.classList.remove("current");
     this.boxes.get(frame)?.classList.add("current");
     this.current = frame;
-    this.status.textContent = this.root.width ? `${frame.name}: ${this.describe(frame)}` : this.hint();
+    if (this.root.width) this.status.textContent = `${frame.name}: ${this.describe(frame)}`;
   }
 
   neighbour(key) {

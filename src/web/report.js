@@ -8,10 +8,6 @@ const MODE_WORDS = {
   locks: "waiting for locks", offcpu: "off the CPU", oncpu: "on the CPU", wall: "of wall-clock time",
 };
 
-function colorOf(item) {
-  return report.colors[item.category] ?? report.colors.other;
-}
-
 function figure(title, key, format, style = "") {
   const show = (item) => key in item ? format(item[key]) : "\u2013";
   return { title, key, show, style: `number ${style}` };
@@ -26,14 +22,14 @@ function columns() {
   }, {
     title: "Share", key: "time_ns", style: "number share",
     show: (item) => !hasShare(item) ? html("span", { class: "faint" }, "not ranked") : [
-      meter(item.time_ns, report.time_ns, colorOf(item)), formatShare(item.time_ns, report.time_ns)],
+      meter(item.time_ns, report.time_ns, colorOf(report, item)), formatShare(item.time_ns, report.time_ns)],
   }];
-  const name = (item) => html("span", { title: item.name }, swatch(colorOf(item)), item.name);
+  const name = (item) => html("span", { title: item.name }, swatch(colorOf(report, item)), item.name);
   const rank = { title: "#", key: "id", style: "number rank", show: (item) => String(item.id || "") };
   const words = (title, key) => ({ title, key, style: "minor", show: (item) => item[key] });
   if (!ofLocks) {
     return [rank, { title: "Reason", key: "name", style: "name", show: name }, ...total,
-      figure("Of it in the run queue", "runqueue_ns", formatTime, "minor"),
+      figure("Run queue", "runqueue_ns", formatTime, "minor"),
       figure("Count", "count", formatCount, "minor")];
   }
   return [rank, { title: "Lock", key: "name", style: "name code", show: name }, ...total,
@@ -47,7 +43,6 @@ function allReasons() {
   return {
     id: 0, name: "All reasons", category: "idle", stacks: report.stacks, time_ns: report.time_ns,
     runqueue_ns: add((reason) => reason.runqueue_ns), count: add((reason) => reason.count),
-    trend_ns: report.steps_ns?.map((_, index) => add((reason) => reason.trend_ns[index])),
   };
 }
 
@@ -69,6 +64,23 @@ function deadlockVerdict({ kind, threads }) {
     : `Deadlock: ${threads.length} threads wait for one another in a cycle`;
 }
 
+// The program's function with the most time of its own or in the system code that it calls.
+function mainCaller(stacks) {
+  const times = new Map();
+  for (const frame of readFrames(stacks).slice(1)) {
+    if (frame.name === "--" || frame.parent.woken) {
+      frame.woken = true;
+      continue;
+    }
+    const isOwn = frame.code === "user code";
+    const caller = frame.parent.caller;
+    frame.caller = isOwn ? frame.name : caller;
+    if (isOwn) times.set(frame.name, (times.get(frame.name) ?? 0) + frame.value);
+    if (isOwn && caller) times.set(caller, times.get(caller) - frame.value);
+  }
+  return [...times].sort((a, b) => b[1] - a[1])[0] ?? [];
+}
+
 // The diagnosis is of the lock with the most waiting, whatever the table is ranked by.
 function verdict(worst) {
   if (!worst) {
@@ -76,16 +88,23 @@ function verdict(worst) {
       : ofLocks ? "No lock was contended" : "No time was seen");
   }
   const share = formatShare(worst.time_ns, report.time_ns);
-  if (!ofLocks) return html("h2", {}, `The largest part is \u201c${worst.name}\u201d, with ${share}`);
+  if (!ofLocks) {
+    const [name, ns] = mainCaller(worst.stacks);
+    return [
+      html("h2", {}, `${share} of the time: ${worst.name}`),
+      name && html("p", {}, `${formatShare(ns, worst.time_ns)} of that is in `,
+        html("span", { class: "code" }, name), "."),
+    ];
+  }
   return [
-    html("h2", {}, html("span", { class: "code" }, worst.name), ` causes ${share} of the waiting`),
+    html("h2", {}, html("span", { class: "code" }, worst.name), ` accounts for ${share} of the waiting`),
     html("p", {}, worst.diagnosis ?? "No one cause stands out; its waiters and holders are below."),
   ];
 }
 
 function summary(worst) {
   const parts = (ofLocks ? report.layers : report.reasons)
-    .map((part) => ({ ...part, color: colorOf(part) }));
+    .map((part) => ({ ...part, color: colorOf(report, part) }));
   const threads = Number((report.time_ns / report.duration_ns || 0).toPrecision(2));
   return html("section", { class: "card summary", id: "diagnosis" },
     html("div", { class: "verdict" }, verdict(worst)),

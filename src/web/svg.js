@@ -6,13 +6,11 @@
   const flame = new Flame(data.flame, { label: "the flame graph" });
   const poster = html("div", { class: "page poster" },
     html("h1", {}, data.title), html("p", { class: "faint" }, data.subtitle), flame.element);
-  const fit = () => root.setAttribute("height", poster.offsetHeight);
 
   document.getElementById("still").replaceWith(
     svg("foreignObject", { width: "100%", height: "100%" }, poster));
   root.removeAttribute("viewBox");
   root.setAttribute("width", "100%");
+  root.setAttribute("height", "100%");
   flame.draw();
-  fit();
-  new ResizeObserver(() => requestAnimationFrame(fit)).observe(poster);
 })();
