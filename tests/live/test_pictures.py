@@ -1,0 +1,228 @@
+"""The SVG and HTML files in Chromium. No test may cause a console message or a request."""
+
+import json
+import re
+import subprocess
+
+import pytest
+from selenium.webdriver.common.keys import Keys
+
+from browser import chromium
+from drawing import (HOSTILE_NAMES, draw, drawn_totals, folded_totals, output, shapes_of)
+from harness import workload_command
+
+FOLDED = (b"shop;parse;lex 2000\nshop;parse;parse;lex 1000\nshop;serve;write_[k] 6000\n"
+          b"shop;serve 998\nshop;parse;rare 2\n")
+NAMES = "#ranking tbody td.name"
+
+
+@pytest.fixture(scope="module", name="running")
+def running_browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(name="browser")
+def watched_browser(running):
+    yield running
+    assert running.faults() == []
+
+
+@pytest.fixture(name="show")
+def show_in_browser(browser, tmp_path):
+    def show(content, **options):
+        path = tmp_path / ("page.svg" if content.startswith(b"<?xml") else "page.html")
+        path.write_bytes(content)
+        browser.open(path, **options)
+    return show
+
+
+def record(path, command, *options):
+    output("record", "-q", "-i", "50ms", "-o", path, *options, "--", *command)
+    return path
+
+
+@pytest.fixture(scope="module", name="chain")
+def recorded_chain(tmp_path_factory):
+    return record(tmp_path_factory.mktemp("chain") / "chain.lockprof",
+                  workload_command("chain", seconds=0.5))
+
+
+def page_data(page):
+    return json.loads(re.search(rb'type="application/json">(.*?)</script>', page, re.S)[1])
+
+
+def share(browser, name):
+    """Of the first graph's width."""
+    return (browser.box(browser.with_text(".frame", name))["width"]
+            / browser.box(browser.find(".frames"))["width"])
+
+
+def test_a_click_zooms_and_the_button_goes_back(browser, show):
+    show(draw(FOLDED))
+    assert share(browser, "serve") == pytest.approx(0.6998, abs=0.002)
+    browser.click(browser.with_text(".frame", "serve"))
+    assert sorted(browser.texts(".frame")) == ["all", "serve", "shop", "write"]
+    assert share(browser, "write") == pytest.approx(6000 / 6998, abs=0.002)
+    browser.click(browser.find("button"))
+    assert share(browser, "serve") == pytest.approx(0.6998, abs=0.002)
+
+
+def test_hovering_shows_time_and_share(browser, show):
+    show(draw(FOLDED, "--unit", "us"))
+    browser.point_at(browser.with_text(".frame", "write"))
+    assert browser.text(".tip") == "write6.0 ms \u00b7 60.00% of all \u00b7 kernel"
+    assert browser.texts(".legend > span") == ["user code", "kernel"]
+
+
+@pytest.mark.parametrize("query, result", [
+    ("PARSE", "30.0% matched"), ("/^(lex|write)$/", "90.0% matched"), ("/(/", "no match")])
+def test_a_search_counts_recursion_once(browser, show, query, result):
+    show(draw(FOLDED))
+    browser.press("/", query)
+    assert browser.text(".matched") == result
+    assert bool(browser.texts(".frame.match")) == (result != "no match")
+
+
+def test_the_keyboard_zooms_into_frames(browser, show):
+    show(draw(FOLDED))
+    browser.press(Keys.TAB, Keys.TAB, Keys.UP, Keys.UP, Keys.LEFT, Keys.ENTER)
+    assert browser.text(".flame-status").startswith("parse: 3,002")
+    assert "serve" not in browser.texts(".frame")
+    browser.press(Keys.ESCAPE)
+    assert "serve" in browser.texts(".frame")
+
+
+def test_a_tall_graph_opens_at_its_root(browser, show):
+    show(draw(b"f;" * 200 + b"f 1\n"), height=600)
+    assert 0 < browser.box(browser.with_text(".frame", "all"))["y"] < 600
+
+
+def test_hostile_names_are_shown_as_they_are(browser, show):
+    show(draw("".join(f"{name};x 1\n" for name in HOSTILE_NAMES).encode(), "--title", "<b>&"))
+    assert set(browser.texts(".frame")) == {"all", "x", *HOSTILE_NAMES}
+    assert browser.text("h1") == browser.driver.title == "<b>&"
+
+
+@pytest.mark.parametrize("options", [[], ["--holders"], ["-L", "storage_lock"]])
+def test_the_graph_has_the_stacks_of_the_folded_format(chain, options):
+    drawn = drawn_totals(output("report", chain, "--svg", *options))
+    folded = output("report", chain, "--folded", *options).decode()
+    assert any("lock:storage_lock" in path for path in drawn)
+    for path, time_us in folded_totals(folded).items():
+        assert drawn[path] / 1000 == pytest.approx(time_us, rel=0.001, abs=50), path
+
+
+def test_a_diff_is_blue_where_waiting_went_and_red_where_it_came(chain, tmp_path):
+    ledger = record(tmp_path / "ledger.lockprof", workload_command("ledger", seconds=0.3))
+    picture = output("diff", chain, ledger, "--svg")
+    fills = {title.split()[0]: shape["fill"] for title, shape in shapes_of(picture).items()}
+    gone, new = (bytes.fromhex(fills[f"lock:{name}_lock"][1:]) for name in ["session", "ledger"])
+    assert gone[2] > gone[0] + 100 and new[0] > new[2] + 100
+    changes = json.loads(output("diff", chain, ledger, "--json"))["locks"]
+    for before, key in [(True, "before_ns_per_s"), (False, "after_ns_per_s")]:
+        assert drawn_totals(picture, before)[()] == pytest.approx(
+            sum(change[key] for change in changes), rel=0.001)
+
+
+@pytest.mark.parametrize("options", [[], ["-i", "0.2"], ["-S", "storage_write"], ["--from", "0.2"]])
+def test_the_page_has_the_figures_of_the_json_report(chain, options):
+    page = page_data(output("report", chain, "--html", *options))
+    whole = options if "-i" not in options else []
+    report = json.loads(output("report", chain, "--json", *whole))
+    assert sum(page["steps_ns"]) == report["duration_ns"] and len(page["steps_ns"]) > 1
+    assert len(page["locks"]) == len(report["locks"]) > 0
+    for shown, lock in zip(page["locks"], report["locks"]):
+        assert shown["time_ns"] == sum(shown["trend_ns"]) == lock["wait_total_ns"]
+        for graph in ["waiters", "holders"]:
+            assert shown[graph]["frames"][0][2] == pytest.approx(lock["wait_total_ns"], abs=1000)
+
+
+def test_the_page_begins_with_the_diagnosis_and_the_chain(browser, show, chain):
+    show(output("report", chain, "--html"))
+    worst = json.loads(output("report", chain, "--json"))["locks"][0]
+    assert browser.text("main > section h2").startswith("session_lock accounts for")
+    assert browser.text("#diagnosis p") == worst["diagnosis"]["text"]
+    assert browser.texts("#chains .node .code")[:2] == ["session_lock", "storage_lock"]
+    assert "waiting for a lock: storage_lock" in browser.text("#activity li")
+    assert browser.texts("#histogram .column span") and browser.texts("#trend .column span")
+    browser.click(browser.with_text("#chains .node .code", "storage_lock"))
+    assert browser.text("#detail h2") == "#2 storage_lock"
+
+
+def test_locks_are_sorted_searched_and_selected(browser, show, chain):
+    show(output("report", chain, "--html"))
+    report = json.loads(output("report", chain, "--json"))
+    by_wait = [lock["name"] for lock in sorted(report["locks"] + report["idle_waits"],
+                                               key=lambda lock: -lock["wait_total_ns"])]
+    browser.click(browser.with_text("th button", "Wait"))
+    assert browser.texts(NAMES) == by_wait
+    browser.click(browser.with_text("th button", "Wait"))
+    assert browser.texts(NAMES)[-2:] == by_wait[1::-1]
+    browser.press("/", "storage_l")
+    assert browser.texts(NAMES) == ["storage_lock"]
+    assert "session_lookup" in browser.texts("#waiters .frame")
+    browser.click(browser.find(NAMES))
+    assert "session_lookup" not in browser.texts("#waiters .frame")
+    browser.click(browser.with_text("#waiters .frame", "storage_write"))
+    assert browser.text("#waiters .flame-status").startswith("storage_write: ")
+
+
+def test_a_lock_is_selected_by_keyboard(browser, show, chain):
+    show(output("report", chain, "--html"))
+    browser.press("/", Keys.TAB * (len(browser.texts("th")) + 1), Keys.DOWN)
+    assert browser.text("#detail h2") == "#2 storage_lock"
+
+
+def test_the_page_follows_the_width_and_the_colour_scheme(browser, show, chain):
+    page = output("report", chain, "--html")
+    for width, scheme in [(1280, "light"), (400, "dark")]:
+        show(page, width=width, scheme=scheme)
+        waiters, holders = (browser.box(browser.find(name)) for name in ["#waiters", "#holders"])
+        red = int(re.search(r"\d+", browser.style(browser.find(".card"), "backgroundColor"))[0])
+        assert (waiters["y"] == holders["y"]) == (width == 1280)
+        assert (red > 128) == (scheme == "light")
+        assert browser.run("return document.documentElement.scrollWidth") <= width
+
+
+def test_a_page_with_nothing_in_it_says_so(browser, show, chain):
+    show(output("report", chain, "--html", "-L", "absent"))
+    assert browser.text("#diagnosis h2") == "Nothing passes the filters"
+    show(output("report", chain, "--svg", "-L", "absent"))
+    assert browser.text(".flame-status") == "There is nothing to draw."
+
+
+def test_a_live_deadlock_is_drawn_as_a_cycle(browser, show):
+    page = output("--html", "-d", "0.6", "--", *workload_command("deadlock", seconds=60))
+    assert len(page_data(page)["steps_ns"]) > 1
+    show(page)
+    assert browser.text("main > section h2").startswith("Deadlock: 2 threads")
+    assert sorted(browser.texts(".alarm .node[role=button] .code")) == [
+        "accounts[0].lock", "accounts[1].lock"]
+    assert browser.texts(".alarm .edge text") == ["waits for", "held by"] * 2
+
+
+def test_time_off_the_cpu_is_shown_by_reason(browser, show, tmp_path):
+    recording = record(tmp_path / "off.lockprof", workload_command("known_sleeps", seconds=0.3),
+                       "--offcpu")
+    show(output("report", recording, "--svg"))
+    browser.point_at(browser.with_text(".frame", "throttle_upload"))
+    assert browser.text(".tip").endswith("sleep")
+    show(output("report", recording, "--html"))
+    assert browser.text("#diagnosis h2").endswith("of the time: sleep")
+    assert browser.text("#diagnosis p").endswith("is in sleep_us.")
+    browser.click(browser.with_text(NAMES, "idle"))
+    assert "workload_join" in browser.texts(".frame") and "sleep_us" not in browser.texts(".frame")
+
+
+def test_a_hostile_program_stays_text_in_the_page(browser, show, tmp_path):
+    original, *args = workload_command("chain", seconds=0.3)
+    program, lock, function = tmp_path / "<i>@DATA@<!--", "</script><svg/onload=x>", "<script>&"
+    subprocess.run(["objcopy", "--strip-debug", "--remove-section=.note.gnu.build-id",
+                    "--redefine-sym", f"session_lock={lock}",
+                    "--redefine-sym", f"session_lookup={function}", original, program], check=True)
+    show(output("--html", "-v", "--", program, *args))
+    assert browser.texts(NAMES)[0] == lock
+    assert function in browser.texts("#waiters .frame")
+    assert program.name in browser.text("h1")
+    assert len(browser.texts("script")) == 2 and not browser.texts("i")
