@@ -22,6 +22,31 @@ struct reader {
 	uint64_t doubtful_comment; /* the first that could be a stack; or 0 */
 };
 
+/* Undoes what copying leaves: a web page's no-break spaces, and the colours of grep or a terminal.
+ */
+static char *tidy(char *line)
+{
+	char *out = strpbrk(line, "\033\xc2");
+
+	for (const char *in = out; in && *in;) {
+		const char *end = in[0] == '\033' && in[1] == '['
+					  ? in + 2 + strspn(in + 2, "0123456789;")
+					  : "";
+
+		if (*end == 'm' || *end == 'K') {
+			in = end + 1;
+		} else if (in[0] == '\xc2' && in[1] == '\xa0') {
+			*out++ = ' ';
+			in += 2;
+		} else {
+			*out++ = *in++;
+		}
+	}
+	if (out)
+		*out = '\0';
+	return g_strstrip(line);
+}
+
 static char *last_word(char *line)
 {
 	char *word = line + strlen(line);
@@ -117,7 +142,7 @@ static void note_comment(struct reader *reader, char *line)
 
 static bool take_line(struct reader *reader, char *line, GError **error)
 {
-	char *word = last_word(g_strstrip(line));
+	char *word = last_word(tidy(line));
 	struct flame_amount amount = { 0 };
 
 	if (*line == '#')

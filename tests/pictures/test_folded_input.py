@@ -26,6 +26,8 @@ SAVED = {
     "comments": ("# shop, 10 s\n  # old;stack 9\n" + CLEAN + "#\n").encode(),
     "tabs": "".join("\t".join(line.rsplit(" ", 1)) for line in CLEAN.splitlines(True)).encode(),
     "spaces": CLEAN.replace("\n", "  \t\n  ").replace(";", "; ").encode(),
+    "no-break spaces": CLEAN.replace(" ", "\u00a0").encode(),
+    "grep's colours": CLEAN.replace("main", "\x1b[01;31m\x1b[Kmain\x1b[m\x1b[K").encode(),
     "fractions": CLEAN.replace(" 30", " 3e1").replace(" 5\n", " 4.75\nshop;main .25\n").encode(),
     "no final newline": CLEAN.rstrip().encode(),
     "another order": "".join(reversed(CLEAN.splitlines(True))).encode(),
