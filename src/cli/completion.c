@@ -108,7 +108,8 @@ static const char zsh_heading[] = "#compdef lockprof\n"
 				  "\t_normal\n"
 				  "\treturn\n"
 				  "fi\n"
-				  "case $words[CURRENT > 2 ? 2 : 1] in\n";
+				  "if ((CURRENT == 2)) && [[ $PREFIX != -* ]]; then\n"
+				  "\tlocal -a names=(\n";
 
 /* Within single quotes, and within a specification of _arguments. */
 static void put_zsh_text(FILE *out, const char *text, size_t length)
@@ -163,16 +164,14 @@ static void put_zsh_command(FILE *out, const struct command *command)
 void completion_write_zsh(FILE *out, const struct command *const *commands)
 {
 	fputs(zsh_heading, out);
-	for (size_t i = 1; commands[i]; i++)
-		put_zsh_command(out, commands[i]);
-	put_zsh_command(out, commands[0]);
-	fputs("esac && return\n((CURRENT == 2)) && [[ $words[1] == *lockprof ]] || return\n"
-	      "local -a names=(\n",
-	      out);
 	for (size_t i = 1; commands[i]; i++) {
-		fprintf(out, "\t'%s:", commands[i]->name);
+		fprintf(out, "\t\t'%s:", commands[i]->name);
 		put_zsh_text(out, commands[i]->summary, strcspn(commands[i]->summary, "."));
 		fputs("'\n", out);
 	}
-	fputs(")\n_describe command names\n", out);
+	fputs("\t)\n\t_describe command names\n\treturn\nfi\ncase $words[2] in\n", out);
+	for (size_t i = 1; commands[i]; i++)
+		put_zsh_command(out, commands[i]);
+	put_zsh_command(out, commands[0]);
+	fputs("esac\n", out);
 }

@@ -70,4 +70,5 @@ test-packages:
 	@.ci/packages build test package
 	@$(MAKE) -s -j$$(nproc) all
 	@$(MAKE) -s -j1 static deb dist
-	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/package/shipped.py $(PYTEST_FLAGS)
+	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest \
+		tests/package/shipped.py tests/package/restricted.py $(PYTEST_FLAGS)
