@@ -4,9 +4,11 @@
  * The blame is shared out by time, as if the number of waiters had been constant.
  */
 #include "bpf/blame.h"
+#include "bpf/sched.h"
 
 /* Shares are in 65536ths, which keeps the products within 64 bits. */
 #define SHARE_BITS 16
+#define SUSPICION_NS 1000000000
 
 struct hold {
 	__u64 thread;
@@ -91,6 +93,9 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 		return 0;
 	if (!thread || to_ns <= from_ns)
 		return tally_add(work);
+	/* It is running, so the scheduler's hook was skipped as it came back. */
+	if (thread->off.from_ns && thread->off.woken_ns)
+		stretch_remember(thread, thread->off.woken_ns);
 	tally = work->tally;
 	hold = (struct hold){ .thread = tally.key.thread,
 			      .lock = tally.key.lock,
@@ -114,6 +119,8 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 
 		if (stretch->to_ns <= hold.from_ns)
 			break;
+		if (stretch->state != STRETCH_RUNNABLE && !stretch->lock)
+			thread->suspect_until_ns = to_ns + SUSPICION_NS;
 		activity_add_stretch(work, &hold, stretch);
 	}
 	tally.part_ns = activity_add_samples(work, &hold, thread);

@@ -74,8 +74,7 @@ static __always_inline void release(struct work *work, struct task_struct *task,
 	}
 }
 
-SEC("tp_btf/sys_enter")
-int on_syscall_enter(__u64 *context)
+static __always_inline int enter_call(void)
 {
 	struct futex_call futex;
 	struct task_struct *task;
@@ -83,8 +82,6 @@ int on_syscall_enter(__u64 *context)
 	struct thread *thread;
 	struct work *work;
 
-	if (!arch_may_be_futex(context[1]))
-		return 0;
 	task = bpf_get_current_task_btf();
 	thread = thread_find(task);
 	if (!thread && !control.has_shared_waiters)
@@ -162,15 +159,12 @@ static __always_inline void end_wait(struct work *work, struct task_struct *task
 	tally_add(work);
 }
 
-SEC("tp_btf/sys_exit")
-int on_syscall_exit(__u64 *context)
+static __always_inline int exit_call(long result)
 {
 	struct task_struct *task;
 	struct thread *thread;
 	struct work *work;
 
-	if (!arch_may_be_futex(arch_call_number((struct pt_regs *)context[0])))
-		return 0;
 	task = bpf_get_current_task_btf();
 	thread = thread_find(task);
 	if (!thread || !(thread->wait.booked_ns | thread->release.lock))
@@ -185,8 +179,45 @@ int on_syscall_exit(__u64 *context)
 		book_release(work, task, thread, thread->release.lock, blame);
 		thread->release.lock = 0;
 	} else if (!(thread->wait.flags & WAIT_KERNEL)) {
-		end_wait(work, task, thread, context[1]);
+		end_wait(work, task, thread, result);
 	}
 	work_end(work);
 	return 0;
+}
+
+SEC("tp_btf/sys_enter")
+int on_syscall_enter(__u64 *context)
+{
+	return arch_may_be_futex(context[1]) ? enter_call() : 0;
+}
+
+SEC("tp_btf/sys_exit")
+int on_syscall_exit(__u64 *context)
+{
+	return arch_may_be_futex(arch_call_number((struct pt_regs *)context[0]))
+		       ? exit_call(context[1])
+		       : 0;
+}
+
+/* In place of those two, for the events of single calls. 0 would hide the event from perf. */
+#define PASS_ON 1
+
+struct exit_event {
+	__u64 common;
+	__u64 number;
+	long result;
+};
+
+SEC("tracepoint")
+int on_futex_enter(void *context)
+{
+	enter_call();
+	return PASS_ON;
+}
+
+SEC("tracepoint")
+int on_futex_exit(const struct exit_event *context)
+{
+	exit_call(context->result);
+	return PASS_ON;
 }

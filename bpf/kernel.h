@@ -171,6 +171,10 @@ struct restart_block {
 	} futex;
 };
 
+struct sched_entity {
+	__u64 sum_exec_runtime;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
 	unsigned int __state;
@@ -178,6 +182,7 @@ struct task_struct {
 	unsigned int flags;
 	int on_cpu;
 	int normal_prio;
+	struct sched_entity se;
 	struct mm_struct *mm;
 	int exit_state;
 	unsigned int in_iowait : 1;

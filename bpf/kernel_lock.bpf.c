@@ -2,12 +2,12 @@
  * The kernel's locks, by its contention tracepoints. These fire with locks held and in interrupts:
  * the handlers never allocate, and never run inside another of lockprof's programs.
  */
-#include "bpf/kernel_lock.h"
+#include "bpf/storm.h"
 
 #define LCB_FLAGS 0x3f
 #define WINS 1024
 /* A spinlock has no owner field. Its last other winner is named only if it won this lately. */
-#define RECENT_WIN_NS 1000000
+#define RECENT_WIN_NS 10000000
 
 /* Where a task last took a lock after a wait: the best guess at where it holds it now. */
 struct win {
@@ -114,12 +114,12 @@ static __always_inline void begin_spin(struct work *work, __u64 address, __u32 f
 	struct spin *spin = &work->spin;
 
 	if (spin->address) {
-		if (spin->address != address && spin->task == bpf_get_current_task())
+		if (spin->address != address && spin->task == (__u32)bpf_get_current_pid_tgid())
 			return;
 		abandon_spin(work);
 	}
 	*spin = (struct spin){ .address = address,
-			       .task = bpf_get_current_task(),
+			       .task = (__u32)bpf_get_current_pid_tgid(),
 			       .begin_ns = work->now_ns,
 			       .flags = flags,
 			       .slot = blame_enter(kernel_lock_id(address), work->now_ns) };
@@ -128,10 +128,17 @@ static __always_inline void begin_spin(struct work *work, __u64 address, __u32 f
 static __always_inline void begin_sleep(struct work *work, struct wait *wait, __u64 address,
 					__u32 flags)
 {
+	__u64 begin_ns = work->now_ns;
+
 	wait->earlier_ns = 0;
 	wait->value = flags;
 	wait->owner = kernel_lock_owner(address, flags);
-	wait_open(wait, kernel_lock_id(address), address, flags & ~WAIT_SPIN, work->now_ns);
+	/* A mutex's spin that was begun as part of a storm has turned into a sleep. */
+	if (work->spin.address == address && flags & WAIT_MUTEX) {
+		begin_ns = work->spin.begin_ns;
+		work->spin.address = 0;
+	}
+	wait_open(wait, kernel_lock_id(address), address, flags & ~WAIT_SPIN, begin_ns);
 }
 
 /*
@@ -159,17 +166,17 @@ int on_contention_begin(__u64 *context)
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 flags = (context[1] & LCB_FLAGS) | WAIT_KERNEL;
 	struct work *work = work_begin_alone();
+	__u64 address = context[0];
 	struct thread *thread;
-	__u64 address;
 
 	if (!work)
 		return 0;
+	if (work->is_late || storm_begin(work, task, address, flags))
+		goto done;
 	thread = thread_find(task);
 	/* An idle CPU has no thread, but its interrupts take spinlocks. */
-	if (work->is_late || !cpu_counts(work->cpu) ||
-	    (thread ? !thread->counted : !config.everything || task->pid))
+	if (!cpu_counts(work->cpu) || (thread ? !thread->counted : !config.everything || task->pid))
 		goto done;
-	address = address_of((void *)context[0]);
 	if (thread && thread->wait.booked_ns) {
 		if (is_within(&thread->wait, address, flags))
 			goto done;
@@ -251,9 +258,12 @@ GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder 
 			struct tally *tally =
 				blame_tally(work, wait->lock, &holder, evidence, blame);
 
+			tally->count += wait->carried.count;
+			tally->ns += wait->carried.ns;
+			tally->max_ns += wait->carried.ns;
 			/* Waiters spin only for as long as the holder is running. */
-			tally->part_ns = wait->slept ? 0 : blame.ns;
-			if (holder.thread && blame.ns)
+			tally->part_ns = wait->slept ? 0 : tally->ns;
+			if (holder.thread && tally->ns)
 				tally_add(work);
 		}
 		note_win(state, wait, winner, work->now_ns);
@@ -277,8 +287,11 @@ static __always_inline __u64 close_wait(struct work *work, struct thread *thread
 					 .begin_ns = spin->begin_ns,
 					 .lock = kernel_lock_id(address),
 					 .address = address,
+					 .owner = spin->owner,
 					 .slot = spin->slot,
 					 .flags = spin->flags };
+		if (spin->storm_key)
+			closed->slot = blame_enter(closed->lock, spin->begin_ns);
 		spin->address = 0;
 		return wait_close(closed, work->now_ns);
 	}
@@ -301,18 +314,23 @@ int on_contention_end(__u64 *context)
 	struct thread *thread;
 	struct holder winner;
 	__u64 booked_ns;
+	bool in_storm;
 
 	if (!work)
 		return 0;
+	in_storm = work->spin.address == context[0] && work->spin.storm_key;
+	if (in_storm && storm_end(work)) {
+		work_end(work);
+		return 0;
+	}
 	thread = thread_find(task);
-	booked_ns = thread || work->spin.address
-			    ? close_wait(work, thread, address_of((void *)context[0]), &wait)
-			    : 0;
+	booked_ns = close_wait(work, thread, context[0], &wait);
 	if (booked_ns && booked_ns < work->now_ns) {
 		wait.value = context[1];
 		winner.thread = thread_id(task);
 		winner.stacks = stacks_for(context, true, true, work, winner.thread + wait.lock,
-					   work->now_ns - wait.begin_ns);
+					   in_storm ? OWN_STACKS_NS : work->now_ns - wait.begin_ns);
+		storm_restart(work, task, &wait, &winner);
 		if (thread && wait.slept)
 			wait_label_stretches(thread, winner.stacks);
 		kernel_lock_book(work, &wait, &winner, booked_ns);
@@ -328,7 +346,7 @@ int on_contended_release(__u64 *context)
 
 	if (!work)
 		return 0;
-	kernel_lock_release(context, work, kernel_lock_id(address_of((void *)context[0])));
+	kernel_lock_release(context, work, kernel_lock_id(context[0]));
 	work_end(work);
 	return 0;
 }

@@ -2,21 +2,57 @@
 #include "bpf/kernel_lock.h"
 #include "bpf/sched.h"
 
-/* A kernel stack costs several user stacks, so one place keeps the same for this long. */
-#define KERNEL_STACK_TRUST_NS 1000000
-/* The longest stretch gives way to a shorter one at this fraction of its age. */
-#define LONGEST_DECAY 16
+/* For how long one place keeps its stacks: see switch_out(). */
+#define OFFCPU_TRUST_NS 1000000
+#define HISTORY_TRUST_NS 20000000
 
-static __always_inline __u64 recent_kernel_stack(void *context, struct work *work, __u64 place)
+/* True if the place's stacks are to be taken anew. */
+static __always_inline bool renew(const struct work *work, struct recent_stacks *recent,
+				  __u64 place, __u64 trust_ns)
 {
+	if (!config.exact && recent->key == place && (__u64)recent->credit_ns > work->now_ns)
+		return false;
+	recent->key = place;
+	recent->credit_ns = work->now_ns + trust_ns;
+	return true;
+}
+
+/* A kernel stack costs several user stacks, and mostly follows from the user stack. */
+static __always_inline struct stacks
+exact_stacks(void *context, struct work *work, struct task_struct *task, enum stretch_state state)
+{
+	struct stacks stacks = { .user = stacks_user(work, WORTH_WAIT) };
+	__u64 place = hash_mix(stacks.user + state, task->pid);
 	struct recent_stacks *recent = &work->recent[(place >> 32) % RECENT_STACKS];
 
-	if (config.exact || recent->key != place || (__u64)recent->credit_ns < work->now_ns) {
-		recent->key = place;
-		recent->credit_ns = work->now_ns + KERNEL_STACK_TRUST_NS;
+	if (renew(work, recent, place, OFFCPU_TRUST_NS))
 		recent->stacks.kernel = stacks_kernel(context, work);
+	stacks.kernel = recent->stacks.kernel;
+	return stacks;
+}
+
+/*
+ * Nearly all of a history is never looked at, so a thread that is back at the same instruction and
+ * depth is taken to have the same stack, unless it has lately slept while it held a lock.
+ */
+static __always_inline struct stacks history_stacks(void *context, struct work *work,
+						    struct task_struct *task, struct thread *thread,
+						    enum stretch_state state)
+{
+	struct cursor cursor = arch_user_cursor(task);
+	__u64 place = hash_mix(hash_mix(cursor.frame + state, cursor.sp), task->pid);
+	struct recent_stacks *recent = &work->recent[(place >> 32) % RECENT_STACKS];
+
+	if (state != STRETCH_RUNNABLE && work->now_ns < thread->suspect_until_ns)
+		return exact_stacks(context, work, task, state);
+	if (renew(work, recent, place, HISTORY_TRUST_NS)) {
+		recent->stacks.user = stacks_user(work, WORTH_WAIT);
+		/* Where a holder was preempted in the kernel is of no interest. */
+		recent->stacks.kernel = state == STRETCH_RUNNABLE && recent->stacks.user
+						? 0
+						: stacks_kernel(context, work);
 	}
-	return recent->stacks.kernel;
+	return recent->stacks;
 }
 
 /* Only now can the task's memory be read. */
@@ -37,30 +73,13 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 	}
 	if (work->is_late || (config.offcpu && !thread_counts(work, thread)))
 		return;
-	off->stacks.user = stacks_user(work, WORTH_WAIT);
-	if (config.offcpu)
-		thread->off_id = thread_id(task);
-	/* Where a holder was preempted in the kernel is of no interest. */
-	if (config.offcpu || state != STRETCH_RUNNABLE || !off->stacks.user)
-		off->stacks.kernel = recent_kernel_stack(
-			context, work, hash_mix(off->stacks.user + state, task->pid));
-	if (config.offcpu)
-		arch_store_release(&thread->off_booked_ns, work->now_ns);
-}
-
-static __always_inline void remember(struct thread *thread, __u64 now_ns)
-{
-	struct stretch *slot = &thread->stretches[thread->stretch_count % STRETCHES];
-	struct stretch *longest = &thread->longest;
-
-	if (slot->to_ns - slot->from_ns + (now_ns - longest->to_ns) / LONGEST_DECAY >
-	    longest->to_ns - longest->from_ns)
-		*longest = *slot;
-	*slot = thread->off;
-	slot->to_ns = now_ns;
-	if (!slot->woken_ns)
-		slot->woken_ns = now_ns;
-	thread->stretch_count++;
+	if (!config.offcpu) {
+		off->stacks = history_stacks(context, work, task, thread, state);
+		return;
+	}
+	off->stacks = exact_stacks(context, work, task, state);
+	thread->off_id = thread_id(task);
+	arch_store_release(&thread->off_booked_ns, work->now_ns);
 }
 
 static __always_inline void switch_in(struct work *work, struct thread *thread)
@@ -71,9 +90,22 @@ static __always_inline void switch_in(struct work *work, struct thread *thread)
 		if (booked_ns)
 			offcpu_book(work, thread, thread->off.stacks, booked_ns);
 	} else if (thread->off.from_ns) {
-		remember(thread, work->now_ns);
+		stretch_remember(thread, work->now_ns);
 	}
 	thread->off.from_ns = 0;
+}
+
+/* The kernel may skip a program. The CPU time used since then tells when the task came back. */
+static __always_inline void make_up_for_switch_in(struct work *work, struct thread *thread,
+						  __u64 runtime_ns)
+{
+	__u64 now_ns = work->now_ns;
+	__u64 ran_ns = runtime_ns - thread->off_runtime_ns;
+
+	work->now_ns =
+		thread->off.from_ns + elapsed_ns(ran_ns, elapsed_ns(thread->off.from_ns, now_ns));
+	switch_in(work, thread);
+	work->now_ns = now_ns;
 }
 
 SEC("tp_btf/sched_switch")
@@ -81,7 +113,7 @@ int on_switch(__u64 *context)
 {
 	struct task_struct *leaving = (struct task_struct *)context[1];
 	struct task_struct *coming = (struct task_struct *)context[2];
-	struct thread *out = leaving->exit_state ? NULL : thread_find(leaving);
+	struct thread *out = thread_find(leaving);
 	struct thread *in = thread_find(coming);
 	struct work *work;
 
@@ -92,8 +124,15 @@ int on_switch(__u64 *context)
 		return 0;
 	if (in)
 		switch_in(work, in);
-	if (out)
-		switch_out(context, work, leaving, out, context[0] & 1);
+	if (out) {
+		__u64 runtime_ns = leaving->se.sum_exec_runtime;
+
+		if (out->off.from_ns)
+			make_up_for_switch_in(work, out, runtime_ns);
+		out->off_runtime_ns = runtime_ns;
+		if (!leaving->exit_state)
+			switch_out(context, work, leaving, out, context[0] & 1);
+	}
 	work_end(work);
 	return 0;
 }
@@ -109,7 +148,8 @@ static __always_inline void note_waker(void *context, struct thread *thread)
 		return;
 	waker->thread = thread_id(bpf_get_current_task_btf());
 	waker->stacks.kernel = stacks_kernel(context, work);
-	waker->stacks.user = stacks_user(work, WORTH_WAIT);
+	if (thread_find(bpf_get_current_task_btf()))
+		waker->stacks.user = stacks_user(work, WORTH_WAIT);
 	record.header.id =
 		hash_mix(hash_mix(waker->thread, waker->stacks.kernel), waker->stacks.user) | 1;
 	if (!is_seen(record.header.id) &&

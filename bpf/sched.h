@@ -3,6 +3,26 @@
 
 #include "bpf/stacks.h"
 
+/* The longest stretch gives way to a shorter one at this fraction of its age. */
+#define LONGEST_DECAY 16
+
+/* Moves the present stretch into the history. */
+static __always_inline void stretch_remember(struct thread *thread, __u64 now_ns)
+{
+	struct stretch *slot = &thread->stretches[thread->stretch_count % STRETCHES];
+	struct stretch *longest = &thread->longest;
+
+	if (slot->to_ns - slot->from_ns + (now_ns - longest->to_ns) / LONGEST_DECAY >
+	    longest->to_ns - longest->from_ns)
+		*longest = *slot;
+	*slot = thread->off;
+	slot->to_ns = now_ns;
+	if (!slot->woken_ns)
+		slot->woken_ns = now_ns;
+	thread->stretch_count++;
+	thread->off.from_ns = 0;
+}
+
 /* Books the thread's present stretch, from `booked_ns` until now. */
 static __always_inline void offcpu_book(struct work *work, const struct thread *thread,
 					struct stacks stacks, __u64 booked_ns)

@@ -184,6 +184,7 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 			.state = sighting->state,
 		};
 		thread->off_id = sighting->thread;
+		thread->off_runtime_ns = task->se.sum_exec_runtime;
 		if (counts && config.offcpu)
 			thread->off_booked_ns = work->now_ns;
 		if (counts && config.locks)
@@ -238,7 +239,7 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 static __always_inline void book(struct work *work, struct thread *thread,
 				 struct sighting *sighting)
 {
-	if (config.offcpu) {
+	if (config.offcpu && sighting->state != STRETCH_RUNNING) {
 		__u64 booked_ns =
 			advance(&thread->off_booked_ns, thread->off_booked_ns, work->now_ns);
 

@@ -9,6 +9,7 @@ struct wait {
 			  */
 	__u64 begin_ns;
 	__u64 earlier_ns; /* the waits before this one in the same acquisition */
+	struct carried carried; /* the waits of a storm, whose holder is taken to be this one's */
 	__u64 lock;
 	__u64 address; /* with `lock`, 0 for some kernel waits that began before the trace */
 	__u64 nested;  /* the address of the last lock that was waited for inside this wait */
@@ -68,9 +69,11 @@ struct thread {
 
 	__u64 off_id; /* its id when it left the CPU */
 	__u64 off_waker;
-	__u64 off_booked_ns; /* like wait.booked_ns */
-	struct stretch off;  /* from_ns is 0 while it runs */
+	__u64 off_runtime_ns; /* the CPU time that it had used by then */
+	__u64 off_booked_ns;  /* like wait.booked_ns */
+	struct stretch off;   /* from_ns is 0 while it runs */
 
+	__u64 suspect_until_ns; /* it has slept while others waited for it */
 	__u32 stretch_count;
 	__u32 sample_count;
 	struct stretch stretches[STRETCHES];

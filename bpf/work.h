@@ -12,6 +12,7 @@ extern struct control control;
 
 #define WINDOW_BYTES 1024
 #define RECENT_STACKS 256
+#define STORMS 32
 
 /* Stacks that were taken lately, and how much more time may be booked to them. */
 struct recent_stacks {
@@ -23,10 +24,25 @@ struct recent_stacks {
 /* Spinning cannot be preempted, and may be in an interrupt, so it is the CPU's and no thread's. */
 struct spin {
 	__u64 address; /* 0: none */
-	__u64 task;
+	__u64 task;    /* its pid */
 	__u64 begin_ns;
+	__u64 storm_key; /* or 0 */
+	__u64 owner;
 	__u32 slot;
 	__u32 flags;
+};
+
+/* See storm.h. */
+struct carried {
+	__u64 ns;
+	__u64 count;
+};
+
+struct storm {
+	__u64 key;
+	__u64 last_ns;
+	struct carried carried;
+	struct holder waiter;
 };
 
 struct work {
@@ -51,6 +67,7 @@ struct work {
 	__u64 window[WINDOW_BYTES / 8];
 	struct stack_record stack;
 
+	struct storm storms[STORMS];
 	struct recent_stacks recent[RECENT_STACKS];
 };
 

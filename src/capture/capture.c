@@ -5,6 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "capture/call_events.h"
 #include "capture/ranges.h"
 #include "capture/sampler.h"
 #include "lockprof.skel.h"
@@ -29,7 +30,8 @@ struct capture {
 	struct tables *tables;
 	struct ring_buffer *ring;
 	struct sampler *sampler;
-	uint64_t stop_at_ns; /* of the poll under way */
+	struct call_events *call_events; /* or NULL */
+	uint64_t stop_at_ns;		 /* of the poll under way */
 	bool stops_by_record_time;
 	uint32_t failed_surveys;
 };
@@ -118,7 +120,7 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 	return true;
 }
 
-static void choose_programs(struct lockprof_bpf *skeleton, const bool *has)
+static void choose_programs(struct lockprof_bpf *skeleton, const bool *has, bool single_calls)
 {
 	const struct config *config = &skeleton->rodata->config;
 	bool user = config->locks && has[FEATURE_SYSCALLS];
@@ -129,8 +131,10 @@ static void choose_programs(struct lockprof_bpf *skeleton, const bool *has)
 	} hooks[] = {
 		{ skeleton->progs.on_exec,
 		  config->command_pid || config->comm[0] || config->has_uid || config->cgroup_id },
-		{ skeleton->progs.on_syscall_enter, user },
-		{ skeleton->progs.on_syscall_exit, user },
+		{ skeleton->progs.on_syscall_enter, user && !single_calls },
+		{ skeleton->progs.on_syscall_exit, user && !single_calls },
+		{ skeleton->progs.on_futex_enter, single_calls },
+		{ skeleton->progs.on_futex_exit, single_calls },
 		{ skeleton->progs.on_contention_begin, kernel },
 		{ skeleton->progs.on_contention_end, kernel },
 		{ skeleton->progs.on_contended_release, kernel && has[FEATURE_RELEASE] },
@@ -187,7 +191,10 @@ static bool load(struct capture *capture, GError **error)
 		return fail_to("open", errno, error);
 	if (!configure(capture, &skeleton->rodata->config, error))
 		return false;
-	choose_programs(skeleton, capture->features.has);
+	if (skeleton->rodata->config.locks && capture->plan.is_all_native &&
+	    capture->features.has[FEATURE_SYSCALLS] && capture->features.has[FEATURE_CALL_EVENTS])
+		capture->call_events = call_events_open();
+	choose_programs(skeleton, capture->features.has, capture->call_events);
 	tables_size(skeleton, capture->cpus);
 	bpf_map__set_max_entries(skeleton->maps.ring, skeleton->rodata->config.ring_bytes);
 	if (lockprof_bpf__load(skeleton))
@@ -205,7 +212,11 @@ static bool attach(struct capture *capture, GError **error)
 	struct lockprof_bpf *skeleton = capture->skeleton;
 	const struct config *config = &skeleton->rodata->config;
 
-	if (lockprof_bpf__attach(skeleton))
+	if (lockprof_bpf__attach(skeleton) ||
+	    (capture->call_events &&
+	     !call_events_attach(capture->call_events,
+				 bpf_program__fd(skeleton->progs.on_futex_enter),
+				 bpf_program__fd(skeleton->progs.on_futex_exit))))
 		return fail_to("attach", errno, error);
 	if (bpf_program__autoload(skeleton->progs.on_sample))
 		capture->sampler = sampler_start(skeleton->progs.on_sample, capture->cpus,
@@ -236,6 +247,7 @@ void capture_destroy(struct capture *capture)
 	if (!capture)
 		return;
 	sampler_destroy(capture->sampler);
+	call_events_destroy(capture->call_events);
 	ring_buffer__free(capture->ring);
 	tables_destroy(capture->tables);
 	lockprof_bpf__destroy(capture->skeleton);

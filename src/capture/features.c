@@ -19,6 +19,7 @@ const struct feature_info feature_infos[FEATURE_COUNT] = {
 	[FEATURE_SYSCALLS] = { "syscalls", "the system call tracepoints",
 			       "user locks are not traced: that needs a kernel with tracepoints on "
 			       "system calls" },
+	[FEATURE_CALL_EVENTS] = { "call_events", "the trace events of single system calls", NULL },
 	[FEATURE_SAMPLING] = { "sampling", "CPU sampling",
 			       "user spinlocks and the stacks of running holders are not seen: "
 			       "that needs perf events, and root or CAP_PERFMON" },
@@ -30,6 +31,7 @@ static const char *const proofs[FEATURE_COUNT] = {
 	[FEATURE_RELEASE] = "btf_trace_contended_release",
 	[FEATURE_FIND_VMA] = "btf_bpf_find_vma",
 	[FEATURE_SYSCALLS] = "btf_trace_sys_enter",
+	[FEATURE_CALL_EVENTS] = "btf_trace_sys_enter",
 	[FEATURE_SAMPLING] = "btf_bpf_perf_prog_read_value",
 };
 

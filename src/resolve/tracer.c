@@ -4,6 +4,7 @@
 #include "resolve/deadlocks.h"
 #include "resolve/long_waits.h"
 #include "resolve/tallies.h"
+#include "target/status.h"
 
 #define UPKEEP_NS 1000000000
 #define SWEEP_NS 3000000000
@@ -88,6 +89,14 @@ static void on_tally(void *context, const struct tally *tally)
 	tallies_add(tracer->tallies, tally);
 }
 
+static bool is_all_native(const GArray *processes)
+{
+	for (guint i = 0; i < processes->len; i++)
+		if (!status_is_native(g_array_index(processes, uint32_t, i)))
+			return false;
+	return processes->len;
+}
+
 static bool start_capture(struct tracer *tracer, GError **error)
 {
 	const struct tracer_plan *plan = &tracer->plan;
@@ -97,6 +106,7 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.kernel_symbols = tracer->kernel_symbols,
 		.processes = plan->processes,
 		.command_pid = plan->command_pid,
+		.is_all_native = is_all_native(plan->processes),
 		.context = tracer,
 		.on_tally = on_tally,
 		.on_record = on_record,

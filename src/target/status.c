@@ -1,6 +1,7 @@
 #include "target/status.h"
 
 #include <fcntl.h>
+#include <glib.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,4 +69,20 @@ bool status_is_foreign(void)
 	if (readlink("/proc/self", self, sizeof(self) - 1) < 0)
 		return !access("/proc/1", F_OK);
 	return strtol(self, NULL, 10) != getpid();
+}
+
+/* The vector begins with a type below 2^32 in the process's own words, and a value that is not 0.
+ */
+bool status_is_native(uint32_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/auxv", pid);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	uint64_t type = 0;
+
+	if (fd < 0)
+		return false;
+	if (read(fd, &type, sizeof(type)) != sizeof(type))
+		type = 0;
+	close(fd);
+	return type && type <= UINT32_MAX;
 }

@@ -20,3 +20,5 @@ uint64_t status_pid_namespace(uint32_t tid);
 /* True if /proc was mounted in another PID namespace, so that our ids mean other processes there.
  */
 bool status_is_foreign(void);
+/* Whether the process is known to run a program with the word size of lockprof itself. */
+bool status_is_native(uint32_t pid);
