@@ -104,7 +104,6 @@ class Flame {
         `${this.hanging ? "top" : "bottom"}: ${frame.depth * ROW_HEIGHT}px`,
     }, widthPx >= NARROWEST_LABEL_PX && frame.name);
     box.classList.toggle("thin", widthPx < 3);
-    box.classList.toggle("pale", isPale(frame) && !this.data.comparison);
     box.classList.toggle("lock", frame.code === "lock");
     box.classList.toggle("caller", frame.depth < this.zoomed.depth);
     box.classList.toggle("match", Boolean(frame.matches));

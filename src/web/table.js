@@ -42,8 +42,7 @@ class Table {
     this.body.replaceChildren(...this.shown.map((item) =>
       html("tr", { onclick: () => this.onChoose(item) }, this.columns.map((column) =>
         html("td", { class: column.style ?? "" }, column.show(item))))));
-    this.status.textContent = this.shown.length === this.items.length ? ""
-      : `${formatCount(this.shown.length)} of ${formatCount(this.items.length)} shown`;
+    this.status.textContent = `${formatCount(this.shown.length)} of ${formatCount(this.items.length)}`;
     this.heads.forEach((head, index) => head.setAttribute("aria-sort",
       this.columns[index] !== this.sorted ? "none" : this.sign > 0 ? "ascending" : "descending"));
     this.mark(this.chosen);
