@@ -1,10 +1,10 @@
 #include "capture/call_events.h"
 
-#include <bpf/bpf.h>
 #include <fcntl.h>
 #include <glib.h>
 #include <linux/perf_event.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -17,8 +17,7 @@ static const char *const calls[] = { "futex", "restart_syscall", "futex_waitv", 
 
 /* Each call's entry, then its exit; -1 where there is none. */
 struct call_events {
-	int event_fds[EVENTS];
-	int link_fds[EVENTS];
+	int fds[EVENTS];
 };
 
 /* A mount that is attached nowhere is seen by no one, and goes with its descriptor. */
@@ -76,9 +75,8 @@ struct call_events *call_events_open(void)
 	for (size_t i = 0; i < EVENTS; i++) {
 		uint64_t id = is_whole ? event_id(tracefs, i) : 0;
 
-		events->link_fds[i] = -1;
-		events->event_fds[i] = id ? open_event(id) : -1;
-		is_whole &= id ? events->event_fds[i] >= 0 : i >= 2;
+		events->fds[i] = id ? open_event(id) : -1;
+		is_whole &= id ? events->fds[i] >= 0 : i >= 2;
 	}
 	if (tracefs >= 0)
 		close(tracefs);
@@ -89,24 +87,52 @@ struct call_events *call_events_open(void)
 
 bool call_events_attach(struct call_events *events, int enter_program_fd, int exit_program_fd)
 {
-	for (size_t i = 0; i < EVENTS; i++) {
-		if (events->event_fds[i] < 0)
-			continue;
-		events->link_fds[i] = bpf_link_create(i % 2 ? exit_program_fd : enter_program_fd,
-						      events->event_fds[i], BPF_PERF_EVENT, NULL);
-		if (events->link_fds[i] < 0)
+	for (size_t i = 0; i < EVENTS; i++)
+		if (events->fds[i] >= 0 && ioctl(events->fds[i], PERF_EVENT_IOC_SET_BPF,
+						 i % 2 ? exit_program_fd : enter_program_fd))
 			return false;
-	}
 	return true;
 }
 
+/* Keeps only the events, whose descriptors rise, and ends once the parent has let go of them. */
+static void outlive_parent(const struct call_events *events, const int *pipe_fds)
+{
+	int next = 1;
+	char byte;
+
+	close(pipe_fds[1]);
+	if (dup2(pipe_fds[0], STDIN_FILENO) < 0)
+		_exit(0);
+	for (size_t i = 0; i < EVENTS; i++) {
+		if (events->fds[i] >= next) {
+			close_range(next, events->fds[i] - 1, 0);
+			next = events->fds[i] + 1;
+		}
+	}
+	close_range(next, ~0U, 0);
+	_exit(read(STDIN_FILENO, &byte, 1) < 0);
+}
+
+/*
+ * The last close of each event waits for RCU, which comes to a second in all. That is left to a
+ * child, so that the report need not wait. Until then the programs run, and find the trace over.
+ */
 void call_events_destroy(struct call_events *events)
 {
-	for (size_t i = 0; events && i < EVENTS; i++) {
-		if (events->link_fds[i] >= 0)
-			close(events->link_fds[i]);
-		if (events->event_fds[i] >= 0)
-			close(events->event_fds[i]);
+	int pipe_fds[2];
+	bool has_pipe;
+
+	if (!events)
+		return;
+	has_pipe = events->fds[0] >= 0 && !pipe2(pipe_fds, O_CLOEXEC);
+	if (has_pipe && !fork())
+		outlive_parent(events, pipe_fds);
+	for (size_t i = 0; i < EVENTS; i++)
+		if (events->fds[i] >= 0)
+			close(events->fds[i]);
+	if (has_pipe) {
+		close(pipe_fds[0]);
+		close(pipe_fds[1]);
 	}
 	g_free(events);
 }

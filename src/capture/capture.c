@@ -247,10 +247,10 @@ void capture_destroy(struct capture *capture)
 	if (!capture)
 		return;
 	sampler_destroy(capture->sampler);
-	call_events_destroy(capture->call_events);
 	ring_buffer__free(capture->ring);
 	tables_destroy(capture->tables);
 	lockprof_bpf__destroy(capture->skeleton);
+	call_events_destroy(capture->call_events);
 	g_free(capture);
 }
 
