@@ -96,6 +96,14 @@ def read(terminal: int, timeout_s: float) -> str:
         return ""
 
 
+def await_detached(programs: Sequence[int]) -> None:
+    """The kernel may take a second over it, and the next measurement must not pay for that."""
+    for program in programs:
+        while (fd := ctypes.CDLL("libbpf.so.1").bpf_prog_get_fd_by_id(program)) >= 0:
+            os.close(fd)
+            time.sleep(0.05)
+
+
 @contextlib.contextmanager
 def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
     """The block runs once the tracer says that it traces. It has a terminal, as for a user."""
@@ -109,6 +117,7 @@ def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
                                stdin=subprocess.DEVNULL, stdout=its_end, stderr=its_end)
     os.close(its_end)
     costs.pid = process.pid
+    programs: list[int] = []
     try:
         while tracer.is_silent and not costs.bpf_objects("link"):
             if process.poll() is not None:
@@ -120,6 +129,7 @@ def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
                 raise RuntimeError(f"{tracer.name} did not start: {costs.output}")
             costs.output += text
         costs.start_s = time.monotonic() - began
+        programs = list(costs.bpf_objects("prog"))
         yield costs
         maps_bytes = sum(int(fields["memlock"]) for fields in costs.bpf_objects("map").values())
         began = time.monotonic()
@@ -139,6 +149,7 @@ def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
             process.kill()
             process.wait()
         os.close(terminal)
+        await_detached(programs)
 
 
 def bpf_time_ns(costs: Costs, action: Callable[[], None]) -> int:
