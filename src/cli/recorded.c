@@ -21,7 +21,7 @@ static bool check_output(const struct settings *settings, GError **error)
 	for (guint i = 0; settings->output_path && i < settings->operands->len; i++)
 		if (is_same_file(settings->output_path, settings->operands->pdata[i]))
 			return fail_usage(error,
-					  "-o '%s' would replace the recording; give another name",
+					  "-o '%s' would replace its input; give another name",
 					  settings->output_path);
 	return true;
 }
