@@ -316,10 +316,10 @@ struct copy_record {
 struct sighting {
 	__u64 thread;
 	__u64 salted_image;
-	__u64 stay; /* changes whenever the thread runs; the id of a stack that user space peeks at
-		     */
-	__u64 user_stack; /* of a thread off the CPU: `stay`, if none was taken; else its last
-			     sample */
+	/* Changes whenever the thread runs; the id of a stack that user space peeks at. */
+	__u64 stay;
+	/* Of a thread off the CPU: `stay`, if none was taken; else its last sample. */
+	__u64 user_stack;
 	__u64 kernel_stack;
 	__u64 since_ns; /* when it last left or got the CPU; 0 if that was before the trace */
 	struct cursor cursor;

@@ -9,13 +9,13 @@
 #include "bpf/x86_64_abi.h"
 
 enum rule_kind {
-	RULE_NONE,	  /* not learned yet */
-	RULE_END,	  /* the outermost frame: the stack is whole */
-	RULE_CUT,	  /* no way to go on is known */
-	RULE_SP,	  /* CFA = sp + cfa_offset */
-	RULE_FP,	  /* CFA = fp + cfa_offset; also the guess for code without CFI */
-	RULE_FP_INDIRECT, /* CFA = *(fp + cfa_offset); the caller's fp is at *fp (realigned stack)
-			   */
+	RULE_NONE, /* not learned yet */
+	RULE_END,  /* the outermost frame: the stack is whole */
+	RULE_CUT,  /* no way to go on is known */
+	RULE_SP,   /* CFA = sp + cfa_offset */
+	RULE_FP,   /* CFA = fp + cfa_offset; also the guess for code without CFI */
+	/* CFA = *(fp + cfa_offset); the caller's fp is at *fp (realigned stack). */
+	RULE_FP_INDIRECT,
 	RULE_SP_INDIRECT, /* CFA = *(sp + cfa_offset) + 8 (hand-written code that realigns) */
 	RULE_SIGNAL, /* a signal's return trampoline: the registers are in the ucontext at sp */
 };

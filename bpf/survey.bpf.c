@@ -73,7 +73,8 @@ static __always_inline __u64 read_kernel_word(__u64 address)
 	 : bpf_core_field_exists(type, wait_list)  ? bpf_core_field_offset(type, wait_list)        \
 						   : 0)
 
-/* Whether `lock` is a mutex or an rwsem with the task in its queue. A waiter begins with its link.
+/*
+ * Whether `lock` is a mutex or an rwsem with the task in its queue. A waiter begins with its link.
  */
 GLOBAL int survey_is_queued(__u64 task, __u64 sp, __u64 lock, __u32 flags)
 {
@@ -215,7 +216,8 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 	struct lock_state *state;
 	struct wait wait;
 
-	/* User space has no stack for a thread that has run since the list; the next slice will do.
+	/*
+	 * User space has no stack for a thread that has run since the list; the next slice will do.
 	 */
 	if (control.pass == PASS_BOOK && sighting->since_ns >= control.listed_ns)
 		return;

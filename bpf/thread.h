@@ -5,10 +5,10 @@
 
 /* A thread has one at most: a wait inside another belongs to the outer. */
 struct wait {
-	__u64 booked_ns; /* booked up to here; 0: none is open. Whoever changes it books the time.
-			  */
+	/* Booked up to here; 0: none is open. Whoever changes it books the time. */
+	__u64 booked_ns;
 	__u64 begin_ns;
-	__u64 earlier_ns; /* the waits before this one in the same acquisition */
+	__u64 earlier_ns;	/* the waits before this one in the same acquisition */
 	struct carried carried; /* the waits of a storm, whose holder is taken to be this one's */
 	__u64 lock;
 	__u64 address; /* with `lock`, 0 for some kernel waits that began before the trace */
@@ -17,8 +17,8 @@ struct wait {
 	__u32 slot;
 	__u32 flags;
 	__u32 slept;
-	__u32 value; /* that a futex should have; for a kernel lock, its last flags, then its result
-		      */
+	/* That a futex should have; for a kernel lock, its last flags, then its result. */
+	__u32 value;
 };
 
 /* A stretch of time off the CPU. */

@@ -94,7 +94,8 @@ static void take_lock(struct selector *selector, const struct lock *lock)
 	for (guint i = 0; i < kept->len; i++) {
 		struct wait_row row = *(struct wait_row *)kept->pdata[i];
 
-		/* A row's wake-up delay is what all the lock's waiters lost, so it is shared too.
+		/*
+		 * A row's wake-up delay is what all the lock's waiters lost, so it is shared too.
 		 */
 		if (kept_ns < whole_ns)
 			row.stats.wakeup_ns = scale(wakeup_ns, row.stats.wait_ns, whole_ns);

@@ -18,7 +18,8 @@ struct diversion {
 	int nothing_fd;
 	int stop_fd;
 	int former[STREAMS]; /* -1 for a stream that is left alone */
-	/* A thread, so that the COMMAND never waits for lockprof: not in --delay, nor at its end.
+	/*
+	 * A thread, so that the COMMAND never waits for lockprof: not in --delay, nor at its end.
 	 */
 	GThread *reader;
 	GString *kept;

@@ -1,4 +1,5 @@
-/* Keeps a COMMAND off the terminal while `top` draws there. The end of its output is shown later.
+/*
+ * Keeps a COMMAND off the terminal while `top` draws there. The end of its output is shown later.
  */
 #pragma once
 

@@ -9,7 +9,8 @@ bool present_wants_color(enum color_choice choice, bool terminal);
 struct output_options present_options(const struct settings *settings,
 				      const struct destination *destination);
 
-/* NULL unless the format shows one. The caller adds the slices, and gives it to present_profile().
+/*
+ * NULL unless the format shows one. The caller adds the slices, and gives it to present_profile().
  */
 struct trend *present_begin_trend(const struct settings *settings);
 bool present_profile(const struct profile *profile, const struct trend *trend,

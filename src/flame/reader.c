@@ -22,7 +22,8 @@ struct reader {
 	uint64_t doubtful_comment; /* the first that could be a stack; or 0 */
 };
 
-/* Undoes what copying leaves: a web page's no-break spaces, and the colours of grep or a terminal.
+/*
+ * Undoes what copying leaves: a web page's no-break spaces, and the colours of grep or a terminal.
  */
 static char *tidy(char *line)
 {

@@ -12,17 +12,24 @@ bool kernel_frame_is_tracer(const char *function)
 		function);
 }
 
-bool kernel_frame_is_plumbing(const char *function)
+bool kernel_frame_is_lock(const char *function)
 {
 	return patterns_match(
 		"*spin_lock* *spin_unlock* *_raw_* raw_spin_* queued_* *mutex_lock* *mutex_unlock* "
 		"mutex_*spin* *rt_mutex_* rt_read_* rt_write_* rtlock_* rwbase_* *rwsem_* osq_* "
-		"down down_* __down* up up_* __up* *percpu_down_* percpu_up_* *pv_wait* kvm_wait "
-		"schedule schedule_* __schedule io_schedule* *preempt_schedule* *cond_resched* "
-		"try_to_wake_up wake_up_q wake_up_state wake_up_process "
-		"entry_* do_syscall_* x64_sys_call asm_* ret_from_fork* kthread *exit_to_user_mode* "
-		"irqentry_exit*",
+		"down down_* __down* up up_* __up* *percpu_down_* percpu_up_* *pv_wait* kvm_wait",
 		function);
+}
+
+bool kernel_frame_is_plumbing(const char *function)
+{
+	return kernel_frame_is_lock(function) ||
+	       patterns_match(
+		       "schedule schedule_* __schedule io_schedule* *preempt_schedule* "
+		       "*cond_resched* try_to_wake_up wake_up_q wake_up_state wake_up_process "
+		       "entry_* do_syscall_* x64_sys_call asm_* ret_from_fork* kthread "
+		       "*exit_to_user_mode* irqentry_exit*",
+		       function);
 }
 
 /* The first frame that is not plumbing is the one that took the lock. */
@@ -39,6 +46,11 @@ const char *kernel_frames_lock_name(const struct frame *frames, size_t count)
 	};
 
 	for (size_t i = 0; i < count; i++) {
+		/* The scheduler takes no other, and the function that would say so may be inlined.
+		 */
+		if (i && patterns_match("__schedule", frames[i].function) &&
+		    patterns_match("*spin_lock*", frames[i - 1].function))
+			return "rq_lock";
 		for (size_t j = 0; j < G_N_ELEMENTS(locks); j++)
 			if (patterns_match(locks[j].functions, frames[i].function))
 				return locks[j].name;

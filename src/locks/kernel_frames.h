@@ -5,6 +5,7 @@
 
 /* Part of lockprof, or of the tracepoint that called it. */
 bool kernel_frame_is_tracer(const char *function);
+bool kernel_frame_is_lock(const char *function);
 /* Part of a lock, the scheduler or the kernel's entry. */
 bool kernel_frame_is_plumbing(const char *function);
 /* Part of a wait queue: it wakes a thread for its caller. */

@@ -61,6 +61,8 @@ struct kind_info {
 
 extern const struct kind_info kind_infos[KIND_COUNT];
 
-/* Whether these bytes are a priority-inheriting mutex of glibc that is held and has been waited
- * for. */
+/*
+ * Whether these bytes are a priority-inheriting mutex of glibc that is held and has been waited
+ * for.
+ */
 bool kind_is_contended_pi_mutex(const void *object);

@@ -188,7 +188,8 @@ struct verdict user_frames_read(struct frame *frames, size_t count)
 
 struct verdict user_frames_refine(struct verdict verdict, uint32_t flags)
 {
-	/* glibc's condition variables wait with a bit set; their mutex is taken with a plain wait.
+	/*
+	 * glibc's condition variables wait with a bit set; their mutex is taken with a plain wait.
 	 */
 	if (verdict.kind == KIND_CONDVAR && !(flags & (WAIT_BITSET | WAIT_REQUEUE)))
 		verdict = (struct verdict){ .kind = KIND_MUTEX, .retaken = true };

@@ -18,7 +18,8 @@ void prometheus_seconds(GString *out, const char *name, const char *labels, uint
 void prometheus_bucket(GString *out, const char *name, const char *labels, uint64_t bound_ns,
 		       uint64_t count);
 
-/* A family of one sample. Its name tells a counter from a gauge, and a time (in ns) from a count.
+/*
+ * A family of one sample. Its name tells a counter from a gauge, and a time (in ns) from a count.
  */
 struct prometheus_total {
 	const char *name;

@@ -50,7 +50,8 @@ static void report(struct search *search, enum deadlock_kind kind, const GPtrArr
 	profile_add_deadlock(resolver->profile, kind, threads, members->len);
 }
 
-/* Each thread waits for one other, so a walk ends nowhere, on an earlier walk, or in a new cycle.
+/*
+ * Each thread waits for one other, so a walk ends nowhere, on an earlier walk, or in a new cycle.
  */
 static void walk(struct search *search, const struct stuck *from)
 {

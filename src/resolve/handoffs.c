@@ -104,7 +104,8 @@ static void place_hold(struct handoffs *handoffs, struct sum *hold)
 	share_of(handoffs, hold->object, 0)->blame_ns += tally->ns;
 }
 
-/* One lock is several objects if it is taken in several places, such as the one that released it.
+/*
+ * One lock is several objects if it is taken in several places, such as the one that released it.
  */
 static bool was_queued(const struct handoffs *handoffs, const struct sum *activity,
 		       const struct sum *hold)

@@ -48,7 +48,8 @@ static uint64_t find_pi_mutex(const struct sighting *sighting)
 	return own;
 }
 
-/* When the kernel refuses a PI wait (EDEADLK, ESRCH), glibc sleeps for ever on a word of its stack.
+/*
+ * When the kernel refuses a PI wait (EDEADLK, ESRCH), glibc sleeps for ever on a word of its stack.
  */
 void owners_unmask(struct resolver *resolver, const struct survey *survey)
 {

@@ -171,6 +171,9 @@ void resolver_add_activity(struct resolver *resolver, struct lock *lock,
 	} else if (key->other) {
 		row.blocked_on = resolver_home(resolver, key->other, key->user_stack);
 		row.state = HOLDER_LOCK;
+		/* It cannot have held the lock while it waited for another word of the same. */
+		if (row.blocked_on == lock)
+			return;
 		if (row.blocked_on && row.blocked_on->info.idle) {
 			row.blocked_on = NULL;
 			row.state = HOLDER_SLEEP;

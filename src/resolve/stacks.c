@@ -9,7 +9,8 @@ static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symb
 		struct frame frame = { .kernel = true, .module = "kernel" };
 		struct kernel_symbol symbol;
 
-		/* All but a sample's leaf are return addresses, which may lie past their function.
+		/*
+		 * All but a sample's leaf are return addresses, which may lie past their function.
 		 */
 		if (kernel_symbols_find(symbols, address - !!i, &symbol)) {
 			frame.function = symbol.name;
@@ -39,7 +40,10 @@ static void name_user_frames(struct raw_stack *stack)
 	stack->verdict = user_frames_read(stacks_frames(stack), stacks_depth(stack));
 }
 
-/* Where all is plumbing, as in a runtime's own thread, the outermost function says the most. */
+/*
+ * Where all is plumbing, the kernel's caller of the lock will do. In a runtime's own thread, the
+ * outermost function says the most.
+ */
 static char *find_site(const struct raw_stack *stack)
 {
 	const struct frame *frames = stacks_frames(stack), *site = NULL;
@@ -47,7 +51,10 @@ static char *find_site(const struct raw_stack *stack)
 	for (size_t i = 0; i < stacks_depth(stack); i++) {
 		if (!frames[i].plumbing)
 			return name_of_frame(&frames[i], false);
-		if (frames[i].function && (!site || frames[i].module == site->module))
+		if (stack->is_kernel && !site && !kernel_frame_is_lock(frames[i].function))
+			site = &frames[i];
+		if (!stack->is_kernel && frames[i].function &&
+		    (!site || frames[i].module == site->module))
 			site = &frames[i];
 	}
 	return site ? name_of_frame(site, false) : NULL;

@@ -103,7 +103,8 @@ static void close_file(struct recording *recording)
 	g_clear_pointer(&recording->temporary, g_free);
 }
 
-/* With a byte, to find a full disk. A trace that is killed before its first slice leaves no file.
+/*
+ * With a byte, to find a full disk. A trace that is killed before its first slice leaves no file.
  */
 static int try_target(struct recording *recording)
 {

@@ -78,7 +78,8 @@ char *schema_create(enum table_id table);
 char *schema_insert(enum table_id table);
 char *schema_select(enum table_id table, const char *condition);
 
-/* The rows in memory. Threads, frames, times and long waits are their own, and a slice a profile.
+/*
+ * The rows in memory. Threads, frames, times and long waits are their own, and a slice a profile.
  */
 struct stored_progress {
 	uint32_t slices;

@@ -71,7 +71,8 @@ bool status_is_foreign(void)
 	return strtol(self, NULL, 10) != getpid();
 }
 
-/* The vector begins with a type below 2^32 in the process's own words, and a value that is not 0.
+/*
+ * The vector begins with a type below 2^32 in the process's own words, and a value that is not 0.
  */
 bool status_is_native(uint32_t pid)
 {

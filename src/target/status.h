@@ -17,7 +17,8 @@ bool status_read(int fd, struct status *status);
 uint32_t status_process_of(uint32_t tid);
 /* The inode of the PID namespace in which a thread knows its own id; 0 if it is gone. */
 uint64_t status_pid_namespace(uint32_t tid);
-/* True if /proc was mounted in another PID namespace, so that our ids mean other processes there.
+/*
+ * True if /proc was mounted in another PID namespace, so that our ids mean other processes there.
  */
 bool status_is_foreign(void);
 /* Whether the process is known to run a program with the word size of lockprof itself. */

@@ -1,4 +1,5 @@
-/* What `top` has traced since its last reset: the latest slices one by one, and all of it summed.
+/*
+ * What `top` has traced since its last reset: the latest slices one by one, and all of it summed.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Serves the latest metrics over HTTP, from a thread of its own, so that no client stalls a trace.
+/*
+ * Serves the latest metrics over HTTP, from a thread of its own, so that no client stalls a trace.
  */
 #pragma once
 
