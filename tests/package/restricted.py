@@ -43,7 +43,7 @@ RESTRICTIONS = f"""
 
 @functools.cache
 def restricted():
-    return guest.run(RESTRICTIONS, files=[shutil.which("setpriv")], timeout_s=300).files
+    return guest.run(RESTRICTIONS, cpus=1, files=[shutil.which("setpriv")], timeout_s=300).files
 
 
 def step(name, status=0):

@@ -36,7 +36,8 @@ ALONE = """
 
 @pytest.mark.parametrize("kernel", ["6.1", "6.12"])
 def test_the_static_program_needs_no_library(kernel):
-    result = guest.run(ALONE, kernel=kernel, files=[harness.BUILD / "static/lockprof"])
+    # One CPU: QEMU's can race while the kernel patches its code, which each run makes it do.
+    result = guest.run(ALONE, kernel=kernel, cpus=1, files=[harness.BUILD / "static/lockprof"])
     assert result.status == 0, result.stdout + result.stderr
     assert_names_the_mutex(json.loads(result.files["traced.json"]))
     assert_names_the_mutex(json.loads(result.files["recorded.json"]))
