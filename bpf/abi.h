@@ -346,7 +346,7 @@ struct sighting {
 
 /* A program may interrupt or preempt another, so each CPU has several work areas. */
 #define WORK_LEVELS 3
-#define WORK_BYTES 16384
+#define WORK_BYTES 57344
 
 struct losses {
 	__u64 events;

@@ -329,7 +329,7 @@ int on_contention_end(__u64 *context)
 		wait.value = context[1];
 		winner.thread = thread_id(task);
 		winner.stacks = stacks_for(context, true, true, work, winner.thread + wait.lock,
-					   in_storm ? OWN_STACKS_NS : work->now_ns - wait.begin_ns);
+					   in_storm ? ALWAYS_OWN_NS : work->now_ns - wait.begin_ns);
 		storm_restart(work, task, &wait, &winner);
 		if (thread && wait.slept)
 			wait_label_stretches(thread, winner.stacks);

@@ -4,7 +4,9 @@
 
 /* For how long one place keeps its stacks: see switch_out(). */
 #define OFFCPU_TRUST_NS 1000000
-#define HISTORY_TRUST_NS 20000000
+#define HISTORY_TRUST_NS 100000000
+/* A thread can be preempted anywhere, so each CPU takes only so many of those stacks. */
+#define PREEMPTION_STACK_GAP_NS 500000
 
 /* True if the place's stacks are to be taken anew. */
 static __always_inline bool renew(const struct work *work, struct recent_stacks *recent,
@@ -23,9 +25,9 @@ exact_stacks(void *context, struct work *work, struct task_struct *task, enum st
 {
 	struct stacks stacks = { .user = stacks_user(work, WORTH_WAIT) };
 	__u64 place = hash_mix(stacks.user + state, task->pid);
-	struct recent_stacks *recent = &work->recent[(place >> 32) % RECENT_STACKS];
+	struct recent_stacks *recent = recent_slot(work, place);
 
-	if (renew(work, recent, place, OFFCPU_TRUST_NS))
+	if (renew(work, recent, place, config.offcpu ? OFFCPU_TRUST_NS : HISTORY_TRUST_NS))
 		recent->stacks.kernel = stacks_kernel(context, work);
 	stacks.kernel = recent->stacks.kernel;
 	return stacks;
@@ -41,12 +43,18 @@ static __always_inline struct stacks history_stacks(void *context, struct work *
 {
 	struct cursor cursor = arch_user_cursor(task);
 	__u64 place = hash_mix(hash_mix(cursor.frame + state, cursor.sp), task->pid);
-	struct recent_stacks *recent = &work->recent[(place >> 32) % RECENT_STACKS];
+	struct recent_stacks *recent = recent_slot(work, place);
 
 	if (state != STRETCH_RUNNABLE && work->now_ns < thread->suspect_until_ns)
 		return exact_stacks(context, work, task, state);
+	if (state == STRETCH_RUNNABLE && recent->key != place && !config.exact) {
+		if (work->now_ns < work->preemption_stack_ns + PREEMPTION_STACK_GAP_NS)
+			return (struct stacks){ 0 };
+		work->preemption_stack_ns = work->now_ns;
+	}
 	if (renew(work, recent, place, HISTORY_TRUST_NS)) {
-		recent->stacks.user = stacks_user(work, WORTH_WAIT);
+		recent->stacks.user =
+			stacks_user(work, state == STRETCH_RUNNABLE ? WORTH_SAMPLE : WORTH_WAIT);
 		/* Where a holder was preempted in the kernel is of no interest. */
 		recent->stacks.kernel = state == STRETCH_RUNNABLE && recent->stacks.user
 						? 0

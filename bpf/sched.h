@@ -5,6 +5,7 @@
 
 /* The longest stretch gives way to a shorter one at this fraction of its age. */
 #define LONGEST_DECAY 16
+#define LONGEST_LEAST_NS 1000000
 
 /* Moves the present stretch into the history. */
 static __always_inline void stretch_remember(struct thread *thread, __u64 now_ns)
@@ -12,8 +13,9 @@ static __always_inline void stretch_remember(struct thread *thread, __u64 now_ns
 	struct stretch *slot = &thread->stretches[thread->stretch_count % STRETCHES];
 	struct stretch *longest = &thread->longest;
 
-	if (slot->to_ns - slot->from_ns + (now_ns - longest->to_ns) / LONGEST_DECAY >
-	    longest->to_ns - longest->from_ns)
+	if (slot->to_ns - slot->from_ns >= LONGEST_LEAST_NS &&
+	    slot->to_ns - slot->from_ns + (now_ns - longest->to_ns) / LONGEST_DECAY >
+		    longest->to_ns - longest->from_ns)
 		*longest = *slot;
 	*slot = thread->off;
 	slot->to_ns = now_ns;

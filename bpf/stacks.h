@@ -40,10 +40,36 @@ static __always_inline __u64 user_stack_end(struct task_struct *task, __u64 sp)
 	return sp + (size_bytes < largest_bytes ? size_bytes : guess_bytes);
 }
 
-/* An event that is at least this long always has its own stacks. */
-#define OWN_STACKS_NS 50000
-/* Shorter ones from one place share stacks, which are taken anew each time this much has passed. */
+/* Events from one place share stacks, which are taken anew each time this much has been booked. */
 #define SHARED_STACKS_NS 200000
+/* That grows with the place's total, but no stack stands for more than this part of it. */
+#define SHARED_STACKS_PARTS 128
+#define SHARED_STACKS_MOST_NS 4000000
+/* An event that would take a quarter of that has stacks of its own. */
+#define OWN_STACKS_NS (SHARED_STACKS_NS / 4)
+#define ALWAYS_OWN_NS (SHARED_STACKS_MOST_NS / 4)
+
+/* One of two slots: the key's own or, for a key that has neither, the one used less lately. */
+static __always_inline struct recent_stacks *recent_slot(struct work *work, __u64 key)
+{
+	struct recent_stacks *pair = &work->recent[(key >> 32) % (RECENT_STACKS / 2) * 2];
+
+	if (pair[0].key == key || (pair[1].key != key && pair[0].used_ns < pair[1].used_ns)) {
+		pair[0].used_ns = work->now_ns;
+		return &pair[0];
+	}
+	pair[1].used_ns = work->now_ns;
+	return &pair[1];
+}
+
+static __always_inline __u64 shared_stacks_ns(__u64 total_ns)
+{
+	__u64 part_ns = total_ns / SHARED_STACKS_PARTS;
+
+	if (part_ns < SHARED_STACKS_NS)
+		return SHARED_STACKS_NS;
+	return part_ns < SHARED_STACKS_MOST_NS ? part_ns : SHARED_STACKS_MOST_NS;
+}
 
 /*
  * The stacks to book `time_ns` to. The event that uses up the credit gives the next stacks, so the
@@ -53,11 +79,20 @@ static __always_inline struct stacks stacks_for(void *context, bool kernel, bool
 						struct work *work, __u64 place, __u64 time_ns)
 {
 	__u64 key = hash_mix(place, arch_user_sp(bpf_get_current_task_btf()));
-	struct recent_stacks *recent = &work->recent[(key >> 32) % RECENT_STACKS];
-	bool is_short = !config.exact && time_ns < OWN_STACKS_NS;
+	struct recent_stacks *recent = recent_slot(work, key);
+	bool may_share = !config.exact && time_ns < ALWAYS_OWN_NS &&
+			 !(config.long_waits && time_ns >= control.long_wait_ns);
 	struct stacks stacks = { 0 };
+	__u64 shared_ns = 0;
 
-	if (is_short && recent->key == key) {
+	if (may_share) {
+		if (recent->key != key)
+			*recent = (struct recent_stacks){ .key = key, .used_ns = work->now_ns };
+		recent->total_ns += time_ns;
+		shared_ns = shared_stacks_ns(recent->total_ns);
+		may_share = time_ns < shared_ns / 4;
+	}
+	if (may_share) {
 		recent->credit_ns -= time_ns;
 		if (recent->credit_ns > 0)
 			return recent->stacks;
@@ -66,9 +101,8 @@ static __always_inline struct stacks stacks_for(void *context, bool kernel, bool
 		stacks.kernel = stacks_kernel(context, work);
 	if (user)
 		stacks.user = stacks_user(work, WORTH_WAIT);
-	if (is_short) {
-		recent->credit_ns = SHARED_STACKS_NS + (recent->key == key ? recent->credit_ns : 0);
-		recent->key = key;
+	if (may_share) {
+		recent->credit_ns += shared_ns;
 		recent->stacks = stacks;
 	}
 	return stacks;

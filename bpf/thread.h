@@ -43,6 +43,17 @@ struct thread {
 	__u64 ready; /* the hooks leave a thread alone until the iterator has seeded it */
 	__u32 was_counted;
 	__u32 counted; /* its waits count; the others are followed only as holders */
+
+	/* What every context switch touches comes first. */
+	__u64 off_id; /* its id when it left the CPU */
+	__u64 off_waker;
+	__u64 off_runtime_ns; /* the CPU time that it had used by then */
+	__u64 off_booked_ns;  /* like wait.booked_ns */
+	struct stretch off;   /* from_ns is 0 while it runs */
+
+	__u64 suspect_until_ns; /* it has slept while others waited for it */
+	__u32 stretch_count;
+	__u32 sample_count;
 	struct wait wait;
 
 	/* A mutex that it has slept for, and has not released since. */
@@ -67,15 +78,6 @@ struct thread {
 		__u64 checked_ns;
 	} page;
 
-	__u64 off_id; /* its id when it left the CPU */
-	__u64 off_waker;
-	__u64 off_runtime_ns; /* the CPU time that it had used by then */
-	__u64 off_booked_ns;  /* like wait.booked_ns */
-	struct stretch off;   /* from_ns is 0 while it runs */
-
-	__u64 suspect_until_ns; /* it has slept while others waited for it */
-	__u32 stretch_count;
-	__u32 sample_count;
 	struct stretch stretches[STRETCHES];
 	struct stretch longest; /* of those that no longer fit */
 	struct sample samples[SAMPLES];

@@ -11,13 +11,15 @@ extern struct control control;
 #define GLOBAL __noinline
 
 #define WINDOW_BYTES 1024
-#define RECENT_STACKS 256
+#define RECENT_STACKS 1024
 #define STORMS 32
 
 /* Stacks that were taken lately, and how much more time may be booked to them. */
 struct recent_stacks {
 	__u64 key;
 	__s64 credit_ns;
+	__u64 total_ns;
+	__u64 used_ns;
 	struct stacks stacks;
 };
 
@@ -53,6 +55,7 @@ struct work {
 	__u64 is_late;	  /* the true time is past it */
 	struct spin spin; /* in level 0 */
 	__u64 sample_credit_at_ns;
+	__u64 preemption_stack_ns;
 	struct tally tally; /* to be added */
 	struct tally_record spill;
 	struct sighting sighting;
