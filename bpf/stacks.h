@@ -42,7 +42,7 @@ static __always_inline __u64 user_stack_end(struct task_struct *task, __u64 sp)
 
 /* Events from one place share stacks, which are taken anew each time this much has been booked. */
 #define SHARED_STACKS_NS 200000
-/* That grows with the place's total, but no stack stands for more than this part of it. */
+/* That grows with the time booked there, but no stack stands for more than this part of it. */
 #define SHARED_STACKS_PARTS 128
 #define SHARED_STACKS_MOST_NS 4000000
 /* An event that would take a quarter of that has stacks of its own. */
@@ -62,10 +62,20 @@ static __always_inline struct recent_stacks *recent_slot(struct work *work, __u6
 	return &pair[1];
 }
 
-static __always_inline __u64 shared_stacks_ns(__u64 total_ns)
+/* The total is of all locks at one stack pointer, which also tells threads apart. */
+static __always_inline __u64 shared_stacks_ns(struct work *work, __u64 sp, __u64 time_ns)
 {
-	__u64 part_ns = total_ns / SHARED_STACKS_PARTS;
+	struct depth_total *total = &work->totals[(hash_mix(0, sp) >> 32) % DEPTH_TOTALS];
+	__u64 part_ns;
 
+	/* A rare place must not wipe out a busy one's total. */
+	if (total->sp != sp && total->ns > time_ns) {
+		total->ns -= time_ns;
+		return SHARED_STACKS_NS;
+	}
+	total->ns = total->sp == sp ? total->ns + time_ns : time_ns;
+	total->sp = sp;
+	part_ns = total->ns / SHARED_STACKS_PARTS;
 	if (part_ns < SHARED_STACKS_NS)
 		return SHARED_STACKS_NS;
 	return part_ns < SHARED_STACKS_MOST_NS ? part_ns : SHARED_STACKS_MOST_NS;
@@ -78,7 +88,8 @@ static __always_inline __u64 shared_stacks_ns(__u64 total_ns)
 static __always_inline struct stacks stacks_for(void *context, bool kernel, bool user,
 						struct work *work, __u64 place, __u64 time_ns)
 {
-	__u64 key = hash_mix(place, arch_user_sp(bpf_get_current_task_btf()));
+	__u64 sp = arch_user_sp(bpf_get_current_task_btf());
+	__u64 key = hash_mix(place, sp);
 	struct recent_stacks *recent = recent_slot(work, key);
 	bool may_share = !config.exact && time_ns < ALWAYS_OWN_NS &&
 			 !(config.long_waits && time_ns >= control.long_wait_ns);
@@ -88,8 +99,7 @@ static __always_inline struct stacks stacks_for(void *context, bool kernel, bool
 	if (may_share) {
 		if (recent->key != key)
 			*recent = (struct recent_stacks){ .key = key, .used_ns = work->now_ns };
-		recent->total_ns += time_ns;
-		shared_ns = shared_stacks_ns(recent->total_ns);
+		shared_ns = shared_stacks_ns(work, sp + kernel, time_ns);
 		may_share = time_ns < shared_ns / 4;
 	}
 	if (may_share) {

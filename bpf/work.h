@@ -12,15 +12,20 @@ extern struct control control;
 
 #define WINDOW_BYTES 1024
 #define RECENT_STACKS 1024
+#define DEPTH_TOTALS 512
 #define STORMS 32
 
 /* Stacks that were taken lately, and how much more time may be booked to them. */
 struct recent_stacks {
 	__u64 key;
 	__s64 credit_ns;
-	__u64 total_ns;
 	__u64 used_ns;
 	struct stacks stacks;
+};
+
+struct depth_total {
+	__u64 sp;
+	__u64 ns;
 };
 
 /* Spinning cannot be preempted, and may be in an interrupt, so it is the CPU's and no thread's. */
@@ -71,6 +76,7 @@ struct work {
 	struct stack_record stack;
 
 	struct storm storms[STORMS];
+	struct depth_total totals[DEPTH_TOTALS];
 	struct recent_stacks recent[RECENT_STACKS];
 };
 

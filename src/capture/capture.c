@@ -14,7 +14,7 @@
 #define NS_PER_S 1000000000ULL
 /* Enough to put a second of spinning within a few per cent; not a multiple of any tick. */
 #define LOCK_SAMPLE_HZ 271
-#define RING_MIN_BYTES (4U << 20)
+#define RING_MIN_BYTES (16U << 20)
 #define RING_MAX_BYTES (64U << 20)
 #define RING_BYTES_PER_CPU (512U << 10)
 /* A ring that fills as fast as it is read must not keep the caller from its other work. */

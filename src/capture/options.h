@@ -46,5 +46,5 @@ static inline bool trace_has_scope(const struct trace_options *options)
 #define TRACE_LIMIT_SAMPLE_HZ 10000
 #define TRACE_DEFAULT_MAX_STACK 128
 #define TRACE_LIMIT_MAX_STACK 256
-#define TRACE_DEFAULT_MAX_ENTRIES 500000
+#define TRACE_DEFAULT_MAX_ENTRIES 200000
 #define TRACE_LIMIT_IDS 64

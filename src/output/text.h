@@ -29,6 +29,9 @@ void text_stack(struct page *page, const struct stack *stack, int indent);
 /* "cache.c:52", to be freed; with -v the whole path. NULL if the file is unknown. */
 char *text_source(const struct page *page, const char *file, uint32_t line);
 
+/* Where the text of a row begins, after its label and its share. */
+#define TEXT_COLUMN 19
+
 /* Equal for stacks that text_callers(), or with -v text_stack(), shows alike. To be freed. */
 char *text_stack_key(const struct page *page, const struct stack *stack,
 		     const struct callers *callers);

@@ -10,7 +10,6 @@
 
 #define LABEL_COLUMN 2
 #define SHARE_COLUMN 13
-#define TEXT_COLUMN 19
 #define BRIEF_ROWS 3
 #define VERBOSE_ROWS 10
 

@@ -32,9 +32,20 @@ char *text_stack_key(const struct page *page, const struct stack *stack,
 		     const struct callers *callers)
 {
 	const struct frame *own = own_frame(callers);
+	g_autofree char *source = own ? text_source(page, own->file, own->line) : NULL;
+	int room = page->width - TEXT_COLUMN -
+		   (source ? page_measure(source) + (int)strlen(" ()") : 0);
 	g_autofree char *names = callers_join(callers, CALLERS_LIMIT);
 	GString *key = g_string_new(names);
 
+	/* Rows that differ only in callers for which the line has no room would read the same. */
+	for (uint32_t count = callers->count; !page->options->verbose && count > 1; count--) {
+		if (callers->frames[count - 1] == own || page_measure(key->str) <= room)
+			break;
+		g_free(names);
+		names = callers_join(callers, count - 1);
+		g_string_assign(key, names);
+	}
 	g_string_append_printf(key, "\n%u", own ? own->line : 0);
 	for (uint32_t i = 0; page->options->verbose && i < stack->depth; i++) {
 		g_autofree char *name = name_of_frame(stack->frames[i], false);

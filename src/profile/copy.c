@@ -2,7 +2,7 @@
 
 struct copier {
 	struct profile *into;
-	GHashTable *counterparts; /* of stacks and threads, and of redirected locks */
+	GHashTable *counterparts; /* of frames, stacks and threads, and of redirected locks */
 };
 
 struct copier *copier_create(struct profile *into)
@@ -26,11 +26,17 @@ static const struct stack *copy_stack(struct copier *copier, const struct stack 
 	if (copy || !stack)
 		return copy;
 
-	g_autofree struct frame *frames = g_new(struct frame, stack->depth);
+	g_autofree const struct frame **frames = g_new(const struct frame *, stack->depth);
 
-	for (uint32_t i = 0; i < stack->depth; i++)
-		frames[i] = *stack->frames[i];
-	copy = profile_stack(copier->into, frames, stack->depth);
+	for (uint32_t i = 0; i < stack->depth; i++) {
+		frames[i] = g_hash_table_lookup(copier->counterparts, stack->frames[i]);
+		if (frames[i])
+			continue;
+		frames[i] = profile_frame(copier->into, stack->frames[i]);
+		g_hash_table_insert(copier->counterparts, (void *)stack->frames[i],
+				    (void *)frames[i]);
+	}
+	copy = profile_stack_of(copier->into, frames, stack->depth);
 	g_hash_table_insert(copier->counterparts, (void *)stack, (void *)copy);
 	return copy;
 }

@@ -146,29 +146,42 @@ static const void *intern(GHashTable *set, const void *value, size_t size_bytes)
 	return known;
 }
 
-const struct stack *profile_stack(struct profile *profile, const struct frame *frames, size_t depth)
+const struct frame *profile_frame(struct profile *profile, const struct frame *frame)
+{
+	struct frame copy = *frame;
+
+	copy.function = profile_string(profile, copy.function);
+	copy.module = profile_string(profile, copy.module);
+	copy.file = profile_string(profile, copy.file);
+	return intern(profile->index->frames, &copy, sizeof(copy));
+}
+
+const struct stack *profile_stack_of(struct profile *profile, const struct frame *const *frames,
+				     size_t depth)
 {
 	struct stack *stack = g_malloc(sizeof(*stack) + depth * sizeof(*stack->frames));
+	const struct stack *known;
 
 	stack->id = g_hash_table_size(profile->index->stacks);
 	stack->depth = depth;
-	for (size_t i = 0; i < depth; i++) {
-		struct frame frame = frames[i];
-
-		frame.function = profile_string(profile, frame.function);
-		frame.module = profile_string(profile, frame.module);
-		frame.file = profile_string(profile, frame.file);
-		stack->frames[i] = intern(profile->index->frames, &frame, sizeof(frame));
-	}
-
-	const struct stack *known = g_hash_table_lookup(profile->index->stacks, stack);
-
+	for (size_t i = 0; i < depth; i++)
+		stack->frames[i] = frames[i];
+	known = g_hash_table_lookup(profile->index->stacks, stack);
 	if (known) {
 		g_free(stack);
 		return known;
 	}
 	g_hash_table_add(profile->index->stacks, stack);
 	return stack;
+}
+
+const struct stack *profile_stack(struct profile *profile, const struct frame *frames, size_t depth)
+{
+	g_autofree const struct frame **interned = g_new(const struct frame *, depth);
+
+	for (size_t i = 0; i < depth; i++)
+		interned[i] = profile_frame(profile, &frames[i]);
+	return profile_stack_of(profile, interned, depth);
 }
 
 const struct thread *profile_thread(struct profile *profile, const struct thread *thread)

@@ -243,6 +243,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(profile_t, profile_destroy)
 const char *profile_string(struct profile *profile, const char *text);
 const struct stack *profile_stack(struct profile *profile, const struct frame *frames,
 				  size_t depth);
+const struct frame *profile_frame(struct profile *profile, const struct frame *frame);
+/* Of frames that are interned already. */
+const struct stack *profile_stack_of(struct profile *profile, const struct frame *const *frames,
+				     size_t depth);
 const struct thread *profile_thread(struct profile *profile, const struct thread *thread);
 /* The lock with this key; it is made from `info` if it is new. */
 struct lock *profile_lock(struct profile *profile, const struct lock_info *info);

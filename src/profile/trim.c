@@ -1,11 +1,23 @@
 #include "profile/trim.h"
 
 #include "profile/copy.h"
+#include "profile/index.h"
+
+enum sacrifice {
+	SACRIFICE_THREADS,
+	SACRIFICE_STACKS,
+	SACRIFICE_HOLDERS,
+	SACRIFICE_ROWS
+};
 
 /* Keeps the rows above a size, and as many of just that size as there is room for. */
 struct sieve {
 	uint64_t least_ns;
 	uint32_t room_for_least;
+	enum sacrifice sacrifice; /* of the others */
+	struct profile *from;
+	struct profile *into;
+	struct copier *copier;
 };
 
 static void add_size(GArray *sizes, uint64_t time_ns)
@@ -59,55 +71,115 @@ static bool keeps(struct sieve *sieve, uint64_t time_ns)
 	return true;
 }
 
-static void sift_lock(struct copier *copier, struct sieve *sieve, const struct lock *lock,
-		      struct lost *lost)
+/* Makes a row's key coarser, if it is a small one. False if it is to be dropped. */
+static bool sift(struct sieve *sieve, enum sacrifice dropped_at, uint64_t time_ns,
+		 const struct thread **thread, const struct stack **stack)
 {
-	for (guint i = 0; i < lock->waits->len; i++) {
-		const struct wait_row *row = lock->waits->pdata[i];
+	struct thread any = **thread;
 
-		if (keeps(sieve, row->stats.wait_ns)) {
-			copier_add_wait(copier, copier_lock(copier, lock), row);
+	if (keeps(sieve, time_ns))
+		return true;
+	if (sieve->sacrifice >= dropped_at)
+		return false;
+	any.tid = 0;
+	any.comm = any.process;
+	*thread = profile_thread(sieve->from, &any);
+	if (sieve->sacrifice >= SACRIFICE_STACKS && (*stack)->depth) {
+		*stack = profile_stack(sieve->from, NULL, 0);
+		sieve->into->lost.stacks++;
+	}
+	return true;
+}
+
+/* A lock is copied only if one of its rows is. */
+static struct lock *counterpart(struct copier *copier, const struct lock *lock, struct lock **copy)
+{
+	if (!*copy)
+		*copy = copier_lock(copier, lock);
+	return *copy;
+}
+
+static void sift_lock(struct sieve *sieve, const struct lock *lock)
+{
+	struct copier *copier = sieve->copier;
+	struct lost *lost = &sieve->into->lost;
+	struct lock *copy = NULL;
+
+	for (guint i = 0; i < lock->waits->len; i++) {
+		struct wait_row row = *(struct wait_row *)lock->waits->pdata[i];
+
+		if (sift(sieve, SACRIFICE_ROWS, row.stats.wait_ns, &row.thread, &row.stack)) {
+			copier_add_wait(copier, counterpart(copier, lock, &copy), &row);
 			continue;
 		}
-		lost->events += row->stats.contended;
-		lost->wait_ns += row->stats.wait_ns;
-		lost->layer_ns[lock->info.layer] += lock->info.idle ? 0 : row->stats.wait_ns;
+		lost->events += row.stats.contended;
+		lost->wait_ns += row.stats.wait_ns;
+		lost->layer_ns[lock->info.layer] += lock->info.idle ? 0 : row.stats.wait_ns;
 	}
-	for (guint i = 0; i < lock->holds->len; i++)
-		if (keeps(sieve, ((struct hold_row *)lock->holds->pdata[i])->blame_ns))
-			copier_add_hold(copier, copier_lock(copier, lock), lock->holds->pdata[i]);
-	for (guint i = 0; i < lock->activities->len; i++)
-		if (keeps(sieve, ((struct activity_row *)lock->activities->pdata[i])->blame_ns))
-			copier_add_activity(copier, copier_lock(copier, lock),
-					    lock->activities->pdata[i]);
+	for (guint i = 0; i < lock->holds->len; i++) {
+		struct hold_row row = *(struct hold_row *)lock->holds->pdata[i];
+
+		if (sift(sieve, SACRIFICE_HOLDERS, row.blame_ns, &row.thread, &row.stack))
+			copier_add_hold(copier, counterpart(copier, lock, &copy), &row);
+	}
+	for (guint i = 0; i < lock->activities->len; i++) {
+		struct activity_row row = *(struct activity_row *)lock->activities->pdata[i];
+
+		if (sift(sieve, SACRIFICE_HOLDERS, row.blame_ns, &row.thread, &row.stack))
+			copier_add_activity(copier, counterpart(copier, lock, &copy), &row);
+	}
+}
+
+static void sift_time(struct sieve *sieve, struct time_row row)
+{
+	if (sift(sieve, SACRIFICE_ROWS, row.time_ns, &row.thread, &row.stack)) {
+		copier_add_time(sieve->copier, &row);
+	} else {
+		sieve->into->lost.events += row.count;
+		sieve->into->lost.wait_ns += row.time_ns;
+	}
+}
+
+static struct profile *shrink(struct profile *profile, uint32_t kept, enum sacrifice sacrifice)
+{
+	g_autoptr(GArray) sizes = row_sizes(profile);
+	struct sieve sieve = sieve_for(sizes, kept);
+
+	sieve.sacrifice = sacrifice;
+	sieve.from = profile;
+	sieve.into = profile_create(profile->mode);
+	sieve.copier = copier_create(sieve.into);
+	copier_add_summary(sieve.copier, profile);
+	copier_add_long_waits(sieve.copier, profile);
+	for (guint i = 0; i < profile->locks->len; i++)
+		sift_lock(&sieve, profile->locks->pdata[i]);
+	for (guint i = 0; i < profile->times->len; i++)
+		sift_time(&sieve, *(struct time_row *)profile->times->pdata[i]);
+	copier_destroy(sieve.copier);
+	profile_destroy(profile);
+	return sieve.into;
+}
+
+size_t profile_count_rows(const struct profile *profile)
+{
+	const struct profile_index *index = profile->index;
+
+	return (size_t)g_hash_table_size(index->waits) + g_hash_table_size(index->holds) +
+	       g_hash_table_size(index->activities) + g_hash_table_size(index->times);
 }
 
 struct profile *profile_trim(struct profile *profile, uint32_t max_rows)
 {
-	g_autoptr(GArray) sizes = row_sizes(profile);
+	uint32_t goal = max_rows - max_rows / 4;
 
-	if (sizes->len <= max_rows)
+	if (profile_count_rows(profile) <= max_rows)
 		return profile;
-
-	struct sieve sieve = sieve_for(sizes, max_rows - max_rows / 4);
-	struct profile *trimmed = profile_create(profile->mode);
-	struct copier *copier = copier_create(trimmed);
-
-	copier_add_summary(copier, profile);
-	copier_add_long_waits(copier, profile);
-	for (guint i = 0; i < profile->locks->len; i++)
-		sift_lock(copier, &sieve, profile->locks->pdata[i], &trimmed->lost);
-	for (guint i = 0; i < profile->times->len; i++) {
-		const struct time_row *row = profile->times->pdata[i];
-
-		if (keeps(&sieve, row->time_ns)) {
-			copier_add_time(copier, row);
-		} else {
-			trimmed->lost.events += row->count;
-			trimmed->lost.wait_ns += row->time_ns;
-		}
-	}
-	copier_destroy(copier);
-	profile_destroy(profile);
-	return trimmed;
+	for (enum sacrifice sacrifice = 0; profile_count_rows(profile) > goal; sacrifice++)
+		profile = shrink(profile, sacrifice == SACRIFICE_ROWS ? goal : max_rows / 4,
+				 sacrifice);
+	profile_warn(profile,
+		     "there were over %u rows, so the smallest were merged across threads, or "
+		     "lost; raise --max-entries to keep them",
+		     max_rows);
+	return profile;
 }

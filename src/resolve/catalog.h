@@ -55,7 +55,9 @@ struct raw_stack {
 
 	/* See stacks.h. */
 	GArray *frames;
-	struct verdict verdict;
+	struct verdict verdict; /* of a user stack */
+	enum blocking blocking; /* of a kernel stack */
+	bool is_readers;
 	char *site;
 };
 

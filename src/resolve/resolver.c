@@ -139,7 +139,7 @@ static enum holder_state blocked_state(struct resolver *resolver, const struct t
 
 	if (key->detail == STRETCH_IO)
 		return HOLDER_IO;
-	switch (kernel_frames_blocking(stacks_frames(kernel), stacks_depth(kernel))) {
+	switch (kernel ? kernel->blocking : BLOCKING_OTHER) {
 	case BLOCKING_DISK:
 	case BLOCKING_NETWORK:
 	case BLOCKING_PIPE:

@@ -15,8 +15,6 @@ struct resolver {
 };
 
 void resolver_clear(struct resolver *resolver);
-typedef struct resolver resolver_t;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(resolver_t, resolver_clear)
 
 /* An id that was lost gives a thread with no ids, or a stack with no frames. */
 const struct thread *resolver_thread(struct resolver *resolver, uint64_t id);

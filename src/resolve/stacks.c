@@ -29,6 +29,8 @@ static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symb
 		else if (kernel_symbols_count(symbols))
 			g_array_append_val(stack->frames, frame);
 	}
+	stack->blocking = kernel_frames_blocking(stacks_frames(stack), stacks_depth(stack));
+	stack->is_readers = kernel_frames_are_readers(stacks_frames(stack), stacks_depth(stack));
 }
 
 static void name_user_frames(struct raw_stack *stack)

@@ -167,9 +167,7 @@ static void add_hold(struct resolver *resolver, struct lock *lock, const struct 
 		.thread = resolver_thread(resolver, key->thread),
 		.stack = resolver_stack(resolver, key->user_stack, key->kernel_stack),
 		.evidence = evidence[key->detail],
-		.access = kernel_frames_are_readers(stacks_frames(kernel), stacks_depth(kernel))
-				  ? ACCESS_READ
-				  : ACCESS_EXCLUSIVE,
+		.access = kernel && kernel->is_readers ? ACCESS_READ : ACCESS_EXCLUSIVE,
 		.blame_ns = tally->ns,
 		.held_ns = tally->max_ns,
 		.count = tally->count,
@@ -234,8 +232,7 @@ static const char *reason_of(struct resolver *resolver, const struct tally_key *
 	};
 	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->kernel_stack);
 	const struct raw_stack *user = resolver_raw_stack(resolver, key->user_stack);
-	enum blocking blocking =
-		kernel_frames_blocking(stacks_frames(kernel), stacks_depth(kernel));
+	enum blocking blocking = kernel ? kernel->blocking : BLOCKING_OTHER;
 
 	if (key->detail == STRETCH_RUNNING)
 		return "cpu";

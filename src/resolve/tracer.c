@@ -11,7 +11,7 @@
 /* How late a thread may be found that has taken the name, user or cgroup that is traced. */
 #define SEEDING_NS 100000000
 /* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
-#define FLUSH_AT_TALLIES 100000
+#define FLUSH_AT_TALLIES 20000
 
 struct tracer {
 	struct tracer_plan plan;
@@ -35,18 +35,22 @@ struct tracer {
 	uint64_t events;
 
 	struct profile *slice;
+	struct resolver resolver;
 	uint64_t slice_start_ns;
 	struct lost lost_before_slice;
 	uint32_t threads_gone_before_slice;
 };
 
-static struct resolver resolver_of(const struct tracer *tracer)
+/* The resolver remembers what it has put in a profile, so each has its own. */
+static void use_profile(struct tracer *tracer, struct profile *profile)
 {
-	return (struct resolver){ .catalog = tracer->catalog,
-				  .objects = tracer->objects,
-				  .kernel_symbols = tracer->kernel_symbols,
-				  .cgroups = tracer->cgroups,
-				  .profile = tracer->slice };
+	resolver_clear(&tracer->resolver);
+	tracer->slice = profile;
+	tracer->resolver = (struct resolver){ .catalog = tracer->catalog,
+					      .objects = tracer->objects,
+					      .kernel_symbols = tracer->kernel_symbols,
+					      .cgroups = tracer->cgroups,
+					      .profile = profile };
 }
 
 static void on_sideband(void *context, const struct sideband_event *event)
@@ -68,11 +72,9 @@ static void on_record(void *context, const struct record_header *record, size_t 
 	struct tracer *tracer = context;
 
 	if (record->kind == RECORD_LONG_WAIT) {
-		g_auto(resolver_t) resolver = resolver_of(tracer);
-
-		capture_send_waits_from(
-			tracer->capture,
-			long_waits_add(tracer->long_waits, &resolver, (const void *)record));
+		capture_send_waits_from(tracer->capture,
+					long_waits_add(tracer->long_waits, &tracer->resolver,
+						       (const void *)record));
 		return;
 	}
 	if (record->time_ns >= tracer->sideband_ns)
@@ -120,6 +122,7 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		return false;
 	tracer->catalog = catalog_create(tracer->processes, capture_tables(tracer->capture),
 					 plan->options->max_stack);
+	use_profile(tracer, profile_create(plan->options->mode));
 	tracer->sideband = sideband_create(error);
 	return tracer->sideband;
 }
@@ -165,7 +168,6 @@ struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 	tracer->tallies = tallies_create();
 	tracer->long_waits = long_waits_create(plan->options->long_waits);
 	tracer->cgroups = cgroups_create();
-	tracer->slice = profile_create(plan->options->mode);
 	if (!start_capture(tracer, error)) {
 		tracer_destroy(tracer);
 		return NULL;
@@ -182,6 +184,7 @@ void tracer_destroy(struct tracer *tracer)
 		return;
 	capture_destroy(tracer->capture);
 	g_clear_pointer(&tracer->sideband, sideband_destroy);
+	resolver_clear(&tracer->resolver);
 	profile_destroy(tracer->slice);
 	tallies_destroy(tracer->tallies);
 	long_waits_destroy(tracer->long_waits);
@@ -207,10 +210,9 @@ void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS])
 
 static void flush(struct tracer *tracer)
 {
-	g_auto(resolver_t) resolver = resolver_of(tracer);
-
-	tallies_flush(tracer->tallies, &resolver);
-	tracer->slice = profile_trim(tracer->slice, tracer->plan.options->max_entries);
+	tallies_flush(tracer->tallies, &tracer->resolver);
+	if (profile_count_rows(tracer->slice) > tracer->plan.options->max_entries)
+		use_profile(tracer, profile_trim(tracer->slice, tracer->plan.options->max_entries));
 }
 
 void tracer_poll(struct tracer *tracer)
@@ -311,15 +313,14 @@ static void describe(struct tracer *tracer, uint64_t end_ns)
 
 static void resolve(struct tracer *tracer, const struct survey *survey, uint64_t end_ns)
 {
-	g_auto(resolver_t) resolver = resolver_of(tracer);
 	g_autoptr(GArray) stuck = NULL;
 
-	owners_unmask(&resolver, survey);
-	tallies_flush(tracer->tallies, &resolver);
-	long_waits_flush(tracer->long_waits, &resolver, tracer->start_ns);
-	stuck = owners_find(&resolver, survey);
-	owners_blame(&resolver, stuck, end_ns);
-	deadlocks_find(&resolver, tracer->capture, survey, stuck);
+	owners_unmask(&tracer->resolver, survey);
+	tallies_flush(tracer->tallies, &tracer->resolver);
+	long_waits_flush(tracer->long_waits, &tracer->resolver, tracer->start_ns);
+	stuck = owners_find(&tracer->resolver, survey);
+	owners_blame(&tracer->resolver, stuck, end_ns);
+	deadlocks_find(&tracer->resolver, tracer->capture, survey, stuck);
 }
 
 /* Threads that only sleep keep the ids of their stacks in the kernel, for when they wake. */
@@ -358,7 +359,7 @@ struct profile *tracer_slice(struct tracer *tracer, bool is_last)
 	resolve(tracer, &survey, end_ns);
 	describe(tracer, end_ns);
 	slice = profile_trim(tracer->slice, tracer->plan.options->max_entries);
-	tracer->slice = profile_create(slice->mode);
+	use_profile(tracer, profile_create(slice->mode));
 	if (!is_last)
 		prepare_next_slice(tracer, survey.sightings, end_ns);
 	return slice;

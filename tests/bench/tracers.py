@@ -96,6 +96,20 @@ def read(terminal: int, timeout_s: float) -> str:
         return ""
 
 
+def read_to_the_end(terminal: int, costs: Costs) -> int:
+    """Returns the peak resident size. That of wait4() would be this script's, if it is larger."""
+    peak_kb, deadline = 0, time.monotonic() + TIMEOUT_S
+    while time.monotonic() < deadline:
+        peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{costs.pid}/status").read_text())
+        peak_kb = int(peak[1]) if peak else peak_kb
+        if select.select([terminal], [], [], 0.005)[0]:
+            text = read(terminal, 0)
+            if not text:
+                return peak_kb
+            costs.output += text
+    raise TimeoutError("a tracer has not ended")
+
+
 def await_detached(programs: Sequence[int]) -> None:
     """The kernel may take a second over it, and the next measurement must not pay for that."""
     for program in programs:
@@ -137,13 +151,12 @@ def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
         # bpftrace misses a signal that comes while it is not polling.
         while tracer.name == "bpftrace" and not select.select([terminal], [], [], 1)[0]:
             process.send_signal(signal.SIGINT)
-        while text := read(terminal, TIMEOUT_S):
-            costs.output += text
+        resident_kb = read_to_the_end(terminal, costs)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         costs.end_s = time.monotonic() - began
         costs.cpu_s = usage.ru_utime + usage.ru_stime
-        costs.memory_mb = usage.ru_maxrss / 1024 + maps_bytes / 2**20
+        costs.memory_mb = resident_kb / 1024 + maps_bytes / 2**20
     finally:
         if process.returncode is None:
             process.kill()
