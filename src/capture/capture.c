@@ -14,8 +14,9 @@
 #define NS_PER_S 1000000000ULL
 /* Enough to put a second of spinning within a few per cent; not a multiple of any tick. */
 #define LOCK_SAMPLE_HZ 271
-#define RING_MIN_BYTES (16U << 20)
+#define RING_MIN_BYTES (8U << 20)
 #define RING_MAX_BYTES (64U << 20)
+#define RING_LIMIT_KB (1U << 20)
 #define RING_BYTES_PER_CPU (512U << 10)
 /* A ring that fills as fast as it is read must not keep the caller from its other work. */
 #define POLL_LIMIT_NS 50000000
@@ -65,13 +66,23 @@ static bool choose_cpus(struct config *config, const GArray *cpus, int count, GE
 	return true;
 }
 
-static uint32_t ring_bytes(int cpus)
+static bool choose_ring(struct config *config, int cpus, GError **error)
 {
-	uint32_t size_bytes = RING_MIN_BYTES;
+	const char *text = g_getenv("LOCKPROF_RING_KB");
+	guint64 least_kb = getpagesize() >> 10, size_kb;
 
-	while (size_bytes < RING_MAX_BYTES && size_bytes / cpus < RING_BYTES_PER_CPU)
-		size_bytes *= 2;
-	return size_bytes;
+	config->ring_bytes = RING_MIN_BYTES;
+	while (config->ring_bytes < RING_MAX_BYTES &&
+	       config->ring_bytes / cpus < RING_BYTES_PER_CPU)
+		config->ring_bytes *= 2;
+	if (!text)
+		return true;
+	if (!g_ascii_string_to_unsigned(text, 10, least_kb, RING_LIMIT_KB, &size_kb, NULL) ||
+	    size_kb & (size_kb - 1))
+		return fail_usage(error, "LOCKPROF_RING_KB: give a power of two from %u to %u",
+				  (unsigned int)least_kb, RING_LIMIT_KB);
+	config->ring_bytes = size_kb << 10;
+	return true;
 }
 
 static bool configure(struct capture *capture, struct config *config, GError **error)
@@ -106,11 +117,11 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 		.cgroup_id = plan->cgroup_id,
 		.has_uid = options->has_uid,
 		.uid = options->uid,
-		.ring_bytes = ring_bytes(capture->cpus),
 	};
 	if (options->comm)
 		g_strlcpy((char *)config->comm, options->comm, sizeof(config->comm));
-	if (!choose_cpus(config, options->cpus, capture->cpus, error))
+	if (!choose_cpus(config, options->cpus, capture->cpus, error) ||
+	    !choose_ring(config, capture->cpus, error))
 		return false;
 	copy_ids(&config->processes, plan->processes);
 	copy_ids(&config->pids, options->pids);
