@@ -1,0 +1,28 @@
+"""Short waits share their stacks, and the shares must still be right."""
+
+import json
+import subprocess
+
+import pytest
+
+import harness
+
+
+@pytest.fixture(scope="module")
+def twins(tmp_path_factory):
+    program = tmp_path_factory.mktemp("programs") / "twins"
+    subprocess.run(["cc", "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-I", harness.ROOT, "-o",
+                    program, harness.ROOT / "tests/live/programs/twins.c",
+                    *(harness.ROOT / "workloads/harness").glob("*.c")], check=True)
+    return str(program)
+
+
+@pytest.mark.parametrize("options", [[], ["--exact"]], ids=["sampled", "exact"])
+def test_callers_at_one_depth_get_the_shares_that_they_measured(twins, options):
+    output, stdout, _ = harness.lockprof("--json", *options, "--", twins, "-d", "1")
+    lock = json.loads(output)["locks"][0]
+    truths = {truth["caller"]: int(truth["wait_ns"]) for truth in harness.parse_truth(stdout)}
+    found_ns = sum(waiter["wait_ns"] for waiter in lock["waiters"]
+                   if "ask_for_longer" in harness.functions(waiter["stack"]))
+    assert found_ns / lock["wait_total_ns"] == pytest.approx(
+        truths["ask_for_longer"] / sum(truths.values()), abs=0.03)
