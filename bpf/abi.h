@@ -66,6 +66,7 @@ struct config {
 	__u8 has_uid;
 	__u8 has_cpus;
 	__u64 cpus[ABI_MAX_CPUS / 64];
+	__u64 named_ns;		  /* a task that is born later has only reused a listed id */
 	struct id_list processes; /* all their threads are followed, as holders */
 	struct id_list pids;	  /* of the threads whose waits count; empty: any */
 	struct id_list tids;

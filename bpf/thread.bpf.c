@@ -39,11 +39,12 @@ GLOBAL __u32 task_inner_tid(__u64 address)
 	return BPF_CORE_READ(upid, nr);
 }
 
-static __always_inline bool lists(const volatile struct id_list *list, __u32 id)
+static __always_inline bool lists(const volatile struct id_list *list, __u32 id,
+				  struct task_struct *bearer)
 {
 	for (__u32 i = 0; i < ABI_MAX_IDS && i < list->count; i++)
 		if (list->ids[i] == id)
-			return true;
+			return BPF_CORE_READ(bearer, start_time) <= config.named_ns;
 	return !list->count;
 }
 
@@ -86,7 +87,7 @@ GLOBAL int task_is_target(__u64 address)
 	__u64 mark = hash_mix((__u64)leader, BPF_CORE_READ(leader, start_time)) | 1;
 	__u32 pid = task_pid(address);
 
-	if (config.command_pid || pid == config.own_pid || !lists(&config.processes, pid) ||
+	if (config.command_pid || pid == config.own_pid || !lists(&config.processes, pid, leader) ||
 	    !task_is_in_scope(address))
 		return false;
 	if (config.comm[0] && (has_comm(task) || has_comm(leader)))
@@ -97,10 +98,11 @@ GLOBAL int task_is_target(__u64 address)
 GLOBAL int task_is_counted(__u64 address)
 {
 	struct task_struct *task = (struct task_struct *)address;
+	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 
-	return task_is_in_scope(address) && lists(&config.pids, task_pid(address)) &&
-	       lists(&config.tids, task_tid(address)) &&
-	       (!config.comm[0] || has_comm(task) || has_comm(BPF_CORE_READ(task, group_leader)));
+	return task_is_in_scope(address) && lists(&config.pids, task_pid(address), leader) &&
+	       lists(&config.tids, task_tid(address), task) &&
+	       (!config.comm[0] || has_comm(task) || has_comm(leader));
 }
 
 GLOBAL int task_announce(__u64 address, __u64 id)

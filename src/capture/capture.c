@@ -117,6 +117,7 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 		.cgroup_id = plan->cgroup_id,
 		.has_uid = options->has_uid,
 		.uid = options->uid,
+		.named_ns = capture_now_ns(),
 	};
 	if (options->comm)
 		g_strlcpy((char *)config->comm, options->comm, sizeof(config->comm));
