@@ -17,6 +17,9 @@
 #define PROGRESS_NS 250000000
 #define NS_PER_MS 1000000
 #define NEVER UINT64_MAX
+/* Programs, maps and links, and the files of one small program. */
+#define LEAST_FILES 90
+#define FILES_PER_CPU 3
 
 struct session {
 	struct session_options options;
@@ -34,6 +37,17 @@ struct session {
 	uint64_t slice_due_ns;
 	uint64_t progress_due_ns;
 };
+
+/* Asked first, since libbpf takes some failures to open for features that are missing. */
+static bool may_open_enough(GError **error)
+{
+	unsigned long least = LEAST_FILES + FILES_PER_CPU * sysconf(_SC_NPROCESSORS_CONF);
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_max >= least ||
+	       fail(error, "only %lu files may be open; raise ulimit -n to at least %lu",
+		    (unsigned long)limit.rlim_max, least);
+}
 
 /* Each process that is traced keeps its files open. */
 static void allow_many_files(void)
@@ -111,10 +125,11 @@ static bool begin(struct session *session, int *status, GError **error)
 	struct tracer_plan plan = { .options = session->options.trace,
 				    .features = &session->features };
 
-	if (!open_targets(session, status, error) || !features_probe(&session->features, error) ||
-	    !catch_signals(session, error))
+	if (!may_open_enough(error) || !open_targets(session, status, error))
 		return false;
 	allow_many_files();
+	if (!features_probe(&session->features, error) || !catch_signals(session, error))
+		return false;
 	plan.target = session->target;
 	plan.processes = session->launch ? session->no_ids : targets_processes(session->targets);
 	plan.command_pid = session->launch ? launch_pid(session->launch) : 0;

@@ -1,5 +1,8 @@
 #include "resolve/tracer.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "profile/trim.h"
 #include "resolve/deadlocks.h"
 #include "resolve/long_waits.h"
@@ -290,6 +293,23 @@ static void state_coverage(struct profile *profile, const bool *has)
 			profile_warn(profile, "%s", feature_infos[i].cost);
 }
 
+/* Whatever failed to open for this reason looks like a file or a process that is gone. */
+static bool is_short_of_descriptors(void)
+{
+	int first[2], second[2];
+	bool is_short;
+
+	if (pipe(first))
+		return errno == EMFILE;
+	is_short = pipe(second);
+	for (int i = 0; i < 2; i++) {
+		close(first[i]);
+		if (!is_short)
+			close(second[i]);
+	}
+	return is_short;
+}
+
 static void describe(struct tracer *tracer, uint64_t end_ns)
 {
 	g_autoptr(GPtrArray) warnings = symbols_take_warnings(tracer->symbols);
@@ -307,6 +327,9 @@ static void describe(struct tracer *tracer, uint64_t end_ns)
 		profile_warn(profile,
 			     "the kernel's addresses are hidden, so its stacks are left out: "
 			     "set the sysctl kernel.kptr_restrict to 1, and have CAP_SYSLOG");
+	if (is_short_of_descriptors())
+		profile_warn(profile, "too many files are open, so names, stacks and owners may be "
+				      "missing: raise ulimit -n");
 	for (guint i = 0; i < warnings->len; i++)
 		profile_warn(profile, "%s", (const char *)warnings->pdata[i]);
 }
