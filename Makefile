@@ -27,12 +27,13 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: bench all program unit-tests demo test test-real check validate clean print-tidy-flags print-bpf-flags
+.PHONY: bench all program unit-tests demo test test-real test-vm stress check validate clean print-tidy-flags print-bpf-flags
 
 all:
 
 include workloads/workloads.mk
 include src/package/package.mk
+include tests/fuzz/checkers.mk
 
 all: program $(WORKLOADS)
 program: $(BUILD)/lockprof
@@ -57,7 +58,7 @@ $(PPROF).c $(PPROF).h &: src/output/pprof.proto
 $(PPROF).o: $(PPROF).c
 	$(CC) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
-$(BUILD)/src/output/pprof.o: $(PPROF).h
+$(BUILD)/src/output/pprof.o $(BUILD)/tests/unit/test_properties.o: $(PPROF).h
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
@@ -96,6 +97,17 @@ test-real:
 	@.ci/packages build test real
 	@$(MAKE) -s -j$$(nproc) all
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/real/test_*.py $(PYTEST_FLAGS)
+
+# Debian's kernels under QEMU. For one of them: PYTEST_FLAGS='-k 6.12-rt'.
+test-vm:
+	@.ci/packages build test
+	@$(MAKE) -s -j$$(nproc) all
+	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/every_workload.py $(PYTEST_FLAGS)
+
+stress:
+	@.ci/packages build test stress
+	@$(MAKE) -s -j$$(nproc) all
+	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/stress.py $(PYTEST_FLAGS)
 
 validate: all
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/live/validate.py

@@ -1,9 +1,9 @@
 /* What holds for any profile. Each case tries the same seeds on every run. */
-#include <json.h>
-
-#include "profile/names.h"
 #include "profile/copy.h"
+#include "profile/names.h"
 #include "tests/unit/builder.h"
+#include "tests/unit/well_formed.h"
+#include "watch/metrics.h"
 
 #define SEEDS 150
 #define LOCKS 5
@@ -65,6 +65,15 @@ static const char *some_name(struct maker *maker)
 		"{lambda(",
 		"(anonymous namespace)::",
 		"/",
+		",",
+		"=1",
+		"\r",
+		"&amp",
+		"]]>",
+		"</script>",
+		"<!--",
+		"@DATA@",
+		"\xef\xbf\xbf",
 	};
 	g_autoptr(GString) name = g_string_new(NULL);
 
@@ -98,6 +107,8 @@ static const struct thread *some_thread(struct maker *maker)
 	struct thread thread = { .pid = 1, .tid = below(maker, 3) };
 
 	thread.comm = some_name(maker);
+	thread.process = maker->hostile ? some_name(maker) : NULL;
+	thread.cgroup = thread.process;
 	thread.priority = 119 + thread.tid;
 	return profile_thread(maker->profile, &thread);
 }
@@ -128,8 +139,13 @@ static void add_some_rows(struct maker *maker)
 	uint64_t each_ns = some_ns(maker);
 
 	if (profile->mode != MODE_LOCKS) {
-		profile_add_time(profile,
-				 &(struct time_row){ thread, stack, "sleep", .time_ns = each_ns });
+		struct time_row row = { thread, stack, "sleep", .time_ns = each_ns };
+
+		if (maker->hostile && below(maker, 2)) {
+			row.waker = some_thread(maker);
+			row.waker_stack = some_stack(maker);
+		}
+		profile_add_time(profile, &row);
 		return;
 	}
 	wait.access = below(maker, ACCESS_COUNT);
@@ -144,6 +160,10 @@ static void add_some_rows(struct maker *maker)
 	if (activity.state == HOLDER_LOCK && below(maker, 4))
 		activity.blocked_on = some_lock(maker);
 	profile_add_activity(profile, some_lock(maker), &activity);
+	if (maker->hostile)
+		profile_add_long_wait(profile,
+				      &(struct long_wait){ thread, stack, some_lock(maker), thread,
+							   stack, .wait_ns = each_ns });
 	if (!below(maker, 30)) {
 		struct stuck_thread stuck = { thread, stack, some_lock(maker), 2 };
 
@@ -229,69 +249,66 @@ static void test_merging_is_associative(void)
 	}
 }
 
-/* Returns the columns of the widest line. */
-static int assert_harmless(const char *text)
+static enum mode some_mode(uint32_t seed)
 {
-	int widest = 0, columns = 0;
-
-	g_assert_true(g_utf8_validate(text, -1, NULL));
-	for (; *text; text = g_utf8_next_char(text)) {
-		gunichar c = g_utf8_get_char(text);
-
-		g_assert_true(c == '\n' || (g_unichar_isprint(c) && c != 0x2028));
-		columns = c == '\n' ? 0 : columns + !g_unichar_iszerowidth(c) + g_unichar_iswide(c);
-		widest = MAX(widest, columns);
-	}
-	return widest;
+	return seed % 5 ? MODE_LOCKS : seed / 5 % MODE_COUNT;
 }
 
-static void assert_json(const char *text)
+static struct output_options some_options(uint32_t seed)
 {
-	struct json_tokener *tokener = json_tokener_new();
-
-	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-
-	struct json_object *root = json_tokener_parse_ex(tokener, text, strlen(text));
-
-	g_assert_nonnull(root);
-	json_object_put(root);
-	json_tokener_free(tokener);
+	return (struct output_options){ .holders = seed & 1,
+					.histograms = seed & 2,
+					.verbose = seed % 7 == 0,
+					.width = 60 + seed % 70 };
 }
 
-static void assert_folded(const char *text, enum mode mode)
+static void test_well_formed_for_any_name(const void *data)
 {
-	g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+	const struct checked_format *checked = data;
+	const struct format *format = format_by_name(checked->name);
 
-	for (char **line = lines; *line && line[1]; line++) {
-		g_assert_true(g_regex_match_simple(
-			mode == MODE_LOCKS ? "^[^;]+;lock:[^;]*(;[^;]+)+ [1-9][0-9]*$"
-					   : "^[^;]+(;[^;]+)+ [1-9][0-9]*$",
-			*line, 0, 0));
-		g_assert_false(g_regex_match_simple(" [0-9]+ [0-9]+$", *line, 0, 0));
+	for (uint32_t seed = 0; seed < SEEDS; seed++) {
+		g_autoptr(profile_t) profile = make(seed, some_mode(seed), true).profile;
+		g_autoptr(profile_t) other = make(SEEDS + seed, profile->mode, true).profile;
+		struct view_options view = { .top = seed % 3,
+					     .sort = seed / 5 % SORT_KEY_COUNT,
+					     .wakers = seed & 4 };
+
+		assert_well_formed_report(checked, profile, view, some_options(seed));
+		view.by = seed % GROUPING_COUNT;
+		if (format->has_groups && profile->mode == MODE_LOCKS)
+			assert_well_formed_report(checked, profile, view, some_options(seed));
+		if (format->write_diff)
+			assert_well_formed_diff(checked, profile, other, some_options(seed));
 	}
 }
 
-static void test_every_format_is_well_formed_for_any_name(void)
+static void test_metrics_are_well_formed_for_any_name(void)
 {
 	for (uint32_t seed = 0; seed < SEEDS; seed++) {
-		enum mode mode = seed % 5 ? MODE_LOCKS : MODE_OFFCPU;
-		g_autoptr(profile_t) profile = make(seed, mode, true).profile;
+		g_autoptr(profile_t) profile = make(seed, MODE_LOCKS, true).profile;
+		g_autoptr(metrics_t) metrics = metrics_create("1", 1 + seed % 20);
+		g_autoptr(GString) text = g_string_new(NULL);
+
+		metrics_add(metrics, profile, &(struct view_options){ 0 });
+		metrics_write(text, metrics);
+		assert_prometheus(text->str);
+	}
+}
+
+static void test_text_fits_and_folded_stacks_name_their_lock(void)
+{
+	for (uint32_t seed = 0; seed < SEEDS; seed++) {
+		g_autoptr(profile_t) profile = make(seed, some_mode(seed), true).profile;
 		struct view_options view = { .top = seed % 3, .sort = seed % SORT_KEY_COUNT };
-		struct output_options options = { .holders = seed & 1,
-						  .histograms = seed & 2,
-						  .verbose = seed % 7 == 0,
-						  .width = 60 + seed % 70 };
+		struct output_options options = some_options(seed);
 		g_autofree char *text = render_view(profile, "text", view, options);
-		g_autofree char *json = render_view(profile, "json", view, options);
 		g_autofree char *folded = render_view(profile, "folded", view, options);
-		int widest = assert_harmless(text);
 
 		if (!options.verbose)
-			g_assert_cmpint(widest, <=, options.width);
-		assert_harmless(json);
-		assert_json(json);
-		assert_harmless(folded);
-		assert_folded(folded, mode);
+			g_assert_cmpint(assert_harmless(text), <=, options.width);
+		if (profile->mode == MODE_LOCKS)
+			assert_lines(folded, "\n", "[^;]+;lock:[^;]*;.+");
 	}
 }
 
@@ -333,7 +350,14 @@ int main(int argc, char **argv)
 	g_test_init(&argc, &argv, NULL);
 	ADD_TEST(blame_is_conserved);
 	ADD_TEST(merging_is_associative);
-	ADD_TEST(every_format_is_well_formed_for_any_name);
+	for (size_t i = 0; i < G_N_ELEMENTS(checked_formats); i++) {
+		g_autofree char *path =
+			g_strdup_printf("/%s_is_well_formed_for_any_name", checked_formats[i].name);
+
+		g_test_add_data_func(path, &checked_formats[i], test_well_formed_for_any_name);
+	}
+	ADD_TEST(metrics_are_well_formed_for_any_name);
+	ADD_TEST(text_fits_and_folded_stacks_name_their_lock);
 	ADD_TEST(short_names_have_no_open_brackets);
 	return g_test_run();
 }
