@@ -27,12 +27,16 @@ struct destination {
 static bool fail_to_write(const struct destination *destination, int number, GError **error)
 {
 	const char *remedy = "choose another place with -o";
+	bool is_full = number == ENOSPC || number == EDQUOT;
 
-	if (number == ENOENT)
+	/* Some commands take no -o. */
+	if (destination->is_stdout)
+		remedy = is_full ? "free some space, or redirect it" : "redirect it";
+	else if (number == ENOENT)
 		remedy = "create its folder, or choose another place with -o";
 	else if (number == EISDIR)
 		remedy = "give -o a file's name";
-	else if (number == ENOSPC || number == EDQUOT)
+	else if (is_full)
 		remedy = "free some space, or choose another place with -o";
 	return fail(error, "cannot write %s: %s; %s", destination->label, strerror(number), remedy);
 }
@@ -42,9 +46,9 @@ static int use_descriptor(struct destination *destination, int fd)
 {
 	int flags = fcntl(fd, F_GETFL);
 
+	destination->is_stdout = fd == STDOUT_FILENO;
 	if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
 		return EBADF;
-	destination->is_stdout = fd == STDOUT_FILENO;
 	destination->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	return destination->fd < 0 ? errno : 0;
 }

@@ -119,6 +119,13 @@ def test_a_full_disk_is_an_error_that_outranks_the_commands():
         assert_refused(run("-q", "--", "false", stdout=full), 1, "No space left")
 
 
+def test_a_command_without_an_output_option_does_not_suggest_one():
+    with open("/dev/full", "w") as full:
+        result = run("top", "-q", "--", "true", stdout=full)
+    assert_refused(result, 1, "or redirect it")
+    assert " -o" not in result.stderr
+
+
 def test_a_closed_pipe_ends_quietly():
     reader, writer = os.pipe()
     os.close(reader)
