@@ -119,16 +119,19 @@ void copier_add_time(struct copier *copier, const struct time_row *row)
 	profile_add_time(copier->into, &copy);
 }
 
+void copier_add_rows(struct copier *copier, struct lock *lock, const struct lock *from)
+{
+	for (guint i = 0; i < from->waits->len; i++)
+		copier_add_wait(copier, lock, from->waits->pdata[i]);
+	for (guint i = 0; i < from->holds->len; i++)
+		copier_add_hold(copier, lock, from->holds->pdata[i]);
+	for (guint i = 0; i < from->activities->len; i++)
+		copier_add_activity(copier, lock, from->activities->pdata[i]);
+}
+
 void copier_add_lock(struct copier *copier, const struct lock *lock)
 {
-	struct lock *copy = copier_lock(copier, lock);
-
-	for (guint i = 0; i < lock->waits->len; i++)
-		copier_add_wait(copier, copy, lock->waits->pdata[i]);
-	for (guint i = 0; i < lock->holds->len; i++)
-		copier_add_hold(copier, copy, lock->holds->pdata[i]);
-	for (guint i = 0; i < lock->activities->len; i++)
-		copier_add_activity(copier, copy, lock->activities->pdata[i]);
+	copier_add_rows(copier, copier_lock(copier, lock), lock);
 }
 
 void copier_add_long_wait(struct copier *copier, const struct long_wait *wait)

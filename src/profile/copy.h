@@ -26,6 +26,8 @@ void copier_add_activity(struct copier *copier, struct lock *lock, const struct 
 void copier_add_time(struct copier *copier, const struct time_row *row);
 void copier_add_long_wait(struct copier *copier, const struct long_wait *wait);
 void copier_add_long_waits(struct copier *copier, const struct profile *from);
+/* All the rows of `from`, under `lock`. */
+void copier_add_rows(struct copier *copier, struct lock *lock, const struct lock *from);
 /* A lock with all of its rows. */
 void copier_add_lock(struct copier *copier, const struct lock *lock);
 /* All but the rows and long waits: target, times, coverage, losses, warnings and deadlocks. */

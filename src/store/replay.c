@@ -231,14 +231,8 @@ static struct profile *key_by_name(const struct profile *slice)
 				namesake(into, slice->locks->pdata[l]));
 	for (guint l = 0; l < slice->locks->len; l++) {
 		const struct lock *lock = slice->locks->pdata[l];
-		struct lock *copy = namesake(into, lock);
 
-		for (guint i = 0; i < lock->waits->len; i++)
-			copier_add_wait(copier, copy, lock->waits->pdata[i]);
-		for (guint i = 0; i < lock->holds->len; i++)
-			copier_add_hold(copier, copy, lock->holds->pdata[i]);
-		for (guint i = 0; i < lock->activities->len; i++)
-			copier_add_activity(copier, copy, lock->activities->pdata[i]);
+		copier_add_rows(copier, namesake(into, lock), lock);
 	}
 	for (guint i = 0; i < slice->times->len; i++)
 		copier_add_time(copier, slice->times->pdata[i]);
