@@ -170,8 +170,9 @@ static bool choose(int argc, char **argv)
 		thread_count = (int)strtol(argv[2], NULL, 10);
 		lock_count = (int)strtol(argv[3], NULL, 10);
 		stack_count = (int)strtol(argv[4], NULL, 10);
-		locks = lock_count > 0 && stack_count > 0 ? calloc(lock_count, sizeof(*locks))
-							  : NULL;
+		locks = lock_count > 0 && stack_count > 0
+				? calloc(lock_count, sizeof(pthread_mutex_t))
+				: NULL;
 		return locks && thread_count > 0;
 	}
 	return thread_count;
@@ -196,7 +197,8 @@ int main(int argc, char **argv)
 	while (fgets(line, sizeof(line), stdin)) {
 		uint64_t began_ns = now_ns();
 
-		operations = turn = 0;
+		operations = 0;
+		turn = 0;
 		is_running = true;
 		pthread_barrier_wait(&gate);
 		sleep_us(1000 * strtoull(line, NULL, 10));
