@@ -46,7 +46,7 @@ KERNEL_ARGUMENTS = [
     f"WINDOW_START_MB={WINDOW_START_MB}", f"WINDOW_SIZE_MB={WINDOW_SIZE_MB}",
     # Stop at the first fault. With -no-reboot, a panic ends QEMU.
     "panic=-1", "oops=panic", "panic_on_warn=1", "softlockup_panic=1",
-    "sysctl.kernel.panic_on_rcu_stall=1",
+    "sysctl.kernel.panic_on_rcu_stall=1", "sysctl.kernel.softlockup_all_cpu_backtrace=1",
     # A busy host stalls emulated CPUs, which the kernel would take for broken timers.
     "no_timer_check", "tsc=reliable",
 ]
@@ -62,7 +62,14 @@ KERNEL_RIP = r"(?:(?!RIP:).)*RIP: 0010:(?!bpf_prog_)[\w.]+\+0x"
 STALE_BREAKPOINT = re.compile(
     rf"int3: 0000 \[#1\]{KERNEL_RIP}|(?:detected stall|soft lockup){KERNEL_RIP}[^\n]*\n"
     r"[^\n]*<(?:66> 90|0f> 1f 44|eb>|e9>)", re.S)
+# If the CPU that retries has interrupts off, the lock-up is reported by the one that patches. Every
+# CPU's stack follows, and a fault of lockprof's would have put BPF in one of them.
+STUCK_PATCHING = re.compile(
+    r"soft lockup(?=.*text_poke_bp_batch)(?=.*NMI backtrace for cpu)"
+    r"(?!.*(?:bpf_prog_[0-9a-f]{16}|bpf_trace_run|trace_call_bpf|bpf_overflow|bpf_iter_run))", re.S)
 ATTEMPTS = 3
+# init.sh switches lockprof's tracepoints on for good, and only then starts the other CPUs.
+PATCH_EARLY = ["maxcpus=1", "PATCH_EARLY=1"]
 
 
 class GuestError(Exception):
@@ -111,7 +118,12 @@ def _contents(files: Iterable[Path]) -> dict[str, Path]:
     return contents
 
 
-def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float) -> tuple[str, bool]:
+def is_qemus_fault(console: str) -> bool:
+    return bool(STALE_BREAKPOINT.search(console) or STUCK_PATCHING.search(console))
+
+
+def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float,
+          arguments: list[str]) -> tuple[str, bool]:
     """Run QEMU to its end. Return the console's text, and whether QEMU had to be killed."""
     command = [
         "setpriv", "--pdeathsig", "KILL",
@@ -121,7 +133,7 @@ def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float) -> 
         "-m", f"{MEMORY_MB}M", "-machine", "pc,memory-backend=ram", "-object",
         f"memory-backend-file,id=ram,size={MEMORY_MB}M,share=on,mem-path=/proc/self/fd/{memory}",
         "-no-reboot", "-serial", "stdio", "-kernel", str(image), "-initrd", str(root),
-        "-append", " ".join([*KERNEL_ARGUMENTS, f"TIMEOUT_S={timeout_s:f}"]),
+        "-append", " ".join([*KERNEL_ARGUMENTS, *arguments, f"TIMEOUT_S={timeout_s:f}"]),
     ]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True,
@@ -173,8 +185,12 @@ def _result(returned: dict[str, bytes], console: str, killed: bool, timeout_s: f
 
 
 def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
-        files: Iterable[Path | str] = (), timeout_s: float = DEFAULT_TIMEOUT_S) -> Result:
-    """Boot a guest and run `script` in it. A script that fails is a Result, not a GuestError."""
+        files: Iterable[Path | str] = (), timeout_s: float = DEFAULT_TIMEOUT_S,
+        patch_early: bool = False) -> Result:
+    """Boot a guest and run `script` in it. A script that fails is a Result, not a GuestError.
+
+    `patch_early` keeps a script that starts lockprof many times clear of QEMU's race.
+    """
     for tool in (QEMU, BUSYBOX, "cpio", "setpriv"):
         if not shutil.which(tool):
             raise GuestError(f"{tool} is missing; run: sudo .ci/packages test")
@@ -188,9 +204,10 @@ def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
         root = initramfs.pack(contents, Path(name))
         for attempt in range(1, ATTEMPTS + 1):
             with open(os.memfd_create("guest-ram"), "rb") as memory:
-                console, killed = _boot(image, root, memory.fileno(), cpus, timeout_s)
+                console, killed = _boot(image, root, memory.fileno(), cpus, timeout_s,
+                                        PATCH_EARLY if patch_early else [])
                 returned = _read_window(memory.fileno())
-            if not STALE_BREAKPOINT.search(console):
+            if not is_qemus_fault(console):
                 break
             warnings.warn(f"QEMU's int3 race ended attempt {attempt} of {ATTEMPTS}")
     return _result(returned, console, killed, timeout_s)

@@ -1,7 +1,7 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
 # The guest's first process: run /script, hand back the results, power off.
-# guest.py sets TIMEOUT_S, WINDOW_START_MB and WINDOW_SIZE_MB on the kernel's command line.
+# guest.py sets TIMEOUT_S, PATCH_EARLY and the WINDOW_ variables on the kernel's command line.
 
 /bin/busybox --install -s /bin
 export PATH=/lockprof:/workloads:/files:/bin HOME=/tmp
@@ -31,6 +31,22 @@ watchdog() {
 	finish
 }
 
+# A tracepoint's code is patched for its first and its second user, so give each two that record
+# nothing.
+patch_early() {
+	mount -t tracefs tracefs /sys/kernel/tracing
+	mkdir /sys/kernel/tracing/instances/second
+	for user in /sys/kernel/tracing /sys/kernel/tracing/instances/second; do
+		echo 0 >$user/tracing_on
+		echo sched_switch sched_waking sched_process_fork sched_process_exec \
+			lock: raw_syscalls: >$user/set_event
+	done
+	umount /sys/kernel/tracing
+	for cpu in /sys/devices/system/cpu/cpu[1-9]*; do
+		echo 1 >"$cpu/online"
+	done
+}
+
 # A failure here ends init, which the host sees as a panic.
 set -e
 mkdir -p /proc /sys /dev /tmp /out /result /files
@@ -47,6 +63,7 @@ ln -s fd/0 /dev/stdin
 ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
 ip link set lo up
+[ -z "$PATCH_EARLY" ] || patch_early
 cd /files
 exec 9<>/dev/mem # now, as a script may lock the kernel down
 set +e

@@ -54,7 +54,18 @@ def test_only_a_breakpoint_in_a_kernel_function_is_blamed_on_qemu(trap, place, s
     console = (f"[ 4.48] Oops: {trap}: 0000 [#1] PREEMPT SMP NOPTI\n"
                f"[ 4.48] RIP: 0010:{place}\n"
                "[ 4.49] RIP: 0010:default_idle+0xf/0x20\n")
-    assert bool(guest.STALE_BREAKPOINT.search(console)) == stale
+    assert guest.is_qemus_fault(console) == stale
+
+
+@pytest.mark.parametrize("caller, other_cpu, stale", [
+    ("text_poke_bp_batch", ["NMI backtrace for cpu 1", " exc_int3+0x10/0x80"], True),
+    ("text_poke_bp_batch", ["NMI backtrace for cpu 1", " bpf_trace_run2+0x10/0x80"], False),
+    ("text_poke_bp_batch", [], False),
+    ("flush_tlb_mm_range", ["NMI backtrace for cpu 1", " exc_int3+0x10/0x80"], False)])
+def test_a_lock_up_in_patching_is_blamed_on_qemu_only_if_no_cpu_is_in_bpf(caller, other_cpu, stale):
+    lines = ["watchdog: BUG: soft lockup - CPU#0 stuck for 22s!",
+             "RIP: 0010:smp_call_function_many_cond+0x10/0x80", f" {caller}+0x10/0x80", *other_cpu]
+    assert guest.is_qemus_fault("".join(f"[ 30.1] {line}\n" for line in lines)) == stale
 
 
 def test_a_time_out_is_an_error_that_shows_the_output_so_far():

@@ -1,0 +1,135 @@
+"""Every workload and mode on each of Debian's kernels. `make test-vm` runs this."""
+
+import json
+import subprocess
+from unittest import mock
+
+import pytest
+
+import guest
+import harness
+import validate
+from boots import Boot
+
+# An emulated CPU takes some 30 times as long to enter and leave a wait, which a workload's clock
+# counts and lockprof does not, and it stands still whenever the host runs something else.
+EMULATION = {
+    "WAIT_TOLERANCE": 0.15, "SLEEP_TOLERANCE": 0.10, "SPIN_TOLERANCE": 0.40,
+    "LONGEST_WAIT_TOLERANCE": 0.15, "NEGLIGIBLE_SHARE": 0.05,
+    "BLAME_POINTS": 15, "ACTIVITY_POINTS": 20, "REASON_POINTS": 10,
+}
+SECONDS = 1.5
+CASES = validate.cases(harness.workload_names())
+# A spinlock's first spinner fires no tracepoint. The others run on two CPUs, which a small host has.
+ON_FOUR_CPUS = ["kernel_spinlock", "kernel_rwlock"]
+
+SET_UP = """
+    mkfifo /tmp/ready
+    attached() {
+        name=$1; shift
+        "$@" -d 600 >/tmp/ready &
+        while read -r line && [ "$line" != ready ]; do
+            echo "$line"
+        done </tmp/ready >"/out/$name.truth"
+        step "$name" lockprof --json -d 0.5 -p $!
+        kill $!
+    }
+"""
+MODES = """
+    step oncpu lockprof --oncpu --json -- slow_holder -d 1
+    step wakers lockprof --offcpu --wakers --json -- time_split -d 1
+    sleepy_mutex -d 600 >/dev/null &
+    echo $! >/out/pid
+    step running lockprof --json -d 1 -p $!
+    step record lockprof record -o /out/run.lockprof -i 0.5 -d 1.5 -p $!
+    step report lockprof report --json /out/run.lockprof
+    kill $!
+"""
+# The limit is on the cgroup above lockprof's. The second is the one that the first run asks for.
+LOW_MEMORY = """
+    cd /sys/fs/cgroup
+    echo +memory >cgroup.subtree_control
+    mkdir -p small/inner
+    confined() { sh -c 'echo $$ >small/inner/cgroup.procs; exec "$@"' sh "$@"; }
+    echo 16M >small/memory.max
+    step starved confined lockprof -- echo ran
+    awk '{ print $(NF - 1) "M" }' /out/starved.err >small/memory.max
+    step frugal confined lockprof --json -- sleepy_mutex -d 0.5
+"""
+
+
+def command(case):
+    workload = case.split()[0]
+    if workload in validate.ATTACHED:
+        return f"attached '{case}' {case}"
+    options = " ".join(validate.OPTIONS.get(workload, []))
+    return f"step '{case}' lockprof --json {options} -- {case} -d {SECONDS}"
+
+
+@pytest.fixture(scope="module", params=guest.KERNELS)
+def boot(request):
+    return Boot("workloads", request.param, "\n".join([
+        SET_UP, *map(command, ON_FOUR_CPUS),
+        "echo 0 | tee /sys/devices/system/cpu/cpu[23]/online",
+        *(command(case) for case in CASES if case not in ON_FOUR_CPUS), MODES, LOW_MEMORY]),
+        timeout_s=1200)
+
+
+def run_of(boot, step, workload):
+    report = boot.report(step)
+    truths = harness.parse_truth(boot.text(
+        f"{step}.truth" if workload in validate.ATTACHED else f"{step}.err"))
+    assert truths
+    for truth in truths:
+        if boot.is_rt and truth.get("layer", "user") != "user":
+            # PREEMPT_RT builds all these locks on rt-mutexes.
+            truth.update(layer="kernel-mutex", type="rt-mutex")
+    return harness.Run(workload, "", truths, "", report)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_report_agrees_with_the_workloads_own_truth(boot, case):
+    with mock.patch.multiple(validate, **EMULATION):
+        checks = validate.check_run(run_of(boot, case, case.split()[0]))
+    assert all(check.ok for check in checks), "\n" + "\n".join(map(str, checks))
+
+
+def test_samples_find_the_computing_holder(boot):
+    run = run_of(boot, "oncpu", "slow_holder")
+    stack = validate.largest(run.report["stacks"], "time_ns")["stack"]
+    assert run.facts("lock")[0]["holder"] in harness.functions(stack) and harness.is_whole(stack)
+
+
+@pytest.mark.parametrize("function, waker", [("ask_backend", "backend"),
+                                             ("update_index", "backend"),
+                                             ("back_off", "[interrupt]")])
+def test_waker_is_the_other_thread_or_the_timer(boot, function, waker):
+    rows = [row for row in boot.report("wakers")["stacks"]
+            if function in harness.functions(row["stack"]) and row["waker"]]
+    assert validate.largest(rows, "time_ns")["waker"]["comm"] == waker
+
+
+@pytest.mark.parametrize("step", ["running", "report"])
+def test_running_process_has_its_lock_waiter_and_holder(boot, step):
+    report = boot.report(step)
+    lock = report["locks"][0]
+    assert (lock["name"], lock["pid"]) == ("journal_lock", int(boot.text("pid")))
+    for rows, key in (("waiters", "wait_ns"), ("holders", "blame_ns")):
+        stack = validate.largest(lock[rows], key)["stack"]
+        assert "journal_append" in harness.functions(stack) and harness.is_whole(stack)
+    # One of its four threads holds the lock, and the rest wait.
+    assert 2 < lock["wait_total_ns"] / report["duration_ns"] <= 4
+
+
+def test_recording_reads_the_same_on_the_host(boot):
+    boot.output("record")
+    here = subprocess.check_output([harness.LOCKPROF, "report", "--json",
+                                    boot.folder / "run.lockprof"])
+    assert json.loads(here) == boot.report("report")
+
+
+def test_low_memory_limit_is_one_line_with_a_remedy_that_works(boot):
+    assert boot.output("starved", status=1) == ""
+    (line,) = boot.text("starved.err").splitlines()
+    assert "only 16 MB" in line and "memory.max" in line
+    assert boot.report("frugal")["locks"][0]["name"] == "journal_lock"

@@ -1,0 +1,80 @@
+# shellcheck shell=dash
+# The guest's side of stress.py, which gives it `step`, STRESS_S and STRESSORS.
+
+tiny="env LOCKPROF_RING_KB=16 lockprof --max-entries 4"
+cpus=/sys/devices/system/cpu
+
+programs() {
+	grep -c ' bpf_prog_.*_on_' /proc/kallsyms
+}
+
+# trace NAME COMMAND...: returns once the tracer has mapped its perf buffers, the last step of its start.
+trace() {
+	name=$1
+	shift
+	# shellcheck disable=SC2016
+	step "$name" sh -c 'echo $$ >"/tmp/$0.pid"; exec "$@" --json' "$name" "$@" &
+	tracers="$tracers $!"
+	until grep -qs perf_event "/proc/$(cat "/tmp/$name.pid" 2>/dev/null)/maps"; do
+		[ ! -e "/out/$name.status" ] || exit 1
+		sleep 2
+	done
+}
+
+plug_cpus() {
+	while [ ! -e /tmp/calm ]; do
+		for change in 3:0 2:0 3:1 2:1; do
+			echo "${change#*:}" >"$cpus/cpu${change%:*}/online" && echo "$change"
+			sleep 2
+		done
+	done
+}
+
+# More tracers come and go, and each is killed at some moment of its first 20 s.
+visit() {
+	for pause in $(seq 1000 | awk '{ print 20 - $1 * 7 % 20 }'); do
+		[ ! -e /tmp/calm ] || break
+		lockprof -p "$witness" -d 2 >/dev/null 2>>/out/visits.err &
+		sleep "$pause"
+		kill -KILL $! 2>/dev/null
+		wait $!
+		echo $?
+	done
+}
+
+long_wait -d 86400 >/dev/null &
+witness=$!
+known_sleeps -d 86400 -t 2 >/dev/null &
+sleepers=$!
+
+trace locks lockprof --max-entries 2000
+# shellcheck disable=SC2086
+{
+	trace tiny_locks $tiny --exact
+	trace tiny_sleeps $tiny --offcpu -p $sleepers
+}
+trace wall lockprof --max-entries 2000 --offcpu --oncpu --wakers
+programs >/out/programs_during
+
+plug_cpus >/out/plugs &
+helpers=$!
+visit >/out/visits &
+helpers="$helpers $!"
+# stress-ng refuses to run its exec stressor as root.
+# shellcheck disable=SC2086
+step stress ./setpriv --reuid=65534 --regid=65534 --clear-groups \
+	/files/stress-ng --temp-path /tmp --metrics-brief --timeout "$STRESS_S" $STRESSORS
+touch /tmp/calm
+
+# shellcheck disable=SC2046,SC2086
+{
+	kill $(cat /tmp/*.pid)
+	wait $tracers $helpers
+}
+cut -d ' ' -f 3 /proc/$witness/stat /proc/$sleepers/stat >/out/states
+# The kernel frees programs after an RCU grace period.
+for _ in $(seq 30); do
+	programs >/out/programs_after || break
+	sleep 1
+done
+exit 0
