@@ -11,10 +11,11 @@ static const struct {
 	const char *module_prefix;
 	const char *advice;
 } runtimes[] = {
-	{ "libjvm.so", "Java frames have no names: run java with -XX:+PreserveFramePointer, and "
-		       "`jcmd PID Compiler.perfmap` before the trace ends" },
-	{ "libnode.so", "JavaScript frames have no names: run node with --perf-basic-prof" },
-	{ "node", "JavaScript frames have no names: run node with --perf-basic-prof" },
+	{ "libjvm.so",
+	  "some Java frames have no name: run java with -XX:+PreserveFramePointer, and "
+	  "`jcmd PID Compiler.perfmap` before the trace ends" },
+	{ "libnode.so", "some JavaScript frames have no name: run node with --perf-basic-prof" },
+	{ "node", "some JavaScript frames have no name: run node with --perf-basic-prof" },
 };
 
 static void advise_on_jit(struct space *space)
