@@ -17,8 +17,6 @@ from tracers import (BPFTRACE_CONTENTION, BPFTRACE_FUTEX, OFFCPUTIME, UNTRACED, 
                      lockprof)
 from works import Work
 
-WARM_UP_S = 0.2
-
 
 @dataclass(frozen=True)
 class Case:
@@ -26,6 +24,7 @@ class Case:
     tracers: Sequence[Tracer]  # the peer, if there is one, is last
     unit: str  # of the cost: "ns" added to an operation, or "%" of the throughput lost
     target: float  # lockprof's cost over the peer's; with no peer, its cost
+    warm_up_s: float = 0.2  # a large program's unwind rules take a second to learn
     seconds: float = 0.7  # 0: the work runs once, and is started anew for each measurement
 
 
@@ -37,9 +36,9 @@ CASES = {
     "eagain": Case(works.sysbench_mutex, [lockprof(), BPFTRACE_FUTEX], "%", 1, seconds=0),
     "bystander": Case(works.bystander, [lockprof(), lockprof("--offcpu"), BPFTRACE_FUTEX], "ns", 1,
                       seconds=0.3),
-    "memcached": Case(works.memcached, [lockprof()], "%", 3, seconds=1.5),
-    "db_bench": Case(works.db_bench, [lockprof()], "%", 3, seconds=1.5),
-    "mariadb": Case(works.mariadb, [lockprof()], "%", 3, seconds=1.5),
+    "memcached": Case(works.memcached, [lockprof()], "%", 3, warm_up_s=1, seconds=1.5),
+    "db_bench": Case(works.db_bench, [lockprof()], "%", 3, warm_up_s=1, seconds=1.5),
+    "mariadb": Case(works.mariadb, [lockprof()], "%", 3, warm_up_s=1, seconds=1.5),
 }
 
 
@@ -48,7 +47,7 @@ def traced(case: Case, lasting: Optional[Work], tracer: Tracer) -> Iterator[tupl
     with (contextlib.nullcontext(lasting) if lasting else case.work()) as work, \
             tracers.attached(tracer, work.pid) as costs:
         if lasting:
-            work.rate(WARM_UP_S)
+            work.rate(case.warm_up_s)
         yield work, costs
 
 
@@ -100,8 +99,11 @@ def run(name: str, case: Case, lasting: Optional[Work], rounds: int) -> None:
         line = (f"  {tracer.name:22}{summary(costs[tracer.name], case.unit):36}"
                 f"BPF {bpf_ns_per_operation(case, lasting, tracer):6.0f} ns")
         middle = statistics.median(costs[tracer.name])
-        if tracer is not peer:
-            ratio = middle / statistics.median(costs[peer.name])
+        peers = statistics.median(costs[peer.name])
+        if tracer is not peer and peers <= 0:
+            line += f"   no ratio: {peer.name} lost nothing"
+        elif tracer is not peer:
+            ratio = middle / peers
             line += f"   {ratio:.2f} x {peer.name}; {verdict(ratio, case.target)}"
         elif len(case.tracers) == 1:
             line += f"   {verdict(middle, case.target)}"
