@@ -54,7 +54,8 @@ def test_stacks_beyond_max_entries_are_counted_and_their_time_is_kept():
     found = lock(report, "tree_lock")
     lost = report["lost"]
     assert len(found["waiters"]) <= 100
-    assert found["failed"] < told["paths"] <= found["failed"] + lost["events"]
-    assert (max(told["paths"] * 30_000, found["wait_total_ns"] + 1)
-            <= report["layers"]["user"]["wait_total_ns"]
-            <= found["wait_total_ns"] + lost["wait_ns"])
+    assert found["failed"] == told["paths"]
+    assert lost["stacks"] >= told["paths"] - 100
+    assert report["layers"]["user"]["wait_total_ns"] == found["wait_total_ns"]
+    assert found["wait_total_ns"] >= told["paths"] * 30_000
+    assert any("--max-entries" in warning for warning in report["warnings"])

@@ -1,6 +1,7 @@
 /* Ranking, blame and chains, on profiles whose answers can be worked out on paper. */
 #include "analysis/blame.h"
 #include "profile/copy.h"
+#include "profile/trim.h"
 #include "tests/unit/builder.h"
 
 static const struct view_options plain;
@@ -199,6 +200,27 @@ static void test_a_circular_chain_is_no_deadlock(void)
 	g_assert_cmpint(ranked(report, 0)->diagnosis, ==, DIAGNOSIS_CHAIN);
 }
 
+static void test_past_the_limit_totals_stay_and_a_late_hot_lock_appears(void)
+{
+	const uint32_t limit = 40, locks = 400;
+	g_autoptr(profile_t) shop = shop_create(MODE_LOCKS);
+
+	for (uint32_t i = 0; i <= locks; i++) {
+		g_autofree char *name = g_strdup_printf("lock%u", i);
+
+		add_waits(shop, mutex_of(shop, name), "get main", 1, i < locks ? MS : SECOND);
+		shop = profile_trim(shop, limit);
+		g_assert_cmpuint(profile_count_rows(shop), <=, limit);
+	}
+
+	g_autoptr(report_t) report = report_create(shop, &plain);
+
+	g_assert_cmpstr(ranked(report, 0)->lock->info.name, ==, "lock400");
+	g_assert_cmpuint(report->layer_ns[LAYER_USER], ==, locks * MS + SECOND);
+	g_assert_cmpuint(shop->lost.events, ==, locks + 1 - report->locks->len);
+	g_assert_cmpuint(shop->lost.wait_ns, ==, shop->lost.events * MS);
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
@@ -213,5 +235,6 @@ int main(int argc, char **argv)
 	ADD_TEST(excess_blame_shrinks_in_proportion);
 	ADD_TEST(a_chain_goes_past_the_listed_locks);
 	ADD_TEST(a_circular_chain_is_no_deadlock);
+	ADD_TEST(past_the_limit_totals_stay_and_a_late_hot_lock_appears);
 	return g_test_run();
 }
