@@ -65,9 +65,12 @@ static __always_inline struct recent_stacks *recent_slot(struct work *work, __u6
 /* The total is of all locks at one stack pointer, which also tells threads apart. */
 static __always_inline __u64 shared_stacks_ns(struct work *work, __u64 sp, __u64 time_ns)
 {
-	struct depth_total *total = &work->totals[(hash_mix(0, sp) >> 32) % DEPTH_TOTALS];
-	__u64 part_ns;
+	__u64 hash = hash_mix(0, sp), part_ns;
+	struct depth_total *total;
 
+	/* Else the compiler moves the hash's xor after the mask, and Linux 6.1 loses the bounds. */
+	barrier_var(hash);
+	total = &work->totals[(hash >> 32) % DEPTH_TOTALS];
 	/* A rare place must not wipe out a busy one's total. */
 	if (total->sp != sp && total->ns > time_ns) {
 		total->ns -= time_ns;
