@@ -20,7 +20,7 @@ EMULATION = {
 }
 SECONDS = 1.5
 CASES = validate.cases(harness.workload_names())
-# A spinlock's first spinner fires no tracepoint. The others run on two CPUs, which a small host has.
+# A spinlock's first spinner fires no tracepoint. The rest run on two, as a small host has.
 ON_FOUR_CPUS = ["kernel_spinlock", "kernel_rwlock"]
 
 SET_UP = """
@@ -33,6 +33,7 @@ SET_UP = """
         done </tmp/ready >"/out/$name.truth"
         step "$name" lockprof --json -d 0.5 -p $!
         kill $!
+        wait
     }
 """
 MODES = """
@@ -75,6 +76,15 @@ def boot(request):
         timeout_s=1200)
 
 
+def leave_out_cpu_time(run):
+    """A CPU that stands still takes no samples, though the guest counts that time as its work."""
+    run.report["stacks"] = [row for row in run.report["stacks"] if row["reason"] != "cpu"]
+    run.truths = [truth for truth in run.truths if truth["reason"] != "cpu"]
+    rest = sum(float(truth["percent"]) for truth in run.truths)
+    for truth in run.truths:
+        truth["percent"] = 100 * float(truth["percent"]) / rest
+
+
 def run_of(boot, step, workload):
     report = boot.report(step)
     truths = harness.parse_truth(boot.text(
@@ -84,7 +94,10 @@ def run_of(boot, step, workload):
         if boot.is_rt and truth.get("layer", "user") != "user":
             # PREEMPT_RT builds all these locks on rt-mutexes.
             truth.update(layer="kernel-mutex", type="rt-mutex")
-    return harness.Run(workload, "", truths, "", report)
+    run = harness.Run(workload, "", truths, "", report)
+    if run.facts("reason"):
+        leave_out_cpu_time(run)
+    return run
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -18,7 +18,7 @@ from boots import Boot
 STRESS_S = int(os.environ.get("STRESS_S", 300))
 STRESSORS = ["futex", "mutex", "fork", "exec", "mmap", "pipe", "signal", "sigq"]
 LIMITS = "--mmap-bytes 4M --exec-max 2"
-SLEEPING_THREADS = 3
+SLEEPING_THREADS = 9
 
 
 @pytest.fixture(scope="module", params=guest.KERNELS)

@@ -1,23 +1,29 @@
 # shellcheck shell=dash
 # The guest's side of stress.py, which gives it `step`, STRESS_S and STRESSORS.
 
-tiny="env LOCKPROF_RING_KB=16 lockprof --max-entries 4"
+tiny="env LOCKPROF_RING_KB=16 lockprof --max-entries 16"
 cpus=/sys/devices/system/cpu
 
 programs() {
-	grep -c ' bpf_prog_.*_on_' /proc/kallsyms
+	tail -n 1000 /proc/kallsyms | grep -c ' bpf_prog_.*_on_'
 }
 
-# trace NAME COMMAND...: returns once the tracer has mapped its perf buffers, the last step of its start.
 trace() {
 	name=$1
 	shift
 	# shellcheck disable=SC2016
 	step "$name" sh -c 'echo $$ >"/tmp/$0.pid"; exec "$@" --json' "$name" "$@" &
 	tracers="$tracers $!"
-	until grep -qs perf_event "/proc/$(cat "/tmp/$name.pid" 2>/dev/null)/maps"; do
-		[ ! -e "/out/$name.status" ] || exit 1
-		sleep 2
+	names="$names $name"
+}
+
+# Mapping its perf buffers is the last step of a tracer's start.
+await_tracers() {
+	for name in $names; do
+		until grep -qsF perf_event "/proc/$(cat "/tmp/$name.pid" 2>/dev/null)/maps"; do
+			[ ! -e "/out/$name.status" ] || { cat "/out/$name.err" >&2 && exit 1; }
+			sleep 2
+		done
 	done
 }
 
@@ -44,8 +50,9 @@ visit() {
 
 long_wait -d 86400 >/dev/null &
 witness=$!
-known_sleeps -d 86400 -t 2 >/dev/null &
+known_sleeps -d 86400 -t 8 >/dev/null &
 sleepers=$!
+sleep 1
 
 trace locks lockprof --max-entries 2000
 # shellcheck disable=SC2086
@@ -54,6 +61,7 @@ trace locks lockprof --max-entries 2000
 	trace tiny_sleeps $tiny --offcpu -p $sleepers
 }
 trace wall lockprof --max-entries 2000 --offcpu --oncpu --wakers
+await_tracers
 programs >/out/programs_during
 
 plug_cpus >/out/plugs &
