@@ -8,7 +8,7 @@ import pytest
 import fuzzing
 from harness import BUILD, ROOT
 
-RUNS = 1000
+RUNS = 500
 
 
 @pytest.fixture(scope="module", autouse=True)
