@@ -13,12 +13,12 @@ STEP = 'step() { to=/out/$1; shift; "$@" >"$to.out" 2>"$to.err"; echo $? >"$to.s
 
 
 class Boot:
-    """Runs a script on four CPUs. Its files stay in the build folder, for a look at a failure."""
+    """Runs a script. Its files stay in the build folder, for a look at a failure."""
 
-    def __init__(self, title: str, kernel: str, script: str, timeout_s: float,
+    def __init__(self, title: str, kernel: str, script: str, cpus: int, timeout_s: float,
                  files: Iterable[Path | str] = ()):
         self.is_rt = kernel.endswith("-rt")
-        self.result = guest.run(f"{STEP}\n{script}", kernel=kernel, cpus=4, files=files,
+        self.result = guest.run(f"{STEP}\n{script}", kernel=kernel, cpus=cpus, files=files,
                                 timeout_s=timeout_s, patch_early=True)
         self.folder = harness.BUILD / "vm" / f"{title}-{kernel}"
         self.folder.mkdir(parents=True, exist_ok=True)

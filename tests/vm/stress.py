@@ -19,6 +19,8 @@ STRESS_S = int(os.environ.get("STRESS_S", 300))
 STRESSORS = ["futex", "mutex", "fork", "exec", "mmap", "pipe", "signal", "sigq"]
 LIMITS = "--mmap-bytes 4M --exec-max 2"
 SLEEPING_THREADS = 9
+# The fewest on which a spinlock has a queue.
+CPUS = 3
 
 
 @pytest.fixture(scope="module", params=guest.KERNELS)
@@ -26,7 +28,7 @@ def boot(request):
     stressors = " ".join(f"--{name} 1" for name in STRESSORS)
     return Boot("stress", request.param,
                 f"STRESS_S={STRESS_S} STRESSORS='{stressors} {LIMITS}'; . /files/stress.sh",
-                timeout_s=STRESS_S + 900,
+                cpus=CPUS, timeout_s=STRESS_S + 900,
                 files=[Path(__file__).with_suffix(".sh"),
                        *(shutil.which(name) or name for name in ("stress-ng", "setpriv"))])
 

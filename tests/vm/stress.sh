@@ -1,7 +1,8 @@
 # shellcheck shell=dash
 # The guest's side of stress.py, which gives it `step`, STRESS_S and STRESSORS.
 
-tiny="env LOCKPROF_RING_KB=16 lockprof --max-entries 16"
+# One sampler of locks is all that an emulated CPU has time for.
+tiny="env LOCKPROF_RING_KB=16 LOCKPROF_WITHOUT=sampling lockprof --max-entries 16"
 cpus=/sys/devices/system/cpu
 
 programs() {
@@ -29,7 +30,7 @@ await_tracers() {
 
 plug_cpus() {
 	while [ ! -e /tmp/calm ]; do
-		for change in 3:0 2:0 3:1 2:1; do
+		for change in 2:0 2:1 1:0 1:1; do
 			echo "${change#*:}" >"$cpus/cpu${change%:*}/online" && echo "$change"
 			sleep 2
 		done
@@ -60,7 +61,7 @@ trace locks lockprof --max-entries 2000
 	trace tiny_locks $tiny --exact
 	trace tiny_sleeps $tiny --offcpu -p $sleepers
 }
-trace wall lockprof --max-entries 2000 --offcpu --oncpu --wakers
+trace wall lockprof --max-entries 2000 --offcpu --oncpu -F 19 --wakers
 await_tracers
 programs >/out/programs_during
 
