@@ -50,7 +50,8 @@ def test_thousands_of_stacks_stay_apart():
 
 
 def test_stacks_beyond_max_entries_are_counted_and_their_time_is_kept():
-    report, told = awkward.trace(build("shapes"), "tree", options=["--max-entries", "100"])
+    report, told = awkward.trace(build("shapes"), "tree",
+                                 options=["--exact", "--max-entries", "100"])
     found = lock(report, "tree_lock")
     lost = report["lost"]
     assert len(found["waiters"]) <= 100
