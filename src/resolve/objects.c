@@ -145,11 +145,13 @@ static struct object *find_kernel_lock(struct objects *objects, const struct wai
 		return leader->object;
 	if (!object)
 		object = add_object(objects, key,
-				    (struct lock_info){ .name = kernel_lock_name(objects, facts),
-							.type = type,
+				    (struct lock_info){ .type = type,
 							.layer = kernel_lock_layer(facts->flags),
 							.address = address },
 				    type);
+	/* Only some of the places that take a well-known lock give it away. */
+	if (!object->info.name)
+		object->info.name = kernel_lock_name(objects, facts);
 	if (address && !leader) {
 		leader = g_new0(struct leader, 1);
 		g_hash_table_insert(objects->by_kernel_site, g_steal_pointer(&site_key), leader);
