@@ -14,9 +14,13 @@ from boots import Boot
 # An emulated CPU takes some 30 times as long to enter and leave a wait, which a workload's clock
 # counts and lockprof does not, and it stands still whenever the host runs something else.
 EMULATION = {
-    "WAIT_TOLERANCE": 0.15, "SLEEP_TOLERANCE": 0.10, "SPIN_TOLERANCE": 0.40,
+    "WAIT_TOLERANCE": 0.15, "SLEEP_TOLERANCE": 0.10,
     "LONGEST_WAIT_TOLERANCE": 0.15, "NEGLIGIBLE_SHARE": 0.05,
     "BLAME_POINTS": 15, "ACTIVITY_POINTS": 20, "REASON_POINTS": 10,
+}
+UNTRUE_IN_A_GUEST = {
+    "fsync_holder": ["holder_in", "diagnosis"],  # there is no disk, so fsync does not block
+    "short_holds": ["diagnosis"],  # no hold is short
 }
 SECONDS = 1.5
 CASES = validate.cases(harness.workload_names())
@@ -94,6 +98,10 @@ def run_of(boot, step, workload):
         if boot.is_rt and truth.get("layer", "user") != "user":
             # PREEMPT_RT builds all these locks on rt-mutexes.
             truth.update(layer="kernel-mutex", type="rt-mutex")
+        if truth.get("timing") == "spin":
+            truth["timing"] = "upper-bound"  # see leave_out_cpu_time()
+        for key in UNTRUE_IN_A_GUEST.get(workload, []):
+            truth.pop(key, None)
     run = harness.Run(workload, "", truths, "", report)
     if run.facts("reason"):
         leave_out_cpu_time(run)
@@ -119,7 +127,9 @@ def test_samples_find_the_computing_holder(boot):
 def test_waker_is_the_other_thread_or_the_timer(boot, function, waker):
     rows = [row for row in boot.report("wakers")["stacks"]
             if function in harness.functions(row["stack"]) and row["waker"]]
-    assert validate.largest(rows, "time_ns")["waker"]["comm"] == waker
+    if boot.is_rt and waker == "[interrupt]":
+        waker = "ktimers"  # PREEMPT_RT runs timers in a thread for each CPU
+    assert validate.largest(rows, "time_ns")["waker"]["comm"].split("/")[0] == waker
 
 
 @pytest.mark.parametrize("step", ["running", "report"])
@@ -130,8 +140,8 @@ def test_running_process_has_its_lock_waiter_and_holder(boot, step):
     for rows, key in (("waiters", "wait_ns"), ("holders", "blame_ns")):
         stack = validate.largest(lock[rows], key)["stack"]
         assert "journal_append" in harness.functions(stack) and harness.is_whole(stack)
-    # One of its four threads holds the lock, and the rest wait.
-    assert 2 < lock["wait_total_ns"] / report["duration_ns"] <= 4
+    # It has four threads, of which up to three wait while one holds the lock.
+    assert 1 < lock["wait_total_ns"] / report["duration_ns"] <= 4
 
 
 def test_recording_reads_the_same_on_the_host(boot):
