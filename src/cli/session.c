@@ -11,6 +11,7 @@
 #include "cli/progress.h"
 #include "profile/error.h"
 #include "resolve/tracer.h"
+#include "target/cgroups.h"
 #include "target/launch.h"
 #include "target/targets.h"
 
@@ -20,6 +21,9 @@
 /* Programs, maps and links, and the files of one small program. */
 #define LEAST_FILES 90
 #define FILES_PER_CPU 3
+/* The kernel's types and symbols, and the maps. */
+#define LEAST_MEMORY_MB 40
+#define MEMORY_MB_PER_CPU 1
 
 struct session {
 	struct session_options options;
@@ -47,6 +51,21 @@ static bool may_open_enough(GError **error)
 	return getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_max >= least ||
 	       fail(error, "only %lu files may be open; raise ulimit -n to at least %lu",
 		    (unsigned long)limit.rlim_max, least);
+}
+
+/* At a cgroup's limit no allocation fails: the kernel kills lockprof, or one of its neighbours. */
+static bool may_allocate_enough(GError **error)
+{
+	unsigned long least_mb =
+		LEAST_MEMORY_MB + MEMORY_MB_PER_CPU * sysconf(_SC_NPROCESSORS_CONF);
+	struct cgroups *cgroups = cgroups_create();
+	unsigned long limit_mb = cgroups_own_memory_limit_bytes(cgroups) >> 20;
+
+	cgroups_destroy(cgroups);
+	return limit_mb >= least_mb ||
+	       fail(error,
+		    "lockprof's cgroup allows only %lu MB; raise its memory.max to at least %lu MB",
+		    limit_mb, least_mb);
 }
 
 /* Each process that is traced keeps its files open. */
@@ -125,7 +144,8 @@ static bool begin(struct session *session, int *status, GError **error)
 	struct tracer_plan plan = { .options = session->options.trace,
 				    .features = &session->features };
 
-	if (!may_open_enough(error) || !open_targets(session, status, error))
+	if (!may_open_enough(error) || !may_allocate_enough(error) ||
+	    !open_targets(session, status, error))
 		return false;
 	allow_many_files();
 	if (!features_probe(&session->features, error) || !catch_signals(session, error))
