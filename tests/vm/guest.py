@@ -209,7 +209,8 @@ def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
                 returned = _read_window(memory.fileno())
             if not is_qemus_fault(console):
                 break
-            warnings.warn(f"QEMU's int3 race ended attempt {attempt} of {ATTEMPTS}")
+            places = ", ".join(re.findall(r"RIP: 0010:(\S+)", console)[:2])
+            warnings.warn(f"QEMU's int3 race ended attempt {attempt} of {ATTEMPTS}, at {places}")
     return _result(returned, console, killed, timeout_s)
 
 
