@@ -16,10 +16,10 @@ from boots import Boot
 EMULATION = {
     "WAIT_TOLERANCE": 0.15, "SLEEP_TOLERANCE": 0.10,
     "LONGEST_WAIT_TOLERANCE": 0.15, "NEGLIGIBLE_SHARE": 0.05,
-    "BLAME_POINTS": 15, "ACTIVITY_POINTS": 20, "REASON_POINTS": 10,
+    "BLAME_POINTS": 15, "ACTIVITY_POINTS": 25, "REASON_POINTS": 10,
 }
 UNTRUE_IN_A_GUEST = {
-    "fsync_holder": ["holder_in", "diagnosis"],  # there is no disk, so fsync does not block
+    "fsync_holder": ["holder", "holder_in", "diagnosis"],  # with no disk, fsync does not block
     "short_holds": ["diagnosis"],  # no hold is short
 }
 SECONDS = 1.5
@@ -35,7 +35,7 @@ SET_UP = """
         while read -r line && [ "$line" != ready ]; do
             echo "$line"
         done </tmp/ready >"/out/$name.truth"
-        step "$name" lockprof --json -d 0.5 -p $!
+        step "$name" lockprof --json -d 2 -p $!
         kill $!
         wait
     }
@@ -98,8 +98,9 @@ def run_of(boot, step, workload):
         if boot.is_rt and truth.get("layer", "user") != "user":
             # PREEMPT_RT builds all these locks on rt-mutexes.
             truth.update(layer="kernel-mutex", type="rt-mutex")
-        if truth.get("timing") == "spin":
-            truth["timing"] = "upper-bound"  # see leave_out_cpu_time()
+        # Samples miss time (see leave_out_cpu_time), and a wait with no fsync is mostly the call.
+        if truth.get("timing") == "spin" or workload == "fsync_holder":
+            truth["timing"] = "upper-bound"
         for key in UNTRUE_IN_A_GUEST.get(workload, []):
             truth.pop(key, None)
     run = harness.Run(workload, "", truths, "", report)
