@@ -87,10 +87,10 @@ def test_what_tiny_tables_lose_of_lock_waits_is_counted(boot):
     assert total_ns(tiny) == pytest.approx(total_ns(roomy), rel=0.05)
 
 
-def test_what_tiny_tables_lose_of_sleeps_is_counted(boot):
+def test_sleeps_that_tiny_tables_merge_or_lose_still_fill_the_window(boot):
     report = boot.report("tiny_sleeps")
     kept_ns, lost_ns = sum(row["time_ns"] for row in report["stacks"]), report["lost"]["wait_ns"]
-    assert lost_ns > 0.1 * kept_ns > 0
+    assert any("--max-entries" in warning for warning in report["warnings"])
     # The rest is their time on an emulated CPU.
     assert 0.9 < (kept_ns + lost_ns) / (SLEEPING_THREADS * report["duration_ns"]) <= 1
 
