@@ -122,6 +122,12 @@ def is_qemus_fault(console: str) -> bool:
     return bool(STALE_BREAKPOINT.search(console) or STUCK_PATCHING.search(console))
 
 
+def _clock_rate() -> list[str]:
+    """The guest reads the host's TSC, and on a busy host can misjudge its rate eightfold."""
+    found = re.search(r"^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text(), re.M)
+    return [f"tsc_early_khz={float(found[1]) * 500:.0f}"] if found else []
+
+
 def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float,
           arguments: list[str]) -> tuple[str, bool]:
     """Run QEMU to its end. Return the console's text, and whether QEMU had to be killed."""
@@ -133,7 +139,8 @@ def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float,
         "-m", f"{MEMORY_MB}M", "-machine", "pc,memory-backend=ram", "-object",
         f"memory-backend-file,id=ram,size={MEMORY_MB}M,share=on,mem-path=/proc/self/fd/{memory}",
         "-no-reboot", "-serial", "stdio", "-kernel", str(image), "-initrd", str(root),
-        "-append", " ".join([*KERNEL_ARGUMENTS, *arguments, f"TIMEOUT_S={timeout_s:f}"]),
+        "-append", " ".join([*KERNEL_ARGUMENTS, *_clock_rate(), *arguments,
+                             f"TIMEOUT_S={timeout_s:f}"]),
     ]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True,
