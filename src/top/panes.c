@@ -211,8 +211,8 @@ static void put_keys(struct page *page, const char *list)
 static void paint_foot(struct page *page, const struct canvas *canvas)
 {
 	static const char *const keys[] = {
-		[PANE_LIST] = "? help q quit Enter details s sort / filter p pause r reset w save "
-			      "t totals i idle",
+		[PANE_LIST] = ("? help q quit Enter details s sort / filter p pause r reset w save "
+			       "t totals i idle"),
 		[PANE_LOCK] = "? help q quit Esc back Up/Down scroll v stacks p pause t totals",
 		[PANE_HELP] = "Esc back q quit Up/Down scroll",
 	};
