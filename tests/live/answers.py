@@ -41,7 +41,7 @@ def holder(lock: Json, *candidates: str) -> str:
 
 def ranked_functions(report: Json, longer_than_ns: int) -> set[str]:
     """All functions under which some one wait that counts as contention lasted this long."""
-    return {function for lock in report["locks"] if lock["wait_max_ns"] > longer_than_ns
+    return {function for lock in report["locks"] if (lock["wait_max_ns"] or 0) > longer_than_ns
             for row in lock["waiters"] for function in functions(row["stack"]) or ["?"]}
 
 

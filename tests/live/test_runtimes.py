@@ -36,7 +36,7 @@ def test_mutex_ranks_and_idle_threads_do_not(libc_locks):
     assert holder(lock, "look_up", "rebuild") == "rebuild"
     assert not ranked_functions(report, IDLE_NS)
     idle = {wait["type"]: waiter(wait, "await_job", "await_ticket")
-            for wait in report["idle_waits"] if wait["wait_max_ns"] > IDLE_NS}
+            for wait in report["idle_waits"] if (wait["wait_max_ns"] or 0) > IDLE_NS}
     assert idle == {"condvar": "await_job", "posix_sem": "await_ticket"}
 
 
