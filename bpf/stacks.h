@@ -43,7 +43,7 @@ static __always_inline __u64 user_stack_end(struct task_struct *task, __u64 sp)
 /* Events from one place share stacks, which are taken anew each time this much has been booked. */
 #define SHARED_STACKS_NS 200000
 /* That grows with the time booked there, but no stack stands for more than this part of it. */
-#define SHARED_STACKS_PARTS 128
+#define SHARED_STACKS_PARTS 2048
 #define SHARED_STACKS_MOST_NS 4000000
 /* An event that would take a quarter of that has stacks of its own. */
 #define OWN_STACKS_NS (SHARED_STACKS_NS / 4)

@@ -19,10 +19,13 @@ def twins(tmp_path_factory):
 
 @pytest.mark.parametrize("options", [[], ["--exact"]], ids=["sampled", "exact"])
 def test_callers_at_one_depth_get_the_shares_that_they_measured(twins, options):
-    output, stdout, _ = harness.lockprof("--json", *options, "--", twins, "-d", "1")
+    output, stdout, _ = harness.lockprof("--json", *options, "--", twins, "-d", "2")
     lock = json.loads(output)["locks"][0]
-    truths = {truth["caller"]: int(truth["wait_ns"]) for truth in harness.parse_truth(stdout)}
+    brief, longer = harness.parse_truth(stdout)
+    # The program's clock also runs on the way into and out of the kernel.
+    outside_ns = ((int(brief["wait_ns"]) + int(longer["wait_ns"]) - lock["wait_total_ns"])
+                  / (int(brief["calls"]) + int(longer["calls"])))
+    expected_ns = int(longer["wait_ns"]) - outside_ns * int(longer["calls"])
     found_ns = sum(waiter["wait_ns"] for waiter in lock["waiters"]
                    if "ask_for_longer" in harness.functions(waiter["stack"]))
-    assert found_ns / lock["wait_total_ns"] == pytest.approx(
-        truths["ask_for_longer"] / sum(truths.values()), abs=0.03)
+    assert found_ns == pytest.approx(expected_ns, abs=0.03 * lock["wait_total_ns"])
