@@ -79,6 +79,15 @@ def built(program: Path) -> str:
     return str(program)
 
 
+def compile_with_harness(name: str, folder: Path) -> str:
+    """Builds programs/NAME.c, which uses the workloads' harness."""
+    program = folder / name
+    subprocess.run(["cc", "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-I", ROOT, "-o", program,
+                    ROOT / f"tests/live/programs/{name}.c",
+                    *(ROOT / "workloads/harness").glob("*.c")], check=True)
+    return str(program)
+
+
 def workload_command(workload: str, *args: str, seconds: float = 1) -> list[str]:
     return [built(BUILD / "workloads" / workload), "-d", str(seconds), *args]
 

@@ -2,7 +2,6 @@
 
 import json
 import signal
-import subprocess
 import time
 
 import pytest
@@ -15,11 +14,7 @@ PART_S = 0.4
 
 @pytest.fixture(scope="session")
 def two_waits(tmp_path_factory):
-    program = tmp_path_factory.mktemp("programs") / "two_waits"
-    subprocess.run(["cc", "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-I", harness.ROOT, "-o",
-                    program, harness.ROOT / "tests/live/programs/two_waits.c",
-                    *(harness.ROOT / "workloads/harness").glob("*.c")], check=True)
-    return str(program)
+    return harness.compile_with_harness("two_waits", tmp_path_factory.mktemp("programs"))
 
 
 def trace_both_waits(program, *options):

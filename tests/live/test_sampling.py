@@ -1,7 +1,6 @@
 """Short waits share their stacks, and the shares must still be right."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -10,11 +9,7 @@ import harness
 
 @pytest.fixture(scope="module")
 def twins(tmp_path_factory):
-    program = tmp_path_factory.mktemp("programs") / "twins"
-    subprocess.run(["cc", "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-I", harness.ROOT, "-o",
-                    program, harness.ROOT / "tests/live/programs/twins.c",
-                    *(harness.ROOT / "workloads/harness").glob("*.c")], check=True)
-    return str(program)
+    return harness.compile_with_harness("twins", tmp_path_factory.mktemp("programs"))
 
 
 @pytest.mark.parametrize("options", [[], ["--exact"]], ids=["sampled", "exact"])
