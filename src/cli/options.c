@@ -375,7 +375,8 @@ const struct option_spec option_specs[] = {
 	  "keep N frames of a stack (default " G_STRINGIFY(TRACE_DEFAULT_MAX_STACK) ")",
 	  .apply = set_max_stack },
 	{ GROUP_COST, 0, "max-entries", "N",
-	  "keep the N largest rows (default " G_STRINGIFY(TRACE_DEFAULT_MAX_ENTRIES) ")",
+	  "past N rows, merge or drop the smallest (default " G_STRINGIFY(
+		  TRACE_DEFAULT_MAX_ENTRIES) ")",
 	  .apply = set_max_entries },
 	{ GROUP_COST, 0, "debuginfod", NULL, "fetch debug symbols from $DEBUGINFOD_URLS",
 	  FLAG(trace.debuginfod) },
