@@ -32,7 +32,7 @@ bool kernel_frame_is_plumbing(const char *function)
 		       function);
 }
 
-/* The first frame that is not plumbing is the one that took the lock. */
+/* The first frame that is no part of a lock is the one that took it, even in the scheduler. */
 const char *kernel_frames_lock_name(const struct frame *frames, size_t count)
 {
 	static const struct {
@@ -54,7 +54,7 @@ const char *kernel_frames_lock_name(const struct frame *frames, size_t count)
 		for (size_t j = 0; j < G_N_ELEMENTS(locks); j++)
 			if (patterns_match(locks[j].functions, frames[i].function))
 				return locks[j].name;
-		if (!frames[i].plumbing)
+		if (!kernel_frame_is_lock(frames[i].function))
 			break;
 	}
 	return NULL;
