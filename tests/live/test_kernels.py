@@ -42,7 +42,7 @@ def boot(kernel):
              for name in workloads]
     try:
         return guest.run("\n".join(["set -e", *lines, script]), kernel=kernel, cpus=cpus,
-                         timeout_s=240)
+                         timeout_s=240, patch_early=True)
     except guest.GuestError as error:
         return error
 

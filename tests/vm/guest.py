@@ -30,7 +30,10 @@ KERNELS = tuple(kernels.META_PACKAGES)
 DEFAULT_KERNEL = "6.12"
 DEFAULT_CPUS = 2
 DEFAULT_TIMEOUT_S = 120
-BOOT_ALLOWANCE_S = 60
+# For the boot, and again for the end: each takes a few seconds on an idle host.
+ALLOWANCE_S = 45
+# What init.sh prints just before it runs the script.
+BOOTED = "init: booted"
 QEMU = "qemu-system-x86_64"
 BUSYBOX = Path("/bin/busybox")
 
@@ -49,6 +52,8 @@ KERNEL_ARGUMENTS = [
     "sysctl.kernel.panic_on_rcu_stall=1", "sysctl.kernel.softlockup_all_cpu_backtrace=1",
     # A busy host stalls emulated CPUs, which the kernel would take for broken timers.
     "no_timer_check", "tsc=reliable",
+    # The kernel patches most of its code as it boots, so init.sh starts the other CPUs after that.
+    "maxcpus=1",
 ]
 KERNEL_FAULT = re.compile(
     r"^\[[ \d.]+\] (.*(?:Kernel panic|\bBUG:|kernel BUG at|WARNING: CPU|Oops|hard LOCKUP"
@@ -56,8 +61,8 @@ KERNEL_FAULT = re.compile(
 
 # The kernel patches its code (to switch a tracepoint on, say) by way of a passing int3. QEMU 7.2's
 # threads can race, and run that int3 after it has gone: the kernel then oopses, or retries for ever
-# at the patched nop or jump. Only for these two is the guest run again. Either of them outside the
-# kernel's own functions, such as in a freed BPF program, is a real fault.
+# at the patched nop or jump. Once the script has begun, the guest is run again only for these two.
+# Either of them outside the kernel's own functions, as in a freed BPF program, is a real fault.
 KERNEL_RIP = r"(?:(?!RIP:).)*RIP: 0010:(?!bpf_prog_)[\w.]+\+0x"
 STALE_BREAKPOINT = re.compile(
     rf"int3: 0000 \[#1\]{KERNEL_RIP}|(?:detected stall|soft lockup){KERNEL_RIP}[^\n]*\n"
@@ -68,8 +73,8 @@ STUCK_PATCHING = re.compile(
     r"soft lockup(?=.*text_poke_bp_batch)(?=.*NMI backtrace for cpu)"
     r"(?!.*(?:bpf_prog_[0-9a-f]{16}|bpf_trace_run|trace_call_bpf|bpf_overflow|bpf_iter_run))", re.S)
 ATTEMPTS = 3
-# init.sh switches lockprof's tracepoints on for good, and only then starts the other CPUs.
-PATCH_EARLY = ["maxcpus=1", "PATCH_EARLY=1"]
+# init.sh switches lockprof's tracepoints on for good, before it starts the other CPUs.
+PATCH_EARLY = ["PATCH_EARLY=1"]
 
 
 class GuestError(Exception):
@@ -119,13 +124,18 @@ def _contents(files: Iterable[Path]) -> dict[str, Path]:
 
 
 def is_qemus_fault(console: str) -> bool:
-    return bool(STALE_BREAKPOINT.search(console) or STUCK_PATCHING.search(console))
+    return BOOTED not in console or bool(STALE_BREAKPOINT.search(console)
+                                         or STUCK_PATCHING.search(console))
 
 
 def _clock_rate() -> list[str]:
-    """The guest reads the host's TSC, and on a busy host can misjudge its rate eightfold."""
+    """The guest reads the host's TSC, and on a busy host can misjudge its rate eightfold.
+
+    With `lpj`, its ticks in one of Debian's jiffies, no CPU spends a second on measuring that.
+    """
     found = re.search(r"^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text(), re.M)
-    return [f"tsc_early_khz={float(found[1]) * 500:.0f}"] if found else []
+    rate_khz = round(float(found[1]) * 500) if found else 0
+    return [f"tsc_early_khz={rate_khz}", f"lpj={rate_khz * 1000 // 250}"] if found else []
 
 
 def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float,
@@ -142,15 +152,28 @@ def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float,
         "-append", " ".join([*KERNEL_ARGUMENTS, *_clock_rate(), *arguments,
                              f"TIMEOUT_S={timeout_s:f}"]),
     ]
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True,
-                              pass_fds=[memory], timeout=timeout_s + BOOT_ALLOWANCE_S)
-    except subprocess.TimeoutExpired as expired:
-        return _printable(expired.stdout or b""), True
-    if done.returncode:
-        raise GuestError(f"QEMU ended with status {done.returncode}\n"
-                         + _printable(done.stderr + done.stdout))
-    return _printable(done.stdout), False
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                          stderr=subprocess.PIPE, pass_fds=[memory]) as qemu:
+        try:
+            killed = not _ends_in_time(qemu, timeout_s)
+        finally:
+            qemu.kill()
+        console, complaints = qemu.communicate()
+    if qemu.returncode and not killed:
+        raise GuestError(f"QEMU ended with status {qemu.returncode}\n"
+                         + _printable(complaints + console))
+    return _printable(console), killed
+
+
+def _ends_in_time(qemu: subprocess.Popen[bytes], timeout_s: float) -> bool:
+    for limit_s in (ALLOWANCE_S, timeout_s + ALLOWANCE_S):
+        try:
+            qemu.communicate(timeout=limit_s)
+            return True
+        except subprocess.TimeoutExpired as expired:
+            if BOOTED not in _printable(expired.stdout or b""):
+                break
+    return False
 
 
 def _printable(output: bytes) -> str:
@@ -175,6 +198,8 @@ def _result(returned: dict[str, bytes], console: str, killed: bool, timeout_s: f
 
     if fault := KERNEL_FAULT.search(console) or KERNEL_FAULT.search(text("kernel-log")):
         problem = f"the guest's kernel failed: {fault[1]}"
+    elif BOOTED not in console:
+        problem = f"the guest did not boot in {ATTEMPTS} attempts of {ALLOWANCE_S:g} s"
     elif killed or "result/timed-out" in returned:
         problem = f"the guest timed out after {timeout_s:g} s"
     elif not text("status"):
@@ -217,7 +242,7 @@ def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
             if not is_qemus_fault(console):
                 break
             places = ", ".join(re.findall(r"RIP: 0010:(\S+)", console)[:2])
-            warnings.warn(f"QEMU's int3 race ended attempt {attempt} of {ATTEMPTS}, at {places}")
+            warnings.warn(f"QEMU failed in attempt {attempt} of {ATTEMPTS}, at {places or 'boot'}")
     return _result(returned, console, killed, timeout_s)
 
 

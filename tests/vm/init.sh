@@ -42,9 +42,6 @@ patch_early() {
 			lock: raw_syscalls: >$user/set_event
 	done
 	umount /sys/kernel/tracing
-	for cpu in /sys/devices/system/cpu/cpu[1-9]*; do
-		echo 1 >"$cpu/online"
-	done
 }
 
 # A failure here ends init, which the host sees as a panic.
@@ -64,10 +61,14 @@ ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
 ip link set lo up
 [ -z "$PATCH_EARLY" ] || patch_early
+for cpu in /sys/devices/system/cpu/cpu[1-9]*; do
+	[ ! -e "$cpu" ] || echo 1 >"$cpu/online"
+done
 cd /files
 exec 9<>/dev/mem # now, as a script may lock the kernel down
 set +e
 
+echo 'init: booted'
 watchdog &
 setsid sh /script </dev/null >>/result/stdout 2>>/result/stderr 9>&-
 echo $? >/result/status

@@ -51,7 +51,7 @@ def test_a_fault_that_the_kernel_survives_is_an_error():
     ("int3", "bpf_prog_0123456789abcdef_on_switch+0x10/0x80", False),
     ("invalid opcode", "try_to_wake_up+0xdf/0x680", False)])
 def test_only_a_breakpoint_in_a_kernel_function_is_blamed_on_qemu(trap, place, stale):
-    console = (f"[ 4.48] Oops: {trap}: 0000 [#1] PREEMPT SMP NOPTI\n"
+    console = (f"{guest.BOOTED}\n[ 4.48] Oops: {trap}: 0000 [#1] PREEMPT SMP NOPTI\n"
                f"[ 4.48] RIP: 0010:{place}\n"
                "[ 4.49] RIP: 0010:default_idle+0xf/0x20\n")
     assert guest.is_qemus_fault(console) == stale
@@ -65,7 +65,17 @@ def test_only_a_breakpoint_in_a_kernel_function_is_blamed_on_qemu(trap, place, s
 def test_a_lock_up_in_patching_is_blamed_on_qemu_only_if_no_cpu_is_in_bpf(caller, other_cpu, stale):
     lines = ["watchdog: BUG: soft lockup - CPU#0 stuck for 22s!",
              "RIP: 0010:smp_call_function_many_cond+0x10/0x80", f" {caller}+0x10/0x80", *other_cpu]
-    assert guest.is_qemus_fault("".join(f"[ 30.1] {line}\n" for line in lines)) == stale
+    console = "".join(f"[ 30.1] {line}\n" for line in [guest.BOOTED, *lines])
+    assert guest.is_qemus_fault(console) == stale
+
+
+def test_a_boot_that_hangs_is_tried_again_and_then_an_error(monkeypatch):
+    monkeypatch.setattr(guest, "ALLOWANCE_S", 0.5)
+    monkeypatch.setattr(guest, "KERNEL_ARGUMENTS", ["rdinit=/absent", "rootwait"])
+    with pytest.warns(UserWarning, match="at boot") as attempts:
+        with pytest.raises(guest.GuestError, match="did not boot in 3 attempts"):
+            guest.run("true")
+    assert len(attempts) == 3
 
 
 def test_a_time_out_is_an_error_that_shows_the_output_so_far():
