@@ -168,11 +168,22 @@ bool processes_catch_up(struct processes *processes)
 	return any;
 }
 
-static bool is_spent(const struct process *process, bool is_newest, uint64_t now_ns)
+static bool is_spent(const struct process *process, uint64_t now_ns)
 {
-	if (process->users || !process->ended_ns || process->ended_ns + GRACE_NS > now_ns)
+	return !process->users && process->ended_ns && process->ended_ns + GRACE_NS <= now_ns;
+}
+
+/*
+ * The record of a leader's exit proves nothing, as other threads may go on. Nor does its absence:
+ * it may have been lost, or be older than the trace.
+ */
+static bool is_gone(struct process *process, uint64_t now_ns)
+{
+	if (!kill((pid_t)process->pid, 0) || errno != ESRCH)
 		return false;
-	return !is_newest || (kill((pid_t)process->pid, 0) && errno == ESRCH);
+	if (!process->ended_ns)
+		process->ended_ns = now_ns;
+	return true;
 }
 
 void processes_sweep(struct processes *processes, uint64_t now_ns)
@@ -187,14 +198,15 @@ void processes_sweep(struct processes *processes, uint64_t now_ns)
 		for (struct process **link = &first->earlier; *link;) {
 			struct process *process = *link;
 
-			if (is_spent(process, false, now_ns)) {
+			if (is_spent(process, now_ns)) {
 				*link = g_steal_pointer(&process->earlier);
 				destroy_chain(process);
 			} else {
 				link = &process->earlier;
 			}
 		}
-		if (!first->earlier && is_spent(first, true, now_ns)) {
+		if (!first->earlier && !first->users && is_gone(first, now_ns) &&
+		    is_spent(first, now_ns)) {
 			g_hash_table_iter_remove(&iterator);
 			destroy_chain(first);
 		}
