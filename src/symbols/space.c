@@ -54,6 +54,14 @@ struct space *space_exec(const struct space *former)
 	return succeed(former, former->pid);
 }
 
+static bool is_mapped(const struct space *space, const struct module *module)
+{
+	for (guint i = 0; i < space->regions->len; i++)
+		if (g_array_index(space->regions, struct region, i).module == module)
+			return true;
+	return false;
+}
+
 struct space *space_fork(const struct space *parent, uint32_t pid)
 {
 	struct space *space = succeed(parent, pid);
@@ -63,8 +71,10 @@ struct space *space_fork(const struct space *parent, uint32_t pid)
 		space->perf_map = perf_map_ref(parent->perf_map);
 	}
 	g_array_append_vals(space->regions, parent->regions->data, parent->regions->len);
+	/* Not the files that were replaced: a program that reloads code would pile them up. */
 	for (guint i = 0; i < parent->modules->len; i++)
-		g_ptr_array_add(space->modules, module_ref(parent->modules->pdata[i]));
+		if (is_mapped(parent, parent->modules->pdata[i]))
+			g_ptr_array_add(space->modules, module_ref(parent->modules->pdata[i]));
 	return space;
 }
 

@@ -1,10 +1,15 @@
 /* What a long trace keeps of processes. The events are made up; the processes and files are real.
  */
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "resolve/processes.h"
 #include "tests/unit/builder.h"
+
+#define PLUGIN_ADDRESS 0x10000
+#define PLUGIN_BYTES 4096
+#define RELOADS 20
 
 struct scene {
 	struct symbols *symbols;
@@ -69,9 +74,61 @@ static void test_a_process_whose_exit_was_lost_is_forgotten(void)
 	scene_end(&scene);
 }
 
+static guint count_descriptors(void)
+{
+	g_autoptr(GDir) folder = g_dir_open("/proc/self/fd", 0, NULL);
+	guint count = 0;
+
+	while (g_dir_read_name(folder))
+		count++;
+	return count;
+}
+
+/* Each is a new file, which is deleted once it is mapped. */
+static void load_plugin(struct scene *scene)
+{
+	g_autofree char *path = NULL;
+	int fd = g_file_open_tmp("plugin-XXXXXX", &path, NULL);
+	struct stat file;
+
+	g_assert_no_errno(ftruncate(fd, PLUGIN_BYTES));
+	g_assert_no_errno(fstat(fd, &file));
+	close(fd);
+	tell(scene, (struct sideband_event){ .kind = SIDEBAND_MAP,
+					     .pid = getpid(),
+					     .mapping = { .start = PLUGIN_ADDRESS,
+							  .end = PLUGIN_ADDRESS + PLUGIN_BYTES,
+							  .device = file.st_dev,
+							  .inode = file.st_ino,
+							  .path = path } });
+	unlink(path);
+}
+
+static guint descriptors_after_reloads(struct scene *scene)
+{
+	for (int i = 0; i < RELOADS; i++)
+		load_plugin(scene);
+	let_seconds_pass(scene, 5);
+	return count_descriptors();
+}
+
+static void test_libraries_that_were_replaced_do_not_pile_up(void)
+{
+	struct scene scene = scene_begin();
+	guint without_plugin, with_plugin;
+
+	processes_find(scene.processes, getpid(), scene.now_ns);
+	without_plugin = count_descriptors();
+	with_plugin = descriptors_after_reloads(&scene);
+	g_assert_cmpuint(with_plugin, >, without_plugin);
+	g_assert_cmpuint(descriptors_after_reloads(&scene), ==, with_plugin);
+	scene_end(&scene);
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
 	ADD_TEST(a_process_whose_exit_was_lost_is_forgotten);
+	ADD_TEST(libraries_that_were_replaced_do_not_pile_up);
 	return g_test_run();
 }
