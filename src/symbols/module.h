@@ -49,12 +49,8 @@ struct module {
 	GHashTable *jumps;  /* by function: the GArray of its tail jumps */
 };
 
-/* Never fails: a file that cannot be had gives a module with a name and nothing else. */
-struct module *module_open(struct symbols *symbols, struct root *root, uint32_t tid,
-			   const struct mapping *mapping);
-struct module *module_open_vdso(struct symbols *symbols);
-struct module *module_ref(struct module *module);
-void module_unref(struct module *module);
+/* A module's `identity`, which the caller frees; NULL if the file cannot be examined. */
+char *module_identify_file(int fd);
 
 /* NULL if the file is missing or is not ELF. */
 struct image *module_image(struct module *module);

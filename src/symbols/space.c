@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
+#include "symbols/modules.h"
 #include "symbols/perf_map.h"
 #include "symbols/sorted.h"
 #include "target/peek.h"
@@ -33,7 +34,7 @@ struct space *space_create(struct symbols *symbols, uint32_t pid)
 	space->symbols = symbols;
 	space->pid = space->tid = pid;
 	space->regions = g_array_new(FALSE, FALSE, sizeof(struct region));
-	space->modules = g_ptr_array_new_with_free_func((GDestroyNotify)module_unref);
+	space->modules = g_ptr_array_new_with_free_func((GDestroyNotify)modules_unref);
 	space->perf_map = perf_map_create(pid);
 	find_live_thread(space);
 	return space;
@@ -74,7 +75,7 @@ struct space *space_fork(const struct space *parent, uint32_t pid)
 	/* Not the files that were replaced: a program that reloads code would pile them up. */
 	for (guint i = 0; i < parent->modules->len; i++)
 		if (is_mapped(parent, parent->modules->pdata[i]))
-			g_ptr_array_add(space->modules, module_ref(parent->modules->pdata[i]));
+			g_ptr_array_add(space->modules, modules_ref(parent->modules->pdata[i]));
 	return space;
 }
 
@@ -162,19 +163,19 @@ static struct module *open_module(struct space *space, const struct mapping *map
 
 	/* A 32-bit process has another vDSO than ours. */
 	if (!strcmp(mapping->path, "[vdso]") && mapping->start > UINT32_MAX)
-		module = module_open_vdso(space->symbols);
+		module = modules_open_vdso(space->symbols);
 	else if (is_anonymous(mapping))
 		return NULL;
 	else
-		module = module_open(space->symbols, space->root, space->tid, mapping);
+		module = modules_open(space->symbols, space->root, space->tid, mapping);
 
 	/* Some JIT compilers map their code twice, through a file in memory. */
 	if (g_str_has_prefix(mapping->path, "/memfd:") && !module_image(module)) {
-		module_unref(module);
+		modules_unref(module);
 		return NULL;
 	}
 	if (g_ptr_array_find(space->modules, module, NULL)) {
-		module_unref(module);
+		modules_unref(module);
 	} else {
 		g_ptr_array_add(space->modules, module);
 		g_clear_pointer(&space->tail_calls, g_hash_table_unref);
