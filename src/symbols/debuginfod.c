@@ -1,16 +1,17 @@
 #include "symbols/debuginfod.h"
 
 #include <dlfcn.h>
+#include <stdint.h>
 #include <stdlib.h>
 
-#include "symbols/cache.h"
+#include "symbols/warnings.h"
 
 /* For all downloads together. What was fetched in time stays in the library's cache. */
 #define DEFAULT_LIMIT_SECONDS 30
 
 /* The library is loaded on demand: it brings in curl and TLS, which no other run should pay for. */
 struct debuginfod {
-	struct symbols *symbols;
+	struct warnings *warnings;
 	void *client;
 	int (*find)(void *client, const unsigned char *build_id, int size_bytes, char **path);
 	void (*end)(void *client);
@@ -55,19 +56,19 @@ static bool load_library(struct debuginfod *debuginfod)
 	return debuginfod->client;
 }
 
-struct debuginfod *debuginfod_create(struct symbols *symbols)
+struct debuginfod *debuginfod_create(struct warnings *warnings)
 {
-	struct debuginfod debuginfod = { .symbols = symbols, .left_us = limit_us() };
+	struct debuginfod debuginfod = { .warnings = warnings, .left_us = limit_us() };
 	const char *servers = g_getenv("DEBUGINFOD_URLS");
 
 	if (!servers || !*servers) {
-		symbols_warn(symbols, "--debuginfod has no server to ask: set DEBUGINFOD_URLS "
-				      "(sudo drops it unless told to keep it)");
+		warnings_add(warnings, "--debuginfod has no server to ask: set DEBUGINFOD_URLS "
+				       "(sudo drops it unless told to keep it)");
 		return NULL;
 	}
 	if (!load_library(&debuginfod)) {
-		symbols_warn(symbols, "--debuginfod needs libdebuginfod: install libdebuginfod1, "
-				      "and use a lockprof that is not static");
+		warnings_add(warnings, "--debuginfod needs libdebuginfod: install libdebuginfod1, "
+				       "and use a lockprof that is not static");
 		return NULL;
 	}
 	return g_memdup2(&debuginfod, sizeof(debuginfod));
@@ -90,7 +91,7 @@ int debuginfod_fetch(struct debuginfod *debuginfod, const char *build_id)
 	fd = debuginfod->find(debuginfod->client, (const unsigned char *)build_id, 0, NULL);
 	debuginfod->left_us = deadline_us - g_get_monotonic_time();
 	if (debuginfod->left_us <= 0)
-		symbols_warn(debuginfod->symbols,
+		warnings_add(debuginfod->warnings,
 			     "debuginfod ran out of time, so some names may be missing: "
 			     "run again, or give it more seconds in DEBUGINFOD_MAXTIME");
 	return MAX(fd, -1);

@@ -147,7 +147,7 @@ const char *module_intern(struct module *module, const char *text)
 
 void module_warn_corrupt(struct module *module, const char *part)
 {
-	symbols_warn(module->symbols,
+	warnings_add(module->symbols->warnings,
 		     "cannot read the %s of %s (corrupt, truncated or too large): "
 		     "some names are missing",
 		     part, module->path);

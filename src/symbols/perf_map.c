@@ -159,7 +159,7 @@ void perf_map_refresh(struct space *space)
 	    has_changed(&status, &map->loaded)) {
 		map->loaded = status;
 		if (!load(map, fd, status.st_size))
-			symbols_warn(space->symbols,
+			warnings_add(space->symbols->warnings,
 				     "/tmp/%s is corrupt or too large: some names are missing",
 				     name);
 		/* A large map that keeps growing may take only a fraction of our time. */

@@ -129,7 +129,7 @@ bool space_load(struct space *space)
 	any = text && *text;
 	space->is_overdue = !any && peek_is_stuck(space->tid);
 	if (space->is_overdue)
-		symbols_warn(space->symbols,
+		warnings_add(space->symbols->warnings,
 			     "the mappings of process %u could not be read in time (its mmap_lock "
 			     "may be held): its stacks have no names until they can",
 			     space->pid);

@@ -25,25 +25,25 @@ static void advise_on_jit(struct space *space)
 
 		for (size_t j = 0; j < G_N_ELEMENTS(runtimes); j++) {
 			if (g_str_has_prefix(module->name, runtimes[j].module_prefix)) {
-				symbols_warn(space->symbols, "%s", runtimes[j].advice);
+				warnings_add(space->symbols->warnings, "%s", runtimes[j].advice);
 				return;
 			}
 		}
 	}
-	symbols_warn(space->symbols,
+	warnings_add(space->symbols->warnings,
 		     "generated code has no names: have its runtime write /tmp/perf-PID.map");
 }
 
 static void advise_on_module(struct module *module)
 {
-	struct symbols *symbols = module->symbols;
+	struct warnings *warnings = module->symbols->warnings;
 
 	if (module->is_missing)
-		symbols_note(symbols, symbols->missing, module->name);
+		warnings_add_module(warnings, TROUBLE_MISSING, module->name);
 	else if (module->is_damaged)
 		module_warn_corrupt(module, "ELF headers");
 	else if (module->path[0] == '/' && symtab_is_stripped(module))
-		symbols_note(symbols, symbols->stripped, module->name);
+		warnings_add_module(warnings, TROUBLE_STRIPPED, module->name);
 }
 
 static const char *function_name(const struct place *place)

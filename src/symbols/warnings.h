@@ -1,0 +1,22 @@
+/* What the user is told of names that are missing. Nothing is said twice. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+struct warnings;
+
+/* Troubles that get one sentence for all their modules, as a whole system has hundreds. */
+enum trouble {
+	TROUBLE_STRIPPED,
+	TROUBLE_MISSING,
+	TROUBLE_COUNT
+};
+
+struct warnings *warnings_create(void);
+void warnings_destroy(struct warnings *warnings);
+
+void warnings_add(struct warnings *warnings, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void warnings_add_module(struct warnings *warnings, enum trouble trouble, const char *name);
+/* The sentences since the last call. */
+GPtrArray *warnings_take(struct warnings *warnings, bool has_debuginfod);
