@@ -2,6 +2,7 @@
 
 #include "bpf/abi.h"
 #include "locks/patterns.h"
+#include "symbols/x86_64.h"
 
 bool kernel_frame_is_tracer(const char *function)
 {
@@ -27,8 +28,7 @@ bool kernel_frame_is_plumbing(const char *function)
 	       patterns_match(
 		       "schedule schedule_* __schedule io_schedule* *preempt_schedule* "
 		       "*cond_resched* try_to_wake_up wake_up_q wake_up_state wake_up_process "
-		       "entry_* do_syscall_* x64_sys_call asm_* ret_from_fork* kthread "
-		       "*exit_to_user_mode* irqentry_exit*",
+		       "ret_from_fork* kthread *exit_to_user_mode* irqentry_exit* " ARCH_KERNEL_ENTRIES,
 		       function);
 }
 
@@ -72,8 +72,8 @@ bool kernel_frames_are_readers(const struct frame *frames, size_t count)
 size_t kernel_frames_in_interrupt(const struct frame *frames, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (patterns_match("asm_sysvec_* asm_common_interrupt asm_exc_nmi fred_extint "
-				   "do_softirq do_softirq_own_stack",
+		if (patterns_match(ARCH_IRQ_ENTRIES " " ARCH_NMI_ENTRIES
+						    " do_softirq do_softirq_own_stack",
 				   frames[i].function))
 			return i + 1;
 	return 0;
@@ -94,8 +94,7 @@ bool kernel_frames_deliver_own_packet(const struct frame *frames, size_t count)
 	return inner && patterns_match("do_softirq*", frames[inner - 1].function) &&
 	       has_frame(frames, inner, "process_backlog") &&
 	       has_frame(frames + inner, count - inner, "*dev_queue_xmit") &&
-	       !has_frame(frames + inner, count - inner,
-			  "asm_sysvec_* asm_common_interrupt fred_extint");
+	       !has_frame(frames + inner, count - inner, ARCH_IRQ_ENTRIES);
 }
 
 bool kernel_frame_passes_wakeup(const char *function)

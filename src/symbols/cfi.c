@@ -7,8 +7,6 @@
 #include "symbols/sorted.h"
 #include "symbols/x86_64.h"
 
-#define PLT_ENTRY_BYTES 16
-
 struct cfi {
 	Dwarf_CFI *eh_frame;
 	struct image *debug_frame;
@@ -87,7 +85,7 @@ static enum rule_kind read_cfa(Dwarf_Frame *frame, uint64_t address, int64_t *of
 		return RULE_SP_INDIRECT;
 	if (!is_plt_expression(ops, count))
 		return RULE_CUT;
-	if ((int)(address % PLT_ENTRY_BYTES) >= ops[4].atom - DW_OP_lit0)
+	if ((int)(address % ARCH_PLT_ENTRY_BYTES) >= ops[4].atom - DW_OP_lit0)
 		*offset = ops[0].number + ARCH_WORD_BYTES;
 	return RULE_SP;
 }

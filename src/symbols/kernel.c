@@ -4,7 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define PAGE_BYTES 4096
+#include "bpf/x86_64_abi.h"
+
 #define READ_BUFFER_BYTES (64 * 1024)
 /* Below this, a value is an offset into per-CPU data or a constant, not an address. */
 #define KERNEL_HALF (UINT64_C(1) << 63)
@@ -182,7 +183,7 @@ static const struct entry *entry_at(const struct kernel_symbols *symbols, uint32
 static uint64_t end_of(const struct kernel_symbols *symbols, uint32_t index)
 {
 	const struct entry *entry = entry_at(symbols, index);
-	uint64_t guess = (entry->start | (PAGE_BYTES - 1)) + 1 + PAGE_BYTES;
+	uint64_t guess = (entry->start | (ARCH_PAGE_BYTES - 1)) + 1 + ARCH_PAGE_BYTES;
 
 	if (guess < entry->start)
 		guess = UINT64_MAX;

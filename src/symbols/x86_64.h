@@ -1,4 +1,7 @@
-/* As much of x86-64 machine code as it takes to follow calls, jumps and the stack pointer. */
+/*
+ * All that user space knows of x86-64: the kernel's entry points, and as much of the machine code
+ * as it takes to follow calls, jumps and the stack pointer.
+ */
 #pragma once
 
 #include <elf.h>
@@ -17,6 +20,12 @@
 #define ARCH_MAX_INSTRUCTION_BYTES 15
 #define ARCH_CALL_BYTES 6 /* the longest call that arch_decode_call() knows */
 #define ARCH_SYSCALL_BYTES 2
+#define ARCH_PLT_ENTRY_BYTES 16
+
+/* Patterns of the functions by which the kernel is entered: in any way, by an IRQ, by an NMI. */
+#define ARCH_KERNEL_ENTRIES "entry_* do_syscall_* x64_sys_call asm_*"
+#define ARCH_IRQ_ENTRIES "asm_sysvec_* asm_common_interrupt fred_extint"
+#define ARCH_NMI_ENTRIES "asm_exc_nmi"
 
 enum operation {
 	OP_OTHER,
