@@ -8,6 +8,8 @@ struct glibc_mutex {
 	uint32_t word, count, owner, users, kind;
 };
 
+_Static_assert(offsetof(struct glibc_mutex, kind) == GLIBC_MUTEX_KIND_OFFSET, "one layout");
+
 struct glibc_rwlock {
 	uint32_t readers, writers, phase_word, writers_word, padding[2], writer;
 };

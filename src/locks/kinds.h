@@ -36,6 +36,7 @@ enum kind {
 
 /* As much of a lock as any owner() reads. */
 #define KIND_OBJECT_BYTES 32
+#define GLIBC_MUTEX_KIND_OFFSET 16
 
 /* At most one of the two is known; neither if the lock is free, or does not say. */
 struct owner {

@@ -5,8 +5,6 @@
 
 /* The frames of glibc's locking, which hold the dummy word and the address of the mutex. */
 #define LOCKING_FRAME_WORDS 48
-/* By then glibc may have only a pointer to the mutex's kind, which is this far inside it. */
-#define MUTEX_KIND_OFFSET 16
 
 static struct tally_key key_of(const struct sighting *sighting)
 {
@@ -34,8 +32,9 @@ static uint64_t find_pi_mutex(const struct sighting *sighting)
 	memcpy(candidates, sighting->saved_registers, sizeof(sighting->saved_registers));
 	peek_memory(sighting->tid, sighting->cursor.sp, candidates + ARCH_SAVED_REGISTERS,
 		    LOCKING_FRAME_WORDS * sizeof(uint64_t));
+	/* By now glibc may have kept only a pointer to the mutex's kind. */
 	for (size_t i = 0; i < 2 * G_N_ELEMENTS(candidates); i++) {
-		uint64_t address = candidates[i / 2] - i % 2 * MUTEX_KIND_OFFSET;
+		uint64_t address = candidates[i / 2] - i % 2 * GLIBC_MUTEX_KIND_OFFSET;
 
 		if (!arch_is_user_address(address) || address % sizeof(uint64_t) ||
 		    !peek_memory(sighting->tid, address, object, sizeof(object)) ||

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "bpf/x86_64_abi.h"
+#include "symbols/sorted.h"
 
 #define READ_BUFFER_BYTES (64 * 1024)
 /* Below this, a value is an offset into per-CPU data or a constant, not an address. */
@@ -223,25 +224,10 @@ static int64_t merit(const struct kernel_symbols *symbols, const struct entry *e
 	return (binding << 48) - ((int64_t)strspn(name, "_") << 24) - (int64_t)strlen(name);
 }
 
-static uint32_t count_up_to(const struct kernel_symbols *symbols, uint64_t address)
-{
-	uint32_t low = 0, high = symbols->entries->len;
-
-	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-
-		if (entry_at(symbols, middle)->start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 bool kernel_symbols_find(const struct kernel_symbols *symbols, uint64_t address,
 			 struct kernel_symbol *symbol)
 {
-	uint32_t index = count_up_to(symbols, address), best = 0;
+	uint32_t index = sorted_count_up_to(symbols->entries, address), best = 0;
 	uint64_t start = index ? entry_at(symbols, index - 1)->start : 0;
 	int64_t best_merit = 0;
 

@@ -92,13 +92,12 @@ static bool open_mapped_file(struct job *job, uint32_t tid)
 
 static bool has_exited(uint32_t tid)
 {
-	struct status status;
 	int fd = status_open(tid);
 	bool exited;
 
 	if (fd < 0)
 		return true;
-	exited = !status_read(fd, &status) || status.exited;
+	exited = status_has_ended(fd);
 	close(fd);
 	return exited;
 }

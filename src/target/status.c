@@ -39,6 +39,13 @@ bool status_read(int fd, struct status *status)
 	return status->pid;
 }
 
+bool status_has_ended(int fd)
+{
+	struct status status;
+
+	return !status_read(fd, &status) || status.exited;
+}
+
 uint32_t status_process_of(uint32_t tid)
 {
 	struct status status;

@@ -13,6 +13,8 @@ struct status {
 int status_open(uint32_t tid);
 /* False once the thread is gone. */
 bool status_read(int fd, struct status *status);
+/* Whether the thread is a zombie, or gone. */
+bool status_has_ended(int fd);
 /* The process that a thread belongs to; 0 if there is no such thread. */
 uint32_t status_process_of(uint32_t tid);
 /* The inode of the PID namespace in which a thread knows its own id; 0 if it is gone. */

@@ -39,13 +39,6 @@ static bool process_ended(int pidfd)
 	return poll(&ended, 1, 0) > 0;
 }
 
-static bool thread_ended(int status_fd)
-{
-	struct status status;
-
-	return !status_read(status_fd, &status) || status.exited;
-}
-
 static void watch_close(void *element)
 {
 	struct watch *watch = element;
@@ -266,5 +259,5 @@ bool targets_ended(struct targets *targets)
 	while (epoll_wait(targets->epoll_fd, &event, 1, 0) > 0)
 		continue;
 	return all_ended(targets->processes, process_ended) ||
-	       all_ended(targets->threads, thread_ended);
+	       all_ended(targets->threads, status_has_ended);
 }
