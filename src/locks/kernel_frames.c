@@ -46,8 +46,7 @@ const char *kernel_frames_lock_name(const struct frame *frames, size_t count)
 	};
 
 	for (size_t i = 0; i < count; i++) {
-		/* The scheduler takes no other, and the function that would say so may be inlined.
-		 */
+		/* The scheduler takes no other, and raw_spin_rq_lock() may be inlined. */
 		if (i && patterns_match("__schedule", frames[i].function) &&
 		    patterns_match("*spin_lock*", frames[i - 1].function))
 			return "rq_lock";

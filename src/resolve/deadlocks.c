@@ -6,8 +6,7 @@
 
 struct search {
 	struct resolver *resolver;
-	GHashTable
-		*waits; /* from a sighting to its struct stuck, for waits that cannot end alone */
+	GHashTable *waits; /* by sighting: the struct stuck of a wait that cannot end alone */
 	GHashTable *still; /* the stays of a pass after the reading; made when first needed */
 	struct capture *capture;
 };
@@ -50,9 +49,7 @@ static void report(struct search *search, enum deadlock_kind kind, const GPtrArr
 	profile_add_deadlock(resolver->profile, kind, threads, members->len);
 }
 
-/*
- * Each thread waits for one other, so a walk ends nowhere, on an earlier walk, or in a new cycle.
- */
+/* A thread waits for one other, so a walk ends nowhere, on an earlier walk or in a new cycle. */
 static void walk(struct search *search, const struct stuck *from)
 {
 	g_autoptr(GPtrArray) path = g_ptr_array_new();

@@ -8,7 +8,7 @@ struct stuck {
 	const struct sighting *waiter;
 	struct object *object;
 	uint64_t address;	      /* of a user lock, in the waiter's process */
-	uint32_t owner_tid;	      /* in our PID namespace, if known; else as recorded; or 0 */
+	uint32_t owner_tid;	      /* in our PID namespace; 0 if that is unknown */
 	const struct sighting *owner; /* NULL unless it is alive and followed */
 	bool owner_exited;
 };

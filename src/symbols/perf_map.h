@@ -7,6 +7,6 @@
 struct perf_map *perf_map_create(uint32_t pid);
 struct perf_map *perf_map_ref(struct perf_map *map);
 void perf_map_unref(struct perf_map *map);
-/* Reads what the map has gained since the last time. */
+/* Reads the map anew if it has changed. Names that were found before stay valid. */
 void perf_map_refresh(struct space *space);
 const char *perf_map_find(const struct space *space, uint64_t address);

@@ -39,7 +39,7 @@ struct mapping {
 };
 
 struct space *space_create(struct symbols *symbols, uint32_t pid);
-/* With the parent's own pid, a copy that can change while the original keeps the past. */
+/* Has what the parent has mapped now. With its own pid, the original can keep the past. */
 struct space *space_fork(const struct space *parent, uint32_t pid);
 struct space *space_exec(const struct space *former);
 void space_destroy(struct space *space);

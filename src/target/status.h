@@ -1,4 +1,4 @@
-/* A thread's /proc/TID/status, which can be read whatever locks its process is stuck on. */
+/* What /proc tells of a thread without taking its mmap_lock, which may be stuck. */
 #pragma once
 
 #include <stdbool.h>
