@@ -49,17 +49,21 @@ static __always_inline __u64 user_stack_end(struct task_struct *task, __u64 sp)
 #define OWN_STACKS_NS (SHARED_STACKS_NS / 4)
 #define ALWAYS_OWN_NS (SHARED_STACKS_MOST_NS / 4)
 
+/* User space forgets a stack that nothing has been booked to for some ten seconds. */
+#define RECENT_PERIOD_NS (1ULL << 31)
+
 /* One of two slots: the key's own or, for a key that has neither, the one used less lately. */
 static __always_inline struct recent_stacks *recent_slot(struct work *work, __u64 key)
 {
 	struct recent_stacks *pair = &work->recent[(key >> 32) % (RECENT_STACKS / 2) * 2];
+	struct recent_stacks *slot = &pair[1];
 
-	if (pair[0].key == key || (pair[1].key != key && pair[0].used_ns < pair[1].used_ns)) {
-		pair[0].used_ns = work->now_ns;
-		return &pair[0];
-	}
-	pair[1].used_ns = work->now_ns;
-	return &pair[1];
+	if (pair[0].key == key || (pair[1].key != key && pair[0].used_ns < pair[1].used_ns))
+		slot = &pair[0];
+	if (slot->used_ns / RECENT_PERIOD_NS != work->now_ns / RECENT_PERIOD_NS)
+		slot->key = 0;
+	slot->used_ns = work->now_ns;
+	return slot;
 }
 
 /* The total is of all locks at one stack pointer, which also tells threads apart. */
