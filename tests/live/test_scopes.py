@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -127,6 +128,25 @@ def test_comm_of_one_thread_counts_it_alone_and_still_finds_its_holders():
     (group,) = report["groups"]
     assert OWN_NAME in group["key"]
     assert validate.blame_ns(report["locks"][0]["holders"]) > 0
+
+
+def test_comm_of_one_thread_finds_a_holder_that_starts_late_in_a_recording(tmp_path):
+    """By then the recording has once forgotten what it has seen."""
+    script = ("import sys, threading\n"
+              "def work(name):\n"
+              "    open('/proc/thread-self/comm', 'w').write(name)\n"
+              "    while True: pass\n"
+              f"threading.Thread(target=work, args=['{OWN_NAME}']).start()\n"
+              "threading.Event().wait(5)\n"
+              "threading.Thread(target=work, args=['late']).start()\n"
+              "threading.Event().wait()\n")
+    recording = str(tmp_path / "run.lockprof")
+    with running(["/usr/bin/python3", "-c", script], threads=1):
+        subprocess.run([harness.LOCKPROF, "record", "-o", recording, "--comm", OWN_NAME, "-d", "6"],
+                       check=True, timeout=harness.TIMEOUT_S)
+    report = json.loads(subprocess.check_output([harness.LOCKPROF, "report", "--json", recording]))
+    lock = report["locks"][0]
+    assert validate.blame_ns(lock["holders"]) > 0.5 * lock["wait_total_ns"]
 
 
 def test_cpu_counts_the_waits_that_begin_there():
