@@ -147,6 +147,12 @@ enum stretch_state {
 #define WAIT_SHARED 0x2000    /* without FUTEX_PRIVATE_FLAG */
 #define WAIT_CONTINUED 0x4000 /* its acquisition is already counted, in `from_bucket` */
 
+/* A mutex's first event has WAIT_SPIN too. */
+static inline __attribute__((always_inline)) int wait_is_spinlock(__u32 flags)
+{
+	return (flags & (WAIT_SPIN | WAIT_MUTEX)) == WAIT_SPIN;
+}
+
 struct tally_key {
 	__u64 thread;
 	__u64 lock;

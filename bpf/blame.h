@@ -105,5 +105,5 @@ static __always_inline struct tally *blame_tally(struct work *work, __u64 lock,
 	return tally;
 }
 
-/* Adds the tally of a hold by this thread, and tallies what it did between the two times. */
+/* Adds the tally of a hold and, unless `thread` is NULL, what it did between the two times. */
 int activity_add_hold(struct work *work, struct thread *thread, __u64 from_ns, __u64 to_ns);

@@ -36,19 +36,14 @@ static __always_inline void book_release(struct work *work, struct task_struct *
 
 	holder.stacks = stacks_for(NULL, false, true, work, holder.thread - lock, blame.ns);
 	blame_tally(work, lock, &holder, HOLD_RELEASE, blame);
-	if (thread)
-		activity_add_hold(work, thread, blame.since_ns, blame.at_ns);
-	else
-		tally_add(work);
+	activity_add_hold(work, thread, blame.since_ns, blame.at_ns);
 }
 
 /* The stack can wait until the wake has been made. `thread` is NULL if the task is no target. */
 static __always_inline void release(struct work *work, struct task_struct *task,
 				    struct thread *thread, const struct futex_call *futex)
 {
-	__u64 page_key = futex->flags & WAIT_SHARED
-				 ? shared_page_key(task, thread, futex->address, work->now_ns)
-				 : 0;
+	__u64 page_key = shared_page_key(task, thread, futex, work->now_ns);
 	__u64 lock = futex_id(task, page_key, futex->address);
 	struct lock_state *state = blame_state(blame_find(lock));
 	struct blame blame;

@@ -117,17 +117,17 @@ static long read_page_key(struct task_struct *task, struct vm_area_struct *area,
 
 /* The same for a page of shared memory in every process; 0 for private memory. */
 static __always_inline __u64 shared_page_key(struct task_struct *task, struct thread *thread,
-					     __u64 address, __u64 now_ns)
+					     const struct futex_call *futex, __u64 now_ns)
 {
-	struct page_query query = { .address = address & -(__u64)ARCH_PAGE_BYTES };
+	struct page_query query = { .address = futex->address & -(__u64)ARCH_PAGE_BYTES };
 	bool is_known = thread && thread->page.address == query.address;
 
-	if (!config.has_find_vma)
+	if (!(futex->flags & WAIT_SHARED) || !config.has_find_vma)
 		return 0;
 	if (is_known && now_ns - thread->page.checked_ns < PAGE_TRUST_NS)
 		return thread->page.key;
 	/* This only tries for mmap_lock. */
-	if (bpf_find_vma(task, address, read_page_key, &query, 0))
+	if (bpf_find_vma(task, futex->address, read_page_key, &query, 0))
 		return is_known ? thread->page.key : 0;
 	if (thread) {
 		thread->page.address = query.address;
@@ -168,9 +168,7 @@ static __always_inline void futex_announce(struct task_struct *task, __u64 lock,
 static __always_inline __u64 futex_identify(struct task_struct *task, struct thread *thread,
 					    const struct futex_call *futex, __u64 now_ns)
 {
-	__u64 page_key = futex->flags & WAIT_SHARED
-				 ? shared_page_key(task, thread, futex->address, now_ns)
-				 : 0;
+	__u64 page_key = shared_page_key(task, thread, futex, now_ns);
 	__u64 lock = futex_id(task, page_key, futex->address);
 
 	if (page_key && !control.has_shared_waiters)

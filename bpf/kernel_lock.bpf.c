@@ -94,11 +94,6 @@ GLOBAL int kernel_lock_announce(__u64 task, __u64 address, __u32 flags)
 	return 0;
 }
 
-static __always_inline bool is_spinlock(__u32 flags)
-{
-	return (flags & (WAIT_SPIN | WAIT_MUTEX)) == WAIT_SPIN;
-}
-
 static __always_inline void abandon_spin(struct work *work)
 {
 	struct lock_state *state = blame_state(work->spin.slot);
@@ -149,7 +144,7 @@ static __always_inline bool is_within(struct wait *wait, __u64 address, __u32 fl
 {
 	__u32 last_flags = wait->value;
 
-	if (!(wait->flags & WAIT_KERNEL) || is_spinlock(flags) ||
+	if (!(wait->flags & WAIT_KERNEL) || wait_is_spinlock(flags) ||
 	    (flags & WAIT_RT && wait->address != address)) {
 		wait->nested = address;
 		return true;
@@ -183,7 +178,7 @@ int on_contention_begin(__u64 *context)
 		wait_close(&thread->wait, thread->wait.begin_ns);
 		work->head.lost.events++;
 	}
-	if (is_spinlock(flags))
+	if (wait_is_spinlock(flags))
 		begin_spin(work, address, flags);
 	else if (thread)
 		begin_sleep(work, &thread->wait, address, flags);
@@ -219,7 +214,7 @@ static __always_inline void note_win(struct lock_state *state, const struct wait
 				     const struct holder *winner, __u64 now_ns)
 {
 	__u64 key = hash_mix(wait->lock, bpf_get_current_task());
-	struct win *win = is_spinlock(wait->flags) ? NULL : win_slot(key);
+	struct win *win = wait_is_spinlock(wait->flags) ? NULL : win_slot(key);
 
 	if (state->winners[0].thread != winner->thread)
 		state->winners[1] = state->winners[0];

@@ -63,8 +63,5 @@ static __always_inline void kernel_lock_release(void *context, struct work *work
 	holder.stacks =
 		stacks_for(context, true, thread != NULL, work, holder.thread - lock, blame.ns);
 	blame_tally(work, lock, &holder, HOLD_RELEASE, blame);
-	if (thread)
-		activity_add_hold(work, thread, blame.since_ns, blame.at_ns);
-	else
-		tally_add(work);
+	activity_add_hold(work, thread, blame.since_ns, blame.at_ns);
 }

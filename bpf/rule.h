@@ -75,7 +75,7 @@ rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
 		at->fp = read(memory, at->fp);
 		break;
 	case RULE_SP_INDIRECT:
-		cfa = read(memory, at->sp + rule.cfa_offset) + 8;
+		cfa = read(memory, at->sp + rule.cfa_offset) - ARCH_RETURN_ADDRESS_OFFSET;
 		break;
 	case RULE_SIGNAL:
 		pc = read(memory, at->sp + ARCH_UCONTEXT_PC);

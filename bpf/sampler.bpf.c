@@ -16,13 +16,13 @@ static __always_inline void book(struct work *work, enum tally_kind kind, struct
 static __always_inline void book_user_spin(struct work *work, struct task_struct *task,
 					   struct thread *thread, struct stacks stacks)
 {
-	struct futex_call word = { .address = arch_first_argument(task) };
+	struct futex_call word = { .address = arch_first_argument(task), .flags = WAIT_SHARED };
 	__u64 page_key, lock;
 
 	if (!stacks.user || !(work->leaf_flags & (RULE_FLAG_SPIN | LEAF_UNKNOWN)) ||
 	    !arch_is_user_address(word.address))
 		return;
-	page_key = shared_page_key(task, thread, word.address, work->now_ns);
+	page_key = shared_page_key(task, thread, &word, work->now_ns);
 	lock = futex_id(task, page_key, word.address);
 	futex_announce(task, lock, page_key, &word);
 	book(work, TALLY_SPIN, task, lock, stacks, 0);

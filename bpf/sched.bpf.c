@@ -2,7 +2,7 @@
 #include "bpf/kernel_lock.h"
 #include "bpf/sched.h"
 
-/* For how long one place keeps its stacks: see switch_out(). */
+/* For how long one place keeps its stacks: see exact_stacks() and history_stacks(). */
 #define OFFCPU_TRUST_NS 1000000
 #define HISTORY_TRUST_NS 100000000
 /* A thread can be preempted anywhere, so each CPU takes only so many of those stacks. */

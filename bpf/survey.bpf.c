@@ -336,7 +336,8 @@ int on_task(struct bpf_iter__task *context)
 	thread = thread_find(task);
 	if (thread && control.pass == PASS_SEED) {
 		thread_reconsider(thread, task);
-		/* This renews the mark on its process, which is forgotten with all that was seen. */
+		/* This renews the mark on its process, which is forgotten with all that was seen.
+		 */
 		if (config.comm[0])
 			task_is_target(address_of(task));
 		return 0;

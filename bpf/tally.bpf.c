@@ -42,7 +42,7 @@ static __always_inline void count_loss(struct losses *lost, const struct tally *
 		return;
 	else if (!(flags & WAIT_KERNEL))
 		lost->user_ns += tally->ns;
-	else if ((flags & (WAIT_SPIN | WAIT_MUTEX)) == WAIT_SPIN)
+	else if (wait_is_spinlock(flags))
 		lost->spinning_ns += tally->ns;
 	else
 		lost->sleeping_ns += tally->ns;

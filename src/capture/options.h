@@ -39,9 +39,10 @@ static inline bool trace_has_scope(const struct trace_options *options)
 	return options->cgroup || options->comm || options->has_uid;
 }
 
-/* These two are for the commands that always cut a trace into slices. */
+/* For the commands that always cut a trace into slices. */
 #define TRACE_DEFAULT_INTERVAL_NS 1000000000
 #define TRACE_DEFAULT_LONG_WAITS 100
+
 #define TRACE_DEFAULT_SAMPLE_HZ 99
 #define TRACE_LIMIT_SAMPLE_HZ 10000
 #define TRACE_DEFAULT_MAX_STACK 128

@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "capture/perf_clock.h"
+
 struct clock {
 	struct bpf_link *link; /* which owns the descriptor */
 	int fd;
@@ -65,20 +67,13 @@ void sampler_destroy(struct sampler *sampler)
 	g_free(sampler);
 }
 
-/* An event stops for good when its CPU goes offline, and so does its time. */
 void sampler_follow_cpus(struct sampler *sampler)
 {
 	for (int cpu = 0; sampler && cpu < sampler->cpus; cpu++) {
 		struct clock *clock = &sampler->clocks[cpu];
-		struct {
-			uint64_t count, enabled_ns;
-		} reading;
 
-		if (clock->link && read(clock->fd, &reading, sizeof(reading)) == sizeof(reading) &&
-		    reading.enabled_ns > clock->enabled_ns) {
-			clock->enabled_ns = reading.enabled_ns;
+		if (clock->link && perf_clock_has_advanced(clock->fd, &clock->enabled_ns))
 			continue;
-		}
 		bpf_link__destroy(clock->link);
 		start_clock(sampler, cpu);
 	}

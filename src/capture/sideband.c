@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "capture/perf_clock.h"
 #include "profile/error.h"
 
 /* Room for some 1,000 records, in a quarter of what perf_event_mlock_kb allows each CPU. */
@@ -348,27 +349,13 @@ void sideband_drain(struct sideband *sideband, sideband_handler handle, void *co
 		handle(context, &g_array_index(events, struct sideband_event, i));
 }
 
-/* When its CPU goes offline an event is switched off for good, and its clock stops. */
-static bool is_alive(struct ring *ring)
-{
-	struct {
-		uint64_t count, enabled_ns;
-	} reading;
-
-	if (read(ring->fd, &reading, sizeof(reading)) != sizeof(reading) ||
-	    reading.enabled_ns == ring->enabled_ns)
-		return false;
-	ring->enabled_ns = reading.enabled_ns;
-	return true;
-}
-
 void sideband_follow_cpus(struct sideband *sideband)
 {
 	for (int cpu = 0; cpu < sideband->cpus; cpu++) {
 		struct ring *ring = &sideband->rings[cpu];
 
 		if (ring->control) {
-			if (is_alive(ring))
+			if (perf_clock_has_advanced(ring->fd, &ring->enabled_ns))
 				continue;
 			take_all_records(sideband);
 			close_ring(ring);

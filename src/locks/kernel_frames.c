@@ -151,6 +151,5 @@ const char *kernel_lock_type(uint32_t flags)
 
 enum layer kernel_lock_layer(uint32_t flags)
 {
-	return (flags & (WAIT_SPIN | WAIT_MUTEX)) == WAIT_SPIN ? LAYER_SPINLOCK
-							       : LAYER_KERNEL_MUTEX;
+	return wait_is_spinlock(flags) ? LAYER_SPINLOCK : LAYER_KERNEL_MUTEX;
 }
