@@ -1,7 +1,8 @@
 /* Private to src/profile: the tables that find what a profile already holds. */
 #pragma once
 
-#include "profile/profile.h"
+#include <glib.h>
+#include <stdint.h>
 
 /* The sets own their members. */
 struct profile_index {
@@ -19,13 +20,14 @@ struct profile_index {
 
 void index_create_row_tables(struct profile_index *index);
 
-static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
+/* For GLib's tables, which keep only the low 32 bits. It names nothing, so it may collide. */
+static inline uint64_t index_hash(uint64_t hash, uint64_t value)
 {
 	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
 	return hash ^ (hash >> 32);
 }
 
-static inline uint64_t hash_pointer(uint64_t hash, const void *pointer)
+static inline uint64_t index_hash_pointer(uint64_t hash, const void *pointer)
 {
-	return hash_mix(hash, (uintptr_t)pointer);
+	return index_hash(hash, (uintptr_t)pointer);
 }

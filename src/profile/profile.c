@@ -18,9 +18,9 @@ const char *const deadlock_kind_names[DEADLOCK_KIND_COUNT] = { "cycle", "owner-e
 static guint frame_hash(const void *key)
 {
 	const struct frame *frame = key;
-	uint64_t hash = hash_mix(frame->line, frame->offset);
+	uint64_t hash = index_hash(frame->line, frame->offset);
 
-	return hash_pointer(hash_pointer(hash, frame->function), frame->module);
+	return index_hash_pointer(index_hash_pointer(hash, frame->function), frame->module);
 }
 
 static gboolean frame_equal(const void *left, const void *right)
@@ -38,7 +38,7 @@ static guint stack_hash(const void *key)
 	uint64_t hash = 0;
 
 	for (uint32_t i = 0; i < stack->depth; i++)
-		hash = hash_pointer(hash, stack->frames[i]);
+		hash = index_hash_pointer(hash, stack->frames[i]);
 	return hash;
 }
 
@@ -53,7 +53,8 @@ static guint thread_hash(const void *key)
 {
 	const struct thread *thread = key;
 
-	return hash_pointer(hash_mix((uint64_t)thread->pid << 32, thread->tid), thread->comm);
+	return index_hash_pointer(index_hash((uint64_t)thread->pid << 32, thread->tid),
+				  thread->comm);
 }
 
 static gboolean thread_equal(const void *left, const void *right)

@@ -3,6 +3,7 @@
  * own: an entry is a row followed by the lock that it belongs to.
  */
 #include "profile/index.h"
+#include "profile/profile.h"
 
 struct wait_entry {
 	struct wait_row row;
@@ -22,7 +23,7 @@ struct activity_entry {
 static uint64_t place_hash(const void *owner, const struct thread *thread,
 			   const struct stack *stack)
 {
-	return hash_pointer(hash_pointer(hash_pointer(0, owner), thread), stack);
+	return index_hash_pointer(index_hash_pointer(index_hash_pointer(0, owner), thread), stack);
 }
 
 static guint wait_hash(const void *key)
@@ -69,8 +70,8 @@ static guint activity_hash(const void *key)
 {
 	const struct activity_entry *entry = key;
 
-	return hash_pointer(place_hash(entry->lock, entry->row.thread, entry->row.stack),
-			    entry->row.blocked_on);
+	return index_hash_pointer(place_hash(entry->lock, entry->row.thread, entry->row.stack),
+				  entry->row.blocked_on);
 }
 
 static gboolean activity_equal(const void *left, const void *right)
@@ -86,7 +87,8 @@ static guint time_hash(const void *key)
 {
 	const struct time_row *row = key;
 
-	return hash_pointer(place_hash(row->waker, row->thread, row->stack), row->waker_stack);
+	return index_hash_pointer(place_hash(row->waker, row->thread, row->stack),
+				  row->waker_stack);
 }
 
 static gboolean time_equal(const void *left, const void *right)
