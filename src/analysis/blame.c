@@ -119,7 +119,7 @@ static void find_holders(struct report_lock *entry)
 
 static void find_activities(const struct report *report, struct report_lock *entry)
 {
-	static const struct stack no_stack = { .id = UINT32_MAX };
+	static const struct stack no_stack = { .depth = 0 };
 	const GPtrArray *rows = entry->lock->activities;
 
 	entry->activities = sites_create(rows->len);

@@ -21,7 +21,6 @@ struct frame {
 
 /* Leaf first, so kernel frames come before user frames. An unknown stack has depth 0. */
 struct stack {
-	uint32_t id; /* unique in its profile, from 0 */
 	uint32_t depth;
 	const struct frame *frames[];
 };

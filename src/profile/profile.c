@@ -163,7 +163,6 @@ const struct stack *profile_stack_of(struct profile *profile, const struct frame
 	struct stack *stack = g_malloc(sizeof(*stack) + depth * sizeof(*stack->frames));
 	const struct stack *known;
 
-	stack->id = g_hash_table_size(profile->index->stacks);
 	stack->depth = depth;
 	for (size_t i = 0; i < depth; i++)
 		stack->frames[i] = frames[i];
