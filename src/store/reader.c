@@ -132,8 +132,7 @@ static const struct frame *find_frame(struct reader *reader, int64_t id)
 
 	if (known || !look_up(reader, TABLE_FRAMES, id, &frame))
 		return known;
-	return remember(reader, TABLE_FRAMES, id,
-			profile_stack(reader->slice, &frame, 1)->frames[0]);
+	return remember(reader, TABLE_FRAMES, id, profile_frame(reader->slice, &frame));
 }
 
 static const struct stack *find_stack(struct reader *reader, int64_t id)
@@ -151,16 +150,15 @@ static const struct stack *find_stack(struct reader *reader, int64_t id)
 		return NULL;
 	}
 
-	g_autofree struct frame *frames = g_new(struct frame, ids->len);
+	g_autofree const struct frame **frames = g_new(const struct frame *, ids->len);
 
 	for (guint i = 0; i < ids->len; i++) {
-		const struct frame *frame = find_frame(reader, g_array_index(ids, int64_t, i));
-
-		if (!frame)
+		frames[i] = find_frame(reader, g_array_index(ids, int64_t, i));
+		if (!frames[i])
 			return NULL;
-		frames[i] = *frame;
 	}
-	return remember(reader, TABLE_STACKS, id, profile_stack(reader->slice, frames, ids->len));
+	return remember(reader, TABLE_STACKS, id,
+			profile_stack_of(reader->slice, frames, ids->len));
 }
 
 static bool add_mappings(struct lock *lock, const char *list)
