@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "analysis/report.h"
+#include "profile/arithmetic.h"
 #include "profile/copy.h"
 
 struct regrouping {

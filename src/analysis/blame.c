@@ -13,10 +13,10 @@ static int compare_keys(const void *left, const void *right)
 	int order = stack_compare(a->stack, b->stack);
 
 	if (!order)
-		order = descending(b->evidence, a->evidence);
+		order = ascending(a->evidence, b->evidence);
 	if (!order)
-		order = descending(b->state, a->state);
-	return order ? order : descending(blocked_on_id(b), blocked_on_id(a));
+		order = ascending(a->state, b->state);
+	return order ? order : ascending(blocked_on_id(a), blocked_on_id(b));
 }
 
 static int compare_times(const void *left, const void *right)

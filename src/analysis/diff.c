@@ -5,7 +5,6 @@
 #include "analysis/callers.h"
 #include "profile/names.h"
 
-#define NS_PER_S 1000000000
 /* More would split a site whenever the compiler inlines differently further out. */
 #define SITE_DEPTH 2
 /* A lock with no name of its own is "mutex in FUNCTION", after its busiest caller. */

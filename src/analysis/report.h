@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/selection.h"
+#include "profile/arithmetic.h"
 #include "profile/profile.h"
 
 enum sort_key {
@@ -173,16 +174,4 @@ static inline uint64_t report_total_ns(const struct report *report)
 static inline struct site *site_at(const GArray *sites, guint index)
 {
 	return &g_array_index(sites, struct site, index);
-}
-
-/* value * part / whole, rounded down, without overflow; 0 if whole is 0. */
-static inline uint64_t scale(uint64_t value, uint64_t part, uint64_t whole)
-{
-	return whole ? (uint64_t)((unsigned __int128)value * part / whole) : 0;
-}
-
-/* For comparison functions: the larger one comes first. */
-static inline int descending(uint64_t a, uint64_t b)
-{
-	return (a < b) - (a > b);
 }

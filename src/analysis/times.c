@@ -9,9 +9,9 @@ static int compare_places(const struct thread *a, const struct stack *a_stack,
 	int order = stack_compare(a_stack, b_stack);
 
 	if (!order)
-		order = descending(b->tid, a->tid);
+		order = ascending(a->tid, b->tid);
 	if (!order)
-		order = descending(b->pid, a->pid);
+		order = ascending(a->pid, b->pid);
 	return order ? order : g_strcmp0(a->comm, b->comm);
 }
 

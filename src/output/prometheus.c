@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "output/escape.h"
+#include "profile/arithmetic.h"
 
 #define LABEL_CHARACTERS 160
 #define SECONDS_FORMAT "%" PRIu64 ".%09" PRIu64
-#define NS_PER_S 1000000000
 
 void prometheus_label(GString *labels, const char *name, const char *value)
 {

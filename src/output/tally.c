@@ -1,6 +1,6 @@
 #include "output/tally.h"
 
-#include "analysis/report.h"
+#include "profile/arithmetic.h"
 
 struct tally tally_start(void)
 {

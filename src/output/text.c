@@ -12,7 +12,6 @@
 #define NEGLIGIBLE_PERCENT 1
 /* A row with less than one part in so many of the total is noise. */
 #define NOISE_PARTS 1000
-#define NS_PER_S 1000000000
 
 static void put_paragraph(struct page *page, enum style style, const char *text)
 {

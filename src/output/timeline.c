@@ -114,7 +114,7 @@ static void put_wait(struct writer *writer, const struct long_wait *wait, uint32
 static int compare_waits(const void *left, const void *right)
 {
 	const struct long_wait *a = left, *b = right;
-	int order = descending(b->begin_ns, a->begin_ns);
+	int order = ascending(a->begin_ns, b->begin_ns);
 
 	return order ? order : descending(a->wait_ns, b->wait_ns);
 }

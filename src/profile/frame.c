@@ -2,10 +2,7 @@
 
 #include <glib.h>
 
-static int compare_numbers(uint64_t a, uint64_t b)
-{
-	return (a > b) - (a < b);
-}
+#include "profile/arithmetic.h"
 
 static uint32_t flags_of(const struct frame *frame)
 {
@@ -14,23 +11,23 @@ static uint32_t flags_of(const struct frame *frame)
 
 static int compare_frames(const struct frame *a, const struct frame *b)
 {
-	int order = compare_numbers(a->offset, b->offset);
+	int order = ascending(a->offset, b->offset);
 
 	if (!order)
-		order = compare_numbers(a->line, b->line);
+		order = ascending(a->line, b->line);
 	if (!order)
 		order = g_strcmp0(a->function, b->function);
 	if (!order)
 		order = g_strcmp0(a->module, b->module);
 	if (!order)
 		order = g_strcmp0(a->file, b->file);
-	return order ? order : compare_numbers(flags_of(a), flags_of(b));
+	return order ? order : ascending(flags_of(a), flags_of(b));
 }
 
 int stack_compare(const struct stack *a, const struct stack *b)
 {
 	if (a == b || a->depth != b->depth)
-		return compare_numbers(a->depth, b->depth);
+		return ascending(a->depth, b->depth);
 	for (uint32_t i = 0; i < a->depth; i++)
 		if (a->frames[i] != b->frames[i])
 			return compare_frames(a->frames[i], b->frames[i]);

@@ -2,6 +2,7 @@
  * A profile's rows. One table for each kind serves all locks, so that a lock costs no table of its
  * own: an entry is a row followed by the lock that it belongs to.
  */
+#include "profile/arithmetic.h"
 #include "profile/index.h"
 #include "profile/profile.h"
 
@@ -178,7 +179,7 @@ static int longest_first(const void *left, const void *right)
 {
 	const struct long_wait *a = left, *b = right;
 
-	return (a->wait_ns < b->wait_ns) - (a->wait_ns > b->wait_ns);
+	return descending(a->wait_ns, b->wait_ns);
 }
 
 void profile_add_long_wait(struct profile *profile, const struct long_wait *wait)

@@ -1,5 +1,6 @@
 #include "profile/trim.h"
 
+#include "profile/arithmetic.h"
 #include "profile/copy.h"
 #include "profile/index.h"
 
@@ -47,9 +48,7 @@ static GArray *row_sizes(const struct profile *profile)
 
 static int largest_first(const void *left, const void *right)
 {
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-	return (a < b) - (a > b);
+	return descending(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
 static struct sieve sieve_for(GArray *sizes, uint32_t kept)

@@ -2,11 +2,10 @@
 
 #include <inttypes.h>
 
+#include "profile/arithmetic.h"
 #include "profile/copy.h"
 #include "profile/error.h"
 #include "store/reader.h"
-
-#define NS_PER_S 1e9
 
 struct file {
 	const char *path;
@@ -38,6 +37,11 @@ static struct file *file_at(const struct replay *replay, guint index)
 static struct span span_at(const struct file *file, guint index)
 {
 	return g_array_index(file->spans, struct span, index);
+}
+
+static double seconds(uint64_t time_ns)
+{
+	return (double)time_ns / NS_PER_S;
 }
 
 static uint64_t end_of(struct span span)
@@ -92,10 +96,9 @@ static bool add_file(struct replay *replay, const char *path, GError **error)
 static int compare_files(const void *left, const void *right)
 {
 	const struct file *a = left, *b = right;
-	uint64_t a_ns = span_at(a, 0).start_ns, b_ns = span_at(b, 0).start_ns;
 	int order = g_strcmp0(a->trace, b->trace);
 
-	return order ? order : (a_ns > b_ns) - (a_ns < b_ns);
+	return order ? order : ascending(span_at(a, 0).start_ns, span_at(b, 0).start_ns);
 }
 
 static bool arrange(struct replay *replay, GError **error)
@@ -158,9 +161,8 @@ static bool describe_window(const struct replay *replay, GString *text, GError *
 		return fail_usage(error,
 				  "no slice lies between --from and --to; "
 				  "choose a stretch of the %.2f s that were recorded",
-				  end_ns / NS_PER_S);
-	g_string_append_printf(text, " from %.2f s to %.2f s", first_ns / NS_PER_S,
-			       last_ns / NS_PER_S);
+				  seconds(end_ns));
+	g_string_append_printf(text, " from %.2f s to %.2f s", seconds(first_ns), seconds(last_ns));
 	return true;
 }
 
@@ -256,8 +258,7 @@ static struct profile *read_slice(struct replay *replay, const struct file *file
 		profile_warn(slice,
 			     "'%s' is incomplete: its trace was cut off, or still runs. "
 			     "It has the first %.1f s.",
-			     file->path,
-			     (file_end_ns(file) - span_at(file, 0).start_ns) / NS_PER_S);
+			     file->path, seconds(file_end_ns(file) - span_at(file, 0).start_ns));
 	if (!replay->by_name)
 		return slice;
 

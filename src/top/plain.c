@@ -8,7 +8,7 @@
 static void put_title(struct page *page, const struct profile *slice)
 {
 	uint64_t end_ns = slice->epoch_ns + slice->start_ns + slice->duration_ns;
-	g_autoptr(GDateTime) end = g_date_time_new_from_unix_local((gint64)(end_ns / 1000000000));
+	g_autoptr(GDateTime) end = g_date_time_new_from_unix_local((gint64)(end_ns / NS_PER_S));
 	g_autofree char *clock = g_date_time_format(end, "%T");
 
 	page_put(page, STYLE_PLAIN, "%s %s, last %s. ", clock, slice->target,

@@ -3,7 +3,6 @@
 #include "analysis/quantity.h"
 #include "profile/names.h"
 
-#define NS_PER_S 1000000000
 #define GAP 2
 #define NAME_COLUMNS 24
 /* The trend grows only once a name has this much. */

@@ -5,8 +5,6 @@
 #include "profile/trim.h"
 #include "store/recording.h"
 
-#define NS_PER_S 1000000000
-
 struct timeline {
 	struct view_options view;
 	uint32_t max_rows;
