@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "profile/arithmetic.h"
 #include "profile/copy.h"
 
 struct regrouping {
@@ -98,24 +97,6 @@ static void move_waits(const struct regrouping *regrouping, const struct lock *l
 	}
 }
 
-/* Nothing says which waiter a holder kept waiting, so its blame is split as the waits were. */
-static void move_blame(struct copier *copier, const struct portion *portion)
-{
-	for (guint i = 0; i < portion->from->holds->len; i++) {
-		struct hold_row row = *(struct hold_row *)portion->from->holds->pdata[i];
-
-		row.blame_ns = scale(row.blame_ns, portion->wait_ns, portion->whole_ns);
-		copier_add_hold(copier, portion->to, &row);
-	}
-	for (guint i = 0; i < portion->from->activities->len; i++) {
-		struct activity_row row =
-			*(struct activity_row *)portion->from->activities->pdata[i];
-
-		row.blame_ns = scale(row.blame_ns, portion->wait_ns, portion->whole_ns);
-		copier_add_activity(copier, portion->to, &row);
-	}
-}
-
 struct profile *as_lock_regroup(const struct profile *profile, const GPtrArray *texts)
 {
 	struct profile *into = profile_create(profile->mode);
@@ -131,8 +112,12 @@ struct profile *as_lock_regroup(const struct profile *profile, const GPtrArray *
 		if (lock->info.idle)
 			move_waits(&regrouping, lock, portions);
 	}
-	for (guint i = 0; i < portions->len; i++)
-		move_blame(copier, &g_array_index(portions, struct portion, i));
+	for (guint i = 0; i < portions->len; i++) {
+		const struct portion *portion = &g_array_index(portions, struct portion, i);
+
+		copier_add_blame(copier, portion->to, portion->from, portion->wait_ns,
+				 portion->whole_ns);
+	}
 	for (guint i = 0; i < profile->locks->len; i++) {
 		const struct lock *lock = profile->locks->pdata[i];
 

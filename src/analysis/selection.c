@@ -44,25 +44,10 @@ static void want(struct selector *selector, const struct lock *lock)
 		g_ptr_array_add(selector->wanted, (void *)lock);
 }
 
-/* Nothing says which waiter a holder kept waiting, so all holders stay, in proportion. */
-static void take_holders(struct selector *selector, const struct lock *lock, uint64_t kept_ns,
-			 uint64_t whole_ns)
+static void want_blockers(struct selector *selector, const struct lock *lock)
 {
-	struct lock *copy = copier_lock(selector->copier, lock);
-
-	for (guint i = 0; i < lock->holds->len; i++) {
-		struct hold_row row = *(struct hold_row *)lock->holds->pdata[i];
-
-		row.blame_ns = scale(row.blame_ns, kept_ns, whole_ns);
-		copier_add_hold(selector->copier, copy, &row);
-	}
-	for (guint i = 0; i < lock->activities->len; i++) {
-		struct activity_row row = *(struct activity_row *)lock->activities->pdata[i];
-
-		row.blame_ns = scale(row.blame_ns, kept_ns, whole_ns);
-		copier_add_activity(selector->copier, copy, &row);
-		want(selector, row.blocked_on);
-	}
+	for (guint i = 0; i < lock->activities->len; i++)
+		want(selector, ((struct activity_row *)lock->activities->pdata[i])->blocked_on);
 }
 
 static void take_lock(struct selector *selector, const struct lock *lock)
@@ -94,14 +79,13 @@ static void take_lock(struct selector *selector, const struct lock *lock)
 	for (guint i = 0; i < kept->len; i++) {
 		struct wait_row row = *(struct wait_row *)kept->pdata[i];
 
-		/*
-		 * A row's wake-up delay is what all the lock's waiters lost, so it is shared too.
-		 */
+		/* A row's wake-up delay is what all the waiters lost, so it is shared too. */
 		if (kept_ns < whole_ns)
 			row.stats.wakeup_ns = scale(wakeup_ns, row.stats.wait_ns, whole_ns);
 		copier_add_wait(selector->copier, copy, &row);
 	}
-	take_holders(selector, lock, kept_ns, whole_ns);
+	copier_add_blame(selector->copier, copy, lock, kept_ns, whole_ns);
+	want_blockers(selector, lock);
 	g_hash_table_add(selector->taken, (void *)lock);
 }
 
@@ -191,9 +175,7 @@ static void take_context(struct selector *selector)
 			continue;
 		copier_add_lock(selector->copier, lock);
 		g_hash_table_add(selector->selection->context, copier_lock(selector->copier, lock));
-		for (guint a = 0; a < lock->activities->len; a++)
-			want(selector,
-			     ((struct activity_row *)lock->activities->pdata[a])->blocked_on);
+		want_blockers(selector, lock);
 	}
 }
 

@@ -1,5 +1,7 @@
 #include "profile/copy.h"
 
+#include "profile/arithmetic.h"
+
 struct copier {
 	struct profile *into;
 	GHashTable *counterparts; /* of frames, stacks and threads, and of redirected locks */
@@ -127,6 +129,23 @@ void copier_add_rows(struct copier *copier, struct lock *lock, const struct lock
 		copier_add_hold(copier, lock, from->holds->pdata[i]);
 	for (guint i = 0; i < from->activities->len; i++)
 		copier_add_activity(copier, lock, from->activities->pdata[i]);
+}
+
+void copier_add_blame(struct copier *copier, struct lock *lock, const struct lock *from,
+		      uint64_t part_ns, uint64_t whole_ns)
+{
+	for (guint i = 0; i < from->holds->len; i++) {
+		struct hold_row row = *(struct hold_row *)from->holds->pdata[i];
+
+		row.blame_ns = scale(row.blame_ns, part_ns, whole_ns);
+		copier_add_hold(copier, lock, &row);
+	}
+	for (guint i = 0; i < from->activities->len; i++) {
+		struct activity_row row = *(struct activity_row *)from->activities->pdata[i];
+
+		row.blame_ns = scale(row.blame_ns, part_ns, whole_ns);
+		copier_add_activity(copier, lock, &row);
+	}
 }
 
 void copier_add_lock(struct copier *copier, const struct lock *lock)

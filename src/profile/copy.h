@@ -28,6 +28,12 @@ void copier_add_long_wait(struct copier *copier, const struct long_wait *wait);
 void copier_add_long_waits(struct copier *copier, const struct profile *from);
 /* All the rows of `from`, under `lock`. */
 void copier_add_rows(struct copier *copier, struct lock *lock, const struct lock *from);
+/*
+ * The holds and activities of `from`, for a part of its wait. Nothing says which waiter a holder
+ * kept waiting, so all holders stay, in proportion.
+ */
+void copier_add_blame(struct copier *copier, struct lock *lock, const struct lock *from,
+		      uint64_t part_ns, uint64_t whole_ns);
 /* A lock with all of its rows. */
 void copier_add_lock(struct copier *copier, const struct lock *lock);
 /* All but the rows and long waits: target, times, coverage, losses, warnings and deadlocks. */
