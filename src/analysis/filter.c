@@ -10,8 +10,6 @@
 
 /* The kernel cuts a thread's name to this length. */
 #define COMM_LENGTH 15
-/* As the text table shows the end of an address. */
-#define ADDRESS_TAIL 0xffffff
 #define LEAST_BARE_ADDRESS_DIGITS 8
 
 const char *const filter_key_names[FILTER_KEY_COUNT] = {
@@ -170,7 +168,7 @@ static bool matches_address(const char *text, const struct lock *lock)
 {
 	bool is_tail = *text == '@';
 	size_t prefix = g_ascii_strncasecmp(text, "0x", 2) ? is_tail : 2;
-	uint64_t mask = is_tail ? ADDRESS_TAIL : UINT64_MAX;
+	uint64_t mask = is_tail ? FILTER_ADDRESS_TAIL : UINT64_MAX;
 	guint64 address;
 
 	if ((!prefix && strlen(text) < LEAST_BARE_ADDRESS_DIGITS) ||

@@ -3,6 +3,9 @@
 
 #include "profile/profile.h"
 
+/* The end of an address, as the text table shows it after an @ and as --lock takes it. */
+#define FILTER_ADDRESS_TAIL 0xffffff
+
 enum filter_key {
 	FILTER_LAYER,
 	FILTER_TYPE,

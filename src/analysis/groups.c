@@ -156,7 +156,7 @@ static void add_lock(struct grouper *grouper, const struct report_lock *entry)
 
 static void add_time_row(struct grouper *grouper, const struct time_row *row)
 {
-	const struct frame *origin = origin_of_time(row->stack, time_is_on_cpu(row));
+	const struct frame *origin = origin_of_time(row->stack, time_is_sampled(row->reason));
 	struct report_group *group =
 		find_group(grouper, row_key(grouper->report->view.by, row->thread, origin));
 

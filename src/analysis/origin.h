@@ -7,8 +7,3 @@
 const struct frame *origin_of_wait(const struct stack *stack, enum layer layer);
 /* On the CPU, the function that ran; off it, the program's function that blocked. */
 const struct frame *origin_of_time(const struct stack *stack, bool on_cpu);
-
-static inline bool time_is_on_cpu(const struct time_row *row)
-{
-	return !g_strcmp0(row->reason, "cpu");
-}

@@ -159,12 +159,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(report_t, report_destroy)
 /* The entry for a lock of report->profile. NULL gives NULL. */
 struct report_lock *report_find(const struct report *report, const struct lock *lock);
 
-/* Whether times with this reason are CPU samples. */
-static inline bool time_is_sampled(const char *reason)
-{
-	return !g_strcmp0(reason, "cpu");
-}
-
 /* The ranked waiting or, in the other modes, the time. */
 static inline uint64_t report_total_ns(const struct report *report)
 {

@@ -93,7 +93,7 @@ static void take_time(struct selector *selector, const struct time_row *row)
 {
 	struct filter_subject subject = { .stack = row->stack,
 					  .state = row->state,
-					  .on_cpu = time_is_on_cpu(row) };
+					  .on_cpu = time_is_sampled(row->reason) };
 
 	if (passes_keys(selector, FILTER_SYMBOL, FILTER_STATE, &subject) &&
 	    filter_passes_thread(selector->filter, row->thread))

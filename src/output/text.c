@@ -10,8 +10,6 @@
 #define EXPLAINED_PERCENT 5
 /* Less waiting than this share of the trace's length is not worth anyone's time. */
 #define NEGLIGIBLE_PERCENT 1
-/* A row with less than one part in so many of the total is noise. */
-#define NOISE_PARTS 1000
 
 static void put_paragraph(struct page *page, enum style style, const char *text)
 {
@@ -75,7 +73,7 @@ static bool is_noise(const struct page *page, const struct report *report,
 {
 	return page->options->hide_noise && report->view.sort == SORT_TOTAL &&
 	       !filter_names_locks(&report->view.filter) && !entry->deadlock &&
-	       entry->stats.wait_ns < whole_ns / NOISE_PARTS;
+	       entry->stats.wait_ns < whole_ns / TEXT_NOISE_PARTS;
 }
 
 static void put_rest(struct page *page, uint32_t count, bool is_all_noise)

@@ -4,6 +4,9 @@
 #include "analysis/callers.h"
 #include "output/page.h"
 
+/* A row with less than one part in so many of the total is noise. */
+#define TEXT_NOISE_PARTS 1000
+
 /* text_table.c: the first `count` of the entries, with shares of `whole_ns`, or of the groups. */
 void text_table(struct page *page, const GPtrArray *entries, guint count, uint64_t whole_ns,
 		enum sort_key sort);

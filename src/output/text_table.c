@@ -91,7 +91,7 @@ static void tell_namesakes_apart(struct grid *grid, const GPtrArray *entries, gu
 			replace(name, g_strdup_printf("%s (pid %u)", *name, lock->info.pid));
 		else if (other && lock->info.address)
 			replace(name, g_strdup_printf("%s @%06" PRIx64, *name,
-						      lock->info.address & 0xffffff));
+						      lock->info.address & FILTER_ADDRESS_TAIL));
 	}
 }
 

@@ -11,8 +11,6 @@
 /* Unless asked for more: this many wakers of a stack, and this many functions. */
 #define BRIEF_WAKERS 2
 #define BRIEF_FUNCTIONS 5
-/* A row with less than one part in so many of the total is noise. */
-#define NOISE_PARTS 1000
 
 static const struct time_row *time_at(const struct report *report, guint index)
 {
@@ -252,7 +250,7 @@ static void put_stacks(struct page *page, const struct report *report)
 		const struct tally_row *sum = tally.rows->pdata[shown];
 
 		if (page->options->hide_noise && shown &&
-		    sum->time_ns < report->time_ns / NOISE_PARTS)
+		    sum->time_ns < report->time_ns / TEXT_NOISE_PARTS)
 			break;
 		put_stack(page, report, sum);
 		rest_ns -= sum->time_ns;

@@ -183,6 +183,12 @@ struct time_row {
 	uint64_t count;
 };
 
+/* Whether times with this reason are CPU samples. */
+static inline bool time_is_sampled(const char *reason)
+{
+	return !g_strcmp0(reason, "cpu");
+}
+
 /* One wait by itself. */
 struct long_wait {
 	const struct thread *thread;
