@@ -1,7 +1,7 @@
 /* Shares out a lock's wait among its holders, and follows holders that wait in their turn. */
 #pragma once
 
-#include "analysis/report.h"
+#include "analysis/results.h"
 
 /* Fills in the entry's waiters, holders and activities, and the sums that go with them. */
 void blame_reconcile(const struct report *report, struct report_lock *entry);

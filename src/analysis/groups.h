@@ -1,7 +1,7 @@
 /* Sums the waiting by something other than the lock. */
 #pragma once
 
-#include "analysis/report.h"
+#include "analysis/results.h"
 
 /* Fills in report->groups. `ranked` is all of the ranked locks, of struct report_lock. */
 void groups_rank(struct report *report, const GPtrArray *ranked);

@@ -2,6 +2,10 @@
 
 #include "bpf/bucket.h"
 
+const char *const sort_key_names[SORT_KEY_COUNT] = {
+	"wait_total", "wait_max", "wait_avg", "wait_p99", "contended",
+};
+
 static uint64_t percentile_ns(const struct wait_stats *stats, unsigned percent)
 {
 	const struct histogram *histogram = &stats->histogram;

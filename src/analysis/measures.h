@@ -1,7 +1,7 @@
 /* The figures of one line of a ranking, and the order of such lines. */
 #pragma once
 
-#include "analysis/report.h"
+#include "analysis/results.h"
 
 /* Works out the average, the percentiles and `estimated` from the entry's stats. */
 void measures_derive(struct report_lock *entry);

@@ -8,10 +8,6 @@
 #include "analysis/measures.h"
 #include "analysis/times.h"
 
-const char *const sort_key_names[SORT_KEY_COUNT] = {
-	"wait_total", "wait_max", "wait_avg", "wait_p99", "contended",
-};
-
 static struct report_lock *entry_create(const struct lock *lock)
 {
 	struct report_lock *entry = g_new0(struct report_lock, 1);
@@ -34,11 +30,6 @@ static void entry_destroy(void *data)
 	g_clear_pointer(&entry->activities, g_array_unref);
 	g_free(entry->diagnosis_text);
 	g_free(entry);
-}
-
-struct report_lock *report_find(const struct report *report, const struct lock *lock)
-{
-	return g_hash_table_lookup(report->by_lock, lock);
 }
 
 static bool has_waits(const struct report_lock *entry)

@@ -1,7 +1,7 @@
 /* Ranks the time off or on the CPU. */
 #pragma once
 
-#include "analysis/report.h"
+#include "analysis/results.h"
 
 /* Fills in the report's times and reasons, and their totals. */
 void times_rank(struct report *report);

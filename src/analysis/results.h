@@ -1,0 +1,169 @@
+/* The data of a report, which the steps of the analysis fill in and every format reads. */
+#pragma once
+
+#include "analysis/selection.h"
+#include "profile/arithmetic.h"
+#include "profile/profile.h"
+
+enum sort_key {
+	SORT_TOTAL,
+	SORT_MAX,
+	SORT_AVG,
+	SORT_P99,
+	SORT_CONTENDED,
+	SORT_KEY_COUNT
+};
+
+enum grouping {
+	BY_NOTHING,
+	BY_LOCK,
+	BY_CALLER,
+	BY_HOLDER,
+	BY_THREAD,
+	BY_PROCESS,
+	BY_CGROUP,
+	BY_DSO,
+	BY_LAYER,
+	GROUPING_COUNT
+};
+
+enum diagnosis_kind {
+	DIAGNOSIS_NONE,
+	DIAGNOSIS_BLOCKED_HOLDER,
+	DIAGNOSIS_LONG_COMPUTATION,
+	DIAGNOSIS_PREEMPTED_HOLDER,
+	DIAGNOSIS_PRIORITY_INVERSION,
+	DIAGNOSIS_CHAIN,
+	DIAGNOSIS_SHORT_HOLDS,
+	DIAGNOSIS_WRITER_BLOCKS_READERS,
+	DIAGNOSIS_THUNDERING_HERD,
+	DIAGNOSIS_DEADLOCK,
+	DIAGNOSIS_SPINNING,
+	DIAGNOSIS_KIND_COUNT,
+};
+
+extern const char *const sort_key_names[SORT_KEY_COUNT];
+extern const char *const grouping_names[GROUPING_COUNT]; /* NULL for BY_NOTHING */
+extern const char *const diagnosis_kind_names[DIAGNOSIS_KIND_COUNT];
+
+struct view_options {
+	enum sort_key sort;
+	uint32_t top;	      /* 0: all */
+	bool idle;	      /* rank idle waits with the rest */
+	bool wakers;	      /* tell times apart by who ended them */
+	GPtrArray *as_lock;   /* of char *, or NULL */
+	struct filter filter; /* a copy shares its lists */
+	enum grouping by;
+};
+
+struct report_lock;
+
+/* The rows of all threads that have one stack: a waiter, a holder, or what holders did. */
+struct site {
+	const struct stack *stack;
+	enum evidence evidence;		/* of a holder */
+	enum holder_state state;	/* of an activity */
+	struct report_lock *blocked_on; /* of an activity, or NULL */
+
+	uint64_t time_ns; /* a waiter's wait; else blame */
+	uint64_t count;
+	uint64_t held_ns; /* of a holder */
+};
+
+struct report_lock {
+	const struct lock *lock;
+	uint32_t id; /* from 1, in order of rank; idle waits follow the ranked locks */
+	struct wait_stats stats;
+	uint64_t avg_ns; /* with stats.contended == 0, these three and stats.max_ns are unknown */
+	uint64_t p50_ns;
+	uint64_t p99_ns;
+	bool estimated;
+	bool referred_to;		 /* by an activity or a deadlock */
+	const struct deadlock *deadlock; /* one in which a thread waits for it, or NULL */
+
+	/* The rest is worked out only for the locks in the report's lists. */
+	uint64_t blame_ns; /* blame_ns + wakeup_ns + unattributed_ns = stats.wait_ns */
+	uint64_t wakeup_ns;
+	uint64_t unattributed_ns;
+	uint64_t booked_blame_ns;     /* the sum of lock->holds; blame_ns is what fits the wait */
+	GArray *waiters;	      /* of struct site, largest first */
+	GArray *holders;	      /* likewise; they add up to blame_ns */
+	GArray *activities;	      /* likewise */
+	enum holder_state main_state; /* HOLDER_UNKNOWN unless one explains a quarter of the wait */
+	enum diagnosis_kind diagnosis;
+	char *diagnosis_text; /* one sentence, with untrusted names in it, or NULL */
+};
+
+struct report_group {
+	char *key; /* untrusted */
+	/*
+	 * As if its waits were one lock's: from `id` to `estimated`. Holders have only a wait_ns,
+	 * their blame. In the other modes wait_ns is the time, and `contended` the count.
+	 */
+	struct report_lock sum;
+	uint64_t runqueue_ns;
+	const struct report_lock *main_lock; /* the one with the largest part, or NULL */
+	uint64_t main_lock_ns;
+
+	/* Private. */
+	const struct report_lock *latest_lock;
+	uint64_t latest_lock_ns;
+};
+
+struct reason_total {
+	const char *reason;
+	uint64_t time_ns;
+	uint64_t runqueue_ns;
+	uint64_t count;
+};
+
+struct report {
+	const struct profile *profile; /* after --as-lock and the filter */
+	struct view_options view;
+
+	/* Totals are of all locks, however few are listed. */
+	uint64_t layer_ns[LAYER_COUNT];
+	uint64_t wait_ns;
+	uint64_t idle_ns;     /* of the waits that are not ranked */
+	uint64_t filtered_ns; /* what the filter left out; idle waits count only with view.idle */
+	uint32_t lock_count;
+	uint32_t idle_count;
+	const struct report_lock *largest_idle; /* or NULL */
+
+	/* Of struct report_lock. */
+	GPtrArray *locks;      /* worst first, cut to view.top */
+	GPtrArray *idle_waits; /* likewise */
+	GPtrArray *related;    /* cut or filtered out, but a listed lock or a deadlock needs it */
+
+	/* Of struct report_group, worst first, cut to view.top. Uncut, they add up to the total. */
+	GPtrArray *groups;
+	uint32_t group_count;
+
+	/* The other modes, largest first. Not cut to view.top: each format merges its own way. */
+	GArray *times;	 /* of struct time_row, one for each thread, stack, reason and waker */
+	GArray *reasons; /* of struct reason_total */
+	uint64_t time_ns;
+	uint64_t runqueue_ns;
+
+	/* Private. */
+	GHashTable *by_lock;
+	struct profile *regrouped;
+	struct selection selection;
+};
+
+/* The entry for a lock of report->profile. NULL gives NULL. */
+static inline struct report_lock *report_find(const struct report *report, const struct lock *lock)
+{
+	return g_hash_table_lookup(report->by_lock, lock);
+}
+
+/* The ranked waiting or, in the other modes, the time. */
+static inline uint64_t report_total_ns(const struct report *report)
+{
+	return report->profile->mode == MODE_LOCKS ? report->wait_ns : report->time_ns;
+}
+
+static inline struct site *site_at(const GArray *sites, guint index)
+{
+	return &g_array_index(sites, struct site, index);
+}
