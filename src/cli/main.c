@@ -5,6 +5,7 @@
 #include "cli/destination.h"
 #include "cli/help.h"
 #include "cli/message.h"
+#include "cli/parser.h"
 
 static const struct command *find_command(const char *word)
 {
@@ -34,7 +35,7 @@ static int run(int argc, char **argv, GError **error)
 	int skipped = command->name ? 1 : 0;
 	g_auto(settings_t) settings = { 0 };
 
-	if (!settings_parse(&settings, command, argc - skipped, argv + skipped, error))
+	if (!parser_read(&settings, command, argc - skipped, argv + skipped, error))
 		return (*error)->code;
 	if (settings.help || settings.version)
 		return describe(command, &settings, error) ? 0 : (*error)->code;

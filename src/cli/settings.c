@@ -1,175 +1,32 @@
-/* Reads the command line by the table of options, and refuses what contradicts itself. */
+/* Refuses settings that contradict each other. */
 #include "cli/settings.h"
 
-#include <getopt.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/command.h"
-#include "cli/options.h"
 #include "profile/error.h"
 
-/* What getopt_long returns for a word that is no option, and for the table's first long option. */
-#define OPERAND 1
-#define FIRST_LONG 256
-#define TOP_NOT_GIVEN UINT32_MAX
-
-struct parser {
-	struct settings *settings;
-	const struct command *command;
-};
-
-static const struct option_spec *find_option(int code)
+bool settings_check_trace(const struct settings *settings, GError **error)
 {
-	if (code >= FIRST_LONG)
-		return &option_specs[code - FIRST_LONG];
-	for (size_t i = 0; code && i < option_count; i++)
-		if (option_specs[i].letter == code)
-			return &option_specs[i];
-	return NULL;
-}
+	const struct trace_options *trace = &settings->trace;
+	bool has_ids = trace->pids->len || trace->tids->len;
 
-static bool refuse_unknown(const char *word, GError **error)
-{
-	g_autofree char *name = g_strndup(word, strcspn(word, "="));
-	const char *bare = name + strspn(name, "-");
-
-	for (size_t i = 0; strlen(bare) > 2 && i < option_count; i++)
-		if (g_str_has_prefix(option_specs[i].name, bare) ||
-		    g_str_has_prefix(bare, option_specs[i].name))
-			return fail_usage(error, "unknown option '%s'; did you mean --%s?", name,
-					  option_specs[i].name);
-	return fail_usage(error, "unknown option '%s'; lockprof --help lists them", name);
-}
-
-static bool refuse_operand(const char *word, GError **error)
-{
-	if (*word && !word[strspn(word, "0123456789")])
+	if (trace->command && !*trace->command)
 		return fail_usage(error,
-				  "unexpected '%s'; a process is -p %s, and a duration -d %s", word,
-				  word, word);
-	return fail_usage(error, "unexpected '%s'; to run and trace a program, put -- before it",
-			  word);
-}
-
-static bool add_operand(const struct parser *parser, const char *word, GError **error)
-{
-	const struct command *command = parser->command;
-
-	if (parser->settings->operands->len < command->most_operands) {
-		g_ptr_array_add(parser->settings->operands, (void *)word);
-		return true;
-	}
-	if (command->offline)
-		return fail_usage(error, "unexpected '%s'; the usage is: %s", word, command->usage);
-	return refuse_operand(word, error);
-}
-
-/* What follows `--`. */
-static bool take_rest(const struct parser *parser, char **words, GError **error)
-{
-	if (!parser->command->offline) {
-		parser->settings->trace.command = words;
-		return true;
-	}
-	for (; *words; words++)
-		if (!add_operand(parser, *words, error))
-			return false;
+				  "nothing follows --; give a command to run, or leave it out");
+	if (settings->all && has_ids)
+		return fail_usage(error,
+				  "-a is the whole system, and -p or -t a part; give only one");
+	if (trace->command && (settings->all || has_ids))
+		return fail_usage(error,
+				  "a command is a target of its own; leave out %s, or the "
+				  "command (-d sets how long to trace)",
+				  settings->all ? "-a" : "-p and -t");
+	if (trace->sample_hz && trace->mode != MODE_ONCPU && trace->mode != MODE_WALL)
+		return fail_usage(error, "-F is how often --oncpu samples; add --oncpu");
+	if (trace->min_wait_ns && trace->mode == MODE_ONCPU)
+		return fail_usage(error, "-m is about waits, and --oncpu has none; leave one out");
 	return true;
-}
-
-static bool refuse_option(const struct command *command, const struct option_spec *option,
-			  const char *spelling, GError **error)
-{
-	if (command->offline && option_needs_tracing(option))
-		return fail_usage(error,
-				  "%s only works while tracing; give it to lockprof record instead",
-				  spelling);
-	if (!command->name)
-		return fail_usage(error,
-				  "%s belongs to another command; lockprof --help lists them",
-				  spelling);
-	return fail_usage(error, "%s does not work with lockprof %s; leave it out", spelling,
-			  command->name);
-}
-
-/* An abbreviation that works today would break when an option is added. */
-static bool is_spelled_out(const char *word, const struct option_spec *option)
-{
-	size_t length = strcspn(word + 2, "=");
-
-	return length == strlen(option->name) && !strncmp(word + 2, option->name, length);
-}
-
-static bool apply(struct parser *parser, const struct option_spec *option, const char *spelling,
-		  GError **error)
-{
-	if (!command_takes(parser->command, option))
-		return refuse_option(parser->command, option, spelling, error);
-	if (option->locks_only)
-		parser->settings->locks_only = option->name;
-	if (!option->apply) {
-		G_STRUCT_MEMBER(bool, parser->settings, option->flag) = true;
-		return true;
-	}
-	if (option->apply(parser->settings, option, optarg, error))
-		return true;
-	if (option->value)
-		g_prefix_error(error, "bad %s '%s': ", spelling, optarg);
-	else
-		g_prefix_error(error, "%s: ", spelling);
-	return false;
-}
-
-/* `code` is from getopt_long, `word` is what it was reading, and `last` what it last took. */
-static bool take(struct parser *parser, int code, const char *word, const char *last,
-		 GError **error)
-{
-	if (code == OPERAND)
-		return add_operand(parser, word, error);
-
-	const struct option_spec *option = find_option(code == '?' || code == ':' ? optopt : code);
-	bool is_long = g_str_has_prefix(word, "--");
-
-	if (!option || (is_long && !is_spelled_out(word, option)))
-		return refuse_unknown(word, error);
-
-	g_autofree char *spelling = is_long ? g_strconcat("--", option->name, NULL)
-					    : g_strdup_printf("-%c", option->letter);
-
-	if (code == '?')
-		return fail_usage(error, "%s takes no value; give it alone", spelling);
-	/* In `-o --json`, the file's name was forgotten. */
-	if (code == ':' || (option->value && optarg == last && optarg[0] == '-' &&
-			    (optarg[1] == '-' || g_ascii_isalpha(optarg[1]))))
-		return fail_usage(error, "%s needs a value, as in %s %s", spelling, spelling,
-				  option->value);
-	return apply(parser, option, spelling, error);
-}
-
-static bool read_options(struct parser *parser, int argc, char **argv, GError **error)
-{
-	g_autofree struct option *longs = g_new0(struct option, option_count + 1);
-	g_autoptr(GString) letters = g_string_new("-:"); /* keep the order; print no messages */
-
-	for (size_t i = 0; i < option_count; i++) {
-		const struct option_spec *option = &option_specs[i];
-
-		longs[i] = (struct option){ option->name, option->value != NULL, NULL,
-					    FIRST_LONG + i };
-		if (option->letter)
-			g_string_append_printf(letters, "%c%s", option->letter,
-					       option->value ? ":" : "");
-	}
-	for (optind = 0;;) {
-		const char *word = argv[MAX(optind, 1)];
-		int code = getopt_long(argc, argv, letters->str, longs, NULL);
-
-		if (code == -1)
-			return !word || take_rest(parser, argv + optind, error);
-		if (!take(parser, code, word, argv[optind - 1], error))
-			return false;
-	}
 }
 
 bool settings_check_mode(const struct settings *settings, enum mode mode, GError **error)
@@ -197,9 +54,8 @@ bool settings_check_mode(const struct settings *settings, enum mode mode, GError
 	return true;
 }
 
-static bool check_view(const struct parser *parser, GError **error)
+bool settings_check_view(const struct settings *settings, GError **error)
 {
-	const struct settings *settings = parser->settings;
 	const struct view_options *view = &settings->view;
 
 	if (view->by != BY_NOTHING && !settings->format->has_groups)
@@ -213,81 +69,7 @@ static bool check_view(const struct parser *parser, GError **error)
 		return fail_usage(error, "--by sums over all wakers; leave out --by or --wakers");
 	if (view->by == BY_HOLDER && view->sort != SORT_TOTAL)
 		return fail_usage(error, "--by holder ranks by the wait caused; leave out -k");
-	/* A recording may hold types that this version does not know. */
-	return parser->command->offline || filter_check_types(&view->filter, NULL, 0, error);
-}
-
-/* What a live trace would have left out in the kernel. */
-static void filter_by_targets(struct settings *settings)
-{
-	const struct trace_options *trace = &settings->trace;
-
-	settings->view.filter.threads = (struct thread_filter){
-		trace->pids, trace->tids, trace->cgroup, trace->comm, trace->has_uid, trace->uid,
-	};
-}
-
-static bool check(const struct parser *parser, GError **error)
-{
-	const struct settings *settings = parser->settings;
-	const struct trace_options *trace = &settings->trace;
-	bool has_ids = trace->pids->len || trace->tids->len;
-
-	if (trace->command && !*trace->command)
-		return fail_usage(error,
-				  "nothing follows --; give a command to run, or leave it out");
-	if (settings->all && has_ids)
-		return fail_usage(error,
-				  "-a is the whole system, and -p or -t a part; give only one");
-	if (trace->command && (settings->all || has_ids))
-		return fail_usage(error,
-				  "a command is a target of its own; leave out %s, or the "
-				  "command (-d sets how long to trace)",
-				  settings->all ? "-a" : "-p and -t");
-	if (trace->sample_hz && trace->mode != MODE_ONCPU && trace->mode != MODE_WALL)
-		return fail_usage(error, "-F is how often --oncpu samples; add --oncpu");
-	if (trace->min_wait_ns && trace->mode == MODE_ONCPU)
-		return fail_usage(error, "-m is about waits, and --oncpu has none; leave one out");
-	if (settings->operands->len < parser->command->least_operands)
-		return fail_usage(error, "%s is missing; the usage is: %s",
-				  parser->command->choices ? "a word" : "a file's name",
-				  parser->command->usage);
-	return parser->command->offline || settings_check_mode(settings, trace->mode, error);
-}
-
-bool settings_parse(struct settings *settings, const struct command *command, int argc, char **argv,
-		    GError **error)
-{
-	struct parser parser = { .settings = settings, .command = command };
-
-	*settings = (struct settings){
-		.trace.pids = g_array_new(false, false, sizeof(uint32_t)),
-		.trace.tids = g_array_new(false, false, sizeof(uint32_t)),
-		.trace.cpus = g_array_new(false, false, sizeof(uint32_t)),
-		.trace.max_stack = TRACE_DEFAULT_MAX_STACK,
-		.trace.max_entries = TRACE_DEFAULT_MAX_ENTRIES,
-		.operands = g_ptr_array_new(),
-		.view.top = TOP_NOT_GIVEN,
-		.view.as_lock = g_ptr_array_new(),
-	};
-	if (!read_options(&parser, argc, argv, error))
-		return false;
-	if (!settings->format)
-		settings->format =
-			format_by_path(command->own_output ? NULL : settings->output_path);
-	if (settings->format->of_long_waits) {
-		settings->trace.long_waits = LONG_WAITS_KEPT;
-		settings->locks_only = settings->format->name;
-	}
-	if (settings->format->has_trend && !command->offline && !settings->trace.interval_ns)
-		settings->trace.interval_ns = trend_interval_ns(settings->trace.duration_ns);
-	if (command->offline)
-		filter_by_targets(settings);
-	settings->output.hide_noise = settings->view.top == TOP_NOT_GIVEN;
-	if (settings->view.top == TOP_NOT_GIVEN)
-		settings->view.top = settings->format->default_top;
-	return settings->help || settings->version ||
-	       (check(&parser, error) && check_view(&parser, error));
+	return true;
 }
 
 void settings_clear(struct settings *settings)

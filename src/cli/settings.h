@@ -34,12 +34,10 @@ struct settings {
 	bool version;
 };
 
-struct command;
-
-/* argv[0] is skipped. Whether or not it succeeds, the settings must be cleared. */
-bool settings_parse(struct settings *settings, const struct command *command, int argc, char **argv,
-		    GError **error);
-/* For a command that learns the mode from a recording: do the options suit it? */
+/* Each is false, with a usage error, if options contradict each other. */
+bool settings_check_trace(const struct settings *settings, GError **error);
+bool settings_check_view(const struct settings *settings, GError **error);
+/* The mode is that of the trace, or of a recording. */
 bool settings_check_mode(const struct settings *settings, enum mode mode, GError **error);
 void settings_clear(struct settings *settings);
 typedef struct settings settings_t;

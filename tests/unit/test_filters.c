@@ -1,6 +1,7 @@
 /* Filters, on the shop of builder.h: 20 s on cache.lock, 4 s on orders_lock, 1 s in the kernel. */
 #include "cli/command.h"
 #include "cli/gate.h"
+#include "cli/parser.h"
 #include "tests/unit/builder.h"
 
 struct viewed {
@@ -28,8 +29,8 @@ static struct viewed view(const struct profile *profile, const char *options)
 	int argc;
 
 	g_assert_true(g_shell_parse_argv(line, &argc, &viewed.argv, NULL));
-	settings_parse(&viewed.settings, &(struct command){ .groups = ~0U, .offline = true }, argc,
-		       viewed.argv, &error);
+	parser_read(&viewed.settings, &(struct command){ .groups = ~0U, .offline = true }, argc,
+		    viewed.argv, &error);
 	g_assert_no_error(error);
 	viewed.report = report_create(profile, &viewed.settings.view);
 	return viewed;

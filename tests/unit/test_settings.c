@@ -1,5 +1,6 @@
 /* What good command lines mean. Bad ones are tried on the program itself, in test_cli.py. */
 #include "cli/command.h"
+#include "cli/parser.h"
 #include "cli/values.h"
 #include "tests/unit/builder.h"
 
@@ -8,7 +9,7 @@ static void parse(struct settings *settings, char **argv)
 	g_autoptr(GError) error = NULL;
 	const struct command command = { .groups = ~0U };
 
-	settings_parse(settings, &command, g_strv_length(argv), argv, &error);
+	parser_read(settings, &command, g_strv_length(argv), argv, &error);
 	g_assert_no_error(error);
 }
 
