@@ -10,15 +10,15 @@
 #include <unistd.h>
 
 #include "profile/error.h"
+#include "store/draft.h"
 
 #define LINK_LIMIT 40
 #define DEFAULT_WIDTH 80
 
 struct destination {
-	char *label;	 /* for messages */
-	char *target;	 /* the file to replace; NULL when writing in place */
-	char *temporary; /* beside the target, while it exists */
-	int fd;
+	char *label;	   /* for messages */
+	char *target;	   /* the file to replace; NULL when writing in place */
+	struct draft file; /* when writing in place, only a descriptor */
 	bool is_stdout;
 	FILE *stream;
 	int write_errno;
@@ -41,7 +41,7 @@ static bool fail_to_write(const struct destination *destination, int number, GEr
 	return fail(error, "cannot write %s: %s; %s", destination->label, strerror(number), remedy);
 }
 
-/* The next few return 0 or an errno. */
+/* This and use_path() return 0 or an errno. */
 static int use_descriptor(struct destination *destination, int fd)
 {
 	int flags = fcntl(fd, F_GETFL);
@@ -49,38 +49,8 @@ static int use_descriptor(struct destination *destination, int fd)
 	destination->is_stdout = fd == STDOUT_FILENO;
 	if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
 		return EBADF;
-	destination->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	return destination->fd < 0 ? errno : 0;
-}
-
-static int create_temporary(struct destination *destination)
-{
-	g_autofree char *folder = g_path_get_dirname(destination->target);
-	g_autofree char *path = g_build_filename(folder, ".lockprof-XXXXXX", NULL);
-	struct stat old;
-	bool replaces = !stat(destination->target, &old);
-
-	destination->fd = g_mkstemp_full(path, O_WRONLY | O_CLOEXEC, replaces ? 0600 : 0666);
-	if (destination->fd < 0)
-		return errno;
-	destination->temporary = g_steal_pointer(&path);
-	/* Only root can give a file away, and some file systems have no owners or modes. */
-	if (replaces) {
-		G_GNUC_UNUSED int ignored = fchown(destination->fd, old.st_uid, old.st_gid);
-
-		fchmod(destination->fd, old.st_mode & 0777);
-	}
-	return 0;
-}
-
-static void discard(struct destination *destination)
-{
-	if (destination->fd >= 0)
-		close(destination->fd);
-	destination->fd = -1;
-	if (destination->temporary)
-		unlink(destination->temporary);
-	g_clear_pointer(&destination->temporary, g_free);
+	destination->file.fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	return destination->file.fd < 0 ? errno : 0;
 }
 
 /* N for /dev/fd/N and /proc/self/fd/N, where /dev/stdout and its like lead; else -1. */
@@ -130,20 +100,14 @@ static int use_path(struct destination *destination, const char *path)
 	if (descriptor_named(target) >= 0)
 		return use_descriptor(destination, descriptor_named(target));
 	if (exists && !S_ISREG(status.st_mode)) {
-		destination->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-		return destination->fd < 0 ? errno : 0;
+		destination->file.fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+		return destination->file.fd < 0 ? errno : 0;
 	}
 	if (exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS))
 		return errno;
 	destination->target = g_steal_pointer(&target);
 
-	/* A trial, with a byte to find a full disk. A trace that is killed then leaves no file. */
-	int number = create_temporary(destination);
-
-	if (!number && write(destination->fd, "", 1) < 0)
-		number = errno;
-	discard(destination);
-	return number;
+	return draft_try(destination->target);
 }
 
 struct destination *destination_open(const char *path, GError **error)
@@ -151,7 +115,7 @@ struct destination *destination_open(const char *path, GError **error)
 	g_autoptr(destination_t) destination = g_new0(struct destination, 1);
 	bool standard = !path || !strcmp(path, "-");
 
-	destination->fd = -1;
+	destination->file.fd = -1;
 	destination->label = standard ? g_strdup("standard output") : g_strdup_printf("'%s'", path);
 
 	int number =
@@ -167,7 +131,7 @@ void destination_destroy(struct destination *destination)
 {
 	if (destination->stream)
 		fclose(destination->stream);
-	discard(destination);
+	draft_discard(&destination->file);
 	g_free(destination->label);
 	g_free(destination->target);
 	g_free(destination);
@@ -182,7 +146,7 @@ uint32_t destination_width(const struct destination *destination)
 {
 	struct winsize size;
 
-	if (ioctl(destination->fd, TIOCGWINSZ, &size))
+	if (ioctl(destination->file.fd, TIOCGWINSZ, &size))
 		return 0;
 	return size.ws_col ? size.ws_col : DEFAULT_WIDTH;
 }
@@ -193,12 +157,13 @@ static ssize_t write_all(void *cookie, const char *data, size_t size_bytes)
 	struct destination *destination = cookie;
 
 	for (size_t done = 0; done < size_bytes && !destination->write_errno;) {
-		ssize_t written = write(destination->fd, data + done, size_bytes - done);
+		ssize_t written = write(destination->file.fd, data + done, size_bytes - done);
 
 		if (written >= 0)
 			done += written;
 		else if (errno == EAGAIN) /* a COMMAND may have made a shared pipe non-blocking */
-			poll(&(struct pollfd){ .fd = destination->fd, .events = POLLOUT }, 1, -1);
+			poll(&(struct pollfd){ .fd = destination->file.fd, .events = POLLOUT }, 1,
+			     -1);
 		else if (errno != EINTR)
 			destination->write_errno = errno;
 	}
@@ -207,7 +172,8 @@ static ssize_t write_all(void *cookie, const char *data, size_t size_bytes)
 
 FILE *destination_begin(struct destination *destination, GError **error)
 {
-	int number = destination->target ? create_temporary(destination) : 0;
+	int number =
+		destination->target ? draft_create(&destination->file, destination->target) : 0;
 
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
@@ -231,12 +197,12 @@ bool destination_commit(struct destination *destination, GError **error)
 
 	int number = destination->write_errno;
 
-	if (!number && destination->target && fsync(destination->fd) && errno != EINVAL)
+	if (!number && destination->target && fsync(destination->file.fd) && errno != EINVAL)
 		number = errno;
 	if (number && number != EPIPE)
 		return fail_to_write(destination, number, error);
 
-	g_autofree char *temporary = g_steal_pointer(&destination->temporary);
+	g_autofree char *temporary = g_steal_pointer(&destination->file.path);
 
 	if (temporary && rename(temporary, destination->target))
 		return fail(error, "cannot replace %s: %s; the result is in '%s'",

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "profile/error.h"
+#include "store/draft.h"
 #include "store/encoder.h"
 #include "store/ordered.h"
 #include "store/schema.h"
@@ -20,10 +21,9 @@
 #define LAST_COMMIT_PATIENCE_MS 2000
 
 struct recording {
-	char *label;	 /* the path as given */
-	char *target;	 /* with no symbolic links */
-	char *temporary; /* beside the target, until the first slice is in it */
-	int fd;
+	char *label;	   /* the path as given */
+	char *target;	   /* with no symbolic links */
+	struct draft file; /* it has a path of its own until the first slice is in it */
 	sqlite3 *db;
 	struct ordered *ordered;
 	struct encoder *encoder;
@@ -72,50 +72,6 @@ static char *find_target(const char *path)
 	return real_folder ? g_build_filename(real_folder, name, NULL) : NULL;
 }
 
-/* Returns 0 or an errno. */
-static int create_temporary(struct recording *recording)
-{
-	g_autofree char *folder = g_path_get_dirname(recording->target);
-	g_autofree char *path = g_build_filename(folder, ".lockprof-XXXXXX", NULL);
-	struct stat old;
-	bool replaces = !stat(recording->target, &old);
-
-	recording->fd = g_mkstemp_full(path, O_WRONLY | O_CLOEXEC, replaces ? 0600 : 0666);
-	if (recording->fd < 0)
-		return errno;
-	recording->temporary = g_steal_pointer(&path);
-	/* Only root can give a file away, and some file systems have no owners or modes. */
-	if (replaces) {
-		G_GNUC_UNUSED int ignored = fchown(recording->fd, old.st_uid, old.st_gid);
-
-		fchmod(recording->fd, old.st_mode & 0777);
-	}
-	return 0;
-}
-
-static void close_file(struct recording *recording)
-{
-	if (recording->fd >= 0)
-		close(recording->fd);
-	recording->fd = -1;
-	if (recording->temporary)
-		unlink(recording->temporary);
-	g_clear_pointer(&recording->temporary, g_free);
-}
-
-/*
- * With a byte, to find a full disk. A trace that is killed before its first slice leaves no file.
- */
-static int try_target(struct recording *recording)
-{
-	int number = create_temporary(recording);
-
-	if (!number && write(recording->fd, "", 1) < 0)
-		number = errno;
-	close_file(recording);
-	return number;
-}
-
 static bool check_kind(const char *path, GError **error)
 {
 	struct stat status;
@@ -140,11 +96,11 @@ struct recording *recording_open(const char *path, GError **error)
 
 	g_autoptr(recording_t) recording = g_new0(struct recording, 1);
 
-	recording->fd = -1;
+	recording->file.fd = -1;
 	recording->label = g_strdup(path);
 	recording->target = find_target(path);
 
-	int number = recording->target ? try_target(recording) : errno;
+	int number = recording->target ? draft_try(recording->target) : errno;
 
 	if (!number)
 		return g_steal_pointer(&recording);
@@ -157,7 +113,7 @@ void recording_destroy(struct recording *recording)
 	g_clear_pointer(&recording->encoder, encoder_destroy);
 	sqlite3_close(recording->db);
 	g_clear_pointer(&recording->ordered, ordered_destroy);
-	close_file(recording);
+	draft_discard(&recording->file);
 	g_free(recording->label);
 	g_free(recording->target);
 	g_free(recording);
@@ -175,15 +131,15 @@ static bool create(struct recording *recording, GError **error)
 		"PRAGMA auto_vacuum = NONE; PRAGMA cache_spill = OFF; PRAGMA cache_size = 128; "
 		"BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d",
 		ORDERED_PAGE_BYTES, SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
-	int number = create_temporary(recording);
+	int number = draft_create(&recording->file, recording->target);
 
 	signal(SIGXFSZ, SIG_IGN);
 	if (number)
 		return fail_to_write(recording, number, error);
-	if (sqlite3_open_v2(recording->temporary, &recording->db,
+	if (sqlite3_open_v2(recording->file.path, &recording->db,
 			    SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOFOLLOW, NULL))
 		return fail_in_sqlite(recording, error);
-	recording->ordered = ordered_create(recording->db, recording->fd);
+	recording->ordered = ordered_create(recording->db, recording->file.fd);
 	recording->encoder = encoder_create(recording->db);
 	return !execute(recording, setup) || fail_in_sqlite(recording, error);
 }
@@ -210,7 +166,7 @@ static bool commit(struct recording *recording, bool insist, GError **error)
 	}
 	if (result != SQLITE_OK)
 		return fail_in_sqlite(recording, error);
-	if (!recording->temporary)
+	if (!recording->file.path)
 		recording->saved_slices += recording->deferred_slices;
 	recording->deferred_slices = 0;
 	return true;
@@ -218,7 +174,8 @@ static bool commit(struct recording *recording, bool insist, GError **error)
 
 static bool sync_file(const struct recording *recording, GError **error)
 {
-	return !fsync(recording->fd) || errno == EINVAL || fail_to_write(recording, errno, error);
+	return !fsync(recording->file.fd) || errno == EINVAL ||
+	       fail_to_write(recording, errno, error);
 }
 
 /* Syncing can stall the trace, so it is done here only to protect a file that is replaced. */
@@ -226,9 +183,9 @@ static bool move_into_place(struct recording *recording, GError **error)
 {
 	if (!access(recording->target, F_OK) && !sync_file(recording, error))
 		return false;
-	if (rename(recording->temporary, recording->target))
+	if (rename(recording->file.path, recording->target))
 		return fail_to_write(recording, errno, error);
-	g_clear_pointer(&recording->temporary, g_free);
+	g_clear_pointer(&recording->file.path, g_free);
 	recording->saved_slices = 1;
 	return true;
 }
@@ -240,7 +197,7 @@ bool recording_append(struct recording *recording, const struct profile *slice, 
 	if (encoder_add(recording->encoder, slice) != SQLITE_OK)
 		return fail_in_sqlite(recording, error);
 	recording->deferred_slices++;
-	if (recording->temporary)
+	if (recording->file.path)
 		return commit(recording, true, error) && move_into_place(recording, error);
 	return commit(recording, recording->deferred_slices >= MOST_DEFERRED_SLICES, error);
 }

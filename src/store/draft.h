@@ -1,0 +1,14 @@
+/* A file that is written beside its target, so that the target is replaced whole or not at all. */
+#pragma once
+
+struct draft {
+	int fd;	    /* -1 while it is not open */
+	char *path; /* NULL while there is no such file; whoever renames the file clears this */
+};
+
+/* These return 0 or an errno. A draft has the owner and mode of the file that it is to replace. */
+int draft_create(struct draft *draft, const char *target);
+/* Writes a byte, to find a full disk, and leaves no file: a trace may be killed before its end. */
+int draft_try(const char *target);
+/* Closes the file, and deletes it if it still has its path. */
+void draft_discard(struct draft *draft);
