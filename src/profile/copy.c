@@ -219,8 +219,13 @@ void profile_merge(struct profile *into, const struct profile *from)
 {
 	g_autoptr(copier_t) copier = copier_create(into);
 
-	for (guint i = 0; i < from->locks->len; i++)
-		copier_add_lock(copier, from->locks->pdata[i]);
+	for (guint i = 0; i < from->locks->len; i++) {
+		const struct lock *lock = from->locks->pdata[i];
+
+		/* Limits count rows, so they would never stop locks without any from piling up. */
+		if (lock->waits->len || lock->holds->len || lock->activities->len)
+			copier_add_lock(copier, lock);
+	}
 	for (guint i = 0; i < from->times->len; i++)
 		copier_add_time(copier, from->times->pdata[i]);
 	copier_add_long_waits(copier, from);

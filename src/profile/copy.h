@@ -3,7 +3,10 @@
 
 #include "profile/profile.h"
 
-/* Adds all of `from`. Locks with the same key become one, and durations add up, as slices' do. */
+/*
+ * Adds all of `from`, but for locks that have no rows and that nothing refers to. Locks with the
+ * same key become one, and durations add up, as slices' do.
+ */
 void profile_merge(struct profile *into, const struct profile *from);
 
 /* Remembers what it has interned in `into`. It must not outlive a profile that it copied from. */

@@ -147,6 +147,23 @@ static void test_history_stays_small_and_keeps_its_total(void)
 	g_assert_cmpuint(report->wait_ns, ==, SECOND);
 }
 
+static void test_history_does_not_collect_locks_that_have_no_rows(void)
+{
+	g_autoptr(profile_t) history = NULL;
+
+	for (uint32_t i = 0; i < 100; i++) {
+		g_autofree char *name = g_strdup_printf("reply_%u", i);
+		g_autoptr(profile_t) slice = slice_of("queue", MS);
+
+		lock_of(slice, name, "condvar", LAYER_USER);
+		add_activity(slice, mutex_of(slice, "queue"), HOLDER_LOCK, "put main",
+			     mutex_of(slice, "journal"), MS);
+		history = history_add(history, slice, 20);
+	}
+	/* The queue, and the journal that its holder waited for. */
+	g_assert_cmpuint(history->locks->len, ==, 2);
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
@@ -156,5 +173,6 @@ int main(int argc, char **argv)
 	ADD_TEST(bucket_holds_still_when_a_wait_moves_to_a_later_one);
 	ADD_TEST(losses_add_up_as_counters);
 	ADD_TEST(history_stays_small_and_keeps_its_total);
+	ADD_TEST(history_does_not_collect_locks_that_have_no_rows);
 	return g_test_run();
 }
