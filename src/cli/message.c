@@ -4,6 +4,9 @@
 
 #include "output/escape.h"
 
+/* Warnings can name processes, which come and go without end. */
+#define WARNINGS_REMEMBERED 1000
+
 static void print(const char *prefix, const char *text)
 {
 	g_autofree char *safe = escape_text(text);
@@ -19,4 +22,15 @@ void message_error(const char *text)
 void message_warning(const char *text)
 {
 	print("warning: ", text);
+}
+
+void message_new_warnings(GHashTable **given, const GPtrArray *warnings)
+{
+	if (!*given)
+		*given = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	if (g_hash_table_size(*given) > WARNINGS_REMEMBERED)
+		g_hash_table_remove_all(*given);
+	for (guint i = 0; i < warnings->len; i++)
+		if (g_hash_table_add(*given, g_strdup(warnings->pdata[i])))
+			message_warning(warnings->pdata[i]);
 }

@@ -5,9 +5,6 @@
 #include "cli/message.h"
 #include "output/losses.h"
 
-/* Warnings can name processes, which come and go without end. */
-#define WARNINGS_REMEMBERED 1000
-
 struct series {
 	const struct settings *settings;
 	struct destination *destination;
@@ -111,14 +108,13 @@ struct series *series_begin(const struct settings *settings, struct destination 
 
 	struct series *series = g_new(struct series, 1);
 
-	*series = (struct series){ settings, destination, out,
-				   g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) };
+	*series = (struct series){ settings, destination, out, NULL };
 	return series;
 }
 
 void series_destroy(struct series *series)
 {
-	g_hash_table_unref(series->warned);
+	g_clear_pointer(&series->warned, g_hash_table_unref);
 	g_free(series);
 }
 
@@ -127,17 +123,13 @@ bool series_add(struct series *series, const struct profile *profile)
 	const struct settings *settings = series->settings;
 	g_autoptr(report_t) report = report_create(profile, &settings->view);
 	struct output_options options = present_options(settings, series->destination);
-	const GPtrArray *warnings = report->profile->warnings;
 
 	options.in_series = true;
 	settings->format->write(series->out, report, &options);
 
 	bool is_open = destination_flush(series->destination);
 
-	if (g_hash_table_size(series->warned) > WARNINGS_REMEMBERED)
-		g_hash_table_remove_all(series->warned);
-	for (guint i = 0; !settings->quiet && i < warnings->len; i++)
-		if (g_hash_table_add(series->warned, g_strdup(warnings->pdata[i])))
-			message_warning(warnings->pdata[i]);
+	if (!settings->quiet)
+		message_new_warnings(&series->warned, report->profile->warnings);
 	return is_open;
 }

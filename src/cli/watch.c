@@ -25,6 +25,7 @@ struct watch {
 	struct inbox *inbox;
 	struct metrics *metrics;
 	struct profile *history; /* since the start or the last reset; NULL until a slice ends */
+	GHashTable *warned;
 	uint64_t recording_failures;
 	bool is_recording_failing;
 };
@@ -35,6 +36,7 @@ static void watch_clear(struct watch *watch)
 	g_clear_pointer(&watch->archive, archive_close);
 	g_clear_pointer(&watch->inbox, inbox_close);
 	g_clear_pointer(&watch->metrics, metrics_destroy);
+	g_clear_pointer(&watch->warned, g_hash_table_unref);
 	profile_destroy(watch->history);
 }
 
@@ -108,13 +110,15 @@ static void record(struct watch *watch, const struct profile *slice, bool rotate
 static void take_slice(struct watch *watch, const struct profile *slice, bool rotates)
 {
 	const struct settings *settings = watch->settings;
-	guint warned = watch->history ? watch->history->warnings->len : 0;
 
 	metrics_add(watch->metrics, slice, &settings->view);
 	watch->history =
 		history_add(watch->history, slice, history_rows(settings->trace.max_entries));
-	for (; !settings->quiet && warned < watch->history->warnings->len; warned++)
-		message_warning(watch->history->warnings->pdata[warned]);
+	/* A history drops old warnings, and adds one of its own when it is trimmed. */
+	if (!settings->quiet) {
+		message_new_warnings(&watch->warned, slice->warnings);
+		message_new_warnings(&watch->warned, watch->history->warnings);
+	}
 	if (watch->archive)
 		record(watch, slice, rotates);
 	publish(watch, NULL);
