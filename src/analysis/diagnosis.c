@@ -3,8 +3,8 @@
 
 #include "analysis/blame.h"
 #include "analysis/callers.h"
-#include "profile/names.h"
 #include "analysis/quantity.h"
+#include "profile/names.h"
 
 /* Well above the cost of handing a lock to a sleeping thread. */
 #define LONG_HOLD_NS 50000

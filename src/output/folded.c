@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "profile/names.h"
 #include "output/escape.h"
 #include "output/format.h"
 #include "output/samples.h"
+#include "profile/names.h"
 
 struct line {
 	char *text;

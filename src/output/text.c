@@ -1,9 +1,9 @@
 /* The text report: a summary, deadlocks, the ranked table, the top locks, and what was left out. */
 #include "output/text.h"
 
-#include "profile/names.h"
 #include "analysis/quantity.h"
 #include "output/losses.h"
+#include "profile/names.h"
 
 /* Unless asked for more: this many locks are explained, if they have this share of the wait. */
 #define EXPLAINED_LOCKS 3

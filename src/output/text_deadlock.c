@@ -1,6 +1,6 @@
 /* A deadlock: each thread, what it waits for, and its stack. */
-#include "profile/names.h"
 #include "output/text.h"
+#include "profile/names.h"
 
 static void put_stuck(struct page *page, const struct report *report,
 		      const struct stuck_thread *stuck, bool owner_exited)

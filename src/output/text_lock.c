@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "analysis/blame.h"
-#include "profile/names.h"
 #include "analysis/quantity.h"
 #include "output/tally.h"
 #include "output/text.h"
+#include "profile/names.h"
 
 #define LABEL_COLUMN 2
 #define SHARE_COLUMN 13

@@ -1,8 +1,8 @@
 /* Stacks in the text report: on one line, or a frame to a line. */
 #include <string.h>
 
-#include "profile/names.h"
 #include "output/text.h"
+#include "profile/names.h"
 
 #define BRIEF_DEPTH 8
 #define NAME_COLUMNS_LIMIT 44
