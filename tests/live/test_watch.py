@@ -157,6 +157,17 @@ def test_full_disk_is_counted_and_said_once_and_recording_resumes(program, tmp_p
     assert status == 0 and log.count("free some space") == 1
 
 
+def test_every_warning_is_logged_however_many_there_are(tmp_path):
+    names = [f"stripped-{number:02}" for number in range(80)]
+    subprocess.run(["cc", "-s", "-pthread", "-o", tmp_path / "churn",
+                    harness.ROOT / "tests/bench/churn.c"], check=True)
+    for name in names:
+        subprocess.run(["cp", tmp_path / "churn", tmp_path / name], check=True)
+    done = run("watch", "--listen", "0", "-i", "10ms", "--", "sh", "-c",
+               'for each in "$0"/stripped-*; do "$each" job; sleep 0.05; done', tmp_path)
+    assert [name for name in names if name not in done.stderr] == []
+
+
 def test_deadlock_is_a_gauge():
     with watching.watch("-i", "100ms", "--", *harness.workload_command("deadlock", seconds=60)) \
             as watch:
