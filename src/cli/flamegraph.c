@@ -55,7 +55,7 @@ static struct flame_tree *read_tree(const struct settings *settings, GError **er
 		return NULL;
 	}
 
-	struct flame_tree *tree = reader_read(fd, title, &warning, error);
+	struct flame_tree *tree = flame_read_folded(fd, title, &warning, error);
 
 	if (warning && !settings->quiet)
 		message_warning(warning);

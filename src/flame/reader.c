@@ -185,7 +185,7 @@ static bool take_lines(struct reader *reader, GError **error)
 		    reader->title);
 }
 
-struct flame_tree *reader_read(int fd, const char *title, char **warning, GError **error)
+struct flame_tree *flame_read_folded(int fd, const char *title, char **warning, GError **error)
 {
 	g_autoptr(lines_t) lines = lines_create(fd, title);
 	struct reader reader = { .lines = lines,

@@ -9,4 +9,4 @@
  * Takes the descriptor. `title` names the file in errors. If every line has two counts, the tree is
  * a comparison. `warning` may get a sentence, to be freed.
  */
-struct flame_tree *reader_read(int fd, const char *title, char **warning, GError **error);
+struct flame_tree *flame_read_folded(int fd, const char *title, char **warning, GError **error);

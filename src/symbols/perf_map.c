@@ -142,9 +142,8 @@ static bool has_changed(const struct stat *a, const struct stat *b)
 	       a->st_mtim.tv_nsec != b->st_mtim.tv_nsec;
 }
 
-void perf_map_refresh(struct space *space)
+void perf_map_refresh(struct perf_map *map, struct root *root, struct warnings *warnings)
 {
-	struct perf_map *map = space->perf_map;
 	g_autofree char *name = g_strdup_printf("perf-%u.map", map->inner_pid);
 	int64_t began_us = g_get_monotonic_time();
 	struct stat status;
@@ -152,14 +151,14 @@ void perf_map_refresh(struct space *space)
 
 	if (began_us < map->next_load_us)
 		return;
-	fd = root_open_temporary(space->root, name);
+	fd = root_open_temporary(root, name);
 	if (fd < 0)
 		return;
 	if (!fstat(fd, &status) && status.st_mtime + CLOCK_SLACK_SECONDS >= map->started &&
 	    has_changed(&status, &map->loaded)) {
 		map->loaded = status;
 		if (!load(map, fd, status.st_size))
-			warnings_add(space->symbols->warnings,
+			warnings_add(warnings,
 				     "/tmp/%s is corrupt or too large: some names are missing",
 				     name);
 		/* A large map that keeps growing may take only a fraction of our time. */
@@ -169,11 +168,10 @@ void perf_map_refresh(struct space *space)
 	close(fd);
 }
 
-const char *perf_map_find(const struct space *space, uint64_t address)
+const char *perf_map_find(const struct perf_map *map, uint64_t address)
 {
 	struct entry wanted = { address, address + 1, NULL };
-	GTree *entries = space->perf_map->entries;
-	const struct entry *entry = entries ? g_tree_lookup(entries, &wanted) : NULL;
+	const struct entry *entry = map->entries ? g_tree_lookup(map->entries, &wanted) : NULL;
 
 	return entry ? entry->name : NULL;
 }

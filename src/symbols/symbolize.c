@@ -123,7 +123,8 @@ static void append_hidden(const struct hidden_frame *hidden, GArray *frames)
 
 static void append_generated(struct space *space, uint64_t address, GArray *frames)
 {
-	struct frame frame = { .function = perf_map_find(space, address), .offset = address };
+	struct frame frame = { .function = perf_map_find(space->perf_map, address),
+			       .offset = address };
 
 	if (frame.function || space_has_code_at(space, address))
 		frame.module = "[jit]";
@@ -142,7 +143,8 @@ void space_symbolize(struct space *space, const struct place *places, size_t cou
 
 		if (!places[i].module) {
 			if (!refreshed)
-				perf_map_refresh(space);
+				perf_map_refresh(space->perf_map, space->root,
+						 space->symbols->warnings);
 			refreshed = true;
 			append_generated(space, places[i].address, frames);
 			continue;

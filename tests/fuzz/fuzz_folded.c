@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 	g_autoptr(GError) error = NULL;
 	g_autofree char *warning = NULL;
 	struct flame_tree *tree =
-		reader_read(input_open(data, size_bytes), "input", &warning, &error);
+		flame_read_folded(input_open(data, size_bytes), "input", &warning, &error);
 
 	g_assert_true(!tree != !error);
 	if (!tree)
