@@ -93,6 +93,7 @@ struct control {
 	__u32 pass;
 	__u32 thread_count;
 	__u32 has_shared_waiters;
+	__u64 backlog_fill; /* copies that are out of the ring but unread, in 64ths of it */
 };
 
 /* ---- Tallies ---- */

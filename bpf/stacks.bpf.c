@@ -157,7 +157,7 @@ static __always_inline bool may_copy_sample(struct work *work)
 static __always_inline __u64 ask_for_help(struct work *work, struct task_struct *task)
 {
 	__u64 id = hash_mix(hash_mix(work->hash, work->cursor.frame), work->cursor.sp) | 1;
-	__u64 fill = ring_fill();
+	__u64 fill = ring_fill() + control.backlog_fill;
 
 	if (fill < OWN_COPY_FILL || config.exact)
 		id = hash_mix(id, bpf_ktime_get_ns()) | 1;

@@ -5,6 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "capture/backlog.h"
 #include "capture/call_events.h"
 #include "capture/ranges.h"
 #include "capture/sampler.h"
@@ -30,6 +31,7 @@ struct capture {
 	struct lockprof_bpf *skeleton;
 	struct tables *tables;
 	struct ring_buffer *ring;
+	struct backlog *backlog; /* only between capture_pause() and capture_resume() */
 	struct sampler *sampler;
 	struct call_events *call_events; /* or NULL */
 	uint64_t stop_at_ns;		 /* of the poll under way */
@@ -180,6 +182,8 @@ static int on_ring_record(void *context, void *data, size_t size_bytes)
 	struct capture *capture = context;
 	const struct record_header *record = data;
 
+	if (capture->backlog)
+		return backlog_add(capture->backlog, data, size_bytes);
 	if (record->kind == RECORD_TALLY)
 		capture->plan.on_tally(capture->plan.context,
 				       &((const struct tally_record *)data)->tally);
@@ -294,6 +298,22 @@ void capture_collect(struct capture *capture)
 	capture->stops_by_record_time = true;
 	capture->stop_at_ns = capture_now_ns();
 	ring_buffer__consume(capture->ring);
+}
+
+static void consume(void *context)
+{
+	ring_buffer__consume(((struct capture *)context)->ring);
+}
+
+void capture_pause(struct capture *capture)
+{
+	backlog_start(&capture->backlog, &capture->skeleton->data->control,
+		      capture->skeleton->rodata->config.ring_bytes, consume, capture);
+}
+
+void capture_resume(struct capture *capture)
+{
+	backlog_finish(&capture->backlog, on_ring_record);
 }
 
 GArray *capture_survey(struct capture *capture, enum pass pass)

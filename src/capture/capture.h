@@ -36,6 +36,9 @@ int capture_fd(const struct capture *capture);
 void capture_poll(struct capture *capture);
 /* Hands over all tallies so far, and the records that announce their ids. */
 void capture_collect(struct capture *capture);
+/* Around long work, which must not use the capture: records are kept, and then handed over. */
+void capture_pause(struct capture *capture);
+void capture_resume(struct capture *capture);
 /* Visits every followed thread. The array is of struct sighting. */
 GArray *capture_survey(struct capture *capture, enum pass pass);
 void capture_begin(struct capture *capture);

@@ -211,9 +211,11 @@ void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS])
 
 static void flush(struct tracer *tracer)
 {
+	capture_pause(tracer->capture);
 	tallies_flush(tracer->tallies, &tracer->resolver);
 	if (profile_count_rows(tracer->slice) > tracer->plan.options->max_entries)
 		use_profile(tracer, profile_trim(tracer->slice, tracer->plan.options->max_entries));
+	capture_resume(tracer->capture);
 }
 
 void tracer_poll(struct tracer *tracer)
