@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <linux/perf_event.h>
 #include <stdlib.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
@@ -55,7 +56,10 @@ static uint64_t event_id(int tracefs, size_t index)
 	return strtoull(text, NULL, 10);
 }
 
-/* An event's programs run on every CPU, even if the event itself is never enabled. */
+/*
+ * An event's programs run on every CPU, even if the event itself is never enabled. It is a CPU's,
+ * as one task's event would have the kernel call perf at every context switch.
+ */
 static int open_event(uint64_t id)
 {
 	struct perf_event_attr attributes = { .size = sizeof(attributes),
@@ -63,7 +67,8 @@ static int open_event(uint64_t id)
 					      .config = id,
 					      .disabled = 1 };
 
-	return syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	return syscall(SYS_perf_event_open, &attributes, -1, sched_getcpu(), -1,
+		       PERF_FLAG_FD_CLOEXEC);
 }
 
 struct call_events *call_events_open(void)
