@@ -93,7 +93,8 @@ struct control {
 	__u32 pass;
 	__u32 thread_count;
 	__u32 has_shared_waiters;
-	__u64 backlog_fill; /* copies that are out of the ring but unread, in 64ths of it */
+	__u32 is_reader_woken; /* until it next reads the ring */
+	__u32 backlog_fill;    /* copies that are out of the ring but unread, in 64ths of it */
 };
 
 /* ---- Tallies ---- */

@@ -119,7 +119,7 @@ static __always_inline bool send_copy(struct work *work, __u64 address, const __
 	for (__u64 at = 0; at < size_bytes; at += CHUNK_BYTES)
 		bpf_probe_read_user((char *)(record + 1) + at, CHUNK_BYTES,
 				    (const void *)(address + at));
-	bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+	bpf_ringbuf_submit(record, ring_wakeup());
 	return true;
 }
 

@@ -170,12 +170,24 @@ static __always_inline __u64 ring_fill(void)
 	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) * 64 / config.ring_bytes;
 }
 
+/*
+ * The flags for a record that should not wait. Once is enough: a wake-up costs an interrupt, and
+ * takes locks whose contention would be reported with more records, and more wake-ups.
+ */
+static __always_inline __u64 ring_wakeup(void)
+{
+	if (control.is_reader_woken)
+		return BPF_RB_NO_WAKEUP;
+	control.is_reader_woken = true;
+	return BPF_RB_FORCE_WAKEUP;
+}
+
 /* For records that can wait for the next poll, unless they are filling the ring. */
 static __always_inline __u64 ring_lazy_wakeup(void)
 {
 	const __u64 wake_at_fill = 8;
 
-	return ring_fill() >= wake_at_fill ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+	return ring_fill() >= wake_at_fill ? ring_wakeup() : BPF_RB_NO_WAKEUP;
 }
 
 static __always_inline bool cpu_counts(__u32 cpu)

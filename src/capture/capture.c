@@ -285,11 +285,18 @@ int capture_fd(const struct capture *capture)
 	return ring_buffer__epoll_fd(capture->ring);
 }
 
+/* A record that is still being written has missed its wake-up, and is read at the next poll. */
+static void read_ring(struct capture *capture)
+{
+	capture->skeleton->data->control.is_reader_woken = false;
+	ring_buffer__consume(capture->ring);
+}
+
 void capture_poll(struct capture *capture)
 {
 	capture->stops_by_record_time = false;
 	capture->stop_at_ns = capture_now_ns() + POLL_LIMIT_NS;
-	ring_buffer__consume(capture->ring);
+	read_ring(capture);
 }
 
 void capture_collect(struct capture *capture)
@@ -297,7 +304,7 @@ void capture_collect(struct capture *capture)
 	tables_drain(capture->tables, capture->plan.on_tally, capture->plan.context);
 	capture->stops_by_record_time = true;
 	capture->stop_at_ns = capture_now_ns();
-	ring_buffer__consume(capture->ring);
+	read_ring(capture);
 }
 
 static void consume(void *context)

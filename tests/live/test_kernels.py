@@ -24,9 +24,15 @@ WHOLE_SYSTEM = f"""
     lockprof --json -d {WINDOW_S} >/out/system.json
     kill $user $kernel
 """
+# With lockprof stopped, no stack is learned, and each wait sends a copy.
+READER_BEHIND = """
+    lockprof -o /dev/null -- sh -c 'kill -STOP $PPID; grep IWI /proc/interrupts >/out/interrupts
+        sleepy_mutex -d 2 >/out/behind.truth; grep IWI /proc/interrupts >>/out/interrupts
+        kill -CONT $PPID'
+"""
 # One boot for each kernel: its CPUs, the workloads to trace, and whether to trace the system too.
 BOOTS = {
-    "6.1": (2, ["kernel_mutex", "kernel_rwsem", "sleepy_mutex"], WHOLE_SYSTEM),
+    "6.1": (2, ["kernel_mutex", "kernel_rwsem", "sleepy_mutex"], WHOLE_SYSTEM + READER_BEHIND),
     "6.12": (4, ["kernel_mutex", "kernel_spinlock", "kernel_rwlock"], WHOLE_SYSTEM),
     "6.12-rt": (2, ["kernel_mutex"], ""),
 }
@@ -123,3 +129,12 @@ def test_locks_of_the_whole_system_come_from_every_process(kernel):
         assert waiter in harness.functions(stack) and harness.is_whole(stack)
     assert all((lock["wait_max_ns"] or 0) <= report["duration_ns"]
                for lock in report["locks"] + report["idle_waits"])
+
+
+def test_reader_that_is_behind_is_not_woken_again_for_each_wait():
+    """A wake-up is an interrupt for IRQ work, whose own locks would be waits to report in turn."""
+    before, after = (sum(map(int, re.findall(r"\d+", line)))
+                     for line in output("6.1", "interrupts").splitlines())
+    (truth,) = harness.parse_truth(output("6.1", "behind.truth"))
+    assert int(truth["calls"]) > 200
+    assert after - before < 100
