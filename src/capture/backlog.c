@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <glib.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
-#define PAUSE_US 5000
+#define PAUSE_MS 5
 #define MOST_RINGS 4
 #define MOST_BYTES (256U << 20)
 
@@ -15,8 +18,8 @@ struct backlog {
 	void (*consume)(void *context);
 	void *context;
 
-	GThread *thread; /* NULL if there can be none: the ring is then left to fill */
-	GAsyncQueue *stop;
+	GThread *thread;     /* NULL if there can be none: the ring is then left to fill */
+	int stop_fd;	     /* not a futex, whose waits another lockprof would report */
 	GByteArray *records; /* each is a uint64_t with its size, then itself, padded to that */
 	size_t copy_bytes;
 };
@@ -34,8 +37,9 @@ static bool is_full(const struct backlog *backlog)
 static void *run(void *data)
 {
 	struct backlog *backlog = data;
+	struct pollfd stop = { .fd = backlog->stop_fd, .events = POLLIN };
 
-	while (!g_async_queue_timeout_pop(backlog->stop, PAUSE_US) && !is_full(backlog))
+	while (poll(&stop, 1, PAUSE_MS) <= 0 && !is_full(backlog))
 		backlog->consume(backlog->context);
 	return NULL;
 }
@@ -48,9 +52,10 @@ void backlog_start(struct backlog **backlog, struct control *control, size_t rin
 				      .ring_bytes = ring_bytes,
 				      .consume = consume,
 				      .context = context,
-				      .stop = g_async_queue_new(),
+				      .stop_fd = eventfd(0, EFD_CLOEXEC),
 				      .records = g_byte_array_new() };
-	(*backlog)->thread = g_thread_try_new("backlog", run, *backlog, NULL);
+	if ((*backlog)->stop_fd >= 0)
+		(*backlog)->thread = g_thread_try_new("backlog", run, *backlog, NULL);
 }
 
 int backlog_add(struct backlog *backlog, const void *record, size_t size_bytes)
@@ -72,9 +77,12 @@ void backlog_finish(struct backlog **owner,
 {
 	struct backlog *backlog = *owner;
 
-	g_async_queue_push(backlog->stop, backlog);
-	if (backlog->thread)
+	if (backlog->thread) {
+		eventfd_write(backlog->stop_fd, 1);
 		g_thread_join(backlog->thread);
+	}
+	if (backlog->stop_fd >= 0)
+		close(backlog->stop_fd);
 	*owner = NULL;
 	for (size_t at = 0; at < backlog->records->len;) {
 		uint64_t *size = (void *)(backlog->records->data + at);
@@ -84,6 +92,5 @@ void backlog_finish(struct backlog **owner,
 	}
 	backlog->control->backlog_fill = 0;
 	g_byte_array_unref(backlog->records);
-	g_async_queue_unref(backlog->stop);
 	g_free(backlog);
 }
