@@ -225,15 +225,18 @@ static char *describe_estimates(const struct report *report)
 static void append_layers(GString *text, const struct profile *profile, enum coverage coverage,
 			  const char *before, const char *after)
 {
-	bool any = false;
+	const char *names[LAYER_COUNT];
+	int count = 0;
 
-	for (int layer = 0; layer < LAYER_COUNT; layer++) {
-		if (profile->coverage[layer] != coverage)
-			continue;
-		g_string_append_printf(text, "%s%s", any ? " and " : before, layer_names[layer]);
-		any = true;
+	for (int layer = 0; layer < LAYER_COUNT; layer++)
+		if (profile->coverage[layer] == coverage)
+			names[count++] = layer_names[layer];
+	for (int i = 0; i < count; i++) {
+		const char *separator = i < count - 1 ? ", " : " and ";
+
+		g_string_append_printf(text, "%s%s", i ? separator : before, names[i]);
 	}
-	if (any)
+	if (count)
 		g_string_append(text, after);
 }
 
