@@ -79,6 +79,7 @@ static const struct row {
 		       "std::__detail::__platform_wait*",
 	  .over = LEAF,
 	  .kind = KIND_PARK },
+	{ .functions = "g_cond_wait g_cond_wait_until", .over = LEAF, .kind = KIND_PARK },
 
 	{ .functions = "take_gil drop_gil", .over = OVER(CONDVAR) | OVER(MUTEX), .kind = KIND_GIL },
 

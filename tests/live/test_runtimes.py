@@ -40,6 +40,16 @@ def test_mutex_ranks_and_idle_threads_do_not(libc_locks):
     assert idle == {"condvar": "await_job", "posix_sem": "await_ticket"}
 
 
+def test_thread_that_waits_on_a_glib_queue_is_idle():
+    report = trace("/usr/bin/python3", "-c", "import ctypes\n"
+                   "glib = ctypes.CDLL('libglib-2.0.so.0')\n"
+                   "glib.g_async_queue_new.restype = ctypes.c_void_p\n"
+                   "queue = ctypes.c_void_p(glib.g_async_queue_new())\n"
+                   "glib.g_async_queue_timeout_pop(queue, 400_000)")
+    assert not ranked_functions(report, IDLE_NS)
+    assert report["idle_waits"][0]["wait_total_ns"] > IDLE_NS
+
+
 @with_compilers("musl-gcc")
 def test_musl_rwlock(libc_locks):
     lock = trace(libc_locks, "rwlock")["locks"][0]
