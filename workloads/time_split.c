@@ -6,14 +6,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/perf_event.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define NS_PER_MS 1000000UL
 
 static pthread_mutex_t index_lock = PTHREAD_MUTEX_INITIALIZER;
-static int journal_fd, schedstat_fd, requests[2], replies[2];
+static int journal_fd, schedstat_fd, task_clock_fd, requests[2], replies[2];
 
 static uint64_t runqueue_ns(void)
 {
@@ -24,11 +26,32 @@ static uint64_t runqueue_ns(void)
 	return strtoull(text + strcspn(text, " "), NULL, 10);
 }
 
+static int open_task_clock(void)
+{
+	struct perf_event_attr attr = { .size = sizeof(attr),
+					.type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_TASK_CLOCK,
+					.exclude_kernel = 1 };
+
+	return (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+}
+
+/*
+ * The thread's CPU time leaves out what a hypervisor takes from it as it runs, which would then
+ * pass for blocked time. perf's task clock includes that, but not every user may open it.
+ */
+static uint64_t on_cpu_ns(void)
+{
+	uint64_t ns;
+
+	return read(task_clock_fd, &ns, sizeof(ns)) == sizeof(ns) ? ns : thread_cpu_ns();
+}
+
 /* A clock that runs only while this thread is blocked. */
 static int64_t blocked_ns(void)
 {
 	for (;;) {
-		uint64_t queued_ns = runqueue_ns(), rest_ns = now_ns() - thread_cpu_ns();
+		uint64_t queued_ns = runqueue_ns(), rest_ns = now_ns() - on_cpu_ns();
 
 		if (queued_ns == runqueue_ns())
 			return (int64_t)(rest_ns - queued_ns);
@@ -118,8 +141,9 @@ static void *frontend(void *index)
 	pthread_setname_np(pthread_self(), "frontend");
 	schedstat_fd = open("/proc/thread-self/schedstat", O_RDONLY);
 	workload_check(schedstat_fd < 0 ? errno : 0, "open /proc/thread-self/schedstat");
+	task_clock_fd = open_task_clock();
 
-	uint64_t born_ns = now_ns() - runqueue_ns() - thread_cpu_ns();
+	uint64_t born_ns = now_ns() - runqueue_ns() - on_cpu_ns();
 
 	while (workload_running()) {
 		for (size_t i = 0; i < step_count; i++) {
@@ -134,7 +158,7 @@ static void *frontend(void *index)
 
 	for (size_t i = 0; i < step_count; i++)
 		print_share(steps[i].reason, (double)steps[i].blocked_ns, whole_ns);
-	print_share("cpu", (double)thread_cpu_ns(), whole_ns);
+	print_share("cpu", (double)on_cpu_ns(), whole_ns);
 	print_share("runqueue", (double)runqueue_ns(), whole_ns);
 	close(requests[1]);
 	return NULL;
