@@ -83,8 +83,10 @@ def test_what_tiny_tables_lose_of_lock_waits_is_counted(boot):
                 - report["duration_ns"])
 
     roomy, tiny = boot.report("locks"), boot.report("tiny_locks")
-    assert tiny["lost"]["stacks"] and tiny["lost"]["wait_ns"] > 0.1 * total_ns(tiny)
-    assert total_ns(tiny) == pytest.approx(total_ns(roomy), rel=0.05)
+    assert tiny["lost"]["stacks"]
+    # How much is lost varies with the run. Leaving half of it uncounted must fail in any.
+    allowed_ns = min(0.05 * total_ns(roomy), tiny["lost"]["wait_ns"] / 2)
+    assert abs(total_ns(tiny) - total_ns(roomy)) < allowed_ns
 
 
 def test_sleeps_that_tiny_tables_merge_or_lose_still_fill_the_window(boot):
