@@ -109,7 +109,8 @@ def test_gil_is_one_lock_and_its_inner_mutex_is_no_other():
 
 @pytest.mark.parametrize("arguments, count", [
     ("threads --thread-locks=2 --time=1", 2),
-    ("mutex --mutex-num=1 --mutex-locks=500000 --mutex-loops=0", 1),
+    # Long enough to outweigh the mutex of the barrier at which the threads start.
+    ("mutex --mutex-num=1 --mutex-locks=4000000 --mutex-loops=0", 1),
 ])
 def test_stripped_sysbench_has_its_mutexes_named_by_place(arguments, count):
     locks = trace("sysbench", "--threads=8", *arguments.split(), "run")["locks"][:count]
