@@ -76,10 +76,17 @@ FRAME void back_off(void)
 	NO_TAIL_CALL();
 }
 
+/*
+ * Large blocks make for few wake-ups. The kernel's run-queue time leaves out a woken thread's way
+ * to an idle CPU, which is slow in a virtual machine and would pass for time in I/O.
+ */
 FRAME void commit_journal(void)
 {
+	static char block[2 << 20];
+
 	for (uint64_t until_ns = now_ns() + 20 * NS_PER_MS; now_ns() < until_ns;) {
-		send_byte(journal_fd);
+		workload_check(pwrite(journal_fd, block, sizeof(block), 0) < 0 ? errno : 0,
+			       "write the file");
 		workload_check(fsync(journal_fd) ? errno : 0, "sync the file");
 	}
 }
