@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Optional
 
+CODENAME = "bookworm"
+
 
 class Unavailable(Exception):
     """A file is not in the cache and could not be fetched."""
@@ -35,17 +37,40 @@ def _download(package: str, dependency: Optional[str], folder: Path,
     return next(folder.glob("*.deb"))
 
 
+def _update(options: Sequence[str]) -> list[str]:
+    """Return apt's errors. One broken source fails it, though Debian's lists may have arrived."""
+    update = subprocess.run(["apt-get", "-qq", *options, "update"], stdin=subprocess.DEVNULL,
+                            env={**os.environ, "LC_ALL": "C"}, capture_output=True, text=True)
+    return [line for line in update.stderr.splitlines() if "unsandboxed" not in line]
+
+
+def _security_options(folder: Path, options: Sequence[str]) -> list[str]:
+    """For a host with only the main archive, as debootstrap leaves it: the one beside that."""
+    def archives(codename: str) -> list[str]:
+        return _call(["apt-get", *options, "indextargets", "--format", "$(REPO_URI)",
+                      "Origin: Debian", f"Codename: {codename}"], folder).split()
+
+    main = archives(CODENAME)
+    if not main or archives(f"{CODENAME}-security"):
+        return []
+    sources = folder / "sources.list"
+    sources.write_text(f"deb {main[0]} {CODENAME} main\n"
+                       f"deb {main[0].rstrip('/')}-security {CODENAME}-security main\n")
+    return ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=/dev/null"]
+
+
 def _download_with_fresh_lists(package: str, dependency: Optional[str], folder: Path) -> Path:
     """Use package lists of our own, which needs no root and leaves the host's as they are."""
     (folder / "lists/partial").mkdir(parents=True)
     options = ["-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
-    # One broken source fails the update, though Debian's own lists may have arrived.
-    update = subprocess.run(["apt-get", "-qq", *options, "update"], stdin=subprocess.DEVNULL,
-                            capture_output=True, text=True)
+    errors = _update(options)
+    if security := _security_options(folder, options):
+        options += security
+        errors = _update(options)
     try:
         return _download(package, dependency, folder, options)
     except Unavailable as error:
-        raise Unavailable("; ".join([str(error), *update.stderr.splitlines()[:1]])) from None
+        raise Unavailable("; ".join([str(error), *errors[:1]])) from None
 
 
 def _fetch(package: str, dependency: Optional[str], member: str, target: Path) -> None:
@@ -55,7 +80,7 @@ def _fetch(package: str, dependency: Optional[str], member: str, target: Path) -
         folder = Path(name)
         try:
             archive = _download(package, dependency, folder, [])
-        except Unavailable:  # The host's lists are missing, or name a withdrawn build.
+        except Unavailable:  # The host's lists lack it, or name a withdrawn build.
             archive = _download_with_fresh_lists(package, dependency, folder)
         _call(["dpkg-deb", "-x", str(archive), "tree"], folder)
         next(folder.glob(f"tree/{member}")).rename(target)
