@@ -166,6 +166,27 @@ uint64_t blame_in_state(const struct report_lock *entry, enum holder_state state
 	return blame_ns;
 }
 
+/* A woken thread keeps the stack that it slept in. */
+uint64_t blame_resuming(const struct report_lock *entry)
+{
+	g_autoptr(GHashTable) slept_in = g_hash_table_new(NULL, NULL);
+	uint64_t blame_ns = 0;
+
+	for (guint i = 0; i < entry->activities->len; i++) {
+		const struct site *site = site_at(entry->activities, i);
+
+		if ((site->state == HOLDER_SLEEP || site->state == HOLDER_IO) && site->stack->depth)
+			g_hash_table_add(slept_in, (void *)site->stack);
+	}
+	for (guint i = 0; i < entry->activities->len; i++) {
+		const struct site *site = site_at(entry->activities, i);
+
+		if (site->state == HOLDER_PREEMPTED && g_hash_table_contains(slept_in, site->stack))
+			blame_ns += site->time_ns;
+	}
+	return blame_ns;
+}
+
 struct place blame_top_place(const struct report_lock *entry, enum holder_state state)
 {
 	g_autoptr(GHashTable) places =

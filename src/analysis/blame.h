@@ -8,6 +8,9 @@ void blame_reconcile(const struct report *report, struct report_lock *entry);
 
 uint64_t blame_in_state(const struct report_lock *entry, enum holder_state state);
 
+/* The part of "preempted" in which holders, woken from a sleep or I/O, waited for a CPU. */
+uint64_t blame_resuming(const struct report_lock *entry);
+
 /* Activities in the same two innermost functions. Samples spread a function over many sites. */
 struct place {
 	const struct site *site; /* the largest of them; NULL if there is none */

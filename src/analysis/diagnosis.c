@@ -37,22 +37,26 @@ static struct quantity share(const struct facts *facts, uint64_t part_ns)
 	return quantity_share(part_ns, facts->wait_ns);
 }
 
+static enum holder_state blocked_state(const struct report_lock *entry)
+{
+	bool more_io = blame_in_state(entry, HOLDER_IO) > blame_in_state(entry, HOLDER_SLEEP);
+
+	return more_io ? HOLDER_IO : HOLDER_SLEEP;
+}
+
 static enum holder_state main_state(const struct report_lock *entry, uint64_t *state_ns)
 {
 	enum holder_state state = HOLDER_RUNNING;
 
 	for (int i = 0; i < HOLDER_STATE_COUNT; i++)
 		state_ns[i] = blame_in_state(entry, i);
-
-	bool more_io = state_ns[HOLDER_IO] > state_ns[HOLDER_SLEEP];
-
 	state_ns[HOLDER_SLEEP] = state_ns[HOLDER_IO] += state_ns[HOLDER_SLEEP];
 	for (int i = 0; i < HOLDER_UNKNOWN; i++)
 		if (state_ns[i] >= state_ns[state])
 			state = i;
 	if (!state_ns[state] || state_ns[state] < entry->stats.wait_ns / 4)
 		return HOLDER_UNKNOWN;
-	return state == HOLDER_IO && !more_io ? HOLDER_SLEEP : state;
+	return state == HOLDER_IO ? blocked_state(entry) : state;
 }
 
 /* Holds that were not timed have no say; if they bear most of the blame, the length is unknown. */
@@ -265,6 +269,27 @@ static bool is_inversion(const struct facts *facts, GString *text)
 	return true;
 }
 
+/* A holder that gave up its CPU by blocking must wait to get it back. The call is the cause. */
+static bool is_slow_to_resume(const struct facts *facts, GString *text)
+{
+	if (facts->main_state != HOLDER_PREEMPTED)
+		return false;
+
+	uint64_t resuming_ns = blame_resuming(facts->entry);
+	struct facts blocked = *facts;
+
+	if (resuming_ns <= facts->state_ns[HOLDER_PREEMPTED] / 2 ||
+	    is_nearly_all(resuming_ns, resuming_ns + facts->state_ns[HOLDER_IO]))
+		return false;
+	blocked.main_state = blocked_state(facts->entry);
+	g_string_append(text, "Blocking while holding: ");
+	append_cause(text, &blocked);
+	g_string_append_printf(text, ", and %s more while it gets a CPU back",
+			       share(facts, resuming_ns).text);
+	append_hold_length(text, facts);
+	return true;
+}
+
 static bool is_preempted(const struct facts *facts, GString *text)
 {
 	if (facts->main_state != HOLDER_PREEMPTED ||
@@ -348,6 +373,7 @@ static const struct {
 	{ DIAGNOSIS_THUNDERING_HERD, is_herd },
 	{ DIAGNOSIS_WRITER_BLOCKS_READERS, is_writer },
 	{ DIAGNOSIS_PRIORITY_INVERSION, is_inversion },
+	{ DIAGNOSIS_BLOCKED_HOLDER, is_slow_to_resume },
 	{ DIAGNOSIS_PREEMPTED_HOLDER, is_preempted },
 	{ DIAGNOSIS_BLOCKED_HOLDER, is_blocked },
 	{ DIAGNOSIS_SPINNING, is_spinning },

@@ -59,6 +59,23 @@ static void test_inversion_needs_waiters_of_higher_priority(void)
 			 "priority-inversion", "nice 0");
 }
 
+static struct profile *preempted_and_in_io(const char *io_stack, uint64_t io_ns)
+{
+	struct profile *shop = held_while(HOLDER_PREEMPTED, MS);
+
+	add_activity(shop, mutex_of(shop, "a"), HOLDER_IO, io_stack, NULL, io_ns);
+	return shop;
+}
+
+static void test_the_wait_for_a_cpu_after_blocking_is_blamed_on_the_call(void)
+{
+	assert_diagnosis(preempted_and_in_io("~call flush", 450 * MS), "blocked-holder",
+			 "30% of the wait is for a holder that blocks on I/O (call < flush), "
+			 "and 60% more while it gets a CPU back");
+	assert_diagnosis(preempted_and_in_io("~fsync save", 450 * MS), "preempted-holder", "60%");
+	assert_diagnosis(preempted_and_in_io("~call flush", 50 * MS), "preempted-holder", "85%");
+}
+
 static void test_readers_behind_a_writer(void)
 {
 	assert_diagnosis(held((struct wait_row){ .access = ACCESS_READ }, HOLDER_SLEEP, MS, 120),
@@ -126,6 +143,7 @@ int main(int argc, char **argv)
 	ADD_TEST(a_holder_that_blocks);
 	ADD_TEST(the_length_of_a_hold_tells_computation_from_traffic);
 	ADD_TEST(inversion_needs_waiters_of_higher_priority);
+	ADD_TEST(the_wait_for_a_cpu_after_blocking_is_blamed_on_the_call);
 	ADD_TEST(readers_behind_a_writer);
 	ADD_TEST(a_herd_retakes_its_mutex);
 	ADD_TEST(sampled_waiting_is_spinning);
