@@ -93,7 +93,7 @@ def complete(request, prefix, tmp_path_factory):
     def type_in(keys):
         os.write(master, keys.encode())
         screen = ""
-        while "<done>" not in screen:
+        while "<done>\r\n" not in screen:
             assert select.select([master], [], [], harness.TIMEOUT_S)[0], screen
             screen += os.read(master, 65536).decode()
         lines = re.sub(r"\x1b\[[\d;?]*\w|[\a\0]", "", screen).split("\n")[1:-1]
