@@ -37,10 +37,11 @@ class Tmux:
         return self.call("capture-pane", "-p")
 
     def until(self, holds):
+        """A frame arrives in pieces, from the top down: wait for all that a test will look at."""
         return watching.eventually(lambda: [s for s in [self.screen()] if holds(s)], self.screen)[0]
 
-    def shows(self, pattern):
-        return self.until(lambda screen: re.search(pattern, screen, re.MULTILINE))
+    def shows(self, *patterns):
+        return self.until(lambda screen: all(re.search(p, screen, re.MULTILINE) for p in patterns))
 
     def press(self, *keys):
         self.call("send-keys", *keys)
@@ -84,22 +85,21 @@ def total_s(screen):
 
 def saved_report(tmux):
     tmux.press("w")
-    name = re.search(r"Saved (\S+)", tmux.shows("Saved "))[1]
+    name = re.search(r"Saved (\S+)", tmux.shows(r"Saved \S+\.lockprof"))[1]
     return json.loads(subprocess.run([harness.LOCKPROF, "report", "--json", tmux.folder / name],
                                      check=True, capture_output=True).stdout)
 
 
 def test_keys_sort_filter_explain_and_help(tmux, program):
     tmux.start("-p", program.pid, "--layer", "user")
-    screen = tmux.until(lambda screen: ranked(screen) == ["steady_lock", "rare_lock"])
-    assert re.search(r"[▁-▇]  +steady_lock$", screen, re.MULTILINE)
-    assert screen.splitlines()[23].startswith("? help  q quit")
+    tmux.until(lambda screen: ranked(screen) == ["steady_lock", "rare_lock"])
+    tmux.shows(r"[▁-▇]  +steady_lock$", r"\A(.*\n){23}\? help  q quit")
     tmux.press("t", "s")
     tmux.until(lambda s: "by wait_max" in s and ranked(s) == ["rare_lock", "steady_lock"])
     tmux.press("Down", "Enter")
     screen = tmux.shows(r"waiters .* steady_worker(.*\n)+  holders .* steady_worker(.*\n)+"
-                        r"  waits .* #+$")
-    assert "#2 steady_lock" in screen and not ranked(screen)
+                        r"  waits .* #+$", "#2 steady_lock", "Esc back")
+    assert not ranked(screen)
     tmux.press("v")
     tmux.shows(r"^ +\S*pthread_mutex_lock")
     tmux.press("v", "Left", "/", "R", "a", "r", "x", "BSpace", "Enter")
@@ -117,12 +117,13 @@ def test_keys_sort_filter_explain_and_help(tmux, program):
 def test_pause_freezes_reset_forgets_and_a_recording_holds_the_rest(tmux, program):
     tmux.start("-p", program.pid)
     tmux.shows("steady_lock")
-    tmux.press("t", "p")
-    paused = tmux.shows("PAUSED")
+    # The prompt is on the last line, so it tells that the paused frame is whole.
+    tmux.press("t", "p", "/")
+    paused = tmux.shows("PAUSED", "filter: _  Enter keep  Esc clear$")
     program.send_signal(signal.SIGUSR1)
     time.sleep(1)
     assert tmux.screen() == paused
-    tmux.press("p")
+    tmux.press("Enter", "p")
     resumed = tmux.until(lambda screen: ranked(screen)[:1] == ["late_lock"])
     assert total_s(resumed) > total_s(paused) + 0.8
     tmux.press("r")
@@ -144,8 +145,7 @@ def test_layout_follows_every_size(tmux, program):
     tmux.press("p")
     tmux.shows("PAUSED")
     tmux.resize(160, 50)
-    screen = tmux.shows(r"p99 .* process +lock$")
-    assert screen.splitlines()[49].startswith("? help")
+    tmux.shows(r"p99 .* process +lock$", r"\A(.*\n){49}\? help")
     for key in ("Enter", "?", "?"):
         tmux.press(key)
         for size in ((1, 1), (7, 2), (300, 3), (2, 40)):
@@ -160,8 +160,7 @@ def test_hostile_names_stay_text(tmux, locale, wide):
     tmux.start("--", watching.shifting_locks() + "-hostile", watching.HOSTILE_NAME,
                environment=[f"LC_ALL={locale}"])
     name = re.escape(watching.HOSTILE_AS_TEXT.replace("界", wide))
-    screen = tmux.shows(rf"^  1 .*  {name}$")
-    assert screen.startswith("lockprof top") and f"#1 {watching.HOSTILE_AS_TEXT[:-1]}" in screen
+    screen = tmux.shows(r"\Alockprof top", rf"^  1 .*  {name}$", rf"^#1 {name}")
     assert screen.isascii() == (locale == "C")
 
 
