@@ -167,15 +167,17 @@ uint64_t blame_in_state(const struct report_lock *entry, enum holder_state state
 }
 
 /* A woken thread keeps the stack that it slept in. */
-uint64_t blame_resuming(const struct report_lock *entry)
+uint64_t blame_resuming(const struct report_lock *entry, enum holder_state state)
 {
 	g_autoptr(GHashTable) slept_in = g_hash_table_new(NULL, NULL);
 	uint64_t blame_ns = 0;
 
 	for (guint i = 0; i < entry->activities->len; i++) {
 		const struct site *site = site_at(entry->activities, i);
+		bool asleep = site->state == HOLDER_SLEEP || site->state == HOLDER_IO;
 
-		if ((site->state == HOLDER_SLEEP || site->state == HOLDER_IO) && site->stack->depth)
+		if ((state == HOLDER_LOCK ? site->state == HOLDER_LOCK : asleep) &&
+		    site->stack->depth)
 			g_hash_table_add(slept_in, (void *)site->stack);
 	}
 	for (guint i = 0; i < entry->activities->len; i++) {

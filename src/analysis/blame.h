@@ -8,8 +8,8 @@ void blame_reconcile(const struct report *report, struct report_lock *entry);
 
 uint64_t blame_in_state(const struct report_lock *entry, enum holder_state state);
 
-/* The part of "preempted" in which holders, woken from a sleep or I/O, waited for a CPU. */
-uint64_t blame_resuming(const struct report_lock *entry);
+/* The part of "preempted" spent on waking from `state`. Sleep and I/O count as one state. */
+uint64_t blame_resuming(const struct report_lock *entry, enum holder_state state);
 
 /* Activities in the same two innermost functions. Samples spread a function over many sites. */
 struct place {

@@ -269,23 +269,40 @@ static bool is_inversion(const struct facts *facts, GString *text)
 	return true;
 }
 
-/* A holder that gave up its CPU by blocking must wait to get it back. The call is the cause. */
-static bool is_slow_to_resume(const struct facts *facts, GString *text)
+/*
+ * A holder that gave up its CPU by blocking must wait to get it back. Returns the blame for that
+ * wait, or 0 unless `state` is the cause of most preemption.
+ */
+static uint64_t slow_resuming_ns(const struct facts *facts, enum holder_state state)
 {
-	if (facts->main_state != HOLDER_PREEMPTED)
-		return false;
-
-	uint64_t resuming_ns = blame_resuming(facts->entry);
-	struct facts blocked = *facts;
+	uint64_t resuming_ns = blame_resuming(facts->entry, state);
 
 	if (resuming_ns <= facts->state_ns[HOLDER_PREEMPTED] / 2 ||
-	    is_nearly_all(resuming_ns, resuming_ns + facts->state_ns[HOLDER_IO]))
+	    is_nearly_all(resuming_ns, resuming_ns + facts->state_ns[state]))
+		return 0;
+	return resuming_ns;
+}
+
+static bool is_blocked(const struct facts *facts, GString *text)
+{
+	struct facts blocked = *facts;
+	uint64_t resuming_ns = 0;
+
+	if (facts->main_state == HOLDER_RUNNING || facts->main_state == HOLDER_UNKNOWN)
 		return false;
-	blocked.main_state = blocked_state(facts->entry);
+	if (facts->main_state == HOLDER_PREEMPTED) {
+		blocked.main_state = slow_resuming_ns(facts, HOLDER_LOCK)
+					     ? HOLDER_LOCK
+					     : blocked_state(facts->entry);
+		resuming_ns = slow_resuming_ns(facts, blocked.main_state);
+		if (!resuming_ns)
+			return false;
+	}
 	g_string_append(text, "Blocking while holding: ");
 	append_cause(text, &blocked);
-	g_string_append_printf(text, ", and %s more while it gets a CPU back",
-			       share(facts, resuming_ns).text);
+	if (resuming_ns)
+		g_string_append_printf(text, ", and %s more while it gets a CPU back",
+				       share(facts, resuming_ns).text);
 	append_hold_length(text, facts);
 	return true;
 }
@@ -298,17 +315,6 @@ static bool is_preempted(const struct facts *facts, GString *text)
 	g_string_append(text, "Holder short of CPU: ");
 	append_cause(text, facts);
 	g_string_append_c(text, '.');
-	return true;
-}
-
-static bool is_blocked(const struct facts *facts, GString *text)
-{
-	if (facts->main_state != HOLDER_SLEEP && facts->main_state != HOLDER_IO &&
-	    facts->main_state != HOLDER_LOCK)
-		return false;
-	g_string_append(text, "Blocking while holding: ");
-	append_cause(text, facts);
-	append_hold_length(text, facts);
 	return true;
 }
 
@@ -373,9 +379,8 @@ static const struct {
 	{ DIAGNOSIS_THUNDERING_HERD, is_herd },
 	{ DIAGNOSIS_WRITER_BLOCKS_READERS, is_writer },
 	{ DIAGNOSIS_PRIORITY_INVERSION, is_inversion },
-	{ DIAGNOSIS_BLOCKED_HOLDER, is_slow_to_resume },
-	{ DIAGNOSIS_PREEMPTED_HOLDER, is_preempted },
 	{ DIAGNOSIS_BLOCKED_HOLDER, is_blocked },
+	{ DIAGNOSIS_PREEMPTED_HOLDER, is_preempted },
 	{ DIAGNOSIS_SPINNING, is_spinning },
 	{ DIAGNOSIS_LONG_COMPUTATION, is_computation },
 	{ DIAGNOSIS_SHORT_HOLDS, is_short_holds },

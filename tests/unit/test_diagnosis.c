@@ -74,6 +74,11 @@ static void test_the_wait_for_a_cpu_after_blocking_is_blamed_on_the_call(void)
 			 "and 60% more while it gets a CPU back");
 	assert_diagnosis(preempted_and_in_io("~fsync save", 450 * MS), "preempted-holder", "60%");
 	assert_diagnosis(preempted_and_in_io("~call flush", 50 * MS), "preempted-holder", "85%");
+
+	struct profile *shop = held_while(HOLDER_PREEMPTED, MS);
+
+	add_activity(shop, mutex_of(shop, "a"), HOLDER_LOCK, "~call flush", NULL, 450 * MS);
+	assert_diagnosis(shop, "blocked-holder", "that blocks (call < flush), and 60% more");
 }
 
 static void test_readers_behind_a_writer(void)
