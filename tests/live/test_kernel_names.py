@@ -71,7 +71,6 @@ def test_wait_that_outlasts_the_trace_on_other_kernels(kernel):
         mkfifo /tmp/ready
         kernel_stuck /tmp/ledger.db >/tmp/ready &
         read -r _ </tmp/ready
-        lockprof --json -d 1 -p $!""", kernel=kernel, files=[build("kernel_stuck")],
-                       patch_early=True)
+        lockprof --json -d 1 -p $!""", kernel=kernel, files=[build("kernel_stuck")])
     assert result.status == 0, result.stderr
     assert_stuck_throughout(json.loads(result.stdout), kernel.endswith("-rt"))

@@ -48,7 +48,7 @@ def boot(kernel):
              for name in workloads]
     try:
         return guest.run("\n".join(["set -e", *lines, script]), kernel=kernel, cpus=cpus,
-                         timeout_s=240, patch_early=True)
+                         timeout_s=240)
     except guest.GuestError as error:
         return error
 

@@ -19,7 +19,7 @@ class Boot:
                  files: Iterable[Path | str] = ()):
         self.is_rt = kernel.endswith("-rt")
         self.result = guest.run(f"{STEP}\n{script}", kernel=kernel, cpus=cpus, files=files,
-                                timeout_s=timeout_s, patch_early=True)
+                                timeout_s=timeout_s)
         self.folder = harness.BUILD / "vm" / f"{title}-{kernel}"
         self.folder.mkdir(parents=True, exist_ok=True)
         for name, data in self.result.files.items():

@@ -73,8 +73,6 @@ STUCK_PATCHING = re.compile(
     r"soft lockup(?=.*text_poke_bp_batch)(?=.*NMI backtrace for cpu)"
     r"(?!.*(?:bpf_prog_[0-9a-f]{16}|bpf_trace_run|trace_call_bpf|bpf_overflow|bpf_iter_run))", re.S)
 ATTEMPTS = 3
-# init.sh switches lockprof's tracepoints on for good, before it starts the other CPUs.
-PATCH_EARLY = ["PATCH_EARLY=1"]
 
 
 class GuestError(Exception):
@@ -138,8 +136,7 @@ def _clock_rate() -> list[str]:
     return [f"tsc_early_khz={rate_khz}", f"lpj={rate_khz * 1000 // 250}"] if found else []
 
 
-def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float,
-          arguments: list[str]) -> tuple[str, bool]:
+def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float) -> tuple[str, bool]:
     """Run QEMU to its end. Return the console's text, and whether QEMU had to be killed."""
     command = [
         "setpriv", "--pdeathsig", "KILL",
@@ -149,8 +146,7 @@ def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float,
         "-m", f"{MEMORY_MB}M", "-machine", "pc,memory-backend=ram", "-object",
         f"memory-backend-file,id=ram,size={MEMORY_MB}M,share=on,mem-path=/proc/self/fd/{memory}",
         "-no-reboot", "-serial", "stdio", "-kernel", str(image), "-initrd", str(root),
-        "-append", " ".join([*KERNEL_ARGUMENTS, *_clock_rate(), *arguments,
-                             f"TIMEOUT_S={timeout_s:f}"]),
+        "-append", " ".join([*KERNEL_ARGUMENTS, *_clock_rate(), f"TIMEOUT_S={timeout_s:f}"]),
     ]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                           stderr=subprocess.PIPE, pass_fds=[memory]) as qemu:
@@ -217,12 +213,8 @@ def _result(returned: dict[str, bytes], console: str, killed: bool, timeout_s: f
 
 
 def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
-        files: Iterable[Path | str] = (), timeout_s: float = DEFAULT_TIMEOUT_S,
-        patch_early: bool = False) -> Result:
-    """Boot a guest and run `script` in it. A script that fails is a Result, not a GuestError.
-
-    `patch_early` keeps a script that starts lockprof many times clear of QEMU's race.
-    """
+        files: Iterable[Path | str] = (), timeout_s: float = DEFAULT_TIMEOUT_S) -> Result:
+    """Boot a guest and run `script` in it. A script that fails is a Result, not a GuestError."""
     for tool in (QEMU, BUSYBOX, "cpio", "setpriv"):
         if not shutil.which(tool):
             raise GuestError(f"{tool} is missing; run: sudo .ci/packages test")
@@ -236,8 +228,7 @@ def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
         root = initramfs.pack(contents, Path(name))
         for attempt in range(1, ATTEMPTS + 1):
             with open(os.memfd_create("guest-ram"), "rb") as memory:
-                console, killed = _boot(image, root, memory.fileno(), cpus, timeout_s,
-                                        PATCH_EARLY if patch_early else [])
+                console, killed = _boot(image, root, memory.fileno(), cpus, timeout_s)
                 returned = _read_window(memory.fileno())
             if not is_qemus_fault(console):
                 break

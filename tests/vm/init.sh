@@ -31,8 +31,8 @@ watchdog() {
 	finish
 }
 
-# A tracepoint's code is patched for its first and its second user, so give each two that record
-# nothing.
+# QEMU races when one CPU patches code that another runs. A tracepoint's code is patched for its
+# first and its second user, so give each of lockprof's two that record nothing.
 patch_early() {
 	mount -t tracefs tracefs /sys/kernel/tracing
 	mkdir /sys/kernel/tracing/instances/second
@@ -60,7 +60,7 @@ ln -s fd/0 /dev/stdin
 ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
 ip link set lo up
-[ -z "$PATCH_EARLY" ] || patch_early
+[ ! -e /sys/devices/system/cpu/cpu1 ] || patch_early
 for cpu in /sys/devices/system/cpu/cpu[1-9]*; do
 	[ ! -e "$cpu" ] || echo 1 >"$cpu/online"
 done
