@@ -69,8 +69,8 @@ def test_query_gives_the_workloads_lock_with_its_own_rate(programs, tmp_path):
                 "journal_lock", "pthread_mutex", "user", "sleepy_mutex"]
             assert float(top["value"][1]) == pytest.approx(wait_s / RUN_S, rel=0.1)
 
-            time.sleep(0.1)
-            metrics = watch.scrape()
+            metrics = watch.scrape_until(
+                lambda metrics: metrics.wait_s("journal_lock") > 0.97 * wait_s)
             assert metrics.wait_s("journal_lock") == pytest.approx(wait_s, rel=0.03)
             assert 0 < metrics.sum("lockprof_lock_contentions_total",
                                    lock="journal_lock") <= int(truth["calls"])
