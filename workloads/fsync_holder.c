@@ -11,6 +11,7 @@ static pthread_mutex_t wal_lock = PTHREAD_MUTEX_INITIALIZER;
 static int wal_fd;
 static char batch[BATCH_BYTES];
 static struct meter waits;
+static uint64_t sync_ns, sync_cpu_ns;
 
 FRAME void wal_position(void)
 {
@@ -24,7 +25,12 @@ FRAME void wal_commit(void)
 {
 	workload_check(pwrite(wal_fd, batch, sizeof(batch), 0) < 0 ? errno : 0, "write the file");
 	METERED(&waits, pthread_mutex_lock(&wal_lock));
+	uint64_t since_ns = now_ns();
+	uint64_t since_cpu_ns = on_cpu_ns();
+
 	workload_check(fsync(wal_fd) ? errno : 0, "sync the file");
+	sync_cpu_ns += on_cpu_ns() - since_cpu_ns;
+	sync_ns += now_ns() - since_ns;
 	pthread_mutex_unlock(&wal_lock);
 }
 
@@ -47,6 +53,7 @@ static void *status_worker(void *index)
 static void *commit_worker(void *index)
 {
 	(void)index;
+	on_cpu_start();
 	while (workload_running()) {
 		wal_commit();
 		sleep_us(500);
@@ -70,8 +77,16 @@ int main(int argc, char **argv)
 	workload_spawn(status_worker, options.threads);
 	workload_spawn(commit_worker, 1);
 	workload_join();
-	truth_print(&waits, "lock=wal_lock layer=user type=pthread_mutex "
-			    "waiter=wal_position holder=wal_commit holder_in=fsync "
-			    "diagnosis=blocked-holder timing=exact");
+
+	/*
+	 * A fast disk, or a hypervisor that takes the CPU away, can make running the largest part
+	 * of a sync. Below a third it cannot be: the rest is in I/O or waiting for a CPU.
+	 */
+	bool mostly_blocked = sync_cpu_ns < sync_ns / 3;
+
+	truth_print(&waits,
+		    "lock=wal_lock layer=user type=pthread_mutex "
+		    "waiter=wal_position holder=wal_commit holder_in=fsync %stiming=exact",
+		    mostly_blocked ? "diagnosis=blocked-holder " : "");
 	return 0;
 }

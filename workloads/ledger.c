@@ -61,6 +61,7 @@ static void *archive_worker(void *index)
 static void *audit_worker(void *index)
 {
 	(void)index;
+	on_cpu_start();
 	while (workload_running()) {
 		ledger_audit();
 		sleep_us(11000);

@@ -6,16 +6,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/perf_event.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define NS_PER_MS 1000000UL
 
 static pthread_mutex_t index_lock = PTHREAD_MUTEX_INITIALIZER;
-static int journal_fd, schedstat_fd, task_clock_fd, requests[2], replies[2];
+static int journal_fd, schedstat_fd, requests[2], replies[2];
 
 static uint64_t runqueue_ns(void)
 {
@@ -24,27 +22,6 @@ static uint64_t runqueue_ns(void)
 	workload_check(pread(schedstat_fd, text, sizeof(text) - 1, 0) < 0 ? errno : 0,
 		       "read the thread's schedstat");
 	return strtoull(text + strcspn(text, " "), NULL, 10);
-}
-
-static int open_task_clock(void)
-{
-	struct perf_event_attr attr = { .size = sizeof(attr),
-					.type = PERF_TYPE_SOFTWARE,
-					.config = PERF_COUNT_SW_TASK_CLOCK,
-					.exclude_kernel = 1 };
-
-	return (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
-}
-
-/*
- * The thread's CPU time leaves out what a hypervisor takes from it as it runs, which would then
- * pass for blocked time. perf's task clock includes that, but not every user may open it.
- */
-static uint64_t on_cpu_ns(void)
-{
-	uint64_t ns;
-
-	return read(task_clock_fd, &ns, sizeof(ns)) == sizeof(ns) ? ns : thread_cpu_ns();
 }
 
 /* A clock that runs only while this thread is blocked. */
@@ -148,7 +125,7 @@ static void *frontend(void *index)
 	pthread_setname_np(pthread_self(), "frontend");
 	schedstat_fd = open("/proc/thread-self/schedstat", O_RDONLY);
 	workload_check(schedstat_fd < 0 ? errno : 0, "open /proc/thread-self/schedstat");
-	task_clock_fd = open_task_clock();
+	on_cpu_start();
 
 	uint64_t born_ns = now_ns() - runqueue_ns() - on_cpu_ns();
 

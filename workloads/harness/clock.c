@@ -1,7 +1,12 @@
 #include "workload.h"
 
 #include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
+
+static _Thread_local int task_clock_fd = -1;
 
 static uint64_t read_clock_ns(clockid_t clock)
 {
@@ -19,6 +24,23 @@ uint64_t now_ns(void)
 uint64_t thread_cpu_ns(void)
 {
 	return read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+void on_cpu_start(void)
+{
+	struct perf_event_attr attr = { .size = sizeof(attr),
+					.type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_TASK_CLOCK,
+					.exclude_kernel = 1 };
+
+	task_clock_fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+}
+
+uint64_t on_cpu_ns(void)
+{
+	uint64_t ns;
+
+	return read(task_clock_fd, &ns, sizeof(ns)) == sizeof(ns) ? ns : thread_cpu_ns();
 }
 
 void sleep_us(uint64_t us)

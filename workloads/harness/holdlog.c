@@ -25,7 +25,7 @@ void holdlog_acquired(struct holdlog *log, struct holder *holder, uint64_t reque
 {
 	uint64_t acquired_ns = now_ns();
 
-	log->acquired_cpu_ns = thread_cpu_ns();
+	log->acquired_cpu_ns = on_cpu_ns();
 	meter_add(&log->waits, acquired_ns - requested_ns);
 	charge_wait(log, requested_ns);
 	log->holds[log->count % HOLDLOG_SIZE] =
@@ -36,7 +36,7 @@ void holdlog_releasing(struct holdlog *log)
 {
 	struct hold *hold = &log->holds[log->count++ % HOLDLOG_SIZE];
 
-	hold->cpu_ns = thread_cpu_ns() - log->acquired_cpu_ns;
+	hold->cpu_ns = on_cpu_ns() - log->acquired_cpu_ns;
 	hold->released_ns = now_ns();
 }
 

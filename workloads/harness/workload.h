@@ -60,6 +60,13 @@ void workload_check(int error, const char *action);
 
 uint64_t now_ns(void);
 uint64_t thread_cpu_ns(void);
+/*
+ * thread_cpu_ns() leaves out what a hypervisor takes from a thread as it runs, which would then
+ * pass for time off the CPU. on_cpu_ns() includes that, by perf's task clock, in a thread that has
+ * called on_cpu_start() and may open that clock. In any other it is thread_cpu_ns().
+ */
+void on_cpu_start(void);
+uint64_t on_cpu_ns(void);
 void sleep_us(uint64_t us);
 /* Uses this much CPU time, however long that takes. For 100 us and more. */
 void compute_us(uint64_t us);
