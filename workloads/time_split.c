@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -109,6 +110,15 @@ static void print_share(const char *reason, double part_ns, uint64_t whole_ns)
 		    100 * part_ns / (double)whole_ns);
 }
 
+static void print_cpu_share(uint64_t whole_ns)
+{
+	uint64_t cpu_ns = on_cpu_ns(), used_ns = thread_cpu_ns();
+
+	truth_print(NULL, "reason=cpu tid=%d percent=%.1f cpu_ns=%" PRIu64 " stolen_ns=%" PRIu64,
+		    gettid(), 100.0 * (double)cpu_ns / (double)whole_ns, cpu_ns,
+		    cpu_ns > used_ns ? cpu_ns - used_ns : 0);
+}
+
 static void *frontend(void *index)
 {
 	struct {
@@ -142,7 +152,7 @@ static void *frontend(void *index)
 
 	for (size_t i = 0; i < step_count; i++)
 		print_share(steps[i].reason, (double)steps[i].blocked_ns, whole_ns);
-	print_share("cpu", (double)on_cpu_ns(), whole_ns);
+	print_cpu_share(whole_ns);
 	print_share("runqueue", (double)runqueue_ns(), whole_ns);
 	close(requests[1]);
 	return NULL;

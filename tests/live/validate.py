@@ -186,6 +186,13 @@ def check_sleeper(run: Run, truth: Truth) -> Iterator[Check]:
     yield near(f"off CPU in {truth['sleeper']}", int(truth["wait_ns"]), found_ns, SLEEP_TOLERANCE)
 
 
+def unsampled_ns(run: Run, rows: list[Json]) -> int:
+    """The CPU time that `rows` lack, up to what the thread measured as stolen by a hypervisor."""
+    sampled_ns = sum(row["time_ns"] for row in rows if row["reason"] == "cpu")
+    return sum(max(0, min(int(truth["cpu_ns"]) - sampled_ns, int(truth["stolen_ns"])))
+               for truth in run.facts("reason") if truth["reason"] == "cpu")
+
+
 def check_reason(run: Run, truth: Truth) -> Iterator[Check]:
     """Time in the run queue is a part of its own, as it is in the truth."""
     rows = [row for row in run.report["stacks"] if row["tid"] == int(truth["tid"])]
@@ -194,8 +201,13 @@ def check_reason(run: Run, truth: Truth) -> Iterator[Check]:
     else:
         found_ns = sum(row["time_ns"] - row["runqueue_ns"] for row in rows
                        if row["reason"] == truth["reason"])
-    yield percent(f"time in {truth['reason']}", truth, found_ns,
-                  sum(row["time_ns"] for row in rows), REASON_POINTS)
+    stolen_ns = unsampled_ns(run, rows)
+    what = f"time in {truth['reason']}"
+    if truth["reason"] == "cpu" and stolen_ns:
+        found_ns += stolen_ns
+        what += f", {milliseconds(stolen_ns)} stolen"
+    yield percent(what, truth, found_ns, sum(row["time_ns"] for row in rows) + stolen_ns,
+                  REASON_POINTS)
 
 
 def check_no_contention(run: Run, truth: Truth) -> Iterator[Check]:
