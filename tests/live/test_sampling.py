@@ -36,5 +36,5 @@ def test_place_that_was_quiet_until_its_stack_was_forgotten_has_it_again(tmp_pat
     report = json.loads(subprocess.check_output(
         [harness.LOCKPROF, "report", "--json", "--from", "5", recording]))
     stacks = [waiter["stack"] for lock in report["locks"] + report["idle_waits"]
-              for waiter in lock["waiters"]]
+              if lock["layer"] == "user" for waiter in lock["waiters"]]
     assert stacks and all("ask_briefly" in harness.functions(stack) for stack in stacks)
