@@ -217,7 +217,7 @@ static bool rule_at_return(const struct path *path, struct rule *rule)
 			 rule);
 }
 
-bool code_rule_from_return(const struct place *place, struct rule *rule)
+bool code_rule_from_return(const struct place *place, uint64_t resolver_slot, struct rule *rule)
 {
 	struct path path = {
 		.address = place->address + !place->exact,
@@ -228,9 +228,14 @@ bool code_rule_from_return(const struct place *place, struct rule *rule)
 	struct walk walk;
 
 	walk_begin(&walk, place->module, (struct range){ 0, UINT64_MAX }, path);
-	while (!found && walk_next(&walk, &path, &instruction))
-		if (instruction.operation == OP_RETURN || instruction.operation == OP_JUMP_SLOT)
+	while (!found && walk_next(&walk, &path, &instruction)) {
+		bool leaves = instruction.operation == OP_JUMP_SLOT;
+
+		if (leaves && (uint64_t)instruction.value == resolver_slot)
+			path.sp = moved(path.sp, ARCH_RESOLVER_ARGUMENT_BYTES);
+		if (leaves || instruction.operation == OP_RETURN)
 			found = rule_at_return(&path, rule);
+	}
 	walk_end(&walk);
 	return found;
 }

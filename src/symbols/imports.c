@@ -93,6 +93,15 @@ bool imports_is_stub(struct module *module, uint64_t address)
 	return false;
 }
 
+uint64_t imports_resolver_slot(struct module *module, uint64_t address)
+{
+	struct range lazy_stubs = imports_of(module)->stubs[0];
+
+	if (address < lazy_stubs.start || address >= lazy_stubs.end)
+		return 0;
+	return section_range(module, ".got.plt").start + ARCH_RESOLVER_SLOT_OFFSET;
+}
+
 const struct import *imports_at_stub(struct module *module, uint64_t address)
 {
 	struct instruction instruction;

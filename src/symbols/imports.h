@@ -13,5 +13,7 @@ void imports_destroy(struct imports *imports);
 /* NULL for a slot that the program itself may change, such as a function pointer. */
 const struct import *imports_at_slot(struct module *module, uint64_t slot);
 bool imports_is_stub(struct module *module, uint64_t address);
+/* The slot by which the code at this address may reach the dynamic linker's resolver, or 0. */
+uint64_t imports_resolver_slot(struct module *module, uint64_t address);
 /* What the PLT stub at this address jumps to, or NULL. */
 const struct import *imports_at_stub(struct module *module, uint64_t address);

@@ -2,6 +2,7 @@
 #include "symbols/cfi.h"
 #include "symbols/code.h"
 #include "symbols/demangle.h"
+#include "symbols/imports.h"
 #include "symbols/space.h"
 #include "symbols/symtab.h"
 
@@ -61,7 +62,8 @@ static struct rule rule_without_cfi(const struct place *place)
 		if (code_rule_from_entry(place, extent, &rule))
 			return rule;
 	}
-	if (code_rule_from_return(place, &rule))
+	if (code_rule_from_return(place, imports_resolver_slot(place->module, place->address),
+				  &rule))
 		return rule;
 	/* Code that has no way back may be where a thread starts. */
 	rule = frame_pointer_rule;

@@ -21,6 +21,9 @@
 #define ARCH_CALL_BYTES 6 /* the longest call that arch_decode_call() knows */
 #define ARCH_SYSCALL_BYTES 2
 #define ARCH_PLT_ENTRY_BYTES 16
+/* Lazy binding pushes two words, then jumps to the resolver through the third word of .got.plt. */
+#define ARCH_RESOLVER_ARGUMENT_BYTES 16
+#define ARCH_RESOLVER_SLOT_OFFSET 16
 
 /* Patterns of the functions by which the kernel is entered: in any way, by an IRQ, by an NMI. */
 #define ARCH_KERNEL_ENTRIES "entry_* do_syscall_* x64_sys_call asm_*"

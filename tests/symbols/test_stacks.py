@@ -136,6 +136,17 @@ def test_every_instruction_unwinds_through_plt_vdso_and_unlock(compiler):
     assert {names[names.index("looper") - 1] for names in in_vdso} == {"read_clock"}
 
 
+@pytest.mark.parametrize("compiler", ["gcc -O2", "clang -O2 -fuse-ld=lld", "gcc -O2 -fuse-ld=mold"])
+def test_lazy_binding_unwinds_in_the_plt_and_is_cut_only_in_the_dynamic_linker(compiler):
+    with examine("env", "LD_BIND_NOT=1", build("busy.c", compiler)) as probe:
+        probe.ask("step", probe.scene.told["looper"], 6000)
+        stacks = probe.ask("stacks")
+    linking = [stack["frames"][-1]["module"].startswith("ld-linux") for stack in stacks]
+    assert (False, True) in zip(linking, linking[1:])
+    for stack, is_linking in zip(stacks, linking):
+        assert bool(stack["whole"]) == ("looper" in functions(stack)) == (not is_linking), stack
+
+
 @pytest.mark.parametrize("compiler", ["gcc -O2", "gcc -O2 -static", "gcc -O2 -static-pie"])
 def test_spinning_is_flagged(compiler):
     with examine(build("busy.c", compiler), "spinner") as probe:

@@ -28,6 +28,9 @@ static APART void read_clock(void)
 
 static APART void *looper(void *nothing)
 {
+	/* Binds their calls, so that the loop does not enter the dynamic linker. */
+	flush();
+	read_clock();
 	ENTER();
 	while (count) {
 		flush();
