@@ -18,7 +18,7 @@ BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_x86 -I. \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch) \
 	-Wall -Wextra -Wno-unused-parameter $(if $(WERROR),-Werror)
 
-SOURCES := $(filter-out src/cli/main.c,$(wildcard src/*/*.c))
+SOURCES := $(filter-out src/commands/main.c,$(wildcard src/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 SKELETON := $(BUILD)/generated/lockprof.skel.h
@@ -68,7 +68,7 @@ $(BUILD)/liblockprof.a: $(OBJECTS) $(PPROF).o
 	@rm -f $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/lockprof: $(BUILD)/src/cli/main.o $(BUILD)/liblockprof.a
+$(BUILD)/lockprof: $(BUILD)/src/commands/main.o $(BUILD)/liblockprof.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/liblockprof.a

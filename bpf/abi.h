@@ -322,12 +322,12 @@ struct copy_record {
 
 /* ---- The task iterator's output ---- */
 
-struct sighting {
+struct thread_snapshot {
 	__u64 thread;
 	__u64 salted_image;
 	/* Changes whenever the thread runs; the id of a stack that user space peeks at. */
-	__u64 stay;
-	/* Of a thread off the CPU: `stay`, if none was taken; else its last sample. */
+	__u64 sleep_id;
+	/* Of a thread off the CPU: `sleep_id`, if none was taken; else its last sample. */
 	__u64 user_stack;
 	__u64 kernel_stack;
 	__u64 since_ns; /* when it last left or got the CPU; 0 if that was before the trace */

@@ -63,7 +63,7 @@ struct work {
 	__u64 preemption_stack_ns;
 	struct tally tally; /* to be added */
 	struct tally_record spill;
-	struct sighting sighting;
+	struct thread_snapshot snapshot;
 
 	/* The unwinder's. */
 	__u64 salted_image;

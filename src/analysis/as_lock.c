@@ -39,7 +39,7 @@ static const char *call_site(const struct regrouping *regrouping, const struct s
 
 		if (matches(regrouping, frame->function) && !matched)
 			matched = frame->function;
-		if (matched && !site && !frame->plumbing && !frame->kernel)
+		if (matched && !site && !frame->plumbing && frame->kind != FRAME_KERNEL)
 			site = frame->function;
 	}
 	return site ? site : matched;

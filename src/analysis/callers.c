@@ -39,7 +39,7 @@ static struct callers pick(const struct stack *stack, enum layer layer, bool lib
 	struct callers callers = { 0 };
 	uint32_t user = 0;
 
-	while (user < stack->depth && stack->frames[user]->kernel)
+	while (user < stack->depth && stack->frames[user]->kind == FRAME_KERNEL)
 		user++;
 
 	uint32_t in_kernel = find_caller(stack, 0, user);

@@ -283,7 +283,7 @@ static void add_warnings(struct diff *diff)
 							"shows it.",
 							titles[side]));
 	}
-	for (int layer = 0; before->mode == MODE_LOCKS && layer < LAYER_COUNT; layer++)
+	for (int layer = 0; mode_shows_locks(before->mode) && layer < LAYER_COUNT; layer++)
 		if (before->coverage[layer] != after->coverage[layer])
 			g_ptr_array_add(diff->warnings,
 					g_strdup_printf("The coverage of layer %s went from %s to "
@@ -313,7 +313,7 @@ struct diff *diff_create(const struct profile *before, const struct profile *aft
 	diff->top = view->top;
 	for (int side = 0; side < SIDE_COUNT; side++) {
 		diff->ns_per_s[side] = diff_rate(diff, side, report_total_ns(diff->reports[side]));
-		if (before->mode == MODE_LOCKS)
+		if (mode_shows_locks(before->mode))
 			add_locks(diff, sums, side);
 		else
 			add_times(diff, sums, side);

@@ -5,7 +5,7 @@
 #include "analysis/origin.h"
 #include "locks/kernel_frames.h"
 #include "locks/kinds.h"
-#include "profile/error.h"
+#include "base/error.h"
 #include "profile/names.h"
 
 /* The kernel cuts a thread's name to this length. */
@@ -231,7 +231,7 @@ static bool matches_dso(const char *text, const struct filter_subject *subject)
 			      : origin_of_time(subject->stack, subject->on_cpu);
 
 	return matches_module(text, origin) ||
-	       (origin && origin->kernel &&
+	       (origin && origin->kind == FRAME_KERNEL &&
 		matches_module(text, origin_of_wait(subject->stack, LAYER_USER)));
 }
 

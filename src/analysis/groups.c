@@ -183,7 +183,7 @@ void groups_rank(struct report *report, const GPtrArray *ranked)
 		return;
 	for (guint i = 0; i < ranked->len; i++)
 		add_lock(&grouper, ranked->pdata[i]);
-	for (int layer = 0; profile->mode == MODE_LOCKS && layer < LAYER_COUNT; layer++)
+	for (int layer = 0; mode_shows_locks(profile->mode) && layer < LAYER_COUNT; layer++)
 		add_time(&grouper, "[lost]", NULL, profile->lost.layer_ns[layer]);
 	for (guint i = 0; i < profile->times->len; i++)
 		add_time_row(&grouper, profile->times->pdata[i]);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/selection.h"
-#include "profile/arithmetic.h"
+#include "base/arithmetic.h"
 #include "profile/profile.h"
 
 enum sort_key {
@@ -160,7 +160,7 @@ static inline struct report_lock *report_find(const struct report *report, const
 /* The ranked waiting or, in the other modes, the time. */
 static inline uint64_t report_total_ns(const struct report *report)
 {
-	return report->profile->mode == MODE_LOCKS ? report->wait_ns : report->time_ns;
+	return mode_shows_locks(report->profile->mode) ? report->wait_ns : report->time_ns;
 }
 
 static inline struct site *site_at(const GArray *sites, guint index)

@@ -1,7 +1,7 @@
 #include "analysis/selection.h"
 
 #include "analysis/origin.h"
-#include "profile/arithmetic.h"
+#include "base/arithmetic.h"
 #include "profile/copy.h"
 
 struct selector {

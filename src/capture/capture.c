@@ -10,7 +10,7 @@
 #include "capture/ranges.h"
 #include "capture/sampler.h"
 #include "lockprof.skel.h"
-#include "profile/error.h"
+#include "base/error.h"
 
 #define NS_PER_S 1000000000ULL
 /* Enough to put a second of spinning within a few per cent; not a multiple of any tick. */
@@ -22,7 +22,7 @@
 /* A ring that fills as fast as it is read must not keep the caller from its other work. */
 #define POLL_LIMIT_NS 50000000
 /* Less than the iterator's buffer, as a task that overflows that is visited twice. */
-#define SURVEY_BATCH 64
+#define SCAN_BATCH 64
 
 struct capture {
 	struct capture_plan plan;
@@ -36,7 +36,7 @@ struct capture {
 	struct call_events *call_events; /* or NULL */
 	uint64_t stop_at_ns;		 /* of the poll under way */
 	bool stops_by_record_time;
-	uint32_t failed_surveys;
+	uint32_t failed_scans;
 };
 
 uint64_t capture_now_ns(void)
@@ -97,9 +97,9 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 		return fail(error, "cannot read /proc/self/ns/pid: %s; mount /proc",
 			    g_strerror(errno));
 	*config = (struct config){
-		.locks = options->mode == MODE_LOCKS,
-		.offcpu = options->mode == MODE_OFFCPU || options->mode == MODE_WALL,
-		.oncpu = options->mode == MODE_ONCPU || options->mode == MODE_WALL,
+		.locks = mode_shows_locks(options->mode),
+		.offcpu = mode_has(options->mode, SOURCE_OFFCPU),
+		.oncpu = mode_has(options->mode, SOURCE_ONCPU),
 		.exact = options->exact,
 		.wakers = options->wakers,
 		.long_waits = options->long_waits > 0,
@@ -111,8 +111,8 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 		.own_pid = getpid(),
 		.pid_namespace = pid_namespace.st_ino,
 		.command_pid = plan->command_pid,
-		.sample_period_ns = NS_PER_S / (options->mode == MODE_LOCKS ? LOCK_SAMPLE_HZ
-						: options->sample_hz	    ? options->sample_hz
+		.sample_period_ns = NS_PER_S / (mode_shows_locks(options->mode) ? LOCK_SAMPLE_HZ
+						: options->sample_hz		? options->sample_hz
 								     : TRACE_DEFAULT_SAMPLE_HZ),
 		.min_wait_ns = options->min_wait_ns,
 		.max_events = options->max_events,
@@ -323,10 +323,10 @@ void capture_resume(struct capture *capture)
 	backlog_finish(&capture->backlog, on_ring_record);
 }
 
-GArray *capture_survey(struct capture *capture, enum pass pass)
+GArray *capture_scan(struct capture *capture, enum pass pass)
 {
-	GArray *sightings = g_array_new(false, false, sizeof(struct sighting));
-	struct sighting batch[SURVEY_BATCH];
+	GArray *snapshots = g_array_new(false, false, sizeof(struct thread_snapshot));
+	struct thread_snapshot batch[SCAN_BATCH];
 	ssize_t size_bytes = -1;
 	int fd;
 
@@ -336,14 +336,14 @@ GArray *capture_survey(struct capture *capture, enum pass pass)
 	fd = bpf_iter_create(bpf_link__fd(capture->skeleton->links.on_task));
 	while (fd >= 0 && (size_bytes = read(fd, batch, sizeof(batch))) != 0) {
 		if (size_bytes > 0)
-			g_array_append_vals(sightings, batch, size_bytes / sizeof(*batch));
+			g_array_append_vals(snapshots, batch, size_bytes / sizeof(*batch));
 		else if (errno != EAGAIN && errno != EINTR)
 			break;
 	}
 	if (fd >= 0)
 		close(fd);
-	capture->failed_surveys += size_bytes < 0;
-	return sightings;
+	capture->failed_scans += size_bytes < 0;
+	return snapshots;
 }
 
 void capture_begin(struct capture *capture)
@@ -410,7 +410,7 @@ struct lost capture_lost(const struct capture *capture)
 	struct losses sum = tables_losses(capture->tables);
 
 	return (struct lost){
-		.events = sum.events + capture->failed_surveys,
+		.events = sum.events + capture->failed_scans,
 		.stacks = sum.stacks,
 		.wait_ns = sum.offcpu_ns + sum.user_ns + sum.sleeping_ns + sum.spinning_ns,
 		.recursion_misses = recursion_misses(capture),

@@ -23,7 +23,7 @@ struct capture_plan {
 
 struct capture;
 
-/* Nothing that exists already is traced until the first survey, with PASS_SEED. */
+/* Nothing that exists already is traced until the first scan, with PASS_SEED. */
 struct capture *capture_create(const struct capture_plan *plan, GError **error);
 void capture_destroy(struct capture *capture);
 /* Those of the plan, less any that turned out not to work. */
@@ -39,8 +39,8 @@ void capture_collect(struct capture *capture);
 /* Around long work, which must not use the capture: records are kept, and then handed over. */
 void capture_pause(struct capture *capture);
 void capture_resume(struct capture *capture);
-/* Visits every followed thread. The array is of struct sighting. */
-GArray *capture_survey(struct capture *capture, enum pass pass);
+/* Visits every followed thread. The array is of struct thread_snapshot. */
+GArray *capture_scan(struct capture *capture, enum pass pass);
 void capture_begin(struct capture *capture);
 /* True after capture_end(), or when the most events that were allowed have happened. */
 bool capture_has_ended(const struct capture *capture);

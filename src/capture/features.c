@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "profile/error.h"
+#include "base/error.h"
 
 const struct feature_info feature_infos[FEATURE_COUNT] = {
 	[FEATURE_CONTENTION] = { "contention", "the lock contention tracepoints",

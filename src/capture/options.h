@@ -25,7 +25,7 @@ struct trace_options {
 	uint64_t min_wait_ns;
 
 	uint32_t long_waits; /* how many of the longest waits each slice keeps one by one */
-	uint32_t sample_hz;  /* with MODE_ONCPU and MODE_WALL */
+	uint32_t sample_hz;  /* with SOURCE_ONCPU */
 	bool wakers;
 	bool exact;
 	uint32_t max_stack;

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "capture/perf_clock.h"
-#include "profile/error.h"
+#include "base/error.h"
 
 /* Room for some 1,000 records, in a quarter of what perf_event_mlock_kb allows each CPU. */
 #define RING_PAGES 32

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "lockprof.skel.h"
-#include "profile/error.h"
+#include "base/error.h"
 
 /* A program holds its work area for microseconds, unless it, or its virtual CPU, is preempted. */
 #define BUSY_LIMIT_US 200000

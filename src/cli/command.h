@@ -1,4 +1,4 @@
-/* The commands. Each is one file, and a row in the table in commands.c. */
+/* What a command is. Each is one file in src/commands/, and a row of the table there. */
 #pragma once
 
 #include "cli/settings.h"
@@ -32,16 +32,6 @@ struct command {
 struct option_spec;
 
 bool command_takes(const struct command *command, const struct option_spec *option);
-
-extern const struct command command_trace;
-extern const struct command command_record;
-extern const struct command command_report;
-extern const struct command command_diff;
-extern const struct command command_top;
-extern const struct command command_watch;
-extern const struct command command_flamegraph;
-extern const struct command command_doctor;
-extern const struct command command_generate;
 
 /* Up to a NULL. The first runs when none is named. */
 extern const struct command *const all_commands[];

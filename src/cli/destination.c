@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "profile/error.h"
+#include "base/error.h"
 #include "store/draft.h"
 
 #define LINK_LIMIT 40

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cli/values.h"
-#include "profile/error.h"
+#include "base/error.h"
 
 #define LEAST_ENTRIES 16
 #define MOST_ENTRIES (1 << 24)
@@ -101,17 +101,13 @@ DEFINE_APPLY(set_duration)
 
 DEFINE_APPLY(set_offcpu)
 {
-	enum mode *mode = &settings->trace.mode;
-
-	*mode = *mode == MODE_LOCKS || *mode == MODE_OFFCPU ? MODE_OFFCPU : MODE_WALL;
+	settings->trace.mode = mode_with_times(settings->trace.mode, SOURCE_OFFCPU);
 	return true;
 }
 
 DEFINE_APPLY(set_oncpu)
 {
-	enum mode *mode = &settings->trace.mode;
-
-	*mode = *mode == MODE_LOCKS || *mode == MODE_ONCPU ? MODE_ONCPU : MODE_WALL;
+	settings->trace.mode = mode_with_times(settings->trace.mode, SOURCE_ONCPU);
 	return true;
 }
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/options.h"
-#include "profile/error.h"
+#include "base/error.h"
 
 /* What getopt_long returns for a word that is no option, and for the table's first long option. */
 #define OPERAND 1

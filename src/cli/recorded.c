@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "profile/copy.h"
-#include "profile/error.h"
+#include "base/error.h"
 #include "profile/trim.h"
 
 /* Trimming looks at every row, which is too slow to do for each of a day's slices. */

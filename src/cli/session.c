@@ -9,8 +9,8 @@
 
 #include "capture/capture.h"
 #include "cli/progress.h"
-#include "profile/error.h"
-#include "resolve/tracer.h"
+#include "base/error.h"
+#include "trace/tracer.h"
 #include "target/cgroups.h"
 #include "target/launch.h"
 #include "target/targets.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "profile/error.h"
+#include "base/error.h"
 
 bool settings_check_trace(const struct settings *settings, GError **error)
 {
@@ -22,9 +22,9 @@ bool settings_check_trace(const struct settings *settings, GError **error)
 				  "a command is a target of its own; leave out %s, or the "
 				  "command (-d sets how long to trace)",
 				  settings->all ? "-a" : "-p and -t");
-	if (trace->sample_hz && trace->mode != MODE_ONCPU && trace->mode != MODE_WALL)
+	if (trace->sample_hz && !mode_has(trace->mode, SOURCE_ONCPU))
 		return fail_usage(error, "-F is how often --oncpu samples; add --oncpu");
-	if (trace->min_wait_ns && trace->mode == MODE_ONCPU)
+	if (trace->min_wait_ns && !mode_has(trace->mode, SOURCE_WAITS | SOURCE_OFFCPU))
 		return fail_usage(error, "-m is about waits, and --oncpu has none; leave one out");
 	return true;
 }
@@ -32,15 +32,15 @@ bool settings_check_trace(const struct settings *settings, GError **error)
 bool settings_check_mode(const struct settings *settings, enum mode mode, GError **error)
 {
 	enum grouping by = settings->view.by;
-	const char *option = mode_names[mode == MODE_WALL ? MODE_OFFCPU : mode];
-	bool off_cpu = mode == MODE_OFFCPU || mode == MODE_WALL;
+	bool off_cpu = mode_has(mode, SOURCE_OFFCPU);
+	const char *option = off_cpu ? "offcpu" : "oncpu";
 
-	if (settings->locks_only && mode != MODE_LOCKS)
+	if (settings->locks_only && !mode_shows_locks(mode))
 		return fail_usage(error,
 				  "--%s is about locks, and does not work with --%s; "
 				  "leave one out",
 				  settings->locks_only, option);
-	if (mode != MODE_LOCKS && (by == BY_LOCK || by == BY_HOLDER || by == BY_LAYER))
+	if (!mode_shows_locks(mode) && (by == BY_LOCK || by == BY_HOLDER || by == BY_LAYER))
 		return fail_usage(error,
 				  "--by %s is about locks; with --%s, choose caller, thread, "
 				  "process, cgroup or dso",

@@ -3,7 +3,7 @@
 #include <pwd.h>
 #include <string.h>
 
-#include "profile/error.h"
+#include "base/error.h"
 
 #define DIGITS "0123456789"
 #define DAY_NS 86400e9

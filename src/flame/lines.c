@@ -5,7 +5,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "profile/error.h"
+#include "base/error.h"
 
 #define CHUNK_BYTES 65536
 #define UTF8_BOM "\xef\xbb\xbf"

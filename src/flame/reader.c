@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "flame/lines.h"
-#include "profile/error.h"
+#include "base/error.h"
 
 /* Far above any profile, and low enough that no sum overflows. */
 #define LIMIT_COUNT 1e30

@@ -1,7 +1,7 @@
 #include "locks/kernel_frames.h"
 
 #include "bpf/abi.h"
-#include "locks/patterns.h"
+#include "base/patterns.h"
 #include "symbols/x86_64.h"
 
 bool kernel_frame_is_tracer(const char *function)

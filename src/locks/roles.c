@@ -1,6 +1,6 @@
 #include "locks/roles.h"
 
-#include "locks/patterns.h"
+#include "base/patterns.h"
 
 static const char system_modules[] = "libc.so* libc-* libc.musl-* libpthread* ld-* libstdc++* "
 				     "libc++* libgcc_s* [vdso]";

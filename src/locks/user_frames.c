@@ -6,7 +6,7 @@
 #include "locks/user_frames.h"
 
 #include "bpf/abi.h"
-#include "locks/patterns.h"
+#include "base/patterns.h"
 #include "locks/roles.h"
 #include "profile/names.h"
 
@@ -150,10 +150,10 @@ static enum kind in_musl(enum kind kind)
 	}
 }
 
-struct verdict user_frames_read(struct frame *frames, size_t count)
+struct wait_class user_frames_read(struct frame *frames, size_t count)
 {
 	g_autofree enum role *roles = g_new(enum role, count);
-	struct verdict verdict = { .kind = KIND_FUTEX };
+	struct wait_class verdict = { .kind = KIND_FUTEX };
 	uint32_t distance = 0;
 	bool is_musl = false;
 
@@ -171,7 +171,7 @@ struct verdict user_frames_read(struct frame *frames, size_t count)
 			verdict.retaken = true;
 		roles[i] = role_of_frame(frames[i].module, name, !distance);
 		if (row)
-			verdict = (struct verdict){ .kind = row->kind, .access = row->access };
+			verdict = (struct wait_class){ .kind = row->kind, .access = row->access };
 		if (row && !row->is_next) {
 			for (size_t inner = 0; inner <= i; inner++)
 				roles[inner] = ROLE_SYSTEM;
@@ -187,13 +187,13 @@ struct verdict user_frames_read(struct frame *frames, size_t count)
 	return verdict;
 }
 
-struct verdict user_frames_refine(struct verdict verdict, uint32_t flags)
+struct wait_class user_frames_refine(struct wait_class verdict, uint32_t flags)
 {
 	/*
 	 * glibc's condition variables wait with a bit set; their mutex is taken with a plain wait.
 	 */
 	if (verdict.kind == KIND_CONDVAR && !(flags & (WAIT_BITSET | WAIT_REQUEUE)))
-		verdict = (struct verdict){ .kind = KIND_MUTEX, .retaken = true };
+		verdict = (struct wait_class){ .kind = KIND_MUTEX, .retaken = true };
 	if (flags & WAIT_PI)
 		verdict.kind = KIND_MUTEX_PI;
 	return verdict;

@@ -4,17 +4,17 @@
 #include "locks/kinds.h"
 #include "profile/profile.h"
 
-struct verdict {
+struct wait_class {
 	enum kind kind;
 	enum access access;
 	bool retaken; /* a mutex, on the way out of a condition variable's wait */
 };
 
 /* Also marks the frames that are plumbing. */
-struct verdict user_frames_read(struct frame *frames, size_t count);
+struct wait_class user_frames_read(struct frame *frames, size_t count);
 
 /* Corrects the verdict by what only the futex call shows. `flags` are those of a wait. */
-struct verdict user_frames_refine(struct verdict verdict, uint32_t flags);
+struct wait_class user_frames_refine(struct wait_class verdict, uint32_t flags);
 
 /* The kind of a word that lies in the variable of this name, where that overrules the stack. */
 enum kind user_frames_kind_in(const char *variable, enum kind kind);

@@ -130,7 +130,7 @@ static bool is_shown(const struct call_graph *graph, const struct sample *sample
 			return true;
 	if (!index && (!callers->count || (sample->time && time_is_sampled(sample->time->reason))))
 		return true;
-	return !frame->plumbing && !frame->kernel;
+	return !frame->plumbing && frame->kind != FRAME_KERNEL;
 }
 
 static void add_sample(struct call_graph *graph, const struct sample *sample, guint number)

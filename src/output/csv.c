@@ -88,7 +88,7 @@ static void write_locks(FILE *out, const struct report *report, GString *record)
 
 static void write_groups(FILE *out, const struct report *report, GString *record)
 {
-	bool of_locks = report->profile->mode == MODE_LOCKS;
+	bool of_locks = mode_shows_locks(report->profile->mode);
 
 	fprintf(out, "key,%s" END_OF_RECORD,
 		of_locks ? MEASURES ",main_lock" : "count,time_ns,runqueue_ns");
@@ -159,7 +159,7 @@ void csv_write(FILE *out, const struct report *report, const struct output_optio
 
 	if (report->view.by > BY_LOCK)
 		write_groups(out, report, record);
-	else if (report->profile->mode == MODE_LOCKS)
+	else if (mode_shows_locks(report->profile->mode))
 		write_locks(out, report, record);
 	else
 		write_times(out, report, record, options->verbose);

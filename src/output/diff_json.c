@@ -81,8 +81,8 @@ void diff_json_write(FILE *out, const struct diff *diff,
 	append_rates(text, diff->ns_per_s);
 	append_side(text, "before", diff->reports[BEFORE]->profile);
 	append_side(text, "after", diff->reports[AFTER]->profile);
-	append_changes(text, "locks", diff, mode == MODE_LOCKS);
-	append_changes(text, "reasons", diff, mode != MODE_LOCKS);
+	append_changes(text, "locks", diff, mode_shows_locks(mode));
+	append_changes(text, "reasons", diff, !mode_shows_locks(mode));
 	g_string_append(text, ",\n  \"warnings\": [");
 	for (guint i = 0; i < diff->warnings->len; i++) {
 		g_string_append(text, i ? ", " : "");

@@ -70,7 +70,7 @@ static void add_sites(struct grid *grid, const struct change *change,
 /* Returns how many changes it left out. */
 static guint put_direction(struct page *page, const struct diff *diff, bool worse)
 {
-	bool of_locks = diff->reports[BEFORE]->profile->mode == MODE_LOCKS;
+	bool of_locks = mode_shows_locks(diff->reports[BEFORE]->profile->mode);
 	const char *const headings[GRID_COLUMNS] = {
 		"before",
 		"after",
@@ -124,8 +124,6 @@ static void put_side(struct page *page, const char *title, const struct profile 
 
 void diff_text_write(FILE *out, const struct diff *diff, const struct output_options *options)
 {
-	static const char *const subjects[MODE_COUNT] = { "Waiting for locks", "Time off the CPU",
-							  "Time on the CPU", "Wall-clock time" };
 	struct page page = page_start(out, options);
 	g_autofree char *before = describe_rate("", diff->ns_per_s[BEFORE]);
 	g_autofree char *after = describe_rate("", diff->ns_per_s[AFTER]);
@@ -134,7 +132,7 @@ void diff_text_write(FILE *out, const struct diff *diff, const struct output_opt
 	put_side(&page, "before", diff->reports[BEFORE]->profile);
 	put_side(&page, "after", diff->reports[AFTER]->profile);
 	page_wrap(&page, STYLE_STRONG, 0, "%s, per second traced: %s before, %s after (%s)",
-		  subjects[diff->reports[BEFORE]->profile->mode], before, after, ratio);
+		  mode_infos[diff->reports[BEFORE]->profile->mode].subject, before, after, ratio);
 	page_end_line(&page);
 
 	guint left_out = put_direction(&page, diff, true);

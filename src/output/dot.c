@@ -7,7 +7,7 @@
 #include "output/escape.h"
 #include "output/format.h"
 #include "output/losses.h"
-#include "output/tally.h"
+#include "output/row_sums.h"
 
 /* Unless -n is given, what has less than one part in so many of the total is left out. */
 #define NODE_PARTS 200
@@ -127,7 +127,7 @@ static void put_calls(const struct writer *writer, const struct call_node *node)
 static void put_holders(struct writer *writer, const struct call_node *lock)
 {
 	const struct report_lock *entry = lock->entry;
-	g_auto(tally_t) tally = tally_start();
+	g_auto(row_sums_t) sums = row_sums_start();
 
 	for (guint i = 0; i < entry->holders->len; i++) {
 		const struct site *site = site_at(entry->holders, i);
@@ -137,10 +137,10 @@ static void put_holders(struct writer *writer, const struct call_node *lock)
 		g_autofree char *key = node ? g_strdup_printf("%u", node->id) : NULL;
 
 		if (node)
-			tally_add(&tally, key, node, site->time_ns, site->count);
+			row_sums_add(&sums, key, node, site->time_ns, site->count);
 	}
-	for (guint i = 0; i < tally.rows->len; i++) {
-		const struct tally_row *holder = tally.rows->pdata[i];
+	for (guint i = 0; i < sums.rows->len; i++) {
+		const struct row_sum *holder = sums.rows->pdata[i];
 
 		if (holder->time_ns < writer->least_node_ns)
 			continue;
@@ -204,7 +204,7 @@ void dot_write(FILE *out, const struct report *report, const struct output_optio
 		writer.least_node_ns = writer.total_ns / NODE_PARTS;
 		writer.least_edge_ns = writer.total_ns / EDGE_PARTS;
 	}
-	if (report->view.top && report->profile->mode != MODE_LOCKS)
+	if (report->view.top && !mode_shows_locks(report->profile->mode))
 		limit = report->view.top;
 	g_ptr_array_extend(nodes, graph->nodes, NULL, NULL);
 	g_ptr_array_sort(nodes, compare_nodes);

@@ -54,7 +54,7 @@ static const char *frame_name(struct folder *folder, const struct frame *frame)
 	GString *text = g_string_new(";");
 
 	escape_append_folded(text, name);
-	if (frame->kernel)
+	if (frame->kind == FRAME_KERNEL)
 		g_string_append(text, "_[k]");
 	else if (frame->plumbing && folder->folding->marks_plumbing)
 		g_string_append(text, "_[lib]");
@@ -160,7 +160,7 @@ void folded_write(FILE *out, const struct report *report, const struct output_op
 	g_autoptr(GHashTable) by_text = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(line_destroy);
 	struct sums sums = { by_text, lines };
-	bool of_locks = report->profile->mode == MODE_LOCKS;
+	bool of_locks = mode_shows_locks(report->profile->mode);
 
 	folded_walk(report, &(struct folding){ .holders = options->holders,
 					       .whole_names = options->verbose,

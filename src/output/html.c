@@ -280,7 +280,7 @@ static GString *make_data(const struct report *report, const struct output_optio
 	put_locks(&writer, "related", report->related);
 	put_deadlocks(&writer, report->profile->deadlocks);
 	put_reasons(&writer, report->reasons);
-	if (report->profile->mode != MODE_LOCKS)
+	if (!mode_shows_locks(report->profile->mode))
 		put_flame(&writer, "stacks", (struct folding){ 0 }, NULL);
 	end(&writer, "}");
 	return writer.text;

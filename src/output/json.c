@@ -119,7 +119,7 @@ static char *frame_text(const struct frame *frame)
 	put_address(&writer, "offset", frame->offset);
 	put_string(&writer, "file", frame->file);
 	put_nonzero(&writer, "line", frame->line);
-	put_bool(&writer, "kernel", frame->kernel);
+	put_bool(&writer, "kernel", frame->kind == FRAME_KERNEL);
 	put_bool(&writer, "inlined", frame->inlined);
 	put_bool(&writer, "plumbing", frame->plumbing);
 	end(&writer, "}");
@@ -283,7 +283,7 @@ static void put_groups(struct writer *writer, const struct report *report)
 		put_string(writer, "key", group->key);
 		put_nonzero(writer, "contended", group->sum.stats.contended);
 		put_number(writer, "wait_total_ns", group->sum.stats.wait_ns);
-		if (report->profile->mode == MODE_LOCKS) {
+		if (mode_shows_locks(report->profile->mode)) {
 			put_durations(writer, &group->sum);
 			put_string(writer, "main_lock",
 				   group->main_lock ? group->main_lock->lock->info.name : NULL);
@@ -385,7 +385,7 @@ static void put_summary(struct writer *writer, const struct report *report)
 	begin(writer, "layers", "{");
 	for (int layer = 0; layer < LAYER_COUNT; layer++) {
 		enum coverage coverage =
-			profile->mode == MODE_LOCKS ? profile->coverage[layer] : COVERAGE_NONE;
+			mode_shows_locks(profile->mode) ? profile->coverage[layer] : COVERAGE_NONE;
 
 		begin(writer, layer_names[layer], "{");
 		put_number(writer, "wait_total_ns", report->layer_ns[layer]);
@@ -425,7 +425,7 @@ void json_write(FILE *out, const struct report *report, const struct output_opti
 	for (guint i = 0; i < report->profile->deadlocks->len; i++)
 		put_deadlock(&writer, report->profile->deadlocks->pdata[i]);
 	end(&writer, "]");
-	if (report->profile->mode != MODE_LOCKS)
+	if (!mode_shows_locks(report->profile->mode))
 		put_times(&writer, report);
 	if (report->view.by != BY_NOTHING)
 		put_groups(&writer, report);

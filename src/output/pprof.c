@@ -92,8 +92,9 @@ static int64_t text_of(struct writer *writer, const char *text)
 static uint32_t module_of(struct writer *writer, const struct frame *frame)
 {
 	const char *name = frame->module ? frame->module : "unknown";
-	g_autofree char *shown =
-		frame->kernel || !frame->module ? g_strdup_printf("[%s]", name) : g_strdup(name);
+	g_autofree char *shown = frame->kind == FRAME_KERNEL || !frame->module
+					 ? g_strdup_printf("[%s]", name)
+					 : g_strdup(name);
 	Pprof__Module module = PPROF__MODULE__INIT, *list = &module;
 
 	module.id = find_id(writer->modules, shown);
@@ -147,7 +148,7 @@ static uint64_t location_of(struct writer *writer, const struct frame *const *fr
 	}
 	location.id = add_id(writer->locations, g_bytes_ref(key));
 	location.module_id = module_of(writer, frames[0]);
-	location.address = frames[0]->kernel ? 0 : frames[0]->offset;
+	location.address = frames[0]->kind == FRAME_KERNEL ? 0 : frames[0]->offset;
 	location.n_lines = count;
 	location.lines = (Pprof__Line **)lines->pdata;
 	put(writer, (Pprof__Profile){ .n_locations = 1, .locations = &list });
@@ -256,7 +257,7 @@ static void put_program(struct writer *writer, const GArray *samples)
 		for (uint32_t depth = stack->depth; depth--;) {
 			const struct frame *frame = stack->frames[depth];
 
-			if (frame->module && !frame->kernel && !frame->plumbing) {
+			if (frame->module && frame->kind != FRAME_KERNEL && !frame->plumbing) {
 				module_of(writer, frame);
 				return;
 			}

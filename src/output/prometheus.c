@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "output/escape.h"
-#include "profile/arithmetic.h"
+#include "base/arithmetic.h"
 
 #define LABEL_CHARACTERS 160
 #define SECONDS_FORMAT "%" PRIu64 ".%09" PRIu64

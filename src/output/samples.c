@@ -52,7 +52,7 @@ GArray *samples_of(const struct report *report, bool holders)
 {
 	GArray *samples = g_array_new(false, false, sizeof(struct sample));
 
-	for (guint i = 0; report->profile->mode == MODE_LOCKS && i < report->locks->len; i++)
+	for (guint i = 0; mode_shows_locks(report->profile->mode) && i < report->locks->len; i++)
 		(holders ? add_holders : add_waiters)(samples, report->locks->pdata[i]);
 	for (guint i = 0; i < report->times->len; i++) {
 		const struct time_row *row = &g_array_index(report->times, struct time_row, i);
@@ -81,16 +81,12 @@ const char *sample_category(const struct sample *sample)
 
 char *samples_title(const struct report *report, bool holders)
 {
-	static const char *const subjects[MODE_COUNT] = {
-		[MODE_LOCKS] = "Waiting for locks",
-		[MODE_OFFCPU] = "Time off the CPU",
-		[MODE_ONCPU] = "Time on the CPU, sampled",
-		[MODE_WALL] = "Wall-clock time",
-	};
 	const struct profile *profile = report->profile;
 
-	return g_strdup_printf("%s: %s%s%s",
-			       holders ? "Waiting caused by holders" : subjects[profile->mode],
+	return g_strdup_printf("%s%s: %s%s%s",
+			       holders ? "Waiting caused by holders"
+				       : mode_infos[profile->mode].subject,
+			       mode_infos[profile->mode].sources == SOURCE_ONCPU ? ", sampled" : "",
 			       profile->target ? profile->target : "", profile->target ? ", " : "",
 			       quantity_time(profile->duration_ns).text);
 }

@@ -4,8 +4,8 @@
 #include "analysis/report.h"
 
 struct sample {
-	const struct report_lock *entry; /* NULL in the modes other than MODE_LOCKS */
-	const struct time_row *time;	 /* NULL in MODE_LOCKS */
+	const struct report_lock *entry; /* NULL in a view of times */
+	const struct time_row *time;	 /* NULL in a view of locks */
 	const struct thread *thread;
 	const struct stack *stack; /* never empty: an unknown one has a frame without a name */
 	uint64_t time_ns;

@@ -207,7 +207,7 @@ static GString *remark_on(const struct report *report)
 	const struct profile *profile = report->profile;
 	g_autofree char *losses = losses_describe(&profile->lost);
 	GString *text = g_string_new(NULL);
-	bool estimated = profile->mode == MODE_ONCPU || profile->mode == MODE_WALL;
+	bool estimated = mode_has(profile->mode, SOURCE_ONCPU);
 
 	for (guint i = 0; i < report->locks->len; i++)
 		estimated |= ((const struct report_lock *)report->locks->pdata[i])->estimated;
@@ -221,7 +221,8 @@ static GString *remark_on(const struct report *report)
 				       quantity_time(report->filtered_ns).text);
 	if (estimated)
 		g_string_append_printf(text, " %s is estimated from samples.",
-				       profile->mode == MODE_LOCKS ? "Some spinning" : "CPU time");
+				       mode_shows_locks(profile->mode) ? "Some spinning"
+								       : "CPU time");
 	if (losses)
 		g_string_append_printf(text, " %s", losses);
 	return text;

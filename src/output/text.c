@@ -211,7 +211,7 @@ static char *describe_filtered(const struct report *report)
 	if (!report->filtered_ns)
 		return NULL;
 	return g_strdup_printf("Filtered out: %s%s.", quantity_time(report->filtered_ns).text,
-			       report->profile->mode == MODE_LOCKS ? " of waiting" : "");
+			       mode_shows_locks(report->profile->mode) ? " of waiting" : "");
 }
 
 static char *describe_estimates(const struct report *report)
@@ -262,7 +262,7 @@ static void put_notes(struct page *page, const struct report *report)
 		{ STYLE_PLAIN, describe_idle(report) },
 		{ STYLE_FAINT, describe_estimates(report) },
 		{ STYLE_FAINT,
-		  profile->mode == MODE_LOCKS && !repeats ? describe_coverage(profile) : NULL },
+		  mode_shows_locks(profile->mode) && !repeats ? describe_coverage(profile) : NULL },
 		{ STYLE_FINDING, losses_describe(&profile->lost) },
 	};
 
@@ -282,7 +282,7 @@ void text_write(FILE *out, const struct report *report, const struct output_opti
 	struct page page = page_start(out, options);
 
 	put_title(&page, report);
-	if (report->profile->mode == MODE_LOCKS)
+	if (mode_shows_locks(report->profile->mode))
 		put_locks(&page, report);
 	else
 		put_time_totals(&page, report);

@@ -21,7 +21,7 @@ void text_histogram(struct page *page, const struct histogram *histogram, int in
 /* text_deadlock.c */
 void text_deadlock(struct page *page, const struct report *report, const struct deadlock *deadlock);
 
-/* text_times.c: the totals and the body of the report in the modes other than MODE_LOCKS. */
+/* text_times.c: the totals and the body of the report in a view of times. */
 void text_time_totals(struct page *page, const struct report *report);
 void text_times(struct page *page, const struct report *report);
 

@@ -4,7 +4,7 @@
 
 #include "analysis/blame.h"
 #include "analysis/quantity.h"
-#include "output/tally.h"
+#include "output/row_sums.h"
 #include "output/text.h"
 #include "profile/names.h"
 
@@ -76,7 +76,7 @@ static void put_sites(struct section *section, const GArray *sites)
 	struct page *page = section->page;
 	enum layer layer = section->entry->lock->info.layer;
 	guint limit = page->options->verbose ? VERBOSE_ROWS : BRIEF_ROWS, shown = 0;
-	g_auto(tally_t) tally = tally_start();
+	g_auto(row_sums_t) sums = row_sums_start();
 	uint64_t rest_ns = 0;
 
 	for (guint i = 0; i < sites->len; i++) {
@@ -85,12 +85,12 @@ static void put_sites(struct section *section, const GArray *sites)
 		g_autofree char *place = text_stack_key(page, site->stack, &callers);
 		g_autofree char *key = g_strconcat(place, evidence_notes[site->evidence], NULL);
 
-		tally_add(&tally, key, site, site->time_ns, site->count);
+		row_sums_add(&sums, key, site, site->time_ns, site->count);
 		rest_ns += site->time_ns;
 	}
-	tally_sort(&tally);
-	for (; shown < MIN(tally.rows->len, limit); shown++) {
-		const struct tally_row *row = tally.rows->pdata[shown];
+	row_sums_sort(&sums);
+	for (; shown < MIN(sums.rows->len, limit); shown++) {
+		const struct row_sum *row = sums.rows->pdata[shown];
 		const struct site *site = row->first;
 		struct callers callers = callers_of_lock(site->stack, layer);
 
@@ -103,7 +103,7 @@ static void put_sites(struct section *section, const GArray *sites)
 		rest_ns -= row->time_ns;
 	}
 
-	guint others = tally.rows->len - shown;
+	guint others = sums.rows->len - shown;
 	g_autofree char *remark = g_strdup_printf("%u other place%s", others, plural(others));
 
 	put_remark(section, rest_ns, remark);
@@ -159,7 +159,7 @@ static void put_activities(struct page *page, const struct report_lock *entry)
 	guint limit = page->options->verbose ? VERBOSE_ROWS : BRIEF_ROWS;
 	uint64_t rest_ns[HOLDER_STATE_COUNT] = { 0 };
 	bool state_shown[HOLDER_STATE_COUNT] = { false };
-	g_auto(tally_t) tally = tally_start();
+	g_auto(row_sums_t) sums = row_sums_start();
 
 	if (blame_in_state(entry, HOLDER_UNKNOWN) == entry->blame_ns)
 		return;
@@ -167,11 +167,11 @@ static void put_activities(struct page *page, const struct report_lock *entry)
 		const struct site *site = site_at(entry->activities, i);
 		g_autofree char *key = activity_key(page, site, layer);
 
-		tally_add(&tally, key, site, site->time_ns, 0);
+		row_sums_add(&sums, key, site, site->time_ns, 0);
 	}
-	tally_sort(&tally);
-	for (guint i = 0; i < tally.rows->len; i++) {
-		const struct tally_row *row = tally.rows->pdata[i];
+	row_sums_sort(&sums);
+	for (guint i = 0; i < sums.rows->len; i++) {
+		const struct row_sum *row = sums.rows->pdata[i];
 		const struct site *site = row->first;
 
 		if (i >= limit || !is_notable(&section, row->time_ns)) {

@@ -23,7 +23,7 @@ char *text_source(const struct page *page, const char *file, uint32_t line)
 static const struct frame *own_frame(const struct callers *callers)
 {
 	for (uint32_t i = 0; i < callers->count; i++)
-		if (!callers->frames[i]->plumbing && !callers->frames[i]->kernel)
+		if (!callers->frames[i]->plumbing && callers->frames[i]->kind != FRAME_KERNEL)
 			return callers->frames[i];
 	return NULL;
 }
@@ -88,7 +88,7 @@ static GPtrArray *choose_frames(const struct stack *stack, bool all)
 	uint32_t first = 0;
 
 	while (first < stack->depth &&
-	       (stack->frames[first]->plumbing || stack->frames[first]->kernel))
+	       (stack->frames[first]->plumbing || stack->frames[first]->kind == FRAME_KERNEL))
 		first++;
 	all |= first == stack->depth;
 	for (uint32_t i = 0; i < stack->depth; i++)

@@ -155,14 +155,14 @@ static struct grid start_groups(const struct report *report)
 	const char *const of_time[GRID_COLUMNS] = { "#",     "time",	  "share",
 						    "count", "run queue", [KEY] = key };
 
-	if (report->profile->mode != MODE_LOCKS)
+	if (!mode_shows_locks(report->profile->mode))
 		return grid_start(of_time, LAYER, KEY);
 	return grid_start(report->view.by == BY_HOLDER ? of_blame : of_waits, LAYER, KEY);
 }
 
 void text_groups(struct page *page, const struct report *report, guint count)
 {
-	bool of_locks = report->profile->mode == MODE_LOCKS;
+	bool of_locks = mode_shows_locks(report->profile->mode);
 	g_auto(grid_t) grid = start_groups(report);
 
 	for (guint i = 0; i < count; i++) {

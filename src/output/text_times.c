@@ -1,6 +1,6 @@
 /* Time off or on the CPU, ranked by reason or function, and then by stack. */
 #include "analysis/quantity.h"
-#include "output/tally.h"
+#include "output/row_sums.h"
 #include "output/text.h"
 #include "profile/names.h"
 
@@ -34,7 +34,7 @@ static const char *explain_nothing(const struct report *report)
 {
 	if (report->filtered_ns)
 		return "No time passes the filters.";
-	if (report->profile->mode == MODE_ONCPU)
+	if (!mode_has(report->profile->mode, SOURCE_OFFCPU))
 		return "No sample found a thread on the CPU. See where they block with --offcpu.";
 	return "No time off the CPU was seen.";
 }
@@ -50,13 +50,13 @@ void text_time_totals(struct page *page, const struct report *report)
 		page_end_line(page);
 		return;
 	}
-	if (mode != MODE_OFFCPU) {
+	if (mode_has(mode, SOURCE_ONCPU)) {
 		page_wrap(page, STYLE_STRONG, 0, "%s on the CPU, estimated from %s sample%s",
 			  quantity_time(cpu.time_ns).text, quantity_count(cpu.count).text,
 			  plural(cpu.count));
 		page_end_line(page);
 	}
-	if (mode != MODE_ONCPU) {
+	if (mode_has(mode, SOURCE_OFFCPU)) {
 		page_wrap(page, STYLE_STRONG, 0,
 			  "%s off the CPU, of which %s (%s) waiting for a CPU",
 			  quantity_time(off_ns).text, quantity_time(report->runqueue_ns).text,
@@ -82,7 +82,7 @@ static void put_reason(struct page *page, const char *reason)
 static void put_headings(struct page *page, const struct report *report, const char *last)
 {
 	page_end_line(page);
-	if (report->profile->mode == MODE_ONCPU)
+	if (!mode_has(report->profile->mode, SOURCE_OFFCPU))
 		page_put(page, STYLE_FAINT, NUMBERS "  %s", "time", "share", "samples", last);
 	else
 		page_put(page, STYLE_FAINT, NUMBERS "  %-11s%s", "time", "share", "count", "reason",
@@ -116,19 +116,19 @@ static char *describe_leaf(const struct stack *stack)
 
 static void put_functions(struct page *page, const struct report *report)
 {
-	g_auto(tally_t) tally = tally_start();
+	g_auto(row_sums_t) sums = row_sums_start();
 	guint limit = page->options->hide_noise ? BRIEF_FUNCTIONS : report->view.top;
 
 	for (guint i = 0; i < report->times->len; i++) {
 		const struct time_row *row = time_at(report, i);
 		g_autofree char *leaf = describe_leaf(row->stack);
 
-		tally_add(&tally, leaf, row->stack, row->time_ns, row->count);
+		row_sums_add(&sums, leaf, row->stack, row->time_ns, row->count);
 	}
-	tally_sort(&tally);
+	row_sums_sort(&sums);
 	put_headings(page, report, "function, without its callees");
-	for (guint i = 0; i < tally.rows->len && (!limit || i < limit); i++) {
-		const struct tally_row *sum = tally.rows->pdata[i];
+	for (guint i = 0; i < sums.rows->len && (!limit || i < limit); i++) {
+		const struct row_sum *sum = sums.rows->pdata[i];
 		g_autofree char *leaf = describe_leaf(sum->first);
 
 		put_numbers(page, report, sum->time_ns, sum->count);
@@ -182,9 +182,9 @@ static struct time_row waker_of(const struct time_row *row)
 }
 
 /* `rows` are the struct time_row that make up `sum`. */
-static void put_wakers(struct page *page, const GPtrArray *rows, const struct tally_row *sum)
+static void put_wakers(struct page *page, const GPtrArray *rows, const struct row_sum *sum)
 {
-	g_auto(tally_t) tally = tally_start();
+	g_auto(row_sums_t) sums = row_sums_start();
 
 	for (guint i = 0; i < rows->len; i++) {
 		const struct time_row *row = rows->pdata[i];
@@ -192,12 +192,11 @@ static void put_wakers(struct page *page, const GPtrArray *rows, const struct ta
 		g_autofree char *key = row->waker ? key_of(page, &waker) : NULL;
 
 		if (key)
-			tally_add(&tally, key, row, row->time_ns, row->count);
+			row_sums_add(&sums, key, row, row->time_ns, row->count);
 	}
-	tally_sort(&tally);
-	for (guint i = 0; i < tally.rows->len && (page->options->verbose || i < BRIEF_WAKERS);
-	     i++) {
-		const struct tally_row *part = tally.rows->pdata[i];
+	row_sums_sort(&sums);
+	for (guint i = 0; i < sums.rows->len && (page->options->verbose || i < BRIEF_WAKERS); i++) {
+		const struct row_sum *part = sums.rows->pdata[i];
 		struct time_row waker = waker_of(part->first);
 
 		page_tab(page, STACK_COLUMN);
@@ -209,13 +208,13 @@ static void put_wakers(struct page *page, const GPtrArray *rows, const struct ta
 	}
 }
 
-static void put_stack(struct page *page, const struct report *report, const struct tally_row *sum)
+static void put_stack(struct page *page, const struct report *report, const struct row_sum *sum)
 {
 	const GPtrArray *rows = sum->first;
 	const struct time_row *row = rows->pdata[0];
 
 	put_numbers(page, report, sum->time_ns, sum->count);
-	if (report->profile->mode != MODE_ONCPU)
+	if (mode_has(report->profile->mode, SOURCE_OFFCPU))
 		put_reason(page, row->reason);
 	page_put(page, STYLE_PLAIN, "%s", comm_of(row->thread));
 	page_end_line(page);
@@ -225,7 +224,7 @@ static void put_stack(struct page *page, const struct report *report, const stru
 
 static void put_stacks(struct page *page, const struct report *report)
 {
-	g_auto(tally_t) tally = tally_start();
+	g_auto(row_sums_t) sums = row_sums_start();
 	g_autoptr(GHashTable) alike = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
 							    (GDestroyNotify)g_ptr_array_unref);
 	uint64_t rest_ns = report->time_ns;
@@ -241,13 +240,12 @@ static void put_stacks(struct page *page, const struct report *report)
 			g_hash_table_insert(alike, g_strdup(key), rows);
 		}
 		g_ptr_array_add(rows, (void *)row);
-		tally_add(&tally, key, rows, row->time_ns, row->count);
+		row_sums_add(&sums, key, rows, row->time_ns, row->count);
 	}
-	tally_sort(&tally);
+	row_sums_sort(&sums);
 	put_headings(page, report, "thread, and stack");
-	for (; shown < tally.rows->len && (!report->view.top || shown < report->view.top);
-	     shown++) {
-		const struct tally_row *sum = tally.rows->pdata[shown];
+	for (; shown < sums.rows->len && (!report->view.top || shown < report->view.top); shown++) {
+		const struct row_sum *sum = sums.rows->pdata[shown];
 
 		if (page->options->hide_noise && shown &&
 		    sum->time_ns < report->time_ns / TEXT_NOISE_PARTS)
@@ -255,9 +253,9 @@ static void put_stacks(struct page *page, const struct report *report)
 		put_stack(page, report, sum);
 		rest_ns -= sum->time_ns;
 	}
-	if (shown < tally.rows->len) {
+	if (shown < sums.rows->len) {
 		page_wrap(page, STYLE_FAINT, 1, "and %s more, with %s (%s); -n 0 lists all",
-			  quantity_count(tally.rows->len - shown).text, quantity_time(rest_ns).text,
+			  quantity_count(sums.rows->len - shown).text, quantity_time(rest_ns).text,
 			  quantity_share(rest_ns, report->time_ns).text);
 		page_end_line(page);
 	}
@@ -265,7 +263,7 @@ static void put_stacks(struct page *page, const struct report *report)
 
 void text_times(struct page *page, const struct report *report)
 {
-	if (report->profile->mode == MODE_ONCPU)
+	if (!mode_has(report->profile->mode, SOURCE_OFFCPU))
 		put_functions(page, report);
 	else
 		put_reasons(page, report);

@@ -45,7 +45,7 @@ WITHOUT_TLS = $(patsubst %,-Xlinker --defsym=%=static_no_tls,$(sort $(filter gnu
 $(BUILD)/static/libZydis.a:
 	CC="$(CC)" $(PACKAGING)/zydis.sh $@
 
-$(BUILD)/static/lockprof: $(BUILD)/src/cli/main.o $(BUILD)/$(PACKAGING)/static/runtime.o \
+$(BUILD)/static/lockprof: $(BUILD)/src/commands/main.o $(BUILD)/$(PACKAGING)/static/runtime.o \
 		$(BUILD)/liblockprof.a | $(ZYDIS_ARCHIVE)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -static -s -Wl,--wrap=dlopen $(WITHOUT_TLS) $^ \

@@ -1,6 +1,6 @@
 #include "profile/copy.h"
 
-#include "profile/arithmetic.h"
+#include "base/arithmetic.h"
 
 struct copier {
 	struct profile *into;

@@ -2,11 +2,11 @@
 
 #include <glib.h>
 
-#include "profile/arithmetic.h"
+#include "base/arithmetic.h"
 
 static uint32_t flags_of(const struct frame *frame)
 {
-	return frame->kernel << 2 | frame->inlined << 1 | frame->plumbing;
+	return frame->kind << 2 | frame->inlined << 1 | frame->plumbing;
 }
 
 static int compare_frames(const struct frame *a, const struct frame *b)

@@ -7,6 +7,12 @@
 /* The function of the last frame of a stack that does not reach its thread's start. */
 #define FRAME_TRUNCATED "[truncated]"
 
+/* Whose code it is. Recordings store these numbers, in one byte. */
+enum __attribute__((packed)) frame_kind {
+	FRAME_NATIVE, /* user space's machine code, generated or from a file */
+	FRAME_KERNEL,
+};
+
 /* The strings come from traced programs: any bytes but NUL. NULL, or line 0, is unknown. */
 struct frame {
 	const char *function; /* demangled, whole */
@@ -14,7 +20,7 @@ struct frame {
 	const char *file;
 	uint64_t offset; /* the address in the module's ELF file; with no module, in memory */
 	uint32_t line;
-	bool kernel;
+	enum frame_kind kind;
 	bool inlined;  /* into the next frame */
 	bool plumbing; /* in a lock, a system library or the kernel's entry: never a "caller" */
 };

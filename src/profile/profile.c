@@ -5,7 +5,6 @@
 
 #include "profile/index.h"
 
-const char *const mode_names[MODE_COUNT] = { "locks", "offcpu", "oncpu", "wall" };
 const char *const layer_names[LAYER_COUNT] = { "user", "kernel-mutex", "spinlock" };
 const char *const coverage_names[COVERAGE_COUNT] = { "full", "partial", "none" };
 const char *const evidence_names[EVIDENCE_COUNT] = { "release", "owner", "previous-winner" };
@@ -28,7 +27,7 @@ static gboolean frame_equal(const void *left, const void *right)
 	const struct frame *a = left, *b = right;
 
 	return a->function == b->function && a->module == b->module && a->file == b->file &&
-	       a->offset == b->offset && a->line == b->line && a->kernel == b->kernel &&
+	       a->offset == b->offset && a->line == b->line && a->kind == b->kind &&
 	       a->inlined == b->inlined && a->plumbing == b->plumbing;
 }
 

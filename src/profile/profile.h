@@ -10,14 +10,8 @@
 #include <glib.h>
 
 #include "profile/frame.h"
+#include "profile/mode.h"
 
-enum mode {
-	MODE_LOCKS,
-	MODE_OFFCPU,
-	MODE_ONCPU,
-	MODE_WALL,
-	MODE_COUNT
-};
 enum layer {
 	LAYER_USER,
 	LAYER_KERNEL_MUTEX,
@@ -58,7 +52,6 @@ enum access {
 };
 
 /* The names that users see. */
-extern const char *const mode_names[MODE_COUNT];
 extern const char *const layer_names[LAYER_COUNT];
 extern const char *const coverage_names[COVERAGE_COUNT];
 extern const char *const evidence_names[EVIDENCE_COUNT];
@@ -168,7 +161,7 @@ struct lock {
 	GPtrArray *activities;
 };
 
-/* Time off or on the CPU, in the modes other than MODE_LOCKS. */
+/* Time off or on the CPU, from SOURCE_OFFCPU and SOURCE_ONCPU. */
 struct time_row {
 	const struct thread *thread;
 	const struct stack *stack;

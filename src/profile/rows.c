@@ -2,7 +2,7 @@
  * A profile's rows. One table for each kind serves all locks, so that a lock costs no table of its
  * own: an entry is a row followed by the lock that it belongs to.
  */
-#include "profile/arithmetic.h"
+#include "base/arithmetic.h"
 #include "profile/index.h"
 #include "profile/profile.h"
 

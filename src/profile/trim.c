@@ -1,6 +1,6 @@
 #include "profile/trim.h"
 
-#include "profile/arithmetic.h"
+#include "base/arithmetic.h"
 #include "profile/copy.h"
 #include "profile/index.h"
 

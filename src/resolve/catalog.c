@@ -105,8 +105,8 @@ void catalog_sweep(struct catalog *catalog, void (*keep)(struct object *object))
 		while (g_hash_table_iter_next(&iterator, NULL, &value)) {
 			if (++((struct entry *)value)->unused_for >= CATALOG_SWEEPS)
 				g_hash_table_iter_remove(&iterator);
-			else if (kind == ENTRY_WORD && ((struct word *)value)->home)
-				keep(((struct word *)value)->home);
+			else if (kind == ENTRY_WORD && ((struct word *)value)->object)
+				keep(((struct word *)value)->object);
 		}
 	}
 }
@@ -209,9 +209,9 @@ static struct raw_stack *add_stack(struct catalog *catalog, const struct stack_r
 
 	stack->is_kernel = is_kernel;
 	stack->is_whole = record->whole;
-	stack->places = g_array_sized_new(false, false, sizeof(struct place), record->depth);
+	stack->places = g_array_sized_new(false, false, sizeof(struct code_address), record->depth);
 	for (uint32_t i = 0; (is_kernel || process) && i < record->depth; i++) {
-		struct place place = { .address = record->frames[i] };
+		struct code_address place = { .address = record->frames[i] };
 
 		if (process)
 			place = space_locate(process->space, record->frames[i]);
@@ -257,13 +257,13 @@ static void add_copy(struct catalog *catalog, const struct copy_record *record, 
 				    (struct rule){ .kind = RULE_CUT });
 }
 
-void catalog_add_peek(struct catalog *catalog, const struct sighting *sighting, uint64_t time_ns,
-		      const struct stack_copy *copy)
+void catalog_add_peek(struct catalog *catalog, const struct thread_snapshot *snapshot,
+		      uint64_t time_ns, const struct stack_copy *copy)
 {
-	struct stack_record empty = { .header = { RECORD_COPY, sighting->pid, sighting->stay,
+	struct stack_record empty = { .header = { RECORD_COPY, snapshot->pid, snapshot->sleep_id,
 						  time_ns } };
 
-	unwind(catalog, add_stack(catalog, &empty), sighting->salted_image, sighting->cursor, copy);
+	unwind(catalog, add_stack(catalog, &empty), snapshot->salted_image, snapshot->cursor, copy);
 }
 
 void catalog_add_record(struct catalog *catalog, const struct record_header *record,

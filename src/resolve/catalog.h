@@ -43,20 +43,20 @@ struct word {
 	bool is_pi_mutex; /* found out from memory, whatever the waits look like */
 
 	/* The lock that most of its waits are for, and so its holds. */
-	struct object *home;
-	uint64_t home_lead_ns;
+	struct object *object;
+	uint64_t object_lead_ns;
 };
 
 struct raw_stack {
 	struct entry entry;
 	bool is_kernel;
 	bool is_whole;
-	GArray *places; /* of struct place; for the kernel, only their addresses are set */
+	GArray *places; /* of struct code_address; for the kernel, only their addresses are set */
 
 	/* See stacks.h. */
 	GArray *frames;
-	struct verdict verdict; /* of a user stack */
-	enum blocking blocking; /* of a kernel stack */
+	struct wait_class class; /* of a user stack */
+	enum blocking blocking;	 /* of a kernel stack */
 	bool is_readers;
 	char *site;
 };
@@ -70,9 +70,9 @@ void catalog_destroy(struct catalog *catalog);
 /* The processes must be up to date as of the record's time. */
 void catalog_add_record(struct catalog *catalog, const struct record_header *record,
 			size_t size_bytes);
-/* The stack of a thread that was off the CPU, under the id `stay`. */
-void catalog_add_peek(struct catalog *catalog, const struct sighting *sighting, uint64_t time_ns,
-		      const struct stack_copy *copy);
+/* The stack of a thread that was off the CPU, under the id `sleep_id`. */
+void catalog_add_peek(struct catalog *catalog, const struct thread_snapshot *snapshot,
+		      uint64_t time_ns, const struct stack_copy *copy);
 
 /* NULL for an id that was never announced. */
 struct known_thread *catalog_thread(struct catalog *catalog, uint64_t id);

@@ -21,14 +21,14 @@ static void rate_layers(struct profile *profile, const bool *has)
 	enum coverage *coverage = profile->coverage;
 
 	for (int layer = 0; layer < LAYER_COUNT; layer++) {
-		if (profile->mode != MODE_LOCKS ||
+		if (!mode_shows_locks(profile->mode) ||
 		    !has[layer == LAYER_USER ? FEATURE_SYSCALLS : FEATURE_CONTENTION])
 			coverage[layer] = COVERAGE_NONE;
 		else if (layer == LAYER_SPINLOCK || !has[FEATURE_SAMPLING] ||
 			 has_estimates(profile, layer))
 			coverage[layer] = COVERAGE_PARTIAL;
 	}
-	for (int i = 0; profile->mode == MODE_LOCKS && i < FEATURE_COUNT; i++)
+	for (int i = 0; mode_shows_locks(profile->mode) && i < FEATURE_COUNT; i++)
 		if (!has[i] && feature_infos[i].cost)
 			profile_warn(profile, "%s", feature_infos[i].cost);
 }

@@ -6,23 +6,23 @@
 
 struct search {
 	struct resolver *resolver;
-	GHashTable *waits; /* by sighting: the struct stuck of a wait that cannot end alone */
-	GHashTable *still; /* the stays of a pass after the reading; made when first needed */
+	GHashTable *waits; /* by snapshot: the struct stuck of a wait that cannot end alone */
+	GHashTable *still; /* the sleep_ids of a pass after the reading; made when first needed */
 	struct capture *capture;
 };
 
-static bool is_still_asleep(struct search *search, const struct sighting *sighting)
+static bool is_still_asleep(struct search *search, const struct thread_snapshot *snapshot)
 {
 	if (!search->still) {
-		g_autoptr(GArray) after = capture_survey(search->capture, PASS_LIST);
+		g_autoptr(GArray) after = capture_scan(search->capture, PASS_LIST);
 
 		search->still = g_hash_table_new(NULL, NULL);
 		for (guint i = 0; i < after->len; i++)
-			if (sighting_at(after, i)->state > STRETCH_RUNNABLE)
+			if (snapshot_at(after, i)->state > STRETCH_RUNNABLE)
 				g_hash_table_add(search->still,
-						 GSIZE_TO_POINTER(sighting_at(after, i)->stay));
+						 GSIZE_TO_POINTER(snapshot_at(after, i)->sleep_id));
 	}
-	return g_hash_table_contains(search->still, GSIZE_TO_POINTER(sighting->stay));
+	return g_hash_table_contains(search->still, GSIZE_TO_POINTER(snapshot->sleep_id));
 }
 
 static void report(struct search *search, enum deadlock_kind kind, const GPtrArray *members)
@@ -35,7 +35,7 @@ static void report(struct search *search, enum deadlock_kind kind, const GPtrArr
 			return;
 	for (guint i = 0; i < members->len; i++) {
 		const struct stuck *stuck = members->pdata[i];
-		const struct sighting *waiter = stuck->waiter;
+		const struct thread_snapshot *waiter = stuck->waiter;
 
 		threads[i] = (struct stuck_thread){
 			.thread = resolver_thread(resolver, waiter->thread),
@@ -53,7 +53,7 @@ static void report(struct search *search, enum deadlock_kind kind, const GPtrArr
 static void walk(struct search *search, const struct stuck *from)
 {
 	g_autoptr(GPtrArray) path = g_ptr_array_new();
-	const struct sighting *at = from->waiter;
+	const struct thread_snapshot *at = from->waiter;
 	void *stuck;
 
 	while (at && g_hash_table_steal_extended(search->waits, at, NULL, &stuck)) {
@@ -80,7 +80,7 @@ static void drop_members(void *members)
 	g_ptr_array_unref(members);
 }
 
-void deadlocks_find(struct resolver *resolver, struct capture *capture, const struct survey *survey,
+void deadlocks_find(struct resolver *resolver, struct capture *capture, const struct scan *scan,
 		    const GArray *stuck)
 {
 	g_autoptr(GHashTable) orphans = g_hash_table_new_full(NULL, NULL, NULL, drop_members);
@@ -90,7 +90,7 @@ void deadlocks_find(struct resolver *resolver, struct capture *capture, const st
 	for (guint i = 0; i < stuck->len; i++) {
 		struct stuck *one = &g_array_index(stuck, struct stuck, i);
 
-		if (one->waiter->wait_flags & WAIT_TIMED || !survey_is_still(survey, one->waiter))
+		if (one->waiter->wait_flags & WAIT_TIMED || !scan_is_still(scan, one->waiter))
 			continue;
 		g_hash_table_insert(waits, (void *)one->waiter, one);
 		if (!one->owner_exited)

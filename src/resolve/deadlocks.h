@@ -3,6 +3,6 @@
 
 #include "resolve/owners.h"
 
-/* `stuck` is what owners_find() gave for the survey. */
-void deadlocks_find(struct resolver *resolver, struct capture *capture, const struct survey *survey,
+/* `stuck` is what owners_find() gave for the scan. */
+void deadlocks_find(struct resolver *resolver, struct capture *capture, const struct scan *scan,
 		    const GArray *stuck);

@@ -6,7 +6,7 @@
 struct sum {
 	struct tally tally;
 	struct object *object; /* NULL for a hold or an activity stands for its word's home */
-	struct verdict verdict;
+	struct wait_class class;
 };
 
 /*

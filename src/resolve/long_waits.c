@@ -52,9 +52,9 @@ static void keep_longest(struct long_waits *waits)
 static struct object *object_of(struct resolver *resolver, const struct long_wait_record *record)
 {
 	struct wait_facts facts = resolver_facts(resolver, &record->key);
-	struct verdict verdict;
+	struct wait_class class;
 
-	return objects_find(resolver->objects, &facts, 0, &verdict);
+	return objects_find(resolver->objects, &facts, 0, &class);
 }
 
 uint64_t long_waits_add(struct long_waits *waits, struct resolver *resolver,

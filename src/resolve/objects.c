@@ -227,13 +227,13 @@ static void add_mappings(struct object *object, const struct word *word, uint64_
 }
 
 static struct object *find_user_lock(struct objects *objects, const struct wait_facts *facts,
-				     uint64_t wait_ns, struct verdict verdict)
+				     uint64_t wait_ns, struct wait_class class)
 {
 	const struct word *word = facts->word;
 	const char *site = facts->user_stack ? facts->user_stack->site : NULL;
-	enum kind kind = word->is_pi_mutex ? KIND_MUTEX_PI : kind_by_variable(word, verdict.kind);
+	enum kind kind = word->is_pi_mutex ? KIND_MUTEX_PI : kind_by_variable(word, class.kind);
 	const struct kind_info *info = &kind_infos[kind];
-	struct word_use use = { word->address, word->value, verdict.access == ACCESS_WRITE };
+	struct word_use use = { word->address, word->value, class.access == ACCESS_WRITE };
 	uint64_t address = info->object ? info->object(use) : word->address;
 	g_autofree char *key = user_key(word, kind, address, site);
 	struct object *object = g_hash_table_lookup(objects->by_key, key);
@@ -266,32 +266,35 @@ bool objects_is_telling(const struct wait_facts *facts)
 
 	if (facts->flags & WAIT_KERNEL)
 		return !facts->is_sample;
-	return stack && (stack->is_whole || stack->verdict.kind != KIND_FUTEX);
+	return stack && (stack->is_whole || stack->class.kind != KIND_FUTEX);
 }
 
 struct object *objects_find(struct objects *objects, const struct wait_facts *facts,
-			    uint64_t wait_ns, struct verdict *verdict)
+			    uint64_t wait_ns, struct wait_class *class)
 {
 	struct word *word = facts->word;
 	struct object *object;
 
-	*verdict = facts->user_stack ? facts->user_stack->verdict : (struct verdict){ 0 };
+	*class = facts->user_stack ? facts->user_stack->class : (struct wait_class)
+	{
+		0
+	};
 	if (facts->flags & WAIT_KERNEL) {
-		*verdict = (struct verdict){ .access = facts->flags & WAIT_READ ? ACCESS_READ
-						       : facts->flags & WAIT_WRITE
-							       ? ACCESS_WRITE
-							       : ACCESS_EXCLUSIVE };
+		*class = (struct wait_class){ .access = facts->flags & WAIT_READ ? ACCESS_READ
+							: facts->flags & WAIT_WRITE
+								? ACCESS_WRITE
+								: ACCESS_EXCLUSIVE };
 		object = find_kernel_lock(objects, facts, wait_ns);
-	} else if (!word || (facts->is_sample && verdict->kind != KIND_SPIN)) {
+	} else if (!word || (facts->is_sample && class->kind != KIND_SPIN)) {
 		return NULL;
-	} else if (word->home && !objects_is_telling(facts)) {
-		return word->home;
+	} else if (word->object && !objects_is_telling(facts)) {
+		return word->object;
 	} else {
-		*verdict = user_frames_refine(*verdict, facts->flags);
-		object = find_user_lock(objects, facts, wait_ns, *verdict);
+		*class = user_frames_refine(*class, facts->flags);
+		object = find_user_lock(objects, facts, wait_ns, *class);
 	}
 	if (word)
-		vote(&word->home, &word->home_lead_ns, object, wait_ns);
+		vote(&word->object, &word->object_lead_ns, object, wait_ns);
 	return object;
 }
 

@@ -32,9 +32,9 @@ void objects_destroy(struct objects *objects);
 
 /* Whether the wait shows its lock by itself. The others lean on these, so give these first. */
 bool objects_is_telling(const struct wait_facts *facts);
-/* The lock waited for, and `verdict`, or NULL if this is no wait. The time helps to name it. */
+/* The lock waited for, and `class`, or NULL if this is no wait. The time helps to name it. */
 struct object *objects_find(struct objects *objects, const struct wait_facts *facts,
-			    uint64_t wait_ns, struct verdict *verdict);
+			    uint64_t wait_ns, struct wait_class *class);
 /* Settles the name: one without a variable is named by its largest site so far, for good. */
 const struct lock_info *objects_name(struct object *object);
 

@@ -6,41 +6,41 @@
 /* The frames of glibc's locking, which hold the dummy word and the address of the mutex. */
 #define LOCKING_FRAME_WORDS 48
 
-static struct tally_key key_of(const struct sighting *sighting)
+static struct tally_key key_of(const struct thread_snapshot *snapshot)
 {
 	return (struct tally_key){
 		.kind = TALLY_WAIT,
-		.thread = sighting->thread,
-		.lock = sighting->lock,
-		.user_stack = sighting->user_stack,
-		.kernel_stack = sighting->wait_flags & WAIT_KERNEL ? sighting->kernel_stack : 0,
-		.flags = sighting->wait_flags,
+		.thread = snapshot->thread,
+		.lock = snapshot->lock,
+		.user_stack = snapshot->user_stack,
+		.kernel_stack = snapshot->wait_flags & WAIT_KERNEL ? snapshot->kernel_stack : 0,
+		.flags = snapshot->wait_flags,
 	};
 }
 
-static bool is_asleep_on_lock(const struct sighting *sighting)
+static bool is_asleep_on_lock(const struct thread_snapshot *snapshot)
 {
-	return (sighting->lock || sighting->wait_flags) && sighting->state != STRETCH_RUNNABLE;
+	return (snapshot->lock || snapshot->wait_flags) && snapshot->state != STRETCH_RUNNABLE;
 }
 
 /* The mutexes that it holds itself may be among these too: they count only if there is no other. */
-static uint64_t find_pi_mutex(const struct sighting *sighting)
+static uint64_t find_pi_mutex(const struct thread_snapshot *snapshot)
 {
 	uint64_t candidates[ARCH_SAVED_REGISTERS + LOCKING_FRAME_WORDS] = { 0 }, own = 0;
 	char object[KIND_OBJECT_BYTES];
 
-	memcpy(candidates, sighting->saved_registers, sizeof(sighting->saved_registers));
-	peek_memory(sighting->tid, sighting->cursor.sp, candidates + ARCH_SAVED_REGISTERS,
+	memcpy(candidates, snapshot->saved_registers, sizeof(snapshot->saved_registers));
+	peek_memory(snapshot->tid, snapshot->cursor.sp, candidates + ARCH_SAVED_REGISTERS,
 		    LOCKING_FRAME_WORDS * sizeof(uint64_t));
 	/* By now glibc may have kept only a pointer to the mutex's kind. */
 	for (size_t i = 0; i < 2 * G_N_ELEMENTS(candidates); i++) {
 		uint64_t address = candidates[i / 2] - i % 2 * GLIBC_MUTEX_KIND_OFFSET;
 
 		if (!arch_is_user_address(address) || address % sizeof(uint64_t) ||
-		    !peek_memory(sighting->tid, address, object, sizeof(object)) ||
+		    !peek_memory(snapshot->tid, address, object, sizeof(object)) ||
 		    !kind_is_contended_pi_mutex(object))
 			continue;
-		if (kind_infos[KIND_MUTEX_PI].owner(object).tid != sighting->inner_tid)
+		if (kind_infos[KIND_MUTEX_PI].owner(object).tid != snapshot->inner_tid)
 			return address;
 		own = own ? own : address;
 	}
@@ -50,23 +50,23 @@ static uint64_t find_pi_mutex(const struct sighting *sighting)
 /*
  * When the kernel refuses a PI wait (EDEADLK, ESRCH), glibc sleeps for ever on a word of its stack.
  */
-void owners_unmask(struct resolver *resolver, const struct survey *survey)
+void owners_unmask(struct resolver *resolver, const struct scan *scan)
 {
-	for (guint i = 0; i < survey->sightings->len; i++) {
-		const struct sighting *sighting = sighting_at(survey->sightings, i);
-		struct tally_key key = key_of(sighting);
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
+		struct tally_key key = key_of(snapshot);
 		struct wait_facts facts;
 		uint64_t address;
 
-		if (sighting->wait_flags != WAIT_BITSET ||
-		    sighting->address - sighting->cursor.sp >=
+		if (snapshot->wait_flags != WAIT_BITSET ||
+		    snapshot->address - snapshot->cursor.sp >=
 			    LOCKING_FRAME_WORDS * sizeof(uint64_t))
 			continue;
 		facts = resolver_facts(resolver, &key);
 		if (!facts.word || facts.word->is_pi_mutex || !facts.user_stack ||
-		    facts.user_stack->verdict.kind != KIND_MUTEX)
+		    facts.user_stack->class.kind != KIND_MUTEX)
 			continue;
-		address = find_pi_mutex(sighting);
+		address = find_pi_mutex(snapshot);
 		if (address) {
 			facts.word->address = address;
 			facts.word->is_pi_mutex = true;
@@ -86,26 +86,26 @@ static void *id_key(enum id_kind kind, uint64_t scope, uint64_t id)
 	return GSIZE_TO_POINTER(hash_mix(hash_mix(hash_mix(0, kind), scope), id));
 }
 
-static GHashTable *index_threads(const GArray *sightings)
+static GHashTable *index_threads(const GArray *snapshots)
 {
 	GHashTable *threads = g_hash_table_new(NULL, NULL);
 
-	for (guint i = 0; i < sightings->len; i++) {
-		struct sighting *sighting = sighting_at(sightings, i);
-		uint32_t pid = sighting->pid, inner_tid = sighting->inner_tid;
+	for (guint i = 0; i < snapshots->len; i++) {
+		struct thread_snapshot *snapshot = snapshot_at(snapshots, i);
+		uint32_t pid = snapshot->pid, inner_tid = snapshot->inner_tid;
 
 		/* It is outside our PID namespace. */
-		if (!sighting->tid)
+		if (!snapshot->tid)
 			continue;
-		g_hash_table_insert(threads, id_key(ID_OURS, 0, sighting->tid), sighting);
-		g_hash_table_insert(threads, id_key(ID_IN_PROCESS, pid, inner_tid), sighting);
-		g_hash_table_insert(threads, id_key(ID_IN_PROCESS, pid, sighting->thread_pointer),
-				    sighting);
-		if (sighting->tid != inner_tid)
+		g_hash_table_insert(threads, id_key(ID_OURS, 0, snapshot->tid), snapshot);
+		g_hash_table_insert(threads, id_key(ID_IN_PROCESS, pid, inner_tid), snapshot);
+		g_hash_table_insert(threads, id_key(ID_IN_PROCESS, pid, snapshot->thread_pointer),
+				    snapshot);
+		if (snapshot->tid != inner_tid)
 			g_hash_table_insert(threads,
 					    id_key(ID_IN_NAMESPACE,
-						   status_pid_namespace(sighting->tid), inner_tid),
-					    sighting);
+						   status_pid_namespace(snapshot->tid), inner_tid),
+					    snapshot);
 	}
 	return threads;
 }
@@ -113,7 +113,7 @@ static GHashTable *index_threads(const GArray *sightings)
 static void find_user_owner(struct stuck *stuck, GHashTable *threads)
 {
 	const struct kind_info *kind = &kind_infos[stuck->object->kind];
-	const struct sighting *waiter = stuck->waiter;
+	const struct thread_snapshot *waiter = stuck->waiter;
 	bool shares_our_ids = waiter->tid == waiter->inner_tid;
 	char object[KIND_OBJECT_BYTES];
 	struct owner owner;
@@ -145,7 +145,7 @@ static void find_user_owner(struct stuck *stuck, GHashTable *threads)
 
 static void find_owner(struct stuck *stuck, const struct word *word, GHashTable *threads)
 {
-	const struct sighting *waiter = stuck->waiter;
+	const struct thread_snapshot *waiter = stuck->waiter;
 
 	if (waiter->wait_flags & WAIT_KERNEL) {
 		stuck->owner_tid = waiter->owner_tid;
@@ -165,21 +165,21 @@ static void find_owner(struct stuck *stuck, const struct word *word, GHashTable 
 	}
 }
 
-GArray *owners_find(struct resolver *resolver, const struct survey *survey)
+GArray *owners_find(struct resolver *resolver, const struct scan *scan)
 {
-	g_autoptr(GHashTable) threads = index_threads(survey->sightings);
+	g_autoptr(GHashTable) threads = index_threads(scan->snapshots);
 	GArray *all = g_array_new(false, false, sizeof(struct stuck));
 
-	for (guint i = 0; i < survey->sightings->len; i++) {
-		struct stuck stuck = { .waiter = sighting_at(survey->sightings, i) };
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		struct stuck stuck = { .waiter = snapshot_at(scan->snapshots, i) };
 		struct tally_key key = key_of(stuck.waiter);
 		struct wait_facts facts;
-		struct verdict verdict;
+		struct wait_class class;
 
 		if (!is_asleep_on_lock(stuck.waiter))
 			continue;
 		facts = resolver_facts(resolver, &key);
-		stuck.object = objects_find(resolver->objects, &facts, 0, &verdict);
+		stuck.object = objects_find(resolver->objects, &facts, 0, &class);
 		if (!stuck.object || stuck.object->info.idle)
 			continue;
 		find_owner(&stuck, facts.word, threads);
@@ -191,7 +191,7 @@ GArray *owners_find(struct resolver *resolver, const struct survey *survey)
 /* The owner's stack and state are those of now, so they explain only its present stretch. */
 static void blame_owner(struct resolver *resolver, const struct stuck *stuck, uint64_t end_ns)
 {
-	const struct sighting *waiter = stuck->waiter, *owner = stuck->owner;
+	const struct thread_snapshot *waiter = stuck->waiter, *owner = stuck->owner;
 	struct lock *lock = resolver_lock(resolver, stuck->object);
 	struct tally_key now = { .thread = owner ? owner->thread : waiter->owner };
 	struct hold_row row = { .evidence = EVIDENCE_OWNER,
@@ -222,7 +222,7 @@ void owners_blame(struct resolver *resolver, const GArray *stuck, uint64_t end_n
 {
 	for (guint i = 0; i < stuck->len; i++) {
 		const struct stuck *one = &g_array_index(stuck, struct stuck, i);
-		const struct sighting *waiter = one->waiter;
+		const struct thread_snapshot *waiter = one->waiter;
 
 		if (waiter->accrued_ns && waiter->accrued_since_ns < end_ns &&
 		    (one->owner || waiter->owner))

@@ -2,20 +2,20 @@
 #pragma once
 
 #include "resolve/resolver.h"
-#include "resolve/survey.h"
+#include "resolve/scan.h"
 
 struct stuck {
-	const struct sighting *waiter;
+	const struct thread_snapshot *waiter;
 	struct object *object;
-	uint64_t address;	      /* of a user lock, in the waiter's process */
-	uint32_t owner_tid;	      /* in our PID namespace; 0 if that is unknown */
-	const struct sighting *owner; /* NULL unless it is alive and followed */
+	uint64_t address;		     /* of a user lock, in the waiter's process */
+	uint32_t owner_tid;		     /* in our PID namespace; 0 if that is unknown */
+	const struct thread_snapshot *owner; /* NULL unless it is alive and followed */
 	bool owner_exited;
 };
 
 /* Finds the real lock of the threads that glibc has put to sleep on a dummy. Do this first. */
-void owners_unmask(struct resolver *resolver, const struct survey *survey);
+void owners_unmask(struct resolver *resolver, const struct scan *scan);
 /* Of struct stuck, for each thread that sleeps on a lock. */
-GArray *owners_find(struct resolver *resolver, const struct survey *survey);
+GArray *owners_find(struct resolver *resolver, const struct scan *scan);
 /* Charges each owner with the waiting that no release has taken. */
 void owners_blame(struct resolver *resolver, const GArray *stuck, uint64_t end_ns);

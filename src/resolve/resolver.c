@@ -125,11 +125,11 @@ struct lock *resolver_lock(struct resolver *resolver, struct object *object)
 	return lock;
 }
 
-struct lock *resolver_home(struct resolver *resolver, uint64_t word_id, uint64_t stack_id)
+struct lock *resolver_lock_of_word(struct resolver *resolver, uint64_t word_id, uint64_t stack_id)
 {
 	const struct word *word = catalog_word_under(resolver->catalog, word_id, stack_id);
 
-	return word ? resolver_lock(resolver, word->home) : NULL;
+	return word ? resolver_lock(resolver, word->object) : NULL;
 }
 
 static enum holder_state blocked_state(struct resolver *resolver, const struct tally_key *key)
@@ -147,7 +147,7 @@ static enum holder_state blocked_state(struct resolver *resolver, const struct t
 		return HOLDER_IO;
 	case BLOCKING_FUTEX:
 		/* The wait of a thread that is followed only as a holder. */
-		return user && !kind_infos[user->verdict.kind].idle ? HOLDER_LOCK : HOLDER_SLEEP;
+		return user && !kind_infos[user->class.kind].idle ? HOLDER_LOCK : HOLDER_SLEEP;
 	case BLOCKING_LOCK:
 		return HOLDER_LOCK;
 	default:
@@ -169,7 +169,7 @@ void resolver_add_activity(struct resolver *resolver, struct lock *lock,
 	} else if (key->detail == STRETCH_RUNNABLE) {
 		row.state = HOLDER_PREEMPTED;
 	} else if (key->other) {
-		row.blocked_on = resolver_home(resolver, key->other, key->user_stack);
+		row.blocked_on = resolver_lock_of_word(resolver, key->other, key->user_stack);
 		row.state = HOLDER_LOCK;
 		/* It cannot have held the lock while it waited for another word of the same. */
 		if (row.blocked_on == lock)

@@ -27,7 +27,7 @@ struct wait_facts resolver_facts(struct resolver *resolver, const struct tally_k
 /* NULL gives NULL. */
 struct lock *resolver_lock(struct resolver *resolver, struct object *object);
 /* The lock that a word belongs to; NULL if it has had no wait. */
-struct lock *resolver_home(struct resolver *resolver, uint64_t word_id, uint64_t stack_id);
+struct lock *resolver_lock_of_word(struct resolver *resolver, uint64_t word_id, uint64_t stack_id);
 
 /* Adds what a holder did, for a stretch in this state. */
 void resolver_add_activity(struct resolver *resolver, struct lock *lock,

@@ -5,8 +5,8 @@
 static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symbols *symbols)
 {
 	for (guint i = 0; i < stack->places->len; i++) {
-		uint64_t address = g_array_index(stack->places, struct place, i).address;
-		struct frame frame = { .kernel = true, .module = "kernel" };
+		uint64_t address = g_array_index(stack->places, struct code_address, i).address;
+		struct frame frame = { .kind = FRAME_KERNEL, .module = "kernel" };
 		struct kernel_symbol symbol;
 
 		/*
@@ -37,9 +37,9 @@ static void name_user_frames(struct raw_stack *stack)
 {
 	if (stack->entry.process)
 		space_symbolize(stack->entry.process->space,
-				(const struct place *)(void *)stack->places->data,
+				(const struct code_address *)(void *)stack->places->data,
 				stack->places->len, stack->frames);
-	stack->verdict = user_frames_read(stacks_frames(stack), stacks_depth(stack));
+	stack->class = user_frames_read(stacks_frames(stack), stacks_depth(stack));
 }
 
 /*

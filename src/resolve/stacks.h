@@ -5,7 +5,7 @@
 #include "symbols/kernel.h"
 
 /*
- * Fills in the stack's frames, its verdict and its site: the function that is the first caller of
+ * Fills in the stack's frames, its class and its site: the function that is the first caller of
  * any plumbing, or NULL. Returns the stack, which may be NULL.
  */
 struct raw_stack *stacks_name(struct raw_stack *stack, const struct kernel_symbols *kernel_symbols);

@@ -76,8 +76,8 @@ static void find_objects(const GPtrArray *sums, struct resolver *resolver, bool 
 		struct wait_facts facts = resolver_facts(resolver, &sum->tally.key);
 
 		if (objects_is_telling(&facts) == telling)
-			sum->object = objects_find(resolver->objects, &facts, sum->tally.ns,
-						   &sum->verdict);
+			sum->object =
+				objects_find(resolver->objects, &facts, sum->tally.ns, &sum->class);
 	}
 }
 
@@ -120,8 +120,8 @@ static void add_wait(struct resolver *resolver, const struct sum *sum)
 	struct wait_row row = {
 		.thread = resolver_thread(resolver, tally->key.thread),
 		.stack = resolver_stack(resolver, tally->key.user_stack, tally->key.kernel_stack),
-		.access = sum->verdict.access,
-		.retaken = sum->verdict.retaken,
+		.access = sum->class.access,
+		.retaken = sum->class.retaken,
 		.failed = tally->key.kind == TALLY_WAIT && tally->key.detail == OUTCOME_FAILED,
 		.stats.wait_ns = tally->ns,
 	};
@@ -180,9 +180,9 @@ static void add_hold(struct resolver *resolver, struct lock *lock, const struct 
 
 static struct lock *blamed_lock(struct resolver *resolver, const struct sum *sum)
 {
-	return sum->object
-		       ? resolver_lock(resolver, sum->object)
-		       : resolver_home(resolver, sum->tally.key.lock, sum->tally.key.user_stack);
+	return sum->object ? resolver_lock(resolver, sum->object)
+			   : resolver_lock_of_word(resolver, sum->tally.key.lock,
+						   sum->tally.key.user_stack);
 }
 
 /* Most short holds meet no sample. Those that did stand for all that end at the same place. */
@@ -238,8 +238,8 @@ static const char *reason_of(struct resolver *resolver, const struct tally_key *
 		return "cpu";
 	if (key->detail == STRETCH_RUNNABLE)
 		return "preempted";
-	if (blocking == BLOCKING_FUTEX && user && kind_infos[user->verdict.kind].idle &&
-	    !user_frames_wait_for_gil(stacks_frames(user), stacks_depth(user), user->verdict.kind))
+	if (blocking == BLOCKING_FUTEX && user && kind_infos[user->class.kind].idle &&
+	    !user_frames_wait_for_gil(stacks_frames(user), stacks_depth(user), user->class.kind))
 		blocking = BLOCKING_IDLE;
 	if (key->detail == STRETCH_IO && blocking != BLOCKING_FAULT)
 		blocking = BLOCKING_DISK;

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "profile/error.h"
+#include "base/error.h"
 #include "store/schema.h"
 
 #define MAGIC "SQLite format 3"

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "profile/error.h"
+#include "base/error.h"
 #include "store/draft.h"
 #include "store/encoder.h"
 #include "store/ordered.h"

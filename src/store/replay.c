@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "profile/arithmetic.h"
+#include "base/arithmetic.h"
 #include "profile/copy.h"
-#include "profile/error.h"
+#include "base/error.h"
 #include "store/reader.h"
 
 struct file {

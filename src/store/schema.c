@@ -66,7 +66,7 @@ static const struct column frames[] = {
 	{ "file", COLUMN_TEXT, AT(file), OPTIONAL },
 	{ "line", COLUMN_U32, AT(line), REQUIRED },
 	{ "address", COLUMN_ADDRESS, AT(offset), REQUIRED },
-	{ "kernel", COLUMN_BOOL, AT(kernel), REQUIRED },
+	{ "kernel", COLUMN_BOOL, AT(kind), REQUIRED },
 	{ "inlined", COLUMN_BOOL, AT(inlined), REQUIRED },
 	{ "plumbing", COLUMN_BOOL, AT(plumbing), REQUIRED },
 	{ 0 },

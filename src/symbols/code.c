@@ -42,7 +42,7 @@ bool code_decode(struct module *module, uint64_t address, struct instruction *in
 			   instruction);
 }
 
-bool code_is_signal_return(const struct place *place)
+bool code_is_signal_return(const struct code_address *place)
 {
 	uint8_t code[ARCH_MAX_INSTRUCTION_BYTES];
 	uint64_t address = place->address + !place->exact;
@@ -217,7 +217,8 @@ static bool rule_at_return(const struct path *path, struct rule *rule)
 			 rule);
 }
 
-bool code_rule_from_return(const struct place *place, uint64_t resolver_slot, struct rule *rule)
+bool code_rule_from_return(const struct code_address *place, uint64_t resolver_slot,
+			   struct rule *rule)
 {
 	struct path path = {
 		.address = place->address + !place->exact,
@@ -256,7 +257,8 @@ static bool rule_after_entry(const struct path *path, struct rule *rule)
 	       make_rule(RULE_FP, ARCH_WORD_BYTES - path->fp.offset, fp_offset, rule);
 }
 
-bool code_rule_from_entry(const struct place *place, struct range function, struct rule *rule)
+bool code_rule_from_entry(const struct code_address *place, struct range function,
+			  struct rule *rule)
 {
 	struct path path = { .address = function.start };
 	struct instruction instruction;

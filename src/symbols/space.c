@@ -235,9 +235,10 @@ bool space_has_code_at(const struct space *space, uint64_t address)
 	return sorted_find(space->regions, address);
 }
 
-struct place space_locate(struct space *space, uint64_t frame)
+struct code_address space_locate(struct space *space, uint64_t frame)
 {
-	struct place place = { .address = frame & ~FRAME_EXACT, .exact = frame & FRAME_EXACT };
+	struct code_address place = { .address = frame & ~FRAME_EXACT,
+				      .exact = frame & FRAME_EXACT };
 	const struct region *region = sorted_find(space->regions, place.address);
 
 	if (region && region->module) {

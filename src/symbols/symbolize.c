@@ -46,7 +46,7 @@ static void advise_on_module(struct module *module)
 		warnings_add_module(warnings, TROUBLE_STRIPPED, module->name);
 }
 
-static const char *function_name(const struct place *place)
+static const char *function_name(const struct code_address *place)
 {
 	struct module *module = place->module;
 	const struct symbol *symbol = symtab_function(module, place->address);
@@ -63,7 +63,7 @@ static const char *function_name(const struct place *place)
 }
 
 /* A thread in a system call is at the next instruction, maybe of another line or function. */
-static struct place at_system_call(struct place place)
+static struct code_address at_system_call(struct code_address place)
 {
 	struct instruction instruction;
 
@@ -74,12 +74,12 @@ static struct place at_system_call(struct place place)
 	return place;
 }
 
-static GArray *name_place(const struct place *place)
+static GArray *name_place(const struct code_address *place)
 {
 	struct module *module = place->module;
 	struct frame frame = { .module = module->name, .offset = place->address };
 	GArray *frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
-	struct place at = at_system_call(*place);
+	struct code_address at = at_system_call(*place);
 
 	if (!module_is_intact(module)) {
 		advise_on_module(module);
@@ -96,7 +96,7 @@ static GArray *name_place(const struct place *place)
 	return frames;
 }
 
-static GArray *frames_at(const struct place *place)
+static GArray *frames_at(const struct code_address *place)
 {
 	GArray *frames = g_hash_table_lookup(place->module->frames, place_key(place));
 
@@ -109,7 +109,7 @@ static GArray *frames_at(const struct place *place)
 
 static void append_hidden(const struct hidden_frame *hidden, GArray *frames)
 {
-	struct place place = { .module = hidden->module, .address = hidden->address };
+	struct code_address place = { .module = hidden->module, .address = hidden->address };
 	GArray *named = frames_at(&place);
 	struct frame function = g_array_index(named, struct frame, named->len - 1);
 
@@ -133,7 +133,8 @@ static void append_generated(struct space *space, uint64_t address, GArray *fram
 	g_array_append_val(frames, frame);
 }
 
-void space_symbolize(struct space *space, const struct place *places, size_t count, GArray *frames)
+void space_symbolize(struct space *space, const struct code_address *places, size_t count,
+		     GArray *frames)
 {
 	bool refreshed = false;
 

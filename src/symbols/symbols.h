@@ -53,13 +53,13 @@ bool space_map(struct space *space, const struct mapping *mapping);
 bool space_has_file_under(const struct space *space, const struct mapping *mapping);
 
 /* A place in code, which stays true whatever is mapped later. */
-struct place {
+struct code_address {
 	struct module *module; /* NULL for anonymous or unmapped memory */
 	uint64_t address;      /* in the ELF file; with no module, in memory */
 	bool exact;	       /* see FRAME_EXACT */
 };
 
-struct place space_locate(struct space *space, uint64_t frame);
+struct code_address space_locate(struct space *space, uint64_t frame);
 
 /* A copy of the top of a stack. Pages that could not be read are zero. */
 struct stack_copy {
@@ -83,7 +83,8 @@ bool space_unwind(struct space *space, struct cursor from, const struct stack_co
  * Appends to `frames` (of struct frame) the names of a stack, leaf first, with inlined functions
  * and those that tail calls hid. `plumbing` is left false.
  */
-void space_symbolize(struct space *space, const struct place *places, size_t count, GArray *frames);
+void space_symbolize(struct space *space, const struct code_address *places, size_t count,
+		     GArray *frames);
 
 struct variable {
 	char *name; /* "cache.shards[3].lock", "cache+0x38" or "lock"; the caller frees it */

@@ -261,7 +261,7 @@ static void follow(struct search *search, const struct function *function)
 	chain->count--;
 }
 
-static bool find_entered(const struct search *search, const struct place *caller,
+static bool find_entered(const struct search *search, const struct code_address *caller,
 			 struct function *entered)
 {
 	uint64_t return_address = caller->address + 1;
@@ -274,7 +274,7 @@ static bool find_entered(const struct search *search, const struct place *caller
 	       find_target(search, caller->module, &call, entered);
 }
 
-static struct hidden_frames restore(struct search *search, const struct place *caller)
+static struct hidden_frames restore(struct search *search, const struct code_address *caller)
 {
 	struct hidden_frames hidden = { 0 };
 	struct chain *chain = &search->certain;
@@ -302,8 +302,8 @@ static struct hidden_frames restore(struct search *search, const struct place *c
 	return hidden;
 }
 
-struct hidden_frames tail_calls_between(struct space *space, const struct place *caller,
-					const struct place *callee)
+struct hidden_frames tail_calls_between(struct space *space, const struct code_address *caller,
+					const struct code_address *callee)
 {
 	uint64_t pair[] = { (uintptr_t)caller->module, caller->address, (uintptr_t)callee->module,
 			    callee->address };

@@ -15,5 +15,5 @@ struct hidden_frames {
 };
 
 /* The functions that certainly ran between two neighbouring frames. */
-struct hidden_frames tail_calls_between(struct space *space, const struct place *caller,
-					const struct place *callee);
+struct hidden_frames tail_calls_between(struct space *space, const struct code_address *caller,
+					const struct code_address *callee);

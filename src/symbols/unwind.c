@@ -34,7 +34,7 @@ static bool begins_stacks(const char *symbol)
 }
 
 /* In a stripped musl, only `exit(main(...))` marks the function that begins the main thread. */
-static bool called_main(const struct place *place)
+static bool called_main(const struct code_address *place)
 {
 	struct instruction result, call;
 	uint64_t next = place->address + 1;
@@ -47,7 +47,7 @@ static bool called_main(const struct place *place)
 }
 
 /* This also serves PLTs without CFI, and glibc's clone, whose CFI stops before its syscall. */
-static struct rule rule_without_cfi(const struct place *place)
+static struct rule rule_without_cfi(const struct code_address *place)
 {
 	const struct symbol *function = symtab_own_function(place->module, place->address);
 	struct rule rule;
@@ -71,7 +71,7 @@ static struct rule rule_without_cfi(const struct place *place)
 	return rule;
 }
 
-static bool is_in_spinlock(const struct place *place)
+static bool is_in_spinlock(const struct code_address *place)
 {
 	struct range spin;
 
@@ -79,7 +79,7 @@ static bool is_in_spinlock(const struct place *place)
 	       place->address >= spin.start && place->address < spin.end;
 }
 
-static struct rule derive_rule(const struct place *place)
+static struct rule derive_rule(const struct code_address *place)
 {
 	struct rule rule = { .kind = RULE_CUT };
 
@@ -92,7 +92,7 @@ static struct rule derive_rule(const struct place *place)
 	return rule;
 }
 
-static struct rule rule_of(const struct place *place)
+static struct rule rule_of(const struct code_address *place)
 {
 	struct rule derived, *known;
 
@@ -124,7 +124,7 @@ bool space_unwind(struct space *space, struct cursor from, const struct stack_co
 	enum step step = STEP_NEXT;
 
 	while (step == STEP_NEXT && places->len < max_depth) {
-		struct place place = space_locate(space, from.frame);
+		struct code_address place = space_locate(space, from.frame);
 		struct rule rule;
 
 		/*

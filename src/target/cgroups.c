@@ -9,7 +9,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "profile/error.h"
+#include "base/error.h"
 
 #define FILEID_KERNFS 0xfe
 

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "profile/error.h"
+#include "base/error.h"
 #include "target/status.h"
 
 /* Descriptors are -1 once what they watch has ended. */

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "profile/error.h"
+#include "base/error.h"
 #include "store/recording.h"
 #include "store/stamp.h"
 

@@ -2,7 +2,7 @@
 
 #include "bpf/bucket.h"
 #include "output/prometheus.h"
-#include "watch/roster.h"
+#include "watch/series_table.h"
 
 /* Powers of four from 4 us to 17 s. They are edges of the tracer's buckets, so counts are exact. */
 #define BOUND_COUNT 12
@@ -22,7 +22,7 @@ struct layer_totals {
 
 struct metrics {
 	const char *version;
-	struct roster *roster;
+	struct series_table *series_table;
 	struct layer_totals layers[LAYER_COUNT];
 	uint64_t traced_ns;
 	uint64_t idle_ns;
@@ -35,13 +35,13 @@ struct metrics *metrics_create(const char *version, uint32_t max_series)
 	struct metrics *metrics = g_new0(struct metrics, 1);
 
 	metrics->version = version;
-	metrics->roster = roster_create(max_series);
+	metrics->series_table = series_table_create(max_series);
 	return metrics;
 }
 
 void metrics_destroy(struct metrics *metrics)
 {
-	roster_destroy(metrics->roster);
+	series_table_destroy(metrics->series_table);
 	g_free(metrics);
 }
 
@@ -93,7 +93,7 @@ void metrics_add(struct metrics *metrics, const struct profile *slice,
 	g_autoptr(report_t) report = report_create(slice, &whole);
 
 	add_layers(metrics, report);
-	roster_add(metrics->roster, report);
+	series_table_add(metrics->series_table, report);
 	metrics->traced_ns += slice->duration_ns;
 	metrics->idle_ns += report->idle_ns;
 	metrics->deadlocks = report->profile->deadlocks->len;
@@ -109,7 +109,7 @@ static int by_labels(const void *left, const void *right)
 			 ((const struct lock_series *)right)->labels);
 }
 
-static void write_locks(GString *out, const struct roster *roster)
+static void write_locks(GString *out, const struct series_table *series_table)
 {
 	static const struct {
 		const char *name;
@@ -126,7 +126,8 @@ static void write_locks(GString *out, const struct roster *roster)
 		{ "lockprof_lock_contentions_total", "Acquisitions of this lock that had to wait.",
 		  offsetof(struct lock_series, contended), prometheus_count, false },
 	};
-	g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_values(roster->listed), by_labels);
+	g_autoptr(GList) sorted =
+		g_list_sort(g_hash_table_get_values(series_table->listed), by_labels);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(families); i++) {
 		prometheus_family(out, families[i].name, "counter", families[i].help);
@@ -165,7 +166,7 @@ static void write_layers(GString *out, const struct metrics *metrics)
 			  "Time that threads waited for locks that have no series of their own.");
 	for (int layer = 0; layer < LAYER_COUNT; layer++)
 		prometheus_seconds(out, name, label_of(layer).text,
-				   metrics->roster->unlisted_ns[layer]);
+				   metrics->series_table->unlisted_ns[layer]);
 
 	name = "lockprof_layer_coverage";
 	prometheus_family(out, name, "gauge", "1 for how much of a layer the last interval saw.");
@@ -208,7 +209,7 @@ static void write_totals(GString *out, const struct metrics *metrics)
 		  metrics->deadlocks },
 		{ "lockprof_series_evictions_total",
 		  "Times that a lock gave its series up to a hotter one.",
-		  metrics->roster->evictions },
+		  metrics->series_table->evictions },
 		{ "lockprof_lost_wait_seconds_total", "Waiting that is booked to no lock.",
 		  metrics->lost.wait_ns },
 		{ "lockprof_lost_events_total", "Events that there was no room for.",
@@ -234,5 +235,5 @@ void metrics_write(GString *out, const struct metrics *metrics)
 	write_totals(out, metrics);
 	write_layers(out, metrics);
 	write_lengths(out, metrics);
-	write_locks(out, metrics->roster);
+	write_locks(out, metrics->series_table);
 }

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "output/prometheus.h"
-#include "profile/error.h"
+#include "base/error.h"
 
 #define METRICS_PATH "/metrics"
 #define LOOPBACK "127.0.0.1"

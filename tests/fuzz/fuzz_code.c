@@ -62,8 +62,8 @@ static void name_callees(struct space *space, uint64_t frame)
 {
 	for (size_t i = 0; i < FUNCTIONS; i++) {
 		uint64_t leaf = LOADED_AT + AT(code) + i * FUNCTION_BYTES;
-		struct place places[] = { space_locate(space, leaf | FRAME_EXACT),
-					  space_locate(space, frame) };
+		struct code_address places[] = { space_locate(space, leaf | FRAME_EXACT),
+						 space_locate(space, frame) };
 		g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct frame));
 
 		space_symbolize(space, places, G_N_ELEMENTS(places), frames);
@@ -74,7 +74,7 @@ static void name_callees(struct space *space, uint64_t frame)
 
 static void unwind(struct space *space, uint64_t frame, const struct stack_copy *stack)
 {
-	g_autoptr(GArray) places = g_array_new(false, false, sizeof(struct place));
+	g_autoptr(GArray) places = g_array_new(false, false, sizeof(struct code_address));
 	struct cursor from = { .frame = frame, .sp = stack->address, .fp = stack->address + 16 };
 
 	space_unwind(space, from, stack, MOST_DEPTH, places, NULL, NULL);

@@ -58,7 +58,7 @@ static void learn(void *context, uint64_t frame G_GNUC_UNUSED, struct rule rule)
 static void unwind_stopped(struct probe *probe, pid_t tid)
 {
 	static char bytes[STACK_BYTES];
-	struct unwound stack = { .places = g_array_new(FALSE, FALSE, sizeof(struct place)) };
+	struct unwound stack = { .places = g_array_new(FALSE, FALSE, sizeof(struct code_address)) };
 	struct stack_copy copy = { .size_bytes = sizeof(bytes), .bytes = bytes };
 	struct user_regs_struct registers;
 	struct cursor from;
@@ -84,7 +84,8 @@ static void unwind(struct probe *probe, pid_t tid, uint64_t steps)
 	ptrace(PTRACE_DETACH, tid, NULL, NULL);
 }
 
-static json_object *name_places(struct probe *probe, const struct place *places, size_t count)
+static json_object *name_places(struct probe *probe, const struct code_address *places,
+				size_t count)
 {
 	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
 	json_object *list = json_object_new_array();
@@ -118,7 +119,8 @@ static json_object *name_stacks(struct probe *probe)
 		put_number(object, "learned", stack->learned);
 		put_number(object, "depth", stack->places->len);
 		json_object_object_add(object, "frames",
-				       name_places(probe, (struct place *)stack->places->data,
+				       name_places(probe,
+						   (struct code_address *)stack->places->data,
 						   stack->places->len));
 		json_object_array_add(list, object);
 		g_array_unref(stack->places);
@@ -187,7 +189,7 @@ static json_object *run(struct probe *probe, const char *line)
 		return NULL;
 	}
 	if (g_str_has_prefix(line, "code")) {
-		struct place place = space_locate(probe->space, number | FRAME_EXACT);
+		struct code_address place = space_locate(probe->space, number | FRAME_EXACT);
 
 		return name_places(probe, &place, 1);
 	}

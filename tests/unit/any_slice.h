@@ -186,8 +186,7 @@ static inline void put_place(GString *out, const struct thread *thread, const st
 		put_text(out, frame->function);
 		put_text(out, frame->module);
 		put_text(out, frame->file);
-		PUT(out, frame->offset, frame->line, frame->kernel, frame->inlined,
-		    frame->plumbing);
+		PUT(out, frame->offset, frame->line, frame->kind, frame->inlined, frame->plumbing);
 	}
 }
 

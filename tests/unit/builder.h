@@ -32,7 +32,7 @@ static inline const struct stack *stack_of(struct profile *profile, const char *
 					    .file = own ? "/src/shop.c" : NULL,
 					    .line = own ? 52 : 0,
 					    .offset = 0x1000,
-					    .kernel = kernel,
+					    .kind = kernel ? FRAME_KERNEL : FRAME_NATIVE,
 					    .plumbing = plumbing };
 	}
 	return profile_stack(profile, frames, depth);

@@ -11,7 +11,7 @@ static const char *lock_taken_at(const char *stack)
 
 	for (guint i = 0; i < depth; i++)
 		frames[i] = (struct frame){ .function = functions[i],
-					    .kernel = true,
+					    .kind = FRAME_KERNEL,
 					    .plumbing = kernel_frame_is_plumbing(functions[i]) };
 	return kernel_frames_lock_name(frames, depth);
 }

@@ -92,7 +92,7 @@ static const struct stack *some_stack(struct maker *maker)
 
 	for (uint32_t i = 0; i < depth; i++) {
 		frames[i].function = below(maker, 8) ? some_name(maker) : NULL;
-		frames[i].kernel = i < kernel_depth;
+		frames[i].kind = i < kernel_depth ? FRAME_KERNEL : FRAME_NATIVE;
 		if (!maker->hostile)
 			continue;
 		frames[i].module = below(maker, 8) ? some_name(maker) : NULL;

@@ -19,7 +19,7 @@ struct lock_series {
 	double heat; /* threads waiting, on average over about the last minute */
 };
 
-struct roster {
+struct series_table {
 	GHashTable *listed; /* of struct lock_series, by labels */
 	uint64_t unlisted_ns[LAYER_COUNT];
 	uint64_t evictions;
@@ -31,7 +31,7 @@ struct roster {
 	uint64_t credit_ns; /* traced time that has not been spent on evictions */
 };
 
-struct roster *roster_create(uint32_t limit);
-void roster_destroy(struct roster *roster);
+struct series_table *series_table_create(uint32_t limit);
+void series_table_destroy(struct series_table *series_table);
 /* The report is of one slice, and lists all of its locks. */
-void roster_add(struct roster *roster, const struct report *report);
+void series_table_add(struct series_table *series_table, const struct report *report);

@@ -1,11 +1,11 @@
 /* lockprof diff: what got better or worse between two recordings. */
 #include "analysis/quantity.h"
-#include "cli/command.h"
+#include "commands/commands.h"
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/present.h"
 #include "cli/recorded.h"
-#include "profile/error.h"
+#include "base/error.h"
 
 static struct profile *read_side(const struct settings *settings, enum side side, GError **error)
 {

@@ -1,7 +1,7 @@
 /* The default command: trace, then report. */
 #include <unistd.h>
 
-#include "cli/command.h"
+#include "commands/commands.h"
 #include "cli/gate.h"
 #include "cli/options.h"
 #include "cli/present.h"

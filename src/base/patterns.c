@@ -1,4 +1,4 @@
-#include "locks/patterns.h"
+#include "base/patterns.h"
 
 #include <glib.h>
 

@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "commands/commands.h"
 
 const struct command *const all_commands[] = {
 	&command_trace, &command_record,     &command_report, &command_diff,	 &command_top,

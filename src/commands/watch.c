@@ -1,14 +1,14 @@
 /* lockprof watch: trace for days, serve metrics, rotate recordings, and report when asked. */
 #include <signal.h>
 
-#include "cli/command.h"
-#include "cli/inbox.h"
+#include "commands/commands.h"
+#include "cli/signal_pipe.h"
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/present.h"
 #include "cli/session.h"
 #include "output/prometheus.h"
-#include "profile/error.h"
+#include "base/error.h"
 #include "profile/history.h"
 #include "watch/archive.h"
 #include "watch/metrics.h"
@@ -22,7 +22,7 @@ struct watch {
 	const struct settings *settings;
 	struct server *server;
 	struct archive *archive; /* or NULL */
-	struct inbox *inbox;
+	struct signal_pipe *signal_pipe;
 	struct metrics *metrics;
 	struct profile *history; /* since the start or the last reset; NULL until a slice ends */
 	GHashTable *warned;
@@ -34,7 +34,7 @@ static void watch_clear(struct watch *watch)
 {
 	g_clear_pointer(&watch->server, server_close);
 	g_clear_pointer(&watch->archive, archive_close);
-	g_clear_pointer(&watch->inbox, inbox_close);
+	g_clear_pointer(&watch->signal_pipe, signal_pipe_close);
 	g_clear_pointer(&watch->metrics, metrics_destroy);
 	g_clear_pointer(&watch->warned, g_hash_table_unref);
 	profile_destroy(watch->history);
@@ -72,8 +72,8 @@ static bool prepare(struct watch *watch, GError **error)
 		server_open(options->listen ? options->listen : WATCH_DEFAULT_LISTEN, error);
 	if (!watch->server || !open_archive(watch, error))
 		return false;
-	watch->inbox = inbox_open((const int[]){ SIGNAL_DUMP, SIGNAL_RESET, 0 }, error);
-	return watch->inbox;
+	watch->signal_pipe = signal_pipe_open((const int[]){ SIGNAL_DUMP, SIGNAL_RESET, 0 }, error);
+	return watch->signal_pipe;
 }
 
 static bool publish(struct watch *watch, GError **error)
@@ -149,11 +149,11 @@ static void follow(struct watch *watch, struct session *session)
 {
 	for (int request = 0;;) {
 		g_autoptr(profile_t) slice = NULL;
-		enum session_event event =
-			session_wait(session, request ? -1 : inbox_fd(watch->inbox), &slice);
+		enum session_event event = session_wait(
+			session, request ? -1 : signal_pipe_fd(watch->signal_pipe), &slice);
 
 		if (event == SESSION_INPUT) {
-			request = inbox_take_signal(watch->inbox);
+			request = signal_pipe_take_signal(watch->signal_pipe);
 			session_cut(session);
 			continue;
 		}

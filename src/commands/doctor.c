@@ -1,10 +1,10 @@
 /* `lockprof doctor`: what this machine allows, and how to get the rest. */
 #include "cli/checkup.h"
-#include "cli/command.h"
+#include "commands/commands.h"
 #include "cli/destination.h"
 #include "cli/options.h"
 #include "output/page.h"
-#include "profile/error.h"
+#include "base/error.h"
 
 #define TOPIC_COLUMN 9
 #define TEXT_COLUMN 21

@@ -1,9 +1,9 @@
 /* lockprof top: a live view on a terminal, else a table every interval. */
 #include <signal.h>
 
-#include "cli/command.h"
-#include "cli/diversion.h"
-#include "cli/inbox.h"
+#include "commands/commands.h"
+#include "cli/redirection.h"
+#include "cli/signal_pipe.h"
 #include "cli/options.h"
 #include "cli/present.h"
 #include "cli/session.h"
@@ -15,7 +15,7 @@
 struct top {
 	struct session *session;
 	struct screen *screen;
-	struct inbox *inbox;
+	struct signal_pipe *signal_pipe;
 	struct timeline *timeline;
 	struct view view;
 	bool color;
@@ -55,7 +55,7 @@ static void act(struct top *top, enum action action)
 
 static void take_input(struct top *top)
 {
-	for (int number; (number = inbox_take_signal(top->inbox));)
+	for (int number; (number = signal_pipe_take_signal(top->signal_pipe));)
 		if (number != SIGWINCH && number != SIGCONT)
 			session_stop(top->session);
 	for (gunichar key; (key = screen_take_key(top->screen));)
@@ -85,13 +85,13 @@ static void draw(struct top *top)
 
 static void interact(struct top *top)
 {
-	inbox_add(top->inbox, screen_fd(top->screen));
+	signal_pipe_add(top->signal_pipe, screen_fd(top->screen));
 	for (enum session_event event = SESSION_INPUT; event != SESSION_LAST_SLICE;) {
 		struct profile *slice;
 
 		take_input(top);
 		draw(top);
-		event = session_wait(top->session, inbox_fd(top->inbox), &slice);
+		event = session_wait(top->session, signal_pipe_fd(top->signal_pipe), &slice);
 		if (slice)
 			take_slice(top, slice);
 	}
@@ -114,9 +114,9 @@ static int run_on_screen(const struct settings *settings, struct trace_options *
 {
 	/* The last three would end lockprof and leave the terminal as ncurses has set it. */
 	static const int signals[] = { SIGWINCH, SIGCONT, SIGQUIT, SIGUSR1, SIGUSR2, 0 };
-	g_autoptr(inbox_t) inbox = inbox_open(signals, error);
+	g_autoptr(signal_pipe_t) signal_pipe = signal_pipe_open(signals, error);
 	struct top top = { .screen = screen,
-			   .inbox = inbox,
+			   .signal_pipe = signal_pipe,
 			   .color = present_wants_color(settings->color, true) };
 	int status = 0;
 
@@ -127,20 +127,20 @@ static int run_on_screen(const struct settings *settings, struct trace_options *
 	top.view.unicode = screen_has_unicode(screen);
 	top.view.one_process = trace->command || trace->pids->len + trace->tids->len == 1;
 
-	struct diversion *diversion = trace->command ? diversion_begin() : NULL;
+	struct redirection *redirection = trace->command ? redirection_begin() : NULL;
 
-	if (inbox)
+	if (signal_pipe)
 		top.session =
 			session_open(&(struct session_options){ .trace = trace }, &status, error);
-	if (diversion)
-		diversion_end(diversion);
+	if (redirection)
+		redirection_end(redirection);
 	if (top.session)
 		interact(&top);
 	screen_close(screen);
 	if (top.session)
 		status = session_close(top.session);
-	if (diversion)
-		diversion_replay(diversion);
+	if (redirection)
+		redirection_replay(redirection);
 	if (top.session && !report_total(&top, settings, error))
 		status = 0;
 	view_clear(&top.view);

@@ -4,13 +4,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/command.h"
+#include "commands/commands.h"
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/recorded.h"
 #include "flame/reader.h"
 #include "output/svg.h"
-#include "profile/error.h"
+#include "base/error.h"
 
 static uint64_t unit_ns(const char *unit)
 {

@@ -1,4 +1,4 @@
-#include "watch/roster.h"
+#include "watch/series_table.h"
 
 #include <math.h>
 
@@ -24,22 +24,22 @@ static GHashTable *table_create(void)
 	return g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_series);
 }
 
-struct roster *roster_create(uint32_t limit)
+struct series_table *series_table_create(uint32_t limit)
 {
-	struct roster *roster = g_new0(struct roster, 1);
+	struct series_table *series_table = g_new0(struct series_table, 1);
 
-	roster->limit = limit;
-	roster->listed = table_create();
-	roster->retired = table_create();
-	return roster;
+	series_table->limit = limit;
+	series_table->listed = table_create();
+	series_table->retired = table_create();
+	return series_table;
 }
 
-void roster_destroy(struct roster *roster)
+void series_table_destroy(struct series_table *series_table)
 {
-	g_queue_clear(&roster->retirements);
-	g_hash_table_unref(roster->listed);
-	g_hash_table_unref(roster->retired);
-	g_free(roster);
+	g_queue_clear(&series_table->retirements);
+	g_hash_table_unref(series_table->listed);
+	g_hash_table_unref(series_table->retired);
+	g_free(series_table);
 }
 
 static struct lock_series *find_or_add(GHashTable *table, const char *labels, enum layer layer)
@@ -82,13 +82,13 @@ static void add_lock(GHashTable *gains, const struct lock *lock)
 }
 
 /* Returns the coldest, or NULL if there is none. */
-static struct lock_series *find_coldest(const struct roster *roster)
+static struct lock_series *find_coldest(const struct series_table *series_table)
 {
 	struct lock_series *coldest = NULL;
 	GHashTableIter iterator;
 	void *value;
 
-	g_hash_table_iter_init(&iterator, roster->listed);
+	g_hash_table_iter_init(&iterator, series_table->listed);
 	while (g_hash_table_iter_next(&iterator, NULL, &value))
 		if (!coldest || ((struct lock_series *)value)->heat < coldest->heat)
 			coldest = value;
@@ -101,49 +101,51 @@ static void move(struct lock_series *series, GHashTable *from, GHashTable *to)
 	g_hash_table_insert(to, series->labels, series);
 }
 
-static bool make_room(struct roster *roster, double heat)
+static bool make_room(struct series_table *series_table, double heat)
 {
-	if (g_hash_table_size(roster->listed) < roster->limit)
+	if (g_hash_table_size(series_table->listed) < series_table->limit)
 		return true;
 
 	struct lock_series *coldest =
-		roster->credit_ns >= NS_PER_EVICTION ? find_coldest(roster) : NULL;
+		series_table->credit_ns >= NS_PER_EVICTION ? find_coldest(series_table) : NULL;
 
 	if (!coldest || heat <= HOTTER_BY * coldest->heat)
 		return false;
-	roster->credit_ns -= NS_PER_EVICTION;
-	roster->evictions++;
-	move(coldest, roster->listed, roster->retired);
-	g_queue_push_tail(&roster->retirements, coldest->labels);
-	if (roster->retirements.length > RETIREMENTS_KEPT)
-		g_hash_table_remove(roster->retired, g_queue_pop_head(&roster->retirements));
+	series_table->credit_ns -= NS_PER_EVICTION;
+	series_table->evictions++;
+	move(coldest, series_table->listed, series_table->retired);
+	g_queue_push_tail(&series_table->retirements, coldest->labels);
+	if (series_table->retirements.length > RETIREMENTS_KEPT)
+		g_hash_table_remove(series_table->retired,
+				    g_queue_pop_head(&series_table->retirements));
 	return true;
 }
 
-static struct lock_series *admit(struct roster *roster, const struct lock_series *gain, double heat)
+static struct lock_series *admit(struct series_table *series_table, const struct lock_series *gain,
+				 double heat)
 {
-	if (!make_room(roster, heat))
+	if (!make_room(series_table, heat))
 		return NULL;
 
-	struct lock_series *series = g_hash_table_lookup(roster->retired, gain->labels);
+	struct lock_series *series = g_hash_table_lookup(series_table->retired, gain->labels);
 
 	if (series) {
-		g_queue_remove(&roster->retirements, series->labels);
-		move(series, roster->retired, roster->listed);
+		g_queue_remove(&series_table->retirements, series->labels);
+		move(series, series_table->retired, series_table->listed);
 	} else {
-		series = find_or_add(roster->listed, gain->labels, gain->layer);
+		series = find_or_add(series_table->listed, gain->labels, gain->layer);
 	}
 	series->heat = heat;
 	return series;
 }
 
-static void update_heat(struct roster *roster, GHashTable *gains, uint64_t duration_ns)
+static void update_heat(struct series_table *series_table, GHashTable *gains, uint64_t duration_ns)
 {
 	double kept = exp(-(double)duration_ns / COOLING_NS);
 	GHashTableIter iterator;
 	void *value;
 
-	g_hash_table_iter_init(&iterator, roster->listed);
+	g_hash_table_iter_init(&iterator, series_table->listed);
 	while (g_hash_table_iter_next(&iterator, NULL, &value)) {
 		struct lock_series *series = value;
 		const struct lock_series *gain = g_hash_table_lookup(gains, series->labels);
@@ -161,26 +163,28 @@ static int largest_first(const void *left, const void *right)
 	return descending(a->wait_ns, b->wait_ns);
 }
 
-void roster_add(struct roster *roster, const struct report *report)
+void series_table_add(struct series_table *series_table, const struct report *report)
 {
 	uint64_t duration_ns = MAX(report->profile->duration_ns, 1);
 	g_autoptr(GHashTable) gains = table_create();
 
 	for (guint i = 0; i < report->locks->len; i++)
 		add_lock(gains, ((const struct report_lock *)report->locks->pdata[i])->lock);
-	update_heat(roster, gains, duration_ns);
-	roster->credit_ns = MIN(roster->credit_ns, NS_PER_EVICTION - 1) + duration_ns;
+	update_heat(series_table, gains, duration_ns);
+	series_table->credit_ns = MIN(series_table->credit_ns, NS_PER_EVICTION - 1) + duration_ns;
 
 	g_autoptr(GList) ranked = g_list_sort(g_hash_table_get_values(gains), largest_first);
 
 	for (const GList *link = ranked; link; link = link->next) {
 		const struct lock_series *gain = link->data;
-		struct lock_series *series = g_hash_table_lookup(roster->listed, gain->labels);
+		struct lock_series *series =
+			g_hash_table_lookup(series_table->listed, gain->labels);
 
 		if (!series)
-			series = admit(roster, gain, (double)gain->wait_ns / (double)duration_ns);
+			series = admit(series_table, gain,
+				       (double)gain->wait_ns / (double)duration_ns);
 		if (!series) {
-			roster->unlisted_ns[gain->layer] += gain->wait_ns;
+			series_table->unlisted_ns[gain->layer] += gain->wait_ns;
 			continue;
 		}
 		series->wait_ns += gain->wait_ns;

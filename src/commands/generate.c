@@ -1,5 +1,5 @@
 /* `lockprof generate`: the man page and the completions, from the tables that parsing uses. */
-#include "cli/command.h"
+#include "commands/commands.h"
 #include "cli/completion.h"
 #include "cli/destination.h"
 #include "cli/man.h"

@@ -16,15 +16,15 @@
 /* In both kinds of waiter, after the two links. */
 #define WAITER_TASK_OFFSET 16
 
-GLOBAL __u32 survey_classify(__u64 word);
-GLOBAL __u32 survey_scan(struct work *work, __u64 sp, __u64 mmap_lock);
-GLOBAL int survey_is_queued(__u64 task, __u64 sp, __u64 lock, __u32 flags);
-GLOBAL __u64 survey_search(struct work *work, __u64 task, __u64 sp, __u32 flags);
+GLOBAL __u32 scan_classify(__u64 word);
+GLOBAL __u32 scan_kernel_stack(struct work *work, __u64 sp, __u64 mmap_lock);
+GLOBAL int scan_is_queued(__u64 task, __u64 sp, __u64 lock, __u32 flags);
+GLOBAL __u64 scan_search(struct work *work, __u64 task, __u64 sp, __u32 flags);
 
 #define IS_SCHEDULER 0x80000000
 #define IS_MMAP_LOCK 0x40000000
 
-GLOBAL __u32 survey_classify(__u64 word)
+GLOBAL __u32 scan_classify(__u64 word)
 {
 	return range_flags(config.schedulers, word) ? IS_SCHEDULER
 						    : range_flags(config.slow_paths, word);
@@ -35,7 +35,7 @@ GLOBAL __u32 survey_classify(__u64 word)
  * leaves out the lock functions, so this looks for one that has called the scheduler. A function
  * that sleeps on a lock keeps its address in a register, which the scheduler has saved.
  */
-GLOBAL __u32 survey_scan(struct work *work, __u64 sp, __u64 mmap_lock)
+GLOBAL __u32 scan_kernel_stack(struct work *work, __u64 sp, __u64 mmap_lock)
 {
 	__u64 *words;
 
@@ -47,7 +47,7 @@ GLOBAL __u32 survey_scan(struct work *work, __u64 sp, __u64 mmap_lock)
 	work->hash = work->leaf_flags = 0;
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i < SCANNED_WORDS; i++) {
-		__u32 flags = survey_classify(words[i]);
+		__u32 flags = scan_classify(words[i]);
 
 		if (words[i] == mmap_lock)
 			work->leaf_flags = IS_MMAP_LOCK;
@@ -76,7 +76,7 @@ static __always_inline __u64 read_kernel_word(__u64 address)
 /*
  * Whether `lock` is a mutex or an rwsem with the task in its queue. A waiter begins with its link.
  */
-GLOBAL int survey_is_queued(__u64 task, __u64 sp, __u64 lock, __u32 flags)
+GLOBAL int scan_is_queued(__u64 task, __u64 sp, __u64 lock, __u32 flags)
 {
 	const __u64 frame_bytes = SEARCHED_WORDS * sizeof(__u64);
 	__u64 queue =
@@ -100,12 +100,12 @@ GLOBAL int survey_is_queued(__u64 task, __u64 sp, __u64 lock, __u32 flags)
 	return false;
 }
 
-/* The lock's address, from among the words that survey_scan() has read; or 0. */
-GLOBAL __u64 survey_search(struct work *work, __u64 task, __u64 sp, __u32 flags)
+/* The lock's address, from among the words that scan_kernel_stack() has read; or 0. */
+GLOBAL __u64 scan_search(struct work *work, __u64 task, __u64 sp, __u32 flags)
 {
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; work && i < SEARCHED_WORDS; i++)
-		if (survey_is_queued(task, sp, work->window[i], flags))
+		if (scan_is_queued(task, sp, work->window[i], flags))
 			return work->window[i];
 	return 0;
 }
@@ -115,7 +115,7 @@ static __always_inline __u32 find_kernel_wait(struct work *work, struct task_str
 {
 	__u64 mmap_lock =
 		(__u64)BPF_CORE_READ(task, mm) + bpf_core_field_offset(struct mm_struct, mmap_lock);
-	__u32 flags = task->__state ? survey_scan(work, arch_kernel_sp(task), mmap_lock) : 0;
+	__u32 flags = task->__state ? scan_kernel_stack(work, arch_kernel_sp(task), mmap_lock) : 0;
 
 	*address = bpf_core_field_exists(task->pi_blocked_on)
 			   ? (__u64)BPF_CORE_READ(task, pi_blocked_on, lock)
@@ -125,7 +125,7 @@ static __always_inline __u32 find_kernel_wait(struct work *work, struct task_str
 	if (flags & WAIT_MUTEX && bpf_core_field_exists(task->blocked_on))
 		*address = (__u64)BPF_CORE_READ(task, blocked_on);
 	if (!*address && flags & (WAIT_MUTEX | WAIT_READ | WAIT_WRITE))
-		*address = survey_search(work, address_of(task), arch_kernel_sp(task), flags);
+		*address = scan_search(work, address_of(task), arch_kernel_sp(task), flags);
 	if (!*address && flags & IS_MMAP_LOCK && flags & (WAIT_READ | WAIT_WRITE))
 		*address = mmap_lock;
 	return flags & ~IS_MMAP_LOCK;
@@ -136,7 +136,7 @@ static __always_inline bool is_on_cpu(struct task_struct *task)
 	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
 }
 
-static __always_inline __u64 stay_of(struct task_struct *task)
+static __always_inline __u64 sleep_id_of(struct task_struct *task)
 {
 	return hash_mix(task->start_time + task->pid,
 			BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw)) |
@@ -173,25 +173,25 @@ static __always_inline void seed_wait(struct work *work, struct task_struct *tas
 }
 
 static __always_inline void seed(struct work *work, struct task_struct *task, struct thread *thread,
-				 const struct sighting *sighting)
+				 const struct thread_snapshot *snapshot)
 {
 	bool counts = thread->counted && cpu_counts(task_last_cpu(task));
 
-	if (sighting->state != STRETCH_RUNNING && !sighting->exited) {
+	if (snapshot->state != STRETCH_RUNNING && !snapshot->exited) {
 		thread->off = (struct stretch){
 			.from_ns = work->now_ns,
-			.woken_ns = sighting->state == STRETCH_RUNNABLE ? work->now_ns : 0,
-			.stacks = { sighting->user_stack, sighting->kernel_stack },
-			.state = sighting->state,
+			.woken_ns = snapshot->state == STRETCH_RUNNABLE ? work->now_ns : 0,
+			.stacks = { snapshot->user_stack, snapshot->kernel_stack },
+			.state = snapshot->state,
 		};
-		thread->off_id = sighting->thread;
+		thread->off_id = snapshot->thread;
 		thread->off_runtime_ns = task->se.sum_exec_runtime;
 		if (counts && config.offcpu)
 			thread->off_booked_ns = work->now_ns;
 		if (counts && config.locks)
 			seed_wait(work, task, thread);
 		/* If it has run meanwhile, the hooks have missed the end of all that. */
-		if (is_on_cpu(task) || stay_of(task) != sighting->stay) {
+		if (is_on_cpu(task) || sleep_id_of(task) != snapshot->sleep_id) {
 			wait_close(&thread->wait, work->now_ns);
 			thread->off.from_ns = thread->off_booked_ns = 0;
 		}
@@ -209,9 +209,9 @@ static __always_inline __u64 advance(__u64 *mark_ns, __u64 booked_ns, __u64 now_
 }
 
 static __always_inline void book_wait(struct work *work, struct thread *thread,
-				      struct sighting *sighting)
+				      struct thread_snapshot *snapshot)
 {
-	struct holder waiter = { sighting->thread, { .user = sighting->user_stack } };
+	struct holder waiter = { snapshot->thread, { .user = snapshot->user_stack } };
 	__u64 booked_ns = *(volatile __u64 *)&thread->wait.booked_ns;
 	struct lock_state *state;
 	struct wait wait;
@@ -219,47 +219,47 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 	/*
 	 * User space has no stack for a thread that has run since the list; the next slice will do.
 	 */
-	if (control.pass == PASS_BOOK && sighting->since_ns >= control.listed_ns)
+	if (control.pass == PASS_BOOK && snapshot->since_ns >= control.listed_ns)
 		return;
 	barrier();
 	wait = thread->wait;
 	if (!advance(&thread->wait.booked_ns, booked_ns, work->now_ns))
 		return;
 	if (wait.flags & WAIT_KERNEL)
-		waiter.stacks.kernel = sighting->kernel_stack;
+		waiter.stacks.kernel = snapshot->kernel_stack;
 	wait_tally(work, &wait, booked_ns, &waiter, OUTCOME_PART);
 	tally_add(work);
 	state = blame_state(wait.slot);
 	if (control.pass == PASS_CLOSE && state) {
 		struct blame blame = blame_take(state, work->now_ns);
 
-		sighting->accrued_ns = blame.ns;
-		sighting->accrued_since_ns = blame.since_ns;
+		snapshot->accrued_ns = blame.ns;
+		snapshot->accrued_since_ns = blame.since_ns;
 	}
 }
 
 static __always_inline void book(struct work *work, struct thread *thread,
-				 struct sighting *sighting)
+				 struct thread_snapshot *snapshot)
 {
-	if (config.offcpu && sighting->state != STRETCH_RUNNING) {
+	if (config.offcpu && snapshot->state != STRETCH_RUNNING) {
 		__u64 booked_ns =
 			advance(&thread->off_booked_ns, thread->off_booked_ns, work->now_ns);
 
 		if (booked_ns)
 			offcpu_book(work, thread, thread->off.stacks, booked_ns);
-	} else if (sighting->wait_flags || sighting->lock) {
-		book_wait(work, thread, sighting);
+	} else if (snapshot->wait_flags || snapshot->lock) {
+		book_wait(work, thread, snapshot);
 	}
 }
 
 /* An open wait whose end was missed must not be taken for a long one. */
 static __always_inline void sight_wait(struct task_struct *task, const struct thread *thread,
-				       struct sighting *sighting)
+				       struct thread_snapshot *snapshot)
 {
 	const struct wait *wait = &thread->wait;
 	struct futex_call futex;
 
-	if (!wait->booked_ns || sighting->state == STRETCH_RUNNING || sighting->exited)
+	if (!wait->booked_ns || snapshot->state == STRETCH_RUNNING || snapshot->exited)
 		return;
 	if (!(wait->flags & WAIT_KERNEL)) {
 		if (!is_in_futex_wait(task, &futex))
@@ -269,22 +269,22 @@ static __always_inline void sight_wait(struct task_struct *task, const struct th
 
 		if (!is_seen(wait->lock))
 			kernel_lock_announce(address_of(task), wait->address, wait->flags);
-		sighting->owner = owner ? thread_id_at(owner) : 0;
-		sighting->owner_tid = owner ? task_tid(owner) : 0;
+		snapshot->owner = owner ? thread_id_at(owner) : 0;
+		snapshot->owner_tid = owner ? task_tid(owner) : 0;
 	}
-	sighting->lock = wait->lock;
-	sighting->address = wait->address;
-	sighting->wait_flags = wait->flags;
+	snapshot->lock = wait->lock;
+	snapshot->address = wait->address;
+	snapshot->wait_flags = wait->flags;
 }
 
 static __always_inline void sight(struct work *work, struct task_struct *task,
-				  const struct thread *thread, struct sighting *sighting)
+				  const struct thread *thread, struct thread_snapshot *snapshot)
 {
 	__u64 address = address_of(task);
 
-	*sighting = (struct sighting){
+	*snapshot = (struct thread_snapshot){
 		.thread = thread_id(task),
-		.stay = stay_of(task),
+		.sleep_id = sleep_id_of(task),
 		.pid = task_pid(address),
 		.tid = task_tid(address),
 		.inner_tid = task_inner_tid(address),
@@ -292,13 +292,13 @@ static __always_inline void sight(struct work *work, struct task_struct *task,
 		.exited = task->exit_state != 0,
 		.thread_pointer = arch_thread_pointer(task),
 	};
-	if (sighting->state == STRETCH_RUNNING) {
+	if (snapshot->state == STRETCH_RUNNING) {
 		const struct sample *last = &thread->samples[(thread->sample_count - 1) % SAMPLES];
 
-		sighting->since_ns =
+		snapshot->since_ns =
 			thread->stretches[(thread->stretch_count - 1) % STRETCHES].to_ns;
-		sighting->user_stack = last->stacks.user;
-		sighting->kernel_stack = last->stacks.kernel;
+		snapshot->user_stack = last->stacks.user;
+		snapshot->kernel_stack = last->stacks.kernel;
 		/* The verifier refuses a load that the compiler has merged with one from a task. */
 		barrier();
 		return;
@@ -306,28 +306,28 @@ static __always_inline void sight(struct work *work, struct task_struct *task,
 	if (!config.locks && !config.offcpu)
 		return;
 	if (thread->off.from_ns) {
-		sighting->since_ns = thread->off.from_ns;
-		sighting->user_stack = thread->off.stacks.user;
-		sighting->kernel_stack = thread->off.stacks.kernel;
+		snapshot->since_ns = thread->off.from_ns;
+		snapshot->user_stack = thread->off.stacks.user;
+		snapshot->kernel_stack = thread->off.stacks.kernel;
 	}
-	if (!sighting->kernel_stack && !sighting->exited)
-		sighting->kernel_stack = stacks_announce_kernel(
+	if (!snapshot->kernel_stack && !snapshot->exited)
+		snapshot->kernel_stack = stacks_announce_kernel(
 			work, bpf_get_task_stack(task, work->stack.frames, KERNEL_STACK_BYTES, 0));
 	if (!has_user_stack(task))
 		return;
-	if (!sighting->user_stack)
-		sighting->user_stack = sighting->stay;
-	sighting->salted_image = image_of(task) + control.salt;
-	sighting->cursor = arch_user_cursor(task);
-	sighting->stack_end = user_stack_end(task, sighting->cursor.sp);
-	arch_saved_registers(task, sighting->saved_registers);
+	if (!snapshot->user_stack)
+		snapshot->user_stack = snapshot->sleep_id;
+	snapshot->salted_image = image_of(task) + control.salt;
+	snapshot->cursor = arch_user_cursor(task);
+	snapshot->stack_end = user_stack_end(task, snapshot->cursor.sp);
+	arch_saved_registers(task, snapshot->saved_registers);
 }
 
 SEC("iter/task")
 int on_task(struct bpf_iter__task *context)
 {
 	struct task_struct *task = context->task;
-	struct sighting *sighting;
+	struct thread_snapshot *snapshot;
 	struct thread *thread;
 	struct work *work;
 
@@ -351,16 +351,16 @@ int on_task(struct bpf_iter__task *context)
 	if (!thread)
 		thread = thread_create(work, task);
 	if (thread) {
-		sighting = &work->sighting;
-		sight(work, task, thread, sighting);
+		snapshot = &work->snapshot;
+		sight(work, task, thread, snapshot);
 		if (!thread->ready)
-			seed(work, task, thread, sighting);
+			seed(work, task, thread, snapshot);
 		if (config.locks)
-			sight_wait(task, thread, sighting);
+			sight_wait(task, thread, snapshot);
 		if (control.pass >= PASS_BOOK)
-			book(work, thread, sighting);
-		sighting->counted = thread->counted;
-		bpf_seq_write(context->meta->seq, sighting, sizeof(*sighting));
+			book(work, thread, snapshot);
+		snapshot->counted = thread->counted;
+		bpf_seq_write(context->meta->seq, snapshot, sizeof(*snapshot));
 	}
 	work_end(work);
 	return 0;

@@ -1,4 +1,4 @@
-#include "resolve/tracer.h"
+#include "trace/tracer.h"
 
 #include "profile/trim.h"
 #include "resolve/coverage.h"
@@ -130,9 +130,9 @@ static bool start_capture(struct tracer *tracer, GError **error)
 
 static void seed(struct tracer *tracer)
 {
-	g_auto(survey_t) survey = { 0 };
+	g_auto(scan_t) scan = { 0 };
 
-	survey_take(&survey, tracer->capture, tracer->catalog, PASS_SEED, PASS_LIST);
+	scan_take(&scan, tracer->capture, tracer->catalog, PASS_SEED, PASS_LIST);
 	tracer->seeding_ns = capture_now_ns();
 }
 
@@ -280,30 +280,30 @@ static void describe(struct tracer *tracer, uint64_t end_ns)
 		profile_warn(profile, "%s", (const char *)warnings->pdata[i]);
 }
 
-static void resolve(struct tracer *tracer, const struct survey *survey, uint64_t end_ns)
+static void resolve(struct tracer *tracer, const struct scan *scan, uint64_t end_ns)
 {
 	g_autoptr(GArray) stuck = NULL;
 
-	owners_unmask(&tracer->resolver, survey);
+	owners_unmask(&tracer->resolver, scan);
 	tallies_flush(tracer->tallies, &tracer->resolver);
 	long_waits_flush(tracer->long_waits, &tracer->resolver, tracer->start_ns);
-	stuck = owners_find(&tracer->resolver, survey);
+	stuck = owners_find(&tracer->resolver, scan);
 	owners_blame(&tracer->resolver, stuck, end_ns);
-	deadlocks_find(&tracer->resolver, tracer->capture, survey, stuck);
+	deadlocks_find(&tracer->resolver, tracer->capture, scan, stuck);
 }
 
 /* Threads that only sleep keep the ids of their stacks in the kernel, for when they wake. */
-static void prepare_next_slice(struct tracer *tracer, const GArray *sightings, uint64_t now_ns)
+static void prepare_next_slice(struct tracer *tracer, const GArray *snapshots, uint64_t now_ns)
 {
 	tracer->slice_start_ns = now_ns;
 	tracer->threads_gone_before_slice = capture_thread_count(tracer->capture);
-	for (guint i = 0; i < sightings->len; i++) {
-		const struct sighting *sighting = sighting_at(sightings, i);
+	for (guint i = 0; i < snapshots->len; i++) {
+		const struct thread_snapshot *snapshot = snapshot_at(snapshots, i);
 
-		tracer->threads_gone_before_slice -= sighting->counted;
-		catalog_stack(tracer->catalog, sighting->user_stack);
-		catalog_stack(tracer->catalog, sighting->kernel_stack);
-		catalog_word(tracer->catalog, sighting->lock);
+		tracer->threads_gone_before_slice -= snapshot->counted;
+		catalog_stack(tracer->catalog, snapshot->user_stack);
+		catalog_stack(tracer->catalog, snapshot->kernel_stack);
+		catalog_word(tracer->catalog, snapshot->lock);
 	}
 	capture_send_waits_from(tracer->capture, long_waits_least_ns(tracer->long_waits));
 	if (now_ns - tracer->sweep_ns < SWEEP_NS)
@@ -317,19 +317,19 @@ static void prepare_next_slice(struct tracer *tracer, const GArray *sightings, u
 struct profile *tracer_slice(struct tracer *tracer, bool is_last)
 {
 	uint64_t end_ns = is_last ? capture_end(tracer->capture) : capture_now_ns();
-	g_auto(survey_t) survey = { 0 };
+	g_auto(scan_t) scan = { 0 };
 	struct profile *slice;
 
 	end_ns = MAX(end_ns, tracer->slice_start_ns);
 	update_processes(tracer);
-	survey_take(&survey, tracer->capture, tracer->catalog, PASS_LIST,
-		    is_last ? PASS_CLOSE : PASS_BOOK);
+	scan_take(&scan, tracer->capture, tracer->catalog, PASS_LIST,
+		  is_last ? PASS_CLOSE : PASS_BOOK);
 	capture_collect(tracer->capture);
-	resolve(tracer, &survey, end_ns);
+	resolve(tracer, &scan, end_ns);
 	describe(tracer, end_ns);
 	slice = profile_trim(tracer->slice, tracer->plan.options->max_entries);
 	use_profile(tracer, profile_create(slice->mode));
 	if (!is_last)
-		prepare_next_slice(tracer, survey.sightings, end_ns);
+		prepare_next_slice(tracer, scan.snapshots, end_ns);
 	return slice;
 }

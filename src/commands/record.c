@@ -3,14 +3,14 @@
 #include <unistd.h>
 
 #include "analysis/quantity.h"
-#include "cli/command.h"
+#include "commands/commands.h"
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/progress.h"
 #include "cli/session.h"
 #include "output/losses.h"
 #include "profile/copy.h"
-#include "profile/error.h"
+#include "base/error.h"
 #include "store/recording.h"
 
 static bool check_path(const char *path, GError **error)

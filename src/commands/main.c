@@ -1,7 +1,7 @@
 /* Chooses the command, and turns its outcome into one message and an exit status. */
 #include <string.h>
 
-#include "cli/command.h"
+#include "commands/commands.h"
 #include "cli/destination.h"
 #include "cli/help.h"
 #include "cli/message.h"

@@ -1,5 +1,5 @@
 /* lockprof report: the report of a trace that was recorded. */
-#include "cli/command.h"
+#include "commands/commands.h"
 #include "cli/gate.h"
 #include "cli/options.h"
 #include "cli/present.h"
