@@ -8,7 +8,7 @@
 #include "cli/present.h"
 #include "cli/session.h"
 #include "profile/history.h"
-#include "store/stamp.h"
+#include "store/dated_name.h"
 #include "top/panes.h"
 #include "top/plain.h"
 
@@ -25,7 +25,7 @@ struct top {
 
 static void save(struct top *top)
 {
-	g_autofree char *path = stamp_path(".", "top", g_get_real_time() * 1000);
+	g_autofree char *path = dated_name_path(".", "top", g_get_real_time() * 1000);
 	g_autoptr(GError) error = NULL;
 
 	if (!timeline_total(top->timeline))

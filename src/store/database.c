@@ -2,16 +2,20 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "store/schema.h"
+#include "store/wal.h"
 
 #define MAGIC "SQLite format 3"
 #define WAL_FORMAT 2
 #define WRITER_PATIENCE_MS 10000
+#define OPEN_ATTEMPTS 100
+#define OPEN_RETRY_US 10000
 #define SQL_BYTES 16384
 
 /* The start of an SQLite file. Numbers are big-endian. */
@@ -27,6 +31,13 @@ struct header {
 	uint8_t unused3[4];
 	uint32_t application_id;
 	uint8_t unused4[28];
+};
+
+/* What decides how a file is opened. */
+struct file_state {
+	bool in_wal_mode;
+	bool in_use;	   /* by a recorder, or by any connection that shares the log's index */
+	int64_t log_bytes; /* -1: it has no log */
 };
 
 bool database_fail_damaged(const char *path, const char *cause, GError **error)
@@ -76,18 +87,13 @@ static bool check_header(const char *path, const struct header *header, uint64_t
 			    path, size_bytes);
 	if (!version)
 		return database_fail_damaged(path, "it has no format version", error);
-	/* To read such a file, SQLite would create others beside it. */
-	if (header->read_format == WAL_FORMAT)
-		return fail(error,
-			    "'%s' was switched to a write-ahead log; switch it back with "
-			    "sqlite3's PRAGMA journal_mode=DELETE",
-			    path);
 	return true;
 }
 
 /* SQLite calls most of these faults by one name, and would wait for ever on a FIFO. */
-static bool check_file(const char *path, GError **error)
+static bool check_file(const char *path, struct file_state *state, GError **error)
 {
+	struct flock lock = { .l_type = F_WRLCK };
 	struct header header = { 0 };
 	struct stat status;
 
@@ -99,12 +105,38 @@ static bool check_file(const char *path, GError **error)
 	bool readable = fd >= 0 && read(fd, &header, sizeof(header)) >= 0 && !fstat(fd, &status);
 	int number = errno;
 
+	state->in_wal_mode = header.read_format == WAL_FORMAT;
+	state->in_use = readable && !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
 	if (fd >= 0)
 		close(fd);
 	if (!readable)
 		return fail(error, "cannot read '%s': %s; check its name and permissions", path,
 			    strerror(number));
 	return check_header(path, &header, status.st_size, error);
+}
+
+/* SQLite opens these by itself, and would wait for ever on a FIFO here too. */
+static bool check_side_files(const char *real_path, GError **error)
+{
+	static const char *const suffixes[] = { WAL_LOG_SUFFIX, WAL_INDEX_SUFFIX,
+						WAL_JOURNAL_SUFFIX };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
+		g_autofree char *name = g_strconcat(real_path, suffixes[i], NULL);
+		struct stat status;
+
+		if (lstat(name, &status))
+			continue;
+		if (!S_ISREG(status.st_mode))
+			return fail(error, "cannot read '%s': it is not a regular file; remove it",
+				    name);
+		if (faccessat(AT_FDCWD, name, R_OK, AT_EACCESS) && errno == EACCES)
+			return fail(error,
+				    "cannot read '%s', which is part of the recording: %s; "
+				    "check its permissions",
+				    name, strerror(errno));
+	}
+	return true;
 }
 
 static void distrust(sqlite3 *db)
@@ -158,21 +190,80 @@ static bool check_tables(const char *path, sqlite3 *db, GError **error)
 	return true;
 }
 
+/* Left to itself, even a read-only connection creates the log and its index, and leaves them. */
+static int connect_read_only(const char *real_path, const struct file_state *state, sqlite3 **db)
+{
+	const char *options = "", *setup = "";
+
+	if (!state->in_wal_mode) {
+		/* SQLite would apply a log that lies there, though it is another file's. */
+		options = state->log_bytes > 0 ? "immutable=1" : "";
+	} else if (state->in_use) {
+		options = "readonly_shm=1";
+	} else if (state->log_bytes > WAL_HEADER_BYTES) {
+		/* A killed recorder's. This builds the index on the heap, and takes no real lock.
+		 */
+		options = "vfs=unix-none";
+		setup = "PRAGMA locking_mode = EXCLUSIVE";
+	} else {
+		options = "immutable=1";
+	}
+
+	g_autofree char *escaped = g_uri_escape_string(real_path, "/", false);
+	g_autofree char *uri = g_strdup_printf("file:%s?%s", escaped, options);
+	int result = sqlite3_open_v2(uri, db, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL);
+
+	if (result != SQLITE_OK)
+		return result;
+	distrust(*db);
+	sqlite3_db_config(*db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+	return sqlite3_exec(*db, setup, NULL, NULL, NULL);
+}
+
+/* A recorder is between two steps: it sets up its log, updates the index, or removes both. */
+static bool may_pass(const struct file_state *state, sqlite3 *db)
+{
+	return state->in_wal_mode && state->in_use &&
+	       (sqlite3_errcode(db) == SQLITE_CANTOPEN || sqlite3_errcode(db) == SQLITE_READONLY);
+}
+
 sqlite3 *database_open(const char *path, GError **error)
 {
-	/* SQLite gives names such as file:x and :memory: a meaning. */
-	g_autofree char *plain = g_strconcat(*path == '/' ? "" : "./", path, NULL);
-	sqlite3 *db = NULL;
+	g_autofree char *resolved = realpath(path, NULL);
+	const char *real_path = resolved ? resolved : path;
 
-	if (!check_file(path, error))
-		return NULL;
-	if (sqlite3_open_v2(plain, &db, SQLITE_OPEN_READONLY, NULL)) {
-		database_fail(path, db, error);
-	} else {
-		distrust(db);
-		if (check_tables(path, db, error))
+	for (int attempt = 1;; attempt++, g_usleep(OPEN_RETRY_US)) {
+		bool is_last = attempt == OPEN_ATTEMPTS;
+		g_autoptr(GError) failure = NULL;
+		struct file_state state;
+		sqlite3 *db = NULL;
+
+		if (!check_file(path, &state, error) || !check_side_files(real_path, error))
+			return NULL;
+		state.log_bytes = wal_file_bytes(real_path, WAL_LOG_SUFFIX);
+		/* The log is for the recorder to create. */
+		if (state.in_wal_mode && state.in_use && state.log_bytes < 0) {
+			if (!is_last)
+				continue;
+			state.in_use = false;
+		}
+		if (connect_read_only(real_path, &state, &db))
+			database_fail(path, db, &failure);
+		else if (check_tables(path, db, &failure))
 			return db;
+		is_last = is_last || !may_pass(&state, db);
+		sqlite3_close(db);
+		if (is_last) {
+			g_propagate_error(error, g_steal_pointer(&failure));
+			return NULL;
+		}
 	}
-	sqlite3_close(db);
-	return NULL;
+}
+
+bool database_lacks_log(sqlite3 *db)
+{
+	const char *path = sqlite3_db_filename(db, "main");
+
+	return sqlite3_uri_boolean(path, "immutable", false) &&
+	       wal_file_bytes(path, WAL_LOG_SUFFIX) < 0;
 }

@@ -5,8 +5,13 @@
 #include <sqlite3.h>
 #include <stdbool.h>
 
-/* Read-only, in a transaction, and with all of the schema's tables being plain ones. */
+/*
+ * Read-only, in a transaction, and with all of the schema's tables being plain ones. It creates and
+ * changes no file.
+ */
 sqlite3 *database_open(const char *path, GError **error);
+/* True for a file that was never closed, and that has been parted from its write-ahead log. */
+bool database_lacks_log(sqlite3 *db);
 
 /* These are false. The second is for a call of SQLite that has just failed. */
 bool database_fail_damaged(const char *path, const char *cause, GError **error);

@@ -20,21 +20,25 @@ struct encoder {
 	size_t remembered_bytes;
 };
 
-struct encoder *encoder_create(sqlite3 *db)
+struct encoder *encoder_create(void)
 {
 	struct encoder *encoder = g_new0(struct encoder, 1);
 
-	encoder->db = db;
 	encoder->ids_by_pointer = g_hash_table_new(NULL, NULL);
 	encoder->ids_by_content =
 		g_hash_table_new_full(g_str_hash, g_str_equal, sqlite3_free, NULL);
 	return encoder;
 }
 
-void encoder_destroy(struct encoder *encoder)
+void encoder_release(struct encoder *encoder)
 {
 	for (int table = 0; table < TABLE_COUNT; table++)
-		sqlite3_finalize(encoder->inserts[table]);
+		g_clear_pointer(&encoder->inserts[table], sqlite3_finalize);
+}
+
+void encoder_destroy(struct encoder *encoder)
+{
+	encoder_release(encoder);
 	g_hash_table_unref(encoder->ids_by_pointer);
 	g_hash_table_unref(encoder->ids_by_content);
 	g_free(encoder);
@@ -225,32 +229,47 @@ static void add_deadlock(struct encoder *encoder, uint32_t number, const struct 
 			    g_array_index(deadlock->threads, struct stuck_thread, i) });
 }
 
-static bool create_tables(struct encoder *encoder, const struct profile *first)
+static void prepare_inserts(struct encoder *encoder)
 {
-	struct utsname system = { 0 };
-
 	for (int table = 0; table < TABLE_COUNT; table++) {
-		g_autofree char *create = schema_create(table);
 		g_autofree char *insert = schema_insert(table);
 
-		note(encoder, sqlite3_exec(encoder->db, create, NULL, NULL, NULL));
 		note(encoder,
 		     sqlite3_prepare_v2(encoder->db, insert, -1, &encoder->inserts[table], NULL));
 	}
-	if (encoder->result != SQLITE_OK)
-		return false;
+}
+
+static void create_tables(struct encoder *encoder)
+{
+	for (int table = 0; table < TABLE_COUNT; table++) {
+		g_autofree char *create = schema_create(table);
+
+		note(encoder, sqlite3_exec(encoder->db, create, NULL, NULL, NULL));
+	}
+}
+
+static void add_trace(struct encoder *encoder, const struct profile *first)
+{
+	struct utsname system = { 0 };
+
 	uname(&system);
 	add(encoder, TABLE_PROGRESS, &(struct stored_progress){ 0 });
 	add(encoder, TABLE_TRACE,
 	    &(struct stored_trace){ first->mode, first->target, first->epoch_ns, system.nodename,
 				    system.release });
-	return true;
 }
 
-int encoder_add(struct encoder *encoder, const struct profile *slice)
+int encoder_add(struct encoder *encoder, sqlite3 *db, const struct profile *slice)
 {
-	if (encoder->result != SQLITE_OK || (!encoder->slice && !create_tables(encoder, slice)))
+	encoder->db = db;
+	if (!encoder->slice)
+		create_tables(encoder);
+	if (!encoder->inserts[0])
+		prepare_inserts(encoder);
+	if (encoder->result != SQLITE_OK)
 		return encoder->result;
+	if (!encoder->slice)
+		add_trace(encoder, slice);
 	encoder->slice++;
 	for (guint i = 0; i < slice->locks->len; i++)
 		add_lock(encoder, slice->locks->pdata[i]);

@@ -7,8 +7,10 @@
 
 struct encoder;
 
-struct encoder *encoder_create(sqlite3 *db);
+struct encoder *encoder_create(void);
 void encoder_destroy(struct encoder *encoder);
 
 /* The first slice creates the tables. Returns SQLite's result; a failure is for good. */
-int encoder_add(struct encoder *encoder, const struct profile *slice);
+int encoder_add(struct encoder *encoder, sqlite3 *db, const struct profile *slice);
+/* Call it before `db` is closed. The next slice may use another connection to the same tables. */
+void encoder_release(struct encoder *encoder);

@@ -246,7 +246,10 @@ static void add_row(struct profile *slice, enum table_id table, const union row 
 		profile_warn(slice, "%s", row->warning.text);
 }
 
-/* A kill can leave rows beyond the last slice. A damaged number must not hide those after it. */
+/*
+ * Files that were written without a log can have rows beyond the last slice after a kill. A damaged
+ * number must not hide the rows after it.
+ */
 static void pass_unfinished_rows(struct reader *reader, enum table_id table)
 {
 	if (reader->contents.complete)
@@ -328,6 +331,7 @@ static bool read_contents(struct reader *reader)
 	if (!progress.slices)
 		return refuse_value(reader, TABLE_PROGRESS, "count of slices");
 	contents->complete = progress.complete;
+	contents->lacks_log = database_lacks_log(reader->db);
 	contents->trace.target = keep(reader, contents->trace.target);
 	contents->trace.host = keep(reader, contents->trace.host);
 	contents->trace.kernel = keep(reader, contents->trace.kernel);

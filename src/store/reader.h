@@ -11,6 +11,7 @@ struct span {
 struct contents {
 	struct stored_trace trace;
 	bool complete;
+	bool lacks_log;
 	GArray *spans; /* of struct span, one for each slice; at least one */
 };
 

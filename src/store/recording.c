@@ -1,4 +1,13 @@
-/* The file of a recording: where it goes, and its transactions. */
+/*
+ * The file of a recording: where it goes, and its transactions.
+ *
+ * The first slice goes to a draft, which then takes the target's name. Each later one is a commit
+ * to SQLite's write-ahead log. With a rollback journal, any reader could hold up commits for as
+ * long as it liked, and one without write access could not read after a kill.
+ *
+ * The log is checkpointed, that is copied into the file, after each commit that no reader is in the
+ * way of. Closing takes the file out of WAL mode, so that it needs no other.
+ */
 #include "store/recording.h"
 
 #include <errno.h>
@@ -13,27 +22,39 @@
 #include "base/error.h"
 #include "store/draft.h"
 #include "store/encoder.h"
-#include "store/ordered.h"
 #include "store/schema.h"
+#include "store/wal.h"
 
-/* While someone reads the file, slices wait in memory: the trace must not stall. */
-#define MOST_DEFERRED_SLICES 60
-#define LAST_COMMIT_PATIENCE_MS 2000
+#define PAGE_BYTES 4096
+/* Readers take the log's write lock only for moments, to check or rebuild its index. */
+#define BUSY_TIMEOUT_MS 2000
+
+/* Syncing would disturb what is traced. A log that a reader made grow shrinks again to 1 MiB. */
+#define SETTINGS_SQL                                                                               \
+	"PRAGMA synchronous = OFF; PRAGMA cache_spill = OFF; PRAGMA cache_size = 128; "            \
+	"PRAGMA wal_autocheckpoint = 1; PRAGMA journal_size_limit = 1048576; "
+/* The log's index is then on the heap, and nobody else can read the file. */
+#define EXCLUSIVE_SQL "PRAGMA locking_mode = EXCLUSIVE; "
+/*
+ * Checkpoints, deletes the log and rewrites page 1; fails while anyone else has the file open.
+ * With DELETE for OFF, that one write would have a journal, which a kill could leave behind.
+ */
+#define LEAVE_WAL_SQL "PRAGMA journal_mode = OFF"
 
 struct recording {
 	char *label;	   /* the path as given */
 	char *target;	   /* with no symbolic links */
 	struct draft file; /* it has a path of its own until the first slice is in it */
 	sqlite3 *db;
-	struct ordered *ordered;
 	struct encoder *encoder;
 	uint32_t saved_slices;
-	uint32_t deferred_slices;
+	int64_t allocated_bytes;
 };
 
-static bool fail_to_write(const struct recording *recording, int number, GError **error)
+/* `number` is an errno, or 0. */
+static bool fail_with_cause(const struct recording *recording, const char *cause, int number,
+			    GError **error)
 {
-	const char *cause = number ? strerror(number) : sqlite3_errmsg(recording->db);
 	const char *remedy = "choose another place";
 
 	if (number == ENOENT)
@@ -48,10 +69,53 @@ static bool fail_to_write(const struct recording *recording, int number, GError 
 		    recording->label, cause, recording->saved_slices, remedy);
 }
 
-static bool fail_in_sqlite(const struct recording *recording, GError **error)
+static bool fail_to_write(const struct recording *recording, int number, GError **error)
 {
-	return fail_to_write(recording, recording->ordered ? ordered_errno(recording->ordered) : 0,
-			     error);
+	return fail_with_cause(recording, strerror(number), number, error);
+}
+
+/* True if `result`, of a call on `db`, is SQLITE_OK. */
+static bool check_result(const struct recording *recording, sqlite3 *db, int result, GError **error)
+{
+	if (result == SQLITE_OK)
+		return true;
+	if (result == SQLITE_FULL)
+		return fail_to_write(recording, ENOSPC, error);
+	if ((result == SQLITE_IOERR || result == SQLITE_CANTOPEN) && sqlite3_system_errno(db))
+		return fail_to_write(recording, sqlite3_system_errno(db), error);
+	return fail_with_cause(recording, sqlite3_errstr(result), 0, error);
+}
+
+static bool execute(const struct recording *recording, const char *sql, GError **error)
+{
+	return check_result(recording, recording->db,
+			    sqlite3_exec(recording->db, sql, NULL, NULL, NULL), error);
+}
+
+/*
+ * A recorder locks the first byte of its file, which SQLite never does. Unlike SQLite's locks, this
+ * kind stays when another descriptor of the file is closed.
+ */
+static void set_recorder_lock(int fd, short type)
+{
+	fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = type, .l_len = 1 });
+}
+
+/* Two recorders of one path would share a log. */
+static bool check_no_recorder(const struct recording *recording, GError **error)
+{
+	struct flock lock = { .l_type = F_RDLCK, .l_len = 1 };
+	int fd = open(recording->target, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+
+	if (fd < 0)
+		return true;
+
+	bool is_locked = !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+
+	close(fd);
+	return !is_locked ||
+	       fail(error, "another lockprof is recording to '%s'; stop it, or choose another name",
+		    recording->label);
 }
 
 /* A symbolic link stays, and its target is replaced. NULL sets errno. */
@@ -89,6 +153,17 @@ static bool check_kind(const char *path, GError **error)
 	return true;
 }
 
+static bool check_target(const struct recording *recording, GError **error)
+{
+	int number = draft_try(recording->target);
+
+	/* The log's name is longer, and may be too long. */
+	if (!number && wal_file_bytes(recording->target, WAL_LOG_SUFFIX) < 0 && errno != ENOENT)
+		number = errno;
+	return number ? fail_to_write(recording, number, error)
+		      : check_no_recorder(recording, error);
+}
+
 struct recording *recording_open(const char *path, GError **error)
 {
 	if (!check_kind(path, error))
@@ -99,122 +174,232 @@ struct recording *recording_open(const char *path, GError **error)
 	recording->file.fd = -1;
 	recording->label = g_strdup(path);
 	recording->target = find_target(path);
+	if (!recording->target) {
+		fail_to_write(recording, errno, error);
+		return NULL;
+	}
+	return check_target(recording, error) ? g_steal_pointer(&recording) : NULL;
+}
 
-	int number = recording->target ? draft_try(recording->target) : errno;
+static void close_database(struct recording *recording)
+{
+	if (recording->encoder)
+		encoder_release(recording->encoder);
+	g_clear_pointer(&recording->db, sqlite3_close);
+}
 
-	if (!number)
-		return g_steal_pointer(&recording);
-	fail_to_write(recording, number, error);
-	return NULL;
+static bool open_database(struct recording *recording, const char *path, const char *sql,
+			  GError **error)
+{
+	close_database(recording);
+
+	int result = sqlite3_open_v2(path, &recording->db,
+				     SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOFOLLOW, NULL);
+
+	sqlite3_busy_timeout(recording->db, BUSY_TIMEOUT_MS);
+	return check_result(recording, recording->db, result, error) &&
+	       execute(recording, sql, error);
 }
 
 void recording_destroy(struct recording *recording)
 {
+	if (recording->db && recording->saved_slices) {
+		execute(recording, "ROLLBACK", NULL);
+		execute(recording, LEAVE_WAL_SQL, NULL);
+	}
+	close_database(recording);
 	g_clear_pointer(&recording->encoder, encoder_destroy);
-	sqlite3_close(recording->db);
-	g_clear_pointer(&recording->ordered, ordered_destroy);
+	/* A child that outlives lockprof may share the descriptor, and with it the lock. */
+	set_recorder_lock(recording->file.fd, F_UNLCK);
 	draft_discard(&recording->file);
 	g_free(recording->label);
 	g_free(recording->target);
 	g_free(recording);
 }
 
-static int execute(const struct recording *recording, const char *sql)
+/*
+ * A checkpoint that ran out of space could not be finished, and the log would have to stay. So the
+ * file gets its room first, and a full disk fails the commit instead.
+ */
+static bool commit(struct recording *recording, GError **error)
 {
-	return sqlite3_exec(recording->db, sql, NULL, NULL, NULL);
+	sqlite3_stmt *count;
+
+	sqlite3_prepare_v2(recording->db, "PRAGMA page_count", -1, &count, NULL);
+	sqlite3_step(count);
+
+	int64_t needed_bytes = sqlite3_column_int64(count, 0) * PAGE_BYTES;
+	int64_t more_bytes = needed_bytes - recording->allocated_bytes;
+	int number = 0;
+
+	sqlite3_finalize(count);
+	if (more_bytes > 0) {
+		do
+			number = posix_fallocate(recording->file.fd, recording->allocated_bytes,
+						 more_bytes);
+		while (number == EINTR);
+	}
+	/* The others say that the file system cannot allocate ahead. */
+	if (number == ENOSPC || number == EDQUOT || number == EFBIG)
+		return fail_to_write(recording, number, error);
+	recording->allocated_bytes = needed_bytes;
+	return execute(recording, "COMMIT", error);
 }
 
-static bool create(struct recording *recording, GError **error)
+static bool write_slice(struct recording *recording, const struct profile *slice, GError **error)
 {
-	g_autofree char *setup = g_strdup_printf(
-		"PRAGMA page_size = %d; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; "
-		"PRAGMA auto_vacuum = NONE; PRAGMA cache_spill = OFF; PRAGMA cache_size = 128; "
-		"BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d",
-		ORDERED_PAGE_BYTES, SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
+	return check_result(recording, recording->db,
+			    encoder_add(recording->encoder, recording->db, slice), error) &&
+	       commit(recording, error);
+}
+
+/* It needs no journal, since it is deleted if anything fails. It ends closed, in WAL mode. */
+static bool write_draft(struct recording *recording, const struct profile *slice, GError **error)
+{
+	g_autofree char *setup =
+		g_strdup_printf(EXCLUSIVE_SQL SETTINGS_SQL
+				"PRAGMA page_size = %d; PRAGMA journal_mode = OFF; "
+				"PRAGMA auto_vacuum = NONE; "
+				"BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d",
+				PAGE_BYTES, SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
 	int number = draft_create(&recording->file, recording->target);
 
 	signal(SIGXFSZ, SIG_IGN);
 	if (number)
 		return fail_to_write(recording, number, error);
-	if (sqlite3_open_v2(recording->file.path, &recording->db,
-			    SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOFOLLOW, NULL))
-		return fail_in_sqlite(recording, error);
-	recording->ordered = ordered_create(recording->db, recording->file.fd);
-	recording->encoder = encoder_create(recording->db);
-	return !execute(recording, setup) || fail_in_sqlite(recording, error);
+	set_recorder_lock(recording->file.fd, F_WRLCK);
+	recording->encoder = encoder_create();
+
+	bool written = open_database(recording, recording->file.path, setup, error) &&
+		       write_slice(recording, slice, error) &&
+		       execute(recording, "PRAGMA journal_mode = WAL", error);
+
+	close_database(recording);
+	return written;
 }
 
-static bool begin(struct recording *recording, GError **error)
+static bool sync_file(const struct recording *recording, int fd, GError **error)
 {
-	if (!recording->db)
-		return create(recording, error);
-	return !sqlite3_get_autocommit(recording->db) || !execute(recording, "BEGIN") ||
-	       fail_in_sqlite(recording, error);
+	return !fsync(fd) || errno == EINVAL || fail_to_write(recording, errno, error);
 }
 
-/* Unless it insists, a reader makes it leave the transaction open for the next slice. */
-static bool commit(struct recording *recording, bool insist, GError **error)
+static bool rename_to_target(const struct recording *recording, struct draft *draft, GError **error)
 {
-	int result = execute(recording, "COMMIT");
-
-	if (result == SQLITE_BUSY && !insist)
-		return true;
-	if (result == SQLITE_BUSY) {
-		ordered_ignore_readers(recording->ordered, true);
-		result = execute(recording, "COMMIT");
-		ordered_ignore_readers(recording->ordered, false);
-	}
-	if (result != SQLITE_OK)
-		return fail_in_sqlite(recording, error);
-	if (!recording->file.path)
-		recording->saved_slices += recording->deferred_slices;
-	recording->deferred_slices = 0;
+	if (rename(draft->path, recording->target))
+		return fail_to_write(recording, errno, error);
+	g_clear_pointer(&draft->path, g_free);
 	return true;
 }
 
-static bool sync_file(const struct recording *recording, GError **error)
-{
-	return !fsync(recording->file.fd) || errno == EINVAL ||
-	       fail_to_write(recording, errno, error);
-}
-
-/* Syncing can stall the trace, so it is done here only to protect a file that is replaced. */
 static bool move_into_place(struct recording *recording, GError **error)
 {
-	if (!access(recording->target, F_OK) && !sync_file(recording, error))
+	/* Syncing can stall the trace, so it is done only to protect a file that is replaced. */
+	if (!access(recording->target, F_OK) && !sync_file(recording, recording->file.fd, error))
 		return false;
-	if (rename(recording->file.path, recording->target))
-		return fail_to_write(recording, errno, error);
-	g_clear_pointer(&recording->file.path, g_free);
-	recording->saved_slices = 1;
+	if (!check_no_recorder(recording, error))
+		return false;
+	/*
+	 * SQLite would apply a killed recorder's log to the new file. The old file may be damaged
+	 * without that log, so it goes first.
+	 */
+	if (wal_file_bytes(recording->target, WAL_LOG_SUFFIX) > 0)
+		unlink(recording->target);
+	wal_unlink(recording->target);
+	return rename_to_target(recording, &recording->file, error);
+}
+
+/* SQLite opens the log at the first read. */
+static bool open_log(struct recording *recording, GError **error)
+{
+	if (open_database(recording, recording->target, SETTINGS_SQL "PRAGMA user_version", NULL))
+		return true;
+	/* The index is a shared mapping, which some file systems refuse. */
+	if (!open_database(recording, recording->target,
+			   EXCLUSIVE_SQL SETTINGS_SQL "PRAGMA user_version", error))
+		return false;
+
+	g_autofree char *index = g_strconcat(recording->target, WAL_INDEX_SUFFIX, NULL);
+
+	unlink(index);
 	return true;
 }
 
 bool recording_append(struct recording *recording, const struct profile *slice, GError **error)
 {
-	if (!begin(recording, error))
+	if (!recording->saved_slices) {
+		if (!write_draft(recording, slice, error) || !move_into_place(recording, error))
+			return false;
+		recording->saved_slices = 1;
+		return open_log(recording, error);
+	}
+	if (!execute(recording, "BEGIN IMMEDIATE", error) || !write_slice(recording, slice, error))
 		return false;
-	if (encoder_add(recording->encoder, slice) != SQLITE_OK)
-		return fail_in_sqlite(recording, error);
-	recording->deferred_slices++;
-	if (recording->file.path)
-		return commit(recording, true, error) && move_into_place(recording, error);
-	return commit(recording, recording->deferred_slices >= MOST_DEFERRED_SLICES, error);
+	recording->saved_slices++;
+	return true;
+}
+
+/* The copy is in WAL mode too, at first, since page 1 says so. */
+static bool copy_database(const struct recording *recording, const char *path, GError **error)
+{
+	sqlite3 *copy;
+	int result =
+		sqlite3_open_v2(path, &copy, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOFOLLOW, NULL);
+
+	if (result == SQLITE_OK)
+		result = sqlite3_exec(copy, "PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF",
+				      NULL, NULL, NULL);
+	if (result == SQLITE_OK) {
+		sqlite3_backup *backup = sqlite3_backup_init(copy, "main", recording->db, "main");
+
+		result = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
+		sqlite3_backup_finish(backup);
+	}
+	if (result == SQLITE_DONE)
+		result = sqlite3_exec(copy, LEAVE_WAL_SQL, NULL, NULL, NULL);
+
+	bool copied = check_result(recording, copy, result, error);
+
+	sqlite3_close(copy);
+	return copied;
+}
+
+/* Readers keep the old file and its log, which have no names from then on. */
+static bool replace_with_copy(struct recording *recording, GError **error)
+{
+	struct draft copy = { .fd = -1 };
+	int number = draft_create(&copy, recording->target);
+
+	if (number)
+		return fail_to_write(recording, number, error);
+
+	bool replaced = copy_database(recording, copy.path, error) &&
+			sync_file(recording, copy.fd, error) &&
+			rename_to_target(recording, &copy, error);
+
+	if (replaced)
+		wal_unlink(recording->target);
+	draft_discard(&copy);
+	return replaced;
 }
 
 bool recording_finish(struct recording *recording, GError **error)
 {
 	if (!recording->saved_slices)
 		return fail(error, "cannot write '%s': nothing was traced", recording->label);
-	sqlite3_busy_timeout(recording->db, LAST_COMMIT_PATIENCE_MS);
-	if (!begin(recording, error))
+	if (!execute(recording, "UPDATE progress SET complete = 1", error))
 		return false;
-	if (execute(recording, "UPDATE progress SET complete = 1"))
-		return fail_in_sqlite(recording, error);
-	return commit(recording, true, error) && sync_file(recording, error);
+
+	bool finished = execute(recording, LEAVE_WAL_SQL, NULL)
+				? sync_file(recording, recording->file.fd, error)
+				: replace_with_copy(recording, error);
+
+	close_database(recording);
+	return finished;
 }
 
 uint64_t recording_size_bytes(const struct recording *recording)
 {
-	return recording->ordered ? ordered_size_bytes(recording->ordered) : 0;
+	if (!recording->saved_slices)
+		return 0;
+	return recording->allocated_bytes + wal_size_bytes(recording->target);
 }

@@ -7,7 +7,7 @@ struct recording;
 
 /*
  * Finds out early whether `path` can be written. What is there stays until the first slice is
- * safely on disk, and is then replaced.
+ * safely on disk, and is then replaced. Refuses a file that is still being recorded.
  */
 struct recording *recording_open(const char *path, GError **error);
 /* Closes it. Unless it was finished it reads as incomplete; with no slice, it leaves no file. */
@@ -21,7 +21,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(recording_t, recording_destroy)
  * Ignores SIGXFSZ from here on, so start any COMMAND first.
  */
 bool recording_append(struct recording *recording, const struct profile *slice, GError **error);
-/* Marks it as complete. It must have a slice. */
+/* Marks it as complete, and makes it one file, whoever is reading. It must have a slice. */
 bool recording_finish(struct recording *recording, GError **error);
 
+/* With its log, while it has one. */
 uint64_t recording_size_bytes(const struct recording *recording);

@@ -14,6 +14,7 @@ struct file {
 	char *target;
 	enum mode mode;
 	bool complete;
+	bool lacks_log;
 	GArray *spans;
 	uint64_t origin_ns; /* where the window counts from */
 };
@@ -82,6 +83,7 @@ static bool add_file(struct replay *replay, const char *path, GError **error)
 		.target = g_strdup(trace->target),
 		.mode = trace->mode,
 		.complete = contents->complete,
+		.lacks_log = contents->lacks_log,
 		.spans = g_array_ref(contents->spans),
 	};
 
@@ -259,6 +261,11 @@ static struct profile *read_slice(struct replay *replay, const struct file *file
 			     "'%s' is incomplete: its trace was cut off, or still runs. "
 			     "It has the first %.1f s.",
 			     file->path, seconds(file_end_ns(file) - span_at(file, 0).start_ns));
+	if (!file->complete && file->lacks_log)
+		profile_warn(slice,
+			     "'%s' is incomplete without its -wal file: its last slices may be "
+			     "missing, or lack rows. Copy that file too.",
+			     file->path);
 	if (!replay->by_name)
 		return slice;
 

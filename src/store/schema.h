@@ -42,7 +42,7 @@ struct column {
 };
 
 enum table_id {
-	TABLE_PROGRESS, /* first, so that it is on COMMIT_PAGE */
+	TABLE_PROGRESS,
 	TABLE_TRACE,
 	TABLE_SLICES,
 	TABLE_THREADS,

@@ -7,8 +7,9 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "store/dated_name.h"
 #include "store/recording.h"
-#include "store/stamp.h"
+#include "store/wal.h"
 
 #define NAME_PREFIX "watch"
 /* A file ends early at this part of the cap, so that making room drops only a part of the past. */
@@ -48,11 +49,23 @@ struct archive *archive_open(const struct watch_options *options, GError **error
 	return take_folder(archive, error) ? g_steal_pointer(&archive) : NULL;
 }
 
+/* With its log, which a killed watch leaves behind. 0 for anything but a regular file. */
+static uint64_t size_on_disk_bytes(const char *path)
+{
+	struct stat file;
+
+	if (lstat(path, &file) || !S_ISREG(file.st_mode))
+		return 0;
+	return file.st_size + wal_size_bytes(path);
+}
+
 static void drop_current(struct archive *archive)
 {
 	g_clear_pointer(&archive->current, recording_destroy);
+	/* Measured anew, since closing removes the log. */
+	if (archive->current_path)
+		archive->others_bytes += size_on_disk_bytes(archive->current_path);
 	g_clear_pointer(&archive->current_path, g_free);
-	archive->others_bytes += archive->current_bytes;
 	archive->current_bytes = archive->current_ns = 0;
 }
 
@@ -78,7 +91,7 @@ static GPtrArray *list_others(const struct archive *archive)
 	for (const char *name; folder && (name = g_dir_read_name(folder));) {
 		g_autofree char *path = g_build_filename(archive->options.folder, name, NULL);
 
-		if (stamp_matches(name, NAME_PREFIX) && g_strcmp0(path, archive->current_path))
+		if (dated_name_matches(name, NAME_PREFIX) && g_strcmp0(path, archive->current_path))
 			g_ptr_array_add(paths, g_steal_pointer(&path));
 	}
 	g_ptr_array_sort(paths, newest_first);
@@ -93,13 +106,15 @@ static void make_room(struct archive *archive, uint64_t reserved_bytes)
 
 	archive->others_bytes = 0;
 	for (guint i = 0; i < paths->len; i++) {
-		struct stat file;
+		uint64_t size_bytes = size_on_disk_bytes(paths->pdata[i]);
 
-		if (lstat(paths->pdata[i], &file) || !S_ISREG(file.st_mode))
+		if (!size_bytes)
 			continue;
-		sum_bytes += file.st_size;
+		sum_bytes += size_bytes;
 		if (sum_bytes <= archive->options.max_disk_bytes || unlink(paths->pdata[i]))
-			archive->others_bytes += file.st_size;
+			archive->others_bytes += size_bytes;
+		else
+			wal_unlink(paths->pdata[i]);
 	}
 }
 
@@ -108,10 +123,19 @@ static uint64_t file_limit_bytes(const struct archive *archive)
 	return archive->options.max_disk_bytes / FILES_PER_CAP;
 }
 
+/* The log is measured apart: it goes when the file ends, but a reader can make it grow. */
+static bool is_full(const struct archive *archive)
+{
+	uint64_t log_bytes = wal_size_bytes(archive->current_path);
+
+	return log_bytes >= file_limit_bytes(archive) ||
+	       archive->current_bytes >= file_limit_bytes(archive) + log_bytes;
+}
+
 static bool begin_file(struct archive *archive, const struct profile *slice, GError **error)
 {
-	archive->current_path =
-		stamp_path(archive->options.folder, NAME_PREFIX, slice->epoch_ns + slice->start_ns);
+	archive->current_path = dated_name_path(archive->options.folder, NAME_PREFIX,
+						slice->epoch_ns + slice->start_ns);
 	make_room(archive, file_limit_bytes(archive));
 	archive->current = recording_open(archive->current_path, error);
 	return archive->current;
@@ -138,7 +162,7 @@ bool archive_add(struct archive *archive, const struct profile *slice, GError **
 		make_room(archive, archive->current_bytes);
 	/* Slices end a little off their grid, so the end that is nearest to the time counts. */
 	if (archive->current_ns + slice->duration_ns / 2 < archive->options.rotate_ns &&
-	    archive->current_bytes < file_limit_bytes(archive))
+	    !is_full(archive))
 		return true;
 	return archive_rotate(archive, error);
 }

@@ -43,7 +43,7 @@ fuzz-targets: $(FUZZ_TARGETS)
 $(FUZZ_TARGETS:=.o): $(PPROF).h
 
 $(BUILD)/tests/fuzz/parsers.a: $(BUILD)/tests/fuzz/process.o $(BUILD)/src/target/status.o $(PPROF).o \
-		$(filter-out %/root.o %/encoder.o %/recording.o %/ordered.o, \
+		$(filter-out %/root.o %/encoder.o %/recording.o, \
 		$(foreach folder,analysis flame locks output profile store symbols web, \
 		$(filter $(BUILD)/src/$(folder)/%,$(OBJECTS))))
 	@rm -f $@

@@ -110,27 +110,41 @@ def test_diff_puts_the_fixed_lock_first(folder):
                                    status=3).stderr
 
 
-def test_a_killed_recorder_leaves_one_readable_file(folder):
+def test_a_recording_reads_while_it_runs_and_after_a_kill(folder):
     path = folder / "run"
     with started(workload_command("sleepy_mutex", seconds=TIMEOUT_S)) as workload, started(
             [built(LOCKPROF), "record", "-o", str(path), "-i", "0.1", "-p",
              str(workload.pid)]) as recorder:
-        while not path.exists() or json.loads(
-                run(LOCKPROF, "report", "--json", path).stdout)["duration_ns"] < 3e8:
+        seen_ns = 0
+        while seen_ns < 3e8:
             assert recorder.poll() is None, recorder.stderr.read()
             time.sleep(0.05)
+            seen_ns = report(folder, "run")["duration_ns"] if path.exists() else 0
+        second = run(LOCKPROF, "record", "-o", path, "--", "true", status=1)
+        assert "another lockprof is recording" in second.stderr
         recorder.send_signal(signal.SIGKILL)
         recorder.wait()
-    assert sorted(os.listdir(folder)) == ["lockprof", "run"]
-    path.chmod(0o444)
     document = report(folder, "run")
-    assert document["duration_ns"] >= 3e8 and document["locks"][0]["wait_total_ns"] > 1e8
+    assert document["duration_ns"] >= seen_ns and document["locks"][0]["wait_total_ns"] > 1e8
     assert any("incomplete" in warning for warning in document["warnings"])
+    assert sorted(os.listdir(folder)) == ["lockprof", "run", "run-shm", "run-wal"]
+    run(LOCKPROF, "record", "--offcpu", "-o", path, "--", "sleep", "0.1")
+    assert sorted(os.listdir(folder)) == ["lockprof", "run"]
+    assert report(folder, "run")["mode"] == "offcpu"
+
+
+def test_watch_counts_and_deletes_a_log_with_its_recording(folder):
+    old = folder / "watch-20010101T000000.000Z.lockprof"
+    for suffix, size_bytes in ("", 4096), ("-wal", 1 << 20), ("-shm", 4096):
+        Path(f"{old}{suffix}").write_bytes(bytes(size_bytes))
+    run(LOCKPROF, "watch", "--listen", "0", "--dir", folder, "--max-disk", "1M", "--", "true")
+    new, = folder.glob("watch-*")
+    assert new.suffix == ".lockprof" and new != old
 
 
 def test_a_full_disk_leaves_one_readable_file(folder):
     (folder / "disk").mkdir()
-    script = ('mount -t tmpfs -o size=120k tmpfs disk || exit; "$@"; status=$?; '
+    script = ('mount -t tmpfs -o size=220k tmpfs disk || exit; "$@"; status=$?; '
               'cp -a disk/. saved; exit $status')
     result = run("unshare", "--mount", "sh", "-c", script, "sh", LOCKPROF, "record", "-i", "20ms",
                  "-o", "disk/run", "--", *workload_command("sleepy_mutex", seconds=30),

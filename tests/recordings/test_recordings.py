@@ -159,7 +159,6 @@ ENDLESS = "WITH RECURSIVE n(text) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT
 @pytest.mark.parametrize("sql, cause", [
     ("PRAGMA application_id = 1", "another program's"),
     ("PRAGMA user_version = 2", "use a newer lockprof"),
-    ("PRAGMA journal_mode = WAL", "write-ahead log"),
     ("DROP TABLE holds", "'holds' is not a plain table"),
     (f"DROP TABLE warnings; CREATE VIEW warnings AS {ENDLESS}", "not a plain table"),
     ("DROP TABLE warnings; CREATE VIRTUAL TABLE warnings USING fts5(slice, text)", "plain table"),
@@ -191,6 +190,57 @@ def test_a_tampered_file_is_refused(edited, sql, cause):
     assert path.read_bytes() == before and os.listdir(path.parent) == [path.name]
 
 
+@pytest.fixture
+def unclosed(tmp_path):
+    """A folder with a recording whose last commit, which doubles all waits, is only in its log."""
+    source = shutil.copyfile(SAMPLE, tmp_path / "run")
+    folder = tmp_path / "a?b#c%20"
+    folder.mkdir()
+    with contextlib.closing(sqlite3.connect(source)) as database:
+        database.executescript("UPDATE progress SET complete = 0; PRAGMA journal_mode = WAL;"
+                               "UPDATE waits SET wait_ns = wait_ns * 2")
+        for name in "run", "run-wal":
+            shutil.copy(tmp_path / name, folder)
+    return folder
+
+
+def test_a_log_is_read_and_left_as_it_is(unclosed, tmp_path):
+    before = {path: path.read_bytes() for path in unclosed.iterdir()}
+    (tmp_path / "link").symlink_to(unclosed / "run")
+    for path in unclosed / "run", tmp_path / "link":
+        document = report(path)
+        assert waits_ms(document)["cache.lock"] == 4800
+        assert not any("-wal" in warning for warning in document["warnings"])
+    assert {path: path.read_bytes() for path in unclosed.iterdir()} == before
+
+
+def test_a_missing_log_is_warned_of(unclosed):
+    (unclosed / "run-wal").unlink()
+    document = report(unclosed / "run")
+    assert waits_ms(document)["cache.lock"] == 2400 and os.listdir(unclosed) == ["run"]
+    assert any("without its -wal file" in warning for warning in document["warnings"])
+
+
+def test_another_files_log_is_passed_over(unclosed):
+    shutil.copyfile(SAMPLE, unclosed / "run")
+    assert waits_ms(report(unclosed / "run"))["cache.lock"] == 2400
+
+
+def test_the_manuals_command_makes_one_file_of_a_killed_recording(unclosed):
+    manual = (ROOT / "docs" / "recordings.md").read_text()
+    sql, = re.findall(r"^    sqlite3 run.lockprof '(.*)'$", manual, re.M)
+    subprocess.run(["sqlite3", "run", sql], cwd=unclosed, check=True, timeout=TIMEOUT_S)
+    assert os.listdir(unclosed) == ["run"]
+    assert waits_ms(report(unclosed / "run"))["cache.lock"] == 4800
+
+
+@pytest.mark.parametrize("suffix", ["-wal", "-shm", "-journal"])
+def test_a_fifo_beside_a_recording_is_refused(edited, suffix):
+    path = edited("PRAGMA journal_mode = WAL")
+    os.mkfifo(f"{path}{suffix}")
+    assert f"{suffix}': it is not a regular file" in refused("report", path)
+
+
 def test_what_is_no_file_is_refused(tmp_path):
     os.mkfifo(tmp_path / "fifo")
     assert "No such file" in refused("report", tmp_path / "absent")
@@ -198,6 +248,7 @@ def test_what_is_no_file_is_refused(tmp_path):
         assert "regular file" in refused("report", path)
         assert "regular file" in refused("record", "-o", path, "--", "true")
     assert "create its folder" in refused("record", "-o", tmp_path / "a" / "b", "--", "true")
+    assert "too long" in refused("record", "-o", tmp_path / ("n" * 253), "--", "true")
 
 
 def test_modes_do_not_mix(edited):

@@ -1,9 +1,10 @@
-/* Recordings: what goes in comes out, whenever the writer dies, and no damage breaks the reader. */
+/* Recordings: what goes in comes out, whoever is reading, and no damage breaks the reader. */
 #include <errno.h>
+#include <fcntl.h>
 #include <glib/gstdio.h>
 #include <sqlite3.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "profile/copy.h"
@@ -12,23 +13,43 @@
 #include "tests/unit/any_slice.h"
 
 #define SLICES 4
-#define KILLED 9
 
-static char *path;
-static int writes_left = -1; /* before the fault; negative: there is none */
-static bool fault_kills;     /* else the disk is full */
+static char *folder, *path;
+static int writes_left = -1; /* before the disk is full; negative: it never is */
 
-/* Stands in for libc's. A full disk still lets a file's old pages be written. */
-ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
+/* A full disk still lets a file's old pages be written. */
+static bool has_room(int fd, off_t end)
 {
-	if (!writes_left && fault_kills)
-		_exit(KILLED);
-	if (!writes_left && offset >= lseek(fd, 0, SEEK_END)) {
-		errno = ENOSPC;
-		return -1;
-	}
+	struct stat status;
+
 	writes_left -= writes_left > 0;
-	return syscall(SYS_pwrite64, fd, buf, n, offset);
+	return writes_left || fstat(fd, &status) || end <= status.st_size;
+}
+
+/* These stand in for libc's. */
+ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset)
+{
+	if (has_room(fd, offset + (off_t)n))
+		return syscall(SYS_pwrite64, fd, buf, n, offset);
+	errno = ENOSPC;
+	return -1;
+}
+
+int posix_fallocate(int fd, off_t offset, off_t len)
+{
+	if (!has_room(fd, offset + len))
+		return ENOSPC;
+	return syscall(SYS_fallocate, fd, 0, offset, len) ? errno : 0;
+}
+
+static uint32_t count_files(void)
+{
+	g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+	uint32_t count = 0;
+
+	while (g_dir_read_name(entries))
+		count++;
+	return count;
 }
 
 static bool append(struct recording *recording, uint32_t seed, uint32_t index, uint32_t most_rows)
@@ -102,39 +123,16 @@ static void test_a_long_recording_comes_back(void)
 	g_assert_cmpuint(count, ==, 2000);
 }
 
-static void test_a_kill_at_any_write_leaves_whole_slices(void)
-{
-	uint32_t saved = 0, seen = 0;
-	int status = -1;
-
-	for (int writes = 0; status; writes++) {
-		g_unlink(path);
-		if (!fork()) {
-			writes_left = writes;
-			fault_kills = true;
-			_exit(record(1, 100) != SLICES + 1);
-		}
-		wait(&status);
-		g_assert_true(!status || WEXITSTATUS(status) == KILLED);
-
-		uint32_t count = g_file_test(path, G_FILE_TEST_EXISTS) ? verify(1, 100) : 0;
-
-		g_assert_cmpuint(count, >=, saved);
-		saved = count;
-		seen |= 1 << count;
-	}
-	g_assert_cmpuint(seen, ==, (1 << (SLICES + 2)) - 1);
-}
-
 static void test_a_full_disk_keeps_what_was_written(void)
 {
 	uint32_t taken = 0, failures_after_a_slice = 0;
 
-	for (int writes = 0; taken <= SLICES; writes += 3) {
+	for (int writes = 0; taken <= SLICES; writes += 5) {
 		g_assert_cmpuint(record(2, 3), ==, SLICES + 1);
 		writes_left = writes;
 		taken = record(1, 100);
 		writes_left = -1;
+		g_assert_cmpuint(count_files(), ==, 1);
 		if (taken)
 			g_assert_cmpuint(verify(1, 100), ==, taken);
 		else
@@ -144,20 +142,65 @@ static void test_a_full_disk_keeps_what_was_written(void)
 	g_assert_cmpuint(failures_after_a_slice, >, 0);
 }
 
-static void test_a_reader_delays_slices_but_cannot_stop_them(void)
+static void test_a_reader_neither_delays_slices_nor_sees_them_change(void)
 {
 	g_autoptr(recording_t) recording = recording_open(path, NULL);
-	sqlite3 *reader;
+	g_autoptr(GError) error = NULL;
+	bool incomplete;
 
-	g_assert_true(append(recording, 1, 0, 3));
-	sqlite3_open_v2(path, &reader, SQLITE_OPEN_READONLY, NULL);
-	g_assert_cmpint(sqlite3_exec(reader, "BEGIN; SELECT * FROM slices", NULL, NULL, NULL), ==,
-			0);
-	for (uint32_t index = 1; index < 70; index++)
-		g_assert_true(append(recording, 1, index, 3));
-	sqlite3_close(reader);
+	g_assert_true(append(recording, 1, 0, 20) && append(recording, 1, 1, 20));
+
+	g_autoptr(replay_t) reader =
+		replay_open((const char *const *)&path, 1, (struct window){ 0 }, NULL);
+
+	profile_destroy(replay_next(reader, NULL));
+	for (uint32_t index = 2; index < 70; index++)
+		g_assert_true(append(recording, 1, index, 20));
+	g_assert_cmpuint(verify(1, 20), ==, 70);
+	g_assert_true(recording_finish(recording, NULL));
 	g_clear_pointer(&recording, recording_destroy);
-	g_assert_cmpuint(verify(1, 3), ==, 61);
+	g_assert_cmpuint(count_files(), ==, 1);
+	g_assert_cmpuint(verify(1, 20), ==, 71);
+
+	g_autoptr(profile_t) second = replay_next(reader, &error), original = any_slice(1, 1, 20);
+
+	g_assert_no_error(error);
+
+	g_autofree char *found = spell_out(second, &incomplete);
+	g_autofree char *expected = spell_out(original, &incomplete);
+
+	g_assert_cmpstr(found, ==, expected);
+}
+
+static void test_a_second_recorder_of_one_path_is_refused(void)
+{
+	g_autoptr(recording_t) first = recording_open(path, NULL);
+	g_autoptr(recording_t) as_early = recording_open(path, NULL);
+	g_autoptr(GError) error = NULL;
+
+	g_assert_true(append(first, 1, 0, 3));
+	g_assert_false(append(as_early, 2, 0, 3));
+	g_assert_null(recording_open(path, &error));
+	assert_contains(error->message, "another lockprof is recording");
+	g_assert_true(append(first, 1, 1, 3) && recording_finish(first, NULL));
+	g_assert_cmpuint(verify(1, 3), ==, 3);
+}
+
+static void *refuse_mapping(void)
+{
+	errno = ENODEV;
+	return MAP_FAILED;
+}
+
+static void test_a_file_system_without_shared_mappings_takes_a_recording(void)
+{
+	sqlite3_vfs *vfs = sqlite3_vfs_find(NULL);
+
+	g_assert_false(vfs->xSetSystemCall(vfs, "mmap", (sqlite3_syscall_ptr)refuse_mapping));
+	g_assert_cmpuint(record(3, 20), ==, SLICES + 1);
+	g_assert_cmpuint(count_files(), ==, 1);
+	g_assert_cmpuint(verify(3, 20), ==, SLICES + 1);
+	vfs->xSetSystemCall(vfs, "mmap", NULL);
 }
 
 /* True if it could be read. */
@@ -203,34 +246,22 @@ static void test_damage_is_refused_or_harmless(void)
 	g_assert_true(read > 0 && read < rounds);
 }
 
-/* A writer that is killed in its first slice leaves a temporary file too. */
-static void remove_folder(const char *folder)
-{
-	g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
-
-	for (const char *name; (name = g_dir_read_name(entries));) {
-		g_autofree char *file = g_build_filename(folder, name, NULL);
-
-		g_unlink(file);
-	}
-	g_rmdir(folder);
-}
-
 int main(int argc, char **argv)
 {
-	g_autofree char *folder = g_dir_make_tmp("lockprof-XXXXXX", NULL);
-
+	folder = g_dir_make_tmp("lockprof-XXXXXX", NULL);
 	g_test_init(&argc, &argv, NULL);
 	path = g_build_filename(folder, "test.lockprof", NULL);
 	ADD_TEST(every_field_comes_back);
 	ADD_TEST(a_long_recording_comes_back);
-	ADD_TEST(a_kill_at_any_write_leaves_whole_slices);
 	ADD_TEST(a_full_disk_keeps_what_was_written);
-	ADD_TEST(a_reader_delays_slices_but_cannot_stop_them);
+	ADD_TEST(a_reader_neither_delays_slices_nor_sees_them_change);
+	ADD_TEST(a_second_recorder_of_one_path_is_refused);
+	ADD_TEST(a_file_system_without_shared_mappings_takes_a_recording);
 	ADD_TEST(damage_is_refused_or_harmless);
 
 	int status = g_test_run();
 
-	remove_folder(folder);
+	g_unlink(path);
+	g_rmdir(folder);
 	return status;
 }

@@ -5,5 +5,5 @@
 #include <stdint.h>
 
 /* A path that is not taken, to be freed. `epoch_ns` is since 1970; names sort by it. */
-char *stamp_path(const char *folder, const char *prefix, uint64_t epoch_ns);
-bool stamp_matches(const char *name, const char *prefix);
+char *dated_name_path(const char *folder, const char *prefix, uint64_t epoch_ns);
+bool dated_name_matches(const char *name, const char *prefix);

@@ -1,16 +1,16 @@
-#include "store/stamp.h"
+#include "store/dated_name.h"
 
 #include <glib.h>
 
 #define EXTENSION "lockprof"
 
-char *stamp_path(const char *folder, const char *prefix, uint64_t epoch_ns)
+char *dated_name_path(const char *folder, const char *prefix, uint64_t epoch_ns)
 {
 	for (gint64 ms = (gint64)(epoch_ns / 1000000);; ms++) {
 		g_autoptr(GDateTime) moment = g_date_time_new_from_unix_utc(ms / 1000);
-		g_autofree char *stamp = g_date_time_format(moment, "%Y%m%dT%H%M%S");
+		g_autofree char *time = g_date_time_format(moment, "%Y%m%dT%H%M%S");
 		g_autofree char *name =
-			g_strdup_printf("%s-%s.%03dZ." EXTENSION, prefix, stamp, (int)(ms % 1000));
+			g_strdup_printf("%s-%s.%03dZ." EXTENSION, prefix, time, (int)(ms % 1000));
 		g_autofree char *path = g_build_filename(folder, name, NULL);
 
 		if (!g_file_test(path, G_FILE_TEST_EXISTS) &&
@@ -19,7 +19,7 @@ char *stamp_path(const char *folder, const char *prefix, uint64_t epoch_ns)
 	}
 }
 
-bool stamp_matches(const char *name, const char *prefix)
+bool dated_name_matches(const char *name, const char *prefix)
 {
 	g_autofree char *pattern =
 		g_strconcat("^", prefix, "-\\d{8}T\\d{6}\\.\\d{3}Z\\." EXTENSION "\\z", NULL);
