@@ -1,4 +1,4 @@
-"""Take files out of a Debian package. Nothing is installed on the host, so no service starts."""
+"""Take files out of the packages of any Debian release, with no change to the host."""
 
 import fcntl
 import os
@@ -8,9 +8,10 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Optional
 
+# The host's release, whose packages apt can find as it is.
 CODENAME = "bookworm"
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 class Unavailable(Exception):
@@ -25,16 +26,17 @@ def _call(command: Sequence[str], folder: Path) -> str:
     return done.stdout
 
 
-def _download(package: str, dependency: Optional[str], folder: Path,
-              apt_options: Sequence[str]) -> Path:
-    if dependency:
-        depends = _call(["apt-cache", *apt_options, "depends", package], folder)
-        found = re.search(rf"Depends: ({dependency})", depends)
-        if not found:
-            raise Unavailable(f"apt knows no {package} of that series")
-        package = found[1]
-    _call(["apt-get", *apt_options, "-o", "Acquire::Retries=3", "download", package], folder)
-    return next(folder.glob("*.deb"))
+def _newest(pattern: str, names: Sequence[str]) -> str:
+    matching = [name for name in names if re.fullmatch(pattern, name)]
+    if not matching:
+        raise Unavailable(f"apt knows no package {pattern}")
+    return max(matching, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+
+
+def _download(patterns: Sequence[str], folder: Path, options: Sequence[str]) -> None:
+    names = _call(["apt-cache", *options, "pkgnames"], folder).split()
+    _call(["apt-get", *options, "-o", "Acquire::Retries=3", "download",
+           *(_newest(pattern, names) for pattern in patterns)], folder)
 
 
 def _update(options: Sequence[str]) -> list[str]:
@@ -44,52 +46,78 @@ def _update(options: Sequence[str]) -> list[str]:
     return [line for line in update.stderr.splitlines() if "unsandboxed" not in line]
 
 
-def _security_options(folder: Path, options: Sequence[str]) -> list[str]:
-    """For a host with only the main archive, as debootstrap leaves it: the one beside that."""
-    def archives(codename: str) -> list[str]:
-        return _call(["apt-get", *options, "indextargets", "--format", "$(REPO_URI)",
-                      "Origin: Debian", f"Codename: {codename}"], folder).split()
-
-    main = archives(CODENAME)
-    if not main or archives(f"{CODENAME}-security"):
-        return []
-    sources = folder / "sources.list"
-    sources.write_text(f"deb {main[0]} {CODENAME} main\n"
-                       f"deb {main[0].rstrip('/')}-security {CODENAME}-security main\n")
-    return ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=/dev/null"]
+def _mirrors(folder: Path, options: Sequence[str]) -> list[str]:
+    return _call(["apt-get", *options, "indextargets", "--format", "$(REPO_URI)",
+                  "Origin: Debian", f"Codename: {CODENAME}"], folder).split()
 
 
-def _download_with_fresh_lists(package: str, dependency: Optional[str], folder: Path) -> Path:
-    """Use package lists of our own, which needs no root and leaves the host's as they are."""
+def _sources(mirror: str, release: str) -> str:
+    """Some kernels of the host's release are only in the security archive, beside the main one."""
+    archives = [(mirror, release)]
+    if release == CODENAME:
+        archives.append((f"{mirror.rstrip('/')}-security", f"{release}-security"))
+    return "".join(f"deb [signed-by={KEYRING}] {uri} {suite} main\n" for uri, suite in archives)
+
+
+def _download_with_own_lists(patterns: Sequence[str], release: str, folder: Path) -> None:
+    """Use the host's mirror with package lists of our own, which needs no root."""
     (folder / "lists/partial").mkdir(parents=True)
-    options = ["-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
-    errors = _update(options)
-    if security := _security_options(folder, options):
-        options += security
+    options = ["-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}",
+               "-o", "Dir::State::Status=/dev/null"]  # or apt prefers what the host has installed
+    errors = []
+    if not (mirrors := _mirrors(folder, [])):  # The host has no lists.
         errors = _update(options)
+        mirrors = _mirrors(folder, options)
+    if not mirrors:
+        raise Unavailable("; ".join([f"apt has no source for Debian {CODENAME}", *errors[:1]]))
+    sources = folder / "sources.list"
+    sources.write_text(_sources(mirrors[0], release))
+    options += ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=/dev/null"]
+    errors = _update(options)
     try:
-        return _download(package, dependency, folder, options)
+        _download(patterns, folder, options)
     except Unavailable as error:
         raise Unavailable("; ".join([str(error), *errors[:1]])) from None
 
 
-def _fetch(package: str, dependency: Optional[str], member: str, target: Path) -> None:
+def _download_with_hosts_lists(patterns: Sequence[str], folder: Path) -> bool:
+    """False if they lack a package, or name a withdrawn build."""
+    try:
+        _download(patterns, folder, [])
+    except Unavailable:
+        for archive in folder.glob("*.deb"):
+            archive.unlink()
+        return False
+    return True
+
+
+def _keep_links_inside(tree: Path) -> None:
+    for link in tree.rglob("*"):
+        if link.is_symlink() and (target := link.readlink()).is_absolute():
+            link.unlink()
+            link.symlink_to(os.path.relpath(tree / target.relative_to("/"), link.parent))
+
+
+def _fetch(patterns: Sequence[str], release: str, member: str, target: Path) -> None:
     if not shutil.which("apt-get"):
         raise Unavailable("this machine has no apt")
     with tempfile.TemporaryDirectory(dir=target.parent) as name:
-        folder = Path(name)
-        try:
-            archive = _download(package, dependency, folder, [])
-        except Unavailable:  # The host's lists lack it, or name a withdrawn build.
-            archive = _download_with_fresh_lists(package, dependency, folder)
-        _call(["dpkg-deb", "-x", str(archive), "tree"], folder)
-        next(folder.glob(f"tree/{member}")).rename(target)
+        folder = Path(name).resolve()
+        if release != CODENAME or not _download_with_hosts_lists(patterns, folder):
+            _download_with_own_lists(patterns, release, folder)
+        for archive in folder.glob("*.deb"):
+            _call(["dpkg-deb", "-x", str(archive), "tree"], folder)
+        _keep_links_inside(folder / "tree")
+        if not (found := next(folder.glob(str(Path("tree", member))), None)):
+            raise Unavailable(f"the package has no {member}")
+        found.rename(target)
 
 
-def extract(package: str, member: str, target: Path, dependency: Optional[str] = None) -> None:
+def extract(packages: str, member: str, target: Path, release: str = CODENAME) -> None:
     """Unless `target` exists, make it from the file or folder that the glob `member` names.
 
-    With `dependency`, a regular expression, it comes from that dependency of `package`.
+    `packages` are regular expressions, with spaces between them. Each stands for the matching
+    name with the highest numbers. apt checks them all against Debian's archive keys.
     """
     if target.exists():
         return
@@ -98,6 +126,6 @@ def extract(package: str, member: str, target: Path, dependency: Optional[str] =
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
         if not target.exists():
-            _fetch(package, dependency, member, target)
+            _fetch(packages.split(), release, member, target)
     finally:
         os.close(folder)

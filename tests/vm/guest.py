@@ -26,7 +26,7 @@ import initramfs
 import kernels
 
 HERE = Path(__file__).resolve().parent
-KERNELS = tuple(kernels.META_PACKAGES)
+KERNELS = ("6.1", "6.12", "6.12-rt")
 DEFAULT_KERNEL = "6.12"
 DEFAULT_CPUS = 2
 DEFAULT_TIMEOUT_S = 120

@@ -1,15 +1,15 @@
 """Fetch and cache Debian's kernels for the guest. Nothing is installed on the host."""
 
-import re
 from pathlib import Path
 
 import debs
 
-# A meta-package depends on the newest build of its series.
-META_PACKAGES = {
-    "6.1": "linux-image-cloud-amd64",
-    "6.12": "linux-image-6.12-cloud-amd64",
-    "6.12-rt": "linux-image-6.12-rt-amd64",
+# The release that has each kernel, and the packages of its builds, of which the newest is taken.
+PACKAGES = {
+    "6.1": ("bookworm", r"linux-image-6\.1\.0-\d+-cloud-amd64"),
+    "6.12": ("bookworm", r"linux-image-6\.12\.\d+\+deb12-cloud-amd64"),
+    "6.12-rt": ("bookworm", r"linux-image-6\.12\.\d+\+deb12-rt-amd64"),
+    "7.3": ("trixie-backports", r"linux-binary-7\.3\.\d+\+deb13-cloud-amd64"),
 }
 
 
@@ -20,12 +20,11 @@ class KernelUnavailable(Exception):
 def image(kernel: str, cache: Path) -> Path:
     """Return the path of the kernel's vmlinuz in `cache`, fetching it the first time."""
     vmlinuz = cache.resolve() / f"vmlinuz-{kernel}"
-    series = re.escape(kernel.removesuffix("-rt"))
+    release, package = PACKAGES[kernel]
     try:
-        debs.extract(META_PACKAGES[kernel], "boot/vmlinuz-*", vmlinuz,
-                     dependency=rf"linux-image-{series}\.\S+")
+        debs.extract(package, "**/vmlinuz*", vmlinuz, release)
     except debs.Unavailable as error:
         raise KernelUnavailable(
-            f"cannot fetch Linux {kernel} ({error}); give apt Debian 12's main and security "
-            f"sources, or put such a kernel at {vmlinuz}") from None
+            f"cannot fetch Linux {kernel} ({error}); give apt a Debian mirror that has {release}, "
+            f"or put such a kernel at {vmlinuz}") from None
     return vmlinuz
