@@ -109,8 +109,10 @@ stress:
 	@$(MAKE) -s -j$$(nproc) all
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/stress.py $(PYTEST_FLAGS)
 
-validate: all
-	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/live/validate.py
+# With LIBC=debian11, on workloads that are linked against that release's libc.
+validate: $(if $(LIBC),program,all)
+	$(if $(LIBC),$(PYTHON) tests/vm/libcs.py $(LIBC) $(BUILD) $(notdir $(WORKLOADS)))
+	LOCKPROF_BUILD=$(abspath $(BUILD)/$(LIBC)) $(PYTHON) tests/live/validate.py
 
 $(BUILD)/bench/work: tests/bench/work.c workloads/harness/clock.c
 	@mkdir -p $(@D)

@@ -184,15 +184,19 @@ struct wait_class user_frames_read(struct frame *frames, size_t count)
 		verdict.kind = KIND_JVM_LOCK;
 	if (is_musl)
 		verdict.kind = in_musl(verdict.kind);
+	verdict.is_leaf_unnamed = count && !frames[0].function;
 	return verdict;
 }
 
 struct wait_class user_frames_refine(struct wait_class verdict, uint32_t flags)
 {
 	/*
-	 * glibc's condition variables wait with a bit set; their mutex is taken with a plain wait.
+	 * In a stripped glibc, a nameless function under pthread_cond_wait may wait for the signal,
+	 * which it does with a bit set, or retake the mutex, with a plain wait. Before 2.33 the
+	 * wait for the signal can be plain too, but pthread_cond_wait then makes that call itself.
 	 */
-	if (verdict.kind == KIND_CONDVAR && !(flags & (WAIT_BITSET | WAIT_REQUEUE)))
+	if (verdict.kind == KIND_CONDVAR && verdict.is_leaf_unnamed &&
+	    !(flags & (WAIT_BITSET | WAIT_REQUEUE)))
 		verdict = (struct wait_class){ .kind = KIND_MUTEX, .retaken = true };
 	if (flags & WAIT_PI)
 		verdict.kind = KIND_MUTEX_PI;

@@ -8,6 +8,7 @@ struct wait_class {
 	enum kind kind;
 	enum access access;
 	bool retaken; /* a mutex, on the way out of a condition variable's wait */
+	bool is_leaf_unnamed;
 };
 
 /* Also marks the frames that are plumbing. */

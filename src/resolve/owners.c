@@ -48,8 +48,18 @@ static uint64_t find_pi_mutex(const struct thread_snapshot *snapshot)
 }
 
 /*
- * When the kernel refuses a PI wait (EDEADLK, ESRCH), glibc sleeps for ever on a word of its stack.
+ * When the kernel refuses a PI wait (EDEADLK, ESRCH), glibc sleeps for ever on a word of its stack,
+ * with or without a bit set. That word is zero, which a real mutex with a sleeper is not.
  */
+static bool sleeps_on_dummy_word(const struct thread_snapshot *snapshot)
+{
+	uint32_t word;
+
+	return !(snapshot->wait_flags & ~WAIT_BITSET) &&
+	       snapshot->address - snapshot->cursor.sp < LOCKING_FRAME_WORDS * sizeof(uint64_t) &&
+	       peek_memory(snapshot->tid, snapshot->address, &word, sizeof(word)) && !word;
+}
+
 void owners_unmask(struct resolver *resolver, const struct scan *scan)
 {
 	for (guint i = 0; i < scan->snapshots->len; i++) {
@@ -58,9 +68,7 @@ void owners_unmask(struct resolver *resolver, const struct scan *scan)
 		struct wait_facts facts;
 		uint64_t address;
 
-		if (snapshot->wait_flags != WAIT_BITSET ||
-		    snapshot->address - snapshot->cursor.sp >=
-			    LOCKING_FRAME_WORDS * sizeof(uint64_t))
+		if (!sleeps_on_dummy_word(snapshot))
 			continue;
 		facts = resolver_facts(resolver, &key);
 		if (!facts.word || facts.word->is_pi_mutex || !facts.user_stack ||
