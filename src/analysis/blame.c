@@ -90,6 +90,10 @@ static void find_waiters(struct report_lock *entry)
 	sites_merge(entry->waiters);
 }
 
+/*
+ * Blame and waits are booked apart: a release takes the blame for waits that are still open, and
+ * that a slice's edge, a filter or a loss may then leave out. What does not fit is counted.
+ */
 static void find_holders(struct report_lock *entry)
 {
 	const GPtrArray *rows = entry->lock->holds;
@@ -109,6 +113,7 @@ static void find_holders(struct report_lock *entry)
 	entry->blame_ns = entry->booked_blame_ns = sites_merge(entry->holders);
 	entry->wakeup_ns = entry->stats.wakeup_ns;
 	if (entry->blame_ns + entry->wakeup_ns > wait_ns) {
+		entry->excess_blame_ns = entry->blame_ns + entry->wakeup_ns - wait_ns;
 		entry->blame_ns =
 			scale(entry->blame_ns, wait_ns, entry->blame_ns + entry->wakeup_ns);
 		entry->wakeup_ns = wait_ns - entry->blame_ns;

@@ -85,6 +85,7 @@ struct report_lock {
 	uint64_t blame_ns; /* blame_ns + wakeup_ns + unattributed_ns = stats.wait_ns */
 	uint64_t wakeup_ns;
 	uint64_t unattributed_ns;
+	uint64_t excess_blame_ns;     /* blame and wake-up delay removed to make that so */
 	uint64_t booked_blame_ns;     /* the sum of lock->holds; blame_ns is what fits the wait */
 	GArray *waiters;	      /* of struct site, largest first */
 	GArray *holders;	      /* likewise; they add up to blame_ns */

@@ -191,6 +191,7 @@ static void put_measures(struct writer *writer, const struct report_lock *entry)
 	put_number(writer, "estimated_ns", stats->estimated_ns);
 	put_number(writer, "wakeup_ns", entry->wakeup_ns);
 	put_number(writer, "unattributed_ns", entry->unattributed_ns);
+	put_number(writer, "excess_blame_ns", entry->excess_blame_ns);
 }
 
 static void put_histogram(struct writer *writer, const struct histogram *histogram)

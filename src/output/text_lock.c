@@ -117,6 +117,9 @@ static void put_holders(struct page *page, const struct report_lock *entry)
 	put_remark(&section, entry->wakeup_ns,
 		   "wake-up delay, from release to the waiter's return");
 	put_remark(&section, entry->unattributed_ns, "unknown");
+	if (page->options->verbose)
+		put_remark(&section, entry->excess_blame_ns,
+			   "more was booked than waited, and is scaled away above");
 }
 
 /* As in "in I/O: fsync < cache_flush". */

@@ -139,6 +139,7 @@ static void test_what_no_holder_explains_is_unattributed(void)
 	g_assert_cmpuint(ranked(report, 0)->blame_ns, ==, 18 * SECOND);
 	g_assert_cmpuint(ranked(report, 0)->wakeup_ns, ==, 800 * MS);
 	g_assert_cmpuint(ranked(report, 0)->unattributed_ns, ==, 1200 * MS);
+	g_assert_cmpuint(ranked(report, 0)->excess_blame_ns, ==, 0);
 }
 
 static void test_excess_blame_shrinks_in_proportion(void)
@@ -154,6 +155,7 @@ static void test_excess_blame_shrinks_in_proportion(void)
 	g_autoptr(report_t) report = report_create(shop, &plain);
 	const struct report_lock *entry = ranked(report, 0);
 
+	g_assert_cmpuint(entry->excess_blame_ns, ==, 100);
 	g_assert_cmpuint(site_at(entry->holders, 0)->time_ns, ==, 75);
 	g_assert_cmpuint(site_at(entry->holders, 1)->time_ns, ==, 25);
 	g_assert_cmpuint(blame_in_state(entry, HOLDER_IO), ==, 60);

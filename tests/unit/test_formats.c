@@ -38,6 +38,7 @@ static void test_json_has_the_promised_members(void)
 		{ "/locks/0/holder_activity/0/stack/0/kernel", "true" },
 		{ "/locks/0/wakeup_ns", "800000000" },
 		{ "/locks/0/unattributed_ns", "1200000000" },
+		{ "/locks/0/excess_blame_ns", "0" },
 		{ "/locks/0/diagnosis/kind", "blocked-holder" },
 		{ "/locks/1/holder_activity/0/blocked_on", "1" },
 		{ "/locks/4/pid", NULL },

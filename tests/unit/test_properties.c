@@ -195,6 +195,17 @@ static uint64_t sum_ns(const GArray *sites)
 	return total_ns;
 }
 
+static uint64_t booked_ns(const struct lock *lock)
+{
+	uint64_t total_ns = 0;
+
+	for (guint i = 0; i < lock->holds->len; i++)
+		total_ns += ((const struct hold_row *)lock->holds->pdata[i])->blame_ns;
+	for (guint i = 0; i < lock->waits->len; i++)
+		total_ns += ((const struct wait_row *)lock->waits->pdata[i])->stats.wakeup_ns;
+	return total_ns;
+}
+
 static void test_blame_is_conserved(void)
 {
 	g_autoptr(GPtrArray) texts = g_ptr_array_new();
@@ -213,7 +224,10 @@ static void test_blame_is_conserved(void)
 
 			g_assert_cmpuint(sum_ns(entry->waiters), ==, wait_ns);
 			g_assert_cmpuint(sum_ns(entry->activities), ==, blame_ns);
-			g_assert_cmpuint(entry->unattributed_ns, <=, wait_ns);
+			g_assert_cmpuint(MIN(entry->unattributed_ns, entry->excess_blame_ns), ==,
+					 0);
+			g_assert_cmpuint(blame_ns + entry->wakeup_ns + entry->excess_blame_ns, ==,
+					 booked_ns(entry->lock));
 			g_assert_cmpuint(blame_ns + entry->wakeup_ns + entry->unattributed_ns, ==,
 					 wait_ns);
 		}

@@ -40,6 +40,20 @@ static void test_a_wide_terminal_has_every_column(void)
 	assert_contains(sorted, "p99");
 }
 
+static void test_verbose_shows_the_blame_that_did_not_fit(void)
+{
+	g_autoptr(profile_t) shop = shop_create(MODE_LOCKS);
+
+	add_waits(shop, mutex_of(shop, "a"), "get", 1, 4 * MS);
+	add_holds(shop, mutex_of(shop, "a"), "put", 5 * MS, MS);
+
+	g_autofree char *brief = render(shop, "text");
+	g_autofree char *verbose = render_with(shop, (struct output_options){ .verbose = true });
+
+	assert_contains(verbose, "25%  more was booked than waited");
+	assert_lacks(brief, "booked");
+}
+
 static void test_a_chain_ends_in_its_root_cause(void)
 {
 	g_autoptr(profile_t) shop = busy_shop();
@@ -177,6 +191,7 @@ int main(int argc, char **argv)
 	g_test_init(&argc, &argv, NULL);
 	ADD_TEST(the_first_screen_has_the_answer);
 	ADD_TEST(a_wide_terminal_has_every_column);
+	ADD_TEST(verbose_shows_the_blame_that_did_not_fit);
 	ADD_TEST(a_chain_ends_in_its_root_cause);
 	ADD_TEST(samples_of_one_function_add_up_to_a_root_cause);
 	ADD_TEST(a_deadlock_comes_first);
