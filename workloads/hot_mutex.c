@@ -22,8 +22,10 @@ FRAME void handle_packet(void)
 static void *packet_worker(void *index)
 {
 	(void)index;
-	while (workload_running())
+	while (workload_running()) {
 		handle_packet();
+		blocked_update(&waits);
+	}
 	return NULL;
 }
 
@@ -40,6 +42,6 @@ int main(int argc, char **argv)
 	workload_spawn(packet_worker, options.threads);
 	workload_join();
 	truth_print(&waits, "lock=stats_lock layer=user type=pthread_mutex "
-			    "waiter=stats_record holder=stats_record timing=upper-bound");
+			    "waiter=stats_record holder=stats_record timing=bounded");
 	return 0;
 }

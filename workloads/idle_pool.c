@@ -37,6 +37,7 @@ static void *route_worker(void *index)
 	while (workload_running()) {
 		route_update();
 		compute_steps(5000);
+		blocked_update(&route_waits);
 	}
 	return NULL;
 }
@@ -100,7 +101,7 @@ int main(int argc, char **argv)
 	release_idle_threads();
 	workload_join();
 	truth_print(&route_waits, "lock=route_lock layer=user type=pthread_mutex "
-				  "waiter=route_update holder=route_update timing=upper-bound");
+				  "waiter=route_update holder=route_update timing=bounded");
 	truth_print(&pool_waits, "idle=pool_next_job type=condvar");
 	truth_print(&mail_waits, "idle=mail_worker type=posix_sem");
 	truth_print(&shutdown_waits, "idle=shutdown_worker type=barrier");

@@ -1,5 +1,5 @@
 /* Each thread writes before it reads, so it never waits for data: only for the pipe's mutex. */
-#include "harness/workload.h"
+#include "harness/lockevents.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -27,8 +27,11 @@ FRAME void handle_event(void)
 static void *event_worker(void *index)
 {
 	workload_pin(*(int *)index);
-	while (workload_running())
+	lockevents_update();
+	while (workload_running()) {
 		handle_event();
+		lockevents_update();
+	}
 	return NULL;
 }
 
@@ -43,9 +46,12 @@ int main(int argc, char **argv)
 	struct options options = workload_start(argc, argv, &workload);
 
 	workload_check(pipe(pipe_fds) ? errno : 0, "create a pipe");
+	lockevents_start();
 	workload_spawn(event_worker, options.threads);
 	workload_join();
-	truth_print(&calls, "lock=* layer=kernel-mutex type=mutex "
-			    "waiter=relay_message timing=upper-bound");
+	truth_print(&calls,
+		    "lock=* layer=kernel-mutex type=mutex "
+		    "waiter=relay_message timing=perf%s",
+		    lockevents_facts());
 	return 0;
 }

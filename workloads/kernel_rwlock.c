@@ -1,5 +1,5 @@
 /* A file's owner, who gets its SIGIO, is set and read under a kernel rwlock. */
-#include "harness/workload.h"
+#include "harness/lockevents.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,8 +24,11 @@ FRAME void handle_channel(void)
 static void *channel_worker(void *index)
 {
 	workload_pin(*(int *)index);
-	while (workload_running())
+	lockevents_update();
+	while (workload_running()) {
 		handle_channel();
+		lockevents_update();
+	}
 	return NULL;
 }
 
@@ -42,9 +45,12 @@ int main(int argc, char **argv)
 	owner = getpid();
 	channel_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
 	workload_check(channel_fd < 0 ? errno : 0, "open /dev/null");
+	lockevents_start();
 	workload_spawn(channel_worker, options.threads);
 	workload_join();
-	truth_print(&calls, "lock=* layer=spinlock type=rwlock "
-			    "waiter=channel_claim timing=upper-bound");
+	truth_print(&calls,
+		    "lock=* layer=spinlock type=rwlock "
+		    "waiter=channel_claim timing=perf%s",
+		    lockevents_facts());
 	return 0;
 }

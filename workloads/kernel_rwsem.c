@@ -1,5 +1,5 @@
 /* mmap and munmap take the process's mmap_lock for writing; populating takes it for reading. */
-#include "harness/workload.h"
+#include "harness/lockevents.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -27,8 +27,11 @@ FRAME void decode_image(void)
 static void *image_worker(void *index)
 {
 	workload_pin(*(int *)index);
-	while (workload_running())
+	lockevents_update();
+	while (workload_running()) {
 		decode_image();
+		lockevents_update();
+	}
 	return NULL;
 }
 
@@ -42,9 +45,12 @@ int main(int argc, char **argv)
 	};
 	struct options options = workload_start(argc, argv, &workload);
 
+	lockevents_start();
 	workload_spawn(image_worker, options.threads);
 	workload_join();
-	truth_print(&calls, "lock=mmap_lock layer=kernel-mutex type=rwsem "
-			    "waiter=scratch_remap timing=upper-bound");
+	truth_print(&calls,
+		    "lock=mmap_lock layer=kernel-mutex type=rwsem "
+		    "waiter=scratch_remap timing=perf%s",
+		    lockevents_facts());
 	return 0;
 }

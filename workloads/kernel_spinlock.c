@@ -1,5 +1,5 @@
 /* dup and close both take the spinlock of the descriptor table, which threads share. */
-#include "harness/workload.h"
+#include "harness/lockevents.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,8 +22,11 @@ FRAME void handle_connection(void)
 static void *connection_worker(void *index)
 {
 	workload_pin(*(int *)index);
-	while (workload_running())
+	lockevents_update();
+	while (workload_running()) {
 		handle_connection();
+		lockevents_update();
+	}
 	return NULL;
 }
 
@@ -39,9 +42,12 @@ int main(int argc, char **argv)
 
 	template_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
 	workload_check(template_fd < 0 ? errno : 0, "open /dev/null");
+	lockevents_start();
 	workload_spawn(connection_worker, options.threads);
 	workload_join();
-	truth_print(&calls, "lock=* layer=spinlock type=spinlock "
-			    "waiter=descriptor_recycle timing=upper-bound");
+	truth_print(&calls,
+		    "lock=* layer=spinlock type=spinlock "
+		    "waiter=descriptor_recycle timing=perf%s",
+		    lockevents_facts());
 	return 0;
 }

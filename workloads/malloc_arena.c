@@ -26,8 +26,10 @@ FRAME void parse_message(void)
 static void *parse_worker(void *index)
 {
 	workload_pin(*(int *)index);
-	while (workload_running())
+	while (workload_running()) {
 		parse_message();
+		blocked_update(&calls);
+	}
 	return NULL;
 }
 
@@ -45,6 +47,6 @@ int main(int argc, char **argv)
 	workload_spawn(parse_worker, options.threads);
 	workload_join();
 	truth_print(&calls, "lock=* layer=user type=malloc "
-			    "waiter=buffer_cycle holder=buffer_cycle timing=upper-bound");
+			    "waiter=buffer_cycle holder=buffer_cycle timing=bounded");
 	return 0;
 }

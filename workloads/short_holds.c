@@ -27,6 +27,7 @@ static void *record_worker(void *index)
 	while (workload_running()) {
 		create_record();
 		compute_steps(1000);
+		blocked_update(&waits);
 	}
 	return NULL;
 }
@@ -48,6 +49,6 @@ int main(int argc, char **argv)
 	workload_join();
 	truth_print(&waits, "lock='mutex in sequence_next' layer=user type=pthread_mutex "
 			    "waiter=sequence_next holder=sequence_next "
-			    "diagnosis=short-holds timing=upper-bound");
+			    "diagnosis=short-holds timing=bounded");
 	return 0;
 }

@@ -6,21 +6,11 @@
 #include "harness/workload.h"
 
 #include <sched.h>
-#include <sys/resource.h>
 
 #define ROWS_PER_BATCH 100
 
 static pthread_mutex_t inventory_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct meter waits;
-static _Atomic long acquisitions_that_slept, sleeps;
-
-static long sleeps_so_far(void)
-{
-	struct rusage usage;
-
-	getrusage(RUSAGE_THREAD, &usage);
-	return usage.ru_nvcsw;
-}
 
 FRAME void inventory_import_row(void)
 {
@@ -32,14 +22,9 @@ FRAME void inventory_import_row(void)
 
 FRAME void inventory_count(void)
 {
-	long before = sleeps_so_far();
-
-	METERED(&waits, pthread_mutex_lock(&inventory_lock));
-	long slept = sleeps_so_far() - before;
-
+	METERED_SLEEP(&waits, pthread_mutex_lock(&inventory_lock));
 	pthread_mutex_unlock(&inventory_lock);
-	sleeps += slept;
-	acquisitions_that_slept += slept > 0;
+	NO_TAIL_CALL();
 }
 
 static void *import_worker(void *index)
@@ -79,10 +64,8 @@ int main(int argc, char **argv)
 	workload_spawn(import_worker, 1);
 	workload_spawn(report_worker, options.threads);
 	workload_join();
-	truth_print(&waits,
-		    "lock=inventory_lock layer=user type=pthread_mutex "
-		    "waiter=inventory_count holder=inventory_import_row "
-		    "contended=%ld sleeps=%ld timing=exact",
-		    acquisitions_that_slept, sleeps);
+	truth_print(&waits, "lock=inventory_lock layer=user type=pthread_mutex "
+			    "waiter=inventory_count holder=inventory_import_row "
+			    "timing=exact");
 	return 0;
 }

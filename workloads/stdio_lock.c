@@ -21,8 +21,10 @@ FRAME void finish_request(void)
 static void *request_worker(void *index)
 {
 	workload_pin(*(int *)index);
-	while (workload_running())
+	while (workload_running()) {
 		finish_request();
+		blocked_update(&calls);
+	}
 	return NULL;
 }
 
@@ -41,6 +43,6 @@ int main(int argc, char **argv)
 	workload_spawn(request_worker, options.threads);
 	workload_join();
 	truth_print(&calls, "lock=* layer=user type=stdio "
-			    "waiter=log_request holder=log_request timing=upper-bound");
+			    "waiter=log_request holder=log_request timing=bounded");
 	return 0;
 }

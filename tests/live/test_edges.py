@@ -46,8 +46,8 @@ def test_lock_waits_count_for_their_part_of_the_window(two_waits):
     for lock, waiter in ((first, "wait_first"), (second, "wait_second")):
         stack = validate.largest(lock["waiters"], "wait_ns")["stack"]
         assert waiter in harness.functions(stack) and harness.is_whole(stack)
-        assert (validate.blame_ns(lock["holders"]) + lock["wakeup_ns"] + lock["unattributed_ns"]
-                == pytest.approx(lock["wait_total_ns"], rel=0.01))
+        check = validate.check_booked_blame(lock)
+        assert check.ok, str(check)
     assert "hold_first" in harness.functions(
         validate.largest(first["holders"], "blame_ns")["stack"])
 

@@ -32,7 +32,8 @@ READER_BEHIND = """
 """
 # One boot for each kernel: its CPUs, the workloads to trace, and whether to trace the system too.
 BOOTS = {
-    "6.1": (2, ["kernel_mutex", "kernel_rwsem", "sleepy_mutex"], WHOLE_SYSTEM + READER_BEHIND),
+    "6.1": (2, ["kernel_mutex", "kernel_rwsem", "kernel_holder", "sleepy_mutex"],
+            WHOLE_SYSTEM + READER_BEHIND),
     "6.12": (4, ["kernel_mutex", "kernel_spinlock", "kernel_rwlock"], WHOLE_SYSTEM),
     "6.12-rt": (2, ["kernel_mutex"], ""),
 }
@@ -86,11 +87,9 @@ def test_workload_lands_in_its_layer_and_type_with_its_user_function(kernel, wor
 @pytest.mark.parametrize("kernel, workload", RUNS)
 def test_blame_is_conserved_and_the_largest_holder_is_the_workload(kernel, workload):
     run, lock = traced(kernel, workload)
-    for other in run.report["locks"]:
-        assert (validate.blame_ns(other["holders"]) + other["wakeup_ns"] + other["unattributed_ns"]
-                == pytest.approx(other["wait_total_ns"], rel=0.01)), other["name"]
+    assert [str(check) for check in validate.check_all_booked_blame(run) if not check.ok] == []
     holder = validate.largest(lock["holders"], "blame_ns")
-    assert run.function(holder["stack"]) == run.truths[0]["waiter"]
+    assert run.function(holder["stack"]) == run.truths[0].get("holder", run.truths[0]["waiter"])
     assert holder["evidence"] in ("release", "owner", "previous-winner")
 
 

@@ -18,8 +18,8 @@ LOCK_CASES = [case for case in CASES if case not in validate.OPTIONS]
 KERNEL_CASES = [case for case in CASES if case.startswith("kernel_")]
 # Those in which libc has frames of its own to show, or to hide by a tail call.
 STRIPPED_CASES = ["sleepy_mutex", "slow_holder", "idle_pool", "rwlock", "once", "malloc_arena",
-                  "stdio_lock", "herd", "user_spinlock", "kernel_mutex", "deadlock -t 2",
-                  *validate.cases(["mutex_kinds"])]
+                  "stdio_lock", "herd", "user_spinlock -m spread", "kernel_mutex",
+                  "deadlock -t 2", *validate.cases(["mutex_kinds"])]
 
 # Each case is traced once, however many tests read its report.
 traced = functools.cache(validate.run_case)
@@ -71,9 +71,7 @@ def test_99_percent_of_wait_time_has_a_whole_stack(trace, case):
 
 @pytest.mark.parametrize("case", LOCK_CASES)
 def test_blame_is_conserved_for_every_lock(case):
-    for lock in traced(case).report["locks"]:
-        parts_ns = validate.blame_ns(lock["holders"]) + lock["wakeup_ns"] + lock["unattributed_ns"]
-        assert parts_ns == pytest.approx(lock["wait_total_ns"], rel=0.01), lock["name"]
+    assert_right(validate.check_all_booked_blame(traced(case)))
 
 
 def test_waiter_stack_has_every_caller_with_file_and_line():
@@ -133,9 +131,10 @@ def test_80_percent_of_the_pipes_wait_has_a_holder():
 def test_largest_holder_of_a_kernel_lock_is_the_workload_and_has_evidence(case):
     run = traced(case)
     truth = run.facts("lock")[0]
+    holder = truth.get("holder", truth["waiter"])
     holders = validate.find_lock(run, truth)["holders"]
-    assert run.function(validate.largest(holders, "blame_ns")["stack"]) == truth["waiter"]
-    assert {holder["evidence"] for holder in holders} <= {"release", "owner", "previous-winner"}
+    assert run.function(validate.largest(holders, "blame_ns")["stack"]) == holder
+    assert {row["evidence"] for row in holders} <= {"release", "owner", "previous-winner"}
 
 
 def test_slow_holder_before_a_queue_of_quick_ones_gets_90_percent_of_the_blame():

@@ -4,7 +4,7 @@
 import argparse
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable, Iterator, Optional
 
 import harness
@@ -15,6 +15,14 @@ SLEEP_TOLERANCE = 0.02
 SPIN_TOLERANCE = 0.20
 LONGEST_WAIT_TOLERANCE = 0.05
 CONSERVATION_TOLERANCE = 0.01
+# The share of a lock's wait that may have no holder. Most releases of kernel locks are not seen.
+UNATTRIBUTED_SHARES = {"user": 0.01, "kernel-mutex": 0.20, "spinlock": 0.40}
+# Each of two handlers times a wait with a part of the other inside, and a spin is hardly longer.
+PERF_TIME_TOLERANCE = 0.35
+PERF_COUNT_TOLERANCE = 0.03
+# What perf does not see of a workload: the threads as they start and end.
+UNWATCHED_WAITS = 40
+UNWATCHED_SHARE = 0.002
 NEGLIGIBLE_SHARE = 0.01
 BLAME_POINTS = 5
 ACTIVITY_POINTS = 10
@@ -25,6 +33,7 @@ VARIANTS = {
     "deadlock": ["-t 2", "-t 5", "-m pi"],
     "mutex_kinds": ["-m recursive", "-m timed", "-m robust", "-m pi"],
     "preempted_holder": ["-m inversion", "-m equal"],
+    "user_spinlock": ["-m spread", "-m one-cpu"],
 }
 ATTACHED = {"deadlock", "dead_owner"}
 OPTIONS = {"known_sleeps": ["--offcpu"], "time_split": ["--offcpu", "--oncpu", "-F", "999"]}
@@ -55,6 +64,15 @@ def near(what: str, expected_ns: int, found_ns: int, tolerance: float) -> Check:
     error = (found_ns - expected_ns) / max(expected_ns, 1)
     return Check(what, milliseconds(expected_ns), milliseconds(found_ns), abs(error) <= tolerance,
                  f"{error:+.1%}")
+
+
+def between(what: str, least_ns: float, most_ns: float, found_ns: int) -> Check:
+    return Check(what, f"{max(least_ns, 0) / 1e6:.1f} to {milliseconds(most_ns)}",
+                 milliseconds(found_ns), least_ns <= found_ns <= most_ns)
+
+
+def count_near(what: str, expected: int, found: Optional[int], slack: float) -> Check:
+    return Check(what, str(expected), str(found), abs((found or 0) - expected) <= slack)
 
 
 def percent(what: str, truth: Truth, part_ns: int, whole_ns: int, points: int) -> Check:
@@ -96,22 +114,57 @@ def find_lock(run: Run, truth: Truth) -> Optional[Json]:
     return locks[0] if locks else None
 
 
+def check_against_perf(truth: Truth, lock: Json) -> Iterator[Check]:
+    """perf sees only what fires a tracepoint, so the part that comes from samples is left out."""
+    if "perf_waits" not in truth:
+        yield Check("waits recorded by perf", "needs root and tracefs", "-", False)
+        return
+    waits, wait_ns = int(truth["perf_waits"]), int(truth["perf_wait_ns"])
+    slack_ns = wait_ns * PERF_TIME_TOLERANCE + int(truth["wait_ns"]) * UNWATCHED_SHARE
+    yield count_near("waits, by perf", waits, lock["contended"],
+                     waits * PERF_COUNT_TOLERANCE + UNWATCHED_WAITS)
+    yield between("wait time, by perf", wait_ns - slack_ns, wait_ns + slack_ns,
+                  lock["wait_total_ns"] - lock["estimated_ns"])
+
+
 def check_wait_time(truth: Truth, lock: Json) -> Iterator[Check]:
     expected_ns, found_ns = int(truth["wait_ns"]), lock["wait_total_ns"]
+    most_ns = expected_ns * (1 + WAIT_TOLERANCE)
     if truth["timing"] == "exact":
         yield near("wait time", expected_ns, found_ns, WAIT_TOLERANCE)
     elif truth["timing"] == "spin":
-        yield near("spin time", int(truth["spin_cpu_ns"]), found_ns, SPIN_TOLERANCE)
+        yield near("spin time", expected_ns, found_ns, SPIN_TOLERANCE)
         yield same("estimated", True, lock["estimated"])
+    elif truth["timing"] == "bounded":
+        yield between("wait time", int(truth["least_ns"]) * (1 - WAIT_TOLERANCE), most_ns, found_ns)
     else:
-        yield Check("wait time", f"at most {milliseconds(expected_ns)}", milliseconds(found_ns),
-                    0 < found_ns <= expected_ns * (1 + WAIT_TOLERANCE))
+        yield between("wait time", 1, most_ns, found_ns)
+    if truth["timing"] == "perf":
+        yield from check_against_perf(truth, lock)
     if "contended" in truth:
         expected = int(truth["contended"])
-        yield Check("acquisitions that waited", str(expected), str(lock["contended"]),
-                    abs(lock["contended"] - expected) <= max(2, expected // 10))
+        yield count_near("acquisitions that waited", expected, lock["contended"],
+                         max(2, expected // 10))
         yield near("longest wait", int(truth["wait_max_ns"]), lock["wait_max_ns"],
                    LONGEST_WAIT_TOLERANCE)
+
+
+def check_booked_blame(lock: Json, has_holders: bool = True) -> Check:
+    """Blame as it was measured, before it was made to fit. A wait seen by samples blames no one."""
+    booked_ns = blame_ns(lock["holders"]) + lock["wakeup_ns"] + lock["excess_blame_ns"]
+    traced_ns = lock["wait_total_ns"] - lock["estimated_ns"]
+    least_share = 1 - UNATTRIBUTED_SHARES[lock["layer"]] if has_holders else 0
+    return between("blame as booked", traced_ns * least_share,
+                   lock["wait_total_ns"] * (1 + CONSERVATION_TOLERANCE), booked_ns)
+
+
+def check_all_booked_blame(run: Run) -> list[Check]:
+    """No holder need be known for a kernel lock met by chance, nor if the holder has exited."""
+    own = [find_lock(run, truth) for truth in run.facts("lock")]
+    if not any(truth["deadlock"] == "owner-exited" for truth in run.facts("deadlock")):
+        own += [lock for lock in run.report["locks"] if lock["layer"] == "user"]
+    return [replace(check_booked_blame(lock, lock in own), what=f"blame for {lock['name']}")
+            for lock in run.report["locks"]]
 
 
 def check_holder(run: Run, truth: Truth, lock: Json) -> Iterator[Check]:
@@ -127,9 +180,7 @@ def check_holder(run: Run, truth: Truth, lock: Json) -> Iterator[Check]:
                    lock_name(run, largest(activity, "blame_ns").get("blocked_on")))
     if "diagnosis" in truth:
         yield same("diagnosis", truth["diagnosis"], (lock["diagnosis"] or {}).get("kind"))
-    yield near("blame adds up to the wait", lock["wait_total_ns"],
-               blame_ns(lock["holders"]) + lock["wakeup_ns"] + lock["unattributed_ns"],
-               CONSERVATION_TOLERANCE)
+    yield check_booked_blame(lock)
 
 
 def check_lock(run: Run, truth: Truth) -> Iterator[Check]:

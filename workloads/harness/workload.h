@@ -80,6 +80,9 @@ struct meter {
 	_Atomic uint64_t total_ns;
 	_Atomic uint64_t max_ns;
 	_Atomic uint64_t calls;
+	_Atomic uint64_t least_ns;  /* the part of total_ns that is known to be waiting */
+	_Atomic uint64_t contended; /* with METERED_SLEEP: the calls that slept, and how often */
+	_Atomic uint64_t sleeps;
 };
 
 void meter_add(struct meter *meter, uint64_t elapsed_ns);
@@ -92,8 +95,27 @@ void meter_add(struct meter *meter, uint64_t elapsed_ns);
 		meter_add(meter, now_ns() - metered_since_ns);                                     \
 	} while (0)
 
+/* How often the calling thread has given up its CPU. */
+uint64_t thread_sleeps_so_far(void);
+void meter_add_sleeps(struct meter *meter, uint64_t sleeps);
+
+/* As METERED, for a call that waits by sleeping. It costs two system calls more. */
+#define METERED_SLEEP(meter, call)                                                                 \
+	do {                                                                                       \
+		uint64_t metered_sleeps = thread_sleeps_so_far();                                  \
+		METERED(meter, call);                                                              \
+		meter_add_sleeps(meter, thread_sleeps_so_far() - metered_sleeps);                  \
+	} while (0)
+
 /* Prints a "truth:" line of key=value facts, followed by the meter's figures unless it is NULL. */
 __attribute__((format(printf, 2, 3))) void truth_print(const struct meter *meter, const char *facts,
 						       ...);
+
+/* Time blocked (blocked.c) */
+
+/* Adds to least_ns. For a loop that can block only on the meter's lock: call it in every round. */
+void blocked_update(struct meter *meter);
+/* on_cpu_ns(), and the time for which the thread has waited for a CPU. */
+uint64_t runnable_ns(void);
 
 #endif
