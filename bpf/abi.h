@@ -2,7 +2,7 @@
  * What the BPF programs and user space share.
  *
  * Events are summed per CPU into tallies, whose keys are ids: 64-bit hashes of a thread, a lock or
- * a stack. What an id stands for is announced once, through the ring buffer. An id of 0 is "none".
+ * a stack. What an id stands for is announced once, through the ring. An id of 0 is "none".
  * There is no hash map, since those take locks, and the handlers run inside the kernel's own locks.
  */
 #pragma once
@@ -93,7 +93,7 @@ struct control {
 	__u32 pass;
 	__u32 thread_count;
 	__u32 has_shared_waiters;
-	__u32 is_reader_woken; /* until it next reads the ring */
+	__u32 has_missed_ends; /* the end of some wait for a kernel lock has gone unseen */
 	__u32 backlog_fill;    /* copies that are out of the ring but unread, in 64ths of it */
 };
 
@@ -222,7 +222,27 @@ static inline __attribute__((always_inline)) __u64 rule_key(__u64 salted_image, 
 	return hash_mix(salted_image, frame) | 1ULL << 63;
 }
 
-/* ---- Records in the ring buffer ---- */
+/* ---- The ring, and its records ---- */
+
+/*
+ * The ring is in segments, since Linux 5.15 limits an array's values to 4 MB. A record that passes
+ * the end of one goes on in its overhang, and leaves as much of the next unused.
+ */
+#define RING_SEGMENT_BYTES (1U << 21)
+#define RING_OVERHANG_BYTES (68U << 10)
+
+/* Both count from the beginning. Each has a cache line of its own. */
+struct ring_cursors {
+	__u64 claimed_bytes;
+	__u64 padding[7];
+	__u64 read_bytes;
+};
+
+/* A record follows a word with its size, and is padded to whole words. */
+static inline __attribute__((always_inline)) __u64 ring_slot_bytes(__u64 record_bytes)
+{
+	return sizeof(__u64) + (record_bytes + sizeof(__u64) - 1) / sizeof(__u64) * sizeof(__u64);
+}
 
 #define SEEN_SLOTS 65536
 
@@ -319,6 +339,9 @@ struct copy_record {
 	struct cursor cursor;
 	__u64 address;
 };
+
+_Static_assert(sizeof(__u64) + sizeof(struct copy_record) + COPY_MAX_BYTES <= RING_OVERHANG_BYTES,
+	       "the largest record must fit in an overhang");
 
 /* ---- The task iterator's output ---- */
 

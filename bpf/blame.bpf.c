@@ -72,7 +72,7 @@ GLOBAL int blame_send_long_wait(struct work *work, __u32 slot, __u64 begin_ns)
 
 	if (!work || ring_fill() >= LONG_WAIT_FILL)
 		return 0;
-	record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+	record = ring_reserve(sizeof(*record));
 	if (!record)
 		return 0;
 	record->header =
@@ -82,6 +82,6 @@ GLOBAL int blame_send_long_wait(struct work *work, __u32 slot, __u64 begin_ns)
 	record->holder = (struct holder){ 0 };
 	if (state && state->slow_hold_ended_ns >= begin_ns)
 		record->holder = state->slow_holder;
-	bpf_ringbuf_submit(record, ring_lazy_wakeup());
+	ring_commit(record, sizeof(*record));
 	return 0;
 }

@@ -12,8 +12,8 @@
  */
 static __always_inline bool ends_with_wake(const struct wait *wait)
 {
-	return wait->value == MUTEX_CONTENDED ||
-	       (wait->value & FUTEX_WAITERS && wait->flags & WAIT_SHARED);
+	return wait->futex_value == MUTEX_CONTENDED ||
+	       (wait->futex_value & FUTEX_WAITERS && wait->flags & WAIT_SHARED);
 }
 
 static __always_inline void begin_wait(struct work *work, struct task_struct *task,
@@ -22,8 +22,6 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 	bool continues = thread->acquiring.address == futex->address &&
 			 thread->acquiring.sp == arch_user_sp(task);
 
-	if (thread->wait.booked_ns && wait_close(&thread->wait, work->now_ns))
-		work->head.lost.events++;
 	thread->wait.earlier_ns = continues ? thread->acquiring.waited_ns : 0;
 	if (thread_counts(work, thread) && !work->is_late)
 		futex_open(task, thread, futex, work->now_ns);
@@ -85,9 +83,12 @@ static __always_inline int enter_call(void)
 	/* Any process may hold a lock in shared memory. */
 	if (!action || (!thread && (action != ACTION_RELEASE || !(futex.flags & WAIT_SHARED))))
 		return 0;
-	work = work_begin();
+	work = work_begin_in_call();
 	if (!work)
 		return 0;
+	/* No wait outlasts a system call, so the end of this one was missed. */
+	if (thread && thread->wait.booked_ns && wait_close(&thread->wait, thread->wait.begin_ns))
+		work->head.lost.events++;
 	if (action == ACTION_RELEASE)
 		release(work, task, thread, &futex);
 	else if (thread)
@@ -164,7 +165,7 @@ static __always_inline int exit_call(long result)
 	thread = thread_find(task);
 	if (!thread || !(thread->wait.booked_ns | thread->release.lock))
 		return 0;
-	work = work_begin();
+	work = work_begin_in_call();
 	if (!work)
 		return 0;
 	if (thread->release.lock) {

@@ -151,7 +151,7 @@ static __always_inline void futex_announce(struct task_struct *task, __u64 lock,
 
 	if (is_seen(mention))
 		return;
-	record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+	record = ring_reserve(sizeof(*record));
 	if (!record)
 		return;
 	*record = (struct lock_record){
@@ -160,7 +160,7 @@ static __always_inline void futex_announce(struct task_struct *task, __u64 lock,
 		.value = futex->value,
 		.hint = is_shared ? HINT_SHARED : HINT_NONE,
 	};
-	bpf_ringbuf_submit(record, 0);
+	ring_commit(record, sizeof(*record));
 	mark_seen(mention);
 }
 
@@ -182,6 +182,6 @@ static __always_inline void futex_open(struct task_struct *task, struct thread *
 {
 	__u64 lock = futex_identify(task, thread, futex, now_ns);
 
-	thread->wait.value = futex->value;
+	thread->wait.futex_value = futex->value;
 	wait_open(&thread->wait, lock, futex->address, futex->flags, now_ns);
 }

@@ -1,6 +1,10 @@
 /*
  * The kernel's locks, by its contention tracepoints. These fire with locks held and in interrupts:
- * the handlers never allocate, and never run inside another of lockprof's programs.
+ * the handlers never allocate, and wait for no lock themselves (see ring.h and user_window()).
+ *
+ * The kernel skips a handler while the same one is interrupted or preempted on that CPU, so a
+ * wait's end can go unseen. An open wait is therefore believed only while the task's state bears it
+ * out.
  */
 #include "bpf/storm.h"
 
@@ -8,6 +12,8 @@
 #define WINS 1024
 /* A spinlock has no owner field. Its last other winner is named only if it won this lately. */
 #define RECENT_WIN_NS 10000000
+/* A task's CPU time is brought up to date at each tick, so this is two of the longest. */
+#define BETWEEN_SLEEPS_NS 20000000
 
 /* Where a task last took a lock after a wait: the best guess at where it holds it now. */
 struct win {
@@ -89,9 +95,15 @@ GLOBAL int kernel_lock_announce(__u64 task, __u64 address, __u32 flags)
 	if (record.hint == HINT_KERNEL && flags & (WAIT_READ | WAIT_WRITE | WAIT_RT) &&
 	    read_inode_name(address, record.file_name))
 		record.hint = HINT_INODE;
-	if (!bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_NO_WAKEUP))
+	if (ring_send(&record, sizeof(record)))
 		mark_seen(record.header.id);
 	return 0;
+}
+
+static __always_inline bool is_spinning_on(const struct work *work, struct task_struct *task,
+					   __u64 address)
+{
+	return work->spin.address == address && work->spin.turn == task_turn(task);
 }
 
 static __always_inline void abandon_spin(struct work *work)
@@ -104,32 +116,33 @@ static __always_inline void abandon_spin(struct work *work)
 }
 
 /* An rwlock's inner lock, and an interrupt's spinning, belong to the spin that is open. */
-static __always_inline void begin_spin(struct work *work, __u64 address, __u32 flags)
+static __always_inline void begin_spin(struct work *work, struct task_struct *task, __u64 address,
+				       __u32 flags)
 {
 	struct spin *spin = &work->spin;
 
 	if (spin->address) {
-		if (spin->address != address && spin->task == (__u32)bpf_get_current_pid_tgid())
+		if (spin->address != address && spin->turn == task_turn(task))
 			return;
 		abandon_spin(work);
 	}
 	*spin = (struct spin){ .address = address,
-			       .task = (__u32)bpf_get_current_pid_tgid(),
+			       .turn = task_turn(task),
 			       .begin_ns = work->now_ns,
 			       .flags = flags,
 			       .slot = blame_enter(kernel_lock_id(address), work->now_ns) };
 }
 
-static __always_inline void begin_sleep(struct work *work, struct wait *wait, __u64 address,
-					__u32 flags)
+static __always_inline void begin_sleep(struct work *work, struct task_struct *task,
+					struct wait *wait, __u64 address, __u32 flags)
 {
 	__u64 begin_ns = work->now_ns;
 
 	wait->earlier_ns = 0;
-	wait->value = flags;
+	kernel_wait_note_event(wait, task, flags);
 	wait->owner = kernel_lock_owner(address, flags);
 	/* A mutex's spin that was begun as part of a storm has turned into a sleep. */
-	if (work->spin.address == address && flags & WAIT_MUTEX) {
+	if (is_spinning_on(work, task, address) && flags & WAIT_MUTEX) {
 		begin_ns = work->spin.begin_ns;
 		work->spin.address = 0;
 	}
@@ -137,22 +150,34 @@ static __always_inline void begin_sleep(struct work *work, struct wait *wait, __
 }
 
 /*
- * A mutex fires again whenever it changes between spinning and sleeping, and on PREEMPT_RT a wait
- * may need a spinlock that sleeps. Any other begin means that the end of the last was missed.
+ * A mutex fires again whenever it changes between spinning and sleeping: so with other flags, after
+ * one sleep at most, and before the task has used more CPU time than a spin can.
  */
-static __always_inline bool is_within(struct wait *wait, __u64 address, __u32 flags)
+static __always_inline bool is_same_mutex_wait(const struct wait *wait, struct task_struct *task,
+					       __u32 flags)
 {
-	__u32 last_flags = wait->value;
+	return flags & WAIT_MUTEX && flags != wait->event.flags &&
+	       (__u32)task->nvcsw - wait->event.sleeps <= 1 &&
+	       (wait->event.flags & WAIT_SPIN ||
+		task->se.sum_exec_runtime - wait->event.runtime_ns < BETWEEN_SLEEPS_NS);
+}
 
+/*
+ * Whether this begin is part of the open wait. On PREEMPT_RT, a wait may need a spinlock that
+ * sleeps. Any other begin means that the end of the last was missed.
+ */
+static __always_inline bool is_within(struct wait *wait, struct task_struct *task, __u64 address,
+				      __u32 flags)
+{
 	if (!(wait->flags & WAIT_KERNEL) || wait_is_spinlock(flags) ||
 	    (flags & WAIT_RT && wait->address != address)) {
 		wait->nested = address;
 		return true;
 	}
-	if (wait->address && wait->address != address)
+	if ((wait->address && wait->address != address) || !is_same_mutex_wait(wait, task, flags))
 		return false;
-	wait->value = flags;
-	return flags & WAIT_MUTEX && flags != last_flags;
+	kernel_wait_note_event(wait, task, flags);
+	return true;
 }
 
 SEC("tp_btf/contention_begin")
@@ -160,7 +185,7 @@ int on_contention_begin(__u64 *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 flags = (context[1] & LCB_FLAGS) | WAIT_KERNEL;
-	struct work *work = work_begin_alone();
+	struct work *work = work_begin();
 	__u64 address = context[0];
 	struct thread *thread;
 
@@ -173,15 +198,15 @@ int on_contention_begin(__u64 *context)
 	if (!cpu_counts(work->cpu) || (thread ? !thread->counted : !config.everything || task->pid))
 		goto done;
 	if (thread && thread->wait.booked_ns) {
-		if (is_within(&thread->wait, address, flags))
+		if (is_within(&thread->wait, task, address, flags))
 			goto done;
 		wait_close(&thread->wait, thread->wait.begin_ns);
 		work->head.lost.events++;
 	}
 	if (wait_is_spinlock(flags))
-		begin_spin(work, address, flags);
+		begin_spin(work, task, address, flags);
 	else if (thread)
-		begin_sleep(work, &thread->wait, address, flags);
+		begin_sleep(work, task, &thread->wait, address, flags);
 done:
 	work_end(work);
 	return 0;
@@ -239,7 +264,7 @@ GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder 
 	if (!is_seen(wait->lock))
 		kernel_lock_announce(bpf_get_current_task(), wait->address, wait->flags);
 	state = blame_state(wait->slot);
-	if (state && !wait->value && !work->is_late) {
+	if (state && !wait->has_failed && !work->is_late) {
 		struct blame blame = blame_take(state, work->now_ns);
 		struct holder holder = { 0 };
 
@@ -264,20 +289,20 @@ GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder 
 		note_win(state, wait, winner, work->now_ns);
 	}
 	wait_tally(work, wait, booked_ns, winner,
-		   wait->value	 ? OUTCOME_FAILED
-		   : wait->slept ? OUTCOME_SLEPT
-				 : OUTCOME_SPUN)
+		   wait->has_failed ? OUTCOME_FAILED
+		   : wait->slept    ? OUTCOME_SLEPT
+				    : OUTCOME_SPUN)
 		->part_ns = wakeup_ns;
 	return tally_add(work);
 }
 
 /* Closes the CPU's or the thread's wait for this lock into `closed`. Returns as wait_close(). */
-static __always_inline __u64 close_wait(struct work *work, struct thread *thread, __u64 address,
-					struct wait *closed)
+static __always_inline __u64 close_wait(struct work *work, struct task_struct *task,
+					struct thread *thread, __u64 address, struct wait *closed)
 {
 	struct spin *spin = &work->spin;
 
-	if (spin->address == address) {
+	if (is_spinning_on(work, task, address)) {
 		*closed = (struct wait){ .booked_ns = spin->begin_ns,
 					 .begin_ns = spin->begin_ns,
 					 .lock = kernel_lock_id(address),
@@ -304,24 +329,26 @@ SEC("tp_btf/contention_end")
 int on_contention_end(__u64 *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct work *work = work_begin_alone();
+	struct work *work = work_begin();
 	struct wait wait = { 0 };
 	struct thread *thread;
 	struct holder winner;
 	__u64 booked_ns;
 	bool in_storm;
 
-	if (!work)
+	if (!work) {
+		control.has_missed_ends = true;
 		return 0;
-	in_storm = work->spin.address == context[0] && work->spin.storm_key;
+	}
+	in_storm = is_spinning_on(work, task, context[0]) && work->spin.storm_key;
 	if (in_storm && storm_end(work)) {
 		work_end(work);
 		return 0;
 	}
 	thread = thread_find(task);
-	booked_ns = close_wait(work, thread, context[0], &wait);
+	booked_ns = close_wait(work, task, thread, context[0], &wait);
 	if (booked_ns && booked_ns < work->now_ns) {
-		wait.value = context[1];
+		wait.has_failed = (int)context[1] != 0;
 		winner.thread = thread_id(task);
 		winner.stacks = stacks_for(context, true, true, work, winner.thread + wait.lock,
 					   in_storm ? ALWAYS_OWN_NS : work->now_ns - wait.begin_ns);
@@ -334,10 +361,11 @@ int on_contention_end(__u64 *context)
 	return 0;
 }
 
+/* See FEATURE_RELEASE for what this costs. */
 SEC("tp_btf/contended_release")
 int on_contended_release(__u64 *context)
 {
-	struct work *work = work_begin_alone();
+	struct work *work = work_begin();
 
 	if (!work)
 		return 0;

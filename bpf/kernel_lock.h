@@ -11,6 +11,14 @@ static __always_inline __u64 kernel_lock_id(__u64 address)
 /* Recognises the lock if it is one of this task's own, or an inode's. */
 int kernel_lock_announce(__u64 task, __u64 address, __u32 flags);
 
+static __always_inline void kernel_wait_note_event(struct wait *wait, struct task_struct *task,
+						   __u32 flags)
+{
+	wait->event.flags = flags;
+	wait->event.sleeps = task->nvcsw;
+	wait->event.runtime_ns = task->se.sum_exec_runtime;
+}
+
 /* The address of the task that holds a sleeping lock exclusively, or 0. */
 static __always_inline __u64 kernel_lock_owner(__u64 address, __u32 flags)
 {

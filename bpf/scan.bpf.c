@@ -11,7 +11,7 @@
 #define SCANNED_WORDS 48
 #define SCHEDULER_FRAME_WORDS 6
 /* Those and the lock function's frame, which holds the task's place in the queue. */
-#define SEARCHED_WORDS 64
+#define SEARCHED_WORDS KERNEL_WORDS
 #define SEARCHED_WAITERS 256
 /* In both kinds of waiter, after the two links. */
 #define WAITER_TASK_OFFSET 16
@@ -41,7 +41,7 @@ GLOBAL __u32 scan_kernel_stack(struct work *work, __u64 sp, __u64 mmap_lock)
 
 	if (!work)
 		return 0;
-	words = work->window;
+	words = work->kernel_words;
 	bpf_probe_read_kernel(words, SEARCHED_WORDS * sizeof(__u64), (const void *)sp);
 	/* In the work area, so that the verifier does not follow each value that they can take. */
 	work->hash = work->leaf_flags = 0;
@@ -105,8 +105,8 @@ GLOBAL __u64 scan_search(struct work *work, __u64 task, __u64 sp, __u32 flags)
 {
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; work && i < SEARCHED_WORDS; i++)
-		if (scan_is_queued(task, sp, work->window[i], flags))
-			return work->window[i];
+		if (scan_is_queued(task, sp, work->kernel_words[i], flags))
+			return work->kernel_words[i];
 	return 0;
 }
 
@@ -164,7 +164,7 @@ static __always_inline void seed_wait(struct work *work, struct task_struct *tas
 			return;
 		if (address)
 			kernel_lock_announce(address_of(task), address, flags);
-		thread->wait.value = flags;
+		kernel_wait_note_event(&thread->wait, task, flags);
 		wait_open(&thread->wait, address ? kernel_lock_id(address) : 0, address, flags,
 			  work->now_ns);
 	}
@@ -252,8 +252,20 @@ static __always_inline void book(struct work *work, struct thread *thread,
 	}
 }
 
+/* Whether the task's own state bears out its open wait for a kernel lock. */
+static __always_inline bool is_in_kernel_wait(struct work *work, struct task_struct *task,
+					      const struct wait *wait)
+{
+	bool can_tell = config.slow_paths[0].end && !(wait->flags & WAIT_RT);
+	__u64 address;
+
+	return !control.has_missed_ends || find_kernel_wait(work, task, &address) ||
+	       (!can_tell && thread_state(task) == STRETCH_BLOCKED);
+}
+
 /* An open wait whose end was missed must not be taken for a long one. */
-static __always_inline void sight_wait(struct task_struct *task, const struct thread *thread,
+static __always_inline void sight_wait(struct work *work, struct task_struct *task,
+				       const struct thread *thread,
 				       struct thread_snapshot *snapshot)
 {
 	const struct wait *wait = &thread->wait;
@@ -261,10 +273,10 @@ static __always_inline void sight_wait(struct task_struct *task, const struct th
 
 	if (!wait->booked_ns || snapshot->state == STRETCH_RUNNING || snapshot->exited)
 		return;
-	if (!(wait->flags & WAIT_KERNEL)) {
-		if (!is_in_futex_wait(task, &futex))
-			return;
-	} else if (wait->address) {
+	if (wait->flags & WAIT_KERNEL ? !is_in_kernel_wait(work, task, wait)
+				      : !is_in_futex_wait(task, &futex))
+		return;
+	if (wait->flags & WAIT_KERNEL && wait->address) {
 		__u64 owner = kernel_lock_owner(wait->address, wait->flags);
 
 		if (!is_seen(wait->lock))
@@ -356,7 +368,7 @@ int on_task(struct bpf_iter__task *context)
 		if (!thread->ready)
 			seed(work, task, thread, snapshot);
 		if (config.locks)
-			sight_wait(task, thread, snapshot);
+			sight_wait(work, task, thread, snapshot);
 		if (control.pass >= PASS_BOOK)
 			book(work, thread, snapshot);
 		snapshot->counted = thread->counted;

@@ -160,8 +160,7 @@ static __always_inline void note_waker(void *context, struct thread *thread)
 		waker->stacks.user = stacks_user(work, WORTH_WAIT);
 	record.header.id =
 		hash_mix(hash_mix(waker->thread, waker->stacks.kernel), waker->stacks.user) | 1;
-	if (!is_seen(record.header.id) &&
-	    !bpf_ringbuf_output(&ring, &record, sizeof(record), ring_lazy_wakeup()))
+	if (!is_seen(record.header.id) && ring_send(&record, sizeof(record)))
 		mark_seen(record.header.id);
 	thread->off_waker = record.header.id;
 	work_end(work);
@@ -186,7 +185,7 @@ int on_waking(__u64 *context)
 	if (!config.locks || config.has_release_event || !thread->wait.booked_ns ||
 	    !(thread->wait.flags & WAIT_KERNEL))
 		return 0;
-	work = work_begin_alone();
+	work = work_begin();
 	if (!work)
 		return 0;
 	kernel_lock_release(context, work, thread->wait.lock);

@@ -14,7 +14,6 @@ struct {
 } rules SEC(".maps");
 
 #define STEP_MISS (STEP_CUT + 1)
-#define CHUNK_BYTES 1024
 #define STACK_HEAD_BYTES __builtin_offsetof(struct stack_record, frames)
 
 /*
@@ -28,16 +27,16 @@ struct {
 #define SAMPLE_COPY_NS 10000000ULL
 #define SAMPLE_COPY_BURST 100
 
-GLOBAL __u64 stacks_read_word(struct work *work, __u64 address);
-GLOBAL int stacks_step(struct work *work);
-GLOBAL int stacks_send_copy(struct work *work, __u64 id, __u64 end);
+GLOBAL __u64 stacks_read_word(struct work *work, struct window *window, __u64 address);
+GLOBAL int stacks_step(struct work *work, struct window *window);
+GLOBAL int stacks_send_copy(struct work *work, struct window *window, __u64 id, __u64 end);
 
 /* A read fails as a whole, so it stops at the end of the page: the stack may end there. */
-GLOBAL __u64 stacks_read_word(struct work *work, __u64 address)
+GLOBAL __u64 stacks_read_word(struct work *work, struct window *window, __u64 address)
 {
 	__u64 offset;
 
-	if (!work || address % sizeof(__u64))
+	if (!work || !window || address % sizeof(__u64))
 		return 0;
 	offset = address - work->window_address;
 	if (offset >= work->window_bytes) {
@@ -46,17 +45,24 @@ GLOBAL __u64 stacks_read_word(struct work *work, __u64 address)
 		barrier_var(size_bytes);
 		if (size_bytes > WINDOW_BYTES)
 			size_bytes = WINDOW_BYTES;
-		bpf_probe_read_user(work->window, size_bytes, (const void *)address);
+		bpf_probe_read_user(window, size_bytes, (const void *)address);
 		work->window_address = address;
 		work->window_bytes = size_bytes;
 		offset = 0;
 	}
-	return work->window[offset / sizeof(__u64) % (WINDOW_BYTES / sizeof(__u64))];
+	return window->words[offset / sizeof(__u64) % (WINDOW_BYTES / sizeof(__u64))];
 }
 
-static __always_inline __u64 read_word(void *work, __u64 address)
+struct reader {
+	struct work *work;
+	struct window *window;
+};
+
+static __always_inline __u64 read_word(void *memory, __u64 address)
 {
-	return stacks_read_word(work, address);
+	const struct reader *reader = memory;
+
+	return stacks_read_word(reader->work, reader->window, address);
 }
 
 static __always_inline struct rule find_rule(__u64 key)
@@ -76,8 +82,14 @@ static __always_inline struct rule find_rule(__u64 key)
 	return (struct rule){ .kind = RULE_NONE };
 }
 
-GLOBAL int stacks_step(struct work *work)
+GLOBAL int stacks_is_spinning(__u64 salted_image, __u64 frame)
 {
+	return find_rule(rule_key(salted_image, frame)).flags & RULE_FLAG_SPIN;
+}
+
+GLOBAL int stacks_step(struct work *work, struct window *window)
+{
+	struct reader reader = { work, window };
 	struct rule rule;
 	__u32 depth;
 
@@ -95,7 +107,7 @@ GLOBAL int stacks_step(struct work *work)
 	work->stack.frames[depth % ABI_MAX_FRAMES] = work->cursor.frame;
 	work->stack.depth = depth + 1;
 	work->hash = hash_mix(work->hash, work->cursor.frame);
-	return rule_apply(rule, &work->cursor, read_word, work);
+	return rule_apply(rule, &work->cursor, read_word, &reader);
 }
 
 static __always_inline void set_header(struct work *work, enum record_kind kind, __u64 id)
@@ -105,9 +117,10 @@ static __always_inline void set_header(struct work *work, enum record_kind kind,
 }
 
 /* A chunk that cannot be read becomes zeros. */
-static __always_inline bool send_copy(struct work *work, __u64 address, const __u32 size_bytes)
+static __always_inline bool send_copy(struct work *work, struct window *window, __u64 address,
+				      const __u32 size_bytes)
 {
-	struct copy_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record) + size_bytes, 0);
+	struct copy_record *record = ring_reserve(sizeof(*record) + size_bytes);
 
 	if (!record)
 		return false;
@@ -116,27 +129,27 @@ static __always_inline bool send_copy(struct work *work, __u64 address, const __
 	record->cursor = work->cursor;
 	record->address = address;
 #pragma clang loop unroll(disable)
-	for (__u64 at = 0; at < size_bytes; at += CHUNK_BYTES)
-		bpf_probe_read_user((char *)(record + 1) + at, CHUNK_BYTES,
-				    (const void *)(address + at));
-	bpf_ringbuf_submit(record, ring_wakeup());
+	for (__u64 at = 0; at < size_bytes; at += WINDOW_BYTES)
+		if (!bpf_probe_read_user(window, WINDOW_BYTES, (const void *)(address + at)))
+			bpf_probe_read_kernel((char *)(record + 1) + at, WINDOW_BYTES, window);
+	ring_commit(record, sizeof(*record) + size_bytes);
 	return true;
 }
 
-GLOBAL int stacks_send_copy(struct work *work, __u64 id, __u64 end)
+GLOBAL int stacks_send_copy(struct work *work, struct window *window, __u64 id, __u64 end)
 {
 	__u64 address;
 
-	if (!work)
+	if (!work || !window)
 		return false;
 	set_header(work, RECORD_COPY, id);
-	address = (work->cursor.sp - ARCH_RED_ZONE_BYTES) / CHUNK_BYTES * CHUNK_BYTES;
+	address = (work->cursor.sp - ARCH_RED_ZONE_BYTES) / WINDOW_BYTES * WINDOW_BYTES;
 	/* The verifier wants a constant size. */
 	if (end - address <= COPY_MAX_BYTES / 8)
-		return send_copy(work, address, COPY_MAX_BYTES / 8);
+		return send_copy(work, window, address, COPY_MAX_BYTES / 8);
 	if (end - address <= COPY_MAX_BYTES / 4)
-		return send_copy(work, address, COPY_MAX_BYTES / 4);
-	return send_copy(work, address, COPY_MAX_BYTES);
+		return send_copy(work, window, address, COPY_MAX_BYTES / 4);
+	return send_copy(work, window, address, COPY_MAX_BYTES);
 }
 
 static __always_inline bool may_copy_sample(struct work *work)
@@ -154,7 +167,8 @@ static __always_inline bool may_copy_sample(struct work *work)
 }
 
 /* Returns the id under which user space will know the stack, or 0. */
-static __always_inline __u64 ask_for_help(struct work *work, struct task_struct *task)
+static __always_inline __u64 ask_for_help(struct work *work, struct window *window,
+					  struct task_struct *task)
 {
 	__u64 id = hash_mix(hash_mix(work->hash, work->cursor.frame), work->cursor.sp) | 1;
 	__u64 fill = ring_fill() + control.backlog_fill;
@@ -164,7 +178,7 @@ static __always_inline __u64 ask_for_help(struct work *work, struct task_struct 
 	else if (is_seen(id))
 		return id;
 	if (fill >= SHARED_COPY_FILL ||
-	    !stacks_send_copy(work, id, user_stack_end(task, work->cursor.sp)))
+	    !stacks_send_copy(work, window, id, user_stack_end(task, work->cursor.sp)))
 		return 0;
 	mark_seen(id);
 	return id;
@@ -178,8 +192,7 @@ static __always_inline __u64 announce(struct work *work, enum record_kind kind, 
 		return id;
 	set_header(work, kind, id);
 	barrier_var(size_bytes);
-	if (size_bytes > sizeof(work->stack) ||
-	    bpf_ringbuf_output(&ring, &work->stack, size_bytes, 0)) {
+	if (size_bytes > sizeof(work->stack) || !ring_send(&work->stack, size_bytes)) {
 		work->head.lost.stacks++;
 		return 0;
 	}
@@ -191,12 +204,14 @@ GLOBAL __u64 stacks_user(struct work *work, enum worth worth)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	int step = STEP_CUT;
+	struct window *window;
 	__u64 id;
 
 	if (!work)
 		return 0;
 	work->leaf_flags = 0;
-	if (!has_user_stack(task))
+	window = user_window(work);
+	if (!window || !has_user_stack(task))
 		return 0;
 	work->hash = work->salted_image = image_of(task) + control.salt;
 	work->cursor = arch_user_cursor(task);
@@ -205,14 +220,14 @@ GLOBAL __u64 stacks_user(struct work *work, enum worth worth)
 	work->stack.depth = 0;
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i <= ABI_MAX_FRAMES && i <= config.max_frames; i++) {
-		step = stacks_step(work);
+		step = stacks_step(work, window);
 		if (step != STEP_NEXT)
 			break;
 	}
 	if (step == STEP_MISS) {
 		if (worth == WORTH_SAMPLE && !may_copy_sample(work))
 			return 0;
-		id = ask_for_help(work, task);
+		id = ask_for_help(work, window, task);
 		if (id)
 			return id;
 		work->head.lost.stacks++;

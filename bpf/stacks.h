@@ -13,6 +13,9 @@ enum worth {
 __u64 stacks_user(struct work *work, enum worth worth);
 #define LEAF_UNKNOWN 0x100
 
+/* Whether this frame is known to be in a user spinlock's loop. */
+int stacks_is_spinning(__u64 salted_image, __u64 frame);
+
 /* For the frames that a helper has left in work->stack; `size_bytes` is what it returned. */
 __u64 stacks_announce_kernel(struct work *work, long size_bytes);
 

@@ -33,7 +33,7 @@ static __always_inline bool storm_begin(struct work *work, struct task_struct *t
 		return false;
 	work->spin = (struct spin){
 		.address = address,
-		.task = task->pid,
+		.turn = task_turn(task),
 		.begin_ns = work->now_ns,
 		.storm_key = key,
 		.owner = flags & WAIT_MUTEX ? kernel_lock_owner(address, flags) : 0,

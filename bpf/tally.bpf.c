@@ -50,10 +50,15 @@ static __always_inline void count_loss(struct losses *lost, const struct tally *
 
 static __always_inline void spill(struct work *work, const struct tally *tally)
 {
-	work->spill.header.time_ns = work->now_ns;
-	work->spill.tally = *tally;
-	if (bpf_ringbuf_output(&ring, &work->spill, sizeof(work->spill), ring_lazy_wakeup()))
+	struct tally_record *record = ring_reserve(sizeof(*record));
+
+	if (!record) {
 		count_loss(&work->head.lost, tally);
+		return;
+	}
+	record->header.time_ns = work->now_ns;
+	record->tally = *tally;
+	ring_commit(record, sizeof(*record));
 }
 
 static __always_inline struct tally_set *set_of(const struct work *work)

@@ -119,7 +119,7 @@ GLOBAL int task_announce(__u64 address, __u64 id)
 		record.cgroup_id = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
 	BPF_CORE_READ_STR_INTO(&record.comm, task, comm);
 	BPF_CORE_READ_STR_INTO(&record.process, task, group_leader, comm);
-	if (!bpf_ringbuf_output(&ring, &record, sizeof(record), 0))
+	if (ring_send(&record, sizeof(record)))
 		mark_seen(id);
 	return 0;
 }

@@ -17,8 +17,15 @@ struct wait {
 	__u32 slot;
 	__u32 flags;
 	__u32 slept;
-	/* That a futex should have; for a kernel lock, its last flags, then its result. */
-	__u32 value;
+	__u32 futex_value; /* that the word was expected to have */
+	__u32 has_failed;
+
+	/* Of a kernel lock: the last contention_begin of this wait, and the task's counts then. */
+	struct {
+		__u32 flags;
+		__u32 sleeps;
+		__u64 runtime_ns;
+	} event;
 };
 
 /* A stretch of time off the CPU. */
@@ -81,6 +88,8 @@ struct thread {
 	struct stretch stretches[STRETCHES];
 	struct stretch longest; /* of those that no longer fit */
 	struct sample samples[SAMPLES];
+
+	struct window windows[WORK_LEVELS];
 };
 
 struct {
@@ -121,6 +130,31 @@ static __always_inline struct thread *thread_find(struct task_struct *task)
 	return thread && thread->ready ? thread : NULL;
 }
 
+/*
+ * Where the current task's memory may be read to, or NULL.
+ *
+ * Linux 5.19 to 6.3 without commit d319f344561d check such a copy by looking up its destination
+ * under vmap_area_lock, if that is vmalloc memory, as all arrays and the interrupt stacks are. The
+ * code under a hook may hold that lock, or be waited for by its holder. Task storage is always slab
+ * memory, whose check takes no lock.
+ */
+static __always_inline struct window *user_window(struct work *work)
+{
+	struct thread *thread = thread_stored(bpf_get_current_task_btf());
+	__u64 level = work->level;
+
+	barrier_var(level);
+	if (thread && level < WORK_LEVELS)
+		return &thread->windows[level];
+	return work->holds_no_lock ? &work->spare_window : NULL;
+}
+
+/* Changes whenever the task leaves the CPU. */
+static __always_inline __u64 task_turn(struct task_struct *task)
+{
+	return ((__u64)task->pid << 32) + task->nvcsw + task->nivcsw;
+}
+
 /* Names, users and cgroups change, so this is asked again at each exec and each seeding. */
 static __always_inline void thread_reconsider(struct thread *thread, struct task_struct *task)
 {
@@ -137,7 +171,9 @@ static __always_inline struct thread *thread_create(struct work *work, struct ta
 	struct thread *thread =
 		bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
-	if (thread)
+	/* The first lookup fills a cache under a lock, which a hook under other locks must not
+	 * take. */
+	if (thread && thread_stored(task))
 		thread_reconsider(thread, task);
 	else
 		work->head.lost.events++;

@@ -1,19 +1,18 @@
-/* The settings, and the work area that a program holds while it runs. */
+/* The work area that a program holds while it runs. */
 #pragma once
 
-#include "bpf/abi.h"
-#include "bpf/x86_64.h"
+#include "bpf/ring.h"
 
-extern const volatile struct config config;
-extern struct control control;
-
-/* The verifier checks a global function alone and once, but does not trust its pointers. */
-#define GLOBAL __noinline
-
-#define WINDOW_BYTES 1024
+#define WINDOW_BYTES 256
+#define KERNEL_WORDS 64
 #define RECENT_STACKS 1024
 #define DEPTH_TOTALS 512
 #define STORMS 32
+
+/* Where a piece of user memory is read to: see user_window(). */
+struct window {
+	__u64 words[WINDOW_BYTES / sizeof(__u64)];
+};
 
 /* Stacks that were taken lately, and how much more time may be booked to them. */
 struct recent_stacks {
@@ -28,10 +27,13 @@ struct depth_total {
 	__u64 ns;
 };
 
-/* Spinning cannot be preempted, and may be in an interrupt, so it is the CPU's and no thread's. */
+/*
+ * Spinning cannot be preempted, and may be in an interrupt, so it is the CPU's and no thread's. The
+ * programs below it stay where they are meanwhile, so its two events get the same work area.
+ */
 struct spin {
 	__u64 address; /* 0: none */
-	__u64 task;    /* its pid */
+	__u64 turn;    /* see task_turn() */
 	__u64 begin_ns;
 	__u64 storm_key; /* or 0 */
 	__u64 owner;
@@ -56,14 +58,15 @@ struct work {
 	struct work_head head;
 	__u32 cpu;
 	__u32 level;
-	__u64 now_ns;	  /* never past control.end_ns */
-	__u64 is_late;	  /* the true time is past it */
-	struct spin spin; /* in level 0 */
+	__u64 now_ns;	     /* never past control.end_ns */
+	__u64 is_late;	     /* the true time is past it */
+	__u64 holds_no_lock; /* see work_begin_in_call() */
+	struct spin spin;
 	__u64 sample_credit_at_ns;
 	__u64 preemption_stack_ns;
 	struct tally tally; /* to be added */
-	struct tally_record spill;
 	struct thread_snapshot snapshot;
+	__u64 kernel_words[KERNEL_WORDS]; /* the top of a sleeping task's stack */
 
 	/* The unwinder's. */
 	__u64 salted_image;
@@ -72,7 +75,7 @@ struct work {
 	__u32 leaf_flags;
 	__u32 window_bytes;
 	__u64 window_address;
-	__u64 window[WINDOW_BYTES / 8];
+	struct window spare_window;
 	struct stack_record stack;
 
 	struct storm storms[STORMS];
@@ -89,11 +92,6 @@ struct {
 	__uint(value_size, WORK_BYTES);
 	__uint(max_entries, WORK_LEVELS); /* for each CPU */
 } works __weak SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 4096); /* config.ring_bytes */
-} ring __weak SEC(".maps");
 
 static __always_inline struct work *work_at(__u32 cpu, __u32 level)
 {
@@ -113,6 +111,7 @@ static __always_inline bool work_claim(struct work *work, __u32 cpu, __u32 level
 	end_ns = control.end_ns;
 	work->cpu = cpu;
 	work->level = level;
+	work->holds_no_lock = false;
 	work->is_late = now_ns > end_ns;
 	work->now_ns = now_ns > end_ns ? end_ns : now_ns;
 	return true;
@@ -135,22 +134,14 @@ static __always_inline struct work *work_begin(void)
 	return NULL;
 }
 
-/*
- * For the handlers of the kernel's lock events, which the locks inside BPF's own helpers fire too.
- * Such an event must be ignored: its handler could ask for the very lock that its CPU holds.
- */
-static __always_inline struct work *work_begin_alone(void)
+/* At a system call's entry or exit, where the task holds none of the kernel's locks. */
+static __always_inline struct work *work_begin_in_call(void)
 {
-	__u32 cpu = bpf_get_smp_processor_id();
-	struct work *work;
+	struct work *work = work_begin();
 
-	for (__u32 level = WORK_LEVELS - 1; level > 0; level--) {
-		work = work_at(cpu, level);
-		if (!work || work->head.busy)
-			return NULL;
-	}
-	work = work_at(cpu, 0);
-	return work && work_claim(work, cpu, 0) ? work : NULL;
+	if (work)
+		work->holds_no_lock = true;
+	return work;
 }
 
 static __always_inline void work_end(struct work *work)
@@ -162,35 +153,4 @@ static __always_inline void work_end(struct work *work)
 static __always_inline __u64 elapsed_ns(__u64 from_ns, __u64 to_ns)
 {
 	return to_ns > from_ns ? to_ns - from_ns : 0;
-}
-
-/* In 64ths. */
-static __always_inline __u64 ring_fill(void)
-{
-	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) * 64 / config.ring_bytes;
-}
-
-/*
- * The flags for a record that should not wait. Once is enough: a wake-up costs an interrupt, and
- * takes locks whose contention would be reported with more records, and more wake-ups.
- */
-static __always_inline __u64 ring_wakeup(void)
-{
-	if (control.is_reader_woken)
-		return BPF_RB_NO_WAKEUP;
-	control.is_reader_woken = true;
-	return BPF_RB_FORCE_WAKEUP;
-}
-
-/* For records that can wait for the next poll, unless they are filling the ring. */
-static __always_inline __u64 ring_lazy_wakeup(void)
-{
-	const __u64 wake_at_fill = 8;
-
-	return ring_fill() >= wake_at_fill ? ring_wakeup() : BPF_RB_NO_WAKEUP;
-}
-
-static __always_inline bool cpu_counts(__u32 cpu)
-{
-	return !config.has_cpus || config.cpus[cpu / 64 % (ABI_MAX_CPUS / 64)] >> cpu % 64 & 1;
 }

@@ -30,7 +30,6 @@ struct capture {
 	int cpus;
 	struct lockprof_bpf *skeleton;
 	struct tables *tables;
-	struct ring_buffer *ring;
 	struct backlog *backlog; /* only between capture_pause() and capture_resume() */
 	struct sampler *sampler;
 	struct call_events *call_events; /* or NULL */
@@ -106,7 +105,7 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 		.everything =
 			!plan->command_pid && !plan->processes->len && !trace_has_scope(options),
 		.has_find_vma = capture->features.has[FEATURE_FIND_VMA],
-		.has_release_event = capture->features.has[FEATURE_RELEASE],
+		.has_release_event = capture->features.has[FEATURE_RELEASE] && options->exact,
 		.max_frames = options->max_stack,
 		.own_pid = getpid(),
 		.pid_namespace = pid_namespace.st_ino,
@@ -151,7 +150,7 @@ static void choose_programs(struct lockprof_bpf *skeleton, const bool *has, bool
 		{ skeleton->progs.on_futex_exit, single_calls },
 		{ skeleton->progs.on_contention_begin, kernel },
 		{ skeleton->progs.on_contention_end, kernel },
-		{ skeleton->progs.on_contended_release, kernel && has[FEATURE_RELEASE] },
+		{ skeleton->progs.on_contended_release, kernel && config->has_release_event },
 		{ skeleton->progs.on_switch, config->locks || config->offcpu },
 		{ skeleton->progs.on_waking, config->locks || config->offcpu },
 		{ skeleton->progs.on_sample,
@@ -212,15 +211,10 @@ static bool load(struct capture *capture, GError **error)
 		capture->call_events = call_events_open();
 	choose_programs(skeleton, capture->features.has, capture->call_events);
 	tables_size(skeleton, capture->cpus);
-	bpf_map__set_max_entries(skeleton->maps.ring, skeleton->rodata->config.ring_bytes);
 	if (lockprof_bpf__load(skeleton))
 		return fail_to("load", errno, error);
 	capture->tables = tables_map(skeleton, capture->cpus, error);
-	if (!capture->tables)
-		return false;
-	capture->ring =
-		ring_buffer__new(bpf_map__fd(skeleton->maps.ring), on_ring_record, capture, NULL);
-	return capture->ring || fail_to("listen to", errno, error);
+	return capture->tables;
 }
 
 static bool attach(struct capture *capture, GError **error)
@@ -263,7 +257,6 @@ void capture_destroy(struct capture *capture)
 	if (!capture)
 		return;
 	sampler_destroy(capture->sampler);
-	ring_buffer__free(capture->ring);
 	tables_destroy(capture->tables);
 	lockprof_bpf__destroy(capture->skeleton);
 	call_events_destroy(capture->call_events);
@@ -280,16 +273,11 @@ struct tables *capture_tables(const struct capture *capture)
 	return capture->tables;
 }
 
-int capture_fd(const struct capture *capture)
+static void read_ring(void *context)
 {
-	return ring_buffer__epoll_fd(capture->ring);
-}
+	struct capture *capture = context;
 
-/* A record that is still being written has missed its wake-up, and is read at the next poll. */
-static void read_ring(struct capture *capture)
-{
-	capture->skeleton->data->control.is_reader_woken = false;
-	ring_buffer__consume(capture->ring);
+	ring_consume(tables_ring(capture->tables), on_ring_record, capture);
 }
 
 void capture_poll(struct capture *capture)
@@ -307,20 +295,25 @@ void capture_collect(struct capture *capture)
 	read_ring(capture);
 }
 
-static void consume(void *context)
-{
-	ring_buffer__consume(((struct capture *)context)->ring);
-}
-
 void capture_pause(struct capture *capture)
 {
 	backlog_start(&capture->backlog, &capture->skeleton->data->control,
-		      capture->skeleton->rodata->config.ring_bytes, consume, capture);
+		      capture->skeleton->rodata->config.ring_bytes, read_ring, capture);
 }
 
 void capture_resume(struct capture *capture)
 {
 	backlog_finish(&capture->backlog, on_ring_record);
+}
+
+static uint64_t times_skipped(const struct bpf_program *program)
+{
+	struct bpf_prog_info info = { 0 };
+	uint32_t size_bytes = sizeof(info);
+
+	if (bpf_program__autoload(program))
+		bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size_bytes);
+	return info.recursion_misses;
 }
 
 GArray *capture_scan(struct capture *capture, enum pass pass)
@@ -330,6 +323,8 @@ GArray *capture_scan(struct capture *capture, enum pass pass)
 	ssize_t size_bytes = -1;
 	int fd;
 
+	if (times_skipped(capture->skeleton->progs.on_contention_end))
+		capture->skeleton->data->control.has_missed_ends = true;
 	capture->skeleton->data->control.pass = pass;
 	if (pass == PASS_LIST)
 		capture->skeleton->data->control.listed_ns = capture_now_ns();
@@ -394,14 +389,8 @@ static uint64_t recursion_misses(const struct capture *capture)
 	uint64_t misses = 0;
 
 	for (program = bpf_object__next_program(capture->skeleton->obj, NULL); program;
-	     program = bpf_object__next_program(capture->skeleton->obj, program)) {
-		struct bpf_prog_info info = { 0 };
-		uint32_t size_bytes = sizeof(info);
-
-		if (bpf_program__autoload(program) &&
-		    !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size_bytes))
-			misses += info.recursion_misses;
-	}
+	     program = bpf_object__next_program(capture->skeleton->obj, program))
+		misses += times_skipped(program);
 	return misses;
 }
 

@@ -30,8 +30,6 @@ void capture_destroy(struct capture *capture);
 const struct features *capture_features(const struct capture *capture);
 struct tables *capture_tables(const struct capture *capture);
 
-/* Readable when there is a record that should not wait. */
-int capture_fd(const struct capture *capture);
 /* Hands over the records that wait, for at most a moment. */
 void capture_poll(struct capture *capture);
 /* Hands over all tallies so far, and the records that announce their ids. */

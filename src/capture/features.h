@@ -11,6 +11,10 @@
 
 enum feature {
 	FEATURE_CONTENTION,
+	/*
+	 * Attaching to this tracepoint rewrites every spin unlock in the kernel, and runs the
+	 * handler under any contended spinlock on the machine. Only --exact uses it.
+	 */
 	FEATURE_RELEASE,
 	FEATURE_FIND_VMA,
 	FEATURE_SYSCALLS,

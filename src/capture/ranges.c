@@ -21,6 +21,7 @@ static const struct function spin_loops[] = {
 
 static const struct function slow_paths[] = {
 	{ "__mutex_lock", WAIT_MUTEX },
+	{ "__ww_mutex_lock", WAIT_MUTEX },
 	{ "rwsem_down_read_slowpath", WAIT_READ },
 	{ "rwsem_down_write_slowpath", WAIT_WRITE },
 	{ "percpu_rwsem_wait", WAIT_PERCPU },

@@ -13,6 +13,7 @@ enum table {
 	TABLE_TALLIES,
 	TABLE_RULES,
 	TABLE_SEEN,
+	TABLE_RING,
 	TABLE_COUNT
 };
 
@@ -21,6 +22,7 @@ struct tables {
 	struct control *control;
 	void *memory[TABLE_COUNT];
 	size_t size_bytes[TABLE_COUNT];
+	struct ring ring;
 	uint32_t next_way;
 };
 
@@ -28,15 +30,16 @@ void tables_size(struct lockprof_bpf *skeleton, int cpus)
 {
 	bpf_map__set_max_entries(skeleton->maps.works, cpus * WORK_LEVELS);
 	bpf_map__set_max_entries(skeleton->maps.tallies, cpus * 2 * TALLY_SETS);
+	bpf_map__set_max_entries(skeleton->maps.ring,
+				 MAX(1, skeleton->rodata->config.ring_bytes / RING_SEGMENT_BYTES));
 }
 
 struct tables *tables_map(struct lockprof_bpf *skeleton, int cpus, GError **error)
 {
 	const struct bpf_map *maps[TABLE_COUNT] = {
-		[TABLE_WORKS] = skeleton->maps.works,
-		[TABLE_TALLIES] = skeleton->maps.tallies,
-		[TABLE_RULES] = skeleton->maps.rules,
-		[TABLE_SEEN] = skeleton->maps.seen,
+		[TABLE_WORKS] = skeleton->maps.works, [TABLE_TALLIES] = skeleton->maps.tallies,
+		[TABLE_RULES] = skeleton->maps.rules, [TABLE_SEEN] = skeleton->maps.seen,
+		[TABLE_RING] = skeleton->maps.ring,
 	};
 	struct tables *tables = g_new0(struct tables, 1);
 
@@ -57,7 +60,14 @@ struct tables *tables_map(struct lockprof_bpf *skeleton, int cpus, GError **erro
 		tables->memory[i] = memory;
 		tables->size_bytes[i] = size_bytes;
 	}
+	tables->ring = (struct ring){ tables->memory[TABLE_RING], &skeleton->bss->ring_cursors,
+				      skeleton->rodata->config.ring_bytes };
 	return tables;
+}
+
+const struct ring *tables_ring(const struct tables *tables)
+{
+	return &tables->ring;
 }
 
 void tables_destroy(struct tables *tables)

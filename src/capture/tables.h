@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "bpf/abi.h"
+#include "capture/ring.h"
 
 struct lockprof_bpf;
 struct tables;
@@ -17,6 +17,7 @@ void tables_size(struct lockprof_bpf *skeleton, int cpus);
 struct tables *tables_map(struct lockprof_bpf *skeleton, int cpus, GError **error);
 void tables_destroy(struct tables *tables);
 
+const struct ring *tables_ring(const struct tables *tables);
 /* Hands over, and clears, the tallies of all events that were handled before this call. */
 void tables_drain(struct tables *tables, tally_handler handle, void *context);
 /* Since the beginning. */

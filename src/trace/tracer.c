@@ -205,8 +205,7 @@ uint64_t tracer_start_ns(const struct tracer *tracer)
 
 void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS])
 {
-	fds[0] = capture_fd(tracer->capture);
-	fds[1] = sideband_fd(tracer->sideband);
+	fds[0] = sideband_fd(tracer->sideband);
 }
 
 static void flush(struct tracer *tracer)

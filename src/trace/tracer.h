@@ -22,8 +22,8 @@ void tracer_begin(struct tracer *tracer);
 /* On CLOCK_MONOTONIC. */
 uint64_t tracer_start_ns(const struct tracer *tracer);
 
-#define TRACER_FDS 2
-#define TRACER_POLL_MS 100
+#define TRACER_FDS 1
+#define TRACER_POLL_MS 10
 
 /* Call tracer_poll() when one of these is readable, and at least every TRACER_POLL_MS. */
 void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS]);

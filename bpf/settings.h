@@ -1,0 +1,16 @@
+/* What user space has asked for. */
+#pragma once
+
+#include "bpf/abi.h"
+#include "bpf/x86_64.h"
+
+extern const volatile struct config config;
+extern struct control control;
+
+/* The verifier checks a global function alone and once, but does not trust its pointers. */
+#define GLOBAL __noinline
+
+static __always_inline bool cpu_counts(__u32 cpu)
+{
+	return !config.has_cpus || config.cpus[cpu / 64 % (ABI_MAX_CPUS / 64)] >> cpu % 64 & 1;
+}
