@@ -4,12 +4,15 @@
 The guest has busybox, and on its PATH lockprof and the workloads from $LOCKPROF_BUILD (default:
 build). The script starts in /files, which holds the given files; write ./NAME for one that shares
 its name with a busybox command. What the script leaves in /out comes back. Kernels are cached in
-$LOCKPROF_KERNELS (default: $LOCKPROF_BUILD/vm).
+$LOCKPROF_KERNELS (default: $LOCKPROF_BUILD/vm). A name that ends in -pv is that kernel with
+paravirtual spinlocks, as under KVM.
 
 The command's exit status is the script's, or 125 if the guest failed.
 """
 
 import argparse
+import contextlib
+import functools
 import os
 import re
 import shutil
@@ -21,12 +24,16 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Optional
 
 import initramfs
 import kernels
+import paravirt
 
 HERE = Path(__file__).resolve().parent
-KERNELS = ("6.1", "6.12", "6.12-rt")
+# Those that every test runs on.
+KERNELS = ("6.1", "6.12", "6.12-rt", "7.3-pv")
+ALL_KERNELS = (*kernels.PACKAGES, *(f"{kernel}-pv" for kernel in kernels.PACKAGES))
 DEFAULT_KERNEL = "6.12"
 DEFAULT_CPUS = 2
 DEFAULT_TIMEOUT_S = 120
@@ -54,6 +61,7 @@ KERNEL_ARGUMENTS = [
     "no_timer_check", "tsc=reliable",
     # The kernel patches most of its code as it boots, so init.sh starts the other CPUs after that.
     "maxcpus=1",
+    *paravirt.KERNEL_ARGUMENTS,
 ]
 KERNEL_FAULT = re.compile(
     r"^\[[ \d.]+\] (.*(?:Kernel panic|\bBUG:|kernel BUG at|WARNING: CPU|Oops|hard LOCKUP"
@@ -95,11 +103,11 @@ def _build_folder() -> Path:
 
 
 def _kernel_image(kernel: str) -> Path:
-    if kernel not in KERNELS:
-        raise GuestError(f"unknown kernel {kernel}; choose one of {', '.join(KERNELS)}")
+    if kernel not in ALL_KERNELS:
+        raise GuestError(f"unknown kernel {kernel}; choose one of {', '.join(ALL_KERNELS)}")
     cache = Path(os.environ.get("LOCKPROF_KERNELS") or _build_folder() / "vm")
     try:
-        return kernels.image(kernel, cache)
+        return kernels.image(kernel.removesuffix("-pv"), cache)
     except kernels.KernelUnavailable as error:
         raise GuestError(str(error)) from None
 
@@ -136,7 +144,23 @@ def _clock_rate() -> list[str]:
     return [f"tsc_early_khz={rate_khz}", f"lpj={rate_khz * 1000 // 250}"] if found else []
 
 
-def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float) -> tuple[str, bool]:
+@functools.cache
+def _paravirt_functions(kernel: str) -> dict[str, str]:
+    """Debian's System.map is a stub, so ask the kernel itself, in a boot of its own."""
+    found = paravirt.addresses(run(paravirt.LIST_FUNCTIONS, kernel=kernel, cpus=1).stdout)
+    if missing := set(paravirt.FUNCTIONS) - set(found):
+        raise GuestError(f"Linux {kernel} has no {min(missing)}; adapt {paravirt.__file__} to it")
+    return found
+
+
+def _debugger(kernel: str, folder: Path) -> contextlib.AbstractContextManager[Optional[int]]:
+    if not kernel.endswith("-pv"):
+        return contextlib.nullcontext()
+    return paravirt.debugger(_paravirt_functions(kernel.removesuffix("-pv")), folder)
+
+
+def _boot(image: Path, root: Path, memory: int, debugger: Optional[int], cpus: int,
+          timeout_s: float) -> tuple[str, bool]:
     """Run QEMU to its end. Return the console's text, and whether QEMU had to be killed."""
     command = [
         "setpriv", "--pdeathsig", "KILL",
@@ -148,8 +172,12 @@ def _boot(image: Path, root: Path, memory: int, cpus: int, timeout_s: float) -> 
         "-no-reboot", "-serial", "stdio", "-kernel", str(image), "-initrd", str(root),
         "-append", " ".join([*KERNEL_ARGUMENTS, *_clock_rate(), f"TIMEOUT_S={timeout_s:f}"]),
     ]
+    files = [memory]
+    if debugger is not None:
+        command += paravirt.qemu_options(debugger)
+        files.append(debugger)
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                          stderr=subprocess.PIPE, pass_fds=[memory]) as qemu:
+                          stderr=subprocess.PIPE, pass_fds=files) as qemu:
         try:
             killed = not _ends_in_time(qemu, timeout_s)
         finally:
@@ -215,7 +243,7 @@ def _result(returned: dict[str, bytes], console: str, killed: bool, timeout_s: f
 def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
         files: Iterable[Path | str] = (), timeout_s: float = DEFAULT_TIMEOUT_S) -> Result:
     """Boot a guest and run `script` in it. A script that fails is a Result, not a GuestError."""
-    for tool in (QEMU, BUSYBOX, "cpio", "setpriv"):
+    for tool in (QEMU, BUSYBOX, "cpio", "setpriv", paravirt.GDB):
         if not shutil.which(tool):
             raise GuestError(f"{tool} is missing; run: sudo .ci/packages test")
     if cpus < 1 or timeout_s <= 0:
@@ -227,8 +255,9 @@ def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
         contents["/script"].write_bytes(os.fsencode(script))
         root = initramfs.pack(contents, Path(name))
         for attempt in range(1, ATTEMPTS + 1):
-            with open(os.memfd_create("guest-ram"), "rb") as memory:
-                console, killed = _boot(image, root, memory.fileno(), cpus, timeout_s)
+            with (open(os.memfd_create("guest-ram"), "rb") as memory,
+                  _debugger(kernel, Path(name)) as debugger):
+                console, killed = _boot(image, root, memory.fileno(), debugger, cpus, timeout_s)
                 returned = _read_window(memory.fileno())
             if not is_qemus_fault(console):
                 break
@@ -241,9 +270,9 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    add("--kernel", choices=KERNELS, default=DEFAULT_KERNEL, help="default: %(default)s")
+    add("--kernel", choices=ALL_KERNELS, default=DEFAULT_KERNEL, help="default: %(default)s")
     add("--cpus", type=int, default=DEFAULT_CPUS, metavar="N",
-        help="default: %(default)s; spinlock contention needs 4")
+        help="default: %(default)s; spinlock contention needs 4, or a -pv kernel")
     add("--file", action="append", default=[], metavar="PATH",
         help="copy this to /files, and its shared libraries to their places")
     add("--timeout", type=float, default=DEFAULT_TIMEOUT_S, metavar="S",

@@ -17,13 +17,28 @@ def test_each_kernel_boots_and_keeps_the_outputs_apart(kernel):
         head -c 4000000 /dev/urandom >/out/noise; md5sum </out/noise >/out/sum
         exit 7""", kernel=kernel, cpus=3)
     release, *rest = result.stdout.splitlines()
-    assert release.startswith(kernel.removesuffix("-rt") + ".")
+    assert release.startswith(kernel.split("-")[0] + ".")
     assert ("-rt-" in release) == kernel.endswith("-rt")
     assert rest == ["3", "lo", "0", "1"]
     assert (result.status, result.stderr) == (7, "complaint\n")
     assert "from the kernel" in result.kernel_log
     assert len(result.files["noise"]) == 4000000
     assert hashlib.md5(result.files["noise"]).hexdigest() in result.files["sum"].decode()
+
+
+@pytest.mark.parametrize("kernel, slow_path", [("7.3-pv", "__pv_queued_spin_lock_slowpath"),
+                                               ("7.3", "native_queued_spin_lock_slowpath")])
+def test_spinlocks_are_paravirtual_only_where_asked_for(kernel, slow_path):
+    """The kernel's own tracer says where contention fires."""
+    result = guest.run("""
+        mount -t tracefs tracefs /sys/kernel/tracing
+        mkdir /sys/kernel/tracing/instances/own; cd /sys/kernel/tracing/instances/own
+        echo 'stacktrace:20 if flags == 1' >events/lock/contention_begin/trigger
+        until grep -o '[a-z_]*queued_spin_lock_slowpath' trace; do
+            kernel_spinlock -d 0.3 >/dev/null
+        done""", kernel=kernel, cpus=4, timeout_s=60)
+    assert set(result.stdout.split()) == {slow_path}
+    assert ("PV spinlocks enabled" in result.kernel_log) == kernel.endswith("-pv")
 
 
 def test_the_command_runs_a_given_program_with_its_libraries(tmp_path):
