@@ -65,6 +65,7 @@ int main(int argc, char **argv)
 	};
 	struct options options = workload_start(argc, argv, &workload);
 
+	on_cpu_start();
 	workload_spawn(subscriber_worker, options.threads);
 	while (workload_running()) {
 		/* Long enough for the herd to settle, even on a busy machine. */

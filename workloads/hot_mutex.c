@@ -39,6 +39,7 @@ int main(int argc, char **argv)
 	};
 	struct options options = workload_start(argc, argv, &workload);
 
+	on_cpu_start();
 	workload_spawn(packet_worker, options.threads);
 	workload_join();
 	truth_print(&waits, "lock=stats_lock layer=user type=pthread_mutex "

@@ -93,6 +93,7 @@ int main(int argc, char **argv)
 
 	sem_init(&mail_ready, 0, 0);
 	pthread_barrier_init(&shutdown_barrier, NULL, 2);
+	on_cpu_start();
 	workload_spawn(pool_worker, options.threads);
 	workload_spawn(mail_supervisor, 1);
 	workload_spawn(shutdown_worker, 1);

@@ -60,7 +60,8 @@ static void create_backlog(void)
 	workload_check(pipe(pipe_fds) ? errno : 0, "create a pipe");
 	workload_check(write(pipe_fds[1], message, sizeof(message)) < 0 ? errno : 0,
 		       "write to the pipe");
-	workload_check(socketpair(AF_UNIX, SOCK_STREAM, 0, socket_fds) ? errno : 0,
+	/* Before Linux 6.5, a stream would add the byte to its last buffer, however full. */
+	workload_check(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, socket_fds) ? errno : 0,
 		       "create a pair of sockets");
 	if (setsockopt(socket_fds[0], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)))
 		workload_check(errno, "set the socket's timeout");

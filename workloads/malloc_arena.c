@@ -44,6 +44,7 @@ int main(int argc, char **argv)
 	struct options options = workload_start(argc, argv, &workload);
 
 	workload_check(mallopt(M_ARENA_MAX, 1) ? 0 : EINVAL, "limit malloc to one arena");
+	on_cpu_start();
 	workload_spawn(parse_worker, options.threads);
 	workload_join();
 	truth_print(&calls, "lock=* layer=user type=malloc "

@@ -45,6 +45,7 @@ int main(int argc, char **argv)
 	sequence_lock = malloc(sizeof(pthread_mutex_t));
 	workload_check(sequence_lock ? pthread_mutex_init(sequence_lock, NULL) : ENOMEM,
 		       "create a mutex");
+	on_cpu_start();
 	workload_spawn(record_worker, options.threads);
 	workload_join();
 	truth_print(&waits, "lock='mutex in sequence_next' layer=user type=pthread_mutex "

@@ -40,6 +40,7 @@ int main(int argc, char **argv)
 
 	access_log = fopen("/dev/null", "we");
 	workload_check(access_log ? 0 : errno, "open /dev/null");
+	on_cpu_start();
 	workload_spawn(request_worker, options.threads);
 	workload_join();
 	truth_print(&calls, "lock=* layer=user type=stdio "

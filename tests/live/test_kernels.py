@@ -84,6 +84,13 @@ def test_workload_lands_in_its_layer_and_type_with_its_user_function(kernel, wor
     assert run.report["deadlocks"] == []
 
 
+@pytest.mark.parametrize("kernel, workload",
+                         [run for run in RUNS if run[1].startswith("kernel_")])
+def test_waits_are_as_many_as_the_workload_counted(kernel, workload):
+    run, lock = traced(kernel, workload)
+    assert [str(check) for check in validate.check_count(run.truths[0], lock) if not check.ok] == []
+
+
 @pytest.mark.parametrize("kernel, workload", RUNS)
 def test_blame_is_conserved_and_the_largest_holder_is_the_workload(kernel, workload):
     run, lock = traced(kernel, workload)

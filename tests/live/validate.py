@@ -114,17 +114,25 @@ def find_lock(run: Run, truth: Truth) -> Optional[Json]:
     return locks[0] if locks else None
 
 
-def check_against_perf(truth: Truth, lock: Json) -> Iterator[Check]:
+def check_count(truth: Truth, lock: Json) -> Iterator[Check]:
+    if "contended" in truth:
+        expected = int(truth["contended"])
+        yield count_near("acquisitions that waited", expected, lock["contended"],
+                         max(2, expected // 10))
+    elif "perf_waits" in truth:
+        expected = int(truth["perf_waits"])
+        yield count_near("waits, by perf", expected, lock["contended"],
+                         expected * PERF_COUNT_TOLERANCE + UNWATCHED_WAITS)
+    elif truth["timing"] == "perf":
+        yield Check("waits, by perf", "needs root and tracefs", "-", False)
+
+
+def check_against_perf(truth: Truth, lock: Json) -> Check:
     """perf sees only what fires a tracepoint, so the part that comes from samples is left out."""
-    if "perf_waits" not in truth:
-        yield Check("waits recorded by perf", "needs root and tracefs", "-", False)
-        return
-    waits, wait_ns = int(truth["perf_waits"]), int(truth["perf_wait_ns"])
+    wait_ns = int(truth["perf_wait_ns"])
     slack_ns = wait_ns * PERF_TIME_TOLERANCE + int(truth["wait_ns"]) * UNWATCHED_SHARE
-    yield count_near("waits, by perf", waits, lock["contended"],
-                     waits * PERF_COUNT_TOLERANCE + UNWATCHED_WAITS)
-    yield between("wait time, by perf", wait_ns - slack_ns, wait_ns + slack_ns,
-                  lock["wait_total_ns"] - lock["estimated_ns"])
+    return between("wait time, by perf", wait_ns - slack_ns, wait_ns + slack_ns,
+                   lock["wait_total_ns"] - lock["estimated_ns"])
 
 
 def check_wait_time(truth: Truth, lock: Json) -> Iterator[Check]:
@@ -139,14 +147,13 @@ def check_wait_time(truth: Truth, lock: Json) -> Iterator[Check]:
         yield between("wait time", int(truth["least_ns"]) * (1 - WAIT_TOLERANCE), most_ns, found_ns)
     else:
         yield between("wait time", 1, most_ns, found_ns)
-    if truth["timing"] == "perf":
-        yield from check_against_perf(truth, lock)
-    if "contended" in truth:
-        expected = int(truth["contended"])
-        yield count_near("acquisitions that waited", expected, lock["contended"],
-                         max(2, expected // 10))
-        yield near("longest wait", int(truth["wait_max_ns"]), lock["wait_max_ns"],
-                   LONGEST_WAIT_TOLERANCE)
+    if "perf_wait_ns" in truth:
+        yield check_against_perf(truth, lock)
+    if "wait_third_ns" in truth:
+        # A call or two may be the longest for having been preempted just outside the wait.
+        yield between("longest wait", int(truth["wait_third_ns"]) * (1 - LONGEST_WAIT_TOLERANCE),
+                      int(truth["wait_max_ns"]) * (1 + LONGEST_WAIT_TOLERANCE),
+                      lock["wait_max_ns"] or 0)
 
 
 def check_booked_blame(lock: Json, has_holders: bool = True) -> Check:
@@ -159,10 +166,11 @@ def check_booked_blame(lock: Json, has_holders: bool = True) -> Check:
 
 
 def check_all_booked_blame(run: Run) -> list[Check]:
-    """No holder need be known for a kernel lock met by chance, nor if the holder has exited."""
+    """No holder need be known for a lock that was met by chance, nor if the holder has exited."""
     own = [find_lock(run, truth) for truth in run.facts("lock")]
-    if not any(truth["deadlock"] == "owner-exited" for truth in run.facts("deadlock")):
-        own += [lock for lock in run.report["locks"] if lock["layer"] == "user"]
+    if any(truth["deadlock"] == "cycle" for truth in run.facts("deadlock")):
+        names = {truth["waits_for"] for truth in run.facts("stuck")}
+        own += [lock for lock in run.report["locks"] if lock["name"] in names]
     return [replace(check_booked_blame(lock, lock in own), what=f"blame for {lock['name']}")
             for lock in run.report["locks"]]
 
@@ -204,6 +212,7 @@ def check_lock(run: Run, truth: Truth) -> Iterator[Check]:
         yield calls("waiter blocked in", truth["waiter_in"], stack)
     yield from check_holder(run, truth, lock)
     yield from check_wait_time(truth, lock)
+    yield from check_count(truth, lock)
 
 
 def top_lock_entries(run: Run, key: str) -> list[Json]:

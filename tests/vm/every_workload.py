@@ -15,7 +15,7 @@ from boots import Boot
 # counts and lockprof does not, and it stands still whenever the host runs something else.
 EMULATION = {
     "WAIT_TOLERANCE": 0.15, "SLEEP_TOLERANCE": 0.10,
-    "LONGEST_WAIT_TOLERANCE": 0.15, "NEGLIGIBLE_SHARE": 0.05,
+    "LONGEST_WAIT_TOLERANCE": 0.15, "NEGLIGIBLE_SHARE": 0.05, "PERF_TIME_TOLERANCE": 0.5,
     "BLAME_POINTS": 15, "ACTIVITY_POINTS": 25, "REASON_POINTS": 10,
 }
 UNTRUE_IN_A_GUEST = {

@@ -16,8 +16,11 @@
 
 #define RING_BYTES (64UL * 1024)
 #define MAX_LOCKS 64
+/* The flags of contention_begin. A mutex that spins has both. */
+#define LCB_F_SPIN 0x01
+#define LCB_F_MUTEX 0x20
 
-/* PERF_SAMPLE_TIME and PERF_SAMPLE_RAW, as far as the two tracepoints are alike. */
+/* PERF_SAMPLE_TIME and PERF_SAMPLE_RAW. */
 struct __attribute__((packed)) sample {
 	struct perf_event_header header;
 	uint64_t time_ns;
@@ -25,10 +28,13 @@ struct __attribute__((packed)) sample {
 	uint16_t tracepoint;
 	uint8_t common_fields[6];
 	uint64_t address;
+	uint32_t flags; /* of a begin */
 };
 
+/* An rt-mutex starts with a raw spinlock, so one address can be two locks. */
 struct lock_waits {
 	uint64_t address;
+	bool is_spinlock;
 	uint64_t total_ns;
 	uint64_t count;
 };
@@ -39,6 +45,8 @@ struct reader {
 	struct perf_event_mmap_page *ring;
 	uint64_t open_address; /* of the lock being waited for, or 0 */
 	uint64_t open_ns;
+	bool open_is_spinlock;
+	bool in_inner_spin; /* at open_address */
 	struct lock_waits locks[MAX_LOCKS];
 };
 
@@ -60,7 +68,7 @@ static int read_id(int tracefs_fd, const char *path)
 }
 
 /* The mount is attached nowhere, and goes with its descriptor. */
-void lockevents_start(void)
+static void find_ids(void)
 {
 	int context_fd = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
 	int tracefs_fd;
@@ -112,7 +120,7 @@ static void locks_add(struct lock_waits *locks, struct lock_waits waits)
 	struct lock_waits *least = locks;
 
 	for (struct lock_waits *lock = locks; lock < locks + MAX_LOCKS; lock++) {
-		if (lock->address == waits.address) {
+		if (lock->address == waits.address && lock->is_spinlock == waits.is_spinlock) {
 			lock->total_ns += waits.total_ns;
 			lock->count += waits.count;
 			return;
@@ -123,20 +131,33 @@ static void locks_add(struct lock_waits *locks, struct lock_waits waits)
 	*least = waits;
 }
 
-/* A wait may begin again as it goes from spinning to sleeping, and may have others inside it. */
-static void reader_add(struct reader *reader, const struct sample *sample)
+/* A mutex begins again as it goes from spinning to sleeping. A wait inside another is left out. */
+static void reader_begin(struct reader *reader, const struct sample *sample)
 {
-	if (sample->header.type != PERF_RECORD_SAMPLE) {
-		reader->open_address = 0;
-	} else if (sample->tracepoint == begin_id && !reader->open_address) {
+	bool is_spinlock = (sample->flags & (LCB_F_SPIN | LCB_F_MUTEX)) == LCB_F_SPIN;
+
+	if (!reader->open_address) {
 		reader->open_address = sample->address;
 		reader->open_ns = sample->time_ns;
-	} else if (sample->tracepoint == end_id && sample->address == reader->open_address) {
-		locks_add(reader->locks,
-			  (struct lock_waits){ sample->address, sample->time_ns - reader->open_ns,
-					       1 });
-		reader->open_address = 0;
+		reader->open_is_spinlock = is_spinlock;
 	}
+	if (sample->address == reader->open_address)
+		reader->in_inner_spin = is_spinlock && !reader->open_is_spinlock;
+}
+
+static void reader_end(struct reader *reader, const struct sample *sample)
+{
+	if (sample->address != reader->open_address)
+		return;
+	if (reader->in_inner_spin) {
+		reader->in_inner_spin = false;
+		return;
+	}
+	locks_add(reader->locks, (struct lock_waits){ .address = sample->address,
+						      .is_spinlock = reader->open_is_spinlock,
+						      .total_ns = sample->time_ns - reader->open_ns,
+						      .count = 1 });
+	reader->open_address = 0;
 }
 
 static void reader_drain(struct reader *reader)
@@ -151,11 +172,24 @@ static void reader_drain(struct reader *reader)
 
 		memcpy(&sample, data + offset, first_bytes);
 		memcpy((char *)&sample + first_bytes, data, sizeof(sample) - first_bytes);
-		reader_add(reader, &sample);
+		if (sample.header.type != PERF_RECORD_SAMPLE)
+			reader->open_address = 0;
+		else if (sample.tracepoint == begin_id)
+			reader_begin(reader, &sample);
+		else
+			reader_end(reader, &sample);
 	}
 	__atomic_store_n(&reader->ring->data_tail, head, __ATOMIC_RELEASE);
 	/* The thread is in user space, so a wait that is still open has lost its end. */
 	reader->open_address = 0;
+}
+
+void lockevents_start(void)
+{
+	find_ids();
+	/* The first opening is slow, and the threads would queue behind it on perf's own mutexes.
+	 */
+	lockevents_update();
 }
 
 void lockevents_update(void)

@@ -64,6 +64,7 @@ uint64_t thread_cpu_ns(void);
  * thread_cpu_ns() leaves out what a hypervisor takes from a thread as it runs, which would then
  * pass for time off the CPU. on_cpu_ns() includes that, by perf's task clock, in a thread that has
  * called on_cpu_start() and may open that clock. In any other it is thread_cpu_ns().
+ * The first opening holds a kernel mutex for long, so the main thread calls it before the others.
  */
 void on_cpu_start(void);
 uint64_t on_cpu_ns(void);
@@ -78,7 +79,7 @@ void compute_steps(unsigned int steps);
 /* Time spent in one kind of call. Threads may share one, and processes too. */
 struct meter {
 	_Atomic uint64_t total_ns;
-	_Atomic uint64_t max_ns;
+	_Atomic uint64_t longest_ns[3]; /* in falling order */
 	_Atomic uint64_t calls;
 	_Atomic uint64_t least_ns;  /* the part of total_ns that is known to be waiting */
 	_Atomic uint64_t contended; /* with METERED_SLEEP: the calls that slept, and how often */
