@@ -104,9 +104,15 @@ def lock_name(run: Run, lock_id: Optional[int]) -> Optional[str]:
     return next((lock["name"] for lock in run.report["locks"] if lock["id"] == lock_id), None)
 
 
+def is_met_in_measuring(lock: Json) -> bool:
+    """Opening or closing a perf event waits for any other tracer that is doing the same."""
+    return any(name.endswith(("sys_perf_event_open", "perf_release"))
+               for name in harness.functions(largest(lock["waiters"], "wait_ns")["stack"]))
+
+
 def find_lock(run: Run, truth: Truth) -> Optional[Json]:
     """The first lock of a workload must rank first; a kernel lock, first in its layer."""
-    locks = run.report["locks"]
+    locks = [lock for lock in run.report["locks"] if not is_met_in_measuring(lock)]
     if truth is not run.facts("lock")[0]:
         locks = [lock for lock in locks if lock["name"] == truth["lock"]]
     elif truth["layer"] != "user":

@@ -54,9 +54,9 @@ def test_no_wait_is_longer_than_the_window_and_blame_adds_up(boot, tracer):
     for lock in waits(report):
         assert (lock["wait_max_ns"] or 0) <= report["duration_ns"], lock["name"]
     # A wait that is lost may have been blamed on a holder already.
-    assert (sum(lock["excess_blame_ns"] for lock in report["locks"])
-            <= validate.CONSERVATION_TOLERANCE * sum(lock["wait_total_ns"] for lock in waits(report))
-            + report["lost"]["wait_ns"])
+    excess_ns = sum(lock["excess_blame_ns"] for lock in report["locks"])
+    wait_ns = sum(lock["wait_total_ns"] for lock in report["locks"])
+    assert excess_ns <= validate.CONSERVATION_TOLERANCE * wait_ns + report["lost"]["wait_ns"]
 
 
 def test_the_one_endless_wait_fills_the_window(boot):
