@@ -43,9 +43,13 @@ struct code_range {
 
 /* Fixed before loading, so the verifier drops the code that is not needed. */
 struct config {
-	__u8 locks;
+	/* The sources, in any combination. */
+	__u8 user_waits;
+	__u8 kernel_waits;
+	__u8 holders;
 	__u8 offcpu;
 	__u8 oncpu;
+
 	__u8 exact;
 	__u8 wakers;
 	__u8 long_waits;
@@ -99,13 +103,20 @@ struct control {
 
 /* ---- Tallies ---- */
 
+struct stacks {
+	__u64 user;
+	__u64 kernel;
+};
+
+/* A tally is a count and a sum of time. Its kind says of what, and which of its records it has. */
 enum tally_kind {
 	TALLY_FREE,
-	TALLY_WAIT, /* detail: enum outcome; part_ns: wake-up delay */
-	TALLY_HOLD, /* detail: enum hold_evidence; max_ns: time held; part_ns: running, unsampled */
-	TALLY_ACTIVITY, /* detail: enum stretch_state; other: the lock waited for, or see below */
-	TALLY_SPIN,	/* CPU samples */
-	TALLY_OFFCPU,	/* detail: enum stretch_state; part_ns: on the run queue; other: waker */
+	TALLY_WAIT,
+	TALLY_SPIN,	      /* spinning that only samples and preemptions show */
+	TALLY_HOLD,	      /* the time is blame: waiters x time */
+	TALLY_HOLDER_OFFCPU,  /* a part of a hold's blame */
+	TALLY_HOLDER_RUNNING, /* likewise, for one sample */
+	TALLY_OFFCPU,
 	TALLY_ONCPU,
 };
 
@@ -125,7 +136,7 @@ enum hold_evidence {
 };
 
 enum stretch_state {
-	STRETCH_RUNNING, /* as an activity, its `other` is the user stack of the release */
+	STRETCH_RUNNING,
 	STRETCH_RUNNABLE,
 	STRETCH_SLEEPING,
 	STRETCH_BLOCKED, /* uninterruptible */
@@ -146,8 +157,7 @@ enum stretch_state {
 #define WAIT_REQUEUE 0x400
 #define WAIT_VECTOR 0x800
 #define WAIT_TIMED 0x1000
-#define WAIT_SHARED 0x2000    /* without FUTEX_PRIVATE_FLAG */
-#define WAIT_CONTINUED 0x4000 /* its acquisition is already counted, in `from_bucket` */
+#define WAIT_SHARED 0x2000 /* without FUTEX_PRIVATE_FLAG */
 
 /* A mutex's first event has WAIT_SPIN too. */
 static inline __attribute__((always_inline)) int wait_is_spinlock(__u32 flags)
@@ -155,32 +165,85 @@ static inline __attribute__((always_inline)) int wait_is_spinlock(__u32 flags)
 	return (flags & (WAIT_SPIN | WAIT_MUTEX)) == WAIT_SPIN;
 }
 
+struct wait_key {
+	__u32 flags;
+	__u8 outcome;
+	__u8 bucket;	   /* of the acquisition's whole wait so far */
+	__u8 is_continued; /* the acquisition is already counted... */
+	__u8 from_bucket;  /* ...in this bucket */
+};
+
+struct spin_key {
+	__u32 flags;
+};
+
+struct hold_key {
+	__u32 evidence;
+};
+
+struct holder_offcpu_key {
+	__u64 blocked_on; /* the lock that it waited for, or 0 */
+	__u32 state;
+};
+
+struct holder_running_key {
+	__u64 release_stack; /* the user stack at the hold's end */
+};
+
+struct offcpu_key {
+	__u64 waker; /* or 0 */
+	__u32 state;
+	__u32 is_continued; /* the stretch is already counted */
+};
+
+/* Keys are compared whole, so the bytes that a kind does not use are zero. */
 struct tally_key {
+	__u64 kind;
 	__u64 thread;
 	__u64 lock;
-	__u64 user_stack;
-	__u64 kernel_stack;
-	__u64 other;
-	__u32 flags;
-	__u8 kind;
-	__u8 detail;
-	__u8 bucket; /* of the acquisition's whole wait so far */
-	__u8 from_bucket;
+	struct stacks stacks;
+	union {
+		__u64 words[2];
+		struct wait_key wait;
+		struct spin_key spin;
+		struct hold_key hold;
+		struct holder_offcpu_key holder_offcpu;
+		struct holder_running_key holder_running;
+		struct offcpu_key offcpu;
+	};
 };
 
 /* What the progress line and --max-events count. */
 static inline __attribute__((always_inline)) int tally_is_event(const struct tally_key *key)
 {
-	return (key->kind == TALLY_WAIT || key->kind == TALLY_OFFCPU || key->kind == TALLY_ONCPU) &&
-	       !(key->flags & WAIT_CONTINUED);
+	return key->kind == TALLY_WAIT	   ? !key->wait.is_continued
+	       : key->kind == TALLY_OFFCPU ? !key->offcpu.is_continued
+					   : key->kind == TALLY_ONCPU;
 }
+
+struct wait_sums {
+	__u64 longest_ns; /* of the acquisitions */
+	__u64 wakeup_ns;  /* the lock's waiting between a release and these waiters' return */
+};
+
+struct hold_sums {
+	__u64 held_ns;	    /* while someone waited */
+	__u64 unsampled_ns; /* the blame for running in holds that met no sample */
+};
+
+struct offcpu_sums {
+	__u64 runqueue_ns;
+};
 
 struct tally {
 	struct tally_key key;
 	__u64 count;
 	__u64 ns;
-	__u64 max_ns;
-	__u64 part_ns;
+	union {
+		struct wait_sums wait;
+		struct hold_sums hold;
+		struct offcpu_sums offcpu;
+	};
 };
 
 static inline __attribute__((always_inline)) void tally_merge(struct tally *sum,
@@ -188,11 +251,16 @@ static inline __attribute__((always_inline)) void tally_merge(struct tally *sum,
 {
 	sum->count += more->count;
 	sum->ns += more->ns;
-	sum->part_ns += more->part_ns;
-	if (more->key.kind == TALLY_HOLD)
-		sum->max_ns += more->max_ns;
-	else if (more->max_ns > sum->max_ns)
-		sum->max_ns = more->max_ns;
+	if (more->key.kind == TALLY_WAIT) {
+		sum->wait.wakeup_ns += more->wait.wakeup_ns;
+		if (more->wait.longest_ns > sum->wait.longest_ns)
+			sum->wait.longest_ns = more->wait.longest_ns;
+	} else if (more->key.kind == TALLY_HOLD) {
+		sum->hold.held_ns += more->hold.held_ns;
+		sum->hold.unsampled_ns += more->hold.unsampled_ns;
+	} else if (more->key.kind == TALLY_OFFCPU) {
+		sum->offcpu.runqueue_ns += more->offcpu.runqueue_ns;
+	}
 }
 
 /* A table is a write-back cache: a tally that loses its place goes through the ring buffer. */
@@ -296,11 +364,6 @@ struct lock_record {
 	__u32 value; /* that a futex was first expected to have */
 	__u32 hint;
 	char file_name[ABI_FILE_NAME_BYTES];
-};
-
-struct stacks {
-	__u64 user;
-	__u64 kernel;
 };
 
 /* A thread, and where it was. */

@@ -33,16 +33,30 @@ static __always_inline __u64 blame_between(const struct hold *hold, __u64 from_n
 	       SHARE_BITS;
 }
 
-static __always_inline void book(struct work *work, const struct hold *hold, struct stacks stacks,
-				 enum stretch_state state, __u64 other, __u64 blame_ns)
+static __always_inline void book_offcpu(struct work *work, const struct hold *hold,
+					struct stacks stacks, enum stretch_state state,
+					__u64 blocked_on, __u64 blame_ns)
 {
 	struct tally *tally;
 
 	if (!blame_ns)
 		return;
-	tally = tally_begin(work, TALLY_ACTIVITY, hold->thread, hold->lock, stacks);
-	tally->key.detail = state;
-	tally->key.other = other;
+	tally = tally_begin(work, TALLY_HOLDER_OFFCPU, hold->thread, hold->lock, stacks);
+	tally->key.holder_offcpu.state = state;
+	tally->key.holder_offcpu.blocked_on = blocked_on;
+	tally->ns = blame_ns;
+	tally_add(work);
+}
+
+static __always_inline void book_running(struct work *work, const struct hold *hold,
+					 struct stacks stacks, __u64 blame_ns)
+{
+	struct tally *tally;
+
+	if (!blame_ns)
+		return;
+	tally = tally_begin(work, TALLY_HOLDER_RUNNING, hold->thread, hold->lock, stacks);
+	tally->key.holder_running.release_stack = hold->release_stack;
 	tally->ns = blame_ns;
 	tally_add(work);
 }
@@ -59,8 +73,8 @@ GLOBAL int activity_add_stretch(struct work *work, struct hold *hold, struct str
 	/* It held no lock that it waited for, so that time stays unexplained. */
 	if (stretch->lock == hold->lock)
 		return 0;
-	book(work, hold, stretch->stacks, stretch->state, stretch->lock, asleep_ns);
-	book(work, hold, stretch->stacks, STRETCH_RUNNABLE, 0, runnable_ns);
+	book_offcpu(work, hold, stretch->stacks, stretch->state, stretch->lock, asleep_ns);
+	book_offcpu(work, hold, stretch->stacks, STRETCH_RUNNABLE, 0, runnable_ns);
 	return 0;
 }
 
@@ -79,8 +93,7 @@ GLOBAL __u64 activity_add_samples(struct work *work, struct hold *hold, struct t
 #pragma clang loop unroll(full)
 	for (__u32 i = 0; i < SAMPLES; i++)
 		if (thread->samples[i].time_ns - hold->from_ns < hold->to_ns - hold->from_ns)
-			book(work, hold, thread->samples[i].stacks, STRETCH_RUNNING,
-			     hold->release_stack, running_ns / count);
+			book_running(work, hold, thread->samples[i].stacks, running_ns / count);
 	return 0;
 }
 
@@ -92,7 +105,7 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 
 	if (!work)
 		return 0;
-	if (!thread || to_ns <= from_ns)
+	if (!config.holders || !thread || to_ns <= from_ns)
 		return tally_add(work);
 	/* It is running, so the scheduler's hook was skipped as it came back. */
 	if (thread->off.from_ns && thread->off.woken_ns)
@@ -100,7 +113,7 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 	tally = work->tally;
 	hold = (struct hold){ .thread = tally.key.thread,
 			      .lock = tally.key.lock,
-			      .release_stack = tally.key.user_stack,
+			      .release_stack = tally.key.stacks.user,
 			      .from_ns = from_ns,
 			      .to_ns = to_ns,
 			      .blame_ns = tally.ns };
@@ -126,7 +139,7 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 			thread->suspect_until_ns = to_ns + SUSPICION_NS;
 		activity_add_stretch(work, &hold, stretch);
 	}
-	tally.part_ns = activity_add_samples(work, &hold, thread);
+	tally.hold.unsampled_ns = activity_add_samples(work, &hold, thread);
 	work->tally = tally;
 	return tally_add(work);
 }

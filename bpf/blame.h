@@ -99,9 +99,9 @@ static __always_inline struct tally *blame_tally(struct work *work, __u64 lock,
 			state->slow_hold_ended_ns = blame.at_ns;
 		}
 	}
-	tally->key.detail = evidence;
+	tally->key.hold.evidence = evidence;
 	tally->ns = blame.ns;
-	tally->max_ns = elapsed_ns(blame.since_ns, blame.at_ns);
+	tally->hold.held_ns = elapsed_ns(blame.since_ns, blame.at_ns);
 	return tally;
 }
 

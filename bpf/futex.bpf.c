@@ -8,7 +8,8 @@
 
 /*
  * Whether a thread that gets the lock after this wait is sure to release it with a wake. Until that
- * wake, more waits from the same place are the same acquisition. Robust mutexes are never private.
+ * wake, more waits from the same place, with no other sleep between, are the same acquisition.
+ * Robust mutexes are never private.
  */
 static __always_inline bool ends_with_wake(const struct wait *wait)
 {
@@ -20,7 +21,8 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 				       struct thread *thread, const struct futex_call *futex)
 {
 	bool continues = thread->acquiring.address == futex->address &&
-			 thread->acquiring.sp == arch_user_sp(task);
+			 thread->acquiring.sp == arch_user_sp(task) &&
+			 thread->acquiring.sleeps == task->nvcsw;
 
 	thread->wait.earlier_ns = continues ? thread->acquiring.waited_ns : 0;
 	if (thread_counts(work, thread) && !work->is_late)
@@ -143,12 +145,13 @@ static __always_inline void end_wait(struct work *work, struct task_struct *task
 	if (wait->slept)
 		wait_label_stretches(thread, waiter.stacks);
 	tally = wait_tally(work, wait, booked_ns, &waiter, outcome);
-	tally->part_ns = wakeup_ns;
+	tally->wait.wakeup_ns = wakeup_ns;
 	/* A signal does not end an acquisition, but a timeout does. */
 	if (ends_with_wake(wait) && result != -ETIMEDOUT) {
 		thread->acquiring.address = wait->address;
 		thread->acquiring.sp = arch_user_sp(task);
-		thread->acquiring.waited_ns = tally->max_ns;
+		thread->acquiring.sleeps = task->nvcsw;
+		thread->acquiring.waited_ns = tally->wait.longest_ns;
 	} else {
 		thread->acquiring.address = 0;
 	}

@@ -280,9 +280,9 @@ GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder 
 
 			tally->count += wait->carried.count;
 			tally->ns += wait->carried.ns;
-			tally->max_ns += wait->carried.ns;
+			tally->hold.held_ns += wait->carried.ns;
 			/* Waiters spin only for as long as the holder is running. */
-			tally->part_ns = wait->slept ? 0 : tally->ns;
+			tally->hold.unsampled_ns = wait->slept ? 0 : tally->ns;
 			if (holder.thread && tally->ns)
 				tally_add(work);
 		}
@@ -292,7 +292,7 @@ GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder 
 		   wait->has_failed ? OUTCOME_FAILED
 		   : wait->slept    ? OUTCOME_SLEPT
 				    : OUTCOME_SPUN)
-		->part_ns = wakeup_ns;
+		->wait.wakeup_ns = wakeup_ns;
 	return tally_add(work);
 }
 
@@ -330,7 +330,7 @@ int on_contention_end(__u64 *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct work *work = work_begin();
-	struct wait wait = { 0 };
+	struct wait *wait;
 	struct thread *thread;
 	struct holder winner;
 	__u64 booked_ns;
@@ -346,16 +346,18 @@ int on_contention_end(__u64 *context)
 		return 0;
 	}
 	thread = thread_find(task);
-	booked_ns = close_wait(work, task, thread, context[0], &wait);
+	wait = &work->closed;
+	booked_ns = close_wait(work, task, thread, context[0], wait);
 	if (booked_ns && booked_ns < work->now_ns) {
-		wait.has_failed = (int)context[1] != 0;
+		wait->has_failed = (int)context[1] != 0;
 		winner.thread = thread_id(task);
-		winner.stacks = stacks_for(context, true, true, work, winner.thread + wait.lock,
-					   in_storm ? ALWAYS_OWN_NS : work->now_ns - wait.begin_ns);
-		storm_restart(work, task, &wait, &winner);
-		if (thread && wait.slept)
+		winner.stacks =
+			stacks_for(context, true, true, work, winner.thread + wait->lock,
+				   in_storm ? ALWAYS_OWN_NS : work->now_ns - wait->begin_ns);
+		storm_restart(work, task, wait, &winner);
+		if (thread && wait->slept)
 			wait_label_stretches(thread, winner.stacks);
-		kernel_lock_book(work, &wait, &winner, booked_ns);
+		kernel_lock_book(work, wait, &winner, booked_ns);
 	}
 	work_end(work);
 	return 0;

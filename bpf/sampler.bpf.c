@@ -1,13 +1,13 @@
 /* CPU samples: what running holders do, and the spinning that no other hook shows. */
-#include "bpf/futex.h"
 #include "bpf/ranges.h"
+#include "bpf/user_spin.h"
 
 static __always_inline void book(struct work *work, enum tally_kind kind, struct task_struct *task,
 				 __u64 lock, struct stacks stacks, __u32 flags)
 {
 	struct tally *tally = tally_begin(work, kind, thread_id(task), lock, stacks);
 
-	tally->key.flags = flags;
+	tally->key.spin.flags = flags;
 	tally->ns = config.sample_period_ns;
 	tally_add(work);
 }
@@ -16,25 +16,20 @@ static __always_inline void book(struct work *work, enum tally_kind kind, struct
 static __always_inline void book_user_spin(struct work *work, struct task_struct *task,
 					   struct thread *thread, struct stacks stacks)
 {
-	struct futex_call word = { .address = arch_first_argument(task), .flags = WAIT_SHARED };
-	__u64 page_key, lock;
+	__u64 lock = stacks.user && work->leaf_flags & (RULE_FLAG_SPIN | LEAF_UNKNOWN)
+			     ? user_spin_identify(work, task, thread)
+			     : 0;
 
-	if (!stacks.user || !(work->leaf_flags & (RULE_FLAG_SPIN | LEAF_UNKNOWN)) ||
-	    !arch_is_user_address(word.address))
-		return;
-	page_key = shared_page_key(task, thread, &word, work->now_ns);
-	lock = futex_id(task, page_key, word.address);
-	futex_announce(task, lock, page_key, &word);
-	book(work, TALLY_SPIN, task, lock, stacks, 0);
+	if (lock)
+		book(work, TALLY_SPIN, task, lock, stacks, 0);
 }
 
 static __always_inline void book_kernel_spin(struct work *work, struct task_struct *task,
 					     __u64 address, struct stacks stacks)
 {
 	__u32 flags = range_flags(config.spin_loops, address);
-	const struct work *first = work_at(work->cpu, 0);
 
-	if (flags && first && !first->spin.address && !work->level)
+	if (flags && !work->spin.address && !work->level)
 		book(work, TALLY_SPIN, task, 0, stacks, flags);
 }
 
@@ -46,28 +41,33 @@ int on_sample(void *context)
 	__u64 address = arch_sampled_pc(context);
 	bool in_kernel = !arch_is_user_address(address);
 	struct stacks stacks = { 0 };
+	bool is_time, is_of_locks;
 	struct work *work;
 
-	if (!thread || thread->wait.booked_ns || (config.oncpu && !thread->counted))
+	if (!thread)
+		return 0;
+	is_time = config.oncpu && thread->counted && cpu_counts(bpf_get_smp_processor_id());
+	is_of_locks = (config.holders || traces_waits()) && !thread->wait.booked_ns;
+	if (!is_time && !is_of_locks)
 		return 0;
 	work = work_begin();
 	if (!work)
 		return 0;
-	if (work->is_late || (config.oncpu && !cpu_counts(work->cpu)))
+	if (work->is_late)
 		goto done;
 	if (in_kernel)
 		stacks.kernel = stacks_kernel(context, work);
 	stacks.user = stacks_user(work, WORTH_SAMPLE);
-	if (config.oncpu) {
+	if (is_time)
 		book(work, TALLY_ONCPU, task, 0, stacks, 0);
+	if (!is_of_locks)
 		goto done;
-	}
 	if (stacks.user || stacks.kernel)
 		thread->samples[thread->sample_count++ % SAMPLES] =
 			(struct sample){ work->now_ns, stacks };
 	if (thread_counts(work, thread) && in_kernel)
 		book_kernel_spin(work, task, address, stacks);
-	else if (thread_counts(work, thread))
+	else if (thread_counts(work, thread) && config.user_waits)
 		book_user_spin(work, task, thread, stacks);
 done:
 	work_end(work);

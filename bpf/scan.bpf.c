@@ -2,10 +2,10 @@
  * The task iterator, for what the hooks cannot see: waits that are under way when the trace begins,
  * or when a slice of it ends. The tasks keep running meanwhile, so all that is read may be stale.
  */
-#include "bpf/futex.h"
 #include "bpf/kernel_lock.h"
 #include "bpf/ranges.h"
 #include "bpf/sched.h"
+#include "bpf/user_spin.h"
 
 /* The scheduler's own frames, and the return into the function that called it. */
 #define SCANNED_WORDS 48
@@ -156,10 +156,10 @@ static __always_inline void seed_wait(struct work *work, struct task_struct *tas
 	__u64 address;
 	__u32 flags;
 
-	if (is_in_futex_wait(task, &futex)) {
+	if (config.user_waits && is_in_futex_wait(task, &futex)) {
 		futex_open(task, thread, &futex, work->now_ns);
 	} else {
-		flags = find_kernel_wait(work, task, &address);
+		flags = config.kernel_waits ? find_kernel_wait(work, task, &address) : 0;
 		if (!flags)
 			return;
 		if (address)
@@ -188,7 +188,7 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 		thread->off_runtime_ns = task->se.sum_exec_runtime;
 		if (counts && config.offcpu)
 			thread->off_booked_ns = work->now_ns;
-		if (counts && config.locks)
+		if (counts)
 			seed_wait(work, task, thread);
 		/* If it has run meanwhile, the hooks have missed the end of all that. */
 		if (is_on_cpu(task) || sleep_id_of(task) != snapshot->sleep_id) {
@@ -197,15 +197,6 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 		}
 	}
 	arch_store_release(&thread->ready, true);
-}
-
-/* Moves the mark up to now, unless the thread has got there first. Returns where it was, or 0. */
-static __always_inline __u64 advance(__u64 *mark_ns, __u64 booked_ns, __u64 now_ns)
-{
-	if (!booked_ns || booked_ns >= now_ns ||
-	    __sync_val_compare_and_swap(mark_ns, booked_ns, now_ns) != booked_ns)
-		return 0;
-	return booked_ns;
 }
 
 static __always_inline void book_wait(struct work *work, struct thread *thread,
@@ -223,7 +214,7 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 		return;
 	barrier();
 	wait = thread->wait;
-	if (!advance(&thread->wait.booked_ns, booked_ns, work->now_ns))
+	if (!advance_mark(&thread->wait.booked_ns, booked_ns, work->now_ns))
 		return;
 	if (wait.flags & WAIT_KERNEL)
 		waiter.stacks.kernel = snapshot->kernel_stack;
@@ -243,13 +234,15 @@ static __always_inline void book(struct work *work, struct thread *thread,
 {
 	if (config.offcpu && snapshot->state != STRETCH_RUNNING) {
 		__u64 booked_ns =
-			advance(&thread->off_booked_ns, thread->off_booked_ns, work->now_ns);
+			advance_mark(&thread->off_booked_ns, thread->off_booked_ns, work->now_ns);
 
 		if (booked_ns)
 			offcpu_book(work, thread, thread->off.stacks, booked_ns);
-	} else if (snapshot->wait_flags || snapshot->lock) {
-		book_wait(work, thread, snapshot);
 	}
+	if (snapshot->state == STRETCH_RUNNABLE)
+		user_spin_book(work, thread, false);
+	if (snapshot->wait_flags || snapshot->lock)
+		book_wait(work, thread, snapshot);
 }
 
 /* Whether the task's own state bears out its open wait for a kernel lock. */
@@ -264,9 +257,9 @@ static __always_inline bool is_in_kernel_wait(struct work *work, struct task_str
 }
 
 /* An open wait whose end was missed must not be taken for a long one. */
-static __always_inline void sight_wait(struct work *work, struct task_struct *task,
-				       const struct thread *thread,
-				       struct thread_snapshot *snapshot)
+static __always_inline void snapshot_wait(struct work *work, struct task_struct *task,
+					  const struct thread *thread,
+					  struct thread_snapshot *snapshot)
 {
 	const struct wait *wait = &thread->wait;
 	struct futex_call futex;
@@ -289,8 +282,9 @@ static __always_inline void sight_wait(struct work *work, struct task_struct *ta
 	snapshot->wait_flags = wait->flags;
 }
 
-static __always_inline void sight(struct work *work, struct task_struct *task,
-				  const struct thread *thread, struct thread_snapshot *snapshot)
+static __always_inline void take_snapshot(struct work *work, struct task_struct *task,
+					  const struct thread *thread,
+					  struct thread_snapshot *snapshot)
 {
 	__u64 address = address_of(task);
 
@@ -315,7 +309,7 @@ static __always_inline void sight(struct work *work, struct task_struct *task,
 		barrier();
 		return;
 	}
-	if (!config.locks && !config.offcpu)
+	if (!traces_waits() && !config.offcpu)
 		return;
 	if (thread->off.from_ns) {
 		snapshot->since_ns = thread->off.from_ns;
@@ -364,11 +358,11 @@ int on_task(struct bpf_iter__task *context)
 		thread = thread_create(work, task);
 	if (thread) {
 		snapshot = &work->snapshot;
-		sight(work, task, thread, snapshot);
+		take_snapshot(work, task, thread, snapshot);
 		if (!thread->ready)
 			seed(work, task, thread, snapshot);
-		if (config.locks)
-			sight_wait(work, task, thread, snapshot);
+		if (traces_waits())
+			snapshot_wait(work, task, thread, snapshot);
 		if (control.pass >= PASS_BOOK)
 			book(work, thread, snapshot);
 		snapshot->counted = thread->counted;

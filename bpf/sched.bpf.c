@@ -1,6 +1,7 @@
 /* The scheduler: each thread's stretches off the CPU, as time of their own or as its history. */
 #include "bpf/kernel_lock.h"
 #include "bpf/sched.h"
+#include "bpf/user_spin.h"
 
 /* For how long one place keeps its stacks: see exact_stacks() and history_stacks(). */
 #define OFFCPU_TRUST_NS 1000000
@@ -12,10 +13,10 @@
 static __always_inline bool renew(const struct work *work, struct recent_stacks *recent,
 				  __u64 place, __u64 trust_ns)
 {
-	if (!config.exact && recent->key == place && (__u64)recent->credit_ns > work->now_ns)
+	if (!config.exact && recent->key == place && recent->expires_ns > work->now_ns)
 		return false;
 	recent->key = place;
-	recent->credit_ns = work->now_ns + trust_ns;
+	recent->expires_ns = work->now_ns + trust_ns;
 	return true;
 }
 
@@ -77,29 +78,30 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 	if (thread->wait.booked_ns) {
 		thread->wait.slept = true;
 		off->lock = thread->wait.lock;
-		return;
 	}
-	if (work->is_late || (config.offcpu && !thread_counts(work, thread)))
+	if (work->is_late)
 		return;
-	if (!config.offcpu) {
+	if (config.offcpu && thread_counts(work, thread)) {
+		off->stacks = exact_stacks(context, work, task, state);
+		thread->off_id = thread_id(task);
+		arch_store_release(&thread->off_booked_ns, work->now_ns);
+	} else if (config.holders && !thread->wait.booked_ns) {
 		off->stacks = history_stacks(context, work, task, thread, state);
-		return;
 	}
-	off->stacks = exact_stacks(context, work, task, state);
-	thread->off_id = thread_id(task);
-	arch_store_release(&thread->off_booked_ns, work->now_ns);
+	if (config.user_waits && state == STRETCH_RUNNABLE && thread_counts(work, thread))
+		user_spin_switch_out(work, task, thread);
 }
 
 static __always_inline void switch_in(struct work *work, struct thread *thread)
 {
-	if (config.offcpu) {
-		__u64 booked_ns = __sync_lock_test_and_set(&thread->off_booked_ns, 0);
+	__u64 booked_ns = config.offcpu ? __sync_lock_test_and_set(&thread->off_booked_ns, 0) : 0;
 
-		if (booked_ns)
-			offcpu_book(work, thread, thread->off.stacks, booked_ns);
-	} else if (thread->off.from_ns) {
+	if (booked_ns)
+		offcpu_book(work, thread, thread->off.stacks, booked_ns);
+	if (config.user_waits)
+		user_spin_book(work, thread, true);
+	if (config.holders && thread->off.from_ns)
 		stretch_remember(thread, work->now_ns);
-	}
 	thread->off.from_ns = 0;
 }
 
@@ -182,7 +184,7 @@ int on_waking(__u64 *context)
 	if (config.wakers && thread->off_booked_ns)
 		note_waker(context, thread);
 	/* Without a tracepoint for releases, waking a lock's waiter stands for one. */
-	if (!config.locks || config.has_release_event || !thread->wait.booked_ns ||
+	if (!config.kernel_waits || config.has_release_event || !thread->wait.booked_ns ||
 	    !(thread->wait.flags & WAIT_KERNEL))
 		return 0;
 	work = work_begin();

@@ -37,12 +37,12 @@ static __always_inline void offcpu_book(struct work *work, const struct thread *
 	/* What was too short to book at the end of a slice counts now. */
 	if (booked_ns - thread->off.from_ns < config.min_wait_ns)
 		booked_ns = thread->off.from_ns;
-	tally->key.other = thread->off_waker;
-	tally->key.detail = thread->off.state;
-	tally->key.flags = booked_ns > thread->off.from_ns ? WAIT_CONTINUED : 0;
+	tally->key.offcpu.waker = thread->off_waker;
+	tally->key.offcpu.state = thread->off.state;
+	tally->key.offcpu.is_continued = booked_ns > thread->off.from_ns;
 	tally->ns = work->now_ns - booked_ns;
 	if (woken_ns)
-		tally->part_ns =
+		tally->offcpu.runqueue_ns =
 			elapsed_ns(woken_ns > booked_ns ? woken_ns : booked_ns, work->now_ns);
 	tally_add(work);
 }

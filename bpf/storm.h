@@ -59,10 +59,10 @@ static __always_inline bool storm_end(struct work *work)
 	storm->last_ns = work->now_ns;
 	tally = tally_begin(work, TALLY_WAIT, storm->waiter.thread, kernel_lock_id(spin->address),
 			    storm->waiter.stacks);
-	tally->key.detail = OUTCOME_SPUN;
-	tally->key.flags = spin->flags;
-	tally->key.bucket = bucket_of(wait_ns);
-	tally->ns = tally->max_ns = wait_ns;
+	tally->key.wait.outcome = OUTCOME_SPUN;
+	tally->key.wait.flags = spin->flags;
+	tally->key.wait.bucket = bucket_of(wait_ns);
+	tally->ns = tally->wait.longest_ns = wait_ns;
 	spin->address = 0;
 	tally_add(work);
 	return true;

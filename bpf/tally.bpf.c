@@ -33,7 +33,7 @@ static __always_inline bool has_key(const struct tally *tally, const struct tall
 
 static __always_inline void count_loss(struct losses *lost, const struct tally *tally)
 {
-	__u32 flags = tally->key.flags;
+	__u32 flags = tally->key.wait.flags;
 
 	lost->events += tally->count;
 	if (tally->key.kind == TALLY_OFFCPU || tally->key.kind == TALLY_ONCPU)

@@ -42,8 +42,8 @@ static __always_inline struct tally *tally_begin(struct work *work, enum tally_k
 		.key = { .kind = kind,
 			 .thread = thread,
 			 .lock = lock,
-			 .user_stack = stacks.user,
-			 .kernel_stack = stacks.kernel },
+			 .stacks = stacks,
+			 .words = { 0 } },
 		.count = 1,
 	};
 	return &work->tally;

@@ -3,31 +3,6 @@
 
 #include "bpf/tally.h"
 
-/* A thread has one at most: a wait inside another belongs to the outer. */
-struct wait {
-	/* Booked up to here; 0: none is open. Whoever changes it books the time. */
-	__u64 booked_ns;
-	__u64 begin_ns;
-	__u64 earlier_ns;	/* the waits before this one in the same acquisition */
-	struct carried carried; /* the waits of a storm, whose holder is taken to be this one's */
-	__u64 lock;
-	__u64 address; /* with `lock`, 0 for some kernel waits that began before the trace */
-	__u64 nested;  /* the address of the last lock that was waited for inside this wait */
-	__u64 owner;   /* of a kernel lock at the beginning: a task's address, or 0 */
-	__u32 slot;
-	__u32 flags;
-	__u32 slept;
-	__u32 futex_value; /* that the word was expected to have */
-	__u32 has_failed;
-
-	/* Of a kernel lock: the last contention_begin of this wait, and the task's counts then. */
-	struct {
-		__u32 flags;
-		__u32 sleeps;
-		__u64 runtime_ns;
-	} event;
-};
-
 /* A stretch of time off the CPU. */
 struct stretch {
 	__u64 from_ns;
@@ -56,6 +31,7 @@ struct thread {
 	__u64 off_waker;
 	__u64 off_runtime_ns; /* the CPU time that it had used by then */
 	__u64 off_booked_ns;  /* like wait.booked_ns */
+	__u64 spin_booked_ns; /* the same, if it was preempted in a user spinlock's loop */
 	struct stretch off;   /* from_ns is 0 while it runs */
 
 	__u64 suspect_until_ns; /* it has slept while others waited for it */
@@ -67,6 +43,7 @@ struct thread {
 	struct {
 		__u64 address;
 		__u64 sp;
+		__u64 sleeps; /* the task's count of them, when that wait ended */
 		__u64 waited_ns;
 	} acquiring;
 

@@ -27,6 +27,16 @@ static __always_inline __u64 wait_close(struct wait *wait, __u64 now_ns)
 	return booked_ns;
 }
 
+/* Moves a mark of how far time is booked up to now. Returns where it was; 0 if another was first.
+ */
+static __always_inline __u64 advance_mark(__u64 *mark_ns, __u64 booked_ns, __u64 now_ns)
+{
+	if (!booked_ns || booked_ns >= now_ns ||
+	    __sync_val_compare_and_swap(mark_ns, booked_ns, now_ns) != booked_ns)
+		return 0;
+	return booked_ns;
+}
+
 /* Starts the tally of the part of a wait since `booked_ns`. */
 static __always_inline struct tally *wait_tally(struct work *work, const struct wait *wait,
 						__u64 booked_ns, const struct holder *waiter,
@@ -37,19 +47,19 @@ static __always_inline struct tally *wait_tally(struct work *work, const struct 
 	__u64 before_ns = wait->earlier_ns + (booked_ns - wait->begin_ns);
 
 	tally->ns = elapsed_ns(booked_ns, work->now_ns);
-	tally->max_ns = before_ns + tally->ns;
-	tally->key.detail = work->is_late ? OUTCOME_OPEN : outcome;
-	tally->key.flags = wait->flags;
-	tally->key.bucket = bucket_of(tally->max_ns);
-	if (tally->max_ns < config.min_wait_ns) {
+	tally->wait.longest_ns = before_ns + tally->ns;
+	tally->key.wait.outcome = work->is_late ? OUTCOME_OPEN : outcome;
+	tally->key.wait.flags = wait->flags;
+	tally->key.wait.bucket = bucket_of(tally->wait.longest_ns);
+	if (tally->wait.longest_ns < config.min_wait_ns) {
 		tally->count = 0;
 	} else if (before_ns < config.min_wait_ns) {
-		tally->ns = tally->max_ns;
+		tally->ns = tally->wait.longest_ns;
 	} else if (before_ns) {
-		tally->key.flags |= WAIT_CONTINUED;
-		tally->key.from_bucket = bucket_of(before_ns);
+		tally->key.wait.is_continued = true;
+		tally->key.wait.from_bucket = bucket_of(before_ns);
 	}
-	if (config.long_waits && tally->count && tally->key.detail != OUTCOME_PART &&
+	if (config.long_waits && tally->count && tally->key.wait.outcome != OUTCOME_PART &&
 	    elapsed_ns(wait->begin_ns, work->now_ns) >= control.long_wait_ns)
 		blame_send_long_wait(work, wait->slot, wait->begin_ns);
 	return tally;

@@ -14,10 +14,13 @@ struct window {
 	__u64 words[WINDOW_BYTES / sizeof(__u64)];
 };
 
-/* Stacks that were taken lately, and how much more time may be booked to them. */
+/* Stacks that were taken lately, and stand for later events at the same place. */
 struct recent_stacks {
 	__u64 key;
-	__s64 credit_ns;
+	union {
+		__s64 credit_ns;  /* of waits and holds: how much more may be booked to them */
+		__u64 expires_ns; /* of context switches */
+	};
 	__u64 used_ns;
 	struct stacks stacks;
 };
@@ -54,6 +57,31 @@ struct storm {
 	struct holder waiter;
 };
 
+/* A thread has one at most: a wait inside another belongs to the outer. */
+struct wait {
+	/* Booked up to here; 0: none is open. Whoever changes it books the time. */
+	__u64 booked_ns;
+	__u64 begin_ns;
+	__u64 earlier_ns;	/* the waits before this one in the same acquisition */
+	struct carried carried; /* the waits of a storm, whose holder is taken to be this one's */
+	__u64 lock;
+	__u64 address; /* with `lock`, 0 for some kernel waits that began before the trace */
+	__u64 nested;  /* the address of the last lock that was waited for inside this wait */
+	__u64 owner;   /* of a kernel lock at the beginning: a task's address, or 0 */
+	__u32 slot;
+	__u32 flags;
+	__u32 slept;
+	__u32 futex_value; /* that the word was expected to have */
+	__u32 has_failed;
+
+	/* Of a kernel lock: the last contention_begin of this wait, and the task's counts then. */
+	struct {
+		__u32 flags;
+		__u32 sleeps;
+		__u64 runtime_ns;
+	} event;
+};
+
 struct work {
 	struct work_head head;
 	__u32 cpu;
@@ -65,6 +93,7 @@ struct work {
 	__u64 sample_credit_at_ns;
 	__u64 preemption_stack_ns;
 	struct tally tally; /* to be added */
+	struct wait closed; /* to be booked */
 	struct thread_snapshot snapshot;
 	__u64 kernel_words[KERNEL_WORDS]; /* the top of a sleeping task's stack */
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "analysis/origin.h"
-#include "locks/kernel_frames.h"
-#include "locks/kinds.h"
+#include "runtimes/kernel_frames.h"
+#include "runtimes/runtimes.h"
 #include "base/error.h"
 #include "profile/names.h"
 
@@ -103,10 +103,10 @@ bool filter_check_types(const struct filter *filter, const struct profile *const
 			size_t count, GError **error)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-	g_autoptr(GPtrArray) types = g_ptr_array_new();
+	g_autoptr(GPtrArray) types = g_ptr_array_new(), user_types = runtimes_list_types();
 
-	for (int kind = 0; kind < KIND_COUNT; kind++)
-		add_type(types, seen, kind_infos[kind].type);
+	for (guint i = 0; i < user_types->len; i++)
+		add_type(types, seen, user_types->pdata[i]);
 	for (uint32_t flags = 0; flags <= UINT8_MAX; flags++)
 		add_type(types, seen, kernel_lock_type(flags));
 	for (size_t p = 0; p < count; p++)

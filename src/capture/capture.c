@@ -90,27 +90,30 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 {
 	const struct capture_plan *plan = &capture->plan;
 	const struct trace_options *options = plan->options;
+	const bool *has = capture->features.has;
 	struct stat pid_namespace;
 
 	if (stat("/proc/self/ns/pid", &pid_namespace))
 		return fail(error, "cannot read /proc/self/ns/pid: %s; mount /proc",
 			    g_strerror(errno));
 	*config = (struct config){
-		.locks = mode_shows_locks(options->mode),
-		.offcpu = mode_has(options->mode, SOURCE_OFFCPU),
-		.oncpu = mode_has(options->mode, SOURCE_ONCPU),
+		.user_waits = plan->sources & SOURCE_USER_WAITS && has[FEATURE_SYSCALLS],
+		.kernel_waits = plan->sources & SOURCE_KERNEL_WAITS && has[FEATURE_CONTENTION],
+		.holders = !!(plan->sources & SOURCE_HOLDERS),
+		.offcpu = !!(plan->sources & SOURCE_OFFCPU),
+		.oncpu = !!(plan->sources & SOURCE_ONCPU),
 		.exact = options->exact,
 		.wakers = options->wakers,
 		.long_waits = options->long_waits > 0,
 		.everything =
 			!plan->command_pid && !plan->processes->len && !trace_has_scope(options),
-		.has_find_vma = capture->features.has[FEATURE_FIND_VMA],
-		.has_release_event = capture->features.has[FEATURE_RELEASE] && options->exact,
+		.has_find_vma = has[FEATURE_FIND_VMA],
+		.has_release_event = has[FEATURE_RELEASE] && options->exact,
 		.max_frames = options->max_stack,
 		.own_pid = getpid(),
 		.pid_namespace = pid_namespace.st_ino,
 		.command_pid = plan->command_pid,
-		.sample_period_ns = NS_PER_S / (mode_shows_locks(options->mode) ? LOCK_SAMPLE_HZ
+		.sample_period_ns = NS_PER_S / (!(plan->sources & SOURCE_ONCPU) ? LOCK_SAMPLE_HZ
 						: options->sample_hz		? options->sample_hz
 								     : TRACE_DEFAULT_SAMPLE_HZ),
 		.min_wait_ns = options->min_wait_ns,
@@ -128,7 +131,7 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 	copy_ids(&config->processes, plan->processes);
 	copy_ids(&config->pids, options->pids);
 	copy_ids(&config->tids, options->tids);
-	if (config->locks && capture->features.has[FEATURE_CONTENTION])
+	if (config->kernel_waits)
 		ranges_find(plan->kernel_symbols, config);
 	return true;
 }
@@ -136,8 +139,7 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 static void choose_programs(struct lockprof_bpf *skeleton, const bool *has, bool single_calls)
 {
 	const struct config *config = &skeleton->rodata->config;
-	bool user = config->locks && has[FEATURE_SYSCALLS];
-	bool kernel = config->locks && has[FEATURE_CONTENTION];
+	bool user = config->user_waits, kernel = config->kernel_waits;
 	const struct {
 		struct bpf_program *program;
 		bool is_needed;
@@ -151,10 +153,10 @@ static void choose_programs(struct lockprof_bpf *skeleton, const bool *has, bool
 		{ skeleton->progs.on_contention_begin, kernel },
 		{ skeleton->progs.on_contention_end, kernel },
 		{ skeleton->progs.on_contended_release, kernel && config->has_release_event },
-		{ skeleton->progs.on_switch, config->locks || config->offcpu },
-		{ skeleton->progs.on_waking, config->locks || config->offcpu },
+		{ skeleton->progs.on_switch, config->holders || config->offcpu },
+		{ skeleton->progs.on_waking, config->holders || config->offcpu },
 		{ skeleton->progs.on_sample,
-		  (config->locks || config->oncpu) && has[FEATURE_SAMPLING] },
+		  (config->holders || config->oncpu) && has[FEATURE_SAMPLING] },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(hooks); i++)
@@ -206,8 +208,8 @@ static bool load(struct capture *capture, GError **error)
 		return fail_to("open", errno, error);
 	if (!configure(capture, &skeleton->rodata->config, error))
 		return false;
-	if (skeleton->rodata->config.locks && capture->plan.is_all_native &&
-	    capture->features.has[FEATURE_SYSCALLS] && capture->features.has[FEATURE_CALL_EVENTS])
+	if (skeleton->rodata->config.user_waits && capture->plan.is_all_native &&
+	    capture->features.has[FEATURE_CALL_EVENTS])
 		capture->call_events = call_events_open();
 	choose_programs(skeleton, capture->features.has, capture->call_events);
 	tables_size(skeleton, capture->cpus);

@@ -11,6 +11,7 @@ struct capture_plan {
 	const struct features *features;
 	const struct kernel_symbols *kernel_symbols;
 	const GArray *processes; /* of uint32_t: those whose threads are followed; empty: all */
+	uint32_t sources;	 /* of enum source */
 	uint32_t command_pid;	 /* or 0 */
 	uint64_t cgroup_id;	 /* or 0 */
 	bool is_all_native;	 /* the processes are known, and none is a 32-bit one */

@@ -212,10 +212,10 @@ static bool is_blocked(const GArray *findings)
 static void check_programs(GArray *findings, const struct features *features,
 			   const struct kernel_symbols *symbols)
 {
-	const struct trace_options options = { .mode = MODE_LOCKS,
-					       .max_stack = TRACE_DEFAULT_MAX_STACK };
+	const struct trace_options options = { .max_stack = TRACE_DEFAULT_MAX_STACK };
 	g_autoptr(GArray) processes = g_array_new(false, false, sizeof(uint32_t));
-	const struct capture_plan plan = { &options, features, symbols, .processes = processes };
+	const struct capture_plan plan = { &options, features, symbols, .processes = processes,
+					   .sources = mode_infos[MODE_LOCKS].sources };
 	g_autoptr(GError) error = NULL;
 	uint32_t own_pid = getpid();
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "capture/tables.h"
-#include "locks/kernel_frames.h"
-#include "locks/user_frames.h"
+#include "runtimes/kernel_frames.h"
+#include "runtimes/runtimes.h"
 #include "resolve/processes.h"
 
 enum entry_kind {
@@ -38,9 +38,9 @@ struct word {
 	uint64_t address;
 	uint32_t value;
 	enum lock_hint hint;
-	char *file_name;  /* with HINT_INODE; may be NULL */
-	GArray *mappings; /* with HINT_SHARED: of struct lock_mapping */
-	bool is_pi_mutex; /* found out from memory, whatever the waits look like */
+	char *file_name;		  /* with HINT_INODE; may be NULL */
+	GArray *mappings;		  /* with HINT_SHARED: of struct lock_mapping */
+	const struct lock_kind *unmasked; /* its true kind, if it stood for another word */
 
 	/* The lock that most of its waits are for, and so its holds. */
 	struct object *object;

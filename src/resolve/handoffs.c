@@ -44,7 +44,7 @@ static void add_wait(struct handoffs *handoffs, struct sum *wait)
 static const char *site_of(const struct handoffs *handoffs, const struct sum *sum)
 {
 	const struct raw_stack *stack =
-		resolver_raw_stack(handoffs->resolver, sum->tally.key.user_stack);
+		resolver_raw_stack(handoffs->resolver, sum->tally.key.stacks.user);
 
 	return stack && stack->site ? stack->site : "";
 }
@@ -70,7 +70,7 @@ static struct object *released_lock(const struct handoffs *handoffs, const struc
 		const struct sum *wait = waits->pdata[i];
 		uint32_t near = kinship(site_of(handoffs, hold), site_of(handoffs, wait));
 
-		if (wait->tally.key.detail != OUTCOME_SLEPT)
+		if (wait->tally.key.wait.outcome != OUTCOME_SLEPT)
 			continue;
 		if (!best || near > best_kinship ||
 		    (near == best_kinship && wait->tally.ns > best->tally.ns)) {
@@ -111,12 +111,13 @@ static bool was_queued(const struct handoffs *handoffs, const struct sum *activi
 		       const struct sum *hold)
 {
 	const struct tally_key *key = &activity->tally.key;
-	const GPtrArray *waits = waits_on(handoffs, key->other);
+	const GPtrArray *waits = waits_on(
+		handoffs, key->kind == TALLY_HOLDER_OFFCPU ? key->holder_offcpu.blocked_on : 0);
 
 	for (guint i = 0; waits && i < waits->len; i++) {
 		const struct sum *wait = waits->pdata[i];
 
-		if (wait->tally.key.user_stack == key->user_stack)
+		if (wait->tally.key.stacks.user == key->stacks.user)
 			return wait->object == hold->object ||
 			       (wait->object->kind == hold->object->kind &&
 				!strcmp(site_of(handoffs, wait), site_of(handoffs, hold)));
@@ -152,9 +153,9 @@ static void rescale(struct handoffs *handoffs, struct sum *sum)
 	double of_thread = own_fraction(share_of(handoffs, sum->object, tally->key.thread));
 	double growth = of_all > 0 ? 1 / of_all : 0;
 
-	tally->part_ns = (uint64_t)((double)tally->part_ns * growth);
 	if (tally->key.kind == TALLY_HOLD) {
-		tally->max_ns = (uint64_t)((double)tally->max_ns * of_thread);
+		tally->hold.unsampled_ns = (uint64_t)((double)tally->hold.unsampled_ns * growth);
+		tally->hold.held_ns = (uint64_t)((double)tally->hold.held_ns * of_thread);
 		growth *= of_thread;
 	}
 	tally->ns = (uint64_t)((double)tally->ns * growth);
@@ -182,12 +183,14 @@ void handoffs_correct(const GPtrArray *sums, struct resolver *resolver)
 	for (guint i = 0; i < sums->len; i++) {
 		struct sum *sum = sums->pdata[i];
 
-		if (sum->tally.key.kind == TALLY_WAIT && sum->object &&
-		    kind_infos[sum->object->kind].by_site)
+		if (sum->tally.key.kind == TALLY_WAIT && sum->object && sum->object->kind &&
+		    sum->object->kind->identity == IDENTITY_PLACE)
 			add_wait(&handoffs, sum);
 	}
 	visit(&handoffs, sums, TALLY_HOLD, place_hold);
-	visit(&handoffs, sums, TALLY_ACTIVITY, place_activity);
+	visit(&handoffs, sums, TALLY_HOLDER_OFFCPU, place_activity);
+	visit(&handoffs, sums, TALLY_HOLDER_RUNNING, place_activity);
 	visit(&handoffs, sums, TALLY_HOLD, rescale);
-	visit(&handoffs, sums, TALLY_ACTIVITY, rescale);
+	visit(&handoffs, sums, TALLY_HOLDER_OFFCPU, rescale);
+	visit(&handoffs, sums, TALLY_HOLDER_RUNNING, rescale);
 }

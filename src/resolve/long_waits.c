@@ -81,7 +81,7 @@ void long_waits_flush(struct long_waits *waits, struct resolver *resolver, uint6
 		const struct holder *holder = &record->holder;
 		struct long_wait wait = {
 			.thread = resolver_thread(resolver, key->thread),
-			.stack = resolver_stack(resolver, key->user_stack, key->kernel_stack),
+			.stack = resolver_stack(resolver, key->stacks.user, key->stacks.kernel),
 			.lock = resolver_lock(resolver, object_of(resolver, record)),
 			.begin_ns = record->begin_ns - start_ns,
 			.wait_ns = length_ns(record),

@@ -180,7 +180,7 @@ static void name_by_variable(struct object *object, const struct word *word)
 		}
 	}
 	object->info.address = at_word.address;
-	object->info.name = g_strdup(user_frames_lock_name(at_word.symbol));
+	object->info.name = g_strdup(runtimes_lock_name(at_word.symbol));
 	if (object->info.name) {
 		g_free(at_word.name);
 		return;
@@ -190,29 +190,40 @@ static void name_by_variable(struct object *object, const struct word *word)
 	object->info.line = at_word.line;
 }
 
-static enum kind kind_by_variable(const struct word *word, enum kind kind)
+static struct wait_class refine(struct wait_class class, const struct wait_facts *facts)
 {
+	const struct word *word = facts->word;
+	struct wait_scene scene = { .frames = stacks_frames(facts->user_stack),
+				    .depth = stacks_depth(facts->user_stack),
+				    .has_call = true,
+				    .flags = facts->flags };
 	struct variable variable;
 
-	if (!word->entry.process ||
-	    !space_variable(word->entry.process->space, word->address, &variable))
-		return kind;
-	g_free(variable.name);
-	return user_frames_kind_in(variable.symbol, kind);
+	if (word->unmasked)
+		return (struct wait_class){ .kind = word->unmasked };
+	if (word->entry.process &&
+	    space_variable(word->entry.process->space, word->address, &variable)) {
+		g_free(variable.name);
+		scene.variable = variable.symbol;
+	}
+	return runtimes_refine(class, &scene);
 }
 
-static char *user_key(const struct word *word, enum kind kind, uint64_t address, const char *site)
+static char *user_key(const struct word *word, const struct lock_kind *kind, uint64_t address,
+		      const char *site)
 {
 	uint64_t serial = word->entry.process ? word->entry.process->serial : 0;
+	g_autofree char *scope =
+		g_strdup_printf("user:%s:%s:%" PRIu64, kind->type, kind->noun, serial);
 
-	if (kind == KIND_GIL)
-		return g_strdup_printf("user:%d:%" PRIu64, kind, serial);
-	if (kind_infos[kind].by_site)
-		return g_strdup_printf("user:%d:%" PRIu64 ":%s", kind, serial, site ? site : "");
+	if (kind->identity == IDENTITY_PROCESS)
+		return g_steal_pointer(&scope);
+	if (kind->identity == IDENTITY_PLACE)
+		return g_strdup_printf("%s:%s", scope, site ? site : "");
 	if (!word->entry.process)
-		return g_strdup_printf("user:%d:0:%" PRIx64, kind, word->entry.id);
+		return g_strdup_printf("%s:%" PRIx64, scope, word->entry.id);
 	/* Libraries may take turns at one address. */
-	return g_strdup_printf("user:%d:%" PRIu64 ":%" PRIx64 ":%p", kind, serial, address,
+	return g_strdup_printf("%s:%" PRIx64 ":%p", scope, address,
 			       (void *)space_data_module(word->entry.process->space, address));
 }
 
@@ -231,25 +242,25 @@ static struct object *find_user_lock(struct objects *objects, const struct wait_
 {
 	const struct word *word = facts->word;
 	const char *site = facts->user_stack ? facts->user_stack->site : NULL;
-	enum kind kind = word->is_pi_mutex ? KIND_MUTEX_PI : kind_by_variable(word, class.kind);
-	const struct kind_info *info = &kind_infos[kind];
+	const struct lock_kind *kind = class.kind;
 	struct word_use use = { word->address, word->value, class.access == ACCESS_WRITE };
-	uint64_t address = info->object ? info->object(use) : word->address;
+	uint64_t address = kind->object ? kind->object(use) : word->address;
 	g_autofree char *key = user_key(word, kind, address, site);
 	struct object *object = g_hash_table_lookup(objects->by_key, key);
-	bool is_one = !info->by_site && kind != KIND_GIL;
+	bool is_one = kind->identity == IDENTITY_WORD;
 
 	if (!object) {
 		object = add_object(
 			objects, key,
 			(struct lock_info){
-				.name = kind == KIND_GIL ? g_strdup(info->noun) : NULL,
-				.type = info->type,
-				.idle = info->idle,
+				.name = kind->identity == IDENTITY_PROCESS ? g_strdup(kind->noun)
+									   : NULL,
+				.type = kind->type,
+				.idle = kind->idle,
 				.pid = word->entry.process ? word->entry.process->pid : 0,
 				.address = is_one ? address : 0,
 			},
-			info->noun);
+			kind->noun);
 		object->kind = kind;
 		if (is_one)
 			name_by_variable(object, word);
@@ -266,7 +277,7 @@ bool objects_is_telling(const struct wait_facts *facts)
 
 	if (facts->flags & WAIT_KERNEL)
 		return !facts->is_sample;
-	return stack && (stack->is_whole || stack->class.kind != KIND_FUTEX);
+	return stack && (stack->is_whole || stack->class.kind != &kind_futex);
 }
 
 struct object *objects_find(struct objects *objects, const struct wait_facts *facts,
@@ -277,7 +288,7 @@ struct object *objects_find(struct objects *objects, const struct wait_facts *fa
 
 	*class = facts->user_stack ? facts->user_stack->class : (struct wait_class)
 	{
-		0
+		.kind = &kind_futex
 	};
 	if (facts->flags & WAIT_KERNEL) {
 		*class = (struct wait_class){ .access = facts->flags & WAIT_READ ? ACCESS_READ
@@ -285,12 +296,12 @@ struct object *objects_find(struct objects *objects, const struct wait_facts *fa
 								? ACCESS_WRITE
 								: ACCESS_EXCLUSIVE };
 		object = find_kernel_lock(objects, facts, wait_ns);
-	} else if (!word || (facts->is_sample && class->kind != KIND_SPIN)) {
+	} else if (!word || (facts->is_sample && class->kind != &kind_spinlock)) {
 		return NULL;
 	} else if (word->object && !objects_is_telling(facts)) {
 		return word->object;
 	} else {
-		*class = user_frames_refine(*class, facts->flags);
+		*class = refine(*class, facts);
 		object = find_user_lock(objects, facts, wait_ns, *class);
 	}
 	if (word)

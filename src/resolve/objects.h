@@ -5,9 +5,9 @@
 #include "symbols/kernel.h"
 
 struct object {
-	struct lock_info info; /* it owns the strings; see objects_name() for the name */
-	enum kind kind;	       /* of a user lock */
-	GArray *mappings;      /* of struct lock_mapping, or NULL */
+	struct lock_info info;	      /* it owns the strings; see objects_name() for the name */
+	const struct lock_kind *kind; /* of a user lock */
+	GArray *mappings;	      /* of struct lock_mapping, or NULL */
 
 	/* Private. */
 	char *noun;

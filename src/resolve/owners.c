@@ -3,61 +3,21 @@
 #include "target/peek.h"
 #include "target/status.h"
 
-/* The frames of glibc's locking, which hold the dummy word and the address of the mutex. */
-#define LOCKING_FRAME_WORDS 48
-
 static struct tally_key key_of(const struct thread_snapshot *snapshot)
 {
 	return (struct tally_key){
 		.kind = TALLY_WAIT,
 		.thread = snapshot->thread,
 		.lock = snapshot->lock,
-		.user_stack = snapshot->user_stack,
-		.kernel_stack = snapshot->wait_flags & WAIT_KERNEL ? snapshot->kernel_stack : 0,
-		.flags = snapshot->wait_flags,
+		.stacks = { snapshot->user_stack,
+			    snapshot->wait_flags & WAIT_KERNEL ? snapshot->kernel_stack : 0 },
+		.wait.flags = snapshot->wait_flags,
 	};
 }
 
 static bool is_asleep_on_lock(const struct thread_snapshot *snapshot)
 {
 	return (snapshot->lock || snapshot->wait_flags) && snapshot->state != STRETCH_RUNNABLE;
-}
-
-/* The mutexes that it holds itself may be among these too: they count only if there is no other. */
-static uint64_t find_pi_mutex(const struct thread_snapshot *snapshot)
-{
-	uint64_t candidates[ARCH_SAVED_REGISTERS + LOCKING_FRAME_WORDS] = { 0 }, own = 0;
-	char object[KIND_OBJECT_BYTES];
-
-	memcpy(candidates, snapshot->saved_registers, sizeof(snapshot->saved_registers));
-	peek_memory(snapshot->tid, snapshot->cursor.sp, candidates + ARCH_SAVED_REGISTERS,
-		    LOCKING_FRAME_WORDS * sizeof(uint64_t));
-	/* By now glibc may have kept only a pointer to the mutex's kind. */
-	for (size_t i = 0; i < 2 * G_N_ELEMENTS(candidates); i++) {
-		uint64_t address = candidates[i / 2] - i % 2 * GLIBC_MUTEX_KIND_OFFSET;
-
-		if (!arch_is_user_address(address) || address % sizeof(uint64_t) ||
-		    !peek_memory(snapshot->tid, address, object, sizeof(object)) ||
-		    !kind_is_contended_pi_mutex(object))
-			continue;
-		if (kind_infos[KIND_MUTEX_PI].owner(object).tid != snapshot->inner_tid)
-			return address;
-		own = own ? own : address;
-	}
-	return own;
-}
-
-/*
- * When the kernel refuses a PI wait (EDEADLK, ESRCH), glibc sleeps for ever on a word of its stack,
- * with or without a bit set. That word is zero, which a real mutex with a sleeper is not.
- */
-static bool sleeps_on_dummy_word(const struct thread_snapshot *snapshot)
-{
-	uint32_t word;
-
-	return !(snapshot->wait_flags & ~WAIT_BITSET) &&
-	       snapshot->address - snapshot->cursor.sp < LOCKING_FRAME_WORDS * sizeof(uint64_t) &&
-	       peek_memory(snapshot->tid, snapshot->address, &word, sizeof(word)) && !word;
 }
 
 void owners_unmask(struct resolver *resolver, const struct scan *scan)
@@ -68,17 +28,15 @@ void owners_unmask(struct resolver *resolver, const struct scan *scan)
 		struct wait_facts facts;
 		uint64_t address;
 
-		if (!sleeps_on_dummy_word(snapshot))
+		if (!snapshot->lock || snapshot->wait_flags & WAIT_KERNEL)
 			continue;
 		facts = resolver_facts(resolver, &key);
-		if (!facts.word || facts.word->is_pi_mutex || !facts.user_stack ||
-		    facts.user_stack->class.kind != KIND_MUTEX)
+		if (!facts.word || facts.word->unmasked || !facts.user_stack ||
+		    !facts.user_stack->class.kind->unmask)
 			continue;
-		address = find_pi_mutex(snapshot);
-		if (address) {
+		facts.word->unmasked = facts.user_stack->class.kind->unmask(snapshot, &address);
+		if (facts.word->unmasked)
 			facts.word->address = address;
-			facts.word->is_pi_mutex = true;
-		}
 	}
 }
 
@@ -120,7 +78,7 @@ static GHashTable *index_threads(const GArray *snapshots)
 
 static void find_user_owner(struct stuck *stuck, GHashTable *threads)
 {
-	const struct kind_info *kind = &kind_infos[stuck->object->kind];
+	const struct lock_kind *kind = stuck->object->kind;
 	const struct thread_snapshot *waiter = stuck->waiter;
 	bool shares_our_ids = waiter->tid == waiter->inner_tid;
 	char object[KIND_OBJECT_BYTES];
@@ -163,7 +121,7 @@ static void find_owner(struct stuck *stuck, const struct word *word, GHashTable 
 	} else {
 		/* A lock in shared memory may be at another address in each process. */
 		stuck->address = stuck->object->info.address +
-				 (word->is_pi_mutex ? 0 : waiter->address - word->address);
+				 (word->unmasked ? 0 : waiter->address - word->address);
 		find_user_owner(stuck, threads);
 	}
 	if (stuck->owner) {
@@ -201,21 +159,21 @@ static void blame_owner(struct resolver *resolver, const struct stuck *stuck, ui
 {
 	const struct thread_snapshot *waiter = stuck->waiter, *owner = stuck->owner;
 	struct lock *lock = resolver_lock(resolver, stuck->object);
-	struct tally_key now = { .thread = owner ? owner->thread : waiter->owner };
+	struct holder_activity now = { .thread = owner ? owner->thread : waiter->owner };
 	struct hold_row row = { .evidence = EVIDENCE_OWNER,
 				.blame_ns = waiter->accrued_ns,
 				.held_ns = end_ns - waiter->accrued_since_ns,
 				.count = 1 };
 
 	if (owner) {
-		now.user_stack = owner->user_stack;
-		now.kernel_stack = owner->kernel_stack;
-		now.other = owner->lock;
-		now.detail = owner->state;
+		now.stacks.user = owner->user_stack;
+		now.stacks.kernel = owner->kernel_stack;
+		now.blocked_on = owner->lock;
+		now.state = owner->state;
 	}
 	row.thread = resolver_thread(resolver, now.thread);
-	row.stack = resolver_stack(resolver, now.user_stack,
-				   waiter->wait_flags & WAIT_KERNEL ? now.kernel_stack : 0);
+	row.stack = resolver_stack(resolver, now.stacks.user,
+				   waiter->wait_flags & WAIT_KERNEL ? now.stacks.kernel : 0);
 	profile_add_hold(resolver->profile, lock, &row);
 	if (owner) {
 		uint64_t known_ns =

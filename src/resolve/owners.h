@@ -13,7 +13,7 @@ struct stuck {
 	bool owner_exited;
 };
 
-/* Finds the real lock of the threads that glibc has put to sleep on a dummy. Do this first. */
+/* Finds the real lock of the threads that a runtime has put to sleep on a dummy. Do this first. */
 void owners_unmask(struct resolver *resolver, const struct scan *scan);
 /* Of struct stuck, for each thread that sleeps on a lock. */
 GArray *owners_find(struct resolver *resolver, const struct scan *scan);

@@ -100,10 +100,10 @@ struct wait_facts resolver_facts(struct resolver *resolver, const struct tally_k
 	const struct known_thread *thread = catalog_thread(resolver->catalog, key->thread);
 
 	return (struct wait_facts){
-		.word = catalog_word_under(resolver->catalog, key->lock, key->user_stack),
-		.user_stack = resolver_raw_stack(resolver, key->user_stack),
-		.kernel_stack = resolver_raw_stack(resolver, key->kernel_stack),
-		.flags = key->flags,
+		.word = catalog_word_under(resolver->catalog, key->lock, key->stacks.user),
+		.user_stack = resolver_raw_stack(resolver, key->stacks.user),
+		.kernel_stack = resolver_raw_stack(resolver, key->stacks.kernel),
+		.flags = key->kind == TALLY_SPIN ? key->spin.flags : key->wait.flags,
 		.pid = thread ? thread->record.header.pid : 0,
 		.is_sample = key->kind == TALLY_SPIN,
 	};
@@ -132,12 +132,13 @@ struct lock *resolver_lock_of_word(struct resolver *resolver, uint64_t word_id, 
 	return word ? resolver_lock(resolver, word->object) : NULL;
 }
 
-static enum holder_state blocked_state(struct resolver *resolver, const struct tally_key *key)
+static enum holder_state blocked_state(struct resolver *resolver,
+				       const struct holder_activity *activity)
 {
-	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->kernel_stack);
-	const struct raw_stack *user = resolver_raw_stack(resolver, key->user_stack);
+	const struct raw_stack *kernel = resolver_raw_stack(resolver, activity->stacks.kernel);
+	const struct raw_stack *user = resolver_raw_stack(resolver, activity->stacks.user);
 
-	if (key->detail == STRETCH_IO)
+	if (activity->state == STRETCH_IO)
 		return HOLDER_IO;
 	switch (kernel ? kernel->blocking : BLOCKING_OTHER) {
 	case BLOCKING_DISK:
@@ -147,7 +148,7 @@ static enum holder_state blocked_state(struct resolver *resolver, const struct t
 		return HOLDER_IO;
 	case BLOCKING_FUTEX:
 		/* The wait of a thread that is followed only as a holder. */
-		return user && !kind_infos[user->class.kind].idle ? HOLDER_LOCK : HOLDER_SLEEP;
+		return user && !user->class.kind->idle ? HOLDER_LOCK : HOLDER_SLEEP;
 	case BLOCKING_LOCK:
 		return HOLDER_LOCK;
 	default:
@@ -156,20 +157,21 @@ static enum holder_state blocked_state(struct resolver *resolver, const struct t
 }
 
 void resolver_add_activity(struct resolver *resolver, struct lock *lock,
-			   const struct tally_key *key, uint64_t blame_ns)
+			   const struct holder_activity *activity, uint64_t blame_ns)
 {
 	struct activity_row row = {
-		.thread = resolver_thread(resolver, key->thread),
-		.stack = resolver_stack(resolver, key->user_stack, key->kernel_stack),
+		.thread = resolver_thread(resolver, activity->thread),
+		.stack = resolver_stack(resolver, activity->stacks.user, activity->stacks.kernel),
 		.blame_ns = blame_ns,
 	};
 
-	if (key->detail == STRETCH_RUNNING) {
+	if (activity->state == STRETCH_RUNNING) {
 		row.state = HOLDER_RUNNING;
-	} else if (key->detail == STRETCH_RUNNABLE) {
+	} else if (activity->state == STRETCH_RUNNABLE) {
 		row.state = HOLDER_PREEMPTED;
-	} else if (key->other) {
-		row.blocked_on = resolver_lock_of_word(resolver, key->other, key->user_stack);
+	} else if (activity->blocked_on) {
+		row.blocked_on = resolver_lock_of_word(resolver, activity->blocked_on,
+						       activity->stacks.user);
 		row.state = HOLDER_LOCK;
 		/* It cannot have held the lock while it waited for another word of the same. */
 		if (row.blocked_on == lock)
@@ -179,7 +181,7 @@ void resolver_add_activity(struct resolver *resolver, struct lock *lock,
 			row.state = HOLDER_SLEEP;
 		}
 	} else {
-		row.state = blocked_state(resolver, key);
+		row.state = blocked_state(resolver, activity);
 	}
 	if (blame_ns)
 		profile_add_activity(resolver->profile, lock, &row);

@@ -29,6 +29,13 @@ struct lock *resolver_lock(struct resolver *resolver, struct object *object);
 /* The lock that a word belongs to; NULL if it has had no wait. */
 struct lock *resolver_lock_of_word(struct resolver *resolver, uint64_t word_id, uint64_t stack_id);
 
-/* Adds what a holder did, for a stretch in this state. */
+/* What a holder did. */
+struct holder_activity {
+	uint64_t thread;
+	struct stacks stacks;
+	enum stretch_state state;
+	uint64_t blocked_on; /* the lock that it waited for, or 0 */
+};
+
 void resolver_add_activity(struct resolver *resolver, struct lock *lock,
-			   const struct tally_key *key, uint64_t blame_ns);
+			   const struct holder_activity *activity, uint64_t blame_ns);

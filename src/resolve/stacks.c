@@ -35,11 +35,12 @@ static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symb
 
 static void name_user_frames(struct raw_stack *stack)
 {
-	if (stack->entry.process)
-		space_symbolize(stack->entry.process->space,
-				(const struct code_address *)(void *)stack->places->data,
+	struct space *space = stack->entry.process ? stack->entry.process->space : NULL;
+
+	if (space)
+		space_symbolize(space, (const struct code_address *)(void *)stack->places->data,
 				stack->places->len, stack->frames);
-	stack->class = user_frames_read(stacks_frames(stack), stacks_depth(stack));
+	stack->class = runtimes_read_stack(space, stack->frames);
 }
 
 /*

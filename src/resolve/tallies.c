@@ -17,10 +17,9 @@ struct running {
 static guint hash_key(const void *data)
 {
 	const struct tally_key *key = data;
-	uint64_t hash = hash_mix(key->thread + key->lock, key->user_stack + key->kernel_stack);
+	uint64_t hash = hash_mix(key->thread + key->lock, key->stacks.user + key->stacks.kernel);
 
-	return hash_mix(hash + key->other, key->kind + (key->detail << 8) + (key->bucket << 16) +
-						   ((uint64_t)key->from_bucket << 24));
+	return hash_mix(hash_mix(hash + key->kind, key->words[0]), key->words[1]);
 }
 
 static gboolean keys_equal(const void *a, const void *b)
@@ -83,11 +82,11 @@ static void find_objects(const GPtrArray *sums, struct resolver *resolver, bool 
 
 static void count_waits(struct wait_stats *stats, const struct tally *tally)
 {
-	const struct tally_key *key = &tally->key;
-	enum outcome outcome = key->detail;
+	const struct wait_key *key = &tally->key.wait;
+	enum outcome outcome = key->outcome;
 
-	stats->max_ns = tally->max_ns;
-	stats->wakeup_ns = tally->part_ns;
+	stats->max_ns = tally->wait.longest_ns;
+	stats->wakeup_ns = tally->wait.wakeup_ns;
 	stats->sleeps =
 		outcome == OUTCOME_SLEPT || outcome == OUTCOME_FAILED || outcome == OUTCOME_OPEN
 			? tally->count
@@ -96,7 +95,7 @@ static void count_waits(struct wait_stats *stats, const struct tally *tally)
 	stats->failed = outcome == OUTCOME_FAILED ? tally->count : 0;
 	stats->in_progress = outcome == OUTCOME_OPEN ? tally->count : 0;
 	histogram_add(&stats->histogram, key->bucket, (int64_t)tally->count);
-	if (key->flags & WAIT_CONTINUED)
+	if (key->is_continued)
 		histogram_add(&stats->histogram, key->from_bucket, -(int64_t)tally->count);
 	else
 		stats->contended = tally->count;
@@ -119,10 +118,11 @@ static void add_wait(struct resolver *resolver, const struct sum *sum)
 
 	struct wait_row row = {
 		.thread = resolver_thread(resolver, tally->key.thread),
-		.stack = resolver_stack(resolver, tally->key.user_stack, tally->key.kernel_stack),
+		.stack = resolver_stack(resolver, tally->key.stacks.user, tally->key.stacks.kernel),
 		.access = sum->class.access,
 		.retaken = sum->class.retaken,
-		.failed = tally->key.kind == TALLY_WAIT && tally->key.detail == OUTCOME_FAILED,
+		.failed =
+			tally->key.kind == TALLY_WAIT && tally->key.wait.outcome == OUTCOME_FAILED,
 		.stats.wait_ns = tally->ns,
 	};
 
@@ -137,8 +137,9 @@ static void add_wait(struct resolver *resolver, const struct sum *sum)
 /* NULL unless the tally is a hold, or a sample of one. */
 static struct running *running_of(GHashTable *table, const struct tally_key *key)
 {
-	bool is_sample = key->kind == TALLY_ACTIVITY && key->detail == STRETCH_RUNNING;
-	uint64_t id = hash_mix(key->lock, is_sample ? key->other : key->user_stack);
+	bool is_sample = key->kind == TALLY_HOLDER_RUNNING;
+	uint64_t id = hash_mix(key->lock,
+			       is_sample ? key->holder_running.release_stack : key->stacks.user);
 	struct running *running;
 
 	if (!is_sample && key->kind != TALLY_HOLD)
@@ -161,28 +162,40 @@ static void add_hold(struct resolver *resolver, struct lock *lock, const struct 
 		[HOLD_PREVIOUS_WINNER] = EVIDENCE_PREVIOUS_WINNER,
 	};
 	const struct tally_key *key = &tally->key;
-	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->kernel_stack);
-	struct tally_key unsampled = { .thread = key->thread, .detail = STRETCH_RUNNING };
+	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->stacks.kernel);
+	struct holder_activity unsampled = { .thread = key->thread, .state = STRETCH_RUNNING };
 	struct hold_row row = {
 		.thread = resolver_thread(resolver, key->thread),
-		.stack = resolver_stack(resolver, key->user_stack, key->kernel_stack),
-		.evidence = evidence[key->detail],
+		.stack = resolver_stack(resolver, key->stacks.user, key->stacks.kernel),
+		.evidence = evidence[key->hold.evidence],
 		.access = kernel && kernel->is_readers ? ACCESS_READ : ACCESS_EXCLUSIVE,
 		.blame_ns = tally->ns,
-		.held_ns = tally->max_ns,
+		.held_ns = tally->hold.held_ns,
 		.count = tally->count,
 	};
 
 	profile_add_hold(resolver->profile, lock, &row);
 	if (!running->sampled_ns)
-		resolver_add_activity(resolver, lock, &unsampled, tally->part_ns);
+		resolver_add_activity(resolver, lock, &unsampled, tally->hold.unsampled_ns);
+}
+
+static void add_activity(struct resolver *resolver, struct lock *lock, const struct tally_key *key,
+			 uint64_t blame_ns)
+{
+	struct holder_activity activity = { key->thread, key->stacks, STRETCH_RUNNING, 0 };
+
+	if (key->kind == TALLY_HOLDER_OFFCPU) {
+		activity.state = key->holder_offcpu.state;
+		activity.blocked_on = key->holder_offcpu.blocked_on;
+	}
+	resolver_add_activity(resolver, lock, &activity, blame_ns);
 }
 
 static struct lock *blamed_lock(struct resolver *resolver, const struct sum *sum)
 {
 	return sum->object ? resolver_lock(resolver, sum->object)
 			   : resolver_lock_of_word(resolver, sum->tally.key.lock,
-						   sum->tally.key.user_stack);
+						   sum->tally.key.stacks.user);
 }
 
 /* Most short holds meet no sample. Those that did stand for all that end at the same place. */
@@ -196,14 +209,14 @@ static void add_holds(const GPtrArray *sums, struct resolver *resolver)
 		struct running *running = running_of(table, &tally->key);
 
 		if (running && tally->key.kind == TALLY_HOLD)
-			running->unsampled_ns += tally->part_ns;
+			running->unsampled_ns += tally->hold.unsampled_ns;
 		else if (running)
 			running->sampled_ns += tally->ns;
 	}
 	for (guint i = 0; i < sums->len; i++) {
 		const struct tally *tally = sums->pdata[i];
 		const struct running *running = running_of(table, &tally->key);
-		struct lock *lock = running || tally->key.kind == TALLY_ACTIVITY
+		struct lock *lock = running || tally->key.kind == TALLY_HOLDER_OFFCPU
 					    ? blamed_lock(resolver, sums->pdata[i])
 					    : NULL;
 		uint64_t more_ns = 0;
@@ -217,10 +230,18 @@ static void add_holds(const GPtrArray *sums, struct resolver *resolver)
 		if (running && running->sampled_ns)
 			more_ns = (unsigned __int128)tally->ns * running->unsampled_ns /
 				  running->sampled_ns;
-		resolver_add_activity(resolver, lock, &tally->key, tally->ns + more_ns);
+		add_activity(resolver, lock, &tally->key, tally->ns + more_ns);
 	}
 }
 
+static bool is_idle(const struct raw_stack *user)
+{
+	struct wait_scene scene = { .frames = stacks_frames(user), .depth = stacks_depth(user) };
+
+	return runtimes_refine(user->class, &scene).kind->idle;
+}
+
+/* A CPU sample's key is that of a stretch in STRETCH_RUNNING. */
 static const char *reason_of(struct resolver *resolver, const struct tally_key *key)
 {
 	static const char *const reasons[BLOCKING_COUNT] = {
@@ -230,18 +251,17 @@ static const char *reason_of(struct resolver *resolver, const struct tally_key *
 		[BLOCKING_NETWORK] = "network", [BLOCKING_PIPE] = "pipe",
 		[BLOCKING_FAULT] = "fault",
 	};
-	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->kernel_stack);
-	const struct raw_stack *user = resolver_raw_stack(resolver, key->user_stack);
+	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->stacks.kernel);
+	const struct raw_stack *user = resolver_raw_stack(resolver, key->stacks.user);
 	enum blocking blocking = kernel ? kernel->blocking : BLOCKING_OTHER;
 
-	if (key->detail == STRETCH_RUNNING)
+	if (key->offcpu.state == STRETCH_RUNNING)
 		return "cpu";
-	if (key->detail == STRETCH_RUNNABLE)
+	if (key->offcpu.state == STRETCH_RUNNABLE)
 		return "preempted";
-	if (blocking == BLOCKING_FUTEX && user && kind_infos[user->class.kind].idle &&
-	    !user_frames_wait_for_gil(stacks_frames(user), stacks_depth(user), user->class.kind))
+	if (blocking == BLOCKING_FUTEX && user && is_idle(user))
 		blocking = BLOCKING_IDLE;
-	if (key->detail == STRETCH_IO && blocking != BLOCKING_FAULT)
+	if (key->offcpu.state == STRETCH_IO && blocking != BLOCKING_FAULT)
 		blocking = BLOCKING_DISK;
 	return reasons[blocking];
 }
@@ -255,15 +275,15 @@ static void add_time(struct resolver *resolver, const struct tally *tally)
 	const struct tally_key *key = &tally->key;
 	struct time_row row = {
 		.thread = resolver_thread(resolver, key->thread),
-		.stack = resolver_stack(resolver, key->user_stack, key->kernel_stack),
+		.stack = resolver_stack(resolver, key->stacks.user, key->stacks.kernel),
 		.reason = profile_string(resolver->profile, reason_of(resolver, key)),
-		.state = states[key->detail],
+		.state = states[key->offcpu.state],
 		.time_ns = tally->ns,
-		.runqueue_ns = tally->part_ns,
-		.count = key->flags & WAIT_CONTINUED ? 0 : tally->count,
+		.runqueue_ns = tally->offcpu.runqueue_ns,
+		.count = key->offcpu.is_continued ? 0 : tally->count,
 	};
 
-	resolver_waker(resolver, key->other, &row);
+	resolver_waker(resolver, key->offcpu.waker, &row);
 	profile_add_time(resolver->profile, &row);
 }
 

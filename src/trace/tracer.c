@@ -108,6 +108,7 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.features = plan->features,
 		.kernel_symbols = tracer->kernel_symbols,
 		.processes = plan->processes,
+		.sources = mode_infos[plan->options->mode].sources,
 		.command_pid = plan->command_pid,
 		.is_all_native = is_all_native(plan->processes),
 		.context = tracer,

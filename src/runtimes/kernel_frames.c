@@ -1,4 +1,4 @@
-#include "locks/kernel_frames.h"
+#include "runtimes/kernel_frames.h"
 
 #include "bpf/abi.h"
 #include "base/patterns.h"

@@ -1,0 +1,17 @@
+/* Go's runtime. A sync.Mutex parks a goroutine, not a thread, and so is not seen here. */
+#include "runtimes/runtime.h"
+
+static const struct lock_kind runtime_lock = { .type = "go_runtime", .noun = "runtime lock" };
+
+static const struct frame_rule rules[] = {
+	{ "runtime.lock2", .over = { &kind_futex }, .kind = &runtime_lock },
+	{ "runtime.notesleep runtime.notetsleep*", .over = { &kind_futex }, .kind = &kind_park },
+	{ 0 },
+};
+
+const struct runtime runtime_go = {
+	.kinds = (const struct lock_kind *const[]){ &runtime_lock, NULL },
+	.rules = rules,
+	.system.functions = "runtime.futex* runtime.lock* runtime.unlock* runtime.note*",
+	.internal.functions = "runtime.*",
+};

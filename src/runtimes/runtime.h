@@ -1,0 +1,123 @@
+/*
+ * What lockprof knows of one library, language or server: how to recognise its frames, which kinds
+ * of lock they mean, and where such a lock and its owner lie. Each is one file in this folder, and
+ * a row of the table in runtimes.c.
+ *
+ * Functions are matched short (no arguments or templates) and bare (without the underscores and the
+ * GI_ that libc puts before them), against the patterns of base/patterns.h. All that is read from
+ * a traced process is untrusted, and may change meanwhile.
+ */
+#pragma once
+
+#include "bpf/abi.h"
+#include "profile/profile.h"
+#include "symbols/symbols.h"
+
+/* What tells one lock of a kind from another. */
+enum identity {
+	IDENTITY_WORD,	  /* the address that is waited on */
+	IDENTITY_PLACE,	  /* each waiter has a word of its own, so the call site stands for it */
+	IDENTITY_PROCESS, /* a process has only one, and its noun is its name */
+};
+
+/* What a futex wait shows of its word. */
+struct word_use {
+	uint64_t address;
+	uint32_t value;
+	bool is_writer;
+};
+
+/* At most one of the two is known; neither if the lock is free, or does not say. */
+struct owner {
+	uint32_t tid; /* in the PID namespace of the lock's process */
+	uint64_t thread_pointer;
+};
+
+/* As much of a lock as any owner() reads. */
+#define KIND_OBJECT_BYTES 32
+
+struct lock_kind {
+	const char *type; /* as reports give it */
+	const char *noun; /* for one without a name: "mutex in cache_get" */
+	bool idle;	  /* waiting here is waiting for work */
+	enum identity identity;
+
+	/* Each of these may be NULL. */
+	/* Where the lock begins, if not at its word. */
+	uint64_t (*object)(struct word_use word);
+	struct owner (*owner)(const void *object);
+	/* If a thread sleeps on a dummy word: the kind of its real lock, and that one's address. */
+	const struct lock_kind *(*unmask)(const struct thread_snapshot *waiter, uint64_t *address);
+};
+
+/* How many of the program's own frames may lie between a rule's frame and the last that matched. */
+enum reach {
+	REACH_NEAR, /* one */
+	REACH_FAR,  /* four, for a runtime whose frames may have no names */
+	REACH_NEXT, /* none, and the frame that matches stays the program's */
+};
+
+/*
+ * A stack is read from its leaf, starting as kind_futex. Each frame that matches a rule refines the
+ * kind: a condition variable's wait under ObjectMonitor::enter is a monitor's.
+ */
+struct frame_rule {
+	const char *functions;		 /* or NULL for any, named or not */
+	const char *modules;		 /* or NULL for any */
+	const struct lock_kind *over[4]; /* the kinds that it refines */
+	const struct lock_kind *kind;
+	enum access access;
+	enum reach reach;
+};
+
+struct wait_class {
+	const struct lock_kind *kind;
+	enum access access;
+	bool retaken; /* a mutex, on the way out of a condition variable's wait */
+};
+
+/* What is known of a wait. */
+struct wait_scene {
+	const struct frame *frames; /* of its user stack, leaf first */
+	size_t depth;
+	bool has_call;	      /* else it is only a stretch off the CPU, and the rest is unknown */
+	uint32_t flags;	      /* WAIT_ flags */
+	const char *variable; /* the symbol that its word lies in, or NULL */
+};
+
+struct frame_patterns {
+	const char *modules;
+	const char *functions;
+};
+
+/* Any member may be left out. */
+struct runtime {
+	const struct lock_kind *const *kinds; /* up to a NULL */
+	const struct frame_rule *rules;	      /* up to one with no kind; the first match counts */
+
+	/* Frames that are never a "caller". */
+	struct frame_patterns system;
+	/* Frames that are a caller only in a stack that has none of the program's. */
+	struct frame_patterns internal;
+
+	/* Names or adds frames that the files' symbols do not give, before the rules are tried. */
+	void (*add_frames)(struct space *space, GArray *frames);
+	/* Corrects what the rules gave: once for a stack, and then for each kind of wait there. */
+	void (*refine_stack)(struct wait_class *class, const struct frame *frames, size_t depth);
+	void (*refine_wait)(struct wait_class *class, const struct wait_scene *scene);
+	/* What programmers call the lock in this variable, or NULL. */
+	const char *(*lock_name)(const char *variable);
+};
+
+/* What other runtimes build their locks on. */
+extern const struct lock_kind kind_futex; /* not recognised */
+extern const struct lock_kind kind_park;  /* a thread's own word, with no sign of a lock */
+extern const struct lock_kind kind_mutex;
+extern const struct lock_kind kind_rwlock;
+extern const struct lock_kind kind_spinlock;
+extern const struct lock_kind kind_condvar;
+extern const struct lock_kind kind_semaphore;
+
+/* Whether the frame's function, short and bare, matches one of the patterns. */
+bool frame_is_function(const struct frame *frame, const char *patterns);
+const char *bare_name(const char *name);

@@ -1,0 +1,13 @@
+/* Asks all the runtimes what a user stack says about the lock that it waits for. */
+#pragma once
+
+#include "runtimes/runtime.h"
+
+/* `frames` is of struct frame, leaf first. It is completed, and its plumbing is marked. */
+struct wait_class runtimes_read_stack(struct space *space, GArray *frames);
+/* Corrects a stack's class by what only the wait shows. */
+struct wait_class runtimes_refine(struct wait_class class, const struct wait_scene *scene);
+/* What programmers call the lock in this variable, or NULL. */
+const char *runtimes_lock_name(const char *variable);
+/* Of const char *: the types that user locks can have, some of them more than once. */
+GPtrArray *runtimes_list_types(void);

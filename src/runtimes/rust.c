@@ -1,0 +1,32 @@
+/* Rust's standard library, whose locks have been bare futexes since 1.62. */
+#include "runtimes/runtime.h"
+
+#define RWLOCK_WRITERS_WORD 4
+
+static uint64_t rwlock_object(struct word_use word)
+{
+	return word.is_writer ? word.address - RWLOCK_WRITERS_WORD : word.address;
+}
+
+static const struct lock_kind mutex = { .type = "rust_mutex", .noun = "mutex" };
+static const struct lock_kind rwlock = { "rust_rwlock", "rwlock", .object = rwlock_object };
+static const struct lock_kind condvar = { "condvar", "condvar", .idle = true };
+
+static const struct frame_rule rules[] = {
+	{ "std::sys*::Mutex::lock_contended", .over = { &kind_futex }, .kind = &mutex },
+	{ "std::sys*::RwLock::read_contended", .over = { &kind_futex }, .kind = &rwlock,
+	  .access = ACCESS_READ },
+	{ "std::sys*::RwLock::write_contended", .over = { &kind_futex }, .kind = &rwlock,
+	  .access = ACCESS_WRITE },
+	{ "std::sys*::Condvar::wait*", .over = { &kind_futex }, .kind = &condvar },
+	{ "std::thread::park* std::sys*::Parker::park*", .over = { &kind_futex },
+	  .kind = &kind_park },
+	{ 0 },
+};
+
+const struct runtime runtime_rust = {
+	.kinds = (const struct lock_kind *const[]){ &mutex, &rwlock, NULL },
+	.rules = rules,
+	.system.functions = "std::sys*::futex*",
+	.internal = { "libstd-*", "std::* core::* alloc::* <std::* <core::* <alloc::*" },
+};
