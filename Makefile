@@ -107,7 +107,8 @@ test-vm:
 stress:
 	@.ci/packages build test stress
 	@$(MAKE) -s -j$$(nproc) all
-	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/stress.py $(PYTEST_FLAGS)
+	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/stress.py tests/vm/rivals.py \
+		$(PYTEST_FLAGS)
 
 # With LIBC=debian11, on workloads that are linked against that release's libc.
 validate: $(if $(LIBC),program,all)
