@@ -90,7 +90,7 @@ enum pass {
 struct control {
 	__u64 end_ns;	    /* no time after this counts; 0 until the trace begins */
 	__u64 salt;	    /* of rule keys and stack ids; changed when code is replaced */
-	__u64 listed_ns;    /* when the last PASS_LIST began */
+	__u64 listed_ns;    /* when the list for the next PASS_BOOK began */
 	__u64 long_wait_ns; /* a wait this long is also sent by itself */
 	__u64 events;	    /* counted only with config.max_events */
 	__u32 epoch;	    /* which of each CPU's two tables of tallies is in use */
@@ -451,6 +451,24 @@ struct losses {
 	__u64 sleeping_ns;
 	__u64 spinning_ns;
 };
+
+static inline __attribute__((always_inline)) void losses_add(struct losses *lost,
+							     const struct tally *tally)
+{
+	__u32 flags = tally->key.wait.flags;
+
+	lost->events += tally->count;
+	if (tally->key.kind == TALLY_OFFCPU || tally->key.kind == TALLY_ONCPU)
+		lost->offcpu_ns += tally->ns;
+	else if (tally->key.kind != TALLY_WAIT)
+		return;
+	else if (!(flags & WAIT_KERNEL))
+		lost->user_ns += tally->ns;
+	else if (wait_is_spinlock(flags))
+		lost->spinning_ns += tally->ns;
+	else
+		lost->sleeping_ns += tally->ns;
+}
 
 /* The start of a work area. Only level 0 writes to the CPU's tallies. */
 struct work_head {

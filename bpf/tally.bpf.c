@@ -31,29 +31,12 @@ static __always_inline bool has_key(const struct tally *tally, const struct tall
 	return !difference;
 }
 
-static __always_inline void count_loss(struct losses *lost, const struct tally *tally)
-{
-	__u32 flags = tally->key.wait.flags;
-
-	lost->events += tally->count;
-	if (tally->key.kind == TALLY_OFFCPU || tally->key.kind == TALLY_ONCPU)
-		lost->offcpu_ns += tally->ns;
-	else if (tally->key.kind != TALLY_WAIT)
-		return;
-	else if (!(flags & WAIT_KERNEL))
-		lost->user_ns += tally->ns;
-	else if (wait_is_spinlock(flags))
-		lost->spinning_ns += tally->ns;
-	else
-		lost->sleeping_ns += tally->ns;
-}
-
 static __always_inline void spill(struct work *work, const struct tally *tally)
 {
 	struct tally_record *record = ring_reserve(sizeof(*record));
 
 	if (!record) {
-		count_loss(&work->head.lost, tally);
+		losses_add(&work->head.lost, tally);
 		return;
 	}
 	record->header.time_ns = work->now_ns;

@@ -5,7 +5,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "capture/backlog.h"
 #include "capture/call_events.h"
 #include "capture/ranges.h"
 #include "capture/sampler.h"
@@ -19,10 +18,15 @@
 #define RING_MAX_BYTES (64U << 20)
 #define RING_LIMIT_KB (1U << 20)
 #define RING_BYTES_PER_CPU (512U << 10)
-/* A ring that fills as fast as it is read must not keep the caller from its other work. */
-#define POLL_LIMIT_NS 50000000
 /* Less than the iterator's buffer, as a task that overflows that is visited twice. */
 #define SCAN_BATCH 64
+#define SCAN_RETRY_US 200
+
+struct poll {
+	record_handler handle;
+	void *context;
+	uint64_t began_ns;
+};
 
 struct capture {
 	struct capture_plan plan;
@@ -30,12 +34,11 @@ struct capture {
 	int cpus;
 	struct lockprof_bpf *skeleton;
 	struct tables *tables;
-	struct backlog *backlog; /* only between capture_pause() and capture_resume() */
 	struct sampler *sampler;
 	struct call_events *call_events; /* or NULL */
-	uint64_t stop_at_ns;		 /* of the poll under way */
-	bool stops_by_record_time;
-	uint32_t failed_scans;
+	struct losses shed;		 /* by user space */
+	bool is_scanning;
+	_Atomic uint32_t failed_scans;
 };
 
 uint64_t capture_now_ns(void)
@@ -178,21 +181,14 @@ static bool fail_to(const char *what, int code, GError **error)
 				     : "set LOCKPROF_BPF_LOG=1 to see the kernel's reasons");
 }
 
+/* A ring that fills as fast as it is read must not keep the caller from its other work. */
 static int on_ring_record(void *context, void *data, size_t size_bytes)
 {
-	struct capture *capture = context;
+	const struct poll *poll = context;
 	const struct record_header *record = data;
 
-	if (capture->backlog)
-		return backlog_add(capture->backlog, data, size_bytes);
-	if (record->kind == RECORD_TALLY)
-		capture->plan.on_tally(capture->plan.context,
-				       &((const struct tally_record *)data)->tally);
-	else
-		capture->plan.on_record(capture->plan.context, record, size_bytes);
-	if (capture->stops_by_record_time)
-		return record->time_ns > capture->stop_at_ns ? -EINTR : 0;
-	return record->kind != RECORD_TALLY && capture_now_ns() > capture->stop_at_ns ? -EINTR : 0;
+	poll->handle(poll->context, record, size_bytes);
+	return record->time_ns > poll->began_ns;
 }
 
 static bool load(struct capture *capture, GError **error)
@@ -275,37 +271,36 @@ struct tables *capture_tables(const struct capture *capture)
 	return capture->tables;
 }
 
-static void read_ring(void *context)
+size_t capture_ring_bytes(const struct capture *capture)
 {
-	struct capture *capture = context;
-
-	ring_consume(tables_ring(capture->tables), on_ring_record, capture);
+	return capture->skeleton->rodata->config.ring_bytes;
 }
 
-void capture_poll(struct capture *capture)
+void capture_poll(struct capture *capture, record_handler handle, void *context)
 {
-	capture->stops_by_record_time = false;
-	capture->stop_at_ns = capture_now_ns() + POLL_LIMIT_NS;
-	read_ring(capture);
+	struct poll poll = { handle, context, capture_now_ns() };
+
+	ring_consume(tables_ring(capture->tables), on_ring_record, &poll);
 }
 
-void capture_collect(struct capture *capture)
+void capture_set_unread_copies(struct capture *capture, size_t size_bytes)
 {
-	tables_drain(capture->tables, capture->plan.on_tally, capture->plan.context);
-	capture->stops_by_record_time = true;
-	capture->stop_at_ns = capture_now_ns();
-	read_ring(capture);
+	__u32 *fill = &capture->skeleton->data->control.backlog_fill;
+	__u32 now = size_bytes * 64 / capture_ring_bytes(capture);
+
+	/* Every CPU reads this cache line at every event. */
+	if (*fill != now)
+		*fill = now;
 }
 
-void capture_pause(struct capture *capture)
+void capture_count_as_lost(struct capture *capture, const struct tally *tally)
 {
-	backlog_start(&capture->backlog, &capture->skeleton->data->control,
-		      capture->skeleton->rodata->config.ring_bytes, read_ring, capture);
+	losses_add(&capture->shed, tally);
 }
 
-void capture_resume(struct capture *capture)
+void capture_mark_listing(struct capture *capture)
 {
-	backlog_finish(&capture->backlog, on_ring_record);
+	capture->skeleton->data->control.listed_ns = capture_now_ns();
 }
 
 static uint64_t times_skipped(const struct bpf_program *program)
@@ -327,9 +322,10 @@ GArray *capture_scan(struct capture *capture, enum pass pass)
 
 	if (times_skipped(capture->skeleton->progs.on_contention_end))
 		capture->skeleton->data->control.has_missed_ends = true;
+	/* There is one `pass` for all. Not a mutex, whose waits another lockprof would report. */
+	while (__atomic_test_and_set(&capture->is_scanning, __ATOMIC_ACQUIRE))
+		g_usleep(SCAN_RETRY_US);
 	capture->skeleton->data->control.pass = pass;
-	if (pass == PASS_LIST)
-		capture->skeleton->data->control.listed_ns = capture_now_ns();
 	fd = bpf_iter_create(bpf_link__fd(capture->skeleton->links.on_task));
 	while (fd >= 0 && (size_bytes = read(fd, batch, sizeof(batch))) != 0) {
 		if (size_bytes > 0)
@@ -339,13 +335,14 @@ GArray *capture_scan(struct capture *capture, enum pass pass)
 	}
 	if (fd >= 0)
 		close(fd);
+	__atomic_clear(&capture->is_scanning, __ATOMIC_RELEASE);
 	capture->failed_scans += size_bytes < 0;
 	return snapshots;
 }
 
-void capture_begin(struct capture *capture)
+void capture_begin(struct capture *capture, uint64_t end_ns)
 {
-	__atomic_store_n(&capture->skeleton->data->control.end_ns, UINT64_MAX, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&capture->skeleton->data->control.end_ns, end_ns, __ATOMIC_SEQ_CST);
 }
 
 bool capture_has_ended(const struct capture *capture)
@@ -353,7 +350,7 @@ bool capture_has_ended(const struct capture *capture)
 	uint64_t end_ns =
 		__atomic_load_n(&capture->skeleton->data->control.end_ns, __ATOMIC_RELAXED);
 
-	return end_ns && end_ns != UINT64_MAX;
+	return end_ns && end_ns <= capture_now_ns();
 }
 
 uint64_t capture_end(struct capture *capture)
@@ -398,7 +395,7 @@ static uint64_t recursion_misses(const struct capture *capture)
 
 struct lost capture_lost(const struct capture *capture)
 {
-	struct losses sum = tables_losses(capture->tables);
+	struct losses sum = tables_losses(capture->tables, capture->shed);
 
 	return (struct lost){
 		.events = sum.events + capture->failed_scans,

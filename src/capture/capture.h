@@ -15,12 +15,10 @@ struct capture_plan {
 	uint32_t command_pid;	 /* or 0 */
 	uint64_t cgroup_id;	 /* or 0 */
 	bool is_all_native;	 /* the processes are known, and none is a 32-bit one */
-
-	void *context;
-	tally_handler on_tally;
-	/* Any record but a tally. */
-	void (*on_record)(void *context, const struct record_header *record, size_t size_bytes);
 };
+
+typedef void (*record_handler)(void *context, const struct record_header *record,
+			       size_t size_bytes);
 
 struct capture;
 
@@ -31,17 +29,23 @@ void capture_destroy(struct capture *capture);
 const struct features *capture_features(const struct capture *capture);
 struct tables *capture_tables(const struct capture *capture);
 
-/* Hands over the records that wait, for at most a moment. */
-void capture_poll(struct capture *capture);
-/* Hands over all tallies so far, and the records that announce their ids. */
-void capture_collect(struct capture *capture);
-/* Around long work, which must not use the capture: records are kept, and then handed over. */
-void capture_pause(struct capture *capture);
-void capture_resume(struct capture *capture);
-/* Visits every followed thread. The array is of struct thread_snapshot. */
+size_t capture_ring_bytes(const struct capture *capture);
+
+/* Hands over the ring's records, up to the present. For one thread, as are the next two. */
+void capture_poll(struct capture *capture, record_handler handle, void *context);
+/* Stack copies that have left the ring, but are yet to be read, hold back new ones all the same. */
+void capture_set_unread_copies(struct capture *capture, size_t size_bytes);
+/* For a tally that was handed over, and could not be kept. */
+void capture_count_as_lost(struct capture *capture, const struct tally *tally);
+
+/* Visits every followed thread. The array is of struct thread_snapshot. For any thread. */
 GArray *capture_scan(struct capture *capture, enum pass pass);
-void capture_begin(struct capture *capture);
-/* True after capture_end(), or when the most events that were allowed have happened. */
+/* The next PASS_BOOK leaves out the threads that run after this. */
+void capture_mark_listing(struct capture *capture);
+
+/* The kernel ends the trace by itself at `end_ns`, which may be UINT64_MAX. */
+void capture_begin(struct capture *capture, uint64_t end_ns);
+/* True after that time, capture_end(), or the most events that were allowed. */
 bool capture_has_ended(const struct capture *capture);
 /* Returns the time of the end. Nothing after it counts. */
 uint64_t capture_end(struct capture *capture);

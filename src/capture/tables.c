@@ -114,10 +114,8 @@ void tables_drain(struct tables *tables, tally_handler handle, void *context)
 	}
 }
 
-struct losses tables_losses(const struct tables *tables)
+struct losses tables_losses(const struct tables *tables, struct losses sum)
 {
-	struct losses sum = { 0 };
-
 	for (int i = 0; i < tables->cpus * WORK_LEVELS; i++) {
 		const struct losses *lost = &work_at(tables, i)->lost;
 

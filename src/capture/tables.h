@@ -20,8 +20,8 @@ void tables_destroy(struct tables *tables);
 const struct ring *tables_ring(const struct tables *tables);
 /* Hands over, and clears, the tallies of all events that were handled before this call. */
 void tables_drain(struct tables *tables, tally_handler handle, void *context);
-/* Since the beginning. */
-struct losses tables_losses(const struct tables *tables);
+/* Adds to `sum` what the programs have lost since the beginning. */
+struct losses tables_losses(const struct tables *tables, struct losses sum);
 
 void tables_install_rule(struct tables *tables, uint64_t salted_image, uint64_t frame,
 			 struct rule rule);

@@ -17,7 +17,6 @@
 
 #define PROGRESS_NS 250000000
 #define NS_PER_MS 1000000
-#define NEVER UINT64_MAX
 /* Programs, maps and links, and the files of one small program. */
 #define LEAST_FILES 90
 #define FILES_PER_CPU 3
@@ -35,11 +34,11 @@ struct session {
 	char *target;
 	int signal_fd;
 	sigset_t former_mask;
+	/* While the trace runs, these two, `signal_fd` and `targets` are the collector's. */
+	bool is_signalled;
 	bool interrupted_at_terminal;
-	bool is_stopped;
-	/* From the start of the trace. */
-	uint64_t slice_due_ns;
-	uint64_t progress_due_ns;
+	bool is_cutting;
+	uint64_t progress_due_ns; /* from the start of the trace */
 };
 
 /* Asked first, since libbpf takes some failures to open for features that are missing. */
@@ -139,6 +138,24 @@ static bool open_targets(struct session *session, int *status, GError **error)
 	return session->targets;
 }
 
+static bool take_signal(struct session *session)
+{
+	struct signalfd_siginfo signal;
+
+	if (read(session->signal_fd, &signal, sizeof(signal)) != sizeof(signal))
+		return false;
+	session->is_signalled = true;
+	session->interrupted_at_terminal = signal.ssi_code == SI_KERNEL;
+	return true;
+}
+
+static bool is_over(void *context)
+{
+	struct session *session = context;
+
+	return session->is_signalled || take_signal(session) || targets_ended(session->targets);
+}
+
 static bool begin(struct session *session, int *status, GError **error)
 {
 	struct tracer_plan plan = { .options = session->options.trace,
@@ -153,113 +170,89 @@ static bool begin(struct session *session, int *status, GError **error)
 	plan.target = session->target;
 	plan.processes = session->launch ? session->no_ids : targets_processes(session->targets);
 	plan.command_pid = session->launch ? launch_pid(session->launch) : 0;
+	plan.ending =
+		(struct ending){ .has_come = is_over,
+				 .context = session,
+				 .fds = { session->signal_fd, targets_fd(session->targets) } };
+	plan.count_events_ns = session->options.progress ? PROGRESS_NS : 0;
 	session->tracer = tracer_create(&plan, error);
-	if (!session->tracer)
+	if (!session->tracer || (!plan.options->delay_ns && !tracer_begin(session->tracer, error)))
 		return false;
-	if (!plan.options->delay_ns)
-		tracer_begin(session->tracer);
 	return !session->launch || launch_start(session->launch, status, error);
 }
 
-static bool is_signalled(struct session *session)
+static void show_progress(struct session *session)
 {
-	struct signalfd_siginfo signal;
+	uint64_t elapsed_ns = capture_now_ns() - tracer_start_ns(session->tracer);
+	uint64_t duration_ns = session->options.trace->duration_ns;
 
-	if (read(session->signal_fd, &signal, sizeof(signal)) != sizeof(signal))
-		return false;
-	session->interrupted_at_terminal = signal.ssi_code == SI_KERNEL;
-	return true;
-}
-
-static bool is_over(struct session *session, uint64_t elapsed_ns)
-{
-	const struct trace_options *trace = session->options.trace;
-
-	return session->is_stopped || is_signalled(session) || targets_ended(session->targets) ||
-	       (trace->duration_ns && elapsed_ns >= trace->duration_ns) ||
-	       tracer_has_enough(session->tracer);
-}
-
-static void show_progress(struct session *session, uint64_t elapsed_ns)
-{
 	if (!session->options.progress || elapsed_ns < session->progress_due_ns)
 		return;
 	progress_show(&(struct progress){ .target = session->target,
-					  .elapsed_ns = elapsed_ns,
-					  .duration_ns = session->options.trace->duration_ns,
+					  .elapsed_ns = duration_ns ? MIN(elapsed_ns, duration_ns)
+								    : elapsed_ns,
+					  .duration_ns = duration_ns,
 					  .events = tracer_count_events(session->tracer) });
 	session->progress_due_ns = elapsed_ns + PROGRESS_NS;
 }
 
-/* True if `fd` is readable. */
-static bool await_anything(struct session *session, int fd, uint64_t most_ns)
+/* Waits for work for the tracer, too. True if `fd` is readable. */
+static bool await_input(struct session *session, int fd, uint64_t most_ms)
 {
-	int watched[3 + TRACER_FDS] = { fd, session->signal_fd, targets_fd(session->targets) };
+	int watched[1 + TRACER_FDS] = { fd };
 	struct pollfd fds[G_N_ELEMENTS(watched)];
 
-	tracer_fds(session->tracer, watched + 3);
+	tracer_fds(session->tracer, watched + 1);
 	for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
 		fds[i] = (struct pollfd){ .fd = watched[i], .events = POLLIN };
-	poll(fds, G_N_ELEMENTS(fds), (int)MIN(TRACER_POLL_MS, most_ns / NS_PER_MS + 1));
+	poll(fds, G_N_ELEMENTS(fds), (int)MIN(TRACER_POLL_MS, most_ms));
 	return fds[0].revents;
 }
 
 /* If the trace is ended meanwhile, it is an empty one. */
-static void sit_out_delay(struct session *session)
+static bool sit_out_delay(struct session *session, GError **error)
 {
 	uint64_t due_ns = capture_now_ns() + session->options.trace->delay_ns, now_ns;
+	struct edge unused;
 
-	while ((now_ns = capture_now_ns()) < due_ns && !session->is_stopped) {
-		await_anything(session, -1, due_ns - now_ns);
-		tracer_poll(session->tracer);
-		session->is_stopped = is_over(session, 0);
+	while ((now_ns = capture_now_ns()) < due_ns && !is_over(session)) {
+		await_input(session, session->signal_fd, (due_ns - now_ns) / NS_PER_MS + 1);
+		tracer_poll(session->tracer, &unused);
 	}
-	tracer_begin(session->tracer);
-}
-
-/* Slices keep to their grid, even after one that was cut short or late. */
-static void plan_slice(struct session *session, uint64_t elapsed_ns)
-{
-	uint64_t interval_ns = session->options.trace->interval_ns;
-
-	session->slice_due_ns = interval_ns ? (elapsed_ns / interval_ns + 1) * interval_ns : NEVER;
+	return tracer_begin(session->tracer, error);
 }
 
 enum session_event session_wait(struct session *session, int fd, struct profile **slice)
 {
-	uint64_t duration_ns = session->options.trace->duration_ns;
-	uint64_t end_ns = duration_ns ? duration_ns : NEVER;
+	struct edge edge;
 
-	for (*slice = NULL;;) {
-		tracer_poll(session->tracer);
-
-		uint64_t elapsed_ns = capture_now_ns() - tracer_start_ns(session->tracer);
-
-		if (is_over(session, elapsed_ns)) {
-			if (session->options.progress)
-				progress_erase();
-			*slice = tracer_slice(session->tracer, true);
-			return SESSION_LAST_SLICE;
-		}
-		if (elapsed_ns >= session->slice_due_ns) {
-			plan_slice(session, elapsed_ns);
-			*slice = tracer_slice(session->tracer, false);
-			return SESSION_SLICE;
-		}
-		show_progress(session, elapsed_ns);
-		if (await_anything(session, fd, MIN(session->slice_due_ns, end_ns) - elapsed_ns))
+	while (!(*slice = tracer_poll(session->tracer, &edge))) {
+		show_progress(session);
+		if (await_input(session, fd, TRACER_POLL_MS))
 			return SESSION_INPUT;
 	}
+	if (edge.is_cut)
+		session->is_cutting = false;
+	if (edge.is_last && session->options.progress)
+		progress_erase();
+	return edge.is_last ? SESSION_LAST_SLICE : SESSION_SLICE;
 }
 
 void session_cut(struct session *session)
 {
-	session->slice_due_ns = 0;
+	if (!session->is_cutting)
+		tracer_cut(session->tracer);
+	session->is_cutting = true;
+}
+
+bool session_is_cutting(const struct session *session)
+{
+	return session->is_cutting;
 }
 
 void session_stop(struct session *session)
 {
-	session->is_stopped = true;
+	tracer_stop(session->tracer);
 }
 
 /* From here on, another Ctrl-C ends lockprof at once. */
@@ -267,7 +260,7 @@ static void release_signals(struct session *session)
 {
 	if (session->signal_fd < 0)
 		return;
-	while (is_signalled(session))
+	while (take_signal(session))
 		;
 	close(session->signal_fd);
 	session->signal_fd = -1;
@@ -283,13 +276,11 @@ struct session *session_open(const struct session_options *options, int *command
 	session->no_ids = g_array_new(false, false, sizeof(uint32_t));
 	session->signal_fd = -1;
 	*command_status = 0;
-	plan_slice(session, 0);
-	if (!begin(session, command_status, error)) {
+	if (!begin(session, command_status, error) ||
+	    (options->trace->delay_ns && !sit_out_delay(session, error))) {
 		session_close(session);
 		return NULL;
 	}
-	if (options->trace->delay_ns)
-		sit_out_delay(session);
 	return session;
 }
 
@@ -297,6 +288,8 @@ int session_close(struct session *session)
 {
 	int status = 0;
 
+	if (session->tracer)
+		tracer_end(session->tracer);
 	release_signals(session);
 	tracer_destroy(session->tracer);
 	if (session->launch && session->interrupted_at_terminal)

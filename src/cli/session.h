@@ -24,11 +24,16 @@ enum session_event {
 	SESSION_INPUT, /* there is no slice yet */
 };
 
-/* Traces until a slice ends, which the caller destroys, or until `fd` (or -1) is readable. */
+/*
+ * Works until a slice is ready, which the caller destroys, or until `fd` (or -1) is readable.
+ * Slices end on time even between two calls.
+ */
 enum session_event session_wait(struct session *session, int fd, struct profile **slice);
-/* The next session_wait() returns a slice at once; after session_stop(), the last. */
+/* Each ends the present slice at once; after session_stop(), it is the last. */
 void session_cut(struct session *session);
 void session_stop(struct session *session);
+/* Slices that ended before a cut may wait their turn. True until the cut one has been returned. */
+bool session_is_cutting(const struct session *session);
 
 /* Ends a COMMAND that still runs. Returns its failure as a shell gives it, or 0. */
 int session_close(struct session *session);

@@ -70,7 +70,7 @@ static void take_slice(struct top *top, struct profile *slice)
 		profile_destroy(slice);
 	else
 		timeline_add(top->timeline, slice);
-	top->is_resetting = false;
+	top->is_resetting = session_is_cutting(top->session);
 	if (!top->view.paused)
 		view_show(&top->view, snapshot_take(top->timeline));
 }

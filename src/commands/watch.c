@@ -157,9 +157,15 @@ static void follow(struct watch *watch, struct session *session)
 			session_cut(session);
 			continue;
 		}
-		take_slice(watch, slice, event == SESSION_LAST_SLICE || request == SIGNAL_DUMP);
+
+		bool is_due = !session_is_cutting(session);
+
+		take_slice(watch, slice,
+			   event == SESSION_LAST_SLICE || (is_due && request == SIGNAL_DUMP));
 		if (event == SESSION_LAST_SLICE)
 			return;
+		if (!is_due)
+			continue;
 		obey(watch, request);
 		request = 0;
 	}

@@ -99,7 +99,6 @@ void catalog_sweep(struct catalog *catalog, void (*keep)(struct object *object))
 	GHashTableIter iterator;
 	void *value;
 
-	tables_forget_seen(catalog->tables);
 	for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++) {
 		g_hash_table_iter_init(&iterator, catalog->entries[kind]);
 		while (g_hash_table_iter_next(&iterator, NULL, &value)) {

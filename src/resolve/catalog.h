@@ -85,5 +85,8 @@ struct known_waker *catalog_waker(struct catalog *catalog, uint64_t id);
 /* What has not been looked up or announced for this many sweeps is dropped. */
 #define CATALOG_SWEEPS 3
 
-/* No tally may be pending. `keep` is told the lock of each word that stays. */
+/*
+ * Comes after the records from before a tables_forget_seen(), with no tally pending. `keep` is told
+ * the lock of each word that stays.
+ */
 void catalog_sweep(struct catalog *catalog, void (*keep)(struct object *object));

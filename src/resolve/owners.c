@@ -76,7 +76,7 @@ static GHashTable *index_threads(const GArray *snapshots)
 	return threads;
 }
 
-static void find_user_owner(struct stuck *stuck, GHashTable *threads)
+static void find_user_owner(struct stuck *stuck, const struct scan *scan, GHashTable *threads)
 {
 	const struct lock_kind *kind = stuck->object->kind;
 	const struct thread_snapshot *waiter = stuck->waiter;
@@ -84,7 +84,7 @@ static void find_user_owner(struct stuck *stuck, GHashTable *threads)
 	char object[KIND_OBJECT_BYTES];
 	struct owner owner;
 
-	if (!kind->owner || !peek_memory(waiter->tid, stuck->address, object, sizeof(object)))
+	if (!kind->owner || !scan_read_lock(scan, waiter, stuck->address, object, sizeof(object)))
 		return;
 	owner = kind->owner(object);
 	if (!owner.tid && !owner.thread_pointer)
@@ -109,7 +109,8 @@ static void find_user_owner(struct stuck *stuck, GHashTable *threads)
 	}
 }
 
-static void find_owner(struct stuck *stuck, const struct word *word, GHashTable *threads)
+static void find_owner(struct stuck *stuck, const struct word *word, const struct scan *scan,
+		       GHashTable *threads)
 {
 	const struct thread_snapshot *waiter = stuck->waiter;
 
@@ -122,7 +123,7 @@ static void find_owner(struct stuck *stuck, const struct word *word, GHashTable 
 		/* A lock in shared memory may be at another address in each process. */
 		stuck->address = stuck->object->info.address +
 				 (word->unmasked ? 0 : waiter->address - word->address);
-		find_user_owner(stuck, threads);
+		find_user_owner(stuck, scan, threads);
 	}
 	if (stuck->owner) {
 		stuck->owner_tid = stuck->owner->tid;
@@ -148,7 +149,7 @@ GArray *owners_find(struct resolver *resolver, const struct scan *scan)
 		stuck.object = objects_find(resolver->objects, &facts, 0, &class);
 		if (!stuck.object || stuck.object->info.idle)
 			continue;
-		find_owner(&stuck, facts.word, threads);
+		find_owner(&stuck, facts.word, scan, threads);
 		g_array_append_val(all, stuck);
 	}
 	return all;

@@ -2,6 +2,33 @@
 
 #include "target/peek.h"
 
+/* Whichever of its words is waited for, a lock lies within this much on either side. */
+#define LOCK_REACH_BYTES ((size_t)KIND_OBJECT_BYTES)
+
+struct scanner {
+	struct capture *capture;
+	GHashTable *copied; /* a set of sleep_ids */
+};
+
+struct scanner *scanner_create(struct capture *capture)
+{
+	struct scanner *scanner = g_new(struct scanner, 1);
+
+	*scanner = (struct scanner){ capture, g_hash_table_new(NULL, NULL) };
+	return scanner;
+}
+
+void scanner_destroy(struct scanner *scanner)
+{
+	g_hash_table_unref(scanner->copied);
+	g_free(scanner);
+}
+
+static void *sleep_key(const struct thread_snapshot *snapshot)
+{
+	return GSIZE_TO_POINTER(snapshot->sleep_id);
+}
+
 static GBytes *copy_stack(const struct thread_snapshot *snapshot)
 {
 	uint64_t address = snapshot->cursor.sp - ARCH_RED_ZONE_BYTES;
@@ -14,12 +41,50 @@ static GBytes *copy_stack(const struct thread_snapshot *snapshot)
 }
 
 /* A wait takes its own stack when it ends; only one that is booked before that needs this. */
-static bool needs_stack(struct catalog *catalog, const struct thread_snapshot *snapshot,
+static bool needs_stack(const struct scanner *scanner, const struct thread_snapshot *snapshot,
 			enum pass pass)
 {
 	return snapshot->user_stack == snapshot->sleep_id && snapshot->tid &&
 	       !(pass == PASS_SEED && snapshot->lock) &&
-	       !catalog_stack(catalog, snapshot->sleep_id);
+	       !g_hash_table_contains(scanner->copied, sleep_key(snapshot));
+}
+
+/* A copy is good only if the thread has not run since before it was made. */
+static GBytes *stack_of(const struct scan *scan, const struct thread_snapshot *snapshot)
+{
+	return scan_is_still(scan, snapshot)
+		       ? g_hash_table_lookup(scan->sleeps, sleep_key(snapshot))
+		       : NULL;
+}
+
+/* The second pass lists every thread, so a sleep that is not in it is over. */
+static void remember_copies(struct scanner *scanner, const struct scan *scan)
+{
+	GHashTable *copied = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
+
+		if (stack_of(scan, snapshot) ||
+		    g_hash_table_contains(scanner->copied, sleep_key(snapshot)))
+			g_hash_table_add(copied, sleep_key(snapshot));
+	}
+	g_hash_table_unref(scanner->copied);
+	scanner->copied = copied;
+}
+
+/* By the time that the scan is read, a lock may have another owner, who is not to blame. */
+static void copy_locks(struct scan *scan)
+{
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		struct thread_snapshot *waiter = snapshot_at(scan->snapshots, i);
+		char bytes[2 * LOCK_REACH_BYTES];
+
+		if (waiter->accrued_ns && waiter->tid && !(waiter->wait_flags & WAIT_KERNEL) &&
+		    peek_memory(waiter->tid, waiter->address - LOCK_REACH_BYTES, bytes,
+				sizeof(bytes)))
+			g_hash_table_insert(scan->locks, waiter, g_memdup2(bytes, sizeof(bytes)));
+	}
 }
 
 static void drop_copy(void *copy)
@@ -27,47 +92,72 @@ static void drop_copy(void *copy)
 	g_bytes_unref(copy);
 }
 
-void scan_take(struct scan *scan, struct capture *capture, struct catalog *catalog, enum pass first,
-	       enum pass second)
+struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second)
 {
-	g_autoptr(GArray) before = capture_scan(capture, first);
-	uint64_t time_ns = capture_now_ns();
+	struct scan *scan = g_new(struct scan, 1);
+	g_autoptr(GArray) before = NULL;
 
-	scan->sleep_ids = g_hash_table_new_full(NULL, NULL, NULL, drop_copy);
+	capture_mark_listing(scanner->capture);
+	before = capture_scan(scanner->capture, first);
+	*scan = (struct scan){ .time_ns = capture_now_ns(),
+			       .sleeps = g_hash_table_new_full(NULL, NULL, NULL, drop_copy),
+			       .locks = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+	/* Seeding again mostly finds no one new. */
+	if (first == PASS_SEED && !before->len) {
+		scan->snapshots = g_steal_pointer(&before);
+		return scan;
+	}
 	for (guint i = 0; i < before->len; i++) {
 		const struct thread_snapshot *snapshot = snapshot_at(before, i);
 
 		if (snapshot->state != STRETCH_RUNNING)
-			g_hash_table_insert(scan->sleep_ids, GSIZE_TO_POINTER(snapshot->sleep_id),
-					    needs_stack(catalog, snapshot, first)
+			g_hash_table_insert(scan->sleeps, sleep_key(snapshot),
+					    needs_stack(scanner, snapshot, first)
 						    ? copy_stack(snapshot)
 						    : NULL);
 	}
-	/* Seeding again mostly finds no one new. */
-	scan->snapshots = first == PASS_SEED && !before->len ? g_array_ref(before)
-							     : capture_scan(capture, second);
-	for (guint i = 0; i < scan->snapshots->len; i++) {
-		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
-		GBytes *bytes =
-			g_hash_table_lookup(scan->sleep_ids, GSIZE_TO_POINTER(snapshot->sleep_id));
-		struct stack_copy copy = { .address = snapshot->cursor.sp - ARCH_RED_ZONE_BYTES };
-
-		if (!bytes || !scan_is_still(scan, snapshot))
-			continue;
-		copy.bytes = g_bytes_get_data(bytes, &copy.size_bytes);
-		catalog_add_peek(catalog, snapshot, time_ns, &copy);
-		g_hash_table_insert(scan->sleep_ids, GSIZE_TO_POINTER(snapshot->sleep_id), NULL);
-	}
+	scan->snapshots = capture_scan(scanner->capture, second);
+	remember_copies(scanner, scan);
+	copy_locks(scan);
+	return scan;
 }
 
-void scan_clear(struct scan *scan)
+void scan_destroy(struct scan *scan)
 {
-	g_clear_pointer(&scan->snapshots, g_array_unref);
-	g_clear_pointer(&scan->sleep_ids, g_hash_table_unref);
+	g_array_unref(scan->snapshots);
+	g_hash_table_unref(scan->sleeps);
+	g_hash_table_unref(scan->locks);
+	g_free(scan);
+}
+
+void scan_add_stacks(const struct scan *scan, struct catalog *catalog)
+{
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
+		struct stack_copy copy = { .address = snapshot->cursor.sp - ARCH_RED_ZONE_BYTES };
+		GBytes *bytes = stack_of(scan, snapshot);
+
+		if (!bytes || catalog_stack(catalog, snapshot->sleep_id))
+			continue;
+		copy.bytes = g_bytes_get_data(bytes, &copy.size_bytes);
+		catalog_add_peek(catalog, snapshot, scan->time_ns, &copy);
+	}
 }
 
 bool scan_is_still(const struct scan *scan, const struct thread_snapshot *snapshot)
 {
 	return snapshot->state != STRETCH_RUNNING &&
-	       g_hash_table_contains(scan->sleep_ids, GSIZE_TO_POINTER(snapshot->sleep_id));
+	       g_hash_table_contains(scan->sleeps, sleep_key(snapshot));
+}
+
+bool scan_read_lock(const struct scan *scan, const struct thread_snapshot *waiter, uint64_t address,
+		    void *buffer, size_t size_bytes)
+{
+	const char *copy = g_hash_table_lookup(scan->locks, waiter);
+	uint64_t offset = address - (waiter->address - LOCK_REACH_BYTES);
+
+	if (!copy || offset > 2 * LOCK_REACH_BYTES || size_bytes > 2 * LOCK_REACH_BYTES - offset)
+		return peek_memory(waiter->tid, address, buffer, size_bytes);
+	memcpy(buffer, copy + offset, size_bytes);
+	return true;
 }

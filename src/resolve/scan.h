@@ -1,22 +1,38 @@
-/* Looks at every followed thread twice, and in between takes the stacks of those that sleep. */
+/*
+ * Looks at every followed thread twice, and in between copies the stacks of those that sleep. A
+ * scan holds what is needed of that moment, so another thread can make sense of it later.
+ */
 #pragma once
 
 #include "capture/capture.h"
 #include "resolve/catalog.h"
 
 struct scan {
-	GArray *snapshots;     /* of struct thread_snapshot, from the second pass */
-	GHashTable *sleep_ids; /* from the first */
+	GArray *snapshots; /* of struct thread_snapshot, from the second pass */
+
+	/* Private. */
+	uint64_t time_ns;
+	GHashTable *sleeps; /* by the sleep_ids of the first pass: a stack's copy, or NULL */
+	GHashTable *locks;  /* by a waiter's snapshot: the memory around the word it waits for */
 };
 
-void scan_take(struct scan *scan, struct capture *capture, struct catalog *catalog, enum pass first,
-	       enum pass second);
-void scan_clear(struct scan *scan);
-typedef struct scan scan_t;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(scan_t, scan_clear)
+/* Remembers which stacks it has copied, so each of its scans must reach scan_add_stacks(). */
+struct scanner;
 
+struct scanner *scanner_create(struct capture *capture);
+void scanner_destroy(struct scanner *scanner);
+
+struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second);
+void scan_destroy(struct scan *scan);
+
+/* Unwinds the copies. The processes must be up to date as of the scan. */
+void scan_add_stacks(const struct scan *scan, struct catalog *catalog);
 /* Whether the thread has been off the CPU since before the first pass. */
 bool scan_is_still(const struct scan *scan, const struct thread_snapshot *snapshot);
+/* Reads the lock of one of the snapshots: as it was then, if it has blame to give; else as it is.
+ */
+bool scan_read_lock(const struct scan *scan, const struct thread_snapshot *waiter, uint64_t address,
+		    void *buffer, size_t size_bytes);
 
 static inline struct thread_snapshot *snapshot_at(const GArray *snapshots, guint index)
 {

@@ -8,9 +8,10 @@
 #include "target/status.h"
 
 #define UPKEEP_NS 1000000000
-#define SWEEP_NS 3000000000
-/* How late a thread may be found that has taken the name, user or cgroup that is traced. */
-#define SEEDING_NS 100000000
+/* The backlog holds this many rings' worth, within bounds. */
+#define BACKLOG_RINGS 4
+#define BACKLOG_LEAST_BYTES (1U << 20)
+#define BACKLOG_MOST_BYTES (256U << 20)
 /* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
 #define FLUSH_AT_TALLIES 20000
 
@@ -20,6 +21,8 @@ struct tracer {
 	struct symbols *symbols;
 	struct sideband *sideband;
 	struct capture *capture;
+	struct backlog *backlog;
+	struct collector *collector; /* NULL until the trace begins */
 	struct processes *processes;
 	struct catalog *catalog;
 	struct objects *objects;
@@ -31,9 +34,6 @@ struct tracer {
 	uint64_t start_ns;
 	uint64_t sideband_ns; /* the processes are up to date as of this time */
 	uint64_t upkeep_ns;
-	uint64_t sweep_ns;
-	uint64_t seeding_ns;
-	uint64_t events;
 
 	struct profile *slice;
 	struct resolver resolver;
@@ -68,28 +68,34 @@ static void update_processes(struct tracer *tracer)
 	sideband_drain(tracer->sideband, on_sideband, tracer);
 }
 
-static void on_record(void *context, const struct record_header *record, size_t size_bytes)
+static void announce(void *context, const struct record_header *record, size_t size_bytes)
 {
 	struct tracer *tracer = context;
 
-	if (record->kind == RECORD_LONG_WAIT) {
-		capture_send_waits_from(tracer->capture,
-					long_waits_add(tracer->long_waits, &tracer->resolver,
-						       (const void *)record));
-		return;
-	}
 	if (record->time_ns >= tracer->sideband_ns)
 		update_processes(tracer);
 	catalog_add_record(tracer->catalog, record, size_bytes);
 }
 
-static void on_tally(void *context, const struct tally *tally)
+static void add_long_wait(struct tracer *tracer, const struct long_wait_record *record)
+{
+	uint64_t least_ns = long_waits_add(tracer->long_waits, &tracer->resolver, record);
+
+	/* What is long in this slice says nothing of a later one that is being traced by now. */
+	if (!backlog_count_edges(tracer->backlog))
+		capture_send_waits_from(tracer->capture, least_ns);
+}
+
+static void on_record(void *context, const struct record_header *record, size_t size_bytes)
 {
 	struct tracer *tracer = context;
 
-	if (tally_is_event(&tally->key))
-		tracer->events += tally->count;
-	tallies_add(tracer->tallies, tally);
+	if (record->kind == RECORD_TALLY)
+		tallies_add(tracer->tallies, &((const struct tally_record *)record)->tally);
+	else if (record->kind == RECORD_LONG_WAIT)
+		add_long_wait(tracer, (const void *)record);
+	else
+		announce(tracer, record, size_bytes);
 }
 
 static bool is_all_native(const GArray *processes)
@@ -111,9 +117,6 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.sources = mode_infos[plan->options->mode].sources,
 		.command_pid = plan->command_pid,
 		.is_all_native = is_all_native(plan->processes),
-		.context = tracer,
-		.on_tally = on_tally,
-		.on_record = on_record,
 	};
 
 	if (plan->options->cgroup &&
@@ -125,29 +128,31 @@ static bool start_capture(struct tracer *tracer, GError **error)
 	tracer->catalog = catalog_create(tracer->processes, capture_tables(tracer->capture),
 					 plan->options->max_stack);
 	use_profile(tracer, profile_create(plan->options->mode));
-	tracer->sideband = sideband_create(error);
+	tracer->backlog = backlog_create(CLAMP(BACKLOG_RINGS * capture_ring_bytes(tracer->capture),
+					       BACKLOG_LEAST_BYTES, BACKLOG_MOST_BYTES),
+					 error);
+	tracer->sideband = tracer->backlog ? sideband_create(error) : NULL;
 	return tracer->sideband;
 }
 
-static void seed(struct tracer *tracer)
+bool tracer_begin(struct tracer *tracer, GError **error)
 {
-	g_auto(scan_t) scan = { 0 };
+	uint64_t count_ns = tracer->plan.count_events_ns;
+	struct collector_plan plan = {
+		.options = tracer->plan.options,
+		.capture = tracer->capture,
+		.backlog = tracer->backlog,
+		.ending = tracer->plan.ending,
+		.collect_ns = count_ns ? count_ns : UPKEEP_NS,
+		.long_wait_floor_ns = long_waits_least_ns(tracer->long_waits),
+	};
 
-	scan_take(&scan, tracer->capture, tracer->catalog, PASS_SEED, PASS_LIST);
-	tracer->seeding_ns = capture_now_ns();
-}
-
-void tracer_begin(struct tracer *tracer)
-{
 	update_processes(tracer);
-	tracer->start_ns = tracer->slice_start_ns = tracer->sweep_ns = capture_now_ns();
 	tracer->epoch_ns = g_get_real_time() * 1000;
-	capture_send_waits_from(tracer->capture, long_waits_least_ns(tracer->long_waits));
-	capture_begin(tracer->capture);
-	seed(tracer);
-	/* A thread with the name brings in the threads of its process that were passed over. */
-	if (tracer->plan.options->comm)
-		seed(tracer);
+	tracer->collector = collector_start(&plan, error);
+	if (tracer->collector)
+		tracer->start_ns = tracer->slice_start_ns = collector_start_ns(tracer->collector);
+	return tracer->collector;
 }
 
 static enum descent descent_of(const struct tracer_plan *plan)
@@ -180,11 +185,18 @@ struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 	return tracer;
 }
 
+void tracer_end(struct tracer *tracer)
+{
+	g_clear_pointer(&tracer->collector, collector_destroy);
+}
+
 void tracer_destroy(struct tracer *tracer)
 {
 	if (!tracer)
 		return;
+	tracer_end(tracer);
 	capture_destroy(tracer->capture);
+	backlog_destroy(tracer->backlog);
 	g_clear_pointer(&tracer->sideband, sideband_destroy);
 	resolver_clear(&tracer->resolver);
 	profile_destroy(tracer->slice);
@@ -206,52 +218,33 @@ uint64_t tracer_start_ns(const struct tracer *tracer)
 
 void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS])
 {
-	fds[0] = sideband_fd(tracer->sideband);
+	fds[0] = backlog_fd(tracer->backlog);
+	fds[1] = sideband_fd(tracer->sideband);
 }
 
 static void flush(struct tracer *tracer)
 {
-	capture_pause(tracer->capture);
 	tallies_flush(tracer->tallies, &tracer->resolver);
 	if (profile_count_rows(tracer->slice) > tracer->plan.options->max_entries)
 		use_profile(tracer, profile_trim(tracer->slice, tracer->plan.options->max_entries));
-	capture_resume(tracer->capture);
 }
 
-void tracer_poll(struct tracer *tracer)
+/* `read_ns` is the time up to which records have been read: later ones need their processes. */
+static void keep_up(struct tracer *tracer, uint64_t read_ns)
 {
-	update_processes(tracer);
-	capture_poll(tracer->capture);
-	if (tallies_count(tracer->tallies) >= FLUSH_AT_TALLIES)
-		flush(tracer);
-	if (tracer->start_ns && trace_has_scope(tracer->plan.options) &&
-	    tracer->sideband_ns >= tracer->seeding_ns + SEEDING_NS)
-		seed(tracer);
 	if (tracer->sideband_ns - tracer->upkeep_ns < UPKEEP_NS)
 		return;
 	tracer->upkeep_ns = tracer->sideband_ns;
-	capture_collect(tracer->capture);
 	if (processes_catch_up(tracer->processes))
 		capture_forget_rules(tracer->capture);
-	processes_sweep(tracer->processes, tracer->upkeep_ns);
+	processes_sweep(tracer->processes, read_ns);
 	sideband_follow_cpus(tracer->sideband);
 	capture_follow_cpus(tracer->capture);
 }
 
-bool tracer_has_enough(const struct tracer *tracer)
+static void add_losses(struct tracer *tracer, struct lost now)
 {
-	return capture_has_ended(tracer->capture);
-}
-
-uint64_t tracer_count_events(struct tracer *tracer)
-{
-	capture_collect(tracer->capture);
-	return tracer->events;
-}
-
-static void add_losses(struct tracer *tracer)
-{
-	struct lost now = capture_lost(tracer->capture), *before = &tracer->lost_before_slice;
+	struct lost *before = &tracer->lost_before_slice;
 	struct lost *lost = &tracer->slice->lost;
 
 	lost->events += now.events - before->events;
@@ -263,7 +256,7 @@ static void add_losses(struct tracer *tracer)
 	*before = now;
 }
 
-static void describe(struct tracer *tracer, uint64_t end_ns)
+static void describe(struct tracer *tracer, const struct edge *edge)
 {
 	g_autoptr(GPtrArray) warnings = symbols_take_warnings(tracer->symbols);
 	struct profile *profile = tracer->slice;
@@ -271,10 +264,9 @@ static void describe(struct tracer *tracer, uint64_t end_ns)
 	profile->target = profile_string(profile, tracer->plan.target);
 	profile->epoch_ns = tracer->epoch_ns;
 	profile->start_ns = tracer->slice_start_ns - tracer->start_ns;
-	profile->duration_ns = end_ns - tracer->slice_start_ns;
-	profile->thread_count =
-		capture_thread_count(tracer->capture) - tracer->threads_gone_before_slice;
-	add_losses(tracer);
+	profile->duration_ns = edge->time_ns - tracer->slice_start_ns;
+	profile->thread_count = edge->thread_count - tracer->threads_gone_before_slice;
+	add_losses(tracer, edge->lost);
 	coverage_state(profile, capture_features(tracer->capture), tracer->kernel_symbols);
 	for (guint i = 0; i < warnings->len; i++)
 		profile_warn(profile, "%s", (const char *)warnings->pdata[i]);
@@ -293,10 +285,11 @@ static void resolve(struct tracer *tracer, const struct scan *scan, uint64_t end
 }
 
 /* Threads that only sleep keep the ids of their stacks in the kernel, for when they wake. */
-static void prepare_next_slice(struct tracer *tracer, const GArray *snapshots, uint64_t now_ns)
+static void prepare_next_slice(struct tracer *tracer, const GArray *snapshots,
+			       const struct edge *edge)
 {
-	tracer->slice_start_ns = now_ns;
-	tracer->threads_gone_before_slice = capture_thread_count(tracer->capture);
+	tracer->slice_start_ns = edge->time_ns;
+	tracer->threads_gone_before_slice = edge->thread_count;
 	for (guint i = 0; i < snapshots->len; i++) {
 		const struct thread_snapshot *snapshot = snapshot_at(snapshots, i);
 
@@ -305,31 +298,66 @@ static void prepare_next_slice(struct tracer *tracer, const GArray *snapshots, u
 		catalog_stack(tracer->catalog, snapshot->kernel_stack);
 		catalog_word(tracer->catalog, snapshot->lock);
 	}
-	capture_send_waits_from(tracer->capture, long_waits_least_ns(tracer->long_waits));
-	if (now_ns - tracer->sweep_ns < SWEEP_NS)
+	if (!edge->renews_ids)
 		return;
-	tracer->sweep_ns = now_ns;
 	catalog_sweep(tracer->catalog, objects_keep);
 	objects_sweep(tracer->objects);
 	cgroups_forget(tracer->cgroups);
 }
 
-struct profile *tracer_slice(struct tracer *tracer, bool is_last)
+static struct profile *finish_slice(struct tracer *tracer, const struct scan *scan,
+				    struct edge edge)
 {
-	uint64_t end_ns = is_last ? capture_end(tracer->capture) : capture_now_ns();
-	g_auto(scan_t) scan = { 0 };
 	struct profile *slice;
 
-	end_ns = MAX(end_ns, tracer->slice_start_ns);
-	update_processes(tracer);
-	scan_take(&scan, tracer->capture, tracer->catalog, PASS_LIST,
-		  is_last ? PASS_CLOSE : PASS_BOOK);
-	capture_collect(tracer->capture);
-	resolve(tracer, &scan, end_ns);
-	describe(tracer, end_ns);
+	edge.time_ns = MAX(edge.time_ns, tracer->slice_start_ns);
+	resolve(tracer, scan, edge.time_ns);
+	describe(tracer, &edge);
 	slice = profile_trim(tracer->slice, tracer->plan.options->max_entries);
 	use_profile(tracer, profile_create(slice->mode));
-	if (!is_last)
-		prepare_next_slice(tracer, scan.snapshots, end_ns);
+	if (!edge.is_last)
+		prepare_next_slice(tracer, scan->snapshots, &edge);
 	return slice;
+}
+
+struct profile *tracer_poll(struct tracer *tracer, struct edge *edge)
+{
+	const struct batch *batch = backlog_take(tracer->backlog);
+	struct profile *slice = NULL;
+
+	update_processes(tracer);
+	/* Copies teach the kernel its rules, so they jump the queue. Their own turn does no harm.
+	 */
+	backlog_preview_copies(tracer->backlog, announce, tracer);
+	if (!batch) {
+		keep_up(tracer, tracer->sideband_ns);
+		return NULL;
+	}
+	if (batch->scan)
+		scan_add_stacks(batch->scan, tracer->catalog);
+	batch_visit(batch, on_record, tracer);
+	if (batch->edge) {
+		*edge = *batch->edge;
+		slice = finish_slice(tracer, batch->scan, *edge);
+	} else if (tallies_count(tracer->tallies) >= FLUSH_AT_TALLIES) {
+		flush(tracer);
+	}
+	keep_up(tracer, batch->time_ns);
+	backlog_release(tracer->backlog);
+	return slice;
+}
+
+uint64_t tracer_count_events(const struct tracer *tracer)
+{
+	return collector_count_events(tracer->collector);
+}
+
+void tracer_cut(struct tracer *tracer)
+{
+	collector_cut(tracer->collector);
+}
+
+void tracer_stop(struct tracer *tracer)
+{
+	collector_stop(tracer->collector);
 }

@@ -1,8 +1,7 @@
-/* A trace under way: it feeds on what the kernel sends, and yields profiles. */
+/* A trace under way: it turns what its collector gathers into profiles, at its own pace. */
 #pragma once
 
-#include "capture/features.h"
-#include "capture/options.h"
+#include "trace/collector.h"
 
 struct tracer_plan {
 	const struct trace_options *options;
@@ -10,29 +9,36 @@ struct tracer_plan {
 	const GArray *processes; /* of uint32_t; empty: the whole system, or a COMMAND */
 	uint32_t command_pid;	 /* or 0 */
 	const char *target;	 /* for people */
+	struct ending ending;
+	uint64_t count_events_ns; /* how old tracer_count_events() may be; 0 if it is not used */
 };
 
 struct tracer;
 
 /* What the plan refers to must outlive the tracer. */
 struct tracer *tracer_create(const struct tracer_plan *plan, GError **error);
+/* Ends the collector's thread, and so all use of `ending`. Only tracer_destroy() may follow. */
+void tracer_end(struct tracer *tracer);
 void tracer_destroy(struct tracer *tracer);
 /* Until this, it only follows processes. */
-void tracer_begin(struct tracer *tracer);
+bool tracer_begin(struct tracer *tracer, GError **error);
 /* On CLOCK_MONOTONIC. */
 uint64_t tracer_start_ns(const struct tracer *tracer);
 
-#define TRACER_FDS 1
-#define TRACER_POLL_MS 10
+#define TRACER_FDS 2
+#define TRACER_POLL_MS 100
 
 /* Call tracer_poll() when one of these is readable, and at least every TRACER_POLL_MS. */
 void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS]);
-void tracer_poll(struct tracer *tracer);
+/*
+ * Does a part of the work that waits. If that completes a slice, returns its profile, which the
+ * caller destroys, and sets `edge` to its end.
+ */
+struct profile *tracer_poll(struct tracer *tracer, struct edge *edge);
 
-/* Whether options->max_events have happened. */
-bool tracer_has_enough(const struct tracer *tracer);
 /* How many waits, or stretches of time, have ended so far. */
-uint64_t tracer_count_events(struct tracer *tracer);
+uint64_t tracer_count_events(const struct tracer *tracer);
 
-/* The profile of the time since the last slice, which the caller destroys. */
-struct profile *tracer_slice(struct tracer *tracer, bool is_last);
+/* Each ends the present slice at once; after tracer_stop(), it is the last. */
+void tracer_cut(struct tracer *tracer);
+void tracer_stop(struct tracer *tracer);

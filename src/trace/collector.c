@@ -1,0 +1,258 @@
+#include "trace/collector.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "base/error.h"
+
+/* The ring wakes nobody, and a stack is copied again and again until its first copy is read. */
+#define POLL_NS 10000000
+/* How late a thread may be found that has taken the name, user or cgroup that is traced. */
+#define SEEDING_NS 100000000
+#define RENEWAL_NS 3000000000
+/* With this many slices unread, the next one grows until the reader has taken one. */
+#define MOST_EDGES 32
+#define NEVER UINT64_MAX
+
+struct collector {
+	struct collector_plan plan;
+	uint64_t start_ns;
+	pthread_t thread;
+	bool has_thread;
+
+	/* Shared with the reader. */
+	atomic_bool is_cut;
+	atomic_bool is_stopped;
+	_Atomic uint64_t events;
+
+	struct scanner *scanner;
+	uint64_t slice_due_ns;
+	uint64_t collect_due_ns;
+	uint64_t seeding_due_ns;
+	uint64_t renewal_due_ns;
+	bool has_shed_announcement;
+};
+
+/* What names an id that was shed is counted as lost by the reader. */
+static void keep(struct collector *collector, enum priority priority,
+		 const struct record_header *record, size_t size_bytes)
+{
+	const struct tally *tally =
+		record->kind == RECORD_TALLY ? &((const struct tally_record *)record)->tally : NULL;
+
+	if (tally && tally_is_event(&tally->key))
+		collector->events += tally->count;
+	if (backlog_add(collector->plan.backlog, priority, record, size_bytes))
+		return;
+	if (tally)
+		capture_count_as_lost(collector->plan.capture, tally);
+	collector->has_shed_announcement |= priority == PRIORITY_ANNOUNCEMENT;
+}
+
+static void on_record(void *context, const struct record_header *record, size_t size_bytes)
+{
+	bool is_event = record->kind == RECORD_TALLY || record->kind == RECORD_LONG_WAIT;
+
+	keep(context, is_event ? PRIORITY_EVENT : PRIORITY_ANNOUNCEMENT, record, size_bytes);
+}
+
+static void on_sum(void *context, const struct tally *tally)
+{
+	struct tally_record record = { .header.kind = RECORD_TALLY, .tally = *tally };
+
+	keep(context, PRIORITY_SUM, &record.header, sizeof(record));
+}
+
+static void read_ring(struct collector *collector)
+{
+	struct capture *capture = collector->plan.capture;
+	struct backlog *backlog = collector->plan.backlog;
+
+	capture_poll(capture, on_record, collector);
+	capture_set_unread_copies(capture, backlog_copy_bytes(backlog));
+	if (collector->has_shed_announcement && backlog_has_room(backlog, PRIORITY_EVENT)) {
+		tables_forget_seen(capture_tables(capture));
+		collector->has_shed_announcement = false;
+	}
+}
+
+/* The ring comes second, as it announces the ids in the sums. */
+static void collect(struct collector *collector, uint64_t now_ns)
+{
+	tables_drain(capture_tables(collector->plan.capture), on_sum, collector);
+	read_ring(collector);
+	collector->collect_due_ns = now_ns + collector->plan.collect_ns;
+}
+
+static void seed(struct collector *collector)
+{
+	const struct collector_plan *plan = &collector->plan;
+	uint64_t now_ns = capture_now_ns();
+
+	if (backlog_has_room(plan->backlog, PRIORITY_ANNOUNCEMENT)) {
+		struct scan *scan = scan_take(collector->scanner, PASS_SEED, PASS_LIST);
+
+		if (!scan->snapshots->len)
+			g_clear_pointer(&scan, scan_destroy);
+		backlog_publish(plan->backlog, now_ns, scan, NULL);
+	} else {
+		g_array_unref(capture_scan(plan->capture, PASS_SEED));
+	}
+	collector->seeding_due_ns =
+		trace_has_scope(plan->options) ? capture_now_ns() + SEEDING_NS : NEVER;
+}
+
+/* Slices keep to their grid, even after one that was cut short or grew. */
+static void plan_slice(struct collector *collector, uint64_t now_ns)
+{
+	uint64_t interval_ns = collector->plan.options->interval_ns;
+
+	collector->slice_due_ns =
+		interval_ns ? now_ns + interval_ns - (now_ns - collector->start_ns) % interval_ns
+			    : NEVER;
+}
+
+static void end_slice(struct collector *collector, struct edge edge)
+{
+	const struct collector_plan *plan = &collector->plan;
+	struct scan *scan =
+		scan_take(collector->scanner, PASS_LIST, edge.is_last ? PASS_CLOSE : PASS_BOOK);
+
+	collect(collector, edge.time_ns);
+	edge.lost = capture_lost(plan->capture);
+	edge.thread_count = capture_thread_count(plan->capture);
+	edge.renews_ids = !edge.is_last && edge.time_ns >= collector->renewal_due_ns;
+	if (edge.renews_ids) {
+		tables_forget_seen(capture_tables(plan->capture));
+		collector->renewal_due_ns = edge.time_ns + RENEWAL_NS;
+	}
+	capture_send_waits_from(plan->capture, plan->long_wait_floor_ns);
+	backlog_publish(plan->backlog, edge.time_ns, scan, g_memdup2(&edge, sizeof(edge)));
+}
+
+static bool has_room_for_edge(const struct backlog *backlog)
+{
+	return backlog_count_edges(backlog) < MOST_EDGES &&
+	       backlog_has_room(backlog, PRIORITY_ANNOUNCEMENT);
+}
+
+static void do_what_is_due(struct collector *collector, uint64_t now_ns)
+{
+	struct backlog *backlog = collector->plan.backlog;
+	bool is_cut = atomic_exchange(&collector->is_cut, false);
+	bool is_slice_due = now_ns >= collector->slice_due_ns;
+
+	if (is_slice_due)
+		plan_slice(collector, now_ns);
+	if (is_cut || (is_slice_due && has_room_for_edge(backlog)))
+		end_slice(collector, (struct edge){ .time_ns = now_ns, .is_cut = is_cut });
+	else if (now_ns >= collector->collect_due_ns)
+		collect(collector, now_ns);
+	else
+		read_ring(collector);
+	backlog_publish(backlog, now_ns, NULL, NULL);
+	if (now_ns >= collector->seeding_due_ns)
+		seed(collector);
+}
+
+static void rest(const struct collector *collector)
+{
+	uint64_t now_ns = capture_now_ns();
+	uint64_t until_ns = CLAMP(collector->slice_due_ns, now_ns, now_ns + POLL_NS);
+	struct timespec timeout = { .tv_nsec = (long)(until_ns - now_ns) };
+	struct pollfd fds[ENDING_FDS];
+
+	for (size_t i = 0; i < ENDING_FDS; i++)
+		fds[i] = (struct pollfd){ .fd = collector->plan.ending.fds[i], .events = POLLIN };
+	ppoll(fds, ENDING_FDS, &timeout, NULL);
+}
+
+static void *run(void *data)
+{
+	struct collector *collector = data;
+	const struct collector_plan *plan = &collector->plan;
+
+	for (;; rest(collector)) {
+		/* Read first, so that no edge but the last can lie at or after the end. */
+		uint64_t now_ns = capture_now_ns();
+
+		if (collector->is_stopped || plan->ending.has_come(plan->ending.context) ||
+		    capture_has_ended(plan->capture))
+			break;
+		do_what_is_due(collector, now_ns);
+	}
+	end_slice(collector,
+		  (struct edge){ .time_ns = capture_end(plan->capture), .is_last = true });
+	return NULL;
+}
+
+/* Signal handlers are left to the reader's thread, whose waits they are meant to interrupt. */
+static bool start_thread(struct collector *collector, GError **error)
+{
+	sigset_t all, former;
+	int code;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &former);
+	code = pthread_create(&collector->thread, NULL, run, collector);
+	pthread_sigmask(SIG_SETMASK, &former, NULL);
+	collector->has_thread = !code;
+	return !code ||
+	       fail(error, "cannot start a thread: %s; raise ulimit -u, or the cgroup's pids.max",
+		    g_strerror(code));
+}
+
+struct collector *collector_start(const struct collector_plan *plan, GError **error)
+{
+	struct collector *collector = g_new0(struct collector, 1);
+	uint64_t start_ns = capture_now_ns(), duration_ns = plan->options->duration_ns;
+
+	collector->plan = *plan;
+	collector->scanner = scanner_create(plan->capture);
+	collector->start_ns = start_ns;
+	collector->collect_due_ns = start_ns + plan->collect_ns;
+	collector->renewal_due_ns = start_ns + RENEWAL_NS;
+	plan_slice(collector, start_ns);
+	capture_send_waits_from(plan->capture, plan->long_wait_floor_ns);
+	capture_begin(plan->capture, duration_ns ? start_ns + duration_ns : NEVER);
+	seed(collector);
+	/* A thread with the name brings in the threads of its process that were passed over. */
+	if (plan->options->comm)
+		seed(collector);
+	if (!start_thread(collector, error))
+		g_clear_pointer(&collector, collector_destroy);
+	return collector;
+}
+
+void collector_destroy(struct collector *collector)
+{
+	if (!collector)
+		return;
+	collector_stop(collector);
+	if (collector->has_thread)
+		pthread_join(collector->thread, NULL);
+	scanner_destroy(collector->scanner);
+	g_free(collector);
+}
+
+uint64_t collector_start_ns(const struct collector *collector)
+{
+	return collector->start_ns;
+}
+
+uint64_t collector_count_events(const struct collector *collector)
+{
+	return collector->events;
+}
+
+void collector_cut(struct collector *collector)
+{
+	collector->is_cut = true;
+}
+
+void collector_stop(struct collector *collector)
+{
+	collector->is_stopped = true;
+}
