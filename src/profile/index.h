@@ -4,6 +4,8 @@
 #include <glib.h>
 #include <stdint.h>
 
+#define RECENT_FRAMES 512
+
 /* The sets own their members. */
 struct profile_index {
 	GStringChunk *strings;
@@ -16,6 +18,8 @@ struct profile_index {
 	GHashTable *holds;
 	GHashTable *activities;
 	GHashTable *times;
+	/* Many stacks are made of few frames, whose strings need not be hashed each time. */
+	const struct frame *recent_frames[RECENT_FRAMES];
 };
 
 void index_create_row_tables(struct profile_index *index);

@@ -175,6 +175,10 @@ static size_t length_without_hash(const char *function)
 
 char *name_shorten(const char *function)
 {
+	/* As in C, most names have nothing to lose. */
+	if (!strpbrk(function, "(<[{ :"))
+		return g_strdup(function);
+
 	g_autoptr(GString) out = g_string_new(NULL);
 	struct shortening state = { .out = out };
 

@@ -146,14 +146,31 @@ static const void *intern(GHashTable *set, const void *value, size_t size_bytes)
 	return known;
 }
 
-const struct frame *profile_frame(struct profile *profile, const struct frame *frame)
+static bool has_same_text(const struct frame *interned, const struct frame *frame)
 {
 	struct frame copy = *frame;
 
+	copy.function = interned->function;
+	copy.module = interned->module;
+	copy.file = interned->file;
+	return frame_equal(interned, &copy) && !g_strcmp0(interned->function, frame->function) &&
+	       !g_strcmp0(interned->module, frame->module) &&
+	       !g_strcmp0(interned->file, frame->file);
+}
+
+const struct frame *profile_frame(struct profile *profile, const struct frame *frame)
+{
+	size_t slot = index_hash(frame->line, frame->offset) % RECENT_FRAMES;
+	const struct frame **recent = &profile->index->recent_frames[slot];
+	struct frame copy = *frame;
+
+	if (*recent && has_same_text(*recent, frame))
+		return *recent;
 	copy.function = profile_string(profile, copy.function);
 	copy.module = profile_string(profile, copy.module);
 	copy.file = profile_string(profile, copy.file);
-	return intern(profile->index->frames, &copy, sizeof(copy));
+	*recent = intern(profile->index->frames, &copy, sizeof(copy));
+	return *recent;
 }
 
 const struct stack *profile_stack_of(struct profile *profile, const struct frame *const *frames,

@@ -5,6 +5,7 @@
  */
 #include "symbols/tail_calls.h"
 
+#include "bpf/abi.h"
 #include "symbols/cfi.h"
 #include "symbols/code.h"
 #include "symbols/demangle.h"
@@ -302,32 +303,56 @@ static struct hidden_frames restore(struct search *search, const struct code_add
 	return hidden;
 }
 
+/* A caller and its callee, which are the key, and what lies between them. */
+struct call {
+	struct code_address caller;
+	struct code_address callee;
+	struct hidden_frames hidden;
+};
+
+static guint hash_call(const void *key)
+{
+	const struct call *call = key;
+
+	return hash_mix(hash_mix(0, call->caller.address), call->callee.address);
+}
+
+static gboolean calls_equal(const void *left, const void *right)
+{
+	const struct call *a = left, *b = right;
+
+	return a->caller.module == b->caller.module && a->caller.address == b->caller.address &&
+	       a->callee.module == b->callee.module && a->callee.address == b->callee.address;
+}
+
+static struct hidden_frames search_between(struct space *space, const struct code_address *caller,
+					   const struct code_address *callee)
+{
+	struct search search = { .space = space };
+
+	if (!module_is_intact(caller->module) || !module_is_intact(callee->module) ||
+	    imports_is_stub(callee->module, callee->address))
+		return (struct hidden_frames){ 0 };
+	/* musl's inner functions have no bounds on record, but the one called is known. */
+	if (!function_at(callee->module, callee->address, &search.goal))
+		search.goal.range = (struct range){ callee->address, callee->address + 1 };
+	return restore(&search, caller);
+}
+
 struct hidden_frames tail_calls_between(struct space *space, const struct code_address *caller,
 					const struct code_address *callee)
 {
-	uint64_t pair[] = { (uintptr_t)caller->module, caller->address, (uintptr_t)callee->module,
-			    callee->address };
-	struct search search = { .space = space };
-	struct hidden_frames hidden = { 0 }, *known;
-	g_autoptr(GBytes) key = NULL;
+	struct call call = { .caller = *caller, .callee = *callee };
+	const struct call *known;
 
 	if (caller->exact || !caller->module || !callee->module)
-		return hidden;
+		return call.hidden;
 	if (!space->tail_calls)
-		space->tail_calls = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
-							  (GDestroyNotify)g_bytes_unref, g_free);
-	key = g_bytes_new(pair, sizeof(pair));
-	known = g_hash_table_lookup(space->tail_calls, key);
+		space->tail_calls = g_hash_table_new_full(hash_call, calls_equal, g_free, NULL);
+	known = g_hash_table_lookup(space->tail_calls, &call);
 	if (known)
-		return *known;
-	if (module_is_intact(caller->module) && module_is_intact(callee->module) &&
-	    !imports_is_stub(callee->module, callee->address)) {
-		/* musl's inner functions have no bounds on record, but the one called is known. */
-		if (!function_at(callee->module, callee->address, &search.goal))
-			search.goal.range = (struct range){ callee->address, callee->address + 1 };
-		hidden = restore(&search, caller);
-	}
-	g_hash_table_insert(space->tail_calls, g_steal_pointer(&key),
-			    g_memdup2(&hidden, sizeof(hidden)));
-	return hidden;
+		return known->hidden;
+	call.hidden = search_between(space, caller, callee);
+	g_hash_table_add(space->tail_calls, g_memdup2(&call, sizeof(call)));
+	return call.hidden;
 }
