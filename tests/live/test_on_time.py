@@ -102,7 +102,7 @@ def test_the_duration_and_the_edges_of_slices_are_as_asked(call_paths):
 
 
 def test_the_window_of_a_command_is_its_lifetime(call_paths):
-    with stalled("--", call_paths, "-d", 1) as lockprof:
+    with stalled("--", call_paths, "-d", 1, "-t", 2) as lockprof:
         lifetime_ns = int(lockprof.await_truth()["lifetime_ns"])
         time.sleep(STALL_S)
         slices = lockprof.finish()
