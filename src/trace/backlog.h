@@ -31,9 +31,9 @@ struct batch {
 
 /* How many eighths of the backlog may be in use for a record to be let in. */
 enum priority {
-	PRIORITY_EVENT = 6,	   /* a long wait, or a sum that lost its place in the tables */
-	PRIORITY_SUM = 7,	   /* one that kept its place, and may stand for very many events */
-	PRIORITY_ANNOUNCEMENT = 8, /* the others mean nothing without these */
+	PRIORITY_EVENT = 6,	/* a long wait, or a sum that lost its place in the tables */
+	PRIORITY_DETAIL = 7,	/* a user stack, or a sum that kept its place */
+	PRIORITY_ESSENTIAL = 8, /* what other ids stand for, and the overflow's sums */
 };
 
 struct backlog;

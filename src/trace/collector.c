@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
+#include "trace/overflow.h"
 
 /* The ring wakes nobody, and a stack is copied again and again until its first copy is read. */
 #define POLL_NS 10000000
@@ -28,6 +29,7 @@ struct collector {
 	_Atomic uint64_t events;
 
 	struct scanner *scanner;
+	struct overflow *overflow;
 	uint64_t slice_due_ns;
 	uint64_t collect_due_ns;
 	uint64_t seeding_due_ns;
@@ -35,34 +37,51 @@ struct collector {
 	bool has_shed_announcement;
 };
 
-/* What names an id that was shed is counted as lost by the reader. */
-static void keep(struct collector *collector, enum priority priority,
-		 const struct record_header *record, size_t size_bytes)
-{
-	const struct tally *tally =
-		record->kind == RECORD_TALLY ? &((const struct tally_record *)record)->tally : NULL;
-
-	if (tally && tally_is_event(&tally->key))
-		collector->events += tally->count;
-	if (backlog_add(collector->plan.backlog, priority, record, size_bytes))
-		return;
-	if (tally)
-		capture_count_as_lost(collector->plan.capture, tally);
-	collector->has_shed_announcement |= priority == PRIORITY_ANNOUNCEMENT;
-}
-
-static void on_record(void *context, const struct record_header *record, size_t size_bytes)
-{
-	bool is_event = record->kind == RECORD_TALLY || record->kind == RECORD_LONG_WAIT;
-
-	keep(context, is_event ? PRIORITY_EVENT : PRIORITY_ANNOUNCEMENT, record, size_bytes);
-}
-
-static void on_sum(void *context, const struct tally *tally)
+static bool add_tally(struct collector *collector, enum priority priority,
+		      const struct tally *tally)
 {
 	struct tally_record record = { .header.kind = RECORD_TALLY, .tally = *tally };
 
-	keep(context, PRIORITY_SUM, &record.header, sizeof(record));
+	return backlog_add(collector->plan.backlog, priority, &record.header, sizeof(record));
+}
+
+static void keep_tally(struct collector *collector, enum priority priority,
+		       const struct tally *tally)
+{
+	if (tally_is_event(&tally->key))
+		collector->events += tally->count;
+	if (!add_tally(collector, priority, tally) && !overflow_add(collector->overflow, tally))
+		capture_count_as_lost(collector->plan.capture, tally);
+}
+
+static void on_table_sum(void *collector, const struct tally *tally)
+{
+	keep_tally(collector, PRIORITY_DETAIL, tally);
+}
+
+static void on_overflow_sum(void *context, const struct tally *tally)
+{
+	struct collector *collector = context;
+
+	if (!add_tally(collector, PRIORITY_ESSENTIAL, tally))
+		capture_count_as_lost(collector->plan.capture, tally);
+}
+
+/* A sum that names an id whose announcement was shed is counted as lost by the reader. */
+static void on_record(void *context, const struct record_header *record, size_t size_bytes)
+{
+	struct collector *collector = context;
+	struct backlog *backlog = collector->plan.backlog;
+	bool is_stack = record->kind == RECORD_USER_STACK || record->kind == RECORD_COPY;
+
+	if (record->kind == RECORD_TALLY)
+		keep_tally(collector, PRIORITY_EVENT,
+			   &((const struct tally_record *)record)->tally);
+	else if (record->kind == RECORD_LONG_WAIT)
+		backlog_add(backlog, PRIORITY_EVENT, record, size_bytes);
+	else if (!backlog_add(backlog, is_stack ? PRIORITY_DETAIL : PRIORITY_ESSENTIAL, record,
+			      size_bytes))
+		collector->has_shed_announcement = true;
 }
 
 static void read_ring(struct collector *collector)
@@ -81,8 +100,9 @@ static void read_ring(struct collector *collector)
 /* The ring comes second, as it announces the ids in the sums. */
 static void collect(struct collector *collector, uint64_t now_ns)
 {
-	tables_drain(capture_tables(collector->plan.capture), on_sum, collector);
+	tables_drain(capture_tables(collector->plan.capture), on_table_sum, collector);
 	read_ring(collector);
+	overflow_drain(collector->overflow, on_overflow_sum, collector);
 	collector->collect_due_ns = now_ns + collector->plan.collect_ns;
 }
 
@@ -91,7 +111,7 @@ static void seed(struct collector *collector)
 	const struct collector_plan *plan = &collector->plan;
 	uint64_t now_ns = capture_now_ns();
 
-	if (backlog_has_room(plan->backlog, PRIORITY_ANNOUNCEMENT)) {
+	if (backlog_has_room(plan->backlog, PRIORITY_ESSENTIAL)) {
 		struct scan *scan = scan_take(collector->scanner, PASS_SEED, PASS_LIST);
 
 		if (!scan->snapshots->len)
@@ -122,6 +142,7 @@ static void end_slice(struct collector *collector, struct edge edge)
 
 	collect(collector, edge.time_ns);
 	edge.lost = capture_lost(plan->capture);
+	edge.lost.stacks += overflow_count_stacks(collector->overflow);
 	edge.thread_count = capture_thread_count(plan->capture);
 	edge.renews_ids = !edge.is_last && edge.time_ns >= collector->renewal_due_ns;
 	if (edge.renews_ids) {
@@ -135,7 +156,7 @@ static void end_slice(struct collector *collector, struct edge edge)
 static bool has_room_for_edge(const struct backlog *backlog)
 {
 	return backlog_count_edges(backlog) < MOST_EDGES &&
-	       backlog_has_room(backlog, PRIORITY_ANNOUNCEMENT);
+	       backlog_has_room(backlog, PRIORITY_ESSENTIAL);
 }
 
 static void do_what_is_due(struct collector *collector, uint64_t now_ns)
@@ -211,6 +232,7 @@ struct collector *collector_start(const struct collector_plan *plan, GError **er
 
 	collector->plan = *plan;
 	collector->scanner = scanner_create(plan->capture);
+	collector->overflow = overflow_create();
 	collector->start_ns = start_ns;
 	collector->collect_due_ns = start_ns + plan->collect_ns;
 	collector->renewal_due_ns = start_ns + RENEWAL_NS;
@@ -234,6 +256,7 @@ void collector_destroy(struct collector *collector)
 	if (collector->has_thread)
 		pthread_join(collector->thread, NULL);
 	scanner_destroy(collector->scanner);
+	overflow_destroy(collector->overflow);
 	g_free(collector);
 }
 

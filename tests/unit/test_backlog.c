@@ -67,7 +67,7 @@ static void test_records_reach_another_thread_whole_and_in_order(void)
 	backlog_destroy(backlog);
 }
 
-static void test_it_is_bounded_and_the_last_room_is_for_announcements(void)
+static void test_it_is_bounded_and_the_last_room_is_for_essentials(void)
 {
 	struct backlog *backlog = backlog_create(MOST_BYTES, NULL);
 	size_t count = 0;
@@ -77,11 +77,11 @@ static void test_it_is_bounded_and_the_last_room_is_for_announcements(void)
 	g_assert_cmpuint(count * size_of(13), >, MOST_BYTES / 2);
 	backlog_publish(backlog, 0, NULL, NULL);
 	g_assert_false(add(backlog, PRIORITY_EVENT, 13));
-	g_assert_true(add(backlog, PRIORITY_SUM, 13));
-	while (count < MOST_BYTES && add(backlog, PRIORITY_SUM, 13))
+	g_assert_true(add(backlog, PRIORITY_DETAIL, 13));
+	while (count < MOST_BYTES && add(backlog, PRIORITY_DETAIL, 13))
 		count++;
-	g_assert_true(add(backlog, PRIORITY_ANNOUNCEMENT, 13));
-	while (count < MOST_BYTES && add(backlog, PRIORITY_ANNOUNCEMENT, 13))
+	g_assert_true(add(backlog, PRIORITY_ESSENTIAL, 13));
+	while (count < MOST_BYTES && add(backlog, PRIORITY_ESSENTIAL, 13))
 		count++;
 	g_assert_cmpuint(count * size_of(13), <, MOST_BYTES);
 	backlog_take(backlog);
@@ -96,7 +96,7 @@ static void test_copies_are_shown_once_before_their_turn(void)
 	g_autoptr(GString) ids = g_string_new(NULL);
 
 	for (uint64_t id = 0; id < 30; id++) {
-		add(backlog, PRIORITY_ANNOUNCEMENT, id);
+		add(backlog, PRIORITY_ESSENTIAL, id);
 		if (id % 10 == 9)
 			backlog_publish(backlog, id, NULL, NULL);
 	}
@@ -115,8 +115,8 @@ int main(int argc, char **argv)
 	g_test_init(&argc, &argv, NULL);
 	g_test_add_func("/records-reach-another-thread-whole-and-in-order",
 			test_records_reach_another_thread_whole_and_in_order);
-	g_test_add_func("/it-is-bounded-and-the-last-room-is-for-announcements",
-			test_it_is_bounded_and_the_last_room_is_for_announcements);
+	g_test_add_func("/it-is-bounded-and-the-last-room-is-for-essentials",
+			test_it_is_bounded_and_the_last_room_is_for_essentials);
 	g_test_add_func("/copies-are-shown-once-before-their-turn",
 			test_copies_are_shown_once_before_their_turn);
 	return g_test_run();

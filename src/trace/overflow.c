@@ -1,0 +1,83 @@
+#include "trace/overflow.h"
+
+#include <glib.h>
+#include <string.h>
+
+struct overflow {
+	GHashTable *sums;  /* a set of struct tally */
+	GHashTable *locks; /* a set of ids: those with a wait here that has its stack */
+	uint64_t lost_stacks;
+};
+
+static guint hash_key(const void *data)
+{
+	const struct tally_key *key = data;
+	uint64_t hash = hash_mix(key->thread + key->lock, key->stacks.kernel + key->kind);
+
+	return hash_mix(hash_mix(hash, key->words[0]), key->words[1]);
+}
+
+static gboolean keys_equal(const void *a, const void *b)
+{
+	return !memcmp(a, b, sizeof(struct tally_key));
+}
+
+struct overflow *overflow_create(void)
+{
+	struct overflow *overflow = g_new0(struct overflow, 1);
+
+	overflow->sums = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+	overflow->locks = g_hash_table_new(NULL, NULL);
+	return overflow;
+}
+
+void overflow_destroy(struct overflow *overflow)
+{
+	g_hash_table_unref(overflow->sums);
+	g_hash_table_unref(overflow->locks);
+	g_free(overflow);
+}
+
+bool overflow_add(struct overflow *overflow, const struct tally *tally)
+{
+	void *lock = GSIZE_TO_POINTER(tally->key.lock);
+	struct tally merged = *tally, *sum;
+
+	/* Only its stack tells whether a sample is spinning, or time off the CPU is idle. */
+	if (!lock || tally->key.kind == TALLY_SPIN || tally->key.kind == TALLY_OFFCPU)
+		return false;
+	/* One wait keeps its stack, which shows the lock's type: it may be a wait for work. */
+	if (tally->key.kind != TALLY_WAIT || g_hash_table_contains(overflow->locks, lock))
+		merged.key.stacks.user = 0;
+	if (tally->key.kind == TALLY_HOLDER_RUNNING)
+		merged.key.holder_running.release_stack = 0;
+	sum = g_hash_table_lookup(overflow->sums, &merged.key);
+	if (sum)
+		tally_merge(sum, &merged);
+	else if (g_hash_table_size(overflow->sums) < OVERFLOW_MOST_SUMS)
+		g_hash_table_add(overflow->sums, g_memdup2(&merged, sizeof(merged)));
+	else
+		return false;
+	if (merged.key.stacks.user)
+		g_hash_table_add(overflow->locks, lock);
+	else if (tally->key.stacks.user)
+		overflow->lost_stacks += tally->count;
+	return true;
+}
+
+void overflow_drain(struct overflow *overflow, tally_handler handle, void *context)
+{
+	GHashTableIter iterator;
+	void *sum;
+
+	g_hash_table_iter_init(&iterator, overflow->sums);
+	while (g_hash_table_iter_next(&iterator, &sum, NULL))
+		handle(context, sum);
+	g_hash_table_remove_all(overflow->sums);
+	g_hash_table_remove_all(overflow->locks);
+}
+
+uint64_t overflow_count_stacks(const struct overflow *overflow)
+{
+	return overflow->lost_stacks;
+}
