@@ -53,7 +53,8 @@ struct config {
 	__u8 exact;
 	__u8 wakers;
 	__u8 long_waits;
-	__u8 everything; /* no target: the whole system */
+	__u8 everything;	 /* no target: the whole system */
+	__u8 asks_of_all_sleeps; /* any sleep may be a wait, and not only a timed one */
 	__u8 has_find_vma;
 	__u8 has_release_event;
 	__u32 max_frames;
@@ -97,8 +98,9 @@ struct control {
 	__u32 pass;
 	__u32 thread_count;
 	__u32 has_shared_waiters;
-	__u32 has_missed_ends; /* the end of some wait for a kernel lock has gone unseen */
-	__u32 backlog_fill;    /* copies that are out of the ring but unread, in 64ths of it */
+	__u32 has_sleep_places; /* some place has PLACE_SLEEP */
+	__u32 has_missed_ends;	/* the end of some wait for a kernel lock has gone unseen */
+	__u32 backlog_fill;	/* copies that are out of the ring but unread, in 64ths of it */
 };
 
 /* ---- Tallies ---- */
@@ -133,6 +135,7 @@ enum hold_evidence {
 	HOLD_RELEASE,
 	HOLD_OWNER,
 	HOLD_PREVIOUS_WINNER,
+	HOLD_WAKER,
 };
 
 enum stretch_state {
@@ -159,6 +162,22 @@ enum stretch_state {
 #define WAIT_TIMED 0x1000
 #define WAIT_SHARED 0x2000 /* without FUTEX_PRIVATE_FLAG */
 
+#define WAIT_ASLEEP 0x4000   /* no futex call and no kernel lock: see sleep.h */
+#define WAIT_BY_PLACE 0x8000 /* its queue may have the waiters of several locks */
+#define WAIT_CROWDED 0x10000 /* two threads have waited on its word at once */
+#define WAIT_ON_ONE 0x20000  /* the word had this value, as a simple lock's has... */
+#define WAIT_ON_TWO 0x40000  /* ...and this is "locked, with waiters" in glibc's and Rust's */
+
+/* What a wait showed of its queue: see behaviour.h. */
+#define SIGN_PASSED_ON 0x1 /* it was ended by a thread that had got its turn during it */
+#define SIGN_BY_FELLOW 0x2 /* it was ended by a thread that has waited on the same word */
+#define SIGN_KEPT_TURN 0x4 /* before it, its thread had a turn, and woke none of the others */
+
+static inline __attribute__((always_inline)) int wait_is_like_mutex(__u32 flags)
+{
+	return (flags & (WAIT_ON_TWO | WAIT_BITSET)) == WAIT_ON_TWO;
+}
+
 /* A mutex's first event has WAIT_SPIN too. */
 static inline __attribute__((always_inline)) int wait_is_spinlock(__u32 flags)
 {
@@ -171,6 +190,7 @@ struct wait_key {
 	__u8 bucket;	   /* of the acquisition's whole wait so far */
 	__u8 is_continued; /* the acquisition is already counted... */
 	__u8 from_bucket;  /* ...in this bucket */
+	__u32 signs;
 };
 
 struct spin_key {
@@ -290,6 +310,33 @@ static inline __attribute__((always_inline)) __u64 rule_key(__u64 salted_image, 
 	return hash_mix(salted_image, frame) | 1ULL << 63;
 }
 
+/* ---- Places: user space's answers about stacks, which it keeps among the rules ---- */
+
+#define PLACE_KNOWN 0x1	 /* in every answer */
+#define PLACE_PAIRED 0x2 /* the two futex words in eight aligned bytes are one lock's */
+#define PLACE_NO_WAKE                                                                              \
+	0x4		   /* a thread that gets the lock after a wait may release it with no wake \
+			    */
+#define PLACE_OWN_WORD 0x8 /* each waiter has a word of its own, so they queue by place */
+#define PLACE_UNSURE 0x10  /* it may be a lock; they queue by place unless the word is crowded */
+#define PLACE_SLEEP 0x20   /* any sleep here is a wait */
+
+struct place {
+	__u64 queue : 48; /* the same for all places that are known to be one lock's */
+	__u64 flags : 16;
+};
+
+static inline __attribute__((always_inline)) __u64 place_key(__u64 stack)
+{
+	return rule_key(0, stack);
+}
+
+/* The id that the holds of a place's queue are booked to. */
+static inline __attribute__((always_inline)) __u64 place_queue_id(__u64 queue)
+{
+	return hash_mix(RULE_SETS, queue) | 1;
+}
+
 /* ---- The ring, and its records ---- */
 
 /*
@@ -323,6 +370,8 @@ enum record_kind {
 	RECORD_COPY,
 	RECORD_WAKER,
 	RECORD_LONG_WAIT,
+	RECORD_QUESTION,
+	RECORD_HANDOVER,
 };
 
 struct record_header {
@@ -385,6 +434,18 @@ struct long_wait_record {
 	__u64 begin_ns;
 };
 
+/* What kind of wait is there at this user stack? */
+struct question_record {
+	struct record_header header;
+	__u32 wait_flags;
+};
+
+/* A release with this user stack has woken a thread in this place's queue. */
+struct handover_record {
+	struct record_header header;
+	__u64 queue;
+};
+
 /* Only `depth` frames are sent. */
 struct stack_record {
 	struct record_header header;
@@ -421,7 +482,8 @@ struct thread_snapshot {
 	__u64 stack_end;
 	__u64 thread_pointer;
 	__u64 saved_registers[ARCH_SAVED_REGISTERS];
-	__u64 lock; /* that it waits for, or 0 */
+	__u64 lock;  /* that it waits for, or 0 */
+	__u64 label; /* the id that that wait's holders are booked to */
 	__u64 address;
 	__u64 accrued_ns;	/* with PASS_CLOSE: the lock's waiting since its last release... */
 	__u64 accrued_since_ns; /* ...which began at this time */
@@ -434,7 +496,7 @@ struct thread_snapshot {
 	__u8 state; /* enum stretch_state */
 	__u8 counted;
 	__u8 exited;
-	__u8 unused;
+	__u8 is_in_question; /* its sleep may be a wait, by its place */
 };
 
 /* ---- Each CPU's counters ---- */

@@ -99,7 +99,7 @@ GLOBAL __u64 activity_add_samples(struct work *work, struct hold *hold, struct t
 
 GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 from_ns, __u64 to_ns)
 {
-	struct tally tally;
+	struct tally *tally;
 	struct hold hold;
 	__u64 known_from_ns;
 
@@ -110,13 +110,14 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 	/* It is running, so the scheduler's hook was skipped as it came back. */
 	if (thread->off.from_ns && thread->off.woken_ns)
 		stretch_remember(thread, thread->off.woken_ns);
-	tally = work->tally;
-	hold = (struct hold){ .thread = tally.key.thread,
-			      .lock = tally.key.lock,
-			      .release_stack = tally.key.stacks.user,
+	tally = &work->set_aside;
+	*tally = work->tally;
+	hold = (struct hold){ .thread = tally->key.thread,
+			      .lock = tally->key.lock,
+			      .release_stack = tally->key.stacks.user,
 			      .from_ns = from_ns,
 			      .to_ns = to_ns,
-			      .blame_ns = tally.ns };
+			      .blame_ns = tally->ns };
 
 	/* Where a hold outlasts the history, the rest of the history stands for what is missing. */
 	known_from_ns = thread->stretches[thread->stretch_count % STRETCHES].from_ns;
@@ -139,7 +140,7 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 			thread->suspect_until_ns = to_ns + SUSPICION_NS;
 		activity_add_stretch(work, &hold, stretch);
 	}
-	tally.hold.unsampled_ns = activity_add_samples(work, &hold, thread);
-	work->tally = tally;
+	tally->hold.unsampled_ns = activity_add_samples(work, &hold, thread);
+	work->tally = *tally;
 	return tally_add(work);
 }

@@ -11,7 +11,7 @@ GLOBAL __u32 blame_find(__u64 lock)
 	for (__u32 way = 0; way < LOCK_WAYS; way++) {
 		const struct lock_state *state = blame_state(first_slot(lock) + way);
 
-		if (state && state->lock == lock)
+		if (state && state->id == lock)
 			return first_slot(lock) + way;
 	}
 	return NO_SLOT;
@@ -34,16 +34,17 @@ static __always_inline __u32 claim(__u64 lock)
 	state = blame_state(slot);
 	if (!state)
 		return NO_SLOT;
-	former = state->lock;
+	former = state->id;
 	if (former == lock)
 		return slot;
-	if (__sync_val_compare_and_swap(&state->lock, former, lock) != former)
+	if (__sync_val_compare_and_swap(&state->id, former, lock) != former)
 		return blame_find(lock);
 	/* A waiter of the former lock may have slipped in, and keeps its account. */
 	if (!(state->accrual & WAITER_MASK))
 		state->taken = state->accrual;
-	state->released_ns = state->won_ns = state->slow_hold_ended_ns = 0;
-	state->winners[0].thread = state->winners[1].thread = 0;
+	state->released_ns = state->slow_hold_ended_ns = 0;
+	/* The larger of the two. */
+	state->kernel = (struct kernel_lock_state){ 0 };
 	return slot;
 }
 
@@ -60,6 +61,32 @@ GLOBAL __u32 blame_enter(__u64 lock, __u64 now_ns)
 	if (!(__sync_fetch_and_add(&state->accrual, 1 - (now_ns << WAITER_BITS)) & WAITER_MASK))
 		state->since_ns = now_ns;
 	return slot;
+}
+
+GLOBAL __u32 blame_enter_user(__u64 id, __u64 label, __u64 now_ns)
+{
+	__u32 slot = blame_enter(id, now_ns);
+	struct lock_state *state = blame_state(slot);
+
+	if (!state)
+		return NO_SLOT;
+	state->user.label = label;
+	if ((state->accrual & WAITER_MASK) > 1)
+		state->user.is_crowded = true;
+	else
+		state->user.busy_since_ns = now_ns;
+	return slot;
+}
+
+GLOBAL int blame_leave(__u32 slot, __u32 queue_slot, __u64 now_ns)
+{
+	struct lock_state *state = blame_state(slot), *queue = blame_state(queue_slot);
+
+	if (state)
+		__sync_fetch_and_add(&state->accrual, (now_ns << WAITER_BITS) - 1);
+	if (queue)
+		__sync_fetch_and_add(&queue->accrual, (now_ns << WAITER_BITS) - 1);
+	return 0;
 }
 
 /* These are a luxury, and leave most of the ring to the rest. */

@@ -15,17 +15,46 @@
 #define WAITER_BITS 16
 #define WAITER_MASK ((1ULL << WAITER_BITS) - 1)
 
+/* What is known of the thread that made a futex wake: see behaviour.h. */
+struct wake {
+	__u64 turn_ns; /* when it was itself last woken in that queue, or 0 */
+	__u8 is_first; /* since then */
+	__u8 is_broadcast;
+	__u8 is_by_fellow;
+};
+
+struct user_lock_state {
+	__u64 label;	     /* as in its latest wait */
+	__u64 busy_since_ns; /* it has had waiters all the time since */
+	__u64 horizon_ns;    /* of a futex word: wait_horizon_ns() of its latest wait */
+	__u32 queue_slot;    /* likewise, its queue_slot */
+	__u8 is_paired;
+	__u8 is_crowded;
+	__u8 is_watched;
+	struct wake wake;
+};
+
+struct kernel_lock_state {
+	__u64 won_ns;
+	struct holder winners[2]; /* the last two threads to get it after a wait */
+};
+
+/* Of a lock, a futex word or a queue. */
 struct lock_state {
-	__u64 lock;
+	__u64 id;
 	__u64 accrual;
 	__u64 taken;	/* how much of it has been charged, in the position of X */
 	__u64 since_ns; /* when the rest began to accrue */
 	__u64 released_ns;
-	__u64 won_ns;
-	struct holder winners[2];  /* the last two threads to get a kernel lock after a wait */
+	union {
+		struct kernel_lock_state kernel;
+		struct user_lock_state user;
+	};
 	struct holder slow_holder; /* the last whose hold was long, for waits that are sent alone */
 	__u64 slow_hold_ended_ns;
 };
+
+_Static_assert(sizeof(struct lock_state) == 128, "two cache lines");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -38,6 +67,11 @@ struct {
 /* These return a slot, or NO_SLOT. A waiter that gets none is counted, but blames no one. */
 __u32 blame_find(__u64 lock);
 __u32 blame_enter(__u64 lock, __u64 now_ns);
+/* The same for a user lock. */
+__u32 blame_enter_user(__u64 id, __u64 label, __u64 now_ns);
+
+/* Either slot may be NO_SLOT. */
+int blame_leave(__u32 slot, __u32 queue_slot, __u64 now_ns);
 
 /* Sends the wait whose tally is in the work area, with its holder. */
 int blame_send_long_wait(struct work *work, __u32 slot, __u64 begin_ns);
@@ -47,35 +81,45 @@ static __always_inline struct lock_state *blame_state(__u32 slot)
 	return bpf_map_lookup_elem(&lock_states, &slot);
 }
 
-static __always_inline void blame_leave(struct lock_state *state, __u64 now_ns)
-{
-	__sync_fetch_and_add(&state->accrual, (now_ns << WAITER_BITS) - 1);
-}
-
 static __always_inline __u64 blame_accrued(__u64 accrual, __u64 now_ns)
 {
 	return (accrual & ~WAITER_MASK) + ((accrual & WAITER_MASK) * now_ns << WAITER_BITS);
 }
 
-struct blame {
-	__u64 ns;
-	__u64 since_ns;
-	__u64 at_ns;
-};
-
-/* Takes what has accrued since the last taking. A taker with an older clock gets nothing. */
-static __always_inline struct blame blame_take(struct lock_state *state, __u64 now_ns)
+/*
+ * Takes what has accrued since the last taking. A taker with an older clock gets nothing. Unless
+ * `horizon_ns` is 0, it gets no more than its present waiters can have waited since then.
+ */
+static __always_inline struct blame blame_take_since(__u32 slot, __u64 horizon_ns, __u64 now_ns)
 {
-	__u64 taken = *(volatile __u64 *)&state->taken;
-	__u64 accrued = blame_accrued(*(volatile __u64 *)&state->accrual, now_ns);
-	struct blame blame = { .since_ns = state->since_ns, .at_ns = now_ns };
+	struct lock_state *state = blame_state(slot);
+	struct blame blame = { .at_ns = now_ns, .slot = slot };
+	__u64 taken, accrual, amount;
 
-	if ((__s64)(accrued - taken) > 0 &&
-	    __sync_val_compare_and_swap(&state->taken, taken, accrued) == taken) {
-		blame.ns = (accrued - taken) >> WAITER_BITS;
+	if (!state)
+		return blame;
+	taken = *(volatile __u64 *)&state->taken;
+	accrual = *(volatile __u64 *)&state->accrual;
+	amount = blame_accrued(accrual, now_ns) - taken;
+	blame.since_ns = state->since_ns > horizon_ns ? state->since_ns : horizon_ns;
+	if ((__s64)amount <= 0)
+		return blame;
+	if (horizon_ns) {
+		__u64 most = (accrual & WAITER_MASK) * elapsed_ns(horizon_ns, now_ns)
+			     << WAITER_BITS;
+
+		amount = amount < most ? amount : most;
+	}
+	if (__sync_val_compare_and_swap(&state->taken, taken, taken + amount) == taken) {
+		blame.ns = amount >> WAITER_BITS;
 		state->since_ns = now_ns;
 	}
 	return blame;
+}
+
+static __always_inline struct blame blame_take(__u32 slot, __u64 now_ns)
+{
+	return blame_take_since(slot, 0, now_ns);
 }
 
 static __always_inline bool blame_is_slow(struct blame blame)
@@ -92,7 +136,7 @@ static __always_inline struct tally *blame_tally(struct work *work, __u64 lock,
 	struct tally *tally = tally_begin(work, TALLY_HOLD, holder->thread, lock, holder->stacks);
 
 	if (blame_is_slow(blame) && holder->thread) {
-		struct lock_state *state = blame_state(blame_find(lock));
+		struct lock_state *state = blame_state(blame.slot);
 
 		if (state) {
 			state->slow_holder = *holder;

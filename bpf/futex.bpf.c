@@ -1,10 +1,8 @@
 /* User locks: a futex wait is a wait, and a wake is a release. */
 #include <linux/errno.h>
 
+#include "bpf/behaviour.h"
 #include "bpf/futex.h"
-
-/* glibc's and Rust's mutexes sleep on this value: locked, with waiters. */
-#define MUTEX_CONTENDED 2
 
 /*
  * Whether a thread that gets the lock after this wait is sure to release it with a wake. Until that
@@ -13,8 +11,31 @@
  */
 static __always_inline bool ends_with_wake(const struct wait *wait)
 {
-	return wait->futex_value == MUTEX_CONTENDED ||
-	       (wait->futex_value & FUTEX_WAITERS && wait->flags & WAIT_SHARED);
+	return !(wait->place.flags & (PLACE_NO_WAKE | PLACE_OWN_WORD)) &&
+	       (wait->flags & WAIT_ON_TWO ||
+		(wait->futex_value & FUTEX_WAITERS && wait->flags & WAIT_SHARED));
+}
+
+/*
+ * The place decides which queue a wait joins, so its stack is needed first, and is kept for its
+ * end. Two kinds of wait make do with the last stack at that depth, if any: one that looks like a
+ * plain mutex's, and one whose forerunner was too short to be worth a stack of its own.
+ */
+static __always_inline void find_place(struct work *work, struct task_struct *task,
+				       struct thread *thread, const struct futex_call *futex)
+{
+	const struct visit *visit = visit_at(thread, arch_user_sp(task));
+	struct wait *wait = &thread->wait;
+
+	wait->stack = visit ? visit->stack : 0;
+	wait->place = place_find(wait->stack);
+	wait->is_stack_exact =
+		!(visit && visit->was_short) && (wait->place.flags & PLACE_OWN_WORD ||
+						 (futex->value != 2 && !(futex->flags & WAIT_PI)));
+	if (wait->is_stack_exact) {
+		wait->stack = stacks_user(work, WORTH_WAIT);
+		wait->place = place_ask(wait->stack, futex->flags);
+	}
 }
 
 static __always_inline void begin_wait(struct work *work, struct task_struct *task,
@@ -23,20 +44,62 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 	bool continues = thread->acquiring.address == futex->address &&
 			 thread->acquiring.sp == arch_user_sp(task) &&
 			 thread->acquiring.sleeps == task->nvcsw;
+	struct wait *wait = &thread->wait;
+	struct lock_state *word;
 
-	thread->wait.earlier_ns = continues ? thread->acquiring.waited_ns : 0;
-	if (thread_counts(work, thread) && !work->is_late)
-		futex_open(task, thread, futex, work->now_ns);
+	wait->earlier_ns = continues ? thread->acquiring.waited_ns : 0;
+	if (!thread_counts(work, thread) || work->is_late)
+		return;
+	find_place(work, task, thread, futex);
+	futex_open(task, thread, futex, work->now_ns);
+	word = blame_state(wait->slot);
+	if (word && word->user.is_watched) {
+		behaviour_note_begin(thread);
+		word->user.horizon_ns = wait_horizon_ns(wait);
+	}
 }
 
 static __always_inline void book_release(struct work *work, struct task_struct *task,
-					 struct thread *thread, __u64 lock, struct blame blame)
+					 struct thread *thread, __u64 label, bool is_by_place,
+					 struct blame blame)
 {
 	struct holder holder = { .thread = thread_id(task) };
 
-	holder.stacks = stacks_for(NULL, false, true, work, holder.thread - lock, blame.ns);
-	blame_tally(work, lock, &holder, HOLD_RELEASE, blame);
+	holder.stacks = stacks_for(NULL, false, true, work, holder.thread - label, blame.ns);
+	if (is_by_place)
+		place_note_release(holder.stacks.user, label);
+	blame_tally(work, label, &holder, HOLD_RELEASE, blame);
 	activity_add_hold(work, thread, blame.since_ns, blame.at_ns);
+}
+
+/* The slot that the waiters on this word have entered. */
+static __always_inline __u32 find_word(struct task_struct *task, __u64 page_key, __u64 address)
+{
+	__u32 slot = blame_find(futex_id(task, page_key, address)), pair_slot;
+	const struct lock_state *state = blame_state(slot);
+
+	if (address == futex_pair(address) || (state && state->accrual & WAITER_MASK))
+		return slot;
+	pair_slot = blame_find(futex_id(task, page_key, futex_pair(address)));
+	state = blame_state(pair_slot);
+	return state && state->user.is_paired ? pair_slot : slot;
+}
+
+/* Takes the blame for the waiting in the word's queue. */
+static __always_inline struct blame take_blame(struct work *work, struct thread *thread, __u32 slot,
+					       struct lock_state *word, bool wakes_many)
+{
+	__u32 queue_slot = word->user.queue_slot;
+	const struct lock_state *queue = blame_state(queue_slot);
+	struct blame blame = blame_take(slot, work->now_ns);
+
+	word->released_ns = work->now_ns;
+	/* Only its waiter keeps a queue's slot from going to another. */
+	if (queue && !(word->accrual & WAITER_MASK))
+		return (struct blame){ 0 };
+	if (word->user.is_watched)
+		behaviour_note_wake(work, thread, word, queue ? queue->id : word->id, wakes_many);
+	return queue ? blame_take_since(queue_slot, word->user.horizon_ns, work->now_ns) : blame;
 }
 
 /* The stack can wait until the wake has been made. `thread` is NULL if the task is no target. */
@@ -44,28 +107,27 @@ static __always_inline void release(struct work *work, struct task_struct *task,
 				    struct thread *thread, const struct futex_call *futex)
 {
 	__u64 page_key = shared_page_key(task, thread, futex, work->now_ns);
-	__u64 lock = futex_id(task, page_key, futex->address);
-	struct lock_state *state = blame_state(blame_find(lock));
+	__u32 slot = find_word(task, page_key, futex->address);
+	struct lock_state *word = blame_state(slot), *queue;
 	struct blame blame;
 
 	if (thread && thread->acquiring.address == futex->address)
 		thread->acquiring.address = 0;
-	if (!state)
+	if (!word)
 		return;
-	state->released_ns = work->now_ns;
-	blame = blame_take(state, work->now_ns);
-	if (!blame.ns)
+	blame = take_blame(work, thread, slot, word, futex->value > 1);
+	queue = blame_state(blame.slot);
+	if (!blame.ns || !queue)
 		return;
-	if (page_key)
-		futex_announce(task, lock, true, futex);
+	if (page_key && blame.slot == slot)
+		futex_announce(task, futex_id(task, page_key, futex->address), true, futex);
 	/* A long wait names its holder as it ends, which may be before this call returns. */
 	if (thread && !blame_is_slow(blame)) {
-		thread->release.lock = lock;
-		thread->release.blame_ns = blame.ns;
-		thread->release.since_ns = blame.since_ns;
-		thread->release.at_ns = blame.at_ns;
+		thread->release.label = queue->user.label;
+		thread->release.is_by_place = word->user.horizon_ns;
+		thread->release.blame = blame;
 	} else {
-		book_release(work, task, thread, lock, blame);
+		book_release(work, task, thread, queue->user.label, word->user.horizon_ns, blame);
 	}
 }
 
@@ -99,18 +161,6 @@ static __always_inline int enter_call(void)
 	return 0;
 }
 
-/* After a release, what accrues until the woken thread is back is no holder's doing. */
-static __always_inline __u64 take_wakeup_delay(const struct wait *wait, __u64 now_ns)
-{
-	struct lock_state *state = blame_state(wait->slot);
-	struct blame blame;
-
-	if (!state)
-		return 0;
-	blame = blame_take(state, now_ns);
-	return state->released_ns >= wait->begin_ns ? blame.ns : 0;
-}
-
 /* futex_waitv returns which word woke it, and that is the one that it waited for. */
 static __always_inline __u64 waking_word(struct task_struct *task, struct thread *thread,
 					 __u32 index, __u64 now_ns)
@@ -120,7 +170,7 @@ static __always_inline __u64 waking_word(struct task_struct *task, struct thread
 
 	arch_read_call(task, &call);
 	read_vector(&call, index, &futex);
-	return futex_identify(task, thread, &futex, now_ns);
+	return futex_identify(task, thread, &futex, false, now_ns).lock;
 }
 
 static __always_inline void end_wait(struct work *work, struct task_struct *task,
@@ -130,9 +180,10 @@ static __always_inline void end_wait(struct work *work, struct task_struct *task
 	enum outcome outcome = result >= 0	   ? OUTCOME_SLEPT
 			       : result == -EAGAIN ? OUTCOME_RETRY
 						   : OUTCOME_FAILED;
-	__u64 wakeup_ns = result >= 0 && !work->is_late ? take_wakeup_delay(wait, work->now_ns) : 0;
+	__u64 wakeup_ns =
+		result >= 0 && !work->is_late ? wait_take_wakeup_delay(wait, work->now_ns) : 0;
+	struct holder waiter = { .stacks.user = wait->stack };
 	__u64 booked_ns = wait_close(wait, work->now_ns);
-	struct holder waiter;
 	struct tally *tally;
 
 	if (!booked_ns || (work->is_late && booked_ns >= work->now_ns))
@@ -140,8 +191,16 @@ static __always_inline void end_wait(struct work *work, struct task_struct *task
 	if (wait->flags & WAIT_VECTOR && result >= 0)
 		wait->lock = waking_word(task, thread, result, work->now_ns);
 	waiter.thread = thread_id(task);
-	waiter.stacks = stacks_for(NULL, false, true, work, waiter.thread + wait->lock,
-				   elapsed_ns(wait->begin_ns, work->now_ns));
+	if (!wait->is_stack_exact)
+		waiter.stacks = stacks_for(NULL, false, true, work, waiter.thread + wait->lock,
+					   elapsed_ns(wait->begin_ns, work->now_ns));
+	if (waiter.stacks.user != wait->stack || !wait->place.flags)
+		wait->place = place_ask(waiter.stacks.user, wait->flags);
+	/* A plain mutex's waits would only crowd out the thread's other visits. */
+	if (wait->stack || wait->place.flags > PLACE_KNOWN)
+		behaviour_note_end(work, thread, waiter.stacks.user, result >= 0);
+	if (wait->place.flags != PLACE_KNOWN)
+		wait->flags |= futex_word_flags(wait);
 	if (wait->slept)
 		wait_label_stretches(thread, waiter.stacks);
 	tally = wait_tally(work, wait, booked_ns, &waiter, outcome);
@@ -166,18 +225,16 @@ static __always_inline int exit_call(long result)
 
 	task = bpf_get_current_task_btf();
 	thread = thread_find(task);
-	if (!thread || !(thread->wait.booked_ns | thread->release.lock))
+	if (!thread || !(thread->wait.booked_ns | thread->release.label))
 		return 0;
 	work = work_begin_in_call();
 	if (!work)
 		return 0;
-	if (thread->release.lock) {
-		struct blame blame = { thread->release.blame_ns, thread->release.since_ns,
-				       thread->release.at_ns };
-
-		book_release(work, task, thread, thread->release.lock, blame);
-		thread->release.lock = 0;
-	} else if (!(thread->wait.flags & WAIT_KERNEL)) {
+	if (thread->release.label) {
+		book_release(work, task, thread, thread->release.label, thread->release.is_by_place,
+			     thread->release.blame);
+		thread->release.label = 0;
+	} else if (!(thread->wait.flags & (WAIT_KERNEL | WAIT_ASLEEP))) {
 		end_wait(work, task, thread, result);
 	}
 	work_end(work);

@@ -3,6 +3,7 @@
 
 #include <linux/futex.h>
 
+#include "bpf/place.h"
 #include "bpf/wait.h"
 
 #define FUTEX2_PRIVATE_FLAG 128
@@ -17,7 +18,7 @@ enum futex_action {
 
 struct futex_call {
 	__u64 address;
-	__u32 value;
+	__u32 value; /* that a wait expects; how many a wake wakes */
 	__u32 flags;
 };
 
@@ -87,6 +88,7 @@ static __always_inline enum futex_action futex_decode(struct task_struct *task,
 			       (call.arguments[3] & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED);
 		return ACTION_WAIT;
 	case CALL_FUTEX_WAKE:
+		futex->value = call.arguments[2];
 		futex->flags = call.arguments[3] & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED;
 		return ACTION_RELEASE;
 	case CALL_FUTEX_WAITV:
@@ -143,6 +145,11 @@ static __always_inline __u64 futex_id(struct task_struct *task, __u64 page_key, 
 			: hash_mix(image_of(task), address) | 1;
 }
 
+static __always_inline __u64 futex_pair(__u64 address)
+{
+	return address & -sizeof(__u64);
+}
+
 static __always_inline void futex_announce(struct task_struct *task, __u64 lock, bool is_shared,
 					   const struct futex_call *futex)
 {
@@ -164,9 +171,11 @@ static __always_inline void futex_announce(struct task_struct *task, __u64 lock,
 	mark_seen(mention);
 }
 
-/* The id of a word that a thread waits for. */
-static __always_inline __u64 futex_identify(struct task_struct *task, struct thread *thread,
-					    const struct futex_call *futex, __u64 now_ns)
+/* The id of a word that a thread waits for. With `is_paired`, a wake finds it by the pair's. */
+static __always_inline struct identity futex_identify(struct task_struct *task,
+						      struct thread *thread,
+						      const struct futex_call *futex,
+						      bool is_paired, __u64 now_ns)
 {
 	__u64 page_key = shared_page_key(task, thread, futex, now_ns);
 	__u64 lock = futex_id(task, page_key, futex->address);
@@ -174,14 +183,53 @@ static __always_inline __u64 futex_identify(struct task_struct *task, struct thr
 	if (page_key && !control.has_shared_waiters)
 		control.has_shared_waiters = true;
 	futex_announce(task, lock, page_key, futex);
-	return lock;
+	return (struct identity){
+		.lock = lock,
+		.word = is_paired ? futex_id(task, page_key, futex_pair(futex->address)) : lock,
+		.address = futex->address,
+		.flags = futex->flags | (futex->value == 1 ? WAIT_ON_ONE : 0) |
+			 (futex->value == 2 ? WAIT_ON_TWO : 0),
+	};
 }
 
+/* Puts an open wait in its place's queue, if it belongs there, and tells its word's wakers so. */
+static __always_inline void futex_file(struct wait *wait)
+{
+	struct lock_state *word = blame_state(wait->slot);
+	__u32 flags = wait->place.flags;
+
+	if (!word)
+		return;
+	if (wait->queue_slot == NO_SLOT &&
+	    (flags & PLACE_OWN_WORD || (flags & PLACE_UNSURE && !word->user.is_crowded &&
+					!wait_is_like_mutex(wait->flags)))) {
+		wait->flags |= WAIT_BY_PLACE;
+		wait_join_queue(wait, place_queue_id(wait->place.queue),
+				place_queue_id(wait->place.queue));
+	}
+	word->user.queue_slot = wait->queue_slot;
+	word->user.horizon_ns = wait_horizon_ns(wait);
+	word->user.is_paired |= !!(flags & PLACE_PAIRED);
+	word->user.is_watched = !!(flags & (PLACE_UNSURE | PLACE_OWN_WORD));
+}
+
+/* The wait's stack and place must be set. */
 static __always_inline void futex_open(struct task_struct *task, struct thread *thread,
 				       const struct futex_call *futex, __u64 now_ns)
 {
-	__u64 lock = futex_identify(task, thread, futex, now_ns);
+	struct wait *wait = &thread->wait;
+	struct identity identity =
+		futex_identify(task, thread, futex, wait->place.flags & PLACE_PAIRED, now_ns);
 
-	thread->wait.futex_value = futex->value;
-	wait_open(&thread->wait, lock, futex->address, futex->flags, now_ns);
+	wait->futex_value = futex->value;
+	wait_open(wait, &identity, now_ns);
+	futex_file(wait);
+}
+
+/* What the word's waiters have shown of it so far, as flags of a wait. */
+static __always_inline __u32 futex_word_flags(const struct wait *wait)
+{
+	const struct lock_state *word = blame_state(wait->slot);
+
+	return word && word->user.is_crowded ? WAIT_CROWDED : 0;
 }

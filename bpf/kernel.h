@@ -10,6 +10,7 @@
 
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_STOPPED_OR_TRACED 0xc
+#define SIGKILL_BIT 0x100
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
 #define VM_MAYSHARE 0x80
@@ -171,6 +172,14 @@ struct restart_block {
 	} futex;
 };
 
+typedef struct {
+	unsigned long sig[1];
+} sigset_t;
+
+struct sigpending {
+	sigset_t signal;
+};
+
 struct sched_entity {
 	__u64 sum_exec_runtime;
 };
@@ -198,6 +207,7 @@ struct task_struct {
 	char comm[16];
 	struct files_struct *files;
 	struct sighand_struct *sighand;
+	struct sigpending pending;
 	__u64 self_exec_id;
 	struct mutex *blocked_on;
 	struct rt_mutex_waiter *pi_blocked_on;

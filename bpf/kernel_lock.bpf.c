@@ -81,7 +81,7 @@ static __always_inline enum lock_hint hint_of(struct task_struct *task, __u64 ad
 GLOBAL int kernel_lock_announce(__u64 task, __u64 address, __u32 flags)
 {
 	struct lock_record record = {
-		.header = { RECORD_LOCK, 0, kernel_lock_id(address), bpf_ktime_get_ns() },
+		.header = { RECORD_LOCK, 0, kernel_lock_id(address, flags), bpf_ktime_get_ns() },
 		.address = address,
 		.hint = hint_of((struct task_struct *)task, address),
 	};
@@ -108,10 +108,7 @@ static __always_inline bool is_spinning_on(const struct work *work, struct task_
 
 static __always_inline void abandon_spin(struct work *work)
 {
-	struct lock_state *state = blame_state(work->spin.slot);
-
-	if (state)
-		blame_leave(state, work->spin.begin_ns);
+	blame_leave(work->spin.slot, NO_SLOT, work->spin.begin_ns);
 	work->head.lost.events++;
 }
 
@@ -130,7 +127,11 @@ static __always_inline void begin_spin(struct work *work, struct task_struct *ta
 			       .turn = task_turn(task),
 			       .begin_ns = work->now_ns,
 			       .flags = flags,
-			       .slot = blame_enter(kernel_lock_id(address), work->now_ns) };
+			       .slot = NO_SLOT };
+	/* Above another handler its end may well be skipped, so its waiting accrues only at that
+	 * end. */
+	if (!work->level)
+		spin->slot = blame_enter(kernel_lock_id(address, flags), work->now_ns);
 }
 
 static __always_inline void begin_sleep(struct work *work, struct task_struct *task,
@@ -146,7 +147,7 @@ static __always_inline void begin_sleep(struct work *work, struct task_struct *t
 		begin_ns = work->spin.begin_ns;
 		work->spin.address = 0;
 	}
-	wait_open(wait, kernel_lock_id(address), address, flags & ~WAIT_SPIN, begin_ns);
+	kernel_wait_open(wait, address, flags & ~WAIT_SPIN, begin_ns);
 }
 
 /*
@@ -169,7 +170,7 @@ static __always_inline bool is_same_mutex_wait(const struct wait *wait, struct t
 static __always_inline bool is_within(struct wait *wait, struct task_struct *task, __u64 address,
 				      __u32 flags)
 {
-	if (!(wait->flags & WAIT_KERNEL) || wait_is_spinlock(flags) ||
+	if (!wait_is_traced_by_contention(wait->flags) || wait_is_spinlock(flags) ||
 	    (flags & WAIT_RT && wait->address != address)) {
 		wait->nested = address;
 		return true;
@@ -217,8 +218,8 @@ static __always_inline enum hold_evidence find_holder(const struct lock_state *s
 						      const struct wait *wait, __u64 winner,
 						      struct holder *holder)
 {
-	if (state->won_ns >= wait->begin_ns) {
-		*holder = state->winners[0];
+	if (state->kernel.won_ns >= wait->begin_ns) {
+		*holder = state->kernel.winners[0];
 	} else if (wait->owner) {
 		__u64 key = hash_mix(wait->lock, wait->owner);
 		const struct win *win = win_slot(key);
@@ -228,9 +229,9 @@ static __always_inline enum hold_evidence find_holder(const struct lock_state *s
 		else
 			holder->thread = thread_id_at(wait->owner);
 		return HOLD_OWNER;
-	} else if (wait->begin_ns - state->won_ns < RECENT_WIN_NS) {
-		*holder =
-			state->winners[0].thread == winner ? state->winners[1] : state->winners[0];
+	} else if (wait->begin_ns - state->kernel.won_ns < RECENT_WIN_NS) {
+		*holder = state->kernel.winners[0].thread == winner ? state->kernel.winners[1]
+								    : state->kernel.winners[0];
 	}
 	return HOLD_PREVIOUS_WINNER;
 }
@@ -241,10 +242,10 @@ static __always_inline void note_win(struct lock_state *state, const struct wait
 	__u64 key = hash_mix(wait->lock, bpf_get_current_task());
 	struct win *win = wait_is_spinlock(wait->flags) ? NULL : win_slot(key);
 
-	if (state->winners[0].thread != winner->thread)
-		state->winners[1] = state->winners[0];
-	state->winners[0] = *winner;
-	state->won_ns = now_ns;
+	if (state->kernel.winners[0].thread != winner->thread)
+		state->kernel.winners[1] = state->kernel.winners[0];
+	state->kernel.winners[0] = *winner;
+	state->kernel.won_ns = now_ns;
 	if (win && (win->key != key || win->holder.stacks.kernel != winner->stacks.kernel ||
 		    win->holder.stacks.user != winner->stacks.user)) {
 		win->key = key;
@@ -265,12 +266,12 @@ GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder 
 		kernel_lock_announce(bpf_get_current_task(), wait->address, wait->flags);
 	state = blame_state(wait->slot);
 	if (state && !wait->has_failed && !work->is_late) {
-		struct blame blame = blame_take(state, work->now_ns);
+		struct blame blame = blame_take(wait->slot, work->now_ns);
 		struct holder holder = { 0 };
 
 		/* Readers that are let in together do not hold each other up. */
 		if (state->released_ns >= wait->begin_ns &&
-		    (state->released_ns >= state->won_ns || wait->flags & WAIT_READ)) {
+		    (state->released_ns >= state->kernel.won_ns || wait->flags & WAIT_READ)) {
 			wakeup_ns = blame.ns;
 		} else {
 			enum hold_evidence evidence =
@@ -305,23 +306,28 @@ static __always_inline __u64 close_wait(struct work *work, struct task_struct *t
 	if (is_spinning_on(work, task, address)) {
 		*closed = (struct wait){ .booked_ns = spin->begin_ns,
 					 .begin_ns = spin->begin_ns,
-					 .lock = kernel_lock_id(address),
+					 .lock = kernel_lock_id(address, spin->flags),
 					 .address = address,
 					 .owner = spin->owner,
 					 .slot = spin->slot,
+					 .queue_slot = NO_SLOT,
 					 .flags = spin->flags };
-		if (spin->storm_key)
+		if (spin->slot == NO_SLOT)
 			closed->slot = blame_enter(closed->lock, spin->begin_ns);
 		spin->address = 0;
 		return wait_close(closed, work->now_ns);
 	}
-	if (!thread || !(thread->wait.flags & WAIT_KERNEL) ||
-	    (thread->wait.address ? thread->wait.address != address
-				  : thread->wait.nested == address))
+	if (!thread || !wait_is_traced_by_contention(thread->wait.flags))
+		return 0;
+	if (thread->wait.nested == address) {
+		thread->wait.nested = 0;
+		return 0;
+	}
+	if (thread->wait.address && thread->wait.address != address)
 		return 0;
 	*closed = thread->wait;
 	closed->address = address;
-	closed->lock = kernel_lock_id(address);
+	closed->lock = kernel_lock_id(address, closed->flags);
 	return wait_close(&thread->wait, work->now_ns);
 }
 
@@ -371,7 +377,8 @@ int on_contended_release(__u64 *context)
 
 	if (!work)
 		return 0;
-	kernel_lock_release(context, work, kernel_lock_id(context[0]));
+	kernel_lock_release(context, work, kernel_lock_id(context[0], WAIT_MUTEX));
+	kernel_lock_release(context, work, kernel_lock_id(context[0], WAIT_SPIN));
 	work_end(work);
 	return 0;
 }

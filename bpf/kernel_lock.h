@@ -3,13 +3,30 @@
 
 #include "bpf/wait.h"
 
-static __always_inline __u64 kernel_lock_id(__u64 address)
+/* A semaphore or an rt-mutex begins with a spinlock, so the address alone is not enough. */
+static __always_inline __u64 kernel_lock_id(__u64 address, __u32 flags)
 {
-	return hash_mix(0, address) | 1;
+	return hash_mix(wait_is_spinlock(flags), address) | 1;
 }
 
 /* Recognises the lock if it is one of this task's own, or an inode's. */
 int kernel_lock_announce(__u64 task, __u64 address, __u32 flags);
+
+static __always_inline bool wait_is_traced_by_contention(__u32 flags)
+{
+	return (flags & (WAIT_KERNEL | WAIT_ASLEEP)) == WAIT_KERNEL;
+}
+
+/* `address` is 0 if it is unknown. */
+static __always_inline void kernel_wait_open(struct wait *wait, __u64 address, __u32 flags,
+					     __u64 begin_ns)
+{
+	struct identity identity = { .lock = address ? kernel_lock_id(address, flags) : 0,
+				     .address = address,
+				     .flags = flags };
+
+	wait_open(wait, &identity, begin_ns);
+}
 
 static __always_inline void kernel_wait_note_event(struct wait *wait, struct task_struct *task,
 						   __u32 flags)
@@ -17,6 +34,22 @@ static __always_inline void kernel_wait_note_event(struct wait *wait, struct tas
 	wait->event.flags = flags;
 	wait->event.sleeps = task->nvcsw;
 	wait->event.runtime_ns = task->se.sum_exec_runtime;
+}
+
+/* A mutex's spinner may give up the CPU. If its spin is a storm's, it then becomes the thread's
+ * wait. */
+static __always_inline void kernel_wait_adopt_spin(struct work *work, struct task_struct *task,
+						   struct wait *wait)
+{
+	struct spin *spin = &work->spin;
+
+	if (!spin->address || !(spin->flags & WAIT_MUTEX) || spin->turn >> 32 != (__u32)task->pid)
+		return;
+	wait->earlier_ns = 0;
+	wait->owner = spin->owner;
+	kernel_wait_note_event(wait, task, spin->flags | WAIT_SPIN);
+	kernel_wait_open(wait, spin->address, spin->flags, spin->begin_ns);
+	spin->address = 0;
 }
 
 /* The address of the task that holds a sleeping lock exclusively, or 0. */
@@ -52,7 +85,8 @@ static __always_inline __u64 kernel_lock_owner(__u64 address, __u32 flags)
 static __always_inline void kernel_lock_release(void *context, struct work *work, __u64 lock)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct lock_state *state = blame_state(blame_find(lock));
+	__u32 slot = blame_find(lock);
+	struct lock_state *state = blame_state(slot);
 	struct thread *thread;
 	struct holder holder;
 	struct blame blame;
@@ -64,7 +98,7 @@ static __always_inline void kernel_lock_release(void *context, struct work *work
 	if (thread && thread->wait.booked_ns && thread->wait.lock == lock)
 		return;
 	state->released_ns = work->now_ns;
-	blame = blame_take(state, work->now_ns);
+	blame = blame_take(slot, work->now_ns);
 	if (!blame.ns)
 		return;
 	holder.thread = thread_id(task);

@@ -5,6 +5,7 @@
 #include "bpf/kernel_lock.h"
 #include "bpf/ranges.h"
 #include "bpf/sched.h"
+#include "bpf/sleep.h"
 #include "bpf/user_spin.h"
 
 /* The scheduler's own frames, and the return into the function that called it. */
@@ -143,6 +144,11 @@ static __always_inline __u64 sleep_id_of(struct task_struct *task)
 	       1;
 }
 
+static __always_inline bool has_run(struct task_struct *task, __u64 sleep_id)
+{
+	return is_on_cpu(task) || sleep_id_of(task) != sleep_id;
+}
+
 static __always_inline bool is_in_futex_wait(struct task_struct *task, struct futex_call *futex)
 {
 	return has_user_stack(task) && arch_is_in_call(arch_user_registers(task)) &&
@@ -157,19 +163,23 @@ static __always_inline void seed_wait(struct work *work, struct task_struct *tas
 	__u32 flags;
 
 	if (config.user_waits && is_in_futex_wait(task, &futex)) {
+		thread->wait.stack = thread->off.stacks.user;
 		futex_open(task, thread, &futex, work->now_ns);
 	} else {
 		flags = config.kernel_waits ? find_kernel_wait(work, task, &address) : 0;
-		if (!flags)
+		if (!flags) {
+			if (thread->off.state != STRETCH_RUNNABLE &&
+			    thread->off.state != STRETCH_STOPPED)
+				sleep_begin(work, task, thread, false);
 			return;
+		}
 		if (address)
 			kernel_lock_announce(address_of(task), address, flags);
 		kernel_wait_note_event(&thread->wait, task, flags);
-		wait_open(&thread->wait, address ? kernel_lock_id(address) : 0, address, flags,
-			  work->now_ns);
+		kernel_wait_open(&thread->wait, address, flags, work->now_ns);
 	}
 	thread->wait.slept = true;
-	thread->off.lock = thread->wait.lock;
+	thread->off.lock = thread->wait.label;
 }
 
 static __always_inline void seed(struct work *work, struct task_struct *task, struct thread *thread,
@@ -191,7 +201,7 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 		if (counts)
 			seed_wait(work, task, thread);
 		/* If it has run meanwhile, the hooks have missed the end of all that. */
-		if (is_on_cpu(task) || sleep_id_of(task) != snapshot->sleep_id) {
+		if (has_run(task, snapshot->sleep_id)) {
 			wait_close(&thread->wait, work->now_ns);
 			thread->off.from_ns = thread->off_booked_ns = 0;
 		}
@@ -199,13 +209,50 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 	arch_store_release(&thread->ready, true);
 }
 
+/*
+ * A wait or a sleep may have begun before user space said what its place is. The hooks leave the
+ * thread alone while it is put in its queue, as they do while it is seeded.
+ */
+static __always_inline void refile(struct task_struct *task, struct thread *thread)
+{
+	struct wait *wait = &thread->wait;
+	bool is_waiting = wait->booked_ns;
+	struct place place = place_find(is_waiting ? wait->stack : thread->off.stacks.user);
+	__u64 sleep_id = sleep_id_of(task);
+	struct work *work;
+
+	if (!thread->counted || is_on_cpu(task) || !task->__state || !thread->off.from_ns)
+		return;
+	if (is_waiting ? wait->flags & (WAIT_KERNEL | WAIT_ASLEEP) || wait->place.flags ||
+				 !(place.flags & PLACE_OWN_WORD)
+		       : !(place.flags & PLACE_SLEEP))
+		return;
+	work = work_begin();
+	if (!work)
+		return;
+	if (__sync_lock_test_and_set(&thread->ready, false) && !has_run(task, sleep_id)) {
+		if (is_waiting) {
+			wait->place = place;
+			futex_file(wait);
+			thread->off.lock = wait->label;
+		} else {
+			sleep_begin(work, task, thread, false);
+		}
+	}
+	if (has_run(task, sleep_id)) {
+		work->head.lost.events += wait_close(wait, wait->begin_ns) != 0;
+		thread->off.from_ns = 0;
+	}
+	arch_store_release(&thread->ready, true);
+	work_end(work);
+}
+
 static __always_inline void book_wait(struct work *work, struct thread *thread,
 				      struct thread_snapshot *snapshot)
 {
 	struct holder waiter = { snapshot->thread, { .user = snapshot->user_stack } };
 	__u64 booked_ns = *(volatile __u64 *)&thread->wait.booked_ns;
-	struct lock_state *state;
-	struct wait wait;
+	struct wait *wait = &work->closed;
 
 	/*
 	 * User space has no stack for a thread that has run since the list; the next slice will do.
@@ -213,16 +260,17 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 	if (control.pass == PASS_BOOK && snapshot->since_ns >= control.listed_ns)
 		return;
 	barrier();
-	wait = thread->wait;
+	*wait = thread->wait;
 	if (!advance_mark(&thread->wait.booked_ns, booked_ns, work->now_ns))
 		return;
-	if (wait.flags & WAIT_KERNEL)
+	if (wait->flags & WAIT_KERNEL)
 		waiter.stacks.kernel = snapshot->kernel_stack;
-	wait_tally(work, &wait, booked_ns, &waiter, OUTCOME_PART);
+	wait->flags = snapshot->wait_flags;
+	wait->signs = 0;
+	wait_tally(work, wait, booked_ns, &waiter, OUTCOME_PART);
 	tally_add(work);
-	state = blame_state(wait.slot);
-	if (control.pass == PASS_CLOSE && state) {
-		struct blame blame = blame_take(state, work->now_ns);
+	if (control.pass == PASS_CLOSE) {
+		struct blame blame = blame_take(wait_queue_slot(wait), work->now_ns);
 
 		snapshot->accrued_ns = blame.ns;
 		snapshot->accrued_since_ns = blame.since_ns;
@@ -266,10 +314,11 @@ static __always_inline void snapshot_wait(struct work *work, struct task_struct 
 
 	if (!wait->booked_ns || snapshot->state == STRETCH_RUNNING || snapshot->exited)
 		return;
-	if (wait->flags & WAIT_KERNEL ? !is_in_kernel_wait(work, task, wait)
-				      : !is_in_futex_wait(task, &futex))
+	if (!(wait->flags & WAIT_ASLEEP) &&
+	    !(wait->flags & WAIT_KERNEL ? is_in_kernel_wait(work, task, wait)
+					: is_in_futex_wait(task, &futex)))
 		return;
-	if (wait->flags & WAIT_KERNEL && wait->address) {
+	if (wait_is_traced_by_contention(wait->flags) && wait->address) {
 		__u64 owner = kernel_lock_owner(wait->address, wait->flags);
 
 		if (!is_seen(wait->lock))
@@ -279,7 +328,10 @@ static __always_inline void snapshot_wait(struct work *work, struct task_struct 
 	}
 	snapshot->lock = wait->lock;
 	snapshot->address = wait->address;
-	snapshot->wait_flags = wait->flags;
+	snapshot->wait_flags =
+		wait->flags |
+		(wait->flags & (WAIT_KERNEL | WAIT_ASLEEP) ? 0 : futex_word_flags(wait));
+	snapshot->label = wait->label;
 }
 
 static __always_inline void take_snapshot(struct work *work, struct task_struct *task,
@@ -323,6 +375,7 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 		return;
 	if (!snapshot->user_stack)
 		snapshot->user_stack = snapshot->sleep_id;
+	snapshot->is_in_question = sleep_is_in_question(task);
 	snapshot->salted_image = image_of(task) + control.salt;
 	snapshot->cursor = arch_user_cursor(task);
 	snapshot->stack_end = user_stack_end(task, snapshot->cursor.sp);
@@ -342,6 +395,7 @@ int on_task(struct bpf_iter__task *context)
 	thread = thread_find(task);
 	if (thread && control.pass == PASS_SEED) {
 		thread_reconsider(thread, task);
+		refile(task, thread);
 		/* This renews the mark on its process, which is forgotten with all that was seen.
 		 */
 		if (config.comm[0])

@@ -1,6 +1,7 @@
 /* The scheduler: each thread's stretches off the CPU, as time of their own or as its history. */
 #include "bpf/kernel_lock.h"
 #include "bpf/sched.h"
+#include "bpf/sleep.h"
 #include "bpf/user_spin.h"
 
 /* For how long one place keeps its stacks: see exact_stacks() and history_stacks(). */
@@ -36,7 +37,8 @@ exact_stacks(void *context, struct work *work, struct task_struct *task, enum st
 
 /*
  * Nearly all of a history is never looked at, so a thread that is back at the same instruction and
- * depth is taken to have the same stack, unless it has lately slept while it held a lock.
+ * depth is taken to have the same stack, unless it has lately slept while it held a lock, or its
+ * stack may make a wait of this sleep.
  */
 static __always_inline struct stacks history_stacks(void *context, struct work *work,
 						    struct task_struct *task, struct thread *thread,
@@ -46,7 +48,8 @@ static __always_inline struct stacks history_stacks(void *context, struct work *
 	__u64 place = hash_mix(hash_mix(cursor.frame + state, cursor.sp), task->pid);
 	struct recent_stacks *recent = recent_slot(work, place);
 
-	if (state != STRETCH_RUNNABLE && work->now_ns < thread->suspect_until_ns)
+	if (state != STRETCH_RUNNABLE && (work->now_ns < thread->suspect_until_ns ||
+					  (control.has_sleep_places && sleep_is_in_question(task))))
 		return exact_stacks(context, work, task, state);
 	if (state == STRETCH_RUNNABLE && recent->key != place && !config.exact) {
 		if (work->now_ns < work->preemption_stack_ns + PREEMPTION_STACK_GAP_NS)
@@ -73,11 +76,13 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 
 	*off = (struct stretch){ .from_ns = work->now_ns, .state = state };
 	thread->off_waker = 0;
+	if (config.kernel_waits && !thread->wait.booked_ns)
+		kernel_wait_adopt_spin(work, task, &thread->wait);
 	if (state == STRETCH_RUNNABLE)
 		off->woken_ns = work->now_ns;
 	if (thread->wait.booked_ns) {
 		thread->wait.slept = true;
-		off->lock = thread->wait.lock;
+		off->lock = thread->wait.label;
 	}
 	if (work->is_late)
 		return;
@@ -88,8 +93,12 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 	} else if (config.holders && !thread->wait.booked_ns) {
 		off->stacks = history_stacks(context, work, task, thread, state);
 	}
-	if (config.user_waits && state == STRETCH_RUNNABLE && thread_counts(work, thread))
+	if (!traces_waits() || thread->wait.booked_ns || !thread_counts(work, thread))
+		return;
+	if (state == STRETCH_RUNNABLE && config.user_waits)
 		user_spin_switch_out(work, task, thread);
+	else if (state != STRETCH_RUNNABLE && state != STRETCH_STOPPED)
+		sleep_begin(work, task, thread, true);
 }
 
 static __always_inline void switch_in(struct work *work, struct thread *thread)
@@ -100,6 +109,8 @@ static __always_inline void switch_in(struct work *work, struct thread *thread)
 		offcpu_book(work, thread, thread->off.stacks, booked_ns);
 	if (config.user_waits)
 		user_spin_book(work, thread, true);
+	if (thread->wait.booked_ns && thread->wait.flags & WAIT_ASLEEP)
+		sleep_end(work, thread);
 	if (config.holders && thread->off.from_ns)
 		stretch_remember(thread, work->now_ns);
 	thread->off.from_ns = 0;
@@ -168,11 +179,32 @@ static __always_inline void note_waker(void *context, struct thread *thread)
 	work_end(work);
 }
 
+/* Waking a lock's waiter stands for a release, where that has no event of its own. */
+static __always_inline void note_release(void *context, struct task_struct *woken,
+					 struct thread *thread)
+{
+	__u32 flags = thread->wait.flags;
+	struct work *work;
+
+	if (woken->pending.signal.sig[0] & SIGKILL_BIT)
+		return;
+	if (flags & WAIT_ASLEEP ? !is_in_own_call(bpf_get_current_task_btf(), context)
+				: !(flags & WAIT_KERNEL) || config.has_release_event)
+		return;
+	work = work_begin();
+	if (!work)
+		return;
+	if (flags & WAIT_ASLEEP)
+		sleep_release(work, thread);
+	else
+		kernel_lock_release(context, work, thread->wait.lock);
+	work_end(work);
+}
+
 SEC("tp_btf/sched_waking")
 int on_waking(__u64 *context)
 {
 	struct thread *thread = thread_find((struct task_struct *)context[0]);
-	struct work *work;
 
 	if (!thread)
 		return 0;
@@ -183,14 +215,7 @@ int on_waking(__u64 *context)
 	}
 	if (config.wakers && thread->off_booked_ns)
 		note_waker(context, thread);
-	/* Without a tracepoint for releases, waking a lock's waiter stands for one. */
-	if (!config.kernel_waits || config.has_release_event || !thread->wait.booked_ns ||
-	    !(thread->wait.flags & WAIT_KERNEL))
-		return 0;
-	work = work_begin();
-	if (!work)
-		return 0;
-	kernel_lock_release(context, work, thread->wait.lock);
-	work_end(work);
+	if (thread->wait.booked_ns)
+		note_release(context, (struct task_struct *)context[0], thread);
 	return 0;
 }

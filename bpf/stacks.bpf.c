@@ -65,21 +65,28 @@ static __always_inline __u64 read_word(void *memory, __u64 address)
 	return stacks_read_word(reader->work, reader->window, address);
 }
 
-static __always_inline struct rule find_rule(__u64 key)
+GLOBAL __u64 stacks_recall(__u64 key)
 {
 	__u32 index = key % RULE_SETS;
 	const volatile struct rule_set *set = bpf_map_lookup_elem(&rules, &index);
+
+	for (__u32 way = 0; set && way < RULE_WAYS; way++) {
+		__u64 bits = set->ways[way].rule;
+
+		if ((set->ways[way].tag ^ bits) == key)
+			return bits;
+	}
+	return 0;
+}
+
+static __always_inline struct rule find_rule(__u64 key)
+{
 	union {
 		__u64 bits;
 		struct rule rule;
-	} found;
+	} found = { stacks_recall(key) };
 
-	for (__u32 way = 0; set && way < RULE_WAYS; way++) {
-		found.bits = set->ways[way].rule;
-		if ((set->ways[way].tag ^ found.bits) == key)
-			return found.rule;
-	}
-	return (struct rule){ .kind = RULE_NONE };
+	return found.rule;
 }
 
 GLOBAL int stacks_is_spinning(__u64 salted_image, __u64 frame)

@@ -13,6 +13,20 @@ enum worth {
 __u64 stacks_user(struct work *work, enum worth worth);
 #define LEAF_UNKNOWN 0x100
 
+/* What user space has installed under this key, or 0. */
+__u64 stacks_recall(__u64 key);
+
+/* What user space has said of the waits at this user stack, or all zeros. */
+static __always_inline struct place place_find(__u64 stack)
+{
+	union {
+		__u64 bits;
+		struct place place;
+	} found = { stack ? stacks_recall(place_key(stack)) : 0 };
+
+	return found.place;
+}
+
 /* Whether this frame is known to be in a user spinlock's loop. */
 int stacks_is_spinning(__u64 salted_image, __u64 frame);
 

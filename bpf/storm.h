@@ -57,8 +57,8 @@ static __always_inline bool storm_end(struct work *work)
 	storm->carried.ns += wait_ns;
 	storm->carried.count++;
 	storm->last_ns = work->now_ns;
-	tally = tally_begin(work, TALLY_WAIT, storm->waiter.thread, kernel_lock_id(spin->address),
-			    storm->waiter.stacks);
+	tally = tally_begin(work, TALLY_WAIT, storm->waiter.thread,
+			    kernel_lock_id(spin->address, spin->flags), storm->waiter.stacks);
 	tally->key.wait.outcome = OUTCOME_SPUN;
 	tally->key.wait.flags = spin->flags;
 	tally->key.wait.bucket = bucket_of(wait_ns);

@@ -3,6 +3,14 @@
 
 #include "bpf/tally.h"
 
+/* Waiting that a holder is charged with. */
+struct blame {
+	__u64 ns;
+	__u64 since_ns;
+	__u64 at_ns;
+	__u64 slot;
+};
+
 /* A stretch of time off the CPU. */
 struct stretch {
 	__u64 from_ns;
@@ -18,6 +26,22 @@ struct sample {
 	struct stacks stacks;
 };
 
+/* A futex wait that has ended. */
+struct visit {
+	__u64 sp;
+	__u64 stack;
+	__u64 word;
+	__u64 queue;
+	__u64 queued_ns;
+	__u64 ended_ns;
+	__u64 passed_ns; /* when the thread last woke another in that queue since; or 0 */
+	__u32 was_woken;
+	__u32 was_short;
+};
+
+#define VISITS 4
+/* One for each of the first levels of work. A third would double the memory that a thread takes. */
+#define WINDOWS 2
 #define STRETCHES 8
 #define SAMPLES 4
 
@@ -49,11 +73,17 @@ struct thread {
 
 	/* Blame that was taken on the way into a wake, and is booked on the way out. */
 	struct {
-		__u64 lock;
-		__u64 blame_ns;
-		__u64 since_ns;
-		__u64 at_ns;
+		__u64 label;
+		__u64 is_by_place;
+		struct blame blame;
 	} release;
+
+	/* The last sleep for a lock that no release ended. */
+	struct {
+		__u64 lock;
+		__u64 until_ns;
+		__u64 waited_ns;
+	} slept;
 
 	/* The last page of shared memory that it used a futex in. */
 	struct {
@@ -62,11 +92,12 @@ struct thread {
 		__u64 checked_ns;
 	} page;
 
+	struct visit visits[VISITS];
 	struct stretch stretches[STRETCHES];
 	struct stretch longest; /* of those that no longer fit */
 	struct sample samples[SAMPLES];
 
-	struct window windows[WORK_LEVELS];
+	struct window windows[WINDOWS];
 };
 
 struct {
@@ -121,7 +152,7 @@ static __always_inline struct window *user_window(struct work *work)
 	__u64 level = work->level;
 
 	barrier_var(level);
-	if (thread && level < WORK_LEVELS)
+	if (thread && level < WINDOWS)
 		return &thread->windows[level];
 	return work->holds_no_lock ? &work->spare_window : NULL;
 }

@@ -1,29 +1,79 @@
-/* Opens, books and closes a thread's wait, whether for a futex or for a kernel lock. */
+/* Opens, books and closes a thread's wait, whatever it is for. */
 #pragma once
 
 #include "bpf/blame.h"
 #include "bpf/bucket.h"
 
-static __always_inline void wait_open(struct wait *wait, __u64 lock, __u64 address, __u32 flags,
+/* Makes an open wait's waiting accrue under another id than its word's. */
+static __always_inline void wait_join_queue(struct wait *wait, __u64 queue, __u64 label)
+{
+	wait->label = label;
+	wait->queue_slot = blame_enter_user(queue, label, wait->begin_ns);
+}
+
+static __always_inline void wait_open(struct wait *wait, const struct identity *identity,
 				      __u64 now_ns)
 {
-	wait->begin_ns = now_ns;
-	wait->lock = lock;
-	wait->address = address;
-	wait->flags = flags;
-	wait->slept = false;
-	wait->slot = lock ? blame_enter(lock, now_ns) : NO_SLOT;
+	__u64 word = identity->word ? identity->word : identity->lock;
+
+	wait->begin_ns = wait->queued_ns = now_ns;
+	wait->lock = identity->lock;
+	wait->label = identity->label ? identity->label : identity->lock;
+	wait->address = identity->address;
+	wait->flags = identity->flags;
+	wait->released_ns = wait->nested = wait->signs = wait->slept = 0;
+	wait->slot = wait->queue_slot = NO_SLOT;
+	if (word)
+		wait->slot = identity->flags & WAIT_KERNEL
+				     ? blame_enter(word, now_ns)
+				     : blame_enter_user(word, wait->label, now_ns);
+	if (identity->queue)
+		wait_join_queue(wait, identity->queue, wait->label);
 	arch_store_release(&wait->booked_ns, now_ns);
+}
+
+static __always_inline __u32 wait_queue_slot(const struct wait *wait)
+{
+	return wait->queue_slot == NO_SLOT ? wait->slot : wait->queue_slot;
+}
+
+/*
+ * A place's queue may have the waiters of several locks. So whoever ends this wait is charged with
+ * nothing from before it joined that queue, which is left for whoever ends the older waits.
+ */
+static __always_inline __u64 wait_horizon_ns(const struct wait *wait)
+{
+	return wait->flags & WAIT_BY_PLACE ? wait->queued_ns : 0;
+}
+
+/* After a release, what accrues until the woken thread is back is no holder's doing. */
+static __always_inline __u64 wait_take_wakeup_delay(const struct wait *wait, __u64 now_ns)
+{
+	const struct lock_state *word = wait->flags & WAIT_ASLEEP ? NULL : blame_state(wait->slot);
+	bool is_by_place = wait->flags & WAIT_BY_PLACE;
+	__u64 released_ns = wait->released_ns;
+
+	/* Else the compiler chooses between the addresses, which the verifier refuses. */
+	barrier_var(released_ns);
+	if (word)
+		released_ns = word->released_ns;
+	if (released_ns >= wait->begin_ns)
+		return blame_take_since(wait_queue_slot(wait), is_by_place ? released_ns : 0,
+					now_ns)
+			.ns;
+	/* A futex wake went unseen, so the next must not be charged with this. */
+	if (!is_by_place && !(wait->flags & WAIT_ASLEEP))
+		blame_take(wait_queue_slot(wait), now_ns);
+	return 0;
 }
 
 /* Returns how far it was booked; 0 if none was open. */
 static __always_inline __u64 wait_close(struct wait *wait, __u64 now_ns)
 {
 	__u64 booked_ns = __sync_lock_test_and_set(&wait->booked_ns, 0);
-	struct lock_state *state = blame_state(wait->slot);
 
-	if (booked_ns && state)
-		blame_leave(state, now_ns);
+	if (booked_ns)
+		blame_leave(wait->slot, wait->queue_slot, now_ns);
 	return booked_ns;
 }
 
@@ -50,6 +100,7 @@ static __always_inline struct tally *wait_tally(struct work *work, const struct 
 	tally->wait.longest_ns = before_ns + tally->ns;
 	tally->key.wait.outcome = work->is_late ? OUTCOME_OPEN : outcome;
 	tally->key.wait.flags = wait->flags;
+	tally->key.wait.signs = wait->signs;
 	tally->key.wait.bucket = bucket_of(tally->wait.longest_ns);
 	if (tally->wait.longest_ns < config.min_wait_ns) {
 		tally->count = 0;
@@ -61,7 +112,7 @@ static __always_inline struct tally *wait_tally(struct work *work, const struct 
 	}
 	if (config.long_waits && tally->count && tally->key.wait.outcome != OUTCOME_PART &&
 	    elapsed_ns(wait->begin_ns, work->now_ns) >= control.long_wait_ns)
-		blame_send_long_wait(work, wait->slot, wait->begin_ns);
+		blame_send_long_wait(work, wait_queue_slot(wait), wait->begin_ns);
 	return tally;
 }
 

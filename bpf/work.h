@@ -57,6 +57,16 @@ struct storm {
 	struct holder waiter;
 };
 
+/* What a wait is for. Only `lock` must be given. */
+struct identity {
+	__u64 lock;  /* the id that the wait is booked to, which has been announced */
+	__u64 word;  /* the id by which a futex wake finds it; 0: that of `lock` */
+	__u64 queue; /* the id under which its waiting accrues; 0: that of `word` */
+	__u64 label; /* the id that its holders are booked to; 0: that of `lock` */
+	__u64 address;
+	__u32 flags;
+};
+
 /* A thread has one at most: a wait inside another belongs to the outer. */
 struct wait {
 	/* Booked up to here; 0: none is open. Whoever changes it books the time. */
@@ -65,10 +75,18 @@ struct wait {
 	__u64 earlier_ns;	/* the waits before this one in the same acquisition */
 	struct carried carried; /* the waits of a storm, whose holder is taken to be this one's */
 	__u64 lock;
-	__u64 address; /* with `lock`, 0 for some kernel waits that began before the trace */
-	__u64 nested;  /* the address of the last lock that was waited for inside this wait */
-	__u64 owner;   /* of a kernel lock at the beginning: a task's address, or 0 */
-	__u32 slot;
+	__u64 address;	   /* with `lock`, 0 for some kernel waits that began before the trace */
+	__u64 nested;	   /* the address of the last lock that was waited for inside this wait */
+	__u64 owner;	   /* of a kernel lock at the beginning: a task's address, or 0 */
+	__u64 label;	   /* the id that its holders are booked to */
+	__u64 queued_ns;   /* since when it has been in the queue, but for moments */
+	__u64 released_ns; /* with WAIT_ASLEEP: when a thread woke it, or 0 */
+	__u64 stack;	   /* of a futex wait: its user stack, or a guess at it, or 0 */
+	struct place place;
+	__u32 slot;	  /* of its word or lock */
+	__u32 queue_slot; /* where its waiting accrues, if that is elsewhere; else NO_SLOT */
+	__u32 is_stack_exact;
+	__u32 signs;
 	__u32 flags;
 	__u32 slept;
 	__u32 futex_value; /* that the word was expected to have */
@@ -82,6 +100,7 @@ struct wait {
 	} event;
 };
 
+/* It also holds what would not fit on the stack, which has 512 bytes for a whole chain of calls. */
 struct work {
 	struct work_head head;
 	__u32 cpu;
@@ -92,8 +111,9 @@ struct work {
 	struct spin spin;
 	__u64 sample_credit_at_ns;
 	__u64 preemption_stack_ns;
-	struct tally tally; /* to be added */
-	struct wait closed; /* to be booked */
+	struct tally tally;	/* to be added */
+	struct tally set_aside; /* a hold's, while its parts are added */
+	struct wait closed;	/* to be booked */
 	struct thread_snapshot snapshot;
 	__u64 kernel_words[KERNEL_WORDS]; /* the top of a sleeping task's stack */
 

@@ -18,8 +18,10 @@ enum call_kind {
 };
 
 #define NR_COMPAT_RESTART_SYSCALL 0
+#define NR_NANOSLEEP 35
 #define NR_FUTEX 202
 #define NR_RESTART_SYSCALL 219
+#define NR_CLOCK_NANOSLEEP 230
 #define NR_COMPAT_FUTEX 240
 #define NR_COMPAT_FUTEX_TIME64 422
 #define NR_FUTEX_WAITV 449
@@ -50,6 +52,14 @@ static __always_inline long arch_call_number(const struct pt_regs *registers)
 static __always_inline bool arch_is_in_call(const struct pt_regs *registers)
 {
 	return (long)registers->ax == -ENOSYS;
+}
+
+static __always_inline bool arch_is_in_timed_sleep(struct task_struct *task)
+{
+	long number = arch_call_number(arch_user_registers(task));
+
+	return (number == NR_NANOSLEEP || number == NR_CLOCK_NANOSLEEP) &&
+	       !(task->thread_info.status & TS_COMPAT);
 }
 
 struct call {

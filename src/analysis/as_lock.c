@@ -1,8 +1,7 @@
 #include "analysis/as_lock.h"
 
-#include <string.h>
-
 #include "profile/copy.h"
+#include "profile/names.h"
 
 struct regrouping {
 	struct profile *into;
@@ -19,36 +18,15 @@ struct portion {
 	uint64_t whole_ns;
 };
 
-static bool matches(const struct regrouping *regrouping, const char *function)
+static char *call_site(const struct regrouping *regrouping, const struct stack *stack)
 {
-	bool found = false;
-
-	for (guint i = 0; function && i < regrouping->texts->len; i++)
-		if (strstr(function, regrouping->texts->pdata[i]))
-			found = regrouping->used[i] = true;
-	return found;
-}
-
-/* The innermost function that matches or, if that is a library's, the one that called it. */
-static const char *call_site(const struct regrouping *regrouping, const struct stack *stack)
-{
-	const char *matched = NULL, *site = NULL;
-
-	for (uint32_t i = 0; i < stack->depth; i++) {
-		const struct frame *frame = stack->frames[i];
-
-		if (matches(regrouping, frame->function) && !matched)
-			matched = frame->function;
-		if (matched && !site && !frame->plumbing && frame->kind != FRAME_KERNEL)
-			site = frame->function;
-	}
-	return site ? site : matched;
+	return name_of_match(regrouping->texts, stack->frames, stack->depth, regrouping->used);
 }
 
 static struct lock *destination(const struct regrouping *regrouping, const struct lock *lock,
 				const struct wait_row *row)
 {
-	const char *function = call_site(regrouping, row->stack);
+	g_autofree char *function = call_site(regrouping, row->stack);
 
 	if (!function)
 		return copier_lock(regrouping->copier, lock);
@@ -121,15 +99,20 @@ struct profile *as_lock_regroup(const struct profile *profile, const GPtrArray *
 	for (guint i = 0; i < profile->locks->len; i++) {
 		const struct lock *lock = profile->locks->pdata[i];
 
-		if (!lock->info.idle)
-			copier_add_lock(copier, lock);
+		if (lock->info.idle)
+			continue;
+		copier_add_lock(copier, lock);
+		/* A trace that was given the option has made its locks already. */
+		for (guint w = 0; w < lock->waits->len; w++)
+			g_free(call_site(&regrouping,
+					 ((const struct wait_row *)lock->waits->pdata[w])->stack));
 	}
 	copier_add_long_waits(copier, profile);
 	copier_add_summary(copier, profile);
 	for (guint i = 0; i < texts->len; i++)
 		if (!used[i])
 			profile_warn(into,
-				     "--as-lock %s matched no function under an idle wait; "
+				     "--as-lock %s matched no function that a thread waited under; "
 				     "--idle -v shows their stacks.",
 				     (const char *)texts->pdata[i]);
 	return into;

@@ -107,6 +107,7 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 		.oncpu = !!(plan->sources & SOURCE_ONCPU),
 		.exact = options->exact,
 		.wakers = options->wakers,
+		.asks_of_all_sleeps = options->as_lock && options->as_lock->len,
 		.long_waits = options->long_waits > 0,
 		.everything =
 			!plan->command_pid && !plan->processes->len && !trace_has_scope(options),

@@ -26,6 +26,8 @@ struct trace_options {
 
 	uint32_t long_waits; /* how many of the longest waits each slice keeps one by one */
 	uint32_t sample_hz;  /* with SOURCE_ONCPU */
+	const GPtrArray
+		*as_lock; /* of char *, or NULL: any sleep under these is a wait for a lock */
 	bool wakers;
 	bool exact;
 	uint32_t max_stack;

@@ -24,6 +24,7 @@ struct tables {
 	size_t size_bytes[TABLE_COUNT];
 	struct ring ring;
 	uint32_t next_way;
+	bool has_new_places;
 };
 
 void tables_size(struct lockprof_bpf *skeleton, int cpus)
@@ -129,14 +130,11 @@ struct losses tables_losses(const struct tables *tables, struct losses sum)
 	return sum;
 }
 
-void tables_install_rule(struct tables *tables, uint64_t salted_image, uint64_t frame,
-			 struct rule rule)
+void tables_install(struct tables *tables, uint64_t key, uint64_t bits)
 {
-	uint64_t key = rule_key(salted_image, frame), bits;
 	struct rule_set *set = (struct rule_set *)tables->memory[TABLE_RULES] + key % RULE_SETS;
 	uint32_t way = 0;
 
-	memcpy(&bits, &rule, sizeof(bits));
 	while (way < RULE_WAYS && set->ways[way].rule &&
 	       (set->ways[way].tag ^ set->ways[way].rule) != key)
 		way++;
@@ -146,6 +144,19 @@ void tables_install_rule(struct tables *tables, uint64_t salted_image, uint64_t 
 		return;
 	__atomic_store_n(&set->ways[way].rule, bits, __ATOMIC_RELAXED);
 	__atomic_store_n(&set->ways[way].tag, key ^ bits, __ATOMIC_RELAXED);
+}
+
+void tables_note_place(struct tables *tables, struct place place)
+{
+	if (place.flags & PLACE_SLEEP && !tables->control->has_sleep_places)
+		tables->control->has_sleep_places = true;
+	if (place.flags & (PLACE_SLEEP | PLACE_OWN_WORD))
+		__atomic_store_n(&tables->has_new_places, true, __ATOMIC_RELEASE);
+}
+
+bool tables_take_new_places(struct tables *tables)
+{
+	return __atomic_exchange_n(&tables->has_new_places, false, __ATOMIC_ACQUIRE);
 }
 
 void tables_forget_seen(struct tables *tables)

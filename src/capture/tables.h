@@ -23,7 +23,11 @@ void tables_drain(struct tables *tables, tally_handler handle, void *context);
 /* Adds to `sum` what the programs have lost since the beginning. */
 struct losses tables_losses(const struct tables *tables, struct losses sum);
 
-void tables_install_rule(struct tables *tables, uint64_t salted_image, uint64_t frame,
-			 struct rule rule);
+/* Stores an unwind rule, or what a place is, under its key. */
+void tables_install(struct tables *tables, uint64_t key, uint64_t bits);
+/* After a place has been installed. */
+void tables_note_place(struct tables *tables, struct place place);
+/* Whether waits under way may belong in a queue that has been installed since the last call. */
+bool tables_take_new_places(struct tables *tables);
 /* The programs will announce each id again when they next use it. */
 void tables_forget_seen(struct tables *tables);

@@ -127,6 +127,7 @@ DEFINE_APPLY(add_as_lock)
 	if (!*value)
 		return fail_usage(error, "give part of a function's name");
 	g_ptr_array_add(settings->view.as_lock, (void *)value);
+	settings->trace.as_lock = settings->view.as_lock;
 	return true;
 }
 

@@ -21,7 +21,7 @@
 #define LEAST_FILES 90
 #define FILES_PER_CPU 3
 /* The kernel's types and symbols, and the maps. */
-#define LEAST_MEMORY_MB 40
+#define LEAST_MEMORY_MB 52
 #define MEMORY_MB_PER_CPU 1
 
 struct session {

@@ -108,7 +108,7 @@ const struct command command_record = {
 	.examples = examples,
 	.groups = 1U << GROUP_TARGET | 1U << GROUP_TIME | 1U << GROUP_MODE | 1U << GROUP_COST |
 		  1U << GROUP_GENERAL,
-	.adds = "output quiet min-wait wakers",
+	.adds = "output quiet min-wait wakers as-lock",
 	.own_output = true,
 	.run = run,
 };

@@ -29,6 +29,7 @@ static const char *const evidence_notes[EVIDENCE_COUNT] = {
 	[EVIDENCE_RELEASE] = "",
 	[EVIDENCE_OWNER] = " [owner]",
 	[EVIDENCE_PREVIOUS_WINNER] = " [inferred]",
+	[EVIDENCE_WAKER] = " [waker]",
 };
 
 static bool is_notable(const struct section *section, uint64_t time_ns)

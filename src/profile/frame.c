@@ -4,6 +4,11 @@
 
 #include "base/arithmetic.h"
 
+bool frame_is_generated(const struct frame *frame)
+{
+	return !g_strcmp0(frame->module, FRAME_GENERATED);
+}
+
 static uint32_t flags_of(const struct frame *frame)
 {
 	return frame->kind << 2 | frame->inlined << 1 | frame->plumbing;

@@ -7,6 +7,9 @@
 /* The function of the last frame of a stack that does not reach its thread's start. */
 #define FRAME_TRUNCATED "[truncated]"
 
+/* The module of code that is in no file. */
+#define FRAME_GENERATED "[jit]"
+
 /* Whose code it is. Recordings store these numbers, in one byte. */
 enum __attribute__((packed)) frame_kind {
 	FRAME_NATIVE, /* user space's machine code, generated or from a file */
@@ -24,6 +27,9 @@ struct frame {
 	bool inlined;  /* into the next frame */
 	bool plumbing; /* in a lock, a system library or the kernel's entry: never a "caller" */
 };
+
+/* Whether it is in code that a runtime has generated, and that is in no file. */
+bool frame_is_generated(const struct frame *frame);
 
 /* Leaf first, so kernel frames come before user frames. An unknown stack has depth 0. */
 struct stack {

@@ -211,3 +211,36 @@ char *name_of_lock(const struct lock *lock)
 
 	return g_strdup_printf("%.*s in %s", (int)(in - name), name, function);
 }
+
+static bool is_named_by(const struct frame *frame, const char *text)
+{
+	const char *plus = strrchr(text, '+');
+	size_t length = plus ? plus - text : 0;
+	guint64 offset;
+
+	if (frame->function && strstr(frame->function, text))
+		return true;
+	return plus && frame->module && strlen(frame->module) == length &&
+	       !strncmp(text, frame->module, length) && !g_ascii_strncasecmp(plus, "+0x", 3) &&
+	       g_ascii_string_to_unsigned(plus + 3, 16, 0, UINT64_MAX, &offset, NULL) &&
+	       offset == frame->offset;
+}
+
+char *name_of_match(const GPtrArray *texts, const struct frame *const *frames, size_t depth,
+		    bool *used)
+{
+	const struct frame *matched = NULL, *caller = NULL;
+
+	for (size_t i = 0; i < depth; i++) {
+		for (guint t = 0; t < texts->len; t++) {
+			if (!is_named_by(frames[i], texts->pdata[t]))
+				continue;
+			matched = matched ? matched : frames[i];
+			if (used)
+				used[t] = true;
+		}
+		if (matched && !caller && !frames[i]->plumbing && frames[i]->kind != FRAME_KERNEL)
+			caller = frames[i];
+	}
+	return matched ? name_of_frame(caller ? caller : matched, false) : NULL;
+}

@@ -8,3 +8,11 @@ char *name_shorten(const char *function);
 /* The function, else module+0xoffset. */
 char *name_of_frame(const struct frame *frame, bool shorten);
 char *name_of_lock(const struct lock *lock);
+
+/*
+ * For --as-lock: the innermost frame that one of the texts names or, if that is a library's, the
+ * one that called it; else NULL. A text names a frame if it is a part of its function, or its
+ * module+0xoffset. `used`, unless NULL, is set for each text that names any.
+ */
+char *name_of_match(const GPtrArray *texts, const struct frame *const *frames, size_t depth,
+		    bool *used);

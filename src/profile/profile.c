@@ -7,7 +7,8 @@
 
 const char *const layer_names[LAYER_COUNT] = { "user", "kernel-mutex", "spinlock" };
 const char *const coverage_names[COVERAGE_COUNT] = { "full", "partial", "none" };
-const char *const evidence_names[EVIDENCE_COUNT] = { "release", "owner", "previous-winner" };
+const char *const evidence_names[EVIDENCE_COUNT] = { "release", "owner", "previous-winner",
+						     "waker" };
 const char *const holder_state_names[HOLDER_STATE_COUNT] = {
 	"running", "preempted", "sleep", "io", "lock", "unknown",
 };
@@ -214,8 +215,11 @@ struct lock *profile_lock(struct profile *profile, const struct lock_info *info)
 {
 	struct lock *lock = g_hash_table_lookup(profile->index->locks, info->key);
 
-	if (lock)
+	if (lock) {
+		lock->info.idle = info->idle;
+		lock->info.inferred = info->inferred;
 		return lock;
+	}
 	lock = g_new0(struct lock, 1);
 	lock->info = *info;
 	lock->info.key = profile_string(profile, info->key);

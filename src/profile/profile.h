@@ -28,6 +28,7 @@ enum evidence {
 	EVIDENCE_RELEASE,
 	EVIDENCE_OWNER,
 	EVIDENCE_PREVIOUS_WINNER,
+	EVIDENCE_WAKER,
 	EVIDENCE_COUNT
 };
 enum holder_state {
@@ -147,6 +148,7 @@ struct lock_info {
 	bool idle;	  /* waiting here is waiting for work, not contention */
 	uint32_t pid;	  /* 0 for a kernel lock */
 	uint64_t address; /* 0 if unknown, or if this is many objects merged by call site */
+	bool inferred;	  /* only its behaviour shows that it is a lock */
 };
 
 /*
@@ -247,7 +249,10 @@ const struct frame *profile_frame(struct profile *profile, const struct frame *f
 const struct stack *profile_stack_of(struct profile *profile, const struct frame *const *frames,
 				     size_t depth);
 const struct thread *profile_thread(struct profile *profile, const struct thread *thread);
-/* The lock with this key; it is made from `info` if it is new. */
+/*
+ * The lock with this key; it is made from `info` if it is new. Behaviour is judged on all of a
+ * trace so far, so a later `idle` and `inferred` replace earlier ones.
+ */
 struct lock *profile_lock(struct profile *profile, const struct lock_info *info);
 /* Repeats are dropped. */
 void profile_warn(struct profile *profile, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -5,7 +5,7 @@
 
 struct catalog {
 	struct processes *processes;
-	struct tables *tables;
+	struct teacher teacher;
 	uint32_t max_frames;
 	GHashTable *entries[ENTRY_KIND_COUNT];
 };
@@ -32,25 +32,24 @@ static void destroy_stack(void *data)
 {
 	struct raw_stack *stack = data;
 
-	g_array_unref(stack->places);
+	g_array_unref(stack->addresses);
 	g_clear_pointer(&stack->frames, g_array_unref);
 	g_free(stack->site);
 	destroy_entry(stack);
 }
 
-struct catalog *catalog_create(struct processes *processes, struct tables *tables,
+struct catalog *catalog_create(struct processes *processes, struct teacher teacher,
 			       uint32_t max_frames)
 {
 	const GDestroyNotify destroy[ENTRY_KIND_COUNT] = {
-		[ENTRY_THREAD] = destroy_entry,
-		[ENTRY_WORD] = destroy_word,
-		[ENTRY_STACK] = destroy_stack,
-		[ENTRY_WAKER] = destroy_entry,
+		[ENTRY_THREAD] = destroy_entry, [ENTRY_WORD] = destroy_word,
+		[ENTRY_STACK] = destroy_stack,	[ENTRY_WAKER] = destroy_entry,
+		[ENTRY_QUEUE] = destroy_entry,
 	};
 	struct catalog *catalog = g_new0(struct catalog, 1);
 
 	catalog->processes = processes;
-	catalog->tables = tables;
+	catalog->teacher = teacher;
 	catalog->max_frames = max_frames;
 	for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
 		catalog->entries[kind] =
@@ -84,6 +83,20 @@ struct word *catalog_word(struct catalog *catalog, uint64_t id)
 	return find(catalog, ENTRY_WORD, id);
 }
 
+struct announced_lock word_announced(const struct word *word)
+{
+	const struct process *process = word ? word->entry.process : NULL;
+
+	if (!word)
+		return (struct announced_lock){ 0 };
+	return (struct announced_lock){ .address = word->address,
+					.value = word->value,
+					.hint = word->hint,
+					.file_name = word->file_name,
+					.pid = process ? process->pid : 0,
+					.space = process ? process->space : NULL };
+}
+
 struct raw_stack *catalog_stack(struct catalog *catalog, uint64_t id)
 {
 	return find(catalog, ENTRY_STACK, id);
@@ -106,6 +119,8 @@ void catalog_sweep(struct catalog *catalog, void (*keep)(struct object *object))
 				g_hash_table_iter_remove(&iterator);
 			else if (kind == ENTRY_WORD && ((struct word *)value)->object)
 				keep(((struct word *)value)->object);
+			else if (kind == ENTRY_QUEUE && ((struct queue *)value)->object)
+				keep(((struct queue *)value)->object);
 		}
 	}
 }
@@ -121,6 +136,32 @@ static void *add(struct catalog *catalog, enum entry_kind kind, size_t size_byte
 		process->users++;
 	g_hash_table_replace(catalog->entries[kind], &entry->id, entry);
 	return entry;
+}
+
+struct queue *catalog_queue(struct catalog *catalog, uint64_t id)
+{
+	return find(catalog, ENTRY_QUEUE, id);
+}
+
+struct queue *catalog_add_queue(struct catalog *catalog, uint64_t id)
+{
+	return add(catalog, ENTRY_QUEUE, sizeof(struct queue), id, NULL);
+}
+
+void catalog_teach_place(struct catalog *catalog, uint64_t stack_id, struct place place)
+{
+	catalog->teacher.teach_place(catalog->teacher.context, place_key(stack_id), place);
+}
+
+void catalog_visit_stacks(struct catalog *catalog,
+			  void (*visit)(struct raw_stack *stack, void *context), void *context)
+{
+	GHashTableIter iterator;
+	void *stack;
+
+	g_hash_table_iter_init(&iterator, catalog->entries[ENTRY_STACK]);
+	while (g_hash_table_iter_next(&iterator, NULL, &stack))
+		visit(stack, context);
 }
 
 struct word *catalog_word_under(struct catalog *catalog, uint64_t id, uint64_t stack_id)
@@ -208,19 +249,20 @@ static struct raw_stack *add_stack(struct catalog *catalog, const struct stack_r
 
 	stack->is_kernel = is_kernel;
 	stack->is_whole = record->whole;
-	stack->places = g_array_sized_new(false, false, sizeof(struct code_address), record->depth);
+	stack->addresses =
+		g_array_sized_new(false, false, sizeof(struct code_address), record->depth);
 	for (uint32_t i = 0; (is_kernel || process) && i < record->depth; i++) {
 		struct code_address place = { .address = record->frames[i] };
 
 		if (process)
 			place = space_locate(process->space, record->frames[i]);
-		g_array_append_val(stack->places, place);
+		g_array_append_val(stack->addresses, place);
 	}
 	return stack;
 }
 
 struct lesson {
-	struct tables *tables;
+	struct teacher teacher;
 	uint64_t salted_image;
 	bool has_taught;
 };
@@ -229,7 +271,8 @@ static void teach(void *context, uint64_t frame, struct rule rule)
 {
 	struct lesson *lesson = context;
 
-	tables_install_rule(lesson->tables, lesson->salted_image, frame, rule);
+	lesson->teacher.teach_rule(lesson->teacher.context, rule_key(lesson->salted_image, frame),
+				   rule);
 	lesson->has_taught = true;
 }
 
@@ -237,11 +280,11 @@ static void teach(void *context, uint64_t frame, struct rule rule)
 static bool unwind(struct catalog *catalog, struct raw_stack *stack, uint64_t salted_image,
 		   struct cursor from, const struct stack_copy *copy)
 {
-	struct lesson lesson = { .tables = catalog->tables, .salted_image = salted_image };
+	struct lesson lesson = { .teacher = catalog->teacher, .salted_image = salted_image };
 
 	stack->is_whole = stack->entry.process &&
 			  space_unwind(stack->entry.process->space, from, copy, catalog->max_frames,
-				       stack->places, teach, &lesson);
+				       stack->addresses, teach, &lesson);
 	return lesson.has_taught;
 }
 
@@ -252,8 +295,9 @@ static void add_copy(struct catalog *catalog, const struct copy_record *record, 
 	/* Without a rule of some kind, that frame would cost a copy at every event. */
 	if (!unwind(catalog, add_stack(catalog, &record->known), record->salted_image,
 		    record->cursor, &copy))
-		tables_install_rule(catalog->tables, record->salted_image, record->cursor.frame,
-				    (struct rule){ .kind = RULE_CUT });
+		catalog->teacher.teach_rule(catalog->teacher.context,
+					    rule_key(record->salted_image, record->cursor.frame),
+					    (struct rule){ .kind = RULE_CUT });
 }
 
 void catalog_add_peek(struct catalog *catalog, const struct thread_snapshot *snapshot,

@@ -1,7 +1,6 @@
 /* What the ids in tallies stand for: the threads, lock words and stacks that were announced. */
 #pragma once
 
-#include "capture/tables.h"
 #include "runtimes/kernel_frames.h"
 #include "runtimes/runtimes.h"
 #include "resolve/processes.h"
@@ -11,6 +10,7 @@ enum entry_kind {
 	ENTRY_WORD,
 	ENTRY_STACK,
 	ENTRY_WAKER,
+	ENTRY_QUEUE,
 	ENTRY_KIND_COUNT
 };
 
@@ -47,11 +47,25 @@ struct word {
 	uint64_t object_lead_ns;
 };
 
+/* The waiters of the places that are one lock's, or a site that releases them: see places.h. */
+struct queue {
+	struct entry entry;
+	uint64_t number;
+	uint64_t scope;	      /* its process and kind */
+	uint32_t site_frames; /* how many callers tell its sites apart */
+	uint64_t parent_id;   /* the queue that it was merged into, or that it releases; or 0 */
+
+	/* As for a word. */
+	struct object *object;
+	uint64_t object_lead_ns;
+};
+
 struct raw_stack {
 	struct entry entry;
 	bool is_kernel;
 	bool is_whole;
-	GArray *places; /* of struct code_address; for the kernel, only their addresses are set */
+	GArray *addresses; /* of struct code_address; for the kernel, only their addresses are set
+			    */
 
 	/* See stacks.h. */
 	GArray *frames;
@@ -59,11 +73,24 @@ struct raw_stack {
 	enum blocking blocking;	 /* of a kernel stack */
 	bool is_readers;
 	char *site;
+	bool has_caller;     /* a frame that is no plumbing */
+	bool is_provisional; /* it was named before its generated code had names */
+
+	/* See places.h. */
+	uint32_t place_flags;
+	uint64_t queue_id;
+};
+
+/* Where what is learned goes, for the kernel side to use. */
+struct teacher {
+	void (*teach_rule)(void *context, uint64_t key, struct rule rule);
+	void (*teach_place)(void *context, uint64_t key, struct place place);
+	void *context;
 };
 
 struct catalog;
 
-struct catalog *catalog_create(struct processes *processes, struct tables *tables,
+struct catalog *catalog_create(struct processes *processes, struct teacher teacher,
 			       uint32_t max_frames);
 void catalog_destroy(struct catalog *catalog);
 
@@ -79,14 +106,22 @@ struct known_thread *catalog_thread(struct catalog *catalog, uint64_t id);
 struct word *catalog_word(struct catalog *catalog, uint64_t id);
 /* As that user stack saw it: a word in a library is another once that library is replaced. */
 struct word *catalog_word_under(struct catalog *catalog, uint64_t id, uint64_t stack_id);
+/* NULL gives zeros. */
+struct announced_lock word_announced(const struct word *word);
 struct raw_stack *catalog_stack(struct catalog *catalog, uint64_t id);
 struct known_waker *catalog_waker(struct catalog *catalog, uint64_t id);
+struct queue *catalog_queue(struct catalog *catalog, uint64_t id);
+
+struct queue *catalog_add_queue(struct catalog *catalog, uint64_t id);
+void catalog_teach_place(struct catalog *catalog, uint64_t stack_id, struct place place);
+void catalog_visit_stacks(struct catalog *catalog,
+			  void (*visit)(struct raw_stack *stack, void *context), void *context);
 
 /* What has not been looked up or announced for this many sweeps is dropped. */
 #define CATALOG_SWEEPS 3
 
 /*
  * Comes after the records from before a tables_forget_seen(), with no tally pending. `keep` is told
- * the lock of each word that stays.
+ * the lock of each word or queue that stays.
  */
 void catalog_sweep(struct catalog *catalog, void (*keep)(struct object *object));

@@ -8,13 +8,13 @@ struct search {
 	struct resolver *resolver;
 	GHashTable *waits; /* by snapshot: the struct stuck of a wait that cannot end alone */
 	GHashTable *still; /* the sleep_ids of a pass after the reading; made when first needed */
-	struct capture *capture;
+	struct lister lister;
 };
 
 static bool is_still_asleep(struct search *search, const struct thread_snapshot *snapshot)
 {
 	if (!search->still) {
-		g_autoptr(GArray) after = capture_scan(search->capture, PASS_LIST);
+		g_autoptr(GArray) after = search->lister.list(search->lister.context);
 
 		search->still = g_hash_table_new(NULL, NULL);
 		for (guint i = 0; i < after->len; i++)
@@ -80,12 +80,12 @@ static void drop_members(void *members)
 	g_ptr_array_unref(members);
 }
 
-void deadlocks_find(struct resolver *resolver, struct capture *capture, const struct scan *scan,
+void deadlocks_find(struct resolver *resolver, struct lister lister, const struct scan *scan,
 		    const GArray *stuck)
 {
 	g_autoptr(GHashTable) orphans = g_hash_table_new_full(NULL, NULL, NULL, drop_members);
 	g_autoptr(GHashTable) waits = g_hash_table_new(NULL, NULL);
-	struct search search = { .resolver = resolver, .waits = waits, .capture = capture };
+	struct search search = { .resolver = resolver, .waits = waits, .lister = lister };
 
 	for (guint i = 0; i < stuck->len; i++) {
 		struct stuck *one = &g_array_index(stuck, struct stuck, i);

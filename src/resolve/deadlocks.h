@@ -3,6 +3,12 @@
 
 #include "resolve/owners.h"
 
+/* Gives the followed threads as they are now: an array of struct thread_snapshot. */
+struct lister {
+	GArray *(*list)(void *context);
+	void *context;
+};
+
 /* `stuck` is what owners_find() gave for the scan. */
-void deadlocks_find(struct resolver *resolver, struct capture *capture, const struct scan *scan,
+void deadlocks_find(struct resolver *resolver, struct lister lister, const struct scan *scan,
 		    const GArray *stuck);

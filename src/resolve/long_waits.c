@@ -57,8 +57,8 @@ static struct object *object_of(struct resolver *resolver, const struct long_wai
 	return objects_find(resolver->objects, &facts, 0, &class);
 }
 
-uint64_t long_waits_add(struct long_waits *waits, struct resolver *resolver,
-			const struct long_wait_record *record)
+void long_waits_add(struct long_waits *waits, struct resolver *resolver,
+		    const struct long_wait_record *record)
 {
 	const struct object *object =
 		length_ns(record) >= waits->least_ns ? object_of(resolver, record) : NULL;
@@ -68,7 +68,6 @@ uint64_t long_waits_add(struct long_waits *waits, struct resolver *resolver,
 		g_array_append_vals(waits->records, record, 1);
 	if (waits->records->len >= 2 * waits->count)
 		keep_longest(waits);
-	return waits->least_ns;
 }
 
 void long_waits_flush(struct long_waits *waits, struct resolver *resolver, uint64_t start_ns)

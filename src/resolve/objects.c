@@ -6,6 +6,7 @@
 
 struct objects {
 	const struct kernel_symbols *kernel_symbols;
+	const struct places *places;
 	GHashTable *by_key;
 	GHashTable *by_kernel_site; /* the largest kernel lock of a type, in a process, at a site */
 };
@@ -28,11 +29,13 @@ static void destroy_object(void *data)
 	g_free(object);
 }
 
-struct objects *objects_create(const struct kernel_symbols *kernel_symbols)
+struct objects *objects_create(const struct kernel_symbols *kernel_symbols,
+			       const struct places *places)
 {
 	struct objects *objects = g_new0(struct objects, 1);
 
 	objects->kernel_symbols = kernel_symbols;
+	objects->places = places;
 	objects->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, destroy_object);
 	objects->by_kernel_site = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	return objects;
@@ -190,41 +193,86 @@ static void name_by_variable(struct object *object, const struct word *word)
 	object->info.line = at_word.line;
 }
 
-static struct wait_class refine(struct wait_class class, const struct wait_facts *facts)
+static struct wait_class refine(struct wait_class class, const struct wait_facts *facts,
+				const char *variable)
 {
-	const struct word *word = facts->word;
 	struct wait_scene scene = { .frames = stacks_frames(facts->user_stack),
 				    .depth = stacks_depth(facts->user_stack),
 				    .has_call = true,
-				    .flags = facts->flags };
-	struct variable variable;
+				    .flags = facts->flags,
+				    .variable = variable,
+				    .lock = word_announced(facts->word) };
 
-	if (word->unmasked)
-		return (struct wait_class){ .kind = word->unmasked };
-	if (word->entry.process &&
-	    space_variable(word->entry.process->space, word->address, &variable)) {
-		g_free(variable.name);
-		scene.variable = variable.symbol;
-	}
+	if (facts->word && facts->word->unmasked)
+		return (struct wait_class){ .kind = facts->word->unmasked };
 	return runtimes_refine(class, &scene);
 }
 
-static char *user_key(const struct word *word, const struct lock_kind *kind, uint64_t address,
-		      const char *site)
+static const char *variable_of(const struct word *word)
 {
-	uint64_t serial = word->entry.process ? word->entry.process->serial : 0;
-	g_autofree char *scope =
-		g_strdup_printf("user:%s:%s:%" PRIu64, kind->type, kind->noun, serial);
+	struct variable variable;
 
-	if (kind->identity == IDENTITY_PROCESS)
-		return g_steal_pointer(&scope);
-	if (kind->identity == IDENTITY_PLACE)
-		return g_strdup_printf("%s:%s", scope, site ? site : "");
-	if (!word->entry.process)
-		return g_strdup_printf("%s:%" PRIx64, scope, word->entry.id);
+	if (!word || !word->entry.process ||
+	    !space_variable(word->entry.process->space, word->address, &variable))
+		return NULL;
+	g_free(variable.name);
+	return variable.symbol;
+}
+
+/* A wait for a user lock, on its way to its object. */
+struct user_wait {
+	const struct wait_facts *facts;
+	const struct lock_kind *kind;
+	const struct process *process; /* or NULL */
+	const struct queue *queue;     /* or NULL */
+	const char *site;	       /* or NULL */
+	uint64_t address;	       /* of the lock; 0 if it has no word */
+	bool has_variable;
+};
+
+static char *key_in_process(const struct user_wait *wait, const char *within)
+{
+	return g_strdup_printf("user:%s:%s:%" PRIu64 ":%s", wait->kind->type, wait->kind->noun,
+			       wait->process ? wait->process->serial : 0, within);
+}
+
+static char *key_by_word(const struct user_wait *wait)
+{
+	const struct word *word = wait->facts->word;
 	/* Libraries may take turns at one address. */
-	return g_strdup_printf("%s:%" PRIx64 ":%p", scope, address,
-			       (void *)space_data_module(word->entry.process->space, address));
+	g_autofree char *within =
+		word->entry.process
+			? g_strdup_printf("%" PRIx64 ":%p", wait->address,
+					  (void *)space_data_module(word->entry.process->space,
+								    wait->address))
+			: g_strdup_printf("%" PRIx64, word->entry.id);
+
+	return key_in_process(wait, within);
+}
+
+/* Waits that are known to be for work are not worth telling apart by more than their function. */
+static char *key_by_place(const struct user_wait *wait, bool is_work)
+{
+	g_autofree char *number =
+		wait->queue && !is_work ? g_strdup_printf("#%" PRIx64, wait->queue->number) : NULL;
+
+	return key_in_process(wait, number ? number : wait->site ? wait->site : "");
+}
+
+/* A word on the heap that only one thread waits on at a time is taken to be that thread's own. */
+static bool is_known_by_word(const struct objects *objects, const struct user_wait *wait)
+{
+	const struct wait_facts *facts = wait->facts;
+	g_autofree char *key = NULL;
+
+	if (!facts->word || wait->kind->identity != IDENTITY_WORD)
+		return false;
+	if (!wait->kind->may_be_lock || !wait->queue || wait->has_variable ||
+	    facts->word->hint == HINT_SHARED || facts->flags & WAIT_CROWDED ||
+	    wait_is_like_mutex(facts->flags))
+		return true;
+	key = key_by_word(wait);
+	return g_hash_table_contains(objects->by_key, key);
 }
 
 static void add_mappings(struct object *object, const struct word *word, uint64_t offset)
@@ -237,76 +285,155 @@ static void add_mappings(struct object *object, const struct word *word, uint64_
 		g_array_index(object->mappings, struct lock_mapping, i).address -= offset;
 }
 
-static struct object *find_user_lock(struct objects *objects, const struct wait_facts *facts,
-				     uint64_t wait_ns, struct wait_class class)
+static struct object *add_user_lock(struct objects *objects, const char *key,
+				    const struct user_wait *wait)
 {
-	const struct word *word = facts->word;
-	const char *site = facts->user_stack ? facts->user_stack->site : NULL;
-	const struct lock_kind *kind = class.kind;
-	struct word_use use = { word->address, word->value, class.access == ACCESS_WRITE };
-	uint64_t address = kind->object ? kind->object(use) : word->address;
-	g_autofree char *key = user_key(word, kind, address, site);
-	struct object *object = g_hash_table_lookup(objects->by_key, key);
-	bool is_one = kind->identity == IDENTITY_WORD;
+	const struct lock_kind *kind = wait->kind;
+	struct lock_info info = {
+		.name = kind->identity == IDENTITY_PROCESS ? g_strdup(kind->noun) : NULL,
+		.type = kind->type,
+		.idle = kind->idle || kind->may_be_lock,
+		.pid = wait->process ? wait->process->pid : 0,
+		.address = kind->identity == IDENTITY_WORD ? wait->address : 0,
+	};
+	struct object *object = add_object(objects, key, info, kind->noun);
 
-	if (!object) {
-		object = add_object(
-			objects, key,
-			(struct lock_info){
-				.name = kind->identity == IDENTITY_PROCESS ? g_strdup(kind->noun)
-									   : NULL,
-				.type = kind->type,
-				.idle = kind->idle,
-				.pid = word->entry.process ? word->entry.process->pid : 0,
-				.address = is_one ? address : 0,
-			},
-			kind->noun);
-		object->kind = kind;
-		if (is_one)
-			name_by_variable(object, word);
-	}
-	if (is_one)
-		add_mappings(object, word, word->address - address);
-	count_site(object, site, wait_ns);
+	object->kind = kind;
+	object->is_judged = kind->may_be_lock;
 	return object;
 }
 
-bool objects_is_telling(const struct wait_facts *facts)
+/* --as-lock names it by its type, as the analysis does for a recording. */
+static struct object *find_asked_lock(struct objects *objects, const struct user_wait *wait)
+{
+	g_autofree char *place = key_by_place(wait, false);
+	g_autofree char *key = g_strconcat("as-lock:", place, NULL);
+	struct object *object = g_hash_table_lookup(objects->by_key, key);
+	struct lock_info info = { .type = wait->kind->type,
+				  .pid = wait->process ? wait->process->pid : 0 };
+
+	if (!object) {
+		object = add_object(objects, key, info, info.type);
+		object->kind = &kind_sleep;
+	}
+	return object;
+}
+
+static char *key_of(const struct user_wait *wait, bool is_by_word)
+{
+	const struct lock_kind *kind = wait->kind;
+
+	if (is_by_word)
+		return key_by_word(wait);
+	if (kind->identity == IDENTITY_ANNOUNCED && wait->facts->word)
+		return g_strdup_printf("user:%s:%" PRIx64, kind->type, wait->facts->word->entry.id);
+	if (kind->identity == IDENTITY_PROCESS)
+		return key_in_process(wait, "");
+	return key_by_place(wait, kind->idle && !kind->may_be_lock);
+}
+
+static struct object *find_own_lock(struct objects *objects, const struct user_wait *wait)
+{
+	const struct word *word = wait->facts->word;
+	bool is_by_word = is_known_by_word(objects, wait);
+	g_autofree char *key = key_of(wait, is_by_word);
+	struct object *object = g_hash_table_lookup(objects->by_key, key);
+
+	if (!object) {
+		struct announced_lock announced = word_announced(word);
+
+		object = add_user_lock(objects, key, wait);
+		if (!object->info.name && wait->kind->name)
+			object->info.name = wait->kind->name(&announced);
+		if (!object->info.name && is_by_word)
+			name_by_variable(object, word);
+	}
+	if (is_by_word)
+		add_mappings(object, word, word->address - wait->address);
+	else if (object->info.address != wait->address)
+		object->info.address = 0;
+	return object;
+}
+
+static struct object *find_user_lock(struct objects *objects, const struct wait_facts *facts,
+				     uint64_t wait_ns, struct wait_class *class)
+{
+	struct raw_stack *stack = facts->user_stack;
+	const struct word *word = facts->word;
+	const char *variable = variable_of(word);
+	struct user_wait wait = { .facts = facts, .has_variable = variable };
+	g_autofree char *asked = NULL;
+	struct object *object;
+	struct queue *queue;
+
+	*class = refine(*class, facts, variable);
+	if (stack && !facts->is_sample && !stack->place_flags)
+		places_answer(objects->places, stack, facts->flags);
+	wait.queue = queue = stack ? places_queue(objects->places, stack->queue_id) : NULL;
+	wait.kind = class->kind;
+	wait.process = word ? word->entry.process : stack ? stack->entry.process : NULL;
+	if (word) {
+		struct word_use use = { word->address, word->value, class->access == ACCESS_WRITE };
+
+		wait.address = wait.kind->object ? wait.kind->object(use) : word->address;
+	}
+	asked = stack ? places_asked_lock(objects->places, stack, wait.kind) : NULL;
+	wait.site = asked ? asked : stack ? stack->site : NULL;
+	object = asked ? find_asked_lock(objects, &wait) : find_own_lock(objects, &wait);
+	count_site(object, wait.site, wait_ns);
+	if (queue && (facts->flags & WAIT_BY_PLACE || !queue->object))
+		vote(&queue->object, &queue->object_lead_ns, object, wait_ns);
+	return object;
+}
+
+enum clarity objects_clarity(const struct wait_facts *facts)
 {
 	const struct raw_stack *stack = facts->user_stack;
 
 	if (facts->flags & WAIT_KERNEL)
-		return !facts->is_sample;
-	return stack && (stack->is_whole || stack->class.kind != &kind_futex);
+		return facts->is_sample ? UNCLEAR : CLEAR;
+	if (!stack || (!stack->is_whole && stack->class.kind == &kind_futex))
+		return UNCLEAR;
+	return stack->class.kind->may_be_lock && !(facts->flags & WAIT_CROWDED)
+		       ? CLEAR_UNLESS_SHARED
+		       : CLEAR;
 }
 
 struct object *objects_find(struct objects *objects, const struct wait_facts *facts,
 			    uint64_t wait_ns, struct wait_class *class)
 {
+	static const struct wait_class unknown = { .kind = &kind_futex };
+	bool is_placed_sleep = facts->flags & WAIT_ASLEEP && facts->user_stack;
 	struct word *word = facts->word;
 	struct object *object;
 
-	*class = facts->user_stack ? facts->user_stack->class : (struct wait_class)
-	{
-		.kind = &kind_futex
-	};
+	*class = facts->user_stack ? facts->user_stack->class : unknown;
 	if (facts->flags & WAIT_KERNEL) {
 		*class = (struct wait_class){ .access = facts->flags & WAIT_READ ? ACCESS_READ
 							: facts->flags & WAIT_WRITE
 								? ACCESS_WRITE
 								: ACCESS_EXCLUSIVE };
 		object = find_kernel_lock(objects, facts, wait_ns);
-	} else if (!word || (facts->is_sample && class->kind != &kind_spinlock)) {
+	} else if ((!word && !is_placed_sleep) ||
+		   (facts->is_sample && class->kind != &kind_spinlock)) {
 		return NULL;
-	} else if (word->object && !objects_is_telling(facts)) {
+	} else if (word && word->object && objects_clarity(facts) == UNCLEAR) {
 		return word->object;
 	} else {
-		*class = refine(*class, facts);
-		object = find_user_lock(objects, facts, wait_ns, *class);
+		object = find_user_lock(objects, facts, wait_ns, class);
 	}
 	if (word)
 		vote(&word->object, &word->object_lead_ns, object, wait_ns);
 	return object;
+}
+
+void objects_observe(struct object *object, const struct tally *wait)
+{
+	if (!object->is_judged)
+		return;
+	signs_add(&object->signs, wait);
+	object->info.inferred = signs_show_lock(&object->signs, object->kind);
+	object->info.idle = !object->info.inferred;
 }
 
 void objects_keep(struct object *object)

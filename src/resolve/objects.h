@@ -1,7 +1,8 @@
 /* Merges words into the locks that they are parts of, and names those. */
 #pragma once
 
-#include "resolve/catalog.h"
+#include "resolve/inference.h"
+#include "resolve/places.h"
 #include "symbols/kernel.h"
 
 struct object {
@@ -12,13 +13,15 @@ struct object {
 	/* Private. */
 	char *noun;
 	bool is_kept;
+	bool is_judged; /* by its behaviour */
+	struct signs signs;
 	GHashTable *site_ns;
 };
 
 /* What is known of one kind of wait. Any of the pointers may be NULL; the stacks are named. */
 struct wait_facts {
 	struct word *word;
-	const struct raw_stack *user_stack;
+	struct raw_stack *user_stack;
 	const struct raw_stack *kernel_stack;
 	uint32_t flags;
 	uint32_t pid;
@@ -27,14 +30,24 @@ struct wait_facts {
 
 struct objects;
 
-struct objects *objects_create(const struct kernel_symbols *kernel_symbols);
+struct objects *objects_create(const struct kernel_symbols *kernel_symbols,
+			       const struct places *places);
 void objects_destroy(struct objects *objects);
 
-/* Whether the wait shows its lock by itself. The others lean on these, so give these first. */
-bool objects_is_telling(const struct wait_facts *facts);
+/* How well a wait shows its lock. Each level leans on those before it, so give them in order. */
+enum clarity {
+	CLEAR,
+	CLEAR_UNLESS_SHARED, /* its word may be the thread's own, or one that others wait on too */
+	UNCLEAR,
+	CLARITY_COUNT
+};
+
+enum clarity objects_clarity(const struct wait_facts *facts);
 /* The lock waited for, and `class`, or NULL if this is no wait. The time helps to name it. */
 struct object *objects_find(struct objects *objects, const struct wait_facts *facts,
 			    uint64_t wait_ns, struct wait_class *class);
+/* Lets the behaviour of a wait for it decide whether it is a lock, if nothing else does. */
+void objects_observe(struct object *object, const struct tally *wait);
 /* Settles the name: one without a variable is named by its largest site so far, for good. */
 const struct lock_info *objects_name(struct object *object);
 

@@ -76,28 +76,44 @@ static GHashTable *index_threads(const GArray *snapshots)
 	return threads;
 }
 
-static void find_user_owner(struct stuck *stuck, const struct scan *scan, GHashTable *threads)
+static struct owner read_owner(const struct stuck *stuck, const struct word *word,
+			       const struct scan *scan)
 {
 	const struct lock_kind *kind = stuck->object->kind;
+	struct announced_lock lock = word_announced(word);
+	char object[KIND_OBJECT_BYTES];
+
+	if (kind->find_owner)
+		return kind->find_owner(&lock, stuck->waiter);
+	if (kind->owner &&
+	    scan_read_lock(scan, stuck->waiter, stuck->address, object, sizeof(object)))
+		return kind->owner(object);
+	return (struct owner){ 0 };
+}
+
+static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable *threads)
+{
 	const struct thread_snapshot *waiter = stuck->waiter;
 	bool shares_our_ids = waiter->tid == waiter->inner_tid;
-	char object[KIND_OBJECT_BYTES];
-	struct owner owner;
+	bool is_shared =
+		stuck->object->mappings || stuck->object->kind->identity == IDENTITY_ANNOUNCED;
 
-	if (!kind->owner || !scan_read_lock(scan, waiter, stuck->address, object, sizeof(object)))
+	if (owner.outer_tid) {
+		stuck->owner_tid = owner.outer_tid;
+		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, owner.outer_tid));
 		return;
-	owner = kind->owner(object);
+	}
 	if (!owner.tid && !owner.thread_pointer)
 		return;
 	stuck->owner_tid = shares_our_ids ? owner.tid : 0;
 	/* Forked processes have the same thread pointers. */
-	if (owner.tid || !stuck->object->mappings)
+	if (owner.tid || !is_shared)
 		stuck->owner = g_hash_table_lookup(
 			threads, id_key(ID_IN_PROCESS, waiter->pid,
 					owner.tid ? owner.tid : owner.thread_pointer));
 	if (stuck->owner)
 		return;
-	if (!stuck->object->mappings) {
+	if (!is_shared) {
 		stuck->owner_exited = true;
 	} else if (stuck->owner_tid) {
 		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, stuck->owner_tid));
@@ -122,8 +138,8 @@ static void find_owner(struct stuck *stuck, const struct word *word, const struc
 	} else {
 		/* A lock in shared memory may be at another address in each process. */
 		stuck->address = stuck->object->info.address +
-				 (word->unmasked ? 0 : waiter->address - word->address);
-		find_user_owner(stuck, scan, threads);
+				 (!word || word->unmasked ? 0 : waiter->address - word->address);
+		find_user_owner(stuck, read_owner(stuck, word, scan), threads);
 	}
 	if (stuck->owner) {
 		stuck->owner_tid = stuck->owner->tid;
@@ -169,7 +185,7 @@ static void blame_owner(struct resolver *resolver, const struct stuck *stuck, ui
 	if (owner) {
 		now.stacks.user = owner->user_stack;
 		now.stacks.kernel = owner->kernel_stack;
-		now.blocked_on = owner->lock;
+		now.blocked_on = owner->label;
 		now.state = owner->state;
 	}
 	row.thread = resolver_thread(resolver, now.thread);

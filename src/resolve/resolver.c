@@ -128,8 +128,9 @@ struct lock *resolver_lock(struct resolver *resolver, struct object *object)
 struct lock *resolver_lock_of_word(struct resolver *resolver, uint64_t word_id, uint64_t stack_id)
 {
 	const struct word *word = catalog_word_under(resolver->catalog, word_id, stack_id);
+	const struct queue *queue = word ? NULL : places_queue(resolver->places, word_id);
 
-	return word ? resolver_lock(resolver, word->object) : NULL;
+	return resolver_lock(resolver, word ? word->object : queue ? queue->object : NULL);
 }
 
 static enum holder_state blocked_state(struct resolver *resolver,

@@ -7,6 +7,7 @@
 /* It owns none of these but the last. */
 struct resolver {
 	struct catalog *catalog;
+	const struct places *places;
 	struct objects *objects;
 	const struct kernel_symbols *kernel_symbols;
 	struct cgroups *cgroups;
@@ -26,7 +27,7 @@ struct raw_stack *resolver_raw_stack(struct resolver *resolver, uint64_t id);
 struct wait_facts resolver_facts(struct resolver *resolver, const struct tally_key *key);
 /* NULL gives NULL. */
 struct lock *resolver_lock(struct resolver *resolver, struct object *object);
-/* The lock that a word belongs to; NULL if it has had no wait. */
+/* The lock that a word or a queue belongs to; NULL if it has had no wait. */
 struct lock *resolver_lock_of_word(struct resolver *resolver, uint64_t word_id, uint64_t stack_id);
 
 /* What a holder did. */

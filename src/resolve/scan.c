@@ -40,12 +40,16 @@ static GBytes *copy_stack(const struct thread_snapshot *snapshot)
 	return g_bytes_new_take(bytes, size_bytes);
 }
 
-/* A wait takes its own stack when it ends; only one that is booked before that needs this. */
+/*
+ * A wait takes its own stack when it ends. It needs this if it is booked before that, or if its
+ * place may put it in another queue.
+ */
 static bool needs_stack(const struct scanner *scanner, const struct thread_snapshot *snapshot,
 			enum pass pass)
 {
 	return snapshot->user_stack == snapshot->sleep_id && snapshot->tid &&
-	       !(pass == PASS_SEED && snapshot->lock) &&
+	       !(pass == PASS_SEED && (snapshot->wait_flags & WAIT_KERNEL ||
+				       wait_is_like_mutex(snapshot->wait_flags))) &&
 	       !g_hash_table_contains(scanner->copied, sleep_key(snapshot));
 }
 

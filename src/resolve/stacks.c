@@ -4,8 +4,8 @@
 
 static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symbols *symbols)
 {
-	for (guint i = 0; i < stack->places->len; i++) {
-		uint64_t address = g_array_index(stack->places, struct code_address, i).address;
+	for (guint i = 0; i < stack->addresses->len; i++) {
+		uint64_t address = g_array_index(stack->addresses, struct code_address, i).address;
 		struct frame frame = { .kind = FRAME_KERNEL, .module = "kernel" };
 		struct kernel_symbol symbol;
 
@@ -33,14 +33,21 @@ static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symb
 	stack->is_readers = kernel_frames_are_readers(stacks_frames(stack), stacks_depth(stack));
 }
 
-static void name_user_frames(struct raw_stack *stack)
+static void name_user_frames(struct raw_stack *stack, bool is_final)
 {
 	struct space *space = stack->entry.process ? stack->entry.process->space : NULL;
 
 	if (space)
-		space_symbolize(space, (const struct code_address *)(void *)stack->places->data,
-				stack->places->len, stack->frames);
+		space_symbolize(space, (const struct code_address *)(void *)stack->addresses->data,
+				stack->addresses->len, is_final, stack->frames);
 	stack->class = runtimes_read_stack(space, stack->frames);
+	stack->is_provisional = stack->has_caller = false;
+	for (size_t i = 0; i < stacks_depth(stack); i++) {
+		const struct frame *frame = &stacks_frames(stack)[i];
+
+		stack->has_caller |= !frame->plumbing;
+		stack->is_provisional |= !is_final && frame_is_generated(frame) && !frame->function;
+	}
 }
 
 /*
@@ -63,15 +70,29 @@ static char *find_site(const struct raw_stack *stack)
 	return site ? name_of_frame(site, false) : NULL;
 }
 
-struct raw_stack *stacks_name(struct raw_stack *stack, const struct kernel_symbols *kernel_symbols)
+static struct raw_stack *name(struct raw_stack *stack, const struct kernel_symbols *kernel_symbols,
+			      bool is_final)
 {
-	if (!stack || stack->frames)
+	if (!stack || (stack->frames && !(is_final && stack->is_provisional)))
 		return stack;
-	stack->frames = g_array_sized_new(false, false, sizeof(struct frame), stack->places->len);
+	g_clear_pointer(&stack->frames, g_array_unref);
+	stack->frames =
+		g_array_sized_new(false, false, sizeof(struct frame), stack->addresses->len);
 	if (stack->is_kernel)
 		name_kernel_frames(stack, kernel_symbols);
 	else
-		name_user_frames(stack);
+		name_user_frames(stack, is_final);
+	g_free(stack->site);
 	stack->site = find_site(stack);
 	return stack;
+}
+
+struct raw_stack *stacks_name(struct raw_stack *stack, const struct kernel_symbols *kernel_symbols)
+{
+	return name(stack, kernel_symbols, true);
+}
+
+struct raw_stack *stacks_name_early(struct raw_stack *user_stack)
+{
+	return name(user_stack, NULL, false);
 }

@@ -10,6 +10,9 @@
  */
 struct raw_stack *stacks_name(struct raw_stack *stack, const struct kernel_symbols *kernel_symbols);
 
+/* The same, while a runtime may yet write the names of its generated code. */
+struct raw_stack *stacks_name_early(struct raw_stack *user_stack);
+
 static inline struct frame *stacks_frames(const struct raw_stack *stack)
 {
 	return stack ? (struct frame *)(void *)stack->frames->data : NULL;

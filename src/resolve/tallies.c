@@ -1,7 +1,13 @@
 #include "resolve/tallies.h"
 
-#include "resolve/handoffs.h"
 #include "resolve/stacks.h"
+
+struct sum {
+	struct tally tally;
+	/* Of a wait, once it has been found. */
+	struct object *object;
+	struct wait_class class;
+};
 
 struct tallies {
 	GHashTable *sums; /* a set of struct sum */
@@ -64,7 +70,7 @@ static bool is_wait(const struct sum *sum)
 	return sum->tally.key.kind == TALLY_WAIT || sum->tally.key.kind == TALLY_SPIN;
 }
 
-static void find_objects(const GPtrArray *sums, struct resolver *resolver, bool telling)
+static void find_objects(const GPtrArray *sums, struct resolver *resolver, enum clarity clarity)
 {
 	for (guint i = 0; i < sums->len; i++) {
 		struct sum *sum = sums->pdata[i];
@@ -74,9 +80,11 @@ static void find_objects(const GPtrArray *sums, struct resolver *resolver, bool 
 
 		struct wait_facts facts = resolver_facts(resolver, &sum->tally.key);
 
-		if (objects_is_telling(&facts) == telling)
-			sum->object =
-				objects_find(resolver->objects, &facts, sum->tally.ns, &sum->class);
+		if (objects_clarity(&facts) != clarity)
+			continue;
+		sum->object = objects_find(resolver->objects, &facts, sum->tally.ns, &sum->class);
+		if (sum->object && sum->tally.key.kind == TALLY_WAIT)
+			objects_observe(sum->object, &sum->tally);
 	}
 }
 
@@ -160,6 +168,7 @@ static void add_hold(struct resolver *resolver, struct lock *lock, const struct 
 		[HOLD_RELEASE] = EVIDENCE_RELEASE,
 		[HOLD_OWNER] = EVIDENCE_OWNER,
 		[HOLD_PREVIOUS_WINNER] = EVIDENCE_PREVIOUS_WINNER,
+		[HOLD_WAKER] = EVIDENCE_WAKER,
 	};
 	const struct tally_key *key = &tally->key;
 	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->stacks.kernel);
@@ -191,13 +200,6 @@ static void add_activity(struct resolver *resolver, struct lock *lock, const str
 	resolver_add_activity(resolver, lock, &activity, blame_ns);
 }
 
-static struct lock *blamed_lock(struct resolver *resolver, const struct sum *sum)
-{
-	return sum->object ? resolver_lock(resolver, sum->object)
-			   : resolver_lock_of_word(resolver, sum->tally.key.lock,
-						   sum->tally.key.stacks.user);
-}
-
 /* Most short holds meet no sample. Those that did stand for all that end at the same place. */
 static void add_holds(const GPtrArray *sums, struct resolver *resolver)
 {
@@ -217,7 +219,8 @@ static void add_holds(const GPtrArray *sums, struct resolver *resolver)
 		const struct tally *tally = sums->pdata[i];
 		const struct running *running = running_of(table, &tally->key);
 		struct lock *lock = running || tally->key.kind == TALLY_HOLDER_OFFCPU
-					    ? blamed_lock(resolver, sums->pdata[i])
+					    ? resolver_lock_of_word(resolver, tally->key.lock,
+								    tally->key.stacks.user)
 					    : NULL;
 		uint64_t more_ns = 0;
 
@@ -296,8 +299,8 @@ void tallies_flush(struct tallies *tallies, struct resolver *resolver)
 	g_hash_table_iter_init(&iterator, tallies->sums);
 	while (g_hash_table_iter_next(&iterator, &element, NULL))
 		g_ptr_array_add(sums, element);
-	find_objects(sums, resolver, true);
-	find_objects(sums, resolver, false);
+	for (enum clarity clarity = 0; clarity < CLARITY_COUNT; clarity++)
+		find_objects(sums, resolver, clarity);
 	for (guint i = 0; i < sums->len; i++) {
 		const struct sum *sum = sums->pdata[i];
 
@@ -306,7 +309,6 @@ void tallies_flush(struct tallies *tallies, struct resolver *resolver)
 		else if (sum->tally.key.kind == TALLY_OFFCPU || sum->tally.key.kind == TALLY_ONCPU)
 			add_time(resolver, &sum->tally);
 	}
-	handoffs_correct(sums, resolver);
 	add_holds(sums, resolver);
 	g_hash_table_remove_all(tallies->sums);
 }

@@ -2,7 +2,8 @@
 #include "base/patterns.h"
 #include "runtimes/runtime.h"
 
-static const struct lock_kind gil = { "python_gil", "GIL", .identity = IDENTITY_PROCESS };
+static const struct lock_kind gil = { "python_gil", "GIL", .identity = IDENTITY_PROCESS,
+				      .has_word_pair = true };
 
 static const struct frame_rule rules[] = {
 	{ "take_gil drop_gil", .over = { &kind_condvar, &kind_mutex }, .kind = &gil },

@@ -132,16 +132,23 @@ static const struct lock_kind *unmask_pi_mutex(const struct thread_snapshot *wai
 	return *found ? &kind_pi_mutex : NULL;
 }
 
-const struct lock_kind kind_futex = { .type = "futex", .noun = "futex" };
+const struct lock_kind kind_futex = { "futex", "futex", .may_be_lock = true };
+const struct lock_kind kind_sleep = { "sleep", "sleep", .idle = true, .identity = IDENTITY_PLACE,
+				      .is_sleep = true };
 const struct lock_kind kind_park = { "park", "park", .idle = true, .identity = IDENTITY_PLACE };
 const struct lock_kind kind_mutex = { "pthread_mutex", "mutex", .owner = mutex_owner,
 				      .unmask = unmask_pi_mutex };
-const struct lock_kind kind_rwlock = { "pthread_rwlock", "rwlock", .object = rwlock_object,
-				       .owner = rwlock_owner };
+const struct lock_kind kind_rwlock = { "pthread_rwlock", "rwlock", .has_word_pair = true,
+				       .object = rwlock_object, .owner = rwlock_owner };
 const struct lock_kind kind_spinlock = { .type = "pthread_spin", .noun = "spinlock" };
-const struct lock_kind kind_condvar = { "condvar", "condvar", .idle = true,
+const struct lock_kind kind_condvar = { "condvar",
+					"condvar",
+					.idle = true,
+					.may_be_lock = true,
+					.has_word_pair = true,
 					.object = condvar_object };
-const struct lock_kind kind_semaphore = { "posix_sem", "semaphore", .idle = true };
+const struct lock_kind kind_semaphore = { "posix_sem", "semaphore", .idle = true,
+					  .may_be_lock = true };
 
 static const struct lock_kind kind_once = { .type = "pthread_once", .noun = "once" };
 static const struct lock_kind kind_private = { .type = "futex", .noun = "libc lock" };
@@ -153,9 +160,9 @@ static const struct lock_kind kind_join = { "join", "join", .idle = true,
 					    .identity = IDENTITY_PLACE };
 
 static const struct lock_kind *const kinds[] = {
-	&kind_futex,	&kind_park,    &kind_mutex,	&kind_pi_mutex, &kind_rwlock,
-	&kind_spinlock, &kind_condvar, &kind_semaphore, &kind_once,	&kind_private,
-	&kind_malloc,	&kind_stdio,   &kind_barrier,	&kind_join,	NULL,
+	&kind_futex,   &kind_park,	&kind_mutex, &kind_pi_mutex, &kind_rwlock, &kind_spinlock,
+	&kind_condvar, &kind_semaphore, &kind_once,  &kind_private,  &kind_malloc, &kind_stdio,
+	&kind_barrier, &kind_join,	&kind_sleep, NULL,
 };
 
 static const struct frame_rule rules[] = {
@@ -173,6 +180,7 @@ static const struct frame_rule rules[] = {
 	{ "sem_*wait new_sem_wait*", .over = { &kind_futex }, .kind = &kind_semaphore },
 	{ "pthread_barrier_wait", .over = { &kind_futex }, .kind = &kind_barrier },
 	{ "pthread_*join pthread_*join_* thrd_join", .over = { &kind_futex }, .kind = &kind_join },
+	{ "nanosleep clock_nanosleep", .over = { &kind_futex }, .kind = &kind_sleep },
 	{ "lll_lock_wait_private", .over = { &kind_futex }, .kind = &kind_private },
 	{ "malloc free cfree calloc realloc memalign aligned_alloc posix_memalign "
 	  "malloc_trim libc_malloc* libc_free libc_calloc libc_realloc int_free* "
@@ -193,6 +201,8 @@ static void find_retaken_mutex(struct wait_class *class, const struct frame *fra
 
 static void refine_wait(struct wait_class *class, const struct wait_scene *scene)
 {
+	if (scene->flags & WAIT_ASLEEP && !class->kind->is_sleep)
+		class->kind = &kind_sleep;
 	/*
 	 * In a stripped glibc, a nameless function under pthread_cond_wait may wait for the signal,
 	 * which it does with a bit set, or retake the mutex, with a plain wait. Before 2.33 the

@@ -30,7 +30,7 @@ static struct owner mutex_owner(const void *object)
 static const struct lock_kind mutex = { "pthread_mutex", "mutex", .object = mutex_object,
 					.owner = mutex_owner };
 static const struct lock_kind rwlock = { .type = "pthread_rwlock", .noun = "rwlock" };
-static const struct lock_kind condvar = { "condvar", "condvar", .idle = true,
+static const struct lock_kind condvar = { "condvar", "condvar", .idle = true, .may_be_lock = true,
 					  .identity = IDENTITY_PLACE };
 
 static bool waits_in_musl(const struct frame *frames, size_t depth)

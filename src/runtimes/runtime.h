@@ -15,9 +15,20 @@
 
 /* What tells one lock of a kind from another. */
 enum identity {
-	IDENTITY_WORD,	  /* the address that is waited on */
-	IDENTITY_PLACE,	  /* each waiter has a word of its own, so the call site stands for it */
-	IDENTITY_PROCESS, /* a process has only one, and its noun is its name */
+	IDENTITY_WORD,	    /* the address that is waited on */
+	IDENTITY_PLACE,	    /* each waiter has a word of its own, so the call site stands for it */
+	IDENTITY_PROCESS,   /* a process has only one, and its noun is its name */
+	IDENTITY_ANNOUNCED, /* the id that the kernel side gave it, in whichever process */
+};
+
+/* What the kernel side has said of a lock: see struct lock_record. */
+struct announced_lock {
+	uint64_t address;
+	uint32_t value;
+	enum lock_hint hint;
+	const char *file_name; /* or NULL */
+	uint32_t pid;	       /* of the first process to wait for it; 0 is unknown */
+	struct space *space;   /* likewise, or NULL */
 };
 
 /* What a futex wait shows of its word. */
@@ -27,10 +38,11 @@ struct word_use {
 	bool is_writer;
 };
 
-/* At most one of the two is known; neither if the lock is free, or does not say. */
+/* At most one of these is known; none if the lock is free, or does not say. */
 struct owner {
 	uint32_t tid; /* in the PID namespace of the lock's process */
 	uint64_t thread_pointer;
+	uint32_t outer_tid; /* in lockprof's PID namespace, and of any process */
 };
 
 /* As much of a lock as any owner() reads. */
@@ -41,11 +53,19 @@ struct lock_kind {
 	const char *noun; /* for one without a name: "mutex in cache_get" */
 	bool idle;	  /* waiting here is waiting for work */
 	enum identity identity;
+	bool may_be_lock;   /* its behaviour decides whether it is idle */
+	bool has_word_pair; /* waiters use either of the two futex words in eight aligned bytes */
+	bool is_sleep;	    /* it is waited for in some other sleep than a futex's */
 
 	/* Each of these may be NULL. */
 	/* Where the lock begins, if not at its word. */
 	uint64_t (*object)(struct word_use word);
+	/* Its name, to be freed; NULL leaves it to be named by its variable or its place. */
+	char *(*name)(const struct announced_lock *lock);
+	/* The owner that its own bytes record, or else one that takes more to find. */
 	struct owner (*owner)(const void *object);
+	struct owner (*find_owner)(const struct announced_lock *lock,
+				   const struct thread_snapshot *waiter);
 	/* If a thread sleeps on a dummy word: the kind of its real lock, and that one's address. */
 	const struct lock_kind *(*unmask)(const struct thread_snapshot *waiter, uint64_t *address);
 };
@@ -83,6 +103,7 @@ struct wait_scene {
 	bool has_call;	      /* else it is only a stretch off the CPU, and the rest is unknown */
 	uint32_t flags;	      /* WAIT_ flags */
 	const char *variable; /* the symbol that its word lies in, or NULL */
+	struct announced_lock lock; /* zeros, if only the place is known */
 };
 
 struct frame_patterns {
@@ -112,6 +133,7 @@ struct runtime {
 /* What other runtimes build their locks on. */
 extern const struct lock_kind kind_futex; /* not recognised */
 extern const struct lock_kind kind_park;  /* a thread's own word, with no sign of a lock */
+extern const struct lock_kind kind_sleep; /* any other sleep, with no sign of a lock */
 extern const struct lock_kind kind_mutex;
 extern const struct lock_kind kind_rwlock;
 extern const struct lock_kind kind_spinlock;

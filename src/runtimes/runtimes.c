@@ -1,15 +1,24 @@
 #include "runtimes/runtimes.h"
 
+#include "base/hash.h"
 #include "base/patterns.h"
 #include "profile/names.h"
 
-extern const struct runtime runtime_libc, runtime_musl, runtime_cxx, runtime_glib, runtime_rust,
-	runtime_cpython, runtime_hotspot, runtime_go, runtime_node;
+extern const struct runtime runtime_libc;
+extern const struct runtime runtime_musl;
+extern const struct runtime runtime_cxx;
+extern const struct runtime runtime_glib;
+extern const struct runtime runtime_rust;
+extern const struct runtime runtime_cpython;
+extern const struct runtime runtime_hotspot;
+extern const struct runtime runtime_go;
+extern const struct runtime runtime_node;
 
 /* In the order in which they are asked. */
 static const struct runtime *const runtimes[] = {
-	&runtime_libc,	  &runtime_musl,    &runtime_cxx, &runtime_glib, &runtime_rust,
-	&runtime_cpython, &runtime_hotspot, &runtime_go,  &runtime_node,
+	&runtime_libc, /* first, as the others build on it */
+	&runtime_musl,	  &runtime_cxx,	    &runtime_glib, &runtime_rust,
+	&runtime_cpython, &runtime_hotspot, &runtime_go,   &runtime_node,
 };
 
 #define FOR_EACH_RUNTIME(runtime)                                                                  \
@@ -54,8 +63,7 @@ static bool is_wrapper(const char *function)
 			      lower);
 }
 
-/* `is_at_lock` says that no frame of the program's lies between this one and the lock. */
-static enum role role_of(const char *module, const char *function, bool is_at_lock)
+static enum role role_of(const char *module, const char *function)
 {
 	enum role role = ROLE_PROGRAM;
 
@@ -65,7 +73,7 @@ static enum role role_of(const char *module, const char *function, bool is_at_lo
 		if (is_among(runtime->internal, module, function))
 			role = ROLE_INTERNAL;
 	}
-	return is_at_lock && is_wrapper(function) ? ROLE_SYSTEM : role;
+	return role;
 }
 
 static void mark_plumbing(const enum role *roles, struct frame *frames, size_t depth)
@@ -88,15 +96,62 @@ static bool refines(const struct frame_rule *rule, const struct lock_kind *kind,
 	return false;
 }
 
-static const struct frame_rule *find_rule(const char *module, const char *function,
-					  const struct lock_kind *kind, uint32_t distance)
+#define MOST_KNOWN_FUNCTIONS 16384
+
+/* What the tables say of one function of one module, wherever it lies in a stack. */
+struct function {
+	enum role role;
+	bool is_wrapper;
+	GPtrArray *rules; /* those that name it, in order */
+};
+
+static struct function *function_create(const struct frame *frame)
 {
+	g_autofree char *whole = frame->function ? name_shorten(frame->function) : NULL;
+	const char *name = whole ? bare_name(whole) : NULL;
+	struct function *function = g_new(struct function, 1);
+
+	*function = (struct function){ role_of(frame->module, name), is_wrapper(name),
+				       g_ptr_array_new() };
 	FOR_EACH_RUNTIME (runtime)
 		for (const struct frame_rule *rule = runtime->rules; rule && rule->kind; rule++)
-			if (refines(rule, kind, distance) &&
-			    (!rule->modules || patterns_match(rule->modules, module)) &&
-			    (!rule->functions || patterns_match(rule->functions, function)))
-				return rule;
+			if ((!rule->modules || patterns_match(rule->modules, frame->module)) &&
+			    (!rule->functions || patterns_match(rule->functions, name)))
+				g_ptr_array_add(function->rules, (void *)rule);
+	return function;
+}
+
+static void function_destroy(void *function)
+{
+	g_ptr_array_unref(((struct function *)function)->rules);
+	g_free(function);
+}
+
+/* Many stacks are made of few functions. The result lasts until the next call. */
+static const struct function *function_of(const struct frame *frame)
+{
+	static GHashTable *known; /* by a hash of the two names */
+	void *key = GSIZE_TO_POINTER(hash_text(hash_text(1, frame->module), frame->function));
+	struct function *function;
+
+	if (!known)
+		known = g_hash_table_new_full(NULL, NULL, NULL, function_destroy);
+	function = g_hash_table_lookup(known, key);
+	if (function)
+		return function;
+	if (g_hash_table_size(known) == MOST_KNOWN_FUNCTIONS)
+		g_hash_table_remove_all(known);
+	function = function_create(frame);
+	g_hash_table_insert(known, key, function);
+	return function;
+}
+
+static const struct frame_rule *find_rule(const struct function *function,
+					  const struct lock_kind *kind, uint32_t distance)
+{
+	for (guint i = 0; i < function->rules->len; i++)
+		if (refines(function->rules->pdata[i], kind, distance))
+			return function->rules->pdata[i];
 	return NULL;
 }
 
@@ -107,13 +162,11 @@ static struct wait_class apply_rules(struct frame *frames, size_t depth)
 	uint32_t distance = 0;
 
 	for (size_t i = 0; i < depth; i++) {
-		g_autofree char *whole =
-			frames[i].function ? name_shorten(frames[i].function) : NULL;
-		const char *name = whole ? bare_name(whole) : NULL;
-		const struct frame_rule *rule =
-			find_rule(frames[i].module, name, class.kind, distance);
+		const struct function *function = function_of(&frames[i]);
+		const struct frame_rule *rule = find_rule(function, class.kind, distance);
 
-		roles[i] = role_of(frames[i].module, name, !distance);
+		/* A wrapper counts only with no frame of the program's below it. */
+		roles[i] = function->is_wrapper && !distance ? ROLE_SYSTEM : function->role;
 		if (rule)
 			class = (struct wait_class){ .kind = rule->kind, .access = rule->access };
 		if (rule && rule->reach != REACH_NEXT) {

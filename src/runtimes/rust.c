@@ -10,7 +10,7 @@ static uint64_t rwlock_object(struct word_use word)
 
 static const struct lock_kind mutex = { .type = "rust_mutex", .noun = "mutex" };
 static const struct lock_kind rwlock = { "rust_rwlock", "rwlock", .object = rwlock_object };
-static const struct lock_kind condvar = { "condvar", "condvar", .idle = true };
+static const struct lock_kind condvar = { "condvar", "condvar", .idle = true, .may_be_lock = true };
 
 static const struct frame_rule rules[] = {
 	{ "std::sys*::Mutex::lock_contended", .over = { &kind_futex }, .kind = &mutex },

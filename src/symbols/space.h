@@ -26,7 +26,7 @@ struct space {
 bool space_has_code_at(const struct space *space, uint64_t address);
 
 /* For a module's tables by place. */
-static inline void *place_key(const struct code_address *place)
+static inline void *address_key(const struct code_address *place)
 {
 	return GSIZE_TO_POINTER(place->address | (place->exact ? FRAME_EXACT : 0));
 }

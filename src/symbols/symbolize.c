@@ -98,11 +98,11 @@ static GArray *name_place(const struct code_address *place)
 
 static GArray *frames_at(const struct code_address *place)
 {
-	GArray *frames = g_hash_table_lookup(place->module->frames, place_key(place));
+	GArray *frames = g_hash_table_lookup(place->module->frames, address_key(place));
 
 	if (!frames) {
 		frames = name_place(place);
-		g_hash_table_insert(place->module->frames, place_key(place), frames);
+		g_hash_table_insert(place->module->frames, address_key(place), frames);
 	}
 	return frames;
 }
@@ -121,20 +121,20 @@ static void append_hidden(const struct hidden_frame *hidden, GArray *frames)
 	}
 }
 
-static void append_generated(struct space *space, uint64_t address, GArray *frames)
+static void append_generated(struct space *space, uint64_t address, bool is_final, GArray *frames)
 {
 	struct frame frame = { .function = perf_map_find(space->perf_map, address),
 			       .offset = address };
 
 	if (frame.function || space_has_code_at(space, address))
-		frame.module = "[jit]";
-	if (frame.module && !frame.function)
+		frame.module = FRAME_GENERATED;
+	if (is_final && frame.module && !frame.function)
 		advise_on_jit(space);
 	g_array_append_val(frames, frame);
 }
 
 void space_symbolize(struct space *space, const struct code_address *places, size_t count,
-		     GArray *frames)
+		     bool is_final, GArray *frames)
 {
 	bool refreshed = false;
 
@@ -147,7 +147,7 @@ void space_symbolize(struct space *space, const struct code_address *places, siz
 				perf_map_refresh(space->perf_map, space->root,
 						 space->symbols->warnings);
 			refreshed = true;
-			append_generated(space, places[i].address, frames);
+			append_generated(space, places[i].address, is_final, frames);
 			continue;
 		}
 		if (i)

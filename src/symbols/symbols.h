@@ -81,10 +81,11 @@ bool space_unwind(struct space *space, struct cursor from, const struct stack_co
 
 /*
  * Appends to `frames` (of struct frame) the names of a stack, leaf first, with inlined functions
- * and those that tail calls hid. `plumbing` is left false.
+ * and those that tail calls hid. `plumbing` is left false. Unless `is_final`, generated code may
+ * still get its names, and no warning is left for it.
  */
 void space_symbolize(struct space *space, const struct code_address *places, size_t count,
-		     GArray *frames);
+		     bool is_final, GArray *frames);
 
 struct variable {
 	char *name; /* "cache.shards[3].lock", "cache+0x38" or "lock"; the caller frees it */

@@ -98,11 +98,11 @@ static struct rule rule_of(const struct code_address *place)
 
 	if (!place->module)
 		return frame_pointer_rule;
-	known = g_hash_table_lookup(place->module->rules, place_key(place));
+	known = g_hash_table_lookup(place->module->rules, address_key(place));
 	if (known)
 		return *known;
 	derived = derive_rule(place);
-	g_hash_table_insert(place->module->rules, place_key(place),
+	g_hash_table_insert(place->module->rules, address_key(place),
 			    g_memdup2(&derived, sizeof(derived)));
 	return derived;
 }

@@ -10,7 +10,10 @@
 
 /* The ring wakes nobody, and a stack is copied again and again until its first copy is read. */
 #define POLL_NS 10000000
-/* How late a thread may be found that has taken the name, user or cgroup that is traced. */
+/*
+ * How late a thread may be found that has taken the name, user or cgroup that is traced, or that is
+ * asleep at a place that has turned out to be a lock's.
+ */
 #define SEEDING_NS 100000000
 #define RENEWAL_NS 3000000000
 /* With this many slices unread, the next one grows until the reader has taken one. */
@@ -120,8 +123,7 @@ static void seed(struct collector *collector)
 	} else {
 		g_array_unref(capture_scan(plan->capture, PASS_SEED));
 	}
-	collector->seeding_due_ns =
-		trace_has_scope(plan->options) ? capture_now_ns() + SEEDING_NS : NEVER;
+	collector->seeding_due_ns = capture_now_ns() + SEEDING_NS;
 }
 
 /* Slices keep to their grid, even after one that was cut short or grew. */
@@ -174,7 +176,9 @@ static void do_what_is_due(struct collector *collector, uint64_t now_ns)
 	else
 		read_ring(collector);
 	backlog_publish(backlog, now_ns, NULL, NULL);
-	if (now_ns >= collector->seeding_due_ns)
+	if (now_ns >= collector->seeding_due_ns &&
+	    (tables_take_new_places(capture_tables(collector->plan.capture)) ||
+	     trace_has_scope(collector->plan.options)))
 		seed(collector);
 }
 

@@ -1,10 +1,7 @@
 #include "trace/tracer.h"
 
-#include "profile/trim.h"
+#include "resolve/assembler.h"
 #include "resolve/coverage.h"
-#include "resolve/deadlocks.h"
-#include "resolve/long_waits.h"
-#include "resolve/tallies.h"
 #include "target/status.h"
 
 #define UPKEEP_NS 1000000000
@@ -12,8 +9,6 @@
 #define BACKLOG_RINGS 4
 #define BACKLOG_LEAST_BYTES (1U << 20)
 #define BACKLOG_MOST_BYTES (256U << 20)
-/* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
-#define FLUSH_AT_TALLIES 20000
 
 struct tracer {
 	struct tracer_plan plan;
@@ -24,10 +19,7 @@ struct tracer {
 	struct backlog *backlog;
 	struct collector *collector; /* NULL until the trace begins */
 	struct processes *processes;
-	struct catalog *catalog;
-	struct objects *objects;
-	struct tallies *tallies;
-	struct long_waits *long_waits;
+	struct assembler *assembler;
 	struct cgroups *cgroups;
 
 	uint64_t epoch_ns;
@@ -35,24 +27,10 @@ struct tracer {
 	uint64_t sideband_ns; /* the processes are up to date as of this time */
 	uint64_t upkeep_ns;
 
-	struct profile *slice;
-	struct resolver resolver;
 	uint64_t slice_start_ns;
 	struct lost lost_before_slice;
 	uint32_t threads_gone_before_slice;
 };
-
-/* The resolver remembers what it has put in a profile, so each has its own. */
-static void use_profile(struct tracer *tracer, struct profile *profile)
-{
-	resolver_clear(&tracer->resolver);
-	tracer->slice = profile;
-	tracer->resolver = (struct resolver){ .catalog = tracer->catalog,
-					      .objects = tracer->objects,
-					      .kernel_symbols = tracer->kernel_symbols,
-					      .cgroups = tracer->cgroups,
-					      .profile = profile };
-}
 
 static void on_sideband(void *context, const struct sideband_event *event)
 {
@@ -68,34 +46,38 @@ static void update_processes(struct tracer *tracer)
 	sideband_drain(tracer->sideband, on_sideband, tracer);
 }
 
-static void announce(void *context, const struct record_header *record, size_t size_bytes)
-{
-	struct tracer *tracer = context;
-
-	if (record->time_ns >= tracer->sideband_ns)
-		update_processes(tracer);
-	catalog_add_record(tracer->catalog, record, size_bytes);
-}
-
-static void add_long_wait(struct tracer *tracer, const struct long_wait_record *record)
-{
-	uint64_t least_ns = long_waits_add(tracer->long_waits, &tracer->resolver, record);
-
-	/* What is long in this slice says nothing of a later one that is being traced by now. */
-	if (!backlog_count_edges(tracer->backlog))
-		capture_send_waits_from(tracer->capture, least_ns);
-}
-
 static void on_record(void *context, const struct record_header *record, size_t size_bytes)
 {
 	struct tracer *tracer = context;
 
-	if (record->kind == RECORD_TALLY)
-		tallies_add(tracer->tallies, &((const struct tally_record *)record)->tally);
-	else if (record->kind == RECORD_LONG_WAIT)
-		add_long_wait(tracer, (const void *)record);
-	else
-		announce(tracer, record, size_bytes);
+	if (record->pid && record->time_ns >= tracer->sideband_ns)
+		update_processes(tracer);
+	assembler_add_record(tracer->assembler, record, size_bytes);
+	/* What is long in this slice says nothing of a later one that is being traced by now. */
+	if (record->kind == RECORD_LONG_WAIT && !backlog_count_edges(tracer->backlog))
+		capture_send_waits_from(tracer->capture, assembler_long_wait_ns(tracer->assembler));
+}
+
+static void teach_rule(void *capture, uint64_t key, struct rule rule)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &rule, sizeof(bits));
+	tables_install(capture_tables(capture), key, bits);
+}
+
+static void teach_place(void *capture, uint64_t key, struct place place)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &place, sizeof(bits));
+	tables_install(capture_tables(capture), key, bits);
+	tables_note_place(capture_tables(capture), place);
+}
+
+static GArray *list_threads(void *capture)
+{
+	return capture_scan(capture, PASS_LIST);
 }
 
 static bool is_all_native(const GArray *processes)
@@ -125,9 +107,14 @@ static bool start_capture(struct tracer *tracer, GError **error)
 	tracer->capture = capture_create(&capture_plan, error);
 	if (!tracer->capture)
 		return false;
-	tracer->catalog = catalog_create(tracer->processes, capture_tables(tracer->capture),
-					 plan->options->max_stack);
-	use_profile(tracer, profile_create(plan->options->mode));
+	tracer->assembler = assembler_create(&(struct assembler_plan){
+		.options = plan->options,
+		.processes = tracer->processes,
+		.kernel_symbols = tracer->kernel_symbols,
+		.cgroups = tracer->cgroups,
+		.teacher = { teach_rule, teach_place, tracer->capture },
+		.lister = { list_threads, tracer->capture },
+	});
 	tracer->backlog = backlog_create(CLAMP(BACKLOG_RINGS * capture_ring_bytes(tracer->capture),
 					       BACKLOG_LEAST_BYTES, BACKLOG_MOST_BYTES),
 					 error);
@@ -144,7 +131,7 @@ bool tracer_begin(struct tracer *tracer, GError **error)
 		.backlog = tracer->backlog,
 		.ending = tracer->plan.ending,
 		.collect_ns = count_ns ? count_ns : UPKEEP_NS,
-		.long_wait_floor_ns = long_waits_least_ns(tracer->long_waits),
+		.long_wait_floor_ns = assembler_long_wait_ns(tracer->assembler),
 	};
 
 	update_processes(tracer);
@@ -171,9 +158,6 @@ struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 	tracer->kernel_symbols = kernel_symbols_load("/proc/kallsyms");
 	tracer->symbols = symbols_create(&symbols_options);
 	tracer->processes = processes_create(tracer->symbols, descent_of(plan));
-	tracer->objects = objects_create(tracer->kernel_symbols);
-	tracer->tallies = tallies_create();
-	tracer->long_waits = long_waits_create(plan->options->long_waits);
 	tracer->cgroups = cgroups_create();
 	if (!start_capture(tracer, error)) {
 		tracer_destroy(tracer);
@@ -198,13 +182,8 @@ void tracer_destroy(struct tracer *tracer)
 	capture_destroy(tracer->capture);
 	backlog_destroy(tracer->backlog);
 	g_clear_pointer(&tracer->sideband, sideband_destroy);
-	resolver_clear(&tracer->resolver);
-	profile_destroy(tracer->slice);
-	tallies_destroy(tracer->tallies);
-	long_waits_destroy(tracer->long_waits);
+	assembler_destroy(tracer->assembler);
 	cgroups_destroy(tracer->cgroups);
-	catalog_destroy(tracer->catalog);
-	objects_destroy(tracer->objects);
 	processes_destroy(tracer->processes);
 	symbols_destroy(tracer->symbols);
 	kernel_symbols_destroy(tracer->kernel_symbols);
@@ -222,13 +201,6 @@ void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS])
 	fds[1] = sideband_fd(tracer->sideband);
 }
 
-static void flush(struct tracer *tracer)
-{
-	tallies_flush(tracer->tallies, &tracer->resolver);
-	if (profile_count_rows(tracer->slice) > tracer->plan.options->max_entries)
-		use_profile(tracer, profile_trim(tracer->slice, tracer->plan.options->max_entries));
-}
-
 /* `read_ns` is the time up to which records have been read: later ones need their processes. */
 static void keep_up(struct tracer *tracer, uint64_t read_ns)
 {
@@ -242,10 +214,9 @@ static void keep_up(struct tracer *tracer, uint64_t read_ns)
 	capture_follow_cpus(tracer->capture);
 }
 
-static void add_losses(struct tracer *tracer, struct lost now)
+static void add_losses(struct tracer *tracer, struct lost *lost, struct lost now)
 {
 	struct lost *before = &tracer->lost_before_slice;
-	struct lost *lost = &tracer->slice->lost;
 
 	lost->events += now.events - before->events;
 	lost->stacks += now.stacks - before->stacks;
@@ -256,53 +227,19 @@ static void add_losses(struct tracer *tracer, struct lost now)
 	*before = now;
 }
 
-static void describe(struct tracer *tracer, const struct edge *edge)
+static void describe(struct tracer *tracer, struct profile *profile, const struct edge *edge)
 {
 	g_autoptr(GPtrArray) warnings = symbols_take_warnings(tracer->symbols);
-	struct profile *profile = tracer->slice;
 
 	profile->target = profile_string(profile, tracer->plan.target);
 	profile->epoch_ns = tracer->epoch_ns;
 	profile->start_ns = tracer->slice_start_ns - tracer->start_ns;
 	profile->duration_ns = edge->time_ns - tracer->slice_start_ns;
 	profile->thread_count = edge->thread_count - tracer->threads_gone_before_slice;
-	add_losses(tracer, edge->lost);
+	add_losses(tracer, &profile->lost, edge->lost);
 	coverage_state(profile, capture_features(tracer->capture), tracer->kernel_symbols);
 	for (guint i = 0; i < warnings->len; i++)
 		profile_warn(profile, "%s", (const char *)warnings->pdata[i]);
-}
-
-static void resolve(struct tracer *tracer, const struct scan *scan, uint64_t end_ns)
-{
-	g_autoptr(GArray) stuck = NULL;
-
-	owners_unmask(&tracer->resolver, scan);
-	tallies_flush(tracer->tallies, &tracer->resolver);
-	long_waits_flush(tracer->long_waits, &tracer->resolver, tracer->start_ns);
-	stuck = owners_find(&tracer->resolver, scan);
-	owners_blame(&tracer->resolver, stuck, end_ns);
-	deadlocks_find(&tracer->resolver, tracer->capture, scan, stuck);
-}
-
-/* Threads that only sleep keep the ids of their stacks in the kernel, for when they wake. */
-static void prepare_next_slice(struct tracer *tracer, const GArray *snapshots,
-			       const struct edge *edge)
-{
-	tracer->slice_start_ns = edge->time_ns;
-	tracer->threads_gone_before_slice = edge->thread_count;
-	for (guint i = 0; i < snapshots->len; i++) {
-		const struct thread_snapshot *snapshot = snapshot_at(snapshots, i);
-
-		tracer->threads_gone_before_slice -= snapshot->counted;
-		catalog_stack(tracer->catalog, snapshot->user_stack);
-		catalog_stack(tracer->catalog, snapshot->kernel_stack);
-		catalog_word(tracer->catalog, snapshot->lock);
-	}
-	if (!edge->renews_ids)
-		return;
-	catalog_sweep(tracer->catalog, objects_keep);
-	objects_sweep(tracer->objects);
-	cgroups_forget(tracer->cgroups);
 }
 
 static struct profile *finish_slice(struct tracer *tracer, const struct scan *scan,
@@ -311,12 +248,16 @@ static struct profile *finish_slice(struct tracer *tracer, const struct scan *sc
 	struct profile *slice;
 
 	edge.time_ns = MAX(edge.time_ns, tracer->slice_start_ns);
-	resolve(tracer, scan, edge.time_ns);
-	describe(tracer, &edge);
-	slice = profile_trim(tracer->slice, tracer->plan.options->max_entries);
-	use_profile(tracer, profile_create(slice->mode));
-	if (!edge.is_last)
-		prepare_next_slice(tracer, scan->snapshots, &edge);
+	slice = assembler_finish_slice(tracer->assembler, scan, tracer->start_ns, edge.time_ns);
+	describe(tracer, slice, &edge);
+	tracer->slice_start_ns = edge.time_ns;
+	tracer->threads_gone_before_slice = edge.thread_count;
+	for (guint i = 0; i < scan->snapshots->len; i++)
+		tracer->threads_gone_before_slice -= snapshot_at(scan->snapshots, i)->counted;
+	if (edge.renews_ids) {
+		assembler_forget_unused(tracer->assembler);
+		cgroups_forget(tracer->cgroups);
+	}
 	return slice;
 }
 
@@ -328,19 +269,19 @@ struct profile *tracer_poll(struct tracer *tracer, struct edge *edge)
 	update_processes(tracer);
 	/* Copies teach the kernel its rules, so they jump the queue. Their own turn does no harm.
 	 */
-	backlog_preview_copies(tracer->backlog, announce, tracer);
+	backlog_preview_copies(tracer->backlog, on_record, tracer);
 	if (!batch) {
 		keep_up(tracer, tracer->sideband_ns);
 		return NULL;
 	}
 	if (batch->scan)
-		scan_add_stacks(batch->scan, tracer->catalog);
+		assembler_add_scan(tracer->assembler, batch->scan);
 	batch_visit(batch, on_record, tracer);
 	if (batch->edge) {
 		*edge = *batch->edge;
 		slice = finish_slice(tracer, batch->scan, *edge);
-	} else if (tallies_count(tracer->tallies) >= FLUSH_AT_TALLIES) {
-		flush(tracer);
+	} else {
+		assembler_catch_up(tracer->assembler);
 	}
 	keep_up(tracer, batch->time_ns);
 	backlog_release(tracer->backlog);

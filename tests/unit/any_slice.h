@@ -68,11 +68,11 @@ static inline struct lock *any_lock(struct profile *profile, GRand *outer)
 	uint32_t seed = below(outer, 10);
 	g_autoptr(GRand) rand = g_rand_new_with_seed(seed);
 	g_autofree char *key = g_strdup_printf("key %u", seed);
-	struct lock *lock =
-		profile_lock(profile, &(struct lock_info){ key, any_text(rand), any_text(rand),
-							   any_text_or_null(rand), g_rand_int(rand),
-							   below(rand, LAYER_COUNT), below(rand, 2),
-							   g_rand_int(rand), any_address(rand) });
+	struct lock *lock = profile_lock(
+		profile,
+		&(struct lock_info){ key, any_text(rand), any_text(rand), any_text_or_null(rand),
+				     g_rand_int(rand), below(rand, LAYER_COUNT), below(rand, 2),
+				     g_rand_int(rand), any_address(rand), false });
 
 	for (uint32_t i = below(rand, 3); i; i--)
 		profile_add_mapping(lock, g_rand_int(rand), any_address(rand));

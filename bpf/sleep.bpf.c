@@ -1,0 +1,51 @@
+#include "bpf/sleep.h"
+
+GLOBAL int sleep_end(struct work *work, struct thread *thread)
+{
+	__u64 wakeup_ns, booked_ns;
+	struct holder waiter;
+	struct tally *tally;
+	struct wait *wait;
+
+	if (!work || !thread)
+		return 0;
+	wait = &thread->wait;
+	wakeup_ns = work->is_late ? 0 : wait_take_wakeup_delay(wait, work->now_ns);
+	booked_ns = wait_close(wait, work->now_ns);
+	if (!booked_ns || booked_ns >= work->now_ns)
+		return 0;
+	waiter = (struct holder){ thread->off_id, thread->off.stacks };
+	if (!(wait->flags & WAIT_KERNEL))
+		waiter.stacks.kernel = 0;
+	tally = wait_tally(work, wait, booked_ns, &waiter, OUTCOME_SLEPT);
+	tally->wait.wakeup_ns = wakeup_ns;
+	thread->slept.lock = wait->released_ns ? 0 : wait->lock;
+	thread->slept.until_ns = work->now_ns;
+	thread->slept.waited_ns = tally->wait.longest_ns;
+	return tally_add(work);
+}
+
+GLOBAL int sleep_release(struct work *work, struct thread *sleeper)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = thread_find(task);
+	struct holder holder = { 0 };
+	struct blame blame;
+	struct wait *wait;
+
+	if (!work || !sleeper)
+		return 0;
+	wait = &sleeper->wait;
+	wait->released_ns = work->now_ns;
+	blame = blame_take_since(wait_queue_slot(wait), wait_horizon_ns(wait), work->now_ns);
+	if (!blame.ns)
+		return 0;
+	holder.thread = thread_id(task);
+	if (thread)
+		holder.stacks =
+			stacks_for(NULL, false, true, work, holder.thread - wait->label, blame.ns);
+	if (wait->flags & WAIT_BY_PLACE)
+		place_note_release(holder.stacks.user, wait->label);
+	blame_tally(work, wait->label, &holder, HOLD_WAKER, blame);
+	return activity_add_hold(work, thread, blame.since_ns, blame.at_ns);
+}

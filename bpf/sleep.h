@@ -1,0 +1,66 @@
+/*
+ * Waits that are no futex call. Such a wait lasts from the thread's leaving the CPU until it is
+ * back, and the thread that wakes it has released the lock.
+ */
+#pragma once
+
+#include "bpf/place.h"
+#include "bpf/wait.h"
+
+/* A lock that is polled is slept for many times: sleeps this close together are one acquisition. */
+#define POLLING_GAP_NS 1000000
+
+/* Whether user space is asked about the place of this task's sleep. */
+static __always_inline bool sleep_is_in_question(struct task_struct *task)
+{
+	return config.user_waits && has_user_stack(task) &&
+	       (config.asks_of_all_sleeps || arch_is_in_timed_sleep(task));
+}
+
+/*
+ * Opens a wait if the sleep in thread->off is for a lock. The task is asleep or, if `is_current`,
+ * about to be: only then can its memory be read.
+ */
+static __always_inline void sleep_begin(struct work *work, struct task_struct *task,
+					struct thread *thread, bool is_current)
+{
+	struct wait *wait = &thread->wait;
+	struct identity identity = { 0 };
+
+	if (sleep_is_in_question(task)) {
+		__u64 stack = thread->off.stacks.user;
+		struct place place = is_current ? place_ask(stack, WAIT_ASLEEP) : place_find(stack);
+
+		if (place.flags & PLACE_SLEEP)
+			identity = (struct identity){ .lock = place_queue_id(place.queue),
+						      .flags = WAIT_BY_PLACE };
+	}
+	if (!identity.lock)
+		return;
+	wait->earlier_ns =
+		thread->slept.lock == identity.lock &&
+				thread->off.from_ns - thread->slept.until_ns < POLLING_GAP_NS
+			? thread->slept.waited_ns
+			: 0;
+	identity.flags |= WAIT_ASLEEP;
+	wait_open(wait, &identity, thread->off.from_ns);
+	wait->slept = true;
+	thread->off.lock = wait->label;
+	thread->off_id = thread_id(task);
+}
+
+/* For a thread that is about to run, and is not the current one. */
+int sleep_end(struct work *work, struct thread *thread);
+
+/* An interrupt lands on any task, and runs on a stack of its own or outside a system call. */
+static __always_inline bool is_in_own_call(struct task_struct *task, const void *context)
+{
+	__u64 base = (__u64)BPF_CORE_READ(task, stack);
+	const struct pt_regs *registers = arch_user_registers(task);
+
+	return address_of(context) - base < address_of(registers) - base &&
+	       (task->flags & PF_KTHREAD || arch_call_number(registers) >= 0);
+}
+
+/* Books the current task, which is waking `sleeper`, as the holder of what that one waits for. */
+int sleep_release(struct work *work, struct thread *sleeper);

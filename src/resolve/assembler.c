@@ -1,0 +1,153 @@
+#include "resolve/assembler.h"
+
+#include "profile/trim.h"
+#include "resolve/long_waits.h"
+#include "resolve/tallies.h"
+
+/* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
+#define FLUSH_AT_TALLIES 20000
+
+struct assembler {
+	struct assembler_plan plan;
+	struct places places;
+	struct resolver resolver;
+	struct tallies *tallies;
+	struct long_waits *long_waits;
+};
+
+/* The resolver remembers what it has put in a profile, so each starts afresh. */
+static void use_profile(struct assembler *assembler, struct profile *profile)
+{
+	resolver_clear(&assembler->resolver);
+	assembler->resolver.profile = profile;
+}
+
+struct assembler *assembler_create(const struct assembler_plan *plan)
+{
+	struct assembler *assembler = g_new0(struct assembler, 1);
+	struct catalog *catalog =
+		catalog_create(plan->processes, plan->teacher, plan->options->max_stack);
+
+	assembler->plan = *plan;
+	assembler->places = (struct places){ catalog, plan->options->as_lock };
+	assembler->resolver = (struct resolver){
+		.catalog = catalog,
+		.places = &assembler->places,
+		.objects = objects_create(plan->kernel_symbols, &assembler->places),
+		.kernel_symbols = plan->kernel_symbols,
+		.cgroups = plan->cgroups,
+		.profile = profile_create(plan->options->mode),
+	};
+	assembler->tallies = tallies_create();
+	assembler->long_waits = long_waits_create(plan->options->long_waits);
+	return assembler;
+}
+
+void assembler_destroy(struct assembler *assembler)
+{
+	if (!assembler)
+		return;
+	resolver_clear(&assembler->resolver);
+	profile_destroy(assembler->resolver.profile);
+	tallies_destroy(assembler->tallies);
+	long_waits_destroy(assembler->long_waits);
+	catalog_destroy(assembler->resolver.catalog);
+	objects_destroy(assembler->resolver.objects);
+	g_free(assembler);
+}
+
+void assembler_add_record(struct assembler *assembler, const struct record_header *record,
+			  size_t size_bytes)
+{
+	struct catalog *catalog = assembler->resolver.catalog;
+
+	switch (record->kind) {
+	case RECORD_TALLY:
+		tallies_add(assembler->tallies, &((const struct tally_record *)record)->tally);
+		break;
+	case RECORD_LONG_WAIT:
+		long_waits_add(assembler->long_waits, &assembler->resolver, (const void *)record);
+		break;
+	case RECORD_QUESTION:
+		places_answer(&assembler->places, catalog_stack(catalog, record->id),
+			      ((const struct question_record *)record)->wait_flags);
+		break;
+	case RECORD_HANDOVER:
+		places_add_handover(&assembler->places, catalog_stack(catalog, record->id),
+				    ((const struct handover_record *)record)->queue);
+		break;
+	default:
+		catalog_add_record(catalog, record, size_bytes);
+	}
+}
+
+/* The kernel side cannot ask about a stack that it has not taken itself. */
+void assembler_add_scan(struct assembler *assembler, const struct scan *scan)
+{
+	struct catalog *catalog = assembler->resolver.catalog;
+
+	scan_add_stacks(scan, catalog);
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
+		bool is_waiting = snapshot->lock && !(snapshot->wait_flags & WAIT_KERNEL);
+
+		if (snapshot->user_stack == snapshot->sleep_id && snapshot->counted &&
+		    (is_waiting || snapshot->is_in_question))
+			places_answer(&assembler->places,
+				      catalog_stack(catalog, snapshot->sleep_id),
+				      is_waiting ? snapshot->wait_flags : WAIT_ASLEEP);
+	}
+}
+
+void assembler_catch_up(struct assembler *assembler)
+{
+	uint32_t most_rows = assembler->plan.options->max_entries;
+
+	if (tallies_count(assembler->tallies) < FLUSH_AT_TALLIES)
+		return;
+	tallies_flush(assembler->tallies, &assembler->resolver);
+	if (profile_count_rows(assembler->resolver.profile) > most_rows)
+		use_profile(assembler, profile_trim(assembler->resolver.profile, most_rows));
+}
+
+uint64_t assembler_long_wait_ns(const struct assembler *assembler)
+{
+	return long_waits_least_ns(assembler->long_waits);
+}
+
+/* Threads that only sleep keep the ids of their stacks in the kernel, for when they wake. */
+static void keep_ids_in_use(struct catalog *catalog, const GArray *snapshots)
+{
+	for (guint i = 0; i < snapshots->len; i++) {
+		const struct thread_snapshot *snapshot = snapshot_at(snapshots, i);
+
+		catalog_stack(catalog, snapshot->user_stack);
+		catalog_stack(catalog, snapshot->kernel_stack);
+		catalog_word(catalog, snapshot->lock);
+	}
+}
+
+struct profile *assembler_finish_slice(struct assembler *assembler, const struct scan *scan,
+				       uint64_t start_ns, uint64_t end_ns)
+{
+	struct resolver *resolver = &assembler->resolver;
+	g_autoptr(GArray) stuck = NULL;
+	struct profile *slice;
+
+	owners_unmask(resolver, scan);
+	tallies_flush(assembler->tallies, resolver);
+	long_waits_flush(assembler->long_waits, resolver, start_ns);
+	stuck = owners_find(resolver, scan);
+	owners_blame(resolver, stuck, end_ns);
+	deadlocks_find(resolver, assembler->plan.lister, scan, stuck);
+	keep_ids_in_use(resolver->catalog, scan->snapshots);
+	slice = profile_trim(resolver->profile, assembler->plan.options->max_entries);
+	use_profile(assembler, profile_create(slice->mode));
+	return slice;
+}
+
+void assembler_forget_unused(struct assembler *assembler)
+{
+	catalog_sweep(assembler->resolver.catalog, objects_keep);
+	objects_sweep(assembler->resolver.objects);
+}
