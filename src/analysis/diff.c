@@ -140,6 +140,7 @@ static void add_lock(struct sum *sum, enum side side, const struct report_lock *
 
 	change->lock = &entry->lock->info;
 	change->estimated |= entry->estimated;
+	change->inferred |= entry->lock->info.inferred;
 	change->ns_per_s[side] += entry->stats.wait_ns;
 	add_sites(sum->waiters, change->waiters, side, entry->waiters, change->lock->layer);
 	add_sites(sum->holders, change->holders, side, entry->holders, change->lock->layer);

@@ -17,6 +17,7 @@ struct change {
 	/* The rest is not for call sites. */
 	const struct lock_info *lock; /* one of them, for its layer and type; or NULL */
 	bool estimated;		      /* on either side */
+	bool inferred;		      /* likewise */
 	GPtrArray *waiters;	      /* of struct change, the largest change first */
 	GPtrArray *holders;	      /* likewise */
 };

@@ -40,8 +40,9 @@ static void append_change(GString *text, const struct change *change)
 	if (change->lock) {
 		append_name(text, "layer", layer_names[change->lock->layer]);
 		append_name(text, "type", change->lock->type);
-		g_string_append_printf(text, "\"estimated\": %s, ",
-				       change->estimated ? "true" : "false");
+		g_string_append_printf(text, "\"estimated\": %s, \"inferred\": %s, ",
+				       change->estimated ? "true" : "false",
+				       change->inferred ? "true" : "false");
 	}
 	append_rates(text, change->ns_per_s);
 	append_sites(text, change->lock ? "waiters" : "sites", change->waiters);

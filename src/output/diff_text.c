@@ -2,6 +2,7 @@
 #include "analysis/quantity.h"
 #include "output/grid.h"
 #include "output/losses.h"
+#include "profile/names.h"
 
 /* Unless asked for more: so many call sites, for so many locks in each direction. */
 #define SITES 3
@@ -96,7 +97,8 @@ static guint put_direction(struct page *page, const struct diff *diff, bool wors
 
 		char **row = add_row(&grid, change, change->estimated);
 
-		row[CELL_TYPE] = change->lock ? g_strdup(change->lock->type) : NULL;
+		row[CELL_TYPE] =
+			change->lock ? name_of_type(change->lock->type, change->inferred) : NULL;
 		row[CELL_NAME] = g_strdup(change->name);
 		if (listed++ < EXPLAINED || page->options->verbose)
 			add_sites(&grid, change, page->options);
@@ -122,6 +124,18 @@ static void put_side(struct page *page, const char *title, const struct profile 
 	page_end_line(page);
 }
 
+static void put_legend(struct page *page, const struct diff *diff)
+{
+	for (guint i = 0; i < diff->changes->len; i++) {
+		if (!((const struct change *)diff->changes->pdata[i])->inferred)
+			continue;
+		page_end_line(page);
+		page_wrap(page, STYLE_FAINT, 0, INFERRED_LEGEND);
+		page_end_line(page);
+		return;
+	}
+}
+
 void diff_text_write(FILE *out, const struct diff *diff, const struct output_options *options)
 {
 	struct page page = page_start(out, options);
@@ -138,6 +152,7 @@ void diff_text_write(FILE *out, const struct diff *diff, const struct output_opt
 	guint left_out = put_direction(&page, diff, true);
 
 	left_out += put_direction(&page, diff, false);
+	put_legend(&page, diff);
 	if (!left_out)
 		return;
 	page_end_line(&page);

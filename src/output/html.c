@@ -147,6 +147,7 @@ static void put_lock(struct writer *writer, const struct report_lock *entry)
 	put_string(writer, "layer", layer_names[info->layer]);
 	put_string(writer, "category", info->idle ? "idle" : layer_names[info->layer]);
 	put_string(writer, "type", info->type);
+	put_number(writer, "inferred", info->inferred);
 	put_string(writer, "file", file);
 	put_number(writer, "line", info->line);
 	put_number(writer, "pid", info->pid);
@@ -255,6 +256,7 @@ static void put_summary(struct writer *writer, const struct report *report)
 	put_number(writer, "start_ns", profile->start_ns);
 	put_number(writer, "duration_ns", profile->duration_ns);
 	put_number(writer, "thread_count", profile->thread_count);
+	put_number(writer, "untraced_children", profile->untraced_children);
 	put_number(writer, "time_ns", report_total_ns(report));
 	put_number(writer, "lock_count", report->lock_count);
 	put_number(writer, "idle_ns", report->idle_ns);

@@ -147,6 +147,7 @@ static void put_identity(struct writer *writer, const struct lock *lock)
 	put_string(writer, "layer", layer_names[lock->info.layer]);
 	put_string(writer, "type", lock->info.type);
 	put_bool(writer, "idle", lock->info.idle);
+	put_bool(writer, "inferred", lock->info.inferred);
 	put_address(writer, "address", lock->info.address);
 	put_nonzero(writer, "pid", lock->info.pid);
 	put_string(writer, "file", lock->info.file);
@@ -381,6 +382,7 @@ static void put_summary(struct writer *writer, const struct report *report)
 	put_number(writer, "start_ns", profile->start_ns);
 	put_number(writer, "duration_ns", profile->duration_ns);
 	put_nonzero(writer, "thread_count", profile->thread_count);
+	put_number(writer, "untraced_children", profile->untraced_children);
 	put_number(writer, "lock_count", report->lock_count);
 	put_number(writer, "filtered_out_ns", report->filtered_ns);
 	begin(writer, "layers", "{");

@@ -222,6 +222,14 @@ static char *describe_estimates(const struct report *report)
 	return NULL;
 }
 
+static char *describe_inferences(const struct report *report)
+{
+	for (guint i = 0; i < report->locks->len; i++)
+		if (((const struct report_lock *)report->locks->pdata[i])->lock->info.inferred)
+			return report->view.by > BY_LOCK ? NULL : g_strdup(INFERRED_LEGEND);
+	return NULL;
+}
+
 static void append_layers(GString *text, const struct profile *profile, enum coverage coverage,
 			  const char *before, const char *after)
 {
@@ -261,6 +269,7 @@ static void put_notes(struct page *page, const struct report *report)
 		{ STYLE_PLAIN, describe_filtered(report) },
 		{ STYLE_PLAIN, describe_idle(report) },
 		{ STYLE_FAINT, describe_estimates(report) },
+		{ STYLE_FAINT, describe_inferences(report) },
 		{ STYLE_FAINT,
 		  mode_shows_locks(profile->mode) && !repeats ? describe_coverage(profile) : NULL },
 		{ STYLE_FINDING, losses_describe(&profile->lost) },

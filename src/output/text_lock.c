@@ -249,6 +249,8 @@ static void put_heading(struct page *page, const struct report_lock *entry)
 	g_autoptr(GString) facts = g_string_new(info->layer == LAYER_USER ? "" : "kernel ");
 
 	g_string_append(facts, info->type);
+	if (info->inferred)
+		g_string_append(facts, ", inferred to be a lock");
 	if (source)
 		g_string_append_printf(facts, ", %s", source);
 	if (info->address && (page->options->verbose || (!source && info->layer == LAYER_USER)))

@@ -135,7 +135,7 @@ void text_table(struct page *page, const GPtrArray *entries, guint count, uint64
 		char **cells = add_numbers(&grid, entry, whole_ns, !entry->estimated);
 
 		cells[LAYER] = g_strdup(layer_names[entry->lock->info.layer]);
-		cells[TYPE] = g_strdup(entry->lock->info.type);
+		cells[TYPE] = name_of_type(entry->lock->info.type, entry->lock->info.inferred);
 		cells[NAME] = name_of_lock(entry->lock);
 	}
 	tell_namesakes_apart(&grid, entries, count);

@@ -198,6 +198,7 @@ void copier_add_summary(struct copier *copier, const struct profile *from)
 	}
 	into->duration_ns += from->duration_ns;
 	into->thread_count = MAX(into->thread_count, from->thread_count);
+	into->untraced_children = MAX(into->untraced_children, from->untraced_children);
 	into->lost.events += from->lost.events;
 	into->lost.stacks += from->lost.stacks;
 	into->lost.wait_ns += from->lost.wait_ns;

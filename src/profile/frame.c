@@ -4,6 +4,8 @@
 
 #include "base/arithmetic.h"
 
+const char *const frame_kind_names[FRAME_KIND_COUNT] = { "native", "kernel" };
+
 bool frame_is_generated(const struct frame *frame)
 {
 	return !g_strcmp0(frame->module, FRAME_GENERATED);

@@ -10,11 +10,14 @@
 /* The module of code that is in no file. */
 #define FRAME_GENERATED "[jit]"
 
-/* Whose code it is. Recordings store these numbers, in one byte. */
-enum __attribute__((packed)) frame_kind {
+/* Whose code it is. */
+enum frame_kind {
 	FRAME_NATIVE, /* user space's machine code, generated or from a file */
 	FRAME_KERNEL,
+	FRAME_KIND_COUNT
 };
+
+extern const char *const frame_kind_names[FRAME_KIND_COUNT];
 
 /* The strings come from traced programs: any bytes but NUL. NULL, or line 0, is unknown. */
 struct frame {

@@ -212,6 +212,11 @@ char *name_of_lock(const struct lock *lock)
 	return g_strdup_printf("%.*s in %s", (int)(in - name), name, function);
 }
 
+char *name_of_type(const char *type, bool inferred)
+{
+	return g_strconcat(type, inferred ? "?" : "", NULL);
+}
+
 static bool is_named_by(const struct frame *frame, const char *text)
 {
 	const char *plus = strrchr(text, '+');

@@ -224,7 +224,8 @@ struct profile {
 	uint64_t epoch_ns;  /* when the trace began, since 1970; 0 is unknown */
 	uint64_t start_ns;  /* of this slice, or of the first that was merged, from then */
 	uint64_t duration_ns;
-	uint32_t thread_count; /* threads traced, waiting or not */
+	uint32_t thread_count;	    /* threads traced, waiting or not */
+	uint32_t untraced_children; /* descendants of the targets, which --children would add */
 	enum coverage coverage[LAYER_COUNT];
 	struct lost lost;
 	GPtrArray *locks;

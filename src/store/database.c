@@ -267,3 +267,16 @@ bool database_lacks_log(sqlite3 *db)
 	return sqlite3_uri_boolean(path, "immutable", false) &&
 	       wal_file_bytes(path, WAL_LOG_SUFFIX) < 0;
 }
+
+int database_version(sqlite3 *db)
+{
+	sqlite3_stmt *pragma;
+
+	sqlite3_prepare_v2(db, "PRAGMA user_version", -1, &pragma, NULL);
+	sqlite3_step(pragma);
+
+	int version = sqlite3_column_int(pragma, 0);
+
+	sqlite3_finalize(pragma);
+	return version;
+}

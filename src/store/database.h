@@ -16,3 +16,5 @@ bool database_lacks_log(sqlite3 *db);
 /* These are false. The second is for a call of SQLite that has just failed. */
 bool database_fail_damaged(const char *path, const char *cause, GError **error);
 bool database_fail(const char *path, sqlite3 *db, GError **error);
+/* Of the format. */
+int database_version(sqlite3 *db);

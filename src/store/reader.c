@@ -303,10 +303,13 @@ struct profile *reader_slice(struct reader *reader, uint32_t index, GError **err
 
 static bool prepare(struct reader *reader)
 {
+	int version = database_version(reader->db);
+
 	for (int table = 0; table < TABLE_COUNT; table++) {
 		struct cursor *cursor = &reader->cursors[table];
-		g_autofree char *sql = schema_select(
-			table, schema_is_sliced(table) ? "ORDER BY rowid" : "WHERE rowid = ?");
+		g_autofree char *sql = schema_select(table, version,
+						     schema_is_sliced(table) ? "ORDER BY rowid"
+									     : "WHERE rowid = ?");
 
 		cursor->found = g_hash_table_new(NULL, NULL);
 		if (sqlite3_prepare_v2(reader->db, sql, -1, &cursor->select, NULL))

@@ -24,6 +24,7 @@ struct replay {
 	GArray *files; /* of struct file, by trace and then by time */
 	struct window window;
 	bool by_name;
+	GHashTable *inferred; /* with by_name: for a merged lock's key, the lock that showed it */
 	char *target;
 	guint next_file;
 	guint next_span;
@@ -194,6 +195,7 @@ struct replay *replay_open(const char *const *paths, guint count, struct window 
 	replay->files = g_array_new(false, false, sizeof(struct file));
 	g_array_set_clear_func(replay->files, file_clear);
 	replay->window = window;
+	replay->inferred = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	for (guint i = 0; i < count; i++)
 		if (!add_file(replay, paths[i], error))
 			return NULL;
@@ -204,6 +206,7 @@ void replay_destroy(struct replay *replay)
 {
 	g_clear_pointer(&replay->reader, reader_destroy);
 	g_array_unref(replay->files);
+	g_hash_table_unref(replay->inferred);
 	g_free(replay->target);
 	g_free(replay);
 }
@@ -213,30 +216,45 @@ enum mode replay_mode(const struct replay *replay)
 	return file_at(replay, 0)->mode;
 }
 
-static struct lock *namesake(struct profile *into, const struct lock *lock)
+/* What behaved as a lock in one trace is one, even if it was idle in a later trace. */
+static bool is_inferred(struct replay *replay, const char *key, const struct lock_info *info)
+{
+	g_autofree char *witness =
+		g_strconcat(file_at(replay, replay->next_file)->trace, " ", info->key, NULL);
+
+	if (info->inferred)
+		g_hash_table_insert(replay->inferred, g_strdup(key), g_steal_pointer(&witness));
+	else if (!g_strcmp0(g_hash_table_lookup(replay->inferred, key), witness))
+		g_hash_table_remove(replay->inferred, key);
+	return g_hash_table_contains(replay->inferred, key);
+}
+
+static struct lock *namesake(struct replay *replay, struct profile *into, const struct lock *lock)
 {
 	struct lock_info info = lock->info;
-	g_autofree char *key =
-		g_strdup_printf("%d:%d:%s:%s", info.layer, info.idle, info.type, info.name);
+	g_autofree char *key = g_strdup_printf("%d:%d:%s:%s", info.layer,
+					       info.idle || info.inferred, info.type, info.name);
 
+	info.inferred = is_inferred(replay, key, &lock->info);
+	info.idle = (lock->info.idle || lock->info.inferred) && !info.inferred;
 	info.key = key;
 	info.pid = 0;
 	info.address = 0;
 	return profile_lock(into, &info);
 }
 
-static struct profile *key_by_name(const struct profile *slice)
+static struct profile *key_by_name(struct replay *replay, const struct profile *slice)
 {
 	struct profile *into = profile_create(slice->mode);
 	g_autoptr(copier_t) copier = copier_create(into);
 
 	for (guint l = 0; l < slice->locks->len; l++)
 		copier_redirect(copier, slice->locks->pdata[l],
-				namesake(into, slice->locks->pdata[l]));
+				namesake(replay, into, slice->locks->pdata[l]));
 	for (guint l = 0; l < slice->locks->len; l++) {
 		const struct lock *lock = slice->locks->pdata[l];
 
-		copier_add_rows(copier, namesake(into, lock), lock);
+		copier_add_rows(copier, namesake(replay, into, lock), lock);
 	}
 	for (guint i = 0; i < slice->times->len; i++)
 		copier_add_time(copier, slice->times->pdata[i]);
@@ -271,7 +289,7 @@ static struct profile *read_slice(struct replay *replay, const struct file *file
 
 	g_autoptr(profile_t) by_key = slice;
 
-	return key_by_name(by_key);
+	return key_by_name(replay, by_key);
 }
 
 struct profile *replay_next(struct replay *replay, GError **error)
@@ -301,5 +319,6 @@ uint64_t replay_offset_ns(const struct replay *replay)
 void replay_rewind(struct replay *replay)
 {
 	g_clear_pointer(&replay->reader, reader_destroy);
+	g_hash_table_remove_all(replay->inferred);
 	replay->next_file = replay->next_span = 0;
 }

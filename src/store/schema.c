@@ -31,6 +31,7 @@ static const struct column slices[] = {
 	{ "start_ns", COLUMN_MOMENT, AT(start_ns), REQUIRED },
 	{ "duration_ns", COLUMN_AMOUNT, AT(duration_ns), REQUIRED },
 	{ "thread_count", COLUMN_U32, AT(thread_count), REQUIRED },
+	{ "untraced_children", COLUMN_U32, AT(untraced_children), .in_version_1 = "0" },
 	{ "coverage_user", COLUMN_NAME, AT(coverage[LAYER_USER]), NAMES(coverage_names) },
 	{ "coverage_kernel_mutex", COLUMN_NAME, AT(coverage[LAYER_KERNEL_MUTEX]),
 	  NAMES(coverage_names) },
@@ -66,7 +67,8 @@ static const struct column frames[] = {
 	{ "file", COLUMN_TEXT, AT(file), OPTIONAL },
 	{ "line", COLUMN_U32, AT(line), REQUIRED },
 	{ "address", COLUMN_ADDRESS, AT(offset), REQUIRED },
-	{ "kernel", COLUMN_BOOL, AT(kind), REQUIRED },
+	{ "kind", COLUMN_NAME, AT(kind), NAMES(frame_kind_names),
+	  .in_version_1 = "CASE kernel WHEN 0 THEN 'native' WHEN 1 THEN 'kernel' END" },
 	{ "inlined", COLUMN_BOOL, AT(inlined), REQUIRED },
 	{ "plumbing", COLUMN_BOOL, AT(plumbing), REQUIRED },
 	{ 0 },
@@ -87,6 +89,7 @@ static const struct column locks[] = {
 	{ "type", COLUMN_TEXT, AT(info.type), REQUIRED },
 	{ "layer", COLUMN_NAME, AT(info.layer), NAMES(layer_names) },
 	{ "idle", COLUMN_BOOL, AT(info.idle), REQUIRED },
+	{ "inferred", COLUMN_BOOL, AT(info.inferred), .in_version_1 = "0" },
 	{ "pid", COLUMN_U32, AT(info.pid), REQUIRED },
 	{ "address", COLUMN_ADDRESS, AT(info.address), REQUIRED },
 	{ "file", COLUMN_TEXT, AT(info.file), OPTIONAL },
@@ -253,13 +256,15 @@ char *schema_insert(enum table_id table)
 	return g_string_free(g_string_append_c(sql, ')'), false);
 }
 
-char *schema_select(enum table_id table, const char *condition)
+char *schema_select(enum table_id table, int version, const char *condition)
 {
 	GString *sql = g_string_new(schema_is_sliced(table) ? "SELECT rowid, slice"
 							    : "SELECT rowid, NULL");
 
 	for (const struct column *column = schema_tables[table].columns; column->name; column++)
-		g_string_append_printf(sql, ", %s", column->name);
+		g_string_append_printf(sql, ", %s",
+				       version == 1 && column->in_version_1 ? column->in_version_1
+									    : column->name);
 	g_string_append_printf(sql, " FROM %s NOT INDEXED %s", schema_tables[table].name,
 			       condition);
 	return g_string_free(sql, false);

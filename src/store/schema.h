@@ -1,13 +1,14 @@
 /*
  * The tables of a recording, and where each column lives in memory. The writer and the reader are
- * both made from this. Version 1 is promised for ever: no name or meaning here may change.
+ * both made from this. Every version is promised for ever: a new column says what older files
+ * have in its place.
  */
 #pragma once
 
 #include "profile/profile.h"
 
 #define SCHEMA_APPLICATION_ID 0x4c4b5046 /* "LKPF" */
-#define SCHEMA_VERSION 1
+#define SCHEMA_VERSION 2
 /* The writer cuts what is longer, and the reader refuses it. */
 #define SCHEMA_TEXT_BYTES 65535
 #define SCHEMA_LIST_ITEMS 8192
@@ -38,7 +39,8 @@ struct column {
 	bool nullable;
 	const char *const *names; /* with COLUMN_NAME */
 	unsigned name_count;
-	bool open; /* a name that this version does not know reads as the last */
+	bool open;		  /* a name that this version does not know reads as the last */
+	const char *in_version_1; /* for a later column: the SQL expression that stands for it */
 };
 
 enum table_id {
@@ -76,7 +78,7 @@ static inline bool schema_is_sliced(enum table_id table)
 /* Statements, to be freed. `select` gives id and slice too; `insert` takes slice, but no id. */
 char *schema_create(enum table_id table);
 char *schema_insert(enum table_id table);
-char *schema_select(enum table_id table, const char *condition);
+char *schema_select(enum table_id table, int version, const char *condition);
 
 /*
  * The rows in memory. Threads, frames, times and long waits are their own, and a slice a profile.

@@ -168,8 +168,9 @@ char *ranking_process(const struct report_lock *entry)
 char *ranking_type(const struct report_lock *entry)
 {
 	const struct lock_info *info = &entry->lock->info;
+	g_autofree char *type = name_of_type(info->type, info->inferred);
 
-	return g_strconcat(info->layer == LAYER_USER ? "" : "kernel ", info->type, NULL);
+	return g_strconcat(info->layer == LAYER_USER ? "" : "kernel ", type, NULL);
 }
 
 static uint64_t amount(const struct ranking *ranking, uint64_t total)

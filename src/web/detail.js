@@ -16,6 +16,7 @@ const HOLDER_STATES = {
 const EVIDENCE = {
   owner: ", seen as the lock's owner",
   "previous-winner": ", seen as they took the lock",
+  waker: ", seen as they woke a waiter",
 };
 
 function panel(id, title, subtitle, ...content) {
@@ -65,7 +66,8 @@ function activityChart(report, lock, locks) {
 
 function lockFacts(lock) {
   return [
-    lock.type, lock.file && `${lock.file}${lock.line ? `:${lock.line}` : ""}`,
+    lock.type, lock.inferred && "inferred to be a lock",
+    lock.file && `${lock.file}${lock.line ? `:${lock.line}` : ""}`,
     lock.pid && `pid ${lock.pid}`, lock.address,
     lock.p50_ns && `median wait ${formatTime(lock.p50_ns)}`,
     lock.failed && `${formatCount(lock.failed)} timed out or interrupted`,

@@ -35,7 +35,8 @@ function columns() {
   return [rank, { title: "Lock", key: "name", style: "name code", show: name }, ...total,
     figure("Contended", "count", formatCount, "minor"), figure("Avg", "avg_ns", formatTime, "minor"),
     figure("p99", "p99_ns", formatTime, "minor"), figure("Max", "max_ns", formatTime, "minor"),
-    words("Layer", "layer"), words("Type", "type")];
+    words("Layer", "layer"),
+    { ...words("Type", "type"), show: (item) => item.type + (item.inferred ? "?" : "") }];
 }
 
 function allReasons() {
@@ -140,6 +141,8 @@ function caveats() {
       `Only the first ${report.locks.length} of ${formatCount(report.lock_count)} locks are listed.`,
     report.idle_ns && `Not ranked: ${formatTime(report.idle_ns)} of idle waits, such as for work.`,
     report.locks.some((lock) => lock.estimated) && "~ marks an estimate from CPU samples.",
+    report.locks.some((lock) => lock.inferred) &&
+      "? marks a lock inferred from behaviour: its waiters hand over to one another.",
     !ofLocks && report.mode !== "offcpu" && "Time on the CPU is estimated from samples.",
   ];
   return html("ul", { class: "caveats faint" }, lines.filter(Boolean).map((line) => html("li", {}, line)));
