@@ -147,6 +147,8 @@ const struct lock_kind kind_condvar = { "condvar",
 					.may_be_lock = true,
 					.has_word_pair = true,
 					.object = condvar_object };
+const struct lock_kind kind_queued_condvar = { "condvar", "condvar", .idle = true,
+					       .may_be_lock = true, .identity = IDENTITY_PLACE };
 const struct lock_kind kind_semaphore = { "posix_sem", "semaphore", .idle = true,
 					  .may_be_lock = true };
 

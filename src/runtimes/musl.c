@@ -30,8 +30,6 @@ static struct owner mutex_owner(const void *object)
 static const struct lock_kind mutex = { "pthread_mutex", "mutex", .object = mutex_object,
 					.owner = mutex_owner };
 static const struct lock_kind rwlock = { .type = "pthread_rwlock", .noun = "rwlock" };
-static const struct lock_kind condvar = { "condvar", "condvar", .idle = true, .may_be_lock = true,
-					  .identity = IDENTITY_PLACE };
 
 static bool waits_in_musl(const struct frame *frames, size_t depth)
 {
@@ -46,7 +44,7 @@ static void use_own_layouts(struct wait_class *class, const struct frame *frames
 {
 	const struct lock_kind *own = class->kind == &kind_mutex     ? &mutex
 				      : class->kind == &kind_rwlock  ? &rwlock
-				      : class->kind == &kind_condvar ? &condvar
+				      : class->kind == &kind_condvar ? &kind_queued_condvar
 								     : NULL;
 
 	if (own && waits_in_musl(frames, depth))

@@ -75,6 +75,7 @@ enum reach {
 	REACH_NEAR, /* one */
 	REACH_FAR,  /* four, for a runtime whose frames may have no names */
 	REACH_NEXT, /* none, and the frame that matches stays the program's */
+	REACH_ANY,  /* any number, for a function that never calls the program back */
 };
 
 /*
@@ -138,6 +139,7 @@ extern const struct lock_kind kind_mutex;
 extern const struct lock_kind kind_rwlock;
 extern const struct lock_kind kind_spinlock;
 extern const struct lock_kind kind_condvar;
+extern const struct lock_kind kind_queued_condvar; /* each waiter has a word of its own */
 extern const struct lock_kind kind_semaphore;
 
 /* Whether the frame's function, short and bare, matches one of the patterns. */

@@ -9,6 +9,11 @@ extern const struct runtime runtime_musl;
 extern const struct runtime runtime_cxx;
 extern const struct runtime runtime_glib;
 extern const struct runtime runtime_rust;
+extern const struct runtime runtime_abseil;
+extern const struct runtime runtime_parking_lot;
+extern const struct runtime runtime_tbb;
+extern const struct runtime runtime_openmp;
+extern const struct runtime runtime_allocators;
 extern const struct runtime runtime_cpython;
 extern const struct runtime runtime_hotspot;
 extern const struct runtime runtime_go;
@@ -17,8 +22,9 @@ extern const struct runtime runtime_node;
 /* In the order in which they are asked. */
 static const struct runtime *const runtimes[] = {
 	&runtime_libc, /* first, as the others build on it */
-	&runtime_musl,	  &runtime_cxx,	    &runtime_glib, &runtime_rust,
-	&runtime_cpython, &runtime_hotspot, &runtime_go,   &runtime_node,
+	&runtime_musl,	      &runtime_cxx, &runtime_glib,   &runtime_rust,	  &runtime_abseil,
+	&runtime_parking_lot, &runtime_tbb, &runtime_openmp, &runtime_allocators, &runtime_cpython,
+	&runtime_hotspot,     &runtime_go,  &runtime_node,
 };
 
 #define FOR_EACH_RUNTIME(runtime)                                                                  \
@@ -59,7 +65,8 @@ static bool is_wrapper(const char *function)
 			      "*mutex::lockinternal *mutexlock::*mutexlock *rwlock_??lock "
 			      "*rwlock_unlock *cond_wait *cond_timedwait *cond_signal "
 			      "*cond_broadcast *condvar::*wait *condvar::signal* "
-			      "*conditionvariable::wait* *conditionvariable::notify*",
+			      "*conditionvariable::wait* *conditionvariable::notify* "
+			      "*lock::lock *lock::unlock",
 			      lower);
 }
 
@@ -88,7 +95,9 @@ static void mark_plumbing(const enum role *roles, struct frame *frames, size_t d
 
 static bool refines(const struct frame_rule *rule, const struct lock_kind *kind, uint32_t distance)
 {
-	static const uint32_t reaches[] = { [REACH_NEAR] = 1, [REACH_FAR] = 4, [REACH_NEXT] = 0 };
+	static const uint32_t reaches[] = {
+		[REACH_NEAR] = 1, [REACH_FAR] = 4, [REACH_NEXT] = 0, [REACH_ANY] = UINT32_MAX
+	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(rule->over); i++)
 		if (rule->over[i] == kind)

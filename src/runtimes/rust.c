@@ -19,8 +19,8 @@ static const struct frame_rule rules[] = {
 	{ "std::sys*::RwLock::write_contended", .over = { &kind_futex }, .kind = &rwlock,
 	  .access = ACCESS_WRITE },
 	{ "std::sys*::Condvar::wait*", .over = { &kind_futex }, .kind = &condvar },
-	{ "std::thread::park* std::sys*::Parker::park*", .over = { &kind_futex },
-	  .kind = &kind_park },
+	{ "std::thread::park* std::thread::*::park* std::sys*::Parker::park*",
+	  .over = { &kind_futex }, .kind = &kind_park },
 	{ 0 },
 };
 
