@@ -1,7 +1,10 @@
 #include "resolve/catalog.h"
 
+#include "target/status.h"
+
 /* Short-lived processes may use one shared lock without end. */
 #define MAX_MAPPINGS 1024
+#define NORMAL_PRIORITY 120
 
 struct catalog {
 	struct processes *processes;
@@ -198,6 +201,31 @@ static void add_thread(struct catalog *catalog, const struct thread_record *reco
 		add(catalog, ENTRY_THREAD, sizeof(*thread), record->header.id, NULL);
 
 	thread->record = *record;
+}
+
+static bool describe_outsider(struct thread_record *record, uint32_t id, bool is_process)
+{
+	struct status_names thread, process;
+
+	record->header.pid = status_process_of(id);
+	if (!status_read_names(id, &thread) || !status_read_names(record->header.pid, &process))
+		return false;
+	record->tid = is_process && thread.thread_count > 1 ? 0 : id;
+	record->uid = thread.uid;
+	record->priority = NORMAL_PRIORITY;
+	g_strlcpy(record->comm, thread.comm, sizeof(record->comm));
+	g_strlcpy(record->process, process.comm, sizeof(record->process));
+	return true;
+}
+
+uint64_t catalog_add_outsider(struct catalog *catalog, uint32_t id, bool is_process)
+{
+	struct thread_record record = { .header.id = hash_mix(is_process, id) | 1 };
+
+	if (!describe_outsider(&record, id, is_process))
+		return 0;
+	add_thread(catalog, &record);
+	return record.header.id;
 }
 
 static void add_waker(struct catalog *catalog, const struct waker_record *record)

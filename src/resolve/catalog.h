@@ -101,6 +101,12 @@ void catalog_add_record(struct catalog *catalog, const struct record_header *rec
 void catalog_add_peek(struct catalog *catalog, const struct thread_snapshot *snapshot,
 		      uint64_t time_ns, const struct stack_copy *copy);
 
+/*
+ * The id of a thread that is not followed, named from /proc; 0 if it is gone. With `is_process` it
+ * is some thread of that process, and has a tid only if there is no other.
+ */
+uint64_t catalog_add_outsider(struct catalog *catalog, uint32_t id, bool is_process);
+
 /* NULL for an id that was never announced. */
 struct known_thread *catalog_thread(struct catalog *catalog, uint64_t id);
 struct word *catalog_word(struct catalog *catalog, uint64_t id);

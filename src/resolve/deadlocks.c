@@ -90,7 +90,8 @@ void deadlocks_find(struct resolver *resolver, struct lister lister, const struc
 	for (guint i = 0; i < stuck->len; i++) {
 		struct stuck *one = &g_array_index(stuck, struct stuck, i);
 
-		if (one->waiter->wait_flags & WAIT_TIMED || !scan_is_still(scan, one->waiter))
+		if (one->waiter->wait_flags & WAIT_TIMED || one->has_other_way_out ||
+		    !scan_is_still(scan, one->waiter))
 			continue;
 		g_hash_table_insert(waits, (void *)one->waiter, one);
 		if (!one->owner_exited)

@@ -91,6 +91,19 @@ static struct owner read_owner(const struct stuck *stuck, const struct word *wor
 	return (struct owner){ 0 };
 }
 
+/* A process stands for its thread, if it has only one. */
+static void find_owning_process(struct stuck *stuck, uint32_t pid, GHashTable *threads)
+{
+	struct status_names names;
+
+	if (!status_read_names(pid, &names))
+		return;
+	stuck->owner_tid = pid;
+	stuck->is_owner_process = names.thread_count > 1;
+	if (!stuck->is_owner_process)
+		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, pid));
+}
+
 static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable *threads)
 {
 	const struct thread_snapshot *waiter = stuck->waiter;
@@ -98,6 +111,11 @@ static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable 
 	bool is_shared =
 		stuck->object->mappings || stuck->object->kind->identity == IDENTITY_ANNOUNCED;
 
+	stuck->has_other_way_out = owner.is_not_alone;
+	if (owner.outer_pid) {
+		find_owning_process(stuck, owner.outer_pid, threads);
+		return;
+	}
 	if (owner.outer_tid) {
 		stuck->owner_tid = owner.outer_tid;
 		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, owner.outer_tid));
@@ -171,17 +189,29 @@ GArray *owners_find(struct resolver *resolver, const struct scan *scan)
 	return all;
 }
 
+/* 0 if the owner is unknown, or gone. */
+static uint64_t owner_id(struct resolver *resolver, const struct stuck *stuck)
+{
+	if (stuck->owner)
+		return stuck->owner->thread;
+	if (stuck->waiter->owner || !stuck->owner_tid || stuck->owner_exited)
+		return stuck->waiter->owner;
+	return catalog_add_outsider(resolver->catalog, stuck->owner_tid, stuck->is_owner_process);
+}
+
 /* The owner's stack and state are those of now, so they explain only its present stretch. */
 static void blame_owner(struct resolver *resolver, const struct stuck *stuck, uint64_t end_ns)
 {
 	const struct thread_snapshot *waiter = stuck->waiter, *owner = stuck->owner;
 	struct lock *lock = resolver_lock(resolver, stuck->object);
-	struct holder_activity now = { .thread = owner ? owner->thread : waiter->owner };
+	struct holder_activity now = { .thread = owner_id(resolver, stuck) };
 	struct hold_row row = { .evidence = EVIDENCE_OWNER,
 				.blame_ns = waiter->accrued_ns,
 				.held_ns = end_ns - waiter->accrued_since_ns,
 				.count = 1 };
 
+	if (!now.thread)
+		return;
 	if (owner) {
 		now.stacks.user = owner->user_stack;
 		now.stacks.kernel = owner->kernel_stack;
@@ -207,8 +237,7 @@ void owners_blame(struct resolver *resolver, const GArray *stuck, uint64_t end_n
 		const struct stuck *one = &g_array_index(stuck, struct stuck, i);
 		const struct thread_snapshot *waiter = one->waiter;
 
-		if (waiter->accrued_ns && waiter->accrued_since_ns < end_ns &&
-		    (one->owner || waiter->owner))
+		if (waiter->accrued_ns && waiter->accrued_since_ns < end_ns)
 			blame_owner(resolver, one, end_ns);
 	}
 }

@@ -11,6 +11,8 @@ struct stuck {
 	uint32_t owner_tid;		     /* in our PID namespace; 0 if that is unknown */
 	const struct thread_snapshot *owner; /* NULL unless it is alive and followed */
 	bool owner_exited;
+	bool is_owner_process;	/* `owner_tid` is a process, and any of its threads may be meant */
+	bool has_other_way_out; /* than by its owner's release */
 };
 
 /* Finds the real lock of the threads that a runtime has put to sleep on a dummy. Do this first. */

@@ -43,6 +43,9 @@ struct owner {
 	uint32_t tid; /* in the PID namespace of the lock's process */
 	uint64_t thread_pointer;
 	uint32_t outer_tid; /* in lockprof's PID namespace, and of any process */
+	uint32_t outer_pid; /* likewise, where the lock does not tell a process's threads apart */
+
+	bool is_not_alone; /* another thread may end the wait too, so it is part of no deadlock */
 };
 
 /* As much of a lock as any owner() reads. */

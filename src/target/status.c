@@ -39,6 +39,30 @@ bool status_read(int fd, struct status *status)
 	return status->pid;
 }
 
+static uint32_t number_after(const char *text, const char *field)
+{
+	const char *found = strstr(text, field);
+
+	return found ? strtoul(found + strlen(field), NULL, 10) : 0;
+}
+
+bool status_read_names(uint32_t tid, struct status_names *names)
+{
+	g_autofree char *status_path = g_strdup_printf("/proc/%u/status", tid);
+	g_autofree char *comm_path = g_strdup_printf("/proc/%u/comm", tid);
+	g_autofree char *status = NULL, *comm = NULL;
+	size_t length;
+
+	if (!g_file_get_contents(status_path, &status, NULL, NULL) ||
+	    !g_file_get_contents(comm_path, &comm, &length, NULL))
+		return false;
+	*names = (struct status_names){ .uid = number_after(status, "\nUid:\t"),
+					.thread_count = number_after(status, "\nThreads:\t") };
+	/* This leaves out the line's end. */
+	g_strlcpy(names->comm, comm, MIN(length, sizeof(names->comm)));
+	return true;
+}
+
 bool status_has_ended(int fd)
 {
 	struct status status;

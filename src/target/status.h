@@ -9,6 +9,15 @@ struct status {
 	bool exited;  /* a zombie */
 };
 
+/* Enough to show a thread that is not followed. */
+struct status_names {
+	char comm[16];
+	uint32_t uid;
+	uint32_t thread_count; /* of its process */
+};
+
+/* False if there is no such thread. */
+bool status_read_names(uint32_t tid, struct status_names *names);
 /* A descriptor that stays with this thread even if its id is used again; or -1, with errno. */
 int status_open(uint32_t tid);
 /* False once the thread is gone. */
