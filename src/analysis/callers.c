@@ -27,10 +27,24 @@ static bool repeats(const struct callers *callers, const struct frame *frame)
 	       !g_strcmp0(callers->frames[callers->count - 1]->function, frame->function);
 }
 
+/* Where only exported functions have names, a run of offsets would crowd out the next of those. */
+static bool hides_name(const struct callers *callers, const struct stack *stack, uint32_t at)
+{
+	const struct frame *last = callers->count ? callers->frames[callers->count - 1] : NULL;
+
+	if (!last || last->function || stack->frames[at]->function)
+		return false;
+	for (; at < stack->depth && !g_strcmp0(stack->frames[at]->module, last->module); at++)
+		if (stack->frames[at]->function)
+			return is_caller(stack->frames[at]);
+	return false;
+}
+
 static void add_callers(struct callers *callers, const struct stack *stack, uint32_t from)
 {
 	for (; from < stack->depth && callers->count < CALLERS_LIMIT; from++)
-		if (is_caller(stack->frames[from]) && !repeats(callers, stack->frames[from]))
+		if (is_caller(stack->frames[from]) && !repeats(callers, stack->frames[from]) &&
+		    !hides_name(callers, stack, from))
 			add(callers, stack->frames[from]);
 }
 
