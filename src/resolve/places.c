@@ -79,7 +79,7 @@ static uint32_t flags_of(const struct lock_kind *kind, uint32_t wait_flags, bool
 		return flags | (is_asked_lock || !kind->idle ? PLACE_SLEEP : 0);
 	if (kind->has_word_pair)
 		flags |= PLACE_PAIRED | PLACE_NO_WAKE;
-	if (kind->identity == IDENTITY_PLACE || is_asked_lock)
+	if (kind->identity == IDENTITY_PLACE || kind->has_own_words || is_asked_lock)
 		flags |= PLACE_OWN_WORD;
 	return flags | (kind->may_be_lock && !is_asked_lock ? PLACE_UNSURE : 0);
 }
@@ -103,7 +103,9 @@ static void classify(const struct places *places, struct raw_stack *stack, uint3
 	uint64_t scope = hash_text(hash_text(stack->entry.process->serial, kind->noun),
 				   asked ? "as-lock" : kind->type);
 	uint32_t site_frames = kind->may_be_lock ? UNSURE_SITE_FRAMES : SITE_FRAMES;
-	uint64_t hash = asked ? hash_text(scope, asked) : hash_site(scope, stack, site_frames);
+	uint64_t hash = asked				     ? hash_text(scope, asked)
+			: kind->identity == IDENTITY_PROCESS ? scope
+							     : hash_site(scope, stack, site_frames);
 
 	stack->place_flags = flags_of(kind, wait_flags, asked);
 	if (stack->place_flags & (PLACE_OWN_WORD | PLACE_UNSURE | PLACE_SLEEP))

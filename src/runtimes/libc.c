@@ -201,17 +201,22 @@ static void find_retaken_mutex(struct wait_class *class, const struct frame *fra
 		class->retaken |= frame_is_function(&frames[i], "pthread_cond_*");
 }
 
+/*
+ * In a stripped glibc, a nameless function under pthread_cond_wait may wait for the signal,
+ * which it does with a bit set, or retake the mutex, with a plain wait. Before 2.33 the
+ * wait for the signal can be plain too, but pthread_cond_wait then makes that call itself.
+ */
+bool libc_retakes_mutex(const struct wait_scene *scene)
+{
+	return scene->has_call && !scene->frames[0].function &&
+	       !(scene->flags & (WAIT_BITSET | WAIT_REQUEUE));
+}
+
 static void refine_wait(struct wait_class *class, const struct wait_scene *scene)
 {
 	if (scene->flags & WAIT_ASLEEP && !class->kind->is_sleep)
 		class->kind = &kind_sleep;
-	/*
-	 * In a stripped glibc, a nameless function under pthread_cond_wait may wait for the signal,
-	 * which it does with a bit set, or retake the mutex, with a plain wait. Before 2.33 the
-	 * wait for the signal can be plain too, but pthread_cond_wait then makes that call itself.
-	 */
-	if (scene->has_call && class->kind == &kind_condvar && !scene->frames[0].function &&
-	    !(scene->flags & (WAIT_BITSET | WAIT_REQUEUE)))
+	if (class->kind == &kind_condvar && libc_retakes_mutex(scene))
 		*class = (struct wait_class){ .kind = &kind_mutex, .retaken = true };
 	if (scene->flags & WAIT_PI)
 		class->kind = &kind_pi_mutex;

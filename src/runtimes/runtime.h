@@ -58,6 +58,7 @@ struct lock_kind {
 	enum identity identity;
 	bool may_be_lock;   /* its behaviour decides whether it is idle */
 	bool has_word_pair; /* waiters use either of the two futex words in eight aligned bytes */
+	bool has_own_words; /* with IDENTITY_PROCESS: each waiter sleeps on a word of its own */
 	bool is_sleep;	    /* it is waited for in some other sleep than a futex's */
 
 	/* Each of these may be NULL. */
@@ -144,6 +145,9 @@ extern const struct lock_kind kind_spinlock;
 extern const struct lock_kind kind_condvar;
 extern const struct lock_kind kind_queued_condvar; /* each waiter has a word of its own */
 extern const struct lock_kind kind_semaphore;
+
+/* Whether a wait under a condition variable's is for its mutex, though no frame says so. */
+bool libc_retakes_mutex(const struct wait_scene *scene);
 
 /* Whether the frame's function, short and bare, matches one of the patterns. */
 bool frame_is_function(const struct frame *frame, const char *patterns);

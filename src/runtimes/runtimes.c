@@ -18,13 +18,17 @@ extern const struct runtime runtime_cpython;
 extern const struct runtime runtime_hotspot;
 extern const struct runtime runtime_go;
 extern const struct runtime runtime_node;
+extern const struct runtime runtime_mysql;
+extern const struct runtime runtime_nginx;
+extern const struct runtime runtime_redis;
 
 /* In the order in which they are asked. */
 static const struct runtime *const runtimes[] = {
 	&runtime_libc, /* first, as the others build on it */
-	&runtime_musl,	      &runtime_cxx, &runtime_glib,   &runtime_rust,	  &runtime_abseil,
-	&runtime_parking_lot, &runtime_tbb, &runtime_openmp, &runtime_allocators, &runtime_cpython,
-	&runtime_hotspot,     &runtime_go,  &runtime_node,
+	&runtime_musl,	     &runtime_cxx,	   &runtime_glib,    &runtime_rust,
+	&runtime_abseil,     &runtime_parking_lot, &runtime_tbb,     &runtime_openmp,
+	&runtime_allocators, &runtime_cpython,	   &runtime_hotspot, &runtime_go,
+	&runtime_node,	     &runtime_mysql,	   &runtime_nginx,   &runtime_redis,
 };
 
 #define FOR_EACH_RUNTIME(runtime)                                                                  \

@@ -33,6 +33,8 @@ static struct module *module_create(struct symbols *symbols, char *identity, con
 	module->rules = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	module->frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
 	module->jumps = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+	module->callees =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
 	g_hash_table_insert(symbols->modules, identity, module);
 	return module;
 }
@@ -134,6 +136,7 @@ void modules_unref(struct module *module)
 		return;
 	g_hash_table_remove(module->symbols->modules, module->identity);
 	g_hash_table_unref(module->jumps);
+	g_hash_table_unref(module->callees);
 	g_hash_table_unref(module->frames);
 	g_hash_table_unref(module->rules);
 	g_clear_pointer(&module->debug_info, debug_info_destroy);

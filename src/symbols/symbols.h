@@ -87,6 +87,12 @@ bool space_unwind(struct space *space, struct cursor from, const struct stack_co
 void space_symbolize(struct space *space, const struct code_address *places, size_t count,
 		     bool is_final, GArray *frames);
 
+/*
+ * The linker's names of what the function of a symbolized frame calls directly, up to a NULL.
+ * Callees without a name are left out, and code that cannot be read has none.
+ */
+const char *const *space_callees(struct space *space, const struct frame *frame);
+
 struct variable {
 	char *name; /* "cache.shards[3].lock", "cache+0x38" or "lock"; the caller frees it */
 	const char *symbol; /* the whole variable: "cache" */
