@@ -78,6 +78,7 @@ struct config {
 	struct code_range spin_loops[ABI_RANGES];
 	struct code_range slow_paths[ABI_RANGES];
 	struct code_range schedulers[ABI_RANGES];
+	__u64 folio_waker; /* the address of the function that wakes a folio's waiters, or 0 */
 };
 
 enum pass {
@@ -155,6 +156,8 @@ enum stretch_state {
 #define WAIT_PERCPU 0x10
 #define WAIT_MUTEX 0x20
 #define WAIT_KERNEL 0x40
+#define WAIT_FOLIO 0x80 /* this and the next: see kernel_sleep.h */
+#define WAIT_JOURNAL 0x80000
 #define WAIT_BITSET 0x100
 #define WAIT_PI 0x200
 #define WAIT_REQUEUE 0x400
@@ -162,7 +165,7 @@ enum stretch_state {
 #define WAIT_TIMED 0x1000
 #define WAIT_SHARED 0x2000 /* without FUTEX_PRIVATE_FLAG */
 
-#define WAIT_ASLEEP 0x4000   /* no futex call and no kernel lock: see sleep.h */
+#define WAIT_ASLEEP 0x4000   /* no futex call and no tracepoint: see sleep.h */
 #define WAIT_BY_PLACE 0x8000 /* its queue may have the waiters of several locks */
 #define WAIT_CROWDED 0x10000 /* two threads have waited on its word at once */
 #define WAIT_ON_ONE 0x20000  /* the word had this value, as a simple lock's has... */
@@ -405,6 +408,10 @@ enum lock_hint {
 	HINT_SIGLOCK,
 	HINT_FILE_LOCK,
 	HINT_INODE,
+	HINT_POSITION,
+	HINT_FOLIO,
+	HINT_OTHER_FOLIO, /* of no file */
+	HINT_JOURNAL,
 };
 
 struct lock_record {

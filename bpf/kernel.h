@@ -9,7 +9,10 @@
 #include <bpf/bpf_core_read.h>
 
 #define TASK_INTERRUPTIBLE 0x1
+#define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_STOPPED_OR_TRACED 0xc
+#define TASK_WAKING 0x200
+#define TASK_NOLOAD 0x400
 #define SIGKILL_BIT 0x100
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
@@ -34,6 +37,42 @@ typedef struct spinlock {
 
 struct list_head {
 	struct list_head *next;
+	struct list_head *prev;
+};
+
+struct wait_queue_head {
+	struct list_head head;
+};
+
+struct wait_queue_entry {
+	void *private;
+	void *func;
+	struct list_head entry;
+};
+
+enum pageflags {
+	PG_locked,
+	PG_uptodate,
+};
+
+struct folio {
+	struct address_space *mapping;
+};
+
+struct wait_page_queue {
+	struct folio *folio;
+	int bit_nr;
+	struct wait_queue_entry wait;
+};
+
+struct journal_s {
+	void *j_superblock;
+	struct wait_queue_head j_wait_transaction_locked;
+	struct wait_queue_head j_wait_done_commit;
+	struct wait_queue_head j_wait_reserved;
+	struct wait_queue_head j_fc_wait;
+	void *j_dev;
+	char j_devname[1];
 };
 
 /* A lock has either a list's head or a pointer to its first waiter, by the kernel's version. */
@@ -91,12 +130,21 @@ struct address_space {
 };
 
 struct inode {
+	unsigned long i_ino;
+	__u32 i_generation;
 	struct rw_semaphore i_rwsem;
 	struct hlist_head i_dentry;
 	struct address_space i_data;
 };
 
+struct path {
+	struct dentry *dentry;
+};
+
 struct file {
+	struct path f_path;
+	struct inode *f_inode;
+	struct mutex f_pos_lock;
 	struct address_space *f_mapping;
 };
 

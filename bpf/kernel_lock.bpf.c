@@ -6,6 +6,7 @@
  * wait's end can go unseen. An open wait is therefore believed only while the task's state bears it
  * out.
  */
+#include "bpf/inode.h"
 #include "bpf/storm.h"
 
 #define LCB_FLAGS 0x3f
@@ -44,20 +45,24 @@ static __always_inline struct win *win_slot(__u64 key)
 static __always_inline bool read_inode_name(__u64 address, char *name)
 {
 	struct inode *inode = (void *)(address - bpf_core_field_offset(struct inode, i_rwsem));
-	struct dentry___with_union *older = NULL;
-	struct dentry *entry = NULL;
-	void *alias;
 
 	if (BPF_CORE_READ(inode, i_data.host) != inode)
 		return false;
-	alias = BPF_CORE_READ(inode, i_dentry.first);
-	if (bpf_core_field_exists(older->d_u.d_alias))
-		entry = alias - bpf_core_field_offset(older->d_u.d_alias);
-	else
-		entry = alias - bpf_core_field_offset(entry->d_alias);
-	if (BPF_CORE_READ(entry, d_inode) == inode)
-		bpf_probe_read_kernel_str(name, ABI_FILE_NAME_BYTES,
-					  BPF_CORE_READ(entry, d_name.name));
+	inode_read_name(inode, name);
+	return true;
+}
+
+/* Likewise, an open file and its directory entry point at the same inode. */
+static __always_inline bool read_open_file_name(__u64 address, char *name)
+{
+	struct file *file = (void *)(address - bpf_core_field_offset(struct file, f_pos_lock));
+	struct dentry *entry = BPF_CORE_READ(file, f_path.dentry);
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+
+	if (!inode || BPF_CORE_READ(entry, d_inode) != inode ||
+	    BPF_CORE_READ(inode, i_data.host) != inode)
+		return false;
+	dentry_read_name(entry, name);
 	return true;
 }
 
@@ -95,6 +100,9 @@ GLOBAL int kernel_lock_announce(__u64 task, __u64 address, __u32 flags)
 	if (record.hint == HINT_KERNEL && flags & (WAIT_READ | WAIT_WRITE | WAIT_RT) &&
 	    read_inode_name(address, record.file_name))
 		record.hint = HINT_INODE;
+	if (record.hint == HINT_KERNEL && flags & (WAIT_MUTEX | WAIT_RT) &&
+	    read_open_file_name(record.address, record.file_name))
+		record.hint = HINT_POSITION;
 	if (ring_send(&record, sizeof(record)))
 		mark_seen(record.header.id);
 	return 0;

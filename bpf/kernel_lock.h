@@ -9,7 +9,7 @@ static __always_inline __u64 kernel_lock_id(__u64 address, __u32 flags)
 	return hash_mix(wait_is_spinlock(flags), address) | 1;
 }
 
-/* Recognises the lock if it is one of this task's own, or an inode's. */
+/* Recognises the lock if it is one of this task's own, an inode's or an open file's. */
 int kernel_lock_announce(__u64 task, __u64 address, __u32 flags);
 
 static __always_inline bool wait_is_traced_by_contention(__u32 flags)

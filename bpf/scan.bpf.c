@@ -170,7 +170,7 @@ static __always_inline void seed_wait(struct work *work, struct task_struct *tas
 		if (!flags) {
 			if (thread->off.state != STRETCH_RUNNABLE &&
 			    thread->off.state != STRETCH_STOPPED)
-				sleep_begin(work, task, thread, false);
+				sleep_begin(NULL, work, task, thread, false);
 			return;
 		}
 		if (address)
@@ -236,7 +236,7 @@ static __always_inline void refile(struct task_struct *task, struct thread *thre
 			futex_file(wait);
 			thread->off.lock = wait->label;
 		} else {
-			sleep_begin(work, task, thread, false);
+			sleep_begin(NULL, work, task, thread, false);
 		}
 	}
 	if (has_run(task, sleep_id)) {

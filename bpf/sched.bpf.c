@@ -98,7 +98,7 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 	if (state == STRETCH_RUNNABLE && config.user_waits)
 		user_spin_switch_out(work, task, thread);
 	else if (state != STRETCH_RUNNABLE && state != STRETCH_STOPPED)
-		sleep_begin(work, task, thread, true);
+		sleep_begin(context, work, task, thread, true);
 }
 
 static __always_inline void switch_in(struct work *work, struct thread *thread)
@@ -179,6 +179,22 @@ static __always_inline void note_waker(void *context, struct thread *thread)
 	work_end(work);
 }
 
+/* The wakes that end many waits for a kernel lock at once share their stack. */
+static __always_inline __u64 waker_kernel_stack(void *context, struct work *work,
+						const struct wait *wait)
+{
+	struct recent_stacks *recent;
+	__u64 place;
+
+	if (!(wait->flags & WAIT_KERNEL))
+		return 0;
+	place = hash_mix(wait->lock, task_turn(bpf_get_current_task_btf()));
+	recent = recent_slot(work, place);
+	if (renew(work, recent, place, OWN_STACKS_NS))
+		recent->stacks.kernel = stacks_kernel(context, work);
+	return recent->stacks.kernel;
+}
+
 /* Waking a lock's waiter stands for a release, where that has no event of its own. */
 static __always_inline void note_release(void *context, struct task_struct *woken,
 					 struct thread *thread)
@@ -188,14 +204,14 @@ static __always_inline void note_release(void *context, struct task_struct *woke
 
 	if (woken->pending.signal.sig[0] & SIGKILL_BIT)
 		return;
-	if (flags & WAIT_ASLEEP ? !is_in_own_call(bpf_get_current_task_btf(), context)
+	if (flags & WAIT_ASLEEP ? !is_own_wake(context, flags)
 				: !(flags & WAIT_KERNEL) || config.has_release_event)
 		return;
 	work = work_begin();
 	if (!work)
 		return;
 	if (flags & WAIT_ASLEEP)
-		sleep_release(work, thread);
+		sleep_release(work, thread, waker_kernel_stack(context, work, &thread->wait));
 	else
 		kernel_lock_release(context, work, thread->wait.lock);
 	work_end(work);

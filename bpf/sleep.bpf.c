@@ -10,6 +10,8 @@ GLOBAL int sleep_end(struct work *work, struct thread *thread)
 	if (!work || !thread)
 		return 0;
 	wait = &thread->wait;
+	if (wait->flags & WAIT_KERNEL)
+		kernel_sleep_note_early_wake(thread);
 	wakeup_ns = work->is_late ? 0 : wait_take_wakeup_delay(wait, work->now_ns);
 	booked_ns = wait_close(wait, work->now_ns);
 	if (!booked_ns || booked_ns >= work->now_ns)
@@ -25,7 +27,7 @@ GLOBAL int sleep_end(struct work *work, struct thread *thread)
 	return tally_add(work);
 }
 
-GLOBAL int sleep_release(struct work *work, struct thread *sleeper)
+GLOBAL int sleep_release(struct work *work, struct thread *sleeper, __u64 kernel_stack)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct thread *thread = thread_find(task);
@@ -44,6 +46,7 @@ GLOBAL int sleep_release(struct work *work, struct thread *sleeper)
 	if (thread)
 		holder.stacks =
 			stacks_for(NULL, false, true, work, holder.thread - wait->label, blame.ns);
+	holder.stacks.kernel = kernel_stack;
 	if (wait->flags & WAIT_BY_PLACE)
 		place_note_release(holder.stacks.user, wait->label);
 	blame_tally(work, wait->label, &holder, HOLD_WAKER, blame);

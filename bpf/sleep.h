@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/kernel_sleep.h"
 #include "bpf/place.h"
 #include "bpf/wait.h"
 
@@ -21,7 +22,7 @@ static __always_inline bool sleep_is_in_question(struct task_struct *task)
  * Opens a wait if the sleep in thread->off is for a lock. The task is asleep or, if `is_current`,
  * about to be: only then can its memory be read.
  */
-static __always_inline void sleep_begin(struct work *work, struct task_struct *task,
+static __always_inline void sleep_begin(void *context, struct work *work, struct task_struct *task,
 					struct thread *thread, bool is_current)
 {
 	struct wait *wait = &thread->wait;
@@ -35,6 +36,8 @@ static __always_inline void sleep_begin(struct work *work, struct task_struct *t
 			identity = (struct identity){ .lock = place_queue_id(place.queue),
 						      .flags = WAIT_BY_PLACE };
 	}
+	if (!identity.lock && kernel_sleep_is_in_question(task, thread))
+		kernel_sleep_find(context, work, task, thread, is_current, &identity);
 	if (!identity.lock)
 		return;
 	wait->earlier_ns =
@@ -52,15 +55,25 @@ static __always_inline void sleep_begin(struct work *work, struct task_struct *t
 /* For a thread that is about to run, and is not the current one. */
 int sleep_end(struct work *work, struct thread *thread);
 
-/* An interrupt lands on any task, and runs on a stack of its own or outside a system call. */
-static __always_inline bool is_in_own_call(struct task_struct *task, const void *context)
+static __always_inline bool is_on_own_stack(struct task_struct *task, const void *context)
 {
 	__u64 base = (__u64)BPF_CORE_READ(task, stack);
-	const struct pt_regs *registers = arch_user_registers(task);
 
-	return address_of(context) - base < address_of(registers) - base &&
-	       (task->flags & PF_KTHREAD || arch_call_number(registers) >= 0);
+	return address_of(context) - base < address_of(arch_user_registers(task)) - base;
+}
+
+/*
+ * Whether the current task is itself the one that ends a wait with these flags. An interrupt lands
+ * on any task, and runs on a stack of its own or outside a system call. A page fault is outside one
+ * too, and may release a kernel lock.
+ */
+static __always_inline bool is_own_wake(const void *context, __u32 flags)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	return is_on_own_stack(task, context) && (flags & WAIT_KERNEL || task->flags & PF_KTHREAD ||
+						  arch_call_number(arch_user_registers(task)) >= 0);
 }
 
 /* Books the current task, which is waking `sleeper`, as the holder of what that one waits for. */
-int sleep_release(struct work *work, struct thread *sleeper);
+int sleep_release(struct work *work, struct thread *sleeper, __u64 kernel_stack);

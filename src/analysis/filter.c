@@ -109,6 +109,7 @@ bool filter_check_types(const struct filter *filter, const struct profile *const
 		add_type(types, seen, user_types->pdata[i]);
 	for (uint32_t flags = 0; flags <= UINT8_MAX; flags++)
 		add_type(types, seen, kernel_lock_type(flags));
+	add_type(types, seen, kernel_lock_type(WAIT_JOURNAL));
 	for (size_t p = 0; p < count; p++)
 		for (guint i = 0; i < profiles[p]->locks->len; i++)
 			add_type(types, seen,

@@ -62,5 +62,7 @@ void ranges_find(const struct kernel_symbols *symbols, struct config *config)
 		add_if_listed(&symbol, spin_loops, config->spin_loops);
 		add_if_listed(&symbol, slow_paths, config->slow_paths);
 		add_if_listed(&symbol, schedulers, config->schedulers);
+		if (!strcmp(symbol.name, "wake_page_function"))
+			config->folio_waker = symbol.start;
 	}
 }

@@ -111,15 +111,17 @@ static char *kernel_lock_name(const struct objects *objects, const struct wait_f
 	static const char *const hinted[] = {
 		[HINT_MMAP_LOCK] = "mmap_lock", [HINT_PAGE_TABLE_LOCK] = "page_table_lock",
 		[HINT_SIGLOCK] = "siglock",	[HINT_FILE_LOCK] = "files->file_lock",
-		[HINT_INODE] = "inode lock",
+		[HINT_INODE] = "inode lock",	[HINT_POSITION] = "position lock",
+		[HINT_FOLIO] = "folio lock",	[HINT_OTHER_FOLIO] = "folio lock",
+		[HINT_JOURNAL] = "journal",
 	};
 	const struct word *word = facts->word;
 	struct kernel_symbol symbol;
 
-	if (word && word->file_name)
-		return g_strdup_printf("inode lock of %s", word->file_name);
-	if (word && hinted[word->hint])
-		return g_strdup(hinted[word->hint]);
+	if (word && word->hint < G_N_ELEMENTS(hinted) && hinted[word->hint])
+		return word->file_name
+			       ? g_strconcat(hinted[word->hint], " of ", word->file_name, NULL)
+			       : g_strdup(hinted[word->hint]);
 	if (word && kernel_symbols_find(objects->kernel_symbols, word->address, &symbol) &&
 	    !symbol.is_code)
 		return word->address == symbol.start
@@ -140,7 +142,10 @@ static struct object *find_kernel_lock(struct objects *objects, const struct wai
 	g_autofree char *site_key =
 		g_strdup_printf("kernel:%s:%u:%s", type, facts->pid, site ? site : "");
 	g_autofree char *key =
-		address ? g_strdup_printf("kernel:%s:%" PRIx64, type, address) : g_strdup(site_key);
+		address ? g_strdup_printf("kernel:%s:%" PRIx64, type,
+					  facts->flags & WAIT_ASLEEP ? facts->word->entry.id
+								     : address)
+			: g_strdup(site_key);
 	struct leader *leader = g_hash_table_lookup(objects->by_kernel_site, site_key);
 	struct object *object = g_hash_table_lookup(objects->by_key, key);
 

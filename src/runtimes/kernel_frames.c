@@ -28,6 +28,8 @@ bool kernel_frame_is_plumbing(const char *function)
 	       patterns_match(
 		       "schedule schedule_* __schedule io_schedule* *preempt_schedule* "
 		       "*cond_resched* try_to_wake_up wake_up_q wake_up_state wake_up_process "
+		       "__wake_up* *_wake_function wake_page_function folio_wait_bit_common "
+		       "__folio_lock* folio_wake_bit folio_unlock unlock_page "
 		       "ret_from_fork* kthread *exit_to_user_mode* irqentry_exit* " ARCH_KERNEL_ENTRIES,
 		       function);
 }
@@ -138,6 +140,10 @@ const char *kernel_lock_type(uint32_t flags)
 {
 	bool is_shared = flags & (WAIT_READ | WAIT_WRITE);
 
+	if (flags & WAIT_FOLIO)
+		return "folio_lock";
+	if (flags & WAIT_JOURNAL)
+		return "journal";
 	if (flags & WAIT_MUTEX)
 		return "mutex";
 	if (flags & WAIT_SPIN)
