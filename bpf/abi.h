@@ -55,6 +55,7 @@ struct config {
 	__u8 long_waits;
 	__u8 everything;	 /* no target: the whole system */
 	__u8 asks_of_all_sleeps; /* any sleep may be a wait, and not only a timed one */
+	__u8 children;		 /* the descendants of `processes` are targets too */
 	__u8 has_find_vma;
 	__u8 has_release_event;
 	__u32 max_frames;

@@ -1,6 +1,10 @@
 #include "bpf/thread.h"
 
+/* Processes that are further below a target than this when the trace begins are not found. */
+#define MAX_GENERATIONS 64
+
 GLOBAL int task_is_in_scope(__u64 address);
+GLOBAL int task_is_listed(__u64 address);
 
 static __always_inline const struct upid *upid_at(const struct pid *pid, __u32 level)
 {
@@ -79,16 +83,35 @@ GLOBAL int task_is_in_scope(__u64 address)
 	       (!config.has_uid || BPF_CORE_READ(task, real_cred, uid.val) == config.uid);
 }
 
+GLOBAL int task_is_listed(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+
+	return lists(&config.processes, task_pid(address), BPF_CORE_READ(task, group_leader));
+}
+
+static __always_inline bool has_listed_ancestor(struct task_struct *task)
+{
+	for (__u32 i = 0; i < MAX_GENERATIONS; i++) {
+		task = BPF_CORE_READ(task, real_parent);
+		if (!BPF_CORE_READ(task, pid) || task_pid((__u64)task) == config.own_pid)
+			return false;
+		if (task_is_listed((__u64)task))
+			return true;
+	}
+	return false;
+}
+
 /* One thread with the name makes a target of its process, since any other may hold its locks. */
 GLOBAL int task_is_target(__u64 address)
 {
 	struct task_struct *task = (struct task_struct *)address;
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 	__u64 mark = hash_mix((__u64)leader, BPF_CORE_READ(leader, start_time)) | 1;
-	__u32 pid = task_pid(address);
 
-	if (config.command_pid || pid == config.own_pid || !lists(&config.processes, pid, leader) ||
-	    !task_is_in_scope(address))
+	if (config.command_pid || task_pid(address) == config.own_pid || !task_is_in_scope(address))
+		return false;
+	if (!task_is_listed(address) && !(config.children && has_listed_ancestor(task)))
 		return false;
 	if (config.comm[0] && (has_comm(task) || has_comm(leader)))
 		mark_seen(mark);
@@ -144,7 +167,9 @@ int on_fork(__u64 *context)
 	struct task_struct *parent = (struct task_struct *)context[0];
 	struct task_struct *child = (struct task_struct *)context[1];
 
-	if (config.command_pid ? thread_stored(parent) != NULL : task_is_target(address_of(child)))
+	/* An orphan's ancestry no longer shows where it came from, but it is followed already. */
+	if (((config.command_pid || config.children) && thread_stored(parent)) ||
+	    task_is_target(address_of(child)))
 		follow(child);
 	return 0;
 }

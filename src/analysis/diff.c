@@ -278,6 +278,11 @@ static void add_warnings(struct diff *diff)
 			g_ptr_array_add(
 				diff->warnings,
 				g_strconcat(titles[side], ": ", profile->warnings->pdata[i], NULL));
+		if (profile->untraced_children)
+			g_ptr_array_add(diff->warnings,
+					g_strdup_printf("%s: Child processes were not traced; "
+							"record with --children.",
+							titles[side]));
 		if (profile->deadlocks->len)
 			g_ptr_array_add(diff->warnings,
 					g_strdup_printf("%s: There is a deadlock; lockprof report "

@@ -111,6 +111,7 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 		.long_waits = options->long_waits > 0,
 		.everything =
 			!plan->command_pid && !plan->processes->len && !trace_has_scope(options),
+		.children = options->children,
 		.has_find_vma = has[FEATURE_FIND_VMA],
 		.has_release_event = has[FEATURE_RELEASE] && options->exact,
 		.max_frames = options->max_stack,
@@ -133,7 +134,8 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 	    !choose_ring(config, capture->cpus, error))
 		return false;
 	copy_ids(&config->processes, plan->processes);
-	copy_ids(&config->pids, options->pids);
+	if (!options->children)
+		copy_ids(&config->pids, options->pids);
 	copy_ids(&config->tids, options->tids);
 	if (config->kernel_waits)
 		ranges_find(plan->kernel_symbols, config);

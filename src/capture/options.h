@@ -9,7 +9,8 @@ struct trace_options {
 	enum mode mode;
 
 	/* Targets. Different kinds intersect; an empty array, or NULL, is "any". */
-	GArray *pids; /* of uint32_t */
+	GArray *pids;  /* of uint32_t */
+	bool children; /* and their descendants, present and future */
 	GArray *tids;
 	GArray *cpus;
 	const char *cgroup; /* as the user gave it; nested cgroups are included */

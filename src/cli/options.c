@@ -272,6 +272,8 @@ DEFINE_APPLY(set_max_disk)
 /* Choices are in the order of their enum. */
 const struct option_spec option_specs[] = {
 	{ GROUP_TARGET, 'p', "pid", "PID[,PID]", "trace these processes", .apply = add_pids },
+	{ GROUP_TARGET, 0, "children", NULL, "with -p, also their descendants, present and future",
+	  FLAG(trace.children), .tracing = true },
 	{ GROUP_TARGET, 't', "tid", "TID[,TID]", "trace these threads", .apply = add_tids },
 	{ GROUP_TARGET, 'G', "cgroup", "PATH", "only this cgroup (v2), and those nested in it",
 	  .apply = set_cgroup },

@@ -43,6 +43,7 @@ static void warn(const struct report *report, const struct settings *settings)
 {
 	const struct profile *profile = report->profile;
 	g_autofree char *losses = losses_describe(&profile->lost);
+	g_autofree char *children = losses_describe_children(profile);
 
 	for (guint i = 0; !settings->quiet && i < profile->warnings->len; i++)
 		message_warning(profile->warnings->pdata[i]);
@@ -53,6 +54,8 @@ static void warn(const struct report *report, const struct settings *settings)
 		message_warning(losses);
 	if (settings->quiet)
 		return;
+	if (children)
+		message_warning(children);
 	if (profile->deadlocks->len)
 		message_warning("There is a deadlock; the text report shows it.");
 	if (!report->locks->len && !report->times->len)

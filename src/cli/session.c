@@ -103,6 +103,9 @@ static char *describe(const struct trace_options *trace, const char *by_ids)
 	bool has_ids = trace->pids->len || trace->tids->len;
 	GString *text = g_string_new(has_ids || !trace_has_scope(trace) ? by_ids : "threads");
 
+	if (trace->children)
+		g_string_append(text,
+				trace->pids->len > 1 ? " and their children" : " and its children");
 	if (trace->comm)
 		g_string_append_printf(text, " named %s", trace->comm);
 	if (trace->has_uid)

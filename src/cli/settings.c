@@ -22,6 +22,12 @@ bool settings_check_trace(const struct settings *settings, GError **error)
 				  "a command is a target of its own; leave out %s, or the "
 				  "command (-d sets how long to trace)",
 				  settings->all ? "-a" : "-p and -t");
+	if (trace->children && trace->tids->len)
+		return fail_usage(error, "--children adds whole processes, and -t chooses threads; "
+					 "give only one");
+	if (trace->children && !trace->pids->len && !trace->command)
+		return fail_usage(error,
+				  "--children adds the descendants of a process; add -p PID");
 	if (trace->sample_hz && !mode_has(trace->mode, SOURCE_ONCPU))
 		return fail_usage(error, "-F is how often --oncpu samples; add --oncpu");
 	if (trace->min_wait_ns && !mode_has(trace->mode, SOURCE_WAITS | SOURCE_OFFCPU))

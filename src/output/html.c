@@ -249,6 +249,7 @@ static void put_summary(struct writer *writer, const struct report *report)
 {
 	const struct profile *profile = report->profile;
 	g_autofree char *losses = losses_describe(&profile->lost);
+	g_autofree char *children = losses_describe_children(profile);
 
 	put_string(writer, "mode", mode_names[profile->mode]);
 	put_string(writer, "target", profile->target);
@@ -256,7 +257,7 @@ static void put_summary(struct writer *writer, const struct report *report)
 	put_number(writer, "start_ns", profile->start_ns);
 	put_number(writer, "duration_ns", profile->duration_ns);
 	put_number(writer, "thread_count", profile->thread_count);
-	put_number(writer, "untraced_children", profile->untraced_children);
+	put_string(writer, "untraced", children);
 	put_number(writer, "time_ns", report_total_ns(report));
 	put_number(writer, "lock_count", report->lock_count);
 	put_number(writer, "idle_ns", report->idle_ns);

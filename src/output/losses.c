@@ -23,3 +23,14 @@ char *losses_describe(const struct lost *lost)
 	return g_strdup_printf("Lost: %s.%s", text->str,
 			       lost->wait_ns ? " Narrow the target, or raise --max-entries." : "");
 }
+
+char *losses_describe_children(const struct profile *profile)
+{
+	uint32_t count = profile->untraced_children;
+
+	if (!count)
+		return NULL;
+	return g_strdup_printf(
+		"Not traced: %s child process%s. To include %s, trace with --children.",
+		quantity_count(count).text, count == 1 ? "" : "es", count == 1 ? "it" : "them");
+}

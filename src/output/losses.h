@@ -5,3 +5,5 @@
 
 /* One or two sentences, to be freed; NULL if nothing was lost. */
 char *losses_describe(const struct lost *lost);
+/* The same for the child processes that the trace left out. */
+char *losses_describe_children(const struct profile *profile);

@@ -289,8 +289,11 @@ static void put_notes(struct page *page, const struct report *report)
 void text_write(FILE *out, const struct report *report, const struct output_options *options)
 {
 	struct page page = page_start(out, options);
+	g_autofree char *children = losses_describe_children(report->profile);
 
 	put_title(&page, report);
+	if (children)
+		put_paragraph(&page, STYLE_FINDING, children);
 	if (mode_shows_locks(report->profile->mode))
 		put_locks(&page, report);
 	else

@@ -10,6 +10,7 @@
 
 #define STATE_FIELD "\nState:\t"
 #define PROCESS_FIELD "\nTgid:\t"
+#define PARENT_FIELD "\nPPid:\t"
 
 int status_open(uint32_t tid)
 {
@@ -21,21 +22,23 @@ int status_open(uint32_t tid)
 
 bool status_read(int fd, struct status *status)
 {
-	/* Both fields come early. The kernel escapes line ends in the name before them. */
+	/* The fields come early. The kernel escapes line ends in the name before them. */
 	char text[512];
 	ssize_t size = pread(fd, text, sizeof(text) - 1, 0);
-	const char *state, *process;
+	const char *state, *process, *parent;
 
 	if (size <= 0)
 		return false;
 	text[size] = '\0';
 	state = strstr(text, STATE_FIELD);
 	process = strstr(text, PROCESS_FIELD);
-	if (!state || !process)
+	parent = strstr(text, PARENT_FIELD);
+	if (!state || !process || !parent)
 		return false;
 	state += strlen(STATE_FIELD);
 	status->exited = *state == 'Z' || *state == 'X';
 	status->pid = strtoul(process + strlen(PROCESS_FIELD), NULL, 10);
+	status->parent = strtoul(parent + strlen(PARENT_FIELD), NULL, 10);
 	return status->pid;
 }
 
@@ -70,17 +73,23 @@ bool status_has_ended(int fd)
 	return !status_read(fd, &status) || status.exited;
 }
 
-uint32_t status_process_of(uint32_t tid)
+bool status_of(uint32_t tid, struct status *status)
 {
-	struct status status;
 	int fd = status_open(tid);
 	bool found;
 
 	if (fd < 0)
-		return 0;
-	found = status_read(fd, &status);
+		return false;
+	found = status_read(fd, status);
 	close(fd);
-	return found ? status.pid : 0;
+	return found;
+}
+
+uint32_t status_process_of(uint32_t tid)
+{
+	struct status status;
+
+	return status_of(tid, &status) ? status.pid : 0;
 }
 
 uint64_t status_pid_namespace(uint32_t tid)

@@ -5,8 +5,9 @@
 #include <stdint.h>
 
 struct status {
-	uint32_t pid; /* of its process */
-	bool exited;  /* a zombie */
+	uint32_t pid;	 /* of its process */
+	uint32_t parent; /* of that; 0 if it is outside our PID namespace */
+	bool exited;	 /* a zombie */
 };
 
 /* Enough to show a thread that is not followed. */
@@ -22,6 +23,8 @@ bool status_read_names(uint32_t tid, struct status_names *names);
 int status_open(uint32_t tid);
 /* False once the thread is gone. */
 bool status_read(int fd, struct status *status);
+/* The same in one step. */
+bool status_of(uint32_t tid, struct status *status);
 /* Whether the thread is a zombie, or gone. */
 bool status_has_ended(int fd);
 /* The process that a thread belongs to; 0 if there is no such thread. */

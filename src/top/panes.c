@@ -93,6 +93,8 @@ static void put_alarm(struct page *page, const struct report *report)
 	if (deadlocks)
 		page_put(page, STYLE_ALARM, "%u deadlock%s: Enter on a lock shows its threads. ",
 			 deadlocks, plural(deadlocks));
+	if (report->profile->untraced_children)
+		page_put(page, STYLE_FINDING, "Child processes are not traced: add --children. ");
 	if (warnings)
 		page_put(page, STYLE_FINDING, "%u warning%s: see ?. ", warnings, plural(warnings));
 	if (losses)

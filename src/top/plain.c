@@ -20,12 +20,17 @@ static void write_table(FILE *out, const struct report *report,
 {
 	const struct profile *slice = report->profile;
 	g_autofree char *losses = losses_describe(&slice->lost);
+	g_autofree char *children = losses_describe_children(slice);
 	const GPtrArray *deadlocks = slice->deadlocks;
 	struct ranking ranking = { .report = report, .per_second = true };
 	struct page page = page_start(out, options);
 
 	put_title(&page, slice);
 	ranking_put_totals(&page, &ranking);
+	if (children) {
+		page_put(&page, STYLE_FINDING, "%s", children);
+		page_end_line(&page);
+	}
 	if (report->locks->len)
 		ranking_put_headings(&page, &ranking);
 	for (guint i = 0; i < report->locks->len; i++)

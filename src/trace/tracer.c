@@ -2,6 +2,7 @@
 
 #include "resolve/assembler.h"
 #include "resolve/coverage.h"
+#include "target/descendants.h"
 #include "target/status.h"
 
 #define UPKEEP_NS 1000000000
@@ -30,12 +31,35 @@ struct tracer {
 	uint64_t slice_start_ns;
 	struct lost lost_before_slice;
 	uint32_t threads_gone_before_slice;
+
+	/* Of -p without --children: those alive at the start, and those forked since. */
+	uint32_t untraced_at_start;
+	uint32_t untraced_forks;
 };
+
+static bool leaves_out_children(const struct tracer_plan *plan)
+{
+	const struct trace_options *options = plan->options;
+
+	return plan->processes->len && !options->children && !(options->tids && options->tids->len);
+}
+
+static void count_untraced_fork(struct tracer *tracer, const struct sideband_event *event)
+{
+	const GArray *pids = tracer->plan.processes;
+
+	if (event->kind != SIDEBAND_FORK || event->pid == event->parent_pid ||
+	    !leaves_out_children(&tracer->plan))
+		return;
+	for (guint i = 0; i < pids->len; i++)
+		tracer->untraced_forks += g_array_index(pids, uint32_t, i) == event->parent_pid;
+}
 
 static void on_sideband(void *context, const struct sideband_event *event)
 {
 	struct tracer *tracer = context;
 
+	count_untraced_fork(tracer, event);
 	if (processes_update(tracer->processes, event))
 		capture_forget_rules(tracer->capture);
 }
@@ -98,7 +122,7 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.processes = plan->processes,
 		.sources = mode_infos[plan->options->mode].sources,
 		.command_pid = plan->command_pid,
-		.is_all_native = is_all_native(plan->processes),
+		.is_all_native = !plan->options->children && is_all_native(plan->processes),
 	};
 
 	if (plan->options->cgroup &&
@@ -145,8 +169,19 @@ bool tracer_begin(struct tracer *tracer, GError **error)
 static enum descent descent_of(const struct tracer_plan *plan)
 {
 	if (plan->processes->len)
-		return FOLLOW_NO_CHILDREN;
+		return plan->options->children ? FOLLOW_CHILDREN : FOLLOW_NO_CHILDREN;
 	return plan->command_pid || trace_has_scope(plan->options) ? FOLLOW_CHILDREN : FOLLOW_ALL;
+}
+
+/* A descendant's mappings are read now, so that its own children inherit them. */
+static void meet_descendants(struct tracer *tracer)
+{
+	g_autoptr(GArray) pids = descendants_list(tracer->plan.processes);
+
+	if (leaves_out_children(&tracer->plan))
+		tracer->untraced_at_start = pids->len;
+	for (guint i = 0; tracer->plan.options->children && i < pids->len; i++)
+		processes_find(tracer->processes, g_array_index(pids, uint32_t, i), 0);
 }
 
 struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
@@ -165,6 +200,8 @@ struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 	}
 	for (guint i = 0; i < plan->processes->len; i++)
 		processes_find(tracer->processes, g_array_index(plan->processes, uint32_t, i), 0);
+	if (plan->processes->len)
+		meet_descendants(tracer);
 	processes_find(tracer->processes, plan->command_pid, 0);
 	return tracer;
 }
@@ -236,6 +273,7 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 	profile->start_ns = tracer->slice_start_ns - tracer->start_ns;
 	profile->duration_ns = edge->time_ns - tracer->slice_start_ns;
 	profile->thread_count = edge->thread_count - tracer->threads_gone_before_slice;
+	profile->untraced_children = tracer->untraced_at_start + tracer->untraced_forks;
 	add_losses(tracer, &profile->lost, edge->lost);
 	coverage_state(profile, capture_features(tracer->capture), tracer->kernel_symbols);
 	for (guint i = 0; i < warnings->len; i++)

@@ -27,6 +27,7 @@ struct metrics {
 	uint64_t traced_ns;
 	uint64_t idle_ns;
 	uint32_t deadlocks;
+	uint32_t untraced_children;
 	struct lost lost;
 };
 
@@ -97,6 +98,7 @@ void metrics_add(struct metrics *metrics, const struct profile *slice,
 	metrics->traced_ns += slice->duration_ns;
 	metrics->idle_ns += report->idle_ns;
 	metrics->deadlocks = report->profile->deadlocks->len;
+	metrics->untraced_children = slice->untraced_children;
 	metrics->lost.events += slice->lost.events;
 	metrics->lost.stacks += slice->lost.stacks;
 	metrics->lost.wait_ns += slice->lost.wait_ns;
@@ -207,6 +209,9 @@ static void write_totals(GString *out, const struct metrics *metrics)
 		  "Time that threads waited for work, which is not contention.", metrics->idle_ns },
 		{ "lockprof_deadlocks", "Deadlocks at the end of the last interval.",
 		  metrics->deadlocks },
+		{ "lockprof_untraced_children",
+		  "Child processes that the targets have had, and that --children would add.",
+		  metrics->untraced_children },
 		{ "lockprof_series_evictions_total",
 		  "Times that a lock gave its series up to a hotter one.",
 		  metrics->series_table->evictions },

@@ -108,7 +108,8 @@ function summary(worst) {
     .map((part) => ({ ...part, color: colorOf(report, part) }));
   const threads = Number((report.time_ns / report.duration_ns || 0).toPrecision(2));
   return html("section", { class: "card summary", id: "diagnosis" },
-    html("div", { class: "verdict" }, verdict(worst)),
+    html("div", { class: "verdict" }, verdict(worst),
+      report.untraced && html("p", { id: "untraced" }, html("strong", {}, report.untraced))),
     html("div", { class: "total" },
       html("strong", {}, formatTime(report.time_ns)), ` ${MODE_WORDS[report.mode]}`,
       threads >= 0.01 && html("span", { class: "faint" }, `, ${threads} threads on average`),

@@ -1,0 +1,7 @@
+/* The children of processes, their children, and so on. */
+#pragma once
+
+#include <glib.h>
+
+/* Those that live now, but for lockprof itself and `roots`. Both arrays are of uint32_t. */
+GArray *descendants_list(const GArray *roots);
