@@ -169,13 +169,18 @@ enum stretch_state {
 #define WAIT_ASLEEP 0x4000   /* no futex call and no tracepoint: see sleep.h */
 #define WAIT_BY_PLACE 0x8000 /* its queue may have the waiters of several locks */
 #define WAIT_CROWDED 0x10000 /* two threads have waited on its word at once */
+#define WAIT_YIELD 0x800000  /* with WAIT_ASLEEP: a loop around sched_yield */
 #define WAIT_ON_ONE 0x20000  /* the word had this value, as a simple lock's has... */
 #define WAIT_ON_TWO 0x40000  /* ...and this is "locked, with waiters" in glibc's and Rust's */
 
 /* What a wait showed of its queue: see behaviour.h. */
-#define SIGN_PASSED_ON 0x1 /* it was ended by a thread that had got its turn during it */
-#define SIGN_BY_FELLOW 0x2 /* it was ended by a thread that has waited on the same word */
-#define SIGN_KEPT_TURN 0x4 /* before it, its thread had a turn, and woke none of the others */
+#define SIGN_PASSED_ON 0x1    /* it was ended by a thread that had got its turn during it */
+#define SIGN_BY_FELLOW 0x2    /* it was ended by a thread that has waited on the same word */
+#define SIGN_KEPT_TURN 0x4    /* before it, its thread had a turn, and woke none of the others */
+#define SIGN_IN_VAIN 0x8      /* the same, but it came straight back */
+#define SIGN_BY_OUTSIDER 0x10 /* it was ended by a thread that does not wait in its queue */
+#define SIGN_OUT_OF_TURN 0x40 /* it was passed on, but another thread had got a turn meanwhile */
+#define SIGN_WATCHED 0x20     /* its place was known when it began, or there could be no others */
 
 static inline __attribute__((always_inline)) int wait_is_like_mutex(__u32 flags)
 {

@@ -20,19 +20,22 @@ GLOBAL int behaviour_note_begin(struct thread *thread)
 {
 	const struct lock_state *queue;
 	const struct visit *visit;
+	bool is_straight_back;
 	struct wait *wait;
 
 	if (!thread)
 		return 0;
 	wait = &thread->wait;
+	wait->signs = SIGN_WATCHED;
 	queue = blame_state(wait_queue_slot(wait));
 	visit = queue ? visit_in(thread, queue->id, queue->id) : NULL;
 	if (!visit || visit->passed_ns)
 		return 0;
-	if (wait->begin_ns - visit->ended_ns < REAL_TURN_NS)
+	is_straight_back = wait->begin_ns - visit->ended_ns < REAL_TURN_NS;
+	if (is_straight_back)
 		wait->queued_ns = visit->queued_ns;
-	else if (visit->was_woken && queue->user.busy_since_ns < visit->ended_ns)
-		wait->signs = SIGN_KEPT_TURN;
+	if (visit->was_woken && queue->user.busy_since_ns < visit->ended_ns)
+		wait->signs |= is_straight_back ? SIGN_IN_VAIN : SIGN_KEPT_TURN;
 	return 0;
 }
 
@@ -40,10 +43,11 @@ GLOBAL int behaviour_note_wake(struct work *work, struct thread *waker, struct l
 			       __u64 queue, int wakes_many)
 {
 	struct visit *visit = waker && word ? visit_in(waker, queue, word->id) : NULL;
+	const struct lock_state *line;
 
 	if (!work || !word)
 		return 0;
-	word->user.wake = (struct wake){ 0 };
+	word->user.wake = (struct wake){ .is_by_outsider = true };
 	if (!visit)
 		return 0;
 	word->user.wake = (struct wake){
@@ -52,6 +56,10 @@ GLOBAL int behaviour_note_wake(struct work *work, struct thread *waker, struct l
 		.is_broadcast = wakes_many || work->now_ns - visit->passed_ns < BROADCAST_GAP_NS,
 		.is_by_fellow = visit->word == word->id,
 	};
+	/* The stages of a pipeline each wake the next too, but have their turns all at once. */
+	line = queue == word->id ? NULL : blame_state(blame_find(queue));
+	if (line && line->user.last_turn_ns != (__u32)visit->ended_ns)
+		word->user.wake.is_out_of_turn = true;
 	visit->passed_ns = work->now_ns;
 	return 0;
 }
@@ -70,6 +78,17 @@ static __always_inline bool was_passed_on(const struct wait *wait, const struct 
 	       elapsed_ns(wake->turn_ns, word->released_ns) >= REAL_TURN_NS;
 }
 
+static __always_inline __u32 signs_of_wake(const struct wait *wait, const struct lock_state *word)
+{
+	const struct wake *wake = &word->user.wake;
+	__u32 signs = (wake->is_by_fellow ? SIGN_BY_FELLOW : 0) |
+		      (wake->is_by_outsider ? SIGN_BY_OUTSIDER : 0);
+
+	if (was_passed_on(wait, word))
+		signs |= wake->is_out_of_turn ? SIGN_OUT_OF_TURN : SIGN_PASSED_ON;
+	return signs;
+}
+
 static __always_inline struct visit *oldest_visit(struct thread *thread)
 {
 	struct visit *oldest = &thread->visits[0];
@@ -84,7 +103,7 @@ static __always_inline struct visit *oldest_visit(struct thread *thread)
 GLOBAL int behaviour_note_end(struct work *work, struct thread *thread, __u64 stack, int was_woken)
 {
 	__u64 sp = arch_user_sp(bpf_get_current_task_btf());
-	const struct lock_state *word, *queue;
+	struct lock_state *word, *queue;
 	struct visit *visit;
 	struct wait *wait;
 
@@ -97,8 +116,9 @@ GLOBAL int behaviour_note_end(struct work *work, struct thread *thread, __u64 st
 		return 0;
 	was_woken = was_woken && word->released_ns >= wait->begin_ns;
 	if (was_woken && wait->place.flags & PLACE_UNSURE)
-		wait->signs |= (was_passed_on(wait, word) ? SIGN_PASSED_ON : 0) |
-			       (word->user.wake.is_by_fellow ? SIGN_BY_FELLOW : 0);
+		wait->signs |= signs_of_wake(wait, word);
+	if (was_woken)
+		queue->user.last_turn_ns = work->now_ns;
 	visit = visit_at(thread, sp);
 	if (!visit)
 		visit = oldest_visit(thread);

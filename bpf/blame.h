@@ -21,13 +21,16 @@ struct wake {
 	__u8 is_first; /* since then */
 	__u8 is_broadcast;
 	__u8 is_by_fellow;
+	__u8 is_by_outsider;
+	__u8 is_out_of_turn;
 };
 
 struct user_lock_state {
 	__u64 label;	     /* as in its latest wait */
 	__u64 busy_since_ns; /* it has had waiters all the time since */
 	__u64 horizon_ns;    /* of a futex word: wait_horizon_ns() of its latest wait */
-	__u32 queue_slot;    /* likewise, its queue_slot */
+	__u64 queue;	     /* likewise, the id of the other queue that it joined; or 0 */
+	__u32 last_turn_ns;  /* of a queue: the low bits of when a thread was last woken in it */
 	__u8 is_paired;
 	__u8 is_crowded;
 	__u8 is_watched;
@@ -105,7 +108,7 @@ static __always_inline struct blame blame_take_since(__u32 slot, __u64 horizon_n
 	if ((__s64)amount <= 0)
 		return blame;
 	if (horizon_ns) {
-		__u64 most = (accrual & WAITER_MASK) * elapsed_ns(horizon_ns, now_ns)
+		__u64 most = (accrual & WAITER_MASK ?: 1) * elapsed_ns(horizon_ns, now_ns)
 			     << WAITER_BITS;
 
 		amount = amount < most ? amount : most;

@@ -3,6 +3,7 @@
 
 #include "bpf/behaviour.h"
 #include "bpf/futex.h"
+#include "bpf/yield.h"
 
 /*
  * Whether a thread that gets the lock after this wait is sure to release it with a wake. Until that
@@ -89,17 +90,15 @@ static __always_inline __u32 find_word(struct task_struct *task, __u64 page_key,
 static __always_inline struct blame take_blame(struct work *work, struct thread *thread, __u32 slot,
 					       struct lock_state *word, bool wakes_many)
 {
-	__u32 queue_slot = word->user.queue_slot;
-	const struct lock_state *queue = blame_state(queue_slot);
 	struct blame blame = blame_take(slot, work->now_ns);
+	__u64 queue = word->user.queue;
 
 	word->released_ns = work->now_ns;
-	/* Only its waiter keeps a queue's slot from going to another. */
-	if (queue && !(word->accrual & WAITER_MASK))
-		return (struct blame){ 0 };
 	if (word->user.is_watched)
-		behaviour_note_wake(work, thread, word, queue ? queue->id : word->id, wakes_many);
-	return queue ? blame_take_since(queue_slot, word->user.horizon_ns, work->now_ns) : blame;
+		behaviour_note_wake(work, thread, word, queue ? queue : word->id, wakes_many);
+	if (!queue || !blame.ns)
+		return blame;
+	return blame_take_since(blame_find(queue), word->user.horizon_ns, work->now_ns);
 }
 
 /* The stack can wait until the wake has been made. `thread` is NULL if the task is no target. */
@@ -143,6 +142,8 @@ static __always_inline int enter_call(void)
 	thread = thread_find(task);
 	if (!thread && !control.has_shared_waiters)
 		return 0;
+	if (arch_is_in_yield(task))
+		return thread && thread->counted ? yield_enter(thread) : 0;
 	action = futex_decode(task, &futex);
 	/* Any process may hold a lock in shared memory. */
 	if (!action || (!thread && (action != ACTION_RELEASE || !(futex.flags & WAIT_SHARED))))
@@ -225,6 +226,8 @@ static __always_inline int exit_call(long result)
 
 	task = bpf_get_current_task_btf();
 	thread = thread_find(task);
+	if (thread && thread->yield.sp && arch_is_in_yield(task))
+		return yield_exit(thread);
 	if (!thread || !(thread->wait.booked_ns | thread->release.label))
 		return 0;
 	work = work_begin_in_call();
@@ -244,13 +247,13 @@ static __always_inline int exit_call(long result)
 SEC("tp_btf/sys_enter")
 int on_syscall_enter(__u64 *context)
 {
-	return arch_may_be_futex(context[1]) ? enter_call() : 0;
+	return arch_may_be_wait(context[1]) ? enter_call() : 0;
 }
 
 SEC("tp_btf/sys_exit")
 int on_syscall_exit(__u64 *context)
 {
-	return arch_may_be_futex(arch_call_number((struct pt_regs *)context[0]))
+	return arch_may_be_wait(arch_call_number((struct pt_regs *)context[0]))
 		       ? exit_call(context[1])
 		       : 0;
 }

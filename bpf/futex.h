@@ -197,6 +197,7 @@ static __always_inline void futex_file(struct wait *wait)
 {
 	struct lock_state *word = blame_state(wait->slot);
 	__u32 flags = wait->place.flags;
+	const struct lock_state *queue;
 
 	if (!word)
 		return;
@@ -207,7 +208,8 @@ static __always_inline void futex_file(struct wait *wait)
 		wait_join_queue(wait, place_queue_id(wait->place.queue),
 				place_queue_id(wait->place.queue));
 	}
-	word->user.queue_slot = wait->queue_slot;
+	queue = blame_state(wait->queue_slot);
+	word->user.queue = queue ? queue->id : 0;
 	word->user.horizon_ns = wait_horizon_ns(wait);
 	word->user.is_paired |= !!(flags & PLACE_PAIRED);
 	word->user.is_watched = !!(flags & (PLACE_UNSURE | PLACE_OWN_WORD));

@@ -3,6 +3,7 @@
 #include "bpf/sched.h"
 #include "bpf/sleep.h"
 #include "bpf/user_spin.h"
+#include "bpf/yield.h"
 
 /* For how long one place keeps its stacks: see exact_stacks() and history_stacks(). */
 #define OFFCPU_TRUST_NS 1000000
@@ -76,6 +77,8 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 
 	*off = (struct stretch){ .from_ns = work->now_ns, .state = state };
 	thread->off_waker = 0;
+	if (thread->yield.sp && state != STRETCH_RUNNABLE)
+		yield_end_run(work, thread);
 	if (config.kernel_waits && !thread->wait.booked_ns)
 		kernel_wait_adopt_spin(work, task, &thread->wait);
 	if (state == STRETCH_RUNNABLE)
@@ -101,7 +104,8 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 		sleep_begin(context, work, task, thread, true);
 }
 
-static __always_inline void switch_in(struct work *work, struct thread *thread)
+static __always_inline void switch_in(struct work *work, struct task_struct *task,
+				      struct thread *thread)
 {
 	__u64 booked_ns = config.offcpu ? __sync_lock_test_and_set(&thread->off_booked_ns, 0) : 0;
 
@@ -111,21 +115,24 @@ static __always_inline void switch_in(struct work *work, struct thread *thread)
 		user_spin_book(work, thread, true);
 	if (thread->wait.booked_ns && thread->wait.flags & WAIT_ASLEEP)
 		sleep_end(work, thread);
+	else if (control.has_sleep_places && thread->off.from_ns &&
+		 thread->off.state != STRETCH_RUNNABLE && !thread->wait.booked_ns)
+		yield_note_return(work, image_of(task), thread_id(task), thread);
 	if (config.holders && thread->off.from_ns)
 		stretch_remember(thread, work->now_ns);
 	thread->off.from_ns = 0;
 }
 
 /* The kernel may skip a program. The CPU time used since then tells when the task came back. */
-static __always_inline void make_up_for_switch_in(struct work *work, struct thread *thread,
-						  __u64 runtime_ns)
+static __always_inline void make_up_for_switch_in(struct work *work, struct task_struct *task,
+						  struct thread *thread, __u64 runtime_ns)
 {
 	__u64 now_ns = work->now_ns;
 	__u64 ran_ns = runtime_ns - thread->off_runtime_ns;
 
 	work->now_ns =
 		thread->off.from_ns + elapsed_ns(ran_ns, elapsed_ns(thread->off.from_ns, now_ns));
-	switch_in(work, thread);
+	switch_in(work, task, thread);
 	work->now_ns = now_ns;
 }
 
@@ -144,12 +151,12 @@ int on_switch(__u64 *context)
 	if (!work)
 		return 0;
 	if (in)
-		switch_in(work, in);
+		switch_in(work, coming, in);
 	if (out) {
 		__u64 runtime_ns = leaving->se.sum_exec_runtime;
 
 		if (out->off.from_ns)
-			make_up_for_switch_in(work, out, runtime_ns);
+			make_up_for_switch_in(work, leaving, out, runtime_ns);
 		out->off_runtime_ns = runtime_ns;
 		if (!leaving->exit_state)
 			switch_out(context, work, leaving, out, context[0] & 1);

@@ -85,6 +85,17 @@ struct thread {
 		__u64 waited_ns;
 	} slept;
 
+	/* Its last run of sched_yield calls: see yield.bpf.c. */
+	struct {
+		__u64 sp; /* 0 once the run has been dealt with */
+		__u64 stack;
+		__u64 begin_ns;
+		__u64 entered_ns; /* of the last call */
+		__u64 left_ns;
+		__u64 is_booked; /* up to left_ns */
+		__u64 suspect;	 /* the stack of the thread that may have ended the run before */
+	} yield;
+
 	/* The last page of shared memory that it used a futex in. */
 	struct {
 		__u64 address;

@@ -111,6 +111,7 @@ static __always_inline struct tally *wait_tally(struct work *work, const struct 
 		tally->key.wait.from_bucket = bucket_of(before_ns);
 	}
 	if (config.long_waits && tally->count && tally->key.wait.outcome != OUTCOME_PART &&
+	    !(wait->flags & WAIT_YIELD) &&
 	    elapsed_ns(wait->begin_ns, work->now_ns) >= control.long_wait_ns)
 		blame_send_long_wait(work, wait_queue_slot(wait), wait->begin_ns);
 	return tally;

@@ -18,6 +18,7 @@ enum call_kind {
 };
 
 #define NR_COMPAT_RESTART_SYSCALL 0
+#define NR_SCHED_YIELD 24
 #define NR_NANOSLEEP 35
 #define NR_FUTEX 202
 #define NR_RESTART_SYSCALL 219
@@ -29,10 +30,12 @@ enum call_kind {
 #define NR_FUTEX_WAIT 455
 
 /* All that any other system call costs. */
-static __always_inline bool arch_may_be_futex(long number)
+static __always_inline bool arch_may_be_wait(long number)
 {
 	if (number == NR_COMPAT_RESTART_SYSCALL)
 		return bpf_get_current_task_btf()->thread_info.status & TS_COMPAT;
+	if (number == NR_SCHED_YIELD)
+		return true;
 	return number >= NR_FUTEX &&
 	       (number == NR_FUTEX || number == NR_RESTART_SYSCALL || number == NR_COMPAT_FUTEX ||
 		number == NR_COMPAT_FUTEX_TIME64 || number >= NR_FUTEX_WAITV);
@@ -52,6 +55,12 @@ static __always_inline long arch_call_number(const struct pt_regs *registers)
 static __always_inline bool arch_is_in_call(const struct pt_regs *registers)
 {
 	return (long)registers->ax == -ENOSYS;
+}
+
+static __always_inline bool arch_is_in_yield(struct task_struct *task)
+{
+	return arch_call_number(arch_user_registers(task)) == NR_SCHED_YIELD &&
+	       !(task->thread_info.status & TS_COMPAT);
 }
 
 static __always_inline bool arch_is_in_timed_sleep(struct task_struct *task)

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 /* Only the first is in every kernel. */
-static const char *const calls[] = { "futex", "restart_syscall", "futex_waitv", "futex_wait",
-				     "futex_wake" };
+static const char *const calls[] = { "futex",	   "restart_syscall", "futex_waitv",
+				     "futex_wait", "futex_wake",      "sched_yield" };
 
 #define EVENTS (2 * G_N_ELEMENTS(calls))
 

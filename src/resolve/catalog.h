@@ -3,6 +3,7 @@
 
 #include "runtimes/kernel_frames.h"
 #include "runtimes/runtimes.h"
+#include "resolve/inference.h"
 #include "resolve/processes.h"
 
 enum entry_kind {
@@ -54,6 +55,7 @@ struct queue {
 	uint64_t scope;	      /* its process and kind */
 	uint32_t site_frames; /* how many callers tell its sites apart */
 	uint64_t parent_id;   /* the queue that it was merged into, or that it releases; or 0 */
+	struct signs signs;   /* of its waits on words that are their threads' own */
 
 	/* As for a word. */
 	struct object *object;
@@ -73,8 +75,6 @@ struct raw_stack {
 	enum blocking blocking;	 /* of a kernel stack */
 	bool is_readers;
 	char *site;
-	bool has_caller;     /* a frame that is no plumbing */
-	bool is_provisional; /* it was named before its generated code had names */
 
 	/* See places.h. */
 	uint32_t place_flags;

@@ -18,10 +18,13 @@ void signs_add(struct signs *signs, const struct tally *wait)
 	signs->wait_ns += wait->ns;
 	signs->on_held_ns += key->flags & (WAIT_ON_ONE | WAIT_ON_TWO) ? wait->ns : 0;
 	signs->on_contended_ns += protocol == WAIT_ON_TWO ? wait->ns : 0;
-	signs->kept_turns += key->signs & SIGN_KEPT_TURN ? wait->count : 0;
+	signs->kept_turns += key->signs & (SIGN_KEPT_TURN | SIGN_OUT_OF_TURN) ? wait->count : 0;
+	signs->in_vain += key->signs & SIGN_IN_VAIN ? wait->count : 0;
+	signs->by_outsider += key->signs & SIGN_BY_OUTSIDER ? wait->count : 0;
 	if (key->outcome == OUTCOME_SLEPT) {
 		signs->woken_ns += wait->ns;
 		signs->woken += wait->count;
+		signs->unwatched_ns += key->signs & SIGN_WATCHED ? 0 : wait->ns;
 	}
 	if (key->signs & SIGN_PASSED_ON) {
 		signs->passed_on_ns += wait->ns;
@@ -31,6 +34,28 @@ void signs_add(struct signs *signs, const struct tally *wait)
 		signs->by_fellow_ns += wait->ns;
 		signs->by_fellow += wait->count;
 	}
+}
+
+void signs_merge(struct signs *signs, const struct signs *more)
+{
+	signs->wait_ns += more->wait_ns;
+	signs->woken_ns += more->woken_ns;
+	signs->unwatched_ns += more->unwatched_ns;
+	signs->passed_on_ns += more->passed_on_ns;
+	signs->by_fellow_ns += more->by_fellow_ns;
+	signs->on_held_ns += more->on_held_ns;
+	signs->on_contended_ns += more->on_contended_ns;
+	signs->passed_on += more->passed_on;
+	signs->by_fellow += more->by_fellow;
+	signs->woken += more->woken;
+	signs->by_outsider += more->by_outsider;
+	signs->kept_turns += more->kept_turns;
+	signs->in_vain += more->in_vain;
+}
+
+static uint64_t watched_ns(const struct signs *signs)
+{
+	return signs->wait_ns - signs->unwatched_ns;
 }
 
 static bool are_enough(const struct signs *signs, uint64_t handovers)
@@ -52,14 +77,27 @@ static bool has_word_of_lock(const struct signs *signs)
 		signs->kept_turns * HANDOVERS_PER_KEPT_TURN <= signs->woken);
 }
 
-bool signs_show_lock(const struct signs *signs, const struct lock_kind *kind)
+/*
+ * A producer wakes one consumer, and each wakes the next for as long as there is work. That ends
+ * with threads left waiting, nearly every time. A lock is passed on until its queue is empty.
+ */
+static bool is_cascade(const struct signs *signs)
 {
-	if (signs->passed_on_ns >= signs->wait_ns / PASSED_ON_PARTS &&
-	    are_enough(signs, signs->passed_on))
-		return true;
+	return signs->by_outsider >= signs->woken / 32 &&
+	       3 * (signs->kept_turns + signs->in_vain) > 2 * signs->by_outsider;
+}
+
+bool signs_show_queue(const struct signs *signs)
+{
+	return signs->passed_on_ns >= watched_ns(signs) / PASSED_ON_PARTS &&
+	       are_enough(signs, signs->passed_on) && !is_cascade(signs);
+}
+
+bool signs_show_lock_word(const struct signs *signs, const struct lock_kind *kind)
+{
 	/* Those who wait for a semaphore's signal do not post it, unless it is a lock. */
 	if (kind == &kind_semaphore)
-		return signs->by_fellow_ns >= signs->wait_ns / 2 &&
+		return signs->by_fellow_ns >= watched_ns(signs) / 2 &&
 		       are_enough(signs, signs->by_fellow);
 	return kind == &kind_futex && has_word_of_lock(signs);
 }

@@ -6,6 +6,7 @@
 struct signs {
 	uint64_t wait_ns;
 	uint64_t woken_ns;
+	uint64_t unwatched_ns; /* a part of that, which could give no sign */
 	uint64_t passed_on_ns;
 	uint64_t by_fellow_ns;
 	uint64_t on_held_ns;	  /* on a word with a value that a held lock has */
@@ -13,8 +14,14 @@ struct signs {
 	uint64_t passed_on;
 	uint64_t by_fellow;
 	uint64_t woken;
-	uint64_t kept_turns;
+	uint64_t by_outsider;
+	uint64_t kept_turns; /* or had at once with another: what no lock allows */
+	uint64_t in_vain;
 };
 
 void signs_add(struct signs *signs, const struct tally *wait);
-bool signs_show_lock(const struct signs *signs, const struct lock_kind *kind);
+void signs_merge(struct signs *signs, const struct signs *more);
+/* Whether threads hand a turn down the queue, which shows a lock whatever they sleep on. */
+bool signs_show_queue(const struct signs *signs);
+/* Whether the waits on one word show a lock, though they may never have had a queue. */
+bool signs_show_lock_word(const struct signs *signs, const struct lock_kind *kind);

@@ -198,21 +198,6 @@ static void name_by_variable(struct object *object, const struct word *word)
 	object->info.line = at_word.line;
 }
 
-static struct wait_class refine(struct wait_class class, const struct wait_facts *facts,
-				const char *variable)
-{
-	struct wait_scene scene = { .frames = stacks_frames(facts->user_stack),
-				    .depth = stacks_depth(facts->user_stack),
-				    .has_call = true,
-				    .flags = facts->flags,
-				    .variable = variable,
-				    .lock = word_announced(facts->word) };
-
-	if (facts->word && facts->word->unmasked)
-		return (struct wait_class){ .kind = facts->word->unmasked };
-	return runtimes_refine(class, &scene);
-}
-
 static const char *variable_of(const struct word *word)
 {
 	struct variable variable;
@@ -224,6 +209,21 @@ static const char *variable_of(const struct word *word)
 	return variable.symbol;
 }
 
+static struct wait_class refine(struct wait_class class, const struct wait_facts *facts)
+{
+	struct wait_scene scene = { .frames = stacks_frames(facts->user_stack),
+				    .depth = stacks_depth(facts->user_stack),
+				    .space = stacks_space(facts->user_stack),
+				    .has_call = true,
+				    .flags = facts->flags,
+				    .variable = variable_of(facts->word),
+				    .lock = word_announced(facts->word) };
+
+	if (facts->word && facts->word->unmasked)
+		return (struct wait_class){ .kind = facts->word->unmasked };
+	return runtimes_refine(class, &scene);
+}
+
 /* A wait for a user lock, on its way to its object. */
 struct user_wait {
 	const struct wait_facts *facts;
@@ -232,7 +232,6 @@ struct user_wait {
 	const struct queue *queue;     /* or NULL */
 	const char *site;	       /* or NULL */
 	uint64_t address;	       /* of the lock; 0 if it has no word */
-	bool has_variable;
 };
 
 static char *key_in_process(const struct user_wait *wait, const char *within)
@@ -264,20 +263,21 @@ static char *key_by_place(const struct user_wait *wait, bool is_work)
 	return key_in_process(wait, number ? number : wait->site ? wait->site : "");
 }
 
-/* A word on the heap that only one thread waits on at a time is taken to be that thread's own. */
+/* Words that have one waiter at a time, at a place where threads queue, are the threads' own. */
 static bool is_known_by_word(const struct objects *objects, const struct user_wait *wait)
 {
 	const struct wait_facts *facts = wait->facts;
+	const struct object *shared;
 	g_autofree char *key = NULL;
 
 	if (!facts->word || wait->kind->identity != IDENTITY_WORD)
 		return false;
-	if (!wait->kind->may_be_lock || !wait->queue || wait->has_variable ||
-	    facts->word->hint == HINT_SHARED || facts->flags & WAIT_CROWDED ||
-	    wait_is_like_mutex(facts->flags))
+	if (!wait->kind->may_be_lock || !wait->queue || facts->flags & WAIT_CROWDED ||
+	    !signs_show_queue(&wait->queue->signs))
 		return true;
 	key = key_by_word(wait);
-	return g_hash_table_contains(objects->by_key, key);
+	shared = g_hash_table_lookup(objects->by_key, key);
+	return shared && shared->is_crowded;
 }
 
 static void add_mappings(struct object *object, const struct word *word, uint64_t offset)
@@ -299,7 +299,6 @@ static struct object *add_user_lock(struct objects *objects, const char *key,
 		.type = kind->type,
 		.idle = kind->idle || kind->may_be_lock,
 		.pid = wait->process ? wait->process->pid : 0,
-		.address = kind->identity == IDENTITY_WORD ? wait->address : 0,
 	};
 	struct object *object = add_object(objects, key, info, kind->noun);
 
@@ -348,15 +347,15 @@ static struct object *find_own_lock(struct objects *objects, const struct user_w
 		struct announced_lock announced = word_announced(word);
 
 		object = add_user_lock(objects, key, wait);
+		object->info.address = is_by_word ? wait->address : 0;
 		if (!object->info.name && wait->kind->name)
 			object->info.name = wait->kind->name(&announced);
 		if (!object->info.name && is_by_word)
 			name_by_variable(object, word);
 	}
+	object->is_crowded |= !!(wait->facts->flags & WAIT_CROWDED);
 	if (is_by_word)
 		add_mappings(object, word, word->address - wait->address);
-	else if (object->info.address != wait->address)
-		object->info.address = 0;
 	return object;
 }
 
@@ -365,13 +364,12 @@ static struct object *find_user_lock(struct objects *objects, const struct wait_
 {
 	struct raw_stack *stack = facts->user_stack;
 	const struct word *word = facts->word;
-	const char *variable = variable_of(word);
-	struct user_wait wait = { .facts = facts, .has_variable = variable };
+	struct user_wait wait = { .facts = facts };
 	g_autofree char *asked = NULL;
 	struct object *object;
 	struct queue *queue;
 
-	*class = refine(*class, facts, variable);
+	*class = refine(*class, facts);
 	if (stack && !facts->is_sample && !stack->place_flags)
 		places_answer(objects->places, stack, facts->flags);
 	wait.queue = queue = stack ? places_queue(objects->places, stack->queue_id) : NULL;
@@ -432,12 +430,29 @@ struct object *objects_find(struct objects *objects, const struct wait_facts *fa
 	return object;
 }
 
+void objects_observe_place(struct objects *objects, const struct wait_facts *facts,
+			   const struct tally *wait)
+{
+	struct raw_stack *stack = facts->user_stack;
+	struct queue *queue;
+
+	if (!stack->place_flags)
+		places_answer(objects->places, stack, facts->flags);
+	queue = places_queue(objects->places, stack->queue_id);
+	if (queue)
+		signs_add(&queue->signs, wait);
+}
+
 void objects_observe(struct object *object, const struct tally *wait)
 {
 	if (!object->is_judged)
 		return;
 	signs_add(&object->signs, wait);
-	object->info.inferred = signs_show_lock(&object->signs, object->kind);
+	/* A thread's own word is only a part of a queue, and says nothing of the whole. */
+	object->info.inferred =
+		((object->is_crowded || !object->info.address) &&
+		 signs_show_queue(&object->signs)) ||
+		(object->info.address && signs_show_lock_word(&object->signs, object->kind));
 	object->info.idle = !object->info.inferred;
 }
 

@@ -14,6 +14,7 @@ struct object {
 	char *noun;
 	bool is_kept;
 	bool is_judged; /* by its behaviour */
+	bool is_crowded;
 	struct signs signs;
 	GHashTable *site_ns;
 };
@@ -43,6 +44,9 @@ enum clarity {
 };
 
 enum clarity objects_clarity(const struct wait_facts *facts);
+/* For all waits that are CLEAR_UNLESS_SHARED, before the lock of any of them is found. */
+void objects_observe_place(struct objects *objects, const struct wait_facts *facts,
+			   const struct tally *wait);
 /* The lock waited for, and `class`, or NULL if this is no wait. The time helps to name it. */
 struct object *objects_find(struct objects *objects, const struct wait_facts *facts,
 			    uint64_t wait_ns, struct wait_class *class);

@@ -15,15 +15,24 @@
 #define UNSURE_SITE_FRAMES 4
 #define QUEUE_NUMBERS (1ULL << 48)
 
+static bool has_caller(const struct raw_stack *stack)
+{
+	for (size_t i = 0; i < stacks_depth(stack); i++)
+		if (!stacks_frames(stack)[i].plumbing)
+			return true;
+	return false;
+}
+
 /* Generated code moves, so it goes by its name. Without one it may be any interpreted function. */
 static uint64_t hash_site(uint64_t hash, const struct raw_stack *stack, uint32_t site_frames)
 {
 	const struct frame *frames = stacks_frames(stack);
+	bool skips_plumbing = has_caller(stack);
 
 	for (size_t i = 0, counted = 0; i < stacks_depth(stack) && counted < site_frames; i++) {
 		bool is_generated = frame_is_generated(&frames[i]);
 
-		if (frames[i].plumbing && (counted || stack->has_caller))
+		if (frames[i].plumbing && skips_plumbing)
 			continue;
 		hash = is_generated && frames[i].function
 			       ? hash_text(hash, frames[i].function)
@@ -57,13 +66,18 @@ static struct queue *find_or_add(const struct places *places, uint64_t hash, uin
 	return queue;
 }
 
+static bool has_asked_locks(const struct places *places)
+{
+	return places->as_lock && places->as_lock->len;
+}
+
 char *places_asked_lock(const struct places *places, const struct raw_stack *stack,
 			const struct lock_kind *kind)
 {
 	size_t depth = stacks_depth(stack);
 	g_autofree const struct frame **frames = NULL;
 
-	if (!places->as_lock || !places->as_lock->len || !(kind->idle || kind->may_be_lock))
+	if (!has_asked_locks(places) || !(kind->idle || kind->may_be_lock))
 		return NULL;
 	frames = g_new(const struct frame *, depth);
 	for (size_t i = 0; i < depth; i++)
@@ -92,21 +106,26 @@ static void teach(const struct places *places, const struct raw_stack *stack)
 			    (struct place){ queue ? queue->number : 0, stack->place_flags });
 }
 
+/* --as-lock may name a function that was inlined. */
 static void classify(const struct places *places, struct raw_stack *stack, uint32_t wait_flags)
 {
-	struct wait_scene scene = { .frames = stacks_frames(stack),
-				    .depth = stacks_depth(stack),
+	struct raw_stack sketch = stacks_sketch(stack, has_asked_locks(places));
+	struct wait_scene scene = { .frames = stacks_frames(&sketch),
+				    .depth = stacks_depth(&sketch),
+				    .space = stacks_space(stack),
 				    .has_call = true,
 				    .flags = wait_flags };
-	const struct lock_kind *kind = runtimes_refine(stack->class, &scene).kind;
-	g_autofree char *asked = places_asked_lock(places, stack, kind);
+	const struct lock_kind *kind = runtimes_refine(sketch.class, &scene).kind;
+	g_autofree char *asked = places_asked_lock(places, &sketch, kind);
 	uint64_t scope = hash_text(hash_text(stack->entry.process->serial, kind->noun),
 				   asked ? "as-lock" : kind->type);
 	uint32_t site_frames = kind->may_be_lock ? UNSURE_SITE_FRAMES : SITE_FRAMES;
-	uint64_t hash = asked				     ? hash_text(scope, asked)
-			: kind->identity == IDENTITY_PROCESS ? scope
-							     : hash_site(scope, stack, site_frames);
+	uint64_t hash = asked ? hash_text(scope, asked)
+			: kind->identity == IDENTITY_PROCESS
+				? scope
+				: hash_site(scope, &sketch, site_frames);
 
+	g_array_unref(sketch.frames);
 	stack->place_flags = flags_of(kind, wait_flags, asked);
 	if (stack->place_flags & (PLACE_OWN_WORD | PLACE_UNSURE | PLACE_SLEEP))
 		stack->queue_id = find_or_add(places, hash, scope, site_frames)->entry.id;
@@ -117,7 +136,7 @@ void places_answer(const struct places *places, struct raw_stack *stack, uint32_
 	if (!stack || !stack->entry.process)
 		return;
 	if (!stack->place_flags || (stack->queue_id && !places_queue(places, stack->queue_id)))
-		classify(places, stacks_name_early(stack), wait_flags);
+		classify(places, stack, wait_flags);
 	teach(places, stack);
 }
 
@@ -145,18 +164,28 @@ static void merge(const struct places *places, struct queue *a, struct queue *b)
 	struct merger merger = { places, absorbed->entry.id, root->entry.id };
 
 	absorbed->parent_id = root->entry.id;
+	signs_merge(&root->signs, &absorbed->signs);
 	catalog_visit_stacks(places->catalog, redirect, &merger);
+}
+
+/* 0 for a stack that is cut inside the lock, whose site would be that of every release. */
+static uint64_t release_site_id(const struct raw_stack *release, const struct queue *woken)
+{
+	struct raw_stack sketch = stacks_sketch(release, false);
+	uint64_t id =
+		has_caller(&sketch) ? hash_site(~woken->scope, &sketch, woken->site_frames) | 1 : 0;
+
+	g_array_unref(sketch.frames);
+	return id;
 }
 
 void places_add_handover(const struct places *places, struct raw_stack *release, uint64_t queue_id)
 {
 	struct queue *woken = places_queue(places, queue_id), *former, *site;
-	uint64_t site_id;
+	uint64_t site_id = woken && release ? release_site_id(release, woken) : 0;
 
-	/* The site of a stack that is cut inside the lock would be that of every release. */
-	if (!woken || !release || !stacks_name_early(release)->has_caller)
+	if (!site_id)
 		return;
-	site_id = hash_site(~woken->scope, release, woken->site_frames) | 1;
 	site = catalog_queue(places->catalog, site_id);
 	former = site ? places_queue(places, site->parent_id) : NULL;
 	if (!site)

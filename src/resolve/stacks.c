@@ -33,21 +33,15 @@ static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symb
 	stack->is_readers = kernel_frames_are_readers(stacks_frames(stack), stacks_depth(stack));
 }
 
-static void name_user_frames(struct raw_stack *stack, bool is_final)
+static void name_user_frames(struct raw_stack *stack, bool reads_sources)
 {
-	struct space *space = stack->entry.process ? stack->entry.process->space : NULL;
+	struct space *space = stacks_space(stack);
 
 	if (space)
-		space_symbolize(space, (const struct code_address *)(void *)stack->addresses->data,
-				stack->addresses->len, is_final, stack->frames);
+		(reads_sources ? space_symbolize : space_name_functions)(
+			space, (const struct code_address *)(void *)stack->addresses->data,
+			stack->addresses->len, stack->frames);
 	stack->class = runtimes_read_stack(space, stack->frames);
-	stack->is_provisional = stack->has_caller = false;
-	for (size_t i = 0; i < stacks_depth(stack); i++) {
-		const struct frame *frame = &stacks_frames(stack)[i];
-
-		stack->has_caller |= !frame->plumbing;
-		stack->is_provisional |= !is_final && frame_is_generated(frame) && !frame->function;
-	}
 }
 
 /*
@@ -70,29 +64,27 @@ static char *find_site(const struct raw_stack *stack)
 	return site ? name_of_frame(site, false) : NULL;
 }
 
-static struct raw_stack *name(struct raw_stack *stack, const struct kernel_symbols *kernel_symbols,
-			      bool is_final)
+struct raw_stack *stacks_name(struct raw_stack *stack, const struct kernel_symbols *kernel_symbols)
 {
-	if (!stack || (stack->frames && !(is_final && stack->is_provisional)))
+	if (!stack || stack->frames)
 		return stack;
-	g_clear_pointer(&stack->frames, g_array_unref);
 	stack->frames =
 		g_array_sized_new(false, false, sizeof(struct frame), stack->addresses->len);
 	if (stack->is_kernel)
 		name_kernel_frames(stack, kernel_symbols);
 	else
-		name_user_frames(stack, is_final);
-	g_free(stack->site);
+		name_user_frames(stack, true);
 	stack->site = find_site(stack);
 	return stack;
 }
 
-struct raw_stack *stacks_name(struct raw_stack *stack, const struct kernel_symbols *kernel_symbols)
+struct raw_stack stacks_sketch(const struct raw_stack *user_stack, bool reads_sources)
 {
-	return name(stack, kernel_symbols, true);
-}
+	struct raw_stack sketch = { .entry = user_stack->entry,
+				    .addresses = user_stack->addresses };
 
-struct raw_stack *stacks_name_early(struct raw_stack *user_stack)
-{
-	return name(user_stack, NULL, false);
+	sketch.frames =
+		g_array_sized_new(false, false, sizeof(struct frame), sketch.addresses->len);
+	name_user_frames(&sketch, reads_sources);
+	return sketch;
 }

@@ -10,8 +10,12 @@
  */
 struct raw_stack *stacks_name(struct raw_stack *stack, const struct kernel_symbols *kernel_symbols);
 
-/* The same, while a runtime may yet write the names of its generated code. */
-struct raw_stack *stacks_name_early(struct raw_stack *user_stack);
+/*
+ * A copy with frames and a class for now, whose frames the caller frees. Debug information takes
+ * long to load, and a runtime may write its names only at its exit, so the stack itself stays
+ * unnamed.
+ */
+struct raw_stack stacks_sketch(const struct raw_stack *user_stack, bool reads_sources);
 
 static inline struct frame *stacks_frames(const struct raw_stack *stack)
 {
@@ -21,4 +25,9 @@ static inline struct frame *stacks_frames(const struct raw_stack *stack)
 static inline size_t stacks_depth(const struct raw_stack *stack)
 {
 	return stack ? stack->frames->len : 0;
+}
+
+static inline struct space *stacks_space(const struct raw_stack *stack)
+{
+	return stack && stack->entry.process ? stack->entry.process->space : NULL;
 }

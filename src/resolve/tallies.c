@@ -5,6 +5,7 @@
 struct sum {
 	struct tally tally;
 	/* Of a wait, once it has been found. */
+	enum clarity clarity;
 	struct object *object;
 	struct wait_class class;
 };
@@ -70,18 +71,32 @@ static bool is_wait(const struct sum *sum)
 	return sum->tally.key.kind == TALLY_WAIT || sum->tally.key.kind == TALLY_SPIN;
 }
 
+static void sort_out_waits(const GPtrArray *sums, struct resolver *resolver)
+{
+	for (guint i = 0; i < sums->len; i++) {
+		struct sum *sum = sums->pdata[i];
+
+		if (!is_wait(sum))
+			continue;
+
+		struct wait_facts facts = resolver_facts(resolver, &sum->tally.key);
+
+		sum->clarity = objects_clarity(&facts);
+		if (sum->clarity == CLEAR_UNLESS_SHARED && sum->tally.key.kind == TALLY_WAIT)
+			objects_observe_place(resolver->objects, &facts, &sum->tally);
+	}
+}
+
 static void find_objects(const GPtrArray *sums, struct resolver *resolver, enum clarity clarity)
 {
 	for (guint i = 0; i < sums->len; i++) {
 		struct sum *sum = sums->pdata[i];
 
-		if (!is_wait(sum) || sum->object)
+		if (!is_wait(sum) || sum->clarity != clarity)
 			continue;
 
 		struct wait_facts facts = resolver_facts(resolver, &sum->tally.key);
 
-		if (objects_clarity(&facts) != clarity)
-			continue;
 		sum->object = objects_find(resolver->objects, &facts, sum->tally.ns, &sum->class);
 		if (sum->object && sum->tally.key.kind == TALLY_WAIT)
 			objects_observe(sum->object, &sum->tally);
@@ -299,6 +314,7 @@ void tallies_flush(struct tallies *tallies, struct resolver *resolver)
 	g_hash_table_iter_init(&iterator, tallies->sums);
 	while (g_hash_table_iter_next(&iterator, &element, NULL))
 		g_ptr_array_add(sums, element);
+	sort_out_waits(sums, resolver);
 	for (enum clarity clarity = 0; clarity < CLARITY_COUNT; clarity++)
 		find_objects(sums, resolver, clarity);
 	for (guint i = 0; i < sums->len; i++) {

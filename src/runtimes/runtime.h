@@ -108,6 +108,7 @@ struct wait_scene {
 	bool has_call;	      /* else it is only a stretch off the CPU, and the rest is unknown */
 	uint32_t flags;	      /* WAIT_ flags */
 	const char *variable; /* the symbol that its word lies in, or NULL */
+	struct space *space;  /* of the stack, or NULL */
 	struct announced_lock lock; /* zeros, if only the place is known */
 };
 
@@ -139,6 +140,8 @@ struct runtime {
 extern const struct lock_kind kind_futex; /* not recognised */
 extern const struct lock_kind kind_park;  /* a thread's own word, with no sign of a lock */
 extern const struct lock_kind kind_sleep; /* any other sleep, with no sign of a lock */
+extern const struct lock_kind kind_yield; /* sched_yield, with no sign of a lock */
+extern const struct lock_kind kind_yield_spin;
 extern const struct lock_kind kind_mutex;
 extern const struct lock_kind kind_rwlock;
 extern const struct lock_kind kind_spinlock;

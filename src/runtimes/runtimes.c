@@ -21,14 +21,29 @@ extern const struct runtime runtime_node;
 extern const struct runtime runtime_mysql;
 extern const struct runtime runtime_nginx;
 extern const struct runtime runtime_redis;
+extern const struct runtime runtime_yield;
 
 /* In the order in which they are asked. */
 static const struct runtime *const runtimes[] = {
 	&runtime_libc, /* first, as the others build on it */
-	&runtime_musl,	     &runtime_cxx,	   &runtime_glib,    &runtime_rust,
-	&runtime_abseil,     &runtime_parking_lot, &runtime_tbb,     &runtime_openmp,
-	&runtime_allocators, &runtime_cpython,	   &runtime_hotspot, &runtime_go,
-	&runtime_node,	     &runtime_mysql,	   &runtime_nginx,   &runtime_redis,
+	&runtime_musl,
+	&runtime_cxx,
+	&runtime_glib,
+	&runtime_rust,
+	&runtime_abseil,
+	&runtime_parking_lot,
+	&runtime_tbb,
+	&runtime_openmp,
+	&runtime_allocators,
+	&runtime_cpython,
+	&runtime_hotspot,
+	&runtime_go,
+	&runtime_node,
+	&runtime_mysql,
+	&runtime_nginx,
+	&runtime_redis,
+	/* Last, as it guesses. */
+	&runtime_yield,
 };
 
 #define FOR_EACH_RUNTIME(runtime)                                                                  \

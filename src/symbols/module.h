@@ -44,10 +44,11 @@ struct module {
 	struct imports *imports;
 	struct cfi *cfi;
 	struct debug_info *debug_info;
-	GHashTable *rules;   /* by frame */
-	GHashTable *frames;  /* by frame: a GArray of struct frame */
-	GHashTable *jumps;   /* by function: the GArray of its tail jumps */
-	GHashTable *callees; /* by frame: the GPtrArray of space_callees() */
+	GHashTable *rules;     /* by frame */
+	GHashTable *frames;    /* by frame: a GArray of struct frame */
+	GHashTable *functions; /* by frame: its name in the symbol tables, or NULL */
+	GHashTable *jumps;     /* by function: the GArray of its tail jumps */
+	GHashTable *callees;   /* by frame: the GPtrArray of space_callees() */
 };
 
 /* A module's `identity`, which the caller frees; NULL if the file cannot be examined. */

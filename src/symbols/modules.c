@@ -32,6 +32,7 @@ static struct module *module_create(struct symbols *symbols, char *identity, con
 	module->strings = g_string_chunk_new(1024);
 	module->rules = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	module->frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+	module->functions = g_hash_table_new(NULL, NULL);
 	module->jumps = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
 	module->callees =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
@@ -135,6 +136,7 @@ void modules_unref(struct module *module)
 	if (--module->references)
 		return;
 	g_hash_table_remove(module->symbols->modules, module->identity);
+	g_hash_table_unref(module->functions);
 	g_hash_table_unref(module->jumps);
 	g_hash_table_unref(module->callees);
 	g_hash_table_unref(module->frames);

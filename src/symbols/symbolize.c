@@ -121,20 +121,61 @@ static void append_hidden(const struct hidden_frame *hidden, GArray *frames)
 	}
 }
 
-static void append_generated(struct space *space, uint64_t address, bool is_final, GArray *frames)
+static struct frame generated_frame(struct space *space, uint64_t address)
 {
 	struct frame frame = { .function = perf_map_find(space->perf_map, address),
 			       .offset = address };
 
 	if (frame.function || space_has_code_at(space, address))
 		frame.module = FRAME_GENERATED;
-	if (is_final && frame.module && !frame.function)
+	return frame;
+}
+
+static void append_generated(struct space *space, uint64_t address, GArray *frames)
+{
+	struct frame frame = generated_frame(space, address);
+
+	if (frame.module && !frame.function)
 		advise_on_jit(space);
 	g_array_append_val(frames, frame);
 }
 
+static struct frame bare_frame(const struct code_address *place)
+{
+	struct module *module = place->module;
+	struct frame frame = { .module = module->name, .offset = place->address };
+	void *function;
+
+	if (!g_hash_table_lookup_extended(module->functions, address_key(place), NULL, &function)) {
+		struct code_address at = at_system_call(*place);
+
+		function = module_is_intact(module) ? (void *)function_name(&at) : NULL;
+		g_hash_table_insert(module->functions, address_key(place), function);
+	}
+	frame.function = function;
+	return frame;
+}
+
+void space_name_functions(struct space *space, const struct code_address *places, size_t count,
+			  GArray *frames)
+{
+	bool refreshed = false;
+
+	for (size_t i = 0; i < count; i++) {
+		struct frame frame;
+
+		if (!places[i].module && !refreshed) {
+			perf_map_refresh(space->perf_map, space->root, space->symbols->warnings);
+			refreshed = true;
+		}
+		frame = places[i].module ? bare_frame(&places[i])
+					 : generated_frame(space, places[i].address);
+		g_array_append_val(frames, frame);
+	}
+}
+
 void space_symbolize(struct space *space, const struct code_address *places, size_t count,
-		     bool is_final, GArray *frames)
+		     GArray *frames)
 {
 	bool refreshed = false;
 
@@ -147,7 +188,7 @@ void space_symbolize(struct space *space, const struct code_address *places, siz
 				perf_map_refresh(space->perf_map, space->root,
 						 space->symbols->warnings);
 			refreshed = true;
-			append_generated(space, places[i].address, is_final, frames);
+			append_generated(space, places[i].address, frames);
 			continue;
 		}
 		if (i)

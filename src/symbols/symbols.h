@@ -81,11 +81,18 @@ bool space_unwind(struct space *space, struct cursor from, const struct stack_co
 
 /*
  * Appends to `frames` (of struct frame) the names of a stack, leaf first, with inlined functions
- * and those that tail calls hid. `plumbing` is left false. Unless `is_final`, generated code may
- * still get its names, and no warning is left for it.
+ * and those that tail calls hid. `plumbing` is left false.
  */
 void space_symbolize(struct space *space, const struct code_address *places, size_t count,
-		     bool is_final, GArray *frames);
+		     GArray *frames);
+
+/* The same from the symbol tables alone, which is quick: one frame for each, and no lines. */
+void space_name_functions(struct space *space, const struct code_address *places, size_t count,
+			  GArray *frames);
+
+/* Whether the code that this frame returns to soon tries to take a lock, as a spinlock's loop does.
+ */
+bool space_tries_lock_after(struct space *space, const struct frame *frame);
 
 /*
  * The linker's names of what the function of a symbolized frame calls directly, up to a NULL.

@@ -118,15 +118,22 @@ static struct instruction classify(const ZydisDecodedInstruction *decoded,
 	return as(OP_OTHER, 0);
 }
 
+static bool decode(const uint8_t *code, size_t size_bytes, ZydisDecodedInstruction *decoded,
+		   ZydisDecodedOperand *operands)
+{
+	ZydisDecoder decoder;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code, size_bytes, decoded, operands));
+}
+
 bool arch_decode(const uint8_t *code, size_t size_bytes, uint64_t address,
 		 struct instruction *instruction)
 {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 	ZydisDecodedInstruction decoded;
-	ZydisDecoder decoder;
 
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code, size_bytes, &decoded, operands)))
+	if (!decode(code, size_bytes, &decoded, operands))
 		return false;
 	*instruction = classify(&decoded, operands, address + decoded.length);
 	instruction->size_bytes = decoded.length;
@@ -147,4 +154,52 @@ bool arch_is_signal_return(const uint8_t *code, size_t size_bytes)
 	static const uint8_t trampoline[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
 
 	return size_bytes >= sizeof(trampoline) && !memcmp(code, trampoline, sizeof(trampoline));
+}
+
+static ZydisRegister whole_register_of(const ZydisDecodedOperand *operand)
+{
+	return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, register_of(operand));
+}
+
+/* Whether the register's value is next used by a test or, if `by_swap`, by a compare-and-swap. */
+static bool is_used(const uint8_t *code, size_t size_bytes, ZydisRegister value, bool by_swap)
+{
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	ZydisDecodedInstruction next;
+
+	for (size_t at = 0; decode(code + at, size_bytes - at, &next, operands);
+	     at += next.length) {
+		bool is_test =
+			next.mnemonic == ZYDIS_MNEMONIC_TEST || next.mnemonic == ZYDIS_MNEMONIC_CMP;
+
+		if (next.mnemonic == ZYDIS_MNEMONIC_CMPXCHG)
+			return by_swap;
+		if (next.operand_count_visible && whole_register_of(operands) == value)
+			return is_test && !by_swap;
+		if (next.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE)
+			break;
+	}
+	return false;
+}
+
+bool arch_begins_lock_attempt(const uint8_t *code, size_t size_bytes)
+{
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	ZydisDecodedInstruction first;
+	bool is_constant;
+
+	if (!decode(code, size_bytes, &first, operands) || first.operand_count_visible != 2)
+		return false;
+	if (first.mnemonic == ZYDIS_MNEMONIC_BTS)
+		return first.attributes & ZYDIS_ATTRIB_HAS_LOCK;
+	code += first.length;
+	size_bytes -= first.length;
+	if (first.mnemonic == ZYDIS_MNEMONIC_XCHG && operands->type == ZYDIS_OPERAND_TYPE_MEMORY)
+		return is_used(code, size_bytes, whole_register_of(operands + 1), false);
+	is_constant = first.mnemonic == ZYDIS_MNEMONIC_XOR
+			      ? register_of(operands) == register_of(operands + 1)
+			      : first.mnemonic == ZYDIS_MNEMONIC_MOV &&
+					operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+	return is_constant && whole_register_of(operands) == ZYDIS_REGISTER_RAX &&
+	       is_used(code, size_bytes, ZYDIS_REGISTER_RAX, true);
 }

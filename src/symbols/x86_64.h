@@ -70,3 +70,11 @@ bool arch_decode_call(const uint8_t code[ARCH_CALL_BYTES], uint64_t return_addre
 		      struct instruction *instruction);
 /* Whether the code is the trampoline that a signal handler returns to. */
 bool arch_is_signal_return(const uint8_t *code, size_t size_bytes);
+
+#define ARCH_LOCK_ATTEMPT_BYTES 48
+
+/*
+ * Whether the code begins with a test-and-set, or a compare-and-swap from a constant. An atomic
+ * store does not test what it replaced, and a lock-free queue swaps from what it has read.
+ */
+bool arch_begins_lock_attempt(const uint8_t *code, size_t size_bytes);

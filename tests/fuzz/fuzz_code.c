@@ -66,7 +66,7 @@ static void name_callees(struct space *space, uint64_t frame)
 						 space_locate(space, frame) };
 		g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct frame));
 
-		space_symbolize(space, places, G_N_ELEMENTS(places), true, frames);
+		space_symbolize(space, places, G_N_ELEMENTS(places), frames);
 		g_assert_cmpuint(frames->len, >=, G_N_ELEMENTS(places));
 		g_assert_nonnull(g_array_index(frames, struct frame, 0).function);
 	}

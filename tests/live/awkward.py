@@ -70,6 +70,11 @@ def lock(report: Json, name: str) -> Json:
     return found[0]
 
 
+def any_wait(report: Json, name: str) -> Json:
+    """A lock, or an idle wait."""
+    return lock({**report, "locks": report["locks"] + report["idle_waits"]}, name)
+
+
 def waiter(lock: Json) -> Stack:
     return validate.largest(lock["waiters"], "wait_ns")["stack"]
 

@@ -9,7 +9,7 @@ import pytest
 
 import awkward
 import harness
-from awkward import build, lock, locks
+from awkward import any_wait, build
 
 WAIT_NS = 50e6
 COMPAT = ("-m32", "-nostdlib", "-static", "-fno-pie", "-fno-stack-protector")
@@ -34,28 +34,28 @@ def test_wait_that_times_out_is_counted_as_failed(word):
 
 
 def test_word_that_has_changed_is_a_retry():
-    found = lock(calls()[0], "changed_word")
+    found = any_wait(calls()[0], "changed_word")
     assert (found["retries"], found["sleeps"], found["failed"]) == (1, 0, 0)
 
 
 def test_wait_for_several_words_belongs_to_the_one_that_ended_it():
     report, told = calls()
-    found = lock(report, "vector_second_word")
+    found = any_wait(report, "vector_second_word")
     assert WAIT_NS / 2 < found["wait_total_ns"] <= told["vector_second_word"]
     assert (found["sleeps"], found["failed"]) == (1, 0)
-    assert not locks(report, "vector_first_word")
+    assert "vector_first_word" not in json.dumps(report)
 
 
 def test_timed_wait_goes_on_after_a_stop():
     report, told = calls()
-    found = lock(report, "restarted_word")
+    found = any_wait(report, "restarted_word")
     assert found["wait_total_ns"] >= told["restarted_word"]
     assert all("be_stopped" in harness.functions(entry["stack"]) for entry in found["waiters"])
 
 
 def test_32_bit_calls_have_their_own_numbers():
     report, _ = awkward.trace(build("compat", *COMPAT))
-    found = {entry["name"]: entry for entry in report["locks"] if entry["layer"] == "user"}
+    found = {entry["name"]: entry for entry in report["idle_waits"]}
     assert set(found) == {"old_word", "new_word"}
     for entry in found.values():
         assert entry["failed"] == 1 and entry["wait_total_ns"] >= 20e6
@@ -72,5 +72,5 @@ def test_32_bit_wait_goes_on_after_a_stop():
             awkward.await_state(process.pid, "S")
             time.sleep(0.1)
             terminal.press_ctrl_c()
-            found = lock(json.loads(terminal.finish()), "restarted_word")
+            found = any_wait(json.loads(terminal.finish()), "restarted_word")
     assert found["in_progress"] == 1 and found["wait_total_ns"] >= 0.1e9

@@ -17,6 +17,8 @@ LONGEST_WAIT_TOLERANCE = 0.05
 CONSERVATION_TOLERANCE = 0.01
 # The share of a lock's wait that may have no holder. Most releases of kernel locks are not seen.
 UNATTRIBUTED_SHARES = {"user": 0.01, "kernel-mutex": 0.20, "spinlock": 0.40}
+# No release of these is seen at all, and a holder is blamed only from its second hold in a row.
+UNATTRIBUTED_SHARES["yield_spin"] = 0.40
 # Each of two handlers times a wait with a part of the other inside, and a spin is hardly longer.
 PERF_TIME_TOLERANCE = 0.35
 PERF_COUNT_TOLERANCE = 0.03
@@ -25,12 +27,16 @@ UNWATCHED_WAITS = 40
 UNWATCHED_SHARE = 0.002
 NEGLIGIBLE_SHARE = 0.01
 BLAME_POINTS = 5
+SLOW_HOLDER_SHARE = 0.9
 ACTIVITY_POINTS = 10
 REASON_POINTS = 5
 
 # How to run each workload. What to expect comes only from its output.
 VARIANTS = {
     "deadlock": ["-t 2", "-t 5", "-m pi"],
+    "home_made_lock": ["-m semaphore", "-m condvar", "-m parking", "-m yield"],
+    "not_a_lock": ["-m queue", "-m cascade", "-m barrier", "-m pipeline", "-m ring",
+                   "-m stealing", "-m polling"],
     "mutex_kinds": ["-m recursive", "-m timed", "-m robust", "-m pi"],
     "preempted_holder": ["-m inversion", "-m equal"],
     "user_spinlock": ["-m spread", "-m one-cpu"],
@@ -166,7 +172,8 @@ def check_booked_blame(lock: Json, has_holders: bool = True) -> Check:
     """Blame as it was measured, before it was made to fit. A wait seen by samples blames no one."""
     booked_ns = blame_ns(lock["holders"]) + lock["wakeup_ns"] + lock["excess_blame_ns"]
     traced_ns = lock["wait_total_ns"] - lock["estimated_ns"]
-    least_share = 1 - UNATTRIBUTED_SHARES[lock["layer"]] if has_holders else 0
+    unattributed = UNATTRIBUTED_SHARES.get(lock["type"], UNATTRIBUTED_SHARES[lock["layer"]])
+    least_share = 1 - unattributed if has_holders else 0
     return between("blame as booked", traced_ns * least_share,
                    lock["wait_total_ns"] * (1 + CONSERVATION_TOLERANCE), booked_ns)
 
@@ -186,6 +193,12 @@ def check_holder(run: Run, truth: Truth, lock: Json) -> Iterator[Check]:
     if "holder" in truth:
         yield same("holder", truth["holder"],
                    run.function(largest(lock["holders"], "blame_ns")["stack"]))
+    if "slow_holder" in truth:
+        own = [entry for entry in lock["holders"]
+               if truth["slow_holder"] in harness.functions(entry["stack"])]
+        all_ns = blame_ns(lock["holders"])
+        yield between(f"blame on {truth['slow_holder']}", SLOW_HOLDER_SHARE * all_ns, all_ns,
+                      blame_ns(own))
     if "holder_in" in truth:
         blocked = [entry for entry in activity if entry["state"] in ("io", "sleep")]
         yield calls("holder blocked in", truth["holder_in"], largest(blocked, "blame_ns")["stack"])
@@ -213,7 +226,10 @@ def check_lock(run: Run, truth: Truth) -> Iterator[Check]:
             yield same(what, int(truth["mappings"]),
                        len({mapping[key] for mapping in lock.get("mappings") or []}))
     stack = largest(lock["waiters"], "wait_ns")["stack"]
-    yield same("waiter", truth["waiter"], run.function(stack))
+    if "inferred" in truth:
+        yield same("inferred", truth["inferred"] == "true", lock["inferred"])
+    if "waiter" in truth:
+        yield same("waiter", truth["waiter"], run.function(stack))
     if "waiter_in" in truth:
         yield calls("waiter blocked in", truth["waiter_in"], stack)
     yield from check_holder(run, truth, lock)
@@ -284,6 +300,15 @@ def check_no_contention(run: Run, truth: Truth) -> Iterator[Check]:
     yield same("user locks", 0, sum(lock["layer"] == "user" for lock in run.report["locks"]))
 
 
+def check_only_lock(run: Run, truth: Truth) -> Iterator[Check]:
+    """The threads must have waited much, or there would be nothing to mistake for a lock."""
+    yield same("mostly waiting for work", True, int(truth["wait_ns"]) > run.report["duration_ns"])
+    yield same("other user locks", [], [
+        lock["name"] for lock in run.report["locks"]
+        if lock["layer"] == "user" and lock["name"] != truth["only_lock"]
+        and lock["wait_total_ns"] > int(truth["wait_ns"]) * NEGLIGIBLE_SHARE])
+
+
 def check_deadlock(run: Run, truth: Truth) -> Iterator[Check]:
     deadlocks = run.report["deadlocks"]
     yield same("deadlock", truth["deadlock"], ", ".join(d["kind"] for d in deadlocks) or None)
@@ -315,6 +340,7 @@ CHECKERS: dict[str, Callable[[Run, Truth], Iterator[Check]]] = {
     "sleeper": check_sleeper,
     "reason": check_reason,
     "contention": check_no_contention,
+    "only_lock": check_only_lock,
     "deadlock": check_deadlock,
     "stuck": check_stuck,
 }

@@ -90,7 +90,7 @@ static json_object *name_places(struct probe *probe, const struct code_address *
 	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
 	json_object *list = json_object_new_array();
 
-	space_symbolize(probe->space, places, count, true, frames);
+	space_symbolize(probe->space, places, count, frames);
 	for (guint i = 0; i < frames->len; i++) {
 		const struct frame *frame = &g_array_index(frames, struct frame, i);
 		json_object *object = json_object_new_object();

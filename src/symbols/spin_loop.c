@@ -1,0 +1,65 @@
+/* Follows the code after a call for a little way, looking for an attempt to take a lock. */
+#include "base/patterns.h"
+#include "symbols/code.h"
+#include "symbols/imports.h"
+#include "symbols/space.h"
+
+#define MOST_STEPS 24
+#define MOST_BRANCHES 4
+
+static bool is_trylock(struct module *module, uint64_t address)
+{
+	const struct import *import = imports_at_stub(module, address);
+
+	return import && patterns_match("pthread_*_try*lock", import->name);
+}
+
+/* Any other call ends a path: what comes after that is work, and no part of the loop. */
+static bool leads_to_attempt(struct module *module, uint64_t address, int steps, int branches)
+{
+	uint8_t code[ARCH_LOCK_ATTEMPT_BYTES];
+	struct instruction next;
+
+	for (; steps > 0 && code_decode(module, address, &next); steps--) {
+		if (arch_begins_lock_attempt(code,
+					     module_read_code(module, address, code, sizeof(code))))
+			return true;
+		address += next.size_bytes;
+		switch (next.operation) {
+		case OP_BRANCH:
+			if (branches-- > 0 &&
+			    leads_to_attempt(module, next.value, steps - 1, branches))
+				return true;
+			break;
+		case OP_JUMP:
+			address = next.value;
+			break;
+		case OP_CALL:
+			return is_trylock(module, next.value);
+		case OP_CALL_SLOT:
+		case OP_CALL_UNKNOWN:
+		case OP_JUMP_SLOT:
+		case OP_JUMP_TABLE:
+		case OP_JUMP_UNKNOWN:
+		case OP_RETURN:
+		case OP_TRAP:
+			return false;
+		default:
+			break;
+		}
+	}
+	return false;
+}
+
+bool space_tries_lock_after(struct space *space, const struct frame *frame)
+{
+	for (guint i = 0; i < space->modules->len; i++) {
+		struct module *module = space->modules->pdata[i];
+
+		/* A frame's offset is its return address, less one. */
+		if (module->name == frame->module)
+			return leads_to_attempt(module, frame->offset + 1, MOST_STEPS,
+						MOST_BRANCHES);
+	}
+	return false;
+}
