@@ -102,7 +102,7 @@ static __always_inline struct visit *oldest_visit(struct thread *thread)
 
 GLOBAL int behaviour_note_end(struct work *work, struct thread *thread, __u64 stack, int was_woken)
 {
-	__u64 sp = arch_user_sp(bpf_get_current_task_btf());
+	__u64 spot = visit_spot();
 	struct lock_state *word, *queue;
 	struct visit *visit;
 	struct wait *wait;
@@ -119,10 +119,10 @@ GLOBAL int behaviour_note_end(struct work *work, struct thread *thread, __u64 st
 		wait->signs |= signs_of_wake(wait, word);
 	if (was_woken)
 		queue->user.last_turn_ns = work->now_ns;
-	visit = visit_at(thread, sp);
+	visit = visit_at(thread, spot);
 	if (!visit)
 		visit = oldest_visit(thread);
-	*visit = (struct visit){ .sp = sp,
+	*visit = (struct visit){ .spot = spot,
 				 .stack = stack,
 				 .word = word->id,
 				 .queue = queue->id,

@@ -14,12 +14,20 @@
 /* Wakes of single threads that come this close together are one broadcast. */
 #define BROADCAST_GAP_NS 20000
 
-/* The thread's last wait at this stack depth, or NULL. */
-static __always_inline struct visit *visit_at(struct thread *thread, __u64 sp)
+/* The current task's instruction and stack depth, which cost much less than its stack. */
+static __always_inline __u64 visit_spot(void)
+{
+	struct cursor cursor = arch_user_cursor(bpf_get_current_task_btf());
+
+	return hash_mix(cursor.frame, cursor.sp);
+}
+
+/* The thread's last wait at this spot, or NULL. */
+static __always_inline struct visit *visit_at(struct thread *thread, __u64 spot)
 {
 #pragma clang loop unroll(full)
 	for (__u32 i = 0; i < VISITS; i++)
-		if (thread->visits[i].sp == sp)
+		if (thread->visits[i].spot == spot)
 			return &thread->visits[i];
 	return NULL;
 }

@@ -22,10 +22,10 @@ static __always_inline bool ends_with_wake(const struct wait *wait)
  * end. Two kinds of wait make do with the last stack at that depth, if any: one that looks like a
  * plain mutex's, and one whose forerunner was too short to be worth a stack of its own.
  */
-static __always_inline void find_place(struct work *work, struct task_struct *task,
-				       struct thread *thread, const struct futex_call *futex)
+static __always_inline void find_place(struct work *work, struct thread *thread,
+				       const struct futex_call *futex)
 {
-	const struct visit *visit = visit_at(thread, arch_user_sp(task));
+	const struct visit *visit = visit_at(thread, visit_spot());
 	struct wait *wait = &thread->wait;
 
 	wait->stack = visit ? visit->stack : 0;
@@ -51,7 +51,7 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 	wait->earlier_ns = continues ? thread->acquiring.waited_ns : 0;
 	if (!thread_counts(work, thread) || work->is_late)
 		return;
-	find_place(work, task, thread, futex);
+	find_place(work, thread, futex);
 	futex_open(task, thread, futex, work->now_ns);
 	word = blame_state(wait->slot);
 	if (word && word->user.is_watched) {

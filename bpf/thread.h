@@ -28,7 +28,7 @@ struct sample {
 
 /* A futex wait that has ended. */
 struct visit {
-	__u64 sp;
+	__u64 spot; /* see visit_spot() */
 	__u64 stack;
 	__u64 word;
 	__u64 queue;
