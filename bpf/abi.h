@@ -100,6 +100,7 @@ struct control {
 	__u32 pass;
 	__u32 thread_count;
 	__u32 has_shared_waiters;
+	__u32 has_moves;	/* a waiter has been requeued: see moves.h */
 	__u32 has_sleep_places; /* some place has PLACE_SLEEP */
 	__u32 has_missed_ends;	/* the end of some wait for a kernel lock has gone unseen */
 	__u32 backlog_fill;	/* copies that are out of the ring but unread, in 64ths of it */
@@ -172,6 +173,7 @@ enum stretch_state {
 #define WAIT_YIELD 0x800000  /* with WAIT_ASLEEP: a loop around sched_yield */
 #define WAIT_ON_ONE 0x20000  /* the word had this value, as a simple lock's has... */
 #define WAIT_ON_TWO 0x40000  /* ...and this is "locked, with waiters" in glibc's and Rust's */
+#define WAIT_MOVED 0x2000000 /* it began on another word: see requeue.h */
 
 /* What a wait showed of its queue: see behaviour.h. */
 #define SIGN_PASSED_ON 0x1    /* it was ended by a thread that had got its turn during it */

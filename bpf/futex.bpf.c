@@ -4,6 +4,7 @@
 #include "bpf/behaviour.h"
 #include "bpf/futex.h"
 #include "bpf/yield.h"
+#include "bpf/requeue.h"
 
 /*
  * Whether a thread that gets the lock after this wait is sure to release it with a wake. Until that
@@ -114,6 +115,10 @@ static __always_inline void release(struct work *work, struct task_struct *task,
 		thread->acquiring.address = 0;
 	if (!word)
 		return;
+	if (thread && futex->flags & WAIT_MOVED) {
+		requeue_move(task, thread, slot, futex->flags, work->now_ns);
+		return;
+	}
 	blame = take_blame(work, thread, slot, word, futex->value > 1);
 	queue = blame_state(blame.slot);
 	if (!blame.ns || !queue)
@@ -202,6 +207,8 @@ static __always_inline void end_wait(struct work *work, struct task_struct *task
 		behaviour_note_end(work, thread, waiter.stacks.user, result >= 0);
 	if (wait->place.flags != PLACE_KNOWN)
 		wait->flags |= futex_word_flags(wait);
+	if (wait->place.flags & PLACE_OWN_WORD)
+		requeue_note_signal(thread);
 	if (wait->slept)
 		wait_label_stretches(thread, waiter.stacks);
 	tally = wait_tally(work, wait, booked_ns, &waiter, outcome);
@@ -238,6 +245,7 @@ static __always_inline int exit_call(long result)
 			     thread->release.blame);
 		thread->release.label = 0;
 	} else if (!(thread->wait.flags & (WAIT_KERNEL | WAIT_ASLEEP))) {
+		requeue_adopt(work, task, &thread->wait);
 		end_wait(work, task, thread, result);
 	}
 	work_end(work);

@@ -43,6 +43,10 @@ static __always_inline enum futex_action decode_operation(const struct call *cal
 	case FUTEX_WAIT_REQUEUE_PI:
 		futex->flags |= WAIT_REQUEUE;
 		return ACTION_WAIT;
+	case FUTEX_REQUEUE:
+	case FUTEX_CMP_REQUEUE:
+		futex->flags |= !futex->value && (__u32)call->arguments[3] ? WAIT_MOVED : 0;
+		return ACTION_RELEASE;
 	case FUTEX_TRYLOCK_PI:
 		return ACTION_NONE;
 	default:

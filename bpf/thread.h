@@ -70,6 +70,7 @@ struct thread {
 		__u64 sleeps; /* the task's count of them, when that wait ended */
 		__u64 waited_ns;
 	} acquiring;
+	__u64 signalled_ns; /* when it was last woken on a word of its own: see requeue.h */
 
 	/* Blame that was taken on the way into a wake, and is booked on the way out. */
 	struct {

@@ -3,6 +3,7 @@
 
 #include "bpf/blame.h"
 #include "bpf/bucket.h"
+#include "bpf/moves.h"
 
 /* Makes an open wait's waiting accrue under another id than its word's. */
 static __always_inline void wait_join_queue(struct wait *wait, __u64 queue, __u64 label)
@@ -72,8 +73,10 @@ static __always_inline __u64 wait_close(struct wait *wait, __u64 now_ns)
 {
 	__u64 booked_ns = __sync_lock_test_and_set(&wait->booked_ns, 0);
 
-	if (booked_ns)
-		blame_leave(wait->slot, wait->queue_slot, now_ns);
+	if (!booked_ns)
+		return 0;
+	blame_leave(wait->slot, wait->queue_slot, now_ns);
+	move_drop(wait->slot, now_ns);
 	return booked_ns;
 }
 

@@ -51,9 +51,17 @@ static void use_own_layouts(struct wait_class *class, const struct frame *frames
 		class->kind = own;
 }
 
+/* A wait that a broadcast has moved to the mutex still has the condition variable's stack. */
+static void find_requeued(struct wait_class *class, const struct wait_scene *scene)
+{
+	if (class->kind == &kind_queued_condvar && scene->flags & WAIT_MOVED && scene->lock.address)
+		*class = (struct wait_class){ .kind = &mutex, .retaken = true };
+}
+
 const struct runtime runtime_musl = {
 	.system.modules = "libc.musl-*",
 	.system.functions =
 		"start_c sccp cp_begin timedwait timedwait_cp private_cond_signal lockfile",
 	.refine_stack = use_own_layouts,
+	.refine_wait = find_requeued,
 };
