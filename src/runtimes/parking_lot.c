@@ -1,9 +1,8 @@
 /* Rust's parking_lot. A lock is a few bits, and each thread sleeps on a word of its own. */
 #include "runtimes/runtime.h"
 
-/* A method is a::Type::method in the legacy mangling, and <a::Type>::method in the newer. */
-#define MUTEX "*parking_lot::raw_mutex::RawMutex*::"
-#define RWLOCK "*parking_lot::raw_rwlock::RawRwLock*::"
+#define MUTEX "parking_lot::raw_mutex::RawMutex::"
+#define RWLOCK "parking_lot::raw_rwlock::RawRwLock::"
 
 static const struct lock_kind mutex = { "parking_lot", "mutex", .identity = IDENTITY_PLACE };
 static const struct lock_kind rwlock = { "parking_lot", "rwlock", .identity = IDENTITY_PLACE };
@@ -15,8 +14,8 @@ static const struct frame_rule rules[] = {
 	  .kind = &rwlock, .access = ACCESS_READ },
 	{ RWLOCK "lock_exclusive_slow " RWLOCK "upgrade_slow " RWLOCK "wait_for_readers",
 	  .over = { &kind_futex }, .kind = &rwlock, .access = ACCESS_WRITE },
-	{ "*parking_lot::once::Once*::call_once_slow", .over = { &kind_futex }, .kind = &once },
-	{ "*parking_lot::condvar::Condvar*::wait*", .over = { &kind_futex },
+	{ "parking_lot::once::Once::call_once_slow", .over = { &kind_futex }, .kind = &once },
+	{ "parking_lot::condvar::Condvar::wait*", .over = { &kind_futex },
 	  .kind = &kind_queued_condvar },
 	{ 0 },
 };
@@ -24,6 +23,5 @@ static const struct frame_rule rules[] = {
 const struct runtime runtime_parking_lot = {
 	.kinds = (const struct lock_kind *const[]){ &mutex, NULL },
 	.rules = rules,
-	.internal.functions = "parking_lot::* parking_lot_core::* lock_api::* "
-			      "<parking_lot::* <parking_lot_core::* <lock_api::*",
+	.internal.functions = "parking_lot::* parking_lot_core::* lock_api::*",
 };
