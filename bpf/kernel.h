@@ -53,6 +53,7 @@ struct wait_queue_entry {
 enum pageflags {
 	PG_locked,
 	PG_uptodate,
+	PG_dirty,
 };
 
 struct folio {

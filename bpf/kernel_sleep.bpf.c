@@ -91,27 +91,13 @@ GLOBAL int kernel_sleep_announce(__u64 id, __u64 address, __u32 hint)
 	return 0;
 }
 
-/*
- * All the folios of a file are one lock, and so are a process's other folios. A read from disk
- * keeps a folio locked until it is up to date, and writeback has a bit of its own: both are I/O.
- */
-static __always_inline enum lock_hint identify_folio(struct task_struct *task, __u64 entry,
-						     struct identity *identity)
+/* All the folios of a file are one lock, and so are a process's other folios. */
+static __always_inline enum lock_hint find_folio_lock(struct task_struct *task, struct folio *folio,
+						      struct identity *identity)
 {
-	struct wait_page_queue *waiter =
-		(void *)entry - bpf_core_field_offset(struct wait_page_queue, wait);
-	struct folio *folio = BPF_CORE_READ(waiter, folio);
 	struct address_space *mapping = BPF_CORE_READ(folio, mapping);
 	struct inode *inode;
-	__u64 flags = 0;
 
-	/* Their type has changed, but they have always come first. */
-	bpf_probe_read_kernel(&flags, sizeof(flags), folio);
-	if (BPF_CORE_READ(waiter, bit_nr) != (int)bpf_core_enum_value(enum pageflags, PG_locked) ||
-	    !(flags >> bpf_core_enum_value(enum pageflags, PG_uptodate) & 1))
-		return HINT_NONE;
-	identity->flags = WAIT_KERNEL | WAIT_FOLIO;
-	identity->word = hash_mix(WAIT_FOLIO, (__u64)folio) | 1;
 	if (!mapping || (__u64)mapping & MAPPING_FLAGS) {
 		identity->address = (__u64)BPF_CORE_READ(task, mm);
 		identity->lock = hash_mix(HINT_OTHER_FOLIO, identity->address) | 1;
@@ -124,6 +110,35 @@ static __always_inline enum lock_hint identify_folio(struct task_struct *task, _
 				  BPF_CORE_READ(inode, i_generation)) |
 			 1;
 	return HINT_FOLIO;
+}
+
+#define FOLIO_FLAG(bit) (1ULL << bpf_core_enum_value(enum pageflags, bit))
+
+/* A read from disk keeps a folio locked until it is up to date, and writeback has another bit. */
+static __always_inline enum lock_hint identify_folio(struct task_struct *task, __u64 entry,
+						     struct identity *identity)
+{
+	struct wait_page_queue *waiter =
+		(void *)entry - bpf_core_field_offset(struct wait_page_queue, wait);
+	struct folio *folio = BPF_CORE_READ(waiter, folio);
+	enum lock_hint hint;
+	__u64 flags = 0;
+
+	/* Their type has changed, but they have always come first. */
+	bpf_probe_read_kernel(&flags, sizeof(flags), folio);
+	if (BPF_CORE_READ(waiter, bit_nr) != (int)bpf_core_enum_value(enum pageflags, PG_locked) ||
+	    !(flags & FOLIO_FLAG(PG_uptodate)))
+		return HINT_NONE;
+	hint = find_folio_lock(task, folio, identity);
+	/* One that is clean, and unlocked already, may just have been read, so it alone shows no
+	 * lock. */
+	if (!(flags & (FOLIO_FLAG(PG_locked) | FOLIO_FLAG(PG_dirty))) && !is_seen(identity->lock)) {
+		identity->lock = identity->address = 0;
+		return HINT_NONE;
+	}
+	identity->flags = WAIT_KERNEL | WAIT_FOLIO;
+	identity->word = hash_mix(WAIT_FOLIO, (__u64)folio) | 1;
+	return hint;
 }
 
 /* The journal that has this queue at this offset, or 0. Its superblock begins with the magic. */
@@ -179,12 +194,7 @@ GLOBAL int kernel_sleep_identify(struct work *work, __u64 task, __u64 sp, struct
 	} else if (bpf_core_type_exists(struct journal_s)) {
 		hint = identify_journal(entry, identity);
 	}
-	if (!hint || is_seen(identity->lock))
-		return 0;
-	/* A read that has just ended leaves a folio up to date too, so it alone shows no lock. */
-	if (is_queued((void *)entry))
+	if (hint && !is_seen(identity->lock))
 		kernel_sleep_announce(identity->lock, identity->address, hint);
-	else
-		*identity = (struct identity){ 0 };
 	return 0;
 }

@@ -5,6 +5,7 @@
 #include "harness/workload.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #define PAGE_BYTES 4096
 
 static struct meter *faults;
+static _Atomic uint64_t *sleeps;
 static volatile char *counters;
 
 FRAME void counter_touch(void)
@@ -21,11 +23,17 @@ FRAME void counter_touch(void)
 
 FRAME void count_requests(void)
 {
+	uint64_t sleeps_before;
+
+	/* Its first call sleeps, to open a perf event. */
+	blocked_update(faults);
+	sleeps_before = thread_sleeps_so_far();
 	while (workload_running()) {
 		counter_touch();
 		madvise((void *)counters, PAGE_BYTES, MADV_DONTNEED);
 		blocked_update(faults);
 	}
+	*sleeps += thread_sleeps_so_far() - sleeps_before;
 }
 
 static void *map_shared(int fd)
@@ -50,6 +58,7 @@ int main(int argc, char **argv)
 
 	workload_check(fd < 0 || ftruncate(fd, PAGE_BYTES) ? errno : 0, "create a file");
 	faults = map_shared(-1);
+	sleeps = map_shared(-1);
 	counters = map_shared(fd);
 	for (int i = 0; i < options.threads; i++) {
 		pid_t child = fork();
@@ -65,6 +74,7 @@ int main(int argc, char **argv)
 		;
 	truth_print(faults,
 		    "lock='folio lock of memfd:counters' layer=kernel-mutex type=folio_lock "
-		    "waiter=counter_touch holder=counter_touch timing=bounded");
+		    "waiter=counter_touch holder=counter_touch timing=bounded slept=%" PRIu64,
+		    *sleeps);
 	return 0;
 }

@@ -5,6 +5,7 @@
 #include "analysis/callers.h"
 #include "analysis/quantity.h"
 #include "profile/names.h"
+#include "runtimes/kernel_frames.h"
 
 /* Well above the cost of handing a lock to a sleeping thread. */
 #define LONG_HOLD_NS 50000
@@ -307,6 +308,19 @@ static bool is_blocked(const struct facts *facts, GString *text)
 	return true;
 }
 
+/* The commit thread is followed only in a trace of the whole system. */
+static bool is_commit(const struct facts *facts, GString *text)
+{
+	if (!kernel_lock_is_journal(&facts->entry->lock->info) ||
+	    facts->main_state != HOLDER_UNKNOWN)
+		return false;
+	g_string_append(
+		text,
+		"Journal commits: the wait is for the file system to write its journal to disk");
+	append_hold_length(text, facts);
+	return true;
+}
+
 static bool is_preempted(const struct facts *facts, GString *text)
 {
 	if (facts->main_state != HOLDER_PREEMPTED ||
@@ -380,6 +394,7 @@ static const struct {
 	{ DIAGNOSIS_WRITER_BLOCKS_READERS, is_writer },
 	{ DIAGNOSIS_PRIORITY_INVERSION, is_inversion },
 	{ DIAGNOSIS_BLOCKED_HOLDER, is_blocked },
+	{ DIAGNOSIS_BLOCKED_HOLDER, is_commit },
 	{ DIAGNOSIS_PREEMPTED_HOLDER, is_preempted },
 	{ DIAGNOSIS_SPINNING, is_spinning },
 	{ DIAGNOSIS_LONG_COMPUTATION, is_computation },

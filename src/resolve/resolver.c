@@ -180,6 +180,9 @@ void resolver_add_activity(struct resolver *resolver, struct lock *lock,
 		if (row.blocked_on && row.blocked_on->info.idle) {
 			row.blocked_on = NULL;
 			row.state = HOLDER_SLEEP;
+		} else if (row.blocked_on && kernel_lock_is_journal(&row.blocked_on->info)) {
+			row.blocked_on = NULL;
+			row.state = HOLDER_IO;
 		}
 	} else {
 		row.state = blocked_state(resolver, activity);

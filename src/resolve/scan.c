@@ -41,15 +41,16 @@ static GBytes *copy_stack(const struct thread_snapshot *snapshot)
 }
 
 /*
- * A wait takes its own stack when it ends. It needs this if it is booked before that, or if its
- * place may put it in another queue.
+ * A wait without WAIT_ASLEEP takes its own stack when it ends. It needs this if it is booked before
+ * that, or if its place may put it in another queue.
  */
 static bool needs_stack(const struct scanner *scanner, const struct thread_snapshot *snapshot,
 			enum pass pass)
 {
 	return snapshot->user_stack == snapshot->sleep_id && snapshot->tid &&
-	       !(pass == PASS_SEED && (snapshot->wait_flags & WAIT_KERNEL ||
-				       wait_is_like_mutex(snapshot->wait_flags))) &&
+	       !(pass == PASS_SEED && !(snapshot->wait_flags & WAIT_ASLEEP) &&
+		 (snapshot->wait_flags & WAIT_KERNEL ||
+		  wait_is_like_mutex(snapshot->wait_flags))) &&
 	       !g_hash_table_contains(scanner->copied, sleep_key(snapshot));
 }
 
