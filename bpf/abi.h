@@ -348,6 +348,17 @@ static inline __attribute__((always_inline)) __u64 place_queue_id(__u64 queue)
 	return hash_mix(RULE_SETS, queue) | 1;
 }
 
+/* ---- Facts: what user space has found out about a program or a sleep, also among the rules ----
+ */
+
+/* A fact is never 0, which means that there is no answer yet. */
+#define FACT_NONE 1
+
+static inline __attribute__((always_inline)) __u64 fact_key(__u64 subject, __u32 fact)
+{
+	return rule_key(hash_mix(1, fact), subject);
+}
+
 /* ---- The ring, and its records ---- */
 
 /*
@@ -383,6 +394,7 @@ enum record_kind {
 	RECORD_LONG_WAIT,
 	RECORD_QUESTION,
 	RECORD_HANDOVER,
+	RECORD_PROGRAM, /* only a header: what are the facts of this program? */
 };
 
 struct record_header {
@@ -409,7 +421,8 @@ struct thread_record {
 
 enum lock_hint {
 	HINT_NONE,
-	HINT_SHARED, /* a futex in shared memory: announced by each process that uses it */
+	HINT_SHARED,   /* a futex in shared memory: announced by each process that uses it */
+	HINT_POSTGRES, /* its value is a wait event */
 	HINT_KERNEL,
 	HINT_MMAP_LOCK,
 	HINT_PAGE_TABLE_LOCK,
@@ -503,6 +516,7 @@ struct thread_snapshot {
 	__u64 accrued_ns;	/* with PASS_CLOSE: the lock's waiting since its last release... */
 	__u64 accrued_since_ns; /* ...which began at this time */
 	__u64 owner;		/* of a kernel lock: a thread's id, or 0 */
+	__u64 program;		/* if its waits are read from its memory: an id for its facts */
 	__u32 owner_tid;
 	__u32 pid;
 	__u32 tid;
@@ -512,6 +526,7 @@ struct thread_snapshot {
 	__u8 counted;
 	__u8 exited;
 	__u8 is_in_question; /* its sleep may be a wait, by its place */
+	__u8 lacks_facts;    /* it is a program's, and has slept since before it was followed */
 };
 
 /* ---- Each CPU's counters ---- */

@@ -10,6 +10,8 @@
 #define SHARE_BITS 16
 #define SUSPECT_SLEEP_NS 200000
 #define SUSPICION_NS 1000000000
+/* An id that is never announced. */
+#define SOME_OTHER_LOCK 2
 
 struct hold {
 	__u64 thread;
@@ -71,9 +73,10 @@ GLOBAL int activity_add_stretch(struct work *work, struct hold *hold, struct str
 	runnable_ns = blame_between(hold, stretch->woken_ns, stretch->to_ns);
 	hold->booked_ns += asleep_ns + runnable_ns;
 	/* It held no lock that it waited for, so that time stays unexplained. */
-	if (stretch->lock == hold->lock)
+	if (stretch->lock == hold->lock && !stretch->is_for_one_of_many)
 		return 0;
-	book_offcpu(work, hold, stretch->stacks, stretch->state, stretch->lock, asleep_ns);
+	book_offcpu(work, hold, stretch->stacks, stretch->state,
+		    stretch->lock == hold->lock ? SOME_OTHER_LOCK : stretch->lock, asleep_ns);
 	book_offcpu(work, hold, stretch->stacks, STRETCH_RUNNABLE, 0, runnable_ns);
 	return 0;
 }

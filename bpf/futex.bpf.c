@@ -53,7 +53,7 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 	if (!thread_counts(work, thread) || work->is_late)
 		return;
 	find_place(work, thread, futex);
-	futex_open(task, thread, futex, work->now_ns);
+	futex_open(work, task, thread, futex);
 	word = blame_state(wait->slot);
 	if (word && word->user.is_watched) {
 		behaviour_note_begin(thread);

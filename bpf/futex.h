@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 
 #include "bpf/place.h"
+#include "bpf/postgres.h"
 #include "bpf/wait.h"
 
 #define FUTEX2_PRIVATE_FLAG 128
@@ -220,15 +221,17 @@ static __always_inline void futex_file(struct wait *wait)
 }
 
 /* The wait's stack and place must be set. */
-static __always_inline void futex_open(struct task_struct *task, struct thread *thread,
-				       const struct futex_call *futex, __u64 now_ns)
+static __always_inline void futex_open(struct work *work, struct task_struct *task,
+				       struct thread *thread, const struct futex_call *futex)
 {
 	struct wait *wait = &thread->wait;
 	struct identity identity =
-		futex_identify(task, thread, futex, wait->place.flags & PLACE_PAIRED, now_ns);
+		futex_identify(task, thread, futex, wait->place.flags & PLACE_PAIRED, work->now_ns);
 
 	wait->futex_value = futex->value;
-	wait_open(wait, &identity, now_ns);
+	wait_open(wait, &identity, work->now_ns);
+	if (futex->flags & WAIT_SHARED && may_be_postgres(task))
+		postgres_claim_wait(work, address_of(task), wait);
 	futex_file(wait);
 }
 

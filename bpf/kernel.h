@@ -157,6 +157,7 @@ struct vm_area_struct {
 };
 
 struct mm_struct {
+	unsigned long start_data;
 	unsigned long start_stack;
 	struct rw_semaphore mmap_lock;
 	spinlock_t page_table_lock;

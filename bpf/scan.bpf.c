@@ -137,13 +137,6 @@ static __always_inline bool is_on_cpu(struct task_struct *task)
 	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
 }
 
-static __always_inline __u64 sleep_id_of(struct task_struct *task)
-{
-	return hash_mix(task->start_time + task->pid,
-			BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw)) |
-	       1;
-}
-
 static __always_inline bool has_run(struct task_struct *task, __u64 sleep_id)
 {
 	return is_on_cpu(task) || sleep_id_of(task) != sleep_id;
@@ -164,7 +157,7 @@ static __always_inline void seed_wait(struct work *work, struct task_struct *tas
 
 	if (config.user_waits && is_in_futex_wait(task, &futex)) {
 		thread->wait.stack = thread->off.stacks.user;
-		futex_open(task, thread, &futex, work->now_ns);
+		futex_open(work, task, thread, &futex);
 	} else {
 		flags = config.kernel_waits ? find_kernel_wait(work, task, &address) : 0;
 		if (!flags) {
@@ -219,13 +212,15 @@ static __always_inline void refile(struct task_struct *task, struct thread *thre
 	bool is_waiting = wait->booked_ns;
 	struct place place = place_find(is_waiting ? wait->stack : thread->off.stacks.user);
 	__u64 sleep_id = sleep_id_of(task);
+	bool is_told = may_be_postgres(task) && postgres_told_event(sleep_id) > FACT_NONE;
 	struct work *work;
 
 	if (!thread->counted || is_on_cpu(task) || !task->__state || !thread->off.from_ns)
 		return;
-	if (is_waiting ? wait->flags & (WAIT_KERNEL | WAIT_ASLEEP) || wait->place.flags ||
-				 !(place.flags & PLACE_OWN_WORD)
-		       : !(place.flags & PLACE_SLEEP))
+	if (is_waiting && wait->flags & (WAIT_KERNEL | WAIT_ASLEEP))
+		return;
+	if (!is_told && (is_waiting ? wait->place.flags || !(place.flags & PLACE_OWN_WORD)
+				    : !(place.flags & PLACE_SLEEP)))
 		return;
 	work = work_begin();
 	if (!work)
@@ -233,6 +228,8 @@ static __always_inline void refile(struct task_struct *task, struct thread *thre
 	if (__sync_lock_test_and_set(&thread->ready, false) && !has_run(task, sleep_id)) {
 		if (is_waiting) {
 			wait->place = place;
+			if (is_told)
+				postgres_claim_wait(work, address_of(task), wait);
 			futex_file(wait);
 			thread->off.lock = wait->label;
 		} else {
@@ -376,6 +373,11 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 	if (!snapshot->user_stack)
 		snapshot->user_stack = snapshot->sleep_id;
 	snapshot->is_in_question = sleep_is_in_question(task);
+	if (may_be_postgres(task)) {
+		snapshot->program = postgres_program(address);
+		snapshot->lacks_facts = snapshot->user_stack == snapshot->sleep_id &&
+					!postgres_told_event(snapshot->sleep_id);
+	}
 	snapshot->salted_image = image_of(task) + control.salt;
 	snapshot->cursor = arch_user_cursor(task);
 	snapshot->stack_end = user_stack_end(task, snapshot->cursor.sp);

@@ -217,10 +217,10 @@ static __always_inline void note_release(void *context, struct task_struct *woke
 	work = work_begin();
 	if (!work)
 		return;
-	if (flags & WAIT_ASLEEP)
-		sleep_release(work, thread, waker_kernel_stack(context, work, &thread->wait));
-	else
+	if (!(flags & WAIT_ASLEEP))
 		kernel_lock_release(context, work, thread->wait.lock);
+	else if (!sleep_is_interrupted(work, thread->wait.pending))
+		sleep_release(work, thread, waker_kernel_stack(context, work, &thread->wait));
 	work_end(work);
 }
 

@@ -27,6 +27,15 @@ GLOBAL int sleep_end(struct work *work, struct thread *thread)
 	return tally_add(work);
 }
 
+/* A task that has written the word has its page mapped. One that is not followed is trusted. */
+GLOBAL int sleep_is_interrupted(struct work *work, __u64 pending)
+{
+	struct window *window = work && pending ? user_window(work) : NULL;
+
+	return window && (bpf_probe_read_user(window, sizeof(__u64), (const void *)pending) ||
+			  window->words[0]);
+}
+
 GLOBAL int sleep_release(struct work *work, struct thread *sleeper, __u64 kernel_stack)
 {
 	struct task_struct *task = bpf_get_current_task_btf();

@@ -6,6 +6,7 @@
 
 #include "bpf/kernel_sleep.h"
 #include "bpf/place.h"
+#include "bpf/postgres.h"
 #include "bpf/wait.h"
 
 /* A lock that is polled is slept for many times: sleeps this close together are one acquisition. */
@@ -28,7 +29,12 @@ static __always_inline void sleep_begin(void *context, struct work *work, struct
 	struct wait *wait = &thread->wait;
 	struct identity identity = { 0 };
 
-	if (sleep_is_in_question(task)) {
+	if (may_be_postgres(task) && postgres_identify(work, address_of(task))) {
+		identity = work->identity;
+		/* A history's stack is only a guess. */
+		if (is_current)
+			thread->off.stacks.user = stacks_user(work, WORTH_WAIT);
+	} else if (sleep_is_in_question(task)) {
 		__u64 stack = thread->off.stacks.user;
 		struct place place = is_current ? place_ask(stack, WAIT_ASLEEP) : place_find(stack);
 
@@ -49,6 +55,7 @@ static __always_inline void sleep_begin(void *context, struct work *work, struct
 	wait_open(wait, &identity, thread->off.from_ns);
 	wait->slept = true;
 	thread->off.lock = wait->label;
+	thread->off.is_for_one_of_many = identity.word && identity.word != identity.lock;
 	thread->off_id = thread_id(task);
 }
 
@@ -74,6 +81,9 @@ static __always_inline bool is_own_wake(const void *context, __u32 flags)
 	return is_on_own_stack(task, context) && (flags & WAIT_KERNEL || task->flags & PF_KTHREAD ||
 						  arch_call_number(arch_user_registers(task)) >= 0);
 }
+
+/* Whether the current task is waking a thread that it has not given the lock, as to cancel it. */
+int sleep_is_interrupted(struct work *work, __u64 pending);
 
 /* Books the current task, which is waking `sleeper`, as the holder of what that one waits for. */
 int sleep_release(struct work *work, struct thread *sleeper, __u64 kernel_stack);

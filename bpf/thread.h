@@ -18,7 +18,8 @@ struct stretch {
 	__u64 to_ns;
 	__u64 lock;
 	struct stacks stacks;
-	__u64 state;
+	__u32 state;
+	__u32 is_for_one_of_many; /* `lock` stands for many, and it waited for one of them */
 };
 
 struct sample {
@@ -173,6 +174,14 @@ static __always_inline struct window *user_window(struct work *work)
 static __always_inline __u64 task_turn(struct task_struct *task)
 {
 	return ((__u64)task->pid << 32) + task->nvcsw + task->nivcsw;
+}
+
+/* See struct thread_snapshot. */
+static __always_inline __u64 sleep_id_of(struct task_struct *task)
+{
+	return hash_mix(BPF_CORE_READ(task, start_time) + BPF_CORE_READ(task, pid),
+			BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw)) |
+	       1;
 }
 
 /* Names, users and cgroups change, so this is asked again at each exec and each seeding. */

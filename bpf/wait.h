@@ -21,6 +21,7 @@ static __always_inline void wait_open(struct wait *wait, const struct identity *
 	wait->lock = identity->lock;
 	wait->label = identity->label ? identity->label : identity->lock;
 	wait->address = identity->address;
+	wait->pending = identity->pending;
 	wait->flags = identity->flags;
 	wait->released_ns = wait->nested = wait->signs = wait->slept = 0;
 	wait->slot = wait->queue_slot = NO_SLOT;

@@ -64,6 +64,7 @@ struct identity {
 	__u64 queue; /* the id under which its waiting accrues; 0: that of `word` */
 	__u64 label; /* the id that its holders are booked to; 0: that of `lock` */
 	__u64 address;
+	__u64 pending; /* with WAIT_ASLEEP: a shared word that a release first zeroes, or 0 */
 	__u32 flags;
 };
 
@@ -81,6 +82,7 @@ struct wait {
 	__u64 label;	   /* the id that its holders are booked to */
 	__u64 queued_ns;   /* since when it has been in the queue, but for moments */
 	__u64 released_ns; /* with WAIT_ASLEEP: when a thread woke it, or 0 */
+	__u64 pending;	   /* as in struct identity */
 	__u64 stack;	   /* of a futex wait: its user stack, or a guess at it, or 0 */
 	struct place place;
 	__u32 slot;	  /* of its word or lock */
@@ -111,9 +113,10 @@ struct work {
 	struct spin spin;
 	__u64 sample_credit_at_ns;
 	__u64 preemption_stack_ns;
-	struct tally tally;	/* to be added */
-	struct tally set_aside; /* a hold's, while its parts are added */
-	struct wait closed;	/* to be booked */
+	struct tally tally;	  /* to be added */
+	struct tally set_aside;	  /* a hold's, while its parts are added */
+	struct wait closed;	  /* to be booked */
+	struct identity identity; /* to be waited for */
 	struct thread_snapshot snapshot;
 	__u64 kernel_words[KERNEL_WORDS]; /* the top of a sleeping task's stack */
 

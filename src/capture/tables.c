@@ -154,6 +154,12 @@ void tables_note_place(struct tables *tables, struct place place)
 		__atomic_store_n(&tables->has_new_places, true, __ATOMIC_RELEASE);
 }
 
+void tables_install_fact(struct tables *tables, uint64_t key, uint64_t value)
+{
+	tables_install(tables, key, value);
+	__atomic_store_n(&tables->has_new_places, true, __ATOMIC_RELEASE);
+}
+
 bool tables_take_new_places(struct tables *tables)
 {
 	return __atomic_exchange_n(&tables->has_new_places, false, __ATOMIC_ACQUIRE);

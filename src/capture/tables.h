@@ -27,6 +27,8 @@ struct losses tables_losses(const struct tables *tables, struct losses sum);
 void tables_install(struct tables *tables, uint64_t key, uint64_t bits);
 /* After a place has been installed. */
 void tables_note_place(struct tables *tables, struct place place);
+/* Stores a fact, which may make a wait of a sleep that is under way. */
+void tables_install_fact(struct tables *tables, uint64_t key, uint64_t value);
 /* Whether waits under way may belong in a queue that has been installed since the last call. */
 bool tables_take_new_places(struct tables *tables);
 /* The programs will announce each id again when they next use it. */

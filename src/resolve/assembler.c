@@ -1,6 +1,7 @@
 #include "resolve/assembler.h"
 
 #include "profile/trim.h"
+#include "resolve/facts.h"
 #include "resolve/long_waits.h"
 #include "resolve/tallies.h"
 
@@ -76,6 +77,9 @@ void assembler_add_record(struct assembler *assembler, const struct record_heade
 		places_add_handover(&assembler->places, catalog_stack(catalog, record->id),
 				    ((const struct handover_record *)record)->queue);
 		break;
+	case RECORD_PROGRAM:
+		facts_answer(&assembler->plan, record->id, record->pid, record->time_ns);
+		break;
 	default:
 		catalog_add_record(catalog, record, size_bytes);
 	}
@@ -86,6 +90,7 @@ void assembler_add_scan(struct assembler *assembler, const struct scan *scan)
 {
 	struct catalog *catalog = assembler->resolver.catalog;
 
+	facts_answer_scan(&assembler->plan, scan);
 	scan_add_stacks(scan, catalog);
 	for (guint i = 0; i < scan->snapshots->len; i++) {
 		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);

@@ -27,6 +27,7 @@ static void destroy_word(void *data)
 	struct word *word = data;
 
 	g_free(word->file_name);
+	g_free(word->name);
 	g_clear_pointer(&word->mappings, g_array_unref);
 	destroy_entry(word);
 }
@@ -263,6 +264,7 @@ static void add_word(struct catalog *catalog, const struct lock_record *record)
 		word->hint = record->hint;
 		if (*record->file_name)
 			word->file_name = g_strndup(record->file_name, sizeof(record->file_name));
+		word->name = runtimes_read_name(word_announced(word));
 	}
 	if (record->hint == HINT_SHARED)
 		add_mapping(word, (struct lock_mapping){ record->header.pid, record->address });

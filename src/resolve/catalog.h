@@ -40,6 +40,7 @@ struct word {
 	uint32_t value;
 	enum lock_hint hint;
 	char *file_name;		  /* with HINT_INODE; may be NULL */
+	char *name;			  /* see `read_name` in struct runtime; may be NULL */
 	GArray *mappings;		  /* with HINT_SHARED: of struct lock_mapping */
 	const struct lock_kind *unmasked; /* its true kind, if it stood for another word */
 
@@ -86,6 +87,7 @@ struct teacher {
 	void (*teach_rule)(void *context, uint64_t key, struct rule rule);
 	void (*teach_place)(void *context, uint64_t key, struct place place);
 	void *context;
+	void (*teach_fact)(void *context, uint64_t key, uint64_t value);
 };
 
 struct catalog;

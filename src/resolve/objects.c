@@ -348,6 +348,8 @@ static struct object *find_own_lock(struct objects *objects, const struct user_w
 
 		object = add_user_lock(objects, key, wait);
 		object->info.address = is_by_word ? wait->address : 0;
+		if (!object->info.name && word)
+			object->info.name = g_strdup(word->name);
 		if (!object->info.name && wait->kind->name)
 			object->info.name = wait->kind->name(&announced);
 		if (!object->info.name && is_by_word)

@@ -9,9 +9,9 @@
 
 struct scan {
 	GArray *snapshots; /* of struct thread_snapshot, from the second pass */
+	uint64_t time_ns;
 
 	/* Private. */
-	uint64_t time_ns;
 	GHashTable *sleeps; /* by the sleep_ids of the first pass: a stack's copy, or NULL */
 	GHashTable *locks;  /* by a waiter's snapshot: the memory around the word it waits for */
 };

@@ -117,6 +117,12 @@ struct frame_patterns {
 	const char *functions;
 };
 
+/* Gives the kernel side a fact: see fact_key(). */
+struct informer {
+	void (*tell)(void *context, uint64_t key, uint64_t value);
+	void *context;
+};
+
 /* Any member may be left out. */
 struct runtime {
 	const struct lock_kind *const *kinds; /* up to a NULL */
@@ -126,6 +132,8 @@ struct runtime {
 	struct frame_patterns system;
 	/* Frames that are a caller only in a stack that has none of the program's. */
 	struct frame_patterns internal;
+	/* Modules that export enough names for their nameless frames to count as internal. */
+	const char *well_exported;
 
 	/* Names or adds frames that the files' symbols do not give, before the rules are tried. */
 	void (*add_frames)(struct space *space, GArray *frames);
@@ -134,6 +142,14 @@ struct runtime {
 	void (*refine_wait)(struct wait_class *class, const struct wait_scene *scene);
 	/* What programmers call the lock in this variable, or NULL. */
 	const char *(*lock_name)(const char *variable);
+	/* A name, to be freed, that must be read as the lock is announced; or NULL. */
+	char *(*read_name)(const struct announced_lock *lock);
+
+	/* Where the kernel side reads a program's waits from its memory: how it is to do that... */
+	void (*tell_of_program)(struct space *space, uint64_t program, struct informer informer);
+	/* ...and what it would have read, for a thread that is already asleep. */
+	void (*tell_of_sleep)(struct space *space, const struct thread_snapshot *sleeper,
+			      struct informer informer);
 };
 
 /* What other runtimes build their locks on. */

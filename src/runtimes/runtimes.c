@@ -18,6 +18,7 @@ extern const struct runtime runtime_cpython;
 extern const struct runtime runtime_hotspot;
 extern const struct runtime runtime_go;
 extern const struct runtime runtime_node;
+extern const struct runtime runtime_postgres;
 extern const struct runtime runtime_mysql;
 extern const struct runtime runtime_nginx;
 extern const struct runtime runtime_redis;
@@ -42,6 +43,7 @@ static const struct runtime *const runtimes[] = {
 	&runtime_mysql,
 	&runtime_nginx,
 	&runtime_redis,
+	&runtime_postgres,
 	/* Last, as it guesses. */
 	&runtime_yield,
 };
@@ -96,7 +98,9 @@ static enum role role_of(const char *module, const char *function)
 	FOR_EACH_RUNTIME (runtime) {
 		if (is_among(runtime->system, module, function))
 			return ROLE_SYSTEM;
-		if (is_among(runtime->internal, module, function))
+		if (is_among(runtime->internal, module, function) ||
+		    (!function && runtime->well_exported &&
+		     patterns_match(runtime->well_exported, module)))
 			role = ROLE_INTERNAL;
 	}
 	return role;
@@ -239,6 +243,31 @@ const char *runtimes_lock_name(const char *variable)
 		if (!name && runtime->lock_name)
 			name = runtime->lock_name(variable);
 	return name;
+}
+
+char *runtimes_read_name(struct announced_lock lock)
+{
+	char *name = NULL;
+
+	FOR_EACH_RUNTIME (runtime)
+		if (!name && runtime->read_name)
+			name = runtime->read_name(&lock);
+	return name;
+}
+
+void runtimes_tell_of_program(struct space *space, uint64_t program, struct informer informer)
+{
+	FOR_EACH_RUNTIME (runtime)
+		if (runtime->tell_of_program)
+			runtime->tell_of_program(space, program, informer);
+}
+
+void runtimes_tell_of_sleep(struct space *space, const struct thread_snapshot *sleeper,
+			    struct informer informer)
+{
+	FOR_EACH_RUNTIME (runtime)
+		if (runtime->tell_of_sleep)
+			runtime->tell_of_sleep(space, sleeper, informer);
 }
 
 GPtrArray *runtimes_list_types(void)

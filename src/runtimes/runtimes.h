@@ -9,5 +9,10 @@ struct wait_class runtimes_read_stack(struct space *space, GArray *frames);
 struct wait_class runtimes_refine(struct wait_class class, const struct wait_scene *scene);
 /* What programmers call the lock in this variable, or NULL. */
 const char *runtimes_lock_name(const char *variable);
+/* These call the runtimes' members of the same names. */
+char *runtimes_read_name(struct announced_lock lock);
+void runtimes_tell_of_program(struct space *space, uint64_t program, struct informer informer);
+void runtimes_tell_of_sleep(struct space *space, const struct thread_snapshot *sleeper,
+			    struct informer informer);
 /* Of const char *: the types that user locks can have, some of them more than once. */
 GPtrArray *runtimes_list_types(void);

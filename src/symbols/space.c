@@ -230,6 +230,11 @@ bool space_has_file_under(const struct space *space, const struct mapping *mappi
 	return false;
 }
 
+bool space_has_code(const struct space *space)
+{
+	return space->regions->len;
+}
+
 bool space_has_code_at(const struct space *space, uint64_t address)
 {
 	return sorted_find(space->regions, address);

@@ -49,6 +49,8 @@ bool space_load(struct space *space);
 bool space_catch_up(struct space *space);
 /* Opens the file now, as it may soon be gone. True if other code was at these addresses. */
 bool space_map(struct space *space, const struct mapping *mapping);
+/* False if nothing is known of its mappings. */
+bool space_has_code(const struct space *space);
 /* Whether a file's code is at any of the mapping's addresses. */
 bool space_has_file_under(const struct space *space, const struct mapping *mapping);
 
@@ -107,6 +109,9 @@ struct variable {
 	const char *file;   /* where it is declared, or NULL */
 	uint32_t line;
 };
+
+/* The address of a function or variable that one of the modules exports, or 0. */
+uint64_t space_find_export(const struct space *space, const char *name);
 
 /* The module whose static data is at this address, or NULL. */
 const struct module *space_data_module(const struct space *space, uint64_t address);

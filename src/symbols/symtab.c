@@ -199,8 +199,9 @@ static struct range *search_name(struct module *module, uint32_t type, const cha
 		GElf_Sym raw;
 		const char *name = table_get(&table, i, &raw);
 
-		if (name && GELF_ST_TYPE(raw.st_info) == STT_FUNC && !strcmp(name, wanted) &&
-		    !is_obsolete(&table, i)) {
+		if (name && !strcmp(name, wanted) && !is_obsolete(&table, i) &&
+		    (GELF_ST_TYPE(raw.st_info) == STT_FUNC ||
+		     GELF_ST_TYPE(raw.st_info) == STT_OBJECT)) {
 			struct range range = { raw.st_value, raw.st_value + raw.st_size };
 
 			return g_memdup2(&range, sizeof(range));

@@ -100,18 +100,37 @@ static bool name_variable(struct module *module, uint64_t address, struct variab
 }
 
 /* Only code is followed as it is mapped; a module's data lies at a fixed distance from its code. */
+static bool find_bias(const struct region *region, uint64_t *bias)
+{
+	struct mapping mapping = {
+		.start = region->start,
+		.end = region->end,
+		.file_offset = region->file_offset,
+	};
+
+	return region->module && module_bias(region->module, &mapping, bias);
+}
+
+uint64_t space_find_export(const struct space *space, const char *name)
+{
+	for (guint i = 0; i < space->regions->len; i++) {
+		const struct region *region = &g_array_index(space->regions, struct region, i);
+		struct range symbol;
+		uint64_t bias;
+
+		if (find_bias(region, &bias) && module_is_intact(region->module) &&
+		    symtab_find_export(region->module, name, &symbol))
+			return symbol.start + bias;
+	}
+	return 0;
+}
+
 static struct module *find_data(const struct space *space, uint64_t address, uint64_t *bias)
 {
 	for (guint i = space->regions->len; i--;) {
 		const struct region *region = &g_array_index(space->regions, struct region, i);
-		struct mapping mapping = {
-			.start = region->start,
-			.end = region->end,
-			.file_offset = region->file_offset,
-		};
 
-		if (region->module && module_bias(region->module, &mapping, bias) &&
-		    module_has_data_at(region->module, address - *bias))
+		if (find_bias(region, bias) && module_has_data_at(region->module, address - *bias))
 			return region->module;
 	}
 	return NULL;

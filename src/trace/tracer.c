@@ -99,6 +99,11 @@ static void teach_place(void *capture, uint64_t key, struct place place)
 	tables_note_place(capture_tables(capture), place);
 }
 
+static void teach_fact(void *capture, uint64_t key, uint64_t value)
+{
+	tables_install_fact(capture_tables(capture), key, value);
+}
+
 static GArray *list_threads(void *capture)
 {
 	return capture_scan(capture, PASS_LIST);
@@ -136,7 +141,7 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.processes = tracer->processes,
 		.kernel_symbols = tracer->kernel_symbols,
 		.cgroups = tracer->cgroups,
-		.teacher = { teach_rule, teach_place, tracer->capture },
+		.teacher = { teach_rule, teach_place, tracer->capture, teach_fact },
 		.lister = { list_threads, tracer->capture },
 	});
 	tracer->backlog = backlog_create(CLAMP(BACKLOG_RINGS * capture_ring_bytes(tracer->capture),

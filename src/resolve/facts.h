@@ -1,0 +1,13 @@
+/*
+ * Some servers write down what they wait for, and the kernel side reads that as they go to sleep.
+ * It has to be told where. And it cannot read the memory of a thread that is asleep already.
+ */
+#pragma once
+
+#include "resolve/assembler.h"
+
+/* `pid` ran the program at that time. */
+void facts_answer(const struct assembler_plan *plan, uint64_t program, uint32_t pid,
+		  uint64_t time_ns);
+/* The same for each program that has a sleeper whose facts are lacking. */
+void facts_answer_scan(const struct assembler_plan *plan, const struct scan *scan);
