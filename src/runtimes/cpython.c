@@ -5,8 +5,17 @@
 static const struct lock_kind gil = { "python_gil", "GIL", .identity = IDENTITY_PROCESS,
 				      .has_word_pair = true };
 
+/* Each thread that gets an item from a SimpleQueue wakes the next, just as if it were a lock. */
+static const struct lock_kind work_queue = { "posix_sem", "queue", .idle = true };
+
 static const struct frame_rule rules[] = {
 	{ "take_gil drop_gil", .over = { &kind_condvar, &kind_mutex }, .kind = &gil },
+	{ "queue_SimpleQueue_get*", .over = { &kind_semaphore }, .kind = &work_queue,
+	  .reach = REACH_NEXT },
+	{ .modules = "_queue.cpython-*",
+	  .over = { &kind_semaphore },
+	  .kind = &work_queue,
+	  .reach = REACH_NEXT },
 	{ 0 },
 };
 
