@@ -67,10 +67,11 @@ static void refine_wait(struct wait_class *class, const struct wait_scene *scene
 const struct runtime runtime_mysql = {
 	.kinds = (const struct lock_kind *const[]){ &rows, &metadata, &tables, &latch, NULL },
 	.rules = rules,
-	.system.functions = "inline_mysql_* psi_mysql_* native_cond_* native_mutex_* my_cond_* "
-			    "os_event::* os_event_wait* os_event_set srw_lock_impl::* "
-			    "srw_mutex_impl::* ssux_lock_impl::* ssux_lock::* sux_lock::* "
-			    "rw_pr_??lock rw_pr_unlock",
+	.system.functions =
+		"inline_mysql_* psi_??lock_* psi_cond_* psi_mutex_* native_cond_* native_mutex_* "
+		"my_cond_* os_event::* os_event_wait* os_event_set srw_lock_impl::* "
+		"srw_mutex_impl::* ssux_lock_impl::* ssux_lock::* sux_lock::* "
+		"rw_pr_??lock rw_pr_unlock",
 	.add_frames = name_frames,
 	.refine_wait = refine_wait,
 };
