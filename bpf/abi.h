@@ -173,7 +173,8 @@ enum stretch_state {
 #define WAIT_YIELD 0x800000  /* with WAIT_ASLEEP: a loop around sched_yield */
 #define WAIT_ON_ONE 0x20000  /* the word had this value, as a simple lock's has... */
 #define WAIT_ON_TWO 0x40000  /* ...and this is "locked, with waiters" in glibc's and Rust's */
-#define WAIT_MOVED 0x2000000 /* it began on another word: see requeue.h */
+#define WAIT_IN_QUESTION 0x10000000 /* with WAIT_ASLEEP: a wait only if its place turns out so */
+#define WAIT_MOVED 0x2000000	    /* it began on another word: see requeue.h */
 
 /* What a wait showed of its queue: see behaviour.h. */
 #define SIGN_PASSED_ON 0x1    /* it was ended by a thread that had got its turn during it */

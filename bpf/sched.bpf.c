@@ -115,6 +115,8 @@ static __always_inline void switch_in(struct work *work, struct task_struct *tas
 		user_spin_book(work, thread, true);
 	if (thread->wait.booked_ns && thread->wait.flags & WAIT_ASLEEP)
 		sleep_end(work, thread);
+	else if (config.asks_of_all_sleeps && thread->off.from_ns && thread->off.is_in_question)
+		sleep_end_in_question(work, thread, thread_id(task));
 	else if (control.has_sleep_places && thread->off.from_ns &&
 		 thread->off.state != STRETCH_RUNNABLE && !thread->wait.booked_ns)
 		yield_note_return(work, image_of(task), thread_id(task), thread);

@@ -36,6 +36,21 @@ GLOBAL int sleep_is_interrupted(struct work *work, __u64 pending)
 			  window->words[0]);
 }
 
+GLOBAL int sleep_end_in_question(struct work *work, struct thread *thread, __u64 thread_id)
+{
+	struct holder waiter = { .thread = thread_id };
+
+	if (!work || !thread || thread->off.from_ns >= work->now_ns)
+		return 0;
+	waiter.stacks.user = thread->off.stacks.user;
+	work->closed = (struct wait){ .begin_ns = thread->off.from_ns,
+				      .slot = NO_SLOT,
+				      .queue_slot = NO_SLOT,
+				      .flags = WAIT_ASLEEP | WAIT_IN_QUESTION };
+	wait_tally(work, &work->closed, thread->off.from_ns, &waiter, OUTCOME_SLEPT);
+	return tally_add(work);
+}
+
 GLOBAL int sleep_release(struct work *work, struct thread *sleeper, __u64 kernel_stack)
 {
 	struct task_struct *task = bpf_get_current_task_btf();

@@ -38,6 +38,7 @@ static __always_inline void sleep_begin(void *context, struct work *work, struct
 		__u64 stack = thread->off.stacks.user;
 		struct place place = is_current ? place_ask(stack, WAIT_ASLEEP) : place_find(stack);
 
+		thread->off.is_in_question = config.asks_of_all_sleeps && stack && !place.flags;
 		if (place.flags & PLACE_SLEEP)
 			identity = (struct identity){ .lock = place_queue_id(place.queue),
 						      .flags = WAIT_BY_PLACE };
@@ -61,6 +62,9 @@ static __always_inline void sleep_begin(void *context, struct work *work, struct
 
 /* For a thread that is about to run, and is not the current one. */
 int sleep_end(struct work *work, struct thread *thread);
+/* The same, for a sleep that was still in question: its time is kept, but its holders are unknown.
+ */
+int sleep_end_in_question(struct work *work, struct thread *thread, __u64 thread_id);
 
 static __always_inline bool is_on_own_stack(struct task_struct *task, const void *context)
 {

@@ -19,7 +19,8 @@ struct stretch {
 	__u64 lock;
 	struct stacks stacks;
 	__u32 state;
-	__u32 is_for_one_of_many; /* `lock` stands for many, and it waited for one of them */
+	__u16 is_for_one_of_many; /* `lock` stands for many, and it waited for one of them */
+	__u16 is_in_question;	  /* user space had not yet said what its place is */
 };
 
 struct sample {

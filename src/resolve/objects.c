@@ -383,6 +383,8 @@ static struct object *find_user_lock(struct objects *objects, const struct wait_
 		wait.address = wait.kind->object ? wait.kind->object(use) : word->address;
 	}
 	asked = stack ? places_asked_lock(objects->places, stack, wait.kind) : NULL;
+	if (facts->flags & WAIT_IN_QUESTION && !asked && wait.kind->idle)
+		return NULL;
 	wait.site = asked ? asked : stack ? stack->site : NULL;
 	object = asked ? find_asked_lock(objects, &wait) : find_own_lock(objects, &wait);
 	count_site(object, wait.site, wait_ns);
@@ -427,7 +429,7 @@ struct object *objects_find(struct objects *objects, const struct wait_facts *fa
 	} else {
 		object = find_user_lock(objects, facts, wait_ns, class);
 	}
-	if (word)
+	if (word && object)
 		vote(&word->object, &word->object_lead_ns, object, wait_ns);
 	return object;
 }

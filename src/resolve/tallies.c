@@ -130,8 +130,9 @@ static void add_wait(struct resolver *resolver, const struct sum *sum)
 	struct lost *lost = &resolver->profile->lost;
 
 	if (!sum->object) {
-		/* A sample without a lock was no spinning; a wait's lock was not announced. */
-		if (tally->key.kind == TALLY_WAIT) {
+		/* A sample or a sleep in question was no wait after all. Any other's lock was not
+		 * announced. */
+		if (tally->key.kind == TALLY_WAIT && !(tally->key.wait.flags & WAIT_IN_QUESTION)) {
 			lost->events += tally->count;
 			lost->wait_ns += tally->ns;
 			lost->layer_ns[LAYER_USER] += tally->ns;
