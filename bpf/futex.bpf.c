@@ -54,6 +54,8 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 		return;
 	find_place(work, thread, futex);
 	futex_open(work, task, thread, futex);
+	if (wait->place.flags & PLACE_OWN_WORD && yield_has_just_ended(thread, work->now_ns))
+		place_note_release(thread->yield.stack, place_queue_id(wait->place.queue));
 	word = blame_state(wait->slot);
 	if (word && word->user.is_watched) {
 		behaviour_note_begin(thread);

@@ -11,8 +11,6 @@
 #include "bpf/place.h"
 #include "bpf/wait.h"
 
-/* The most CPU time between two calls of one run. */
-#define YIELD_GAP_NS 50000
 /* How long a holder may take from getting the CPU to releasing the lock. */
 #define RELEASE_DELAY_NS 100000
 #define LONG_RUN_NS (2 * RELEASE_DELAY_NS)

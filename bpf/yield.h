@@ -3,6 +3,15 @@
 
 #include "bpf/thread.h"
 
+/* The most CPU time between two calls of one run. */
+#define YIELD_GAP_NS 50000
+
+/* Some locks yield for a while and then sleep, and user space makes one row of the two places. */
+static __always_inline bool yield_has_just_ended(const struct thread *thread, __u64 now_ns)
+{
+	return thread->yield.sp && now_ns - thread->yield.left_ns < YIELD_GAP_NS;
+}
+
 /* These three are for the current task. */
 int yield_enter(struct thread *thread);
 int yield_exit(struct thread *thread);

@@ -53,6 +53,7 @@ struct word {
 struct queue {
 	struct entry entry;
 	uint64_t number;
+	const struct lock_kind *kind;
 	uint64_t scope;	      /* its process and kind */
 	uint32_t site_frames; /* how many callers tell its sites apart */
 	uint64_t parent_id;   /* the queue that it was merged into, or that it releases; or 0 */
@@ -80,6 +81,8 @@ struct raw_stack {
 	/* See places.h. */
 	uint32_t place_flags;
 	uint64_t queue_id;
+	bool is_yield;
+	uint64_t next_queue_id; /* of a loop that yields: where it goes on to sleep; or 0 */
 };
 
 /* Where what is learned goes, for the kernel side to use. */

@@ -361,6 +361,17 @@ static struct object *find_own_lock(struct objects *objects, const struct user_w
 	return object;
 }
 
+/* The yields before a sleep are part of the wait for that lock. */
+static void join_later_sleep(const struct objects *objects, struct user_wait *wait)
+{
+	struct queue *queue = places_queue(objects->places, wait->facts->user_stack->next_queue_id);
+
+	if (queue) {
+		wait->queue = queue;
+		wait->kind = queue->kind;
+	}
+}
+
 static struct object *find_user_lock(struct objects *objects, const struct wait_facts *facts,
 				     uint64_t wait_ns, struct wait_class *class)
 {
@@ -376,6 +387,8 @@ static struct object *find_user_lock(struct objects *objects, const struct wait_
 		places_answer(objects->places, stack, facts->flags);
 	wait.queue = queue = stack ? places_queue(objects->places, stack->queue_id) : NULL;
 	wait.kind = class->kind;
+	if (stack && stack->next_queue_id)
+		join_later_sleep(objects, &wait);
 	wait.process = word ? word->entry.process : stack ? stack->entry.process : NULL;
 	if (word) {
 		struct word_use use = { word->address, word->value, class->access == ACCESS_WRITE };

@@ -51,8 +51,13 @@ struct queue *places_queue(const struct places *places, uint64_t queue_id)
 	return queue;
 }
 
+static uint32_t site_frames_of(const struct lock_kind *kind)
+{
+	return kind->may_be_lock ? UNSURE_SITE_FRAMES : SITE_FRAMES;
+}
+
 static struct queue *find_or_add(const struct places *places, uint64_t hash, uint64_t scope,
-				 uint32_t site_frames)
+				 const struct lock_kind *kind)
 {
 	uint64_t number = hash % QUEUE_NUMBERS;
 	struct queue *queue = places_queue(places, place_queue_id(number));
@@ -61,7 +66,8 @@ static struct queue *find_or_add(const struct places *places, uint64_t hash, uin
 		queue = catalog_add_queue(places->catalog, place_queue_id(number));
 		queue->number = number;
 		queue->scope = scope;
-		queue->site_frames = site_frames;
+		queue->kind = kind;
+		queue->site_frames = site_frames_of(kind);
 	}
 	return queue;
 }
@@ -119,16 +125,16 @@ static void classify(const struct places *places, struct raw_stack *stack, uint3
 	g_autofree char *asked = places_asked_lock(places, &sketch, kind);
 	uint64_t scope = hash_text(hash_text(stack->entry.process->serial, kind->noun),
 				   asked ? "as-lock" : kind->type);
-	uint32_t site_frames = kind->may_be_lock ? UNSURE_SITE_FRAMES : SITE_FRAMES;
 	uint64_t hash = asked ? hash_text(scope, asked)
 			: kind->identity == IDENTITY_PROCESS
 				? scope
-				: hash_site(scope, &sketch, site_frames);
+				: hash_site(scope, &sketch, site_frames_of(kind));
 
 	g_array_unref(sketch.frames);
+	stack->is_yield = wait_flags & WAIT_YIELD;
 	stack->place_flags = flags_of(kind, wait_flags, asked);
 	if (stack->place_flags & (PLACE_OWN_WORD | PLACE_UNSURE | PLACE_SLEEP))
-		stack->queue_id = find_or_add(places, hash, scope, site_frames)->entry.id;
+		stack->queue_id = find_or_add(places, hash, scope, kind)->entry.id;
 }
 
 void places_answer(const struct places *places, struct raw_stack *stack, uint32_t wait_flags)
@@ -179,10 +185,11 @@ static uint64_t release_site_id(const struct raw_stack *release, const struct qu
 	return id;
 }
 
-void places_add_handover(const struct places *places, struct raw_stack *release, uint64_t queue_id)
+static void add_release(const struct places *places, const struct raw_stack *release,
+			struct queue *woken)
 {
-	struct queue *woken = places_queue(places, queue_id), *former, *site;
-	uint64_t site_id = woken && release ? release_site_id(release, woken) : 0;
+	uint64_t site_id = release_site_id(release, woken);
+	struct queue *former, *site;
 
 	if (!site_id)
 		return;
@@ -194,4 +201,16 @@ void places_add_handover(const struct places *places, struct raw_stack *release,
 		site->parent_id = woken->entry.id;
 	else if (former != woken)
 		merge(places, former, woken);
+}
+
+void places_add_handover(const struct places *places, struct raw_stack *stack, uint64_t queue_id)
+{
+	struct queue *queue = places_queue(places, queue_id);
+
+	if (!queue || !stack)
+		return;
+	if (!stack->is_yield)
+		add_release(places, stack, queue);
+	else if (queue->kind->yields_first)
+		stack->next_queue_id = queue_id;
 }

@@ -14,8 +14,8 @@ struct places {
 
 /* Says what a wait at this user stack is. An answer that was given before stands. */
 void places_answer(const struct places *places, struct raw_stack *stack, uint32_t wait_flags);
-/* A release with this stack has woken a thread in this queue. */
-void places_add_handover(const struct places *places, struct raw_stack *release, uint64_t queue_id);
+/* A release with this stack has woken a thread in this queue, or a yield has led into it. */
+void places_add_handover(const struct places *places, struct raw_stack *stack, uint64_t queue_id);
 /* The queue that stands for all that have been merged with this one. NULL if there is none. */
 struct queue *places_queue(const struct places *places, uint64_t queue_id);
 /* The name of the function that --as-lock makes a lock of here, to be freed; or NULL. */

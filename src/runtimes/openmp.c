@@ -1,8 +1,8 @@
 /* The OpenMP runtimes: GCC's libgomp, and LLVM's libomp, which is also Intel's. */
 #include "runtimes/runtime.h"
 
-#define GNU_LIBRARY "libgomp.so* libgomp-*"
-#define LLVM_LIBRARY "libomp.so* libomp-* libiomp5*"
+#define GNU_LIBRARY "libgomp.so* libgomp-*.so*"
+#define LLVM_LIBRARY "libomp.so* libomp-*.so* libiomp5*"
 #define LOCKING                                                                                    \
 	"GOMP_critical*_start GOMP_atomic_start omp_set_lock* omp_set_nest_lock* "                 \
 	"kmpc_critical* kmpc_set_lock kmpc_set_nest_lock kmp_acquire_*_lock* gomp_mutex_lock_slow"
@@ -13,6 +13,9 @@
 #define CRITICAL_PREFIX ".gomp_critical_user_"
 
 static const struct lock_kind lock = { .type = "omp_lock", .noun = "lock" };
+/* libomp's locks never sleep. */
+static const struct lock_kind yielding_lock = { "omp_lock", "lock", .identity = IDENTITY_PLACE,
+						.is_sleep = true };
 /* Idle workers wait at a barrier too. */
 static const struct lock_kind gnu_barrier = { "barrier", "barrier", .idle = true };
 
@@ -28,6 +31,13 @@ static const struct frame_rule rules[] = {
 	  .kind = &kind_park,
 	  .reach = REACH_NEXT },
 	{ "kmp_*", .over = { &kind_condvar }, .kind = &kind_park, .reach = REACH_NEXT },
+	{ LOCKING, .over = { &kind_yield, &kind_sleep }, .kind = &yielding_lock,
+	  .reach = REACH_NEXT },
+	{ .modules = LLVM_LIBRARY,
+	  .over = { &kind_yield },
+	  .kind = &kind_sleep,
+	  .reach = REACH_NEXT },
+	{ "kmp_*", .over = { &kind_yield }, .kind = &kind_sleep, .reach = REACH_NEXT },
 	{ 0 },
 };
 

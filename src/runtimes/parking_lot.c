@@ -4,9 +4,12 @@
 #define MUTEX "parking_lot::raw_mutex::RawMutex::"
 #define RWLOCK "parking_lot::raw_rwlock::RawRwLock::"
 
-static const struct lock_kind mutex = { "parking_lot", "mutex", .identity = IDENTITY_PLACE };
-static const struct lock_kind rwlock = { "parking_lot", "rwlock", .identity = IDENTITY_PLACE };
-static const struct lock_kind once = { "parking_lot", "once", .identity = IDENTITY_PLACE };
+static const struct lock_kind mutex = { "parking_lot", "mutex", .identity = IDENTITY_PLACE,
+					.yields_first = true };
+static const struct lock_kind rwlock = { "parking_lot", "rwlock", .identity = IDENTITY_PLACE,
+					 .yields_first = true };
+static const struct lock_kind once = { "parking_lot", "once", .identity = IDENTITY_PLACE,
+				       .yields_first = true };
 
 static const struct frame_rule rules[] = {
 	{ MUTEX "lock_slow", .over = { &kind_futex }, .kind = &mutex },

@@ -32,6 +32,7 @@ static const char *const lock_types[] = {
 	"std::sync::*::Once",
 	"core::sync::atomic::*",
 	"lock_api::*",
+	"omp_*lock_t",
 };
 
 /* A byte of an object. */

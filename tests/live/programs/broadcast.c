@@ -14,7 +14,7 @@
 static pthread_mutex_t topic_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t topic_changed = PTHREAD_COND_INITIALIZER;
 static _Atomic int subscribed;
-static int version;
+static int version, arrived;
 static uint64_t published_ns, waited_ns;
 
 static uint64_t now_ns(void)
@@ -31,7 +31,9 @@ __attribute__((noinline)) static void consume(int seen)
 	subscribed++;
 	while (version == seen)
 		pthread_cond_wait(&topic_changed, &topic_lock);
-	waited_ns += now_ns() - published_ns;
+	/* The first finds the mutex free. */
+	if (arrived++ % SUBSCRIBERS)
+		waited_ns += now_ns() - published_ns;
 	usleep(1000);
 	pthread_mutex_unlock(&topic_lock);
 	/* So that no subscriber comes back for the mutex while the others still queue for it. */
