@@ -316,8 +316,7 @@ static bool is_commit(const struct facts *facts, GString *text)
 		return false;
 	g_string_append(
 		text,
-		"Journal commits: the wait is for the file system to write its journal to disk");
-	append_hold_length(text, facts);
+		"Journal commits: the wait is for the file system to write its journal to disk.");
 	return true;
 }
 
