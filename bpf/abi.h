@@ -295,7 +295,7 @@ static inline __attribute__((always_inline)) void tally_merge(struct tally *sum,
 	}
 }
 
-/* A table is a write-back cache: a tally that loses its place goes through the ring buffer. */
+/* A table is a write-back cache: a tally that loses its place goes through the ring. */
 #define TALLY_SETS 1024
 #define TALLY_WAYS 2
 
@@ -324,14 +324,14 @@ static inline __attribute__((always_inline)) __u64 rule_key(__u64 salted_image, 
 
 /* ---- Places: user space's answers about stacks, which it keeps among the rules ---- */
 
-#define PLACE_KNOWN 0x1	 /* in every answer */
-#define PLACE_PAIRED 0x2 /* the two futex words in eight aligned bytes are one lock's */
-#define PLACE_NO_WAKE                                                                              \
-	0x4		   /* a thread that gets the lock after a wait may release it with no wake \
-			    */
+#define PLACE_KNOWN 0x1	   /* in every answer */
+#define PLACE_PAIRED 0x2   /* the two futex words in eight aligned bytes are one lock's */
+#define PLACE_NO_WAKE 0x4  /* one that waited for the lock may release it with no wake */
 #define PLACE_OWN_WORD 0x8 /* each waiter has a word of its own, so they queue by place */
 #define PLACE_UNSURE 0x10  /* it may be a lock; they queue by place unless the word is crowded */
 #define PLACE_SLEEP 0x20   /* any sleep here is a wait */
+#define PLACE_IN_ORDER                                                                             \
+	0x40 /* each lock in its queue serves its waiters in the order that they came */
 
 struct place {
 	__u64 queue : 48; /* the same for all places that are known to be one lock's */

@@ -28,9 +28,17 @@ struct wake {
 struct user_lock_state {
 	__u64 label;	     /* as in its latest wait */
 	__u64 busy_since_ns; /* it has had waiters all the time since */
-	__u64 horizon_ns;    /* of a futex word: wait_horizon_ns() of its latest wait */
-	__u64 queue;	     /* likewise, the id of the other queue that it joined; or 0 */
-	__u32 last_turn_ns;  /* of a queue: the low bits of when a thread was last woken in it */
+	__u64 queue; /* of a futex word: the other queue that its latest wait joined, or 0 */
+	union {
+		__u64 horizon_ns; /* of a futex word: wait_horizon_ns() of its latest wait */
+		__u64 arrivals;	  /* of a place's queue: how many waits have joined it */
+	};
+	union {
+		__u32 ticket;	    /* of a word with a queue: its wait's number there, with
+				       PLACE_IN_ORDER */
+		__u32 last_turn_ns; /* of a queue: the low bits of when a thread was last woken in
+				       it */
+	};
 	__u8 is_paired;
 	__u8 is_crowded;
 	__u8 is_watched;
@@ -91,9 +99,11 @@ static __always_inline __u64 blame_accrued(__u64 accrual, __u64 now_ns)
 
 /*
  * Takes what has accrued since the last taking. A taker with an older clock gets nothing. Unless
- * `horizon_ns` is 0, it gets no more than its present waiters can have waited since then.
+ * `horizon_ns` is 0, it gets no more than its present waiters, up to `most_waiters`, can have
+ * waited since then.
  */
-static __always_inline struct blame blame_take_since(__u32 slot, __u64 horizon_ns, __u64 now_ns)
+static __always_inline struct blame blame_take_since(__u32 slot, __u64 horizon_ns,
+						     __u64 most_waiters, __u64 now_ns)
 {
 	struct lock_state *state = blame_state(slot);
 	struct blame blame = { .at_ns = now_ns, .slot = slot };
@@ -108,7 +118,9 @@ static __always_inline struct blame blame_take_since(__u32 slot, __u64 horizon_n
 	if ((__s64)amount <= 0)
 		return blame;
 	if (horizon_ns) {
-		__u64 most = (accrual & WAITER_MASK ?: 1) * elapsed_ns(horizon_ns, now_ns)
+		__u64 waiters = accrual & WAITER_MASK ?: 1;
+		__u64 most = (waiters < most_waiters ? waiters : most_waiters) *
+				     elapsed_ns(horizon_ns, now_ns)
 			     << WAITER_BITS;
 
 		amount = amount < most ? amount : most;
@@ -122,7 +134,7 @@ static __always_inline struct blame blame_take_since(__u32 slot, __u64 horizon_n
 
 static __always_inline struct blame blame_take(__u32 slot, __u64 now_ns)
 {
-	return blame_take_since(slot, 0, now_ns);
+	return blame_take_since(slot, 0, WAITER_MASK, now_ns);
 }
 
 static __always_inline bool blame_is_slow(struct blame blame)

@@ -89,6 +89,15 @@ static __always_inline __u32 find_word(struct task_struct *task, __u64 page_key,
 	return state && state->user.is_paired ? pair_slot : slot;
 }
 
+/* Where locks serve in order, those that came before the woken thread wait for another lock. */
+static __always_inline __u64 count_rivals(const struct lock_state *word,
+					  const struct lock_state *queue)
+{
+	if (!queue || !word->user.ticket)
+		return WAITER_MASK;
+	return (__u32)(queue->user.arrivals - word->user.ticket) + 1;
+}
+
 /* Takes the blame for the waiting in the word's queue. */
 static __always_inline struct blame take_blame(struct work *work, struct thread *thread, __u32 slot,
 					       struct lock_state *word, bool wakes_many)
@@ -101,7 +110,9 @@ static __always_inline struct blame take_blame(struct work *work, struct thread 
 		behaviour_note_wake(work, thread, word, queue ? queue : word->id, wakes_many);
 	if (!queue || !blame.ns)
 		return blame;
-	return blame_take_since(blame_find(queue), word->user.horizon_ns, work->now_ns);
+	slot = blame_find(queue);
+	return blame_take_since(slot, word->user.horizon_ns, count_rivals(word, blame_state(slot)),
+				work->now_ns);
 }
 
 /* The stack can wait until the wake has been made. `thread` is NULL if the task is no target. */

@@ -202,7 +202,7 @@ static __always_inline void futex_file(struct wait *wait)
 {
 	struct lock_state *word = blame_state(wait->slot);
 	__u32 flags = wait->place.flags;
-	const struct lock_state *queue;
+	struct lock_state *queue;
 
 	if (!word)
 		return;
@@ -216,6 +216,11 @@ static __always_inline void futex_file(struct wait *wait)
 	queue = blame_state(wait->queue_slot);
 	word->user.queue = queue ? queue->id : 0;
 	word->user.horizon_ns = wait_horizon_ns(wait);
+	/* Those that are refiled do not arrive in their order. */
+	if (queue)
+		word->user.ticket = flags & PLACE_IN_ORDER && !wait->slept
+					    ? __sync_fetch_and_add(&queue->user.arrivals, 1) + 1
+					    : 0;
 	word->user.is_paired |= !!(flags & PLACE_PAIRED);
 	word->user.is_watched = !!(flags & (PLACE_UNSURE | PLACE_OWN_WORD));
 }

@@ -63,7 +63,8 @@ GLOBAL int sleep_release(struct work *work, struct thread *sleeper, __u64 kernel
 		return 0;
 	wait = &sleeper->wait;
 	wait->released_ns = work->now_ns;
-	blame = blame_take_since(wait_queue_slot(wait), wait_horizon_ns(wait), work->now_ns);
+	blame = blame_take_since(wait_queue_slot(wait), wait_horizon_ns(wait), WAITER_MASK,
+				 work->now_ns);
 	if (!blame.ns)
 		return 0;
 	holder.thread = thread_id(task);

@@ -61,7 +61,7 @@ static __always_inline __u64 wait_take_wakeup_delay(const struct wait *wait, __u
 		released_ns = word->released_ns;
 	if (released_ns >= wait->begin_ns)
 		return blame_take_since(wait_queue_slot(wait), is_by_place ? released_ns : 0,
-					now_ns)
+					WAITER_MASK, now_ns)
 			.ns;
 	/* A futex wake went unseen, so the next must not be charged with this. */
 	if (!is_by_place && !(wait->flags & WAIT_ASLEEP))

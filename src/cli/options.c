@@ -328,7 +328,7 @@ const struct option_spec option_specs[] = {
 	{ GROUP_FILTER, 0, "idle", NULL, "rank idle waits (condvar, join...) with the locks",
 	  FLAG(view.idle), .locks_only = true },
 	{ GROUP_FILTER, 0, "as-lock", "TEXT",
-	  "idle waits under a function with TEXT in its name are contention; may be repeated",
+	  "any sleep under a function with TEXT in its name, or at MODULE+0xOFFSET, is contention; may be repeated",
 	  .apply = add_as_lock, .locks_only = true },
 
 	{ GROUP_VIEW, 0, "by", "KEY", "sum by", .apply = set_grouping,

@@ -45,6 +45,7 @@ void signs_merge(struct signs *signs, const struct signs *more)
 	signs->by_fellow_ns += more->by_fellow_ns;
 	signs->on_held_ns += more->on_held_ns;
 	signs->on_contended_ns += more->on_contended_ns;
+	signs->holder_reading_ns += more->holder_reading_ns;
 	signs->passed_on += more->passed_on;
 	signs->by_fellow += more->by_fellow;
 	signs->woken += more->woken;
@@ -85,6 +86,11 @@ static bool is_cascade(const struct signs *signs)
 {
 	return signs->by_outsider >= signs->woken / 32 &&
 	       3 * (signs->kept_turns + signs->in_vain) > 2 * signs->by_outsider;
+}
+
+bool signs_show_followers(const struct signs *signs)
+{
+	return signs->holder_reading_ns > signs->woken_ns / 2;
 }
 
 bool signs_show_queue(const struct signs *signs)

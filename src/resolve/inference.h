@@ -9,8 +9,9 @@ struct signs {
 	uint64_t unwatched_ns; /* a part of that, which could give no sign */
 	uint64_t passed_on_ns;
 	uint64_t by_fellow_ns;
-	uint64_t on_held_ns;	  /* on a word with a value that a held lock has */
-	uint64_t on_contended_ns; /* the same, just as a glibc mutex waits */
+	uint64_t on_held_ns;	    /* on a word with a value that a held lock has */
+	uint64_t on_contended_ns;   /* the same, just as a glibc mutex waits */
+	uint64_t holder_reading_ns; /* blame for a holder that was reading from a pipe */
 	uint64_t passed_on;
 	uint64_t by_fellow;
 	uint64_t woken;
@@ -21,6 +22,8 @@ struct signs {
 
 void signs_add(struct signs *signs, const struct tally *wait);
 void signs_merge(struct signs *signs, const struct signs *more);
+/* Whether its holder only waits for work on behalf of the rest, who take turns to read a pipe. */
+bool signs_show_followers(const struct signs *signs);
 /* Whether threads hand a turn down the queue, which shows a lock whatever they sleep on. */
 bool signs_show_queue(const struct signs *signs);
 /* Whether the waits on one word show a lock, though they may never have had a queue. */

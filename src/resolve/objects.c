@@ -460,17 +460,32 @@ void objects_observe_place(struct objects *objects, const struct wait_facts *fac
 		signs_add(&queue->signs, wait);
 }
 
+static void judge(struct object *object)
+{
+	const struct signs *signs = &object->signs;
+	bool has_word = object->info.address;
+	/* A thread's own word is only a part of a queue, and says nothing of the whole. */
+	bool is_queue = (object->is_crowded || !has_word) && signs_show_queue(signs);
+	bool is_lock_word = has_word && signs_show_lock_word(signs, object->kind);
+
+	object->info.inferred = (is_queue || is_lock_word) && !signs_show_followers(signs);
+	object->info.idle = !object->info.inferred;
+}
+
 void objects_observe(struct object *object, const struct tally *wait)
 {
 	if (!object->is_judged)
 		return;
 	signs_add(&object->signs, wait);
-	/* A thread's own word is only a part of a queue, and says nothing of the whole. */
-	object->info.inferred =
-		((object->is_crowded || !object->info.address) &&
-		 signs_show_queue(&object->signs)) ||
-		(object->info.address && signs_show_lock_word(&object->signs, object->kind));
-	object->info.idle = !object->info.inferred;
+	judge(object);
+}
+
+void objects_observe_reading_holder(struct object *object, uint64_t blame_ns)
+{
+	if (!object->is_judged)
+		return;
+	object->signs.holder_reading_ns += blame_ns;
+	judge(object);
 }
 
 void objects_keep(struct object *object)

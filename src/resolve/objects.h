@@ -52,6 +52,8 @@ struct object *objects_find(struct objects *objects, const struct wait_facts *fa
 			    uint64_t wait_ns, struct wait_class *class);
 /* Lets the behaviour of a wait for it decide whether it is a lock, if nothing else does. */
 void objects_observe(struct object *object, const struct tally *wait);
+/* The same for blame that a holder earned while it was reading from a pipe. */
+void objects_observe_reading_holder(struct object *object, uint64_t blame_ns);
 /* Settles the name: one without a variable is named by its largest site so far, for good. */
 const struct lock_info *objects_name(struct object *object);
 

@@ -97,6 +97,8 @@ static uint32_t flags_of(const struct lock_kind *kind, uint32_t wait_flags, bool
 
 	if (wait_flags & WAIT_ASLEEP)
 		return flags | (is_asked_lock || !kind->idle ? PLACE_SLEEP : 0);
+	if (kind->serves_in_order)
+		flags |= PLACE_IN_ORDER;
 	if (kind->has_word_pair)
 		flags |= PLACE_PAIRED | PLACE_NO_WAKE;
 	if (kind->identity == IDENTITY_PLACE || kind->has_own_words || is_asked_lock)

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
-/* Records of a process may still be in the ring buffer for this long. */
+/* Records of a process may still be in the ring for this long. */
 #define GRACE_NS 1000000000
 
 struct processes {

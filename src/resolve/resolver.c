@@ -125,12 +125,18 @@ struct lock *resolver_lock(struct resolver *resolver, struct object *object)
 	return lock;
 }
 
-struct lock *resolver_lock_of_word(struct resolver *resolver, uint64_t word_id, uint64_t stack_id)
+struct object *resolver_object_of_word(struct resolver *resolver, uint64_t word_id,
+				       uint64_t stack_id)
 {
 	const struct word *word = catalog_word_under(resolver->catalog, word_id, stack_id);
 	const struct queue *queue = word ? NULL : places_queue(resolver->places, word_id);
 
-	return resolver_lock(resolver, word ? word->object : queue ? queue->object : NULL);
+	return word ? word->object : queue ? queue->object : NULL;
+}
+
+struct lock *resolver_lock_of_word(struct resolver *resolver, uint64_t word_id, uint64_t stack_id)
+{
+	return resolver_lock(resolver, resolver_object_of_word(resolver, word_id, stack_id));
 }
 
 static enum holder_state blocked_state(struct resolver *resolver,

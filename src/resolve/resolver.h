@@ -28,6 +28,8 @@ struct wait_facts resolver_facts(struct resolver *resolver, const struct tally_k
 /* NULL gives NULL. */
 struct lock *resolver_lock(struct resolver *resolver, struct object *object);
 /* The lock that a word or a queue belongs to; NULL if it has had no wait. */
+struct object *resolver_object_of_word(struct resolver *resolver, uint64_t word_id,
+				       uint64_t stack_id);
 struct lock *resolver_lock_of_word(struct resolver *resolver, uint64_t word_id, uint64_t stack_id);
 
 /* What a holder did. */

@@ -103,6 +103,16 @@ static void find_objects(const GPtrArray *sums, struct resolver *resolver, enum 
 	}
 }
 
+static void observe_holder(struct resolver *resolver, const struct tally *tally)
+{
+	const struct tally_key *key = &tally->key;
+	struct object *object = resolver_object_of_word(resolver, key->lock, key->stacks.user);
+	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->stacks.kernel);
+
+	if (object && kernel_frames_read_pipe(stacks_frames(kernel), stacks_depth(kernel)))
+		objects_observe_reading_holder(object, tally->ns);
+}
+
 static void count_waits(struct wait_stats *stats, const struct tally *tally)
 {
 	const struct wait_key *key = &tally->key.wait;
@@ -318,6 +328,9 @@ void tallies_flush(struct tallies *tallies, struct resolver *resolver)
 	sort_out_waits(sums, resolver);
 	for (enum clarity clarity = 0; clarity < CLARITY_COUNT; clarity++)
 		find_objects(sums, resolver, clarity);
+	for (guint i = 0; i < sums->len; i++)
+		if (((const struct tally *)sums->pdata[i])->key.kind == TALLY_HOLDER_OFFCPU)
+			observe_holder(resolver, sums->pdata[i]);
 	for (guint i = 0; i < sums->len; i++) {
 		const struct sum *sum = sums->pdata[i];
 

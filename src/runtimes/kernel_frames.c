@@ -88,6 +88,11 @@ static bool has_frame(const struct frame *frames, size_t count, const char *func
 	return false;
 }
 
+bool kernel_frames_read_pipe(const struct frame *frames, size_t count)
+{
+	return has_frame(frames, count, "*pipe_read");
+}
+
 bool kernel_frames_deliver_own_packet(const struct frame *frames, size_t count)
 {
 	size_t inner = kernel_frames_in_interrupt(frames, count);

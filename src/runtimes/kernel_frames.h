@@ -15,6 +15,7 @@ bool kernel_frame_passes_wakeup(const char *function);
 /* The name of a well-known lock that is taken here, or NULL. */
 const char *kernel_frames_lock_name(const struct frame *frames, size_t count);
 bool kernel_frames_are_readers(const struct frame *frames, size_t count);
+bool kernel_frames_read_pipe(const struct frame *frames, size_t count);
 /* How many of the frames are those of an interrupt, not of the task that it landed on. */
 size_t kernel_frames_in_interrupt(const struct frame *frames, size_t count);
 /* Whether that interrupt is only a sender's delivery of its packet to this machine. */

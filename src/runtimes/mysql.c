@@ -15,7 +15,8 @@ static uint64_t latch_object(struct word_use word)
 	return word.address / sizeof(uint64_t) * sizeof(uint64_t);
 }
 
-static const struct lock_kind rows = { "innodb_row", "row locks", QUEUE, .has_word_pair = true };
+static const struct lock_kind rows = { "innodb_row", "row locks", QUEUE, .serves_in_order = true,
+				       .has_word_pair = true };
 static const struct lock_kind metadata = { "mysql_mdl", "metadata locks", QUEUE,
 					   .has_word_pair = true };
 static const struct lock_kind tables = { "mysql_table", "table locks", QUEUE,

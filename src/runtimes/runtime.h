@@ -56,11 +56,12 @@ struct lock_kind {
 	const char *noun; /* for one without a name: "mutex in cache_get" */
 	bool idle;	  /* waiting here is waiting for work */
 	enum identity identity;
-	bool may_be_lock;   /* its behaviour decides whether it is idle */
-	bool has_word_pair; /* waiters use either of the two futex words in eight aligned bytes */
-	bool has_own_words; /* with IDENTITY_PROCESS: each waiter sleeps on a word of its own */
-	bool yields_first;  /* its waiters call sched_yield for a while before they sleep */
-	bool is_sleep;	    /* it is waited for in some other sleep than a futex's */
+	bool may_be_lock;     /* its behaviour decides whether it is idle */
+	bool has_word_pair;   /* waiters use either of the two futex words in eight aligned bytes */
+	bool has_own_words;   /* with IDENTITY_PROCESS: each waiter sleeps on a word of its own */
+	bool yields_first;    /* its waiters call sched_yield for a while before they sleep */
+	bool serves_in_order; /* first come, first served */
+	bool is_sleep;	      /* it is waited for in some other sleep than a futex's */
 
 	/* Each of these may be NULL. */
 	/* Where the lock begins, if not at its word. */

@@ -103,6 +103,21 @@ def test_a_slow_transaction_is_blamed_for_a_hot_row(server):
     assert slow_ns >= 0.8 * lock["wait_total_ns"]
 
 
+def test_quick_transactions_are_not_blamed_for_another_row_that_is_hung(server):
+    hung = "update shop.stock set n = n + 1 where id = 2;"
+    with server.sessions() as send:
+        send(f"begin; {hung} select 1;").stdout.readline()
+        for _ in range(6):
+            send(hung)
+        await_true(lambda: server.status("Innodb_row_lock_current_waits") == 6, "six waits")
+        before_ms = server.status("Innodb_row_lock_time")
+        quick = f"begin; {UPDATE} do sleep(0.02); commit; do sleep(0.001);" * 40
+        report = trace_during(lambda: server.run_together(quick, quick), server.pid)
+        waited_ms = server.status("Innodb_row_lock_time") - before_ms
+    blame_ns = sum(row["blame_ns"] for row in only_lock(report, "innodb_row")["holders"])
+    assert blame_ns / 1e6 == pytest.approx(waited_ms, rel=0.2)
+
+
 def test_rows_held_by_an_idle_transaction(server):
     with server.sessions() as send:
         send("begin; update shop.stock set n = n + 1; select 1;").stdout.readline()

@@ -39,6 +39,16 @@ def test_no_lock_is_inferred_in_a_busy_pool(name, tmp_path):
     assert sum(wait["contended"] for wait in report["idle_waits"]) >= 4
 
 
+def test_processes_that_take_turns_to_wait_for_work_have_no_lock():
+    report = trace(sys.executable, "-c", "import multiprocessing, time\n"
+                   "with multiprocessing.Pool(5) as pool:\n"
+                   "    for _ in range(100):\n"
+                   "        pool.apply(int)\n"
+                   "        time.sleep(0.01)\n")
+    assert not [lock["name"] for lock in report["locks"] if lock["inferred"]]
+    assert [wait for wait in report["idle_waits"] if wait.get("mappings") and wait["sleeps"] >= 90]
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_an_idle_pool_trips_no_gate(name):
     with subprocess.Popen(PROGRAMS[name], stdin=subprocess.PIPE,
