@@ -97,6 +97,7 @@ struct thread {
 		__u64 left_ns;
 		__u64 is_booked; /* up to left_ns */
 		__u64 suspect;	 /* the stack of the thread that may have ended the run before */
+		__u64 streak;	 /* how many runs before that one had the same */
 	} yield;
 
 	/* The last page of shared memory that it used a futex in. */

@@ -15,6 +15,9 @@
 #define RELEASE_DELAY_NS 100000
 #define LONG_RUN_NS (2 * RELEASE_DELAY_NS)
 
+/* Making one lock of two places cannot be undone, so it takes more such runs in a row. */
+#define MERGING_STREAK 4
+
 #define RETURN_SLOTS 64
 #define RETURNS 8
 
@@ -87,12 +90,29 @@ static __always_inline void blame(struct work *work, const struct ended_sleep *s
 	tally->key.holder_offcpu.state = sleep->state;
 	tally->ns = blame_ns;
 	tally_add(work);
-	place_note_release(user.user, lock);
+}
+
+/* Timers that expire together can wake the holders of two locks at once. Then neither is blamed. */
+static __always_inline const struct ended_sleep *
+only_suspect(const struct returns *recent, const struct thread *thread, __u64 image, __u64 run_ns)
+{
+	const struct ended_sleep *found = NULL;
+
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < RETURNS; i++) {
+		if (covered_ns(&recent->sleeps[i], thread, image) < run_ns / 2)
+			continue;
+		if (found)
+			return NULL;
+		found = &recent->sleeps[i];
+	}
+	return found;
 }
 
 GLOBAL int yield_end_run(struct work *work, struct thread *thread)
 {
-	__u64 image = image_of(bpf_get_current_task_btf()), run_ns;
+	__u64 image = image_of(bpf_get_current_task_btf()), run_ns, suspect;
+	const struct ended_sleep *sleep;
 	struct returns *recent = returns_of(image);
 	struct place place;
 
@@ -103,19 +123,15 @@ GLOBAL int yield_end_run(struct work *work, struct thread *thread)
 	place = place_find(thread->yield.stack);
 	if (run_ns < LONG_RUN_NS || !(place.flags & PLACE_SLEEP))
 		return 0;
-#pragma clang loop unroll(disable)
-	for (__u32 i = 0; i < RETURNS; i++) {
-		const struct ended_sleep *sleep = &recent->sleeps[i];
-		__u64 blame_ns = covered_ns(sleep, thread, image);
-
-		if (blame_ns < run_ns / 2)
-			continue;
-		if (thread->yield.suspect == sleep->sleeper.stacks.user)
-			blame(work, sleep, place_queue_id(place.queue), blame_ns);
-		thread->yield.suspect = sleep->sleeper.stacks.user;
+	sleep = only_suspect(recent, thread, image, run_ns);
+	suspect = sleep ? sleep->sleeper.stacks.user : 1;
+	thread->yield.streak = suspect == thread->yield.suspect ? thread->yield.streak + 1 : 0;
+	thread->yield.suspect = suspect;
+	if (!sleep || !thread->yield.streak)
 		return 0;
-	}
-	thread->yield.suspect = 1;
+	blame(work, sleep, place_queue_id(place.queue), covered_ns(sleep, thread, image));
+	if (thread->yield.streak >= MERGING_STREAK)
+		place_note_release(suspect, place_queue_id(place.queue));
 	return 0;
 }
 
