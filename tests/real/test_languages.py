@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from answers import compile_to, holder, idle_types, ranked_functions, trace, waiter
+from answers import (check_cache_and_index, compile_to, holder, idle_types, ranked_functions, trace,
+                     waiter)
 from harness import lockprof, read_until_ready, started
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -60,7 +61,7 @@ def test_java_monitor_is_found_without_flags_and_the_report_says_which_would_hel
     assert any("-XX:+PreserveFramePointer" in warning for warning in report["warnings"])
 
 
-@pytest.fixture(scope="module", params=["-O -g", "-O", "-g"])
+@pytest.fixture(scope="module", params=["-O -g", "-O", "-g", "-O -Cstrip=debuginfo"])
 def rust_shop(request, tmp_path_factory):
     return compile_to(tmp_path_factory.mktemp("rust") / "shop", "rustc", *request.param.split(),
                       PROGRAMS / "shop.rs")
@@ -81,6 +82,20 @@ def test_rust_lock_ranks_and_channels_and_parked_threads_do_not(rust_shop, scene
     assert {"park", "condvar"} <= idle_types(report)
 
 
+def test_parking_lot_locks_rank_apart_and_its_condvar_does_not(tmp_path):
+    (tmp_path / "Cargo.toml").write_text(f"""
+        package = {{ name = "shop", version = "0.1.0", edition = "2021" }}
+        bin = [{{ name = "shop", path = "{PROGRAMS / 'parking_lot.rs'}" }}]
+        dependencies = {{ parking_lot = "0.12" }}""")
+    (tmp_path / ".cargo").mkdir()
+    (tmp_path / ".cargo/config.toml").write_text("""
+        source.crates-io.replace-with = "debian"
+        source.debian.directory = "/usr/share/cargo/registry" """)
+    subprocess.run(["cargo", "build", "--offline", "--release"], cwd=tmp_path, check=True)
+    report = check_cache_and_index(str(tmp_path / "target/release/shop"), lock_type="parking_lot")
+    assert {"park", "condvar"} <= idle_types(report)
+
+
 @pytest.fixture(scope="module")
 def go_shop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("go")
@@ -94,6 +109,14 @@ def test_go_channel_lock_in_a_stripped_program(go_shop):
     assert (lock["type"], lock["name"]) == ("go_runtime", "runtime lock in main.passOrders")
     assert waiter(lock, "runtime.chan") == "runtime.chan"
     assert holder(lock, "main.passOrders") == "main.passOrders"
+
+
+def test_busy_goroutines_that_share_nothing_have_no_lock_of_note(go_shop):
+    report = trace("env", "GOMAXPROCS=6", go_shop, "pool")
+    locks = [lock for lock in report["locks"] if lock["layer"] == "user"]
+    assert {lock["type"] for lock in locks} <= {"go_runtime"}
+    # Six threads run for a second.
+    assert sum(lock["wait_total_ns"] for lock in locks) < 0.02 * 6e9
 
 
 def test_go_threads_without_work_are_idle(go_shop):

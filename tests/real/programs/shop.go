@@ -1,4 +1,4 @@
-// Usage: shop channel|mutex. Goroutines share one channel, or one sync.Mutex.
+// Usage: shop channel|mutex|pool. Goroutines share one channel, one sync.Mutex, or nothing.
 package main
 
 import (
@@ -27,8 +27,16 @@ func updateTable() {
 	}
 }
 
+func computeAlone() {
+	for {
+		for begin := time.Now(); time.Since(begin) < 100*time.Microsecond; {
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
 func main() {
-	work := map[string]func(){"channel": passOrders, "mutex": updateTable}[os.Args[1]]
+	work := map[string]func(){"channel": passOrders, "mutex": updateTable, "pool": computeAlone}[os.Args[1]]
 	for i := 0; i < 8; i++ {
 		go work()
 	}
