@@ -1,6 +1,8 @@
 """Locks and idle threads in Java, Rust, Go and JavaScript."""
 
 import json
+import re
+import struct
 import subprocess
 from pathlib import Path
 
@@ -109,6 +111,27 @@ def test_go_channel_lock_in_a_stripped_program(go_shop):
     assert (lock["type"], lock["name"]) == ("go_runtime", "runtime lock in main.passOrders")
     assert waiter(lock, "runtime.chan") == "runtime.chan"
     assert holder(lock, "main.passOrders") == "main.passOrders"
+
+
+def test_go_table_without_the_start_of_the_code_is_read_by_the_module_data(go_shop, tmp_path):
+    """As Go 1.26 lays it out. The module data begins with the addresses of the table's parts."""
+    image = go_shop.read_bytes()
+    sections = subprocess.check_output(["readelf", "-SW", go_shop], text=True)
+    address, offset, size = (int(field, 16) for field in
+                             re.search(r"\.gopclntab +\w+ +(\w+) (\w+) (\w+)", sections).groups())
+    table = bytearray(image[offset:offset + size])
+    text_start, names = struct.unpack_from("QQ", table, 24)
+    if text_start:
+        # The runtime checks the table that is loaded, so that one stays, under another name.
+        struct.pack_into("Q", table, 24, 0)
+        (tmp_path / "table").write_bytes(table)
+        module = image.index(struct.pack("QQ", address, address + names))
+        (tmp_path / "module").write_bytes(image[module:module + 256])
+        subprocess.run(f"objcopy --rename-section .gopclntab=.loaded {go_shop} shop && objcopy "
+                       "--add-section .gopclntab=table --add-section .go.module=module shop",
+                       shell=True, cwd=tmp_path, check=True)
+        go_shop = tmp_path / "shop"
+    assert idle_types(trace(go_shop, "pool")) == {"park"}
 
 
 def test_busy_goroutines_that_share_nothing_have_no_lock_of_note(go_shop):

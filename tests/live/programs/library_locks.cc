@@ -1,4 +1,4 @@
-// Usage: library_locks locks|pool, built with one of -DABSEIL, -DTBB and -DOPENMP.
+// Usage: library_locks locks|pool, on Abseil unless it is built with -DTBB or -DOPENMP.
 // locks: two locks, each with a slow holder and quick ones, among threads that wait for work. It
 // prints how long each function has waited. pool: busy workers that share nothing.
 #include <atomic>
@@ -8,6 +8,8 @@
 #include <thread>
 #include <unistd.h>
 #include <vector>
+
+// NOLINTBEGIN(cert-err58-cpp, bugprone-macro-parentheses)
 
 #define FRAME __attribute__((noinline))
 
@@ -21,7 +23,7 @@ static std::atomic<bool> stopping;
 		asm volatile("");
 }
 
-#if ABSEIL
+#if !TBB && !OPENMP
 #include <absl/synchronization/blocking_counter.h>
 #include <absl/synchronization/mutex.h>
 #include <absl/synchronization/notification.h>
@@ -121,6 +123,8 @@ USER(refresh_cache, WITH_CACHE, 10000)
 USER(read_cache, WITH_CACHE, 0)
 USER(rebuild_index, WITH_INDEX, 7300)
 USER(read_index, WITH_INDEX, 0)
+
+// NOLINTEND(cert-err58-cpp, bugprone-macro-parentheses)
 
 static void contend()
 {
