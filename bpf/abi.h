@@ -58,6 +58,7 @@ struct config {
 	__u8 children;		 /* the descendants of `processes` are targets too */
 	__u8 has_find_vma;
 	__u8 has_release_event;
+	__u8 has_file_events;
 	__u32 max_frames;
 	__u32 own_pid;
 	__u32 pid_namespace; /* its inode; all process and thread ids are of this namespace */
@@ -102,6 +103,7 @@ struct control {
 	__u32 has_shared_waiters;
 	__u32 has_moves;	/* a waiter has been requeued: see moves.h */
 	__u32 has_sleep_places; /* some place has PLACE_SLEEP */
+	__u32 has_debts;	/* see file_poll.h */
 	__u32 has_missed_ends;	/* the end of some wait for a kernel lock has gone unseen */
 	__u32 backlog_fill;	/* copies that are out of the ring but unread, in 64ths of it */
 };
@@ -175,6 +177,12 @@ enum stretch_state {
 #define WAIT_ON_TWO 0x40000  /* ...and this is "locked, with waiters" in glibc's and Rust's */
 #define WAIT_IN_QUESTION 0x10000000 /* with WAIT_ASLEEP: a wait only if its place turns out so */
 #define WAIT_MOVED 0x2000000	    /* it began on another word: see requeue.h */
+
+/* With WAIT_ASLEEP. */
+#define WAIT_FILE 0x04000000   /* see file_lock.h */
+#define WAIT_POLLED 0x20000000 /* see file_poll.h */
+#define WAIT_SYSV 0x40000000   /* see semaphore.h */
+#define WAIT_UNDONE 0x08000000 /* it takes with SEM_UNDO, and has given back all that it took */
 
 /* What a wait showed of its queue: see behaviour.h. */
 #define SIGN_PASSED_ON 0x1    /* it was ended by a thread that had got its turn during it */
@@ -332,6 +340,7 @@ static inline __attribute__((always_inline)) __u64 rule_key(__u64 salted_image, 
 #define PLACE_SLEEP 0x20   /* any sleep here is a wait */
 #define PLACE_IN_ORDER                                                                             \
 	0x40 /* each lock in its queue serves its waiters in the order that they came */
+#define PLACE_SQLITE 0x800 /* with PLACE_SLEEP: SQLite's busy handler */
 
 struct place {
 	__u64 queue : 48; /* the same for all places that are known to be one lock's */
@@ -396,6 +405,8 @@ enum record_kind {
 	RECORD_QUESTION,
 	RECORD_HANDOVER,
 	RECORD_PROGRAM, /* only a header: what are the facts of this program? */
+	RECORD_FILE,
+	RECORD_OUTSIDER, /* a thread_record of which only the pid is known */
 };
 
 struct record_header {
@@ -434,6 +445,11 @@ enum lock_hint {
 	HINT_FOLIO,
 	HINT_OTHER_FOLIO, /* of no file */
 	HINT_JOURNAL,
+	HINT_FLOCK,
+	HINT_POSIX_LOCK,
+	HINT_OFD_LOCK,
+	HINT_SQLITE,
+	HINT_SYSV_SEMAPHORE,
 };
 
 struct lock_record {
@@ -442,6 +458,13 @@ struct lock_record {
 	__u32 value; /* that a futex was first expected to have */
 	__u32 hint;
 	char file_name[ABI_FILE_NAME_BYTES];
+};
+
+/* A file's locks. Their address is the inode's number, and their value its device. */
+struct file_record {
+	struct lock_record lock;
+	__u64 is_whole;	  /* the names reach the root */
+	char names[1024]; /* the file's, then each folder's above it, each with its NUL */
 };
 
 /* A thread, and where it was. */

@@ -384,6 +384,18 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 	arch_saved_registers(task, snapshot->saved_registers);
 }
 
+static __always_inline int after_last_task(void)
+{
+	bool has_debts = config.has_file_events && control.has_debts;
+	struct work *work = has_debts && control.pass == PASS_CLOSE ? work_begin() : NULL;
+
+	if (work) {
+		file_poll_settle(work);
+		work_end(work);
+	}
+	return 0;
+}
+
 SEC("iter/task")
 int on_task(struct bpf_iter__task *context)
 {
@@ -393,7 +405,7 @@ int on_task(struct bpf_iter__task *context)
 	struct work *work;
 
 	if (!task)
-		return 0;
+		return after_last_task();
 	thread = thread_find(task);
 	if (thread && control.pass == PASS_SEED) {
 		thread_reconsider(thread, task);

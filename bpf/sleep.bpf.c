@@ -10,6 +10,8 @@ GLOBAL int sleep_end(struct work *work, struct thread *thread)
 	if (!work || !thread)
 		return 0;
 	wait = &thread->wait;
+	if (wait->flags & WAIT_FILE)
+		file_poll_note_return(work, thread);
 	if (wait->flags & WAIT_KERNEL)
 		kernel_sleep_note_early_wake(thread);
 	wakeup_ns = work->is_late ? 0 : wait_take_wakeup_delay(wait, work->now_ns);
@@ -51,6 +53,18 @@ GLOBAL int sleep_end_in_question(struct work *work, struct thread *thread, __u64
 	return tally_add(work);
 }
 
+GLOBAL int sleep_is_released(struct thread *sleeper, struct thread *waker);
+
+/* Where the kernel keeps the lock, it shows whether a wake is a release. `waker` may be NULL. */
+GLOBAL int sleep_is_released(struct thread *sleeper, struct thread *waker)
+{
+	if (!sleeper || sleeper->wait.flags & WAIT_POLLED)
+		return false;
+	if (sleeper->wait.flags & WAIT_SYSV)
+		return semaphore_note_wake(bpf_get_current_task_btf(), waker, sleeper);
+	return !(sleeper->wait.flags & WAIT_FILE) || file_lock_is_released(sleeper);
+}
+
 GLOBAL int sleep_release(struct work *work, struct thread *sleeper, __u64 kernel_stack)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -62,6 +76,8 @@ GLOBAL int sleep_release(struct work *work, struct thread *sleeper, __u64 kernel
 	if (!work || !sleeper)
 		return 0;
 	wait = &sleeper->wait;
+	if (!sleep_is_released(sleeper, thread))
+		return 0;
 	wait->released_ns = work->now_ns;
 	blame = blame_take_since(wait_queue_slot(wait), wait_horizon_ns(wait), WAITER_MASK,
 				 work->now_ns);

@@ -4,9 +4,11 @@
  */
 #pragma once
 
+#include "bpf/file_poll.h"
 #include "bpf/kernel_sleep.h"
 #include "bpf/place.h"
 #include "bpf/postgres.h"
+#include "bpf/semaphore.h"
 #include "bpf/wait.h"
 
 /* A lock that is polled is slept for many times: sleeps this close together are one acquisition. */
@@ -19,6 +21,21 @@ static __always_inline bool sleep_is_in_question(struct task_struct *task)
 	       (config.asks_of_all_sleeps || arch_is_in_timed_sleep(task));
 }
 
+/* The locks that the kernel keeps for programs: on files, and System V's semaphores. */
+static __always_inline void sleep_identify_kept(struct work *work, struct task_struct *task,
+						struct thread *thread, struct identity *identity,
+						__u32 place_flags)
+{
+	enum queueing_call call = arch_queueing_call(task);
+
+	if (call == QUEUEING_FOR_FILE)
+		file_lock_identify(work, task, thread, identity);
+	else if (call == QUEUEING_FOR_SEMAPHORE)
+		semaphore_identify(work, task, thread, identity);
+	else
+		file_poll_identify(task, thread, identity, place_flags);
+}
+
 /*
  * Opens a wait if the sleep in thread->off is for a lock. The task is asleep or, if `is_current`,
  * about to be: only then can its memory be read.
@@ -28,6 +45,7 @@ static __always_inline void sleep_begin(void *context, struct work *work, struct
 {
 	struct wait *wait = &thread->wait;
 	struct identity identity = { 0 };
+	struct place place = { 0 };
 
 	if (may_be_postgres(task) && postgres_identify(work, address_of(task))) {
 		identity = work->identity;
@@ -36,17 +54,22 @@ static __always_inline void sleep_begin(void *context, struct work *work, struct
 			thread->off.stacks.user = stacks_user(work, WORTH_WAIT);
 	} else if (sleep_is_in_question(task)) {
 		__u64 stack = thread->off.stacks.user;
-		struct place place = is_current ? place_ask(stack, WAIT_ASLEEP) : place_find(stack);
 
+		place = is_current ? place_ask(stack, WAIT_ASLEEP) : place_find(stack);
 		thread->off.is_in_question = config.asks_of_all_sleeps && stack && !place.flags;
 		if (place.flags & PLACE_SLEEP)
 			identity = (struct identity){ .lock = place_queue_id(place.queue),
 						      .flags = WAIT_BY_PLACE };
 	}
+	if (config.user_waits && has_user_stack(task))
+		sleep_identify_kept(work, task, thread, &identity, place.flags);
 	if (!identity.lock && kernel_sleep_is_in_question(task, thread))
 		kernel_sleep_find(context, work, task, thread, is_current, &identity);
 	if (!identity.lock)
 		return;
+	/* The scheduler's hook may have reused the stack of another sleep at this depth. */
+	if (is_current && identity.flags & (WAIT_FILE | WAIT_POLLED | WAIT_SYSV))
+		thread->off.stacks.user = stacks_user(work, WORTH_WAIT);
 	wait->earlier_ns =
 		thread->slept.lock == identity.lock &&
 				thread->off.from_ns - thread->slept.until_ns < POLLING_GAP_NS

@@ -41,6 +41,16 @@ struct visit {
 	__u32 was_short;
 };
 
+/* A try for a file lock that has failed. */
+struct refusal {
+	__u64 queue;
+	__u64 byte;
+	__u64 at_ns;
+	__u32 sleeps; /* the task's count of them */
+	__u16 flags;
+	__u16 may_be_shrugged_off;
+};
+
 #define VISITS 4
 /* One for each of the first levels of work. A third would double the memory that a thread takes. */
 #define WINDOWS 2
@@ -99,6 +109,17 @@ struct thread {
 		__u64 suspect;	 /* the stack of the thread that may have ended the run before */
 		__u64 streak;	 /* how many runs before that one had the same */
 	} yield;
+
+	/* A sleep in the kernel's queue ends a refusal, so the two share their room. */
+	__u64 refused_lock; /* 0 unless `refusal` is in use */
+	union {
+		struct refusal refusal;
+		/* Of a WAIT_FILE or a WAIT_SYSV. */
+		struct {
+			__u64 entry;  /* the address of its struct file_lock or sem_queue */
+			__u64 behind; /* a request, the struct pid of a semaphore's taker, or 0 */
+		} queued;
+	};
 
 	/* The last page of shared memory that it used a futex in. */
 	struct {

@@ -51,7 +51,8 @@ static __always_inline __u64 wait_horizon_ns(const struct wait *wait)
 /* After a release, what accrues until the woken thread is back is no holder's doing. */
 static __always_inline __u64 wait_take_wakeup_delay(const struct wait *wait, __u64 now_ns)
 {
-	const struct lock_state *word = wait->flags & WAIT_ASLEEP ? NULL : blame_state(wait->slot);
+	bool is_woken_alone = (wait->flags & (WAIT_ASLEEP | WAIT_POLLED)) == WAIT_ASLEEP;
+	const struct lock_state *word = is_woken_alone ? NULL : blame_state(wait->slot);
 	bool is_by_place = wait->flags & WAIT_BY_PLACE;
 	__u64 released_ns = wait->released_ns;
 

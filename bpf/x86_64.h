@@ -18,8 +18,21 @@ enum call_kind {
 };
 
 #define NR_COMPAT_RESTART_SYSCALL 0
+#define NR_POLL 7
+#define NR_SELECT 23
 #define NR_SCHED_YIELD 24
 #define NR_NANOSLEEP 35
+#define NR_COMPAT_FCNTL 55
+#define NR_SEMOP 65
+#define NR_FCNTL 72
+#define NR_FLOCK 73
+#define NR_COMPAT_IPC 117
+#define NR_COMPAT_FLOCK 143
+#define NR_SEMTIMEDOP 220
+#define NR_COMPAT_FCNTL64 221
+#define NR_PSELECT6 270
+#define NR_PPOLL 271
+#define NR_COMPAT_SEMTIMEDOP_TIME64 420
 #define NR_FUTEX 202
 #define NR_RESTART_SYSCALL 219
 #define NR_CLOCK_NANOSLEEP 230
@@ -69,6 +82,54 @@ static __always_inline bool arch_is_in_timed_sleep(struct task_struct *task)
 
 	return (number == NR_NANOSLEEP || number == NR_CLOCK_NANOSLEEP) &&
 	       !(task->thread_info.status & TS_COMPAT);
+}
+
+/* Some languages sleep by polling no descriptors. */
+static __always_inline bool arch_is_in_empty_poll(struct task_struct *task)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+	long number = arch_call_number(registers);
+
+	if (task->thread_info.status & TS_COMPAT)
+		return false;
+	if (number == NR_SELECT || number == NR_PSELECT6)
+		return !(int)registers->di;
+	return (number == NR_POLL || number == NR_PPOLL) && !(int)registers->si;
+}
+
+/* The calls that may sleep in the queue of a lock that the kernel keeps for programs. */
+enum queueing_call {
+	QUEUEING_NONE,
+	QUEUEING_FOR_FILE,
+	QUEUEING_FOR_SEMAPHORE,
+};
+
+static __always_inline enum queueing_call arch_queueing_call(struct task_struct *task)
+{
+	long number = arch_call_number(arch_user_registers(task));
+
+	if (!(task->thread_info.status & TS_COMPAT)) {
+		if (number == NR_FCNTL || number == NR_FLOCK)
+			return QUEUEING_FOR_FILE;
+		return number == NR_SEMOP || number == NR_SEMTIMEDOP ? QUEUEING_FOR_SEMAPHORE
+								     : QUEUEING_NONE;
+	}
+	if (number == NR_COMPAT_FCNTL || number == NR_COMPAT_FCNTL64 || number == NR_COMPAT_FLOCK)
+		return QUEUEING_FOR_FILE;
+	/* The first operations of ipc() are those on semaphores: semop is 1, semtimedop 4. */
+	if (number == NR_COMPAT_IPC && (__u16)arch_user_registers(task)->bx <= 4)
+		return QUEUEING_FOR_SEMAPHORE;
+	return number == NR_COMPAT_SEMTIMEDOP_TIME64 ? QUEUEING_FOR_SEMAPHORE : QUEUEING_NONE;
+}
+
+static __always_inline __u32 arch_semaphore_set(struct task_struct *task)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+
+	if (!(task->thread_info.status & TS_COMPAT))
+		return BPF_CORE_READ(registers, di);
+	return arch_call_number(registers) == NR_COMPAT_IPC ? BPF_CORE_READ(registers, cx)
+							    : BPF_CORE_READ(registers, bx);
 }
 
 struct call {

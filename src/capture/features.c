@@ -23,6 +23,8 @@ const struct feature_info feature_infos[FEATURE_COUNT] = {
 	[FEATURE_SAMPLING] = { "sampling", "CPU sampling",
 			       "user spinlocks and the stacks of running holders are not seen: "
 			       "that needs perf events, and root or CAP_PERFMON" },
+	[FEATURE_FILE_EVENTS] = { "file_events", "the file lock tracepoints",
+				  "a program that polls for a file lock shows no wait for it: that needs a kernel with the filelock tracepoints" },
 };
 
 /* A type that the kernel's BTF has with the feature, and not without it. */
@@ -33,6 +35,7 @@ static const char *const proofs[FEATURE_COUNT] = {
 	[FEATURE_SYSCALLS] = "btf_trace_sys_enter",
 	[FEATURE_CALL_EVENTS] = "btf_trace_sys_enter",
 	[FEATURE_SAMPLING] = "btf_bpf_perf_prog_read_value",
+	[FEATURE_FILE_EVENTS] = "btf_trace_flock_lock_inode",
 };
 
 /* Returns 0, or a negative errno. */

@@ -229,6 +229,12 @@ uint64_t catalog_add_outsider(struct catalog *catalog, uint32_t id, bool is_proc
 	return record.header.id;
 }
 
+static void add_outsider(struct catalog *catalog, struct thread_record record)
+{
+	if (describe_outsider(&record, record.header.pid, true))
+		add_thread(catalog, &record);
+}
+
 static void add_waker(struct catalog *catalog, const struct waker_record *record)
 {
 	struct known_waker *known =
@@ -252,7 +258,7 @@ static void add_mapping(struct word *word, struct lock_mapping mapping)
 		g_array_append_val(word->mappings, mapping);
 }
 
-static void add_word(struct catalog *catalog, const struct lock_record *record)
+static struct word *add_word(struct catalog *catalog, const struct lock_record *record)
 {
 	struct word *word = catalog_word(catalog, record->header.id);
 
@@ -268,6 +274,21 @@ static void add_word(struct catalog *catalog, const struct lock_record *record)
 	}
 	if (record->hint == HINT_SHARED)
 		add_mapping(word, (struct lock_mapping){ record->header.pid, record->address });
+	return word;
+}
+
+static void add_file(struct catalog *catalog, const struct file_record *record)
+{
+	const char *end = record->names + sizeof(record->names) - 1;
+	struct word *word = add_word(catalog, &record->lock);
+	GString *path = g_string_new(NULL);
+
+	for (const char *name = record->names; name < end && *name; name += strlen(name) + 1)
+		g_string_prepend_c(g_string_prepend(path, name), '/');
+	if (!record->is_whole || !path->len)
+		g_string_prepend(path, record->is_whole ? "/" : "...");
+	g_free(word->file_name);
+	word->file_name = g_string_free(path, false);
 }
 
 static struct raw_stack *add_stack(struct catalog *catalog, const struct stack_record *record)
@@ -346,6 +367,10 @@ void catalog_add_record(struct catalog *catalog, const struct record_header *rec
 		add_thread(catalog, (const void *)record);
 	else if (record->kind == RECORD_LOCK)
 		add_word(catalog, (const void *)record);
+	else if (record->kind == RECORD_FILE)
+		add_file(catalog, (const void *)record);
+	else if (record->kind == RECORD_OUTSIDER)
+		add_outsider(catalog, *(const struct thread_record *)record);
 	else if (record->kind == RECORD_WAKER)
 		add_waker(catalog, (const void *)record);
 	else if (catalog_stack(catalog, record->id))

@@ -39,7 +39,7 @@ struct word {
 	uint64_t address;
 	uint32_t value;
 	enum lock_hint hint;
-	char *file_name;		  /* with HINT_INODE; may be NULL */
+	char *file_name;		  /* of an inode, or a locked file's path; or NULL */
 	char *name;			  /* see `read_name` in struct runtime; may be NULL */
 	GArray *mappings;		  /* with HINT_SHARED: of struct lock_mapping */
 	const struct lock_kind *unmasked; /* its true kind, if it stood for another word */

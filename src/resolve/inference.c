@@ -21,6 +21,7 @@ void signs_add(struct signs *signs, const struct tally *wait)
 	signs->kept_turns += key->signs & (SIGN_KEPT_TURN | SIGN_OUT_OF_TURN) ? wait->count : 0;
 	signs->in_vain += key->signs & SIGN_IN_VAIN ? wait->count : 0;
 	signs->by_outsider += key->signs & SIGN_BY_OUTSIDER ? wait->count : 0;
+	signs->undone_ns += key->flags & WAIT_UNDONE ? wait->ns : 0;
 	if (key->outcome == OUTCOME_SLEPT) {
 		signs->woken_ns += wait->ns;
 		signs->woken += wait->count;
@@ -43,6 +44,7 @@ void signs_merge(struct signs *signs, const struct signs *more)
 	signs->unwatched_ns += more->unwatched_ns;
 	signs->passed_on_ns += more->passed_on_ns;
 	signs->by_fellow_ns += more->by_fellow_ns;
+	signs->undone_ns += more->undone_ns;
 	signs->on_held_ns += more->on_held_ns;
 	signs->on_contended_ns += more->on_contended_ns;
 	signs->holder_reading_ns += more->holder_reading_ns;
@@ -102,8 +104,9 @@ bool signs_show_queue(const struct signs *signs)
 bool signs_show_lock_word(const struct signs *signs, const struct lock_kind *kind)
 {
 	/* Those who wait for a semaphore's signal do not post it, unless it is a lock. */
-	if (kind == &kind_semaphore)
-		return signs->by_fellow_ns >= watched_ns(signs) / 2 &&
-		       are_enough(signs, signs->by_fellow);
+	if (kind->is_semaphore)
+		return is_nearly_all(signs, signs->undone_ns) ||
+		       (signs->by_fellow_ns >= watched_ns(signs) / 2 &&
+			are_enough(signs, signs->by_fellow));
 	return kind == &kind_futex && has_word_of_lock(signs);
 }

@@ -466,7 +466,8 @@ static void judge(struct object *object)
 	bool has_word = object->info.address;
 	/* A thread's own word is only a part of a queue, and says nothing of the whole. */
 	bool is_queue = (object->is_crowded || !has_word) && signs_show_queue(signs);
-	bool is_lock_word = has_word && signs_show_lock_word(signs, object->kind);
+	bool is_one_word = has_word || object->kind->identity == IDENTITY_ANNOUNCED;
+	bool is_lock_word = is_one_word && signs_show_lock_word(signs, object->kind);
 
 	object->info.inferred = (is_queue || is_lock_word) && !signs_show_followers(signs);
 	object->info.idle = !object->info.inferred;

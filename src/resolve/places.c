@@ -93,7 +93,7 @@ char *places_asked_lock(const struct places *places, const struct raw_stack *sta
 
 static uint32_t flags_of(const struct lock_kind *kind, uint32_t wait_flags, bool is_asked_lock)
 {
-	uint32_t flags = PLACE_KNOWN;
+	uint32_t flags = PLACE_KNOWN | kind->place_flags;
 
 	if (wait_flags & WAIT_ASLEEP)
 		return flags | (is_asked_lock || !kind->idle ? PLACE_SLEEP : 0);

@@ -150,7 +150,7 @@ const struct lock_kind kind_condvar = { "condvar",
 const struct lock_kind kind_queued_condvar = { "condvar", "condvar", .idle = true,
 					       .may_be_lock = true, .identity = IDENTITY_PLACE };
 const struct lock_kind kind_semaphore = { "posix_sem", "semaphore", .idle = true,
-					  .may_be_lock = true };
+					  .is_semaphore = true, .may_be_lock = true };
 
 static const struct lock_kind kind_once = { .type = "pthread_once", .noun = "once" };
 static const struct lock_kind kind_private = { .type = "futex", .noun = "libc lock" };

@@ -62,6 +62,8 @@ struct lock_kind {
 	bool yields_first;    /* its waiters call sched_yield for a while before they sleep */
 	bool serves_in_order; /* first come, first served */
 	bool is_sleep;	      /* it is waited for in some other sleep than a futex's */
+	bool is_semaphore;    /* it is a lock if those who post it also take it */
+	uint32_t place_flags; /* more PLACE_ flags for its places */
 
 	/* Each of these may be NULL. */
 	/* Where the lock begins, if not at its word. */

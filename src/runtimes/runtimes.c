@@ -14,6 +14,9 @@ extern const struct runtime runtime_parking_lot;
 extern const struct runtime runtime_tbb;
 extern const struct runtime runtime_openmp;
 extern const struct runtime runtime_allocators;
+extern const struct runtime runtime_file_locks;
+extern const struct runtime runtime_sysv;
+extern const struct runtime runtime_sqlite;
 extern const struct runtime runtime_cpython;
 extern const struct runtime runtime_hotspot;
 extern const struct runtime runtime_go;
@@ -44,6 +47,9 @@ static const struct runtime *const runtimes[] = {
 	&runtime_nginx,
 	&runtime_redis,
 	&runtime_postgres,
+	&runtime_file_locks,
+	&runtime_sysv,
+	&runtime_sqlite,
 	/* Last, as it guesses. */
 	&runtime_yield,
 };

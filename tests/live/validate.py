@@ -37,6 +37,7 @@ VARIANTS = {
     "home_made_lock": ["-m semaphore", "-m condvar", "-m parking", "-m yield"],
     "not_a_lock": ["-m queue", "-m cascade", "-m barrier", "-m pipeline", "-m ring",
                    "-m stealing", "-m polling"],
+    "file_lock": ["-m flock", "-m posix", "-m ofd", "-m sysv", "-m poll"],
     "mutex_kinds": ["-m recursive", "-m timed", "-m robust", "-m pi"],
     "preempted_holder": ["-m inversion", "-m equal"],
     "user_spinlock": ["-m spread", "-m one-cpu"],

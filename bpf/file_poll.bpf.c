@@ -1,0 +1,387 @@
+#include "bpf/file_poll.h"
+
+#include "bpf/blame.h"
+
+#define DEBTS 1024
+#define MOST_HELD_LOCKS 256
+#define MOST_DESCRIPTORS 1024
+#define SEVERAL_WRITERS 1 /* no lock's address */
+/* A thread that runs for longer between a refusal and a sleep has found something else to do. */
+#define REFUSAL_LASTS_NS 2000000
+
+/* SQLite's file format fixes these. A writer takes RESERVED, and PENDING in order to commit. */
+#define SQLITE_PENDING_BYTE 0x40000000
+#define SQLITE_RESERVED_BYTE 0x40000001
+#define SQLITE_SHARED_BYTE 0x40000002
+/* With a write-ahead log, the locks are in the file DATABASE-shm. */
+#define SQLITE_LOG_WRITER_BYTE 120
+#define SQLITE_LOG_LOCKS 9
+
+struct debt {
+	__u64 owner; /* owner_key(); 0 if the entry is free */
+	__u64 queue; /* new for each hold, as those who polled for the last may still sleep */
+	__u64 lock;
+	__u64 byte;
+	__u64 since_ns;
+	__u32 pid; /* in the initial PID namespace */
+	__u32 is_to_writer;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, struct debt);
+	__uint(max_entries, DEBTS);
+} debts SEC(".maps");
+
+GLOBAL __u64 file_poll_owe(__u64 held, __u64 lock, __u64 byte, __u32 flags, __u64 since_ns);
+GLOBAL int file_poll_conflicts(__u64 held, __u64 request);
+GLOBAL __u64 file_poll_find_conflict(__u64 request);
+GLOBAL int file_poll_is_sqlite(__u64 lock, __u64 byte);
+GLOBAL __u64 file_poll_writers_byte(__u64 held, __u64 files);
+GLOBAL __u64 file_poll_find_writer(__u64 file_place, __u64 files);
+GLOBAL __u64 file_poll_sole_writer(__u64 held, __u64 file_place, __u64 files);
+GLOBAL int file_poll_settle_one(struct work *work, __u32 index);
+GLOBAL int file_poll_note_refusal(struct thread *thread, __u64 request);
+GLOBAL int file_poll_note_unlock(__u64 request);
+
+/* A flock belongs to an open file, and is no obstacle to the other two types. */
+static __always_inline __u64 owner_key(__u64 lock)
+{
+	__u64 owner =
+		LOCK_READ(lock, flags) & FL_FLOCK ? ~LOCK_READ(lock, file) : LOCK_READ(lock, owner);
+
+	return hash_mix(hash_mix(0, (__u64)lock_inode(lock)), owner) | 1;
+}
+
+static __always_inline struct debt *debt_at(__u32 index)
+{
+	return bpf_map_lookup_elem(&debts, &index);
+}
+
+static __always_inline struct debt *debt_of(__u64 owner)
+{
+	return debt_at((owner >> 32) % DEBTS);
+}
+
+/* The queue in which waiting for `held` accrues; 0 for none. */
+GLOBAL __u64 file_poll_owe(__u64 held, __u64 lock, __u64 byte, __u32 flags, __u64 since_ns)
+{
+	__u64 owner = owner_key(held);
+	struct debt *debt = debt_of(owner);
+
+	if (!held || !debt)
+		return 0;
+	if (debt->owner != owner) {
+		*debt = (struct debt){ .queue = hash_mix(owner, since_ns) | 1,
+				       .lock = lock,
+				       .byte = byte,
+				       .since_ns = since_ns,
+				       .pid = LOCK_READ(held, pid) };
+		arch_store_release(&debt->owner, owner);
+		control.has_debts = true;
+	}
+	debt->is_to_writer |= !(flags & WAIT_READ);
+	return debt->queue;
+}
+
+/* The head of the list of the inode's held locks. */
+static __always_inline __u64 held_locks(struct inode___locks *inode, bool are_flocks)
+{
+	__u64 context = (__u64)BPF_CORE_READ(inode, i_flctx);
+
+	if (!context)
+		return 0;
+	return context + (are_flocks ? bpf_core_field_offset(struct file_lock_context, flc_flock)
+				     : bpf_core_field_offset(struct file_lock_context, flc_posix));
+}
+
+GLOBAL int file_poll_conflicts(__u64 held, __u64 request)
+{
+	return lock_first_byte(held) <= lock_last_byte(request) &&
+	       lock_first_byte(request) <= lock_last_byte(held) &&
+	       (LOCK_READ(held, type) == F_WRLCK || LOCK_READ(request, type) == F_WRLCK) &&
+	       owner_key(held) != owner_key(request);
+}
+
+GLOBAL __u64 file_poll_find_conflict(__u64 request)
+{
+	__u64 head = held_locks(lock_inode(request), LOCK_READ(request, flags) & FL_FLOCK);
+	__u64 link = head;
+
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < MOST_HELD_LOCKS; i++) {
+		link = link_next(link);
+		if (!link || link == head)
+			break;
+		if (file_poll_conflicts(link - LOCK_OFFSET(list), request))
+			return link - LOCK_OFFSET(list);
+	}
+	return 0;
+}
+
+GLOBAL int file_poll_is_sqlite(__u64 lock, __u64 byte)
+{
+	struct file___locks *file = (void *)LOCK_READ(lock, file);
+	struct dentry___locks *entry = BPF_CORE_READ(file, f_path.dentry);
+	char end[4] = { 0 };
+	__u64 length;
+
+	if (byte - SQLITE_LOG_WRITER_BYTE >= SQLITE_LOG_LOCKS)
+		return byte - SQLITE_PENDING_BYTE <= SQLITE_SHARED_BYTE - SQLITE_PENDING_BYTE;
+	length = BPF_CORE_READ(entry, d_name.hash_len) >> 32;
+	if (length > sizeof(end))
+		bpf_probe_read_kernel(end, sizeof(end),
+				      BPF_CORE_READ(entry, d_name.name) + length - sizeof(end));
+	return end[0] == '-' && end[1] == 's' && end[2] == 'h' && end[3] == 'm';
+}
+
+GLOBAL int file_poll_note_refusal(struct thread *thread, __u64 request)
+{
+	__u64 first = lock_first_byte(request);
+	bool is_sqlite = file_poll_is_sqlite(request, first);
+	bool is_read = LOCK_READ(request, type) == F_RDLCK;
+	__u64 held = file_poll_find_conflict(request);
+	struct refusal *refusal;
+
+	if (!thread)
+		return 0;
+	refusal = &thread->refusal;
+	refusal->at_ns = bpf_ktime_get_ns();
+	refusal->sleeps = bpf_get_current_task_btf()->nvcsw;
+	thread->refused_lock = file_lock_announce(LOCK_READ(request, file),
+						  is_sqlite ? HINT_SQLITE : lock_hint(request));
+	refusal->byte = lock_contested_byte(request, held);
+	refusal->flags = is_read ? WAIT_READ : 0;
+	refusal->queue = file_poll_owe(held, thread->refused_lock, refusal->byte, refusal->flags,
+				       refusal->at_ns);
+	/* SQLite tries its other write locks to see if it may tidy up, and mostly does not wait. */
+	refusal->may_be_shrugged_off = is_sqlite && !is_read && first != SQLITE_RESERVED_BYTE &&
+				       first != SQLITE_LOG_WRITER_BYTE;
+	return 0;
+}
+
+static __always_inline void identify(struct identity *identity, __u64 lock, __u64 queue, __u64 byte,
+				     __u32 flags)
+{
+	identity->lock = lock;
+	identity->word = queue;
+	identity->address = byte;
+	identity->flags = flags | WAIT_POLLED | WAIT_TIMED;
+}
+
+GLOBAL int file_poll_identify_refused(struct thread *thread, struct identity *identity,
+				      __u32 is_in_sqlite)
+{
+	const struct refusal *refusal;
+	const struct stretch *last;
+	__u64 ran_ns;
+
+	if (!thread || !identity)
+		return 0;
+	refusal = &thread->refusal;
+	last = &thread->stretches[(thread->stretch_count - 1) % STRETCHES];
+	ran_ns = elapsed_ns(refusal->at_ns, thread->off.from_ns);
+	if (last->from_ns > refusal->at_ns)
+		ran_ns -= last->to_ns - last->from_ns;
+	if (is_in_sqlite || (ran_ns < REFUSAL_LASTS_NS && !refusal->may_be_shrugged_off))
+		identify(identity, thread->refused_lock, refusal->queue, refusal->byte,
+			 refusal->flags);
+	return 0;
+}
+
+/* The byte by which `held` makes this process an SQLite database's writer, or 0. */
+GLOBAL __u64 file_poll_writers_byte(__u64 held, __u64 files)
+{
+	__u64 first = lock_first_byte(held);
+	__u64 byte = first < SQLITE_PENDING_BYTE ? SQLITE_LOG_WRITER_BYTE : SQLITE_RESERVED_BYTE;
+
+	return LOCK_READ(held, owner) == files && LOCK_READ(held, type) == F_WRLCK &&
+			       lock_covers(held, byte) && file_poll_is_sqlite(held, first)
+		       ? byte
+		       : 0;
+}
+
+/* That lock, on the file that `file_place` in the table of descriptors points to; or 0. */
+GLOBAL __u64 file_poll_find_writer(__u64 file_place, __u64 files)
+{
+	struct file___locks *file = NULL;
+	__u64 head, link;
+
+	bpf_probe_read_kernel(&file, sizeof(__u64), (const void *)file_place);
+	head = link = file ? held_locks(BPF_CORE_READ(file, f_inode), false) : 0;
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; head && i < MOST_HELD_LOCKS; i++) {
+		link = link_next(link);
+		if (!link || link == head)
+			break;
+		if (file_poll_writers_byte(link - LOCK_OFFSET(list), files))
+			return link - LOCK_OFFSET(list);
+	}
+	return 0;
+}
+
+/* Adds one descriptor to a search that has found `held` so far. */
+GLOBAL __u64 file_poll_sole_writer(__u64 held, __u64 file_place, __u64 files)
+{
+	__u64 found = file_poll_find_writer(file_place, files);
+
+	return !found ? held : !held || held == found ? found : SEVERAL_WRITERS;
+}
+
+GLOBAL int file_poll_identify_own(struct identity *identity, __u64 files, __u64 now_ns)
+{
+	struct fdtable___locks *table = BPF_CORE_READ((struct files_struct___locks *)files, fdt);
+	__u64 places = (__u64)BPF_CORE_READ(table, fd), held = 0, lock, byte, queue;
+	__u32 count = BPF_CORE_READ(table, max_fds);
+
+	if (!identity)
+		return 0;
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < MOST_DESCRIPTORS && i < count; i++)
+		held = file_poll_sole_writer(held, places + i * sizeof(__u64), files);
+	if (!held || held == SEVERAL_WRITERS || count > MOST_DESCRIPTORS)
+		return 0;
+	lock = file_lock_announce(LOCK_READ(held, file), HINT_SQLITE);
+	byte = file_poll_writers_byte(held, files);
+	/* Between PENDING and its commit, the writer itself waits, for readers that nothing shows.
+	 */
+	if (lock_first_byte(held) == SQLITE_PENDING_BYTE && lock_last_byte(held) == byte)
+		queue = 0;
+	else
+		queue = file_poll_owe(held, lock, byte, 0, now_ns);
+	identify(identity, lock, queue, byte, 0);
+	return 0;
+}
+
+GLOBAL int file_poll_note_return(struct work *work, struct thread *thread)
+{
+	struct lock_state *state;
+	const struct wait *wait;
+	struct blame blame;
+	__u64 queue;
+
+	if (!work || !thread || !lock_is_queued(thread->queued.entry))
+		return 0;
+	wait = &thread->wait;
+	blame = blame_take(wait->slot, work->now_ns);
+	queue = config.has_file_events
+			? file_poll_owe(file_lock_holding_up(thread->queued.entry), wait->lock,
+					wait->address, wait->flags, blame.since_ns)
+			: 0;
+	state = queue ? blame_state(blame_enter(queue, work->now_ns)) : NULL;
+	/* As if a waiter had come just now, and left that much later. */
+	if (state)
+		__sync_fetch_and_add(&state->accrual,
+				     ((work->now_ns + blame.ns) << WAITER_BITS) - 1);
+	return 0;
+}
+
+/* Closes the debt. What accrues from here on is the pollers' own delay. */
+static __always_inline struct blame collect(const struct work *work, struct debt *debt)
+{
+	struct blame blame = blame_take(blame_find(debt->queue), work->now_ns);
+	struct lock_state *state = blame_state(blame.slot);
+
+	if (state)
+		state->released_ns = work->now_ns;
+	blame.since_ns = debt->since_ns;
+	debt->owner = 0;
+	return blame;
+}
+
+GLOBAL int file_poll_note_unlock(__u64 request)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 owner = owner_key(request), lock;
+	struct debt *debt = debt_of(owner);
+	struct holder holder = { 0 };
+	struct thread *thread;
+	struct blame blame;
+	struct work *work;
+
+	/* A write lock that becomes a read lock lets only readers in. */
+	if (!debt || debt->owner != owner || !lock_covers(request, debt->byte) ||
+	    (debt->is_to_writer && LOCK_READ(request, type) != F_UNLCK))
+		return 0;
+	work = work_begin();
+	if (!work)
+		return 0;
+	lock = debt->lock;
+	blame = collect(work, debt);
+	if (blame.ns) {
+		thread = thread_find(task);
+		holder.thread = thread_id(task);
+		if (thread)
+			holder.stacks.user = stacks_user(work, WORTH_WAIT);
+		blame_tally(work, lock, &holder, HOLD_RELEASE, blame);
+		activity_add_hold(work, thread, blame.since_ns, blame.at_ns);
+	}
+	work_end(work);
+	return 0;
+}
+
+GLOBAL int file_poll_settle_one(struct work *work, __u32 index)
+{
+	struct debt *debt = debt_at(index);
+	struct thread_record *record;
+	struct holder holder = { 0 };
+	struct blame blame;
+
+	if (!work || !debt || !debt->owner)
+		return 0;
+	blame = collect(work, debt);
+	record = blame.ns ? ring_reserve(sizeof(*record)) : NULL;
+	if (!record)
+		return 0;
+	holder.thread = hash_mix(RECORD_OUTSIDER, debt->pid) | 1;
+	record->header = (struct record_header){ RECORD_OUTSIDER, debt->pid, holder.thread, 0 };
+	ring_commit(record, sizeof(*record));
+	blame_tally(work, debt->lock, &holder, HOLD_OWNER, blame);
+	return tally_add(work);
+}
+
+GLOBAL int file_poll_settle(struct work *work)
+{
+	if (config.pid_namespace != INITIAL_PID_NAMESPACE)
+		return 0;
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < DEBTS; i++)
+		file_poll_settle_one(work, i);
+	return 0;
+}
+
+/* Both tracepoints come after the kernel has dropped its own locks. */
+static __always_inline int on_request(__u64 *context)
+{
+	struct thread *thread = thread_find(bpf_get_current_task_btf());
+	int error = (int)context[2];
+	__u64 request, type;
+
+	if (!thread && !control.has_debts)
+		return 0;
+	request = address_of((const void *)context[1]);
+	type = LOCK_READ(request, type);
+	if (LOCK_READ(request, flags) & FL_ACCESS)
+		return 0;
+	if (thread && thread->counted && error == -EAGAIN)
+		file_poll_note_refusal(thread, request);
+	/* With another lock in its place, it has no need to wait. */
+	if (thread && !error && type != F_UNLCK)
+		thread->refused_lock = 0;
+	if (!error && type != F_WRLCK && control.has_debts)
+		file_poll_note_unlock(request);
+	return 0;
+}
+
+SEC("tp_btf/flock_lock_inode")
+int on_flock(__u64 *context)
+{
+	return on_request(context);
+}
+
+SEC("tp_btf/posix_lock_inode")
+int on_posix_lock(__u64 *context)
+{
+	return on_request(context);
+}
