@@ -30,6 +30,17 @@ static GArray *sites_create(guint size)
 	return g_array_sized_new(false, false, sizeof(struct site), size);
 }
 
+static void merge_threads(struct site *sum, const struct site *site)
+{
+	sum->has_other_threads |=
+		sum->thread->tid != site->thread->tid || sum->thread->pid != site->thread->pid;
+	if (site->thread_ns > sum->thread_ns ||
+	    (site->thread_ns == sum->thread_ns && site->thread->tid < sum->thread->tid)) {
+		sum->thread = site->thread;
+		sum->thread_ns = site->thread_ns;
+	}
+}
+
 /* Leaves one site for each key, and returns their total. */
 static uint64_t sites_merge(GArray *sites)
 {
@@ -47,6 +58,8 @@ static uint64_t sites_merge(GArray *sites)
 			sum->time_ns += site->time_ns;
 			sum->count += site->count;
 			sum->held_ns += site->held_ns;
+			if (sum->thread && site->thread)
+				merge_threads(sum, site);
 		} else {
 			*site_at(sites, kept++) = *site;
 		}
@@ -106,7 +119,9 @@ static void find_holders(struct report_lock *entry)
 				     .evidence = row->evidence,
 				     .time_ns = row->blame_ns,
 				     .count = row->count,
-				     .held_ns = row->held_ns };
+				     .held_ns = row->held_ns,
+				     .thread = row->thread,
+				     .thread_ns = row->blame_ns };
 
 		g_array_append_val(entry->holders, site);
 	}

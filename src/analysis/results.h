@@ -68,6 +68,11 @@ struct site {
 	uint64_t time_ns; /* a waiter's wait; else blame */
 	uint64_t count;
 	uint64_t held_ns; /* of a holder */
+
+	/* Of a holder: the thread with the most blame here, and that blame before any scaling. */
+	const struct thread *thread;
+	uint64_t thread_ns;
+	bool has_other_threads;
 };
 
 struct report_lock {

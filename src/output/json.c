@@ -224,6 +224,9 @@ static void put_holder(struct writer *writer, const struct site *site)
 	put_string(writer, "evidence", evidence_names[site->evidence]);
 	put_number(writer, "count", site->count);
 	put_nonzero(writer, "held_ns", site->held_ns);
+	put_nonzero(writer, "pid", site->thread ? site->thread->pid : 0);
+	put_nonzero(writer, "tid", site->thread ? site->thread->tid : 0);
+	put_bool(writer, "other_threads", site->has_other_threads);
 }
 
 static void put_activity(struct writer *writer, const struct site *site)

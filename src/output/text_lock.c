@@ -27,9 +27,9 @@ static const char *const state_phrases[HOLDER_STATE_COUNT] = {
 };
 static const char *const evidence_notes[EVIDENCE_COUNT] = {
 	[EVIDENCE_RELEASE] = "",
-	[EVIDENCE_OWNER] = " [owner]",
-	[EVIDENCE_PREVIOUS_WINNER] = " [inferred]",
-	[EVIDENCE_WAKER] = " [waker]",
+	[EVIDENCE_OWNER] = "owner",
+	[EVIDENCE_PREVIOUS_WINNER] = "inferred",
+	[EVIDENCE_WAKER] = "waker",
 };
 
 static bool is_notable(const struct section *section, uint64_t time_ns)
@@ -72,6 +72,26 @@ static void end_site(struct page *page, const struct site *site)
 		text_stack(page, site->stack, TEXT_COLUMN + 2);
 }
 
+/* The holder of a user lock may be another process, which the reader may want to end. */
+static char *holder_note(const struct row_sum *row, enum layer layer)
+{
+	const struct site *site = row->first;
+	const struct thread *thread = layer == LAYER_USER ? site->thread : NULL;
+	const char *note = evidence_notes[site->evidence];
+	bool is_alone = !site->has_other_threads && site->time_ns == row->time_ns;
+
+	if (!*note)
+		return g_strdup("");
+	if (!thread || !thread->pid || !(is_alone || site->evidence == EVIDENCE_OWNER))
+		return g_strdup_printf(" [%s]", note);
+
+	bool is_process = !thread->tid || thread->tid == thread->pid;
+
+	return g_strdup_printf(" [%s: %s %u%s]", note, is_process ? "pid" : "tid",
+			       is_process ? thread->pid : thread->tid,
+			       is_alone ? "" : " and others");
+}
+
 static void put_sites(struct section *section, const GArray *sites)
 {
 	struct page *page = section->page;
@@ -84,7 +104,8 @@ static void put_sites(struct section *section, const GArray *sites)
 		const struct site *site = site_at(sites, i);
 		struct callers callers = callers_of_lock(site->stack, layer);
 		g_autofree char *place = text_stack_key(page, site->stack, &callers);
-		g_autofree char *key = g_strconcat(place, evidence_notes[site->evidence], NULL);
+		g_autofree char *key =
+			g_strconcat(place, "\n", evidence_notes[site->evidence], NULL);
 
 		row_sums_add(&sums, key, site, site->time_ns, site->count);
 		rest_ns += site->time_ns;
@@ -94,12 +115,13 @@ static void put_sites(struct section *section, const GArray *sites)
 		const struct row_sum *row = sums.rows->pdata[shown];
 		const struct site *site = row->first;
 		struct callers callers = callers_of_lock(site->stack, layer);
+		g_autofree char *note = holder_note(row, layer);
 
 		if (shown && !is_notable(section, row->time_ns))
 			break;
 		begin_row(section, row->time_ns);
-		text_callers(page, &callers, strlen(evidence_notes[site->evidence]));
-		page_put(page, STYLE_FAINT, "%s", evidence_notes[site->evidence]);
+		text_callers(page, &callers, strlen(note));
+		page_put(page, STYLE_FAINT, "%s", note);
 		end_site(page, site);
 		rest_ns -= row->time_ns;
 	}
