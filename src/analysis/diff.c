@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/callers.h"
+#include "analysis/kinship.h"
 #include "profile/names.h"
 
 /* More would split a site whenever the compiler inlines differently further out. */
@@ -130,14 +131,22 @@ static void add_sites(GHashTable *by_name, GPtrArray *list, enum side side, cons
 static char *lock_key(const struct lock *lock)
 {
 	g_autofree char *name = lock_name(lock);
+	/* Which elements of an array are contended, and whether they make a family, may differ. */
+	g_autofree char *pattern = strchr(name, '[') ? kinship_pattern(name) : g_strdup(name);
 
-	return g_strdup_printf("%d %s %s", lock->info.layer, lock->info.type, name);
+	return g_strdup_printf("%d %s %s", lock->info.layer, lock->info.type, pattern);
 }
 
 static void add_lock(struct sum *sum, enum side side, const struct report_lock *entry)
 {
 	struct change *change = sum->change;
+	g_autofree char *name = lock_name(entry->lock);
 
+	if (strcmp(name, change->name) != 0 && !strstr(name, BEFORE_SITE)) {
+		g_free(change->name);
+		change->name = kinship_pattern(name);
+	}
+	change->lock_count[side] += report_count_parts(entry);
 	change->lock = &entry->lock->info;
 	change->estimated |= entry->estimated;
 	change->inferred |= entry->lock->info.inferred;
@@ -311,6 +320,7 @@ struct diff *diff_create(const struct profile *before, const struct profile *aft
 	whole.top = 0;
 	whole.sort = SORT_TOTAL;
 	whole.by = BY_NOTHING;
+	whole.merges_families = true;
 	diff->reports[BEFORE] = report_create(before, &whole);
 	diff->reports[AFTER] = report_create(after, &whole);
 	diff->changes = g_ptr_array_new_with_free_func(change_destroy);

@@ -9,17 +9,19 @@ enum side {
 	SIDE_COUNT
 };
 
-/* All the locks of one name and type, or in the other modes a reason; or a call site of either. */
+/* All the locks of one name and type, or a family, or in the other modes a reason; or a call site
+ * of either. */
 struct change {
 	char *name; /* untrusted */
 	uint64_t ns_per_s[SIDE_COUNT];
 
 	/* The rest is not for call sites. */
 	const struct lock_info *lock; /* one of them, for its layer and type; or NULL */
-	bool estimated;		      /* on either side */
-	bool inferred;		      /* likewise */
-	GPtrArray *waiters;	      /* of struct change, the largest change first */
-	GPtrArray *holders;	      /* likewise */
+	uint32_t lock_count[SIDE_COUNT];
+	bool estimated;	    /* on either side */
+	bool inferred;	    /* likewise */
+	GPtrArray *waiters; /* of struct change, the largest change first */
+	GPtrArray *holders; /* likewise */
 };
 
 struct diff {

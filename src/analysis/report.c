@@ -4,16 +4,22 @@
 #include "analysis/as_lock.h"
 #include "analysis/blame.h"
 #include "analysis/diagnosis.h"
+#include "analysis/families.h"
 #include "analysis/groups.h"
+#include "analysis/idle_places.h"
 #include "analysis/measures.h"
 #include "analysis/times.h"
+#include "analysis/wrappers.h"
 
-static struct report_lock *entry_create(const struct lock *lock)
+static struct report_lock *entry_create(const struct report *report, const struct lock *lock)
 {
 	struct report_lock *entry = g_new0(struct report_lock, 1);
 	struct wait_stats *stats = &entry->stats;
 
 	entry->lock = lock;
+	entry->family = g_hash_table_lookup(report->family_by_lock, lock);
+	entry->is_family =
+		entry->family && report->view.merges_families && report->view.by != BY_LOCK;
 	for (guint i = 0; i < lock->waits->len; i++)
 		wait_stats_add(stats, &((const struct wait_row *)lock->waits->pdata[i])->stats);
 	measures_derive(entry);
@@ -81,15 +87,13 @@ static void add_to_totals(struct report *report, struct report_lock *entry)
 {
 	const struct lock_info *info = &entry->lock->info;
 
-	if (!info->idle || report->view.idle || filter_names_locks(&report->view.filter)) {
+	if (report_ranks(report, entry->lock)) {
 		g_ptr_array_add(report->locks, entry);
 		report->layer_ns[info->layer] += entry->stats.wait_ns;
 		return;
 	}
 	g_ptr_array_add(report->idle_waits, entry);
 	report->idle_ns += entry->stats.wait_ns;
-	if (entry->stats.wait_ns > (report->largest_idle ? report->largest_idle->stats.wait_ns : 0))
-		report->largest_idle = entry;
 }
 
 /* Returns the length before the cut. */
@@ -149,8 +153,7 @@ static void rank_all(struct report *report)
 	for (guint i = 0; i < profile->locks->len; i++) {
 		struct report_lock *entry = report_find(report, profile->locks->pdata[i]);
 
-		if (report->selection.context &&
-		    g_hash_table_contains(report->selection.context, entry->lock))
+		if (report_is_context(report, entry->lock))
 			g_ptr_array_add(context, entry);
 		else if (has_waits(entry) || entry->referred_to)
 			add_to_totals(report, entry);
@@ -162,26 +165,48 @@ static void rank_all(struct report *report)
 
 	g_autoptr(GPtrArray) ranked = g_ptr_array_copy(report->locks, NULL, NULL);
 
+	idle_places_find(report);
 	report->lock_count = rank(report, report->locks, 1);
 	report->idle_count = rank(report, report->idle_waits, report->lock_count + 1);
 	rank(report, context, report->lock_count + report->idle_count + 1);
 	groups_rank(report, ranked);
 }
 
+/* NULL leaves the profile as it is. */
+static void adopt(struct report *report, struct profile *copy)
+{
+	if (!copy)
+		return;
+	g_ptr_array_add(report->copies, copy);
+	report->profile = copy;
+}
+
+/* Decides what the locks are. Names are settled before the filter, which may ask for them. */
+static void reshape(struct report *report)
+{
+	const struct view_options *view = &report->view;
+
+	if (view->as_lock && view->as_lock->len)
+		adopt(report, as_lock_regroup(report->profile, view->as_lock));
+	adopt(report, wrappers_rename(report->profile));
+	if (filter_is_set(&view->filter)) {
+		report->selection = selection_make(report->profile, &view->filter);
+		report->filtered_ns = report->selection.dropped_ns +
+				      (view->idle ? report->selection.dropped_idle_ns : 0);
+		report->profile = report->selection.profile;
+	}
+	families_find(report);
+}
+
 struct report *report_create(const struct profile *profile, const struct view_options *view)
 {
 	struct report *report = g_new0(struct report, 1);
 
-	if (view->as_lock && view->as_lock->len)
-		profile = report->regrouped = as_lock_regroup(profile, view->as_lock);
-	if (filter_is_set(&view->filter)) {
-		report->selection = selection_make(profile, &view->filter);
-		report->filtered_ns = report->selection.dropped_ns +
-				      (view->idle ? report->selection.dropped_idle_ns : 0);
-		profile = report->selection.profile;
-	}
 	report->profile = profile;
 	report->view = *view;
+	report->copies = g_ptr_array_new_with_free_func((GDestroyNotify)profile_destroy);
+	reshape(report);
+	profile = report->profile;
 	report->locks = g_ptr_array_new();
 	report->idle_waits = g_ptr_array_new();
 	report->related = g_ptr_array_new();
@@ -189,7 +214,7 @@ struct report *report_create(const struct profile *profile, const struct view_op
 
 	for (guint i = 0; i < profile->locks->len; i++)
 		g_hash_table_insert(report->by_lock, profile->locks->pdata[i],
-				    entry_create(profile->locks->pdata[i]));
+				    entry_create(report, profile->locks->pdata[i]));
 	mark_references(report);
 	rank_all(report);
 	explain(report);
@@ -207,6 +232,9 @@ void report_destroy(struct report *report)
 	g_array_unref(report->reasons);
 	g_hash_table_unref(report->by_lock);
 	selection_clear(&report->selection);
-	profile_destroy(report->regrouped);
+	g_ptr_array_unref(report->families);
+	g_hash_table_unref(report->family_by_lock);
+	g_ptr_array_unref(report->copies);
+	g_free(report->largest_idle.name);
 	g_free(report);
 }

@@ -54,6 +54,24 @@ struct view_options {
 	GPtrArray *as_lock;   /* of char *, or NULL */
 	struct filter filter; /* a copy shares its lists */
 	enum grouping by;
+	bool merges_families; /* each ranks as one lock, unless `by` is BY_LOCK */
+};
+
+/* Locks that play one part in the program: see kinship.h. */
+struct family {
+	uint32_t id;	    /* from 1, the most waited for first */
+	char *name;	    /* untrusted */
+	GPtrArray *members; /* of const struct lock, the hottest first */
+	uint32_t process_count;
+	uint64_t wait_ns;
+	uint64_t hottest_ns;
+};
+
+/* The idle waits of one type in one function. */
+struct idle_place {
+	char *name; /* untrusted */
+	const char *type;
+	uint64_t wait_ns;
 };
 
 struct report_lock;
@@ -85,6 +103,8 @@ struct report_lock {
 	bool estimated;
 	bool referred_to;		 /* by an activity or a deadlock */
 	const struct deadlock *deadlock; /* one in which a thread waits for it, or NULL */
+	const struct family *family;	 /* or NULL */
+	bool is_family;			 /* it stands for all of that family, and is no member */
 
 	/* The rest is worked out only for the locks in the report's lists. */
 	uint64_t blame_ns; /* blame_ns + wakeup_ns + unattributed_ns = stats.wait_ns */
@@ -124,7 +144,7 @@ struct reason_total {
 };
 
 struct report {
-	const struct profile *profile; /* after --as-lock and the filter */
+	const struct profile *profile; /* after --as-lock, the filter and any merging */
 	struct view_options view;
 
 	/* Totals are of all locks, however few are listed. */
@@ -134,7 +154,8 @@ struct report {
 	uint64_t filtered_ns; /* what the filter left out; idle waits count only with view.idle */
 	uint32_t lock_count;
 	uint32_t idle_count;
-	const struct report_lock *largest_idle; /* or NULL */
+	struct idle_place largest_idle; /* without a name if there is none */
+	GPtrArray *families;		/* of struct family, by id; never cut */
 
 	/* Of struct report_lock. */
 	GPtrArray *locks;      /* worst first, cut to view.top */
@@ -153,7 +174,8 @@ struct report {
 
 	/* Private. */
 	GHashTable *by_lock;
-	struct profile *regrouped;
+	GHashTable *family_by_lock;
+	GPtrArray *copies; /* of struct profile: those that the analysis has made */
 	struct selection selection;
 };
 
@@ -161,6 +183,29 @@ struct report {
 static inline struct report_lock *report_find(const struct report *report, const struct lock *lock)
 {
 	return g_hash_table_lookup(report->by_lock, lock);
+}
+
+/* Whether its waits count as contention in this view. */
+static inline bool report_ranks(const struct report *report, const struct lock *lock)
+{
+	return !lock->info.idle || report->view.idle || filter_names_locks(&report->view.filter);
+}
+
+/* Whether the filter kept it only to explain another lock. */
+static inline bool report_is_context(const struct report *report, const struct lock *lock)
+{
+	return report->selection.context && g_hash_table_contains(report->selection.context, lock);
+}
+
+/* The locks that an entry stands for: a family's members, or else just its own. */
+static inline guint report_count_parts(const struct report_lock *entry)
+{
+	return entry->is_family ? entry->family->members->len : 1;
+}
+
+static inline const struct lock *report_part(const struct report_lock *entry, guint index)
+{
+	return entry->is_family ? entry->family->members->pdata[index] : entry->lock;
 }
 
 /* The ranked waiting or, in the other modes, the time. */

@@ -78,6 +78,14 @@ struct trend *present_begin_trend(const struct settings *settings)
 		       : NULL;
 }
 
+static struct report *analyze(const struct profile *profile, const struct settings *settings)
+{
+	struct view_options view = settings->view;
+
+	view.merges_families = settings->format->merges_families;
+	return report_create(profile, &view);
+}
+
 bool present_profile(const struct profile *profile, const struct trend *trend,
 		     const struct settings *settings, struct destination *destination,
 		     GError **error)
@@ -85,7 +93,7 @@ bool present_profile(const struct profile *profile, const struct trend *trend,
 	if (!filter_check_types(&settings->view.filter, &profile, 1, error))
 		return false;
 
-	g_autoptr(report_t) report = report_create(profile, &settings->view);
+	g_autoptr(report_t) report = analyze(profile, settings);
 	FILE *out = destination_begin(destination, error);
 
 	if (!out)
@@ -124,7 +132,7 @@ void series_destroy(struct series *series)
 bool series_add(struct series *series, const struct profile *profile)
 {
 	const struct settings *settings = series->settings;
-	g_autoptr(report_t) report = report_create(profile, &settings->view);
+	g_autoptr(report_t) report = analyze(profile, settings);
 	struct output_options options = present_options(settings, series->destination);
 
 	options.in_series = true;

@@ -60,7 +60,8 @@ static void put_first_site(GString *record, const GArray *sites, enum layer laye
 static void write_locks(FILE *out, const struct report *report, GString *record)
 {
 	fputs("id,name,layer,type,pid,address," MEASURES
-	      ",sleeps,retries,failed,in_progress,top_waiter,top_holder,diagnosis,inferred" END_OF_RECORD,
+	      ",sleeps,retries,failed,in_progress,top_waiter,top_holder,diagnosis,inferred,"
+	      "family,family_name" END_OF_RECORD,
 	      out);
 	for (guint i = 0; i < report->locks->len; i++) {
 		const struct report_lock *entry = report->locks->pdata[i];
@@ -82,7 +83,9 @@ static void write_locks(FILE *out, const struct report *report, GString *record)
 		put_first_site(record, entry->holders, info->layer);
 		put_text(record,
 			 entry->diagnosis_text ? diagnosis_kind_names[entry->diagnosis] : NULL);
-		put_text(record, info->inferred ? "true" : "false");
+		g_string_append(record, info->inferred ? "true," : "false,");
+		put_known(record, entry->family ? entry->family->id : 0, entry->family);
+		put_text(record, entry->family ? entry->family->name : NULL);
 		end_record(out, record);
 	}
 }

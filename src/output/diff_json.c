@@ -43,6 +43,9 @@ static void append_change(GString *text, const struct change *change)
 		g_string_append_printf(text, "\"estimated\": %s, \"inferred\": %s, ",
 				       change->estimated ? "true" : "false",
 				       change->inferred ? "true" : "false");
+		g_string_append_printf(text,
+				       "\"before_lock_count\": %u, \"after_lock_count\": %u, ",
+				       change->lock_count[BEFORE], change->lock_count[AFTER]);
 	}
 	append_rates(text, change->ns_per_s);
 	append_sites(text, change->lock ? "waiters" : "sites", change->waiters);

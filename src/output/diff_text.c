@@ -40,6 +40,19 @@ static char *describe_rate(const char *prefix, uint64_t ns_per_s)
 	return ns_per_s ? g_strconcat(prefix, quantity_time(ns_per_s).text, NULL) : g_strdup("0");
 }
 
+static char *describe_name(const struct change *change)
+{
+	const uint32_t *counts = change->lock_count;
+
+	if (MAX(counts[BEFORE], counts[AFTER]) < 2)
+		return g_strdup(change->name);
+	if (counts[BEFORE] == counts[AFTER] || !counts[BEFORE] || !counts[AFTER])
+		return g_strdup_printf("%s (%u locks)", change->name,
+				       MAX(counts[BEFORE], counts[AFTER]));
+	return g_strdup_printf("%s (%u, then %u locks)", change->name, counts[BEFORE],
+			       counts[AFTER]);
+}
+
 static char **add_row(struct grid *grid, const struct change *change, bool estimated)
 {
 	char **row = grid_add_row(grid);
@@ -99,7 +112,7 @@ static guint put_direction(struct page *page, const struct diff *diff, bool wors
 
 		row[CELL_TYPE] =
 			change->lock ? name_of_type(change->lock->type, change->inferred) : NULL;
-		row[CELL_NAME] = g_strdup(change->name);
+		row[CELL_NAME] = describe_name(change);
 		if (listed++ < EXPLAINED || page->options->verbose)
 			add_sites(&grid, change, page->options);
 	}

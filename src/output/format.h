@@ -24,9 +24,10 @@ struct format {
 	uint32_t default_top; /* 0: all */
 	bool states_losses;   /* else the command must, on standard error */
 	void (*write)(FILE *out, const struct report *report, const struct output_options *options);
-	bool has_groups; /* it can show --by */
-	bool has_series; /* one report can follow another */
-	bool has_trend;	 /* it shows how the waiting went over time */
+	bool has_groups;      /* it can show --by */
+	bool has_series;      /* one report can follow another */
+	bool has_trend;	      /* it shows how the waiting went over time */
+	bool merges_families; /* it is for people; those for programs list each member */
 	bool is_binary;
 	bool of_long_waits; /* it shows waits for locks one by one */
 	/* NULL if it cannot show a comparison. */

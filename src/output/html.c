@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/callers.h"
+#include "analysis/families.h"
 #include "analysis/trend.h"
 #include "bpf/bucket.h"
 #include "output/escape.h"
@@ -66,6 +67,24 @@ static void put_trend(struct writer *writer, const char *key)
 {
 	if (writer->options->trend)
 		put_steps(writer, "trend_ns", trend_times_ns(writer->options->trend, key));
+}
+
+static void put_lock_trend(struct writer *writer, const struct report_lock *entry)
+{
+	const struct trend *trend = writer->options->trend;
+
+	if (!trend)
+		return;
+
+	g_autofree uint64_t *sums_ns = g_new0(uint64_t, trend_length(trend));
+
+	for (guint i = 0; i < report_count_parts(entry); i++) {
+		const uint64_t *steps_ns = trend_times_ns(trend, report_part(entry, i)->info.key);
+
+		for (uint32_t step = 0; step < trend_length(trend); step++)
+			sums_ns[step] += steps_ns[step];
+	}
+	put_steps(writer, "trend_ns", sums_ns);
 }
 
 static void put_flame(struct writer *writer, const char *key, struct folding folding,
@@ -138,12 +157,13 @@ static void put_figures(struct writer *writer, const struct report_lock *entry)
 static void put_lock(struct writer *writer, const struct report_lock *entry)
 {
 	const struct lock_info *info = &entry->lock->info;
-	g_autofree char *name = name_of_lock(entry->lock);
+	g_autofree char *name = families_label(entry), *family = families_describe(entry);
 	g_autofree char *file = info->file ? g_path_get_basename(info->file) : NULL;
 
 	begin(writer, NULL, '{');
 	put_number(writer, "id", entry->id);
-	put_string(writer, "name", writer->options->verbose ? info->name : name);
+	put_string(writer, "name", writer->options->verbose && !family ? info->name : name);
+	put_string(writer, "family", family);
 	put_string(writer, "layer", layer_names[info->layer]);
 	put_string(writer, "category", info->idle ? "idle" : layer_names[info->layer]);
 	put_string(writer, "type", info->type);
@@ -160,7 +180,7 @@ static void put_lock(struct writer *writer, const struct report_lock *entry)
 	put_figures(writer, entry);
 	put_histogram(writer, &entry->stats.histogram);
 	put_activities(writer, entry);
-	put_trend(writer, info->key);
+	put_lock_trend(writer, entry);
 	put_flame(writer, "waiters", (struct folding){ .lock = entry }, NULL);
 	put_flame(writer, "holders", (struct folding){ .lock = entry, .holders = true }, NULL);
 	end(writer, "}\n");

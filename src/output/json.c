@@ -258,6 +258,7 @@ static void put_locks(struct writer *writer, const char *key, const GPtrArray *e
 		begin(writer, NULL, "{");
 		put_number(writer, "id", entry->id);
 		put_identity(writer, entry->lock);
+		put_nonzero(writer, "family", entry->family ? entry->family->id : 0);
 		put_measures(writer, entry);
 		if (entry->diagnosis_text) {
 			begin(writer, "diagnosis", "{");
@@ -271,6 +272,26 @@ static void put_locks(struct writer *writer, const char *key, const GPtrArray *e
 		put_sites(writer, "waiters", entry->waiters, put_waiter);
 		put_sites(writer, "holders", entry->holders, put_holder);
 		put_sites(writer, "holder_activity", entry->activities, put_activity);
+		end(writer, "}");
+	}
+	end(writer, "]");
+}
+
+static void put_families(struct writer *writer, const GPtrArray *families)
+{
+	begin(writer, "families", "[");
+	for (guint i = 0; i < families->len; i++) {
+		const struct family *family = families->pdata[i];
+		const struct lock *hottest = family->members->pdata[0];
+
+		begin(writer, NULL, "{");
+		put_number(writer, "id", family->id);
+		put_string(writer, "name", family->name);
+		put_string(writer, "layer", layer_names[hottest->info.layer]);
+		put_string(writer, "type", hottest->info.type);
+		put_number(writer, "lock_count", family->members->len);
+		put_number(writer, "wait_total_ns", family->wait_ns);
+		put_number(writer, "hottest_ns", family->hottest_ns);
 		end(writer, "}");
 	}
 	end(writer, "]");
@@ -425,6 +446,7 @@ void json_write(FILE *out, const struct report *report, const struct output_opti
 	begin(&writer, NULL, "{");
 	put_summary(&writer, report);
 	put_locks(&writer, "locks", report->locks);
+	put_families(&writer, report->families);
 	put_locks(&writer, "idle_waits", report->idle_waits);
 	put_locks(&writer, "related_locks", report->related);
 	begin(&writer, "deadlocks", "[");

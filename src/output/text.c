@@ -182,28 +182,15 @@ static void put_time_totals(struct page *page, const struct report *report)
 
 static char *describe_idle(const struct report *report)
 {
-	const struct report_lock *entry = report->largest_idle;
-	const struct wait_row *most = NULL;
+	const struct idle_place *place = &report->largest_idle;
 
-	if (!entry)
+	if (!place->name)
 		return NULL;
-	/* Its waiters are not worked out if -n has cut it from the list. */
-	for (guint i = 0; i < entry->lock->waits->len; i++) {
-		const struct wait_row *row = entry->lock->waits->pdata[i];
-
-		if (!most || row->stats.wait_ns > most->stats.wait_ns)
-			most = row;
-	}
-
-	struct callers callers =
-		most ? callers_of_lock(most->stack, LAYER_USER) : (struct callers){ 0 };
-	g_autofree char *place =
-		callers.count ? callers_join(&callers, 1) : name_of_lock(entry->lock);
-
-	return g_strdup_printf("Not ranked: %s of idle waits, most in %s (%s, %s). "
+	return g_strdup_printf("Not ranked: %s of idle waits, %s in %s (%s, %s). "
 			       "See --idle and --as-lock.",
-			       quantity_time(report->idle_ns).text, place, entry->lock->info.type,
-			       quantity_time(entry->stats.wait_ns).text);
+			       quantity_time(report->idle_ns).text,
+			       place->wait_ns > report->idle_ns / 2 ? "most" : "the largest part",
+			       place->name, place->type, quantity_time(place->wait_ns).text);
 }
 
 static char *describe_filtered(const struct report *report)

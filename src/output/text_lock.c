@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/blame.h"
+#include "analysis/families.h"
 #include "analysis/quantity.h"
 #include "output/row_sums.h"
 #include "output/text.h"
@@ -298,7 +299,13 @@ static void put_heading(struct page *page, const struct report_lock *entry)
 
 void text_lock(struct page *page, const struct report_lock *entry)
 {
+	g_autofree char *family = families_describe(entry);
+
 	put_heading(page, entry);
+	if (family) {
+		page_wrap(page, STYLE_PLAIN, LABEL_COLUMN, "%s", family);
+		page_end_line(page);
+	}
 	if (entry->diagnosis_text) {
 		page_wrap(page, STYLE_FINDING, LABEL_COLUMN, "%s", entry->diagnosis_text);
 		page_end_line(page);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analysis/families.h"
 #include "analysis/quantity.h"
 #include "output/grid.h"
 #include "output/text.h"
@@ -136,7 +137,7 @@ void text_table(struct page *page, const GPtrArray *entries, guint count, uint64
 
 		cells[LAYER] = g_strdup(layer_names[entry->lock->info.layer]);
 		cells[TYPE] = name_of_type(entry->lock->info.type, entry->lock->info.inferred);
-		cells[NAME] = name_of_lock(entry->lock);
+		cells[NAME] = families_label(entry);
 	}
 	tell_namesakes_apart(&grid, entries, count);
 	grid_measure(&grid);

@@ -158,7 +158,7 @@ static void paint_lock(struct page *page, const struct canvas *canvas)
 	text_lock(page, entry);
 
 	int width = MIN(page->width - TREND_COLUMN, TIMELINE_SLICES);
-	g_autofree char *trend = ranking_trend(&canvas->ranking, entry->lock, width);
+	g_autofree char *trend = ranking_trend(&canvas->ranking, entry, width);
 
 	page_put(page, STYLE_PLAIN, "  trend");
 	page_tab(page, TREND_COLUMN);
@@ -176,6 +176,7 @@ static void paint_help(struct page *page, const struct canvas *canvas)
 		{ "/", "filter by name, type or process; a leading ! excludes" },
 		{ "t", "totals since the start, or the latest intervals per second" },
 		{ "i", "rank idle waits too (condvar, join...)" },
+		{ "f", "list each member of a family of locks, or one row for it" },
 		{ "p Space", "pause the display; tracing goes on" },
 		{ "r", "reset: forget all so far" },
 		{ "w", "write a recording, for lockprof report" },

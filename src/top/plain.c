@@ -44,4 +44,4 @@ static void write_table(FILE *out, const struct report *report,
 	page_end_line(&page);
 }
 
-const struct format plain_format = { .name = "top", .write = write_table };
+const struct format plain_format = { .name = "top", .write = write_table, .merges_families = true };

@@ -1,5 +1,6 @@
 #include "top/ranking.h"
 
+#include "analysis/families.h"
 #include "analysis/quantity.h"
 #include "profile/names.h"
 
@@ -122,17 +123,17 @@ void ranking_put_headings(struct page *page, const struct ranking *ranking)
 	put_row(page, &layout, cells, styles);
 }
 
-char *ranking_trend(const struct ranking *ranking, const struct lock *lock, int width)
+char *ranking_trend(const struct ranking *ranking, const struct report_lock *entry, int width)
 {
 	static const char *const blocks[TREND_LEVELS] = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
 	static const char *const marks[TREND_LEVELS] = { "_", ".", "-", "=", "+", "*", "%", "#" };
 	GString *text = g_string_new(NULL);
 	uint64_t rate, peak = 0;
 
-	for (int age = 0; age < width && snapshot_rate(ranking->snapshot, lock, age, &rate); age++)
+	for (int age = 0; age < width && snapshot_rate(ranking->snapshot, entry, age, &rate); age++)
 		peak = MAX(peak, rate);
 	for (int age = width - 1; age >= 0; age--) {
-		if (!snapshot_rate(ranking->snapshot, lock, age, &rate) || !rate) {
+		if (!snapshot_rate(ranking->snapshot, entry, age, &rate) || !rate) {
 			g_string_append_c(text, ' ');
 			continue;
 		}
@@ -161,6 +162,8 @@ char *ranking_process(const struct report_lock *entry)
 	}
 	if (!thread || !thread->process)
 		return g_strdup("-");
+	if (entry->is_family && entry->family->process_count > 1)
+		return g_strdup_printf("%s x%u", thread->process, entry->family->process_count);
 	return thread->pid ? g_strdup_printf("%s %u", thread->process, thread->pid)
 			   : g_strdup(thread->process);
 }
@@ -207,9 +210,9 @@ void ranking_put_lock(struct page *page, const struct ranking *ranking,
 	g_autofree char *wait =
 		g_strconcat(entry->estimated ? "~" : "",
 			    quantity_time(amount(ranking, stats->wait_ns)).text, NULL);
-	g_autofree char *trend = ranking_trend(ranking, entry->lock, layout.widths[TREND]);
+	g_autofree char *trend = ranking_trend(ranking, entry, layout.widths[TREND]);
 	g_autofree char *type = ranking_type(entry), *process = ranking_process(entry);
-	g_autofree char *name = name_of_lock(entry->lock);
+	g_autofree char *name = families_label(entry);
 	const char *cells[COLUMN_COUNT] = { rank.text, wait,	 share.text,   count.text,
 					    avg.text,  p99.text, longest.text, trend,
 					    type,      process,	 name };

@@ -22,4 +22,4 @@ char *ranking_process(const struct report_lock *entry);
 /* As in "kernel rwsem". To be freed. */
 char *ranking_type(const struct report_lock *entry);
 /* The lock's waiting in up to `width` slices, against its own peak. To be freed. */
-char *ranking_trend(const struct ranking *ranking, const struct lock *lock, int width);
+char *ranking_trend(const struct ranking *ranking, const struct report_lock *entry, int width);

@@ -123,12 +123,17 @@ void snapshot_destroy(struct snapshot *snapshot)
 	g_free(snapshot);
 }
 
-bool snapshot_rate(const struct snapshot *snapshot, const struct lock *lock, guint age,
+bool snapshot_rate(const struct snapshot *snapshot, const struct report_lock *entry, guint age,
 		   uint64_t *ns_per_s)
 {
 	if (age >= snapshot->rates->len)
 		return false;
-	*ns_per_s = GPOINTER_TO_SIZE(g_hash_table_lookup(
-		snapshot->rates->pdata[snapshot->rates->len - 1 - age], lock->info.key));
+
+	GHashTable *rates = snapshot->rates->pdata[snapshot->rates->len - 1 - age];
+
+	*ns_per_s = 0;
+	for (guint i = 0; i < report_count_parts(entry); i++)
+		*ns_per_s += GPOINTER_TO_SIZE(
+			g_hash_table_lookup(rates, report_part(entry, i)->info.key));
 	return true;
 }

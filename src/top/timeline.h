@@ -32,5 +32,5 @@ bool timeline_save(const struct timeline *timeline, const char *path, GError **e
 struct snapshot *snapshot_take(const struct timeline *timeline);
 void snapshot_destroy(struct snapshot *snapshot);
 /* A lock's waiting per second in the slice `age` before the latest; false if there is no such. */
-bool snapshot_rate(const struct snapshot *snapshot, const struct lock *lock, guint age,
+bool snapshot_rate(const struct snapshot *snapshot, const struct report_lock *entry, guint age,
 		   uint64_t *ns_per_s);

@@ -14,6 +14,7 @@ void view_start(struct view *view, const struct view_options *options)
 			       .rows = g_ptr_array_new(),
 			       .filter = g_string_new(NULL) };
 	view->options.top = 0;
+	view->options.merges_families = true;
 }
 
 void view_clear(struct view *view)
@@ -62,7 +63,8 @@ static void notice_processes(struct view *view)
 
 		if (!view->pid)
 			view->pid = pid;
-		if (pid && pid != view->pid)
+		if ((pid && pid != view->pid) ||
+		    (entry->family && entry->family->process_count > 1))
 			view->one_process = false;
 	}
 }
@@ -227,6 +229,9 @@ enum action view_press(struct view *view, gunichar key)
 		break;
 	case 't':
 		view->totals = !view->totals;
+		break;
+	case 'f':
+		view->options.merges_families = !view->options.merges_families;
 		break;
 	case 'i':
 		view->options.idle = !view->options.idle;

@@ -23,6 +23,7 @@ struct layer_totals {
 struct metrics {
 	const char *version;
 	struct series_table *series_table;
+	struct series_table *families;
 	struct layer_totals layers[LAYER_COUNT];
 	uint64_t traced_ns;
 	uint64_t idle_ns;
@@ -36,13 +37,15 @@ struct metrics *metrics_create(const char *version, uint32_t max_series)
 	struct metrics *metrics = g_new0(struct metrics, 1);
 
 	metrics->version = version;
-	metrics->series_table = series_table_create(max_series);
+	metrics->series_table = series_table_create(max_series, false);
+	metrics->families = series_table_create(max_series, true);
 	return metrics;
 }
 
 void metrics_destroy(struct metrics *metrics)
 {
 	series_table_destroy(metrics->series_table);
+	series_table_destroy(metrics->families);
 	g_free(metrics);
 }
 
@@ -95,6 +98,7 @@ void metrics_add(struct metrics *metrics, const struct profile *slice,
 
 	add_layers(metrics, report);
 	series_table_add(metrics->series_table, report);
+	series_table_add(metrics->families, report);
 	metrics->traced_ns += slice->duration_ns;
 	metrics->idle_ns += report->idle_ns;
 	metrics->deadlocks = report->profile->deadlocks->len;
@@ -140,6 +144,29 @@ static void write_locks(GString *out, const struct series_table *series_table)
 			if (value || !families[i].omits_zero)
 				families[i].write(out, families[i].name, series->labels, value);
 		}
+	}
+	prometheus_family(out, "lockprof_lock_inferred", "gauge",
+			  "1 for a lock that only its behaviour shows to be one.");
+	for (const GList *link = sorted; link; link = link->next) {
+		const struct lock_series *series = link->data;
+
+		if (series->inferred)
+			prometheus_count(out, "lockprof_lock_inferred", series->labels, 1);
+	}
+}
+
+static void write_families(GString *out, const struct series_table *families)
+{
+	const char *name = "lockprof_family_wait_seconds_total";
+	g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_values(families->listed), by_labels);
+
+	prometheus_family(
+		out, name, "counter",
+		"Time that threads waited for this family of locks, or lock without one.");
+	for (const GList *link = sorted; link; link = link->next) {
+		const struct lock_series *series = link->data;
+
+		prometheus_seconds(out, name, series->labels, series->wait_ns);
 	}
 }
 
@@ -241,4 +268,5 @@ void metrics_write(GString *out, const struct metrics *metrics)
 	write_layers(out, metrics);
 	write_lengths(out, metrics);
 	write_locks(out, metrics->series_table);
+	write_families(out, metrics->families);
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/kinship.h"
 #include "output/prometheus.h"
 #include "profile/names.h"
 
@@ -24,11 +25,12 @@ static GHashTable *table_create(void)
 	return g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_series);
 }
 
-struct series_table *series_table_create(uint32_t limit)
+struct series_table *series_table_create(uint32_t limit, bool by_family)
 {
 	struct series_table *series_table = g_new0(struct series_table, 1);
 
 	series_table->limit = limit;
+	series_table->by_family = by_family;
 	series_table->listed = table_create();
 	series_table->retired = table_create();
 	return series_table;
@@ -55,14 +57,25 @@ static struct lock_series *find_or_add(GHashTable *table, const char *labels, en
 	return series;
 }
 
-static void add_lock(GHashTable *gains, const struct lock *lock)
+/* An element of an array may be the only contended one in a slice, and is still of its family. */
+static char *family_name(const struct report_lock *entry)
 {
-	g_autofree char *name = name_of_lock(lock);
+	struct lock family = { .info.name = entry->family ? entry->family->name
+							  : entry->lock->info.name };
+	g_autofree char *name = name_of_lock(&family);
+
+	return strchr(name, '[') ? kinship_pattern(name) : g_steal_pointer(&name);
+}
+
+static void add_lock(GHashTable *gains, const struct report_lock *entry, bool by_family)
+{
+	const struct lock *lock = entry->lock;
+	g_autofree char *name = by_family ? family_name(entry) : name_of_lock(lock);
 	g_autoptr(GString) labels = g_string_new(NULL);
 
 	prometheus_label(labels, "layer", layer_names[lock->info.layer]);
 	prometheus_label(labels, "type", lock->info.type);
-	prometheus_label(labels, "lock", name);
+	prometheus_label(labels, by_family ? "family" : "lock", name);
 
 	size_t common_length = labels->len;
 
@@ -78,6 +91,7 @@ static void add_lock(GHashTable *gains, const struct lock *lock)
 		gain->wait_ns += row->stats.wait_ns;
 		gain->estimated_ns += MIN(row->stats.estimated_ns, row->stats.wait_ns);
 		gain->contended += row->stats.contended;
+		gain->inferred |= lock->info.inferred;
 	}
 }
 
@@ -169,7 +183,7 @@ void series_table_add(struct series_table *series_table, const struct report *re
 	g_autoptr(GHashTable) gains = table_create();
 
 	for (guint i = 0; i < report->locks->len; i++)
-		add_lock(gains, ((const struct report_lock *)report->locks->pdata[i])->lock);
+		add_lock(gains, report->locks->pdata[i], series_table->by_family);
 	update_heat(series_table, gains, duration_ns);
 	series_table->credit_ns = MIN(series_table->credit_ns, NS_PER_EVICTION - 1) + duration_ns;
 
@@ -190,5 +204,6 @@ void series_table_add(struct series_table *series_table, const struct report *re
 		series->wait_ns += gain->wait_ns;
 		series->estimated_ns += gain->estimated_ns;
 		series->contended += gain->contended;
+		series->inferred = gain->inferred;
 	}
 }

@@ -16,7 +16,8 @@ struct lock_series {
 	uint64_t wait_ns;
 	uint64_t estimated_ns;
 	uint64_t contended;
-	double heat; /* threads waiting, on average over about the last minute */
+	bool inferred; /* in the latest slice in which it was waited for */
+	double heat;   /* threads waiting, on average over about the last minute */
 };
 
 struct series_table {
@@ -26,12 +27,14 @@ struct series_table {
 
 	/* Private. */
 	uint32_t limit;
+	bool by_family;
 	GHashTable *retired;
 	GQueue retirements; /* the labels of the latest evictions, oldest first */
 	uint64_t credit_ns; /* traced time that has not been spent on evictions */
 };
 
-struct series_table *series_table_create(uint32_t limit);
+/* With `by_family`, a member is counted under the name of its family. */
+struct series_table *series_table_create(uint32_t limit, bool by_family);
 void series_table_destroy(struct series_table *series_table);
 /* The report is of one slice, and lists all of its locks. */
 void series_table_add(struct series_table *series_table, const struct report *report);

@@ -82,6 +82,7 @@ function lockDetail(report, lock, locks, explain) {
     html("header", {},
       html("h2", {}, `#${lock.id} `, html("span", { class: "code" }, lock.name)),
       html("span", { class: "faint" }, lockFacts(lock)),
+      lock.family && html("p", { id: "family" }, lock.family),
       explain && lock.diagnosis && html("p", {}, lock.diagnosis)),
     html("div", { class: "panels" },
       flamePanel("waiters", "Waiters", "by the time they waited", lock.waiters),

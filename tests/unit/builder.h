@@ -131,6 +131,8 @@ static inline void add_time(struct profile *profile, uint32_t tid, const char *r
 static inline char *render_view(const struct profile *profile, const char *format,
 				struct view_options view, struct output_options options)
 {
+	view.merges_families = format_by_name(format)->merges_families;
+
 	g_autoptr(report_t) report = report_create(profile, &view);
 	g_autofree char *text = NULL;
 	size_t size_bytes;

@@ -1,0 +1,27 @@
+/*
+ * Which locks play one part in a program, as the shards of a table do, or one global in many
+ * processes. Such locks have one type and like names, and are either declared in one place or
+ * waited for along one path of calls.
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+/* Locks that play one part. */
+struct kin {
+	GPtrArray *locks;	     /* of const struct lock, the most waited for first */
+	const struct stack *busiest; /* where the first of them is most waited for */
+	uint64_t wait_ns;
+	uint64_t hottest_ns;
+};
+
+/*
+ * Sorts locks (const struct lock, all of one profile) into an array of struct kin. A lock that has
+ * no waits, or whose name is like no other's, is in none.
+ */
+GPtrArray *kinship_find(const GPtrArray *locks);
+
+/* For a lock that is named after a caller, as in "mutex in cache_get", that caller; else NULL. */
+const char *kinship_site(const struct lock *lock);
+/* The name with "[*]" for each index, and without an offset at its end. To be freed. */
+char *kinship_pattern(const char *name);
