@@ -10,8 +10,7 @@ char *name_of_frame(const struct frame *frame, bool shorten);
 char *name_of_lock(const struct lock *lock);
 /* For a table's column: "condvar?" if only its behaviour shows that it is a lock. */
 char *name_of_type(const char *type, bool inferred);
-#define INFERRED_LEGEND                                                                            \
-	"? marks a lock inferred from behaviour: its waiters hand over to one another."
+#define INFERRED_LEGEND "? marks a lock inferred from how threads wait for it, not known by name."
 
 /*
  * For --as-lock: the innermost frame that one of the texts names or, if that is a library's, the

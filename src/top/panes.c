@@ -186,8 +186,7 @@ static void paint_help(struct page *page, const struct canvas *canvas)
 		{ "count/s", "acquisitions that had to wait, per second" },
 		{ "trend", "waiting in each interval, against the lock's own peak" },
 		{ "~", "an estimate, from CPU samples" },
-		{ "condvar?",
-		  "a lock inferred from behaviour: its waiters hand over to one another" },
+		{ "condvar?", "a lock inferred from how threads wait for it, not known by name" },
 	};
 	const struct snapshot *snapshot = canvas->view->snapshot;
 

@@ -143,7 +143,7 @@ function caveats() {
     report.idle_ns && `Not ranked: ${formatTime(report.idle_ns)} of idle waits, such as for work.`,
     report.locks.some((lock) => lock.estimated) && "~ marks an estimate from CPU samples.",
     report.locks.some((lock) => lock.inferred) &&
-      "? marks a lock inferred from behaviour: its waiters hand over to one another.",
+      "? marks a lock inferred from how threads wait for it, not known by name.",
     !ofLocks && report.mode !== "offcpu" && "Time on the CPU is estimated from samples.",
   ];
   return html("ul", { class: "caveats faint" }, lines.filter(Boolean).map((line) => html("li", {}, line)));
