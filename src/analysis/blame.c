@@ -15,6 +15,8 @@ static int compare_keys(const void *left, const void *right)
 	if (!order)
 		order = ascending(a->evidence, b->evidence);
 	if (!order)
+		order = ascending(a->own_pid, b->own_pid);
+	if (!order)
 		order = ascending(a->state, b->state);
 	return order ? order : ascending(blocked_on_id(a), blocked_on_id(b));
 }
@@ -123,6 +125,8 @@ static void find_holders(struct report_lock *entry)
 				     .thread = row->thread,
 				     .thread_ns = row->blame_ns };
 
+		if (entry->lock->info.layer == LAYER_USER && !row->stack->depth)
+			site.own_pid = row->thread->pid;
 		g_array_append_val(entry->holders, site);
 	}
 	entry->blame_ns = entry->booked_blame_ns = sites_merge(entry->holders);

@@ -91,6 +91,7 @@ struct site {
 	const struct thread *thread;
 	uint64_t thread_ns;
 	bool has_other_threads;
+	uint32_t own_pid; /* of a user lock's holder with no stack, which only this tells apart */
 };
 
 struct report_lock {

@@ -226,6 +226,7 @@ static void put_holder(struct writer *writer, const struct site *site)
 	put_nonzero(writer, "held_ns", site->held_ns);
 	put_nonzero(writer, "pid", site->thread ? site->thread->pid : 0);
 	put_nonzero(writer, "tid", site->thread ? site->thread->tid : 0);
+	put_string(writer, "comm", site->thread && site->thread->pid ? site->thread->comm : NULL);
 	put_bool(writer, "other_threads", site->has_other_threads);
 }
 

@@ -81,6 +81,9 @@ static char *holder_note(const struct row_sum *row, enum layer layer)
 	const char *note = evidence_notes[site->evidence];
 	bool is_alone = !site->has_other_threads && site->time_ns == row->time_ns;
 
+	if (site->own_pid)
+		return g_strdup_printf(" [%s: pid %u, %s]", *note ? note : "release", site->own_pid,
+				       site->thread->process);
 	if (!*note)
 		return g_strdup("");
 	if (!thread || !thread->pid || !(is_alone || site->evidence == EVIDENCE_OWNER))
@@ -105,8 +108,8 @@ static void put_sites(struct section *section, const GArray *sites)
 		const struct site *site = site_at(sites, i);
 		struct callers callers = callers_of_lock(site->stack, layer);
 		g_autofree char *place = text_stack_key(page, site->stack, &callers);
-		g_autofree char *key =
-			g_strconcat(place, "\n", evidence_notes[site->evidence], NULL);
+		g_autofree char *key = g_strdup_printf(
+			"%s\n%s\n%u", place, evidence_notes[site->evidence], site->own_pid);
 
 		row_sums_add(&sums, key, site, site->time_ns, site->count);
 		rest_ns += site->time_ns;

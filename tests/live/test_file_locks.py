@@ -57,6 +57,7 @@ def test_flock_whose_locker_has_exited_is_held_by_the_heir_of_its_descriptor(tmp
         with staged("queue", "flock", path) as waiter:
             report = attach(waiter)
     assert 0.95 < share_of(report["locks"][0], shell.pid) <= 1
+    assert report["locks"][0]["holders"][0]["comm"] == "sleep"
     assert not report["deadlocks"]
 
 
