@@ -107,9 +107,8 @@ bool filter_check_types(const struct filter *filter, const struct profile *const
 
 	for (guint i = 0; i < user_types->len; i++)
 		add_type(types, seen, user_types->pdata[i]);
-	for (uint32_t flags = 0; flags <= UINT8_MAX; flags++)
+	for (uint32_t flags = 0; flags <= WAIT_JOURNAL; flags++)
 		add_type(types, seen, kernel_lock_type(flags));
-	add_type(types, seen, kernel_lock_type(WAIT_JOURNAL));
 	for (size_t p = 0; p < count; p++)
 		for (guint i = 0; i < profiles[p]->locks->len; i++)
 			add_type(types, seen,

@@ -13,11 +13,9 @@
 void signs_add(struct signs *signs, const struct tally *wait)
 {
 	const struct wait_key *key = &wait->key.wait;
-	uint32_t protocol = key->flags & (WAIT_ON_TWO | WAIT_BITSET | WAIT_TIMED | WAIT_VECTOR);
 
 	signs->wait_ns += wait->ns;
 	signs->on_held_ns += key->flags & (WAIT_ON_ONE | WAIT_ON_TWO) ? wait->ns : 0;
-	signs->on_contended_ns += protocol == WAIT_ON_TWO ? wait->ns : 0;
 	signs->kept_turns += key->signs & (SIGN_KEPT_TURN | SIGN_OUT_OF_TURN) ? wait->count : 0;
 	signs->in_vain += key->signs & SIGN_IN_VAIN ? wait->count : 0;
 	signs->by_outsider += key->signs & SIGN_BY_OUTSIDER ? wait->count : 0;
@@ -46,7 +44,6 @@ void signs_merge(struct signs *signs, const struct signs *more)
 	signs->by_fellow_ns += more->by_fellow_ns;
 	signs->undone_ns += more->undone_ns;
 	signs->on_held_ns += more->on_held_ns;
-	signs->on_contended_ns += more->on_contended_ns;
 	signs->holder_reading_ns += more->holder_reading_ns;
 	signs->passed_on += more->passed_on;
 	signs->by_fellow += more->by_fellow;
@@ -75,9 +72,8 @@ static bool is_nearly_all(const struct signs *signs, uint64_t part_ns)
 /* Waits for work are on a zero, or on a counter, which has a held lock's value only in passing. */
 static bool has_word_of_lock(const struct signs *signs)
 {
-	return is_nearly_all(signs, signs->on_contended_ns) ||
-	       (is_nearly_all(signs, signs->on_held_ns) && signs->woken_ns >= signs->wait_ns / 2 &&
-		signs->kept_turns * HANDOVERS_PER_KEPT_TURN <= signs->woken);
+	return is_nearly_all(signs, signs->on_held_ns) && signs->woken_ns >= signs->wait_ns / 2 &&
+	       signs->kept_turns * HANDOVERS_PER_KEPT_TURN <= signs->woken;
 }
 
 /*

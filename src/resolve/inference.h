@@ -10,7 +10,6 @@ struct signs {
 	uint64_t passed_on_ns;
 	uint64_t by_fellow_ns;
 	uint64_t on_held_ns;	    /* on a word with a value that a held lock has */
-	uint64_t on_contended_ns;   /* the same, just as a glibc mutex waits */
 	uint64_t holder_reading_ns; /* blame for a holder that was reading from a pipe */
 	uint64_t undone_ns;	    /* with WAIT_UNDONE */
 	uint64_t passed_on;

@@ -25,7 +25,7 @@ extern const struct runtime runtime_postgres;
 extern const struct runtime runtime_mysql;
 extern const struct runtime runtime_nginx;
 extern const struct runtime runtime_redis;
-extern const struct runtime runtime_yield;
+extern const struct runtime runtime_loops;
 
 /* In the order in which they are asked. */
 static const struct runtime *const runtimes[] = {
@@ -51,7 +51,7 @@ static const struct runtime *const runtimes[] = {
 	&runtime_sysv,
 	&runtime_sqlite,
 	/* Last, as it guesses. */
-	&runtime_yield,
+	&runtime_loops,
 };
 
 #define FOR_EACH_RUNTIME(runtime)                                                                  \

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+import answers
 import awkward
 import harness
 from awkward import any_wait, build
@@ -74,3 +75,14 @@ def test_32_bit_wait_goes_on_after_a_stop():
             terminal.press_ctrl_c()
             found = any_wait(json.loads(terminal.finish()), "restarted_word")
     assert found["in_progress"] == 1 and found["wait_total_ns"] >= 0.1e9
+
+
+def test_of_waits_that_nobody_ends_only_a_mutexs_ranks_even_without_names(tmp_path):
+    program = answers.compile_to(tmp_path / "never_woken", "cc", "-O2", "-static", "-s", "-pthread",
+                                 harness.ROOT / "tests/live/programs/never_woken.c")
+    with harness.started([program]) as process:
+        harness.await_threads(process, 4)
+        report = json.loads(harness.lockprof("--json", "-p", str(process.pid), "-d", "0.5")[0])
+    assert [(entry["type"], entry["in_progress"]) for entry in report["locks"]
+            if entry["layer"] == "user"] == [("futex", 1)]
+    assert sum(entry["in_progress"] for entry in report["idle_waits"]) == 3

@@ -1,0 +1,19 @@
+/* Limits, and the hash that ids are made with. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/rule.h"
+
+#define ABI_MAX_IDS 128
+#define ABI_MAX_CPUS 8192
+#define ABI_MAX_FRAMES 256
+#define ABI_MAX_KERNEL_FRAMES 64
+#define ABI_COMM_BYTES 16
+#define ABI_FILE_NAME_BYTES 48
+
+static inline __attribute__((always_inline)) __u64 hash_mix(__u64 hash, __u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ (hash >> 29);
+}

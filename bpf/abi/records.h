@@ -1,0 +1,152 @@
+/* The ring, and the records that go through it. */
+#pragma once
+
+#include "bpf/abi/tallies.h"
+
+/*
+ * The ring is in segments, since Linux 5.15 limits an array's values to 4 MB. A record that passes
+ * the end of one goes on in its overhang, and leaves as much of the next unused.
+ */
+#define RING_SEGMENT_BYTES (1U << 21)
+#define RING_OVERHANG_BYTES (68U << 10)
+
+/* Both count from the beginning. Each has a cache line of its own. */
+struct ring_cursors {
+	__u64 claimed_bytes;
+	__u64 padding[7];
+	__u64 read_bytes;
+};
+
+/* A record follows a word with its size, and is padded to whole words. */
+static inline __attribute__((always_inline)) __u64 ring_slot_bytes(__u64 record_bytes)
+{
+	return sizeof(__u64) + (record_bytes + sizeof(__u64) - 1) / sizeof(__u64) * sizeof(__u64);
+}
+
+#define SEEN_SLOTS 65536
+
+enum record_kind {
+	RECORD_TALLY,
+	RECORD_THREAD,
+	RECORD_LOCK,
+	RECORD_KERNEL_STACK,
+	RECORD_USER_STACK,
+	RECORD_COPY,
+	RECORD_WAKER,
+	RECORD_LONG_WAIT,
+	RECORD_QUESTION,
+	RECORD_HANDOVER,
+	RECORD_PROGRAM, /* only a header: what are the facts of this program? */
+	RECORD_FILE,
+	RECORD_OUTSIDER, /* a thread_record of which only the pid is known */
+};
+
+struct record_header {
+	__u32 kind;
+	__u32 pid;
+	__u64 id;
+	__u64 time_ns; /* with the pid, tells which process and program */
+};
+
+struct tally_record {
+	struct record_header header;
+	struct tally tally;
+};
+
+struct thread_record {
+	struct record_header header;
+	__u64 cgroup_id;
+	__u32 tid;
+	__u32 uid;
+	__s32 priority;
+	char comm[ABI_COMM_BYTES];
+	char process[ABI_COMM_BYTES];
+};
+
+enum lock_hint {
+	HINT_NONE,
+	HINT_SHARED,   /* a futex in shared memory: announced by each process that uses it */
+	HINT_POSTGRES, /* its value is a wait event */
+	HINT_KERNEL,
+	HINT_MMAP_LOCK,
+	HINT_PAGE_TABLE_LOCK,
+	HINT_SIGLOCK,
+	HINT_FILE_LOCK,
+	HINT_INODE,
+	HINT_POSITION,
+	HINT_FOLIO,
+	HINT_OTHER_FOLIO, /* of no file */
+	HINT_JOURNAL,
+	HINT_FLOCK,
+	HINT_POSIX_LOCK,
+	HINT_OFD_LOCK,
+	HINT_SQLITE,
+	HINT_SYSV_SEMAPHORE,
+};
+
+struct lock_record {
+	struct record_header header;
+	__u64 address;
+	__u32 value; /* that a futex was first expected to have */
+	__u32 hint;
+	char file_name[ABI_FILE_NAME_BYTES];
+};
+
+/* A file's locks. Their address is the inode's number, and their value its device. */
+struct file_record {
+	struct lock_record lock;
+	__u64 is_whole;	  /* the names reach the root */
+	char names[1024]; /* the file's, then each folder's above it, each with its NUL */
+};
+
+/* A thread, and where it was. */
+struct holder {
+	__u64 thread;
+	struct stacks stacks;
+};
+
+struct waker_record {
+	struct record_header header;
+	struct holder waker;
+};
+
+/* The header's time is its end. */
+struct long_wait_record {
+	struct record_header header;
+	struct tally_key key;
+	struct holder holder;
+	__u64 begin_ns;
+};
+
+/* What kind of wait is there at this user stack? */
+struct question_record {
+	struct record_header header;
+	__u32 wait_flags;
+};
+
+/* A release with this user stack has woken a thread in this place's queue. */
+struct handover_record {
+	struct record_header header;
+	__u64 queue;
+};
+
+/* Only `depth` frames are sent. */
+struct stack_record {
+	struct record_header header;
+	__u32 depth;
+	__u32 whole;
+	__u64 frames[ABI_MAX_FRAMES];
+};
+
+#define COPY_MAX_BYTES 65536
+
+/* The frames up to one that has no rule, and the memory to go on from there, which follows. */
+struct copy_record {
+	struct stack_record known;
+	__u64 salted_image;
+	struct cursor cursor;
+	__u64 address;
+};
+
+_Static_assert(sizeof(__u64) + sizeof(struct copy_record) + COPY_MAX_BYTES <= RING_OVERHANG_BYTES,
+	       "the largest record must fit in an overhang");

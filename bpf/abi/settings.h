@@ -1,0 +1,86 @@
+/* What user space asks for. */
+#pragma once
+
+#include "bpf/abi/basics.h"
+
+struct id_list {
+	__u32 count;
+	__u32 ids[ABI_MAX_IDS];
+};
+
+/* A stretch of the kernel's code, and the flags of the lock that a thread in it waits for. */
+struct code_range {
+	__u64 start;
+	__u64 end;
+	__u32 flags;
+	__u32 unused;
+};
+
+#define ABI_RANGES 8
+
+/* Fixed before loading, so the verifier drops the code that is not needed. */
+struct config {
+	/* The sources, in any combination. */
+	__u8 user_waits;
+	__u8 kernel_waits;
+	__u8 holders;
+	__u8 offcpu;
+	__u8 oncpu;
+
+	__u8 exact;
+	__u8 wakers;
+	__u8 long_waits;
+	__u8 everything;	 /* no target: the whole system */
+	__u8 asks_of_all_sleeps; /* any sleep may be a wait, and not only a timed one */
+	__u8 children;		 /* the descendants of `processes` are targets too */
+	__u8 has_find_vma;
+	__u8 has_release_event;
+	__u8 has_file_events;
+	__u32 max_frames;
+	__u32 own_pid;
+	__u32 pid_namespace; /* its inode; all process and thread ids are of this namespace */
+	__u32 command_pid;   /* followed from its exec on, with its descendants; or 0 */
+	__u64 sample_period_ns;
+	__u64 ring_bytes;
+	__u64 min_wait_ns;
+	__u64 max_events;
+	__u64 cgroup_id;		/* or 0 */
+	__u64 comm[ABI_COMM_BYTES / 8]; /* or empty */
+	__u32 uid;
+	__u8 has_uid;
+	__u8 has_cpus;
+	__u64 cpus[ABI_MAX_CPUS / 64];
+	__u64 named_ns;		  /* a task that is born later has only reused a listed id */
+	struct id_list processes; /* all their threads are followed, as holders */
+	struct id_list pids;	  /* of the threads whose waits count; empty: any */
+	struct id_list tids;
+	struct code_range spin_loops[ABI_RANGES];
+	struct code_range slow_paths[ABI_RANGES];
+	struct code_range schedulers[ABI_RANGES];
+	__u64 folio_waker; /* the address of the function that wakes a folio's waiters, or 0 */
+};
+
+enum pass {
+	PASS_LIST,
+	PASS_SEED,  /* follow, and list, the targets that are new; open their waits under way */
+	PASS_BOOK,  /* book the waits under way so far */
+	PASS_CLOSE, /* the same for the last time, and take the blame that no release has taken */
+};
+
+/* Read on every event, and rarely written. */
+struct control {
+	__u64 end_ns;	    /* no time after this counts; 0 until the trace begins */
+	__u64 salt;	    /* of rule keys and stack ids; changed when code is replaced */
+	__u64 listed_ns;    /* when the list for the next PASS_BOOK began */
+	__u64 long_wait_ns; /* a wait this long is also sent by itself */
+	__u64 events;	    /* counted only with config.max_events */
+	__u32 epoch;	    /* which of each CPU's two tables of tallies is in use */
+	__u32 pass;
+	__u32 thread_count;
+	__u32 has_shared_waiters;
+	__u32 has_moves;	/* a waiter has been requeued: see moves.h */
+	__u32 has_sleep_places; /* some place has PLACE_SLEEP */
+	__u32 has_debts;	/* see file_poll.h */
+	__u32 has_missed_ends;	/* the end of some wait for a kernel lock has gone unseen */
+	__u32 backlog_fill;	/* copies that are out of the ring but unread, in 64ths of it */
+};

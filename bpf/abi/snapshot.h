@@ -1,0 +1,36 @@
+/* The task iterator's output. */
+#pragma once
+
+#include "bpf/abi/basics.h"
+
+struct thread_snapshot {
+	__u64 thread;
+	__u64 salted_image;
+	/* Changes whenever the thread runs; the id of a stack that user space peeks at. */
+	__u64 sleep_id;
+	/* Of a thread off the CPU: `sleep_id`, if none was taken; else its last sample. */
+	__u64 user_stack;
+	__u64 kernel_stack;
+	__u64 since_ns; /* when it last left or got the CPU; 0 if that was before the trace */
+	struct cursor cursor;
+	__u64 stack_end;
+	__u64 thread_pointer;
+	__u64 saved_registers[ARCH_SAVED_REGISTERS];
+	__u64 lock;  /* that it waits for, or 0 */
+	__u64 label; /* the id that that wait's holders are booked to */
+	__u64 address;
+	__u64 accrued_ns;	/* with PASS_CLOSE: the lock's waiting since its last release... */
+	__u64 accrued_since_ns; /* ...which began at this time */
+	__u64 owner;		/* of a kernel lock: a thread's id, or 0 */
+	__u64 program;		/* if its waits are read from its memory: an id for its facts */
+	__u32 owner_tid;
+	__u32 pid;
+	__u32 tid;
+	__u32 inner_tid; /* in its own PID namespace */
+	__u32 wait_flags;
+	__u8 state; /* enum stretch_state */
+	__u8 counted;
+	__u8 exited;
+	__u8 is_in_question; /* its sleep may be a wait, by its place */
+	__u8 lacks_facts;    /* it is a program's, and has slept since before it was followed */
+};

@@ -1,0 +1,247 @@
+/* The sums that the programs keep, and what they could not keep. */
+#pragma once
+
+#include "bpf/abi/basics.h"
+
+struct stacks {
+	__u64 user;
+	__u64 kernel;
+};
+
+/* A tally is a count and a sum of time. Its kind says of what, and which of its records it has. */
+enum tally_kind {
+	TALLY_FREE,
+	TALLY_WAIT,
+	TALLY_SPIN,	      /* spinning that only samples and preemptions show */
+	TALLY_HOLD,	      /* the time is blame: waiters x time */
+	TALLY_HOLDER_OFFCPU,  /* a part of a hold's blame */
+	TALLY_HOLDER_RUNNING, /* likewise, for one sample */
+	TALLY_OFFCPU,
+	TALLY_ONCPU,
+};
+
+enum outcome {
+	OUTCOME_SLEPT,
+	OUTCOME_SPUN,
+	OUTCOME_RETRY,
+	OUTCOME_FAILED,
+	OUTCOME_PART, /* still waiting at the end of a slice */
+	OUTCOME_OPEN, /* still waiting at the end of the trace */
+};
+
+enum hold_evidence {
+	HOLD_RELEASE,
+	HOLD_OWNER,
+	HOLD_PREVIOUS_WINNER,
+	HOLD_WAKER,
+};
+
+enum stretch_state {
+	STRETCH_RUNNING,
+	STRETCH_RUNNABLE,
+	STRETCH_SLEEPING,
+	STRETCH_BLOCKED, /* uninterruptible */
+	STRETCH_IO,	 /* uninterruptible, and counted as iowait */
+	STRETCH_STOPPED,
+};
+
+/* The flags of a wait. The first six are the kernel's LCB_F_ flags. */
+#define WAIT_SPIN 0x1
+#define WAIT_READ 0x2
+#define WAIT_WRITE 0x4
+#define WAIT_RT 0x8
+#define WAIT_PERCPU 0x10
+#define WAIT_MUTEX 0x20
+#define WAIT_KERNEL 0x40
+#define WAIT_FOLIO (1U << 7) /* this and the next: see kernel_sleep.h */
+#define WAIT_JOURNAL (1U << 8)
+
+/* Of a futex wait. */
+#define WAIT_BITSET (1U << 9)
+#define WAIT_PI (1U << 10)
+#define WAIT_REQUEUE (1U << 11)
+#define WAIT_VECTOR (1U << 12)
+#define WAIT_TIMED (1U << 13)
+#define WAIT_SHARED (1U << 14)	/* without FUTEX_PRIVATE_FLAG */
+#define WAIT_CROWDED (1U << 15) /* two threads have waited on its word at once */
+#define WAIT_ON_ONE (1U << 16)	/* the word had this value, as a simple lock's has */
+#define WAIT_ON_TWO (1U << 17)	/* "locked, with waiters" in glibc's and Rust's */
+#define WAIT_MOVED (1U << 18)	/* it began on another word: see requeue.h */
+
+#define WAIT_BY_PLACE (1U << 19) /* its queue may have the waiters of several locks */
+#define WAIT_ASLEEP (1U << 20)	 /* no futex call and no tracepoint: see sleep.h */
+
+/* With WAIT_ASLEEP. */
+#define WAIT_IN_QUESTION (1U << 21) /* a wait only if its place turns out so */
+#define WAIT_YIELD (1U << 22)	    /* a loop around sched_yield */
+#define WAIT_FILE (1U << 23)	    /* see file_lock.h */
+#define WAIT_POLLED (1U << 24)	    /* see file_poll.h */
+#define WAIT_SYSV (1U << 25)	    /* see semaphore.h */
+#define WAIT_UNDONE (1U << 26)	    /* it takes with SEM_UNDO, and has given back all it took */
+
+/* What a wait showed of its queue: see behaviour.h. */
+#define SIGN_PASSED_ON 0x1    /* it was ended by a thread that had got its turn during it */
+#define SIGN_BY_FELLOW 0x2    /* it was ended by a thread that has waited on the same word */
+#define SIGN_KEPT_TURN 0x4    /* before it, its thread had a turn, and woke none of the others */
+#define SIGN_IN_VAIN 0x8      /* the same, but it came straight back */
+#define SIGN_BY_OUTSIDER 0x10 /* it was ended by a thread that does not wait in its queue */
+#define SIGN_OUT_OF_TURN 0x20 /* it was passed on, but another thread had got a turn meanwhile */
+#define SIGN_WATCHED 0x40     /* its place was known when it began, or there could be no others */
+
+static inline __attribute__((always_inline)) int wait_is_like_mutex(__u32 flags)
+{
+	return (flags & (WAIT_ON_TWO | WAIT_BITSET)) == WAIT_ON_TWO;
+}
+
+/* A mutex's first event has WAIT_SPIN too. */
+static inline __attribute__((always_inline)) int wait_is_spinlock(__u32 flags)
+{
+	return (flags & (WAIT_SPIN | WAIT_MUTEX)) == WAIT_SPIN;
+}
+
+struct wait_key {
+	__u32 flags;
+	__u8 outcome;
+	__u8 bucket;	   /* of the acquisition's whole wait so far */
+	__u8 is_continued; /* the acquisition is already counted... */
+	__u8 from_bucket;  /* ...in this bucket */
+	__u32 signs;
+};
+
+struct spin_key {
+	__u32 flags;
+};
+
+struct hold_key {
+	__u32 evidence;
+};
+
+struct holder_offcpu_key {
+	__u64 blocked_on; /* the lock that it waited for, or 0 */
+	__u32 state;
+};
+
+struct holder_running_key {
+	__u64 release_stack; /* the user stack at the hold's end */
+};
+
+struct offcpu_key {
+	__u64 waker; /* or 0 */
+	__u32 state;
+	__u32 is_continued; /* the stretch is already counted */
+};
+
+/* Keys are compared whole, so the bytes that a kind does not use are zero. */
+struct tally_key {
+	__u64 kind;
+	__u64 thread;
+	__u64 lock;
+	struct stacks stacks;
+	union {
+		__u64 words[2];
+		struct wait_key wait;
+		struct spin_key spin;
+		struct hold_key hold;
+		struct holder_offcpu_key holder_offcpu;
+		struct holder_running_key holder_running;
+		struct offcpu_key offcpu;
+	};
+};
+
+/* What the progress line and --max-events count. */
+static inline __attribute__((always_inline)) int tally_is_event(const struct tally_key *key)
+{
+	return key->kind == TALLY_WAIT	   ? !key->wait.is_continued
+	       : key->kind == TALLY_OFFCPU ? !key->offcpu.is_continued
+					   : key->kind == TALLY_ONCPU;
+}
+
+struct wait_sums {
+	__u64 longest_ns; /* of the acquisitions */
+	__u64 wakeup_ns;  /* the lock's waiting between a release and these waiters' return */
+};
+
+struct hold_sums {
+	__u64 held_ns;	    /* while someone waited */
+	__u64 unsampled_ns; /* the blame for running in holds that met no sample */
+};
+
+struct offcpu_sums {
+	__u64 runqueue_ns;
+};
+
+struct tally {
+	struct tally_key key;
+	__u64 count;
+	__u64 ns;
+	union {
+		struct wait_sums wait;
+		struct hold_sums hold;
+		struct offcpu_sums offcpu;
+	};
+};
+
+static inline __attribute__((always_inline)) void tally_merge(struct tally *sum,
+							      const struct tally *more)
+{
+	sum->count += more->count;
+	sum->ns += more->ns;
+	if (more->key.kind == TALLY_WAIT) {
+		sum->wait.wakeup_ns += more->wait.wakeup_ns;
+		if (more->wait.longest_ns > sum->wait.longest_ns)
+			sum->wait.longest_ns = more->wait.longest_ns;
+	} else if (more->key.kind == TALLY_HOLD) {
+		sum->hold.held_ns += more->hold.held_ns;
+		sum->hold.unsampled_ns += more->hold.unsampled_ns;
+	} else if (more->key.kind == TALLY_OFFCPU) {
+		sum->offcpu.runqueue_ns += more->offcpu.runqueue_ns;
+	}
+}
+
+/* A table is a write-back cache: a tally that loses its place goes through the ring. */
+#define TALLY_SETS 1024
+#define TALLY_WAYS 2
+
+struct tally_set {
+	struct tally ways[TALLY_WAYS];
+};
+
+/* ---- Each CPU's counters ---- */
+
+/* A program may interrupt or preempt another, so each CPU has several work areas. */
+#define WORK_LEVELS 3
+#define WORK_BYTES 57344
+
+struct losses {
+	__u64 events;
+	__u64 stacks;
+	__u64 offcpu_ns;
+	__u64 user_ns;
+	__u64 sleeping_ns;
+	__u64 spinning_ns;
+};
+
+static inline __attribute__((always_inline)) void losses_add(struct losses *lost,
+							     const struct tally *tally)
+{
+	__u32 flags = tally->key.wait.flags;
+
+	lost->events += tally->count;
+	if (tally->key.kind == TALLY_OFFCPU || tally->key.kind == TALLY_ONCPU)
+		lost->offcpu_ns += tally->ns;
+	else if (tally->key.kind != TALLY_WAIT)
+		return;
+	else if (!(flags & WAIT_KERNEL))
+		lost->user_ns += tally->ns;
+	else if (wait_is_spinlock(flags))
+		lost->spinning_ns += tally->ns;
+	else
+		lost->sleeping_ns += tally->ns;
+}
+
+/* The start of a work area. Only level 0 writes to the CPU's tallies. */
+struct work_head {
+	__u64 busy;
+	__u64 uses;
+	struct losses lost;
+};
