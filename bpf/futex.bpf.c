@@ -6,6 +6,34 @@
 #include "bpf/yield.h"
 #include "bpf/requeue.h"
 
+GLOBAL int futex_file(struct wait *wait)
+{
+	struct lock_state *word = wait ? blame_state(wait->slot) : NULL;
+	__u32 flags = wait ? wait->place.flags : 0;
+	struct lock_state *queue;
+
+	if (!wait || !word)
+		return 0;
+	if (wait->queue_slot == NO_SLOT &&
+	    (flags & PLACE_OWN_WORD || (flags & PLACE_UNSURE && !word->user.is_crowded &&
+					!wait_is_like_mutex(wait->flags)))) {
+		wait->flags |= WAIT_BY_PLACE;
+		wait_join_queue(wait, place_queue_id(wait->place.queue),
+				place_queue_id(wait->place.queue));
+	}
+	queue = blame_state(wait->queue_slot);
+	word->user.queue = queue ? queue->id : 0;
+	word->user.horizon_ns = wait_horizon_ns(wait);
+	/* Those that are refiled do not arrive in their order. */
+	if (queue)
+		word->user.ticket = flags & PLACE_IN_ORDER && !wait->slept
+					    ? __sync_fetch_and_add(&queue->user.arrivals, 1) + 1
+					    : 0;
+	word->user.is_paired |= !!(flags & PLACE_PAIRED);
+	word->user.is_watched = !!(flags & (PLACE_UNSURE | PLACE_OWN_WORD));
+	return 0;
+}
+
 /*
  * Whether a thread that gets the lock after this wait is sure to release it with a wake. Until that
  * wake, more waits from the same place, with no other sleep between, are the same acquisition.

@@ -198,32 +198,7 @@ static __always_inline struct identity futex_identify(struct task_struct *task,
 }
 
 /* Puts an open wait in its place's queue, if it belongs there, and tells its word's wakers so. */
-static __always_inline void futex_file(struct wait *wait)
-{
-	struct lock_state *word = blame_state(wait->slot);
-	__u32 flags = wait->place.flags;
-	struct lock_state *queue;
-
-	if (!word)
-		return;
-	if (wait->queue_slot == NO_SLOT &&
-	    (flags & PLACE_OWN_WORD || (flags & PLACE_UNSURE && !word->user.is_crowded &&
-					!wait_is_like_mutex(wait->flags)))) {
-		wait->flags |= WAIT_BY_PLACE;
-		wait_join_queue(wait, place_queue_id(wait->place.queue),
-				place_queue_id(wait->place.queue));
-	}
-	queue = blame_state(wait->queue_slot);
-	word->user.queue = queue ? queue->id : 0;
-	word->user.horizon_ns = wait_horizon_ns(wait);
-	/* Those that are refiled do not arrive in their order. */
-	if (queue)
-		word->user.ticket = flags & PLACE_IN_ORDER && !wait->slept
-					    ? __sync_fetch_and_add(&queue->user.arrivals, 1) + 1
-					    : 0;
-	word->user.is_paired |= !!(flags & PLACE_PAIRED);
-	word->user.is_watched = !!(flags & (PLACE_UNSURE | PLACE_OWN_WORD));
-}
+int futex_file(struct wait *wait);
 
 /* The wait's stack and place must be set. */
 static __always_inline void futex_open(struct work *work, struct task_struct *task,

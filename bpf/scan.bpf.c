@@ -22,6 +22,8 @@ GLOBAL __u32 scan_kernel_stack(struct work *work, __u64 sp, __u64 mmap_lock);
 GLOBAL int scan_is_queued(__u64 task, __u64 sp, __u64 lock, __u32 flags);
 GLOBAL __u64 scan_search(struct work *work, __u64 task, __u64 sp, __u32 flags);
 
+GLOBAL int scan_book(struct work *work, struct thread *thread, struct thread_snapshot *snapshot);
+
 #define IS_SCHEDULER 0x80000000
 #define IS_MMAP_LOCK 0x40000000
 
@@ -274,9 +276,10 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 	}
 }
 
-static __always_inline void book(struct work *work, struct thread *thread,
-				 struct thread_snapshot *snapshot)
+GLOBAL int scan_book(struct work *work, struct thread *thread, struct thread_snapshot *snapshot)
 {
+	if (!work || !thread || !snapshot)
+		return 0;
 	if (config.offcpu && snapshot->state != STRETCH_RUNNING) {
 		__u64 booked_ns =
 			advance_mark(&thread->off_booked_ns, thread->off_booked_ns, work->now_ns);
@@ -288,6 +291,7 @@ static __always_inline void book(struct work *work, struct thread *thread,
 		user_spin_book(work, thread, false);
 	if (snapshot->wait_flags || snapshot->lock)
 		book_wait(work, thread, snapshot);
+	return 0;
 }
 
 /* Whether the task's own state bears out its open wait for a kernel lock. */
@@ -432,7 +436,7 @@ int on_task(struct bpf_iter__task *context)
 		if (traces_waits())
 			snapshot_wait(work, task, thread, snapshot);
 		if (control.pass >= PASS_BOOK)
-			book(work, thread, snapshot);
+			scan_book(work, thread, snapshot);
 		snapshot->counted = thread->counted;
 		bpf_seq_write(context->meta->seq, snapshot, sizeof(*snapshot));
 	}

@@ -7,7 +7,8 @@
 extern const volatile struct config config;
 extern struct control control;
 
-/* The verifier checks a global function alone and once, but does not trust its pointers. */
+/* The verifier checks a global function alone and once, but does not trust its pointers. A large
+ * inlined one is checked again for each way to reach it, which slows the start. */
 #define GLOBAL __noinline
 
 static __always_inline bool traces_waits(void)

@@ -1,5 +1,25 @@
 #include "bpf/sleep.h"
 
+GLOBAL int sleep_open(struct thread *thread, struct identity *identity)
+{
+	struct wait *wait;
+
+	if (!thread || !identity)
+		return 0;
+	wait = &thread->wait;
+	wait->earlier_ns =
+		thread->slept.lock == identity->lock &&
+				thread->off.from_ns - thread->slept.until_ns < POLLING_GAP_NS
+			? thread->slept.waited_ns
+			: 0;
+	identity->flags |= WAIT_ASLEEP;
+	wait_open(wait, identity, thread->off.from_ns);
+	wait->slept = true;
+	thread->off.lock = wait->label;
+	thread->off.is_for_one_of_many = identity->word && identity->word != identity->lock;
+	return 0;
+}
+
 GLOBAL int sleep_end(struct work *work, struct thread *thread)
 {
 	__u64 wakeup_ns, booked_ns;

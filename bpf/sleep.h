@@ -36,6 +36,9 @@ static __always_inline void sleep_identify_kept(struct work *work, struct task_s
 		file_poll_identify(task, thread, identity, place_flags);
 }
 
+/* Makes a wait of the sleep in thread->off. */
+int sleep_open(struct thread *thread, struct identity *identity);
+
 /*
  * Opens a wait if the sleep in thread->off is for a lock. The task is asleep or, if `is_current`,
  * about to be: only then can its memory be read.
@@ -43,7 +46,6 @@ static __always_inline void sleep_identify_kept(struct work *work, struct task_s
 static __always_inline void sleep_begin(void *context, struct work *work, struct task_struct *task,
 					struct thread *thread, bool is_current)
 {
-	struct wait *wait = &thread->wait;
 	struct identity identity = { 0 };
 	struct place place = { 0 };
 
@@ -70,16 +72,7 @@ static __always_inline void sleep_begin(void *context, struct work *work, struct
 	/* The scheduler's hook may have reused the stack of another sleep at this depth. */
 	if (is_current && identity.flags & (WAIT_FILE | WAIT_POLLED | WAIT_SYSV))
 		thread->off.stacks.user = stacks_user(work, WORTH_WAIT);
-	wait->earlier_ns =
-		thread->slept.lock == identity.lock &&
-				thread->off.from_ns - thread->slept.until_ns < POLLING_GAP_NS
-			? thread->slept.waited_ns
-			: 0;
-	identity.flags |= WAIT_ASLEEP;
-	wait_open(wait, &identity, thread->off.from_ns);
-	wait->slept = true;
-	thread->off.lock = wait->label;
-	thread->off.is_for_one_of_many = identity.word && identity.word != identity.lock;
+	sleep_open(thread, &identity);
 	thread->off_id = thread_id(task);
 }
 

@@ -12,27 +12,7 @@ static __always_inline void wait_join_queue(struct wait *wait, __u64 queue, __u6
 	wait->queue_slot = blame_enter_user(queue, label, wait->begin_ns);
 }
 
-static __always_inline void wait_open(struct wait *wait, const struct identity *identity,
-				      __u64 now_ns)
-{
-	__u64 word = identity->word ? identity->word : identity->lock;
-
-	wait->begin_ns = wait->queued_ns = now_ns;
-	wait->lock = identity->lock;
-	wait->label = identity->label ? identity->label : identity->lock;
-	wait->address = identity->address;
-	wait->pending = identity->pending;
-	wait->flags = identity->flags;
-	wait->released_ns = wait->nested = wait->signs = wait->slept = 0;
-	wait->slot = wait->queue_slot = NO_SLOT;
-	if (word)
-		wait->slot = identity->flags & WAIT_KERNEL
-				     ? blame_enter(word, now_ns)
-				     : blame_enter_user(word, wait->label, now_ns);
-	if (identity->queue)
-		wait_join_queue(wait, identity->queue, wait->label);
-	arch_store_release(&wait->booked_ns, now_ns);
-}
+int wait_open(struct wait *wait, const struct identity *identity, __u64 now_ns);
 
 static __always_inline __u32 wait_queue_slot(const struct wait *wait)
 {
@@ -71,16 +51,7 @@ static __always_inline __u64 wait_take_wakeup_delay(const struct wait *wait, __u
 }
 
 /* Returns how far it was booked; 0 if none was open. */
-static __always_inline __u64 wait_close(struct wait *wait, __u64 now_ns)
-{
-	__u64 booked_ns = __sync_lock_test_and_set(&wait->booked_ns, 0);
-
-	if (!booked_ns)
-		return 0;
-	blame_leave(wait->slot, wait->queue_slot, now_ns);
-	move_drop(wait->slot, now_ns);
-	return booked_ns;
-}
+__u64 wait_close(struct wait *wait, __u64 now_ns);
 
 /* Moves a mark of how far time is booked up to now. Returns where it was; 0 if another was first.
  */
