@@ -16,6 +16,16 @@ GLOBAL __u32 visit_index(struct thread *thread, __u64 queue, __u64 word)
 	return found;
 }
 
+GLOBAL __u64 visit_latest_wake_ns(struct thread *thread)
+{
+	__u64 latest_ns = 0;
+
+	for (__u32 i = 0; thread && i < VISITS; i++)
+		if (thread->visits[i].was_woken && thread->visits[i].ended_ns > latest_ns)
+			latest_ns = thread->visits[i].ended_ns;
+	return latest_ns;
+}
+
 GLOBAL int behaviour_note_begin(struct thread *thread)
 {
 	const struct lock_state *queue;

@@ -46,6 +46,9 @@ static __always_inline struct visit *visit_in(struct thread *thread, __u64 queue
 	return &thread->visits[index % VISITS];
 }
 
+/* When the thread was last woken from such a wait, or 0. */
+__u64 visit_latest_wake_ns(struct thread *thread);
+
 /* These are for a wait that has been opened, and for one that is about to be closed. */
 int behaviour_note_begin(struct thread *thread);
 int behaviour_note_end(struct work *work, struct thread *thread, __u64 stack, int was_woken);

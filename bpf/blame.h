@@ -42,6 +42,7 @@ struct user_lock_state {
 	__u8 is_paired;
 	__u8 is_crowded;
 	__u8 is_watched;
+	__u8 is_in_question; /* its place is not known yet, and may have a queue */
 	struct wake wake;
 };
 

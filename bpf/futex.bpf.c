@@ -30,6 +30,7 @@ GLOBAL int futex_file(struct wait *wait)
 					    ? __sync_fetch_and_add(&queue->user.arrivals, 1) + 1
 					    : 0;
 	word->user.is_paired |= !!(flags & PLACE_PAIRED);
+	word->user.is_in_question = !flags && !(wait->flags & (WAIT_ON_TWO | WAIT_PI));
 	word->user.is_watched = !!(flags & (PLACE_UNSURE | PLACE_OWN_WORD));
 	return 0;
 }
@@ -126,6 +127,16 @@ static __always_inline __u64 count_rivals(const struct lock_state *word,
 	return (__u32)(queue->user.arrivals - word->user.ticket) + 1;
 }
 
+/* Until the place is known, the waker may have stood in the same queue, on a word of its own. */
+static __always_inline void leave_out_own_wait(struct blame *blame, __u64 woken_ns)
+{
+	if (woken_ns <= blame->since_ns)
+		return;
+	blame->since_ns = woken_ns;
+	if (blame->ns > elapsed_ns(woken_ns, blame->at_ns))
+		blame->ns = elapsed_ns(woken_ns, blame->at_ns);
+}
+
 /* Takes the blame for the waiting in the word's queue. */
 static __always_inline struct blame take_blame(struct work *work, struct thread *thread, __u32 slot,
 					       struct lock_state *word, bool wakes_many)
@@ -136,6 +147,8 @@ static __always_inline struct blame take_blame(struct work *work, struct thread 
 	word->released_ns = work->now_ns;
 	if (word->user.is_watched)
 		behaviour_note_wake(work, thread, word, queue ? queue : word->id, wakes_many);
+	if (word->user.is_in_question && !word->user.is_crowded && thread)
+		leave_out_own_wait(&blame, visit_latest_wake_ns(thread));
 	if (!queue || !blame.ns)
 		return blame;
 	slot = blame_find(queue);

@@ -113,6 +113,7 @@ struct work {
 	struct spin spin;
 	__u64 sample_credit_at_ns;
 	__u64 preemption_stack_ns;
+	__u64 quickest_yield_ns;  /* or 0 */
 	struct tally tally;	  /* to be added */
 	struct tally set_aside;	  /* a hold's, while its parts are added */
 	struct wait closed;	  /* to be booked */

@@ -18,6 +18,10 @@
 /* Making one lock of two places cannot be undone, so it takes more such runs in a row. */
 #define MERGING_STREAK 4
 
+/* Both limits are longer on a machine where this many calls take longer, such as an emulated one.
+ */
+#define GAP_CALLS 16
+
 #define RETURN_SLOTS 64
 #define RETURNS 8
 
@@ -42,6 +46,13 @@ struct {
 	__uint(max_entries, RETURN_SLOTS);
 } returns SEC(".maps");
 
+static __always_inline __u64 at_own_pace(const struct work *work, __u64 limit_ns)
+{
+	__u64 slowness = work->quickest_yield_ns * GAP_CALLS / YIELD_GAP_NS;
+
+	return slowness ? slowness * limit_ns : limit_ns;
+}
+
 static __always_inline struct returns *returns_of(__u64 image)
 {
 	__u32 index = (image >> 32) % RETURN_SLOTS;
@@ -65,13 +76,13 @@ GLOBAL int yield_note_return(struct work *work, __u64 image, __u64 thread_id, st
 }
 
 /* How much of the run the sleep covers, if it ended just before the run did; else 0. */
-static __always_inline __u64 covered_ns(const struct ended_sleep *sleep,
+static __always_inline __u64 covered_ns(const struct work *work, const struct ended_sleep *sleep,
 					const struct thread *thread, __u64 image)
 {
 	__u64 begin_ns = thread->yield.begin_ns;
 
 	if (sleep->image != image || sleep->to_ns > thread->yield.left_ns ||
-	    sleep->to_ns + RELEASE_DELAY_NS < thread->yield.entered_ns)
+	    sleep->to_ns + at_own_pace(work, RELEASE_DELAY_NS) < thread->yield.entered_ns)
 		return 0;
 	return elapsed_ns(sleep->from_ns > begin_ns ? sleep->from_ns : begin_ns, sleep->to_ns);
 }
@@ -93,14 +104,16 @@ static __always_inline void blame(struct work *work, const struct ended_sleep *s
 }
 
 /* Timers that expire together can wake the holders of two locks at once. Then neither is blamed. */
-static __always_inline const struct ended_sleep *
-only_suspect(const struct returns *recent, const struct thread *thread, __u64 image, __u64 run_ns)
+static __always_inline const struct ended_sleep *only_suspect(const struct work *work,
+							      const struct returns *recent,
+							      const struct thread *thread,
+							      __u64 image, __u64 run_ns)
 {
 	const struct ended_sleep *found = NULL;
 
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i < RETURNS; i++) {
-		if (covered_ns(&recent->sleeps[i], thread, image) < run_ns / 2)
+		if (covered_ns(work, &recent->sleeps[i], thread, image) < run_ns / 2)
 			continue;
 		if (found)
 			return NULL;
@@ -123,28 +136,28 @@ GLOBAL int yield_end_run(struct work *work, struct thread *thread)
 	place = place_find(thread->yield.stack);
 	if (run_ns < LONG_RUN_NS || !(place.flags & PLACE_SLEEP))
 		return 0;
-	sleep = only_suspect(recent, thread, image, run_ns);
+	sleep = only_suspect(work, recent, thread, image, run_ns);
 	suspect = sleep ? sleep->sleeper.stacks.user : 1;
 	thread->yield.streak = suspect == thread->yield.suspect ? thread->yield.streak + 1 : 0;
 	thread->yield.suspect = suspect;
 	if (!sleep || !thread->yield.streak)
 		return 0;
-	blame(work, sleep, place_queue_id(place.queue), covered_ns(sleep, thread, image));
+	blame(work, sleep, place_queue_id(place.queue), covered_ns(work, sleep, thread, image));
 	if (thread->yield.streak >= MERGING_STREAK)
 		place_note_release(suspect, place_queue_id(place.queue));
 	return 0;
 }
 
 /* A spinner may be preempted between two calls. */
-static __always_inline bool continues_run(struct task_struct *task, const struct thread *thread,
-					  __u64 now_ns)
+static __always_inline bool continues_run(const struct work *work, struct task_struct *task,
+					  const struct thread *thread)
 {
 	const struct stretch *last = &thread->stretches[(thread->stretch_count - 1) % STRETCHES];
-	__u64 gap_ns = elapsed_ns(thread->yield.left_ns, now_ns);
+	__u64 gap_ns = elapsed_ns(thread->yield.left_ns, work->now_ns);
 
 	if (last->from_ns >= thread->yield.left_ns)
 		gap_ns = elapsed_ns(last->to_ns - last->from_ns, gap_ns);
-	return thread->yield.sp == arch_user_sp(task) && gap_ns < YIELD_GAP_NS;
+	return thread->yield.sp == arch_user_sp(task) && gap_ns < at_own_pace(work, YIELD_GAP_NS);
 }
 
 GLOBAL int yield_enter(struct thread *thread)
@@ -154,7 +167,7 @@ GLOBAL int yield_enter(struct thread *thread)
 
 	if (!work || !thread)
 		return 0;
-	if (!continues_run(task, thread, work->now_ns)) {
+	if (!continues_run(work, task, thread)) {
 		if (thread->yield.sp)
 			yield_end_run(work, thread);
 		thread->yield.sp = thread_counts(work, thread) ? arch_user_sp(task) : 0;
@@ -173,9 +186,16 @@ GLOBAL int yield_exit(struct thread *thread)
 	const __u32 flags = WAIT_ASLEEP | WAIT_YIELD | WAIT_BY_PLACE;
 	struct holder waiter = { 0 };
 	struct place place;
+	__u64 call_ns;
 
 	if (!work || !thread)
 		return 0;
+	call_ns = elapsed_ns(thread->yield.entered_ns, work->now_ns);
+	/* A call that was long only for switching tasks says nothing of the machine. */
+	if (thread->stretches[(thread->stretch_count - 1) % STRETCHES].to_ns <
+		    thread->yield.entered_ns &&
+	    (!work->quickest_yield_ns || call_ns < work->quickest_yield_ns))
+		work->quickest_yield_ns = call_ns;
 	waiter.stacks.user = thread->yield.stack;
 	place = place_ask(waiter.stacks.user, flags);
 	if (place.flags & PLACE_SLEEP && thread->yield.left_ns < work->now_ns) {

@@ -24,7 +24,7 @@ static bool has_frame(const struct stack *stack, const char *name)
 		const struct frame *frame = stack->frames[i];
 		g_autofree char *offset = frame->function ? NULL : name_of_frame(frame, false);
 
-		if (!strcmp(offset ? offset : frame->function, name))
+		if (!g_strcmp0(offset ? offset : frame->function, name))
 			return true;
 	}
 	return false;

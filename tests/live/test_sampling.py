@@ -15,7 +15,8 @@ def twins(tmp_path_factory):
 
 @pytest.mark.parametrize("options", [[], ["--exact"]], ids=["sampled", "exact"])
 def test_callers_at_one_depth_get_the_shares_that_they_measured(twins, options):
-    output, stdout, _ = harness.lockprof("--json", "--idle", "-Y", "futex", *options, "--", twins, "-d", "2")
+    output, stdout, _ = harness.lockprof("--json", "--idle", "-Y", "futex", *options,
+                                         "--", twins, "-d", "2")
     lock = json.loads(output)["locks"][0]
     brief, longer = harness.parse_truth(stdout)
     # The program's clock also runs on the way into and out of the kernel.

@@ -19,6 +19,8 @@ CONSERVATION_TOLERANCE = 0.01
 UNATTRIBUTED_SHARES = {"user": 0.01, "kernel-mutex": 0.20, "spinlock": 0.40}
 # No release of these is seen at all, and a holder is blamed only from its second hold in a row.
 UNATTRIBUTED_SHARES["yield_spin"] = 0.40
+# Waiters with words of their own have no queue until lockprof has classified their place.
+UNATTRIBUTED_SHARES["futex"] = 0.15
 # Each of two handlers times a wait with a part of the other inside, and a spin is hardly longer.
 PERF_TIME_TOLERANCE = 0.35
 PERF_COUNT_TOLERANCE = 0.03
@@ -112,8 +114,8 @@ def lock_name(run: Run, lock_id: Optional[int]) -> Optional[str]:
 
 
 def is_met_in_measuring(lock: Json) -> bool:
-    """Opening or closing a perf event waits for any other tracer that is doing the same."""
-    return any(name.endswith(("sys_perf_event_open", "perf_release"))
+    """Opening or closing a perf event waits for other threads and tracers that do the same."""
+    return any(name.endswith(("sys_perf_event_open", "perf_release", "reader_create"))
                for name in harness.functions(largest(lock["waiters"], "wait_ns")["stack"]))
 
 

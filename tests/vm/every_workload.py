@@ -16,6 +16,9 @@ from boots import Boot
 EMULATION = {
     "WAIT_TOLERANCE": 0.15, "SLEEP_TOLERANCE": 0.10,
     "LONGEST_WAIT_TOLERANCE": 0.15, "NEGLIGIBLE_SHARE": 0.05, "PERF_TIME_TOLERANCE": 0.5,
+    # It is also as much slower to classify a place, and until then some holders are unknown.
+    # A yielding lock's holder is found by timing alone, so its share is not checked here.
+    "UNATTRIBUTED_SHARES": {**validate.UNATTRIBUTED_SHARES, "futex": 0.5, "yield_spin": 1},
     "BLAME_POINTS": 15, "ACTIVITY_POINTS": 25, "REASON_POINTS": 10,
 }
 UNTRUE_IN_A_GUEST = {
@@ -95,7 +98,8 @@ def run_of(boot, step, workload):
         f"{step}.truth" if workload in validate.ATTACHED else f"{step}.err"))
     assert truths
     for truth in truths:
-        if boot.is_rt and truth.get("layer", "user") != "user":
+        is_kernels = truth.get("layer", "user") != "user"
+        if boot.is_rt and is_kernels and truth["type"] != "folio_lock":
             # PREEMPT_RT builds all these locks on rt-mutexes.
             truth.update(layer="kernel-mutex", type="rt-mutex")
         # Samples miss time (see leave_out_cpu_time), and a wait with no fsync is mostly the call.

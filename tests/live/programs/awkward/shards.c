@@ -63,7 +63,7 @@ static void spawn(size_t count, void *(*work)(void *))
 
 int main(int argc, char **argv)
 {
-	locks = calloc(SHARDS, sizeof(*locks));
+	locks = calloc(SHARDS, sizeof(pthread_mutex_t));
 	if (argc > 1 && !strcmp(argv[1], "wrapper")) {
 		spawn(4, use_users);
 		spawn(2, use_orders);
