@@ -183,7 +183,9 @@ static const struct frame_rule rules[] = {
 	{ "pthread_barrier_wait", .over = { &kind_futex }, .kind = &kind_barrier },
 	{ "pthread_*join pthread_*join_* thrd_join", .over = { &kind_futex }, .kind = &kind_join },
 	{ "nanosleep clock_nanosleep", .over = { &kind_futex }, .kind = &kind_sleep },
-	{ "lll_lock_wait_private", .over = { &kind_futex }, .kind = &kind_private },
+	/* A signal may have to wait for other signallers, or for woken threads to get going. */
+	{ "lll_lock_wait_private pthread_cond_signal* pthread_cond_broadcast*",
+	  .over = { &kind_futex }, .kind = &kind_private },
 	{ "malloc free cfree calloc realloc memalign aligned_alloc posix_memalign "
 	  "malloc_trim libc_malloc* libc_free libc_calloc libc_realloc int_free* "
 	  "libc_memalign int_malloc arena_get* reused_arena operator?new* operator?delete*",

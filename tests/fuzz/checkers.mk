@@ -44,7 +44,7 @@ $(FUZZ_TARGETS:=.o): $(PPROF).h
 
 $(BUILD)/tests/fuzz/parsers.a: $(BUILD)/tests/fuzz/process.o $(BUILD)/src/target/status.o $(PPROF).o \
 		$(filter-out %/root.o %/encoder.o %/recording.o, \
-		$(foreach folder,analysis flame locks output profile store symbols web, \
+		$(foreach folder,analysis base flame output profile runtimes store symbols web, \
 		$(filter $(BUILD)/src/$(folder)/%,$(OBJECTS))))
 	@rm -f $@
 	$(AR) rcs $@ $^

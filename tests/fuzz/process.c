@@ -45,6 +45,11 @@ char *peek_maps(uint32_t pid)
 	return g_strdup(current.proc_text);
 }
 
+bool peek_memory(uint32_t tid, uint64_t address, void *buffer, size_t size_bytes)
+{
+	return false;
+}
+
 int peek_mapped_file(uint32_t pid, uint64_t start, uint64_t end)
 {
 	return open_bytes(current.mapped_file);
