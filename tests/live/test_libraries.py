@@ -73,6 +73,6 @@ def test_waiters_that_musl_requeues_wait_for_the_mutex(flags, tmp_path):
                                                 *flags, PROGRAMS / "broadcast.c"))
     lock = report["locks"][0]
     assert (lock["type"], lock["name"]) == ("pthread_mutex", "topic_lock")
-    assert lock["wait_total_ns"] == pytest.approx(truth["waited"], rel=0.05)
+    assert 0.95 * truth["waited"] <= lock["wait_total_ns"] <= 1.05 * truth["waited"] + truth["lag"]
     assert caller_share(lock["holders"], "blame_ns", "consume") > 0.9
     assert not any(lock["inferred"] for lock in report["locks"])

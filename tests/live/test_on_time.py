@@ -92,13 +92,16 @@ def test_the_duration_and_the_edges_of_slices_are_as_asked(call_paths):
         slices = lockprof.finish()
     assert end_ns(slices[-1]) == 1.6e9
     assert [round(end_ns(each) / 1e9 / INTERVAL_S) for each in slices] == [1, 2, 3, 4]
+    others_ns = 0
     for each in slices:
         gate = lock_named(each, "gate")
         assert round(gate["wait_total_ns"] / each["duration_ns"]) == 1
         assert "wait_at_gate" in harness.functions(gate["waiters"][0]["stack"])
-        # Those of other slices would make it more than all 32 threads can wait.
-        others_ns = each["layers"]["user"]["wait_total_ns"] - gate["wait_total_ns"]
-        assert 0 < others_ns < 32 * each["duration_ns"]
+        # Those of later slices would make it more than all 32 threads can have waited by now.
+        # A wait that has only just begun at an edge is booked whole in the next slice.
+        own_ns = each["layers"]["user"]["wait_total_ns"] - gate["wait_total_ns"]
+        others_ns += own_ns
+        assert own_ns > 0 and others_ns < 32 * end_ns(each)
 
 
 def test_the_window_of_a_command_is_its_lifetime(call_paths):

@@ -232,7 +232,7 @@ def test_idle_transaction_is_named_for_all_who_queue_behind_it(server):
     assert blame_ns(lock, idler) == pytest.approx(3 * SECOND_NS, rel=0.05)
     assert "secure_read" in functions(lock["holders"][0]["stack"])
     text = lockprof("-p", str(readers[0].pid), "-d", "0.5")[0]
-    assert "Lock:relation" in text and f"[owner: pid {idler.pid}]" in text
+    assert "Lock:relation" in text and f"[owner: pid {idler.pid}, postgres]" in text
 
 
 def test_long_wait_is_not_charged_to_quick_holders_of_other_rows(server):

@@ -63,6 +63,8 @@ def test_99_percent_of_wait_time_has_a_whole_stack(trace, case):
     # Only the workload's own locks: a wait in an interrupt or in exit() has no user stack.
     locks = [validate.find_lock(run, truth) for truth in run.facts("lock")]
     locks = locks or [lock for lock in run.report["locks"] if lock["layer"] == "user"]
+    if run.facts("only_lock"):
+        locks += run.report["idle_waits"]
     assert locks and all(locks)
     whole_ns = sum(waiter["wait_ns"] for lock in locks for waiter in lock["waiters"]
                    if harness.is_whole(waiter["stack"]))
@@ -134,7 +136,8 @@ def test_largest_holder_of_a_kernel_lock_is_the_workload_and_has_evidence(case):
     holder = truth.get("holder", truth["waiter"])
     holders = validate.find_lock(run, truth)["holders"]
     assert run.function(validate.largest(holders, "blame_ns")["stack"]) == holder
-    assert {row["evidence"] for row in holders} <= {"release", "owner", "previous-winner"}
+    assert {row["evidence"] for row in holders} <= (
+        {"waker"} if truth["type"] == "folio_lock" else {"release", "owner", "previous-winner"})
 
 
 def test_slow_holder_before_a_queue_of_quick_ones_gets_90_percent_of_the_blame():

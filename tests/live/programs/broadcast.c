@@ -1,6 +1,7 @@
 /*
  * Each broadcast lets eight subscribers go, and each then holds the mutex for a millisecond. Prints
- * the sum of their times from the broadcast until they had the mutex, in nanoseconds.
+ * the sum of their times from when the first had the mutex until they had it, and apart from that
+ * the lag since the broadcast, which began at some point in it.
  */
 #include <pthread.h>
 #include <stdint.h>
@@ -15,7 +16,7 @@ static pthread_mutex_t topic_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t topic_changed = PTHREAD_COND_INITIALIZER;
 static _Atomic int subscribed;
 static int version, arrived;
-static uint64_t published_ns, waited_ns;
+static uint64_t first_ns, waited_ns, lag_ns, published_ns;
 
 static uint64_t now_ns(void)
 {
@@ -32,8 +33,12 @@ __attribute__((noinline)) static void consume(int seen)
 	while (version == seen)
 		pthread_cond_wait(&topic_changed, &topic_lock);
 	/* The first finds the mutex free. */
-	if (arrived++ % SUBSCRIBERS)
-		waited_ns += now_ns() - published_ns;
+	if (arrived++ % SUBSCRIBERS) {
+		waited_ns += now_ns() - first_ns;
+		lag_ns += first_ns - published_ns;
+	} else {
+		first_ns = now_ns();
+	}
 	usleep(1000);
 	pthread_mutex_unlock(&topic_lock);
 	/* So that no subscriber comes back for the mutex while the others still queue for it. */
@@ -65,6 +70,7 @@ int main(void)
 	}
 	for (int i = 0; i < SUBSCRIBERS; i++)
 		pthread_join(threads[i], NULL);
-	fprintf(stderr, "waited_ns=%llu\n", (unsigned long long)waited_ns);
+	fprintf(stderr, "waited_ns=%llu lag_ns=%llu\n", (unsigned long long)waited_ns,
+		(unsigned long long)lag_ns);
 	return 0;
 }
