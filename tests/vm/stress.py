@@ -19,6 +19,8 @@ STRESS_S = int(os.environ.get("STRESS_S", 300))
 STRESSORS = ["futex", "mutex", "fork", "exec", "mmap", "pipe", "signal", "sigq"]
 LIMITS = "--mmap-bytes 4M --exec-max 2"
 SLEEPING_THREADS = 9
+# long_wait's for its lock, and that of known_sleeps for its threads.
+ENDLESS_WAITS = 2
 # The fewest on which a spinlock has a queue.
 CPUS = 3
 
@@ -79,9 +81,9 @@ def test_no_thread_is_off_the_cpu_for_longer_than_the_window(boot):
 
 def test_what_tiny_tables_lose_of_lock_waits_is_counted(boot):
     def total_ns(report):
-        """Less the window, for the endless wait, since the tracers do not begin together."""
+        """Less the endless waits, since the tracers do not begin together."""
         return (sum(lock["wait_total_ns"] for lock in waits(report)) + report["lost"]["wait_ns"]
-                - report["duration_ns"])
+                - ENDLESS_WAITS * report["duration_ns"])
 
     roomy, tiny = boot.report("locks"), boot.report("tiny_locks")
     assert tiny["lost"]["stacks"]
