@@ -189,7 +189,7 @@ static __always_inline void release(struct work *work, struct task_struct *task,
 	}
 }
 
-static __always_inline int enter_call(void)
+static __always_inline int enter_call(enum call_edge mark)
 {
 	struct futex_call futex;
 	struct task_struct *task;
@@ -199,6 +199,8 @@ static __always_inline int enter_call(void)
 
 	task = bpf_get_current_task_btf();
 	thread = thread_find(task);
+	if (thread)
+		thread->handled_edge = mark;
 	if (!thread && !control.has_shared_waiters)
 		return 0;
 	if (arch_is_in_yield(task))
@@ -279,7 +281,7 @@ static __always_inline void end_wait(struct work *work, struct task_struct *task
 	tally_add(work);
 }
 
-static __always_inline int exit_call(long result)
+static __always_inline int exit_call(long result, enum call_edge mark)
 {
 	struct task_struct *task;
 	struct thread *thread;
@@ -287,6 +289,8 @@ static __always_inline int exit_call(long result)
 
 	task = bpf_get_current_task_btf();
 	thread = thread_find(task);
+	if (thread)
+		thread->handled_edge = mark;
 	if (thread && thread->yield.sp && arch_is_in_yield(task))
 		return yield_exit(thread);
 	if (!thread || !(thread->wait.booked_ns | thread->release.label))
@@ -306,21 +310,61 @@ static __always_inline int exit_call(long result)
 	return 0;
 }
 
+/*
+ * In Linux 7.3 these hooks can be preempted, and until one goes on, the kernel skips that program
+ * for the other threads on its CPU. So each has a spare, which runs after it and takes the events
+ * that it did not get.
+ */
+static __always_inline bool first_hook_was_skipped(enum call_edge edge)
+{
+	struct thread *thread = thread_find(bpf_get_current_task_btf());
+	bool was_skipped = thread && thread->handled_edge != edge;
+
+	if (thread)
+		thread->handled_edge = EDGE_NONE;
+	return was_skipped;
+}
+
+static __always_inline int spare_enter_call(void)
+{
+	return first_hook_was_skipped(EDGE_ENTRY) ? enter_call(EDGE_NONE) : 0;
+}
+
+static __always_inline int spare_exit_call(long result)
+{
+	return first_hook_was_skipped(EDGE_EXIT) ? exit_call(result, EDGE_NONE) : 0;
+}
+
 SEC("tp_btf/sys_enter")
 int on_syscall_enter(__u64 *context)
 {
-	return arch_may_be_wait(context[1]) ? enter_call() : 0;
+	return arch_may_be_wait(context[1]) ? enter_call(EDGE_ENTRY) : 0;
+}
+
+SEC("tp_btf/sys_enter")
+int on_syscall_enter_spare(__u64 *context)
+{
+	return arch_may_be_wait(context[1]) ? spare_enter_call() : 0;
+}
+
+static __always_inline bool may_end_wait(const __u64 *context)
+{
+	return arch_may_be_wait(arch_call_number((struct pt_regs *)context[0]));
 }
 
 SEC("tp_btf/sys_exit")
 int on_syscall_exit(__u64 *context)
 {
-	return arch_may_be_wait(arch_call_number((struct pt_regs *)context[0]))
-		       ? exit_call(context[1])
-		       : 0;
+	return may_end_wait(context) ? exit_call(context[1], EDGE_EXIT) : 0;
 }
 
-/* In place of those two, for the events of single calls. 0 would hide the event from perf. */
+SEC("tp_btf/sys_exit")
+int on_syscall_exit_spare(__u64 *context)
+{
+	return may_end_wait(context) ? spare_exit_call(context[1]) : 0;
+}
+
+/* In place of those, for the events of single calls. 0 would hide the event from perf. */
 #define PASS_ON 1
 
 struct exit_event {
@@ -332,13 +376,27 @@ struct exit_event {
 SEC("tracepoint")
 int on_futex_enter(void *context)
 {
-	enter_call();
+	enter_call(EDGE_ENTRY);
+	return PASS_ON;
+}
+
+SEC("tracepoint")
+int on_futex_enter_spare(void *context)
+{
+	spare_enter_call();
 	return PASS_ON;
 }
 
 SEC("tracepoint")
 int on_futex_exit(const struct exit_event *context)
 {
-	exit_call(context->result);
+	exit_call(context->result, EDGE_EXIT);
+	return PASS_ON;
+}
+
+SEC("tracepoint")
+int on_futex_exit_spare(const struct exit_event *context)
+{
+	spare_exit_call(context->result);
 	return PASS_ON;
 }

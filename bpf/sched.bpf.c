@@ -152,8 +152,11 @@ int on_switch(__u64 *context)
 	work = work_begin();
 	if (!work)
 		return 0;
-	if (in)
+	if (in) {
 		switch_in(work, coming, in);
+		if (in->yield.sp && arch_is_in_yield(coming))
+			in->yield.resumed_ns = work->now_ns;
+	}
 	if (out) {
 		__u64 runtime_ns = leaving->se.sum_exec_runtime;
 

@@ -51,6 +51,12 @@ struct refusal {
 	__u16 may_be_shrugged_off;
 };
 
+enum call_edge {
+	EDGE_NONE,
+	EDGE_ENTRY,
+	EDGE_EXIT,
+};
+
 #define VISITS 4
 /* One for each of the first levels of work. A third would double the memory that a thread takes. */
 #define WINDOWS 2
@@ -59,8 +65,9 @@ struct refusal {
 
 struct thread {
 	__u64 ready; /* the hooks leave a thread alone until the iterator has seeded it */
-	__u32 was_counted;
-	__u32 counted; /* its waits count; the others are followed only as holders */
+	__u16 was_counted;
+	__u16 handled_edge; /* enum call_edge: see first_hook_was_skipped() */
+	__u32 counted;	    /* its waits count; the others are followed only as holders */
 
 	/* What every context switch touches comes first. */
 	__u64 off_id; /* its id when it left the CPU */
@@ -105,9 +112,9 @@ struct thread {
 		__u64 begin_ns;
 		__u64 entered_ns; /* of the last call */
 		__u64 left_ns;
-		__u64 is_booked; /* up to left_ns */
-		__u64 suspect;	 /* the stack of the thread that may have ended the run before */
-		__u64 streak;	 /* how many runs before that one had the same */
+		__u64 resumed_ns; /* when it last got the CPU back inside a call */
+		__u64 suspect;	  /* the stack of the thread that may have ended the run before */
+		__u64 streak;	  /* how many runs before that one had the same */
 	} yield;
 
 	/* A sleep in the kernel's queue ends a refusal, so the two share their room. */

@@ -153,38 +153,14 @@ static __always_inline struct work *work_at(__u32 cpu, __u32 level)
 	return bpf_map_lookup_elem(&works, &index);
 }
 
-/* The atomic operation also orders this claim before the reading of control.epoch. */
-static __always_inline bool work_claim(struct work *work, __u32 cpu, __u32 level)
-{
-	__u64 now_ns, end_ns;
-
-	if (__sync_val_compare_and_swap(&work->head.busy, 0, 1))
-		return false;
-	now_ns = bpf_ktime_get_ns();
-	end_ns = control.end_ns;
-	work->cpu = cpu;
-	work->level = level;
-	work->holds_no_lock = false;
-	work->is_late = now_ns > end_ns;
-	work->now_ns = now_ns > end_ns ? end_ns : now_ns;
-	return true;
-}
+/* Claims a free work area of this CPU. Returns its index, or one that is out of range. */
+__u32 work_claim(void);
 
 static __always_inline struct work *work_begin(void)
 {
-	__u32 cpu = bpf_get_smp_processor_id();
-	struct work *work;
+	__u32 index = work_claim();
 
-#pragma clang loop unroll(disable)
-	for (__u32 level = 0; level < WORK_LEVELS; level++) {
-		work = work_at(cpu, level);
-		if (!work)
-			return NULL;
-		if (work_claim(work, cpu, level))
-			return work;
-	}
-	__sync_fetch_and_add(&work->head.lost.events, 1);
-	return NULL;
+	return bpf_map_lookup_elem(&works, &index);
 }
 
 /* At a system call's entry or exit, where the task holds none of the kernel's locks. */

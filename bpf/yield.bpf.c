@@ -53,6 +53,44 @@ static __always_inline __u64 at_own_pace(const struct work *work, __u64 limit_ns
 	return slowness ? slowness * limit_ns : limit_ns;
 }
 
+/* A thread may be preempted on its way out of the last call, after the hook at its exit. */
+static __always_inline __u64 returned_ns(const struct thread *thread)
+{
+	return thread->yield.left_ns + elapsed_ns(thread->yield.left_ns, thread->yield.resumed_ns);
+}
+
+GLOBAL int yield_book(struct work *work, struct thread *thread, __u64 until_ns);
+
+/* Until its place is known, a run is booked as one that user space may yet drop. */
+GLOBAL int yield_book(struct work *work, struct thread *thread, __u64 until_ns)
+{
+	const __u32 flags = WAIT_ASLEEP | WAIT_YIELD | WAIT_BY_PLACE;
+	struct holder waiter = { 0 };
+	struct place place;
+	__u64 now_ns;
+
+	if (!work || !thread || thread->yield.left_ns >= until_ns)
+		return 0;
+	waiter.stacks.user = thread->yield.stack;
+	place = place_ask(waiter.stacks.user, flags);
+	if (place.flags ? place.flags & PLACE_SLEEP : waiter.stacks.user) {
+		waiter.thread = thread_id(bpf_get_current_task_btf());
+		work->closed =
+			(struct wait){ .begin_ns = thread->yield.begin_ns,
+				       .lock = place.flags ? place_queue_id(place.queue) : 0,
+				       .slot = NO_SLOT,
+				       .queue_slot = NO_SLOT,
+				       .flags = place.flags ? flags : flags | WAIT_IN_QUESTION };
+		now_ns = work->now_ns;
+		work->now_ns = until_ns;
+		wait_tally(work, &work->closed, thread->yield.left_ns, &waiter, OUTCOME_SPUN);
+		work->now_ns = now_ns;
+		tally_add(work);
+	}
+	thread->yield.left_ns = until_ns;
+	return 0;
+}
+
 static __always_inline struct returns *returns_of(__u64 image)
 {
 	__u32 index = (image >> 32) % RETURN_SLOTS;
@@ -132,6 +170,7 @@ GLOBAL int yield_end_run(struct work *work, struct thread *thread)
 	if (!work || !thread || !recent)
 		return 0;
 	thread->yield.sp = 0;
+	yield_book(work, thread, returned_ns(thread));
 	run_ns = elapsed_ns(thread->yield.begin_ns, thread->yield.left_ns);
 	place = place_find(thread->yield.stack);
 	if (run_ns < LONG_RUN_NS || !(place.flags & PLACE_SLEEP))
@@ -153,9 +192,9 @@ static __always_inline bool continues_run(const struct work *work, struct task_s
 					  const struct thread *thread)
 {
 	const struct stretch *last = &thread->stretches[(thread->stretch_count - 1) % STRETCHES];
-	__u64 gap_ns = elapsed_ns(thread->yield.left_ns, work->now_ns);
+	__u64 gap_ns = elapsed_ns(returned_ns(thread), work->now_ns);
 
-	if (last->from_ns >= thread->yield.left_ns)
+	if (last->from_ns >= returned_ns(thread))
 		gap_ns = elapsed_ns(last->to_ns - last->from_ns, gap_ns);
 	return thread->yield.sp == arch_user_sp(task) && gap_ns < at_own_pace(work, YIELD_GAP_NS);
 }
@@ -172,7 +211,6 @@ GLOBAL int yield_enter(struct thread *thread)
 			yield_end_run(work, thread);
 		thread->yield.sp = thread_counts(work, thread) ? arch_user_sp(task) : 0;
 		thread->yield.begin_ns = thread->yield.left_ns = work->now_ns;
-		thread->yield.is_booked = false;
 		thread->yield.stack = stacks_user(work, WORTH_WAIT);
 	}
 	thread->yield.entered_ns = work->now_ns;
@@ -183,9 +221,6 @@ GLOBAL int yield_enter(struct thread *thread)
 GLOBAL int yield_exit(struct thread *thread)
 {
 	struct work *work = thread ? work_begin_in_call() : NULL;
-	const __u32 flags = WAIT_ASLEEP | WAIT_YIELD | WAIT_BY_PLACE;
-	struct holder waiter = { 0 };
-	struct place place;
 	__u64 call_ns;
 
 	if (!work || !thread)
@@ -196,23 +231,7 @@ GLOBAL int yield_exit(struct thread *thread)
 		    thread->yield.entered_ns &&
 	    (!work->quickest_yield_ns || call_ns < work->quickest_yield_ns))
 		work->quickest_yield_ns = call_ns;
-	waiter.stacks.user = thread->yield.stack;
-	place = place_ask(waiter.stacks.user, flags);
-	if (place.flags & PLACE_SLEEP && thread->yield.left_ns < work->now_ns) {
-		waiter.thread = thread_id(bpf_get_current_task_btf());
-		work->closed = (struct wait){ .begin_ns = thread->yield.begin_ns,
-					      .lock = place_queue_id(place.queue),
-					      .slot = NO_SLOT,
-					      .queue_slot = NO_SLOT,
-					      .flags = flags };
-		/* What went by before the answer came is booked with its first part. */
-		wait_tally(work, &work->closed,
-			   thread->yield.is_booked ? thread->yield.left_ns : thread->yield.begin_ns,
-			   &waiter, OUTCOME_SPUN);
-		tally_add(work);
-		thread->yield.is_booked = true;
-	}
-	thread->yield.left_ns = work->now_ns;
+	yield_book(work, thread, work->now_ns);
 	work_end(work);
 	return 0;
 }

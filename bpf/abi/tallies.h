@@ -209,7 +209,7 @@ struct tally_set {
 /* ---- Each CPU's counters ---- */
 
 /* A program may interrupt or preempt another, so each CPU has several work areas. */
-#define WORK_LEVELS 3
+#define WORK_LEVELS 5
 #define WORK_BYTES 57344
 
 struct losses {

@@ -35,8 +35,9 @@ struct capture {
 	struct lockprof_bpf *skeleton;
 	struct tables *tables;
 	struct sampler *sampler;
-	struct call_events *call_events; /* or NULL */
-	struct losses shed;		 /* by user space */
+	struct call_events *call_events;  /* or NULL */
+	struct call_events *spare_events; /* likewise */
+	struct losses shed;		  /* by user space */
 	bool is_scanning;
 	_Atomic uint32_t failed_scans;
 };
@@ -143,9 +144,14 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 	return true;
 }
 
-static void choose_programs(struct lockprof_bpf *skeleton, const bool *has, bool single_calls)
+static void choose_programs(const struct capture *capture)
 {
+	struct lockprof_bpf *skeleton = capture->skeleton;
 	const struct config *config = &skeleton->rodata->config;
+	const bool *has = capture->features.has;
+	bool single_calls = capture->call_events;
+	bool all_calls_twice =
+		config->user_waits && !single_calls && capture->features.preempts_hooks;
 	bool user = config->user_waits, kernel = config->kernel_waits;
 	const struct {
 		struct bpf_program *program;
@@ -155,8 +161,12 @@ static void choose_programs(struct lockprof_bpf *skeleton, const bool *has, bool
 		  config->command_pid || config->comm[0] || config->has_uid || config->cgroup_id },
 		{ skeleton->progs.on_syscall_enter, user && !single_calls },
 		{ skeleton->progs.on_syscall_exit, user && !single_calls },
+		{ skeleton->progs.on_syscall_enter_spare, all_calls_twice },
+		{ skeleton->progs.on_syscall_exit_spare, all_calls_twice },
 		{ skeleton->progs.on_futex_enter, single_calls },
 		{ skeleton->progs.on_futex_exit, single_calls },
+		{ skeleton->progs.on_futex_enter_spare, capture->spare_events },
+		{ skeleton->progs.on_futex_exit_spare, capture->spare_events },
 		{ skeleton->progs.on_contention_begin, kernel },
 		{ skeleton->progs.on_contention_end, kernel },
 		{ skeleton->progs.on_contended_release, kernel && config->has_release_event },
@@ -213,7 +223,9 @@ static bool load(struct capture *capture, GError **error)
 	if (skeleton->rodata->config.user_waits && capture->plan.is_all_native &&
 	    capture->features.has[FEATURE_CALL_EVENTS])
 		capture->call_events = call_events_open();
-	choose_programs(skeleton, capture->features.has, capture->call_events);
+	if (capture->call_events && capture->features.preempts_hooks)
+		capture->spare_events = call_events_open();
+	choose_programs(capture);
 	tables_size(skeleton, capture->cpus);
 	if (lockprof_bpf__load(skeleton))
 		return fail_to("load", errno, error);
@@ -221,16 +233,23 @@ static bool load(struct capture *capture, GError **error)
 	return capture->tables;
 }
 
+static bool attach_to_calls(struct call_events *events, const struct bpf_program *enter,
+			    const struct bpf_program *exit)
+{
+	return !events || call_events_attach(events, bpf_program__fd(enter), bpf_program__fd(exit));
+}
+
 static bool attach(struct capture *capture, GError **error)
 {
 	struct lockprof_bpf *skeleton = capture->skeleton;
 	const struct config *config = &skeleton->rodata->config;
 
+	/* Programs run in the order of attaching, which the skeleton takes from the source. */
 	if (lockprof_bpf__attach(skeleton) ||
-	    (capture->call_events &&
-	     !call_events_attach(capture->call_events,
-				 bpf_program__fd(skeleton->progs.on_futex_enter),
-				 bpf_program__fd(skeleton->progs.on_futex_exit))))
+	    !attach_to_calls(capture->call_events, skeleton->progs.on_futex_enter,
+			     skeleton->progs.on_futex_exit) ||
+	    !attach_to_calls(capture->spare_events, skeleton->progs.on_futex_enter_spare,
+			     skeleton->progs.on_futex_exit_spare))
 		return fail_to("attach", errno, error);
 	if (bpf_program__autoload(skeleton->progs.on_sample))
 		capture->sampler = sampler_start(skeleton->progs.on_sample, capture->cpus,
@@ -264,6 +283,7 @@ void capture_destroy(struct capture *capture)
 	tables_destroy(capture->tables);
 	lockprof_bpf__destroy(capture->skeleton);
 	call_events_destroy(capture->call_events);
+	call_events_destroy(capture->spare_events);
 	g_free(capture);
 }
 
@@ -388,15 +408,31 @@ uint32_t capture_thread_count(const struct capture *capture)
 	return capture->skeleton->data->control.thread_count;
 }
 
+/* A hook and its spare lose an event only if both are skipped. */
+static uint64_t times_made_up_for(const struct bpf_program *first, const struct bpf_program *spare)
+{
+	return bpf_program__autoload(spare) ? MAX(times_skipped(first), times_skipped(spare)) : 0;
+}
+
 static uint64_t recursion_misses(const struct capture *capture)
 {
+	const struct lockprof_bpf *skeleton = capture->skeleton;
+	/* These are read first, as the counts keep rising. */
+	uint64_t made_up = times_made_up_for(skeleton->progs.on_syscall_enter,
+					     skeleton->progs.on_syscall_enter_spare) +
+			   times_made_up_for(skeleton->progs.on_syscall_exit,
+					     skeleton->progs.on_syscall_exit_spare) +
+			   times_made_up_for(skeleton->progs.on_futex_enter,
+					     skeleton->progs.on_futex_enter_spare) +
+			   times_made_up_for(skeleton->progs.on_futex_exit,
+					     skeleton->progs.on_futex_exit_spare);
 	struct bpf_program *program;
 	uint64_t misses = 0;
 
 	for (program = bpf_object__next_program(capture->skeleton->obj, NULL); program;
 	     program = bpf_object__next_program(capture->skeleton->obj, program))
 		misses += times_skipped(program);
-	return misses;
+	return misses - made_up;
 }
 
 struct lost capture_lost(const struct capture *capture)

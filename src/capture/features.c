@@ -123,6 +123,10 @@ bool features_find(struct features *features, GError **error)
 			    g_strerror(errno));
 	for (int i = 0; i < FEATURE_COUNT; i++)
 		features->has[i] = btf__find_by_name_kind(btf, proofs[i], BTF_KIND_TYPEDEF) > 0;
+	/* Tracepoints that are guarded by SRCU's fast readers leave preemption on. */
+	features->preempts_hooks =
+		btf__find_by_name_kind(btf, "tracepoint_srcu_srcu_data", BTF_KIND_VAR) > 0 &&
+		btf__find_by_name_kind(btf, "srcu_ctr", BTF_KIND_STRUCT) > 0;
 	is_recent = btf__find_by_name_kind(btf, "btf_bpf_task_pt_regs", BTF_KIND_TYPEDEF) > 0;
 	btf__free(btf);
 	if (!is_recent)

@@ -1,0 +1,37 @@
+#include "bpf/work.h"
+
+#define NO_WORK (~0U)
+
+/* The atomic operation also orders this claim before the reading of control.epoch. */
+static __always_inline bool claim(struct work *work, __u32 cpu, __u32 level)
+{
+	__u64 now_ns, end_ns;
+
+	if (__sync_val_compare_and_swap(&work->head.busy, 0, 1))
+		return false;
+	now_ns = bpf_ktime_get_ns();
+	end_ns = control.end_ns;
+	work->cpu = cpu;
+	work->level = level;
+	work->holds_no_lock = false;
+	work->is_late = now_ns > end_ns;
+	work->now_ns = now_ns > end_ns ? end_ns : now_ns;
+	return true;
+}
+
+GLOBAL __u32 work_claim(void)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+	struct work *work;
+
+#pragma clang loop unroll(disable)
+	for (__u32 level = 0; level < WORK_LEVELS; level++) {
+		work = work_at(cpu, level);
+		if (!work)
+			return NO_WORK;
+		if (claim(work, cpu, level))
+			return cpu * WORK_LEVELS + level;
+	}
+	__sync_fetch_and_add(&work->head.lost.events, 1);
+	return NO_WORK;
+}
