@@ -7,8 +7,10 @@
  */
 #pragma once
 
+#include "bpf/abi/goroutines.h"
 #include "bpf/abi/lessons.h"
 #include "bpf/abi/records.h"
 #include "bpf/abi/settings.h"
 #include "bpf/abi/snapshot.h"
 #include "bpf/abi/tallies.h"
+#include "bpf/abi/vms.h"

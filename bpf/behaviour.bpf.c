@@ -112,7 +112,7 @@ static __always_inline struct visit *oldest_visit(struct thread *thread)
 
 GLOBAL int behaviour_note_end(struct work *work, struct thread *thread, __u64 stack, int was_woken)
 {
-	__u64 spot = visit_spot();
+	__u64 spot;
 	struct lock_state *word, *queue;
 	struct visit *visit;
 	struct wait *wait;
@@ -129,6 +129,7 @@ GLOBAL int behaviour_note_end(struct work *work, struct thread *thread, __u64 st
 		wait->signs |= signs_of_wake(wait, word);
 	if (was_woken)
 		queue->user.last_turn_ns = work->now_ns;
+	spot = visit_spot(work);
 	visit = visit_at(thread, spot);
 	if (!visit)
 		visit = oldest_visit(thread);

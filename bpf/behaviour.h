@@ -15,11 +15,11 @@
 #define BROADCAST_GAP_NS 20000
 
 /* The current task's instruction and stack depth, which cost much less than its stack. */
-static __always_inline __u64 visit_spot(void)
+static __always_inline __u64 visit_spot(struct work *work)
 {
 	struct cursor cursor = arch_user_cursor(bpf_get_current_task_btf());
 
-	return hash_mix(cursor.frame, cursor.sp);
+	return hash_mix(cursor.frame + vm_mark(work), cursor.sp);
 }
 
 /* The thread's last wait at this spot, or NULL. */

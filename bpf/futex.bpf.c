@@ -6,6 +6,30 @@
 #include "bpf/yield.h"
 #include "bpf/requeue.h"
 
+GLOBAL int futex_announce(__u64 task, __u64 lock, __u64 sharing_image,
+			  const struct futex_call *futex)
+{
+	struct lock_record *record;
+	__u64 mention;
+
+	if (!futex)
+		return 0;
+	mention = sharing_image ? hash_mix(lock + futex->address, sharing_image) | 1 : lock;
+	if (is_seen(mention))
+		return 0;
+	record = ring_reserve(sizeof(*record));
+	if (!record)
+		return 0;
+	record->header =
+		(struct record_header){ RECORD_LOCK, task_pid(task), lock, bpf_ktime_get_ns() };
+	record->address = futex->address;
+	record->value = futex->value;
+	record->hint = sharing_image ? HINT_SHARED : HINT_NONE;
+	ring_commit(record, sizeof(*record));
+	mark_seen(mention);
+	return 0;
+}
+
 GLOBAL int futex_file(struct wait *wait)
 {
 	struct lock_state *word = wait ? blame_state(wait->slot) : NULL;
@@ -55,7 +79,7 @@ static __always_inline bool ends_with_wake(const struct wait *wait)
 static __always_inline void find_place(struct work *work, struct thread *thread,
 				       const struct futex_call *futex)
 {
-	const struct visit *visit = visit_at(thread, visit_spot());
+	const struct visit *visit = visit_at(thread, visit_spot(work));
 	struct wait *wait = &thread->wait;
 
 	wait->stack = visit ? visit->stack : 0;
@@ -69,6 +93,44 @@ static __always_inline void find_place(struct work *work, struct thread *thread,
 	}
 }
 
+GLOBAL int futex_claim_object(struct work *work, struct wait *wait);
+GLOBAL int futex_recheck_object(struct work *work, struct wait *wait);
+
+/* Python builds a semaphore from a new lock for each wait, so only its place can stand for it. */
+static __always_inline __u64 find_object(struct work *work, const struct wait *wait)
+{
+	__u64 object = vm_identify(work, wait->address);
+
+	return work->awaited.hint == HINT_PYTHON_MUTEX && wait->place.flags & PLACE_UNSURE &&
+			       wait->place.flags & PLACE_OWN_WORD
+		       ? 0
+		       : object;
+}
+
+GLOBAL int futex_claim_object(struct work *work, struct wait *wait)
+{
+	__u64 object = work && wait ? find_object(work, wait) : 0;
+
+	if (!work || !wait || !object)
+		return 0;
+	wait_reassign(wait, object, awaited_flags(&work->awaited));
+	return futex_file(wait);
+}
+
+/* For a wait that has ended. It may have begun before the trace, or the object may have moved. */
+GLOBAL int futex_recheck_object(struct work *work, struct wait *wait)
+{
+	__u64 object = work && wait ? find_object(work, wait) : 0;
+
+	if (!work || !wait || !object || object == wait->lock)
+		return 0;
+	if (wait->flags & WAIT_FOR_OBJECT)
+		return vm_note_move(wait->lock, object);
+	wait->lock = object;
+	wait->flags |= awaited_flags(&work->awaited);
+	return 0;
+}
+
 static __always_inline void begin_wait(struct work *work, struct task_struct *task,
 				       struct thread *thread, const struct futex_call *futex)
 {
@@ -76,14 +138,25 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 			 thread->acquiring.sp == arch_user_sp(task) &&
 			 thread->acquiring.sleeps == task->nvcsw;
 	struct wait *wait = &thread->wait;
+	__u64 queued_ns = wait->queued_ns;
 	struct lock_state *word;
 
 	wait->earlier_ns = continues ? thread->acquiring.waited_ns : 0;
+	/* Nothing counts any more, but the search for deadlocks asks whether it has got anywhere.
+	 */
+	if (work->is_late && continues && wait->flags & WAIT_RECHECKS) {
+		wait->slot = wait->queue_slot = NO_SLOT;
+		arch_store_release(&wait->booked_ns, work->now_ns);
+	}
 	if (!thread_counts(work, thread) || work->is_late)
 		return;
 	find_place(work, thread, futex);
 	futex_open(work, task, thread, futex);
-	if (wait->place.flags & PLACE_OWN_WORD && yield_has_just_ended(thread, work->now_ns))
+	if (control.has_vms)
+		futex_claim_object(work, wait);
+	if (continues && wait->flags & WAIT_RECHECKS)
+		wait->queued_ns = queued_ns;
+	if (wait->place.flags & PLACE_AFTER_YIELDS && yield_has_just_ended(thread, work->now_ns))
 		place_note_release(thread->yield.stack, place_queue_id(wait->place.queue));
 	word = blame_state(wait->slot);
 	if (word && word->user.is_watched) {
@@ -98,7 +171,7 @@ static __always_inline void book_release(struct work *work, struct task_struct *
 {
 	struct holder holder = { .thread = thread_id(task) };
 
-	holder.stacks = stacks_for(NULL, false, true, work, holder.thread - label, blame.ns);
+	holder.stacks.user = stacks_user_for(work, holder.thread - label, blame.ns);
 	if (is_by_place)
 		place_note_release(holder.stacks.user, label);
 	blame_tally(work, label, &holder, HOLD_RELEASE, blame);
@@ -178,7 +251,8 @@ static __always_inline void release(struct work *work, struct task_struct *task,
 	if (!blame.ns || !queue)
 		return;
 	if (page_key && blame.slot == slot)
-		futex_announce(task, futex_id(task, page_key, futex->address), true, futex);
+		futex_announce(address_of(task), futex_id(task, page_key, futex->address),
+			       image_of(task), futex);
 	/* A long wait names its holder as it ends, which may be before this call returns. */
 	if (thread && !blame_is_slow(blame)) {
 		thread->release.label = queue->user.label;
@@ -189,16 +263,33 @@ static __always_inline void release(struct work *work, struct task_struct *task,
 	}
 }
 
+GLOBAL int futex_begin_wait(struct work *work, struct thread *thread,
+			    const struct futex_call *futex);
+GLOBAL int futex_release(struct work *work, struct thread *thread, const struct futex_call *futex);
+
+GLOBAL int futex_begin_wait(struct work *work, struct thread *thread,
+			    const struct futex_call *futex)
+{
+	if (work && thread && futex)
+		begin_wait(work, bpf_get_current_task_btf(), thread, futex);
+	return 0;
+}
+
+GLOBAL int futex_release(struct work *work, struct thread *thread, const struct futex_call *futex)
+{
+	if (work && futex)
+		release(work, bpf_get_current_task_btf(), thread, futex);
+	return 0;
+}
+
 static __always_inline int enter_call(enum call_edge mark)
 {
-	struct futex_call futex;
-	struct task_struct *task;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = thread_find(task);
 	enum futex_action action;
-	struct thread *thread;
+	struct futex_call futex;
 	struct work *work;
 
-	task = bpf_get_current_task_btf();
-	thread = thread_find(task);
 	if (thread)
 		thread->handled_edge = mark;
 	if (!thread && !control.has_shared_waiters)
@@ -216,9 +307,9 @@ static __always_inline int enter_call(enum call_edge mark)
 	if (thread && thread->wait.booked_ns && wait_close(&thread->wait, thread->wait.begin_ns))
 		work->head.lost.events++;
 	if (action == ACTION_RELEASE)
-		release(work, task, thread, &futex);
-	else if (thread)
-		begin_wait(work, task, thread, &futex);
+		futex_release(work, thread, &futex);
+	else
+		futex_begin_wait(work, thread, &futex);
 	work_end(work);
 	return 0;
 }
@@ -235,6 +326,13 @@ static __always_inline __u64 waking_word(struct task_struct *task, struct thread
 	return futex_identify(task, thread, &futex, false, now_ns).lock;
 }
 
+static __always_inline void note_acquiring(struct task_struct *task, struct thread *thread)
+{
+	thread->acquiring.address = thread->wait.address;
+	thread->acquiring.sp = arch_user_sp(task);
+	thread->acquiring.sleeps = task->nvcsw;
+}
+
 static __always_inline void end_wait(struct work *work, struct task_struct *task,
 				     struct thread *thread, long result)
 {
@@ -247,15 +345,23 @@ static __always_inline void end_wait(struct work *work, struct task_struct *task
 	struct holder waiter = { .stacks.user = wait->stack };
 	__u64 booked_ns = wait_close(wait, work->now_ns);
 	struct tally *tally;
+	bool is_recheck;
 
+	if (work->is_late && result == -ETIMEDOUT && wait->flags & WAIT_RECHECKS)
+		note_acquiring(task, thread);
 	if (!booked_ns || (work->is_late && booked_ns >= work->now_ns))
 		return;
 	if (wait->flags & WAIT_VECTOR && result >= 0)
 		wait->lock = waking_word(task, thread, result, work->now_ns);
+	if (control.has_vms)
+		futex_recheck_object(work, wait);
+	is_recheck = result == -ETIMEDOUT && wait->flags & WAIT_RECHECKS;
+	if (is_recheck)
+		outcome = OUTCOME_SLEPT;
 	waiter.thread = thread_id(task);
 	if (!wait->is_stack_exact)
-		waiter.stacks = stacks_for(NULL, false, true, work, waiter.thread + wait->lock,
-					   elapsed_ns(wait->begin_ns, work->now_ns));
+		waiter.stacks.user = stacks_user_for(work, waiter.thread + wait->lock,
+						     elapsed_ns(wait->begin_ns, work->now_ns));
 	if (waiter.stacks.user != wait->stack || !wait->place.flags)
 		wait->place = place_ask(waiter.stacks.user, wait->flags);
 	/* A plain mutex's waits would only crowd out the thread's other visits. */
@@ -267,13 +373,12 @@ static __always_inline void end_wait(struct work *work, struct task_struct *task
 		requeue_note_signal(thread);
 	if (wait->slept)
 		wait_label_stretches(thread, waiter.stacks);
-	tally = wait_tally(work, wait, booked_ns, &waiter, outcome);
+	wait_tally(work, wait, booked_ns, &waiter, outcome);
+	tally = &work->tally;
 	tally->wait.wakeup_ns = wakeup_ns;
 	/* A signal does not end an acquisition, but a timeout does. */
-	if (ends_with_wake(wait) && result != -ETIMEDOUT) {
-		thread->acquiring.address = wait->address;
-		thread->acquiring.sp = arch_user_sp(task);
-		thread->acquiring.sleeps = task->nvcsw;
+	if (is_recheck || (ends_with_wake(wait) && result != -ETIMEDOUT)) {
+		note_acquiring(task, thread);
 		thread->acquiring.waited_ns = tally->wait.longest_ns;
 	} else {
 		thread->acquiring.address = 0;
@@ -281,30 +386,54 @@ static __always_inline void end_wait(struct work *work, struct task_struct *task
 	tally_add(work);
 }
 
+GLOBAL int futex_adopt_requeued(struct work *work, struct thread *thread);
+GLOBAL int futex_end_wait(struct work *work, struct thread *thread, long result);
+GLOBAL int futex_end_release(struct work *work, struct thread *thread);
+
+GLOBAL int futex_adopt_requeued(struct work *work, struct thread *thread)
+{
+	if (work && thread)
+		requeue_adopt(work, bpf_get_current_task_btf(), &thread->wait);
+	return 0;
+}
+
+GLOBAL int futex_end_release(struct work *work, struct thread *thread)
+{
+	if (!work || !thread)
+		return 0;
+	book_release(work, bpf_get_current_task_btf(), thread, thread->release.label,
+		     thread->release.is_by_place, thread->release.blame);
+	thread->release.label = 0;
+	return 0;
+}
+
+GLOBAL int futex_end_wait(struct work *work, struct thread *thread, long result)
+{
+	if (work && thread)
+		end_wait(work, bpf_get_current_task_btf(), thread, result);
+	return 0;
+}
+
 static __always_inline int exit_call(long result, enum call_edge mark)
 {
-	struct task_struct *task;
-	struct thread *thread;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = thread_find(task);
 	struct work *work;
 
-	task = bpf_get_current_task_btf();
-	thread = thread_find(task);
-	if (thread)
-		thread->handled_edge = mark;
-	if (thread && thread->yield.sp && arch_is_in_yield(task))
-		return yield_exit(thread);
-	if (!thread || !(thread->wait.booked_ns | thread->release.label))
+	if (!thread)
 		return 0;
-	work = work_begin_in_call();
+	thread->handled_edge = mark;
+	if (thread->yield.sp && arch_is_in_yield(task))
+		return yield_exit(thread);
+	work = thread->wait.booked_ns | thread->release.label ? work_begin_in_call() : NULL;
 	if (!work)
 		return 0;
 	if (thread->release.label) {
-		book_release(work, task, thread, thread->release.label, thread->release.is_by_place,
-			     thread->release.blame);
-		thread->release.label = 0;
+		futex_end_release(work, thread);
 	} else if (!(thread->wait.flags & (WAIT_KERNEL | WAIT_ASLEEP))) {
-		requeue_adopt(work, task, &thread->wait);
-		end_wait(work, task, thread, result);
+		if (control.has_moves)
+			futex_adopt_requeued(work, thread);
+		futex_end_wait(work, thread, result);
 	}
 	work_end(work);
 	return 0;

@@ -155,26 +155,9 @@ static __always_inline __u64 futex_pair(__u64 address)
 	return address & -sizeof(__u64);
 }
 
-static __always_inline void futex_announce(struct task_struct *task, __u64 lock, bool is_shared,
-					   const struct futex_call *futex)
-{
-	__u64 mention = is_shared ? hash_mix(lock + futex->address, image_of(task)) | 1 : lock;
-	struct lock_record *record;
-
-	if (is_seen(mention))
-		return;
-	record = ring_reserve(sizeof(*record));
-	if (!record)
-		return;
-	*record = (struct lock_record){
-		.header = { RECORD_LOCK, task_pid(address_of(task)), lock, bpf_ktime_get_ns() },
-		.address = futex->address,
-		.value = futex->value,
-		.hint = is_shared ? HINT_SHARED : HINT_NONE,
-	};
-	ring_commit(record, sizeof(*record));
-	mark_seen(mention);
-}
+/* `task` is an address. Each image that uses a word in shared memory announces it; else that is 0.
+ */
+int futex_announce(__u64 task, __u64 lock, __u64 sharing_image, const struct futex_call *futex);
 
 /* The id of a word that a thread waits for. With `is_paired`, a wake finds it by the pair's. */
 static __always_inline struct identity futex_identify(struct task_struct *task,
@@ -187,7 +170,7 @@ static __always_inline struct identity futex_identify(struct task_struct *task,
 
 	if (page_key && !control.has_shared_waiters)
 		control.has_shared_waiters = true;
-	futex_announce(task, lock, page_key, futex);
+	futex_announce(address_of(task), lock, page_key ? image_of(task) : 0, futex);
 	return (struct identity){
 		.lock = lock,
 		.word = is_paired ? futex_id(task, page_key, futex_pair(futex->address)) : lock,

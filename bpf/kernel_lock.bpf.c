@@ -300,8 +300,8 @@ GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder 
 	wait_tally(work, wait, booked_ns, winner,
 		   wait->has_failed ? OUTCOME_FAILED
 		   : wait->slept    ? OUTCOME_SLEPT
-				    : OUTCOME_SPUN)
-		->wait.wakeup_ns = wakeup_ns;
+				    : OUTCOME_SPUN);
+	work->tally.wait.wakeup_ns = wakeup_ns;
 	return tally_add(work);
 }
 

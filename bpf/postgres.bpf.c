@@ -155,9 +155,6 @@ GLOBAL int postgres_claim_wait(struct work *work, __u64 task, struct wait *wait)
 {
 	if (!work || !wait || !postgres_identify(work, task) || wait->lock == work->identity.lock)
 		return false;
-	blame_leave(NO_SLOT, wait->queue_slot, wait->begin_ns);
-	wait->lock = work->identity.lock;
-	wait->flags |= WAIT_BY_PLACE;
-	wait_join_queue(wait, wait->lock, wait->lock);
+	wait_reassign(wait, work->identity.lock, WAIT_BY_PLACE);
 	return true;
 }

@@ -18,12 +18,16 @@ enum rule_kind {
 	RULE_FP_INDIRECT,
 	RULE_SP_INDIRECT, /* CFA = *(sp + cfa_offset) + 8 (hand-written code that realigns) */
 	RULE_SIGNAL, /* a signal's return trampoline: the registers are in the ucontext at sp */
+	RULE_INTERPRETED, /* HotSpot's interpreter, whose frame says which method it runs */
+	RULE_REDIRECT,	  /* no frame: the true return address is at sp + cfa_offset */
 };
 
 /* The address is inside a user spinlock's loop, with the lock in the first argument register. */
 #define RULE_FLAG_SPIN 1
 /* With RULE_FP: the code may be a thread's outermost, which by convention has a null fp. */
 #define RULE_FLAG_MAY_END 2
+/* The code may be freed and its place used again, so the rule holds only while its guard does. */
+#define RULE_FLAG_GUARDED 4
 
 struct rule {
 	__s32 cfa_offset;
@@ -37,6 +41,23 @@ struct rule {
  * or, with FRAME_EXACT, the very instruction that was interrupted.
  */
 #define FRAME_EXACT (1ULL << 63)
+
+/*
+ * In a stack, generated code has a *label* in place of its frame: an interpreted method with the
+ * low bits of its bytecode pointer, or an address with the low bits of its guard's check.
+ */
+#define FRAME_METHOD (1ULL << 62)
+#define FRAME_VERSIONED (1ULL << 61)
+#define FRAME_ADDRESS_BITS 47
+#define FRAME_VERSION_MASK 0x3fff
+#define FRAME_BYTECODE_BITS 16
+#define FRAME_METHOD_ALIGNMENT 8
+
+/* Tells one piece of generated code from any later one at the same address. */
+struct guard {
+	__u32 distance; /* from the frame back to the 32-bit number of its compilation */
+	__u32 check;	/* see guard_check() */
+};
 
 struct cursor {
 	__u64 frame;
@@ -52,6 +73,27 @@ enum step {
 
 /* Reads one word of the traced stack. Returns 0 where it cannot. */
 typedef __u64 (*rule_reader)(void *memory, __u64 address);
+
+static inline __attribute__((always_inline)) __u64 versioned_label(__u64 frame, __u32 check)
+{
+	return frame | FRAME_VERSIONED | (__u64)(check & FRAME_VERSION_MASK) << FRAME_ADDRESS_BITS;
+}
+
+/* What stands for the cursor's frame in a stack. */
+static inline __attribute__((always_inline)) __u64
+rule_label(struct rule rule, const struct cursor *at, __u32 check, rule_reader read, void *memory)
+{
+	__u64 bytecode;
+
+	if (rule.kind != RULE_INTERPRETED)
+		return rule.flags & RULE_FLAG_GUARDED ? versioned_label(at->frame, check)
+						      : at->frame;
+	bytecode = (__u16)read(memory, at->fp + ARCH_HOTSPOT_BYTECODE);
+	return FRAME_METHOD | bytecode |
+	       read(memory, at->fp + ARCH_HOTSPOT_METHOD) % (1ULL << FRAME_ADDRESS_BITS) /
+			       FRAME_METHOD_ALIGNMENT
+		       << FRAME_BYTECODE_BITS;
+}
 
 /* Moves the cursor to the caller's frame. Always inlined, as BPF has no indirect calls. */
 static inline __attribute__((always_inline)) enum step
@@ -82,6 +124,18 @@ rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
 		at->fp = read(memory, at->sp + ARCH_UCONTEXT_FP);
 		at->sp = read(memory, at->sp + ARCH_UCONTEXT_SP);
 		at->frame = pc | FRAME_EXACT;
+		return arch_is_user_address(pc) ? STEP_NEXT : STEP_CUT;
+	case RULE_INTERPRETED:
+		/* The frame may have grown its caller's, for its local variables. */
+		cfa = read(memory, at->fp + ARCH_HOTSPOT_CALLER_SP);
+		pc = read(memory, at->fp + sizeof(__u64));
+		if (cfa <= at->sp)
+			return STEP_CUT;
+		*at = (struct cursor){ pc - 1, cfa, read(memory, at->fp) };
+		return arch_is_user_address(pc) ? STEP_NEXT : STEP_CUT;
+	case RULE_REDIRECT:
+		pc = read(memory, at->sp + rule.cfa_offset);
+		at->frame = pc - 1;
 		return arch_is_user_address(pc) ? STEP_NEXT : STEP_CUT;
 	default:
 		return STEP_CUT;

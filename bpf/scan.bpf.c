@@ -113,13 +113,18 @@ GLOBAL __u64 scan_search(struct work *work, __u64 task, __u64 sp, __u32 flags)
 	return 0;
 }
 
-static __always_inline __u32 find_kernel_wait(struct work *work, struct task_struct *task,
-					      __u64 *address)
+GLOBAL __u32 scan_find_kernel_wait(struct work *work, __u64 task_address, __u64 sp, __u64 *address);
+
+/* The flags of the kernel lock that a task waits for, or 0. `sp` is 0 unless the task sleeps. */
+GLOBAL __u32 scan_find_kernel_wait(struct work *work, __u64 task_address, __u64 sp, __u64 *address)
 {
+	struct task_struct *task = (struct task_struct *)task_address;
 	__u64 mmap_lock =
 		(__u64)BPF_CORE_READ(task, mm) + bpf_core_field_offset(struct mm_struct, mmap_lock);
-	__u32 flags = task->__state ? scan_kernel_stack(work, arch_kernel_sp(task), mmap_lock) : 0;
+	__u32 flags = sp ? scan_kernel_stack(work, sp, mmap_lock) : 0;
 
+	if (!address)
+		return 0;
 	*address = bpf_core_field_exists(task->pi_blocked_on)
 			   ? (__u64)BPF_CORE_READ(task, pi_blocked_on, lock)
 			   : 0;
@@ -128,10 +133,18 @@ static __always_inline __u32 find_kernel_wait(struct work *work, struct task_str
 	if (flags & WAIT_MUTEX && bpf_core_field_exists(task->blocked_on))
 		*address = (__u64)BPF_CORE_READ(task, blocked_on);
 	if (!*address && flags & (WAIT_MUTEX | WAIT_READ | WAIT_WRITE))
-		*address = scan_search(work, address_of(task), arch_kernel_sp(task), flags);
+		*address = scan_search(work, task_address, sp, flags);
 	if (!*address && flags & IS_MMAP_LOCK && flags & (WAIT_READ | WAIT_WRITE))
 		*address = mmap_lock;
 	return flags & ~IS_MMAP_LOCK;
+}
+
+static __always_inline __u32 find_kernel_wait(struct work *work, struct task_struct *task,
+					      __u64 *address)
+{
+	*address = 0;
+	return scan_find_kernel_wait(work, address_of(task),
+				     task->__state ? arch_kernel_sp(task) : 0, address);
 }
 
 static __always_inline bool is_on_cpu(struct task_struct *task)
@@ -215,14 +228,18 @@ static __always_inline void refile(struct task_struct *task, struct thread *thre
 	struct place place = place_find(is_waiting ? wait->stack : thread->off.stacks.user);
 	__u64 sleep_id = sleep_id_of(task);
 	bool is_told = may_be_postgres(task) && postgres_told_event(sleep_id) > FACT_NONE;
+	__u64 object = control.has_vms && is_waiting && !(wait->flags & WAIT_FOR_OBJECT)
+			       ? stacks_recall(fact_key(sleep_id, FACT_AWAITED))
+			       : 0;
 	struct work *work;
 
 	if (!thread->counted || is_on_cpu(task) || !task->__state || !thread->off.from_ns)
 		return;
 	if (is_waiting && wait->flags & (WAIT_KERNEL | WAIT_ASLEEP))
 		return;
-	if (!is_told && (is_waiting ? wait->place.flags || !(place.flags & PLACE_OWN_WORD)
-				    : !(place.flags & PLACE_SLEEP)))
+	if (!is_told && !object &&
+	    (is_waiting ? wait->place.flags || !(place.flags & PLACE_OWN_WORD)
+			: !(place.flags & PLACE_SLEEP)))
 		return;
 	work = work_begin();
 	if (!work)
@@ -232,6 +249,10 @@ static __always_inline void refile(struct task_struct *task, struct thread *thre
 			wait->place = place;
 			if (is_told)
 				postgres_claim_wait(work, address_of(task), wait);
+			if (object)
+				wait_reassign(
+					wait, object,
+					stacks_recall(fact_key(sleep_id, FACT_AWAITED_FLAGS)));
 			futex_file(wait);
 			thread->off.lock = wait->label;
 		} else {
@@ -333,6 +354,8 @@ static __always_inline void snapshot_wait(struct work *work, struct task_struct 
 		wait->flags |
 		(wait->flags & (WAIT_KERNEL | WAIT_ASLEEP) ? 0 : futex_word_flags(wait));
 	snapshot->label = wait->label;
+	if (wait->flags & WAIT_RECHECKS)
+		snapshot->stall_id = hash_mix(snapshot->thread, wait->queued_ns);
 }
 
 static __always_inline void take_snapshot(struct work *work, struct task_struct *task,
@@ -343,6 +366,7 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 
 	*snapshot = (struct thread_snapshot){
 		.thread = thread_id(task),
+		.image = image_of(task),
 		.sleep_id = sleep_id_of(task),
 		.pid = task_pid(address),
 		.tid = task_tid(address),
@@ -351,6 +375,8 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 		.exited = task->exit_state != 0,
 		.thread_pointer = arch_thread_pointer(task),
 	};
+	snapshot->salted_image = snapshot->image + control.salt;
+	snapshot->stall_id = snapshot->sleep_id;
 	if (snapshot->state == STRETCH_RUNNING) {
 		const struct sample *last = &thread->samples[(thread->sample_count - 1) % SAMPLES];
 
@@ -382,7 +408,6 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 		snapshot->lacks_facts = snapshot->user_stack == snapshot->sleep_id &&
 					!postgres_told_event(snapshot->sleep_id);
 	}
-	snapshot->salted_image = image_of(task) + control.salt;
 	snapshot->cursor = arch_user_cursor(task);
 	snapshot->stack_end = user_stack_end(task, snapshot->cursor.sp);
 	arch_saved_registers(task, snapshot->saved_registers);
@@ -400,6 +425,20 @@ static __always_inline int after_last_task(void)
 	return 0;
 }
 
+static __always_inline int meet(struct seq_file *output, struct task_struct *task)
+{
+	bool is_met = task->pid == task->tgid && task->mm && task_is_target(address_of(task));
+	struct work *work = is_met ? work_begin() : NULL;
+
+	if (!work)
+		return 0;
+	work->snapshot.salted_image = image_of(task) + control.salt;
+	work->snapshot.pid = task_pid(address_of(task));
+	bpf_seq_write(output, &work->snapshot, sizeof(work->snapshot));
+	work_end(work);
+	return 0;
+}
+
 SEC("iter/task")
 int on_task(struct bpf_iter__task *context)
 {
@@ -410,6 +449,8 @@ int on_task(struct bpf_iter__task *context)
 
 	if (!task)
 		return after_last_task();
+	if (control.pass == PASS_MEET)
+		return meet(context->meta->seq, task);
 	thread = thread_find(task);
 	if (thread && control.pass == PASS_SEED) {
 		thread_reconsider(thread, task);

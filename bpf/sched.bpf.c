@@ -46,7 +46,8 @@ static __always_inline struct stacks history_stacks(void *context, struct work *
 						    enum stretch_state state)
 {
 	struct cursor cursor = arch_user_cursor(task);
-	__u64 place = hash_mix(hash_mix(cursor.frame + state, cursor.sp), task->pid);
+	__u64 place =
+		hash_mix(hash_mix(cursor.frame + state, cursor.sp), task->pid + vm_mark(work));
 	struct recent_stacks *recent = recent_slot(work, place);
 
 	if (state != STRETCH_RUNNABLE && (work->now_ns < thread->suspect_until_ns ||
@@ -66,6 +67,15 @@ static __always_inline struct stacks history_stacks(void *context, struct work *
 						: stacks_kernel(context, work);
 	}
 	return recent->stacks;
+}
+
+GLOBAL int sched_note_spinner(struct work *work, struct thread *thread);
+
+GLOBAL int sched_note_spinner(struct work *work, struct thread *thread)
+{
+	if (work && thread)
+		user_spin_switch_out(work, bpf_get_current_task_btf(), thread);
+	return 0;
 }
 
 /* Only now can the task's memory be read. */
@@ -99,16 +109,21 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 	if (!traces_waits() || thread->wait.booked_ns || !thread_counts(work, thread))
 		return;
 	if (state == STRETCH_RUNNABLE && config.user_waits)
-		user_spin_switch_out(work, task, thread);
+		sched_note_spinner(work, thread);
 	else if (state != STRETCH_RUNNABLE && state != STRETCH_STOPPED)
 		sleep_begin(context, work, task, thread, true);
 }
 
-static __always_inline void switch_in(struct work *work, struct task_struct *task,
-				      struct thread *thread)
-{
-	__u64 booked_ns = config.offcpu ? __sync_lock_test_and_set(&thread->off_booked_ns, 0) : 0;
+GLOBAL int sched_end_stretch(struct work *work, struct thread *thread, __u64 image, __u64 id);
 
+/* `id` is the thread's, if any sleep can be a wait or end one. */
+GLOBAL int sched_end_stretch(struct work *work, struct thread *thread, __u64 image, __u64 id)
+{
+	__u64 booked_ns;
+
+	if (!work || !thread)
+		return 0;
+	booked_ns = config.offcpu ? __sync_lock_test_and_set(&thread->off_booked_ns, 0) : 0;
 	if (booked_ns)
 		offcpu_book(work, thread, thread->off.stacks, booked_ns);
 	if (config.user_waits)
@@ -116,13 +131,23 @@ static __always_inline void switch_in(struct work *work, struct task_struct *tas
 	if (thread->wait.booked_ns && thread->wait.flags & WAIT_ASLEEP)
 		sleep_end(work, thread);
 	else if (config.asks_of_all_sleeps && thread->off.from_ns && thread->off.is_in_question)
-		sleep_end_in_question(work, thread, thread_id(task));
+		sleep_end_in_question(work, thread, id);
 	else if (control.has_sleep_places && thread->off.from_ns &&
 		 thread->off.state != STRETCH_RUNNABLE && !thread->wait.booked_ns)
-		yield_note_return(work, image_of(task), thread_id(task), thread);
+		yield_note_return(work, image, id, thread);
 	if (config.holders && thread->off.from_ns)
 		stretch_remember(thread, work->now_ns);
 	thread->off.from_ns = 0;
+	return 0;
+}
+
+static __always_inline void switch_in(struct work *work, struct task_struct *task,
+				      struct thread *thread)
+{
+	if (config.asks_of_all_sleeps || control.has_sleep_places)
+		sched_end_stretch(work, thread, image_of(task), thread_id(task));
+	else
+		sched_end_stretch(work, thread, 0, 0);
 }
 
 /* The kernel may skip a program. The CPU time used since then tells when the task came back. */

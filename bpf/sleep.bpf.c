@@ -1,5 +1,12 @@
 #include "bpf/sleep.h"
 
+GLOBAL int sleep_identify_current(struct work *work, struct thread *thread)
+{
+	if (work && thread)
+		sleep_identify(work, bpf_get_current_task_btf(), thread, true);
+	return 0;
+}
+
 GLOBAL int sleep_open(struct thread *thread, struct identity *identity)
 {
 	struct wait *wait;
@@ -41,7 +48,8 @@ GLOBAL int sleep_end(struct work *work, struct thread *thread)
 	waiter = (struct holder){ thread->off_id, thread->off.stacks };
 	if (!(wait->flags & WAIT_KERNEL))
 		waiter.stacks.kernel = 0;
-	tally = wait_tally(work, wait, booked_ns, &waiter, OUTCOME_SLEPT);
+	wait_tally(work, wait, booked_ns, &waiter, OUTCOME_SLEPT);
+	tally = &work->tally;
 	tally->wait.wakeup_ns = wakeup_ns;
 	thread->slept.lock = wait->released_ns ? 0 : wait->lock;
 	thread->slept.until_ns = work->now_ns;
@@ -105,8 +113,7 @@ GLOBAL int sleep_release(struct work *work, struct thread *sleeper, __u64 kernel
 		return 0;
 	holder.thread = thread_id(task);
 	if (thread)
-		holder.stacks =
-			stacks_for(NULL, false, true, work, holder.thread - wait->label, blame.ns);
+		holder.stacks.user = stacks_user_for(work, holder.thread - wait->label, blame.ns);
 	holder.stacks.kernel = kernel_stack;
 	if (wait->flags & WAIT_BY_PLACE)
 		place_note_release(holder.stacks.user, wait->label);

@@ -39,6 +39,34 @@ static __always_inline void sleep_identify_kept(struct work *work, struct task_s
 /* Makes a wait of the sleep in thread->off. */
 int sleep_open(struct thread *thread, struct identity *identity);
 
+/* Sets work->identity to the user lock that the sleep in thread->off is for, or to zeros. */
+static __always_inline void sleep_identify(struct work *work, struct task_struct *task,
+					   struct thread *thread, bool is_current)
+{
+	struct place place = { 0 };
+	bool is_postgres = may_be_postgres(task) && postgres_identify(work, address_of(task));
+
+	if (!is_postgres)
+		work->identity = (struct identity){ 0 };
+	if (!is_postgres && sleep_is_in_question(task)) {
+		__u64 stack = thread->off.stacks.user;
+
+		place = is_current ? place_ask(stack, WAIT_ASLEEP) : place_find(stack);
+		thread->off.is_in_question = config.asks_of_all_sleeps && stack && !place.flags;
+		if (place.flags & PLACE_SLEEP)
+			work->identity = (struct identity){ .lock = place_queue_id(place.queue),
+							    .flags = WAIT_BY_PLACE };
+	}
+	if (config.user_waits && has_user_stack(task))
+		sleep_identify_kept(work, task, thread, &work->identity, place.flags);
+	/* The scheduler's hook may have reused the stack of another sleep at this depth. */
+	if (is_current && work->identity.lock &&
+	    (is_postgres || work->identity.flags & (WAIT_FILE | WAIT_POLLED | WAIT_SYSV)))
+		thread->off.stacks.user = stacks_user(work, WORTH_WAIT);
+}
+
+int sleep_identify_current(struct work *work, struct thread *thread);
+
 /*
  * Opens a wait if the sleep in thread->off is for a lock. The task is asleep or, if `is_current`,
  * about to be: only then can its memory be read.
@@ -46,33 +74,15 @@ int sleep_open(struct thread *thread, struct identity *identity);
 static __always_inline void sleep_begin(void *context, struct work *work, struct task_struct *task,
 					struct thread *thread, bool is_current)
 {
-	struct identity identity = { 0 };
-	struct place place = { 0 };
-
-	if (may_be_postgres(task) && postgres_identify(work, address_of(task))) {
-		identity = work->identity;
-		/* A history's stack is only a guess. */
-		if (is_current)
-			thread->off.stacks.user = stacks_user(work, WORTH_WAIT);
-	} else if (sleep_is_in_question(task)) {
-		__u64 stack = thread->off.stacks.user;
-
-		place = is_current ? place_ask(stack, WAIT_ASLEEP) : place_find(stack);
-		thread->off.is_in_question = config.asks_of_all_sleeps && stack && !place.flags;
-		if (place.flags & PLACE_SLEEP)
-			identity = (struct identity){ .lock = place_queue_id(place.queue),
-						      .flags = WAIT_BY_PLACE };
-	}
-	if (config.user_waits && has_user_stack(task))
-		sleep_identify_kept(work, task, thread, &identity, place.flags);
-	if (!identity.lock && kernel_sleep_is_in_question(task, thread))
-		kernel_sleep_find(context, work, task, thread, is_current, &identity);
-	if (!identity.lock)
+	if (is_current)
+		sleep_identify_current(work, thread);
+	else
+		sleep_identify(work, task, thread, false);
+	if (!work->identity.lock && kernel_sleep_is_in_question(task, thread))
+		kernel_sleep_find(context, work, task, thread, is_current, &work->identity);
+	if (!work->identity.lock)
 		return;
-	/* The scheduler's hook may have reused the stack of another sleep at this depth. */
-	if (is_current && identity.flags & (WAIT_FILE | WAIT_POLLED | WAIT_SYSV))
-		thread->off.stacks.user = stacks_user(work, WORTH_WAIT);
-	sleep_open(thread, &identity);
+	sleep_open(thread, &work->identity);
 	thread->off_id = thread_id(task);
 }
 

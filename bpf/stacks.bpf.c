@@ -27,43 +27,9 @@ struct {
 #define SAMPLE_COPY_NS 10000000ULL
 #define SAMPLE_COPY_BURST 100
 
-GLOBAL __u64 stacks_read_word(struct work *work, struct window *window, __u64 address);
+GLOBAL __u32 stacks_check_guard(struct work *work, struct window *window);
 GLOBAL int stacks_step(struct work *work, struct window *window);
 GLOBAL int stacks_send_copy(struct work *work, struct window *window, __u64 id, __u64 end);
-
-/* A read fails as a whole, so it stops at the end of the page: the stack may end there. */
-GLOBAL __u64 stacks_read_word(struct work *work, struct window *window, __u64 address)
-{
-	__u64 offset;
-
-	if (!work || !window || address % sizeof(__u64))
-		return 0;
-	offset = address - work->window_address;
-	if (offset >= work->window_bytes) {
-		__u64 size_bytes = ARCH_PAGE_BYTES - address % ARCH_PAGE_BYTES;
-
-		barrier_var(size_bytes);
-		if (size_bytes > WINDOW_BYTES)
-			size_bytes = WINDOW_BYTES;
-		bpf_probe_read_user(window, size_bytes, (const void *)address);
-		work->window_address = address;
-		work->window_bytes = size_bytes;
-		offset = 0;
-	}
-	return window->words[offset / sizeof(__u64) % (WINDOW_BYTES / sizeof(__u64))];
-}
-
-struct reader {
-	struct work *work;
-	struct window *window;
-};
-
-static __always_inline __u64 read_word(void *memory, __u64 address)
-{
-	const struct reader *reader = memory;
-
-	return stacks_read_word(reader->work, reader->window, address);
-}
 
 GLOBAL __u64 stacks_recall(__u64 key)
 {
@@ -94,11 +60,31 @@ GLOBAL int stacks_is_spinning(__u64 salted_image, __u64 frame)
 	return find_rule(rule_key(salted_image, frame)).flags & RULE_FLAG_SPIN;
 }
 
+/* The check of the guard of the cursor's frame, or 0 if other code lies there now. */
+GLOBAL __u32 stacks_check_guard(struct work *work, struct window *window)
+{
+	union {
+		__u64 bits;
+		struct guard guard;
+	} found;
+	__u64 address;
+	__u32 number;
+
+	if (!work || !window)
+		return 0;
+	found.bits = stacks_recall(guard_key(rule_key(work->salted_image, work->cursor.frame)));
+	address = work->cursor.frame & ~FRAME_EXACT;
+	number = user_read_single(window, address - found.guard.distance);
+	return guard_check(number, user_read_single(window, address + 1)) == found.guard.check
+		       ? found.guard.check
+		       : 0;
+}
+
 GLOBAL int stacks_step(struct work *work, struct window *window)
 {
 	struct reader reader = { work, window };
+	__u32 depth, check = 0;
 	struct rule rule;
-	__u32 depth;
 
 	if (!work)
 		return STEP_CUT;
@@ -106,21 +92,38 @@ GLOBAL int stacks_step(struct work *work, struct window *window)
 	if (depth >= config.max_frames)
 		return STEP_CUT;
 	rule = find_rule(rule_key(work->salted_image, work->cursor.frame));
-	if (rule.kind == RULE_NONE)
+	if (rule.flags & RULE_FLAG_GUARDED)
+		check = stacks_check_guard(work, window);
+	if (rule.kind == RULE_NONE || (rule.flags & RULE_FLAG_GUARDED && !check))
 		return STEP_MISS;
 	if (!depth)
 		work->leaf_flags = rule.flags;
-	barrier_var(depth);
-	work->stack.frames[depth % ABI_MAX_FRAMES] = work->cursor.frame;
-	work->stack.depth = depth + 1;
-	work->hash = hash_mix(work->hash, work->cursor.frame);
-	return rule_apply(rule, &work->cursor, read_word, &reader);
+	if (rule.kind != RULE_REDIRECT) {
+		__u64 label = rule_label(rule, &work->cursor, check, read_user_word, &reader);
+
+		barrier_var(depth);
+		work->stack.frames[depth % ABI_MAX_FRAMES] = label;
+		work->scripted.script.native_sps[depth % ABI_MAX_FRAMES] = work->cursor.sp;
+		work->stack.depth = depth + 1;
+		work->hash = hash_mix(work->hash, label);
+	}
+	return rule_apply(rule, &work->cursor, read_user_word, &reader);
 }
 
 static __always_inline void set_header(struct work *work, enum record_kind kind, __u64 id)
 {
 	work->stack.header = (struct record_header){ kind, task_pid(bpf_get_current_task()), id,
 						     bpf_ktime_get_ns() };
+}
+
+/* Comes between setting the stack's header and sending the stack. */
+static __always_inline bool send_script(struct work *work)
+{
+	if (!work->stack.has_script)
+		return true;
+	work->scripted.header = work->stack.header;
+	work->scripted.header.kind = RECORD_SCRIPT;
+	return ring_send(&work->scripted, sizeof(work->scripted));
 }
 
 /* A chunk that cannot be read becomes zeros. */
@@ -150,6 +153,8 @@ GLOBAL int stacks_send_copy(struct work *work, struct window *window, __u64 id, 
 	if (!work || !window)
 		return false;
 	set_header(work, RECORD_COPY, id);
+	if (!send_script(work))
+		return false;
 	address = (work->cursor.sp - ARCH_RED_ZONE_BYTES) / WINDOW_BYTES * WINDOW_BYTES;
 	/* The verifier wants a constant size. */
 	if (end - address <= COPY_MAX_BYTES / 8)
@@ -194,12 +199,14 @@ static __always_inline __u64 ask_for_help(struct work *work, struct window *wind
 static __always_inline __u64 announce(struct work *work, enum record_kind kind, __u64 id)
 {
 	__u64 size_bytes = STACK_HEAD_BYTES + (__u64)work->stack.depth * sizeof(__u64);
+	bool is_sent;
 
 	if (is_seen(id))
 		return id;
 	set_header(work, kind, id);
+	is_sent = kind == RECORD_KERNEL_STACK || send_script(work);
 	barrier_var(size_bytes);
-	if (size_bytes > sizeof(work->stack) || !ring_send(&work->stack, size_bytes)) {
+	if (!is_sent || size_bytes > sizeof(work->stack) || !ring_send(&work->stack, size_bytes)) {
 		work->head.lost.stacks++;
 		return 0;
 	}
@@ -221,9 +228,10 @@ GLOBAL __u64 stacks_user(struct work *work, enum worth worth)
 	if (!window || !has_user_stack(task))
 		return 0;
 	work->hash = work->salted_image = image_of(task) + control.salt;
+	work->stack.has_script = control.has_vms && vm_read_script(work, window, config.max_frames);
 	work->cursor = arch_user_cursor(task);
 	work->leaf_flags = LEAF_UNKNOWN;
-	work->window_bytes = 0;
+	user_forget_window(work);
 	work->stack.depth = 0;
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i <= ABI_MAX_FRAMES && i <= config.max_frames; i++) {
@@ -252,10 +260,16 @@ GLOBAL __u64 stacks_announce_kernel(struct work *work, long size_bytes)
 	if (!work || size_bytes <= 0)
 		return 0;
 	work->stack.depth = (__u64)size_bytes / sizeof(__u64);
+	work->stack.has_script = false;
 	work->stack.whole = (__u64)size_bytes < KERNEL_STACK_BYTES;
 	/* The helpers zero the rest of the buffer. */
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i < ABI_MAX_KERNEL_FRAMES && work->stack.frames[i]; i++)
 		hash = hash_mix(hash, work->stack.frames[i]);
 	return announce(work, RECORD_KERNEL_STACK, hash | 1);
+}
+
+GLOBAL __u64 stacks_user_for(struct work *work, __u64 place, __u64 time_ns)
+{
+	return work ? stacks_for(NULL, false, true, work, place, time_ns).user : 0;
 }

@@ -1,7 +1,7 @@
 /* Takes the current task's stacks, and gives their ids. */
 #pragma once
 
-#include "bpf/thread.h"
+#include "bpf/vm.h"
 
 /* How much a stack is worth, should it need a copy. */
 enum worth {
@@ -22,7 +22,7 @@ static __always_inline struct place place_find(__u64 stack)
 	union {
 		__u64 bits;
 		struct place place;
-	} found = { stack ? stacks_recall(place_key(stack)) : 0 };
+	} found = { stacks_recall(place_key(stack)) };
 
 	return found.place;
 }
@@ -113,7 +113,7 @@ static __always_inline struct stacks stacks_for(void *context, bool kernel, bool
 						struct work *work, __u64 place, __u64 time_ns)
 {
 	__u64 sp = arch_user_sp(bpf_get_current_task_btf());
-	__u64 key = hash_mix(place, sp);
+	__u64 key = hash_mix(place + (user ? vm_mark(work) : 0), sp);
 	struct recent_stacks *recent = recent_slot(work, key);
 	bool may_share = !config.exact && time_ns < ALWAYS_OWN_NS &&
 			 !(config.long_waits && time_ns >= control.long_wait_ns);
@@ -141,3 +141,6 @@ static __always_inline struct stacks stacks_for(void *context, bool kernel, bool
 	}
 	return stacks;
 }
+
+/* The same for a user stack alone. */
+__u64 stacks_user_for(struct work *work, __u64 place, __u64 time_ns);

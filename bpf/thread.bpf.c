@@ -133,6 +133,7 @@ GLOBAL int task_announce(__u64 address, __u64 id)
 	struct task_struct *task = (struct task_struct *)address;
 	struct thread_record record = {
 		.header = { RECORD_THREAD, task_pid(address), id, bpf_ktime_get_ns() },
+		.thread_pointer = arch_read_thread_pointer(task),
 		.tid = task_tid(address),
 		.uid = BPF_CORE_READ(task, real_cred, uid.val),
 		.priority = BPF_CORE_READ(task, normal_prio),

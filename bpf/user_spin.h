@@ -17,7 +17,7 @@ static __always_inline __u64 user_spin_identify(struct work *work, struct task_s
 		return 0;
 	page_key = shared_page_key(task, thread, &word, work->now_ns);
 	lock = futex_id(task, page_key, word.address);
-	futex_announce(task, lock, page_key, &word);
+	futex_announce(address_of(task), lock, page_key ? image_of(task) : 0, &word);
 	return lock;
 }
 

@@ -35,3 +35,34 @@ GLOBAL __u64 wait_close(struct wait *wait, __u64 now_ns)
 	move_drop(wait->slot, now_ns);
 	return booked_ns;
 }
+
+GLOBAL int wait_tally(struct work *work, const struct wait *wait, __u64 booked_ns,
+		      const struct holder *waiter, enum outcome outcome)
+{
+	struct tally *tally;
+	__u64 before_ns;
+
+	if (!work || !wait || !waiter)
+		return 0;
+	tally = tally_begin(work, TALLY_WAIT, waiter->thread, wait->lock, waiter->stacks);
+	before_ns = wait->earlier_ns + (booked_ns - wait->begin_ns);
+	tally->ns = elapsed_ns(booked_ns, work->now_ns);
+	tally->wait.longest_ns = before_ns + tally->ns;
+	tally->key.wait.outcome = work->is_late ? OUTCOME_OPEN : outcome;
+	tally->key.wait.flags = wait->flags;
+	tally->key.wait.signs = wait->signs;
+	tally->key.wait.bucket = bucket_of(tally->wait.longest_ns);
+	if (tally->wait.longest_ns < config.min_wait_ns) {
+		tally->count = 0;
+	} else if (before_ns < config.min_wait_ns) {
+		tally->ns = tally->wait.longest_ns;
+	} else if (before_ns) {
+		tally->key.wait.is_continued = true;
+		tally->key.wait.from_bucket = bucket_of(before_ns);
+	}
+	if (config.long_waits && tally->count && tally->key.wait.outcome != OUTCOME_PART &&
+	    !(wait->flags & WAIT_YIELD) &&
+	    elapsed_ns(wait->begin_ns, work->now_ns) >= control.long_wait_ns)
+		blame_send_long_wait(work, wait_queue_slot(wait), wait->begin_ns);
+	return 0;
+}

@@ -12,6 +12,15 @@ static __always_inline void wait_join_queue(struct wait *wait, __u64 queue, __u6
 	wait->queue_slot = blame_enter_user(queue, label, wait->begin_ns);
 }
 
+/* Books an open futex wait to a lock that its word does not show, and has it queue there. */
+static __always_inline void wait_reassign(struct wait *wait, __u64 lock, __u32 flags)
+{
+	blame_leave(NO_SLOT, wait->queue_slot, wait->begin_ns);
+	wait->lock = lock;
+	wait->flags = (wait->flags & ~WAIT_BY_PLACE) | flags;
+	wait_join_queue(wait, lock, lock);
+}
+
 int wait_open(struct wait *wait, const struct identity *identity, __u64 now_ns);
 
 static __always_inline __u32 wait_queue_slot(const struct wait *wait)
@@ -63,35 +72,9 @@ static __always_inline __u64 advance_mark(__u64 *mark_ns, __u64 booked_ns, __u64
 	return booked_ns;
 }
 
-/* Starts the tally of the part of a wait since `booked_ns`. */
-static __always_inline struct tally *wait_tally(struct work *work, const struct wait *wait,
-						__u64 booked_ns, const struct holder *waiter,
-						enum outcome outcome)
-{
-	struct tally *tally =
-		tally_begin(work, TALLY_WAIT, waiter->thread, wait->lock, waiter->stacks);
-	__u64 before_ns = wait->earlier_ns + (booked_ns - wait->begin_ns);
-
-	tally->ns = elapsed_ns(booked_ns, work->now_ns);
-	tally->wait.longest_ns = before_ns + tally->ns;
-	tally->key.wait.outcome = work->is_late ? OUTCOME_OPEN : outcome;
-	tally->key.wait.flags = wait->flags;
-	tally->key.wait.signs = wait->signs;
-	tally->key.wait.bucket = bucket_of(tally->wait.longest_ns);
-	if (tally->wait.longest_ns < config.min_wait_ns) {
-		tally->count = 0;
-	} else if (before_ns < config.min_wait_ns) {
-		tally->ns = tally->wait.longest_ns;
-	} else if (before_ns) {
-		tally->key.wait.is_continued = true;
-		tally->key.wait.from_bucket = bucket_of(before_ns);
-	}
-	if (config.long_waits && tally->count && tally->key.wait.outcome != OUTCOME_PART &&
-	    !(wait->flags & WAIT_YIELD) &&
-	    elapsed_ns(wait->begin_ns, work->now_ns) >= control.long_wait_ns)
-		blame_send_long_wait(work, wait_queue_slot(wait), wait->begin_ns);
-	return tally;
-}
+/* Starts the work area's tally, of the part of a wait since `booked_ns`. */
+int wait_tally(struct work *work, const struct wait *wait, __u64 booked_ns,
+	       const struct holder *waiter, enum outcome outcome);
 
 /* The scheduler's hook takes no stacks inside a wait, since its end takes them anyway. */
 static __always_inline void wait_label_stretches(struct thread *thread, struct stacks stacks)

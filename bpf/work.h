@@ -12,6 +12,7 @@
 /* Where a piece of user memory is read to: see user_window(). */
 struct window {
 	__u64 words[WINDOW_BYTES / sizeof(__u64)];
+	__u64 single; /* for a word from elsewhere, which leaves those as they are */
 };
 
 /* Stacks that were taken lately, and stand for later events at the same place. */
@@ -117,6 +118,7 @@ struct work {
 	struct tally tally;	  /* to be added */
 	struct tally set_aside;	  /* a hold's, while its parts are added */
 	struct wait closed;	  /* to be booked */
+	__u64 closed_thread;	  /* whose that is, if it is a goroutine's */
 	struct identity identity; /* to be waited for */
 	struct thread_snapshot snapshot;
 	__u64 kernel_words[KERNEL_WORDS]; /* the top of a sleeping task's stack */
@@ -130,6 +132,14 @@ struct work {
 	__u64 window_address;
 	struct window spare_window;
 	struct stack_record stack;
+	struct script_record scripted;
+
+	/* Of the current task's virtual machine: see vm.h. */
+	struct vm_layout vm;
+	__u64 vm_state;
+	__u64 script_mark; /* 0 until it is asked for */
+	struct cpython_cursor script_cursor;
+	struct awaited awaited;
 
 	struct storm storms[STORMS];
 	struct depth_total totals[DEPTH_TOTALS];

@@ -89,11 +89,14 @@ static __always_inline bool arch_is_in_empty_poll(struct task_struct *task)
 {
 	const struct pt_regs *registers = arch_user_registers(task);
 	long number = arch_call_number(registers);
+	int highest_descriptor = registers->di;
 
+	/* Else the compiler chooses between two addresses, which costs Linux 7.3 six passes. */
+	barrier_var(highest_descriptor);
 	if (task->thread_info.status & TS_COMPAT)
 		return false;
 	if (number == NR_SELECT || number == NR_PSELECT6)
-		return !(int)registers->di;
+		return !highest_descriptor;
 	return (number == NR_POLL || number == NR_PPOLL) && !(int)registers->si;
 }
 
@@ -199,6 +202,28 @@ static __always_inline void arch_saved_registers(struct task_struct *task, __u64
 static __always_inline __u64 arch_thread_pointer(struct task_struct *task)
 {
 	return task->thread.fsbase;
+}
+
+/* The same, for a task that the verifier knows only as an address. */
+static __always_inline __u64 arch_read_thread_pointer(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, thread.fsbase);
+}
+
+/* What Go's register ABI has at a call of runtime.semacquire1 or semrelease1. */
+struct go_call {
+	__u64 goroutine;
+	__u64 semaphore;
+	__u32 is_again;	      /* lifo: it has already slept for this lock */
+	__u32 skipped_frames; /* 0 for an RWMutex's own semaphores */
+};
+
+static __always_inline struct go_call arch_go_call(struct task_struct *task)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+
+	return (struct go_call){ registers->r14, registers->ax, (__u8)registers->bx,
+				 registers->di };
 }
 
 /* Of a task that is off the CPU. */

@@ -22,6 +22,20 @@ static inline __attribute__((always_inline)) __u64 rule_key(__u64 salted_image, 
 	return hash_mix(salted_image, frame) | 1ULL << 63;
 }
 
+static inline __attribute__((always_inline)) __u64 guard_key(__u64 rule)
+{
+	return rule_key(RULE_FLAG_GUARDED, rule);
+}
+
+/*
+ * New code may cover an address and leave the old code's header whole. So the check is of the
+ * number in that header, and of the eight bytes of code after the frame.
+ */
+static inline __attribute__((always_inline)) __u32 guard_check(__u32 number, __u64 code)
+{
+	return hash_mix(hash_mix(1, number), code) >> 32;
+}
+
 /* ---- Places: answers about the waits at a stack ---- */
 
 #define PLACE_KNOWN 0x1	   /* in every answer */
@@ -32,7 +46,8 @@ static inline __attribute__((always_inline)) __u64 rule_key(__u64 salted_image, 
 #define PLACE_SLEEP 0x20   /* any sleep here is a wait */
 #define PLACE_IN_ORDER                                                                             \
 	0x40 /* each lock in its queue serves its waiters in the order that they came */
-#define PLACE_SQLITE 0x800 /* with PLACE_SLEEP: SQLite's busy handler */
+#define PLACE_AFTER_YIELDS 0x80 /* a run of sched_yield calls just before is part of the wait */
+#define PLACE_SQLITE 0x800	/* with PLACE_SLEEP: SQLite's busy handler */
 
 struct place {
 	__u64 queue : 48; /* the same for all places that are known to be one lock's */
@@ -54,6 +69,10 @@ static inline __attribute__((always_inline)) __u64 place_queue_id(__u64 queue)
 
 /* A fact is never 0, which means that there is no answer yet. */
 #define FACT_NONE 1
+
+/* Of a sleep: the id of the object that it is for (see vm.h), and the flags to add to its wait. */
+#define FACT_AWAITED 0x100
+#define FACT_AWAITED_FLAGS 0x101
 
 static inline __attribute__((always_inline)) __u64 fact_key(__u64 subject, __u32 fact)
 {

@@ -39,6 +39,10 @@ enum record_kind {
 	RECORD_PROGRAM, /* only a header: what are the facts of this program? */
 	RECORD_FILE,
 	RECORD_OUTSIDER, /* a thread_record of which only the pid is known */
+	RECORD_SCRIPT,
+	RECORD_MOVE,
+	RECORD_GOROUTINE, /* only a header: this one has ended a wait whose beginning was not seen
+			   */
 };
 
 struct record_header {
@@ -56,6 +60,7 @@ struct tally_record {
 struct thread_record {
 	struct record_header header;
 	__u64 cgroup_id;
+	__u64 thread_pointer;
 	__u32 tid;
 	__u32 uid;
 	__s32 priority;
@@ -82,6 +87,9 @@ enum lock_hint {
 	HINT_OFD_LOCK,
 	HINT_SQLITE,
 	HINT_SYSV_SEMAPHORE,
+	HINT_PYTHON_MUTEX,
+	HINT_JAVA_MONITOR,
+	HINT_JAVA_BLOCKER, /* what a thread has parked for, which may be no lock */
 };
 
 struct lock_record {
@@ -89,7 +97,14 @@ struct lock_record {
 	__u64 address;
 	__u32 value; /* that a futex was first expected to have */
 	__u32 hint;
+	__u64 class; /* of a Java object, as its header has it */
 	char file_name[ABI_FILE_NAME_BYTES];
+};
+
+/* A collector has moved an object, which gave it the id in the header. */
+struct move_record {
+	struct record_header header;
+	__u64 former_id;
 };
 
 /* A file's locks. Their address is the inode's number, and their value its device. */
@@ -134,8 +149,36 @@ struct handover_record {
 struct stack_record {
 	struct record_header header;
 	__u32 depth;
-	__u32 whole;
+	__u16 whole;
+	__u16 has_script; /* which was sent just before, under the same id */
 	__u64 frames[ABI_MAX_FRAMES];
+};
+
+#define SCRIPT_FRAMES 128
+#define ANCHOR_UNKNOWN 1
+
+struct script_frame {
+	__u64 code;
+	__u32 position;
+	__u32 check; /* tells this code from any other that has had its address */
+	/*
+	 * Set in the outermost of the frames that one call of the interpreter runs: the low bits of
+	 * an address in that call's native frame, or ANCHOR_UNKNOWN.
+	 */
+	__u32 anchor;
+};
+
+/* The frames that an interpreter keeps apart from the native stack, leaf first. */
+struct script {
+	__u32 depth;
+	__u32 is_cut;
+	struct script_frame frames[SCRIPT_FRAMES];
+	__u32 native_sps[ABI_MAX_FRAMES]; /* the low bits, for the frames in the stack's record */
+};
+
+struct script_record {
+	struct record_header header;
+	struct script script;
 };
 
 #define COPY_MAX_BYTES 65536

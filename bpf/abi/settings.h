@@ -62,6 +62,7 @@ struct config {
 
 enum pass {
 	PASS_LIST,
+	PASS_MEET,  /* give only the image of each process that is a target, followed or not */
 	PASS_SEED,  /* follow, and list, the targets that are new; open their waits under way */
 	PASS_BOOK,  /* book the waits under way so far */
 	PASS_CLOSE, /* the same for the last time, and take the blame that no release has taken */
@@ -82,5 +83,7 @@ struct control {
 	__u32 has_sleep_places; /* some place has PLACE_SLEEP */
 	__u32 has_debts;	/* see file_poll.h */
 	__u32 has_missed_ends;	/* the end of some wait for a kernel lock has gone unseen */
+	__u32 has_vms;		/* some process has a layout: see abi/vms.h */
+	__u32 goroutine_weight; /* how many waits each stands for; 0 while the probes rest */
 	__u32 backlog_fill;	/* copies that are out of the ring but unread, in 64ths of it */
 };

@@ -5,9 +5,11 @@
 
 struct thread_snapshot {
 	__u64 thread;
+	__u64 image;
 	__u64 salted_image;
 	/* Changes whenever the thread runs; the id of a stack that user space peeks at. */
 	__u64 sleep_id;
+	__u64 stall_id; /* the same, but it lasts through the timeouts of a WAIT_RECHECKS */
 	/* Of a thread off the CPU: `sleep_id`, if none was taken; else its last sample. */
 	__u64 user_stack;
 	__u64 kernel_stack;

@@ -79,6 +79,11 @@ enum stretch_state {
 #define WAIT_SYSV (1U << 25)	    /* see semaphore.h */
 #define WAIT_UNDONE (1U << 26)	    /* it takes with SEM_UNDO, and has given back all it took */
 
+#define WAIT_FOR_OBJECT (1U << 27) /* its runtime has said which: see vm.h */
+#define WAIT_RECHECKS (1U << 28)   /* a timeout only makes the thread look at the lock again */
+#define WAIT_GOROUTINE (1U << 29)  /* see goroutine.bpf.c */
+#define WAIT_SCALED (1U << 30)	   /* not seen, but estimated from those that were */
+
 /* What a wait showed of its queue: see behaviour.h. */
 #define SIGN_PASSED_ON 0x1    /* it was ended by a thread that had got its turn during it */
 #define SIGN_BY_FELLOW 0x2    /* it was ended by a thread that has waited on the same word */
@@ -210,7 +215,7 @@ struct tally_set {
 
 /* A program may interrupt or preempt another, so each CPU has several work areas. */
 #define WORK_LEVELS 5
-#define WORK_BYTES 57344
+#define WORK_BYTES 61440
 
 struct losses {
 	__u64 events;
@@ -243,5 +248,6 @@ static inline __attribute__((always_inline)) void losses_add(struct losses *lost
 struct work_head {
 	__u64 busy;
 	__u64 uses;
+	__u64 probe_hits;
 	struct losses lost;
 };

@@ -20,7 +20,7 @@ static void add(struct callers *callers, const struct frame *frame)
 		callers->frames[callers->count++] = frame;
 }
 
-/* Recursion, or the JVM's one name for all interpreted methods, would crowd out the callers. */
+/* Recursion would crowd out the callers. */
 static bool repeats(const struct callers *callers, const struct frame *frame)
 {
 	return callers->count && frame->function &&
@@ -48,6 +48,20 @@ static void add_callers(struct callers *callers, const struct stack *stack, uint
 			add(callers, stack->frames[from]);
 }
 
+/* What a function of the program has called. For Python or Java, the interpreter is of no use. */
+static const struct frame *callee_of(const struct stack *stack, uint32_t user, uint32_t in_program)
+{
+	const struct frame *const *frames = stack->frames;
+	uint32_t at = in_program - 1;
+
+	if (!frame_is_managed(frames[in_program]))
+		return frames[at];
+	while (at > user && !frame_is_managed(frames[at]) &&
+	       g_strcmp0(frames[at]->module, frames[user]->module))
+		at--;
+	return frames[at];
+}
+
 static struct callers pick(const struct stack *stack, enum layer layer, bool library_call)
 {
 	struct callers callers = { 0 };
@@ -73,7 +87,7 @@ static struct callers pick(const struct stack *stack, enum layer layer, bool lib
 	if (in_kernel < user && (layer != LAYER_USER || (library_call && in_program == user)))
 		add(&callers, stack->frames[in_kernel]);
 	else if (library_call && in_program > user)
-		add(&callers, stack->frames[in_program - 1]);
+		add(&callers, callee_of(stack, user, in_program));
 	add_callers(&callers, stack, in_program);
 	return callers;
 }

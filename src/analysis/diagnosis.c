@@ -335,7 +335,9 @@ static bool is_spinning(const struct facts *facts, GString *text)
 {
 	const struct report_lock *entry = facts->entry;
 
-	if (!entry->estimated && entry->lock->info.layer != LAYER_SPINLOCK)
+	/* A user lock whose waiters sleep is an estimate only for having been traced in part. */
+	if ((!entry->estimated && entry->lock->info.layer != LAYER_SPINLOCK) ||
+	    (entry->lock->info.layer == LAYER_USER && entry->stats.sleeps))
 		return false;
 	g_string_append_printf(
 		text, "Spinning: waiters burn %s%s of CPU time", entry->estimated ? "about " : "",

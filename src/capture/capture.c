@@ -167,6 +167,10 @@ static void choose_programs(const struct capture *capture)
 		{ skeleton->progs.on_futex_exit, single_calls },
 		{ skeleton->progs.on_futex_enter_spare, capture->spare_events },
 		{ skeleton->progs.on_futex_exit_spare, capture->spare_events },
+		{ skeleton->progs.on_go_wait, capture->plan.probes_goroutines },
+		{ skeleton->progs.on_go_return, capture->plan.probes_goroutines },
+		{ skeleton->progs.on_go_release, capture->plan.probes_goroutines },
+		{ skeleton->progs.on_go_sweep, capture->plan.probes_goroutines },
 		{ skeleton->progs.on_contention_begin, kernel },
 		{ skeleton->progs.on_contention_end, kernel },
 		{ skeleton->progs.on_contended_release, kernel && config->has_release_event },
@@ -297,6 +301,11 @@ struct tables *capture_tables(const struct capture *capture)
 	return capture->tables;
 }
 
+struct lockprof_bpf *capture_programs(const struct capture *capture)
+{
+	return capture->skeleton;
+}
+
 size_t capture_ring_bytes(const struct capture *capture)
 {
 	return capture->skeleton->rodata->config.ring_bytes;
@@ -371,10 +380,14 @@ void capture_begin(struct capture *capture, uint64_t end_ns)
 	__atomic_store_n(&capture->skeleton->data->control.end_ns, end_ns, __ATOMIC_SEQ_CST);
 }
 
+uint64_t capture_end_ns(const struct capture *capture)
+{
+	return __atomic_load_n(&capture->skeleton->data->control.end_ns, __ATOMIC_RELAXED);
+}
+
 bool capture_has_ended(const struct capture *capture)
 {
-	uint64_t end_ns =
-		__atomic_load_n(&capture->skeleton->data->control.end_ns, __ATOMIC_RELAXED);
+	uint64_t end_ns = capture_end_ns(capture);
 
 	return end_ns && end_ns <= capture_now_ns();
 }

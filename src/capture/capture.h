@@ -15,6 +15,7 @@ struct capture_plan {
 	uint32_t command_pid;	 /* or 0 */
 	uint64_t cgroup_id;	 /* or 0 */
 	bool is_all_native;	 /* the processes are known, and none is a 32-bit one */
+	bool probes_goroutines;	 /* one of them is, or may come to be, a Go program */
 };
 
 typedef void (*record_handler)(void *context, const struct record_header *record,
@@ -28,6 +29,8 @@ void capture_destroy(struct capture *capture);
 /* Those of the plan, less any that turned out not to work. */
 const struct features *capture_features(const struct capture *capture);
 struct tables *capture_tables(const struct capture *capture);
+/* For uprobes.h. */
+struct lockprof_bpf *capture_programs(const struct capture *capture);
 
 size_t capture_ring_bytes(const struct capture *capture);
 
@@ -47,6 +50,8 @@ void capture_mark_listing(struct capture *capture);
 void capture_begin(struct capture *capture, uint64_t end_ns);
 /* True after that time, capture_end(), or the most events that were allowed. */
 bool capture_has_ended(const struct capture *capture);
+/* When it will end by itself: UINT64_MAX if never, and 0 before it has begun. */
+uint64_t capture_end_ns(const struct capture *capture);
 /* Returns the time of the end. Nothing after it counts. */
 uint64_t capture_end(struct capture *capture);
 /* With options->long_waits, each wait that is at least this long is a record too. */

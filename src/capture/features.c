@@ -25,6 +25,8 @@ const struct feature_info feature_infos[FEATURE_COUNT] = {
 			       "that needs perf events, and root or CAP_PERFMON" },
 	[FEATURE_FILE_EVENTS] = { "file_events", "the file lock tracepoints",
 				  "a program that polls for a file lock shows no wait for it: that needs a kernel with the filelock tracepoints" },
+	/* A report says what is missing without them, if it has met a Go program. */
+	[FEATURE_UPROBES] = { "uprobes", "probes in programs, for Go's mutexes", NULL },
 };
 
 /* A type that the kernel's BTF has with the feature, and not without it. */
@@ -36,6 +38,7 @@ static const char *const proofs[FEATURE_COUNT] = {
 	[FEATURE_CALL_EVENTS] = "btf_trace_sys_enter",
 	[FEATURE_SAMPLING] = "btf_bpf_perf_prog_read_value",
 	[FEATURE_FILE_EVENTS] = "btf_trace_flock_lock_inode",
+	[FEATURE_UPROBES] = "uprobe_opcode_t",
 };
 
 /* Returns 0, or a negative errno. */

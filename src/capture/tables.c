@@ -14,6 +14,7 @@ enum table {
 	TABLE_RULES,
 	TABLE_SEEN,
 	TABLE_RING,
+	TABLE_VMS,
 	TABLE_COUNT
 };
 
@@ -31,6 +32,8 @@ void tables_size(struct lockprof_bpf *skeleton, int cpus)
 {
 	bpf_map__set_max_entries(skeleton->maps.works, cpus * WORK_LEVELS);
 	bpf_map__set_max_entries(skeleton->maps.tallies, cpus * 2 * TALLY_SETS);
+	if (!bpf_program__autoload(skeleton->progs.on_go_wait))
+		bpf_map__set_max_entries(skeleton->maps.goroutines, 1);
 	bpf_map__set_max_entries(skeleton->maps.ring,
 				 MAX(1, skeleton->rodata->config.ring_bytes / RING_SEGMENT_BYTES));
 }
@@ -40,7 +43,7 @@ struct tables *tables_map(struct lockprof_bpf *skeleton, int cpus, GError **erro
 	const struct bpf_map *maps[TABLE_COUNT] = {
 		[TABLE_WORKS] = skeleton->maps.works, [TABLE_TALLIES] = skeleton->maps.tallies,
 		[TABLE_RULES] = skeleton->maps.rules, [TABLE_SEEN] = skeleton->maps.seen,
-		[TABLE_RING] = skeleton->maps.ring,
+		[TABLE_RING] = skeleton->maps.ring,   [TABLE_VMS] = skeleton->maps.vms,
 	};
 	struct tables *tables = g_new0(struct tables, 1);
 
@@ -130,6 +133,15 @@ struct losses tables_losses(const struct tables *tables, struct losses sum)
 	return sum;
 }
 
+uint64_t tables_count_probe_hits(const struct tables *tables)
+{
+	uint64_t hits = 0;
+
+	for (int i = 0; i < tables->cpus * WORK_LEVELS; i++)
+		hits += __atomic_load_n(&work_at(tables, i)->probe_hits, __ATOMIC_RELAXED);
+	return hits;
+}
+
 void tables_install(struct tables *tables, uint64_t key, uint64_t bits)
 {
 	struct rule_set *set = (struct rule_set *)tables->memory[TABLE_RULES] + key % RULE_SETS;
@@ -158,6 +170,42 @@ void tables_install_fact(struct tables *tables, uint64_t key, uint64_t value)
 {
 	tables_install(tables, key, value);
 	__atomic_store_n(&tables->has_new_places, true, __ATOMIC_RELEASE);
+}
+
+static struct vm_set *vm_set_of(const struct tables *tables, uint64_t salted_image)
+{
+	return (struct vm_set *)tables->memory[TABLE_VMS] + salted_image % VM_SETS;
+}
+
+bool tables_find_vm(const struct tables *tables, uint64_t salted_image, struct vm_layout *layout)
+{
+	const struct vm_set *set =
+		tables->control->has_vms ? vm_set_of(tables, salted_image) : NULL;
+
+	for (uint32_t way = 0; set && way < VM_WAYS; way++) {
+		if (__atomic_load_n(&set->ways[way].salted_image, __ATOMIC_ACQUIRE) ==
+		    salted_image) {
+			*layout = set->ways[way].layout;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* It takes the place of the oldest in its set, whose process has most likely ended. */
+void tables_install_vm(struct tables *tables, uint64_t salted_image, const struct vm_layout *layout)
+{
+	struct vm_set *set = vm_set_of(tables, salted_image);
+	uint32_t way = set->installed % VM_WAYS;
+	struct vm_layout known;
+
+	if (tables_find_vm(tables, salted_image, &known))
+		return;
+	set->installed++;
+	__atomic_store_n(&set->ways[way].salted_image, 0, __ATOMIC_SEQ_CST);
+	set->ways[way].layout = *layout;
+	__atomic_store_n(&set->ways[way].salted_image, salted_image, __ATOMIC_RELEASE);
+	tables->control->has_vms = true;
 }
 
 bool tables_take_new_places(struct tables *tables)

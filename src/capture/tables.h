@@ -22,6 +22,8 @@ const struct ring *tables_ring(const struct tables *tables);
 void tables_drain(struct tables *tables, tally_handler handle, void *context);
 /* Adds to `sum` what the programs have lost since the beginning. */
 struct losses tables_losses(const struct tables *tables, struct losses sum);
+/* Since the beginning, whether or not they were used. */
+uint64_t tables_count_probe_hits(const struct tables *tables);
 
 /* Stores an unwind rule, or what a place is, under its key. */
 void tables_install(struct tables *tables, uint64_t key, uint64_t bits);
@@ -29,6 +31,10 @@ void tables_install(struct tables *tables, uint64_t key, uint64_t bits);
 void tables_note_place(struct tables *tables, struct place place);
 /* Stores a fact, which may make a wait of a sleep that is under way. */
 void tables_install_fact(struct tables *tables, uint64_t key, uint64_t value);
+void tables_install_vm(struct tables *tables, uint64_t salted_image,
+		       const struct vm_layout *layout);
+/* For any thread. */
+bool tables_find_vm(const struct tables *tables, uint64_t salted_image, struct vm_layout *layout);
 /* Whether waits under way may belong in a queue that has been installed since the last call. */
 bool tables_take_new_places(struct tables *tables);
 /* The programs will announce each id again when they next use it. */

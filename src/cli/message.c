@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "output/escape.h"
+#include "profile/profile.h"
 
 /* Warnings can name processes, which come and go without end. */
 #define WARNINGS_REMEMBERED 1000
@@ -21,6 +22,9 @@ void message_error(const char *text)
 
 void message_warning(const char *text)
 {
+	/* The report itself gives these, where they matter. */
+	if (g_str_has_prefix(text, WARNING_UNSEEN))
+		return;
 	print("warning: ", text);
 }
 

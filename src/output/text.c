@@ -128,6 +128,18 @@ static bool is_explained(const struct page *page, const struct report *report, g
 			   entry->stats.wait_ns >= scale(report->wait_ns, EXPLAINED_PERCENT, 100)));
 }
 
+/* A report with little in it must not pass for an all-clear. */
+static void put_unseen(struct page *page, const struct report *report)
+{
+	const struct profile *profile = report->profile;
+
+	if (report->wait_ns >= profile->duration_ns / 2)
+		return;
+	for (guint i = 0; i < profile->warnings->len; i++)
+		if (g_str_has_prefix(profile->warnings->pdata[i], WARNING_UNSEEN))
+			put_paragraph(page, STYLE_FINDING, profile->warnings->pdata[i]);
+}
+
 static void put_locks(struct page *page, const struct report *report)
 {
 	const GPtrArray *deadlocks = report->profile->deadlocks;
@@ -142,6 +154,7 @@ static void put_locks(struct page *page, const struct report *report)
 		put_paragraph(page, STYLE_STRONG,
 			      "No lock contention was seen. If the program is slow all the same, "
 			      "trace it under load, or see where it blocks with --offcpu.");
+	put_unseen(page, report);
 	for (guint i = 0; i < deadlocks->len; i++) {
 		page_end_line(page);
 		text_deadlock(page, report, deadlocks->pdata[i]);
@@ -205,7 +218,7 @@ static char *describe_estimates(const struct report *report)
 {
 	for (guint i = 0; i < report->locks->len; i++)
 		if (((const struct report_lock *)report->locks->pdata[i])->estimated)
-			return g_strdup("~ is an estimate, from CPU samples.");
+			return g_strdup("~ is an estimate, from samples.");
 	return NULL;
 }
 

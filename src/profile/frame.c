@@ -4,11 +4,11 @@
 
 #include "base/arithmetic.h"
 
-const char *const frame_kind_names[FRAME_KIND_COUNT] = { "native", "kernel" };
+const char *const frame_kind_names[FRAME_KIND_COUNT] = { "native", "kernel", "python", "java" };
 
 bool frame_is_generated(const struct frame *frame)
 {
-	return !g_strcmp0(frame->module, FRAME_GENERATED);
+	return frame_is_managed(frame) || !g_strcmp0(frame->module, FRAME_GENERATED);
 }
 
 static uint32_t flags_of(const struct frame *frame)

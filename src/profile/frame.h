@@ -14,6 +14,8 @@
 enum frame_kind {
 	FRAME_NATIVE, /* user space's machine code, generated or from a file */
 	FRAME_KERNEL,
+	FRAME_PYTHON,
+	FRAME_JAVA,
 	FRAME_KIND_COUNT
 };
 
@@ -31,7 +33,13 @@ struct frame {
 	bool plumbing; /* in a lock, a system library or the kernel's entry: never a "caller" */
 };
 
-/* Whether it is in code that a runtime has generated, and that is in no file. */
+/* Whether it is a function of Python or Java, whose module is its language in brackets. */
+static inline bool frame_is_managed(const struct frame *frame)
+{
+	return frame->kind > FRAME_KERNEL;
+}
+
+/* Whether it is in code that a runtime has generated or interprets, and that is in no file. */
 bool frame_is_generated(const struct frame *frame);
 
 /* Leaf first, so kernel frames come before user frames. An unknown stack has depth 0. */

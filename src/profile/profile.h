@@ -255,6 +255,9 @@ const struct thread *profile_thread(struct profile *profile, const struct thread
  * trace so far, so a later `idle` and `inferred` replace earlier ones.
  */
 struct lock *profile_lock(struct profile *profile, const struct lock_info *info);
+/* A warning that begins so names locks that the target has, and that lockprof cannot see. */
+#define WARNING_UNSEEN "Not seen: "
+
 /* Repeats are dropped. */
 void profile_warn(struct profile *profile, const char *format, ...) G_GNUC_PRINTF(2, 3);
 

@@ -4,6 +4,7 @@
 #include "resolve/facts.h"
 #include "resolve/long_waits.h"
 #include "resolve/tallies.h"
+#include "resolve/unseen.h"
 
 /* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
 #define FLUSH_AT_TALLIES 20000
@@ -12,7 +13,9 @@ struct assembler {
 	struct assembler_plan plan;
 	struct places places;
 	struct resolver resolver;
+	struct unwinder unwinder;
 	struct tallies *tallies;
+	struct parked *parked;
 	struct long_waits *long_waits;
 };
 
@@ -26,8 +29,7 @@ static void use_profile(struct assembler *assembler, struct profile *profile)
 struct assembler *assembler_create(const struct assembler_plan *plan)
 {
 	struct assembler *assembler = g_new0(struct assembler, 1);
-	struct catalog *catalog =
-		catalog_create(plan->processes, plan->teacher, plan->options->max_stack);
+	struct catalog *catalog = catalog_create(plan->processes, plan->teacher);
 
 	assembler->plan = *plan;
 	assembler->places = (struct places){ catalog, plan->options->as_lock };
@@ -39,7 +41,10 @@ struct assembler *assembler_create(const struct assembler_plan *plan)
 		.cgroups = plan->cgroups,
 		.profile = profile_create(plan->options->mode),
 	};
+	assembler->unwinder = (struct unwinder){ catalog, plan->teacher, plan->options->max_stack };
 	assembler->tallies = tallies_create();
+	assembler->parked =
+		parked_create(&assembler->unwinder, assembler->tallies, plan->options->min_wait_ns);
 	assembler->long_waits = long_waits_create(plan->options->long_waits);
 	return assembler;
 }
@@ -50,6 +55,7 @@ void assembler_destroy(struct assembler *assembler)
 		return;
 	resolver_clear(&assembler->resolver);
 	profile_destroy(assembler->resolver.profile);
+	parked_destroy(assembler->parked);
 	tallies_destroy(assembler->tallies);
 	long_waits_destroy(assembler->long_waits);
 	catalog_destroy(assembler->resolver.catalog);
@@ -80,9 +86,22 @@ void assembler_add_record(struct assembler *assembler, const struct record_heade
 	case RECORD_PROGRAM:
 		facts_answer(&assembler->plan, record->id, record->pid, record->time_ns);
 		break;
+	case RECORD_GOROUTINE:
+		parked_end(assembler->parked, record);
+		break;
+	case RECORD_KERNEL_STACK:
+	case RECORD_USER_STACK:
+	case RECORD_COPY:
+		unwinding_add_record(&assembler->unwinder, record, size_bytes);
+		break;
 	default:
-		catalog_add_record(catalog, record, size_bytes);
+		catalog_add_record(catalog, record);
 	}
+}
+
+struct parked *assembler_parked(const struct assembler *assembler)
+{
+	return assembler->parked;
 }
 
 /* The kernel side cannot ask about a stack that it has not taken itself. */
@@ -91,7 +110,8 @@ void assembler_add_scan(struct assembler *assembler, const struct scan *scan)
 	struct catalog *catalog = assembler->resolver.catalog;
 
 	facts_answer_scan(&assembler->plan, scan);
-	scan_add_stacks(scan, catalog);
+	facts_tell_awaited(&assembler->plan, catalog, scan);
+	scan_add_stacks(scan, &assembler->unwinder);
 	for (guint i = 0; i < scan->snapshots->len; i++) {
 		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
 		bool is_waiting = snapshot->lock && !(snapshot->wait_flags & WAIT_KERNEL);
@@ -145,6 +165,7 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 	stuck = owners_find(resolver, scan);
 	owners_blame(resolver, stuck, end_ns);
 	deadlocks_find(resolver, assembler->plan.lister, scan, stuck);
+	unseen_warn(resolver->catalog, resolver->profile);
 	keep_ids_in_use(resolver->catalog, scan->snapshots);
 	slice = profile_trim(resolver->profile, assembler->plan.options->max_entries);
 	use_profile(assembler, profile_create(slice->mode));

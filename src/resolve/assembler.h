@@ -6,6 +6,7 @@
 
 #include "capture/options.h"
 #include "resolve/deadlocks.h"
+#include "resolve/parked.h"
 
 /* What it refers to must outlive the assembler. */
 struct assembler_plan {
@@ -24,6 +25,7 @@ void assembler_destroy(struct assembler *assembler);
 
 void assembler_add_record(struct assembler *assembler, const struct record_header *record,
 			  size_t size_bytes);
+struct parked *assembler_parked(const struct assembler *assembler);
 /* Before the records that came with it. */
 void assembler_add_scan(struct assembler *assembler, const struct scan *scan);
 /* Turns sums into rows if there are many. The ids in them must all have been announced. */

@@ -1,15 +1,20 @@
 #include "resolve/catalog.h"
 
+#include "runtimes/vm.h"
 #include "target/status.h"
 
 /* Short-lived processes may use one shared lock without end. */
 #define MAX_MAPPINGS 1024
 #define NORMAL_PRIORITY 120
 
+struct known_script {
+	struct entry entry;
+	struct script script;
+};
+
 struct catalog {
 	struct processes *processes;
 	struct teacher teacher;
-	uint32_t max_frames;
 	GHashTable *entries[ENTRY_KIND_COUNT];
 };
 
@@ -20,6 +25,12 @@ static void destroy_entry(void *data)
 	if (entry->process)
 		entry->process->users--;
 	g_free(entry);
+}
+
+static void destroy_thread(void *thread)
+{
+	g_free(((struct known_thread *)thread)->name);
+	destroy_entry(thread);
 }
 
 static void destroy_word(void *data)
@@ -42,19 +53,17 @@ static void destroy_stack(void *data)
 	destroy_entry(stack);
 }
 
-struct catalog *catalog_create(struct processes *processes, struct teacher teacher,
-			       uint32_t max_frames)
+struct catalog *catalog_create(struct processes *processes, struct teacher teacher)
 {
 	const GDestroyNotify destroy[ENTRY_KIND_COUNT] = {
-		[ENTRY_THREAD] = destroy_entry, [ENTRY_WORD] = destroy_word,
-		[ENTRY_STACK] = destroy_stack,	[ENTRY_WAKER] = destroy_entry,
-		[ENTRY_QUEUE] = destroy_entry,
+		[ENTRY_THREAD] = destroy_thread, [ENTRY_WORD] = destroy_word,
+		[ENTRY_STACK] = destroy_stack,	 [ENTRY_WAKER] = destroy_entry,
+		[ENTRY_QUEUE] = destroy_entry,	 [ENTRY_SCRIPT] = destroy_entry,
 	};
 	struct catalog *catalog = g_new0(struct catalog, 1);
 
 	catalog->processes = processes;
 	catalog->teacher = teacher;
-	catalog->max_frames = max_frames;
 	for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
 		catalog->entries[kind] =
 			g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, destroy[kind]);
@@ -96,7 +105,9 @@ struct announced_lock word_announced(const struct word *word)
 	return (struct announced_lock){ .address = word->address,
 					.value = word->value,
 					.hint = word->hint,
+					.class = word->class,
 					.file_name = word->file_name,
+					.name = word->name,
 					.pid = process ? process->pid : 0,
 					.space = process ? process->space : NULL };
 }
@@ -185,6 +196,7 @@ struct word *catalog_word_under(struct catalog *catalog, uint64_t id, uint64_t s
 	other = catalog_word(catalog, id);
 	if (!other) {
 		other = add(catalog, ENTRY_WORD, sizeof(*other), id, now);
+		other->first_id = id;
 		other->address = word->address;
 		other->value = word->value;
 	}
@@ -200,8 +212,24 @@ static void add_thread(struct catalog *catalog, const struct thread_record *reco
 {
 	struct known_thread *thread =
 		add(catalog, ENTRY_THREAD, sizeof(*thread), record->header.id, NULL);
+	const struct process *process = processes_peek(catalog->processes, record->header.pid);
 
 	thread->record = *record;
+	if (process && record->thread_pointer)
+		thread->name = vm_name_thread(vm_of(process->space, record->header.time_ns),
+					      record->thread_pointer);
+}
+
+void catalog_visit_threads(struct catalog *catalog,
+			   void (*visit)(const struct known_thread *thread, void *context),
+			   void *context)
+{
+	GHashTableIter iterator;
+	void *thread;
+
+	g_hash_table_iter_init(&iterator, catalog->entries[ENTRY_THREAD]);
+	while (g_hash_table_iter_next(&iterator, NULL, &thread))
+		visit(thread, context);
 }
 
 static bool describe_outsider(struct thread_record *record, uint32_t id, bool is_process)
@@ -268,6 +296,8 @@ static struct word *add_word(struct catalog *catalog, const struct lock_record *
 		word->address = record->address;
 		word->value = record->value;
 		word->hint = record->hint;
+		word->class = record->class;
+		word->first_id = record->header.id;
 		if (*record->file_name)
 			word->file_name = g_strndup(record->file_name, sizeof(record->file_name));
 		word->name = runtimes_read_name(word_announced(word));
@@ -291,77 +321,44 @@ static void add_file(struct catalog *catalog, const struct file_record *record)
 	word->file_name = g_string_free(path, false);
 }
 
-static struct raw_stack *add_stack(struct catalog *catalog, const struct stack_record *record)
+static void add_move(struct catalog *catalog, const struct move_record *record)
 {
-	bool is_kernel = record->header.kind == RECORD_KERNEL_STACK;
-	struct process *process = is_kernel ? NULL : process_of(catalog, &record->header);
-	struct raw_stack *stack =
-		add(catalog, ENTRY_STACK, sizeof(*stack), record->header.id, process);
+	const struct word *former = catalog_word(catalog, record->former_id);
+	struct word *word = catalog_word(catalog, record->header.id);
+
+	if (word && former && word->class == former->class && word->hint == former->hint)
+		word->first_id = former->first_id;
+}
+
+struct raw_stack *catalog_add_stack(struct catalog *catalog, const struct record_header *header)
+{
+	bool is_kernel = header->kind == RECORD_KERNEL_STACK;
+	struct raw_stack *stack = add(catalog, ENTRY_STACK, sizeof(*stack), header->id,
+				      is_kernel ? NULL : process_of(catalog, header));
 
 	stack->is_kernel = is_kernel;
-	stack->is_whole = record->whole;
-	stack->addresses =
-		g_array_sized_new(false, false, sizeof(struct code_address), record->depth);
-	for (uint32_t i = 0; (is_kernel || process) && i < record->depth; i++) {
-		struct code_address place = { .address = record->frames[i] };
-
-		if (process)
-			place = space_locate(process->space, record->frames[i]);
-		g_array_append_val(stack->addresses, place);
-	}
+	stack->addresses = g_array_new(false, false, sizeof(struct code_address));
 	return stack;
 }
 
-struct lesson {
-	struct teacher teacher;
-	uint64_t salted_image;
-	bool has_taught;
-};
-
-static void teach(void *context, uint64_t frame, struct rule rule)
+static void add_script(struct catalog *catalog, const struct script_record *record)
 {
-	struct lesson *lesson = context;
+	struct known_script *known =
+		add(catalog, ENTRY_SCRIPT, sizeof(*known), record->header.id, NULL);
 
-	lesson->teacher.teach_rule(lesson->teacher.context, rule_key(lesson->salted_image, frame),
-				   rule);
-	lesson->has_taught = true;
+	known->script = record->script;
 }
 
-/* False if the first frame is in no known code. */
-static bool unwind(struct catalog *catalog, struct raw_stack *stack, uint64_t salted_image,
-		   struct cursor from, const struct stack_copy *copy)
+struct script *catalog_take_script(struct catalog *catalog, uint64_t id)
 {
-	struct lesson lesson = { .teacher = catalog->teacher, .salted_image = salted_image };
+	const struct known_script *known = find(catalog, ENTRY_SCRIPT, id);
+	struct script *script = known ? g_memdup2(&known->script, sizeof(*script)) : NULL;
 
-	stack->is_whole = stack->entry.process &&
-			  space_unwind(stack->entry.process->space, from, copy, catalog->max_frames,
-				       stack->addresses, teach, &lesson);
-	return lesson.has_taught;
+	g_hash_table_remove(catalog->entries[ENTRY_SCRIPT], &id);
+	return script;
 }
 
-static void add_copy(struct catalog *catalog, const struct copy_record *record, size_t size_bytes)
-{
-	struct stack_copy copy = { record->address, size_bytes - sizeof(*record), record + 1 };
-
-	/* Without a rule of some kind, that frame would cost a copy at every event. */
-	if (!unwind(catalog, add_stack(catalog, &record->known), record->salted_image,
-		    record->cursor, &copy))
-		catalog->teacher.teach_rule(catalog->teacher.context,
-					    rule_key(record->salted_image, record->cursor.frame),
-					    (struct rule){ .kind = RULE_CUT });
-}
-
-void catalog_add_peek(struct catalog *catalog, const struct thread_snapshot *snapshot,
-		      uint64_t time_ns, const struct stack_copy *copy)
-{
-	struct stack_record empty = { .header = { RECORD_COPY, snapshot->pid, snapshot->sleep_id,
-						  time_ns } };
-
-	unwind(catalog, add_stack(catalog, &empty), snapshot->salted_image, snapshot->cursor, copy);
-}
-
-void catalog_add_record(struct catalog *catalog, const struct record_header *record,
-			size_t size_bytes)
+void catalog_add_record(struct catalog *catalog, const struct record_header *record)
 {
 	if (record->kind == RECORD_THREAD)
 		add_thread(catalog, (const void *)record);
@@ -373,10 +370,8 @@ void catalog_add_record(struct catalog *catalog, const struct record_header *rec
 		add_outsider(catalog, *(const struct thread_record *)record);
 	else if (record->kind == RECORD_WAKER)
 		add_waker(catalog, (const void *)record);
-	else if (catalog_stack(catalog, record->id))
-		return;
-	else if (record->kind == RECORD_COPY)
-		add_copy(catalog, (const void *)record, size_bytes);
-	else
-		add_stack(catalog, (const void *)record);
+	else if (record->kind == RECORD_MOVE)
+		add_move(catalog, (const void *)record);
+	else if (record->kind == RECORD_SCRIPT && !catalog_stack(catalog, record->id))
+		add_script(catalog, (const void *)record);
 }

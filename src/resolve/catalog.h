@@ -12,6 +12,7 @@ enum entry_kind {
 	ENTRY_STACK,
 	ENTRY_WAKER,
 	ENTRY_QUEUE,
+	ENTRY_SCRIPT,
 	ENTRY_KIND_COUNT
 };
 
@@ -24,6 +25,7 @@ struct entry {
 struct known_thread {
 	struct entry entry;
 	struct thread_record record;
+	char *name; /* what its runtime calls it, which the kernel may have cut short; or NULL */
 };
 
 struct known_waker {
@@ -39,6 +41,8 @@ struct word {
 	uint64_t address;
 	uint32_t value;
 	enum lock_hint hint;
+	uint64_t class;
+	uint64_t first_id;		  /* its own, unless a collector has moved its object */
 	char *file_name;		  /* of an inode, or a locked file's path; or NULL */
 	char *name;			  /* see `read_name` in struct runtime; may be NULL */
 	GArray *mappings;		  /* with HINT_SHARED: of struct lock_mapping */
@@ -91,20 +95,20 @@ struct teacher {
 	void (*teach_place)(void *context, uint64_t key, struct place place);
 	void *context;
 	void (*teach_fact)(void *context, uint64_t key, uint64_t value);
+	void (*teach_vm)(void *context, uint64_t salted_image, const struct vm_layout *layout);
 };
 
 struct catalog;
 
-struct catalog *catalog_create(struct processes *processes, struct teacher teacher,
-			       uint32_t max_frames);
+struct catalog *catalog_create(struct processes *processes, struct teacher teacher);
 void catalog_destroy(struct catalog *catalog);
 
 /* The processes must be up to date as of the record's time. */
-void catalog_add_record(struct catalog *catalog, const struct record_header *record,
-			size_t size_bytes);
-/* The stack of a thread that was off the CPU, under the id `sleep_id`. */
-void catalog_add_peek(struct catalog *catalog, const struct thread_snapshot *snapshot,
-		      uint64_t time_ns, const struct stack_copy *copy);
+void catalog_add_record(struct catalog *catalog, const struct record_header *record);
+/* With no frames yet: see unwinding.h. */
+struct raw_stack *catalog_add_stack(struct catalog *catalog, const struct record_header *header);
+/* The script that came before the stack with this id, to be freed; or NULL. */
+struct script *catalog_take_script(struct catalog *catalog, uint64_t id);
 
 /*
  * The id of a thread that is not followed, named from /proc; 0 if it is gone. With `is_process` it
@@ -127,6 +131,9 @@ struct queue *catalog_add_queue(struct catalog *catalog, uint64_t id);
 void catalog_teach_place(struct catalog *catalog, uint64_t stack_id, struct place place);
 void catalog_visit_stacks(struct catalog *catalog,
 			  void (*visit)(struct raw_stack *stack, void *context), void *context);
+void catalog_visit_threads(struct catalog *catalog,
+			   void (*visit)(const struct known_thread *thread, void *context),
+			   void *context);
 
 /* What has not been looked up or announced for this many sweeps is dropped. */
 #define CATALOG_SWEEPS 3

@@ -7,7 +7,7 @@
 struct search {
 	struct resolver *resolver;
 	GHashTable *waits; /* by snapshot: the struct stuck of a wait that cannot end alone */
-	GHashTable *still; /* the sleep_ids of a pass after the reading; made when first needed */
+	GHashTable *still; /* the stall_ids of a pass after the reading; made when first needed */
 	struct lister lister;
 };
 
@@ -20,9 +20,9 @@ static bool is_still_asleep(struct search *search, const struct thread_snapshot 
 		for (guint i = 0; i < after->len; i++)
 			if (snapshot_at(after, i)->state > STRETCH_RUNNABLE)
 				g_hash_table_add(search->still,
-						 GSIZE_TO_POINTER(snapshot_at(after, i)->sleep_id));
+						 GSIZE_TO_POINTER(snapshot_at(after, i)->stall_id));
 	}
-	return g_hash_table_contains(search->still, GSIZE_TO_POINTER(snapshot->sleep_id));
+	return g_hash_table_contains(search->still, GSIZE_TO_POINTER(snapshot->stall_id));
 }
 
 static void report(struct search *search, enum deadlock_kind kind, const GPtrArray *members)
@@ -90,8 +90,8 @@ void deadlocks_find(struct resolver *resolver, struct lister lister, const struc
 	for (guint i = 0; i < stuck->len; i++) {
 		struct stuck *one = &g_array_index(stuck, struct stuck, i);
 
-		if (one->waiter->wait_flags & WAIT_TIMED || one->has_other_way_out ||
-		    !scan_is_still(scan, one->waiter))
+		if ((one->waiter->wait_flags & (WAIT_TIMED | WAIT_RECHECKS)) == WAIT_TIMED ||
+		    one->has_other_way_out || !scan_is_still(scan, one->waiter))
 			continue;
 		g_hash_table_insert(waits, (void *)one->waiter, one);
 		if (!one->owner_exited)

@@ -1,5 +1,7 @@
 #include "resolve/facts.h"
 
+#include "runtimes/vm.h"
+
 /* The list comes second, so that no sleep can begin unseen between the two. */
 void facts_answer(const struct assembler_plan *plan, uint64_t program, uint32_t pid,
 		  uint64_t time_ns)
@@ -28,5 +30,49 @@ void facts_answer_scan(const struct assembler_plan *plan, const struct scan *sca
 		if (snapshot->lacks_facts &&
 		    g_hash_table_add(answered, GSIZE_TO_POINTER(snapshot->program)))
 			facts_answer(plan, snapshot->program, snapshot->pid, scan->time_ns);
+	}
+}
+
+/* If the thread has run since the scan, what is read is of no use, and so is its sleep's id. */
+static void tell_awaited(struct teacher teacher, struct catalog *catalog, struct vm *vm,
+			 const struct thread_snapshot *sleeper, uint64_t time_ns)
+{
+	uint64_t state =
+		vm_thread_state(&vm->layout, sleeper->thread_pointer, remote_word, vm->memory);
+	struct lock_record record;
+	struct awaited awaited;
+
+	vm_awaited(&vm->layout, state, sleeper->address, sleeper->cursor.sp, &awaited, remote_word,
+		   vm->memory);
+	if (!awaited.address)
+		return;
+	record = (struct lock_record){
+		.header = { RECORD_LOCK, sleeper->pid, awaited_id(sleeper->image, &awaited),
+			    time_ns },
+		.address = awaited.address,
+		.hint = awaited.hint,
+		.class = awaited.class,
+	};
+	catalog_add_record(catalog, &record.header);
+	teacher.teach_fact(teacher.context, fact_key(sleeper->sleep_id, FACT_AWAITED_FLAGS),
+			   awaited_flags(&awaited));
+	teacher.teach_fact(teacher.context, fact_key(sleeper->sleep_id, FACT_AWAITED),
+			   record.header.id);
+}
+
+void facts_tell_awaited(const struct assembler_plan *plan, struct catalog *catalog,
+			const struct scan *scan)
+{
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		const struct thread_snapshot *sleeper = snapshot_at(scan->snapshots, i);
+		bool is_unclaimed =
+			sleeper->lock &&
+			!(sleeper->wait_flags & (WAIT_KERNEL | WAIT_ASLEEP | WAIT_FOR_OBJECT));
+		const struct process *process =
+			is_unclaimed ? processes_peek(plan->processes, sleeper->pid) : NULL;
+		struct vm *vm = vm_of(process ? process->space : NULL, scan->time_ns);
+
+		if (vm_layout(vm))
+			tell_awaited(plan->teacher, catalog, vm, sleeper, scan->time_ns);
 	}
 }

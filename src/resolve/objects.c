@@ -98,7 +98,8 @@ enum clarity objects_clarity(const struct wait_facts *facts)
 
 	if (facts->flags & WAIT_KERNEL)
 		return facts->is_sample ? UNCLEAR : CLEAR;
-	if (!stack || (!stack->is_whole && stack->class.kind == &kind_futex))
+	if (!stack || stack->next_queue_id ||
+	    (!stack->is_whole && stack->class.kind == &kind_futex))
 		return UNCLEAR;
 	return stack->class.kind->may_be_lock && !(facts->flags & WAIT_CROWDED)
 		       ? CLEAR_UNLESS_SHARED

@@ -99,6 +99,8 @@ static uint32_t flags_of(const struct lock_kind *kind, uint32_t wait_flags, bool
 		return flags | (is_asked_lock || !kind->idle ? PLACE_SLEEP : 0);
 	if (kind->serves_in_order)
 		flags |= PLACE_IN_ORDER;
+	if (kind->yields_first)
+		flags |= PLACE_AFTER_YIELDS;
 	if (kind->has_word_pair)
 		flags |= PLACE_PAIRED | PLACE_NO_WAKE;
 	if (kind->identity == IDENTITY_PLACE || kind->has_own_words || is_asked_lock)
@@ -135,7 +137,7 @@ static void classify(const struct places *places, struct raw_stack *stack, uint3
 	g_array_unref(sketch.frames);
 	stack->is_yield = wait_flags & WAIT_YIELD;
 	stack->place_flags = flags_of(kind, wait_flags, asked);
-	if (stack->place_flags & (PLACE_OWN_WORD | PLACE_UNSURE | PLACE_SLEEP))
+	if (stack->place_flags & (PLACE_OWN_WORD | PLACE_UNSURE | PLACE_SLEEP | PLACE_AFTER_YIELDS))
 		stack->queue_id = find_or_add(places, hash, scope, kind)->entry.id;
 }
 
@@ -213,6 +215,6 @@ void places_add_handover(const struct places *places, struct raw_stack *stack, u
 		return;
 	if (!stack->is_yield)
 		add_release(places, stack, queue);
-	else if (queue->kind->yields_first)
+	else
 		stack->next_queue_id = queue_id;
 }

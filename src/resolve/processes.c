@@ -89,6 +89,13 @@ struct process *processes_find(struct processes *processes, uint32_t pid, uint64
 	return process;
 }
 
+struct process *processes_peek(const struct processes *processes, uint32_t pid)
+{
+	struct process *process = newest(processes, pid);
+
+	return process && !process->is_stale ? process : NULL;
+}
+
 static void on_fork(struct processes *processes, const struct sideband_event *event)
 {
 	const struct process *parent = NULL;
@@ -120,6 +127,7 @@ static bool on_map(struct processes *processes, struct process *process,
 	later->serial = former.serial;
 	later->ended_ns = former.ended_ns;
 	later->is_stale = former.is_stale;
+	later->has_probes = former.has_probes;
 	return true;
 }
 

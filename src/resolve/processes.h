@@ -9,6 +9,7 @@ struct process {
 	uint32_t pid;
 	uint32_t users; /* it is kept while anything counts itself here */
 	struct space *space;
+	bool has_probes; /* on its goroutines */
 
 	/* Private. */
 	uint64_t since_ns;
@@ -31,6 +32,8 @@ void processes_destroy(struct processes *processes);
 
 /* What ran under this pid at that time; NULL for pid 0. */
 struct process *processes_find(struct processes *processes, uint32_t pid, uint64_t time_ns);
+/* The latest with this pid, if it has been met and is up to date; else NULL. */
+struct process *processes_peek(const struct processes *processes, uint32_t pid);
 /* True if code was replaced, so that what is known of its addresses is void. */
 bool processes_update(struct processes *processes, const struct sideband_event *event);
 /* Reads the processes that did not answer before. True, as above, if one of them now has. */

@@ -20,7 +20,7 @@ const struct thread *resolver_thread(struct resolver *resolver, uint64_t id)
 	if (known)
 		thread = (struct thread){ .pid = known->record.header.pid,
 					  .tid = known->record.tid,
-					  .comm = known->record.comm,
+					  .comm = known->name ? known->name : known->record.comm,
 					  .process = known->record.process,
 					  .cgroup = cgroups_path(resolver->cgroups,
 								 known->record.cgroup_id),

@@ -1,5 +1,6 @@
 #include "resolve/scan.h"
 
+#include "runtimes/vm.h"
 #include "target/peek.h"
 
 /* Whichever of its words is waited for, a lock lies within this much on either side. */
@@ -38,6 +39,24 @@ static GBytes *copy_stack(const struct thread_snapshot *snapshot)
 	/* Without its memory, a stack still has its leaf. */
 	peek_memory(snapshot->tid, address, bytes, size_bytes);
 	return g_bytes_new_take(bytes, size_bytes);
+}
+
+/* `memories` has a struct remote for each process, whose threads mostly run the same code. */
+static void copy_script(const struct scanner *scanner, struct scan *scan, GHashTable *memories,
+			const struct thread_snapshot *snapshot)
+{
+	void *pid = GUINT_TO_POINTER(snapshot->pid);
+	struct vm_layout layout;
+	struct script script;
+
+	if (!tables_find_vm(capture_tables(scanner->capture), snapshot->salted_image, &layout))
+		return;
+	if (!g_hash_table_contains(memories, pid))
+		g_hash_table_insert(memories, pid, remote_create(snapshot->tid));
+	if (vm_read_script(&layout, g_hash_table_lookup(memories, pid), snapshot->thread_pointer,
+			   &script))
+		g_hash_table_insert(scan->scripts, sleep_key(snapshot),
+				    g_memdup2(&script, sizeof(script)));
 }
 
 /*
@@ -97,15 +116,22 @@ static void drop_copy(void *copy)
 	g_bytes_unref(copy);
 }
 
+static void drop_memory(void *memory)
+{
+	remote_destroy(memory);
+}
+
 struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second)
 {
 	struct scan *scan = g_new(struct scan, 1);
+	g_autoptr(GHashTable) memories = g_hash_table_new_full(NULL, NULL, NULL, drop_memory);
 	g_autoptr(GArray) before = NULL;
 
 	capture_mark_listing(scanner->capture);
 	before = capture_scan(scanner->capture, first);
 	*scan = (struct scan){ .time_ns = capture_now_ns(),
 			       .sleeps = g_hash_table_new_full(NULL, NULL, NULL, drop_copy),
+			       .scripts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 			       .locks = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
 	/* Seeding again mostly finds no one new. */
 	if (first == PASS_SEED && !before->len) {
@@ -114,12 +140,14 @@ struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass secon
 	}
 	for (guint i = 0; i < before->len; i++) {
 		const struct thread_snapshot *snapshot = snapshot_at(before, i);
+		bool is_copied = needs_stack(scanner, snapshot, first);
 
-		if (snapshot->state != STRETCH_RUNNING)
-			g_hash_table_insert(scan->sleeps, sleep_key(snapshot),
-					    needs_stack(scanner, snapshot, first)
-						    ? copy_stack(snapshot)
-						    : NULL);
+		if (snapshot->state == STRETCH_RUNNING)
+			continue;
+		g_hash_table_insert(scan->sleeps, sleep_key(snapshot),
+				    is_copied ? copy_stack(snapshot) : NULL);
+		if (is_copied)
+			copy_script(scanner, scan, memories, snapshot);
 	}
 	scan->snapshots = capture_scan(scanner->capture, second);
 	remember_copies(scanner, scan);
@@ -131,21 +159,23 @@ void scan_destroy(struct scan *scan)
 {
 	g_array_unref(scan->snapshots);
 	g_hash_table_unref(scan->sleeps);
+	g_hash_table_unref(scan->scripts);
 	g_hash_table_unref(scan->locks);
 	g_free(scan);
 }
 
-void scan_add_stacks(const struct scan *scan, struct catalog *catalog)
+void scan_add_stacks(const struct scan *scan, const struct unwinder *unwinder)
 {
 	for (guint i = 0; i < scan->snapshots->len; i++) {
 		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
 		struct stack_copy copy = { .address = snapshot->cursor.sp - ARCH_RED_ZONE_BYTES };
 		GBytes *bytes = stack_of(scan, snapshot);
 
-		if (!bytes || catalog_stack(catalog, snapshot->sleep_id))
+		if (!bytes || catalog_stack(unwinder->catalog, snapshot->sleep_id))
 			continue;
 		copy.bytes = g_bytes_get_data(bytes, &copy.size_bytes);
-		catalog_add_peek(catalog, snapshot, scan->time_ns, &copy);
+		unwinding_add_peek(unwinder, snapshot, scan->time_ns, &copy,
+				   g_hash_table_lookup(scan->scripts, sleep_key(snapshot)));
 	}
 }
 

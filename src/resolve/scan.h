@@ -5,15 +5,16 @@
 #pragma once
 
 #include "capture/capture.h"
-#include "resolve/catalog.h"
+#include "resolve/unwinding.h"
 
 struct scan {
 	GArray *snapshots; /* of struct thread_snapshot, from the second pass */
 	uint64_t time_ns;
 
 	/* Private. */
-	GHashTable *sleeps; /* by the sleep_ids of the first pass: a stack's copy, or NULL */
-	GHashTable *locks;  /* by a waiter's snapshot: the memory around the word it waits for */
+	GHashTable *sleeps;  /* by the sleep_ids of the first pass: a stack's copy, or NULL */
+	GHashTable *scripts; /* likewise: a struct script, for those that have one */
+	GHashTable *locks;   /* by a waiter's snapshot: the memory around the word it waits for */
 };
 
 /* Remembers which stacks it has copied, so each of its scans must reach scan_add_stacks(). */
@@ -26,7 +27,7 @@ struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass secon
 void scan_destroy(struct scan *scan);
 
 /* Unwinds the copies. The processes must be up to date as of the scan. */
-void scan_add_stacks(const struct scan *scan, struct catalog *catalog);
+void scan_add_stacks(const struct scan *scan, const struct unwinder *unwinder);
 /* Whether the thread has been off the CPU since before the first pass. */
 bool scan_is_still(const struct scan *scan, const struct thread_snapshot *snapshot);
 /* Reads the lock of one of the snapshots: as it was then, if it has blame to give; else as it is.

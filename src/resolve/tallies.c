@@ -160,7 +160,7 @@ static void add_wait(struct resolver *resolver, const struct sum *sum)
 		.stats.wait_ns = tally->ns,
 	};
 
-	if (tally->key.kind == TALLY_SPIN)
+	if (tally->key.kind == TALLY_SPIN || tally->key.wait.flags & WAIT_SCALED)
 		row.stats.estimated_ns = tally->ns;
 	else
 		count_waits(&row.stats, tally);

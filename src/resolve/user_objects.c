@@ -134,7 +134,8 @@ static struct object *add_user_lock(struct objects *objects, const char *key,
 		.idle = kind->idle || kind->may_be_lock,
 		.pid = wait->process ? wait->process->pid : 0,
 	};
-	struct object *object = objects_add(objects, key, info, kind->noun);
+	const char *class = kind->is_named_by_class ? wait->facts->word->name : NULL;
+	struct object *object = objects_add(objects, key, info, class ? class : kind->noun);
 
 	object->kind = kind;
 	object->is_judged = kind->may_be_lock;
@@ -164,7 +165,7 @@ static char *key_of(const struct user_wait *wait, bool is_by_word)
 	if (is_by_word)
 		return key_by_word(wait);
 	if (kind->identity == IDENTITY_ANNOUNCED && wait->facts->word)
-		return g_strdup_printf("user:%s:%" PRIx64, kind->type, wait->facts->word->entry.id);
+		return g_strdup_printf("user:%s:%" PRIx64, kind->type, wait->facts->word->first_id);
 	if (kind->identity == IDENTITY_PROCESS)
 		return key_in_process(wait, "");
 	return key_by_place(wait, kind->idle && !kind->may_be_lock);
@@ -182,7 +183,7 @@ static struct object *find_own_lock(struct objects *objects, const struct user_w
 
 		object = add_user_lock(objects, key, wait);
 		object->info.address = is_by_word ? wait->address : 0;
-		if (!object->info.name && word)
+		if (!object->info.name && word && !word->class)
 			object->info.name = g_strdup(word->name);
 		if (!object->info.name && wait->kind->name)
 			object->info.name = wait->kind->name(&announced);
@@ -195,15 +196,18 @@ static struct object *find_own_lock(struct objects *objects, const struct user_w
 	return object;
 }
 
-/* The yields before a sleep are part of the wait for that lock. */
-static void join_later_sleep(const struct objects *objects, struct user_wait *wait)
+/* The yields before a sleep are part of the wait for that lock. Returns it, if it is known. */
+static struct object *join_later_sleep(const struct objects *objects, struct user_wait *wait)
 {
 	struct queue *queue = places_queue(objects->places, wait->facts->user_stack->next_queue_id);
 
+	if (queue && queue->kind->identity == IDENTITY_WORD)
+		return queue->object;
 	if (queue) {
 		wait->queue = queue;
 		wait->kind = queue->kind;
 	}
+	return NULL;
 }
 
 struct object *objects_find_user_lock(struct objects *objects, const struct wait_facts *facts,
@@ -221,8 +225,9 @@ struct object *objects_find_user_lock(struct objects *objects, const struct wait
 		places_answer(objects->places, stack, facts->flags);
 	wait.queue = queue = stack ? places_queue(objects->places, stack->queue_id) : NULL;
 	wait.kind = class->kind;
-	if (stack && stack->next_queue_id)
-		join_later_sleep(objects, &wait);
+	object = stack && stack->next_queue_id ? join_later_sleep(objects, &wait) : NULL;
+	if (object)
+		return object;
 	wait.process = word ? word->entry.process : stack ? stack->entry.process : NULL;
 	if (word) {
 		struct word_use use = { word->address, word->value, class->access == ACCESS_WRITE };
@@ -235,7 +240,7 @@ struct object *objects_find_user_lock(struct objects *objects, const struct wait
 	wait.site = asked ? asked : stack ? stack->site : NULL;
 	object = asked ? find_asked_lock(objects, &wait) : find_own_lock(objects, &wait);
 	objects_count_site(object, wait.site, wait_ns);
-	if (queue && (facts->flags & WAIT_BY_PLACE || !queue->object))
+	if (queue && (facts->flags & (WAIT_BY_PLACE | WAIT_FOR_OBJECT) || !queue->object))
 		objects_vote(&queue->object, &queue->object_lead_ns, object, wait_ns);
 	return object;
 }

@@ -5,6 +5,7 @@
 
 /* Of the modules' frames. A lock's function may sleep through two wrappers. */
 #define NEAREST_FRAMES 3
+#define FURTHEST_FRAMES 5
 
 static bool fits(const struct fingerprint *print, const char *const *callees)
 {
@@ -24,7 +25,7 @@ static bool fits(const struct fingerprint *print, const char *const *callees)
 void fingerprints_name(struct space *space, GArray *frames, const char *modules,
 		       const struct fingerprint *fingerprints)
 {
-	for (guint i = 1, seen = 0; i < frames->len && seen < NEAREST_FRAMES; i++) {
+	for (guint i = 1, seen = 0; i < frames->len && seen < FURTHEST_FRAMES; i++) {
 		struct frame *frame = &g_array_index(frames, struct frame, i);
 
 		if (!patterns_match(modules, frame->module))
@@ -32,7 +33,8 @@ void fingerprints_name(struct space *space, GArray *frames, const char *modules,
 		seen++;
 		for (const struct fingerprint *print = fingerprints;
 		     print->name && !frame->function; print++)
-			if ((!print->inside || frame_is_function(frame - 1, print->inside)) &&
+			if ((seen <= NEAREST_FRAMES || print->is_far) &&
+			    (!print->inside || frame_is_function(frame - 1, print->inside)) &&
 			    fits(print, space_callees(space, frame)))
 				frame->function = print->name;
 	}

@@ -8,6 +8,7 @@ struct fingerprint {
 	const char *calls[3]; /* all of these, as the linker names them */
 	const char *never;    /* patterns of those that it does not call besides; or NULL */
 	const char *inside;   /* patterns, one of which its callee on the stack matches; or NULL */
+	bool is_far;	      /* it sleeps through more than two other functions */
 };
 
 /*

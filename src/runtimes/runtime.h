@@ -26,7 +26,9 @@ struct announced_lock {
 	uint64_t address;
 	uint32_t value;
 	enum lock_hint hint;
+	uint64_t class;
 	const char *file_name; /* or NULL */
+	const char *name;      /* what a runtime's read_name() has given, or NULL */
 	uint32_t pid;	       /* of the first process to wait for it; 0 is unknown */
 	struct space *space;   /* likewise, or NULL */
 };
@@ -63,7 +65,8 @@ struct lock_kind {
 	bool serves_in_order; /* first come, first served */
 	bool is_sleep;	      /* it is waited for in some other sleep than a futex's */
 	bool is_semaphore;    /* it is a lock if those who post it also take it */
-	uint32_t place_flags; /* more PLACE_ flags for its places */
+	bool is_named_by_class; /* read_name() gives only its noun, to which its site is added */
+	uint32_t place_flags;	/* more PLACE_ flags for its places */
 
 	/* Each of these may be NULL. */
 	/* Where the lock begins, if not at its word. */
@@ -127,6 +130,14 @@ struct informer {
 	void *context;
 };
 
+struct vm;
+
+/* Locks that a runtime keeps to itself, and a thread by whose name that runtime is known. */
+struct hidden_locks {
+	const char *threads;
+	const char *sentence;
+};
+
 /* Any member may be left out. */
 struct runtime {
 	const struct lock_kind *const *kinds; /* up to a NULL */
@@ -139,6 +150,10 @@ struct runtime {
 	/* Modules that export enough names for their nameless frames to count as internal. */
 	const char *well_exported;
 
+	struct hidden_locks hidden;
+
+	/* The virtual machine in this process, or NULL: see vm.h. */
+	struct vm *(*open_vm)(struct space *space);
 	/* Names or adds frames that the files' symbols do not give, before the rules are tried. */
 	void (*add_frames)(struct space *space, GArray *frames);
 	/* Corrects what the rules gave: once for a stack, and then for each kind of wait there. */

@@ -20,6 +20,7 @@ extern const struct runtime runtime_sqlite;
 extern const struct runtime runtime_cpython;
 extern const struct runtime runtime_hotspot;
 extern const struct runtime runtime_go;
+extern const struct runtime runtime_ruby;
 extern const struct runtime runtime_node;
 extern const struct runtime runtime_postgres;
 extern const struct runtime runtime_mysql;
@@ -42,6 +43,7 @@ static const struct runtime *const runtimes[] = {
 	&runtime_cpython,
 	&runtime_hotspot,
 	&runtime_go,
+	&runtime_ruby,
 	&runtime_node,
 	&runtime_mysql,
 	&runtime_nginx,
@@ -61,6 +63,7 @@ static const struct runtime *const runtimes[] = {
 enum role {
 	ROLE_SYSTEM,
 	ROLE_INTERNAL,
+	ROLE_LIBRARY, /* the standard library of Python or Java, which comes marked as plumbing */
 	ROLE_PROGRAM,
 };
 
@@ -205,6 +208,11 @@ static struct wait_class apply_rules(struct frame *frames, size_t depth)
 
 		/* A wrapper counts only with no frame of the program's below it. */
 		roles[i] = function->is_wrapper && !distance ? ROLE_SYSTEM : function->role;
+		if (frames[i].plumbing)
+			roles[i] = MIN(roles[i],
+				       frame_is_managed(&frames[i]) ? ROLE_LIBRARY : ROLE_INTERNAL);
+		else if (frame_is_managed(&frames[i]))
+			roles[i] = ROLE_PROGRAM;
 		if (rule)
 			class = (struct wait_class){ .kind = rule->kind, .access = rule->access };
 		if (rule && rule->reach != REACH_NEXT) {
@@ -274,6 +282,24 @@ void runtimes_tell_of_sleep(struct space *space, const struct thread_snapshot *s
 	FOR_EACH_RUNTIME (runtime)
 		if (runtime->tell_of_sleep)
 			runtime->tell_of_sleep(space, sleeper, informer);
+}
+
+struct vm *runtimes_open_vm(struct space *space)
+{
+	struct vm *vm = NULL;
+
+	FOR_EACH_RUNTIME (runtime)
+		if (!vm && runtime->open_vm)
+			vm = runtime->open_vm(space);
+	return vm;
+}
+
+const char *runtimes_find_hidden(const char *thread_name)
+{
+	FOR_EACH_RUNTIME (runtime)
+		if (runtime->hidden.threads && patterns_match(runtime->hidden.threads, thread_name))
+			return runtime->hidden.sentence;
+	return NULL;
 }
 
 GPtrArray *runtimes_list_types(void)

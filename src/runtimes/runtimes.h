@@ -14,5 +14,8 @@ char *runtimes_read_name(struct announced_lock lock);
 void runtimes_tell_of_program(struct space *space, uint64_t program, struct informer informer);
 void runtimes_tell_of_sleep(struct space *space, const struct thread_snapshot *sleeper,
 			    struct informer informer);
+struct vm *runtimes_open_vm(struct space *space);
+/* What cannot be seen in a process that has a thread of this name, or NULL. */
+const char *runtimes_find_hidden(const char *thread_name);
 /* Of const char *: the types that user locks can have, some of them more than once. */
 GPtrArray *runtimes_list_types(void);

@@ -29,4 +29,6 @@ const struct runtime runtime_rust = {
 	.rules = rules,
 	.system.functions = "std::sys*::futex*",
 	.internal = { "libstd-*", "std::* core::* alloc::* <std::* <core::* <alloc::*" },
+	.hidden = { "tokio-runtime-* tokio-rt-*",
+		    "tokio's own locks, where a task waits and no thread does. tokio-console shows those." },
 };

@@ -3,18 +3,10 @@
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
 
-/* Go's runtime.pcHeader. The offsets are from its start. */
-struct header {
-	uint32_t magic;
-	uint8_t unused[3];
-	uint8_t pointer_bytes;
-	uint64_t function_count;
-	uint64_t file_count;
-	uint64_t text_start;
-	uint64_t names_offset;
-	uint64_t other_offsets[3];
-	uint64_t entries_offset;
-};
+/* Words of runtime.moduledata, which begins with the addresses of the table and of its names. */
+#define TEXT_START_WORD 22
+#define FUNCTION_DATA_WORD_1_18 38
+#define FUNCTION_DATA_WORD_1_20 40
 
 /* runtime.functab, and the first word of the next one. */
 struct entry {
@@ -25,28 +17,27 @@ struct entry {
 
 #define ENTRY_BYTES offsetof(struct entry, end)
 
-/* The start of runtime._func. */
-struct function {
-	uint32_t start;
-	uint32_t name_offset;
-};
-
-/* The start of runtime.moduledata. */
-struct module_data {
-	uint64_t header;
-	uint64_t slices[6][3];
-	uint64_t buckets;
-	uint64_t lowest_pc;
-	uint64_t highest_pc;
-	uint64_t text_start;
-};
-
 static bool read_at(const Elf_Data *data, uint64_t offset, void *object, size_t size_bytes)
 {
-	if (offset > data->d_size || data->d_size - offset < size_bytes)
+	if (!data || offset > data->d_size || data->d_size - offset < size_bytes)
 		return false;
 	memcpy(object, (const char *)data->d_buf + offset, size_bytes);
 	return true;
+}
+
+bool go_table_read(const struct go_table *table, uint64_t offset, void *object, size_t size_bytes)
+{
+	return read_at(table->data, offset, object, size_bytes);
+}
+
+const char *go_table_string(const struct go_table *table, uint64_t offset)
+{
+	const char *bytes = table->data->d_buf;
+
+	return offset < table->data->d_size &&
+			       memchr(bytes + offset, 0, table->data->d_size - offset)
+		       ? bytes + offset
+		       : NULL;
 }
 
 /* Some linkers leave a pointer zero in the file, and its value in a relocation. */
@@ -55,64 +46,153 @@ static uint64_t relocated_pointer(const struct image *image, uint64_t address)
 	Elf_Data *data = image_data(image_section(image, ".rela.dyn"));
 	Elf64_Rela relocation;
 
-	for (uint64_t at = 0; data && read_at(data, at, &relocation, sizeof(relocation));
+	for (uint64_t at = 0; read_at(data, at, &relocation, sizeof(relocation));
 	     at += sizeof(relocation))
 		if (relocation.r_offset == address)
 			return relocation.r_addend;
 	return 0;
 }
 
-/* From Go 1.26 the header does not say. With cgo, C's code comes first in .text. 0 is unknown. */
-static uint64_t find_text_start(const struct image *image)
+/* From Go 1.26 the module data has a section of its own; before, it lies among other data. */
+static uint64_t module_data_word(const struct image *image, const uint64_t first_words[2],
+				 uint32_t index)
 {
-	Elf_Scn *section = image_section(image, ".go.module");
+	Elf_Scn *own = image_section(image, ".go.module");
+	Elf_Scn *section = own ? own : image_section(image, ".noptrdata");
 	Elf_Data *data = image_data(section);
-	struct module_data module;
+	const char *start =
+		!data ? NULL
+		: own ? data->d_buf
+		      : memmem(data->d_buf, data->d_size, first_words, 2 * sizeof(*first_words));
+	uint64_t offset, word;
 	GElf_Shdr where;
 
-	if (!data || !read_at(data, 0, &module, sizeof(module)) || !gelf_getshdr(section, &where))
+	if (!start || !gelf_getshdr(section, &where))
 		return 0;
-	if (module.text_start)
-		return module.text_start;
-	return relocated_pointer(image, where.sh_addr + offsetof(struct module_data, text_start));
+	offset = start - (const char *)data->d_buf + index * sizeof(word);
+	if (!read_at(data, offset, &word, sizeof(word)))
+		return 0;
+	return word ? word : relocated_pointer(image, where.sh_addr + offset);
 }
 
-bool go_table_read(const struct image *image, GArray *functions)
+static bool open_table(const struct image *image, struct go_table *table)
 {
 	Elf_Scn *section = image_section(image, ".gopclntab");
-	Elf_Data *data =
-		image_data(section ? section : image_section(image, ".data.rel.ro.gopclntab"));
-	const char *bytes, *last_nul;
-	struct header header;
+	struct go_header *header = &table->header;
+	uint64_t first_words[2];
+	GElf_Shdr where;
 
-	if (!data || !read_at(data, 0, &header, sizeof(header)) ||
-	    (header.magic != MAGIC_1_18 && header.magic != MAGIC_1_20) ||
-	    header.pointer_bytes != sizeof(uint64_t))
+	section = section ? section : image_section(image, ".data.rel.ro.gopclntab");
+	table->data = image_data(section);
+	if (!go_table_read(table, 0, header, sizeof(*header)) || !gelf_getshdr(section, &where) ||
+	    (header->magic != MAGIC_1_18 && header->magic != MAGIC_1_20) ||
+	    header->pointer_bytes != sizeof(uint64_t))
 		return false;
-	if (!header.text_start)
-		header.text_start = find_text_start(image);
-	if (!header.text_start)
-		return false;
-	bytes = data->d_buf;
-	last_nul = memrchr(bytes, '\0', data->d_size);
-	for (uint64_t i = 0; last_nul && i < header.function_count; i++) {
-		struct function function;
+	table->is_before_1_20 = header->magic == MAGIC_1_18;
+	first_words[0] = where.sh_addr;
+	first_words[1] = where.sh_addr + header->names_offset;
+	table->function_data = module_data_word(image, first_words,
+						table->is_before_1_20 ? FUNCTION_DATA_WORD_1_18
+								      : FUNCTION_DATA_WORD_1_20);
+	/* From Go 1.26 the header does not say. With cgo, C's code comes first in .text. */
+	if (!header->text_start)
+		header->text_start = module_data_word(image, first_words, TEXT_START_WORD);
+	return header->text_start;
+}
+
+static bool read_entry(const struct go_table *table, uint64_t index, struct entry *entry)
+{
+	return go_table_read(table, table->header.entries_offset + index * ENTRY_BYTES, entry,
+			     sizeof(*entry));
+}
+
+/* From Go 1.20, its first line comes between the two. */
+uint8_t go_table_function_id(const struct go_table *table, uint64_t offset)
+{
+	uint8_t id = 0;
+
+	go_table_read(table,
+		      offset + sizeof(struct go_function) +
+			      (table->is_before_1_20 ? 0 : sizeof(uint32_t)),
+		      &id, 1);
+	return id;
+}
+
+/* The number changes between versions, but runtime.deferreturn always has it. */
+static uint8_t find_wrapper_id(const struct go_table *table)
+{
+	struct go_function function;
+	struct entry entry;
+
+	for (uint64_t i = 0; i < table->header.function_count && read_entry(table, i, &entry);
+	     i++) {
+		uint64_t offset = table->header.entries_offset + entry.function_offset;
+
+		if (go_table_read(table, offset, &function, sizeof(function)) &&
+		    !g_strcmp0(go_table_string(table,
+					       table->header.names_offset + function.name_offset),
+			       "runtime.deferreturn"))
+			return go_table_function_id(table, offset);
+	}
+	return 0;
+}
+
+const struct go_table *go_table_of(struct module *module)
+{
+	if (!module->go_table) {
+		module->go_table = g_new0(struct go_table, 1);
+		if (open_table(module_image(module), module->go_table))
+			module->go_table->wrapper_id = find_wrapper_id(module->go_table);
+		else
+			module->go_table->data = NULL;
+	}
+	return module->go_table->data ? module->go_table : NULL;
+}
+
+uint64_t go_table_find(const struct go_table *table, uint64_t address)
+{
+	uint64_t low = 0, high = table->header.function_count;
+	uint64_t offset = address - table->header.text_start;
+	struct entry entry;
+
+	while (low < high) {
+		uint64_t middle = low + (high - low) / 2;
+
+		if (!read_entry(table, middle, &entry))
+			break;
+		if (offset < entry.start)
+			high = middle;
+		else if (offset >= entry.end)
+			low = middle + 1;
+		else
+			return table->header.entries_offset + entry.function_offset;
+	}
+	return 0;
+}
+
+bool go_table_list(struct module *module, GArray *functions)
+{
+	const struct go_table *table = go_table_of(module);
+
+	for (uint64_t i = 0; table && i < table->header.function_count; i++) {
+		const struct go_header *header = &table->header;
+		struct go_function function;
 		struct symbol symbol;
 		struct entry entry;
 
-		if (!read_at(data, header.entries_offset + i * ENTRY_BYTES, &entry,
-			     sizeof(entry)) ||
-		    !read_at(data, header.entries_offset + entry.function_offset, &function,
-			     sizeof(function)) ||
-		    function.start != entry.start || entry.end < entry.start ||
-		    header.names_offset + function.name_offset >= (uint64_t)(last_nul - bytes))
+		if (!read_entry(table, i, &entry) ||
+		    !go_table_read(table, header->entries_offset + entry.function_offset, &function,
+				   offsetof(struct go_function, unused)) ||
+		    function.start != entry.start || entry.end < entry.start)
 			return false;
 		symbol = (struct symbol){
-			.start = header.text_start + entry.start,
-			.name = bytes + (header.names_offset + function.name_offset),
+			.start = header->text_start + entry.start,
+			.name = go_table_string(table, header->names_offset + function.name_offset),
 			.size_bytes = entry.end - entry.start,
 		};
+		if (!symbol.name)
+			return false;
 		g_array_append_val(functions, symbol);
 	}
-	return true;
+	return table;
 }

@@ -3,5 +3,49 @@
 
 #include "symbols/module.h"
 
-/* Appends to an array of struct symbol. False if there is no table of Go 1.18 or later. */
-bool go_table_read(const struct image *image, GArray *functions);
+/* Go's runtime.pcHeader. The offsets are from its start. */
+struct go_header {
+	uint32_t magic;
+	uint8_t unused[3];
+	uint8_t pointer_bytes;
+	uint64_t function_count;
+	uint64_t file_count;
+	uint64_t text_start;
+	uint64_t names_offset;
+	uint64_t units_offset;
+	uint64_t files_offset;
+	uint64_t values_offset;
+	uint64_t entries_offset;
+};
+
+struct go_table {
+	const Elf_Data *data;
+	struct go_header header;
+	bool is_before_1_20;
+	uint8_t wrapper_id;	/* the FuncID of functions that Go's own traces leave out; or 0 */
+	uint64_t function_data; /* the address that each function's data is found from, or 0 */
+};
+
+/* The start of runtime._func. */
+struct go_function {
+	uint32_t start; /* from text_start */
+	uint32_t name_offset;
+	uint32_t unused[3];
+	uint32_t file_values; /* these two are offsets in the table of values */
+	uint32_t line_values;
+	uint32_t value_table_count;
+	uint32_t unit;
+};
+
+/* NULL if the module has no table of Go 1.18 or later. */
+const struct go_table *go_table_of(struct module *module);
+/* Appends to an array of struct symbol. False if there is no table. */
+bool go_table_list(struct module *module, GArray *functions);
+
+/* These three take offsets in the table, and refuse any that lies outside it. */
+bool go_table_read(const struct go_table *table, uint64_t offset, void *object, size_t size_bytes);
+const char *go_table_string(const struct go_table *table, uint64_t offset);
+/* The FuncID of the function at this offset. */
+uint8_t go_table_function_id(const struct go_table *table, uint64_t offset);
+/* The offset of the function whose code has this address, or 0. */
+uint64_t go_table_find(const struct go_table *table, uint64_t address);

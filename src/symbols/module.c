@@ -123,21 +123,45 @@ bool module_has_data_at(struct module *module, uint64_t address)
 	return false;
 }
 
-size_t module_read_code(struct module *module, uint64_t address, void *buffer, size_t size_bytes)
+static const GElf_Phdr *segment_holding(struct module *module, uint64_t address, uint32_t flags)
 {
 	const GElf_Phdr *segment;
 
-	for (guint i = 0; (segment = segment_at(module, i)) && module->is_native; i++) {
-		uint64_t offset = address - segment->p_vaddr;
-		ssize_t got;
+	for (guint i = 0; (segment = segment_at(module, i)) && module->is_native; i++)
+		if (segment->p_flags & flags && address - segment->p_vaddr < segment->p_filesz)
+			return segment;
+	return NULL;
+}
 
-		if (!(segment->p_flags & PF_X) || offset >= segment->p_filesz)
-			continue;
-		got = pread(module->image->fd, buffer, MIN(size_bytes, segment->p_filesz - offset),
-			    segment->p_offset + offset);
-		return MAX(got, 0);
-	}
-	return 0;
+static size_t read_segment(struct module *module, const GElf_Phdr *segment, uint64_t address,
+			   void *buffer, size_t size_bytes)
+{
+	uint64_t offset = segment ? address - segment->p_vaddr : 0;
+	ssize_t got = segment ? pread(module->image->fd, buffer,
+				      MIN(size_bytes, segment->p_filesz - offset),
+				      segment->p_offset + offset)
+			      : 0;
+
+	return MAX(got, 0);
+}
+
+size_t module_read_code(struct module *module, uint64_t address, void *buffer, size_t size_bytes)
+{
+	return read_segment(module, segment_holding(module, address, PF_X), address, buffer,
+			    size_bytes);
+}
+
+bool module_read_data(struct module *module, uint64_t address, void *buffer, size_t size_bytes)
+{
+	return read_segment(module, segment_holding(module, address, PF_R), address, buffer,
+			    size_bytes) == size_bytes;
+}
+
+uint64_t module_file_offset(struct module *module, uint64_t code_address)
+{
+	const GElf_Phdr *segment = segment_holding(module, code_address, PF_X);
+
+	return segment ? code_address - segment->p_vaddr + segment->p_offset : 0;
 }
 
 const char *module_intern(struct module *module, const char *text)

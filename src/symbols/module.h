@@ -43,6 +43,7 @@ struct module {
 	struct symtab *symtab;
 	struct imports *imports;
 	struct cfi *cfi;
+	struct go_table *go_table;
 	struct debug_info *debug_info;
 	GHashTable *rules;     /* by frame */
 	GHashTable *frames;    /* by frame: a GArray of struct frame */
@@ -68,6 +69,10 @@ bool module_bias(struct module *module, const struct mapping *mapping, uint64_t 
 bool module_has_data_at(struct module *module, uint64_t address);
 /* Returns how many bytes of native code there were, up to `size_bytes`. */
 size_t module_read_code(struct module *module, uint64_t address, void *buffer, size_t size_bytes);
+/* As it is in the file. False unless all of it is. */
+bool module_read_data(struct module *module, uint64_t address, void *buffer, size_t size_bytes);
+/* 0 if there is no code at this address. */
+uint64_t module_file_offset(struct module *module, uint64_t code_address);
 
 /* A copy that lives as long as the module; NULL for NULL. */
 const char *module_intern(struct module *module, const char *text);

@@ -143,6 +143,7 @@ void modules_unref(struct module *module)
 	g_hash_table_unref(module->rules);
 	g_clear_pointer(&module->debug_info, debug_info_destroy);
 	g_clear_pointer(&module->cfi, cfi_destroy);
+	g_free(module->go_table);
 	g_clear_pointer(&module->imports, imports_destroy);
 	g_clear_pointer(&module->symtab, symtab_destroy);
 	g_clear_pointer(&module->segments, g_array_unref);

@@ -7,6 +7,7 @@
 #include "symbols/perf_map.h"
 #include "symbols/sorted.h"
 #include "target/peek.h"
+#include "target/remote.h"
 
 static void find_live_thread(struct space *space)
 {
@@ -83,6 +84,7 @@ void space_destroy(struct space *space)
 {
 	if (!space)
 		return;
+	g_datalist_clear(&space->notes);
 	g_clear_pointer(&space->tail_calls, g_hash_table_unref);
 	perf_map_unref(space->perf_map);
 	g_array_unref(space->regions);
@@ -196,7 +198,8 @@ bool space_map(struct space *space, const struct mapping *mapping)
 	bool replaced = false;
 	guint at;
 
-	if (new.start >= new.end)
+	/* The kernel steps through a probed instruction in a page of its own. */
+	if (new.start >= new.end || !strcmp(mapping->path, "[uprobes]"))
 		return false;
 	new.module = open_module(space, mapping);
 	at = sorted_count_up_to(regions, new.start) - !!sorted_find(regions, new.start);
@@ -252,4 +255,30 @@ struct code_address space_locate(struct space *space, uint64_t frame)
 					       place.address - region->start + region->file_offset);
 	}
 	return place;
+}
+
+struct remote *space_open_memory(const struct space *space)
+{
+	return remote_create(space->tid);
+}
+
+void space_warn(struct space *space, const char *format, ...)
+{
+	g_autofree char *sentence = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	sentence = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	warnings_add(space->symbols->warnings, "%s", sentence);
+}
+
+uint32_t space_count_modules(const struct space *space)
+{
+	return space->modules->len;
+}
+
+GData **space_notes(struct space *space)
+{
+	return &space->notes;
 }

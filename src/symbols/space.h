@@ -21,7 +21,11 @@ struct space {
 	GPtrArray *modules; /* all that it has ever mapped, in that order */
 	struct perf_map *perf_map;
 	GHashTable *tail_calls; /* see tail_calls.c; NULL until needed */
+	GData *notes;
 };
+
+/* What is added to a module's ELF addresses in this space. False if none of its code is mapped. */
+bool space_find_bias(const struct space *space, const struct module *module, uint64_t *bias);
 
 bool space_has_code_at(const struct space *space, uint64_t address);
 

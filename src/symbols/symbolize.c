@@ -1,6 +1,7 @@
 /* Names the frames of a stack, and says what would name the rest. */
 #include "symbols/code.h"
 #include "symbols/demangle.h"
+#include "symbols/go_lines.h"
 #include "symbols/imports.h"
 #include "symbols/perf_map.h"
 #include "symbols/source.h"
@@ -11,9 +12,8 @@ static const struct {
 	const char *module_prefix;
 	const char *advice;
 } runtimes[] = {
-	{ "libjvm.so",
-	  "some Java frames have no name: run java with -XX:+PreserveFramePointer, and "
-	  "`jcmd PID Compiler.perfmap` before the trace ends" },
+	/* A JVM that cannot be read has a warning of its own. */
+	{ "libjvm.so", NULL },
 	{ "libnode.so", "some JavaScript frames have no name: run node with --perf-basic-prof" },
 	{ "node", "some JavaScript frames have no name: run node with --perf-basic-prof" },
 };
@@ -25,7 +25,8 @@ static void advise_on_jit(struct space *space)
 
 		for (size_t j = 0; j < G_N_ELEMENTS(runtimes); j++) {
 			if (g_str_has_prefix(module->name, runtimes[j].module_prefix)) {
-				warnings_add(space->symbols->warnings, "%s", runtimes[j].advice);
+				if (runtimes[j].advice)
+					space_warn(space, "%s", runtimes[j].advice);
 				return;
 			}
 		}
@@ -90,7 +91,8 @@ static GArray *name_place(const struct code_address *place)
 		return g_array_append_val(frames, frame);
 	}
 	frame.function = function_name(&at);
-	source_expand(module, at.address, frame, frames);
+	if (!go_lines_expand(module, at.address, frame, frames))
+		source_expand(module, at.address, frame, frames);
 	if (!g_array_index(frames, struct frame, frames->len - 1).function)
 		advise_on_module(module);
 	return frames;
@@ -164,6 +166,10 @@ void space_name_functions(struct space *space, const struct code_address *places
 	for (size_t i = 0; i < count; i++) {
 		struct frame frame;
 
+		if (places[i].named) {
+			g_array_append_vals(frames, places[i].named, 1);
+			continue;
+		}
 		if (!places[i].module && !refreshed) {
 			perf_map_refresh(space->perf_map, space->root, space->symbols->warnings);
 			refreshed = true;
@@ -183,6 +189,10 @@ void space_symbolize(struct space *space, const struct code_address *places, siz
 		struct hidden_frames hidden = { 0 };
 		GArray *named;
 
+		if (places[i].named) {
+			g_array_append_vals(frames, places[i].named, 1);
+			continue;
+		}
 		if (!places[i].module) {
 			if (!refreshed)
 				perf_map_refresh(space->perf_map, space->root,

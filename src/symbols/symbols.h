@@ -54,11 +54,22 @@ bool space_has_code(const struct space *space);
 /* Whether a file's code is at any of the mapping's addresses. */
 bool space_has_file_under(const struct space *space, const struct mapping *mapping);
 
+/* To be destroyed by the caller: see target/remote.h. */
+struct remote *space_open_memory(const struct space *space);
+/* Adds a sentence to those of symbols_take_warnings(). */
+void space_warn(struct space *space, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Rises whenever another file is mapped. */
+uint32_t space_count_modules(const struct space *space);
+/* A place for what another part keeps for as long as the space lives. A fork's is empty. */
+GData **space_notes(struct space *space);
+
 /* A place in code, which stays true whatever is mapped later. */
 struct code_address {
 	struct module *module; /* NULL for anonymous or unmapped memory */
 	uint64_t address;      /* in the ELF file; with no module, in memory */
 	bool exact;	       /* see FRAME_EXACT */
+	uint32_t sp;	       /* the low bits of its frame's stack pointer, where that is known */
+	const struct frame *named; /* in place of all those, for a frame that a runtime has named */
 };
 
 struct code_address space_locate(struct space *space, uint64_t frame);
@@ -74,16 +85,29 @@ struct stack_copy {
 typedef void (*rule_learner)(void *context, uint64_t frame, struct rule rule);
 
 /*
+ * Gives the rule of a frame in generated code, and its guard's check. RULE_NONE says that the code
+ * is gone. False leaves it to be guessed.
+ */
+typedef bool (*code_explainer)(void *context, uint64_t frame, struct rule *rule, uint32_t *check);
+
+/* Either function may be NULL. */
+struct unwind_help {
+	rule_learner learn;
+	code_explainer explain;
+	void *context;
+};
+
+/*
  * Appends to `places` the frame at `from` and its callers, until the array holds `max_depth`.
- * Returns true if the thread's start was reached. `learn` may be NULL. This runs during the trace:
- * it reads no debug information that it can do without.
+ * Returns true if the thread's start was reached. This runs during the trace: it reads no debug
+ * information that it can do without.
  */
 bool space_unwind(struct space *space, struct cursor from, const struct stack_copy *copy,
-		  size_t max_depth, GArray *places, rule_learner learn, void *context);
+		  size_t max_depth, GArray *places, struct unwind_help help);
 
 /*
  * Appends to `frames` (of struct frame) the names of a stack, leaf first, with inlined functions
- * and those that tail calls hid. `plumbing` is left false.
+ * and those that tail calls hid. `plumbing` is set only where a frame's own runtime says so.
  */
 void space_symbolize(struct space *space, const struct code_address *places, size_t count,
 		     GArray *frames);
@@ -112,6 +136,9 @@ struct variable {
 
 /* The address of a function or variable that one of the modules exports, or 0. */
 uint64_t space_find_export(const struct space *space, const char *name);
+
+/* The same, from the program's own file and the modules that match the patterns alone. */
+uint64_t space_find_export_of(const struct space *space, const char *modules, const char *name);
 
 /* The module whose static data is at this address, or NULL. */
 const struct module *space_data_module(const struct space *space, uint64_t address);

@@ -146,7 +146,7 @@ static struct symtab *load(struct module *module)
 		symtab->embedded = debug_file_open_embedded(module);
 		symtab->is_stripped =
 			!add_table(module, symtab->embedded, SHT_SYMTAB, functions, objects) &&
-			!go_table_read(image, functions);
+			!go_table_list(module, functions);
 	}
 	sort_and_drop_aliases(functions);
 	sort_and_drop_aliases(objects);
@@ -250,7 +250,7 @@ const struct symbol *symtab_own_function(struct module *module, uint64_t address
 	if (!symtab->unstripped) {
 		symtab->unstripped = g_array_new(FALSE, FALSE, sizeof(struct symbol));
 		add_table(module, image, SHT_DYNSYM, symtab->unstripped, NULL);
-		go_table_read(image, symtab->unstripped);
+		go_table_list(module, symtab->unstripped);
 		sort_and_drop_aliases(symtab->unstripped);
 	}
 	return find(symtab->unstripped, address);

@@ -119,12 +119,13 @@ static __u64 read_copy(void *memory, __u64 address)
 }
 
 bool space_unwind(struct space *space, struct cursor from, const struct stack_copy *copy,
-		  size_t max_depth, GArray *places, rule_learner learn, void *context)
+		  size_t max_depth, GArray *places, struct unwind_help help)
 {
 	enum step step = STEP_NEXT;
 
-	while (step == STEP_NEXT && places->len < max_depth) {
+	for (size_t i = 0; step == STEP_NEXT && places->len < max_depth && i < 2 * max_depth; i++) {
 		struct code_address place = space_locate(space, from.frame);
+		uint32_t check = 0;
 		struct rule rule;
 
 		/*
@@ -136,10 +137,17 @@ bool space_unwind(struct space *space, struct cursor from, const struct stack_co
 				g_array_append_val(places, place);
 			return false;
 		}
-		g_array_append_val(places, place);
-		rule = rule_of(&place);
-		if (learn)
-			learn(context, from.frame, rule);
+		if (!place.module && help.explain &&
+		    help.explain(help.context, from.frame, &rule, &check))
+			place = space_locate(
+				space, rule_label(rule, &from, check, read_copy, (void *)copy));
+		else
+			rule = rule_of(&place);
+		place.sp = from.sp;
+		if (rule.kind != RULE_REDIRECT)
+			g_array_append_val(places, place);
+		if (help.learn && rule.kind != RULE_NONE)
+			help.learn(help.context, from.frame, rule);
 		step = rule_apply(rule, &from, read_copy, (void *)copy);
 	}
 	return step == STEP_END;

@@ -1,6 +1,7 @@
 /* Names an address in static data. */
 #include <dwarf.h>
 
+#include "base/patterns.h"
 #include "symbols/debug_info.h"
 #include "symbols/demangle.h"
 #include "symbols/member_path.h"
@@ -111,18 +112,36 @@ static bool find_bias(const struct region *region, uint64_t *bias)
 	return region->module && module_bias(region->module, &mapping, bias);
 }
 
-uint64_t space_find_export(const struct space *space, const char *name)
+bool space_find_bias(const struct space *space, const struct module *module, uint64_t *bias)
 {
 	for (guint i = 0; i < space->regions->len; i++) {
 		const struct region *region = &g_array_index(space->regions, struct region, i);
+
+		if (region->module == module && find_bias(region, bias))
+			return true;
+	}
+	return false;
+}
+
+/* A program's own file is the first to be mapped. */
+uint64_t space_find_export_of(const struct space *space, const char *modules, const char *name)
+{
+	for (guint i = 0; i < space->modules->len; i++) {
+		struct module *module = space->modules->pdata[i];
 		struct range symbol;
 		uint64_t bias;
 
-		if (find_bias(region, &bias) && module_is_intact(region->module) &&
-		    symtab_find_export(region->module, name, &symbol))
+		if ((!i || patterns_match(modules, module->name)) && module_is_intact(module) &&
+		    symtab_find_export(module, name, &symbol) &&
+		    space_find_bias(space, module, &bias))
 			return symbol.start + bias;
 	}
 	return 0;
+}
+
+uint64_t space_find_export(const struct space *space, const char *name)
+{
+	return space_find_export_of(space, "*", name);
 }
 
 static struct module *find_data(const struct space *space, uint64_t address, uint64_t *bias)

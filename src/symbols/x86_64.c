@@ -137,6 +137,10 @@ bool arch_decode(const uint8_t *code, size_t size_bytes, uint64_t address,
 		return false;
 	*instruction = classify(&decoded, operands, address + decoded.length);
 	instruction->size_bytes = decoded.length;
+	for (int i = 0; i < decoded.operand_count_visible; i++)
+		if (base_of(&operands[i]) == ZYDIS_REGISTER_RIP)
+			instruction->variable =
+				address + decoded.length + operands[i].mem.disp.value;
 	return true;
 }
 

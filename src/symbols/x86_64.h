@@ -60,7 +60,17 @@ struct instruction {
 	enum operation operation;
 	uint32_t size_bytes;
 	int64_t value;
+	uint64_t variable; /* the fixed address of the memory that it uses, or 0 */
 };
+
+/* Whether the instruction after it may be the next to run. */
+static inline bool instruction_goes_on(const struct instruction *instruction)
+{
+	enum operation operation = instruction->operation;
+
+	return operation != OP_JUMP && operation != OP_JUMP_SLOT && operation != OP_JUMP_TABLE &&
+	       operation != OP_JUMP_UNKNOWN && operation != OP_RETURN && operation != OP_TRAP;
+}
 
 /* False if the bytes are not a whole instruction. */
 bool arch_decode(const uint8_t *code, size_t size_bytes, uint64_t address,

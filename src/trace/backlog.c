@@ -91,6 +91,12 @@ bool backlog_has_room(const struct backlog *backlog, enum priority priority)
 	       backlog->most_bytes / 8 * priority;
 }
 
+/* A script may belong to the copy that follows it. */
+static bool jumps_queue(const struct record_header *record)
+{
+	return record->kind == RECORD_COPY || record->kind == RECORD_SCRIPT;
+}
+
 bool backlog_add(struct backlog *backlog, enum priority priority,
 		 const struct record_header *record, size_t size_bytes)
 {
@@ -102,7 +108,7 @@ bool backlog_add(struct backlog *backlog, enum priority priority,
 	g_byte_array_append(records, (const void *)&size, sizeof(size));
 	g_byte_array_append(records, (const void *)record, size_bytes);
 	g_byte_array_set_size(records, padded(records->len));
-	if (record->kind == RECORD_COPY)
+	if (jumps_queue(record))
 		backlog->open->copy_bytes += size_bytes;
 	return true;
 }
@@ -174,7 +180,7 @@ static void visit(const struct batch *batch, bool only_copies, record_handler ha
 		const uint64_t *size = (const void *)(batch->records->data + at);
 		const struct record_header *record = (const void *)(size + 1);
 
-		if (!only_copies || record->kind == RECORD_COPY)
+		if (!only_copies || jumps_queue(record))
 			handle(context, record, *size);
 		at += sizeof(*size) + padded(*size);
 	}

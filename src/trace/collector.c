@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
+#include "capture/uprobes.h"
 #include "trace/overflow.h"
 
 /* The ring wakes nobody, and a stack is copied again and again until its first copy is read. */
@@ -75,7 +76,8 @@ static void on_record(void *context, const struct record_header *record, size_t 
 {
 	struct collector *collector = context;
 	struct backlog *backlog = collector->plan.backlog;
-	bool is_stack = record->kind == RECORD_USER_STACK || record->kind == RECORD_COPY;
+	bool is_stack = record->kind == RECORD_USER_STACK || record->kind == RECORD_COPY ||
+			record->kind == RECORD_SCRIPT;
 
 	if (record->kind == RECORD_TALLY)
 		keep_tally(collector, PRIORITY_EVENT,
@@ -142,6 +144,7 @@ static void end_slice(struct collector *collector, struct edge edge)
 	struct scan *scan =
 		scan_take(collector->scanner, PASS_LIST, edge.is_last ? PASS_CLOSE : PASS_BOOK);
 
+	uprobes_sweep(capture_programs(plan->capture), (struct sweep){ .until_ns = edge.time_ns });
 	collect(collector, edge.time_ns);
 	edge.lost = capture_lost(plan->capture);
 	edge.lost.stacks += overflow_count_stacks(collector->overflow);

@@ -2,8 +2,11 @@
 
 #include "resolve/assembler.h"
 #include "resolve/coverage.h"
+#include "runtimes/vm.h"
+#include "symbols/go_code.h"
 #include "target/descendants.h"
 #include "target/status.h"
+#include "trace/goroutines.h"
 
 #define UPKEEP_NS 1000000000
 /* The backlog holds this many rings' worth, within bounds. */
@@ -22,6 +25,8 @@ struct tracer {
 	struct processes *processes;
 	struct assembler *assembler;
 	struct cgroups *cgroups;
+	struct goroutines *goroutines; /* NULL unless a target may be a Go program */
+	GHashTable *targets;	       /* the pids of the processes that may be probed */
 
 	uint64_t epoch_ns;
 	uint64_t start_ns;
@@ -55,6 +60,39 @@ static void count_untraced_fork(struct tracer *tracer, const struct sideband_eve
 		tracer->untraced_forks += g_array_index(pids, uint32_t, i) == event->parent_pid;
 }
 
+static bool is_target(const struct tracer *tracer, uint32_t pid)
+{
+	return g_hash_table_contains(tracer->targets, GUINT_TO_POINTER(pid));
+}
+
+static void probe(void *pid, void *unused, void *context)
+{
+	struct tracer *tracer = context;
+	struct process *process = processes_peek(tracer->processes, GPOINTER_TO_UINT(pid));
+
+	(void)unused;
+	if (process)
+		goroutines_add(tracer->goroutines, process);
+}
+
+static void follow_targets(struct tracer *tracer, const struct sideband_event *event)
+{
+	bool has_exited = event->kind == SIDEBAND_EXIT && event->tid == event->pid;
+	void *pid = GUINT_TO_POINTER(event->pid);
+
+	if (event->kind == SIDEBAND_FORK && is_target(tracer, event->parent_pid) &&
+	    (tracer->plan.command_pid || tracer->plan.options->children))
+		g_hash_table_add(tracer->targets, pid);
+	if (!is_target(tracer, event->pid))
+		return;
+	if (event->kind == SIDEBAND_MAP && tracer->collector)
+		probe(pid, NULL, tracer);
+	if (has_exited || event->kind == SIDEBAND_EXEC)
+		goroutines_remove(tracer->goroutines, event->pid, event->time_ns);
+	if (has_exited)
+		g_hash_table_remove(tracer->targets, pid);
+}
+
 static void on_sideband(void *context, const struct sideband_event *event)
 {
 	struct tracer *tracer = context;
@@ -62,6 +100,8 @@ static void on_sideband(void *context, const struct sideband_event *event)
 	count_untraced_fork(tracer, event);
 	if (processes_update(tracer->processes, event))
 		capture_forget_rules(tracer->capture);
+	if (tracer->goroutines)
+		follow_targets(tracer, event);
 }
 
 static void update_processes(struct tracer *tracer)
@@ -104,6 +144,16 @@ static void teach_fact(void *capture, uint64_t key, uint64_t value)
 	tables_install_fact(capture_tables(capture), key, value);
 }
 
+static void teach_vm(void *capture, uint64_t salted_image, const struct vm_layout *layout)
+{
+	tables_install_vm(capture_tables(capture), salted_image, layout);
+}
+
+static struct teacher teacher_of(const struct tracer *tracer)
+{
+	return (struct teacher){ teach_rule, teach_place, tracer->capture, teach_fact, teach_vm };
+}
+
 static GArray *list_threads(void *capture)
 {
 	return capture_scan(capture, PASS_LIST);
@@ -115,6 +165,22 @@ static bool is_all_native(const GArray *processes)
 		if (!status_is_native(g_array_index(processes, uint32_t, i)))
 			return false;
 	return processes->len;
+}
+
+/* The programs for that take time to load, so they are left out where none can be. */
+static bool may_meet_go(const struct tracer *tracer)
+{
+	const struct tracer_plan *plan = &tracer->plan;
+	bool may = plan->command_pid || plan->options->children;
+
+	for (guint i = 0; !may && i < plan->processes->len; i++) {
+		struct space *space =
+			space_create(tracer->symbols, g_array_index(plan->processes, uint32_t, i));
+
+		may = space_load(space) && go_code_version(space);
+		space_destroy(space);
+	}
+	return may;
 }
 
 static bool start_capture(struct tracer *tracer, GError **error)
@@ -130,6 +196,9 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.is_all_native = !plan->options->children && is_all_native(plan->processes),
 	};
 
+	capture_plan.probes_goroutines = capture_plan.sources & SOURCE_USER_WAITS &&
+					 plan->features->has[FEATURE_UPROBES] &&
+					 may_meet_go(tracer);
 	if (plan->options->cgroup &&
 	    !cgroups_find(tracer->cgroups, plan->options->cgroup, &capture_plan.cgroup_id, error))
 		return false;
@@ -141,14 +210,32 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.processes = tracer->processes,
 		.kernel_symbols = tracer->kernel_symbols,
 		.cgroups = tracer->cgroups,
-		.teacher = { teach_rule, teach_place, tracer->capture, teach_fact },
+		.teacher = teacher_of(tracer),
 		.lister = { list_threads, tracer->capture },
 	});
+	if (capture_plan.probes_goroutines)
+		tracer->goroutines =
+			goroutines_create(tracer->capture, assembler_parked(tracer->assembler));
 	tracer->backlog = backlog_create(CLAMP(BACKLOG_RINGS * capture_ring_bytes(tracer->capture),
 					       BACKLOG_LEAST_BYTES, BACKLOG_MOST_BYTES),
 					 error);
 	tracer->sideband = tracer->backlog ? sideband_create(error) : NULL;
 	return tracer->sideband;
+}
+
+/* So that the first stacks of a virtual machine that is running already have its frames. */
+static void meet_vms(struct tracer *tracer)
+{
+	g_autoptr(GArray) met = capture_scan(tracer->capture, PASS_MEET);
+
+	for (guint i = 0; i < met->len; i++) {
+		const struct process *process = processes_find(
+			tracer->processes, snapshot_at(met, i)->pid, tracer->sideband_ns);
+
+		unwinding_teach_vm(teacher_of(tracer),
+				   vm_of(process ? process->space : NULL, VM_NOW),
+				   snapshot_at(met, i)->salted_image);
+	}
 }
 
 bool tracer_begin(struct tracer *tracer, GError **error)
@@ -164,10 +251,14 @@ bool tracer_begin(struct tracer *tracer, GError **error)
 	};
 
 	update_processes(tracer);
+	meet_vms(tracer);
+	if (tracer->goroutines)
+		g_hash_table_foreach(tracer->targets, probe, tracer);
 	tracer->epoch_ns = g_get_real_time() * 1000;
 	tracer->collector = collector_start(&plan, error);
 	if (tracer->collector)
 		tracer->start_ns = tracer->slice_start_ns = collector_start_ns(tracer->collector);
+	parked_start(assembler_parked(tracer->assembler), tracer->start_ns);
 	return tracer->collector;
 }
 
@@ -178,6 +269,12 @@ static enum descent descent_of(const struct tracer_plan *plan)
 	return plan->command_pid || trace_has_scope(plan->options) ? FOLLOW_CHILDREN : FOLLOW_ALL;
 }
 
+static void meet_target(struct tracer *tracer, uint32_t pid)
+{
+	if (processes_find(tracer->processes, pid, 0))
+		g_hash_table_add(tracer->targets, GUINT_TO_POINTER(pid));
+}
+
 /* A descendant's mappings are read now, so that its own children inherit them. */
 static void meet_descendants(struct tracer *tracer)
 {
@@ -186,7 +283,7 @@ static void meet_descendants(struct tracer *tracer)
 	if (leaves_out_children(&tracer->plan))
 		tracer->untraced_at_start = pids->len;
 	for (guint i = 0; tracer->plan.options->children && i < pids->len; i++)
-		processes_find(tracer->processes, g_array_index(pids, uint32_t, i), 0);
+		meet_target(tracer, g_array_index(pids, uint32_t, i));
 }
 
 struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
@@ -199,15 +296,16 @@ struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 	tracer->symbols = symbols_create(&symbols_options);
 	tracer->processes = processes_create(tracer->symbols, descent_of(plan));
 	tracer->cgroups = cgroups_create();
+	tracer->targets = g_hash_table_new(NULL, NULL);
 	if (!start_capture(tracer, error)) {
 		tracer_destroy(tracer);
 		return NULL;
 	}
 	for (guint i = 0; i < plan->processes->len; i++)
-		processes_find(tracer->processes, g_array_index(plan->processes, uint32_t, i), 0);
+		meet_target(tracer, g_array_index(plan->processes, uint32_t, i));
 	if (plan->processes->len)
 		meet_descendants(tracer);
-	processes_find(tracer->processes, plan->command_pid, 0);
+	meet_target(tracer, plan->command_pid);
 	return tracer;
 }
 
@@ -221,6 +319,8 @@ void tracer_destroy(struct tracer *tracer)
 	if (!tracer)
 		return;
 	tracer_end(tracer);
+	g_clear_pointer(&tracer->goroutines, goroutines_destroy);
+	g_hash_table_unref(tracer->targets);
 	capture_destroy(tracer->capture);
 	backlog_destroy(tracer->backlog);
 	g_clear_pointer(&tracer->sideband, sideband_destroy);
@@ -288,11 +388,17 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 static struct profile *finish_slice(struct tracer *tracer, const struct scan *scan,
 				    struct edge edge)
 {
+	bool has_rested = tracer->goroutines && goroutines_take_rests(tracer->goroutines);
 	struct profile *slice;
 
 	edge.time_ns = MAX(edge.time_ns, tracer->slice_start_ns);
+	parked_book(assembler_parked(tracer->assembler), edge.time_ns, edge.is_last);
 	slice = assembler_finish_slice(tracer->assembler, scan, tracer->start_ns, edge.time_ns);
 	describe(tracer, slice, &edge);
+	if (has_rested)
+		profile_warn(slice,
+			     "Go's mutexes were contended too often to probe all the time: their "
+			     "totals are estimates, and waits of over 0.1 s are mostly missing");
 	tracer->slice_start_ns = edge.time_ns;
 	tracer->threads_gone_before_slice = edge.thread_count;
 	for (guint i = 0; i < scan->snapshots->len; i++)

@@ -77,7 +77,7 @@ static void unwind(struct space *space, uint64_t frame, const struct stack_copy 
 	g_autoptr(GArray) places = g_array_new(false, false, sizeof(struct code_address));
 	struct cursor from = { .frame = frame, .sp = stack->address, .fp = stack->address + 16 };
 
-	space_unwind(space, from, stack, MOST_DEPTH, places, NULL, NULL);
+	space_unwind(space, from, stack, MOST_DEPTH, places, (struct unwind_help){ 0 });
 	g_assert_true(places->len >= 1 && places->len <= MOST_DEPTH);
 }
 

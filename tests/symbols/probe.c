@@ -68,8 +68,8 @@ static void unwind_stopped(struct probe *probe, pid_t tid)
 	from = (struct cursor){ registers.rip | FRAME_EXACT, registers.rsp, registers.rbp };
 	copy.address = from.sp - ARCH_RED_ZONE_BYTES;
 	peek_memory(tid, copy.address, bytes, sizeof(bytes));
-	stack.whole =
-		space_unwind(probe->space, from, &copy, MAX_DEPTH, stack.places, learn, &stack);
+	stack.whole = space_unwind(probe->space, from, &copy, MAX_DEPTH, stack.places,
+				   (struct unwind_help){ .learn = learn, .context = &stack });
 	g_array_append_val(probe->stacks, stack);
 }
 

@@ -1,0 +1,53 @@
+/* The probes in a Go program: see goroutine.bpf.c. */
+#pragma once
+
+#include "bpf/abi/tallies.h"
+
+#define GOROUTINE_SLOTS 32768
+
+enum probe_role {
+	PROBE_RETURN,
+	PROBE_WAIT,
+	PROBE_RELEASE,
+	PROBE_ROLE_COUNT
+};
+
+/* What a semaphore belongs to. Each value is the semaphore's offset in that. */
+enum go_semaphore {
+	GO_ANY = 0, /* before Go 1.20, one function waits for all three */
+	GO_MUTEX = 4,
+	GO_WRITERS = 8,
+	GO_READERS = 12,
+};
+
+static inline __attribute__((always_inline)) __u32 go_wait_flags(enum go_semaphore semaphore)
+{
+	return WAIT_GOROUTINE | (semaphore == GO_READERS   ? WAIT_READ
+				 : semaphore == GO_WRITERS ? WAIT_WRITE
+							   : 0);
+}
+
+/* The cookie of a PROBE_WAIT. */
+union probe_cookie {
+	__u64 bits;
+	struct {
+		__u32 semaphore;
+		__s32 to_writer; /* with GO_ANY: from the probe to where a writer's call returns */
+	};
+};
+
+struct probe_point {
+	enum probe_role role;
+	__u64 file_offset;
+	union probe_cookie cookie;
+};
+
+#define SWEEP_SLOTS 256
+
+/* Books the open waits in that many slots. */
+struct sweep {
+	__u64 first_slot;
+	__u64 pid;	/* 0: of all processes */
+	__u64 until_ns; /* if that is before now */
+	__u64 closes;
+};

@@ -1,0 +1,347 @@
+/*
+ * Go's sync.Mutex and RWMutex park a goroutine, and no thread sleeps. Probes lie at the calls by
+ * which package sync acquires and releases a semaphore, which it makes only under contention, and
+ * just after the first of those. There is no return probe: that would crash the program when it
+ * moves a stack.
+ *
+ * A goroutine may go on in another thread, so its wait is kept in a table.
+ */
+#include "bpf/futex.h"
+
+#define GOROUTINE_WAYS 8
+#define NO_GOROUTINE GOROUTINE_SLOTS
+#define BEING_FILLED 1
+
+struct goroutine_wait {
+	__u64 key;
+	__u64 booked_ns; /* as in struct wait. With 0, any goroutine may claim the slot */
+	__u64 begin_ns;
+	__u64 earlier_ns;
+	__u64 lock;
+	__u64 stack;
+	__u64 thread; /* in which it parked */
+	__u32 pid;
+	__u32 flags;
+	__u32 slot;
+	__u32 queue_slot;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, struct goroutine_wait);
+	__uint(max_entries, GOROUTINE_SLOTS);
+} goroutines SEC(".maps");
+
+GLOBAL __u32 goroutine_find(__u64 key);
+GLOBAL __u32 goroutine_claim(__u64 key);
+GLOBAL int goroutine_book(struct work *work, __u64 booked_ns, enum outcome outcome);
+GLOBAL int goroutine_sweep(struct work *work, __u32 index, __u32 pid, int closes);
+
+static __always_inline struct goroutine_wait *goroutine_at(__u32 index)
+{
+	return bpf_map_lookup_elem(&goroutines, &index);
+}
+
+static __always_inline __u32 first_way(__u64 key)
+{
+	return (key >> 20) % (GOROUTINE_SLOTS / GOROUTINE_WAYS) * GOROUTINE_WAYS;
+}
+
+/* The slot of its last wait, open or not, or NO_GOROUTINE. */
+GLOBAL __u32 goroutine_find(__u64 key)
+{
+	for (__u32 way = 0; way < GOROUTINE_WAYS; way++) {
+		const struct goroutine_wait *parked = goroutine_at(first_way(key) + way);
+
+		if (parked && parked->key == key && parked->booked_ns != BEING_FILLED)
+			return first_way(key) + way;
+	}
+	return NO_GOROUTINE;
+}
+
+static __always_inline bool claim(struct goroutine_wait *parked)
+{
+	return parked && !parked->booked_ns &&
+	       !__sync_val_compare_and_swap(&parked->booked_ns, 0, BEING_FILLED);
+}
+
+/* Its own slot if that is free, so that no two have its key. */
+GLOBAL __u32 goroutine_claim(__u64 key)
+{
+	__u32 own = goroutine_find(key);
+
+	if (claim(goroutine_at(own)))
+		return own;
+	for (__u32 way = 0; way < GOROUTINE_WAYS; way++) {
+		__u32 index = first_way(key) + (way + (key >> 40)) % GOROUTINE_WAYS;
+
+		if (claim(goroutine_at(index)))
+			return index;
+	}
+	return NO_GOROUTINE;
+}
+
+/* Copies an open wait to work->closed. Returns how far it was booked; 0 if it is not open. */
+static __always_inline __u64 recall_wait(struct work *work, const struct goroutine_wait *parked)
+{
+	__u64 booked_ns = *(const volatile __u64 *)&parked->booked_ns;
+
+	barrier();
+	work->closed = (struct wait){ .begin_ns = parked->begin_ns,
+				      .earlier_ns = parked->earlier_ns,
+				      .lock = parked->lock,
+				      .stack = parked->stack,
+				      .slot = parked->slot,
+				      .queue_slot = parked->queue_slot,
+				      .flags = parked->flags };
+	work->closed_thread = parked->thread;
+	return booked_ns > BEING_FILLED ? booked_ns : 0;
+}
+
+/* Books work->closed. Where the probes rest at times, it also stands for waits that were not seen.
+ */
+GLOBAL int goroutine_book(struct work *work, __u64 booked_ns, enum outcome outcome)
+{
+	__u64 weight = control.goroutine_weight ?: 1, wakeup_ns = 0;
+	struct holder waiter = { 0 };
+	struct tally *tally;
+	struct wait *wait;
+
+	if (!work)
+		return 0;
+	wait = &work->closed;
+	if (outcome == OUTCOME_SLEPT && !work->is_late)
+		wakeup_ns = wait_take_wakeup_delay(wait, work->now_ns);
+	if (booked_ns >= work->now_ns)
+		return 0;
+	waiter.thread = work->closed_thread;
+	waiter.stacks.user = wait->stack;
+	wait_tally(work, wait, booked_ns, &waiter, outcome);
+	tally = &work->tally;
+	tally->wait.wakeup_ns = wakeup_ns * weight;
+	tally_add(work);
+	if (weight == 1)
+		return 0;
+	tally->key.wait =
+		(struct wait_key){ .flags = wait->flags | WAIT_SCALED, .is_continued = true };
+	tally->ns *= weight - 1;
+	return tally_add(work);
+}
+
+/* Takes an open wait away from all others. Returns how far it was booked, or 0. */
+static __always_inline __u64 seize(struct goroutine_wait *parked)
+{
+	/* A sweep may move the mark between the reading and the swap, but hardly twice. */
+#pragma clang loop unroll(full)
+	for (__u32 try = 0; try < 2; try++) {
+		__u64 booked_ns = *(volatile __u64 *)&parked->booked_ns;
+
+		if (booked_ns > BEING_FILLED &&
+		    __sync_val_compare_and_swap(&parked->booked_ns, booked_ns, BEING_FILLED) ==
+			    booked_ns)
+			return booked_ns;
+	}
+	return 0;
+}
+
+/* False if it was not open. */
+static __always_inline bool end_wait(struct work *work, struct goroutine_wait *parked,
+				     enum outcome outcome)
+{
+	__u64 booked_ns = seize(parked);
+
+	if (!booked_ns)
+		return false;
+	recall_wait(work, parked);
+	parked->earlier_ns += elapsed_ns(parked->begin_ns, work->now_ns);
+	arch_store_release(&parked->booked_ns, 0);
+	goroutine_book(work, booked_ns, outcome);
+	blame_leave(work->closed.slot, work->closed.queue_slot, work->now_ns);
+	return true;
+}
+
+/* NULL unless the probes are at work. */
+static __always_inline struct work *begin_probe(void)
+{
+	struct work *work = work_begin_in_call();
+
+	if (!work)
+		return NULL;
+	work->head.probe_hits++;
+	if (control.goroutine_weight)
+		return work;
+	work_end(work);
+	return NULL;
+}
+
+static __always_inline __u64 key_of(struct task_struct *task, __u64 goroutine)
+{
+	return hash_mix(image_of(task), goroutine) | 1;
+}
+
+static __always_inline enum go_semaphore which_semaphore(void *context, struct work *work,
+							 struct task_struct *task)
+{
+	union probe_cookie cookie = { bpf_get_attach_cookie(context) };
+	struct cursor at = arch_user_cursor(task);
+	struct window *window = user_window(work);
+
+	if (cookie.semaphore != GO_ANY)
+		return cookie.semaphore;
+	if (arch_go_call(task).skipped_frames || !window)
+		return GO_MUTEX;
+	return user_read_single(window, at.fp + sizeof(__u64)) ==
+			       (at.frame & ~FRAME_EXACT) + cookie.to_writer
+		       ? GO_WRITERS
+		       : GO_READERS;
+}
+
+static __always_inline void begin_wait(struct work *work, struct task_struct *task,
+				       enum go_semaphore semaphore)
+{
+	struct go_call call = arch_go_call(task);
+	struct futex_call lock = { .address = call.semaphore - semaphore };
+	__u64 key = key_of(task, call.goroutine);
+	struct goroutine_wait *parked = goroutine_at(goroutine_find(key));
+	struct lock_state *word;
+
+	/* No goroutine waits twice at once, so the end of that wait was missed. */
+	if (parked && seize(parked)) {
+		blame_leave(parked->slot, parked->queue_slot, parked->begin_ns);
+		arch_store_release(&parked->booked_ns, 0);
+		work->head.lost.events++;
+	}
+	parked = goroutine_at(goroutine_claim(key));
+	if (!parked) {
+		work->head.lost.events++;
+		return;
+	}
+	if (!call.is_again || parked->key != key)
+		parked->earlier_ns = 0;
+	parked->key = key;
+	parked->begin_ns = work->now_ns;
+	parked->flags = go_wait_flags(semaphore);
+	parked->lock = futex_id(task, 0, lock.address);
+	futex_announce(address_of(task), parked->lock, 0, &lock);
+	parked->stack = stacks_user(work, WORTH_WAIT);
+	parked->thread = thread_id(task);
+	parked->pid = task_pid(address_of(task));
+	parked->slot =
+		blame_enter_user(futex_id(task, 0, call.semaphore), parked->lock, work->now_ns);
+	parked->queue_slot = blame_enter_user(parked->lock, parked->lock, work->now_ns);
+	word = blame_state(parked->slot);
+	if (word)
+		word->user.queue = parked->lock;
+	arch_store_release(&parked->booked_ns, work->now_ns);
+}
+
+SEC("uprobe")
+int on_go_wait(void *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = thread_find(task);
+	struct work *work = begin_probe();
+
+	if (!work)
+		return 0;
+	if (thread && thread_counts(work, thread) && !work->is_late)
+		begin_wait(work, task, which_semaphore(context, work, task));
+	work_end(work);
+	return 0;
+}
+
+/* User space has a list of those that were waiting before the probes were there. */
+static __always_inline void report_return(struct work *work, __u64 goroutine, __u64 key)
+{
+	struct record_header record = { RECORD_GOROUTINE, 0, goroutine, work->now_ns };
+
+	if (is_seen(key))
+		return;
+	record.pid = task_pid(bpf_get_current_task());
+	if (ring_send(&record, sizeof(record)))
+		mark_seen(key);
+}
+
+SEC("uprobe")
+int on_go_return(void *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 goroutine = arch_go_call(task).goroutine, key = key_of(task, goroutine);
+	struct goroutine_wait *parked = goroutine_at(goroutine_find(key));
+	struct work *work = begin_probe();
+
+	if (!work)
+		return 0;
+	if (!parked || !end_wait(work, parked, OUTCOME_SLEPT))
+		report_return(work, goroutine, key);
+	work_end(work);
+	return 0;
+}
+
+/* The thread's history is not the goroutine's, so what the holder did stays unknown. */
+static __always_inline void release(struct work *work, struct task_struct *task)
+{
+	__u32 slot = blame_find(futex_id(task, 0, arch_go_call(task).semaphore));
+	struct lock_state *word = blame_state(slot);
+	struct holder holder = { 0 };
+	struct blame blame;
+	__u64 lock;
+
+	if (!word)
+		return;
+	lock = word->user.queue;
+	word->released_ns = work->now_ns;
+	blame = blame_take(blame_find(lock), work->now_ns);
+	if (!blame.ns)
+		return;
+	holder.thread = thread_id(task);
+	holder.stacks.user = stacks_user(work, WORTH_WAIT);
+	blame_tally(work, lock, &holder, HOLD_RELEASE, blame)->ns *= control.goroutine_weight;
+	tally_add(work);
+}
+
+SEC("uprobe")
+int on_go_release(void *context)
+{
+	struct work *work = begin_probe();
+
+	if (!work)
+		return 0;
+	if (!work->is_late)
+		release(work, bpf_get_current_task_btf());
+	work_end(work);
+	return 0;
+}
+
+GLOBAL int goroutine_sweep(struct work *work, __u32 index, __u32 pid, int closes)
+{
+	struct goroutine_wait *parked = goroutine_at(index);
+	__u64 booked_ns;
+
+	if (!work || !parked || parked->booked_ns <= BEING_FILLED || (pid && parked->pid != pid))
+		return 0;
+	if (closes)
+		return end_wait(work, parked, OUTCOME_PART);
+	booked_ns = advance_mark(&parked->booked_ns, recall_wait(work, parked), work->now_ns);
+	return booked_ns ? goroutine_book(work, booked_ns, OUTCOME_PART) : 0;
+}
+
+/* User space runs this itself. */
+SEC("raw_tp")
+int on_go_sweep(const struct sweep *sweep)
+{
+	__u32 first = sweep->first_slot, pid = sweep->pid, closes = sweep->closes;
+	__u64 until_ns = sweep->until_ns;
+	struct work *work = work_begin();
+
+	if (!work)
+		return 0;
+	if (until_ns < work->now_ns)
+		work->now_ns = until_ns;
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < SWEEP_SLOTS; i++)
+		goroutine_sweep(work, first + i, pid, closes);
+	work_end(work);
+	return 0;
+}

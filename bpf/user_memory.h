@@ -1,0 +1,33 @@
+/* Reads the current task's memory, a window at a time. */
+#pragma once
+
+#include "bpf/thread.h"
+
+/* Comes before the first read, as the window may hold anything. */
+static __always_inline void user_forget_window(struct work *work)
+{
+	work->window_bytes = 0;
+}
+
+/* 0 if the word cannot be read, or is not aligned. */
+__u64 user_read_word(struct work *work, struct window *window, __u64 address);
+
+struct reader {
+	struct work *work;
+	struct window *window;
+};
+
+/* A rule_reader. */
+static __always_inline __u64 read_user_word(void *memory, __u64 address)
+{
+	const struct reader *reader = memory;
+
+	return user_read_word(reader->work, reader->window, address);
+}
+
+/* At any alignment, and without moving the window. */
+static __always_inline __u64 user_read_single(struct window *window, __u64 address)
+{
+	bpf_probe_read_user(&window->single, sizeof(window->single), (const void *)address);
+	return window->single;
+}

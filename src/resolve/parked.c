@@ -1,0 +1,120 @@
+#include "resolve/parked.h"
+
+#include "bpf/bucket.h"
+
+struct parked {
+	const struct unwinder *unwinder;
+	struct tallies *tallies;
+	uint64_t min_wait_ns;
+	uint64_t start_ns; /* 0 until the trace begins */
+	GHashTable *waits; /* by key_of() */
+};
+
+struct wait {
+	uint32_t pid;
+	struct tally_key key;
+	uint64_t begin_ns;
+	uint64_t booked_ns; /* or 0 */
+};
+
+struct parked *parked_create(const struct unwinder *unwinder, struct tallies *tallies,
+			     uint64_t min_wait_ns)
+{
+	struct parked *parked = g_new(struct parked, 1);
+
+	*parked = (struct parked){ unwinder, tallies, min_wait_ns, 0,
+				   g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+	return parked;
+}
+
+void parked_destroy(struct parked *parked)
+{
+	g_hash_table_unref(parked->waits);
+	g_free(parked);
+}
+
+static void *key_of(uint32_t pid, uint64_t goroutine)
+{
+	return GSIZE_TO_POINTER(hash_mix(hash_mix(0, pid), goroutine));
+}
+
+/* Which thread it last ran in is not known, so its process stands for that. */
+void parked_add(struct parked *parked, uint32_t pid, const struct parked_goroutine *goroutine,
+		uint64_t time_ns)
+{
+	struct catalog *catalog = parked->unwinder->catalog;
+	struct lock_record lock = { .header = { RECORD_LOCK, pid,
+						hash_mix(hash_mix(1, pid), goroutine->lock) | 1,
+						time_ns },
+				    .address = goroutine->lock };
+	struct stack_record stack = goroutine->stack;
+	struct wait *wait = g_new0(struct wait, 1);
+	uint64_t hash = pid;
+
+	stack.depth = MIN(stack.depth, parked->unwinder->max_frames);
+	stack.whole &= stack.depth == goroutine->stack.depth;
+	for (uint32_t i = 0; i < stack.depth; i++)
+		hash = hash_mix(hash, stack.frames[i]);
+	stack.header = (struct record_header){ RECORD_USER_STACK, pid, hash | 1, time_ns };
+	unwinding_add_record(parked->unwinder, &stack.header, sizeof(stack));
+	catalog_add_record(catalog, &lock.header);
+	wait->pid = pid;
+	wait->begin_ns = time_ns;
+	wait->key.kind = TALLY_WAIT;
+	wait->key.thread = catalog_add_outsider(catalog, pid, true);
+	wait->key.lock = lock.header.id;
+	wait->key.stacks.user = stack.header.id;
+	wait->key.wait.flags = goroutine->flags;
+	g_hash_table_insert(parked->waits, key_of(pid, goroutine->goroutine), wait);
+}
+
+void parked_start(struct parked *parked, uint64_t start_ns)
+{
+	parked->start_ns = start_ns;
+}
+
+static void book(struct parked *parked, struct wait *wait, uint64_t until_ns, enum outcome outcome)
+{
+	uint64_t begin_ns = MAX(wait->begin_ns, parked->start_ns),
+		 from_ns = MAX(begin_ns, wait->booked_ns);
+	struct tally tally = { .key = wait->key, .count = 1, .ns = until_ns - from_ns };
+
+	if (!parked->start_ns || until_ns <= from_ns || until_ns - begin_ns < parked->min_wait_ns)
+		return;
+	tally.wait.longest_ns = until_ns - begin_ns;
+	tally.key.wait.outcome = outcome;
+	tally.key.wait.bucket = bucket_of(tally.wait.longest_ns);
+	tally.key.wait.is_continued = from_ns > begin_ns;
+	tally.key.wait.from_bucket = bucket_of(from_ns - begin_ns);
+	tallies_add(parked->tallies, &tally);
+	wait->booked_ns = until_ns;
+}
+
+void parked_end(struct parked *parked, const struct record_header *record)
+{
+	void *key = key_of(record->pid, record->id),
+	     *wait = g_hash_table_lookup(parked->waits, key);
+	GHashTableIter iterator;
+
+	if (wait) {
+		book(parked, wait, record->time_ns, OUTCOME_SLEPT);
+		g_hash_table_remove(parked->waits, key);
+	}
+	g_hash_table_iter_init(&iterator, parked->waits);
+	while (!record->id && g_hash_table_iter_next(&iterator, NULL, &wait)) {
+		if (((struct wait *)wait)->pid == record->pid) {
+			book(parked, wait, record->time_ns, OUTCOME_PART);
+			g_hash_table_iter_remove(&iterator);
+		}
+	}
+}
+
+void parked_book(struct parked *parked, uint64_t end_ns, bool is_last)
+{
+	GHashTableIter iterator;
+	void *wait;
+
+	g_hash_table_iter_init(&iterator, parked->waits);
+	while (g_hash_table_iter_next(&iterator, NULL, &wait))
+		book(parked, wait, end_ns, is_last ? OUTCOME_OPEN : OUTCOME_PART);
+}

@@ -1,0 +1,43 @@
+#include "resolve/unseen.h"
+
+#include "runtimes/go_sync.h"
+#include "symbols/go_code.h"
+
+struct search {
+	struct profile *profile;
+	GHashTable *processes; /* those that have been looked at */
+};
+
+static void look_at_thread(const struct known_thread *thread, void *profile)
+{
+	const char *sentence = runtimes_find_hidden(thread->record.comm);
+
+	if (sentence)
+		profile_warn(profile, WARNING_UNSEEN "%s", sentence);
+}
+
+static void look_at_process(struct raw_stack *stack, void *context)
+{
+	struct search *search = context;
+	struct process *process = stack->entry.process;
+
+	if (process && !process->has_probes && g_hash_table_add(search->processes, process) &&
+	    go_code_version(process->space))
+		profile_warn(
+			search->profile,
+			WARNING_UNSEEN
+			"Go's sync.Mutex, where a goroutine waits and no "
+			"thread does. It is traced in a program of %s that -p or a COMMAND names, as root.",
+			go_sync_versions);
+}
+
+void unseen_warn(struct catalog *catalog, struct profile *profile)
+{
+	g_autoptr(GHashTable) processes = g_hash_table_new(NULL, NULL);
+	struct search search = { profile, processes };
+
+	if (!mode_shows_locks(profile->mode))
+		return;
+	catalog_visit_threads(catalog, look_at_thread, profile);
+	catalog_visit_stacks(catalog, look_at_process, &search);
+}

@@ -1,0 +1,188 @@
+/*
+ * A compiled method's frame has a fixed size, which makes an ordinary rule. Its code may be freed
+ * at any time, so its names are read as that rule is made, and kept under its label.
+ */
+#include "runtimes/hotspot_code.h"
+
+#include "base/patterns.h"
+#include "runtimes/hotspot_blobs.h"
+#include "runtimes/hotspot_names.h"
+#include "runtimes/hotspot_scopes.h"
+
+#define MOST_FRAME_WORDS 65536
+/* From the last pop of a method to its return, past a poll for safepoints. */
+#define EPILOGUE_INSTRUCTIONS 4
+#define WORD ARCH_WORD_BYTES
+
+static GPtrArray *name_stub(struct hotspot *jvm, const char *name)
+{
+	struct frame frame = { .function = name, .module = FRAME_GENERATED, .plumbing = true };
+	GPtrArray *frames = g_ptr_array_new();
+
+	g_ptr_array_add(frames, (void *)vm_keep_frame(&jvm->vm, frame));
+	return frames;
+}
+
+static struct rule rule_of_size(uint64_t frame_words)
+{
+	return (struct rule){ .kind = RULE_SP,
+			      .cfa_offset = frame_words * WORD,
+			      .fp_offset = frame_words > 1 ? -2 * WORD : 0 };
+}
+
+/* The words left of a frame whose code is about to return; else 0. */
+static uint64_t words_in_epilogue(const struct hotspot *jvm, uint64_t address)
+{
+	struct instruction next;
+	uint64_t words = 1;
+
+	for (int i = 0; i < EPILOGUE_INSTRUCTIONS && hotspot_decode(jvm, address, &next); i++) {
+		if (next.operation == OP_RETURN)
+			return words;
+		if (next.operation == OP_POP_FP && !i)
+			words++;
+		else if (next.operation != OP_OTHER && next.operation != OP_BRANCH)
+			break;
+		address += next.size_bytes;
+	}
+	return 0;
+}
+
+/* A stub with no frame of its own size keeps a frame pointer, as the call stub does. */
+static struct rule rule_of_blob(const struct hotspot *jvm, uint64_t blob, uint64_t frame,
+				const char *name)
+{
+	uint64_t words = hotspot_get(jvm, blob, BLOB_FRAME_WORDS), address = frame & ~FRAME_EXACT;
+	uint64_t left = frame & FRAME_EXACT ? words_in_epilogue(jvm, address) : 0;
+
+	if (!strcmp(name, "Interpreter"))
+		return (struct rule){ .kind = RULE_INTERPRETED };
+	if (left || !strcmp(name, "vtable chunks"))
+		return rule_of_size(MAX(left, 1));
+	if (!words || words > MOST_FRAME_WORDS)
+		return (struct rule){ .kind = strstr(name, "dapters") ? RULE_CUT : RULE_FP,
+				      .cfa_offset = 2 * WORD,
+				      .fp_offset = -2 * WORD };
+	if (frame & FRAME_EXACT &&
+	    address - hotspot_code_start(jvm, blob) < hotspot_get(jvm, blob, BLOB_FRAME_COMPLETE))
+		return (struct rule){ .kind = RULE_CUT };
+	return rule_of_size(words);
+}
+
+/* To discard a method that is on a stack, the JVM points the frame's return address at a handler.
+ */
+static bool is_deoptimized(const struct hotspot *jvm, uint64_t blob, uint64_t frame)
+{
+	return frame + 1 == hotspot_get_address(jvm, blob, COMPILED_DEOPTIMIZER, blob) ||
+	       frame + 1 == hotspot_get_address(jvm, blob, COMPILED_HANDLE_DEOPTIMIZER, blob);
+}
+
+static void drop_frames(void *frames)
+{
+	g_ptr_array_unref(frames);
+}
+
+static GPtrArray *frames_of(struct hotspot *jvm, uint64_t label)
+{
+	if (!jvm->codes)
+		jvm->codes = g_hash_table_new_full(NULL, NULL, NULL, drop_frames);
+	return g_hash_table_lookup(jvm->codes, GSIZE_TO_POINTER(label));
+}
+
+static uint32_t check_of(const struct hotspot *jvm, uint64_t blob, uint64_t address)
+{
+	return guard_check(hotspot_get(jvm, blob, COMPILED_NUMBER),
+			   remote_word(jvm->vm.memory, address + 1));
+}
+
+bool hotspot_explain_code(struct vm *vm, uint64_t frame, struct rule *rule, struct guard *guard)
+{
+	struct hotspot *jvm = (struct hotspot *)vm;
+	uint64_t address = frame & ~FRAME_EXACT, blob, label = frame;
+	g_autofree char *name = NULL;
+	bool is_method;
+
+	if (!hotspot_is_known(jvm))
+		return false;
+	/* With its memory gone, a guess by the frame pointer would lead astray. */
+	*rule = (struct rule){ .kind = RULE_NONE };
+	if (!hotspot_find_blob(jvm, address, &blob))
+		return !hotspot_get(jvm, 0, CODE_HEAPS);
+	name = hotspot_blob_name(jvm, blob);
+	if (!name)
+		return true;
+	*rule = rule_of_blob(jvm, blob, frame, name);
+	is_method = g_str_has_suffix(name, "nmethod");
+	if (is_method) {
+		if (is_deoptimized(jvm, blob, frame))
+			*rule = (struct rule){ .kind = RULE_REDIRECT,
+					       .cfa_offset =
+						       hotspot_get(jvm, blob, COMPILED_SAVED_PC) };
+		rule->flags |= RULE_FLAG_GUARDED;
+		guard->distance = address - blob - hotspot_at(jvm, COMPILED_NUMBER);
+		guard->check = check_of(jvm, blob, address);
+		label = versioned_label(frame, guard->check);
+	}
+	if (!frames_of(jvm, label))
+		g_hash_table_insert(jvm->codes, GSIZE_TO_POINTER(label),
+				    is_method ? hotspot_scopes_at(jvm, blob, address)
+					      : name_stub(jvm, name));
+	return true;
+}
+
+static uint64_t label_of(const struct code_address *place)
+{
+	return place->address | (place->exact ? FRAME_EXACT : 0);
+}
+
+static bool exits_monitor(struct hotspot *jvm, const struct code_address *callee)
+{
+	g_autoptr(GArray) native = g_array_new(false, false, sizeof(struct frame));
+	const GPtrArray *stub = callee->module ? NULL : frames_of(jvm, label_of(callee));
+
+	if (stub)
+		return patterns_match("*monitorexit*",
+				      ((const struct frame *)stub->pdata[0])->function);
+	if (!callee->module)
+		return false;
+	space_name_functions(jvm->vm.space, callee, 1, native);
+	return frame_is_function(
+		&g_array_index(native, struct frame, 0),
+		"SharedRuntime::*monitor_unlocking* SharedRuntime::monitor_exit* "
+		"ObjectSynchronizer::*exit* *Synchronizer::exit ObjectMonitor::exit*");
+}
+
+/* These are kept beside the label's other frames, with FRAME_METHOD added to the key. */
+static GPtrArray *frames_of_unlock(struct hotspot *jvm, uint64_t label)
+{
+	uint64_t address = label % (1ULL << FRAME_ADDRESS_BITS), blob;
+	GPtrArray *frames = frames_of(jvm, label | FRAME_METHOD);
+
+	if (frames || !hotspot_find_blob(jvm, address, &blob) || !blob ||
+	    versioned_label(address, check_of(jvm, blob, address)) != label)
+		return frames;
+	frames = hotspot_scopes_of_unlock(jvm, blob, address + 1);
+	g_hash_table_insert(jvm->codes, GSIZE_TO_POINTER(label | FRAME_METHOD), frames);
+	return frames;
+}
+
+bool hotspot_name_code(struct vm *vm, const struct code_address *place,
+		       const struct code_address *callee, GPtrArray *frames)
+{
+	struct hotspot *jvm = (struct hotspot *)vm;
+	uint64_t label = label_of(place);
+	GPtrArray *known;
+
+	if (label & FRAME_METHOD) {
+		g_ptr_array_add(frames, (void *)hotspot_interpreted_frame(jvm, label));
+		return true;
+	}
+	known = label & FRAME_VERSIONED && callee && exits_monitor(jvm, callee)
+			? frames_of_unlock(jvm, label)
+			: frames_of(jvm, label);
+	if (known)
+		g_ptr_array_extend(frames, known, NULL, NULL);
+	else if (label & FRAME_VERSIONED)
+		g_ptr_array_add(frames, (void *)hotspot_method_frame(jvm, 0, NO_BYTECODE, false));
+	return frames->len;
+}

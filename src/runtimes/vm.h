@@ -1,0 +1,67 @@
+/*
+ * A language's virtual machine in one process, read from its memory while it runs.
+ *
+ * Most functions take the time of the event that they are for. Memory that was read since then is
+ * as good as a new reading, so a backlog of events shares its pages.
+ */
+#pragma once
+
+#include "runtimes/runtime.h"
+#include "target/remote.h"
+
+/* Those after the first may be NULL. */
+struct vm_methods {
+	void (*destroy)(struct vm *vm);
+	/* Sets layout.kind, unless the machine has not started yet, or vm_give_up() is called. */
+	void (*find_layout)(struct vm *vm);
+	/* As a code_explainer does, but with the whole guard. */
+	bool (*explain_code)(struct vm *vm, uint64_t frame, struct rule *rule, struct guard *guard);
+	/* Appends const struct frame *; false leaves the place as it is. A leaf has no callee. */
+	bool (*name_code)(struct vm *vm, const struct code_address *place,
+			  const struct code_address *callee, GPtrArray *frames);
+	/* NULL for a frame that is not worth showing. */
+	const struct frame *(*name_script_frame)(struct vm *vm, const struct script_frame *frame);
+	/* To be freed; or NULL. */
+	char *(*name_thread)(struct vm *vm, uint64_t state);
+};
+
+/* The first member of each machine's own structure. */
+struct vm {
+	const struct vm_methods *methods;
+	struct space *space;
+	struct vm_layout layout;
+	struct remote *memory; /* set whenever a method is called */
+	bool is_unreadable;
+
+	/* Private. */
+	uint64_t memory_ns;
+	uint32_t failures;
+	GHashTable *frames;
+	GStringChunk *strings;
+};
+
+/* NULL if the process has none, or `space` is NULL. It lives as long as the space. */
+struct vm *vm_of(struct space *space, uint64_t time_ns);
+#define VM_NOW UINT64_MAX
+
+/* NULL until it is known, and for a NULL machine. */
+const struct vm_layout *vm_layout(struct vm *vm);
+/* Puts the machine's frames in their places among the native ones. `script` may be NULL. */
+void vm_name_stack(struct vm *vm, GArray **places, const struct script *script, bool *is_whole);
+/* To be freed; or NULL. */
+char *vm_name_thread(struct vm *vm, uint64_t thread_pointer);
+/* For a thread that sleeps. False if it has no interpreted frames. For any of lockprof's threads.
+ */
+bool vm_read_script(const struct vm_layout *layout, struct remote *memory, uint64_t thread_pointer,
+		    struct script *script);
+
+/* ---- For the machines themselves ---- */
+
+/* A copy that lives as long as the machine, strings and all. */
+const struct frame *vm_keep_frame(struct vm *vm, struct frame frame);
+/* Finds where threads keep their state, from one whose state is known. */
+bool vm_find_slot(struct vm *vm, uint64_t thread_pointer, uint64_t state);
+/* From now on its frames stay native. The warning is "`name` is not a version that...". */
+void vm_give_up(struct vm *vm, const char *name, const char *consequence);
+/* A layout may be half built as the machine starts, so only a few failures in a row are final. */
+bool vm_fails_for_good(struct vm *vm);

@@ -1,0 +1,105 @@
+#include "symbols/go_code.h"
+
+#include "symbols/code.h"
+#include "symbols/go_table.h"
+#include "symbols/space.h"
+
+/* The build information has the toolchain's version here, after a byte with its length. */
+#define VERSION_OFFSET 33
+#define VERSION_BYTES 16
+#define VERSION_PREFIX "go1."
+#define MOST_FUNCTION_BYTES 65536
+
+static struct module *program_of(struct space *space)
+{
+	struct module *module = space->modules->len ? space->modules->pdata[0] : NULL;
+
+	return module && module_is_intact(module) && go_table_of(module) && module->is_native
+		       ? module
+		       : NULL;
+}
+
+uint32_t go_code_version(struct space *space)
+{
+	struct module *module = program_of(space);
+	Elf_Data *data = module ? image_data(image_section(module->image, ".go.buildinfo")) : NULL;
+	g_autofree char *version = NULL;
+
+	if (!module)
+		return 0;
+	if (data && data->d_size >= VERSION_OFFSET + VERSION_BYTES)
+		version = g_strndup((const char *)data->d_buf + VERSION_OFFSET, VERSION_BYTES);
+	if (!version || !g_str_has_prefix(version, VERSION_PREFIX))
+		return UINT32_MAX;
+	return MAX(1,
+		   MIN(g_ascii_strtoull(version + strlen(VERSION_PREFIX), NULL, 10), UINT32_MAX));
+}
+
+int go_code_file(struct space *space)
+{
+	struct module *module = program_of(space);
+
+	return module ? module->image->fd : -1;
+}
+
+/* A function that assembly calls has a small wrapper by the same name. */
+static struct range find_function(struct module *module, const char *name)
+{
+	g_autoptr(GArray) functions = g_array_new(false, false, sizeof(struct symbol));
+	struct range largest = { 0 };
+
+	if (module)
+		go_table_list(module, functions);
+	for (guint i = 0; i < functions->len; i++) {
+		const struct symbol *symbol = &g_array_index(functions, struct symbol, i);
+
+		if (!strcmp(symbol->name, name) && symbol->size_bytes <= MOST_FUNCTION_BYTES &&
+		    symbol->size_bytes > largest.end - largest.start)
+			largest =
+				(struct range){ symbol->start, symbol->start + symbol->size_bytes };
+	}
+	return largest;
+}
+
+/* Go puts no data among its instructions, so decoding from a function's start finds them all. */
+bool go_code_find_call(struct space *space, const char *caller, const char *callee,
+		       struct go_call_site *site)
+{
+	struct module *module = program_of(space);
+	struct range from = find_function(module, caller);
+	struct range to = from.start ? find_function(module, callee) : from;
+	struct instruction next;
+	uint64_t bias;
+
+	if (!to.start || !space_find_bias(space, module, &bias))
+		return false;
+	for (uint64_t at = from.start; at < from.end && code_decode(module, at, &next);
+	     at += next.size_bytes) {
+		if (next.operation == OP_CALL && (uint64_t)next.value == to.start) {
+			*site = (struct go_call_site){ at + bias, at + bias + next.size_bytes,
+						       module_file_offset(module, at) };
+			return true;
+		}
+	}
+	return false;
+}
+
+GArray *go_code_list_variables(struct space *space, const char *function)
+{
+	GArray *addresses = g_array_new(false, false, sizeof(uint64_t));
+	struct module *module = program_of(space);
+	struct range code = find_function(module, function);
+	struct instruction next;
+	uint64_t bias;
+
+	if (!code.start || !space_find_bias(space, module, &bias))
+		return addresses;
+	for (uint64_t at = code.start; at < code.end && code_decode(module, at, &next);
+	     at += next.size_bytes) {
+		uint64_t address = next.variable + bias;
+
+		if (next.variable)
+			g_array_append_val(addresses, address);
+	}
+	return addresses;
+}

@@ -1,0 +1,137 @@
+#include "symbols/go_lines.h"
+
+#include "symbols/go_table.h"
+
+/* Which of a function's tables of values, and which of its data, describe inlining. */
+#define INLINING_VALUES 2
+#define INLINING_DATA 3
+#define NO_DATA UINT32_MAX
+#define MOST_INLINED 64
+
+/* What Go 1.20 changed: the size of runtime._func, and the layout of runtime.inlinedCall. */
+struct layout {
+	uint32_t function_bytes; /* its last byte counts its data */
+	uint32_t call_bytes;
+	uint32_t call_name;
+	uint32_t call_site;
+};
+
+static const struct layout layout_1_18 = { 40, 20, 12, 16 }, layout_1_20 = { 44, 16, 4, 8 };
+
+struct function {
+	const struct go_table *table;
+	const struct layout *layout;
+	uint64_t offset;
+	struct go_function fields;
+};
+
+static uint32_t number_at(const struct go_table *table, uint64_t offset)
+{
+	uint32_t number = NO_DATA;
+
+	go_table_read(table, offset, &number, sizeof(number));
+	return number;
+}
+
+static uint32_t next_varint(const struct go_table *table, uint64_t *offset)
+{
+	uint32_t number = 0;
+	uint8_t byte = 0x80;
+
+	for (uint32_t shift = 0; shift < 32 && byte & 0x80; shift += 7) {
+		if (!go_table_read(table, (*offset)++, &byte, 1))
+			return 0;
+		number |= (uint32_t)(byte & 0x7f) << shift;
+	}
+	return number;
+}
+
+/* A table of values is pairs: a change of the value, and for how many bytes of code that holds. */
+static int32_t value_at(const struct function *function, uint32_t values, uint64_t code_offset)
+{
+	uint64_t offset = function->table->header.values_offset + values, end = 0;
+	uint32_t value = -1;
+
+	for (bool is_first = true; values; is_first = false) {
+		uint32_t change = next_varint(function->table, &offset);
+
+		if (!change && !is_first)
+			break;
+		value += change & 1 ? ~(change >> 1) : change >> 1;
+		end += next_varint(function->table, &offset);
+		if (code_offset < end)
+			return value;
+	}
+	return -1;
+}
+
+static void set_source(const struct function *function, uint64_t code_offset, struct frame *frame)
+{
+	const struct go_table *table = function->table;
+	int32_t file = value_at(function, function->fields.file_values, code_offset);
+	int32_t line = value_at(function, function->fields.line_values, code_offset);
+	uint32_t name =
+		number_at(table, table->header.units_offset +
+					 ((uint64_t)function->fields.unit + file) * sizeof(name));
+
+	frame->file = file < 0 || name == NO_DATA
+			      ? NULL
+			      : go_table_string(table, table->header.files_offset + name);
+	frame->line = MAX(line, 0);
+}
+
+/* The address of its array of inlined calls, or 0; and the table of which one each byte is in. */
+static uint64_t find_inlining(const struct function *function, uint32_t *values)
+{
+	const struct go_table *table = function->table;
+	uint64_t lists = function->offset + function->layout->function_bytes;
+	uint64_t value_tables = function->fields.value_table_count;
+	uint8_t data_count = 0;
+	uint32_t calls;
+
+	go_table_read(table, lists - 1, &data_count, 1);
+	if (!table->function_data || value_tables <= INLINING_VALUES || data_count <= INLINING_DATA)
+		return 0;
+	*values = number_at(table, lists + INLINING_VALUES * sizeof(*values));
+	calls = number_at(table, lists + (value_tables + INLINING_DATA) * sizeof(calls));
+	return calls == NO_DATA ? 0 : table->function_data + calls;
+}
+
+bool go_lines_expand(struct module *module, uint64_t address, struct frame frame, GArray *frames)
+{
+	const struct go_table *table = go_table_of(module);
+	struct function function = { .table = table,
+				     .offset = table ? go_table_find(table, address) : 0 };
+	uint64_t code_offset, calls;
+	uint32_t values = 0;
+
+	if (!function.offset ||
+	    !go_table_read(table, function.offset, &function.fields, sizeof(function.fields)))
+		return false;
+	function.layout = table->is_before_1_20 ? &layout_1_18 : &layout_1_20;
+	code_offset = address - table->header.text_start - function.fields.start;
+	calls = find_inlining(&function, &values);
+	for (int depth = 0; calls && depth < MOST_INLINED; depth++) {
+		int32_t index = value_at(&function, values, code_offset);
+		uint64_t call = calls + (uint64_t)index * function.layout->call_bytes;
+		struct frame inlined = frame;
+		uint32_t name, site;
+
+		if (index < 0 ||
+		    !module_read_data(module, call + function.layout->call_name, &name,
+				      sizeof(name)) ||
+		    !module_read_data(module, call + function.layout->call_site, &site,
+				      sizeof(site)))
+			break;
+		inlined.function = go_table_string(table, table->header.names_offset + name);
+		inlined.inlined = true;
+		set_source(&function, code_offset, &inlined);
+		g_array_append_val(frames, inlined);
+		code_offset = site;
+	}
+	set_source(&function, code_offset, &frame);
+	frame.plumbing = table->wrapper_id &&
+			 go_table_function_id(table, function.offset) == table->wrapper_id;
+	g_array_append_val(frames, frame);
+	return true;
+}

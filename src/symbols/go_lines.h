@@ -1,0 +1,7 @@
+/* Files, lines and inlined functions from Go's own table, which even a stripped program has. */
+#pragma once
+
+#include "symbols/module.h"
+
+/* Appends the functions that are inlined at the address, then `frame`. False if it is not Go's. */
+bool go_lines_expand(struct module *module, uint64_t address, struct frame frame, GArray *frames);

@@ -1,0 +1,26 @@
+/*
+ * Many small reads of a live process, for walking its structures. Each page is read once, so it
+ * shows the process as it was at some time since remote_create(). What cannot be read is zero.
+ */
+#pragma once
+
+#include <glib.h>
+#include <linux/types.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct remote;
+
+struct remote *remote_create(uint32_t tid);
+void remote_destroy(struct remote *remote);
+typedef struct remote remote_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(remote_t, remote_destroy)
+
+/* False if any of it could not be read. */
+bool remote_read(struct remote *remote, uint64_t address, void *buffer, size_t size_bytes);
+/* An unsigned number of up to eight bytes. */
+uint64_t remote_number(struct remote *remote, uint64_t address, size_t size_bytes);
+/* A rule_reader, whose `memory` is a struct remote. */
+__u64 remote_word(void *memory, __u64 address);
+/* To be freed. NULL unless a NUL ends it within that many bytes. */
+char *remote_string(struct remote *remote, uint64_t address, size_t most_bytes);

@@ -1,0 +1,282 @@
+#include "trace/goroutines.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "capture/uprobes.h"
+#include "symbols/go_code.h"
+
+#define NS_PER_US 1000
+#define NS_PER_S 1000000000ULL
+/* A wait and its release make three. This many take about a twentieth of one CPU. */
+#define MOST_HITS_PER_S 30000
+#define WINDOW_NS 100000000ULL
+#define LONGEST_REST_NS (3 * NS_PER_S)
+/* Each takes descriptors, and time to attach. A build may run thousands of Go programs. */
+#define MOST_PROGRAMS 64
+
+struct program {
+	uint32_t pid;
+	int file;
+	struct go_sync *sync;
+	GPtrArray *links;
+	bool has_ended;
+};
+
+struct goroutines {
+	struct capture *capture;
+	struct lockprof_bpf *skeleton;
+	struct parked *parked;
+	uint32_t added;
+	GThread *pacer; /* NULL until there is a program */
+
+	GMutex mutex; /* for the rest */
+	GCond stop;
+	GPtrArray *programs;
+	bool is_stopped;
+	bool is_resting;
+	bool has_rested;
+	uint64_t first_rest_ns;
+};
+
+static void program_destroy(void *data)
+{
+	struct program *program = data;
+
+	g_ptr_array_unref(program->links);
+	go_sync_destroy(program->sync);
+	close(program->file);
+	g_free(program);
+}
+
+struct goroutines *goroutines_create(struct capture *capture, struct parked *parked)
+{
+	struct goroutines *goroutines = g_new0(struct goroutines, 1);
+
+	goroutines->capture = capture;
+	goroutines->skeleton = capture_programs(capture);
+	goroutines->parked = parked;
+	goroutines->programs = g_ptr_array_new_with_free_func(program_destroy);
+	return goroutines;
+}
+
+void goroutines_destroy(struct goroutines *goroutines)
+{
+	g_mutex_lock(&goroutines->mutex);
+	goroutines->is_stopped = true;
+	g_cond_signal(&goroutines->stop);
+	g_mutex_unlock(&goroutines->mutex);
+	if (goroutines->pacer)
+		g_thread_join(goroutines->pacer);
+	g_ptr_array_unref(goroutines->programs);
+	g_free(goroutines);
+}
+
+static int attach(struct goroutines *goroutines, struct program *program, enum probe_role first,
+		  enum probe_role last)
+{
+	int code = 0;
+
+	for (enum probe_role role = first; !code && role <= last; role++)
+		code = uprobes_attach(goroutines->skeleton, program->pid, program->file,
+				      go_sync_points(program->sync), role, program->links);
+	return code;
+}
+
+/* With the mutex held, which it lets go meanwhile. False once the trace is over. */
+static bool sleep_until(struct goroutines *goroutines, uint64_t time_ns)
+{
+	while (!goroutines->is_stopped && g_cond_wait_until(&goroutines->stop, &goroutines->mutex,
+							    (int64_t)(time_ns / NS_PER_US)))
+		continue;
+	return !goroutines->is_stopped && !capture_has_ended(goroutines->capture);
+}
+
+/* The kernel takes long over each probe, and others need the mutex meanwhile. */
+static void detach_programs(struct goroutines *goroutines, bool all)
+{
+	GPtrArray *links = uprobes_new_links();
+
+	for (guint i = goroutines->programs->len; i--;) {
+		struct program *program = goroutines->programs->pdata[i];
+
+		while ((all || program->has_ended) && program->links->len)
+			g_ptr_array_add(links, g_ptr_array_steal_index(program->links, 0));
+		if (program->has_ended)
+			g_ptr_array_remove_index(goroutines->programs, i);
+	}
+	g_mutex_unlock(&goroutines->mutex);
+	g_ptr_array_unref(links);
+	g_mutex_lock(&goroutines->mutex);
+}
+
+static uint64_t count_hits(const struct goroutines *goroutines)
+{
+	return tables_count_probe_hits(capture_tables(goroutines->capture));
+}
+
+/*
+ * Rests until the hits since `from_ns` are within the budget. A window stands for the rest before
+ * it, so one is fitted in before the trace's end. Returns the length of the next window, or 0.
+ */
+static uint64_t rest(struct goroutines *goroutines, uint64_t from_ns, uint64_t former_hits)
+{
+	uint64_t began_ns = capture_now_ns(), due_ns, rested_ns, rested_windows;
+
+	uprobes_sweep(goroutines->skeleton, (struct sweep){ .until_ns = began_ns, .closes = true });
+	uprobes_set_weight(goroutines->skeleton, 0);
+	goroutines->is_resting = goroutines->has_rested = true;
+	if (!goroutines->first_rest_ns)
+		goroutines->first_rest_ns = began_ns;
+	detach_programs(goroutines, true);
+	due_ns = from_ns + (count_hits(goroutines) - former_hits) * NS_PER_S / MOST_HITS_PER_S;
+	due_ns = MIN(MIN(due_ns, began_ns + LONGEST_REST_NS),
+		     capture_end_ns(goroutines->capture) - 2 * WINDOW_NS);
+	if (!sleep_until(goroutines, due_ns))
+		return 0;
+	for (guint i = 0; i < goroutines->programs->len; i++)
+		attach(goroutines, goroutines->programs->pdata[i], PROBE_RETURN, PROBE_RELEASE);
+	goroutines->is_resting = false;
+	rested_ns = capture_now_ns() - began_ns;
+	rested_windows = rested_ns / WINDOW_NS + 1;
+	uprobes_set_weight(goroutines->skeleton, rested_windows + 1);
+	return rested_ns / rested_windows + 1;
+}
+
+static gpointer pace(gpointer data)
+{
+	struct goroutines *goroutines = data;
+	uint64_t window_ns = WINDOW_NS;
+	sigset_t all;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, NULL);
+	g_mutex_lock(&goroutines->mutex);
+	while (window_ns) {
+		uint64_t from_ns = capture_now_ns(), hits = count_hits(goroutines);
+		uint64_t end_ns = capture_end_ns(goroutines->capture);
+
+		if (!sleep_until(goroutines, from_ns + window_ns))
+			break;
+		/* A rest needs time for a window after it. */
+		if ((count_hits(goroutines) - hits) * NS_PER_S >
+			    MOST_HITS_PER_S * (capture_now_ns() - from_ns) &&
+		    end_ns > capture_now_ns() + 3 * WINDOW_NS) {
+			window_ns = rest(goroutines, from_ns, hits);
+			continue;
+		}
+		uprobes_set_weight(goroutines->skeleton, 1);
+		window_ns = WINDOW_NS;
+		detach_programs(goroutines, false);
+	}
+	detach_programs(goroutines, true);
+	g_mutex_unlock(&goroutines->mutex);
+	return NULL;
+}
+
+struct listing {
+	struct parked *parked;
+	uint32_t pid;
+	uint64_t time_ns;
+};
+
+static void on_parked(void *context, const struct parked_goroutine *goroutine)
+{
+	const struct listing *listing = context;
+
+	parked_add(listing->parked, listing->pid, goroutine, listing->time_ns);
+}
+
+/*
+ * The list is made between the probes for a wait's end and those for its beginning. So each wait in
+ * it will be seen to end, and none is counted twice.
+ */
+static int begin_probing(struct goroutines *goroutines, struct program *program,
+			 struct space *space)
+{
+	struct listing listing = { goroutines->parked, program->pid, capture_now_ns() };
+	int code = attach(goroutines, program, PROBE_RETURN, PROBE_RETURN);
+
+	if (!code && !go_sync_list_parked(program->sync, space, on_parked, &listing))
+		space_warn(space,
+			   "process %u has too many goroutines to look at: some that were "
+			   "waiting before the trace began may be missing",
+			   program->pid);
+	return code ? code : attach(goroutines, program, PROBE_WAIT, PROBE_RELEASE);
+}
+
+void goroutines_add(struct goroutines *goroutines, struct process *process)
+{
+	struct go_sync *sync = process->has_probes || goroutines->added == MOST_PROGRAMS
+				       ? NULL
+				       : go_sync_find(process->space);
+	g_autoptr(GMutexLocker) locked = NULL;
+	struct program *program;
+	int code = 0;
+
+	if (!sync)
+		return;
+	program = g_new(struct program, 1);
+	*program =
+		(struct program){ .pid = process->pid,
+				  .sync = sync,
+				  .links = uprobes_new_links(),
+				  .file = fcntl(go_code_file(process->space), F_DUPFD_CLOEXEC, 0) };
+	locked = g_mutex_locker_new(&goroutines->mutex);
+	(void)locked;
+	if (!goroutines->added++) {
+		uprobes_set_weight(goroutines->skeleton, 1);
+		goroutines->pacer = g_thread_try_new("pacer", pace, goroutines, NULL);
+	}
+	if (!goroutines->pacer)
+		code = EAGAIN;
+	else if (!goroutines->is_resting)
+		code = begin_probing(goroutines, program, process->space);
+	if (code && code != ESRCH)
+		space_warn(process->space,
+			   "cannot probe the mutexes of Go's process %u: %s; run lockprof as root",
+			   process->pid, g_strerror(code));
+	process->has_probes = !code;
+	program->has_ended = code;
+	g_ptr_array_add(goroutines->programs, program);
+}
+
+static void end_parked(struct goroutines *goroutines, uint32_t pid, uint64_t time_ns)
+{
+	parked_end(goroutines->parked,
+		   &(struct record_header){ RECORD_GOROUTINE, pid, 0, time_ns });
+}
+
+void goroutines_remove(struct goroutines *goroutines, uint32_t pid, uint64_t time_ns)
+{
+	g_mutex_lock(&goroutines->mutex);
+	for (guint i = 0; i < goroutines->programs->len; i++) {
+		struct program *program = goroutines->programs->pdata[i];
+
+		if (program->pid != pid || program->has_ended)
+			continue;
+		program->has_ended = true;
+		uprobes_sweep(goroutines->skeleton,
+			      (struct sweep){ .pid = pid, .until_ns = time_ns, .closes = true });
+		end_parked(goroutines, pid, MIN(time_ns, capture_end_ns(goroutines->capture)));
+	}
+	g_mutex_unlock(&goroutines->mutex);
+}
+
+/* A listed goroutine may have stopped waiting during a rest, so only its time before that counts.
+ */
+bool goroutines_take_rests(struct goroutines *goroutines)
+{
+	bool has_rested;
+
+	g_mutex_lock(&goroutines->mutex);
+	has_rested = goroutines->has_rested;
+	for (guint i = 0; has_rested && i < goroutines->programs->len; i++)
+		end_parked(goroutines, ((struct program *)goroutines->programs->pdata[i])->pid,
+			   goroutines->first_rest_ns);
+	goroutines->has_rested = goroutines->is_resting;
+	g_mutex_unlock(&goroutines->mutex);
+	return has_rested;
+}

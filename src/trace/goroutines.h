@@ -1,0 +1,24 @@
+/*
+ * Keeps probes on the mutexes of the targets that are Go programs.
+ *
+ * Each hit is a trap that costs the target microseconds, whatever the BPF program then does. So in
+ * a storm a thread of its own takes the probes out for most of the time, and the waits that are
+ * seen between those rests stand for the others.
+ */
+#pragma once
+
+#include "capture/capture.h"
+#include "resolve/parked.h"
+
+struct goroutines;
+
+/* The capture must have been planned with `probes_goroutines`. It owns neither argument. */
+struct goroutines *goroutines_create(struct capture *capture, struct parked *parked);
+void goroutines_destroy(struct goroutines *goroutines);
+
+/* Probes a target, if it is a Go program that has no probes yet. */
+void goroutines_add(struct goroutines *goroutines, struct process *process);
+/* The process has ended at this time, or has become another program. */
+void goroutines_remove(struct goroutines *goroutines, uint32_t pid, uint64_t time_ns);
+/* Whether the probes have rested since the last call. It comes before parked_book(). */
+bool goroutines_take_rests(struct goroutines *goroutines);
