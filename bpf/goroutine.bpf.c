@@ -82,6 +82,11 @@ GLOBAL __u32 goroutine_claim(__u64 key)
 	return NO_GOROUTINE;
 }
 
+static __always_inline __u64 weight_at(const struct work *work)
+{
+	return work->now_ns < control.weighted_until_ns ? control.goroutine_weight : 1;
+}
+
 /* Copies an open wait to work->closed. Returns how far it was booked; 0 if it is not open. */
 static __always_inline __u64 recall_wait(struct work *work, const struct goroutine_wait *parked)
 {
@@ -103,13 +108,14 @@ static __always_inline __u64 recall_wait(struct work *work, const struct gorouti
  */
 GLOBAL int goroutine_book(struct work *work, __u64 booked_ns, enum outcome outcome)
 {
-	__u64 weight = control.goroutine_weight ?: 1, wakeup_ns = 0;
+	__u64 weight, wakeup_ns = 0;
 	struct holder waiter = { 0 };
 	struct tally *tally;
 	struct wait *wait;
 
 	if (!work)
 		return 0;
+	weight = weight_at(work);
 	wait = &work->closed;
 	if (outcome == OUTCOME_SLEPT && !work->is_late)
 		wakeup_ns = wait_take_wakeup_delay(wait, work->now_ns);
@@ -169,7 +175,7 @@ static __always_inline struct work *begin_probe(void)
 	if (!work)
 		return NULL;
 	work->head.probe_hits++;
-	if (control.goroutine_weight)
+	if (!control.probes_rest)
 		return work;
 	work_end(work);
 	return NULL;
@@ -297,7 +303,7 @@ static __always_inline void release(struct work *work, struct task_struct *task)
 		return;
 	holder.thread = thread_id(task);
 	holder.stacks.user = stacks_user(work, WORTH_WAIT);
-	blame_tally(work, lock, &holder, HOLD_RELEASE, blame)->ns *= control.goroutine_weight;
+	blame_tally(work, lock, &holder, HOLD_RELEASE, blame)->ns *= weight_at(work);
 	tally_add(work);
 }
 

@@ -13,6 +13,7 @@ REAL = TESTS / "real"
 collect_ignore = ["real"]  # `make test-real` names its files
 
 sys.path[:0] = [str(TESTS), str(LIVE)]
+pytest.register_assert_rewrite("shops")
 
 
 def pytest_runtest_setup(item):

@@ -70,12 +70,13 @@ enum pass {
 
 /* Read on every event, and rarely written. */
 struct control {
-	__u64 end_ns;	    /* no time after this counts; 0 until the trace begins */
-	__u64 salt;	    /* of rule keys and stack ids; changed when code is replaced */
-	__u64 listed_ns;    /* when the list for the next PASS_BOOK began */
-	__u64 long_wait_ns; /* a wait this long is also sent by itself */
-	__u64 events;	    /* counted only with config.max_events */
-	__u32 epoch;	    /* which of each CPU's two tables of tallies is in use */
+	__u64 end_ns;		 /* no time after this counts; 0 until the trace begins */
+	__u64 salt;		 /* of rule keys and stack ids; changed when code is replaced */
+	__u64 listed_ns;	 /* when the list for the next PASS_BOOK began */
+	__u64 long_wait_ns;	 /* a wait this long is also sent by itself */
+	__u64 weighted_until_ns; /* after this, goroutine_weight counts as 1 */
+	__u64 events;		 /* counted only with config.max_events */
+	__u32 epoch;		 /* which of each CPU's two tables of tallies is in use */
 	__u32 pass;
 	__u32 thread_count;
 	__u32 has_shared_waiters;
@@ -84,6 +85,7 @@ struct control {
 	__u32 has_debts;	/* see file_poll.h */
 	__u32 has_missed_ends;	/* the end of some wait for a kernel lock has gone unseen */
 	__u32 has_vms;		/* some process has a layout: see abi/vms.h */
-	__u32 goroutine_weight; /* how many waits each stands for; 0 while the probes rest */
+	__u32 goroutine_weight; /* how many waits each stands for; 0 until there are probes */
+	__u32 probes_rest;	/* and so do nothing, until they have been taken out */
 	__u32 backlog_fill;	/* copies that are out of the ring but unread, in 64ths of it */
 };

@@ -42,9 +42,16 @@ int uprobes_attach(struct lockprof_bpf *skeleton, uint32_t pid, int file, const 
 	return 0;
 }
 
-void uprobes_set_weight(struct lockprof_bpf *skeleton, uint32_t weight)
+void uprobes_work(struct lockprof_bpf *skeleton, uint32_t weight, uint64_t until_ns)
 {
-	__atomic_store_n(&skeleton->data->control.goroutine_weight, weight, __ATOMIC_SEQ_CST);
+	skeleton->data->control.weighted_until_ns = until_ns;
+	skeleton->data->control.goroutine_weight = weight;
+	__atomic_store_n(&skeleton->data->control.probes_rest, false, __ATOMIC_SEQ_CST);
+}
+
+void uprobes_rest(struct lockprof_bpf *skeleton)
+{
+	__atomic_store_n(&skeleton->data->control.probes_rest, true, __ATOMIC_SEQ_CST);
 }
 
 void uprobes_sweep(struct lockprof_bpf *skeleton, struct sweep sweep)

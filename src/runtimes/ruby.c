@@ -29,7 +29,8 @@ static const struct frame_rule rules[] = {
 /* Until 3.2, a thread that waits for the GVL also interrupts those that are blocked elsewhere. */
 static const struct fingerprint fingerprints[] = {
 	{ "[GVL]", .calls = { "rb_native_cond_wait", "pthread_kill" } },
-	{ "[Mutex]", .calls = { "rb_mutex_trylock", "rb_fiber_scheduler_block" }, .is_far = true },
+	{ "[Mutex]", .calls = { "rb_mutex_trylock", "rb_fiber_scheduler_current" },
+	  .is_far = true },
 	{ 0 },
 };
 

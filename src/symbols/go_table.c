@@ -27,15 +27,14 @@ static bool read_at(const Elf_Data *data, uint64_t offset, void *object, size_t 
 
 bool go_table_read(const struct go_table *table, uint64_t offset, void *object, size_t size_bytes)
 {
-	return read_at(table->data, offset, object, size_bytes);
+	return read_at(&table->data, offset, object, size_bytes);
 }
 
 const char *go_table_string(const struct go_table *table, uint64_t offset)
 {
-	const char *bytes = table->data->d_buf;
+	const char *bytes = table->data.d_buf;
 
-	return offset < table->data->d_size &&
-			       memchr(bytes + offset, 0, table->data->d_size - offset)
+	return offset < table->data.d_size && memchr(bytes + offset, 0, table->data.d_size - offset)
 		       ? bytes + offset
 		       : NULL;
 }
@@ -75,22 +74,45 @@ static uint64_t module_data_word(const struct image *image, const uint64_t first
 	return word ? word : relocated_pointer(image, where.sh_addr + offset);
 }
 
-static bool open_table(const struct image *image, struct go_table *table)
+static bool has_header_at(const Elf_Data *data, uint64_t offset, struct go_header *header)
+{
+	return read_at(data, offset, header, sizeof(*header)) &&
+	       (header->magic == MAGIC_1_18 || header->magic == MAGIC_1_20) &&
+	       header->pointer_bytes == sizeof(uint64_t) &&
+	       header->names_offset < data->d_size - offset;
+}
+
+/* Returns its address, or 0. C's linker puts it among other data in a position-independent program.
+ */
+static uint64_t find_table(const struct image *image, struct go_table *table)
 {
 	Elf_Scn *section = image_section(image, ".gopclntab");
-	struct go_header *header = &table->header;
-	uint64_t first_words[2];
+	Elf_Data *data;
 	GElf_Shdr where;
 
 	section = section ? section : image_section(image, ".data.rel.ro.gopclntab");
-	table->data = image_data(section);
-	if (!go_table_read(table, 0, header, sizeof(*header)) || !gelf_getshdr(section, &where) ||
-	    (header->magic != MAGIC_1_18 && header->magic != MAGIC_1_20) ||
-	    header->pointer_bytes != sizeof(uint64_t))
+	if (!section && image_section(image, ".go.buildinfo"))
+		section = image_section(image, ".data.rel.ro");
+	data = image_data(section);
+	for (uint64_t at = 0; data && at < data->d_size; at += sizeof(uint64_t)) {
+		if (has_header_at(data, at, &table->header) && gelf_getshdr(section, &where)) {
+			table->data = (Elf_Data){ .d_buf = (char *)data->d_buf + at,
+						  .d_size = data->d_size - at };
+			return where.sh_addr + at;
+		}
+	}
+	return 0;
+}
+
+static bool open_table(const struct image *image, struct go_table *table)
+{
+	uint64_t first_words[2] = { find_table(image, table) };
+	struct go_header *header = &table->header;
+
+	if (!first_words[0])
 		return false;
 	table->is_before_1_20 = header->magic == MAGIC_1_18;
-	first_words[0] = where.sh_addr;
-	first_words[1] = where.sh_addr + header->names_offset;
+	first_words[1] = first_words[0] + header->names_offset;
 	table->function_data = module_data_word(image, first_words,
 						table->is_before_1_20 ? FUNCTION_DATA_WORD_1_18
 								      : FUNCTION_DATA_WORD_1_20);
@@ -144,9 +166,9 @@ const struct go_table *go_table_of(struct module *module)
 		if (open_table(module_image(module), module->go_table))
 			module->go_table->wrapper_id = find_wrapper_id(module->go_table);
 		else
-			module->go_table->data = NULL;
+			module->go_table->data.d_buf = NULL;
 	}
-	return module->go_table->data ? module->go_table : NULL;
+	return module->go_table->data.d_buf ? module->go_table : NULL;
 }
 
 uint64_t go_table_find(const struct go_table *table, uint64_t address)

@@ -19,7 +19,7 @@ struct go_header {
 };
 
 struct go_table {
-	const Elf_Data *data;
+	Elf_Data data; /* its bytes, which are the module's */
 	struct go_header header;
 	bool is_before_1_20;
 	uint8_t wrapper_id;	/* the FuncID of functions that Go's own traces leave out; or 0 */

@@ -3,11 +3,13 @@
 #include "bpf/x86_64_abi.h"
 #include "target/peek.h"
 
-#define MOST_PAGES 1024
+/* A read costs a thread, and that hardly depends on its size. */
+#define CHUNK_BYTES 16384
+#define MOST_CHUNKS 256
 
 struct remote {
 	uint32_t tid;
-	GHashTable *pages; /* by address; NULL for one that could not be read */
+	GHashTable *chunks; /* by address; NULL for one that could not be read */
 };
 
 struct remote *remote_create(uint32_t tid)
@@ -20,39 +22,39 @@ struct remote *remote_create(uint32_t tid)
 
 void remote_destroy(struct remote *remote)
 {
-	g_hash_table_unref(remote->pages);
+	g_hash_table_unref(remote->chunks);
 	g_free(remote);
 }
 
-static const char *page_at(struct remote *remote, uint64_t start)
+static const char *chunk_at(struct remote *remote, uint64_t start)
 {
-	void *page;
+	void *chunk;
 
 	if (!arch_is_user_address(start))
 		return NULL;
-	if (g_hash_table_lookup_extended(remote->pages, GSIZE_TO_POINTER(start), NULL, &page))
-		return page;
-	if (g_hash_table_size(remote->pages) == MOST_PAGES)
-		g_hash_table_remove_all(remote->pages);
-	page = g_malloc(ARCH_PAGE_BYTES);
-	if (!peek_memory(remote->tid, start, page, ARCH_PAGE_BYTES))
-		g_clear_pointer(&page, g_free);
-	g_hash_table_insert(remote->pages, GSIZE_TO_POINTER(start), page);
-	return page;
+	if (g_hash_table_lookup_extended(remote->chunks, GSIZE_TO_POINTER(start), NULL, &chunk))
+		return chunk;
+	if (g_hash_table_size(remote->chunks) == MOST_CHUNKS)
+		g_hash_table_remove_all(remote->chunks);
+	chunk = g_malloc(CHUNK_BYTES);
+	if (!peek_memory(remote->tid, start, chunk, CHUNK_BYTES))
+		g_clear_pointer(&chunk, g_free);
+	g_hash_table_insert(remote->chunks, GSIZE_TO_POINTER(start), chunk);
+	return chunk;
 }
 
 bool remote_read(struct remote *remote, uint64_t address, void *buffer, size_t size_bytes)
 {
 	for (size_t done = 0; done < size_bytes;) {
-		uint64_t offset = (address + done) % ARCH_PAGE_BYTES;
-		size_t part_bytes = MIN(size_bytes - done, ARCH_PAGE_BYTES - offset);
-		const char *page = page_at(remote, address + done - offset);
+		uint64_t offset = (address + done) % CHUNK_BYTES;
+		size_t part_bytes = MIN(size_bytes - done, CHUNK_BYTES - offset);
+		const char *chunk = chunk_at(remote, address + done - offset);
 
-		if (!page) {
+		if (!chunk) {
 			memset(buffer, 0, size_bytes);
 			return false;
 		}
-		memcpy((char *)buffer + done, page + offset, part_bytes);
+		memcpy((char *)buffer + done, chunk + offset, part_bytes);
 		done += part_bytes;
 	}
 	return true;

@@ -1,5 +1,5 @@
 /*
- * Many small reads of a live process, for walking its structures. Each page is read once, so it
+ * Many small reads of a live process, for walking its structures. Each part is read once, so it
  * shows the process as it was at some time since remote_create(). What cannot be read is zero.
  */
 #pragma once
@@ -16,7 +16,7 @@ void remote_destroy(struct remote *remote);
 typedef struct remote remote_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(remote_t, remote_destroy)
 
-/* False if any of it could not be read. */
+/* False if some of it lies where nothing near can be read. */
 bool remote_read(struct remote *remote, uint64_t address, void *buffer, size_t size_bytes);
 /* An unsigned number of up to eight bytes. */
 uint64_t remote_number(struct remote *remote, uint64_t address, size_t size_bytes);

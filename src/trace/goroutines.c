@@ -123,10 +123,11 @@ static uint64_t count_hits(const struct goroutines *goroutines)
  */
 static uint64_t rest(struct goroutines *goroutines, uint64_t from_ns, uint64_t former_hits)
 {
-	uint64_t began_ns = capture_now_ns(), due_ns, rested_ns, rested_windows;
+	uint64_t began_ns = capture_now_ns(), due_ns, rested_ns, rested_windows, window_ns;
+	struct sweep close_all = { .until_ns = began_ns, .closes = true };
 
-	uprobes_sweep(goroutines->skeleton, (struct sweep){ .until_ns = began_ns, .closes = true });
-	uprobes_set_weight(goroutines->skeleton, 0);
+	uprobes_rest(goroutines->skeleton);
+	uprobes_sweep(goroutines->skeleton, close_all);
 	goroutines->is_resting = goroutines->has_rested = true;
 	if (!goroutines->first_rest_ns)
 		goroutines->first_rest_ns = began_ns;
@@ -138,11 +139,14 @@ static uint64_t rest(struct goroutines *goroutines, uint64_t from_ns, uint64_t f
 		return 0;
 	for (guint i = 0; i < goroutines->programs->len; i++)
 		attach(goroutines, goroutines->programs->pdata[i], PROBE_RETURN, PROBE_RELEASE);
+	/* A probe that was running as the rest began may have opened one more wait. */
+	uprobes_sweep(goroutines->skeleton, close_all);
 	goroutines->is_resting = false;
 	rested_ns = capture_now_ns() - began_ns;
 	rested_windows = rested_ns / WINDOW_NS + 1;
-	uprobes_set_weight(goroutines->skeleton, rested_windows + 1);
-	return rested_ns / rested_windows + 1;
+	window_ns = rested_ns / rested_windows + 1;
+	uprobes_work(goroutines->skeleton, rested_windows + 1, began_ns + rested_ns + window_ns);
+	return window_ns;
 }
 
 static gpointer pace(gpointer data)
@@ -167,7 +171,6 @@ static gpointer pace(gpointer data)
 			window_ns = rest(goroutines, from_ns, hits);
 			continue;
 		}
-		uprobes_set_weight(goroutines->skeleton, 1);
 		window_ns = WINDOW_NS;
 		detach_programs(goroutines, false);
 	}
@@ -227,7 +230,7 @@ void goroutines_add(struct goroutines *goroutines, struct process *process)
 	locked = g_mutex_locker_new(&goroutines->mutex);
 	(void)locked;
 	if (!goroutines->added++) {
-		uprobes_set_weight(goroutines->skeleton, 1);
+		uprobes_work(goroutines->skeleton, 1, 0);
 		goroutines->pacer = g_thread_try_new("pacer", pace, goroutines, NULL);
 	}
 	if (!goroutines->pacer)

@@ -1,4 +1,4 @@
-"""The locks of glibc, musl, C++ and CPython, and sysbench's. tests/real has the larger runtimes."""
+"""The locks of glibc, musl and C++, and sysbench's."""
 
 from pathlib import Path
 
@@ -95,16 +95,6 @@ def test_cpp_lock_ranks_and_futures_latches_and_atomic_waits_do_not(std_locks, m
     assert holder(lock, "shop::look_up", "shop::rebuild") == "shop::rebuild"
     assert not ranked_functions(report, IDLE_NS)
     assert {"park", "condvar"} <= idle_types(report)
-
-
-def test_gil_is_one_lock_and_its_inner_mutex_is_no_other():
-    report = trace("/usr/bin/python3", PROGRAMS / "threads.py", "gil")
-    lock, *others = [lock for lock in report["locks"] if lock["layer"] == "user"]
-    assert (lock["type"], lock["name"]) == ("python_gil", "GIL")
-    assert waiter(lock, "_PyEval_EvalFrameDefault") == "_PyEval_EvalFrameDefault"
-    assert holder(lock, "_PyEval_EvalFrameDefault") == "_PyEval_EvalFrameDefault"
-    assert not {other["type"] for other in others} & {"python_gil", "pthread_mutex"}
-    assert "posix_sem" in idle_types(report)
 
 
 @pytest.mark.parametrize("arguments, count", [

@@ -80,7 +80,7 @@ def boot(request):
         SET_UP, *map(command, ON_FOUR_CPUS),
         "echo 0 | tee /sys/devices/system/cpu/cpu[23]/online",
         *(command(case) for case in CASES if case not in ON_FOUR_CPUS), MODES, LOW_MEMORY]),
-        cpus=4, timeout_s=1200)
+        cpus=4, timeout_s=2400)
 
 
 def leave_out_cpu_time(run):

@@ -1,0 +1,155 @@
+"""Go, started with no flags. tests/real runs the same on a newer version than Debian's."""
+
+import functools
+import json
+import os
+import random
+import re
+import signal
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+import shops
+from answers import holder, idle_types, trace, waiter
+from harness import BUILD, functions, lockprof, tracing
+
+DEBIAN_GO = "/usr/bin/go"
+BUILDS = {"plain": [], "stripped": ["-ldflags=-s -w"],
+          "cgo": ["-buildmode=pie", "-ldflags=-s -w -linkmode=external"]}
+# From this version, the mutex profile counts the time of every waiter, and not only the first.
+WHOLE_PROFILE_VERSION = 22
+
+
+@functools.cache
+def version_of(go):
+    return int(re.search(r"go1\.(\d+)", subprocess.check_output([go, "version"], text=True))[1])
+
+
+@functools.cache
+def build(go, name):
+    program = BUILD / "go" / f"{version_of(go)}-{name}" / "shop"
+    environment = {**os.environ, "GOCACHE": str(BUILD / "go/cache"), "CC": "gcc",
+                   "CGO_ENABLED": str(int(name == "cgo"))}
+    subprocess.run([go, "build", *BUILDS[name], "-o", program, shops.PROGRAMS / "shop.go"],
+                   env=environment, check=True)
+    return program
+
+
+def probed_bytes(pid):
+    """How many bytes of the program's code differ from its file."""
+    line = next(line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "x" in line[:40])
+    start, end, offset = (int(number, 16) for number in re.match(r"(\w+)-(\w+) .... (\w+)", line).groups())
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        memory.seek(start)
+        code = memory.read(end - start)
+    return sum(a != b for a, b in zip(code, Path(f"/proc/{pid}/exe").read_bytes()[offset:]))
+
+
+def check_survival(program, attachments):
+    chance = random.Random(1)
+    with shops.ready(program, "endless") as shop:
+        print(file=shop.stdin, flush=True)
+        for _ in range(attachments):
+            with tracing("-p", str(shop.pid)) as terminal:
+                time.sleep(chance.uniform(0, 0.2))
+                terminal.process.send_signal(signal.SIGKILL)
+                terminal.process.wait()
+        assert shop.poll() is None and probed_bytes(shop.pid) == 0
+
+
+class GoChecks:
+    @pytest.mark.parametrize("kind, scene, name", [
+        ("plain", "mutex", "main.tableLock"), ("plain", "rwmutex", "main.indexLock"),
+        ("stripped", "mutex", "mutex in main.lookUp"), ("cgo", "rwmutex", "rwmutex in main.serve"),
+    ])
+    def test_lock_has_its_waiter_and_holder_and_other_goroutines_idle(self, go, kind, scene, name):
+        report, truth = shops.trace_scene(build(go, kind), scene)
+        lock = shops.check_first_lock(report, truth, f"go_{scene}",
+                                      "main.lookUp" if scene == "mutex" else "main.serve",
+                                      "main.rebuild")
+        assert lock["name"] == name and not lock["estimated_ns"]
+        assert not any("Not seen" in warning for warning in report["warnings"])
+        if scene == "mutex":
+            assert shops.largest_caller(lock["waiters"], "wait_ns") == (
+                "shop.go", shops.line_of("shop.go", "the waiters wait here"))
+
+    def test_total_agrees_with_the_mutex_profile(self, go):
+        report, truth = shops.trace_scene(build(go, "stripped"), "mutex", "profile")
+        lock = report["locks"][0]
+        found_ns = (lock["wait_total_ns"] if version_of(go) >= WHOLE_PROFILE_VERSION
+                    else sum(row["held_ns"] for row in lock["holders"]))
+        assert found_ns == pytest.approx(truth["profile"], rel=shops.TOTAL_TOLERANCE)
+
+    def test_goroutines_that_were_stuck_before_the_trace_wait_until_they_go_on(self, go):
+        with shops.ready(build(go, "stripped"), "stuck") as shop:
+            with tracing("--json", "-p", str(shop.pid)) as terminal:
+                assert probed_bytes(shop.pid) >= 3
+                time.sleep(0.5)
+                shops.play(shop)
+                time.sleep(1)
+                terminal.press_ctrl_c()
+                report = json.loads(terminal.finish())
+            assert probed_bytes(shop.pid) == 0
+        index, table = sorted(report["locks"][:2], key=lambda lock: lock["type"], reverse=True)
+        assert (index["type"], index["in_progress"]) == ("go_rwmutex", 2)
+        assert index["wait_total_ns"] == pytest.approx(2 * report["duration_ns"], rel=0.01)
+        assert (table["name"], table["contended"], table["in_progress"]) == ("mutex in main.lookUp", 3, 0)
+        assert 3 * 0.5e9 < table["wait_total_ns"] < 3 * (report["duration_ns"] - 0.9e9)
+
+    def test_storm_is_an_estimate_and_says_so(self, go):
+        report, truth = shops.trace_scene(build(go, "stripped"), "storm")
+        lock = report["locks"][0]
+        assert (lock["type"], lock["estimated"]) == ("go_mutex", True)
+        assert any("estimates" in warning for warning in report["warnings"])
+        assert 0.5 < lock["wait_total_ns"] / truth["wait"] < 1.5
+
+    def test_channel_lock_in_a_stripped_program(self, go):
+        lock = trace("env", "GOMAXPROCS=8", build(go, "stripped"), "channel")["locks"][0]
+        assert (lock["type"], lock["name"]) == ("go_runtime", "runtime lock in main.passOrders")
+        assert waiter(lock, "runtime.chan") == "runtime.chan"
+        assert holder(lock, "main.passOrders") == "main.passOrders"
+
+    def test_busy_goroutines_that_share_nothing_have_no_lock_of_note(self, go):
+        report = trace("env", "GOMAXPROCS=6", build(go, "stripped"), "pool")
+        # Six threads run for a second.
+        assert sum(lock["wait_total_ns"] for lock in report["locks"]
+                   if lock["layer"] == "user") < 0.02 * 6e9
+        assert idle_types(report) == {"park"}
+
+
+class TestDebianGo(GoChecks):
+    @pytest.fixture
+    def go(self):
+        return DEBIAN_GO
+
+
+def test_command_that_becomes_a_go_program_is_probed():
+    text, stdout, _ = lockprof("--json", "--", "env", str(build(DEBIAN_GO, "stripped")), "mutex")
+    truth = {"wait": int(re.search(r"wait_ns=(\d+)", stdout)[1])}
+    shops.check_first_lock(json.loads(text), truth, "go_mutex", "main.lookUp", "main.rebuild")
+
+
+def test_program_outlives_lockprofs_that_are_killed():
+    check_survival(build(DEBIAN_GO, "stripped"), attachments=3)
+
+
+def test_report_names_the_mutexes_that_it_could_not_probe(monkeypatch):
+    monkeypatch.setenv("LOCKPROF_WITHOUT", "uprobes")
+    text, _ = shops.trace_text(build(DEBIAN_GO, "stripped"), "mutex")
+    assert "Not seen: Go's sync.Mutex" in text and "go_mutex" not in text
+
+
+def test_unknown_version_is_not_probed_and_keeps_its_names(tmp_path):
+    image = bytearray(build(DEBIAN_GO, "stripped").read_bytes())
+    struct.pack_into("6s", image, image.index(b"go1.", image.rindex(b"\xff Go buildinf:")), b"go1.99")
+    future = tmp_path / "shop"
+    future.write_bytes(image)
+    future.chmod(0o755)
+    report, _ = shops.trace_scene(future, "mutex")
+    assert "go_mutex" not in {lock["type"] for lock in report["locks"]}
+    assert len([text for text in report["warnings"] if "Go's sync.Mutex" in text]) == 1
+    assert "runtime.futex" in functions(report["idle_waits"][0]["waiters"][0]["stack"])

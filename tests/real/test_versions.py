@@ -1,0 +1,111 @@
+"""Other versions of Python, Java and Go than Debian's, from conda-forge. It needs micromamba."""
+
+import functools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import shops
+import test_go
+import test_java
+import test_python
+from harness import BUILD
+from test_java import classes  # noqa: F401
+
+PREFIXES = Path(os.environ.get("LOCKPROF_RUNTIMES", BUILD / "runtimes"))
+PYTHONS = ["python=3.9", "python=3.10", "python=3.12", "python=3.13", "python=3.14",
+           "python-freethreading=3.13", "python-freethreading=3.14"]
+JDKS = ["openjdk=11", "openjdk=21", "openjdk=25"]
+NEWEST_GO = "go=1.26"
+
+
+@functools.cache
+def install(package, *options):
+    prefix = PREFIXES / package.replace("=", "-")
+    if not (prefix / "conda-meta").exists():
+        assert shutil.which("micromamba"), "put micromamba on the PATH: it installs these versions"
+        subprocess.run(["micromamba", "create", "--quiet", "--yes", "--prefix", prefix,
+                        "--override-channels", "--channel", "conda-forge", *options, package],
+                       check=True)
+    return prefix
+
+
+def announced(request, path, *command):
+    """Prints the version that the command gives, whatever pytest captures."""
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True)
+    with request.config.pluginmanager.get_plugin("capturemanager").global_and_fixture_disabled():
+        print("\nrunning", done.stdout.splitlines()[0])
+    return path
+
+
+def python_of(request, package):
+    python = install(package) / "bin/python"
+    return announced(request, python, python, "-VV")
+
+
+def jdk_of(request, package):
+    jdk = install(package, "--no-deps") / "lib/jvm"
+    return announced(request, jdk, jdk / "bin/java", "-version")
+
+
+class TestPython(test_python.PythonChecks):
+    @pytest.fixture(scope="class", params=PYTHONS)
+    def python(self, request):
+        return python_of(request, request.param)
+
+
+class TestJava(test_java.JavaChecks):
+    @pytest.fixture(scope="class", params=JDKS)
+    def jdk(self, request):
+        return jdk_of(request, request.param)
+
+
+class TestGo(test_go.GoChecks):
+    @pytest.fixture(scope="class")
+    def go(self, request):
+        go = install(NEWEST_GO, "--no-deps") / "go/bin/go"
+        return announced(request, go, go, "version")
+
+    def test_program_outlives_a_hundred_lockprofs_that_are_killed(self, go):
+        test_go.check_survival(test_go.build(go, "stripped"), attachments=100)
+
+
+def test_newest_python_is_read_or_has_one_warning(request):
+    report, truth = shops.trace_scene(python_of(request, "python"), test_python.SHOP, "lock")
+    warnings = [text for text in report["warnings"] if "cannot read" in text]
+    if warnings:
+        assert len(warnings) == 1 and not any(test_python.python_frames(row["stack"])
+                                              for row in report["locks"][0]["waiters"])
+    else:
+        shops.check_first_lock(report, truth, "python_lock", "look_up", "rebuild")
+
+
+def test_list_has_a_lock_of_its_own_without_the_gil(request):
+    report, _ = shops.trace_scene(python_of(request, PYTHONS[-1]), test_python.SHOP, "list")
+    locks = [lock for lock in report["locks"] if lock["name"] == report["locks"][0]["name"]]
+    assert (locks[0]["type"], locks[0]["name"]) == ("python_lock", "lock in look_up")
+    assert shops.share([row for lock in locks for row in lock["holders"]], "blame_ns",
+                       "rebuild") >= shops.LEAST_SHARE
+
+
+@pytest.mark.parametrize("scene, lock_type, class_name", [
+    ("synchronized-moving", "jvm_monitor", "Shop$Table"),
+    ("reentrant-moving", "jvm_lock", "ReentrantLock")])
+@pytest.mark.parametrize("package, option", [
+    ("openjdk=21", "-XX:+UseZGC"), ("openjdk=25", "-XX:+UseZGC"), ("openjdk=25", "-XX:+UseG1GC"),
+    ("openjdk=25", "-XX:+UseShenandoahGC"), ("openjdk=25", "-XX:+UseCompactObjectHeaders"),
+    ("openjdk=25", "-XX:-UseCompressedOops")])
+def test_lock_is_one_row_whichever_collector_moves_it(
+        request, classes, package, option, scene, lock_type, class_name):  # noqa: F811
+    java = jdk_of(request, package) / "bin/java"
+    test_java.check_lock(*shops.trace_scene(java, option, "-cp", classes, "Shop", scene),
+                         lock_type, class_name)
+
+
+def test_report_names_virtual_threads(request, classes):  # noqa: F811
+    java = jdk_of(request, JDKS[-1]) / "bin/java"
+    report, _ = shops.trace_scene(java, "-cp", classes, "Shop", "virtual")
+    assert any("virtual threads" in warning for warning in report["warnings"])
