@@ -138,7 +138,7 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 			 thread->acquiring.sp == arch_user_sp(task) &&
 			 thread->acquiring.sleeps == task->nvcsw;
 	struct wait *wait = &thread->wait;
-	__u64 queued_ns = wait->queued_ns;
+	__u64 queued_ns = wait->queued_ns, former_lock = wait->lock;
 	struct lock_state *word;
 
 	wait->earlier_ns = continues ? thread->acquiring.waited_ns : 0;
@@ -154,8 +154,10 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 	futex_open(work, task, thread, futex);
 	if (control.has_vms)
 		futex_claim_object(work, wait);
-	if (continues && wait->flags & WAIT_RECHECKS)
+	if (wait->flags & WAIT_RECHECKS && continues && wait->lock == former_lock)
 		wait->queued_ns = queued_ns;
+	else if (wait->flags & WAIT_RECHECKS)
+		wait->earlier_ns = 0;
 	if (wait->place.flags & PLACE_AFTER_YIELDS && yield_has_just_ended(thread, work->now_ns))
 		place_note_release(thread->yield.stack, place_queue_id(wait->place.queue));
 	word = blame_state(wait->slot);

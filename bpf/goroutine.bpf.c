@@ -186,6 +186,20 @@ static __always_inline __u64 key_of(struct task_struct *task, __u64 goroutine)
 	return hash_mix(image_of(task), goroutine) | 1;
 }
 
+/* User space has a list of those that were waiting before the probes were there. */
+static __always_inline void report_return(struct work *work, __u64 goroutine, __u64 key)
+{
+	struct record_header record = { RECORD_GOROUTINE, 0, goroutine, work->now_ns };
+
+	if (is_seen(key))
+		return;
+	record.pid = task_pid(bpf_get_current_task());
+	if (ring_send(&record, sizeof(record)))
+		mark_seen(key);
+	else
+		control.has_unreported_returns = true;
+}
+
 static __always_inline enum go_semaphore which_semaphore(void *context, struct work *work,
 							 struct task_struct *task)
 {
@@ -212,6 +226,9 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 	struct goroutine_wait *parked = goroutine_at(goroutine_find(key));
 	struct lock_state *word;
 
+	/* The news of its first return may have been lost. */
+	if (!parked && control.has_unreported_returns)
+		report_return(work, call.goroutine, key);
 	/* No goroutine waits twice at once, so the end of that wait was missed. */
 	if (parked && seize(parked)) {
 		blame_leave(parked->slot, parked->queue_slot, parked->begin_ns);
@@ -255,18 +272,6 @@ int on_go_wait(void *context)
 		begin_wait(work, task, which_semaphore(context, work, task));
 	work_end(work);
 	return 0;
-}
-
-/* User space has a list of those that were waiting before the probes were there. */
-static __always_inline void report_return(struct work *work, __u64 goroutine, __u64 key)
-{
-	struct record_header record = { RECORD_GOROUTINE, 0, goroutine, work->now_ns };
-
-	if (is_seen(key))
-		return;
-	record.pid = task_pid(bpf_get_current_task());
-	if (ring_send(&record, sizeof(record)))
-		mark_seen(key);
 }
 
 SEC("uprobe")

@@ -178,9 +178,9 @@ int on_switch(__u64 *context)
 	if (!work)
 		return 0;
 	if (in) {
-		switch_in(work, coming, in);
-		if (in->yield.sp && arch_is_in_yield(coming))
+		if (yield_was_held_back(in) && arch_is_in_yield(coming))
 			in->yield.resumed_ns = work->now_ns;
+		switch_in(work, coming, in);
 	}
 	if (out) {
 		__u64 runtime_ns = leaving->se.sum_exec_runtime;

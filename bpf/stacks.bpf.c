@@ -107,6 +107,9 @@ GLOBAL int stacks_step(struct work *work, struct window *window)
 		work->stack.depth = depth + 1;
 		work->hash = hash_mix(work->hash, label);
 	}
+	/* A method's address may be used again, once its class has been unloaded. */
+	if (rule.kind == RULE_INTERPRETED)
+		work->hash += user_read_word(work, window, work->cursor.fp + ARCH_HOTSPOT_CLASS);
 	return rule_apply(rule, &work->cursor, read_user_word, &reader);
 }
 

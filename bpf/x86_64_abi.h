@@ -15,6 +15,7 @@
 /* What a frame of HotSpot's interpreter holds, from its fp. */
 #define ARCH_HOTSPOT_CALLER_SP (-8)
 #define ARCH_HOTSPOT_METHOD (-24)
+#define ARCH_HOTSPOT_CLASS (-32)
 #define ARCH_HOTSPOT_BYTECODE (-64)
 
 static inline __attribute__((always_inline)) int arch_is_user_address(__u64 address)

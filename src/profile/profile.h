@@ -91,7 +91,7 @@ struct wait_stats {
 	uint64_t retries;
 	uint64_t failed;
 	uint64_t in_progress; /* still waiting when the trace ended; these are in `contended` too */
-	uint64_t estimated_ns; /* the part of wait_ns that comes from CPU samples */
+	uint64_t estimated_ns; /* the part of wait_ns that comes from samples */
 	uint64_t wakeup_ns;    /* the lock's waiting between a release and these waiters' return */
 	struct histogram histogram; /* of the acquisitions */
 };

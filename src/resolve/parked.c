@@ -6,8 +6,9 @@ struct parked {
 	const struct unwinder *unwinder;
 	struct tallies *tallies;
 	uint64_t min_wait_ns;
-	uint64_t start_ns; /* 0 until the trace begins */
-	GHashTable *waits; /* by key_of() */
+	uint64_t start_ns;	   /* 0 until the trace begins */
+	_Atomic uint64_t blind_ns; /* see parked_lose_sight(); or 0 */
+	GHashTable *waits;	   /* by key_of() */
 };
 
 struct wait {
@@ -22,8 +23,10 @@ struct parked *parked_create(const struct unwinder *unwinder, struct tallies *ta
 {
 	struct parked *parked = g_new(struct parked, 1);
 
-	*parked = (struct parked){ unwinder, tallies, min_wait_ns, 0,
-				   g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+	*parked = (struct parked){ .unwinder = unwinder,
+				   .tallies = tallies,
+				   .min_wait_ns = min_wait_ns,
+				   .waits = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
 	return parked;
 }
 
@@ -73,8 +76,15 @@ void parked_start(struct parked *parked, uint64_t start_ns)
 	parked->start_ns = start_ns;
 }
 
-static void book(struct parked *parked, struct wait *wait, uint64_t until_ns, enum outcome outcome)
+void parked_lose_sight(struct parked *parked, uint64_t time_ns)
 {
+	if (!parked->blind_ns)
+		parked->blind_ns = time_ns;
+}
+
+static void book(struct parked *parked, struct wait *wait, uint64_t time_ns, enum outcome outcome)
+{
+	uint64_t until_ns = parked->blind_ns ? MIN(time_ns, parked->blind_ns) : time_ns;
 	uint64_t begin_ns = MAX(wait->begin_ns, parked->start_ns),
 		 from_ns = MAX(begin_ns, wait->booked_ns);
 	struct tally tally = { .key = wait->key, .count = 1, .ns = until_ns - from_ns };

@@ -22,5 +22,7 @@ void parked_add(struct parked *parked, uint32_t pid, const struct parked_gorouti
 void parked_end(struct parked *parked, const struct record_header *record);
 /* Nothing before this time counts. */
 void parked_start(struct parked *parked, uint64_t start_ns);
+/* The probes have been taken out, so an end may go unseen: no later time counts. For any thread. */
+void parked_lose_sight(struct parked *parked, uint64_t time_ns);
 /* Books all that are still waiting, as a slice ends. */
 void parked_book(struct parked *parked, uint64_t end_ns, bool is_last);

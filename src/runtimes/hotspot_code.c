@@ -9,6 +9,7 @@
 #include "runtimes/hotspot_names.h"
 #include "runtimes/hotspot_scopes.h"
 
+#define MOST_LABELS 200000
 #define MOST_FRAME_WORDS 65536
 /* From the last pop of a method to its return, past a poll for safepoints. */
 #define EPILOGUE_INSTRUCTIONS 4
@@ -123,6 +124,8 @@ bool hotspot_explain_code(struct vm *vm, uint64_t frame, struct rule *rule, stru
 		guard->check = check_of(jvm, blob, address);
 		label = versioned_label(frame, guard->check);
 	}
+	if (!frames_of(jvm, label) && g_hash_table_size(jvm->codes) >= MOST_LABELS)
+		g_hash_table_remove_all(jvm->codes);
 	if (!frames_of(jvm, label))
 		g_hash_table_insert(jvm->codes, GSIZE_TO_POINTER(label),
 				    is_method ? hotspot_scopes_at(jvm, blob, address)
@@ -171,12 +174,19 @@ bool hotspot_name_code(struct vm *vm, const struct code_address *place,
 {
 	struct hotspot *jvm = (struct hotspot *)vm;
 	uint64_t label = label_of(place);
+	struct guard guard;
+	struct rule rule;
 	GPtrArray *known;
 
 	if (label & FRAME_METHOD) {
 		g_ptr_array_add(frames, (void *)hotspot_interpreted_frame(jvm, label));
 		return true;
 	}
+	/* Its rule may have outlasted its names. */
+	if (!frames_of(jvm, label))
+		hotspot_explain_code(vm,
+				     label % (1ULL << FRAME_ADDRESS_BITS) | (label & FRAME_EXACT),
+				     &rule, &guard);
 	known = label & FRAME_VERSIONED && callee && exits_monitor(jvm, callee)
 			? frames_of_unlock(jvm, label)
 			: frames_of(jvm, label);

@@ -7,8 +7,6 @@
 #define MOST_SUPERS 64
 #define MOST_METHODS 65536
 #define MOST_LINES 16384
-/* A class may be unloaded, and its methods' addresses used again. */
-#define METHOD_TRUST_US (2 * G_TIME_SPAN_SECOND)
 #define HAS_LINES 0x1
 #define LONG_LINE_STEP 0xff
 /* Of an Array<u1> or an Array<u2>. */
@@ -115,7 +113,7 @@ struct method {
 	uint64_t bytecodes; /* their address */
 	uint32_t code_bytes;
 	GArray *lines;
-	int64_t read_us;
+	uint64_t memory_ns; /* of the memory that it was read from */
 };
 
 static void method_destroy(void *data)
@@ -159,7 +157,7 @@ static struct method *read_method(const struct hotspot *jvm, uint64_t address)
 	struct method *method = g_new0(struct method, 1);
 
 	method->lines = g_array_new(false, false, sizeof(struct line));
-	method->read_us = g_get_monotonic_time();
+	method->memory_ns = jvm->vm.memory_ns;
 	if (!class_name || !name)
 		return method;
 	method->function = g_strconcat(class_name, ".", name, NULL);
@@ -173,6 +171,7 @@ static struct method *read_method(const struct hotspot *jvm, uint64_t address)
 	return method;
 }
 
+/* A class may be unloaded, and its methods' addresses used again, so a reading does not last. */
 static const struct method *method_at(struct hotspot *jvm, uint64_t address)
 {
 	struct method *method, *anew;
@@ -180,7 +179,7 @@ static const struct method *method_at(struct hotspot *jvm, uint64_t address)
 	if (!jvm->methods)
 		jvm->methods = g_hash_table_new_full(NULL, NULL, NULL, method_destroy);
 	method = g_hash_table_lookup(jvm->methods, GSIZE_TO_POINTER(address));
-	if (method && g_get_monotonic_time() - method->read_us < METHOD_TRUST_US)
+	if (method && method->memory_ns == jvm->vm.memory_ns)
 		return method;
 	anew = read_method(jvm, address);
 	/* The JVM may have ended by now. */

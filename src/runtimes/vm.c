@@ -7,6 +7,8 @@
 #define CONTROL_BLOCK_BYTES 2304
 #define KEY_TABLE_BYTES 1024
 #define MOST_FAILURES 3
+/* For one event, about a second's worth. Each walk is bounded, but they nest. */
+#define MOST_READS 20000000
 /* A program that makes up functions without end must not use up lockprof's memory. */
 #define MOST_FRAMES 500000
 #define INTERPRETER_FUNCTION "_PyEval_EvalFrameDefault"
@@ -67,6 +69,7 @@ struct vm *vm_of(struct space *space, uint64_t time_ns)
 		vm->memory = space_open_memory(space);
 		vm->memory_ns = g_get_monotonic_time() * 1000;
 	}
+	remote_allow(vm->memory, MOST_READS);
 	return vm;
 }
 
@@ -124,7 +127,8 @@ const struct frame *vm_keep_frame(struct vm *vm, struct frame frame)
 
 	if (kept)
 		return kept;
-	if (g_hash_table_size(vm->frames) >= MOST_FRAMES && (frame.file || frame.line))
+	if (g_hash_table_size(vm->frames) >= MOST_FRAMES &&
+	    strcmp(frame.function, "[unknown]") != 0)
 		return vm_keep_frame(vm, (struct frame){ .function = "[unknown]",
 							 .module = frame.module,
 							 .kind = frame.kind,

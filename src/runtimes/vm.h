@@ -31,10 +31,10 @@ struct vm {
 	struct space *space;
 	struct vm_layout layout;
 	struct remote *memory; /* set whenever a method is called */
+	uint64_t memory_ns;    /* when that was opened */
 	bool is_unreadable;
 
 	/* Private. */
-	uint64_t memory_ns;
 	uint32_t failures;
 	GHashTable *frames;
 	GStringChunk *strings;

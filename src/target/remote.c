@@ -6,9 +6,11 @@
 /* A read costs a thread, and that hardly depends on its size. */
 #define CHUNK_BYTES 16384
 #define MOST_CHUNKS 256
+#define READS_PER_FETCH 2000
 
 struct remote {
 	uint32_t tid;
+	uint64_t reads_left;
 	GHashTable *chunks; /* by address; NULL for one that could not be read */
 };
 
@@ -16,7 +18,8 @@ struct remote *remote_create(uint32_t tid)
 {
 	struct remote *remote = g_new(struct remote, 1);
 
-	*remote = (struct remote){ tid, g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+	*remote =
+		(struct remote){ tid, UINT64_MAX, g_hash_table_new_full(NULL, NULL, NULL, g_free) };
 	return remote;
 }
 
@@ -26,16 +29,23 @@ void remote_destroy(struct remote *remote)
 	g_free(remote);
 }
 
+void remote_allow(struct remote *remote, uint64_t reads)
+{
+	remote->reads_left = reads;
+}
+
 static const char *chunk_at(struct remote *remote, uint64_t start)
 {
 	void *chunk;
 
-	if (!arch_is_user_address(start))
+	if (!arch_is_user_address(start) || !remote->reads_left)
 		return NULL;
+	remote->reads_left--;
 	if (g_hash_table_lookup_extended(remote->chunks, GSIZE_TO_POINTER(start), NULL, &chunk))
 		return chunk;
 	if (g_hash_table_size(remote->chunks) == MOST_CHUNKS)
 		g_hash_table_remove_all(remote->chunks);
+	remote->reads_left -= MIN(remote->reads_left, READS_PER_FETCH);
 	chunk = g_malloc(CHUNK_BYTES);
 	if (!peek_memory(remote->tid, start, chunk, CHUNK_BYTES))
 		g_clear_pointer(&chunk, g_free);

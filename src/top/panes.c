@@ -185,7 +185,7 @@ static void paint_help(struct page *page, const struct canvas *canvas)
 		{ "wait/s", "waiting per second: 2 s is two threads that always wait" },
 		{ "count/s", "acquisitions that had to wait, per second" },
 		{ "trend", "waiting in each interval, against the lock's own peak" },
-		{ "~", "an estimate, from CPU samples" },
+		{ "~", "an estimate, from samples" },
 		{ "condvar?", "a lock inferred from how threads wait for it, not known by name" },
 	};
 	const struct snapshot *snapshot = canvas->view->snapshot;

@@ -7,11 +7,12 @@
 
 #include "capture/uprobes.h"
 #include "symbols/go_code.h"
+#include "target/status.h"
 
 #define NS_PER_US 1000
 #define NS_PER_S 1000000000ULL
-/* A wait and its release make three. This many take about a twentieth of one CPU. */
-#define MOST_HITS_PER_S 30000
+/* A wait and its release make three, and each takes the target a few microseconds. */
+#define MOST_HITS_PER_S 21000
 #define WINDOW_NS 100000000ULL
 #define LONGEST_REST_NS (3 * NS_PER_S)
 /* Each takes descriptors, and time to attach. A build may run thousands of Go programs. */
@@ -20,6 +21,7 @@
 struct program {
 	uint32_t pid;
 	int file;
+	int status_fd; /* see status_open() */
 	struct go_sync *sync;
 	GPtrArray *links;
 	bool has_ended;
@@ -30,7 +32,8 @@ struct goroutines {
 	struct lockprof_bpf *skeleton;
 	struct parked *parked;
 	uint32_t added;
-	GThread *pacer; /* NULL until there is a program */
+	GThread *pacer;		    /* NULL until there is a program */
+	uint64_t weighted_until_ns; /* the pacer's */
 
 	GMutex mutex; /* for the rest */
 	GCond stop;
@@ -38,7 +41,6 @@ struct goroutines {
 	bool is_stopped;
 	bool is_resting;
 	bool has_rested;
-	uint64_t first_rest_ns;
 };
 
 static void program_destroy(void *data)
@@ -48,6 +50,7 @@ static void program_destroy(void *data)
 	g_ptr_array_unref(program->links);
 	go_sync_destroy(program->sync);
 	close(program->file);
+	close(program->status_fd);
 	g_free(program);
 }
 
@@ -112,6 +115,14 @@ static void detach_programs(struct goroutines *goroutines, bool all)
 	g_mutex_lock(&goroutines->mutex);
 }
 
+/* Other targets may take seconds to look at, before the trace begins. */
+static uint64_t planned_end_ns(const struct goroutines *goroutines)
+{
+	uint64_t end_ns = capture_end_ns(goroutines->capture);
+
+	return end_ns ? end_ns : UINT64_MAX;
+}
+
 static uint64_t count_hits(const struct goroutines *goroutines)
 {
 	return tables_count_probe_hits(capture_tables(goroutines->capture));
@@ -127,25 +138,34 @@ static uint64_t rest(struct goroutines *goroutines, uint64_t from_ns, uint64_t f
 	struct sweep close_all = { .until_ns = began_ns, .closes = true };
 
 	uprobes_rest(goroutines->skeleton);
+	/* What is open at the window's end has its weight up to there. */
+	uprobes_sweep(goroutines->skeleton,
+		      (struct sweep){ .until_ns = goroutines->weighted_until_ns - 1 });
 	uprobes_sweep(goroutines->skeleton, close_all);
 	goroutines->is_resting = goroutines->has_rested = true;
-	if (!goroutines->first_rest_ns)
-		goroutines->first_rest_ns = began_ns;
+	parked_lose_sight(goroutines->parked, began_ns);
 	detach_programs(goroutines, true);
 	due_ns = from_ns + (count_hits(goroutines) - former_hits) * NS_PER_S / MOST_HITS_PER_S;
 	due_ns = MIN(MIN(due_ns, began_ns + LONGEST_REST_NS),
-		     capture_end_ns(goroutines->capture) - 2 * WINDOW_NS);
+		     planned_end_ns(goroutines) - 2 * WINDOW_NS);
 	if (!sleep_until(goroutines, due_ns))
 		return 0;
-	for (guint i = 0; i < goroutines->programs->len; i++)
-		attach(goroutines, goroutines->programs->pdata[i], PROBE_RETURN, PROBE_RELEASE);
+	for (guint i = 0; i < goroutines->programs->len; i++) {
+		struct program *program = goroutines->programs->pdata[i];
+
+		/* One that was added during the rest has its probes. */
+		if (!program->has_ended && !program->links->len &&
+		    !status_has_ended(program->status_fd))
+			attach(goroutines, program, PROBE_RETURN, PROBE_RELEASE);
+	}
 	/* A probe that was running as the rest began may have opened one more wait. */
 	uprobes_sweep(goroutines->skeleton, close_all);
 	goroutines->is_resting = false;
 	rested_ns = capture_now_ns() - began_ns;
 	rested_windows = rested_ns / WINDOW_NS + 1;
 	window_ns = rested_ns / rested_windows + 1;
-	uprobes_work(goroutines->skeleton, rested_windows + 1, began_ns + rested_ns + window_ns);
+	goroutines->weighted_until_ns = began_ns + rested_ns + window_ns;
+	uprobes_work(goroutines->skeleton, rested_windows + 1, goroutines->weighted_until_ns);
 	return window_ns;
 }
 
@@ -160,7 +180,7 @@ static gpointer pace(gpointer data)
 	g_mutex_lock(&goroutines->mutex);
 	while (window_ns) {
 		uint64_t from_ns = capture_now_ns(), hits = count_hits(goroutines);
-		uint64_t end_ns = capture_end_ns(goroutines->capture);
+		uint64_t end_ns = planned_end_ns(goroutines);
 
 		if (!sleep_until(goroutines, from_ns + window_ns))
 			break;
@@ -210,14 +230,33 @@ static int begin_probing(struct goroutines *goroutines, struct program *program,
 	return code ? code : attach(goroutines, program, PROBE_WAIT, PROBE_RELEASE);
 }
 
+static void end_program(struct goroutines *goroutines, struct program *program, uint64_t time_ns)
+{
+	uint64_t end_ns = capture_end_ns(goroutines->capture);
+
+	program->has_ended = true;
+	uprobes_sweep(goroutines->skeleton,
+		      (struct sweep){ .pid = program->pid, .until_ns = time_ns, .closes = true });
+	parked_end(goroutines->parked, &(struct record_header){ RECORD_GOROUTINE, program->pid, 0,
+								MIN(time_ns, end_ns) });
+}
+
+static int start_pacer(struct goroutines *goroutines)
+{
+	if (!goroutines->pacer) {
+		uprobes_work(goroutines->skeleton, 1, 0);
+		goroutines->pacer = g_thread_try_new("pacer", pace, goroutines, NULL);
+	}
+	return goroutines->pacer ? 0 : EAGAIN;
+}
+
 void goroutines_add(struct goroutines *goroutines, struct process *process)
 {
 	struct go_sync *sync = process->has_probes || goroutines->added == MOST_PROGRAMS
 				       ? NULL
 				       : go_sync_find(process->space);
-	g_autoptr(GMutexLocker) locked = NULL;
 	struct program *program;
-	int code = 0;
+	int code;
 
 	if (!sync)
 		return;
@@ -226,30 +265,22 @@ void goroutines_add(struct goroutines *goroutines, struct process *process)
 		(struct program){ .pid = process->pid,
 				  .sync = sync,
 				  .links = uprobes_new_links(),
-				  .file = fcntl(go_code_file(process->space), F_DUPFD_CLOEXEC, 0) };
-	locked = g_mutex_locker_new(&goroutines->mutex);
-	(void)locked;
-	if (!goroutines->added++) {
-		uprobes_work(goroutines->skeleton, 1, 0);
-		goroutines->pacer = g_thread_try_new("pacer", pace, goroutines, NULL);
-	}
-	if (!goroutines->pacer)
-		code = EAGAIN;
-	else if (!goroutines->is_resting)
+				  .file = fcntl(go_code_file(process->space), F_DUPFD_CLOEXEC, 0),
+				  .status_fd = status_open(process->pid) };
+	code = program->status_fd < 0 ? ESRCH : start_pacer(goroutines);
+	if (!code)
 		code = begin_probing(goroutines, program, process->space);
 	if (code && code != ESRCH)
 		space_warn(process->space,
 			   "cannot probe the mutexes of Go's process %u: %s; run lockprof as root",
 			   process->pid, g_strerror(code));
+	if (code)
+		end_program(goroutines, program, 0);
 	process->has_probes = !code;
-	program->has_ended = code;
+	goroutines->added += code != ESRCH;
+	g_mutex_lock(&goroutines->mutex);
 	g_ptr_array_add(goroutines->programs, program);
-}
-
-static void end_parked(struct goroutines *goroutines, uint32_t pid, uint64_t time_ns)
-{
-	parked_end(goroutines->parked,
-		   &(struct record_header){ RECORD_GOROUTINE, pid, 0, time_ns });
+	g_mutex_unlock(&goroutines->mutex);
 }
 
 void goroutines_remove(struct goroutines *goroutines, uint32_t pid, uint64_t time_ns)
@@ -258,27 +289,19 @@ void goroutines_remove(struct goroutines *goroutines, uint32_t pid, uint64_t tim
 	for (guint i = 0; i < goroutines->programs->len; i++) {
 		struct program *program = goroutines->programs->pdata[i];
 
-		if (program->pid != pid || program->has_ended)
-			continue;
-		program->has_ended = true;
-		uprobes_sweep(goroutines->skeleton,
-			      (struct sweep){ .pid = pid, .until_ns = time_ns, .closes = true });
-		end_parked(goroutines, pid, MIN(time_ns, capture_end_ns(goroutines->capture)));
+		if (!program->has_ended &&
+		    (pid ? program->pid == pid : status_has_ended(program->status_fd)))
+			end_program(goroutines, program, time_ns);
 	}
 	g_mutex_unlock(&goroutines->mutex);
 }
 
-/* A listed goroutine may have stopped waiting during a rest, so only its time before that counts.
- */
 bool goroutines_take_rests(struct goroutines *goroutines)
 {
 	bool has_rested;
 
 	g_mutex_lock(&goroutines->mutex);
 	has_rested = goroutines->has_rested;
-	for (guint i = 0; has_rested && i < goroutines->programs->len; i++)
-		end_parked(goroutines, ((struct program *)goroutines->programs->pdata[i])->pid,
-			   goroutines->first_rest_ns);
 	goroutines->has_rested = goroutines->is_resting;
 	g_mutex_unlock(&goroutines->mutex);
 	return has_rested;

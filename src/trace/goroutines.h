@@ -18,7 +18,7 @@ void goroutines_destroy(struct goroutines *goroutines);
 
 /* Probes a target, if it is a Go program that has no probes yet. */
 void goroutines_add(struct goroutines *goroutines, struct process *process);
-/* The process has ended at this time, or has become another program. */
+/* The process has ended at this time, or has become another program. 0 is any that has ended. */
 void goroutines_remove(struct goroutines *goroutines, uint32_t pid, uint64_t time_ns);
-/* Whether the probes have rested since the last call. It comes before parked_book(). */
+/* Whether the probes have rested since the last call. */
 bool goroutines_take_rests(struct goroutines *goroutines);

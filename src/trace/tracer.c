@@ -1,5 +1,8 @@
 #include "trace/tracer.h"
 
+#include <errno.h>
+#include <signal.h>
+
 #include "resolve/assembler.h"
 #include "resolve/coverage.h"
 #include "runtimes/vm.h"
@@ -80,17 +83,20 @@ static void follow_targets(struct tracer *tracer, const struct sideband_event *e
 	bool has_exited = event->kind == SIDEBAND_EXIT && event->tid == event->pid;
 	void *pid = GUINT_TO_POINTER(event->pid);
 
-	if (event->kind == SIDEBAND_FORK && is_target(tracer, event->parent_pid) &&
-	    (tracer->plan.command_pid || tracer->plan.options->children))
-		g_hash_table_add(tracer->targets, pid);
+	/* A leader's exit does not end a process that another of its threads execs, but a fork
+	 * does. */
+	if (event->kind == SIDEBAND_FORK && event->pid != event->parent_pid) {
+		g_hash_table_remove(tracer->targets, pid);
+		if (is_target(tracer, event->parent_pid) &&
+		    (tracer->plan.command_pid || tracer->plan.options->children))
+			g_hash_table_add(tracer->targets, pid);
+	}
 	if (!is_target(tracer, event->pid))
 		return;
 	if (event->kind == SIDEBAND_MAP && tracer->collector)
 		probe(pid, NULL, tracer);
 	if (has_exited || event->kind == SIDEBAND_EXEC)
 		goroutines_remove(tracer->goroutines, event->pid, event->time_ns);
-	if (has_exited)
-		g_hash_table_remove(tracer->targets, pid);
 }
 
 static void on_sideband(void *context, const struct sideband_event *event)
@@ -343,6 +349,13 @@ void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS])
 	fds[1] = sideband_fd(tracer->sideband);
 }
 
+static gboolean is_forgotten(void *pid, void *unused, void *processes)
+{
+	(void)unused;
+	return kill(GPOINTER_TO_INT(pid), 0) && errno == ESRCH &&
+	       !processes_peek(processes, GPOINTER_TO_UINT(pid));
+}
+
 /* `read_ns` is the time up to which records have been read: later ones need their processes. */
 static void keep_up(struct tracer *tracer, uint64_t read_ns)
 {
@@ -352,6 +365,10 @@ static void keep_up(struct tracer *tracer, uint64_t read_ns)
 	if (processes_catch_up(tracer->processes))
 		capture_forget_rules(tracer->capture);
 	processes_sweep(tracer->processes, read_ns);
+	/* The record of an exit may have been lost. */
+	g_hash_table_foreach_remove(tracer->targets, is_forgotten, tracer->processes);
+	if (tracer->goroutines)
+		goroutines_remove(tracer->goroutines, 0, tracer->sideband_ns);
 	sideband_follow_cpus(tracer->sideband);
 	capture_follow_cpus(tracer->capture);
 }
@@ -388,14 +405,13 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 static struct profile *finish_slice(struct tracer *tracer, const struct scan *scan,
 				    struct edge edge)
 {
-	bool has_rested = tracer->goroutines && goroutines_take_rests(tracer->goroutines);
 	struct profile *slice;
 
 	edge.time_ns = MAX(edge.time_ns, tracer->slice_start_ns);
 	parked_book(assembler_parked(tracer->assembler), edge.time_ns, edge.is_last);
 	slice = assembler_finish_slice(tracer->assembler, scan, tracer->start_ns, edge.time_ns);
 	describe(tracer, slice, &edge);
-	if (has_rested)
+	if (tracer->goroutines && goroutines_take_rests(tracer->goroutines))
 		profile_warn(slice,
 			     "Go's mutexes were contended too often to probe all the time: their "
 			     "totals are estimates, and waits of over 0.1 s are mostly missing");

@@ -127,7 +127,7 @@ static void write_locks(GString *out, const struct series_table *series_table)
 		{ "lockprof_lock_wait_seconds_total", "Time that threads waited for this lock.",
 		  offsetof(struct lock_series, wait_ns), prometheus_seconds, false },
 		{ "lockprof_lock_estimated_wait_seconds_total",
-		  "The part of this lock's waiting that is estimated from CPU samples.",
+		  "The part of this lock's waiting that is estimated from samples.",
 		  offsetof(struct lock_series, estimated_ns), prometheus_seconds, true },
 		{ "lockprof_lock_contentions_total", "Acquisitions of this lock that had to wait.",
 		  offsetof(struct lock_series, contended), prometheus_count, false },

@@ -72,7 +72,7 @@ function lockFacts(lock) {
     lock.p50_ns && `median wait ${formatTime(lock.p50_ns)}`,
     lock.failed && `${formatCount(lock.failed)} timed out or interrupted`,
     lock.in_progress && `${formatCount(lock.in_progress)} still waiting at the end`,
-    lock.estimated && "estimated from CPU samples",
+    lock.estimated && "estimated from samples",
   ].filter(Boolean).join(" \u00b7 ");
 }
 

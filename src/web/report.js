@@ -141,7 +141,7 @@ function caveats() {
     report.locks.length < report.lock_count &&
       `Only the first ${report.locks.length} of ${formatCount(report.lock_count)} locks are listed.`,
     report.idle_ns && `Not ranked: ${formatTime(report.idle_ns)} of idle waits, such as for work.`,
-    report.locks.some((lock) => lock.estimated) && "~ marks an estimate from CPU samples.",
+    report.locks.some((lock) => lock.estimated) && "~ marks an estimate from samples.",
     report.locks.some((lock) => lock.inferred) &&
       "? marks a lock inferred from how threads wait for it, not known by name.",
     !ofLocks && report.mode !== "offcpu" && "Time on the CPU is estimated from samples.",

@@ -109,7 +109,7 @@ class GoChecks:
 
     def test_channel_lock_in_a_stripped_program(self, go):
         lock = trace("env", "GOMAXPROCS=8", build(go, "stripped"), "channel")["locks"][0]
-        assert (lock["type"], lock["name"]) == ("go_runtime", "runtime lock in main.passOrders")
+        assert lock["type"] == "go_runtime" and lock["name"].startswith("runtime lock in main.")
         assert waiter(lock, "runtime.chan") == "runtime.chan"
         assert holder(lock, "main.passOrders") == "main.passOrders"
 

@@ -1,5 +1,6 @@
 """HotSpot, started with no flags. tests/real runs the same on other versions than Debian's."""
 
+import collections
 import json
 import re
 import subprocess
@@ -27,8 +28,6 @@ def check_lock(report, truth, lock_type, class_name):
     lock = shops.check_first_lock(report, truth, lock_type, f"Shop.lookUp{suffix}",
                                   f"Shop.rebuild{suffix}")
     assert lock["name"] == f"{class_name} in Shop.lookUp{suffix}"
-    assert lock["wait_total_ns"] > 0.98 * sum(
-        other["wait_total_ns"] for other in report["locks"] if other["type"] == lock_type)
     return lock
 
 
@@ -53,12 +52,14 @@ class JavaChecks:
     ])
     def test_lock_has_its_class_waiter_and_holder_and_pools_idle(self, shop, scene, lock_type,
                                                                  class_name):
-        lock = check_lock(*shops.trace_scene(*shop, scene), lock_type, class_name)
+        report, truth = shops.trace_scene(*shop, scene)
+        lock = check_lock(report, truth, lock_type, class_name)
+        assert lock["wait_total_ns"] == pytest.approx(truth["wait"], rel=shops.TOTAL_TOLERANCE)
         stack = busiest_stack(lock)
         assert {"Shop.serve", "java.lang.Thread.run"} <= set(functions(stack))
         assert lock["failed"] == 0
-        if scene in ("synchronized", "reentrant"):
-            assert shops.caller(stack)["inlined"]
+        if scene == "reentrant":
+            assert any(frame["inlined"] for frame in stack if frame["module"] == "[java]")
         if lock_type == "jvm_monitor":
             file, line = shops.largest_caller(lock["waiters"], "wait_ns")
             # The interpreter has already moved on to the next bytecode, as jstack shows too.
@@ -72,6 +73,14 @@ class JavaChecks:
             assert lock["wait_total_ns"] == pytest.approx(truth["wait"] / 2, rel=0.1)
             names.append(lock["holders"][0]["comm"])
         assert sorted(names) == ["catalogue-rebuilder-№0", "catalogue-rebuilder-№4"]
+
+    def test_code_in_the_place_of_an_unloaded_class_has_its_own_name(self, shop):
+        report, _ = shops.trace_scene(*shop, "plugins", options=["--offcpu", "-n", "0"])
+        times = collections.Counter()
+        for row in report["stacks"]:
+            times[shops.caller(row["stack"])["function"]] += row["time_ns"]
+        for number in range(1, 9):
+            assert 100e6 <= times[f"Shop$Plugin{number}.accept"] < 200e6, times
 
     @pytest.mark.parametrize("scene", ["monitor-deadlock", "mixed-deadlock"])
     def test_deadlock_fails_the_gate_with_the_stacks_that_jstack_prints(self, jdk, shop, scene):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import shops
-from answers import trace
+from answers import compile_to, trace
 from harness import LOCKPROF, functions, lockprof
 
 SHOP = shops.PROGRAMS / "shop.py"
@@ -126,3 +126,12 @@ def test_unknown_version_has_native_frames_and_one_warning(tmp_path):
               for row in lock["waiters"]]
     assert any("_PyEval_EvalFrameDefault" in functions(stack) for stack in stacks)
     assert not any(map(python_frames, stacks))
+
+
+def test_structures_that_never_end_give_a_stack_that_is_cut(tmp_path):
+    program = compile_to(tmp_path / "false_python", "gcc", "-rdynamic", "-pthread",
+                         shops.PROGRAMS / "false_python.c")
+    report, _ = shops.trace_scene(program, options=["--offcpu"])
+    (stack,) = [row["stack"] for row in report["stacks"] if row["reason"] == "sleep"]
+    assert len(python_frames(stack)) == 128 and stack[-1]["function"] == "[truncated]"
+    assert all(len(frame["function"]) <= 1024 for frame in python_frames(stack))

@@ -98,11 +98,13 @@ def test_list_has_a_lock_of_its_own_without_the_gil(request):
     ("openjdk=21", "-XX:+UseZGC"), ("openjdk=25", "-XX:+UseZGC"), ("openjdk=25", "-XX:+UseG1GC"),
     ("openjdk=25", "-XX:+UseShenandoahGC"), ("openjdk=25", "-XX:+UseCompactObjectHeaders"),
     ("openjdk=25", "-XX:-UseCompressedOops")])
-def test_lock_is_one_row_whichever_collector_moves_it(
+def test_lock_is_one_row_or_one_family_whichever_collector_moves_it(
         request, classes, package, option, scene, lock_type, class_name):  # noqa: F811
     java = jdk_of(request, package) / "bin/java"
-    test_java.check_lock(*shops.trace_scene(java, option, "-cp", classes, "Shop", scene),
-                         lock_type, class_name)
+    report, truth = shops.trace_scene(java, option, "-cp", classes, "Shop", scene)
+    lock = test_java.check_lock(report, truth, lock_type, class_name)
+    whole = next((family for family in report["families"] if family["id"] == lock["family"]), lock)
+    assert whole["wait_total_ns"] == pytest.approx(truth["wait"], rel=shops.TOTAL_TOLERANCE)
 
 
 def test_report_names_virtual_threads(request, classes):  # noqa: F811

@@ -2,6 +2,7 @@ import java.io.*;
 import java.util.concurrent.*;
 import java.util.concurrent.atomic.*;
 import java.util.concurrent.locks.*;
+import java.util.function.LongConsumer;
 
 /**
  * Usage: Shop SCENE. Prints "ready" once its code is warm, plays the scene at a line of input, and
@@ -14,6 +15,21 @@ public class Shop {
         long price() { return 1; }
     }
 
+    public static final class Plugin0 implements LongConsumer {
+        @Override public void accept(long nanoseconds) { LockSupport.parkNanos(nanoseconds); }
+    }
+
+    /** Each loads a copy of that class under another name, which goes when the loader does. */
+    static final class Loader extends ClassLoader {
+        LongConsumer load(int number) throws Exception {
+            byte[] first = Shop.class.getResourceAsStream("Shop$Plugin0.class").readAllBytes();
+            byte[] copy = new String(first, "ISO-8859-1").replace("Plugin0", "Plugin" + number)
+                .getBytes("ISO-8859-1");
+            return (LongConsumer) defineClass(null, copy, 0, copy.length).getConstructor()
+                .newInstance();
+        }
+    }
+
     static final long SCENE_NS = 1_000_000_000L, HOLD_NS = 10_000_000;
     static final int WARM_UP_CALLS = 200_000;
     static final AtomicLong waitNs = new AtomicLong();
@@ -22,10 +38,13 @@ public class Shop {
     static Pricer pricer = new Pricer();
     static volatile long holdNs, total;
     static volatile Object garbage;
+    static volatile boolean collects;
+    static int holds;
 
     static void hold() {
         for (long end = System.nanoTime() + holdNs; System.nanoTime() < end; )
             LockSupport.parkNanos(end - System.nanoTime());
+        if (collects && ++holds % 10 == 0) collect();
     }
 
     static void rebuildSynchronized(Table which) {
@@ -112,6 +131,14 @@ public class Shop {
         System.gc();
     }
 
+    /** The first half are interpreted, and the rest compiled. */
+    static void runPlugin(int number) throws Exception {
+        LongConsumer plugin = new Loader().load(number);
+        for (int i = 0; number > 4 && i < 1000; i++) plugin.accept(0);
+        pause(20);
+        plugin.accept(100_000_000);
+    }
+
     static void takeBoth(Object first, Object second, CyclicBarrier both) {
         Runnable next = () -> {
             try {
@@ -172,7 +199,7 @@ public class Shop {
         else if (scene.equals("virtual"))
             ((Thread) Thread.class.getMethod("startVirtualThread", Runnable.class)
                 .invoke(null, (Runnable) () -> pause(10))).join();
-        else if (!scene.equals("cold")) {
+        else if (!scene.equals("cold") && !scene.equals("plugins")) {
             for (int i = 0; i < WARM_UP_CALLS; i++) serve(i % 2 == 0, table);
             holdNs = 20_000;
             contend(SCENE_NS / 3, () -> {}, table);
@@ -185,7 +212,13 @@ public class Shop {
         if (scene.endsWith("moving")) {
             table = new Table();
             chooseLocks(scene);
-            contend(SCENE_NS, Shop::collect, table);
+            collects = true;
+            contend(SCENE_NS, () -> {}, table);
+        } else if (scene.equals("plugins")) {
+            for (int number = 1; number <= 8; number++) {
+                runPlugin(number);
+                for (int i = 0; i < 3; i++) System.gc();
+            }
         } else if (scene.equals("two-tables")) {
             contend(SCENE_NS, () -> {}, table, other);
         } else {
