@@ -205,3 +205,10 @@ static __always_inline __u32 futex_word_flags(const struct wait *wait)
 
 	return word && word->user.is_crowded ? WAIT_CROWDED : 0;
 }
+
+/* For the current task, at the entry and the exit of a call. A releaser may have no `thread`. */
+int futex_begin_wait(struct work *work, struct thread *thread, const struct futex_call *futex);
+int futex_release(struct work *work, struct thread *thread, const struct futex_call *futex);
+int futex_adopt_requeued(struct work *work, struct thread *thread);
+int futex_end_wait(struct work *work, struct thread *thread, long result);
+int futex_end_release(struct work *work, struct thread *thread);

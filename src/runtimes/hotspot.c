@@ -21,7 +21,8 @@ static const struct lock_kind some_lock = { "jvm_lock", "lock", .identity = IDEN
 static const struct lock_kind queue = { "jvm_lock", "lock", .identity = IDENTITY_PLACE };
 
 static const struct frame_rule rules[] = {
-	{ "ObjectMonitor::enter* ObjectMonitor::EnterI ObjectMonitor::ReenterI ObjectMonitor::reenter_internal",
+	{ "ObjectMonitor::enter* ObjectMonitor::EnterI ObjectMonitor::ReenterI "
+	  "ObjectMonitor::reenter_internal",
 	  .over = { &kind_condvar }, .kind = &some_monitor, .reach = REACH_FAR },
 	{ "Unsafe_Park ObjectMonitor::wait JavaThread::sleep* jdk.internal.misc.Unsafe.park "
 	  "java.lang.Object.wait* java.lang.Thread.sleep*",

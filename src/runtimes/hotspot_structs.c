@@ -210,10 +210,12 @@ static bool choose_members(struct hotspot *jvm, GHashTable *listed)
 
 void hotspot_give_up(struct hotspot *jvm)
 {
-	vm_give_up(
-		&jvm->vm, "this JVM",
-		"it knows HotSpot " G_STRINGIFY(OLDEST) " to " G_STRINGIFY(
-			NEWEST) ". For Java frames, run java with -XX:+PreserveFramePointer, and `jcmd PID Compiler.perfmap` before the trace");
+	g_autofree char *consequence = g_strdup_printf(
+		"it knows HotSpot %d to %d. For Java frames, run java with "
+		"-XX:+PreserveFramePointer, and `jcmd PID Compiler.perfmap` before the trace",
+		OLDEST, NEWEST);
+
+	vm_give_up(&jvm->vm, "this JVM", consequence);
 }
 
 bool hotspot_is_known(struct hotspot *jvm)

@@ -41,8 +41,8 @@ def build(go, name):
 
 def probed_bytes(pid):
     """How many bytes of the program's code differ from its file."""
-    line = next(line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "x" in line[:40])
-    start, end, offset = (int(number, 16) for number in re.match(r"(\w+)-(\w+) .... (\w+)", line).groups())
+    mapping = re.search(r"(\w+)-(\w+) r-xp (\w+)", Path(f"/proc/{pid}/maps").read_text())
+    start, end, offset = (int(number, 16) for number in mapping.groups())
     with open(f"/proc/{pid}/mem", "rb") as memory:
         memory.seek(start)
         code = memory.read(end - start)
@@ -97,7 +97,8 @@ class GoChecks:
         index, table = sorted(report["locks"][:2], key=lambda lock: lock["type"], reverse=True)
         assert (index["type"], index["in_progress"]) == ("go_rwmutex", 2)
         assert index["wait_total_ns"] == pytest.approx(2 * report["duration_ns"], rel=0.01)
-        assert (table["name"], table["contended"], table["in_progress"]) == ("mutex in main.lookUp", 3, 0)
+        assert table["name"] == "mutex in main.lookUp"
+        assert (table["contended"], table["in_progress"]) == (3, 0)
         assert 3 * 0.5e9 < table["wait_total_ns"] < 3 * (report["duration_ns"] - 0.9e9)
 
     def test_storm_is_an_estimate_and_says_so(self, go):
@@ -145,7 +146,8 @@ def test_report_names_the_mutexes_that_it_could_not_probe(monkeypatch):
 
 def test_unknown_version_is_not_probed_and_keeps_its_names(tmp_path):
     image = bytearray(build(DEBIAN_GO, "stripped").read_bytes())
-    struct.pack_into("6s", image, image.index(b"go1.", image.rindex(b"\xff Go buildinf:")), b"go1.99")
+    version = image.index(b"go1.", image.rindex(b"\xff Go buildinf:"))
+    struct.pack_into("6s", image, version, b"go1.99")
     future = tmp_path / "shop"
     future.write_bytes(image)
     future.chmod(0o755)

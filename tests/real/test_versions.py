@@ -35,7 +35,8 @@ def install(package, *options):
 
 def announced(request, path, *command):
     """Prints the version that the command gives, whatever pytest captures."""
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True)
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+                          check=True)
     with request.config.pluginmanager.get_plugin("capturemanager").global_and_fixture_disabled():
         print("\nrunning", done.stdout.splitlines()[0])
     return path
