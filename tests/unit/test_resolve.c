@@ -211,6 +211,7 @@ static void sleep_on(struct replay *replay, uint32_t tid, pthread_mutex_t *mutex
 	struct thread_snapshot snapshot = {
 		.thread = announce_thread(replay, tid),
 		.sleep_id = tid,
+		.stall_id = tid,
 		.user_stack = announce_stack(replay, pthread_mutex_lock, insert),
 		.lock = announce_word(replay, mutex),
 		.address = (uintptr_t)mutex,
