@@ -96,7 +96,8 @@ static bool is_wrapper(const char *function)
 			      "*rwlock_unlock *cond_wait *cond_timedwait *cond_signal "
 			      "*cond_broadcast *condvar::*wait *condvar::signal* "
 			      "*conditionvariable::wait* *conditionvariable::notify* "
-			      "*lock::lock *lock::unlock",
+			      "*lock::lock *lock::unlock "
+			      "*).lock *).unlock *).rlock *).runlock",
 			      lower);
 }
 

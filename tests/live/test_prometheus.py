@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import socket
 import subprocess
 import time
 import urllib.parse
@@ -13,6 +12,7 @@ import pytest
 import debs
 import harness
 import watching
+from serving import free_port
 
 RULES = harness.ROOT / "docs/alerts.yml"
 RUN_S = 3
@@ -29,11 +29,6 @@ def promtool(programs, *args, text=None):
     done = subprocess.run([programs / "promtool", *args], input=text, text=True,
                           capture_output=True, timeout=harness.TIMEOUT_S)
     assert done.returncode == 0, done.stdout + done.stderr
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def query(port, expression, at=None):
