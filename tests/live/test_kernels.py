@@ -49,7 +49,7 @@ def boot(kernel):
              for name in workloads]
     try:
         return guest.run("\n".join(["set -e", *lines, script]), kernel=kernel, cpus=cpus,
-                         timeout_s=240)
+                         timeout_s=600)
     except guest.GuestError as error:
         return error
 

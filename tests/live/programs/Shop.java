@@ -131,12 +131,12 @@ public class Shop {
         System.gc();
     }
 
-    /** The first half are interpreted, and the rest compiled. */
     static void runPlugin(int number) throws Exception {
         LongConsumer plugin = new Loader().load(number);
-        for (int i = 0; number > 4 && i < 1000; i++) plugin.accept(0);
+        for (int i = 0; i < 1000; i++) plugin.accept(0);
         pause(20);
         plugin.accept(100_000_000);
+        pause(200);
     }
 
     static void takeBoth(Object first, Object second, CyclicBarrier both) {
