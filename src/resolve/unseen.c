@@ -1,5 +1,7 @@
 #include "resolve/unseen.h"
 
+#include "base/arithmetic.h"
+#include "runtimes/go.h"
 #include "runtimes/go_sync.h"
 #include "symbols/go_code.h"
 
@@ -40,4 +42,31 @@ void unseen_warn(struct catalog *catalog, struct profile *profile)
 		return;
 	catalog_visit_threads(catalog, look_at_thread, profile);
 	catalog_visit_stacks(catalog, look_at_process, &search);
+}
+
+static void extend(const struct lock *lock, uint64_t unseen_ns, uint64_t seen_ns)
+{
+	for (guint i = 0; i < lock->waits->len; i++) {
+		struct wait_stats *stats = &((struct wait_row *)lock->waits->pdata[i])->stats;
+		uint64_t more_ns = scale(stats->wait_ns, unseen_ns, seen_ns);
+
+		stats->wait_ns += more_ns;
+		stats->estimated_ns += more_ns;
+		stats->wakeup_ns += scale(stats->wakeup_ns, unseen_ns, seen_ns);
+	}
+	for (guint i = 0; i < lock->holds->len; i++) {
+		struct hold_row *row = lock->holds->pdata[i];
+
+		row->blame_ns += scale(row->blame_ns, unseen_ns, seen_ns);
+	}
+}
+
+void unseen_estimate_goroutines(struct profile *profile, uint64_t unseen_ns)
+{
+	for (guint i = 0; unseen_ns < profile->duration_ns && i < profile->locks->len; i++) {
+		const struct lock *lock = profile->locks->pdata[i];
+
+		if (go_lock_parks_goroutines(&lock->info))
+			extend(lock, unseen_ns, profile->duration_ns - unseen_ns);
+	}
 }

@@ -1,5 +1,7 @@
 /* Go: the locks of its runtime, where threads sleep, and those of package sync, which are probed.
  */
+#include "runtimes/go.h"
+
 #include "runtimes/runtime.h"
 
 static const struct lock_kind runtime_lock = { .type = "go_runtime", .noun = "runtime lock" };
@@ -31,6 +33,11 @@ static void find_goroutines_lock(struct wait_class *class, const struct wait_sce
 										 : ACCESS_WRITE };
 	else if (class->kind != &rwmutex)
 		class->kind = &mutex;
+}
+
+bool go_lock_parks_goroutines(const struct lock_info *info)
+{
+	return !g_strcmp0(info->type, mutex.type) || !g_strcmp0(info->type, rwmutex.type);
 }
 
 const struct runtime runtime_go = {

@@ -5,16 +5,16 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/arithmetic.h"
 #include "capture/uprobes.h"
 #include "symbols/go_code.h"
 #include "target/status.h"
 
 #define NS_PER_US 1000
-#define NS_PER_S 1000000000ULL
 /* A wait and its release make three, and each takes the target a few microseconds. */
 #define MOST_HITS_PER_S 21000
 #define WINDOW_NS 100000000ULL
-#define LONGEST_REST_NS (3 * NS_PER_S)
+#define LONGEST_REST_NS (3ULL * NS_PER_S)
 /* Each takes descriptors, and time to attach. A build may run thousands of Go programs. */
 #define MOST_PROGRAMS 64
 
@@ -32,12 +32,14 @@ struct goroutines {
 	struct lockprof_bpf *skeleton;
 	struct parked *parked;
 	uint32_t added;
-	GThread *pacer;		    /* NULL until there is a program */
-	uint64_t weighted_until_ns; /* the pacer's */
+	GThread *pacer; /* NULL until there is a program */
 
 	GMutex mutex; /* for the rest */
 	GCond stop;
 	GPtrArray *programs;
+	uint64_t rest_began_ns; /* of the last rest */
+	uint64_t rest_ended_ns;
+	uint64_t weighted_until_ns; /* the end of the window that stands for it */
 	bool is_stopped;
 	bool is_resting;
 	bool has_rested;
@@ -143,6 +145,7 @@ static uint64_t rest(struct goroutines *goroutines, uint64_t from_ns, uint64_t f
 		      (struct sweep){ .until_ns = goroutines->weighted_until_ns - 1 });
 	uprobes_sweep(goroutines->skeleton, close_all);
 	goroutines->is_resting = goroutines->has_rested = true;
+	goroutines->rest_began_ns = began_ns;
 	parked_lose_sight(goroutines->parked, began_ns);
 	detach_programs(goroutines, true);
 	due_ns = from_ns + (count_hits(goroutines) - former_hits) * NS_PER_S / MOST_HITS_PER_S;
@@ -164,7 +167,8 @@ static uint64_t rest(struct goroutines *goroutines, uint64_t from_ns, uint64_t f
 	rested_ns = capture_now_ns() - began_ns;
 	rested_windows = rested_ns / WINDOW_NS + 1;
 	window_ns = rested_ns / rested_windows + 1;
-	goroutines->weighted_until_ns = began_ns + rested_ns + window_ns;
+	goroutines->rest_ended_ns = began_ns + rested_ns;
+	goroutines->weighted_until_ns = goroutines->rest_ended_ns + window_ns;
 	uprobes_work(goroutines->skeleton, rested_windows + 1, goroutines->weighted_until_ns);
 	return window_ns;
 }
@@ -305,4 +309,15 @@ bool goroutines_take_rests(struct goroutines *goroutines)
 	goroutines->has_rested = goroutines->is_resting;
 	g_mutex_unlock(&goroutines->mutex);
 	return has_rested;
+}
+
+uint64_t goroutines_unseen_ns(struct goroutines *goroutines, uint64_t end_ns)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&goroutines->mutex);
+	uint64_t began_ns = goroutines->rest_began_ns, ended_ns = goroutines->rest_ended_ns;
+	uint64_t until_ns = goroutines->weighted_until_ns;
+
+	if (goroutines->is_resting || end_ns < ended_ns)
+		return end_ns - MIN(began_ns, end_ns);
+	return scale(ended_ns - began_ns, until_ns - MIN(end_ns, until_ns), until_ns - ended_ns);
 }

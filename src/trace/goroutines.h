@@ -22,3 +22,5 @@ void goroutines_add(struct goroutines *goroutines, struct process *process);
 void goroutines_remove(struct goroutines *goroutines, uint32_t pid, uint64_t time_ns);
 /* Whether the probes have rested since the last call. */
 bool goroutines_take_rests(struct goroutines *goroutines);
+/* How much of the last rest no window stands for, since the trace has ended first. */
+uint64_t goroutines_unseen_ns(struct goroutines *goroutines, uint64_t end_ns);

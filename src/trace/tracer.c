@@ -5,6 +5,7 @@
 
 #include "resolve/assembler.h"
 #include "resolve/coverage.h"
+#include "resolve/unseen.h"
 #include "runtimes/vm.h"
 #include "symbols/go_code.h"
 #include "target/descendants.h"
@@ -415,6 +416,9 @@ static struct profile *finish_slice(struct tracer *tracer, const struct scan *sc
 		profile_warn(slice,
 			     "Go's mutexes were contended too often to probe all the time: their "
 			     "totals are estimates, and waits of over 0.1 s are mostly missing");
+	if (tracer->goroutines && edge.is_last)
+		unseen_estimate_goroutines(slice,
+					   goroutines_unseen_ns(tracer->goroutines, edge.time_ns));
 	tracer->slice_start_ns = edge.time_ns;
 	tracer->threads_gone_before_slice = edge.thread_count;
 	for (guint i = 0; i < scan->snapshots->len; i++)

@@ -56,7 +56,8 @@ def test_a_filter_on_waiters_keeps_their_holders():
 
 
 TIME_OUT_THRICE_THEN_ACQUIRE = """
-import threading
+import threading, time
+time.sleep(0.2)  # until lockprof has learned where this interpreter keeps its frames
 lock = threading.Lock()
 lock.acquire()
 for _ in range(3):

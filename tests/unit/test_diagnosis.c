@@ -95,9 +95,12 @@ static void test_a_herd_retakes_its_mutex(void)
 
 static void test_sampled_waiting_is_spinning(void)
 {
-	struct wait_row sampled = { .stats.estimated_ns = 500 * MS };
+	struct profile *shop = shop_create(MODE_LOCKS);
+	struct wait_row sampled = waiter_of(shop, 101, "get");
 
-	assert_diagnosis(held(sampled, HOLDER_UNKNOWN, 0, 120), "spinning", "about 1.0 s");
+	sampled.stats.wait_ns = sampled.stats.estimated_ns = SECOND;
+	profile_add_wait(shop, mutex_of(shop, "a"), &sampled);
+	assert_diagnosis(shop, "spinning", "about 1.0 s");
 }
 
 static void test_a_chain_names_its_root_cause(void)
