@@ -114,6 +114,7 @@ stress:
 validate: $(if $(LIBC),program,all)
 	$(if $(LIBC),$(PYTHON) tests/vm/libcs.py $(LIBC) $(BUILD) $(notdir $(WORKLOADS)))
 	LOCKPROF_BUILD=$(abspath $(BUILD)/$(LIBC)) $(PYTHON) tests/live/validate.py
+	$(if $(LIBC),,LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/live/gains.py)
 
 $(BUILD)/bench/work: tests/bench/work.c workloads/harness/clock.c
 	@mkdir -p $(@D)

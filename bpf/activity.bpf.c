@@ -5,6 +5,7 @@
  */
 #include "bpf/blame.h"
 #include "bpf/sched.h"
+#include "bpf/usage.h"
 
 /* Shares are in 65536ths, which keeps the products within 64 bits. */
 #define SHARE_BITS 16
@@ -46,6 +47,7 @@ static __always_inline void book_offcpu(struct work *work, const struct hold *ho
 	tally = tally_begin(work, TALLY_HOLDER_OFFCPU, hold->thread, hold->lock, stacks);
 	tally->key.holder_offcpu.state = state;
 	tally->key.holder_offcpu.blocked_on = blocked_on;
+	tally->key.holder_offcpu.release_stack = hold->release_stack;
 	tally->ns = blame_ns;
 	tally_add(work);
 }
@@ -111,8 +113,10 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 	if (!config.holders || !thread || to_ns <= from_ns)
 		return tally_add(work);
 	/* It is running, so the scheduler's hook was skipped as it came back. */
-	if (thread->off.from_ns && thread->off.woken_ns)
+	if (thread->off.from_ns && thread->off.woken_ns) {
+		usage_end_stretch(thread, thread->off.woken_ns);
 		stretch_remember(thread, thread->off.woken_ns);
+	}
 	tally = &work->set_aside;
 	*tally = work->tally;
 	hold = (struct hold){ .thread = tally->key.thread,

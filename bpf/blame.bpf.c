@@ -42,7 +42,7 @@ static __always_inline __u32 claim(__u64 lock)
 	/* A waiter of the former lock may have slipped in, and keeps its account. */
 	if (!(state->accrual & WAITER_MASK))
 		state->taken = state->accrual;
-	state->released_ns = state->slow_hold_ended_ns = 0;
+	state->released_ns = 0;
 	/* The larger of the two. */
 	state->kernel = (struct kernel_lock_state){ 0 };
 	return slot;
@@ -92,12 +92,11 @@ GLOBAL int blame_leave(__u32 slot, __u32 queue_slot, __u64 now_ns)
 /* These are a luxury, and leave most of the ring to the rest. */
 #define LONG_WAIT_FILL 32
 
-GLOBAL int blame_send_long_wait(struct work *work, __u32 slot, __u64 begin_ns)
+GLOBAL int blame_send_long_wait(struct work *work, const struct wait *wait)
 {
-	const struct lock_state *state = blame_state(slot);
 	struct long_wait_record *record;
 
-	if (!work || ring_fill() >= LONG_WAIT_FILL)
+	if (!work || !wait || ring_fill() >= LONG_WAIT_FILL)
 		return 0;
 	record = ring_reserve(sizeof(*record));
 	if (!record)
@@ -105,10 +104,26 @@ GLOBAL int blame_send_long_wait(struct work *work, __u32 slot, __u64 begin_ns)
 	record->header =
 		(struct record_header){ .kind = RECORD_LONG_WAIT, .time_ns = work->now_ns };
 	record->key = work->tally.key;
-	record->begin_ns = begin_ns;
-	record->holder = (struct holder){ 0 };
-	if (state && state->slow_hold_ended_ns >= begin_ns)
-		record->holder = state->slow_holder;
+	record->label = wait->label;
+	record->begin_ns = wait->begin_ns - wait->earlier_ns;
+	record->sleep_begin_ns = wait->begin_ns;
+	ring_commit(record, sizeof(*record));
+	return 0;
+}
+
+GLOBAL int blame_send_long_hold(struct work *work, __u64 end_ns)
+{
+	struct long_hold_record *record;
+
+	if (!work || ring_fill() >= LONG_WAIT_FILL)
+		return 0;
+	record = ring_reserve(sizeof(*record));
+	if (!record)
+		return 0;
+	record->header = (struct record_header){ .kind = RECORD_LONG_HOLD, .time_ns = end_ns };
+	record->key = work->tally.key;
+	record->begin_ns = end_ns - work->tally.hold.held_ns;
+	record->blame_ns = work->tally.ns;
 	ring_commit(record, sizeof(*record));
 	return 0;
 }

@@ -62,8 +62,7 @@ struct lock_state {
 		struct kernel_lock_state kernel;
 		struct user_lock_state user;
 	};
-	struct holder slow_holder; /* the last whose hold was long, for waits that are sent alone */
-	__u64 slow_hold_ended_ns;
+	__u64 padding[4];
 };
 
 _Static_assert(sizeof(struct lock_state) == 128, "two cache lines");
@@ -85,8 +84,9 @@ __u32 blame_enter_user(__u64 id, __u64 label, __u64 now_ns);
 /* Either slot may be NO_SLOT. */
 int blame_leave(__u32 slot, __u32 queue_slot, __u64 now_ns);
 
-/* Sends the wait whose tally is in the work area, with its holder. */
-int blame_send_long_wait(struct work *work, __u32 slot, __u64 begin_ns);
+/* These send the wait, or the hold, whose tally is in the work area. */
+int blame_send_long_wait(struct work *work, const struct wait *wait);
+int blame_send_long_hold(struct work *work, __u64 end_ns);
 
 static __always_inline struct lock_state *blame_state(__u32 slot)
 {
@@ -138,10 +138,13 @@ static __always_inline struct blame blame_take(__u32 slot, __u64 now_ns)
 	return blame_take_since(slot, 0, WAITER_MASK, now_ns);
 }
 
+/* Whether the hold may be a notable part of a wait that is sent by itself. */
 static __always_inline bool blame_is_slow(struct blame blame)
 {
+	__u64 held_ns = elapsed_ns(blame.since_ns, blame.at_ns);
+
 	return config.long_waits &&
-	       elapsed_ns(blame.since_ns, blame.at_ns) >= control.long_wait_ns / 8;
+	       (held_ns >= LONG_HOLD_NS || held_ns >= control.long_wait_ns / 8);
 }
 
 /* Starts the tally of a hold. */
@@ -151,17 +154,11 @@ static __always_inline struct tally *blame_tally(struct work *work, __u64 lock,
 {
 	struct tally *tally = tally_begin(work, TALLY_HOLD, holder->thread, lock, holder->stacks);
 
-	if (blame_is_slow(blame) && holder->thread) {
-		struct lock_state *state = blame_state(blame.slot);
-
-		if (state) {
-			state->slow_holder = *holder;
-			state->slow_hold_ended_ns = blame.at_ns;
-		}
-	}
 	tally->key.hold.evidence = evidence;
 	tally->ns = blame.ns;
 	tally->hold.held_ns = elapsed_ns(blame.since_ns, blame.at_ns);
+	if (blame_is_slow(blame) && holder->thread)
+		blame_send_long_hold(work, blame.at_ns);
 	return tally;
 }
 

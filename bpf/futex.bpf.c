@@ -324,6 +324,9 @@ static __always_inline void end_wait(struct work *work, struct task_struct *task
 	is_recheck = result == -ETIMEDOUT && wait->flags & WAIT_RECHECKS;
 	if (is_recheck)
 		outcome = OUTCOME_SLEPT;
+	/* A process that exits kills its other threads, which have not given up. */
+	if (outcome == OUTCOME_FAILED && task->pending.signal.sig[0] & SIGKILL_BIT)
+		outcome = OUTCOME_OPEN;
 	waiter.thread = thread_id(task);
 	if (!wait->is_stack_exact)
 		waiter.stacks.user = stacks_user_for(work, waiter.thread + wait->lock,

@@ -15,6 +15,7 @@
 #define TASK_NOLOAD 0x400
 #define SIGKILL_BIT 0x100
 #define PF_EXITING 0x4
+#define PF_FORKNOEXEC 0x40
 #define PF_KTHREAD 0x200000
 #define VM_MAYSHARE 0x80
 #define MAX_PID_NS_LEVEL 32
@@ -234,6 +235,20 @@ struct sched_entity {
 	__u64 sum_exec_runtime;
 };
 
+struct cpumask {
+	unsigned long bits[1];
+};
+
+struct cfs_bandwidth {
+	__s64 period;
+	__u64 quota;
+};
+
+struct task_group {
+	struct task_group *parent;
+	struct cfs_bandwidth cfs_bandwidth;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
 	unsigned int __state;
@@ -242,6 +257,9 @@ struct task_struct {
 	int on_cpu;
 	int normal_prio;
 	struct sched_entity se;
+	struct task_group *sched_task_group;
+	int nr_cpus_allowed;
+	struct cpumask cpus_mask;
 	struct mm_struct *mm;
 	int exit_state;
 	unsigned int in_iowait : 1;

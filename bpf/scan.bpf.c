@@ -6,6 +6,7 @@
 #include "bpf/ranges.h"
 #include "bpf/sched.h"
 #include "bpf/sleep.h"
+#include "bpf/usage.h"
 #include "bpf/user_spin.h"
 
 /* The scheduler's own frames, and the return into the function that called it. */
@@ -195,6 +196,8 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 {
 	bool counts = thread->counted && cpu_counts(task_last_cpu(task));
 
+	thread->usage.since_ns = work->now_ns;
+	thread->usage.ended_ns = snapshot->exited ? work->now_ns : 0;
 	if (snapshot->state != STRETCH_RUNNING && !snapshot->exited) {
 		thread->off = (struct stretch){
 			.from_ns = work->now_ns,
@@ -332,6 +335,7 @@ static __always_inline void snapshot_wait(struct work *work, struct task_struct 
 					  struct thread_snapshot *snapshot)
 {
 	const struct wait *wait = &thread->wait;
+	const struct lock_state *queue;
 	struct futex_call futex;
 
 	if (!wait->booked_ns || snapshot->state == STRETCH_RUNNING || snapshot->exited)
@@ -354,8 +358,13 @@ static __always_inline void snapshot_wait(struct work *work, struct task_struct 
 		wait->flags |
 		(wait->flags & (WAIT_KERNEL | WAIT_ASLEEP) ? 0 : futex_word_flags(wait));
 	snapshot->label = wait->label;
+	queue = blame_state(wait_queue_slot(wait));
+	snapshot->unreleased_since_ns = wait->queued_ns;
+	barrier();
 	if (wait->flags & WAIT_RECHECKS)
 		snapshot->stall_id = hash_mix(snapshot->thread, wait->queued_ns);
+	else if (queue)
+		snapshot->unreleased_since_ns = queue->since_ns;
 }
 
 static __always_inline void take_snapshot(struct work *work, struct task_struct *task,
@@ -373,6 +382,7 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 		.inner_tid = task_inner_tid(address),
 		.state = is_on_cpu(task) ? STRETCH_RUNNING : thread_state(task),
 		.exited = task->exit_state != 0,
+		.is_forked = !!(task->group_leader->flags & PF_FORKNOEXEC),
 		.thread_pointer = arch_thread_pointer(task),
 	};
 	snapshot->salted_image = snapshot->image + control.salt;
@@ -478,6 +488,9 @@ int on_task(struct bpf_iter__task *context)
 			snapshot_wait(work, task, thread, snapshot);
 		if (control.pass >= PASS_BOOK)
 			scan_book(work, thread, snapshot);
+		if (control.pass >= PASS_BOOK && config.holders && thread->counted)
+			usage_read(work, thread, address_of(task));
+		snapshot->usage.thread = snapshot->thread;
 		snapshot->counted = thread->counted;
 		bpf_seq_write(context->meta->seq, snapshot, sizeof(*snapshot));
 	}

@@ -2,6 +2,7 @@
 #include "bpf/kernel_lock.h"
 #include "bpf/sched.h"
 #include "bpf/sleep.h"
+#include "bpf/usage.h"
 #include "bpf/user_spin.h"
 #include "bpf/yield.h"
 
@@ -108,6 +109,8 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 	}
 	if (!traces_waits() || thread->wait.booked_ns || !thread_counts(work, thread))
 		return;
+	if (state == STRETCH_SLEEPING && arch_is_in_timed_sleep(task))
+		usage_note_timed_sleep(work, thread);
 	if (state == STRETCH_RUNNABLE && config.user_waits)
 		sched_note_spinner(work, thread);
 	else if (state != STRETCH_RUNNABLE && state != STRETCH_STOPPED)
@@ -126,6 +129,8 @@ GLOBAL int sched_end_stretch(struct work *work, struct thread *thread, __u64 ima
 	booked_ns = config.offcpu ? __sync_lock_test_and_set(&thread->off_booked_ns, 0) : 0;
 	if (booked_ns)
 		offcpu_book(work, thread, thread->off.stacks, booked_ns);
+	if (config.holders)
+		usage_end_stretch(thread, work->now_ns);
 	if (config.user_waits)
 		user_spin_book(work, thread, true);
 	if (thread->wait.booked_ns && thread->wait.flags & WAIT_ASLEEP)
@@ -188,8 +193,11 @@ int on_switch(__u64 *context)
 		if (out->off.from_ns)
 			make_up_for_switch_in(work, leaving, out, runtime_ns);
 		out->off_runtime_ns = runtime_ns;
+		out->usage.is_new = false;
 		if (!leaving->exit_state)
 			switch_out(context, work, leaving, out, context[0] & 1);
+		else if (config.holders && out->counted)
+			usage_send_last(work, out);
 	}
 	work_end(work);
 	return 0;

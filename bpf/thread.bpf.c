@@ -148,7 +148,7 @@ GLOBAL int task_announce(__u64 address, __u64 id)
 	return 0;
 }
 
-static __always_inline void follow(struct task_struct *task)
+static __always_inline void follow(struct task_struct *task, bool is_new)
 {
 	struct work *work = work_begin();
 	struct thread *thread;
@@ -157,8 +157,11 @@ static __always_inline void follow(struct task_struct *task)
 		return;
 	thread = thread_create(work, task);
 	/* Before the trace begins, it is only marked for the iterator to seed. */
-	if (thread && control.end_ns)
+	if (thread && control.end_ns && !thread->ready) {
+		thread->usage.since_ns = work->now_ns;
+		thread->usage.is_new = is_new;
 		thread->ready = true;
+	}
 	work_end(work);
 }
 
@@ -171,7 +174,7 @@ int on_fork(__u64 *context)
 	/* An orphan's ancestry no longer shows where it came from, but it is followed already. */
 	if (((config.command_pid || config.children) && thread_stored(parent)) ||
 	    task_is_target(address_of(child)))
-		follow(child);
+		follow(child, true);
 	return 0;
 }
 
@@ -182,6 +185,6 @@ int on_exec(__u64 *context)
 
 	if (thread_stored(task) || task_is_target(address_of(task)) ||
 	    (config.command_pid && task_pid(address_of(task)) == config.command_pid))
-		follow(task);
+		follow(task, false);
 	return 0;
 }

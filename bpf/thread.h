@@ -18,7 +18,8 @@ struct stretch {
 	__u64 to_ns;
 	__u64 lock;
 	struct stacks stacks;
-	__u32 state;
+	__u16 state;
+	__u16 is_pause;		  /* see USE_PAUSE */
 	__u16 is_for_one_of_many; /* `lock` stands for many, and it waited for one of them */
 	__u16 is_in_question;	  /* user space had not yet said what its place is */
 };
@@ -58,7 +59,7 @@ enum call_edge {
 };
 
 #define VISITS 4
-/* One for each of the first levels of work. A third would double the memory that a thread takes. */
+/* One for each of the first levels of work. */
 #define WINDOWS 2
 #define STRETCHES 8
 #define SAMPLES 4
@@ -76,6 +77,17 @@ struct thread {
 	__u64 off_booked_ns;  /* like wait.booked_ns */
 	__u64 spin_booked_ns; /* the same, if it was preempted in a user spinlock's loop */
 	struct stretch off;   /* from_ns is 0 while it runs */
+
+	/* See usage.h. */
+	struct {
+		__u64 spent_ns[USE_COUNT]; /* in the stretches that have ended */
+		__u64 since_ns;
+		__u64 ended_ns; /* or 0 */
+		__u64 is_new;	/* it has not run yet */
+		__u64 requests; /* 16 bits for each of its last four timed sleeps */
+		__u64 io_lead_ns;
+		struct stacks io_stacks;
+	} usage;
 
 	__u64 suspect_until_ns; /* it has slept while others waited for it */
 	__u32 stretch_count;

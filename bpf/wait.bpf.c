@@ -61,8 +61,8 @@ GLOBAL int wait_tally(struct work *work, const struct wait *wait, __u64 booked_n
 		tally->key.wait.from_bucket = bucket_of(before_ns);
 	}
 	if (config.long_waits && tally->count && tally->key.wait.outcome != OUTCOME_PART &&
-	    !(wait->flags & WAIT_YIELD) &&
-	    elapsed_ns(wait->begin_ns, work->now_ns) >= control.long_wait_ns)
-		blame_send_long_wait(work, wait_queue_slot(wait), wait->begin_ns);
+	    (!(wait->flags & WAIT_YIELD) || config.min_wait_ns) &&
+	    tally->wait.longest_ns >= control.long_wait_ns)
+		blame_send_long_wait(work, wait);
 	return 0;
 }

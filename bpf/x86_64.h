@@ -84,6 +84,17 @@ static __always_inline bool arch_is_in_timed_sleep(struct task_struct *task)
 	       !(task->thread_info.status & TS_COMPAT);
 }
 
+/* Of such a sleep: where its struct timespec is. */
+static __always_inline __u64 arch_sleep_request(struct task_struct *task)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+	__u64 first = registers->di, third = registers->dx;
+
+	barrier_var(first);
+	barrier_var(third);
+	return arch_call_number(registers) == NR_NANOSLEEP ? first : third;
+}
+
 /* Some languages sleep by polling no descriptors. */
 static __always_inline bool arch_is_in_empty_poll(struct task_struct *task)
 {

@@ -5,6 +5,9 @@
 
 #include "bpf/rule.h"
 
+/* While long waits are sent one by one, so is every hold of this length. */
+#define LONG_HOLD_NS 200000
+
 #define ABI_MAX_IDS 128
 #define ABI_MAX_CPUS 8192
 #define ABI_MAX_FRAMES 256

@@ -1,7 +1,7 @@
 /* The ring, and the records that go through it. */
 #pragma once
 
-#include "bpf/abi/tallies.h"
+#include "bpf/abi/usage.h"
 
 /*
  * The ring is in segments, since Linux 5.15 limits an array's values to 4 MB. A record that passes
@@ -34,6 +34,8 @@ enum record_kind {
 	RECORD_COPY,
 	RECORD_WAKER,
 	RECORD_LONG_WAIT,
+	RECORD_LONG_HOLD,
+	RECORD_EXIT,
 	RECORD_QUESTION,
 	RECORD_HANDOVER,
 	RECORD_PROGRAM, /* only a header: what are the facts of this program? */
@@ -129,8 +131,22 @@ struct waker_record {
 struct long_wait_record {
 	struct record_header header;
 	struct tally_key key;
-	struct holder holder;
-	__u64 begin_ns;
+	__u64 label;	      /* the id that its holders are booked to */
+	__u64 begin_ns;	      /* of the acquisition */
+	__u64 sleep_begin_ns; /* later than that, if it has been woken in vain before */
+};
+
+/* The header's time is its end. */
+struct long_hold_record {
+	struct record_header header;
+	struct tally_key key;
+	__u64 begin_ns; /* or when the first waiter came, if that is later */
+	__u64 blame_ns;
+};
+
+struct exit_record {
+	struct record_header header;
+	struct usage usage;
 };
 
 /* What kind of wait is there at this user stack? */

@@ -1,7 +1,7 @@
 /* The task iterator's output. */
 #pragma once
 
-#include "bpf/abi/basics.h"
+#include "bpf/abi/usage.h"
 
 struct thread_snapshot {
 	__u64 thread;
@@ -23,8 +23,10 @@ struct thread_snapshot {
 	__u64 address;
 	__u64 accrued_ns;	/* with PASS_CLOSE: the lock's waiting since its last release... */
 	__u64 accrued_since_ns; /* ...which began at this time */
-	__u64 owner;		/* of a kernel lock: a thread's id, or 0 */
-	__u64 program;		/* if its waits are read from its memory: an id for its facts */
+	__u64 unreleased_since_ns; /* the same time, in any pass */
+	__u64 owner;		   /* of a kernel lock: a thread's id, or 0 */
+	__u64 program;		   /* if its waits are read from its memory: an id for its facts */
+	struct usage usage;	   /* with PASS_BOOK and PASS_CLOSE */
 	__u32 owner_tid;
 	__u32 pid;
 	__u32 tid;
@@ -33,6 +35,7 @@ struct thread_snapshot {
 	__u8 state; /* enum stretch_state */
 	__u8 counted;
 	__u8 exited;
+	__u8 is_forked;	     /* its process has run no program of its own since its fork */
 	__u8 is_in_question; /* its sleep may be a wait, by its place */
 	__u8 lacks_facts;    /* it is a program's, and has slept since before it was followed */
 };

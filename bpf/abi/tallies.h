@@ -26,7 +26,7 @@ enum outcome {
 	OUTCOME_RETRY,
 	OUTCOME_FAILED,
 	OUTCOME_PART, /* still waiting at the end of a slice */
-	OUTCOME_OPEN, /* still waiting at the end of the trace */
+	OUTCOME_OPEN, /* still waiting at the end of the trace, or of its process */
 };
 
 enum hold_evidence {
@@ -124,10 +124,11 @@ struct hold_key {
 struct holder_offcpu_key {
 	__u64 blocked_on; /* the lock that it waited for, or 0 */
 	__u32 state;
+	__u32 release_stack; /* the low bits of the user stack at the hold's end */
 };
 
 struct holder_running_key {
-	__u64 release_stack; /* the user stack at the hold's end */
+	__u32 release_stack; /* likewise */
 };
 
 struct offcpu_key {

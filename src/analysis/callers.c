@@ -40,11 +40,17 @@ static bool hides_name(const struct callers *callers, const struct stack *stack,
 	return false;
 }
 
+/* Without it, a handler would seem to have been called by the code that it has interrupted. */
+static bool is_signal(const struct callers *callers, const struct frame *frame)
+{
+	return callers->count && !g_strcmp0(frame->function, FRAME_SIGNAL);
+}
+
 static void add_callers(struct callers *callers, const struct stack *stack, uint32_t from)
 {
 	for (; from < stack->depth && callers->count < CALLERS_LIMIT; from++)
-		if (is_caller(stack->frames[from]) && !repeats(callers, stack->frames[from]) &&
-		    !hides_name(callers, stack, from))
+		if ((is_caller(stack->frames[from]) || is_signal(callers, stack->frames[from])) &&
+		    !repeats(callers, stack->frames[from]) && !hides_name(callers, stack, from))
 			add(callers, stack->frames[from]);
 }
 
@@ -112,4 +118,12 @@ char *callers_join(const struct callers *callers, uint32_t limit)
 		g_string_append_printf(text, "%s%s", i ? " < " : "", name);
 	}
 	return g_string_free(text, false);
+}
+
+const struct frame *callers_own_frame(const struct callers *callers)
+{
+	for (uint32_t i = 0; i < callers->count; i++)
+		if (!callers->frames[i]->plumbing && callers->frames[i]->kind != FRAME_KERNEL)
+			return callers->frames[i];
+	return NULL;
 }

@@ -17,3 +17,5 @@ struct callers callers_of_lock(const struct stack *stack, enum layer layer);
 struct callers callers_of_activity(const struct stack *stack, enum layer layer);
 /* The short names of at most `limit` of them, as in "fsync < cache_flush". To be freed. */
 char *callers_join(const struct callers *callers, uint32_t limit);
+/* The one whose line a reader wants: the first in the program; or NULL. */
+const struct frame *callers_own_frame(const struct callers *callers);

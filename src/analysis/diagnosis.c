@@ -4,11 +4,12 @@
 #include "analysis/blame.h"
 #include "analysis/callers.h"
 #include "analysis/quantity.h"
+#include "analysis/thread_time.h"
 #include "profile/names.h"
 #include "runtimes/kernel_frames.h"
 
 /* Well above the cost of handing a lock to a sleeping thread. */
-#define LONG_HOLD_NS 50000
+#define COMPUTATION_NS 50000
 /* Fewer waits than this do not show a pattern of "many". */
 #define MANY_WAITS 100
 
@@ -26,6 +27,7 @@ const char *const diagnosis_kind_names[DIAGNOSIS_KIND_COUNT] = {
 };
 
 struct facts {
+	const struct report *report;
 	const struct report_lock *entry;
 	uint64_t wait_ns;
 	uint64_t state_ns[HOLDER_STATE_COUNT]; /* HOLDER_SLEEP and HOLDER_IO both hold their sum */
@@ -148,10 +150,14 @@ static bool is_deadlock(const struct facts *facts, GString *text)
 		return false;
 	if (deadlock->kind == DEADLOCK_OWNER_EXITED)
 		g_string_append(text, "Deadlock: the thread that holds this lock has exited.");
+	else if (deadlock->kind == DEADLOCK_HELD_AT_FORK)
+		g_string_append(
+			text,
+			"Deadlock: another thread held this lock at the fork, and the child has no such thread.");
 	else if (deadlock->threads->len == 1)
 		g_string_append(text, "Deadlock: a thread waits for this lock while it holds it.");
 	else
-		g_string_append_printf(text, "Deadlock: %u threads wait for one another's locks.",
+		g_string_append_printf(text, "Deadlock: %u threads wait for one another.",
 				       deadlock->threads->len);
 	return true;
 }
@@ -240,20 +246,28 @@ static bool is_writer(const struct facts *facts, GString *text)
 	return true;
 }
 
-static bool is_inversion(const struct facts *facts, GString *text)
+/* NULL if there is none. */
+static const struct activity_row *most_preempted(const struct lock *lock)
 {
-	const struct lock *lock = facts->entry->lock;
 	const struct activity_row *holder = NULL;
-	uint64_t outranking_ns = 0;
 
-	if (facts->main_state != HOLDER_PREEMPTED)
-		return false;
 	for (guint i = 0; i < lock->activities->len; i++) {
 		const struct activity_row *row = lock->activities->pdata[i];
 
 		if (row->state == HOLDER_PREEMPTED && (!holder || row->blame_ns > holder->blame_ns))
 			holder = row;
 	}
+	return holder;
+}
+
+static bool is_inversion(const struct facts *facts, GString *text)
+{
+	const struct lock *lock = facts->entry->lock;
+	const struct activity_row *holder = most_preempted(lock);
+	uint64_t outranking_ns = 0;
+
+	if (facts->main_state != HOLDER_PREEMPTED)
+		return false;
 	for (guint i = 0; holder && i < lock->waits->len; i++) {
 		const struct wait_row *row = lock->waits->pdata[i];
 
@@ -320,6 +334,25 @@ static bool is_commit(const struct facts *facts, GString *text)
 	return true;
 }
 
+/* Others in the cgroup may not be traced, so a quota that is not seen to be used up is named too.
+ */
+static void append_quota(GString *text, const struct facts *facts)
+{
+	const struct report *report = facts->report;
+	const struct activity_row *holder = most_preempted(facts->entry->lock);
+	const struct thread_sum *sum = holder ? thread_time_of(report, holder->thread) : NULL;
+	uint32_t millicpus = sum ? sum->usage->quota_millicpus : 0;
+
+	if (!millicpus || millicpus / 1000 >= MIN(sum->usage->cpus, report->profile->cpu_count))
+		return;
+	g_string_append_printf(text, " Its cgroup has a CPU quota of %g CPU%s", millicpus / 1000.0,
+			       millicpus == 1000 ? "" : "s");
+	g_string_append(text, thread_time_on_cpu_ns(report, sum->usage) >
+					      scale(report->profile->duration_ns, millicpus, 1250)
+				      ? ", which is used up: it is throttled."
+				      : ", and may be throttled.");
+}
+
 static bool is_preempted(const struct facts *facts, GString *text)
 {
 	if (facts->main_state != HOLDER_PREEMPTED ||
@@ -328,6 +361,7 @@ static bool is_preempted(const struct facts *facts, GString *text)
 	g_string_append(text, "Holder short of CPU: ");
 	append_cause(text, facts);
 	g_string_append_c(text, '.');
+	append_quota(text, facts);
 	return true;
 }
 
@@ -350,7 +384,7 @@ static bool is_spinning(const struct facts *facts, GString *text)
 
 static bool is_computation(const struct facts *facts, GString *text)
 {
-	if (facts->main_state != HOLDER_RUNNING || facts->hold_ns < LONG_HOLD_NS)
+	if (facts->main_state != HOLDER_RUNNING || facts->hold_ns < COMPUTATION_NS)
 		return false;
 	g_string_append(text, "Long computation: ");
 	append_cause(text, facts);
@@ -364,7 +398,7 @@ static bool is_short_holds(const struct facts *facts, GString *text)
 	const struct wait_stats *stats = &entry->stats;
 	bool slow_hand_over = entry->wakeup_ns > facts->wait_ns / 2;
 	bool mostly_retries = stats->retries > stats->sleeps;
-	bool brief = facts->hold_ns && facts->hold_ns < LONG_HOLD_NS;
+	bool brief = facts->hold_ns && facts->hold_ns < COMPUTATION_NS;
 
 	if (MAX(stats->contended, stats->retries) < MANY_WAITS ||
 	    !(brief || slow_hand_over || mostly_retries))
@@ -402,11 +436,12 @@ static const struct {
 	{ DIAGNOSIS_SHORT_HOLDS, is_short_holds },
 };
 
-void diagnose(struct report_lock *entry)
+void diagnose(const struct report *report, struct report_lock *entry)
 {
 	struct facts facts = gather(entry);
 	g_autoptr(GString) text = g_string_new(NULL);
 
+	facts.report = report;
 	entry->main_state = facts.main_state;
 	if (!entry->deadlock && (entry->lock->info.idle || !entry->stats.wait_ns))
 		return;

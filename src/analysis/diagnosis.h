@@ -4,4 +4,4 @@
 #include "analysis/results.h"
 
 /* The entry, and every lock that its holders waited for, must have been reconciled. */
-void diagnose(struct report_lock *entry);
+void diagnose(const struct report *report, struct report_lock *entry);

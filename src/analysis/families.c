@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analysis/gain.h"
 #include "analysis/kinship.h"
 #include "analysis/quantity.h"
 #include "profile/copy.h"
@@ -18,6 +19,7 @@ static void family_destroy(void *data)
 	struct family *family = data;
 
 	g_ptr_array_unref(family->members);
+	gain_clear(&family->gain);
 	g_free(family->name);
 	g_free(family);
 }
@@ -69,7 +71,7 @@ static struct family *family_create(const struct kin *kin)
 	return family;
 }
 
-/* A deadlock is about single locks, and those in one must stay apart to show it. */
+/* A hang is about single locks, and those in one must stay apart to show it. */
 static GPtrArray *find_candidates(const struct report *report)
 {
 	const struct profile *profile = report->profile;
@@ -83,6 +85,12 @@ static GPtrArray *find_candidates(const struct report *report)
 			g_hash_table_add(
 				stuck,
 				(void *)g_array_index(threads, struct stuck_thread, t).waits_for);
+	}
+	for (guint i = 0; i < profile->stalls->len; i++) {
+		const struct stall *stall = &g_array_index(profile->stalls, struct stall, i);
+
+		if (stall_fills(stall->unreleased_ns, profile->duration_ns))
+			g_hash_table_add(stuck, (void *)stall->waiter.waits_for);
 	}
 	for (guint i = 0; i < profile->locks->len; i++) {
 		struct lock *lock = profile->locks->pdata[i];

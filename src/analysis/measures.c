@@ -3,7 +3,7 @@
 #include "bpf/bucket.h"
 
 const char *const sort_key_names[SORT_KEY_COUNT] = {
-	"wait_total", "wait_max", "wait_avg", "wait_p99", "contended",
+	"wait_total", "wait_max", "wait_avg", "wait_p99", "contended", "gain",
 };
 
 static uint64_t percentile_ns(const struct wait_stats *stats, unsigned percent)
@@ -51,6 +51,7 @@ static uint64_t sort_value(const struct report_lock *entry, enum sort_key key)
 		[SORT_AVG] = entry->avg_ns,
 		[SORT_P99] = entry->p99_ns,
 		[SORT_CONTENDED] = entry->stats.contended,
+		[SORT_GAIN] = entry->gain.factor * 1000,
 	};
 
 	return values[key];

@@ -5,10 +5,14 @@
 #include "analysis/blame.h"
 #include "analysis/diagnosis.h"
 #include "analysis/families.h"
+#include "analysis/gain.h"
 #include "analysis/groups.h"
 #include "analysis/idle_places.h"
 #include "analysis/measures.h"
+#include "analysis/thread_time.h"
 #include "analysis/times.h"
+#include "analysis/verdict.h"
+#include "analysis/worst.h"
 #include "analysis/wrappers.h"
 
 static struct report_lock *entry_create(const struct report *report, const struct lock *lock)
@@ -34,6 +38,7 @@ static void entry_destroy(void *data)
 	g_clear_pointer(&entry->waiters, g_array_unref);
 	g_clear_pointer(&entry->holders, g_array_unref);
 	g_clear_pointer(&entry->activities, g_array_unref);
+	gain_clear(&entry->gain);
 	g_free(entry->diagnosis_text);
 	g_free(entry);
 }
@@ -72,6 +77,23 @@ static void mark_references(struct report *report)
 				entry->deadlock = deadlock;
 			}
 		}
+	}
+}
+
+static void find_stuck(struct report *report)
+{
+	const GArray *stalls = report->profile->stalls;
+
+	for (guint i = 0; i < stalls->len; i++) {
+		const struct stall *stall = &g_array_index(stalls, struct stall, i);
+		struct report_lock *entry = report_find(report, stall->waiter.waits_for);
+
+		if (entry->stuck_ns ||
+		    !stall_fills(stall->unreleased_ns, report->profile->duration_ns))
+			continue;
+		entry->stuck_ns = stall->unreleased_ns;
+		entry->referred_to = true;
+		g_ptr_array_add(report->stuck, entry);
 	}
 }
 
@@ -130,9 +152,14 @@ static void explain(struct report *report)
 	for (guint i = 0; i < report->profile->locks->len; i++) {
 		struct report_lock *entry = report_find(report, report->profile->locks->pdata[i]);
 
-		if (entry->deadlock)
+		if (entry->deadlock || entry->stuck_ns)
 			relate(report, listed, entry);
 	}
+	for (guint i = 0; i < report->worst_waits->len; i++)
+		relate(report, listed,
+		       report_find(
+			       report,
+			       ((const struct long_wait *)report->worst_waits->pdata[i])->lock));
 	for (guint i = 0; i < listed->len; i++) {
 		const struct report_lock *entry = listed->pdata[i];
 
@@ -140,7 +167,7 @@ static void explain(struct report *report)
 			relate(report, listed, site_at(entry->activities, a)->blocked_on);
 	}
 	for (guint i = 0; i < listed->len; i++)
-		diagnose(listed->pdata[i]);
+		diagnose(report, listed->pdata[i]);
 	g_ptr_array_sort_with_data(report->related, compare_entries, &report->view.sort);
 }
 
@@ -165,6 +192,12 @@ static void rank_all(struct report *report)
 
 	g_autoptr(GPtrArray) ranked = g_ptr_array_copy(report->locks, NULL, NULL);
 
+	if (mode_shows_locks(profile->mode)) {
+		struct gain of_all = gains_find(report, ranked);
+
+		verdict_find(report, ranked, &of_all);
+		gain_clear(&of_all);
+	}
 	idle_places_find(report);
 	report->lock_count = rank(report, report->locks, 1);
 	report->idle_count = rank(report, report->idle_waits, report->lock_count + 1);
@@ -189,6 +222,7 @@ static void reshape(struct report *report)
 	if (view->as_lock && view->as_lock->len)
 		adopt(report, as_lock_regroup(report->profile, view->as_lock));
 	adopt(report, wrappers_rename(report->profile));
+	thread_time_find(report);
 	if (filter_is_set(&view->filter)) {
 		report->selection = selection_make(report->profile, &view->filter);
 		report->filtered_ns = report->selection.dropped_ns +
@@ -210,13 +244,16 @@ struct report *report_create(const struct profile *profile, const struct view_op
 	report->locks = g_ptr_array_new();
 	report->idle_waits = g_ptr_array_new();
 	report->related = g_ptr_array_new();
+	report->stuck = g_ptr_array_new();
 	report->by_lock = g_hash_table_new_full(NULL, NULL, NULL, entry_destroy);
 
 	for (guint i = 0; i < profile->locks->len; i++)
 		g_hash_table_insert(report->by_lock, profile->locks->pdata[i],
 				    entry_create(report, profile->locks->pdata[i]));
 	mark_references(report);
+	find_stuck(report);
 	rank_all(report);
+	report->worst_waits = worst_find(report, view->worst);
 	explain(report);
 	times_rank(report);
 	return report;
@@ -227,6 +264,10 @@ void report_destroy(struct report *report)
 	g_ptr_array_unref(report->locks);
 	g_ptr_array_unref(report->idle_waits);
 	g_ptr_array_unref(report->related);
+	g_ptr_array_unref(report->stuck);
+	g_ptr_array_unref(report->worst_waits);
+	g_free(report->verdict.text);
+	thread_time_clear(report);
 	g_ptr_array_unref(report->groups);
 	g_array_unref(report->times);
 	g_array_unref(report->reasons);

@@ -11,6 +11,7 @@ enum sort_key {
 	SORT_AVG,
 	SORT_P99,
 	SORT_CONTENDED,
+	SORT_GAIN,
 	SORT_KEY_COUNT
 };
 
@@ -42,6 +43,37 @@ enum diagnosis_kind {
 	DIAGNOSIS_KIND_COUNT,
 };
 
+/* Where threads' time goes. A wait for a lock includes its spinning, and getting a CPU back. */
+enum part {
+	PART_RUNNING,
+	PART_RUNQUEUE,
+	PART_LOCK,
+	PART_IO,
+	PART_IDLE,
+	PART_COUNT
+};
+
+enum gain_limit {
+	LIMIT_THREADS,
+	LIMIT_CPU,
+	LIMIT_LOCK,
+	LIMIT_DEMAND,
+	LIMIT_COUNT
+};
+
+enum verdict_kind {
+	VERDICT_LOCKS,
+	VERDICT_CPU,
+	VERDICT_IO,
+	VERDICT_IDLE,
+	VERDICT_UNSEEN,
+	VERDICT_KIND_COUNT
+};
+
+extern const char *const part_names[PART_COUNT];
+extern const char *const part_titles[PART_COUNT]; /* for people */
+extern const char *const gain_limit_names[LIMIT_COUNT];
+extern const char *const verdict_kind_names[VERDICT_KIND_COUNT];
 extern const char *const sort_key_names[SORT_KEY_COUNT];
 extern const char *const grouping_names[GROUPING_COUNT]; /* NULL for BY_NOTHING */
 extern const char *const diagnosis_kind_names[DIAGNOSIS_KIND_COUNT];
@@ -49,12 +81,39 @@ extern const char *const diagnosis_kind_names[DIAGNOSIS_KIND_COUNT];
 struct view_options {
 	enum sort_key sort;
 	uint32_t top;	      /* 0: all */
+	uint32_t worst;	      /* how many of the longest single waits to list */
 	bool idle;	      /* rank idle waits with the rest */
 	bool wakers;	      /* tell times apart by who ended them */
 	GPtrArray *as_lock;   /* of char *, or NULL */
 	struct filter filter; /* a copy shares its lists */
 	enum grouping by;
 	bool merges_families; /* each ranks as one lock, unless `by` is BY_LOCK */
+};
+
+struct thread_time {
+	uint64_t total_ns; /* 0: unknown, as in a recording of format 1 */
+	uint64_t parts_ns[PART_COUNT];
+	uint64_t stopped_ns; /* a part of the idle time */
+	uint64_t busy_ns;    /* the active time of the threads that are mostly active */
+	char *io_place;	     /* where most of the I/O was; untrusted; or NULL */
+};
+
+/* What some locks cost the threads that use them. */
+struct gain {
+	uint64_t wait_ns;   /* with the waiting behind holders that wait for them */
+	uint64_t active_ns; /* of those threads, the wait included; 0 is unknown */
+	double factor;	    /* of their throughput, without the wait; 0: the model does not apply */
+	enum gain_limit limit;
+	char *limit_text; /* with a factor: "the 2 CPUs are the limit"; untrusted */
+	char *text;	  /* likewise: a sentence or two */
+};
+
+struct verdict {
+	enum verdict_kind kind;
+	char *text;	  /* untrusted; NULL in a view of times */
+	const char *gap;  /* with VERDICT_UNSEEN: the end of that, which says what was not seen */
+	const char *next; /* the option that would tell more, or NULL */
+	bool is_final;	  /* the locks have nothing to add to it */
 };
 
 /* Locks that play one part in the program: see kinship.h. */
@@ -65,6 +124,7 @@ struct family {
 	uint32_t process_count;
 	uint64_t wait_ns;
 	uint64_t hottest_ns;
+	struct gain gain; /* only where families are not merged */
 };
 
 /* The idle waits of one type in one function. */
@@ -75,6 +135,7 @@ struct idle_place {
 };
 
 struct report_lock;
+struct thread_sums;
 
 /* The rows of all threads that have one stack: a waiter, a holder, or what holders did. */
 struct site {
@@ -102,10 +163,12 @@ struct report_lock {
 	uint64_t p50_ns;
 	uint64_t p99_ns;
 	bool estimated;
-	bool referred_to;		 /* by an activity or a deadlock */
+	bool referred_to;		 /* by an activity or a hang */
 	const struct deadlock *deadlock; /* one in which a thread waits for it, or NULL */
-	const struct family *family;	 /* or NULL */
-	bool is_family;			 /* it stands for all of that family, and is no member */
+	uint64_t stuck_ns; /* how long it has gone without a release; 0: it is not stuck */
+	struct gain gain;  /* only of the most waited for */
+	const struct family *family; /* or NULL */
+	bool is_family;		     /* it stands for all of that family, and is no member */
 
 	/* The rest is worked out only for the locks in the report's lists. */
 	uint64_t blame_ns; /* blame_ns + wakeup_ns + unattributed_ns = stats.wait_ns */
@@ -158,10 +221,18 @@ struct report {
 	struct idle_place largest_idle; /* without a name if there is none */
 	GPtrArray *families;		/* of struct family, by id; never cut */
 
+	/* These two are of all locks, whatever the filter leaves out. */
+	struct thread_time thread_time;
+	struct thread_sums *thread_sums;
+
+	struct verdict verdict;
+	GPtrArray *worst_waits; /* of const struct long_wait, the longest first */
+	GPtrArray *stuck;	/* of struct report_lock; profile->stalls has their threads */
+
 	/* Of struct report_lock. */
 	GPtrArray *locks;      /* worst first, cut to view.top */
 	GPtrArray *idle_waits; /* likewise */
-	GPtrArray *related;    /* cut or filtered out, but a listed lock or a deadlock needs it */
+	GPtrArray *related;    /* cut or filtered out, but something that is listed needs it */
 
 	/* Of struct report_group, worst first, cut to view.top. Uncut, they add up to the total. */
 	GPtrArray *groups;

@@ -154,12 +154,22 @@ static void filter_losses(const struct filter *filter, struct lost *lost)
 static void take_summary(struct selector *selector, const struct profile *profile)
 {
 	g_autoptr(GPtrArray) deadlocks = g_ptr_array_new();
+	g_autoptr(GArray) stalls = g_array_new(false, false, sizeof(struct stall));
 	struct profile summary = *profile;
 
 	for (guint i = 0; i < profile->deadlocks->len; i++)
 		if (take_deadlock(selector, profile->deadlocks->pdata[i]))
 			g_ptr_array_add(deadlocks, profile->deadlocks->pdata[i]);
+	for (guint i = 0; i < profile->stalls->len; i++) {
+		const struct stall *stall = &g_array_index(profile->stalls, struct stall, i);
+		const struct stuck_thread *waiter = &stall->waiter;
+
+		if (passes_lock(selector, waiter->waits_for) &&
+		    passes_waiter(selector, waiter->waits_for, waiter->thread, waiter->stack))
+			g_array_append_vals(stalls, stall, 1);
+	}
 	summary.deadlocks = deadlocks;
+	summary.stalls = stalls;
 	if (filter_has_threads(selector->filter))
 		summary.thread_count = 0;
 	filter_losses(selector->filter, &summary.lost);

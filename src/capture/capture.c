@@ -109,7 +109,7 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 		.exact = options->exact,
 		.wakers = options->wakers,
 		.asks_of_all_sleeps = options->as_lock && options->as_lock->len,
-		.long_waits = options->long_waits > 0,
+		.long_waits = options->long_waits || trace_blames_by_wait(options),
 		.everything =
 			!plan->command_pid && !plan->processes->len && !trace_has_scope(options),
 		.children = options->children,

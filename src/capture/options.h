@@ -3,6 +3,7 @@
 
 #include <glib.h>
 
+#include "bpf/abi/basics.h"
 #include "profile/profile.h"
 
 struct trace_options {
@@ -40,6 +41,12 @@ struct trace_options {
 static inline bool trace_has_scope(const struct trace_options *options)
 {
 	return options->cgroup || options->comm || options->has_uid;
+}
+
+/* Whether holders are blamed for just the waits that pass -m. Shorter ones are too many to send. */
+static inline bool trace_blames_by_wait(const struct trace_options *options)
+{
+	return mode_shows_locks(options->mode) && options->min_wait_ns >= LONG_HOLD_NS;
 }
 
 /* For the commands that always cut a trace into slices. */

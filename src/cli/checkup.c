@@ -30,9 +30,9 @@ static const struct {
 };
 
 static void G_GNUC_PRINTF(4, 5)
-	add(GArray *findings, enum verdict verdict, const char *topic, const char *format, ...)
+	add(GArray *findings, enum health health, const char *topic, const char *format, ...)
 {
-	struct finding finding = { verdict, topic, NULL };
+	struct finding finding = { health, topic, NULL };
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -44,7 +44,7 @@ static void G_GNUC_PRINTF(4, 5)
 /* Of a step that tracing cannot do without. */
 static bool add_outcome(GArray *findings, const char *topic, const GError *error, const char *good)
 {
-	add(findings, error ? VERDICT_BLOCKED : VERDICT_OK, topic, "%s",
+	add(findings, error ? HEALTH_BLOCKED : HEALTH_OK, topic, "%s",
 	    error ? error->message : good);
 	return !error;
 }
@@ -94,18 +94,18 @@ static bool check_privileges(GArray *findings)
 	const char *refusal = explain_refusal();
 
 	if (features_may_load(&error))
-		add(findings, VERDICT_OK, "privileges", "BPF programs may be loaded");
+		add(findings, HEALTH_OK, "privileges", "BPF programs may be loaded");
 	else if (refusal)
-		add(findings, VERDICT_BLOCKED, "privileges", "%s", refusal);
+		add(findings, HEALTH_BLOCKED, "privileges", "%s", refusal);
 	else
-		add(findings, VERDICT_BLOCKED, "privileges",
+		add(findings, HEALTH_BLOCKED, "privileges",
 		    "%s. The capabilities are there, so look at seccomp, SELinux and AppArmor too",
 		    error->message);
 	for (size_t i = 0; i < G_N_ELEMENTS(capabilities); i++) {
 		if (has_capability(capabilities[i].number))
-			add(findings, VERDICT_OK, "access", "%s", capabilities[i].gain);
+			add(findings, HEALTH_OK, "access", "%s", capabilities[i].gain);
 		else
-			add(findings, VERDICT_LIMITED, "access", "%s; grant %s, or use sudo",
+			add(findings, HEALTH_LIMITED, "access", "%s; grant %s, or use sudo",
 			    capabilities[i].cost, capabilities[i].name);
 	}
 	return !error;
@@ -122,11 +122,11 @@ static void check_features(GArray *findings, struct features *features)
 		const struct feature_info *info = &feature_infos[i];
 
 		if (features->has[i])
-			add(findings, VERDICT_OK, info->name, "%s", info->what);
+			add(findings, HEALTH_OK, info->name, "%s", info->what);
 		else if (info->cost)
-			add(findings, VERDICT_LIMITED, info->name, "%s", info->cost);
+			add(findings, HEALTH_LIMITED, info->name, "%s", info->cost);
 		else
-			add(findings, VERDICT_OK, info->name, "doing without %s, by other evidence",
+			add(findings, HEALTH_OK, info->name, "doing without %s, by other evidence",
 			    info->what);
 	}
 }
@@ -140,11 +140,11 @@ static void check_lockdown(GArray *findings, bool may_load)
 		features_may_read_kernel(&error);
 		add_outcome(findings, "lockdown", error, "BPF may read the kernel's memory");
 	} else if (!g_file_get_contents("/sys/kernel/security/lockdown", &modes, NULL, NULL)) {
-		add(findings, VERDICT_UNKNOWN, "lockdown", "trying it needs the privileges above");
+		add(findings, HEALTH_UNKNOWN, "lockdown", "trying it needs the privileges above");
 	} else if (strstr(modes, "[confidentiality]")) {
-		add(findings, VERDICT_BLOCKED, "lockdown", FEATURES_LOCKED_DOWN);
+		add(findings, HEALTH_BLOCKED, "lockdown", FEATURES_LOCKED_DOWN);
 	} else {
-		add(findings, VERDICT_OK, "lockdown", "the mode is not confidentiality");
+		add(findings, HEALTH_OK, "lockdown", "the mode is not confidentiality");
 	}
 }
 
@@ -153,10 +153,10 @@ static void check_addresses(GArray *findings, const struct kernel_symbols *symbo
 	g_autofree char *level = read_sysctl("kptr_restrict");
 
 	if (kernel_symbols_count(symbols))
-		add(findings, VERDICT_OK, "kallsyms",
+		add(findings, HEALTH_OK, "kallsyms",
 		    "the kernel's addresses show (kptr_restrict is %s)", level);
 	else
-		add(findings, VERDICT_LIMITED, "kallsyms",
+		add(findings, HEALTH_LIMITED, "kallsyms",
 		    "the kernel's addresses are hidden (kptr_restrict is %s), so its stacks are "
 		    "left out; %s",
 		    level,
@@ -171,7 +171,7 @@ static void check_perf(GArray *findings)
 	g_autoptr(GError) error = NULL;
 	struct sideband *sideband = sideband_create(&error);
 
-	add(findings, sideband ? VERDICT_OK : VERDICT_BLOCKED, "perf",
+	add(findings, sideband ? HEALTH_OK : HEALTH_BLOCKED, "perf",
 	    "%s (perf_event_paranoid is %s)", sideband ? "events may be opened" : error->message,
 	    level);
 	g_clear_pointer(&sideband, sideband_destroy);
@@ -184,19 +184,19 @@ static void check_container(GArray *findings)
 	uint64_t id;
 
 	if (status_is_foreign())
-		add(findings, VERDICT_BLOCKED, "container",
+		add(findings, HEALTH_BLOCKED, "container",
 		    "/proc is not that of this PID namespace; mount it, as unshare --mount-proc "
 		    "does");
 	else if (is_nested("/proc/self/ns/pid", FIRST_PID_NAMESPACE))
-		add(findings, VERDICT_LIMITED, "container",
+		add(findings, HEALTH_LIMITED, "container",
 		    "processes outside this PID namespace cannot be named; run lockprof on the "
 		    "host, or share its namespace (docker run --pid=host)");
 	else
-		add(findings, VERDICT_OK, "container", "every process is in sight");
+		add(findings, HEALTH_OK, "container", "every process is in sight");
 	if (cgroups_find(cgroups, "/", &id, &error))
-		add(findings, VERDICT_OK, "cgroups", "version 2 is mounted");
+		add(findings, HEALTH_OK, "cgroups", "version 2 is mounted");
 	else
-		add(findings, VERDICT_LIMITED, "cgroups", "-G and --by cgroup do not work: %s",
+		add(findings, HEALTH_LIMITED, "cgroups", "-G and --by cgroup do not work: %s",
 		    error->message);
 	cgroups_destroy(cgroups);
 }
@@ -204,7 +204,7 @@ static void check_container(GArray *findings)
 static bool is_blocked(const GArray *findings)
 {
 	for (guint i = 0; i < findings->len; i++)
-		if (g_array_index(findings, struct finding, i).verdict == VERDICT_BLOCKED)
+		if (g_array_index(findings, struct finding, i).health == HEALTH_BLOCKED)
 			return true;
 	return false;
 }
@@ -220,7 +220,7 @@ static void check_programs(GArray *findings, const struct features *features,
 	uint32_t own_pid = getpid();
 
 	if (is_blocked(findings)) {
-		add(findings, VERDICT_UNKNOWN, "programs", "not tried, because of the above");
+		add(findings, HEALTH_UNKNOWN, "programs", "not tried, because of the above");
 		return;
 	}
 	g_array_append_val(processes, own_pid);

@@ -3,16 +3,16 @@
 
 #include <glib.h>
 
-enum verdict {
-	VERDICT_OK,
-	VERDICT_LIMITED, /* tracing works, and sees less */
-	VERDICT_BLOCKED,
-	VERDICT_UNKNOWN, /* something else is in the way of trying */
-	VERDICT_COUNT
+enum health {
+	HEALTH_OK,
+	HEALTH_LIMITED, /* tracing works, and sees less */
+	HEALTH_BLOCKED,
+	HEALTH_UNKNOWN, /* something else is in the way of trying */
+	HEALTH_COUNT
 };
 
 struct finding {
-	enum verdict verdict;
+	enum health health;
 	const char *topic;
 	char *text; /* unless all is well: what it costs, and the remedy */
 };

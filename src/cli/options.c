@@ -185,6 +185,11 @@ DEFINE_APPLY(set_top)
 	return value_number(value, 0, INT32_MAX, &settings->view.top, error);
 }
 
+DEFINE_APPLY(set_worst)
+{
+	return value_number(value, 1, LONG_WAITS_KEPT, &settings->view.worst, error);
+}
+
 DEFINE_APPLY(set_color)
 {
 	int index;
@@ -334,9 +339,12 @@ const struct option_spec option_specs[] = {
 	{ GROUP_VIEW, 0, "by", "KEY", "sum by", .apply = set_grouping,
 	  .choices = "lock|caller|holder|thread|process|cgroup|dso|layer" },
 	{ GROUP_VIEW, 'k', "sort", "KEY", "rank by", .apply = set_sort,
-	  .choices = "wait_total|wait_max|wait_avg|wait_p99|contended", .locks_only = true },
-	{ GROUP_VIEW, 'n', "top", "N", "list the first N; 0 is all (text: 10; others: all)",
-	  .apply = set_top },
+	  .choices = "wait_total|wait_max|wait_avg|wait_p99|contended|gain", .locks_only = true },
+	{ GROUP_VIEW, 'n', "top", "N",
+	  "list the first N; 0 is all (text: 10; HTML: 1000; others: all)", .apply = set_top },
+	{ GROUP_VIEW, 0, "worst", "N",
+	  "the N longest single waits: when, and who held the lock meanwhile", .apply = set_worst,
+	  .locks_only = true },
 	{ GROUP_VIEW, 0, "holders", NULL, "show the holders' stacks, not the waiters'",
 	  FLAG(output.holders), .locks_only = true },
 	{ GROUP_VIEW, 0, "wakers", NULL, "with --offcpu, also who woke each thread, and from where",
@@ -384,6 +392,9 @@ const struct option_spec option_specs[] = {
 	  .apply = set_fail_over, .locks_only = true },
 	{ GROUP_GATE, 0, "fail-on-deadlock", NULL, "exit with status 3 if there is a deadlock",
 	  FLAG(fail_on_deadlock), .locks_only = true },
+	{ GROUP_GATE, 0, "fail-on-stuck", NULL,
+	  "the same, or if a lock was waited for throughout and never released",
+	  FLAG(fail_on_stuck), .locks_only = true },
 
 	{ GROUP_WATCH, 0, "listen", "[IP:]PORT",
 	  "serve /metrics here (default " WATCH_DEFAULT_LISTEN "); port 0 picks one",

@@ -14,6 +14,7 @@
 struct parser {
 	struct settings *settings;
 	const struct command *command;
+	GString *target_options;
 };
 
 static const struct option_spec *find_option(int code)
@@ -62,11 +63,23 @@ static bool add_operand(const struct parser *parser, const char *word, GError **
 	return refuse_operand(word, error);
 }
 
+static void append_word(GString *line, const char *word)
+{
+	g_autofree char *quoted = g_shell_quote(word);
+
+	g_string_append_printf(
+		line, "%s%s", line->len ? " " : "",
+		g_regex_match_simple("^[\\w@%+=:,./-]+\\z", word, G_REGEX_RAW, 0) ? word : quoted);
+}
+
 /* What follows `--`. */
 static bool take_rest(const struct parser *parser, char **words, GError **error)
 {
 	if (!parser->command->offline) {
 		parser->settings->trace.command = words;
+		append_word(parser->target_options, "--");
+		for (; *words; words++)
+			append_word(parser->target_options, *words);
 		return true;
 	}
 	for (; *words; words++)
@@ -98,11 +111,28 @@ static bool is_spelled_out(const char *word, const struct option_spec *option)
 	return length == strlen(option->name) && !strncmp(word + 2, option->name, length);
 }
 
+/* Keeps what it takes to trace the same again, and notes whether locks have been asked about. */
+static void note_option(struct parser *parser, const struct option_spec *option,
+			const char *spelling)
+{
+	bool asks_of_locks = option->group == GROUP_FILTER ||
+			     (option->group == GROUP_VIEW && option->letter != 'q' &&
+			      strcmp(option->name, "color"));
+
+	parser->settings->output.wants_locks |= asks_of_locks;
+	if (option->group != GROUP_TARGET && option->letter != 'd' && option->letter != 'D')
+		return;
+	append_word(parser->target_options, spelling);
+	if (option->value)
+		append_word(parser->target_options, optarg);
+}
+
 static bool apply(struct parser *parser, const struct option_spec *option, const char *spelling,
 		  GError **error)
 {
 	if (!command_takes(parser->command, option))
 		return refuse_option(parser->command, option, spelling, error);
+	note_option(parser, option, spelling);
 	if (option->locks_only)
 		parser->settings->locks_only = option->name;
 	if (!option->apply) {
@@ -197,7 +227,8 @@ static bool check(const struct settings *settings, const struct command *command
 bool parser_read(struct settings *settings, const struct command *command, int argc, char **argv,
 		 GError **error)
 {
-	struct parser parser = { .settings = settings, .command = command };
+	g_autoptr(GString) target_options = g_string_new(NULL);
+	struct parser parser = { settings, command, target_options };
 
 	*settings = (struct settings){
 		.trace.pids = g_array_new(false, false, sizeof(uint32_t)),
@@ -218,6 +249,15 @@ bool parser_read(struct settings *settings, const struct command *command, int a
 		settings->trace.long_waits = LONG_WAITS_KEPT;
 		settings->locks_only = settings->format->name;
 	}
+	if (!command->offline)
+		settings->output.target_options = settings->target_options =
+			g_strdup(target_options->len ? target_options->str : "-a");
+	if (!settings->view.worst && settings->view.by <= BY_LOCK)
+		settings->view.worst = settings->format->default_worst;
+	if (settings->view.worst && mode_shows_locks(settings->trace.mode))
+		settings->trace.long_waits =
+			MAX(MAX(settings->trace.long_waits, settings->view.worst),
+			    TRACE_DEFAULT_LONG_WAITS);
 	if (settings->format->has_trend && !command->offline && !settings->trace.interval_ns)
 		settings->trace.interval_ns = trend_interval_ns(settings->trace.duration_ns);
 	if (command->offline)

@@ -58,6 +58,8 @@ static void warn(const struct report *report, const struct settings *settings)
 		message_warning(children);
 	if (profile->deadlocks->len)
 		message_warning("There is a deadlock; the text report shows it.");
+	else if (report->stuck->len)
+		message_warning("A lock is stuck; the text report shows it.");
 	if (!report->locks->len && !report->times->len)
 		message_warning(
 			filter_is_set(&report->view.filter)

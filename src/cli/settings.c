@@ -71,6 +71,14 @@ bool settings_check_view(const struct settings *settings, GError **error)
 	    (!settings->output_path || !strcmp(settings->output_path, "-")))
 		return fail_usage(error, "--%s is binary, and not for a terminal; add -o FILE",
 				  settings->format->name);
+	if (view->worst && (!settings->format->has_worst || view->by > BY_LOCK))
+		return fail_usage(
+			error,
+			"--worst works with text, --json and --html, and not with --by; leave one out");
+	if (view->by > BY_LOCK && view->sort == SORT_GAIN)
+		return fail_usage(
+			error,
+			"a gain is a lock's, and --by sums across locks; leave out -k or --by");
 	if (view->by != BY_NOTHING && view->wakers)
 		return fail_usage(error, "--by sums over all wakers; leave out --by or --wakers");
 	if (view->by == BY_HOLDER && view->sort != SORT_TOTAL)
@@ -80,6 +88,7 @@ bool settings_check_view(const struct settings *settings, GError **error)
 
 void settings_clear(struct settings *settings)
 {
+	g_clear_pointer(&settings->target_options, g_free);
 	g_clear_pointer(&settings->operands, g_ptr_array_unref);
 	g_clear_pointer(&settings->trace.pids, g_array_unref);
 	g_clear_pointer(&settings->trace.tids, g_array_unref);

@@ -21,6 +21,7 @@ struct settings {
 	const char *output_path; /* or NULL */
 	const char *title;	 /* of a flame graph; or NULL */
 	const char *unit;	 /* of folded counts; or NULL */
+	char *target_options;	 /* see struct output_options */
 	GPtrArray *operands;	 /* of const char * */
 	const char *locks_only;	 /* the name of one such option that was given, or NULL */
 	uint64_t fail_over_ns;	 /* 0: no such gate */
@@ -30,6 +31,7 @@ struct settings {
 	bool all;
 	bool quiet;
 	bool fail_on_deadlock;
+	bool fail_on_stuck;
 	bool help;
 	bool version;
 };

@@ -9,23 +9,23 @@
 #define TOPIC_COLUMN 9
 #define TEXT_COLUMN 21
 
-static const char *const verdict_names[VERDICT_COUNT] = {
-	[VERDICT_OK] = "ok",
-	[VERDICT_LIMITED] = "limited",
-	[VERDICT_BLOCKED] = "blocked",
-	[VERDICT_UNKNOWN] = "unknown",
+static const char *const health_names[HEALTH_COUNT] = {
+	[HEALTH_OK] = "ok",
+	[HEALTH_LIMITED] = "limited",
+	[HEALTH_BLOCKED] = "blocked",
+	[HEALTH_UNKNOWN] = "unknown",
 };
 
 /* Returns whether tracing works. */
 static bool put_findings(struct page *page, const GArray *findings)
 {
-	unsigned counts[VERDICT_COUNT] = { 0 };
+	unsigned counts[HEALTH_COUNT] = { 0 };
 
 	for (guint i = 0; i < findings->len; i++) {
 		const struct finding *finding = &g_array_index(findings, struct finding, i);
 
-		counts[finding->verdict]++;
-		page_put(page, STYLE_PLAIN, "%s", verdict_names[finding->verdict]);
+		counts[finding->health]++;
+		page_put(page, STYLE_PLAIN, "%s", health_names[finding->health]);
 		page_tab(page, TOPIC_COLUMN);
 		page_put(page, STYLE_PLAIN, "%s", finding->topic);
 		page_wrap(page, STYLE_PLAIN, TEXT_COLUMN, "%s", finding->text);
@@ -33,11 +33,11 @@ static bool put_findings(struct page *page, const GArray *findings)
 	}
 	page_end_line(page);
 	page_wrap(page, STYLE_PLAIN, 0, "%s",
-		  counts[VERDICT_BLOCKED]   ? "lockprof cannot trace: see what is blocked."
-		  : counts[VERDICT_LIMITED] ? "lockprof can trace, with the limits above."
-					    : "lockprof can trace.");
+		  counts[HEALTH_BLOCKED]   ? "lockprof cannot trace: see what is blocked."
+		  : counts[HEALTH_LIMITED] ? "lockprof can trace, with the limits above."
+					   : "lockprof can trace.");
 	page_end_line(page);
-	return !counts[VERDICT_BLOCKED];
+	return !counts[HEALTH_BLOCKED];
 }
 
 static int run(const struct settings *settings, GError **error)

@@ -123,7 +123,8 @@ static void add_sample(struct folder *folder, const struct sample *sample)
 	const struct folding *folding = folder->folding;
 
 	g_string_truncate(folder->text, 0);
-	if (!folding->lock)
+	/* Two builds may differ in their files' names, and so in their threads'. */
+	if (!folding->lock && !folding->diff)
 		append_comm(folder, sample->thread);
 	if (!folding->lock && sample->entry)
 		append_lock(folder, sample->entry->lock);
@@ -131,6 +132,8 @@ static void add_sample(struct folder *folder, const struct sample *sample)
 		g_string_append(folder->text, frame_name(folder, sample->stack->frames[i]));
 	if (sample->time && sample->time->waker)
 		append_waker(folder, sample->time);
+	if (folding->diff && folder->text->len)
+		g_string_erase(folder->text, 0, 1);
 	folding->take(folding->data, folder->text, sample_category(sample), sample->time_ns);
 }
 

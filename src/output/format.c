@@ -4,14 +4,15 @@
 
 static const struct format formats[] = {
 	{ "text", ".txt", 10, true, text_write, .has_groups = true, .has_series = true,
-	  .merges_families = true, .write_diff = diff_text_write },
+	  .merges_families = true, .has_worst = true, .write_diff = diff_text_write },
 	{ "json", ".json", 0, true, json_write, .has_groups = true, .has_series = true,
-	  .write_diff = diff_json_write },
+	  .has_worst = true, .write_diff = diff_json_write },
 	{ "csv", ".csv", 0, false, csv_write, .has_groups = true },
 	{ "folded", ".folded", 0, false, .write = folded_write, .merges_families = true },
 	{ "svg", ".svg", 0, false, svg_write, .merges_families = true,
 	  .write_diff = diff_svg_write },
-	{ "html", ".html", 0, true, html_write, .has_trend = true, .merges_families = true },
+	{ "html", ".html", 1000, true, html_write, .has_trend = true, .merges_families = true,
+	  .has_worst = true, .default_worst = 10 },
 	{ "pprof", ".pprof", 0, false, pprof_write, .is_binary = true },
 	{ "callgrind", ".callgrind", 0, false, .write = callgrind_write, .merges_families = true },
 	{ "dot", ".dot", 0, false, .write = dot_write, .merges_families = true },

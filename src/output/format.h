@@ -11,11 +11,13 @@ struct output_options {
 	bool holders; /* stacks are the holders', not the waiters' */
 	bool histograms;
 	bool verbose;
-	bool hide_noise; /* a table may end before its rows that are too small to matter */
-	bool in_series;	 /* the report is one of many in a stream */
+	bool hide_noise;  /* a table may end before its rows that are too small to matter */
+	bool wants_locks; /* the report goes on even where the verdict is final */
+	bool in_series;	  /* the report is one of many in a stream */
 	bool color;
-	uint32_t width;		   /* of the terminal, in columns; 0 if there is none */
-	const struct trend *trend; /* for a format that has_trend; or NULL */
+	uint32_t width;		    /* of the terminal, in columns; 0 if there is none */
+	const char *target_options; /* that would trace the same again: "-p 4121 -d 10"; or NULL */
+	const struct trend *trend;  /* for a format that has_trend; or NULL */
 };
 
 struct format {
@@ -29,6 +31,8 @@ struct format {
 	bool has_trend;	      /* it shows how the waiting went over time */
 	bool merges_families; /* it is for people; those for programs list each member */
 	bool is_binary;
+	bool has_worst; /* it can show --worst */
+	uint32_t default_worst;
 	bool of_long_waits; /* it shows waits for locks one by one */
 	/* NULL if it cannot show a comparison. */
 	void (*write_diff)(FILE *out, const struct diff *diff,

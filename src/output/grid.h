@@ -3,7 +3,7 @@
 
 #include "output/page.h"
 
-#define GRID_COLUMNS 10
+#define GRID_COLUMNS 11
 
 struct grid {
 	GPtrArray *rows; /* of vectors of GRID_COLUMNS strings; the headings are the first */

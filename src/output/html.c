@@ -4,17 +4,21 @@
 
 #include "analysis/callers.h"
 #include "analysis/families.h"
+#include "analysis/gain.h"
 #include "analysis/trend.h"
+#include "analysis/worst.h"
 #include "bpf/bucket.h"
 #include "output/escape.h"
 #include "output/flame.h"
 #include "output/format.h"
 #include "output/losses.h"
+#include "output/text.h"
 #include "profile/names.h"
 #include "web/assets.h"
 
 #define MOST_FRAMES 20000 /* in each graph */
 #define ACTIVITY_DEPTH 3
+#define MOST_SITES 50 /* of a lock's waiters, and of its holders */
 #define SHA256_BYTES 32
 
 struct writer {
@@ -112,8 +116,25 @@ static void put_histogram(struct writer *writer, const struct histogram *histogr
 static void put_callers(struct writer *writer, const char *key, struct callers callers)
 {
 	g_autofree char *text = callers.count ? callers_join(&callers, ACTIVITY_DEPTH) : NULL;
+	const struct frame *own = callers_own_frame(&callers);
+	g_autofree char *file = own && own->file ? g_path_get_basename(own->file) : NULL;
+	g_autofree char *source =
+		file && own->line ? g_strdup_printf("%s:%u", file, own->line) : NULL;
 
 	put_string(writer, key, text);
+	put_string(writer, "source", source ? source : file);
+}
+
+static void put_sites(struct writer *writer, const char *key, const GArray *sites, enum layer layer)
+{
+	begin(writer, key, '[');
+	for (guint i = 0; i < MIN(sites->len, MOST_SITES); i++) {
+		begin(writer, NULL, '{');
+		put_number(writer, "time_ns", site_at(sites, i)->time_ns);
+		put_callers(writer, "where", callers_of_lock(site_at(sites, i)->stack, layer));
+		end(writer, "}");
+	}
+	end(writer, "]");
 }
 
 static void put_activities(struct writer *writer, const struct report_lock *entry)
@@ -143,6 +164,12 @@ static void put_figures(struct writer *writer, const struct report_lock *entry)
 	put_number(writer, "wakeup_ns", entry->wakeup_ns);
 	put_number(writer, "failed", stats->failed);
 	put_number(writer, "in_progress", stats->in_progress);
+	put_number(writer, "stuck_ns", entry->stuck_ns);
+	if (entry->gain.text) {
+		put_number(writer, "gain_percent", (uint64_t)(100 * entry->gain.factor));
+		put_string(writer, "gain", gain_show(&entry->gain).text);
+		put_string(writer, "gain_text", entry->gain.text);
+	}
 	if (!stats->contended)
 		return;
 	put_number(writer, "count", stats->contended);
@@ -180,6 +207,8 @@ static void put_lock(struct writer *writer, const struct report_lock *entry)
 	put_figures(writer, entry);
 	put_histogram(writer, &entry->stats.histogram);
 	put_activities(writer, entry);
+	put_sites(writer, "waiter_sites", entry->waiters, info->layer);
+	put_sites(writer, "holder_sites", entry->holders, info->layer);
 	put_lock_trend(writer, entry);
 	put_flame(writer, "waiters", (struct folding){ .lock = entry }, NULL);
 	put_flame(writer, "holders", (struct folding){ .lock = entry, .holders = true }, NULL);
@@ -222,6 +251,66 @@ static void put_deadlocks(struct writer *writer, const GPtrArray *deadlocks)
 				  &g_array_index(deadlock->threads, struct stuck_thread, t));
 		end(writer, "]}");
 	}
+	end(writer, "]");
+}
+
+static void put_stalls(struct writer *writer, const struct report *report)
+{
+	const GArray *stalls = report->profile->stalls;
+
+	begin(writer, "stalls", '[');
+	for (guint i = 0; i < stalls->len; i++) {
+		const struct stuck_thread *waiter = &g_array_index(stalls, struct stall, i).waiter;
+		const struct report_lock *entry = report_find(report, waiter->waits_for);
+
+		if (entry->stuck_ns && !entry->deadlock)
+			put_stuck(writer, waiter);
+	}
+	end(writer, "]");
+}
+
+static void put_worst_wait(struct writer *writer, const struct long_wait *wait)
+{
+	enum layer layer = wait->lock->info.layer;
+
+	begin(writer, NULL, '{');
+	put_number(writer, "begin_ns", wait->begin_ns);
+	put_number(writer, "begin_unix_ms", worst_begin_unix_ns(writer->report, wait) / 1000000);
+	put_number(writer, "time_ns", wait->wait_ns);
+	put_number(writer, "lock", report_find(writer->report, wait->lock)->id);
+	put_number(writer, "tid", wait->thread->tid);
+	put_callers(writer, "where", callers_of_lock(wait->stack, layer));
+	begin(writer, "holders", '[');
+	for (int i = 0; i < long_wait_count_holders(wait); i++) {
+		begin(writer, NULL, '{');
+		put_number(writer, "time_ns", wait->holders[i].held_ns);
+		put_callers(writer, "where", callers_of_lock(wait->holders[i].stack, layer));
+		end(writer, "}");
+	}
+	end(writer, "]}");
+}
+
+static void put_verdict(struct writer *writer, const struct report *report)
+{
+	static const char *const categories[PART_COUNT] = { "cpu", "preempted", "lock", "io",
+							    "idle" };
+	g_autofree char *next = text_next_command(report, writer->options);
+
+	put_string(writer, "verdict", report->verdict.text);
+	put_string(writer, "next", next);
+	put_number(writer, "is_final", report->verdict.is_final && !writer->options->wants_locks);
+	begin(writer, "thread_time", '[');
+	for (int part = 0; report->thread_time.total_ns && part < PART_COUNT; part++) {
+		begin(writer, NULL, '{');
+		put_string(writer, "name", part_titles[part]);
+		put_string(writer, "category", categories[part]);
+		put_number(writer, "time_ns", report->thread_time.parts_ns[part]);
+		end(writer, "}");
+	}
+	end(writer, "]");
+	begin(writer, "worst_waits", '[');
+	for (guint i = 0; i < report->worst_waits->len; i++)
+		put_worst_wait(writer, report->worst_waits->pdata[i]);
 	end(writer, "]");
 }
 
@@ -268,7 +357,9 @@ static void put_layers(struct writer *writer, const struct report *report)
 static void put_summary(struct writer *writer, const struct report *report)
 {
 	const struct profile *profile = report->profile;
-	g_autofree char *losses = losses_describe(&profile->lost);
+	g_autofree char *losses = writer->options->verbose || losses_matter(report)
+					  ? losses_describe(&profile->lost)
+					  : NULL;
 	g_autofree char *children = losses_describe_children(profile);
 
 	put_string(writer, "mode", mode_names[profile->mode]);
@@ -302,6 +393,8 @@ static GString *make_data(const struct report *report, const struct output_optio
 	put_locks(&writer, "idle_waits", report->idle_waits);
 	put_locks(&writer, "related", report->related);
 	put_deadlocks(&writer, report->profile->deadlocks);
+	put_stalls(&writer, report);
+	put_verdict(&writer, report);
 	put_reasons(&writer, report->reasons);
 	if (!mode_shows_locks(report->profile->mode))
 		put_flame(&writer, "stacks", (struct folding){ 0 }, NULL);
@@ -325,9 +418,9 @@ void html_write(FILE *out, const struct report *report, const struct output_opti
 {
 	g_autofree char *style =
 		g_strconcat(asset_theme_css, asset_flame_css, asset_report_css, NULL);
-	g_autofree char *script =
-		g_strconcat(asset_elements_js, asset_flame_js, asset_charts_js, asset_waitfor_js,
-			    asset_table_js, asset_detail_js, asset_report_js, NULL);
+	g_autofree char *script = g_strconcat(asset_elements_js, asset_flame_js, asset_charts_js,
+					      asset_waitfor_js, asset_table_js, asset_detail_js,
+					      asset_spikes_js, asset_report_js, NULL);
 	g_autofree char *hash = script_hash(script);
 	g_autoptr(GString) data = make_data(report, options);
 	g_autoptr(GString) page = g_string_new(asset_report_html);

@@ -2,6 +2,8 @@
 
 #include "analysis/quantity.h"
 
+#define NOTABLE_PARTS 100
+
 static void append_count(GString *text, uint64_t count, const char *noun, const char *rest)
 {
 	if (count)
@@ -33,4 +35,17 @@ char *losses_describe_children(const struct profile *profile)
 	return g_strdup_printf(
 		"Not traced: %s child process%s. To include %s, trace with --children.",
 		quantity_count(count).text, count == 1 ? "" : "es", count == 1 ? "it" : "them");
+}
+
+bool losses_matter(const struct report *report)
+{
+	const struct lost *lost = &report->profile->lost;
+	uint64_t count = 0;
+
+	for (guint i = 0; i < report->locks->len; i++)
+		count += ((const struct report_lock *)report->locks->pdata[i])->stats.contended;
+	for (guint i = 0; i < report->reasons->len; i++)
+		count += g_array_index(report->reasons, struct reason_total, i).count;
+	return lost->wait_ns > report_total_ns(report) / NOTABLE_PARTS ||
+	       lost->events + lost->stacks + lost->recursion_misses > count / NOTABLE_PARTS;
 }

@@ -1,4 +1,4 @@
-/* The text report: a summary, deadlocks, the ranked table, the top locks, and what was left out. */
+/* The text report: the verdict, hangs, the ranked table, the top locks, and what was left out. */
 #include "output/text.h"
 
 #include "analysis/quantity.h"
@@ -8,8 +8,6 @@
 /* Unless asked for more: this many locks are explained, if they have this share of the wait. */
 #define EXPLAINED_LOCKS 3
 #define EXPLAINED_PERCENT 5
-/* Less waiting than this share of the trace's length is not worth anyone's time. */
-#define NEGLIGIBLE_PERCENT 1
 
 static void put_paragraph(struct page *page, enum style style, const char *text)
 {
@@ -50,13 +48,9 @@ static void put_title(struct page *page, const struct report *report)
 static void put_lock_totals(struct page *page, const struct report *report)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
-	uint64_t duration_ns = report->profile->duration_ns;
 	const char *separator = ": ";
 
 	g_string_printf(text, "%s waiting for locks", quantity_time(report->wait_ns).text);
-	if (report->wait_ns < scale(duration_ns, NEGLIGIBLE_PERCENT, 100))
-		g_string_append(text, " (negligible)");
-
 	for (int layer = 0; layer < LAYER_COUNT; layer++) {
 		if (!report->layer_ns[layer])
 			continue;
@@ -65,7 +59,7 @@ static void put_lock_totals(struct page *page, const struct report *report)
 			quantity_share(report->layer_ns[layer], report->wait_ns).text);
 		separator = ", ";
 	}
-	put_paragraph(page, STYLE_STRONG, text->str);
+	put_paragraph(page, STYLE_PLAIN, text->str);
 }
 
 static bool is_noise(const struct page *page, const struct report *report,
@@ -136,29 +130,19 @@ static void put_unseen(struct page *page, const struct report *report)
 	if (report->wait_ns >= profile->duration_ns / 2)
 		return;
 	for (guint i = 0; i < profile->warnings->len; i++)
-		if (g_str_has_prefix(profile->warnings->pdata[i], WARNING_UNSEEN))
+		if (g_str_has_prefix(profile->warnings->pdata[i], WARNING_UNSEEN) &&
+		    !strstr(report->verdict.text, profile->warnings->pdata[i]))
 			put_paragraph(page, STYLE_FINDING, profile->warnings->pdata[i]);
 }
 
 static void put_locks(struct page *page, const struct report *report)
 {
-	const GPtrArray *deadlocks = report->profile->deadlocks;
-
 	if (report->wait_ns || report->lock_count)
 		put_lock_totals(page, report);
 	else if (filter_is_set(&report->view.filter))
 		put_paragraph(page, STYLE_STRONG, "No lock contention passes the filters.");
-	else if (page->options->in_series)
-		put_paragraph(page, STYLE_STRONG, "No lock contention was seen.");
-	else
-		put_paragraph(page, STYLE_STRONG,
-			      "No lock contention was seen. If the program is slow all the same, "
-			      "trace it under load, or see where it blocks with --offcpu.");
 	put_unseen(page, report);
-	for (guint i = 0; i < deadlocks->len; i++) {
-		page_end_line(page);
-		text_deadlock(page, report, deadlocks->pdata[i]);
-	}
+	text_hangs(page, report);
 	if (report->view.by > BY_LOCK)
 		put_groups(page, report);
 	if (!report->locks->len || report->view.by > BY_LOCK)
@@ -167,6 +151,10 @@ static void put_locks(struct page *page, const struct report *report)
 
 	guint shown = put_table(page, report, report->locks, report->lock_count, report->wait_ns);
 
+	if (report->worst_waits->len) {
+		page_end_line(page);
+		text_worst(page, report);
+	}
 	for (guint i = 0; i < shown; i++) {
 		if (is_explained(page, report, i)) {
 			page_end_line(page);
@@ -218,7 +206,7 @@ static char *describe_estimates(const struct report *report)
 {
 	for (guint i = 0; i < report->locks->len; i++)
 		if (((const struct report_lock *)report->locks->pdata[i])->estimated)
-			return g_strdup("~ is an estimate, from samples.");
+			return g_strdup("~ before a wait marks an estimate, from samples.");
 	return NULL;
 }
 
@@ -248,12 +236,25 @@ static void append_layers(GString *text, const struct profile *profile, enum cov
 		g_string_append(text, after);
 }
 
-static char *describe_coverage(const struct profile *profile)
+/* Some spinning is never seen, which matters only where much of it was. */
+static bool is_partial_coverage_notable(const struct report *report)
 {
+	for (int layer = 0; layer < LAYER_COUNT; layer++)
+		if (report->profile->coverage[layer] == COVERAGE_PARTIAL &&
+		    (layer != LAYER_SPINLOCK ||
+		     report->layer_ns[layer] > scale(report->wait_ns, EXPLAINED_PERCENT, 100)))
+			return true;
+	return false;
+}
+
+static char *describe_coverage(const struct report *report, bool verbose)
+{
+	const struct profile *profile = report->profile;
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	append_layers(text, profile, COVERAGE_PARTIAL, " Coverage is partial: some ",
-		      " waits cannot be seen.");
+	if (verbose || is_partial_coverage_notable(report))
+		append_layers(text, profile, COVERAGE_PARTIAL, " Coverage is partial: some ",
+			      " waits cannot be seen.");
 	append_layers(text, profile, COVERAGE_NONE, " Not traced: ", " waits.");
 	return text->len ? g_strdup(text->str + 1) : NULL;
 }
@@ -262,6 +263,7 @@ static void put_notes(struct page *page, const struct report *report)
 {
 	const struct profile *profile = report->profile;
 	bool repeats = page->options->in_series && profile->start_ns, first = true;
+	bool verbose = page->options->verbose;
 	const struct {
 		enum style style;
 		char *text;
@@ -270,9 +272,11 @@ static void put_notes(struct page *page, const struct report *report)
 		{ STYLE_PLAIN, describe_idle(report) },
 		{ STYLE_FAINT, describe_estimates(report) },
 		{ STYLE_FAINT, describe_inferences(report) },
-		{ STYLE_FAINT,
-		  mode_shows_locks(profile->mode) && !repeats ? describe_coverage(profile) : NULL },
-		{ STYLE_FINDING, losses_describe(&profile->lost) },
+		{ STYLE_FAINT, mode_shows_locks(profile->mode) && !repeats
+				       ? describe_coverage(report, verbose)
+				       : NULL },
+		{ STYLE_FINDING,
+		  verbose || losses_matter(report) ? losses_describe(&profile->lost) : NULL },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++) {
@@ -286,21 +290,30 @@ static void put_notes(struct page *page, const struct report *report)
 	}
 }
 
+static void put_body(struct page *page, const struct report *report)
+{
+	g_autofree char *children = losses_describe_children(report->profile);
+
+	if (children && !report->verdict.next)
+		put_paragraph(page, STYLE_FINDING, children);
+	if (mode_shows_locks(report->profile->mode))
+		put_locks(page, report);
+	else
+		put_time_totals(page, report);
+	if (page->options->verbose && report->idle_waits->len)
+		put_idle_table(page, report);
+	put_notes(page, report);
+}
+
 void text_write(FILE *out, const struct report *report, const struct output_options *options)
 {
 	struct page page = page_start(out, options);
-	g_autofree char *children = losses_describe_children(report->profile);
 
 	put_title(&page, report);
-	if (children)
-		put_paragraph(&page, STYLE_FINDING, children);
-	if (mode_shows_locks(report->profile->mode))
-		put_locks(&page, report);
-	else
-		put_time_totals(&page, report);
-	if (options->verbose && report->idle_waits->len)
-		put_idle_table(&page, report);
-	put_notes(&page, report);
+	if (report->verdict.text)
+		text_verdict(&page, report);
+	if (!report->verdict.is_final || options->wants_locks)
+		put_body(&page, report);
 	if (options->in_series)
 		page_end_line(&page);
 }

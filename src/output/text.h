@@ -18,7 +18,17 @@ void text_lock(struct page *page, const struct report_lock *entry);
 /* text_histogram.c */
 void text_histogram(struct page *page, const struct histogram *histogram, int indent);
 
-/* text_deadlock.c */
+/* text_verdict.c */
+void text_verdict(struct page *page, const struct report *report);
+/* To be freed; NULL if there is none. */
+char *text_next_command(const struct report *report, const struct output_options *options);
+
+/* text_worst.c */
+void text_worst(struct page *page, const struct report *report);
+
+/* text_hangs.c: all of them, each after an empty line; or one. */
+void text_hangs(struct page *page, const struct report *report);
+void text_stuck(struct page *page, const struct report *report, const struct report_lock *entry);
 void text_deadlock(struct page *page, const struct report *report, const struct deadlock *deadlock);
 
 /* text_times.c: the totals and the body of the report in a view of times. */

@@ -313,6 +313,10 @@ void text_lock(struct page *page, const struct report_lock *entry)
 		page_wrap(page, STYLE_FINDING, LABEL_COLUMN, "%s", entry->diagnosis_text);
 		page_end_line(page);
 	}
+	if (entry->gain.text) {
+		page_wrap(page, STYLE_FINDING, LABEL_COLUMN, "%s", entry->gain.text);
+		page_end_line(page);
+	}
 	if (!page->options->holders)
 		put_sites(&(struct section){ page, entry, "waiters" }, entry->waiters);
 	if (!entry->lock->info.idle || entry->holders->len)

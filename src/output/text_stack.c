@@ -19,19 +19,10 @@ char *text_source(const struct page *page, const char *file, uint32_t line)
 	return line ? g_strdup_printf("%s:%u", file, line) : g_strdup(file);
 }
 
-/* The frame whose line a reader wants: the first in the program. */
-static const struct frame *own_frame(const struct callers *callers)
-{
-	for (uint32_t i = 0; i < callers->count; i++)
-		if (!callers->frames[i]->plumbing && callers->frames[i]->kind != FRAME_KERNEL)
-			return callers->frames[i];
-	return NULL;
-}
-
 char *text_stack_key(const struct page *page, const struct stack *stack,
 		     const struct callers *callers)
 {
-	const struct frame *own = own_frame(callers);
+	const struct frame *own = callers_own_frame(callers);
 	g_autofree char *source = own ? text_source(page, own->file, own->line) : NULL;
 	int room = page->width - TEXT_COLUMN -
 		   (source ? page_measure(source) + (int)strlen(" ()") : 0);
@@ -57,7 +48,7 @@ char *text_stack_key(const struct page *page, const struct stack *stack,
 
 void text_callers(struct page *page, const struct callers *callers, int reserve)
 {
-	const struct frame *own = own_frame(callers);
+	const struct frame *own = callers_own_frame(callers);
 
 	if (!callers->count)
 		page_put(page, STYLE_FAINT, "(no stack)");
@@ -92,7 +83,8 @@ static GPtrArray *choose_frames(const struct stack *stack, bool all)
 		first++;
 	all |= first == stack->depth;
 	for (uint32_t i = 0; i < stack->depth; i++)
-		if (all || i + 1 == first || !stack->frames[i]->plumbing)
+		if (all || i + 1 == first || !stack->frames[i]->plumbing ||
+		    !g_strcmp0(stack->frames[i]->function, FRAME_SIGNAL))
 			g_ptr_array_add(frames, (void *)stack->frames[i]);
 	return frames;
 }

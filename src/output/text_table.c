@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analysis/families.h"
-#include "analysis/quantity.h"
+#include "analysis/gain.h"
 #include "output/grid.h"
 #include "output/text.h"
 #include "profile/names.h"
@@ -20,6 +20,7 @@ enum column {
 	AVG,
 	P99,
 	LONGEST,
+	GAIN,
 	LAYER,
 	TYPE,
 	NAME,
@@ -33,7 +34,7 @@ enum column {
 
 static const enum column sorted_columns[SORT_KEY_COUNT] = {
 	[SORT_TOTAL] = TOTAL, [SORT_MAX] = LONGEST,	    [SORT_AVG] = AVG,
-	[SORT_P99] = P99,     [SORT_CONTENDED] = CONTENDED,
+	[SORT_P99] = P99,     [SORT_CONTENDED] = CONTENDED, [SORT_GAIN] = GAIN,
 };
 
 static char *time_cell(uint64_t ns, bool known)
@@ -104,7 +105,7 @@ static bool fits(const struct page *page, const struct grid *grid)
 
 static void drop_numbers(const struct page *page, struct grid *grid, enum sort_key sort)
 {
-	static const enum column dropped_in_turn[] = { P99, AVG, LONGEST, CONTENDED };
+	static const enum column dropped_in_turn[] = { P99, AVG, LONGEST, CONTENDED, GAIN };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(dropped_in_turn) && !fits(page, grid); i++)
 		if (dropped_in_turn[i] != sorted_columns[sort])
@@ -127,14 +128,19 @@ static void fold_layer_into_type(struct grid *grid, const GPtrArray *entries, gu
 void text_table(struct page *page, const GPtrArray *entries, guint count, uint64_t whole_ns,
 		enum sort_key sort)
 {
-	static const char *const headings[GRID_COLUMNS] = { NUMBER_HEADINGS, "layer", "type",
-							    "lock" };
+	const char *headings[GRID_COLUMNS] = { NUMBER_HEADINGS, [LAYER] = "layer", "type", "lock" };
+
+	for (guint i = 0; i < count; i++)
+		if (((const struct report_lock *)entries->pdata[i])->gain.text)
+			headings[GAIN] = "gain";
+
 	g_auto(grid_t) grid = grid_start(headings, LAYER, NAME);
 
 	for (guint i = 0; i < count; i++) {
 		const struct report_lock *entry = entries->pdata[i];
 		char **cells = add_numbers(&grid, entry, whole_ns, !entry->estimated);
 
+		cells[GAIN] = g_strdup(gain_show(&entry->gain).text);
 		cells[LAYER] = g_strdup(layer_names[entry->lock->info.layer]);
 		cells[TYPE] = name_of_type(entry->lock->info.type, entry->lock->info.inferred);
 		cells[NAME] = families_label(entry);

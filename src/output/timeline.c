@@ -1,9 +1,11 @@
 /*
  * The longest waits as Trace Event JSON, for Perfetto. When a hold began and ended is not kept, so
- * a holder gets no slice of its own, only a mark at the end of the wait, and an arrow to it.
+ * the holder of most of a wait gets no slice of its own, only a mark at that wait's end, and an
+ * arrow to it.
  */
 #include <inttypes.h>
 
+#include "analysis/worst.h"
 #include "output/escape.h"
 #include "output/format.h"
 #include "output/losses.h"
@@ -82,16 +84,20 @@ static void put_stack(struct writer *writer, const char *key, const struct stack
 static void end_slice(struct writer *writer, const struct long_wait *wait, uint32_t flow,
 		      const char *direction)
 {
-	if (wait->holder)
+	const struct wait_holder *holder = &wait->holders[0];
+
+	if (holder->thread)
 		g_string_append_printf(writer->text, ", \"bind_id\": \"0x%x\", \"%s\": true", flow,
 				       direction);
 	put_string(writer, ", \"args\": {\"lock\": ", wait->lock->info.name);
 	put_string(writer, ", \"type\": ", wait->lock->info.type);
 	put_stack(writer, "waiter_stack", wait->stack);
-	if (wait->holder) {
-		put_string(writer, ", \"holder\": ", wait->holder->comm);
-		g_string_append_printf(writer->text, ", \"holder_tid\": %u", wait->holder->tid);
-		put_stack(writer, "holder_stack", wait->holder_stack);
+	if (holder->thread) {
+		put_string(writer, ", \"holder\": ", holder->thread->comm);
+		g_string_append_printf(writer->text, ", \"holder_tid\": %u", holder->thread->tid);
+		put_stack(writer, "holder_stack", holder->stack);
+		if (holder->held_ns)
+			put_microseconds(writer, "held_us", holder->held_ns);
 	}
 	g_string_append(writer->text, "}}");
 }
@@ -102,9 +108,9 @@ static void put_wait(struct writer *writer, const struct long_wait *wait, uint32
 	put_microseconds(writer, "ts", wait->begin_ns);
 	put_microseconds(writer, "dur", wait->wait_ns);
 	end_slice(writer, wait, flow, "flow_out");
-	if (!wait->holder)
+	if (!wait->holders[0].thread)
 		return;
-	begin_slice(writer, wait->holder, "had held ", wait->lock);
+	begin_slice(writer, wait->holders[0].thread, "had held ", wait->lock);
 	put_microseconds(writer, "ts", wait->begin_ns + wait->wait_ns);
 	put_microseconds(writer, "dur", 0);
 	end_slice(writer, wait, flow, "flow_in");
@@ -121,14 +127,14 @@ static int compare_waits(const void *left, const void *right)
 
 static GArray *listed_waits(const struct report *report)
 {
-	const GArray *all = report->profile->long_waits;
+	g_autoptr(GPtrArray) all = worst_find(report, UINT32_MAX);
 	GArray *waits = g_array_new(false, false, sizeof(struct long_wait));
 
 	for (guint i = 0; i < all->len; i++) {
-		const struct long_wait *wait = &g_array_index(all, struct long_wait, i);
+		const struct long_wait *wait = all->pdata[i];
 		const struct report_lock *entry = report_find(report, wait->lock);
 
-		if (entry && entry->id && entry->id <= report->locks->len)
+		if (entry->id <= report->locks->len)
 			g_array_append_vals(waits, wait, 1);
 	}
 	g_array_sort(waits, compare_waits);

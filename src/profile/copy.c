@@ -160,8 +160,10 @@ void copier_add_long_wait(struct copier *copier, const struct long_wait *wait)
 	copy.thread = copy_thread(copier, wait->thread);
 	copy.stack = copy_stack(copier, wait->stack);
 	copy.lock = copy_reference(copier, wait->lock);
-	copy.holder = copy_thread(copier, wait->holder);
-	copy.holder_stack = copy_stack(copier, wait->holder_stack);
+	for (int i = 0; i < WAIT_HOLDERS; i++) {
+		copy.holders[i].thread = copy_thread(copier, wait->holders[i].thread);
+		copy.holders[i].stack = copy_stack(copier, wait->holders[i].stack);
+	}
 	profile_add_long_wait(copier->into, &copy);
 }
 
@@ -171,18 +173,43 @@ void copier_add_long_waits(struct copier *copier, const struct profile *from)
 		copier_add_long_wait(copier, &g_array_index(from->long_waits, struct long_wait, i));
 }
 
+void copier_add_usage(struct copier *copier, const struct usage_row *row)
+{
+	struct usage_row copy = *row;
+
+	copy.thread = copy_thread(copier, row->thread);
+	copy.io_stack = copy_stack(copier, row->io_stack);
+	profile_add_usage(copier->into, &copy);
+}
+
+static struct stuck_thread copy_stuck(struct copier *copier, struct stuck_thread stuck)
+{
+	stuck.thread = copy_thread(copier, stuck.thread);
+	stuck.stack = copy_stack(copier, stuck.stack);
+	stuck.waits_for = copy_reference(copier, stuck.waits_for);
+	return stuck;
+}
+
 static void add_deadlock(struct copier *copier, const struct deadlock *deadlock)
 {
 	g_autofree struct stuck_thread *threads =
 		g_new(struct stuck_thread, deadlock->threads->len);
 
-	for (guint i = 0; i < deadlock->threads->len; i++) {
-		threads[i] = g_array_index(deadlock->threads, struct stuck_thread, i);
-		threads[i].thread = copy_thread(copier, threads[i].thread);
-		threads[i].stack = copy_stack(copier, threads[i].stack);
-		threads[i].waits_for = copy_reference(copier, threads[i].waits_for);
-	}
+	for (guint i = 0; i < deadlock->threads->len; i++)
+		threads[i] = copy_stuck(copier,
+					g_array_index(deadlock->threads, struct stuck_thread, i));
 	profile_add_deadlock(copier->into, deadlock->kind, threads, deadlock->threads->len);
+}
+
+static void replace_stalls(struct copier *copier, const GArray *stalls)
+{
+	g_array_set_size(copier->into->stalls, 0);
+	for (guint i = 0; i < stalls->len; i++) {
+		struct stall stall = g_array_index(stalls, struct stall, i);
+
+		stall.waiter = copy_stuck(copier, stall.waiter);
+		g_array_append_val(copier->into->stalls, stall);
+	}
 }
 
 void copier_add_summary(struct copier *copier, const struct profile *from)
@@ -199,6 +226,8 @@ void copier_add_summary(struct copier *copier, const struct profile *from)
 	into->duration_ns += from->duration_ns;
 	into->thread_count = MAX(into->thread_count, from->thread_count);
 	into->untraced_children = MAX(into->untraced_children, from->untraced_children);
+	into->cpu_count = MAX(into->cpu_count, from->cpu_count);
+	into->omits_waits |= from->omits_waits;
 	into->lost.events += from->lost.events;
 	into->lost.stacks += from->lost.stacks;
 	into->lost.wait_ns += from->lost.wait_ns;
@@ -214,6 +243,9 @@ void copier_add_summary(struct copier *copier, const struct profile *from)
 		profile_warn(into, "%s", (const char *)from->warnings->pdata[i]);
 	for (guint i = 0; i < from->deadlocks->len; i++)
 		add_deadlock(copier, from->deadlocks->pdata[i]);
+	for (guint i = 0; i < from->usages->len; i++)
+		copier_add_usage(copier, from->usages->pdata[i]);
+	replace_stalls(copier, from->stalls);
 }
 
 void profile_merge(struct profile *into, const struct profile *from)

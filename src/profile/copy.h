@@ -27,6 +27,7 @@ void copier_add_wait(struct copier *copier, struct lock *lock, const struct wait
 void copier_add_hold(struct copier *copier, struct lock *lock, const struct hold_row *row);
 void copier_add_activity(struct copier *copier, struct lock *lock, const struct activity_row *row);
 void copier_add_time(struct copier *copier, const struct time_row *row);
+void copier_add_usage(struct copier *copier, const struct usage_row *row);
 void copier_add_long_wait(struct copier *copier, const struct long_wait *wait);
 void copier_add_long_waits(struct copier *copier, const struct profile *from);
 /* All the rows of `from`, under `lock`. */
@@ -39,5 +40,8 @@ void copier_add_blame(struct copier *copier, struct lock *lock, const struct loc
 		      uint64_t part_ns, uint64_t whole_ns);
 /* A lock with all of its rows. */
 void copier_add_lock(struct copier *copier, const struct lock *lock);
-/* All but the rows and long waits: target, times, coverage, losses, warnings and deadlocks. */
+/*
+ * All but the locks, times and long waits: target, coverage, losses, warnings, usages and hangs.
+ * Stalls are about a profile's end, so those of `from` replace any others.
+ */
 void copier_add_summary(struct copier *copier, const struct profile *from);

@@ -7,6 +7,9 @@
 /* The function of the last frame of a stack that does not reach its thread's start. */
 #define FRAME_TRUNCATED "[truncated]"
 
+/* The function of the frame between a signal's handler and what it has interrupted. */
+#define FRAME_SIGNAL "[signal]"
+
 /* The module of code that is in no file. */
 #define FRAME_GENERATED "[jit]"
 

@@ -18,6 +18,7 @@ struct profile_index {
 	GHashTable *holds;
 	GHashTable *activities;
 	GHashTable *times;
+	GHashTable *usages;
 	/* Many stacks are made of few frames, whose strings need not be hashed each time. */
 	const struct frame *recent_frames[RECENT_FRAMES];
 };

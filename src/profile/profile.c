@@ -12,7 +12,8 @@ const char *const evidence_names[EVIDENCE_COUNT] = { "release", "owner", "previo
 const char *const holder_state_names[HOLDER_STATE_COUNT] = {
 	"running", "preempted", "sleep", "io", "lock", "unknown",
 };
-const char *const deadlock_kind_names[DEADLOCK_KIND_COUNT] = { "cycle", "owner-exited" };
+const char *const deadlock_kind_names[DEADLOCK_KIND_COUNT] = { "cycle", "owner-exited",
+							       "held-at-fork" };
 
 /* Members are interned before what holds them, so they are hashed and compared by address. */
 static guint frame_hash(const void *key)
@@ -103,6 +104,8 @@ struct profile *profile_create(enum mode mode)
 	profile->locks = g_ptr_array_new_with_free_func(lock_destroy);
 	profile->times = g_ptr_array_new();
 	profile->deadlocks = g_ptr_array_new_with_free_func(deadlock_destroy);
+	profile->usages = g_ptr_array_new();
+	profile->stalls = g_array_new(false, false, sizeof(struct stall));
 	profile->long_waits = g_array_new(false, false, sizeof(struct long_wait));
 	profile->warnings = g_ptr_array_new();
 	profile->index = index;
@@ -115,9 +118,9 @@ void profile_destroy(struct profile *profile)
 		return;
 
 	struct profile_index *index = profile->index;
-	GHashTable *tables[] = { index->frames, index->stacks,	   index->threads,
-				 index->locks,	index->warnings,   index->waits,
-				 index->holds,	index->activities, index->times };
+	GHashTable *tables[] = { index->frames,	  index->stacks, index->threads, index->locks,
+				 index->warnings, index->waits,	 index->holds,	 index->activities,
+				 index->times,	  index->usages };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
 		g_hash_table_unref(tables[i]);
@@ -126,6 +129,8 @@ void profile_destroy(struct profile *profile)
 	g_ptr_array_unref(profile->locks);
 	g_ptr_array_unref(profile->times);
 	g_ptr_array_unref(profile->deadlocks);
+	g_ptr_array_unref(profile->usages);
+	g_array_unref(profile->stalls);
 	g_array_unref(profile->long_waits);
 	g_ptr_array_unref(profile->warnings);
 	g_free(profile);

@@ -9,6 +9,7 @@
 
 #include <glib.h>
 
+#include "bpf/use.h"
 #include "profile/frame.h"
 #include "profile/mode.h"
 
@@ -43,6 +44,7 @@ enum holder_state {
 enum deadlock_kind {
 	DEADLOCK_CYCLE,
 	DEADLOCK_OWNER_EXITED,
+	DEADLOCK_HELD_AT_FORK,
 	DEADLOCK_KIND_COUNT
 };
 enum access {
@@ -184,16 +186,42 @@ static inline bool time_is_sampled(const char *reason)
 	return !g_strcmp0(reason, "cpu");
 }
 
+/* Where a thread's time went, in a view of locks. Threads that only slept may share a row. */
+struct usage_row {
+	const struct thread *thread;
+	const struct stack *io_stack; /* where most of its I/O was */
+	uint32_t cpus;		      /* how many its affinity allows */
+	uint32_t cpu_set;	      /* equal where the affinity is */
+	uint32_t quota_millicpus;     /* of its cgroup; 0: there is none */
+
+	uint64_t spent_ns[USE_COUNT];
+};
+
+#define WAIT_HOLDERS 3
+
 /* One wait by itself. */
 struct long_wait {
 	const struct thread *thread;
 	const struct stack *stack;
 	const struct lock *lock;
-	const struct thread *holder;	  /* the last before the wait ended; NULL if unknown */
-	const struct stack *holder_stack; /* likewise */
-	uint64_t begin_ns;		  /* from the start of the trace */
+	uint64_t begin_ns; /* from the start of the trace */
 	uint64_t wait_ns;
+	/* Those that held the lock for most of it, the longest first, up to one with no thread. */
+	struct wait_holder {
+		const struct thread *thread;
+		const struct stack *stack;
+		uint64_t held_ns; /* during this wait; 0 is unknown */
+	} holders[WAIT_HOLDERS];
 };
+
+static inline int long_wait_count_holders(const struct long_wait *wait)
+{
+	int count = 0;
+
+	while (count < WAIT_HOLDERS && wait->holders[count].thread && wait->holders[count].stack)
+		count++;
+	return count;
+}
 
 /* A profile keeps at least this many of the longest, and fewer than twice as many. */
 #define LONG_WAITS_KEPT 2500
@@ -204,6 +232,18 @@ struct stuck_thread {
 	const struct lock *waits_for;
 	uint32_t held_by; /* a tid; 0 is unknown */
 };
+
+/* A thread that waits, at the profile's end, for a lock that has long gone without a release. */
+struct stall {
+	struct stuck_thread waiter;
+	uint64_t unreleased_ns; /* this may reach back before the profile's start */
+};
+
+/* Whether that is long enough to call the lock stuck. A command needs some time to get there. */
+static inline bool stall_fills(uint64_t unreleased_ns, uint64_t duration_ns)
+{
+	return duration_ns && unreleased_ns >= duration_ns - duration_ns / 4;
+}
 
 struct deadlock {
 	enum deadlock_kind kind;
@@ -226,11 +266,15 @@ struct profile {
 	uint64_t duration_ns;
 	uint32_t thread_count;	    /* threads traced, waiting or not */
 	uint32_t untraced_children; /* descendants of the targets, which --children would add */
+	uint32_t cpu_count;	    /* that were online; 0 is unknown */
+	bool omits_waits;	    /* as -m and -C do */
 	enum coverage coverage[LAYER_COUNT];
 	struct lost lost;
 	GPtrArray *locks;
 	GPtrArray *times;
+	GPtrArray *usages;
 	GPtrArray *deadlocks;
+	GArray *stalls;		     /* of struct stall */
 	GArray *long_waits;	     /* of struct long_wait, in no order */
 	GPtrArray *warnings;	     /* of const char *, each a sentence with its remedy */
 	struct profile_index *index; /* private */
@@ -267,6 +311,7 @@ void profile_add_hold(struct profile *profile, struct lock *lock, const struct h
 void profile_add_activity(struct profile *profile, struct lock *lock,
 			  const struct activity_row *row);
 void profile_add_time(struct profile *profile, const struct time_row *row);
+void profile_add_usage(struct profile *profile, const struct usage_row *row);
 void profile_add_long_wait(struct profile *profile, const struct long_wait *wait);
 void profile_add_deadlock(struct profile *profile, enum deadlock_kind kind,
 			  const struct stuck_thread *threads, size_t count);

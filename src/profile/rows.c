@@ -100,12 +100,28 @@ static gboolean time_equal(const void *left, const void *right)
 	       a->state == b->state && a->waker == b->waker && a->waker_stack == b->waker_stack;
 }
 
+static guint usage_hash(const void *key)
+{
+	const struct usage_row *row = key;
+
+	return place_hash(NULL, row->thread, row->io_stack);
+}
+
+static gboolean usage_equal(const void *left, const void *right)
+{
+	const struct usage_row *a = left, *b = right;
+
+	return a->thread == b->thread && a->io_stack == b->io_stack && a->cpus == b->cpus &&
+	       a->cpu_set == b->cpu_set && a->quota_millicpus == b->quota_millicpus;
+}
+
 void index_create_row_tables(struct profile_index *index)
 {
 	index->waits = g_hash_table_new_full(wait_hash, wait_equal, wait_destroy, NULL);
 	index->holds = g_hash_table_new_full(hold_hash, hold_equal, g_free, NULL);
 	index->activities = g_hash_table_new_full(activity_hash, activity_equal, g_free, NULL);
 	index->times = g_hash_table_new_full(time_hash, time_equal, g_free, NULL);
+	index->usages = g_hash_table_new_full(usage_hash, usage_equal, g_free, NULL);
 }
 
 /* The entry with the key of `empty`; if there is none, a copy joins the table and the list. */
@@ -173,6 +189,19 @@ void profile_add_time(struct profile *profile, const struct time_row *row)
 	sum->time_ns += row->time_ns;
 	sum->runqueue_ns += row->runqueue_ns;
 	sum->count += row->count;
+}
+
+void profile_add_usage(struct profile *profile, const struct usage_row *row)
+{
+	struct usage_row empty = *row;
+
+	memset(empty.spent_ns, 0, sizeof(empty.spent_ns));
+
+	struct usage_row *sum =
+		find_or_start(profile->index->usages, profile->usages, &empty, sizeof(empty));
+
+	for (int use = 0; use < USE_COUNT; use++)
+		sum->spent_ns[use] += row->spent_ns[use];
 }
 
 static int longest_first(const void *left, const void *right)

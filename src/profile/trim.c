@@ -26,6 +26,12 @@ static void add_size(GArray *sizes, uint64_t time_ns)
 	g_array_append_val(sizes, time_ns);
 }
 
+/* Threads that only sleep are the first to share a row. */
+static uint64_t usage_size_ns(const struct usage_row *row)
+{
+	return row->spent_ns[USE_RUNNING] + row->spent_ns[USE_IO];
+}
+
 static GArray *row_sizes(const struct profile *profile)
 {
 	GArray *sizes = g_array_new(false, false, sizeof(uint64_t));
@@ -43,6 +49,8 @@ static GArray *row_sizes(const struct profile *profile)
 	}
 	for (guint i = 0; i < profile->times->len; i++)
 		add_size(sizes, ((struct time_row *)profile->times->pdata[i])->time_ns);
+	for (guint i = 0; i < profile->usages->len; i++)
+		add_size(sizes, usage_size_ns(profile->usages->pdata[i]));
 	return sizes;
 }
 
@@ -139,21 +147,39 @@ static void sift_time(struct sieve *sieve, struct time_row row)
 	}
 }
 
+/* Threads' time is never lost: at worst, it no longer says whose it is. */
+static void sift_usage(struct sieve *sieve, struct usage_row row)
+{
+	static const struct thread anyone = { .comm = "[unknown]", .process = "[unknown]" };
+
+	if (!sift(sieve, SACRIFICE_ROWS, usage_size_ns(&row), &row.thread, &row.io_stack)) {
+		row.thread = profile_thread(sieve->from, &anyone);
+		row.io_stack = profile_stack(sieve->from, NULL, 0);
+		row.cpus = row.cpu_set = row.quota_millicpus = 0;
+	}
+	copier_add_usage(sieve->copier, &row);
+}
+
 static struct profile *shrink(struct profile *profile, uint32_t kept, enum sacrifice sacrifice)
 {
 	g_autoptr(GArray) sizes = row_sizes(profile);
+	g_autoptr(GPtrArray) no_usages = g_ptr_array_new();
 	struct sieve sieve = sieve_for(sizes, kept);
+	struct profile summary = *profile;
 
+	summary.usages = no_usages;
 	sieve.sacrifice = sacrifice;
 	sieve.from = profile;
 	sieve.into = profile_create(profile->mode);
 	sieve.copier = copier_create(sieve.into);
-	copier_add_summary(sieve.copier, profile);
+	copier_add_summary(sieve.copier, &summary);
 	copier_add_long_waits(sieve.copier, profile);
 	for (guint i = 0; i < profile->locks->len; i++)
 		sift_lock(&sieve, profile->locks->pdata[i]);
 	for (guint i = 0; i < profile->times->len; i++)
 		sift_time(&sieve, *(struct time_row *)profile->times->pdata[i]);
+	for (guint i = 0; i < profile->usages->len; i++)
+		sift_usage(&sieve, *(struct usage_row *)profile->usages->pdata[i]);
 	copier_destroy(sieve.copier);
 	profile_destroy(profile);
 	return sieve.into;
@@ -164,7 +190,8 @@ size_t profile_count_rows(const struct profile *profile)
 	const struct profile_index *index = profile->index;
 
 	return (size_t)g_hash_table_size(index->waits) + g_hash_table_size(index->holds) +
-	       g_hash_table_size(index->activities) + g_hash_table_size(index->times);
+	       g_hash_table_size(index->activities) + g_hash_table_size(index->times) +
+	       g_hash_table_size(index->usages);
 }
 
 struct profile *profile_trim(struct profile *profile, uint32_t max_rows)
@@ -173,8 +200,11 @@ struct profile *profile_trim(struct profile *profile, uint32_t max_rows)
 
 	if (profile_count_rows(profile) <= max_rows)
 		return profile;
+	/* The last step leaves room for one row of usage that is nobody's. */
 	for (enum sacrifice sacrifice = 0; profile_count_rows(profile) > goal; sacrifice++)
-		profile = shrink(profile, sacrifice == SACRIFICE_ROWS ? goal : max_rows / 4,
+		profile = shrink(profile,
+				 sacrifice == SACRIFICE_ROWS ? goal - !!profile->usages->len
+							     : max_rows / 4,
 				 sacrifice);
 	profile_warn(profile,
 		     "there were over %u rows, so the smallest were merged across threads, or "

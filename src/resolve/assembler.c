@@ -3,8 +3,10 @@
 #include "profile/trim.h"
 #include "resolve/facts.h"
 #include "resolve/long_waits.h"
+#include "resolve/stalls.h"
 #include "resolve/tallies.h"
 #include "resolve/unseen.h"
+#include "resolve/usages.h"
 
 /* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
 #define FLUSH_AT_TALLIES 20000
@@ -17,6 +19,8 @@ struct assembler {
 	struct tallies *tallies;
 	struct parked *parked;
 	struct long_waits *long_waits;
+	struct usages *usages;
+	uint64_t slice_start_ns; /* 0 in the first */
 };
 
 /* The resolver remembers what it has put in a profile, so each starts afresh. */
@@ -42,10 +46,12 @@ struct assembler *assembler_create(const struct assembler_plan *plan)
 		.profile = profile_create(plan->options->mode),
 	};
 	assembler->unwinder = (struct unwinder){ catalog, plan->teacher, plan->options->max_stack };
-	assembler->tallies = tallies_create();
+	assembler->tallies = tallies_create(trace_blames_by_wait(plan->options));
 	assembler->parked =
 		parked_create(&assembler->unwinder, assembler->tallies, plan->options->min_wait_ns);
-	assembler->long_waits = long_waits_create(plan->options->long_waits);
+	assembler->long_waits = long_waits_create(plan->options->long_waits,
+						  plan->options->min_wait_ns, assembler->tallies);
+	assembler->usages = usages_create();
 	return assembler;
 }
 
@@ -58,6 +64,7 @@ void assembler_destroy(struct assembler *assembler)
 	parked_destroy(assembler->parked);
 	tallies_destroy(assembler->tallies);
 	long_waits_destroy(assembler->long_waits);
+	usages_destroy(assembler->usages);
 	catalog_destroy(assembler->resolver.catalog);
 	objects_destroy(assembler->resolver.objects);
 	g_free(assembler);
@@ -74,6 +81,13 @@ void assembler_add_record(struct assembler *assembler, const struct record_heade
 		break;
 	case RECORD_LONG_WAIT:
 		long_waits_add(assembler->long_waits, &assembler->resolver, (const void *)record);
+		break;
+	case RECORD_LONG_HOLD:
+		long_waits_add_hold(assembler->long_waits, (const void *)record);
+		break;
+	case RECORD_EXIT:
+		usages_add(assembler->usages, &assembler->resolver,
+			   &((const struct exit_record *)record)->usage);
 		break;
 	case RECORD_QUESTION:
 		places_answer(&assembler->places, catalog_stack(catalog, record->id),
@@ -124,11 +138,22 @@ void assembler_add_scan(struct assembler *assembler, const struct scan *scan)
 	}
 }
 
+void assembler_find_deadlocks(struct assembler *assembler, const struct scan *scan)
+{
+	g_autoptr(GArray) stuck = NULL;
+
+	owners_unmask(&assembler->resolver, scan);
+	stuck = owners_find(&assembler->resolver, scan);
+	deadlocks_find(&assembler->resolver, assembler->plan.lister, scan, stuck);
+}
+
 void assembler_catch_up(struct assembler *assembler)
 {
 	uint32_t most_rows = assembler->plan.options->max_entries;
 
-	if (tallies_count(assembler->tallies) < FLUSH_AT_TALLIES)
+	/* Threads that come and go add rows without any tally. */
+	if (tallies_count(assembler->tallies) < FLUSH_AT_TALLIES &&
+	    assembler->resolver.profile->usages->len <= most_rows)
 		return;
 	tallies_flush(assembler->tallies, &assembler->resolver);
 	if (profile_count_rows(assembler->resolver.profile) > most_rows)
@@ -161,10 +186,13 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 
 	owners_unmask(resolver, scan);
 	tallies_flush(assembler->tallies, resolver);
-	long_waits_flush(assembler->long_waits, resolver, start_ns);
 	stuck = owners_find(resolver, scan);
-	owners_blame(resolver, stuck, end_ns);
+	owners_blame(resolver, assembler->long_waits, stuck, end_ns);
+	long_waits_flush(assembler->long_waits, resolver, start_ns);
 	deadlocks_find(resolver, assembler->plan.lister, scan, stuck);
+	stalls_find(resolver, stuck, MAX(assembler->slice_start_ns, start_ns), end_ns);
+	assembler->slice_start_ns = end_ns;
+	usages_add_scan(assembler->usages, resolver, scan);
 	unseen_warn(resolver->catalog, resolver->profile);
 	keep_ids_in_use(resolver->catalog, scan->snapshots);
 	slice = profile_trim(resolver->profile, assembler->plan.options->max_entries);

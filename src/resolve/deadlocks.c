@@ -33,19 +33,8 @@ static void report(struct search *search, enum deadlock_kind kind, const GPtrArr
 	for (guint i = 0; i < members->len; i++)
 		if (!is_still_asleep(search, ((const struct stuck *)members->pdata[i])->waiter))
 			return;
-	for (guint i = 0; i < members->len; i++) {
-		const struct stuck *stuck = members->pdata[i];
-		const struct thread_snapshot *waiter = stuck->waiter;
-
-		threads[i] = (struct stuck_thread){
-			.thread = resolver_thread(resolver, waiter->thread),
-			.stack = resolver_stack(
-				resolver, waiter->user_stack,
-				waiter->wait_flags & WAIT_KERNEL ? waiter->kernel_stack : 0),
-			.waits_for = resolver_lock(resolver, stuck->object),
-			.held_by = stuck->owner_tid,
-		};
-	}
+	for (guint i = 0; i < members->len; i++)
+		threads[i] = owners_describe(resolver, members->pdata[i]);
 	profile_add_deadlock(resolver->profile, kind, threads, members->len);
 }
 
@@ -71,8 +60,11 @@ static void walk(struct search *search, const struct stuck *from)
 
 static void report_orphans(void *object, void *members, void *search)
 {
+	const struct stuck *first = ((const GPtrArray *)members)->pdata[0];
+
 	(void)object;
-	report(search, DEADLOCK_OWNER_EXITED, members);
+	report(search, first->was_held_at_fork ? DEADLOCK_HELD_AT_FORK : DEADLOCK_OWNER_EXITED,
+	       members);
 }
 
 static void drop_members(void *members)
@@ -90,8 +82,8 @@ void deadlocks_find(struct resolver *resolver, struct lister lister, const struc
 	for (guint i = 0; i < stuck->len; i++) {
 		struct stuck *one = &g_array_index(stuck, struct stuck, i);
 
-		if ((one->waiter->wait_flags & (WAIT_TIMED | WAIT_RECHECKS)) == WAIT_TIMED ||
-		    one->has_other_way_out || !scan_is_still(scan, one->waiter))
+		if (!snapshot_waits_without_end(one->waiter) || one->has_other_way_out ||
+		    !scan_is_still(scan, one->waiter))
 			continue;
 		g_hash_table_insert(waits, (void *)one->waiter, one);
 		if (!one->owner_exited)

@@ -3,6 +3,8 @@
 #include "target/peek.h"
 #include "target/status.h"
 
+#define CONTROL_BLOCK_BYTES 2048UL
+
 static struct tally_key key_of(const struct thread_snapshot *snapshot)
 {
 	return (struct tally_key){
@@ -104,6 +106,14 @@ static void find_owning_process(struct stuck *stuck, uint32_t pid, GHashTable *t
 		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, pid));
 }
 
+/* A thread of the parent may be gone by now, but its id was given out before the child's. */
+static bool is_from_before_fork(const struct thread_snapshot *waiter, uint32_t tid)
+{
+	uint32_t process = tid ? status_process_of(tid) : 0;
+
+	return waiter->is_forked && tid && (process ? process != waiter->pid : tid < waiter->pid);
+}
+
 static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable *threads)
 {
 	const struct thread_snapshot *waiter = stuck->waiter;
@@ -133,6 +143,7 @@ static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable 
 		return;
 	if (!is_shared) {
 		stuck->owner_exited = true;
+		stuck->was_held_at_fork = is_from_before_fork(waiter, stuck->owner_tid);
 	} else if (stuck->owner_tid) {
 		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, stuck->owner_tid));
 		stuck->owner_exited = !stuck->owner && !status_process_of(stuck->owner_tid);
@@ -166,6 +177,28 @@ static void find_owner(struct stuck *stuck, const struct word *word, const struc
 	}
 }
 
+/*
+ * glibc and musl join a thread on a word in its control block, which lies at its thread pointer.
+ * Such blocks are at least a thread's smallest stack apart.
+ */
+static bool find_joined_thread(struct stuck *stuck, const struct scan *scan)
+{
+	const struct thread_snapshot *waiter = stuck->waiter;
+
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		const struct thread_snapshot *other = snapshot_at(scan->snapshots, i);
+
+		if (other->pid == waiter->pid && !other->exited &&
+		    waiter->address + CONTROL_BLOCK_BYTES - other->thread_pointer <
+			    2 * CONTROL_BLOCK_BYTES) {
+			stuck->owner = other;
+			stuck->owner_tid = other->tid;
+			return true;
+		}
+	}
+	return false;
+}
+
 GArray *owners_find(struct resolver *resolver, const struct scan *scan)
 {
 	g_autoptr(GHashTable) threads = index_threads(scan->snapshots);
@@ -181,9 +214,12 @@ GArray *owners_find(struct resolver *resolver, const struct scan *scan)
 			continue;
 		facts = resolver_facts(resolver, &key);
 		stuck.object = objects_find(resolver->objects, &facts, 0, &class);
-		if (!stuck.object || stuck.object->info.idle)
+		if (!stuck.object)
 			continue;
-		find_owner(&stuck, facts.word, scan, threads);
+		if (!stuck.object->info.idle)
+			find_owner(&stuck, facts.word, scan, threads);
+		else if (!stuck.object->kind->is_join || !find_joined_thread(&stuck, scan))
+			continue;
 		g_array_append_val(all, stuck);
 	}
 	return all;
@@ -200,7 +236,8 @@ static uint64_t owner_id(struct resolver *resolver, const struct stuck *stuck)
 }
 
 /* The owner's stack and state are those of now, so they explain only its present stretch. */
-static void blame_owner(struct resolver *resolver, const struct stuck *stuck, uint64_t end_ns)
+static void blame_owner(struct resolver *resolver, struct long_waits *long_waits,
+			const struct stuck *stuck, uint64_t end_ns)
 {
 	const struct thread_snapshot *waiter = stuck->waiter, *owner = stuck->owner;
 	struct lock *lock = resolver_lock(resolver, stuck->object);
@@ -218,10 +255,15 @@ static void blame_owner(struct resolver *resolver, const struct stuck *stuck, ui
 		now.blocked_on = owner->label;
 		now.state = owner->state;
 	}
-	row.thread = resolver_thread(resolver, now.thread);
-	row.stack = resolver_stack(resolver, now.stacks.user,
-				   waiter->wait_flags & WAIT_KERNEL ? now.stacks.kernel : 0);
+
+	struct holder holder = { now.thread,
+				 { now.stacks.user,
+				   waiter->wait_flags & WAIT_KERNEL ? now.stacks.kernel : 0 } };
+
+	row.thread = resolver_thread(resolver, holder.thread);
+	row.stack = resolver_stack(resolver, holder.stacks.user, holder.stacks.kernel);
 	profile_add_hold(resolver->profile, lock, &row);
+	long_waits_add_owner(long_waits, waiter->label, &holder, waiter->accrued_since_ns);
 	if (owner) {
 		uint64_t known_ns =
 			end_ns - CLAMP(owner->since_ns, waiter->accrued_since_ns, end_ns);
@@ -231,13 +273,27 @@ static void blame_owner(struct resolver *resolver, const struct stuck *stuck, ui
 	}
 }
 
-void owners_blame(struct resolver *resolver, const GArray *stuck, uint64_t end_ns)
+void owners_blame(struct resolver *resolver, struct long_waits *long_waits, const GArray *stuck,
+		  uint64_t end_ns)
 {
 	for (guint i = 0; i < stuck->len; i++) {
 		const struct stuck *one = &g_array_index(stuck, struct stuck, i);
 		const struct thread_snapshot *waiter = one->waiter;
 
-		if (waiter->accrued_ns && waiter->accrued_since_ns < end_ns)
-			blame_owner(resolver, one, end_ns);
+		if (waiter->accrued_ns && waiter->accrued_since_ns < end_ns &&
+		    !one->object->info.idle)
+			blame_owner(resolver, long_waits, one, end_ns);
 	}
+}
+
+struct stuck_thread owners_describe(struct resolver *resolver, const struct stuck *stuck)
+{
+	struct tally_key key = key_of(stuck->waiter);
+
+	return (struct stuck_thread){
+		.thread = resolver_thread(resolver, key.thread),
+		.stack = resolver_stack(resolver, key.stacks.user, key.stacks.kernel),
+		.waits_for = resolver_lock(resolver, stuck->object),
+		.held_by = stuck->owner_tid,
+	};
 }

@@ -9,20 +9,43 @@
 struct scanner {
 	struct capture *capture;
 	GHashTable *copied; /* a set of sleep_ids */
+	GHashTable *looks;  /* by stall_id: how many looks in a row have seen that wait */
 };
 
 struct scanner *scanner_create(struct capture *capture)
 {
 	struct scanner *scanner = g_new(struct scanner, 1);
 
-	*scanner = (struct scanner){ capture, g_hash_table_new(NULL, NULL) };
+	*scanner = (struct scanner){ capture, g_hash_table_new(NULL, NULL),
+				     g_hash_table_new(NULL, NULL) };
 	return scanner;
 }
 
 void scanner_destroy(struct scanner *scanner)
 {
 	g_hash_table_unref(scanner->copied);
+	g_hash_table_unref(scanner->looks);
 	g_free(scanner);
+}
+
+bool scanner_sees_new_stall(struct scanner *scanner)
+{
+	g_autoptr(GArray) snapshots = capture_scan(scanner->capture, PASS_LIST);
+	g_autoptr(GHashTable) before = scanner->looks;
+	bool is_new = false;
+
+	scanner->looks = g_hash_table_new(NULL, NULL);
+	for (guint i = 0; i < snapshots->len; i++) {
+		const struct thread_snapshot *snapshot = snapshot_at(snapshots, i);
+		void *id = GSIZE_TO_POINTER(snapshot->stall_id);
+		size_t looks = GPOINTER_TO_SIZE(g_hash_table_lookup(before, id)) + 1;
+
+		if (!snapshot_waits_without_end(snapshot))
+			continue;
+		g_hash_table_insert(scanner->looks, id, GSIZE_TO_POINTER(looks));
+		is_new |= looks == 2;
+	}
+	return is_new;
 }
 
 static void *sleep_key(const struct thread_snapshot *snapshot)

@@ -10,6 +10,7 @@
 struct scan {
 	GArray *snapshots; /* of struct thread_snapshot, from the second pass */
 	uint64_t time_ns;
+	bool is_for_deadlocks;
 
 	/* Private. */
 	GHashTable *sleeps;  /* by the sleep_ids of the first pass: a stack's copy, or NULL */
@@ -22,6 +23,9 @@ struct scanner;
 
 struct scanner *scanner_create(struct capture *capture);
 void scanner_destroy(struct scanner *scanner);
+
+/* A cheap look: whether a wait has newly lasted from the last such look until this one. */
+bool scanner_sees_new_stall(struct scanner *scanner);
 
 struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second);
 void scan_destroy(struct scan *scan);
@@ -38,4 +42,11 @@ bool scan_read_lock(const struct scan *scan, const struct thread_snapshot *waite
 static inline struct thread_snapshot *snapshot_at(const GArray *snapshots, guint index)
 {
 	return &g_array_index(snapshots, struct thread_snapshot, index);
+}
+
+/* Whether it is in a wait that no timeout will end. */
+static inline bool snapshot_waits_without_end(const struct thread_snapshot *snapshot)
+{
+	return (snapshot->lock || snapshot->wait_flags) &&
+	       (snapshot->wait_flags & (WAIT_TIMED | WAIT_RECHECKS)) != WAIT_TIMED;
 }

@@ -11,7 +11,8 @@ struct sum {
 };
 
 struct tallies {
-	GHashTable *sums; /* a set of struct sum */
+	GHashTable *sums;	 /* a set of struct sum */
+	struct charges *charges; /* or NULL */
 };
 
 /* The running time of the holds that end at one place. */
@@ -34,18 +35,25 @@ static gboolean keys_equal(const void *a, const void *b)
 	return !memcmp(a, b, sizeof(struct tally_key));
 }
 
-struct tallies *tallies_create(void)
+struct tallies *tallies_create(bool scales_blame)
 {
 	struct tallies *tallies = g_new0(struct tallies, 1);
 
 	tallies->sums = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+	tallies->charges = scales_blame ? charges_create() : NULL;
 	return tallies;
 }
 
 void tallies_destroy(struct tallies *tallies)
 {
 	g_hash_table_unref(tallies->sums);
+	g_clear_pointer(&tallies->charges, charges_destroy);
 	g_free(tallies);
+}
+
+struct charges *tallies_charges(const struct tallies *tallies)
+{
+	return tallies->charges;
 }
 
 void tallies_add(struct tallies *tallies, const struct tally *tally)
@@ -168,12 +176,55 @@ static void add_wait(struct resolver *resolver, const struct sum *sum)
 	wait_stats_clear(&row.stats);
 }
 
+static bool is_blame(const struct tally_key *key)
+{
+	return key->kind == TALLY_HOLD || key->kind == TALLY_HOLDER_OFFCPU ||
+	       key->kind == TALLY_HOLDER_RUNNING;
+}
+
+static uint32_t release_stack_of(const struct tally_key *key)
+{
+	return key->kind == TALLY_HOLDER_RUNNING  ? key->holder_running.release_stack
+	       : key->kind == TALLY_HOLDER_OFFCPU ? key->holder_offcpu.release_stack
+						  : key->stacks.user;
+}
+
+static void scale_blame(const GPtrArray *sums, struct charges *charges)
+{
+	for (guint i = 0; i < sums->len; i++)
+		if (((const struct tally *)sums->pdata[i])->key.kind == TALLY_HOLD)
+			charges_add_booked(charges, sums->pdata[i]);
+	for (guint i = 0; i < sums->len; i++) {
+		struct tally *tally = sums->pdata[i];
+		uint32_t stack = release_stack_of(&tally->key);
+
+		if (is_blame(&tally->key))
+			tally->ns = charges_scale(charges, tally->key.lock, stack, tally->ns);
+		if (tally->key.kind == TALLY_HOLD)
+			tally->hold.unsampled_ns = charges_scale(charges, tally->key.lock, stack,
+								 tally->hold.unsampled_ns);
+	}
+	charges_clear(charges);
+}
+
+/*
+ * A kernel lock is taken and released within one entry to the kernel. So what its holder did under
+ * another user stack came before the hold, while the lock was free or another thread's.
+ */
+static bool is_outside_hold(struct resolver *resolver, const struct tally_key *key)
+{
+	const struct object *object = resolver_object_of_word(resolver, key->lock, 0);
+
+	return object && object->info.layer != LAYER_USER &&
+	       !kernel_lock_is_journal(&object->info) && key->stacks.user &&
+	       release_stack_of(key) && (uint32_t)key->stacks.user != release_stack_of(key);
+}
+
 /* NULL unless the tally is a hold, or a sample of one. */
 static struct running *running_of(GHashTable *table, const struct tally_key *key)
 {
 	bool is_sample = key->kind == TALLY_HOLDER_RUNNING;
-	uint64_t id = hash_mix(key->lock,
-			       is_sample ? key->holder_running.release_stack : key->stacks.user);
+	uint64_t id = hash_mix(key->lock, release_stack_of(key));
 	struct running *running;
 
 	if (!is_sample && key->kind != TALLY_HOLD)
@@ -238,13 +289,13 @@ static void add_holds(const GPtrArray *sums, struct resolver *resolver)
 
 		if (running && tally->key.kind == TALLY_HOLD)
 			running->unsampled_ns += tally->hold.unsampled_ns;
-		else if (running)
+		else if (running && !is_outside_hold(resolver, &tally->key))
 			running->sampled_ns += tally->ns;
 	}
 	for (guint i = 0; i < sums->len; i++) {
 		const struct tally *tally = sums->pdata[i];
 		const struct running *running = running_of(table, &tally->key);
-		struct lock *lock = running || tally->key.kind == TALLY_HOLDER_OFFCPU
+		struct lock *lock = is_blame(&tally->key) && !is_outside_hold(resolver, &tally->key)
 					    ? resolver_lock_of_word(resolver, tally->key.lock,
 								    tally->key.stacks.user)
 					    : NULL;
@@ -339,6 +390,8 @@ void tallies_flush(struct tallies *tallies, struct resolver *resolver)
 		else if (sum->tally.key.kind == TALLY_OFFCPU || sum->tally.key.kind == TALLY_ONCPU)
 			add_time(resolver, &sum->tally);
 	}
+	if (tallies->charges)
+		scale_blame(sums, tallies->charges);
 	add_holds(sums, resolver);
 	g_hash_table_remove_all(tallies->sums);
 }

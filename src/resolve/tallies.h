@@ -1,11 +1,15 @@
 /* The tallies of all CPUs, summed until they are turned into a profile's rows. */
 #pragma once
 
+#include "resolve/charges.h"
 #include "resolve/resolver.h"
 
 struct tallies;
 
-struct tallies *tallies_create(void);
+/* With `scales_blame`, holders get only what tallies_charges() is told of. */
+struct tallies *tallies_create(bool scales_blame);
+/* NULL without that. */
+struct charges *tallies_charges(const struct tallies *tallies);
 void tallies_destroy(struct tallies *tallies);
 
 void tallies_add(struct tallies *tallies, const struct tally *tally);

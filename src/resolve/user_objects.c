@@ -171,6 +171,18 @@ static char *key_of(const struct user_wait *wait, bool is_by_word)
 	return key_by_place(wait, kind->idle && !kind->may_be_lock);
 }
 
+/* libc's own names for its locks say nothing, but the function that takes one can be avoided. */
+static char *name_by_library_call(const struct user_wait *wait)
+{
+	const struct raw_stack *stack = wait->facts->user_stack;
+	const struct word *word = wait->facts->word;
+	struct space *space = word->entry.process ? word->entry.process->space : NULL;
+
+	return libc_name_hidden_lock(wait->kind,
+				     space ? space_data_module_name(space, word->address) : NULL,
+				     stacks_frames(stack), stacks_depth(stack));
+}
+
 static struct object *find_own_lock(struct objects *objects, const struct user_wait *wait)
 {
 	const struct word *word = wait->facts->word;
@@ -187,6 +199,8 @@ static struct object *find_own_lock(struct objects *objects, const struct user_w
 			object->info.name = g_strdup(word->name);
 		if (!object->info.name && wait->kind->name)
 			object->info.name = wait->kind->name(&announced);
+		if (!object->info.name && is_by_word)
+			object->info.name = name_by_library_call(wait);
 		if (!object->info.name && is_by_word)
 			name_by_variable(object, word);
 	}

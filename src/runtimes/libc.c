@@ -18,6 +18,7 @@ struct glibc_stream_lock {
 	uint64_t owner;
 };
 
+#define OWN_MODULES "libc.so* libc-* libpthread* ld-*"
 #define MUTEX_ROBUST 0x10
 #define MUTEX_INHERIT 0x20
 #define MUTEX_KINDS 0x3ff
@@ -158,7 +159,7 @@ static const struct lock_kind kind_malloc = { .type = "malloc", .noun = "malloc 
 static const struct lock_kind kind_stdio = { "stdio", "stream", .owner = stream_owner };
 static const struct lock_kind kind_barrier = { "barrier", "barrier", .idle = true,
 					       .object = barrier_object };
-static const struct lock_kind kind_join = { "join", "join", .idle = true,
+static const struct lock_kind kind_join = { "join", "join", .idle = true, .is_join = true,
 					    .identity = IDENTITY_PLACE };
 
 static const struct lock_kind *const kinds[] = {
@@ -224,6 +225,21 @@ static void refine_wait(struct wait_class *class, const struct wait_scene *scene
 		class->kind = &kind_pi_mutex;
 }
 
+char *libc_name_hidden_lock(const struct lock_kind *kind, const char *module,
+			    const struct frame *frames, size_t depth)
+{
+	const struct frame *call = NULL;
+
+	if (!patterns_match(OWN_MODULES, module) || kind == &kind_malloc || kind == &kind_stdio)
+		return NULL;
+	for (size_t i = 0; i < depth && patterns_match(OWN_MODULES, frames[i].module); i++)
+		call = &frames[i];
+	if (!call || !call->function || call == &frames[depth - 1] ||
+	    frame_is_function(call, "pthread_mutex_* pthread_rwlock_* lll_*"))
+		return NULL;
+	return g_strconcat(kind_private.noun, " in ", bare_name(call->function), NULL);
+}
+
 static const char *stream_name(const char *variable)
 {
 	static const struct {
@@ -244,7 +260,7 @@ static const char *stream_name(const char *variable)
 const struct runtime runtime_libc = {
 	.kinds = kinds,
 	.rules = rules,
-	.system.modules = "libc.so* libc-* libpthread* ld-* libgcc_s* [vdso]",
+	.system.modules = OWN_MODULES " libgcc_s* [vdso]",
 	/* A static program has libc's functions in its own module. */
 	.system.functions =
 		"pthread_* futex_* lll_* IO_* libc_* syscall start start_thread clone clone3 "

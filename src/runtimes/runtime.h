@@ -65,6 +65,7 @@ struct lock_kind {
 	bool serves_in_order; /* first come, first served */
 	bool is_sleep;	      /* it is waited for in some other sleep than a futex's */
 	bool is_semaphore;    /* it is a lock if those who post it also take it */
+	bool is_join;	      /* the wait is for a thread's end, on a word of its control block */
 	bool is_named_by_class; /* read_name() gives only its noun, to which its site is added */
 	uint32_t place_flags;	/* more PLACE_ flags for its places */
 
@@ -186,6 +187,13 @@ extern const struct lock_kind kind_semaphore;
 
 /* Whether a wait under a condition variable's is for its mutex, though no frame says so. */
 bool libc_retakes_mutex(const struct wait_scene *scene);
+
+/*
+ * "libc lock in rand", to be freed; or NULL. `module` is the one whose static data holds the lock,
+ * or NULL.
+ */
+char *libc_name_hidden_lock(const struct lock_kind *kind, const char *module,
+			    const struct frame *frames, size_t depth);
 
 /* Whether the frame's function, short and bare, matches one of the patterns. */
 bool frame_is_function(const struct frame *frame, const char *patterns);

@@ -280,6 +280,10 @@ int encoder_add(struct encoder *encoder, sqlite3 *db, const struct profile *slic
 		    &g_array_index(slice->long_waits, struct long_wait, i));
 	for (guint i = 0; i < slice->deadlocks->len; i++)
 		add_deadlock(encoder, i + 1, slice->deadlocks->pdata[i]);
+	for (guint i = 0; i < slice->stalls->len; i++)
+		add(encoder, TABLE_STALLS, &g_array_index(slice->stalls, struct stall, i));
+	for (guint i = 0; i < slice->usages->len; i++)
+		add(encoder, TABLE_USAGES, slice->usages->pdata[i]);
 	for (guint i = 0; i < slice->warnings->len; i++)
 		add(encoder, TABLE_WARNINGS, &(struct stored_text){ slice->warnings->pdata[i] });
 	add(encoder, TABLE_SLICES, slice);

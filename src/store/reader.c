@@ -36,6 +36,8 @@ union row {
 	struct time_row time;
 	struct long_wait long_wait;
 	struct stored_stuck_thread stuck;
+	struct stall stall;
+	struct usage_row usage;
 	struct stored_text warning;
 };
 
@@ -242,6 +244,10 @@ static void add_row(struct profile *slice, enum table_id table, const union row 
 		profile_add_long_wait(slice, &row->long_wait);
 	else if (table == TABLE_STUCK_THREADS)
 		g_array_append_val(stuck, row->stuck);
+	else if (table == TABLE_STALLS)
+		g_array_append_val(slice->stalls, row->stall);
+	else if (table == TABLE_USAGES)
+		profile_add_usage(slice, &row->usage);
 	else
 		profile_warn(slice, "%s", row->warning.text);
 }

@@ -32,6 +32,8 @@ static const struct column slices[] = {
 	{ "duration_ns", COLUMN_AMOUNT, AT(duration_ns), REQUIRED },
 	{ "thread_count", COLUMN_U32, AT(thread_count), REQUIRED },
 	{ "untraced_children", COLUMN_U32, AT(untraced_children), .in_version_1 = "0" },
+	{ "cpu_count", COLUMN_U32, AT(cpu_count), .in_version_1 = "0" },
+	{ "omits_waits", COLUMN_BOOL, AT(omits_waits), .in_version_1 = "0" },
 	{ "coverage_user", COLUMN_NAME, AT(coverage[LAYER_USER]), NAMES(coverage_names) },
 	{ "coverage_kernel_mutex", COLUMN_NAME, AT(coverage[LAYER_KERNEL_MUTEX]),
 	  NAMES(coverage_names) },
@@ -167,8 +169,15 @@ static const struct column long_waits[] = {
 	{ "lock", COLUMN_LOCK, AT(lock), OPTIONAL },
 	{ "thread", COLUMN_THREAD, AT(thread), REQUIRED },
 	{ "stack", COLUMN_STACK, AT(stack), REQUIRED },
-	{ "holder", COLUMN_THREAD, AT(holder), OPTIONAL },
-	{ "holder_stack", COLUMN_STACK, AT(holder_stack), OPTIONAL },
+	{ "holder", COLUMN_THREAD, AT(holders[0].thread), OPTIONAL },
+	{ "holder_stack", COLUMN_STACK, AT(holders[0].stack), OPTIONAL },
+	{ "holder_ns", COLUMN_MOMENT, AT(holders[0].held_ns), .in_version_1 = "0" },
+	{ "holder2", COLUMN_THREAD, AT(holders[1].thread), OPTIONAL, .in_version_1 = "NULL" },
+	{ "holder2_stack", COLUMN_STACK, AT(holders[1].stack), OPTIONAL, .in_version_1 = "NULL" },
+	{ "holder2_ns", COLUMN_MOMENT, AT(holders[1].held_ns), .in_version_1 = "0" },
+	{ "holder3", COLUMN_THREAD, AT(holders[2].thread), OPTIONAL, .in_version_1 = "NULL" },
+	{ "holder3_stack", COLUMN_STACK, AT(holders[2].stack), OPTIONAL, .in_version_1 = "NULL" },
+	{ "holder3_ns", COLUMN_MOMENT, AT(holders[2].held_ns), .in_version_1 = "0" },
 	{ "begin_ns", COLUMN_MOMENT, AT(begin_ns), REQUIRED },
 	{ "wait_ns", COLUMN_AMOUNT, AT(wait_ns), REQUIRED },
 	{ 0 },
@@ -183,6 +192,36 @@ static const struct column stuck_threads[] = {
 	{ "stack", COLUMN_STACK, AT(row.stack), REQUIRED },
 	{ "waits_for", COLUMN_LOCK, AT(row.waits_for), OPTIONAL },
 	{ "held_by", COLUMN_U32, AT(row.held_by), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW stall
+static const struct column stalls[] = {
+	{ "thread", COLUMN_THREAD, AT(waiter.thread), REQUIRED },
+	{ "stack", COLUMN_STACK, AT(waiter.stack), REQUIRED },
+	{ "waits_for", COLUMN_LOCK, AT(waiter.waits_for), REQUIRED },
+	{ "held_by", COLUMN_U32, AT(waiter.held_by), REQUIRED },
+	{ "unreleased_ns", COLUMN_MOMENT, AT(unreleased_ns), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW usage_row
+static const struct column usages[] = {
+	{ "thread", COLUMN_THREAD, AT(thread), REQUIRED },
+	{ "io_stack", COLUMN_STACK, AT(io_stack), REQUIRED },
+	{ "cpus", COLUMN_U32, AT(cpus), REQUIRED },
+	{ "cpu_set", COLUMN_U32, AT(cpu_set), REQUIRED },
+	{ "quota_millicpus", COLUMN_U32, AT(quota_millicpus), REQUIRED },
+	{ "running_ns", COLUMN_AMOUNT, AT(spent_ns[USE_RUNNING]), REQUIRED },
+	{ "runqueue_ns", COLUMN_AMOUNT, AT(spent_ns[USE_RUNQUEUE]), REQUIRED },
+	{ "io_ns", COLUMN_AMOUNT, AT(spent_ns[USE_IO]), REQUIRED },
+	{ "pause_ns", COLUMN_AMOUNT, AT(spent_ns[USE_PAUSE]), REQUIRED },
+	{ "asleep_ns", COLUMN_AMOUNT, AT(spent_ns[USE_ASLEEP]), REQUIRED },
+	{ "stopped_ns", COLUMN_AMOUNT, AT(spent_ns[USE_STOPPED]), REQUIRED },
+	{ "wait_asleep_ns", COLUMN_AMOUNT, AT(spent_ns[USE_WAIT_ASLEEP]), REQUIRED },
+	{ "wait_runqueue_ns", COLUMN_AMOUNT, AT(spent_ns[USE_WAIT_RUNQUEUE]), REQUIRED },
 	{ 0 },
 };
 #undef ROW
@@ -208,6 +247,8 @@ const struct table schema_tables[TABLE_COUNT] = {
 	[TABLE_TIMES] = { "times", times },
 	[TABLE_LONG_WAITS] = { "long_waits", long_waits },
 	[TABLE_STUCK_THREADS] = { "stuck_threads", stuck_threads },
+	[TABLE_STALLS] = { "stalls", stalls, .is_absent_in_version_1 = true },
+	[TABLE_USAGES] = { "usages", usages, .is_absent_in_version_1 = true },
 	[TABLE_WARNINGS] = { "warnings", warnings },
 };
 
@@ -258,6 +299,9 @@ char *schema_insert(enum table_id table)
 
 char *schema_select(enum table_id table, int version, const char *condition)
 {
+	if (version == 1 && schema_tables[table].is_absent_in_version_1)
+		return g_strdup("SELECT NULL WHERE 0");
+
 	GString *sql = g_string_new(schema_is_sliced(table) ? "SELECT rowid, slice"
 							    : "SELECT rowid, NULL");
 

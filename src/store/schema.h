@@ -58,6 +58,8 @@ enum table_id {
 	TABLE_TIMES,
 	TABLE_LONG_WAITS,
 	TABLE_STUCK_THREADS,
+	TABLE_STALLS,
+	TABLE_USAGES,
 	TABLE_WARNINGS,
 	TABLE_COUNT,
 };
@@ -66,6 +68,7 @@ enum table_id {
 struct table {
 	const char *name;
 	const struct column *columns;
+	bool is_absent_in_version_1;
 };
 
 extern const struct table schema_tables[TABLE_COUNT];
@@ -81,7 +84,7 @@ char *schema_insert(enum table_id table);
 char *schema_select(enum table_id table, int version, const char *condition);
 
 /*
- * The rows in memory. Threads, frames, times and long waits are their own, and a slice a profile.
+ * The rows in memory, where they differ from the data model's. A slice is a profile.
  */
 struct stored_progress {
 	uint32_t slices;

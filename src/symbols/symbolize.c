@@ -87,7 +87,7 @@ static GArray *name_place(const struct code_address *place)
 		return g_array_append_val(frames, frame);
 	}
 	if (code_is_signal_return(place)) {
-		frame.function = "[signal]";
+		frame.function = FRAME_SIGNAL;
 		return g_array_append_val(frames, frame);
 	}
 	frame.function = function_name(&at);

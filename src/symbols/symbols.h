@@ -142,6 +142,8 @@ uint64_t space_find_export_of(const struct space *space, const char *modules, co
 
 /* The module whose static data is at this address, or NULL. */
 const struct module *space_data_module(const struct space *space, uint64_t address);
+/* Its name, as frames have it; or NULL. */
+const char *space_data_module_name(const struct space *space, uint64_t address);
 
 /*
  * Names the lock at an address in a module's static data. With DWARF, the path ends at the

@@ -162,6 +162,13 @@ const struct module *space_data_module(const struct space *space, uint64_t addre
 	return find_data(space, address, &bias);
 }
 
+const char *space_data_module_name(const struct space *space, uint64_t address)
+{
+	const struct module *module = space_data_module(space, address);
+
+	return module ? module->name : NULL;
+}
+
 bool space_variable(struct space *space, uint64_t address, struct variable *variable)
 {
 	uint64_t bias;

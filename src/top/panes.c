@@ -86,19 +86,39 @@ static void put_title(struct page *page, const struct canvas *canvas)
 
 static void put_alarm(struct page *page, const struct report *report)
 {
-	g_autofree char *losses = losses_describe(&report->profile->lost);
+	g_autofree char *losses =
+		losses_matter(report) ? losses_describe(&report->profile->lost) : NULL;
 	guint deadlocks = report->profile->deadlocks->len,
 	      warnings = report->profile->warnings->len;
 
 	if (deadlocks)
 		page_put(page, STYLE_ALARM, "%u deadlock%s: Enter on a lock shows its threads. ",
 			 deadlocks, plural(deadlocks));
+	else if (report->stuck->len)
+		page_put(page, STYLE_ALARM, "%u stuck: Enter on a lock shows its threads. ",
+			 report->stuck->len);
 	if (report->profile->untraced_children)
 		page_put(page, STYLE_FINDING, "Child processes are not traced: add --children. ");
 	if (warnings)
 		page_put(page, STYLE_FINDING, "%u warning%s: see ?. ", warnings, plural(warnings));
 	if (losses)
 		page_put(page, STYLE_FINDING, "%s", losses);
+}
+
+/* It has two lines however long it is, so that the list below stays still. */
+static void put_verdict(struct page *page, const struct report *report)
+{
+	const char *text = report->verdict.text, *rest = text + strlen(text);
+	g_autofree char *first = g_strdup(text);
+
+	for (char *space; page_measure(first) > page->width && (space = strrchr(first, ' '));) {
+		*space = 0;
+		rest = text + (space - first) + 1;
+	}
+	page_put(page, STYLE_STRONG, "%s", first);
+	page_end_line(page);
+	page_put(page, STYLE_STRONG, "%s", rest);
+	page_end_line(page);
 }
 
 static void paint_head(struct page *page, const struct canvas *canvas)
@@ -109,6 +129,8 @@ static void paint_head(struct page *page, const struct canvas *canvas)
 	put_title(page, canvas);
 	if (!view->report || canvas->size.height < LEAST_HEIGHT)
 		return;
+	if (canvas->size.height >= 2 * LEAST_HEIGHT)
+		put_verdict(page, view->report);
 	ranking_put_totals(page, &canvas->ranking);
 	put_alarm(page, view->report);
 	page_end_line(page);
@@ -154,6 +176,9 @@ static void paint_lock(struct page *page, const struct canvas *canvas)
 	if (entry->deadlock) {
 		text_deadlock(page, canvas->view->report, entry->deadlock);
 		page_end_line(page);
+	} else if (entry->stuck_ns) {
+		text_stuck(page, canvas->view->report, entry);
+		page_end_line(page);
 	}
 	text_lock(page, entry);
 
@@ -166,11 +191,24 @@ static void paint_lock(struct page *page, const struct canvas *canvas)
 	page_end_line(page);
 }
 
+static void paint_worst(struct page *page, const struct canvas *canvas)
+{
+	const struct report *report = canvas->view->report;
+
+	if (report && report->worst_waits->len)
+		text_worst(page, report);
+	else
+		put_line(page, STYLE_FAINT,
+			 canvas->view->totals ? "No wait was long."
+					      : "No wait was long lately. t shows the total.");
+}
+
 static void paint_help(struct page *page, const struct canvas *canvas)
 {
 	static const char *const entries[][2] = {
 		{ "Up Down j k", "move; also PgUp, PgDn, Home and End" },
 		{ "Enter", "the lock's waiters, holders and histogram; Esc goes back" },
+		{ "l", "the longest single waits, and who held the lock meanwhile" },
 		{ "v", "whole stacks" },
 		{ "s S", "sort by the next key, or the previous" },
 		{ "/", "filter by name, type or process; a leading ! excludes" },
@@ -184,6 +222,7 @@ static void paint_help(struct page *page, const struct canvas *canvas)
 		{ "", "" },
 		{ "wait/s", "waiting per second: 2 s is two threads that always wait" },
 		{ "count/s", "acquisitions that had to wait, per second" },
+		{ "gain", "the most that throughput would grow without the wait; an estimate" },
 		{ "trend", "waiting in each interval, against the lock's own peak" },
 		{ "~", "an estimate, from samples" },
 		{ "condvar?", "a lock inferred from how threads wait for it, not known by name" },
@@ -216,8 +255,9 @@ static void paint_foot(struct page *page, const struct canvas *canvas)
 {
 	static const char *const keys[] = {
 		[PANE_LIST] = ("? help q quit Enter details s sort / filter p pause r reset w save "
-			       "t totals i idle"),
+			       "t totals l longest i idle"),
 		[PANE_LOCK] = "? help q quit Esc back Up/Down scroll v stacks p pause t totals",
+		[PANE_WORST] = "? help q quit Esc back Up/Down scroll p pause t totals",
 		[PANE_HELP] = "Esc back q quit Up/Down scroll",
 	};
 	const struct view *view = canvas->view;
@@ -263,11 +303,14 @@ static GPtrArray *draw_list(struct canvas *canvas, int height)
 
 static GPtrArray *draw_scrolled(struct canvas *canvas, int height)
 {
+	static const painter painters[] = {
+		[PANE_LOCK] = paint_lock, [PANE_WORST] = paint_worst, [PANE_HELP] = paint_help
+	};
 	struct view *view = canvas->view;
 
 	canvas->output.histograms = true;
 
-	GPtrArray *lines = lines_of(canvas, view->pane == PANE_HELP ? paint_help : paint_lock);
+	GPtrArray *lines = lines_of(canvas, painters[view->pane]);
 
 	view->page_lines = height;
 	view->first_line = MIN(view->first_line, MAX((int)lines->len - height, 0));

@@ -19,9 +19,8 @@ static void write_table(FILE *out, const struct report *report,
 			const struct output_options *options)
 {
 	const struct profile *slice = report->profile;
-	g_autofree char *losses = losses_describe(&slice->lost);
+	g_autofree char *losses = losses_matter(report) ? losses_describe(&slice->lost) : NULL;
 	g_autofree char *children = losses_describe_children(slice);
-	const GPtrArray *deadlocks = slice->deadlocks;
 	struct ranking ranking = { .report = report, .per_second = true };
 	struct page page = page_start(out, options);
 
@@ -35,8 +34,11 @@ static void write_table(FILE *out, const struct report *report,
 		ranking_put_headings(&page, &ranking);
 	for (guint i = 0; i < report->locks->len; i++)
 		ranking_put_lock(&page, &ranking, report->locks->pdata[i]);
-	for (guint i = 0; i < deadlocks->len; i++)
-		text_deadlock(&page, report, deadlocks->pdata[i]);
+	page_wrap(&page, STYLE_STRONG, 0, "%s", report->verdict.text);
+	page_end_line(&page);
+	if (report->worst_waits->len)
+		text_worst(&page, report);
+	text_hangs(&page, report);
 	if (losses) {
 		page_put(&page, STYLE_FINDING, "%s", losses);
 		page_end_line(&page);

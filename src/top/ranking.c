@@ -1,7 +1,7 @@
 #include "top/ranking.h"
 
 #include "analysis/families.h"
-#include "analysis/quantity.h"
+#include "analysis/gain.h"
 #include "profile/names.h"
 
 #define GAP 2
@@ -18,6 +18,7 @@ enum column {
 	AVG,
 	P99,
 	LONGEST,
+	GAIN,
 	TREND,
 	TYPE,
 	PROCESS,
@@ -30,21 +31,18 @@ static const struct {
 	const char *rate_heading; /* if it differs */
 	int width;
 } columns[COLUMN_COUNT] = {
-	[RANK] = { "#", NULL, 3 },
-	[WAIT] = { "wait", "wait/s", 8 },
-	[SHARE] = { "share", NULL, 5 },
-	[CONTENDED] = { "contended", "count/s", 9 },
-	[AVG] = { "avg", NULL, 7 },
-	[P99] = { "p99", NULL, 7 },
-	[LONGEST] = { "max", NULL, 7 },
-	[TREND] = { "trend", NULL, 10 },
-	[TYPE] = { "type", NULL, 16 },
-	[PROCESS] = { "process", NULL, 18 },
-	[NAME] = { "lock", NULL, NAME_COLUMNS },
+	[RANK] = { "#", NULL, 3 },	     [WAIT] = { "wait", "wait/s", 8 },
+	[SHARE] = { "share", NULL, 5 },	     [CONTENDED] = { "contended", "count/s", 9 },
+	[AVG] = { "avg", NULL, 7 },	     [P99] = { "p99", NULL, 7 },
+	[LONGEST] = { "max", NULL, 7 },	     [GAIN] = { "gain", NULL, 5 },
+	[TREND] = { "trend", NULL, 10 },     [TYPE] = { "type", NULL, 16 },
+	[PROCESS] = { "process", NULL, 18 }, [NAME] = { "lock", NULL, NAME_COLUMNS },
 };
-static const enum column sorted_columns[SORT_KEY_COUNT] = { WAIT, LONGEST, AVG, P99, CONTENDED };
+static const enum column sorted_columns[SORT_KEY_COUNT] = {
+	WAIT, LONGEST, AVG, P99, CONTENDED, GAIN
+};
 static const enum column dropped_in_turn[] = {
-	P99, TYPE, AVG, LONGEST, CONTENDED, PROCESS, TREND, RANK, SHARE,
+	P99, TYPE, AVG, LONGEST, CONTENDED, PROCESS, GAIN, TREND, RANK, SHARE,
 };
 
 struct layout {
@@ -207,6 +205,7 @@ void ranking_put_lock(struct page *page, const struct ranking *ranking,
 	struct quantity avg = time_if_known(entry, MIN(entry->avg_ns, stats->max_ns));
 	struct quantity p99 = time_if_known(entry, entry->p99_ns);
 	struct quantity longest = time_if_known(entry, stats->max_ns);
+	struct quantity gain = gain_show(&entry->gain);
 	g_autofree char *wait =
 		g_strconcat(entry->estimated ? "~" : "",
 			    quantity_time(amount(ranking, stats->wait_ns)).text, NULL);
@@ -214,12 +213,12 @@ void ranking_put_lock(struct page *page, const struct ranking *ranking,
 	g_autofree char *type = ranking_type(entry), *process = ranking_process(entry);
 	g_autofree char *name = families_label(entry);
 	const char *cells[COLUMN_COUNT] = { rank.text, wait,	 share.text,   count.text,
-					    avg.text,  p99.text, longest.text, trend,
-					    type,      process,	 name };
+					    avg.text,  p99.text, longest.text, gain.text,
+					    trend,     type,	 process,      name };
 	const enum style styles[COLUMN_COUNT] = {
 		[RANK] = STYLE_FAINT,
 		[TREND] = STYLE_FINDING,
-		[NAME] = entry->deadlock ? STYLE_ALARM : STYLE_LOCK,
+		[NAME] = entry->deadlock || entry->stuck_ns ? STYLE_ALARM : STYLE_LOCK,
 	};
 
 	put_row(page, &layout, cells, styles);

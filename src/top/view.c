@@ -5,6 +5,7 @@
 #include "top/ranking.h"
 
 #define FILTER_BYTES 200
+#define WORST_WAITS 20
 /* Past any end, and far from overflow. */
 #define FAR (INT_MAX / 4)
 
@@ -14,6 +15,7 @@ void view_start(struct view *view, const struct view_options *options)
 			       .rows = g_ptr_array_new(),
 			       .filter = g_string_new(NULL) };
 	view->options.top = 0;
+	view->options.worst = options->worst ? options->worst : WORST_WAITS;
 	view->options.merges_families = true;
 }
 
@@ -186,6 +188,8 @@ static void navigate(struct view *view, gunichar key)
 
 	if (key == '?' || key == 'h') {
 		open_pane(view, view->pane == PANE_HELP ? PANE_LIST : PANE_HELP);
+	} else if (key == 'l') {
+		open_pane(view, view->pane == PANE_WORST ? PANE_LIST : PANE_WORST);
 	} else if (key == '/') {
 		open_pane(view, PANE_LIST);
 		view->typing = true;

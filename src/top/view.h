@@ -8,6 +8,7 @@
 enum pane {
 	PANE_LIST,
 	PANE_LOCK,
+	PANE_WORST,
 	PANE_HELP
 };
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "capture/uprobes.h"
 #include "trace/overflow.h"
@@ -16,6 +17,9 @@
  * asleep at a place that has turned out to be a lock's.
  */
 #define SEEDING_NS 100000000
+/* Looks for deadlocks come this often, unless that would take over one part in so many of a CPU. */
+#define LOOK_NS 200000000
+#define LOOK_PARTS 300
 #define RENEWAL_NS 3000000000
 /* With this many slices unread, the next one grows until the reader has taken one. */
 #define MOST_EDGES 32
@@ -38,6 +42,7 @@ struct collector {
 	uint64_t collect_due_ns;
 	uint64_t seeding_due_ns;
 	uint64_t renewal_due_ns;
+	uint64_t look_due_ns;
 	bool has_shed_announcement;
 };
 
@@ -82,7 +87,7 @@ static void on_record(void *context, const struct record_header *record, size_t 
 	if (record->kind == RECORD_TALLY)
 		keep_tally(collector, PRIORITY_EVENT,
 			   &((const struct tally_record *)record)->tally);
-	else if (record->kind == RECORD_LONG_WAIT)
+	else if (record->kind == RECORD_LONG_WAIT || record->kind == RECORD_LONG_HOLD)
 		backlog_add(backlog, PRIORITY_EVENT, record, size_bytes);
 	else if (!backlog_add(backlog, is_stack ? PRIORITY_DETAIL : PRIORITY_ESSENTIAL, record,
 			      size_bytes))
@@ -126,6 +131,31 @@ static void seed(struct collector *collector)
 		g_array_unref(capture_scan(plan->capture, PASS_SEED));
 	}
 	collector->seeding_due_ns = capture_now_ns() + SEEDING_NS;
+}
+
+static uint64_t own_cpu_ns(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+/* A deadlock may be gone at the slice's end: a server breaks it, or the process is ended. */
+static void look_for_deadlocks(struct collector *collector, uint64_t now_ns)
+{
+	struct backlog *backlog = collector->plan.backlog;
+	uint64_t used_ns = own_cpu_ns();
+
+	if (backlog_has_room(backlog, PRIORITY_EVENT) &&
+	    scanner_sees_new_stall(collector->scanner)) {
+		struct scan *scan = scan_take(collector->scanner, PASS_LIST, PASS_LIST);
+
+		scan->is_for_deadlocks = true;
+		read_ring(collector);
+		backlog_publish(backlog, now_ns, scan, NULL);
+	}
+	collector->look_due_ns = now_ns + MAX(LOOK_NS, (own_cpu_ns() - used_ns) * LOOK_PARTS);
 }
 
 /* Slices keep to their grid, even after one that was cut short or grew. */
@@ -179,6 +209,8 @@ static void do_what_is_due(struct collector *collector, uint64_t now_ns)
 	else
 		read_ring(collector);
 	backlog_publish(backlog, now_ns, NULL, NULL);
+	if (now_ns >= collector->look_due_ns)
+		look_for_deadlocks(collector, now_ns);
 	if (now_ns >= collector->seeding_due_ns &&
 	    (tables_take_new_places(capture_tables(collector->plan.capture)) ||
 	     trace_has_scope(collector->plan.options)))
@@ -243,6 +275,7 @@ struct collector *collector_start(const struct collector_plan *plan, GError **er
 	collector->start_ns = start_ns;
 	collector->collect_due_ns = start_ns + plan->collect_ns;
 	collector->renewal_due_ns = start_ns + RENEWAL_NS;
+	collector->look_due_ns = mode_shows_locks(plan->options->mode) ? start_ns + LOOK_NS : NEVER;
 	plan_slice(collector, start_ns);
 	capture_send_waits_from(plan->capture, plan->long_wait_floor_ns);
 	capture_begin(plan->capture, duration_ns ? start_ns + duration_ns : NEVER);

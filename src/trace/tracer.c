@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "resolve/assembler.h"
 #include "resolve/coverage.h"
@@ -390,6 +391,7 @@ static void add_losses(struct tracer *tracer, struct lost *lost, struct lost now
 static void describe(struct tracer *tracer, struct profile *profile, const struct edge *edge)
 {
 	g_autoptr(GPtrArray) warnings = symbols_take_warnings(tracer->symbols);
+	const struct trace_options *options = tracer->plan.options;
 
 	profile->target = profile_string(profile, tracer->plan.target);
 	profile->epoch_ns = tracer->epoch_ns;
@@ -397,6 +399,8 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 	profile->duration_ns = edge->time_ns - tracer->slice_start_ns;
 	profile->thread_count = edge->thread_count - tracer->threads_gone_before_slice;
 	profile->untraced_children = tracer->untraced_at_start + tracer->untraced_forks;
+	profile->cpu_count = sysconf(_SC_NPROCESSORS_ONLN);
+	profile->omits_waits = options->min_wait_ns || (options->cpus && options->cpus->len);
 	add_losses(tracer, &profile->lost, edge->lost);
 	coverage_state(profile, capture_features(tracer->capture), tracer->kernel_symbols);
 	for (guint i = 0; i < warnings->len; i++)
@@ -446,6 +450,8 @@ struct profile *tracer_poll(struct tracer *tracer, struct edge *edge)
 	if (batch->scan)
 		assembler_add_scan(tracer->assembler, batch->scan);
 	batch_visit(batch, on_record, tracer);
+	if (batch->scan && batch->scan->is_for_deadlocks)
+		assembler_find_deadlocks(tracer->assembler, batch->scan);
 	if (batch->edge) {
 		*edge = *batch->edge;
 		slice = finish_slice(tracer, batch->scan, *edge);

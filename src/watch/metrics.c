@@ -27,7 +27,10 @@ struct metrics {
 	struct layer_totals layers[LAYER_COUNT];
 	uint64_t traced_ns;
 	uint64_t idle_ns;
+	uint64_t thread_ns[PART_COUNT];
 	uint32_t deadlocks;
+	uint32_t stuck_locks;
+	uint64_t longest_stuck_ns;
 	uint32_t untraced_children;
 	struct lost lost;
 };
@@ -102,6 +105,14 @@ void metrics_add(struct metrics *metrics, const struct profile *slice,
 	metrics->traced_ns += slice->duration_ns;
 	metrics->idle_ns += report->idle_ns;
 	metrics->deadlocks = report->profile->deadlocks->len;
+	metrics->stuck_locks = report->stuck->len;
+	metrics->longest_stuck_ns = 0;
+	for (guint i = 0; i < report->stuck->len; i++)
+		metrics->longest_stuck_ns =
+			MAX(metrics->longest_stuck_ns,
+			    ((const struct report_lock *)report->stuck->pdata[i])->stuck_ns);
+	for (int part = 0; part < PART_COUNT; part++)
+		metrics->thread_ns[part] += report->thread_time.parts_ns[part];
 	metrics->untraced_children = slice->untraced_children;
 	metrics->lost.events += slice->lost.events;
 	metrics->lost.stacks += slice->lost.stacks;
@@ -227,6 +238,19 @@ static void write_lengths(GString *out, const struct metrics *metrics)
 	}
 }
 
+static void write_thread_time(GString *out, const struct metrics *metrics)
+{
+	const char *name = "lockprof_thread_seconds_total";
+
+	prometheus_family(out, name, "counter", "Where the traced threads' time went.");
+	for (int part = 0; part < PART_COUNT; part++) {
+		g_autoptr(GString) labels = g_string_new(NULL);
+
+		prometheus_label(labels, "state", part_names[part]);
+		prometheus_seconds(out, name, labels->str, metrics->thread_ns[part]);
+	}
+}
+
 static void write_totals(GString *out, const struct metrics *metrics)
 {
 	const struct prometheus_total totals[] = {
@@ -234,8 +258,14 @@ static void write_totals(GString *out, const struct metrics *metrics)
 		  metrics->traced_ns },
 		{ "lockprof_idle_wait_seconds_total",
 		  "Time that threads waited for work, which is not contention.", metrics->idle_ns },
-		{ "lockprof_deadlocks", "Deadlocks at the end of the last interval.",
+		{ "lockprof_deadlocks", "Deadlocks that were seen in the last interval.",
 		  metrics->deadlocks },
+		{ "lockprof_stuck_locks",
+		  "Locks that had waiters, and no release, through the last interval.",
+		  metrics->stuck_locks },
+		{ "lockprof_longest_stuck_seconds",
+		  "The longest that one of those has gone without a release.",
+		  metrics->longest_stuck_ns },
 		{ "lockprof_untraced_children",
 		  "Child processes that the targets have had, and that --children would add.",
 		  metrics->untraced_children },
@@ -265,6 +295,7 @@ void metrics_write(GString *out, const struct metrics *metrics)
 	prometheus_family(out, "lockprof_build_info", "gauge", "Always 1.");
 	prometheus_count(out, "lockprof_build_info", labels->str, 1);
 	write_totals(out, metrics);
+	write_thread_time(out, metrics);
 	write_layers(out, metrics);
 	write_lengths(out, metrics);
 	write_locks(out, metrics->series_table);

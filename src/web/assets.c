@@ -20,4 +20,5 @@ EMBED(charts, js);
 EMBED(waitfor, js);
 EMBED(table, js);
 EMBED(detail, js);
+EMBED(spikes, js);
 EMBED(report, js);

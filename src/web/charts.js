@@ -39,7 +39,7 @@ function roundTime(ns) {
 }
 
 // Columns have a width, a text, and a height for each colour; ticks are [part of the width, text].
-function columnChart({ columns, ticks, colors, caption, format }) {
+function columnChart({ columns, ticks, colors, caption, format, onChoose }) {
   const tallest = Math.max(...columns.map((column) => sum(column.heights)));
   const step = roundUp((tallest || 1) / 4);
   const top = Math.max(Math.ceil(tallest / step), 1) * step;
@@ -53,7 +53,7 @@ function columnChart({ columns, ticks, colors, caption, format }) {
   };
   const bars = columns.map((column, index) => html("div", {
     class: "column", style: `width: ${100 * column.width / whole}%`,
-    onpointerenter: () => point(index),
+    onpointerenter: () => point(index), onclick: () => onChoose?.(index),
   }, column.heights.map((height, part) => height > 0 &&
     html("span", { style: `height: ${100 * height / top}%; background: ${colors[part]}` }))));
   const rules = Array.from({ length: Math.round(top / step) + 1 }, (_, index) => html("div",
@@ -61,6 +61,7 @@ function columnChart({ columns, ticks, colors, caption, format }) {
     html("span", {}, format(index * step))));
   const onkeydown = ({ key }) => {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[key];
+    if (key === "Enter" && current >= 0) onChoose?.(current);
     if (move) point(Math.max(0, Math.min(current + move, bars.length - 1)));
   };
   return [readout, html("div", {
@@ -99,8 +100,14 @@ function histogramChart(lock, color) {
   });
 }
 
+// With as many digits as it takes to tell the two apart.
+function formatSpan(from, to) {
+  const digits = Math.max(Math.ceil(-Math.log10((to - from || 1e9) / 1e9)), 0) + 1;
+  return `${(from / 1e9).toFixed(digits)} s to ${(to / 1e9).toFixed(digits)} s`;
+}
+
 // Time per time traced is the average number of threads.
-function trendChart(report, items, doing) {
+function trendChart(report, items, doing, { colors, onChoose, remark } = {}) {
   const steps = report.steps_ns ?? [];
   if (steps.length < 2) return note("The trace is in one slice; trace for longer, or with a shorter -i.");
   const whole = sum(steps);
@@ -111,8 +118,8 @@ function trendChart(report, items, doing) {
     end += width;
     return {
       width, heights,
-      text: `${formatTime(end - width)} to ${formatTime(end)}: ` +
-        `${formatTime(sum(times))}, ${Number(sum(heights).toPrecision(2))} threads ${doing}`,
+      text: `${formatSpan(end - width, end)}: ${formatTime(sum(times))}, ` +
+        `${formatThreads(sum(heights))} ${doing}${remark?.(index) ?? ""}`,
     };
   });
   const gap = roundUp(whole / TICK_COUNT / 1.2);
@@ -124,7 +131,7 @@ function trendChart(report, items, doing) {
   const total = sum(items, (item) => item.time_ns);
   const lack = known < 0.99 * total ? ` (${formatShare(known, total)} of it is known)` : "";
   return columnChart({
-    columns, ticks, colors: items.map((item) => colorOf(report, item)),
+    columns, ticks, onChoose, colors: colors ?? items.map((item) => colorOf(report, item)),
     caption: `Threads ${doing}, on average${lack}`,
     format: (count) => String(Number(count.toPrecision(3))),
   });

@@ -1,6 +1,7 @@
 // The panels of the chosen lock or, in the other modes, of the chosen reason.
 
 const MOST_ACTIVITIES = 6;
+const MOST_SITES = 3;
 const LEAST_ACTIVITY_SHARE = 0.005;
 // For each state of a holder, its name and the category whose colour it takes.
 const HOLDER_STATES = {
@@ -24,8 +25,29 @@ function panel(id, title, subtitle, ...content) {
     html("h3", {}, title, subtitle && html("span", { class: "faint" }, subtitle)), ...content);
 }
 
-function flamePanel(id, title, subtitle, data) {
-  return panel(id, title, subtitle, new Flame(data, { label: title, hanging: true }).element);
+function placeOf({ where, source }) {
+  return `${where ?? "(no stack)"}${source ? ` (${source})` : ""}`;
+}
+
+function siteList(sites, whole) {
+  const times = new Map();
+  sites.forEach((site) => times.set(placeOf(site), (times.get(placeOf(site)) ?? 0) + site.time_ns));
+  return html("ul", { class: "activities" }, [...times].sort((a, b) => b[1] - a[1]).slice(0, MOST_SITES)
+    .filter(([, ns]) => ns >= LEAST_ACTIVITY_SHARE * whole).map(([place, ns]) => html("li", { title: place },
+      html("span", { class: "number" }, formatShare(ns, whole)), html("span", { class: "code" }, place))));
+}
+
+function flamePanel(id, title, subtitle, data, ...below) {
+  return panel(id, title, subtitle, new Flame(data, { label: title, hanging: true }).element, ...below);
+}
+
+// What a deadlock shows of a lock's holder, of whom a slice that ends later may know nothing.
+function deadlockNote(report, lock, locks) {
+  const threads = report.deadlocks.flatMap((deadlock) => deadlock.threads);
+  const owner = threads.find((thread) => thread.waits_for === lock.id)?.held_by;
+  const stuck = threads.find((thread) => thread.tid === owner);
+  return owner && html("p", { id: "owner" }, `Held by thread ${owner}`, stuck &&
+    `, which waits for ${locks.get(stuck.waits_for)?.name ?? "a lock"} in ${placeOf(stuck)}`, ".");
 }
 
 // They add up to the lock's wait.
@@ -83,11 +105,13 @@ function lockDetail(report, lock, locks, explain) {
       html("h2", {}, `#${lock.id} `, html("span", { class: "code" }, lock.name)),
       html("span", { class: "faint" }, lockFacts(lock)),
       lock.family && html("p", { id: "family" }, lock.family),
-      explain && lock.diagnosis && html("p", {}, lock.diagnosis)),
+      explain && lock.diagnosis && html("p", {}, lock.diagnosis),
+      explain && lock.gain_text && html("p", {}, lock.gain_text), deadlockNote(report, lock, locks)),
     html("div", { class: "panels" },
-      flamePanel("waiters", "Waiters", "by the time they waited", lock.waiters),
+      flamePanel("waiters", "Waiters", "by the time they waited", lock.waiters,
+        siteList(lock.waiter_sites, lock.time_ns)),
       flamePanel("holders", "Holders", `by the wait they caused${EVIDENCE[lock.evidence] ?? ""}`,
-        lock.holders)),
+        lock.holders, siteList(lock.holder_sites, lock.time_ns))),
     html("div", { class: "panels" },
       panel("activity", "While it was held", "", activityChart(report, lock, locks)),
       panel("histogram", "Histogram", "", histogramChart(lock, colorOf(report, lock))),

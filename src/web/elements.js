@@ -40,6 +40,17 @@ function formatCount(count) {
   return count.toLocaleString("en-US", digits);
 }
 
+function formatThreads(average) {
+  const count = Number(average.toPrecision(2));
+  return `${count} thread${count === 1 ? "" : "s"}`;
+}
+
+// A name's end says more than its start, which may be only namespaces.
+function cut(text, length) {
+  const letters = [...text];
+  return letters.length > length ? `\u2026${letters.slice(1 - Math.max(length, 2)).join("")}` : text;
+}
+
 function formatShare(part, whole) {
   const percent = whole ? 100 * part / whole : 0;
   if (part && percent <= 0.5) return "<1%";

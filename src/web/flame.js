@@ -3,6 +3,7 @@
 const ROW_HEIGHT = 19;
 const NARROWEST_PX = 0.5;
 const NARROWEST_LABEL_PX = 24;
+const LETTER_PX = 7;
 
 function readFrames(data) {
   const path = [];
@@ -23,6 +24,12 @@ function isPale({ kind, code }) {
   return code !== kind && (code === "kernel" || code === "system library");
 }
 
+// The style cuts off what is too long, so a qualified name first gives up its scopes.
+function label(name, widthPx) {
+  const length = Math.floor((widthPx - 8) / LETTER_PX);
+  return name.includes("::") ? cut(name, length) : name;
+}
+
 class Flame {
   // With `hanging`, the root is on top.
   constructor(data, { label, hanging = false }) {
@@ -30,10 +37,11 @@ class Flame {
     this.root = this.zoomed = this.current = this.frames[0];
     this.input = html("input", {
       type: "search", placeholder: "Search functions", "aria-label": `Search ${label}`,
-      title: "Part of a name, or /a regular expression/", oninput: () => this.search(),
+      title: "Part of a name, or /a regular expression/; Enter goes to a match", oninput: () => this.search(),
+      onkeydown: ({ key }) => key === "Enter" && this.goToMatch(),
     });
     this.matched = html("span", { class: "matched", role: "status" });
-    this.reset = html("button", { hidden: "", onclick: () => this.zoom(this.root) }, "Reset zoom");
+    this.reset = html("button", { class: "unused", onclick: () => this.zoom(this.root) }, "Reset zoom");
     this.area = html("div", {
       class: "frames", tabindex: 0, role: "application", "aria-label": label,
       onclick: (event) => event.target.frame && this.zoom(event.target.frame),
@@ -45,8 +53,9 @@ class Flame {
     this.tip = html("div", { class: "tip", hidden: "" });
     this.element = html("div", { class: "flame" },
       html("div", { class: "spread" }, legend(data.legend),
-        html("div", { class: "flame-tools" }, this.matched, this.reset, this.input)),
-      html("div", { class: "flame-view" }, this.area), this.status, this.tip);
+        html("div", { class: "flame-tools" }, this.reset, this.input)),
+      html("div", { class: "flame-view" }, this.area),
+      html("div", { class: "flame-foot" }, this.status, this.matched), this.tip);
     // Drawing changes the height, which an observer must not do while it is being told.
     new ResizeObserver(() => requestAnimationFrame(() => {
       if (this.area.clientWidth !== this.widthPx) this.draw();
@@ -102,7 +111,7 @@ class Flame {
       class: "frame",
       style: `left: ${100 * left}%; width: ${100 * width}%; background: ${frame.color}; ` +
         `${this.hanging ? "top" : "bottom"}: ${frame.depth * ROW_HEIGHT}px`,
-    }, widthPx >= NARROWEST_LABEL_PX && frame.name);
+    }, widthPx >= NARROWEST_LABEL_PX && label(frame.name, widthPx));
     box.classList.toggle("thin", widthPx < 3);
     box.classList.toggle("lock", frame.code === "lock");
     box.classList.toggle("caller", frame.depth < this.zoomed.depth);
@@ -130,7 +139,7 @@ class Flame {
       this.area.focus({ preventScroll: true });
     }
     this.zoomed = this.current = frame;
-    this.reset.hidden = frame === this.root;
+    this.reset.classList.toggle("unused", frame === this.root);
     this.tip.hidden = true;
     this.draw();
     this.moveTo(frame);
@@ -151,10 +160,16 @@ class Flame {
       }
     }
     const found = this.data.comparison ? this.describe(total)
-      : `${(100 * total.value / this.root.value).toFixed(1)}% matched`;
+      : `${(100 * total.value / this.root.value).toFixed(1)}% matched: ${this.amount(total.value)}`;
     this.matched.textContent = !query ? "" : total.value + total.before ? found : "no match";
     this.area.classList.toggle("searching", Boolean(query));
     this.draw();
+  }
+
+  // The widest first, and the next each time.
+  goToMatch() {
+    const matches = this.frames.filter((frame) => frame.matches).sort((a, b) => b.width - a.width);
+    if (matches.length) this.zoom(matches[(matches.indexOf(this.zoomed) + 1) % matches.length]);
   }
 
   showTip(event) {

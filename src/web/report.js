@@ -4,13 +4,14 @@ const report = JSON.parse(document.getElementById("data").textContent);
 const ofLocks = report.mode === "locks";
 const locks = new Map([report.locks, report.idle_waits, report.related].flat()
   .map((lock) => [lock.id, lock]));
+const MOST_STUCK = 3;
 const MODE_WORDS = {
   locks: "waiting for locks", offcpu: "off the CPU", oncpu: "on the CPU", wall: "of wall-clock time",
 };
 
-function figure(title, key, format, style = "") {
+function figure(title, key, format) {
   const show = (item) => key in item ? format(item[key]) : "\u2013";
-  return { title, key, show, style: `number ${style}` };
+  return { title, key, show, style: "number" };
 }
 
 function columns() {
@@ -26,15 +27,16 @@ function columns() {
   }];
   const name = (item) => html("span", { title: item.name }, swatch(colorOf(report, item)), item.name);
   const rank = { title: "#", key: "id", style: "number rank", show: (item) => String(item.id || "") };
-  const words = (title, key) => ({ title, key, style: "minor", show: (item) => item[key] });
+  const words = (title, key) => ({ title, key, show: (item) => item[key] });
   if (!ofLocks) {
     return [rank, { title: "Reason", key: "name", style: "name", show: name }, ...total,
-      figure("Run queue", "runqueue_ns", formatTime, "minor"),
-      figure("Count", "count", formatCount, "minor")];
+      figure("Run queue", "runqueue_ns", formatTime),
+      figure("Count", "count", formatCount)];
   }
   return [rank, { title: "Lock", key: "name", style: "name code", show: name }, ...total,
-    figure("Contended", "count", formatCount, "minor"), figure("Avg", "avg_ns", formatTime, "minor"),
-    figure("p99", "p99_ns", formatTime, "minor"), figure("Max", "max_ns", formatTime, "minor"),
+    figure("Contended", "count", formatCount), figure("Avg", "avg_ns", formatTime),
+    figure("p99", "p99_ns", formatTime), figure("Max", "max_ns", formatTime),
+    { title: "Gain", key: "gain_percent", style: "number", show: (item) => item.gain ?? "\u2013" },
     words("Layer", "layer"),
     { ...words("Type", "type"), show: (item) => item.type + (item.inferred ? "?" : "") }];
 }
@@ -60,6 +62,7 @@ function masthead() {
 }
 
 function deadlockVerdict({ kind, threads }) {
+  if (kind === "held-at-fork") return "Deadlock: another thread held a lock at the fork";
   if (kind !== "cycle") return "Deadlock: a thread exited without releasing a lock";
   return threads.length === 1 ? "Deadlock: a thread waits for a lock that it holds"
     : `Deadlock: ${threads.length} threads wait for one another in a cycle`;
@@ -84,10 +87,10 @@ function mainCaller(stacks) {
 
 // The diagnosis is of the lock with the most waiting, whatever the table is ranked by.
 function verdict(worst) {
-  if (!worst) {
-    return html("h2", {}, report.filtered_ns ? "Nothing passes the filters"
-      : ofLocks ? "No lock was contended" : "No time was seen");
-  }
+  if (!worst && report.filtered_ns) return html("h2", {}, "Nothing passes the filters");
+  const next = report.next && html("p", {}, "Next: ", html("span", { class: "code", id: "next" }, report.next));
+  if (ofLocks && (!worst || report.is_final)) return [html("h2", {}, report.verdict), next];
+  if (!worst) return html("h2", {}, "No time was seen");
   const share = formatShare(worst.time_ns, report.time_ns);
   if (!ofLocks) {
     const [name, ns] = mainCaller(worst.stacks);
@@ -98,29 +101,45 @@ function verdict(worst) {
     ];
   }
   return [
-    html("h2", {}, html("span", { class: "code" }, worst.name), ` accounts for ${share} of the waiting`),
-    html("p", {}, worst.diagnosis ?? "No one cause stands out; its waiters and holders are below."),
+    html("h2", {}, report.verdict),
+    html("p", { id: "cause" }, html("span", { class: "code" }, worst.name), ` has ${share} of the waiting. `,
+      worst.diagnosis ?? "No one cause stands out; its waiters and holders are below."),
+    worst.gain_text && html("p", { id: "gain" }, worst.gain_text), next,
   ];
 }
 
 function summary(worst) {
   const parts = (ofLocks ? report.layers : report.reasons)
     .map((part) => ({ ...part, color: colorOf(report, part) }));
-  const threads = Number((report.time_ns / report.duration_ns || 0).toPrecision(2));
+  const threads = report.time_ns / report.duration_ns || 0;
+  const threadTime = report.thread_time.map((part) => ({ ...part, color: colorOf(report, part) }));
   return html("section", { class: "card summary", id: "diagnosis" },
     html("div", { class: "verdict" }, verdict(worst),
       report.untraced && html("p", { id: "untraced" }, html("strong", {}, report.untraced))),
     html("div", { class: "total" },
       html("strong", {}, formatTime(report.time_ns)), ` ${MODE_WORDS[report.mode]}`,
-      threads >= 0.01 && html("span", { class: "faint" }, `, ${threads} threads on average`),
-      report.time_ns && splitBar(parts)));
+      threads >= 0.01 && html("span", { class: "faint" }, `, ${formatThreads(threads)} on average`),
+      report.time_ns && splitBar(parts),
+      threadTime.length && html("div", { id: "thread-time" }, "Thread time", splitBar(threadTime))));
+}
+
+function jump(lock) {
+  choose(lock);
+  detail.scrollIntoView();
+}
+
+// One thread for each place, of the first few locks.
+function stuckCards() {
+  return [...locks.values()].map((lock) => [lock, report.stalls.filter((thread) => thread.waits_for === lock.id)])
+    .filter(([, threads]) => threads.length).slice(0, MOST_STUCK).map(([lock, threads]) => {
+      const places = [...new Map(threads.map((thread) => [thread.where, thread])).values()];
+      return html("section", { class: "card alarm" },
+        html("h2", {}, `Stuck: ${lock.name} has had waiters, and no release, for ${formatTime(lock.stuck_ns)}`),
+        deadlockGraph({ kind: "stuck", threads: places.slice(0, MOST_STUCK) }, locks, jump));
+    });
 }
 
 function waitForCards() {
-  const jump = (lock) => {
-    choose(lock);
-    detail.scrollIntoView();
-  };
   const chains = chainGraphs(report, locks, jump);
   return [
     report.deadlocks.map((deadlock) => html("section", { class: "card alarm" },
@@ -132,16 +151,20 @@ function waitForCards() {
 }
 
 function caveats() {
-  const blind = report.layers.filter((layer) => ofLocks && layer.coverage !== "full");
+  // Some spinning is never seen, which matters only where much of it was.
+  const blind = report.layers.filter(({ name, coverage, time_ns: ns }) => ofLocks && coverage !== "full" &&
+    (coverage === "none" || name !== "spinlock" || ns > report.time_ns / 20));
+  const unlisted = report.time_ns - sum(report.locks, (lock) => lock.time_ns);
   const lines = [
     ...report.warnings,
     ...blind.map(({ name, coverage }) =>
       `Waits in the layer ${name} are ${coverage === "none" ? "not" : "only partly"} visible.`),
     report.filtered_ns && `Filters left out ${formatTime(report.filtered_ns)}.`,
     report.locks.length < report.lock_count &&
-      `Only the first ${report.locks.length} of ${formatCount(report.lock_count)} locks are listed.`,
+      `The first ${formatCount(report.locks.length)} of ${formatCount(report.lock_count)} locks are listed; ` +
+      `the rest have ${formatTime(unlisted)} in all. -n lists more.`,
     report.idle_ns && `Not ranked: ${formatTime(report.idle_ns)} of idle waits, such as for work.`,
-    report.locks.some((lock) => lock.estimated) && "~ marks an estimate from samples.",
+    report.locks.some((lock) => lock.estimated) && "~ before a wait marks an estimate from samples.",
     report.locks.some((lock) => lock.inferred) &&
       "? marks a lock inferred from how threads wait for it, not known by name.",
     !ofLocks && report.mode !== "offcpu" && "Time on the CPU is estimated from samples.",
@@ -151,7 +174,7 @@ function caveats() {
 
 function choose(item) {
   table.mark(item);
-  detail.replaceChildren(...ofLocks ? lockDetail(report, item, locks, item !== worst)
+  detail.replaceChildren(...ofLocks ? lockDetail(report, item, locks, item !== worst || report.is_final)
     : reasonDetail(report, item));
 }
 
@@ -162,12 +185,14 @@ const detail = html("section", { class: "card", id: "detail" });
 const table = new Table({
   columns: columns(), items, noun: ofLocks ? "locks" : "reasons", onChoose: choose,
   describe: (item) => [item.name, item.layer, item.type, item.address, item.waiters?.names ?? [],
-    item.holders?.names ?? [], item.stacks?.names ?? []].flat().filter(Boolean),
+    item.holders?.names ?? [], item.stacks?.names ?? [],
+    item.activities?.map((activity) => activity.where) ?? []].flat().filter(Boolean),
 });
 const [deadlockCards, chainCard] = waitForCards();
 
 document.title = `lockprof: ${report.target ?? "report"}`;
-document.body.append(html("main", {}, masthead(), deadlockCards, summary(worst), chainCard,
+document.body.append(html("main", {}, masthead(), deadlockCards, stuckCards(), summary(worst), chainCard,
+  ofLocks && !report.is_final && spikesCard(report, locks, jump),
   items.length && [html("section", { class: "card", id: "ranking" },
     html("div", { class: "spread" }, html("h3", {}, ofLocks ? "Locks" : "Reasons"),
       html("div", { class: "flame-tools" }, table.status, table.input)), table.element), detail],

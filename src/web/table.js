@@ -1,6 +1,7 @@
 // A table to sort, to search and to choose a row from.
 
-const MOST_ROWS = 500;
+// Rows are added this many at a time, as the table is scrolled.
+const BATCH_ROWS = 200;
 
 class Table {
   // A column has a title, a `key` to sort by, a `show` function and perhaps a `style`.
@@ -14,7 +15,7 @@ class Table {
       html("button", { onclick: () => this.sortBy(column) }, column.title)));
     this.body = html("tbody", { onkeydown: (event) => this.press(event) });
     this.status = html("span", { class: "faint", role: "status" });
-    this.element = html("div", { class: "scroller" },
+    this.element = html("div", { class: "scroller", onscroll: () => this.extendNearEnd() },
       html("table", { role: "grid", "aria-label": noun },
         html("thead", {}, html("tr", {}, this.heads)), this.body));
   }
@@ -36,22 +37,33 @@ class Table {
 
   draw() {
     const matches = matcher(this.input.value);
-    const found = this.items.filter((item) => !this.input.value || this.describe(item).some(matches))
+    this.shown = this.items.filter((item) => !this.input.value || this.describe(item).some(matches))
       .sort((a, b) => this.compare(a, b));
-    this.shown = found.slice(0, MOST_ROWS);
-    this.body.replaceChildren(...this.shown.map((item) =>
-      html("tr", { onclick: () => this.onChoose(item) }, this.columns.map((column) =>
-        html("td", { class: column.style ?? "" }, column.show(item))))));
+    this.body.replaceChildren();
+    this.element.scrollTop = 0;
+    this.extendTo(BATCH_ROWS);
     this.status.textContent = `${formatCount(this.shown.length)} of ${formatCount(this.items.length)}`;
     this.heads.forEach((head, index) => head.setAttribute("aria-sort",
       this.columns[index] !== this.sorted ? "none" : this.sign > 0 ? "ascending" : "descending"));
+  }
+
+  extendTo(count) {
+    this.shown.slice(this.body.rows.length, count).forEach((item) => this.body.append(
+      html("tr", { onclick: () => this.onChoose(item) }, this.columns.map((column) =>
+        html("td", { class: column.style ?? "" }, column.show(item))))));
     this.mark(this.chosen);
+  }
+
+  extendNearEnd() {
+    const { scrollTop, scrollHeight, clientHeight } = this.element;
+    if (scrollTop + 2 * clientHeight >= scrollHeight) this.extendTo(this.body.rows.length + BATCH_ROWS);
   }
 
   // Only one row is a stop for the Tab key.
   mark(item) {
     this.chosen = item;
-    const stop = Math.max(this.shown.indexOf(item), 0);
+    const at = this.shown.indexOf(item);
+    const stop = at in this.body.rows ? at : 0;
     [...this.body.rows].forEach((row, index) => {
       row.setAttribute("aria-selected", this.shown[index] === item);
       row.tabIndex = index === stop ? 0 : -1;
@@ -65,6 +77,7 @@ class Table {
     }[event.key];
     if (!this.shown[to]) return;
     event.preventDefault();
+    this.extendTo(to + 1);
     this.onChoose(this.shown[to]);
     this.body.rows[to].focus();
   }

@@ -1,57 +1,79 @@
 // Wait-for graphs: each deadlock, and each chain of locks whose holders wait for the next.
 
 const NODE = { width: 176, height: 46, gap: 112, letters: 21, smallLetters: 27 };
+const ROW_NODES = 4;
+const ROW_GAP = 40;
+const MARGIN = 14;
 const LOOP_HEIGHT = 34;
 const LEAST_LINK_SHARE = 0.05; // of a lock's wait
 const LEAST_CHAIN_SHARE = 0.005; // of all waiting
 const MOST_CHAINS = 6;
+const OWNER_STATES = { "owner-exited": "has exited", "held-at-fork": "is in the parent", stuck: "" };
 
-function cut(text, length) {
-  const letters = [...text];
-  return letters.length > length ? `${letters.slice(0, length - 1).join("")}\u2026` : text;
-}
-
-function graphNode(node, x, choose) {
-  const text = (y, kind, words, length) =>
-    svg("text", { x: x + NODE.width / 2, y, class: kind }, cut(words, length));
+function graphNode(node, [x, y], choose) {
+  const text = (down, kind, words) =>
+    svg("text", { x: x + NODE.width / 2, y: y + down, class: kind }, words);
+  const detail = [...node.detail].length > NODE.smallLetters ? node.detail.split(" < ")[0] : node.detail;
   const link = node.lock ? {
     tabindex: 0, role: "button", onclick: () => choose(node.lock),
     onkeydown: ({ key }) => key === "Enter" && choose(node.lock),
   } : {};
   return svg("g", { class: "node", ...link },
     svg("title", {}, `${node.name}\n${node.detail}`),
-    svg("rect", { x, y: 1, width: NODE.width, height: NODE.height, rx: node.lock ? 6 : 23 }),
-    text(21, "code", node.name, NODE.letters), text(37, "small", node.detail, NODE.smallLetters));
+    svg("rect", { x, y, width: NODE.width, height: NODE.height, rx: node.lock ? 6 : 23 }),
+    text(20, "code", cut(node.name, NODE.letters)), text(36, "small", cut(detail, NODE.smallLetters)));
+}
+
+// A long path goes on in further rows, to and fro.
+function cornerOf(index) {
+  const [row, step] = [Math.floor(index / ROW_NODES), index % ROW_NODES];
+  const column = row % 2 ? ROW_NODES - 1 - step : step;
+  return [MARGIN + column * (NODE.width + NODE.gap), 1 + row * (NODE.height + ROW_GAP)];
+}
+
+function arrow(line, head, label, x, y) {
+  return svg("g", { class: "edge" }, svg("path", { d: line }), svg("path", { d: head, class: "head" }),
+    svg("text", { x, y, class: "small" }, label));
+}
+
+function arrowToNext(index, label) {
+  const [[x, y], [nextX, nextY]] = [cornerOf(index), cornerOf(index + 1)];
+  if (x === nextX) {
+    const middle = x + NODE.width / 2;
+    return arrow(`M${middle} ${y + NODE.height}V${nextY - 8}`, `M${middle} ${nextY}l-4.5 -9h9z`, label,
+      middle + 3 * label.length + 10, nextY - ROW_GAP / 2 + 3);
+  }
+  const [from, to, sign] = x < nextX ? [x + NODE.width, nextX, 1] : [x, nextX + NODE.width, -1];
+  const middle = y + NODE.height / 2;
+  return arrow(`M${from} ${middle}H${to - 8 * sign}`, `M${to} ${middle}l${-9 * sign} -4.5v9z`, label,
+    (from + to) / 2 - 3 * sign, middle - 7);
+}
+
+// It leaves from below the last node, and comes to the other from below, by way of the left edge.
+function arrowBack(index, toIndex, label) {
+  const [[x, y], [toX, toY]] = [cornerOf(index), cornerOf(toIndex)];
+  const [from, to] = [x + NODE.width / 2 + 20, toX + NODE.width / 2 - 20];
+  const [bottom, end] = [y + NODE.height + LOOP_HEIGHT - 4, toY + NODE.height];
+  const way = y === toY ? `H${to}` : `H2V${end + ROW_GAP / 2}H${to}`;
+  return arrow(`M${from} ${y + NODE.height}V${bottom}${way}V${end + 8}`, `M${to} ${end}l-4.5 9h9z`, label,
+    (from + (y === toY ? to : 0)) / 2, bottom - 6);
 }
 
 // Each node has an `edge`, the label of its arrow to the next. The last may lead back to `loopTo`.
 function pathGraph(nodes, loopTo, choose) {
-  const left = (index) => 1 + index * (NODE.width + NODE.gap);
-  const middle = NODE.height / 2 + 1;
-  const arrow = (line, head, label, x, y) => svg("g", { class: "edge" },
-    svg("path", { d: line }), svg("path", { d: head, class: "head" }),
-    svg("text", { x, y, class: "small" }, label));
-  const edges = nodes.slice(0, -1).map((node, index) => {
-    const [from, to] = [left(index) + NODE.width, left(index + 1)];
-    return arrow(`M${from} ${middle}H${to - 8}`, `M${to} ${middle}l-9 -4.5v9z`, node.edge,
-      (from + to) / 2 - 3, middle - 7);
-  });
-  if (loopTo >= 0) {
-    const from = left(nodes.length - 1) + NODE.width / 2 + 20;
-    const to = left(loopTo) + NODE.width / 2 - 20;
-    const [top, bottom] = [NODE.height + 1, NODE.height + LOOP_HEIGHT - 4];
-    edges.push(arrow(`M${from} ${top}V${bottom - 8}q0 8 -8 8H${to + 8}q-8 0 -8 -8V${top + 8}`,
-      `M${to} ${top}l-4.5 9h9z`, nodes.at(-1).edge, (from + to) / 2, bottom - 6));
-  }
-  const width = left(nodes.length - 1) + NODE.width + 1;
-  const height = NODE.height + 2 + (loopTo >= 0 ? LOOP_HEIGHT : 0);
+  const last = nodes.length - 1;
+  const edges = nodes.slice(0, -1).map((node, index) => arrowToNext(index, node.edge));
+  if (loopTo >= 0) edges.push(arrowBack(last, loopTo, nodes[last].edge));
+  const width = cornerOf(Math.min(last, ROW_NODES - 1))[0] + NODE.width + MARGIN;
+  const height = cornerOf(last)[1] + NODE.height + 1 + (loopTo >= 0 ? LOOP_HEIGHT : 0);
   return html("div", { class: "graph" }, svg("svg", {
-    viewBox: `0 0 ${width} ${height}`, style: `max-width: ${width}px; min-width: ${0.8 * width}px`,
-  }, edges, nodes.map((node, index) => graphNode(node, left(index), choose))));
+    viewBox: `0 0 ${width} ${height}`, style: `max-width: ${width}px; min-width: ${0.6 * width}px`,
+  }, edges, nodes.map((node, index) => graphNode(node, cornerOf(index), choose))));
 }
 
 function lockNode(lock, edge) {
   if (!lock) return { name: "unknown lock", detail: "", edge };
+  if (lock.type === "join") return { lock, edge: "of", name: "the end", detail: "a join" };
   return { lock, edge, name: lock.name, detail: `#${lock.id}, ${formatTime(lock.time_ns)} waited` };
 }
 
@@ -68,7 +90,7 @@ function deadlockGraph(deadlock, locks, choose) {
     const owner = path[0].held_by;
     nodes.push({
       name: owner ? `thread ${owner}` : "unknown thread",
-      detail: indexOf(owner) < 0 ? "has exited" : "is stuck too",
+      detail: indexOf(owner) < 0 ? OWNER_STATES[deadlock.kind] : "is stuck too",
     });
     return pathGraph(nodes, -1, choose);
   });

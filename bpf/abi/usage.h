@@ -1,0 +1,15 @@
+/* How a thread has spent its time since it was first followed, and which CPUs it may use. */
+#pragma once
+
+#include "bpf/abi/tallies.h"
+#include "bpf/use.h"
+
+struct usage {
+	__u64 task; /* unlike a thread's id, it outlasts a change of name; 0: nothing is known */
+	__u64 thread;
+	__u64 spent_ns[USE_COUNT];
+	struct stacks io_stacks; /* where most of its USE_IO was, if any one place had most */
+	__u32 cpus;		 /* how many its affinity allows */
+	__u32 cpu_set;		 /* equal where the affinity is */
+	__u32 quota_millicpus;	 /* the least of its cgroup and those above; 0: there is none */
+};

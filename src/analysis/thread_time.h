@@ -1,0 +1,27 @@
+/* Joins the threads' usage with their waits, which alone tell a lock from a wait for work. */
+#pragma once
+
+#include "analysis/results.h"
+
+/* One thread's. A tid of 0 stands for several threads of a process. */
+struct thread_sum {
+	uint32_t pid;
+	uint32_t tid;
+	uint64_t total_ns;
+	uint64_t parts_ns[PART_COUNT];
+	/* Two parts of the idle time. */
+	uint64_t pause_ns;	       /* see USE_PAUSE */
+	uint64_t pool_ns;	       /* in idle waits: on a condition variable, say */
+	const struct usage_row *usage; /* its latest, for the CPUs that it may use; or NULL */
+};
+
+/* Sets report->thread_time and report->thread_sums, from report->profile. */
+void thread_time_find(struct report *report);
+void thread_time_clear(struct report *report);
+
+/* NULL if it is not known, or the filter leaves it out. */
+const struct thread_sum *thread_time_of(const struct report *report, const struct thread *thread);
+/* Of const struct thread_sum. To be freed with g_list_free(). */
+GList *thread_time_list(const struct report *report);
+/* Of the threads in the same cgroup as this one, their spinning included. */
+uint64_t thread_time_on_cpu_ns(const struct report *report, const struct usage_row *like);
