@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: Threads are deadlocked on {{ $labels.instance }}; SIGUSR1 makes lockprof name them
 
+      - alert: LockStuck
+        expr: lockprof_longest_stuck_seconds > 60
+        labels:
+          severity: critical
+        annotations:
+          summary: A lock on {{ $labels.instance }} has had waiters, and no release, for a minute
+
       - alert: LockprofLosesData
         expr: rate(lockprof_lost_wait_seconds_total[5m]) > 0.1
         for: 15m

@@ -116,6 +116,7 @@ static const struct example examples[] = {
 	{ "lockprof -- ./server --port 8080", "a command and its children" },
 	{ "lockprof -d 5 -k wait_max --hist", "the system's longest waits" },
 	{ "lockprof -p 4121 -i 1 --by caller", "who waits, second by second" },
+	{ "lockprof -p 4121 -d 10 --worst 10", "the longest waits, and who caused each" },
 	{ "lockprof -p 4121 -d 1 --fail-on-deadlock", "is this process deadlocked?" },
 	{ "lockprof -p 4121 --holders -o held.folded", "the stacks that cause the waiting" },
 	{ "lockprof -p 4121 -d 10 -o locks.html", "a page with flame graphs" },

@@ -81,11 +81,11 @@ void text_deadlock(struct page *page, const struct report *report, const struct 
 void text_stuck(struct page *page, const struct report *report, const struct report_lock *entry)
 {
 	const GArray *stalls = report->profile->stalls;
-	g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autofree char *name = name_of_lock(entry->lock);
 	guint others = 0;
 
-	page_wrap(page, STYLE_ALARM, 2, "STUCK: %s has had waiters, and no release, for %s", name,
+	page_wrap(page, STYLE_ALARM, 0, "STUCK: %s has had waiters, and no release, for %s", name,
 		  quantity_time(entry->stuck_ns).text);
 	page_end_line(page);
 	for (guint i = 0; i < stalls->len; i++) {
@@ -93,7 +93,10 @@ void text_stuck(struct page *page, const struct report *report, const struct rep
 
 		if (waiter->waits_for != entry->lock)
 			continue;
-		if (g_hash_table_add(places, (void *)waiter->stack) &&
+
+		struct callers callers = callers_of_lock(waiter->stack, entry->lock->info.layer);
+
+		if (g_hash_table_add(places, text_stack_key(page, waiter->stack, &callers)) &&
 		    g_hash_table_size(places) <= MOST_STUCK_PLACES)
 			put_stuck(page, report, waiter, "");
 		else

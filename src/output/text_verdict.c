@@ -5,8 +5,9 @@
 /* Parts with less than this of the active time are left out. */
 #define LEAST_PARTS 1000
 
-static void put_thread_time(struct page *page, const struct thread_time *time)
+static void put_thread_time(struct page *page, const struct report *report)
 {
+	const struct thread_time *time = &report->thread_time;
 	uint64_t least_ns = (time->total_ns - time->parts_ns[PART_IDLE]) / LEAST_PARTS;
 	g_autoptr(GString) text = g_string_new("Thread time:");
 	bool is_shown[PART_IDLE] = { false };
@@ -24,7 +25,9 @@ static void put_thread_time(struct page *page, const struct thread_time *time)
 		g_string_append_printf(text, " %s %s,", part_titles[largest],
 				       quantity_time(time->parts_ns[largest]).text);
 	}
-	page_wrap(page, STYLE_PLAIN, 0, "%s %s %s", text->str, part_titles[PART_IDLE],
+	page_wrap(page, STYLE_PLAIN, 0, "%s %s %s", text->str,
+		  report->profile->omits_waits ? "idle or in waits that are left out"
+					       : part_titles[PART_IDLE],
 		  quantity_time(time->parts_ns[PART_IDLE]).text);
 	page_end_line(page);
 }
@@ -45,7 +48,7 @@ void text_verdict(struct page *page, const struct report *report)
 	page_wrap(page, STYLE_STRONG, 0, "%s", report->verdict.text);
 	page_end_line(page);
 	if (report->thread_time.total_ns)
-		put_thread_time(page, &report->thread_time);
+		put_thread_time(page, report);
 	if (!next || (page->options->in_series && report->profile->start_ns))
 		return;
 	/* It is there to be pasted. */

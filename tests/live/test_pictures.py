@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -76,7 +77,8 @@ def test_hovering_shows_time_and_share(browser, show):
 
 
 @pytest.mark.parametrize("query, result", [
-    ("PARSE", "30.0% matched"), ("/^(lex|write)$/", "90.0% matched"), ("/(/", "no match")])
+    ("PARSE", "30.0% matched: 3,002"), ("/^(lex|write)$/", "90.0% matched: 9,000"),
+    ("/(/", "no match")])
 def test_a_search_counts_recursion_once(browser, show, query, result):
     show(draw(FOLDED))
     browser.press("/", query)
@@ -91,6 +93,20 @@ def test_the_keyboard_zooms_into_frames(browser, show):
     assert "serve" not in browser.texts(".frame")
     browser.press(Keys.ESCAPE)
     assert "serve" in browser.texts(".frame")
+
+
+def test_enter_in_the_search_goes_to_a_match_and_zooming_keeps_the_graph_still(browser, show):
+    show(draw(FOLDED), width=520)
+    root = browser.box(browser.with_text(".frame", "all"))
+    browser.press("/", "rare", Keys.ENTER)
+    assert share(browser, "rare") == pytest.approx(1, abs=0.01)
+    assert browser.box(browser.with_text(".frame", "all")) == root
+
+
+def test_a_long_qualified_name_keeps_its_end(browser, show):
+    show(draw(b"acme::storage::engine::detail::Table::flush 1\nother 9\n"))
+    assert any(name.startswith("\u2026") and name.endswith("Table::flush")
+               for name in browser.texts(".frame"))
 
 
 def test_a_tall_graph_opens_at_its_root(browser, show):
@@ -125,6 +141,13 @@ def test_a_diff_is_blue_where_waiting_went_and_red_where_it_came(chain, tmp_path
             sum(change[key] for change in changes), rel=0.001)
 
 
+def test_a_diff_matches_two_builds_whatever_their_files_are_called(chain, tmp_path):
+    original, *args = workload_command("chain", seconds=0.3)
+    renamed = record(tmp_path / "r", [shutil.copy(original, tmp_path / "chain-v2"), *args])
+    picture = output("diff", chain, renamed, "--svg")
+    assert all(drawn_totals(picture, before)[("lock:session_lock",)] for before in (True, False))
+
+
 @pytest.mark.parametrize("options", [[], ["-i", "0.2"], ["-S", "storage_write"], ["--from", "0.2"]])
 def test_the_page_has_the_figures_of_the_json_report(chain, options):
     page = page_data(output("report", chain, "--html", *options))
@@ -140,9 +163,14 @@ def test_the_page_has_the_figures_of_the_json_report(chain, options):
 
 def test_the_page_begins_with_the_diagnosis_and_the_chain(browser, show, chain):
     show(output("report", chain, "--html"))
-    worst = json.loads(output("report", chain, "--json"))["locks"][0]
-    assert browser.text("main > section h2").startswith("session_lock accounts for")
-    assert browser.text("#diagnosis p") == worst["diagnosis"]["text"]
+    report = json.loads(output("report", chain, "--json"))
+    worst = report["locks"][0]
+    assert browser.text("main > section h2") == report["verdict"]["text"]
+    assert browser.text("#cause").endswith(worst["diagnosis"]["text"])
+    assert browser.text("#gain") == worst["gain"]["text"]
+    assert any(part.startswith("locks ") for part in browser.texts("#thread-time .legend > span"))
+    assert "session_lookup < lookup_worker (chain.c:" in browser.text("#waiters li")
+    assert "session_save < save_worker (chain.c:" in browser.text("#holders li")
     assert browser.texts("#chains .node .code")[:2] == ["session_lock", "storage_lock"]
     assert "waiting for a lock: storage_lock" in browser.text("#activity li")
     assert browser.texts("#histogram .column span") and browser.texts("#trend .column span")
@@ -170,7 +198,7 @@ def test_locks_are_sorted_searched_and_selected(browser, show, chain):
 
 def test_a_lock_is_selected_by_keyboard(browser, show, chain):
     show(output("report", chain, "--html"))
-    browser.press("/", Keys.TAB * (len(browser.texts("th")) + 1), Keys.DOWN)
+    browser.press("/", Keys.TAB * (len(browser.texts("#ranking th")) + 1), Keys.DOWN)
     assert browser.text("#detail h2") == "#2 storage_lock"
 
 
@@ -200,6 +228,78 @@ def test_a_live_deadlock_is_drawn_as_a_cycle(browser, show):
     assert sorted(browser.texts(".alarm .node[role=button] .code")) == [
         "accounts[0].lock", "accounts[1].lock"]
     assert browser.texts(".alarm .edge text") == ["waits for", "held by"] * 2
+    assert re.match(r"Held by thread \d+, which waits for accounts", browser.text("#owner"))
+
+
+def test_a_cycle_of_five_fits_the_page(browser, show):
+    show(output("--html", "-d", "0.6", "--", *workload_command("deadlock", "-t", "5", seconds=60)))
+    assert len(browser.texts(".alarm .node")) == 10
+    assert browser.run("const graph = document.querySelector('.alarm .graph');"
+                       "return graph.scrollWidth <= graph.clientWidth")
+
+
+def test_a_stuck_lock_has_its_threads(browser, show, incidents):
+    show(output("--html", "-d", "1", "--", incidents, "read-twice"))
+    assert browser.text(".alarm h2").startswith("Stuck: index_lock")
+    assert {"in update", "in read_twice < main"} <= set(browser.texts(".alarm .node .small"))
+
+
+def test_where_locks_do_not_matter_the_page_says_so_and_gives_the_next_command(browser, show):
+    show(output("--html", "--", "sleep", "0.3"))
+    assert browser.text("#diagnosis h2").startswith("Locks are not the problem")
+    assert browser.text("#next") == "lockprof --offcpu -- sleep 0.3"
+
+
+def test_the_chart_of_all_locks_and_the_longest_waits_lead_to_a_lock(browser, show, chain):
+    show(output("report", chain, "--html"))
+    browser.click(browser.with_text(NAMES, "storage_lock"))
+    browser.click(browser.find("#overview .column:nth-last-of-type(4)"))
+    assert browser.text("#detail h2") == "#1 session_lock"
+    browser.point_at(browser.find("#overview .column:nth-last-of-type(4)"))
+    begin, end = re.match(r"(\S+) s to (\S+) s: .* most for session_lock",
+                          browser.text("#overview .readout")).groups()
+    assert float(end) - float(begin) == pytest.approx(0.05, abs=0.02)
+    browser.click(browser.with_text(NAMES, "storage_lock"))
+    browser.click(browser.with_text("#worst td", "session_lock"))
+    assert browser.text("#detail h2") == "#1 session_lock"
+    assert any("% session_save" in cell for cell in browser.texts("#worst td"))
+
+
+def test_the_tables_search_finds_what_holders_did(browser, show, tmp_path):
+    show(output("report", record(tmp_path / "r", workload_command("sleepy_mutex", seconds=0.3)),
+                "--html"))
+    browser.press("/", "nanosleep")
+    assert browser.texts(NAMES)[0] == "journal_lock"
+
+
+def page_of_many_locks(page, count):
+    data = page_data(page)
+    data["locks"] = [{**data["locks"][0], "id": 100 + index, "name": f"lock{index}"}
+                     for index in range(count)]
+    data["worst_waits"] = []
+    return re.sub(rb'(?<=type="application/json">).*?(?=</script>)',
+                  lambda _: json.dumps(data).encode(), page, count=1, flags=re.S)
+
+
+def test_every_row_and_column_can_be_reached_and_sorting_goes_to_the_top(browser, show, chain):
+    show(page_of_many_locks(output("report", chain, "--html"), 700), width=400)
+    scroller = "document.querySelector('#ranking .scroller')"
+    for _ in range(4):
+        browser.run(f"{scroller}.scrollTop = 1e6")
+        browser.settle()
+    assert "lock699" in browser.texts(NAMES)
+    assert browser.box(browser.with_text("#ranking th", "p99"))["width"] > 0
+    browser.run("arguments[0].click()", browser.with_text("th button", "Lock"))
+    assert browser.run(f"return {scroller}.scrollTop") == 0
+
+
+def test_a_page_has_a_bounded_number_of_locks_and_sums_the_rest(browser, show, chain):
+    show(output("report", chain, "--html", "-n", "1"))
+    report = json.loads(output("report", chain, "--json"))
+    (rest_ms,) = re.findall(r"The first 1 of \d+ locks are listed; the rest have ([\d.]+) ms",
+                            " ".join(browser.texts(".caveats li")))
+    assert float(rest_ms) * 1e6 == pytest.approx(
+        sum(lock["wait_total_ns"] for lock in report["locks"][1:]), rel=0.01)
 
 
 def test_time_off_the_cpu_is_shown_by_reason(browser, show, tmp_path):

@@ -106,7 +106,16 @@ static inline void add_any_wait(struct profile *p, GRand *r)
 static inline void add_any_rows(struct profile *p, GRand *r)
 {
 	bool known = below(r, 2);
+	struct long_wait wait = { any_thread(p, r), any_stack(p, r), any_lock(p, r), any_amount(r),
+				  .wait_ns = any_amount(r) };
+	struct usage_row usage = { any_thread(p, r), any_stack(p, r), g_rand_int(r), g_rand_int(r),
+				   .quota_millicpus = g_rand_int(r) };
 
+	for (uint32_t i = below(r, WAIT_HOLDERS + 1); i--;)
+		wait.holders[i] =
+			(struct wait_holder){ any_thread(p, r), any_stack(p, r), any_amount(r) };
+	for (int use = 0; use < USE_COUNT; use++)
+		usage.spent_ns[use] = any_amount(r);
 	add_any_wait(p, r);
 	profile_add_hold(p, any_lock(p, r),
 			 &(struct hold_row){ any_thread(p, r), any_stack(p, r),
@@ -121,11 +130,8 @@ static inline void add_any_rows(struct profile *p, GRand *r)
 					     "SDRT"[below(r, 4)], known ? any_thread(p, r) : NULL,
 					     known ? any_stack(p, r) : NULL, any_amount(r),
 					     any_amount(r), any_amount(r) });
-	profile_add_long_wait(p,
-			      &(struct long_wait){ any_thread(p, r), any_stack(p, r),
-						   any_lock(p, r), known ? any_thread(p, r) : NULL,
-						   known ? any_stack(p, r) : NULL, any_amount(r),
-						   any_amount(r) });
+	profile_add_long_wait(p, &wait);
+	profile_add_usage(p, &usage);
 }
 
 static inline struct profile *any_slice(uint32_t seed, uint32_t index, uint32_t most_rows)
@@ -139,6 +145,8 @@ static inline struct profile *any_slice(uint32_t seed, uint32_t index, uint32_t 
 	p->start_ns = (seed + index) * SECOND;
 	p->duration_ns = SECOND - below(r, 1000);
 	p->thread_count = g_rand_int(r);
+	p->cpu_count = g_rand_int(r);
+	p->omits_waits = below(r, 2);
 	p->lost =
 		(struct lost){ any_amount(r), any_amount(r), any_amount(r), any_amount(r), { 0 } };
 	for (int layer = 0; layer < LAYER_COUNT; layer++) {
@@ -152,6 +160,7 @@ static inline struct profile *any_slice(uint32_t seed, uint32_t index, uint32_t 
 			stuck[t] = (struct stuck_thread){ any_thread(p, r), any_stack(p, r),
 							  any_lock(p, r), g_rand_int(r) };
 		profile_add_deadlock(p, below(r, DEADLOCK_KIND_COUNT), stuck, 1 + below(r, 3));
+		g_array_append_vals(p->stalls, &(struct stall){ stuck[0], any_amount(r) }, 1);
 		profile_warn(p, "%s", any_text(r));
 	}
 	return p;
@@ -249,9 +258,26 @@ static inline void put_lists(GString *out, const struct profile *p)
 		const struct long_wait *wait = &g_array_index(p->long_waits, struct long_wait, i);
 
 		put_place(out, wait->thread, wait->stack);
-		put_place(out, wait->holder, wait->holder_stack);
+		for (int h = 0; h < WAIT_HOLDERS; h++) {
+			put_place(out, wait->holders[h].thread, wait->holders[h].stack);
+			PUT(out, wait->holders[h].held_ns);
+		}
 		put_lock(out, wait->lock);
 		PUT(out, wait->begin_ns, wait->wait_ns);
+	}
+	for (guint i = 0; i < p->usages->len; i++) {
+		const struct usage_row *row = p->usages->pdata[i];
+
+		put_place(out, row->thread, row->io_stack);
+		PUT(out, row->cpus, row->cpu_set, row->quota_millicpus);
+		put_numbers(out, row->spent_ns, USE_COUNT);
+	}
+	for (guint i = 0; i < p->stalls->len; i++) {
+		const struct stall *stall = &g_array_index(p->stalls, struct stall, i);
+
+		put_place(out, stall->waiter.thread, stall->waiter.stack);
+		put_lock(out, stall->waiter.waits_for);
+		PUT(out, stall->waiter.held_by, stall->unreleased_ns);
 	}
 	for (guint i = 0; i < p->deadlocks->len; i++) {
 		const struct deadlock *deadlock = p->deadlocks->pdata[i];
@@ -280,8 +306,9 @@ static inline char *spell_out(struct profile *p, bool *incomplete)
 	GString *out = g_string_new(NULL);
 
 	put_text(out, p->target);
-	PUT(out, p->mode, p->epoch_ns, p->start_ns, p->duration_ns, p->thread_count, p->lost.events,
-	    p->lost.stacks, p->lost.wait_ns, p->lost.recursion_misses);
+	PUT(out, p->mode, p->epoch_ns, p->start_ns, p->duration_ns, p->thread_count, p->cpu_count,
+	    p->omits_waits, p->lost.events, p->lost.stacks, p->lost.wait_ns,
+	    p->lost.recursion_misses);
 	for (int layer = 0; layer < LAYER_COUNT; layer++)
 		PUT(out, p->coverage[layer], p->lost.layer_ns[layer]);
 	g_ptr_array_sort(p->locks, compare_locks);

@@ -177,8 +177,9 @@ static void test_failed_and_long_waits_are_filtered(void)
 
 	late.failed = true;
 	add_waits_like(shop, cache, late, 3, 10 * MS);
-	profile_add_long_wait(shop, &(struct long_wait){ late.thread, late.stack, cache,
-							 other.thread, .wait_ns = 10 * MS });
+	profile_add_long_wait(
+		shop, &(struct long_wait){ late.thread, late.stack, cache, .wait_ns = 10 * MS,
+					   .holders = { { .thread = other.thread } } });
 	profile_add_long_wait(
 		shop, &(struct long_wait){ other.thread, other.stack, cache, .wait_ns = MS });
 	assert_lists(shop, "--failed", "cache.lock", 30 * MS);
@@ -188,7 +189,8 @@ static void test_failed_and_long_waits_are_filtered(void)
 		const GArray *waits = viewed.report->profile->long_waits;
 
 		g_assert_cmpuint(waits->len, ==, 1);
-		g_assert_cmpuint(g_array_index(waits, struct long_wait, 0).holder->tid, ==, 101);
+		g_assert_cmpuint(g_array_index(waits, struct long_wait, 0).holders[0].thread->tid,
+				 ==, 101);
 	}
 }
 

@@ -161,9 +161,10 @@ static void add_some_rows(struct maker *maker)
 		activity.blocked_on = some_lock(maker);
 	profile_add_activity(profile, some_lock(maker), &activity);
 	if (maker->hostile)
-		profile_add_long_wait(profile,
-				      &(struct long_wait){ thread, stack, some_lock(maker), thread,
-							   stack, .wait_ns = each_ns });
+		profile_add_long_wait(
+			profile,
+			&(struct long_wait){ thread, stack, some_lock(maker), .wait_ns = each_ns,
+					     .holders = { { thread, stack, each_ns } } });
 	if (!below(maker, 30)) {
 		struct stuck_thread stuck = { thread, stack, some_lock(maker), 2 };
 

@@ -1,0 +1,108 @@
+"""The first screen, against a service that measures where its own threads' time goes."""
+
+import functools
+import json
+import shlex
+
+import pytest
+
+import gains
+import harness
+from harness import lockprof
+
+THREAD_TIME_POINTS = 5
+PARTS = ["running_ns", "runqueue_ns", "lock_ns", "io_ns", "idle_ns"]
+# The verdict, and what would limit the throughput without the lock.
+ANSWERS = {
+    "sleeping-holder": ("locks", "threads"),
+    "neighbours": ("locks", "threads"),
+    "computing-holder": ("locks", "cpu"),
+    "quota": ("locks", "cpu"),
+    "paced": ("locks", "demand"),
+    "saturated": ("cpu", "cpu"),
+    "syncing": ("io", None),
+    "idle": ("idle", None),
+}
+
+
+@functools.cache
+def traced(service, load):
+    output, truth = gains.trace(service, load, seconds=1)
+    return json.loads(output), truth
+
+
+@pytest.mark.parametrize("load", ANSWERS)
+def test_thread_time_agrees_with_the_services_own(service, load):
+    report, truth = traced(service, load)
+    found = report["thread_time"]
+    assert list(found) == PARTS
+    whole_ns = sum(int(truth[part]) for part in PARTS)
+    assert sum(found.values()) == pytest.approx(whole_ns, rel=THREAD_TIME_POINTS / 100)
+    assert {part: 100 * found[part] / whole_ns for part in PARTS} == pytest.approx(
+        {part: 100 * int(truth[part]) / whole_ns for part in PARTS}, abs=THREAD_TIME_POINTS)
+
+
+@pytest.mark.parametrize("load", ANSWERS)
+def test_the_verdict_and_the_limit_are_the_loads(service, load):
+    report, _ = traced(service, load)
+    gain = gains.gain_of(report)
+    assert (report["verdict"]["kind"], gain and gain["limit"]) == ANSWERS[load], report["verdict"]
+
+
+def test_eight_threads_that_sleep_under_a_lock_would_gain_eightfold(service):
+    assert gains.gain_of(traced(service, "sleeping-holder")[0])["factor"] == pytest.approx(
+        8, rel=gains.MEDIAN_ERROR)
+
+
+def test_thread_time_of_a_running_process_fills_the_window_in_any_slices(tmp_path):
+    with harness.started(harness.workload_command("sleepy_mutex", "-t", "4", seconds=60)) as process:
+        harness.await_threads(process, 4)
+        output = lockprof("--json", "-i", "0.25", "-d", "1", "-p", str(process.pid))[0]
+    reports = [json.loads(line) for line in output.splitlines()]
+    assert len(reports) == 4
+    assert sum(sum(report["thread_time"].values()) for report in reports) == pytest.approx(
+        5 * sum(report["duration_ns"] for report in reports), rel=0.02)
+
+
+@pytest.mark.parametrize("load, option, part", [
+    ("saturated", "--oncpu", "the 2 CPUs are the limit"),
+    ("syncing", "--offcpu", "in I/O (fsync < commit)"),
+    ("idle", "--offcpu", "idle")])
+def test_where_locks_do_not_matter_the_report_is_five_lines_and_the_next_command(
+        service, load, option, part):
+    text, _ = gains.trace(service, load, seconds=1, options=[])
+    lines = text.splitlines()
+    assert len(lines) <= 5 and lines[1].startswith("Locks are not the problem"), text
+    assert part in " ".join(lines)
+    words = shlex.split(lines[-1])
+    assert words[:4] == ["Next:", "lockprof", option, "--"] and words[-4:] == ["-m", load, "-d", "1"]
+
+
+def test_an_option_about_locks_lists_them_whatever_the_verdict(service):
+    text, _ = gains.trace(service, "saturated", seconds=1, options=["-k", "gain"])
+    assert "Locks are not the problem" in text and "pthread_mutex  cache_lock" in text
+
+
+def test_a_parent_whose_children_are_not_traced_gets_no_all_clear():
+    with harness.started(["sh", "-c", "sleep 60 & echo ready; wait"]) as process:
+        harness.read_until_ready(process)
+        lines = lockprof("-p", str(process.pid), "-d", "0.2")[0].splitlines()
+    assert "cannot be ruled out" in lines[1]
+    assert lines[-1] == f"Next: lockprof --children -p {process.pid} -d 0.2"
+
+
+def test_a_throttled_holder_has_its_quota_named(service):
+    with gains.quota(0.2) as prefix:
+        output = lockprof("--json", "--", *prefix, service, "-m", "computing-holder", "-d", "1")[0]
+    diagnosis = json.loads(output)["locks"][0]["diagnosis"]
+    assert diagnosis["kind"] == "preempted-holder"
+    assert "CPU quota of 0.2 CPUs, which is used up" in diagnosis["text"]
+
+
+@pytest.mark.parametrize("debug_folders", ["/usr/lib/debug", ""])
+@pytest.mark.parametrize("call", ["rand", "localtime_r", "dl_iterate_phdr"])
+def test_a_hidden_lock_of_libcs_is_named_by_the_call_to_avoid(incidents, monkeypatch, call,
+                                                              debug_folders):
+    monkeypatch.setenv("LOCKPROF_DEBUG_DIRS", debug_folders)
+    report = json.loads(lockprof("--json", "--", incidents, call)[0])
+    assert report["locks"][0]["name"] == f"libc lock in {call}"
