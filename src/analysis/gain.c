@@ -6,14 +6,17 @@
 #include "profile/names.h"
 #include "runtimes/go.h"
 #include "runtimes/kernel_frames.h"
+#include "runtimes/runtimes.h"
 
 #define MOST_ESTIMATES 10
 /* Threads with more of their time left over than this are short of work, unless... */
-#define SPARE_SHARE 0.1
+#define SPARE_SHARE 0.33
 /* ...the lock has waiters for this much of the time. */
 #define SATURATED 0.85
 /* With less work than this between sleeps, most of that work is the contention's own. */
 #define LEAST_WORK_S 50e-6
+/* What a holder spends on waking a waiter, with the tracing of that. It would go with the wait. */
+#define WAKE_S 5e-6
 /* Below this, a factor is shown as 1.0. */
 #define NO_GAIN 1.05
 #define BISECTIONS 30
@@ -35,7 +38,8 @@ static double count_working(const struct users *users)
 /* The scheduler shares the CPUs among runnable threads, so the others may have to give way. */
 static bool has_cpus_for(const struct users *users, double factor)
 {
-	double working = count_working(users), used = factor * users->running;
+	double working = count_working(users);
+	double used = factor * MAX(users->running - WAKE_S * users->sleeps, users->running / 2);
 	double blocked = factor * (working - users->running - users->runqueue);
 	double runnable = MAX(working + users->waiting - blocked, used);
 	double rivals = users->others_running + users->others_runqueue;
@@ -129,7 +133,10 @@ static char *describe(const struct users *users, const struct gain *gain, struct
 	if (gain->limit == LIMIT_DEMAND)
 		g_string_append_printf(
 			text, "latency would fall by about %s, at the same throughput: %s.",
-			quantity_share(gain->wait_ns, gain->active_ns).text, gain->limit_text);
+			quantity_share(MIN(gain->wait_ns, gain->active_ns / 100 * 99),
+				       gain->active_ns)
+				.text,
+			gain->limit_text);
 	else if (gain->factor < NO_GAIN)
 		g_string_append_printf(text, "about the same throughput: %s.", gain->limit_text);
 	else
@@ -146,18 +153,37 @@ static char *describe(const struct users *users, const struct gain *gain, struct
 }
 
 /* Goroutines that have no work are not seen, and a hang has no throughput to multiply. */
-static bool fits_model(const struct report *report, const struct suspects *suspects,
-		       const struct users *users)
+static bool is_outside_model(const struct report_lock *entry)
 {
+	return go_lock_parks_goroutines(&entry->lock->info) || entry->deadlock || entry->stuck_ns;
+}
+
+static bool spins_unseen(const struct report_lock *entry)
+{
+	return runtimes_type_spins(entry->lock->info.type);
+}
+
+/* Whether such locks have over a tenth of the wait. */
+static bool has_many(const struct report *report, const struct suspects *suspects,
+		     bool (*is_such)(const struct report_lock *entry))
+{
+	uint64_t such_ns = 0, all_ns = 0;
+
 	for (guint i = 0; i < suspects->locks->len; i++) {
 		const struct report_lock *entry = report_find(report, suspects->locks->pdata[i]);
 
-		if (go_lock_parks_goroutines(&entry->lock->info) || entry->deadlock ||
-		    entry->stuck_ns)
-			return false;
+		all_ns += entry->stats.wait_ns;
+		such_ns += is_such(entry) ? entry->stats.wait_ns : 0;
 	}
+	return such_ns > all_ns / 10;
+}
+
+static bool fits_model(const struct report *report, const struct suspects *suspects,
+		       const struct users *users)
+{
 	return !report->profile->omits_waits && users->cpus > 0 && users->running > 0 &&
-	       count_working(users) - users->runqueue > LEAST_WORK_S * users->sleeps;
+	       count_working(users) - users->runqueue > LEAST_WORK_S * users->sleeps &&
+	       !has_many(report, suspects, is_outside_model);
 }
 
 static struct gain estimate(const struct report *report, const struct suspects *suspects)
@@ -174,6 +200,9 @@ static struct gain estimate(const struct report *report, const struct suspects *
 	bool is_demand = is_short_of_work(&users) &&
 			 (ceiling.limit != LIMIT_CPU || ceiling.factor >= NO_GAIN);
 
+	/* How much of the CPUs' time such a fix would free is not known. */
+	if (!is_demand && ceiling.limit == LIMIT_CPU && has_many(report, suspects, spins_unseen))
+		return gain;
 	gain.factor = is_demand ? 1 : ceiling.factor;
 	gain.limit = is_demand ? LIMIT_DEMAND : ceiling.limit;
 	gain.limit_text = describe_limit(&users, gain.limit);

@@ -167,6 +167,10 @@ static bool say_unseen(struct findings *findings)
 	struct report *report = findings->report;
 	const struct thread_time *time = &report->thread_time;
 	g_autofree char *gap = describe_gap(findings);
+	g_autofree char *amount =
+		findings->wait_ns
+			? g_strdup_printf("only %s of", quantity_time(findings->wait_ns).text)
+			: g_strdup("no");
 
 	if (time->stopped_ns > time->total_ns / 2) {
 		g_string_append(
@@ -178,8 +182,8 @@ static bool say_unseen(struct findings *findings)
 	if (!gap)
 		return false;
 	g_string_append_printf(findings->text,
-			       "Locks cannot be ruled out, though only %s of waiting was seen. %s",
-			       quantity_time(findings->wait_ns).text, gap);
+			       "Locks cannot be ruled out, though %s waiting was seen. %s", amount,
+			       gap);
 	findings->gap_offset = findings->text->len - strlen(gap);
 	report->verdict.next = report->profile->untraced_children ? "--children" : NULL;
 	return true;

@@ -4,7 +4,9 @@
 
 #include "runtimes/runtime.h"
 
-static const struct lock_kind runtime_lock = { .type = "go_runtime", .noun = "runtime lock" };
+static const struct lock_kind runtime_lock = { .type = "go_runtime",
+					       .noun = "runtime lock",
+					       .spins_first = true };
 /* From Go 1.24, each of its waiters sleeps on a semaphore of its own. */
 static const struct lock_kind queued_lock = { "go_runtime", "runtime lock",
 					      .identity = IDENTITY_PLACE };

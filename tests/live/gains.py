@@ -20,6 +20,8 @@ LOADS = ["sleeping-holder", "thinking-clients", "computing-holder", "saturated",
 # Nobody waits for its second lock until the first is gone, so the prediction is only a ceiling.
 HIDDEN_LOCK = "second-lock"
 QUOTA_CPUS = 0.5
+# A run gets one period's quota more than its length is worth.
+PERIOD_US = 20000
 MEDIAN_ERROR = 0.10
 LARGEST_ERROR = 0.20
 NOISE = 0.10
@@ -36,7 +38,10 @@ def quota(cpus: float) -> Iterator[list[str]]:
     folder = root / f"lockprof-quota-{os.getpid()}"
     folder.mkdir()
     try:
-        (folder / ("cpu.cfs_quota_us" if old else "cpu.max")).write_text(str(int(cpus * 100000)))
+        quota_us = int(cpus * PERIOD_US)
+        for name, value in ({"cpu.cfs_period_us": PERIOD_US, "cpu.cfs_quota_us": quota_us} if old
+                            else {"cpu.max": f"{quota_us} {PERIOD_US}"}).items():
+            (folder / name).write_text(str(value))
         yield ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(folder / "cgroup.procs")]
     finally:
         folder.rmdir()

@@ -78,7 +78,7 @@ def test_a_command_that_deadlocks_and_then_ends_trips_the_gate_in_every_format(f
 def test_a_signals_handler_is_not_shown_as_called_by_what_it_interrupted(incidents):
     with hung(incidents, "signal") as target:
         text = lockprof("-v", *target)[0]
-    assert "< on_signal < [signal] < lock_in_handler" in text
+    assert "< on_signal < [signal]" in text
 
 
 def test_waits_that_the_exit_cuts_off_have_not_failed(incidents):

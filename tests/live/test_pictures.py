@@ -154,8 +154,9 @@ def test_the_page_has_the_figures_of_the_json_report(chain, options):
     whole = options if "-i" not in options else []
     report = json.loads(output("report", chain, "--json", *whole))
     assert sum(page["steps_ns"]) == report["duration_ns"] and len(page["steps_ns"]) > 1
-    assert len(page["locks"]) == len(report["locks"]) > 0
-    for shown, lock in zip(page["locks"], report["locks"]):
+    alone = [lock for lock in report["locks"] if not lock["family"]]
+    assert len(page["locks"]) == len(alone) + len(report["families"]) > 0
+    for shown, lock in zip([lock for lock in page["locks"] if not lock["family"]], alone):
         assert shown["time_ns"] == sum(shown["trend_ns"]) == lock["wait_total_ns"]
         for graph in ["waiters", "holders"]:
             assert shown[graph]["frames"][0][2] == pytest.approx(lock["wait_total_ns"], abs=1000)
@@ -180,9 +181,9 @@ def test_the_page_begins_with_the_diagnosis_and_the_chain(browser, show, chain):
 
 def test_locks_are_sorted_searched_and_selected(browser, show, chain):
     show(output("report", chain, "--html"))
-    report = json.loads(output("report", chain, "--json"))
-    by_wait = [lock["name"] for lock in sorted(report["locks"] + report["idle_waits"],
-                                               key=lambda lock: -lock["wait_total_ns"])]
+    page = page_data(output("report", chain, "--html"))
+    by_wait = [lock["name"] for lock in sorted(page["locks"] + page["idle_waits"],
+                                               key=lambda lock: -lock["time_ns"])]
     browser.click(browser.with_text("th button", "Wait"))
     assert browser.texts(NAMES) == by_wait
     browser.click(browser.with_text("th button", "Wait"))

@@ -49,8 +49,7 @@ static void test_merged_slices_have_one_deadlock(void)
 
 static void test_each_key_has_its_winner(void)
 {
-	static const char *const winners[SORT_KEY_COUNT] = { "total", "max", "avg", "p99",
-							     "count" };
+	static const char *const winners[] = { "total", "max", "avg", "p99", "count" };
 	g_autoptr(profile_t) shop = shop_create(MODE_LOCKS);
 
 	add_waits(shop, mutex_of(shop, "total"), "f", 1000, 10 * MS);
@@ -60,7 +59,7 @@ static void test_each_key_has_its_winner(void)
 	add_waits(shop, mutex_of(shop, "p99"), "f", 5, 400 * MS);
 	add_waits(shop, mutex_of(shop, "p99"), "f", 95, US);
 	add_waits(shop, mutex_of(shop, "count"), "f", 5000, US);
-	for (int key = 0; key < SORT_KEY_COUNT; key++) {
+	for (size_t key = 0; key < G_N_ELEMENTS(winners); key++) {
 		g_autoptr(report_t) report =
 			report_create(shop, &(struct view_options){ .sort = key });
 

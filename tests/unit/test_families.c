@@ -53,7 +53,7 @@ static void test_json_lists_members_in_their_own_order(void)
 	for (guint i = 0; i < 4; i++)
 		g_assert_cmpint(!((struct report_lock *)report->locks->pdata[i])->family, ==, !i);
 	assert_contains(json, "\"lock_count\": 3, \"wait_total_ns\": 4000000000, "
-			      "\"hottest_ns\": 2000000000}");
+			      "\"hottest_ns\": 2000000000,");
 }
 
 static void test_a_family_has_the_name_with_most_of_its_wait(void)

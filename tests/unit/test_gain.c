@@ -130,6 +130,24 @@ static void test_a_second_lock_that_is_held_half_the_time_allows_twice(void)
 	assert_gain(shop, 2, LIMIT_LOCK, VERDICT_LOCKS, "then next is the limit");
 }
 
+static void test_the_lock_with_more_waiting_may_have_less_to_gain(void)
+{
+	g_autoptr(profile_t) shop = shop_with((struct crew){ 16, .waiting = 0.9, .running = 0.0625,
+							     .holding = 0.0625, .cpus = 1 });
+
+	add_crew(shop, 300,
+		 (struct crew){ 2, .running = 0.01, .cpus = 64, .is_pinned_apart = true });
+	add_use_of(shop, "small", 300, 0.5, 0.5);
+	add_use_of(shop, "small", 301, 0.5, 0.5);
+
+	g_autoptr(report_t) report =
+		report_create(shop, &(struct view_options){ .sort = SORT_GAIN });
+
+	g_assert_cmpstr(((struct report_lock *)report->locks->pdata[0])->lock->info.name, ==,
+			"small");
+	assert_contains(report->verdict.text, "the users of small");
+}
+
 static void test_there_is_no_estimate_where_waits_are_left_out_or_work_is_tiny(void)
 {
 	struct crew crew = { 8, .waiting = 0.875, .running = 0.125, .holding = 0.125, .cpus = 1 };
@@ -141,6 +159,15 @@ static void test_there_is_no_estimate_where_waits_are_left_out_or_work_is_tiny(v
 	retries.stats.retries = 1000000;
 	profile_add_wait(frantic, mutex_of(frantic, "hot"), &retries);
 	assert_gain(frantic, 0, LIMIT_THREADS, VERDICT_LOCKS, "88% of their active time");
+}
+
+static void test_busy_cpus_do_not_clear_a_lock_whose_waiters_spin_first(void)
+{
+	struct profile *shop = shop_with((struct crew){ 8, .waiting = 0.875, .running = 0.125,
+							.holding = 0.125, .cpus = 1 });
+
+	mutex_of(shop, "hot")->info.type = "absl_mutex";
+	assert_gain(shop, 0, LIMIT_THREADS, VERDICT_LOCKS, "88% of their active time");
 }
 
 static void test_what_was_not_seen_is_no_all_clear(void)
@@ -167,7 +194,9 @@ int main(int argc, char **argv)
 	ADD_TEST(a_thread_that_never_has_to_wait_is_a_user_too);
 	ADD_TEST(threads_that_wait_for_work_gain_only_latency);
 	ADD_TEST(a_second_lock_that_is_held_half_the_time_allows_twice);
+	ADD_TEST(the_lock_with_more_waiting_may_have_less_to_gain);
 	ADD_TEST(there_is_no_estimate_where_waits_are_left_out_or_work_is_tiny);
+	ADD_TEST(busy_cpus_do_not_clear_a_lock_whose_waiters_spin_first);
 	ADD_TEST(what_was_not_seen_is_no_all_clear);
 	return g_test_run();
 }

@@ -112,7 +112,7 @@ static void test_an_exited_owner_is_named(void)
 	g_autofree char *text = render(shop, "text");
 
 	assert_contains(text, "held by exited thread 107");
-	assert_lacks(text, "No lock contention");
+	assert_contains(text, "threads are deadlocked");
 }
 
 static void test_no_contention_still_names_the_largest_idle_wait(void)
@@ -126,7 +126,7 @@ static void test_no_contention_still_names_the_largest_idle_wait(void)
 		render_view(shop, "text", (struct view_options){ .top = 1, .sort = SORT_CONTENDED },
 			    (struct output_options){ 0 });
 
-	assert_contains(text, "No lock contention");
+	assert_contains(text, "no waiting was seen");
 	assert_contains(text, "1.1 s of idle waits, most in next_job (condvar, 1.0 s)");
 }
 
@@ -144,7 +144,7 @@ static void test_estimates_gaps_and_losses_are_stated(void)
 	g_autofree char *text = render(shop, "text");
 
 	assert_contains(text, "~2.0 s   100%          -    -    -    -");
-	assert_contains(text, "~ is an estimate");
+	assert_contains(text, "marks an estimate");
 	assert_contains(text, "100%  (no stack)");
 	assert_contains(text, "100%  unknown");
 	assert_contains(text, "some spinlock waits cannot be seen");

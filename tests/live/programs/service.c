@@ -32,7 +32,7 @@ static const struct load {
 	{ "sleeping-holder", 8, .held = { 0, 1000 } },
 	{ "thinking-clients", 8, .before = { 0, 3000 }, .held = { 0, 1000 } },
 	{ "computing-holder", 4, .before = { 100, 0 }, .held = { 400, 0 } },
-	{ "saturated", 8, .before = { 1000, 0 }, .held = { 200, 0 } },
+	{ "saturated", 8, .before = { 2000, 0 }, .held = { 100, 0 } },
 	{ "paced", 6, .held = { 0, 1000 }, .period_us = 12000 },
 	{ "quota", 8, .before = { 200, 0 }, .held = { 0, 1000 } },
 	{ "second-lock", 8, .held = { 0, 1000 }, .held_next = { 0, 400 } },
@@ -68,9 +68,6 @@ static uint64_t queued_ns(void)
 
 static void take(pthread_mutex_t *lock)
 {
-	if (!pthread_mutex_trylock(lock))
-		return;
-
 	uint64_t queued_before_ns = queued_ns(), before_ns = now_ns();
 
 	pthread_mutex_lock(lock);
