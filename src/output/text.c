@@ -131,7 +131,8 @@ static void put_unseen(struct page *page, const struct report *report)
 		return;
 	for (guint i = 0; i < profile->warnings->len; i++)
 		if (g_str_has_prefix(profile->warnings->pdata[i], WARNING_UNSEEN) &&
-		    !strstr(report->verdict.text, profile->warnings->pdata[i]))
+		    !(report->verdict.text &&
+		      strstr(report->verdict.text, profile->warnings->pdata[i])))
 			put_paragraph(page, STYLE_FINDING, profile->warnings->pdata[i]);
 }
 

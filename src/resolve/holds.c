@@ -72,7 +72,10 @@ static void add_part(GArray *parts, const struct tally_key *key, uint64_t ns)
 	for (guint i = parts->len; i--;) {
 		struct held *part = &g_array_index(parts, struct held, i);
 
-		if (!memcmp(&part->key, key, sizeof(*key))) {
+		if (part->key.thread == key->thread && part->key.lock == key->lock &&
+		    part->key.stacks.user == key->stacks.user &&
+		    part->key.stacks.kernel == key->stacks.kernel &&
+		    part->key.hold.evidence == key->hold.evidence) {
 			part->ns += ns;
 			return;
 		}

@@ -234,22 +234,22 @@ static const struct column warnings[] = {
 #undef ROW
 
 const struct table schema_tables[TABLE_COUNT] = {
-	[TABLE_PROGRESS] = { "progress", progress },
-	[TABLE_TRACE] = { "trace", trace },
-	[TABLE_SLICES] = { "slices", slices },
-	[TABLE_THREADS] = { "threads", threads },
-	[TABLE_FRAMES] = { "frames", frames },
-	[TABLE_STACKS] = { "stacks", stacks },
-	[TABLE_LOCKS] = { "locks", locks },
-	[TABLE_WAITS] = { "waits", waits },
-	[TABLE_HOLDS] = { "holds", holds },
-	[TABLE_ACTIVITIES] = { "activities", activities },
-	[TABLE_TIMES] = { "times", times },
-	[TABLE_LONG_WAITS] = { "long_waits", long_waits },
-	[TABLE_STUCK_THREADS] = { "stuck_threads", stuck_threads },
-	[TABLE_STALLS] = { "stalls", stalls, .is_absent_in_version_1 = true },
-	[TABLE_USAGES] = { "usages", usages, .is_absent_in_version_1 = true },
-	[TABLE_WARNINGS] = { "warnings", warnings },
+	[TABLE_PROGRESS] = { .name = "progress", .columns = progress },
+	[TABLE_TRACE] = { .name = "trace", .columns = trace },
+	[TABLE_SLICES] = { .name = "slices", .columns = slices },
+	[TABLE_THREADS] = { .name = "threads", .columns = threads },
+	[TABLE_FRAMES] = { .name = "frames", .columns = frames },
+	[TABLE_STACKS] = { .name = "stacks", .columns = stacks },
+	[TABLE_LOCKS] = { .name = "locks", .columns = locks },
+	[TABLE_WAITS] = { .name = "waits", .columns = waits },
+	[TABLE_HOLDS] = { .name = "holds", .columns = holds },
+	[TABLE_ACTIVITIES] = { .name = "activities", .columns = activities },
+	[TABLE_TIMES] = { .name = "times", .columns = times },
+	[TABLE_LONG_WAITS] = { .name = "long_waits", .columns = long_waits },
+	[TABLE_STUCK_THREADS] = { .name = "stuck_threads", .columns = stuck_threads },
+	[TABLE_STALLS] = { .name = "stalls", .columns = stalls, .is_absent_in_version_1 = true },
+	[TABLE_USAGES] = { .name = "usages", .columns = usages, .is_absent_in_version_1 = true },
+	[TABLE_WARNINGS] = { .name = "warnings", .columns = warnings },
 };
 
 static const char *sql_type(enum column_kind kind)

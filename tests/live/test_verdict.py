@@ -55,7 +55,8 @@ def test_eight_threads_that_sleep_under_a_lock_would_gain_eightfold(service):
 
 
 def test_thread_time_of_a_running_process_fills_the_window_in_any_slices(tmp_path):
-    with harness.started(harness.workload_command("sleepy_mutex", "-t", "4", seconds=60)) as process:
+    command = harness.workload_command("sleepy_mutex", "-t", "4", seconds=60)
+    with harness.started(command) as process:
         harness.await_threads(process, 4)
         output = lockprof("--json", "-i", "0.25", "-d", "1", "-p", str(process.pid))[0]
     reports = [json.loads(line) for line in output.splitlines()]
@@ -75,7 +76,8 @@ def test_where_locks_do_not_matter_the_report_is_five_lines_and_the_next_command
     assert len(lines) <= 5 and lines[1].startswith("Locks are not the problem"), text
     assert part in " ".join(lines)
     words = shlex.split(lines[-1])
-    assert words[:4] == ["Next:", "lockprof", option, "--"] and words[-4:] == ["-m", load, "-d", "1"]
+    assert words[:4] == ["Next:", "lockprof", option, "--"]
+    assert words[-4:] == ["-m", load, "-d", "1"]
 
 
 def test_an_option_about_locks_lists_them_whatever_the_verdict(service):
