@@ -337,6 +337,7 @@ struct raw_stack *catalog_add_stack(struct catalog *catalog, const struct record
 				      is_kernel ? NULL : process_of(catalog, header));
 
 	stack->is_kernel = is_kernel;
+	stack->is_copy = header->kind == RECORD_COPY;
 	stack->addresses = g_array_new(false, false, sizeof(struct code_address));
 	return stack;
 }

@@ -72,6 +72,7 @@ struct raw_stack {
 	struct entry entry;
 	bool is_kernel;
 	bool is_whole;
+	bool is_copy;	   /* its id is its own, and not that of every stack with these frames */
 	GArray *addresses; /* of struct code_address; for the kernel, only their addresses are set
 			    */
 

@@ -214,9 +214,10 @@ static void scale_blame(const GPtrArray *sums, struct charges *charges)
 static bool is_outside_hold(struct resolver *resolver, const struct tally_key *key)
 {
 	const struct object *object = resolver_object_of_word(resolver, key->lock, 0);
+	const struct raw_stack *user = catalog_stack(resolver->catalog, key->stacks.user);
 
 	return object && object->info.layer != LAYER_USER &&
-	       !kernel_lock_is_journal(&object->info) && key->stacks.user &&
+	       !kernel_lock_is_journal(&object->info) && user && !user->is_copy &&
 	       release_stack_of(key) && (uint32_t)key->stacks.user != release_stack_of(key);
 }
 

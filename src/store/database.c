@@ -179,6 +179,8 @@ static bool check_tables(const char *path, sqlite3 *db, GError **error)
 		g_autofree char *sql = g_strdup_printf("PRAGMA table_xinfo(%s)", name);
 		g_autofree char *cause = g_strdup_printf("'%s' is not a plain table", name);
 
+		if (schema_tables[table].is_absent_in_version_1 && database_version(db) == 1)
+			continue;
 		/* This fails for a view, without looking into it. */
 		if (sqlite3_table_column_metadata(db, "main", name, NULL, NULL, NULL, NULL, NULL,
 						  NULL) &&

@@ -281,7 +281,7 @@ static GPtrArray *draw_list(struct canvas *canvas, int height)
 {
 	struct view *view = canvas->view;
 	int count = (int)view->rows->len;
-	bool previews = count && height >= 2 * PREVIEW_LINES - 1;
+	bool previews = count && height >= 2 * PREVIEW_LINES - 3;
 	int page_lines = previews ? MAX(height / 2, height - 2 * PREVIEW_LINES) : height;
 
 	if (page_lines != view->page_lines)

@@ -85,7 +85,7 @@ def test_a_recording_without_the_children_says_so_near_the_top(tmp_path):
         await_workload(tmp_path / "pid")
         text, report = record(tmp_path / "run", "-p", str(parent.pid), "-d", "0.2")
     assert report["untraced_children"] == 2
-    assert "2 child processes" in text.splitlines()[1] and "--children" in text.splitlines()[1]
+    assert "2 child processes" in text.splitlines()[1] and "Next: lockprof --children" in text
 
 
 @pytest.mark.parametrize("args", [["--children"], ["--children", "-p", "1", "-t", "1"],

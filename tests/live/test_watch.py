@@ -82,6 +82,9 @@ def test_lock_that_turns_hot_late_gets_a_series_and_no_counter_falls(program):
         scrapes.append(metrics)
         return metrics.wait_s("late_lock")
 
+    def is_gauge(name):
+        return f"# TYPE {name} gauge" in last.text
+
     with watching.watch("-i", "50ms", "--max-series", 2, "--layer", "user",
                         "-p", program.pid) as watch:
         watch.scrape_until(lambda metrics: metrics.wait_s("rare_lock"))
@@ -91,7 +94,7 @@ def test_lock_that_turns_hot_late_gets_a_series_and_no_counter_falls(program):
     for before, after in zip(scrapes, scrapes[1:]):
         assert len(after.values("lockprof_lock_wait_seconds_total")) == 2
         for key in before.samples.keys() & after.samples.keys():
-            assert after.samples[key] >= before.samples[key] or "coverage" in key[0], key
+            assert after.samples[key] >= before.samples[key] or is_gauge(key[0]), key
 
 
 def test_sigusr1_dumps_and_sigusr2_resets_the_dump_but_not_the_counters(program, tmp_path):

@@ -13,6 +13,7 @@ struct crew {
 	uint32_t cpus;
 	uint32_t quota_millicpus;
 	bool is_pinned_apart;
+	const char *lock; /* NULL: "hot" */
 };
 
 static uint64_t part_ns(double share)
@@ -47,7 +48,7 @@ static void add_crew(struct profile *shop, uint32_t first_tid, struct crew crew)
 		row.spent_ns[USE_PAUSE] = part_ns(1) - part_ns(crew.waiting) -
 					  part_ns(crew.running) - part_ns(crew.asleep);
 		profile_add_usage(shop, &row);
-		add_use_of(shop, "hot", tid, crew.waiting, crew.holding);
+		add_use_of(shop, crew.lock ? crew.lock : "hot", tid, crew.waiting, crew.holding);
 	}
 }
 
@@ -85,7 +86,8 @@ static void test_affinity_and_quota_cap_the_gain(void)
 {
 	struct crew crew = { 8, .waiting = 0.875, .running = 0.125, .holding = 0.125, .cpus = 3 };
 
-	assert_gain(shop_with(crew), 3, LIMIT_CPU, VERDICT_LOCKS, "the 3 CPUs");
+	/* Of the one CPU that they use, 800 wakes a second take 0.4%, and would go. */
+	assert_gain(shop_with(crew), 3 / 0.996, LIMIT_CPU, VERDICT_LOCKS, "the 3 CPUs");
 	crew.quota_millicpus = 1500;
 	assert_gain(shop_with(crew), 1.5, LIMIT_CPU, VERDICT_LOCKS, "quota of 1.5 CPUs");
 	crew.cpus = 1;
@@ -136,9 +138,8 @@ static void test_the_lock_with_more_waiting_may_have_less_to_gain(void)
 							     .holding = 0.0625, .cpus = 1 });
 
 	add_crew(shop, 300,
-		 (struct crew){ 2, .running = 0.01, .cpus = 64, .is_pinned_apart = true });
-	add_use_of(shop, "small", 300, 0.5, 0.5);
-	add_use_of(shop, "small", 301, 0.5, 0.5);
+		 (struct crew){ 2, .waiting = 0.5, .running = 0.01, .holding = 0.5, .cpus = 64,
+				.is_pinned_apart = true, .lock = "small" });
 
 	g_autoptr(report_t) report =
 		report_create(shop, &(struct view_options){ .sort = SORT_GAIN });

@@ -147,9 +147,14 @@ static void test_estimates_gaps_and_losses_are_stated(void)
 	assert_contains(text, "marks an estimate");
 	assert_contains(text, "100%  (no stack)");
 	assert_contains(text, "100%  unknown");
-	assert_contains(text, "some spinlock waits cannot be seen");
+	g_assert_null(strstr(text, "cannot be seen"));
 	assert_contains(text, "Not traced: kernel-mutex");
 	assert_contains(text, "Lost: 3.0 ms of waiting, 1,200 events, 1 stack.");
+	profile_add_wait(shop, lock_of(shop, "rq_lock", "spinlock", LAYER_SPINLOCK), &sampled);
+
+	g_autofree char *with_spinlock = render(shop, "text");
+
+	assert_contains(with_spinlock, "some spinlock waits cannot be seen");
 }
 
 static void test_options_add_stacks_histograms_and_colour(void)
