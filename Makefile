@@ -123,7 +123,8 @@ $(BUILD)/bench/work: tests/bench/work.c workloads/harness/clock.c
 bench:
 	@.ci/packages build bench
 	@$(MAKE) -s -j$$(nproc) all $(BUILD)/bench/work
-	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)
+	LOCKPROF_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/live:tests/vm \
+		$(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)
 
 clean:
 	rm -rf $(BUILD)

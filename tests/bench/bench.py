@@ -11,34 +11,33 @@ from dataclasses import dataclass
 from typing import Iterator, Optional, Sequence
 
 import footprint
+import servers
 import tracers
 import works
 from tracers import (BPFTRACE_CONTENTION, BPFTRACE_FUTEX, OFFCPUTIME, UNTRACED, Costs, Tracer,
                      lockprof)
 from works import Work
 
+WARM_UP_S = 0.2
+
 
 @dataclass(frozen=True)
 class Case:
     work: works.Starter
-    tracers: Sequence[Tracer]  # the peer, if there is one, is last
+    tracers: Sequence[Tracer]  # the peer is last
     unit: str  # of the cost: "ns" added to an operation, or "%" of the throughput lost
-    target: float  # lockprof's cost over the peer's; with no peer, its cost
-    warm_up_s: float = 0.2  # a large program's unwind rules take a second to learn
+    target: float  # lockprof's cost over the peer's
     seconds: float = 0.7  # 0: the work runs once, and is started anew for each measurement
 
 
 CASES = {
-    "hand-off": Case(works.own("hand-off"), [lockprof(), BPFTRACE_FUTEX], "ns", 0.6),
-    "offcpu": Case(works.own("hand-off"), [lockprof("--offcpu"), OFFCPUTIME], "ns", 0.5),
+    "hand-off": Case(works.own("hand-off"), [lockprof(), BPFTRACE_FUTEX], "ns", 0.33),
+    "offcpu": Case(works.own("hand-off"), [lockprof("--offcpu"), OFFCPUTIME], "ns", 0.33),
     "pipe": Case(works.own("pipe"), [lockprof(), BPFTRACE_CONTENTION], "%", 0.6),
     "dup": Case(works.own("dup"), [lockprof(), BPFTRACE_CONTENTION], "%", 0.6),
     "eagain": Case(works.sysbench_mutex, [lockprof(), BPFTRACE_FUTEX], "%", 1, seconds=0),
     "bystander": Case(works.bystander, [lockprof(), lockprof("--offcpu"), BPFTRACE_FUTEX], "ns", 1,
                       seconds=0.3),
-    "memcached": Case(works.memcached, [lockprof()], "%", 3, warm_up_s=1, seconds=1.5),
-    "db_bench": Case(works.db_bench, [lockprof()], "%", 3, warm_up_s=1, seconds=1.5),
-    "mariadb": Case(works.mariadb, [lockprof()], "%", 3, warm_up_s=1, seconds=1.5),
 }
 
 
@@ -47,7 +46,7 @@ def traced(case: Case, lasting: Optional[Work], tracer: Tracer) -> Iterator[tupl
     with (contextlib.nullcontext(lasting) if lasting else case.work()) as work, \
             tracers.attached(tracer, work.pid) as costs:
         if lasting:
-            work.rate(case.warm_up_s)
+            work.rate(WARM_UP_S)
         yield work, costs
 
 
@@ -64,7 +63,8 @@ def bpf_ns_per_operation(case: Case, lasting: Optional[Work], tracer: Tracer) ->
         operations.append(work.rate(case.seconds) * (time.monotonic() - began))
 
     with traced(case, lasting, tracer) as (work, costs):
-        return tracers.bpf_time_ns(costs, operate) / operations[0]
+        times_ns = tracers.own_time_ns(costs, operate)
+        return (sum(times_ns.values()) - times_ns["process"]) / operations[0]
 
 
 def cost(unit: str, untraced: float, traced: float) -> float:
@@ -105,13 +105,12 @@ def run(name: str, case: Case, lasting: Optional[Work], rounds: int) -> None:
         elif tracer is not peer:
             ratio = middle / peers
             line += f"   {ratio:.2f} x {peer.name}; {verdict(ratio, case.target)}"
-        elif len(case.tracers) == 1:
-            line += f"   {verdict(middle, case.target)}"
         print(line, flush=True)
 
 
 def main() -> None:
-    names = [*CASES, *footprint.CASES]
+    others = {**servers.CASES, **footprint.CASES}
+    names = [*CASES, *others]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: {' '.join(names)}")
     parser.add_argument("--rounds", type=int, default=9)
@@ -122,8 +121,8 @@ def main() -> None:
         parser.error(f"give 2 rounds or more, and cases from: {' '.join(names)}")
     print("Costs are medians, with the quartiles. BPF is the programs' own time for an operation.")
     for name in options.cases or names:
-        if name in footprint.CASES:
-            footprint.CASES[name](options.rounds)
+        if name in others:
+            others[name](options.rounds)
             continue
         case = CASES[name]
         with (case.work() if case.seconds else contextlib.nullcontext()) as lasting:

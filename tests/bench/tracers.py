@@ -1,5 +1,6 @@
 """Starts lockprof and its peers on one process, and reads what each costs."""
 
+import collections
 import contextlib
 import ctypes
 import os
@@ -165,16 +166,38 @@ def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
         await_detached(programs)
 
 
-def bpf_time_ns(costs: Costs, action: Callable[[], None]) -> int:
-    """The kernel times BPF programs, which slows them, only while the first descriptor is open."""
+def process_time_ns(pid: int) -> int:
+    return sum(int(stat.read_text().split()[0])
+               for stat in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+
+
+def own_time_ns(costs: Costs, action: Callable[[], object]) -> dict[str, int]:
+    """The CPU time during the action of the tracer's "process", and of each BPF program by name.
+
+    The kernel times BPF programs, which slows them, only while the first descriptor is open.
+    """
     libbpf = ctypes.CDLL("libbpf.so.1")
     fds = [libbpf.bpf_enable_stats(0),
            *map(libbpf.bpf_prog_get_fd_by_id, costs.bpf_objects("prog"))]
     if min(fds) < 0:
         raise RuntimeError(f"cannot time BPF programs: {os.strerror(-min(fds))}")
     try:
+        before_ns = process_time_ns(costs.pid)
         action()
-        return sum(int(fields_of(Path(f"/proc/self/fdinfo/{fd}"))["run_time_ns"]) for fd in fds[1:])
+        times = collections.Counter(process=process_time_ns(costs.pid) - before_ns)
+        for fd in fds[1:]:
+            times[program_name(libbpf, fd)] += int(
+                fields_of(Path(f"/proc/self/fdinfo/{fd}"))["run_time_ns"])
+        # The task iterator runs within the process.
+        del times["on_task"]
+        return times
     finally:
         for fd in fds:
             os.close(fd)
+
+
+def program_name(libbpf: ctypes.CDLL, fd: int) -> str:
+    """The name is the last 16 of the first 80 bytes of a struct bpf_prog_info."""
+    info = ctypes.create_string_buffer(80)
+    libbpf.bpf_obj_get_info_by_fd(fd, info, ctypes.byref(ctypes.c_uint(len(info))))
+    return info.raw[-16:].rstrip(b"\0").decode()

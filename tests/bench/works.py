@@ -12,7 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, ContextManager, Iterator, Sequence
 
+import postgres
 from tracers import BUILD
+
+HERE = Path(__file__).parent
 
 
 @dataclass
@@ -36,8 +39,9 @@ def running(command: Sequence[str],
 
 
 @contextlib.contextmanager
-def own_work(*args: str) -> Iterator[Work]:
-    with running([str(BUILD / "bench/work"), *args]) as process:
+def answering(*command: str) -> Iterator[Work]:
+    """A program that reads a number of milliseconds, and prints its rate over that time."""
+    with running(command) as process:
         def rate(seconds: float) -> float:
             assert process.stdin and process.stdout
             print(int(seconds * 1000), file=process.stdin)
@@ -45,6 +49,25 @@ def own_work(*args: str) -> Iterator[Work]:
 
         rate(0.05)
         yield Work(process.pid, rate)
+
+
+def own_work(*args: str) -> ContextManager[Work]:
+    return answering(str(BUILD / "bench/work"), *args)
+
+
+def python() -> ContextManager[Work]:
+    return answering("/usr/bin/python3", str(HERE / "ledger.py"))
+
+
+def java() -> ContextManager[Work]:
+    return answering("/usr/lib/jvm/default-java/bin/java", str(HERE / "Ledger.java"))
+
+
+def go() -> ContextManager[Work]:
+    program = BUILD / "bench/ledger"
+    subprocess.run(["/usr/bin/go", "build", "-o", program, HERE / "ledger.go"], check=True,
+                   env={**os.environ, "GOCACHE": str(BUILD / "go/cache")})
+    return answering(str(program))
 
 
 def own(*args: str) -> Starter:
@@ -121,23 +144,36 @@ def db_bench() -> Iterator[Work]:
 
 
 @contextlib.contextmanager
-def mariadb() -> Iterator[Work]:
+def mariadb(test: Sequence[str] = ("oltp_read_write",),
+            options: Sequence[str] = ()) -> Iterator[Work]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         common = ["--no-defaults", "--user=root", f"--datadir={folder}/data"]
         client = ["mariadb", "--no-defaults", "-S", f"{folder}/sock", "-Ne"]
-        load = ["sysbench", "oltp_read_write", f"--mysql-socket={folder}/sock", "--mysql-user=root",
+        load = ["sysbench", *test, f"--mysql-socket={folder}/sock", "--mysql-user=root",
                 "--table-size=50000", "--rand-type=uniform", "--threads=16"]
         subprocess.run(["mariadb-install-db", *common], check=True, capture_output=True)
         server = stack.enter_context(running(
             ["mariadbd", *common, f"--socket={folder}/sock", f"--log-error={folder}/log",
-             "--skip-networking", "--skip-grant-tables", "--innodb-flush-log-at-trx-commit=0"]))
+             "--skip-networking", "--skip-grant-tables", "--innodb-flush-log-at-trx-commit=0",
+             *options]))
         await_file(folder / "sock", server)
         subprocess.run([*client, "CREATE DATABASE sbtest"], check=True)
         subprocess.run([*load, "prepare"], check=True, capture_output=True)
         stack.enter_context(running([*load, "--time=0", "run"]))
         yield Work(server.pid, rate_of(lambda: int(subprocess.check_output(
             [*client, "SHOW GLOBAL STATUS LIKE 'Questions'"]).split()[1])))
+
+
+@contextlib.contextmanager
+def postgresql(scale: int = 16) -> Iterator[Work]:
+    """pgbench's own transactions, from 16 clients. Each updates one of `scale` rows."""
+    with postgres.running("--log-min-messages=panic") as (pid, programs, folder):
+        pgbench, address = str(programs / "pgbench"), postgres.address(folder)
+        subprocess.run([pgbench, "-iq", f"-s{scale}", *address], check=True, capture_output=True)
+        ask = [programs / "psql", "-XAtc", "select pg_snapshot_xmax(pg_current_snapshot())"]
+        with running([pgbench, "-n", "-c16", "-T3600", *address], subprocess.DEVNULL):
+            yield Work(pid, rate_of(lambda: int(subprocess.check_output([*ask, *address]))))
 
 
 @contextlib.contextmanager

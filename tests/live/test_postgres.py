@@ -1,19 +1,15 @@
-"""Debian's PostgreSQL against pg_stat_activity. LOCKPROF_POSTGRES names another's bin folder."""
+"""Debian's PostgreSQL against pg_stat_activity."""
 
 import contextlib
 import json
 import os
-import pwd
-import shutil
 import signal
 import subprocess
-import tempfile
-from pathlib import Path
 
-import debs
+import postgres
 import pytest
 from answers import holder, waiter
-from harness import BUILD, TIMEOUT_S, functions, lockprof, tracing
+from harness import TIMEOUT_S, functions, lockprof, tracing
 from serving import await_true
 
 SECOND_NS = 10**9
@@ -66,7 +62,7 @@ class Server:
         self.pid = pid
         self.programs = programs
         self.folder = folder
-        self.address = ["-h", str(folder), "-U", "admin", "postgres"]
+        self.address = postgres.address(folder)
         self.psql = [programs / "psql", "-XAtq", *self.address]
         self.clients = contextlib.ExitStack()
 
@@ -125,38 +121,12 @@ class Server:
             "where backend_type = 'client backend' and pid != pg_backend_pid()"), "their end")
 
 
-def find_programs(folder):
-    """Installing the package would start a server. Its user may be unable to reach the build."""
-    if "LOCKPROF_POSTGRES" in os.environ:
-        return Path(os.environ["LOCKPROF_POSTGRES"])
-    tree = BUILD / "servers/postgres"
-    debs.extract("postgresql-15 postgresql-client-15", "usr", tree)
-    shutil.copytree(tree, folder / "usr", symlinks=True,
-                    ignore=shutil.ignore_patterns("bitcode", "doc", "locale", "man"))
-    return folder / "usr/lib/postgresql/15/bin"
-
-
 @pytest.fixture(scope="module")
 def cluster():
-    nobody = pwd.getpwnam("nobody")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        programs = find_programs(folder)
-        os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-        as_nobody = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": [],
-                     "cwd": folder}
-        subprocess.run([programs / "initdb", "-N", "--no-locale", "-Atrust", "-Uadmin", "data"],
-                       check=True, stdout=subprocess.DEVNULL, **as_nobody)
-        with subprocess.Popen([programs / "postgres", "-Ddata", "-k", folder, "-h", "",
-                               "--jit=off"], **as_nobody) as postmaster:
-            try:
-                server = Server(postmaster.pid, programs, folder)
-                await_true(lambda: not subprocess.run([*server.psql, "-c", ""],
-                                                      capture_output=True).returncode, "the server")
-                server.query(TABLES + SAMPLER)
-                yield server
-            finally:
-                postmaster.send_signal(signal.SIGQUIT)
+    with postgres.running() as facts:
+        server = Server(*facts)
+        server.query(TABLES + SAMPLER)
+        yield server
 
 
 @pytest.fixture
