@@ -110,6 +110,9 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 
 	if (!work)
 		return 0;
+	/* Nothing is known of what it did in a rest. */
+	if (thread && from_ns < thread->usage.since_ns && thread->has_rested)
+		from_ns = thread->usage.since_ns;
 	if (!config.holders || !thread || to_ns <= from_ns)
 		return tally_add(work);
 	/* It is running, so the scheduler's hook was skipped as it came back. */

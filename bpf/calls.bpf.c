@@ -1,5 +1,6 @@
 /* The hooks of system calls, which pass futex calls and sched_yield on. */
 #include "bpf/futex.h"
+#include "bpf/meter.h"
 #include "bpf/yield.h"
 
 static __always_inline int enter_call(enum call_edge mark)
@@ -87,13 +88,15 @@ static __always_inline int spare_exit_call(long result)
 SEC("tp_btf/sys_enter")
 int on_syscall_enter(__u64 *context)
 {
-	return arch_may_be_wait(context[1]) ? enter_call(EDGE_ENTRY) : 0;
+	METERED_IF(arch_may_be_wait(context[1]) && !control.is_resting, enter_call(EDGE_ENTRY));
+	return 0;
 }
 
 SEC("tp_btf/sys_enter")
 int on_syscall_enter_spare(__u64 *context)
 {
-	return arch_may_be_wait(context[1]) ? spare_enter_call() : 0;
+	METERED_IF(arch_may_be_wait(context[1]) && !control.is_resting, spare_enter_call());
+	return 0;
 }
 
 static __always_inline bool may_end_wait(const __u64 *context)
@@ -104,13 +107,15 @@ static __always_inline bool may_end_wait(const __u64 *context)
 SEC("tp_btf/sys_exit")
 int on_syscall_exit(__u64 *context)
 {
-	return may_end_wait(context) ? exit_call(context[1], EDGE_EXIT) : 0;
+	METERED_IF(may_end_wait(context) && !control.is_resting, exit_call(context[1], EDGE_EXIT));
+	return 0;
 }
 
 SEC("tp_btf/sys_exit")
 int on_syscall_exit_spare(__u64 *context)
 {
-	return may_end_wait(context) ? spare_exit_call(context[1]) : 0;
+	METERED_IF(may_end_wait(context) && !control.is_resting, spare_exit_call(context[1]));
+	return 0;
 }
 
 /* In place of those, for the events of single calls. 0 would hide the event from perf. */
@@ -125,27 +130,27 @@ struct exit_event {
 SEC("tracepoint")
 int on_futex_enter(void *context)
 {
-	enter_call(EDGE_ENTRY);
+	METERED(enter_call(EDGE_ENTRY));
 	return PASS_ON;
 }
 
 SEC("tracepoint")
 int on_futex_enter_spare(void *context)
 {
-	spare_enter_call();
+	METERED(spare_enter_call());
 	return PASS_ON;
 }
 
 SEC("tracepoint")
 int on_futex_exit(const struct exit_event *context)
 {
-	exit_call(context->result, EDGE_EXIT);
+	METERED(exit_call(context->result, EDGE_EXIT));
 	return PASS_ON;
 }
 
 SEC("tracepoint")
 int on_futex_exit_spare(const struct exit_event *context)
 {
-	spare_exit_call(context->result);
+	METERED(spare_exit_call(context->result));
 	return PASS_ON;
 }

@@ -1,6 +1,7 @@
 #include "bpf/file_poll.h"
 
 #include "bpf/blame.h"
+#include "bpf/meter.h"
 
 #define DEBTS 1024
 #define MOST_HELD_LOCKS 256
@@ -377,11 +378,13 @@ static __always_inline int on_request(__u64 *context)
 SEC("tp_btf/flock_lock_inode")
 int on_flock(__u64 *context)
 {
-	return on_request(context);
+	METERED(on_request(context));
+	return 0;
 }
 
 SEC("tp_btf/posix_lock_inode")
 int on_posix_lock(__u64 *context)
 {
-	return on_request(context);
+	METERED(on_request(context));
+	return 0;
 }

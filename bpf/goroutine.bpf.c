@@ -175,6 +175,8 @@ static __always_inline struct work *begin_probe(void)
 	if (!work)
 		return NULL;
 	work->head.probe_hits++;
+	/* Probes have rests of their own, and go on through the hooks'. */
+	work->weight = 1;
 	if (!control.probes_rest)
 		return work;
 	work_end(work);
@@ -263,7 +265,7 @@ SEC("uprobe")
 int on_go_wait(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct thread *thread = thread_find(task);
+	struct thread *thread = thread_stored(task);
 	struct work *work = begin_probe();
 
 	if (!work)
@@ -348,6 +350,7 @@ int on_go_sweep(const struct sweep *sweep)
 
 	if (!work)
 		return 0;
+	work->weight = 1;
 	if (until_ns < work->now_ns)
 		work->now_ns = until_ns;
 #pragma clang loop unroll(disable)

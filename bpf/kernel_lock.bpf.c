@@ -7,6 +7,7 @@
  * out.
  */
 #include "bpf/inode.h"
+#include "bpf/meter.h"
 #include "bpf/storm.h"
 
 #define LCB_FLAGS 0x3f
@@ -189,8 +190,7 @@ static __always_inline bool is_within(struct wait *wait, struct task_struct *tas
 	return true;
 }
 
-SEC("tp_btf/contention_begin")
-int on_contention_begin(__u64 *context)
+static __always_inline int begin_contention(__u64 *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 flags = (context[1] & LCB_FLAGS) | WAIT_KERNEL;
@@ -218,6 +218,13 @@ int on_contention_begin(__u64 *context)
 		begin_sleep(work, task, &thread->wait, address, flags);
 done:
 	work_end(work);
+	return 0;
+}
+
+SEC("tp_btf/contention_begin")
+int on_contention_begin(__u64 *context)
+{
+	METERED(begin_contention(context));
 	return 0;
 }
 
@@ -339,8 +346,7 @@ static __always_inline __u64 close_wait(struct work *work, struct task_struct *t
 	return wait_close(&thread->wait, work->now_ns);
 }
 
-SEC("tp_btf/contention_end")
-int on_contention_end(__u64 *context)
+static __always_inline int end_contention(__u64 *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct work *work = work_begin();
@@ -377,9 +383,22 @@ int on_contention_end(__u64 *context)
 	return 0;
 }
 
-/* See FEATURE_RELEASE for what this costs. */
-SEC("tp_btf/contended_release")
-int on_contended_release(__u64 *context)
+/* One that began just before a rest must not be left in its lock's queue. */
+static __always_inline bool has_open_spin(void)
+{
+	const struct work *work = work_at(bpf_get_smp_processor_id(), 0);
+
+	return work && work->spin.address;
+}
+
+SEC("tp_btf/contention_end")
+int on_contention_end(__u64 *context)
+{
+	METERED_IF(!control.is_resting || has_open_spin(), end_contention(context));
+	return 0;
+}
+
+static __always_inline int note_release(__u64 *context)
 {
 	struct work *work = work_begin();
 
@@ -388,5 +407,13 @@ int on_contended_release(__u64 *context)
 	kernel_lock_release(context, work, kernel_lock_id(context[0], WAIT_MUTEX));
 	kernel_lock_release(context, work, kernel_lock_id(context[0], WAIT_SPIN));
 	work_end(work);
+	return 0;
+}
+
+/* See FEATURE_RELEASE for what this costs. */
+SEC("tp_btf/contended_release")
+int on_contended_release(__u64 *context)
+{
+	METERED(note_release(context));
 	return 0;
 }

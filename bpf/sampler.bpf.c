@@ -1,4 +1,5 @@
 /* CPU samples: what running holders do, and the spinning that no other hook shows. */
+#include "bpf/meter.h"
 #include "bpf/ranges.h"
 #include "bpf/user_spin.h"
 
@@ -33,8 +34,7 @@ static __always_inline void book_kernel_spin(struct work *work, struct task_stru
 		book(work, TALLY_SPIN, task, 0, stacks, flags);
 }
 
-SEC("perf_event")
-int on_sample(void *context)
+static __always_inline int take_sample(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct thread *thread = thread_find(task);
@@ -71,5 +71,12 @@ int on_sample(void *context)
 		book_user_spin(work, task, thread, stacks);
 done:
 	work_end(work);
+	return 0;
+}
+
+SEC("perf_event")
+int on_sample(void *context)
+{
+	METERED(take_sample(context));
 	return 0;
 }

@@ -4,6 +4,7 @@
  */
 #include "bpf/kernel_lock.h"
 #include "bpf/ranges.h"
+#include "bpf/rest.h"
 #include "bpf/sched.h"
 #include "bpf/sleep.h"
 #include "bpf/usage.h"
@@ -196,6 +197,8 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 {
 	bool counts = thread->counted && cpu_counts(task_last_cpu(task));
 
+	__builtin_memset(thread->usage.spent_ns, 0, sizeof(thread->usage.spent_ns));
+	thread->usage.is_new = false;
 	thread->usage.since_ns = work->now_ns;
 	thread->usage.ended_ns = snapshot->exited ? work->now_ns : 0;
 	if (snapshot->state != STRETCH_RUNNING && !snapshot->exited) {
@@ -209,8 +212,16 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 		thread->off_runtime_ns = task->se.sum_exec_runtime;
 		if (counts && config.offcpu)
 			thread->off_booked_ns = work->now_ns;
-		if (counts)
+		if (thread->wait.booked_ns)
+			thread->off.lock = thread->wait.label;
+		else if (counts)
 			seed_wait(work, task, thread);
+		/* What began in a rest is among those that the weight makes up for, so it counts as
+		 * continued. */
+		if (thread->has_rested) {
+			thread->off.from_ns--;
+			thread->wait.begin_ns--;
+		}
 		/* If it has run meanwhile, the hooks have missed the end of all that. */
 		if (has_run(task, snapshot->sleep_id)) {
 			wait_close(&thread->wait, work->now_ns);
@@ -292,11 +303,15 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 	wait->signs = 0;
 	wait_tally(work, wait, booked_ns, &waiter, OUTCOME_PART);
 	tally_add(work);
-	if (control.pass == PASS_CLOSE) {
+	if (control.pass >= PASS_CLOSE) {
 		struct blame blame = blame_take(wait_queue_slot(wait), work->now_ns);
+		struct lock_state *queue = blame_state(blame.slot);
 
-		snapshot->accrued_ns = blame.ns;
+		snapshot->accrued_ns = blame.ns * work->weight;
 		snapshot->accrued_since_ns = blame.since_ns;
+		/* That was no release. */
+		if (queue)
+			queue->since_ns = blame.since_ns;
 	}
 }
 
@@ -426,7 +441,7 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 static __always_inline int after_last_task(void)
 {
 	bool has_debts = config.has_file_events && control.has_debts;
-	struct work *work = has_debts && control.pass == PASS_CLOSE ? work_begin() : NULL;
+	struct work *work = has_debts && control.pass >= PASS_CLOSE ? work_begin() : NULL;
 
 	if (work) {
 		file_poll_settle(work);
@@ -449,11 +464,39 @@ static __always_inline int meet(struct seq_file *output, struct task_struct *tas
 	return 0;
 }
 
+static __always_inline void visit(struct seq_file *output, struct work *work,
+				  struct task_struct *task, struct thread *thread)
+{
+	struct thread_snapshot *snapshot = &work->snapshot;
+
+	/* One that was born as the rest began has been passed over. */
+	if (control.is_resting) {
+		thread->ready = false;
+		thread->has_rested = true;
+	}
+	if (!thread->ready && thread->has_rested)
+		rest_catch_up(thread, has_run(task, thread->rest_sleep_id), work->now_ns);
+	take_snapshot(work, task, thread, snapshot);
+	if (!thread->ready && control.pass == PASS_SEED)
+		seed(work, task, thread, snapshot);
+	if (traces_waits())
+		snapshot_wait(work, task, thread, snapshot);
+	if (control.pass >= PASS_BOOK && thread->ready) {
+		scan_book(work, thread, snapshot);
+		if (config.holders && thread->counted)
+			usage_read(work, thread, address_of(task));
+		if (control.pass == PASS_REST)
+			rest_begin(thread, snapshot);
+	}
+	snapshot->usage.thread = snapshot->thread;
+	snapshot->counted = thread->counted;
+	bpf_seq_write(output, snapshot, sizeof(*snapshot));
+}
+
 SEC("iter/task")
 int on_task(struct bpf_iter__task *context)
 {
 	struct task_struct *task = context->task;
-	struct thread_snapshot *snapshot;
 	struct thread *thread;
 	struct work *work;
 
@@ -471,29 +514,16 @@ int on_task(struct bpf_iter__task *context)
 			task_is_target(address_of(task));
 		return 0;
 	}
-	if (!thread && (control.pass != PASS_SEED ||
-			!(thread_stored(task) || task_is_target(address_of(task)))))
+	if (!thread_stored(task) &&
+	    !(control.pass == PASS_SEED && task_is_target(address_of(task))))
 		return 0;
 	work = work_begin();
 	if (!work)
 		return 0;
 	if (!thread)
 		thread = thread_create(work, task);
-	if (thread) {
-		snapshot = &work->snapshot;
-		take_snapshot(work, task, thread, snapshot);
-		if (!thread->ready)
-			seed(work, task, thread, snapshot);
-		if (traces_waits())
-			snapshot_wait(work, task, thread, snapshot);
-		if (control.pass >= PASS_BOOK)
-			scan_book(work, thread, snapshot);
-		if (control.pass >= PASS_BOOK && config.holders && thread->counted)
-			usage_read(work, thread, address_of(task));
-		snapshot->usage.thread = snapshot->thread;
-		snapshot->counted = thread->counted;
-		bpf_seq_write(context->meta->seq, snapshot, sizeof(*snapshot));
-	}
+	if (thread)
+		visit(context->meta->seq, work, task, thread);
 	work_end(work);
 	return 0;
 }

@@ -1,5 +1,6 @@
 /* The scheduler: each thread's stretches off the CPU, as time of their own or as its history. */
 #include "bpf/kernel_lock.h"
+#include "bpf/meter.h"
 #include "bpf/sched.h"
 #include "bpf/sleep.h"
 #include "bpf/usage.h"
@@ -168,8 +169,7 @@ static __always_inline void make_up_for_switch_in(struct work *work, struct task
 	work->now_ns = now_ns;
 }
 
-SEC("tp_btf/sched_switch")
-int on_switch(__u64 *context)
+static __always_inline int note_switch(__u64 *context)
 {
 	struct task_struct *leaving = (struct task_struct *)context[1];
 	struct task_struct *coming = (struct task_struct *)context[2];
@@ -200,6 +200,13 @@ int on_switch(__u64 *context)
 			usage_send_last(work, out);
 	}
 	work_end(work);
+	return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(__u64 *context)
+{
+	METERED(note_switch(context));
 	return 0;
 }
 
@@ -262,8 +269,7 @@ static __always_inline void note_release(void *context, struct task_struct *woke
 	work_end(work);
 }
 
-SEC("tp_btf/sched_waking")
-int on_waking(__u64 *context)
+static __always_inline int note_waking(__u64 *context)
 {
 	struct thread *thread = thread_find((struct task_struct *)context[0]);
 
@@ -278,5 +284,12 @@ int on_waking(__u64 *context)
 		note_waker(context, thread);
 	if (thread->wait.booked_ns)
 		note_release(context, (struct task_struct *)context[0], thread);
+	return 0;
+}
+
+SEC("tp_btf/sched_waking")
+int on_waking(__u64 *context)
+{
+	METERED(note_waking(context));
 	return 0;
 }

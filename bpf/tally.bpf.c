@@ -3,7 +3,7 @@
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile struct config config = { .ring_bytes = 1 };
-struct control control = { .salt = 1 };
+struct control control = { .salt = 1, .weight = 1 };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -69,6 +69,20 @@ static __always_inline bool is_one_too_many(const struct work *work)
 	return number > config.max_events;
 }
 
+static __always_inline void tally_multiply(struct tally *tally, __u64 weight)
+{
+	tally->count *= weight;
+	tally->ns *= weight;
+	if (tally->key.kind == TALLY_WAIT) {
+		tally->wait.wakeup_ns *= weight;
+	} else if (tally->key.kind == TALLY_HOLD) {
+		tally->hold.held_ns *= weight;
+		tally->hold.unsampled_ns *= weight;
+	} else if (tally->key.kind == TALLY_OFFCPU) {
+		tally->offcpu.runqueue_ns *= weight;
+	}
+}
+
 GLOBAL int tally_add(struct work *work)
 {
 	struct tally *more, *sum;
@@ -77,6 +91,8 @@ GLOBAL int tally_add(struct work *work)
 	if (!work || !work->tally.count || is_one_too_many(work))
 		return 0;
 	more = &work->tally;
+	if (work->weight > 1)
+		tally_multiply(more, work->weight);
 	set = work->level ? NULL : set_of(work);
 	if (!set) {
 		spill(work, more);

@@ -156,8 +156,9 @@ static __always_inline void follow(struct task_struct *task, bool is_new)
 	if (!work)
 		return;
 	thread = thread_create(work, task);
-	/* Before the trace begins, it is only marked for the iterator to seed. */
-	if (thread && control.end_ns && !thread->ready) {
+	/* Before the trace begins, and in a rest, it is only marked for the iterator to seed. */
+	if (thread && control.end_ns && !control.is_resting && !thread->ready &&
+	    !thread->has_rested) {
 		thread->usage.since_ns = work->now_ns;
 		thread->usage.is_new = is_new;
 		thread->ready = true;

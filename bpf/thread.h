@@ -89,6 +89,9 @@ struct thread {
 		struct stacks io_stacks;
 	} usage;
 
+	__u64 has_rested;    /* see rest.h */
+	__u64 rest_sleep_id; /* its sleep at the last rest's beginning, or 0 */
+
 	__u64 suspect_until_ns; /* it has slept while others waited for it */
 	__u32 stretch_count;
 	__u32 sample_count;

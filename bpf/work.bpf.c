@@ -1,4 +1,4 @@
-#include "bpf/work.h"
+#include "bpf/meter.h"
 
 #define NO_WORK (~0U)
 
@@ -13,6 +13,7 @@ static __always_inline bool claim(struct work *work, __u32 cpu, __u32 level)
 	end_ns = control.end_ns;
 	work->cpu = cpu;
 	work->level = level;
+	work->weight = control.weight;
 	work->holds_no_lock = false;
 	work->script_mark = 0;
 	work->is_late = now_ns > end_ns;
@@ -35,4 +36,14 @@ GLOBAL __u32 work_claim(void)
 	}
 	__sync_fetch_and_add(&work->head.lost.events, 1);
 	return NO_WORK;
+}
+
+GLOBAL int meter_end(__u64 began_ns)
+{
+	__u64 spent_ns = bpf_ktime_get_ns() - began_ns;
+	struct work *work = work_at(bpf_get_smp_processor_id(), 0);
+
+	if (work && spent_ns < METER_LONGEST_NS)
+		work->head.hooks_ns += spent_ns << METER_BITS;
+	return 0;
 }

@@ -109,6 +109,7 @@ struct work {
 	__u32 cpu;
 	__u32 level;
 	__u64 now_ns;	     /* never past control.end_ns */
+	__u64 weight;	     /* as in struct control, unless the event is seen in rests too */
 	__u64 is_late;	     /* the true time is past it */
 	__u64 holds_no_lock; /* see work_begin_in_call() */
 	struct spin spin;

@@ -66,6 +66,7 @@ enum pass {
 	PASS_SEED,  /* follow, and list, the targets that are new; open their waits under way */
 	PASS_BOOK,  /* book the waits under way so far */
 	PASS_CLOSE, /* the same for the last time, and take the blame that no release has taken */
+	PASS_REST,  /* as PASS_CLOSE, and leave each thread alone until it is seeded again */
 };
 
 /* Read on every event, and rarely written. */
@@ -78,6 +79,9 @@ struct control {
 	__u64 events;		 /* counted only with config.max_events */
 	__u32 epoch;		 /* which of each CPU's two tables of tallies is in use */
 	__u32 pass;
+	__u32 is_resting; /* the hooks do nothing: see rest.h */
+	__u32 is_lean;	  /* they take fewer stacks */
+	__u32 weight;	  /* how many events each stands for, to make up for the rests */
 	__u32 thread_count;
 	__u32 has_shared_waiters;
 	__u32 has_moves;	      /* a waiter has been requeued: see moves.h */

@@ -250,5 +250,7 @@ struct work_head {
 	__u64 busy;
 	__u64 uses;
 	__u64 probe_hits;
+	__u64 calls;	/* of hooks on this CPU, in level 0 alone */
+	__u64 hooks_ns; /* their time: see meter.h */
 	struct losses lost;
 };

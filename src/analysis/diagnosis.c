@@ -368,9 +368,10 @@ static bool is_preempted(const struct facts *facts, GString *text)
 static bool is_spinning(const struct facts *facts, GString *text)
 {
 	const struct report_lock *entry = facts->entry;
+	bool is_sampled = entry->stats.estimated_ns > entry->stats.wait_ns / 2;
 
 	/* A user lock whose waiters sleep is an estimate only for having been traced in part. */
-	if ((!entry->estimated && entry->lock->info.layer != LAYER_SPINLOCK) ||
+	if ((!is_sampled && entry->lock->info.layer != LAYER_SPINLOCK) ||
 	    (entry->lock->info.layer == LAYER_USER && entry->stats.sleeps))
 		return false;
 	g_string_append_printf(

@@ -190,7 +190,7 @@ void groups_rank(struct report *report, const GPtrArray *ranked)
 
 	report->group_count = report->groups->len;
 	for (guint i = 0; i < report->group_count; i++)
-		measures_derive(&((struct report_group *)report->groups->pdata[i])->sum);
+		measures_derive(&((struct report_group *)report->groups->pdata[i])->sum, profile);
 	g_ptr_array_sort_with_data(report->groups, compare_groups, &report->view.sort);
 	for (guint i = 0; i < report->group_count; i++)
 		((struct report_group *)report->groups->pdata[i])->sum.id = i + 1;

@@ -31,12 +31,12 @@ static uint64_t percentile_ns(const struct wait_stats *stats, unsigned percent)
 	return 0;
 }
 
-void measures_derive(struct report_lock *entry)
+void measures_derive(struct report_lock *entry, const struct profile *profile)
 {
 	struct wait_stats *stats = &entry->stats;
 
 	stats->estimated_ns = MIN(stats->estimated_ns, stats->wait_ns);
-	entry->estimated = stats->estimated_ns > stats->wait_ns / 2;
+	entry->estimated = profile->rested_ns || stats->estimated_ns > stats->wait_ns / 2;
 	/* Sampled time has no count of acquisitions, so it has no place in their average. */
 	entry->avg_ns = scale(stats->wait_ns - stats->estimated_ns, 1, stats->contended);
 	entry->p50_ns = percentile_ns(stats, 50);

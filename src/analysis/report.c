@@ -26,7 +26,7 @@ static struct report_lock *entry_create(const struct report *report, const struc
 		entry->family && report->view.merges_families && report->view.by != BY_LOCK;
 	for (guint i = 0; i < lock->waits->len; i++)
 		wait_stats_add(stats, &((const struct wait_row *)lock->waits->pdata[i])->stats);
-	measures_derive(entry);
+	measures_derive(entry, report->profile);
 	return entry;
 }
 

@@ -406,6 +406,34 @@ void capture_send_waits_from(struct capture *capture, uint64_t wait_ns)
 	capture->skeleton->data->control.long_wait_ns = wait_ns;
 }
 
+void capture_rest(struct capture *capture)
+{
+	__atomic_store_n(&capture->skeleton->data->control.is_resting, true, __ATOMIC_SEQ_CST);
+}
+
+void capture_resume(struct capture *capture, uint32_t weight)
+{
+	/* Before any release can take the blame for it, the rest is taken out of every queue. */
+	g_array_unref(capture_scan(capture, PASS_LIST));
+	capture->skeleton->data->control.weight = weight;
+	__atomic_store_n(&capture->skeleton->data->control.is_resting, false, __ATOMIC_SEQ_CST);
+}
+
+void capture_set_lean(struct capture *capture, bool is_lean)
+{
+	capture->skeleton->data->control.is_lean = is_lean;
+}
+
+struct cost capture_cost(const struct capture *capture)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+	return (struct cost){ tables_hooks_ns(capture->tables),
+			      used.tv_sec * NS_PER_S + used.tv_nsec +
+				      tables_count_probe_hits(capture->tables) * CAPTURE_PROBE_NS };
+}
+
 void capture_forget_rules(struct capture *capture)
 {
 	capture->skeleton->data->control.salt++;

@@ -57,6 +57,23 @@ uint64_t capture_end(struct capture *capture);
 /* With options->long_waits, each wait that is at least this long is a record too. */
 void capture_send_waits_from(struct capture *capture, uint64_t wait_ns);
 
+/* In a rest the hooks do nothing. It comes after a PASS_REST, and a PASS_SEED follows its end. */
+void capture_rest(struct capture *capture);
+/* From here on, each event stands for `weight` of them. */
+void capture_resume(struct capture *capture, uint32_t weight);
+void capture_set_lean(struct capture *capture, bool is_lean);
+
+/* What a probe's trap, and its program, take from the program that runs into it. */
+#define CAPTURE_PROBE_NS 3000
+
+/* CPU time since the programs were loaded. */
+struct cost {
+	uint64_t hooks_ns;
+	uint64_t other_ns; /* of lockprof's process, and of probes */
+};
+
+struct cost capture_cost(const struct capture *capture);
+
 /* Drops all rules, as code has been replaced. */
 void capture_forget_rules(struct capture *capture);
 void capture_follow_cpus(struct capture *capture);

@@ -25,6 +25,7 @@ struct trace_options {
 	uint64_t interval_ns; /* of the slices; 0: there is only one */
 	uint64_t max_events;  /* 0: no limit */
 	uint64_t min_wait_ns;
+	double budget; /* a share of all the CPUs' time; 0: no limit */
 
 	uint32_t long_waits; /* how many of the longest waits each slice keeps one by one */
 	uint32_t sample_hz;  /* with SOURCE_ONCPU */
@@ -52,6 +53,8 @@ static inline bool trace_blames_by_wait(const struct trace_options *options)
 /* For the commands that always cut a trace into slices. */
 #define TRACE_DEFAULT_INTERVAL_NS 1000000000
 #define TRACE_DEFAULT_LONG_WAITS 100
+
+#define TRACE_DEFAULT_WATCH_PERCENT 1
 
 #define TRACE_DEFAULT_SAMPLE_HZ 99
 #define TRACE_LIMIT_SAMPLE_HZ 10000

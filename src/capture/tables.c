@@ -133,6 +133,16 @@ struct losses tables_losses(const struct tables *tables, struct losses sum)
 	return sum;
 }
 
+uint64_t tables_hooks_ns(const struct tables *tables)
+{
+	uint64_t sum_ns = 0;
+
+	for (int cpu = 0; cpu < tables->cpus; cpu++)
+		sum_ns += __atomic_load_n(&work_at(tables, cpu * WORK_LEVELS)->hooks_ns,
+					  __ATOMIC_RELAXED);
+	return sum_ns;
+}
+
 uint64_t tables_count_probe_hits(const struct tables *tables)
 {
 	uint64_t hits = 0;

@@ -22,6 +22,8 @@ const struct ring *tables_ring(const struct tables *tables);
 void tables_drain(struct tables *tables, tally_handler handle, void *context);
 /* Adds to `sum` what the programs have lost since the beginning. */
 struct losses tables_losses(const struct tables *tables, struct losses sum);
+/* An estimate of the hooks' CPU time since the beginning. */
+uint64_t tables_hooks_ns(const struct tables *tables);
 /* Since the beginning, whether or not they were used. */
 uint64_t tables_count_probe_hits(const struct tables *tables);
 

@@ -231,6 +231,11 @@ DEFINE_APPLY(set_unit)
 	return *value || fail_usage(error, "give ns, us, ms, s or a word such as samples");
 }
 
+DEFINE_APPLY(set_budget)
+{
+	return value_percent(value, &settings->trace.budget, error);
+}
+
 DEFINE_APPLY(set_max_stack)
 {
 	return value_number(value, 1, TRACE_LIMIT_MAX_STACK, &settings->trace.max_stack, error);
@@ -376,6 +381,10 @@ const struct option_spec option_specs[] = {
 	{ GROUP_FORMAT, 'o', "output", "FILE", "write to FILE; its extension can pick the format",
 	  .apply = set_output },
 
+	{ GROUP_COST, 0, "budget", "PERCENT",
+	  "use at most this much of the machine's CPU time, if need be by tracing only part of the "
+	  "time (watch: " G_STRINGIFY(TRACE_DEFAULT_WATCH_PERCENT) "%)",
+	  .apply = set_budget },
 	{ GROUP_COST, 0, "exact", NULL, "take a stack for every wait, however short",
 	  FLAG(trace.exact) },
 	{ GROUP_COST, 0, "max-stack", "N",

@@ -42,7 +42,7 @@ static bool has_wakers(const struct report *report)
 static void warn(const struct report *report, const struct settings *settings)
 {
 	const struct profile *profile = report->profile;
-	g_autofree char *losses = losses_describe(&profile->lost);
+	g_autofree char *losses = losses_describe(profile);
 	g_autofree char *children = losses_describe_children(profile);
 
 	for (guint i = 0; !settings->quiet && i < profile->warnings->len; i++)

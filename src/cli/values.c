@@ -65,6 +65,14 @@ bool value_time_with_unit(const char *text, uint64_t *ns, GError **error)
 	return true;
 }
 
+bool value_percent(const char *text, double *share, GError **error)
+{
+	*share = g_ascii_strtod(text, NULL) / 100;
+	return (g_regex_match_simple("^ *[0-9]*\\.?[0-9]+ *%? *$", text, 0, 0) && *share > 0 &&
+		*share <= 1) ||
+	       fail_usage(error, "give a percentage above 0 and up to 100, as in 1%% or 0.5%%");
+}
+
 bool value_size(const char *text, uint64_t *bytes, GError **error)
 {
 	static const char units[] = "KMGT";

@@ -11,6 +11,8 @@ bool value_number(const char *text, uint32_t least, uint32_t most, uint32_t *num
 bool value_duration(const char *text, uint64_t *ns, GError **error);
 /* The same, but a bare number is refused: other tools take it for microseconds. */
 bool value_time_with_unit(const char *text, uint64_t *ns, GError **error);
+/* Per cent, with or without the sign, as a share of 1; more than 0. */
+bool value_percent(const char *text, double *share, GError **error);
 /* A number with K, M, G or T, which are powers of 1024. */
 bool value_size(const char *text, uint64_t *bytes, GError **error);
 /* Adds a list with commas to `ids` (of uint32_t), without repeats. */

@@ -45,7 +45,7 @@ static bool record_to_the_end(struct session *session, struct recording *recordi
 
 static void sum_up(const struct profile *summary, const char *path, uint64_t size_bytes)
 {
-	g_autofree char *losses = losses_describe(&summary->lost);
+	g_autofree char *losses = losses_describe(summary);
 	g_autofree char *size = g_format_size(size_bytes);
 	g_autofree char *text =
 		g_strdup_printf("recorded %s (%s); read it with: lockprof report %s",

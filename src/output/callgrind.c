@@ -80,7 +80,7 @@ void callgrind_write(FILE *out, const struct report *report, const struct output
 		report,
 		(struct call_graph_options){ options->holders, options->verbose, .exact = true });
 	g_autofree char *title = samples_title(report, options->holders);
-	g_autofree char *losses = losses_describe(&report->profile->lost);
+	g_autofree char *losses = losses_describe(report->profile);
 	struct writer writer = { .out = out };
 
 	fputs("# callgrind format\nversion: 1\ncreator: lockprof\n", out);

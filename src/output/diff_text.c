@@ -128,7 +128,7 @@ static guint put_direction(struct page *page, const struct diff *diff, bool wors
 
 static void put_side(struct page *page, const char *title, const struct profile *profile)
 {
-	g_autofree char *losses = losses_describe(&profile->lost);
+	g_autofree char *losses = losses_describe(profile);
 
 	page_wrap(page, STYLE_PLAIN, 0, "%s: %s%s%s%s%s", title,
 		  profile->target ? profile->target : "", profile->target ? ", " : "",

@@ -162,7 +162,7 @@ static void put_title(const struct writer *writer, const struct report *report, 
 		      guint left_out)
 {
 	g_autofree char *title = samples_title(report, holders);
-	g_autofree char *losses = losses_describe(&report->profile->lost);
+	g_autofree char *losses = losses_describe(report->profile);
 
 	fputs("\tgraph [fontname=\"sans-serif\", labelloc=t, nodesep=0.2, ranksep=0.3, label=\"",
 	      writer->out);

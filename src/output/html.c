@@ -357,9 +357,8 @@ static void put_layers(struct writer *writer, const struct report *report)
 static void put_summary(struct writer *writer, const struct report *report)
 {
 	const struct profile *profile = report->profile;
-	g_autofree char *losses = writer->options->verbose || losses_matter(report)
-					  ? losses_describe(&profile->lost)
-					  : NULL;
+	g_autofree char *losses =
+		writer->options->verbose || losses_matter(report) ? losses_describe(profile) : NULL;
 	g_autofree char *children = losses_describe_children(profile);
 
 	put_string(writer, "mode", mode_names[profile->mode]);

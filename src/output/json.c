@@ -387,8 +387,23 @@ static void put_summary(struct json_writer *writer, const struct report *report)
 	json_end(writer, "}");
 }
 
+static void put_share(struct json_writer *writer, const char *key, double share, bool is_known)
+{
+	char text[G_ASCII_DTOSTR_BUF_SIZE];
+
+	json_literal(writer, key,
+		     is_known ? g_ascii_formatd(text, sizeof(text), "%.6f", share) : "null");
+}
+
 static void put_caveats(struct json_writer *writer, const struct profile *profile)
 {
+	json_begin(writer, "cost", "{");
+	put_share(writer, "cpu_share", profile_cost_share(profile), profile->cost_ns);
+	put_share(writer, "traced_share",
+		  profile->duration_ns ? (double)profile_traced_ns(profile) / profile->duration_ns
+				       : 1,
+		  true);
+	json_end(writer, "}");
 	json_begin(writer, "lost", "{");
 	json_number(writer, "events", profile->lost.events);
 	json_number(writer, "stacks", profile->lost.stacks);

@@ -11,7 +11,7 @@ static void append_count(GString *text, uint64_t count, const char *noun, const 
 				       quantity_count(count).text, noun, plural(count), rest);
 }
 
-char *losses_describe(const struct lost *lost)
+static char *describe_lost(const struct lost *lost)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 
@@ -24,6 +24,19 @@ char *losses_describe(const struct lost *lost)
 		return NULL;
 	return g_strdup_printf("Lost: %s.%s", text->str,
 			       lost->wait_ns ? " Narrow the target, or raise --max-entries." : "");
+}
+
+char *losses_describe(const struct profile *profile)
+{
+	g_autofree char *lost = describe_lost(&profile->lost);
+
+	if (!profile->rested_ns)
+		return g_steal_pointer(&lost);
+	return g_strdup_printf(
+		"To keep to --budget, only %s of the time was traced: totals are "
+		"estimates, and long waits may be missed or cut short.%s%s",
+		quantity_share(profile_traced_ns(profile), profile->duration_ns).text,
+		lost ? " " : "", lost ? lost : "");
 }
 
 char *losses_describe_children(const struct profile *profile)
@@ -46,6 +59,7 @@ bool losses_matter(const struct report *report)
 		count += ((const struct report_lock *)report->locks->pdata[i])->stats.contended;
 	for (guint i = 0; i < report->reasons->len; i++)
 		count += g_array_index(report->reasons, struct reason_total, i).count;
-	return lost->wait_ns > report_total_ns(report) / NOTABLE_PARTS ||
+	return report->profile->rested_ns ||
+	       lost->wait_ns > report_total_ns(report) / NOTABLE_PARTS ||
 	       lost->events + lost->stacks + lost->recursion_misses > count / NOTABLE_PARTS;
 }

@@ -3,8 +3,8 @@
 
 #include "analysis/results.h"
 
-/* One or two sentences, to be freed; NULL if nothing was lost. */
-char *losses_describe(const struct lost *lost);
+/* A few sentences, to be freed; NULL if all the time was traced, and nothing lost. */
+char *losses_describe(const struct profile *profile);
 /* The same for the child processes that the trace left out. */
 char *losses_describe_children(const struct profile *profile);
 /* Whether enough was lost to change what the report says. */

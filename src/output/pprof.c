@@ -225,7 +225,7 @@ static void put_header(struct writer *writer, const struct report *report, bool 
 	const struct profile *profile = report->profile;
 	const char *const *names = measures[profile->mode];
 	g_autofree char *title = samples_title(report, holders);
-	g_autofree char *losses = losses_describe(&profile->lost);
+	g_autofree char *losses = losses_describe(profile);
 	char *empty = "";
 
 	put(writer, (Pprof__Profile){ .n_strings = 1, .strings = &empty });

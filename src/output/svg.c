@@ -205,7 +205,7 @@ void svg_draw(FILE *out, const struct flame *flame, const char *title, const cha
 static GString *remark_on(const struct report *report)
 {
 	const struct profile *profile = report->profile;
-	g_autofree char *losses = losses_describe(&profile->lost);
+	g_autofree char *losses = losses_describe(profile);
 	GString *text = g_string_new(NULL);
 	bool estimated = mode_has(profile->mode, SOURCE_ONCPU);
 

@@ -35,6 +35,10 @@ static void put_title(struct page *page, const struct report *report)
 	if (profile->target)
 		g_string_append_printf(text, "%s, ", profile->target);
 	g_string_append(text, quantity_time(profile->duration_ns).text);
+	if (profile->rested_ns)
+		g_string_append_printf(
+			text, " (%s traced)",
+			quantity_share(profile_traced_ns(profile), profile->duration_ns).text);
 	if (profile->thread_count)
 		g_string_append_printf(text, ", %s thread%s",
 				       quantity_count(profile->thread_count).text,
@@ -260,6 +264,15 @@ static char *describe_coverage(const struct report *report, bool verbose)
 	return text->len ? g_strdup(text->str + 1) : NULL;
 }
 
+static char *describe_cost(const struct profile *profile)
+{
+	if (!profile_cost_share(profile))
+		return NULL;
+	return g_strdup_printf("Tracing took about %s of CPU time, %.2f%% of the machine's.",
+			       quantity_time(profile->cost_ns).text,
+			       100 * profile_cost_share(profile));
+}
+
 static void put_notes(struct page *page, const struct report *report)
 {
 	const struct profile *profile = report->profile;
@@ -277,7 +290,8 @@ static void put_notes(struct page *page, const struct report *report)
 				       ? describe_coverage(report, verbose)
 				       : NULL },
 		{ STYLE_FINDING,
-		  verbose || losses_matter(report) ? losses_describe(&profile->lost) : NULL },
+		  verbose || losses_matter(report) ? losses_describe(profile) : NULL },
+		{ STYLE_FAINT, verbose || profile->rested_ns ? describe_cost(profile) : NULL },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++) {

@@ -147,7 +147,7 @@ void timeline_write(FILE *out, const struct report *report, const struct output_
 	g_autoptr(GString) text = g_string_new("{\"traceEvents\": [");
 	g_autoptr(GHashTable) named = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autofree char *title = samples_title(report, false);
-	g_autofree char *losses = losses_describe(&report->profile->lost);
+	g_autofree char *losses = losses_describe(report->profile);
 	struct writer writer = { out, text, named, options->verbose, false };
 	uint64_t shown_ns = 0;
 

@@ -224,6 +224,8 @@ void copier_add_summary(struct copier *copier, const struct profile *from)
 		into->start_ns = from->start_ns;
 	}
 	into->duration_ns += from->duration_ns;
+	into->rested_ns += from->rested_ns;
+	into->cost_ns += from->cost_ns;
 	into->thread_count = MAX(into->thread_count, from->thread_count);
 	into->untraced_children = MAX(into->untraced_children, from->untraced_children);
 	into->cpu_count = MAX(into->cpu_count, from->cpu_count);

@@ -264,6 +264,8 @@ struct profile {
 	uint64_t epoch_ns;  /* when the trace began, since 1970; 0 is unknown */
 	uint64_t start_ns;  /* of this slice, or of the first that was merged, from then */
 	uint64_t duration_ns;
+	uint64_t rested_ns; /* of that, untraced under a budget; if any, all sums are estimates */
+	uint64_t cost_ns;   /* the CPU time that tracing took; 0 is unknown */
 	uint32_t thread_count;	    /* threads traced, waiting or not */
 	uint32_t untraced_children; /* descendants of the targets, which --children would add */
 	uint32_t cpu_count;	    /* that were online; 0 is unknown */
@@ -279,6 +281,19 @@ struct profile {
 	GPtrArray *warnings;	     /* of const char *, each a sentence with its remedy */
 	struct profile_index *index; /* private */
 };
+
+/* Of all the CPUs' time; 0 if it is unknown. */
+static inline double profile_cost_share(const struct profile *profile)
+{
+	double whole_ns = (double)profile->duration_ns * profile->cpu_count;
+
+	return whole_ns ? profile->cost_ns / whole_ns : 0;
+}
+
+static inline uint64_t profile_traced_ns(const struct profile *profile)
+{
+	return profile->duration_ns - MIN(profile->rested_ns, profile->duration_ns);
+}
 
 struct profile *profile_create(enum mode mode);
 void profile_destroy(struct profile *profile);

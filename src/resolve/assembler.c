@@ -147,6 +147,17 @@ void assembler_find_deadlocks(struct assembler *assembler, const struct scan *sc
 	deadlocks_find(&assembler->resolver, assembler->plan.lister, scan, stuck);
 }
 
+void assembler_end_stretch(struct assembler *assembler, const struct scan *scan)
+{
+	struct resolver *resolver = &assembler->resolver;
+	g_autoptr(GArray) stuck = NULL;
+
+	owners_unmask(resolver, scan);
+	stuck = owners_find(resolver, scan);
+	owners_blame(resolver, assembler->long_waits, stuck, scan->time_ns);
+	usages_add_scan(assembler->usages, resolver, scan);
+}
+
 void assembler_catch_up(struct assembler *assembler)
 {
 	uint32_t most_rows = assembler->plan.options->max_entries;

@@ -30,6 +30,8 @@ struct parked *assembler_parked(const struct assembler *assembler);
 void assembler_add_scan(struct assembler *assembler, const struct scan *scan);
 /* For such a scan within a slice, whose deadlocks may be gone by its end. */
 void assembler_find_deadlocks(struct assembler *assembler, const struct scan *scan);
+/* For the scan that begins a rest, in which the holds under way will end unseen. */
+void assembler_end_stretch(struct assembler *assembler, const struct scan *scan);
 /* Turns sums into rows if there are many. The ids in them must all have been announced. */
 void assembler_catch_up(struct assembler *assembler);
 /* How long a wait must now be, to be worth a record of its own. */

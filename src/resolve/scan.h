@@ -11,6 +11,7 @@ struct scan {
 	GArray *snapshots; /* of struct thread_snapshot, from the second pass */
 	uint64_t time_ns;
 	bool is_for_deadlocks;
+	bool begins_rest;
 
 	/* Private. */
 	GHashTable *sleeps;  /* by the sleep_ids of the first pass: a stack's copy, or NULL */

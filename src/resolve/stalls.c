@@ -4,8 +4,7 @@ void stalls_find(struct resolver *resolver, const GArray *stuck, uint64_t start_
 {
 	g_autoptr(GHashTable) longest = g_hash_table_new(NULL, NULL);
 
-	/* The last scan takes a lock's blame at its first waiter, which the rest see as a release.
-	 */
+	/* The waiters of one lock may be in several queues. */
 	for (guint i = 0; i < stuck->len; i++) {
 		const struct stuck *one = &g_array_index(stuck, struct stuck, i);
 		uint64_t unreleased_ns = end_ns - MIN(one->waiter->unreleased_since_ns, end_ns);

@@ -70,3 +70,46 @@ void unseen_estimate_goroutines(struct profile *profile, uint64_t unseen_ns)
 			extend(lock, unseen_ns, profile->duration_ns - unseen_ns);
 	}
 }
+
+static void multiply(uint64_t *sum, double factor)
+{
+	*sum = *sum * factor + 0.5;
+}
+
+static void fit_lock(const struct lock *lock, double factor)
+{
+	for (guint i = 0; i < lock->waits->len; i++) {
+		struct wait_stats *stats = &((struct wait_row *)lock->waits->pdata[i])->stats;
+		uint64_t *sums[] = { &stats->wait_ns,	&stats->estimated_ns, &stats->wakeup_ns,
+				     &stats->contended, &stats->sleeps,	      &stats->retries,
+				     &stats->failed };
+
+		for (size_t sum = 0; sum < G_N_ELEMENTS(sums); sum++)
+			multiply(sums[sum], factor);
+	}
+	for (guint i = 0; i < lock->holds->len; i++)
+		multiply(&((struct hold_row *)lock->holds->pdata[i])->blame_ns, factor);
+	for (guint i = 0; i < lock->activities->len; i++)
+		multiply(&((struct activity_row *)lock->activities->pdata[i])->blame_ns, factor);
+}
+
+void unseen_fit_stretches(struct profile *profile, uint64_t represented_ns)
+{
+	double factor = represented_ns ? (double)profile->duration_ns / represented_ns : 1;
+
+	for (guint i = 0; i < profile->locks->len; i++)
+		if (!go_lock_parks_goroutines(
+			    &((const struct lock *)profile->locks->pdata[i])->info))
+			fit_lock(profile->locks->pdata[i], factor);
+	for (guint i = 0; i < profile->times->len; i++) {
+		struct time_row *row = profile->times->pdata[i];
+
+		multiply(&row->time_ns, factor);
+		multiply(&row->runqueue_ns, factor);
+		multiply(&row->count, factor);
+	}
+	for (guint i = 0; i < profile->usages->len; i++)
+		for (int use = 0; use < USE_COUNT; use++)
+			multiply(&((struct usage_row *)profile->usages->pdata[i])->spent_ns[use],
+				 factor);
+}

@@ -30,6 +30,8 @@ static const struct column trace[] = {
 static const struct column slices[] = {
 	{ "start_ns", COLUMN_MOMENT, AT(start_ns), REQUIRED },
 	{ "duration_ns", COLUMN_AMOUNT, AT(duration_ns), REQUIRED },
+	{ "rested_ns", COLUMN_AMOUNT, AT(rested_ns), .in_version_1 = "0" },
+	{ "cost_ns", COLUMN_AMOUNT, AT(cost_ns), .in_version_1 = "0" },
 	{ "thread_count", COLUMN_U32, AT(thread_count), REQUIRED },
 	{ "untraced_children", COLUMN_U32, AT(untraced_children), .in_version_1 = "0" },
 	{ "cpu_count", COLUMN_U32, AT(cpu_count), .in_version_1 = "0" },

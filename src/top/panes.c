@@ -86,8 +86,7 @@ static void put_title(struct page *page, const struct canvas *canvas)
 
 static void put_alarm(struct page *page, const struct report *report)
 {
-	g_autofree char *losses =
-		losses_matter(report) ? losses_describe(&report->profile->lost) : NULL;
+	g_autofree char *losses = losses_matter(report) ? losses_describe(report->profile) : NULL;
 	guint deadlocks = report->profile->deadlocks->len,
 	      warnings = report->profile->warnings->len;
 

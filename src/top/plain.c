@@ -19,7 +19,7 @@ static void write_table(FILE *out, const struct report *report,
 			const struct output_options *options)
 {
 	const struct profile *slice = report->profile;
-	g_autofree char *losses = losses_matter(report) ? losses_describe(&slice->lost) : NULL;
+	g_autofree char *losses = losses_matter(report) ? losses_describe(slice) : NULL;
 	g_autofree char *children = losses_describe_children(slice);
 	struct ranking ranking = { .report = report, .per_second = true };
 	struct page page = page_start(out, options);

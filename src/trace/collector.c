@@ -38,6 +38,7 @@ struct collector {
 
 	struct scanner *scanner;
 	struct overflow *overflow;
+	struct pacer *pacer;
 	uint64_t slice_due_ns;
 	uint64_t collect_due_ns;
 	uint64_t seeding_due_ns;
@@ -179,6 +180,7 @@ static void end_slice(struct collector *collector, struct edge edge)
 	edge.lost = capture_lost(plan->capture);
 	edge.lost.stacks += overflow_count_stacks(collector->overflow);
 	edge.thread_count = capture_thread_count(plan->capture);
+	edge.pacing = pacer_end_slice(collector->pacer, edge.time_ns);
 	edge.renews_ids = !edge.is_last && edge.time_ns >= collector->renewal_due_ns;
 	if (edge.renews_ids) {
 		tables_forget_seen(capture_tables(plan->capture));
@@ -192,6 +194,31 @@ static bool has_room_for_edge(const struct backlog *backlog)
 {
 	return backlog_count_edges(backlog) < MOST_EDGES &&
 	       backlog_has_room(backlog, PRIORITY_ESSENTIAL);
+}
+
+static void begin_rest(struct collector *collector)
+{
+	struct scan *scan = scan_take(collector->scanner, PASS_LIST, PASS_REST);
+
+	pacer_rest(collector->pacer);
+	scan->begins_rest = true;
+	collect(collector, scan->time_ns);
+	backlog_publish(collector->plan.backlog, scan->time_ns, scan, NULL);
+}
+
+static void keep_to_budget(struct collector *collector)
+{
+	uint64_t edge_ns = MIN(collector->slice_due_ns, capture_end_ns(collector->plan.capture));
+	enum pacer_step step;
+
+	while ((step = pacer_step(collector->pacer, capture_now_ns(), edge_ns)) != PACER_GO_ON) {
+		if (step == PACER_REST) {
+			begin_rest(collector);
+		} else {
+			pacer_resume(collector->pacer);
+			seed(collector);
+		}
+	}
 }
 
 static void do_what_is_due(struct collector *collector, uint64_t now_ns)
@@ -209,6 +236,9 @@ static void do_what_is_due(struct collector *collector, uint64_t now_ns)
 	else
 		read_ring(collector);
 	backlog_publish(backlog, now_ns, NULL, NULL);
+	keep_to_budget(collector);
+	if (pacer_is_resting(collector->pacer))
+		return;
 	if (now_ns >= collector->look_due_ns)
 		look_for_deadlocks(collector, now_ns);
 	if (now_ns >= collector->seeding_due_ns &&
@@ -217,10 +247,12 @@ static void do_what_is_due(struct collector *collector, uint64_t now_ns)
 		seed(collector);
 }
 
-static void rest(const struct collector *collector)
+static void await_duty(const struct collector *collector)
 {
 	uint64_t now_ns = capture_now_ns();
-	uint64_t until_ns = CLAMP(collector->slice_due_ns, now_ns, now_ns + POLL_NS);
+	uint64_t due_ns = MIN(MIN(collector->slice_due_ns, pacer_due_ns(collector->pacer)),
+			      capture_end_ns(collector->plan.capture));
+	uint64_t until_ns = CLAMP(due_ns, now_ns, now_ns + POLL_NS);
 	struct timespec timeout = { .tv_nsec = (long)(until_ns - now_ns) };
 	struct pollfd fds[ENDING_FDS];
 
@@ -234,7 +266,7 @@ static void *run(void *data)
 	struct collector *collector = data;
 	const struct collector_plan *plan = &collector->plan;
 
-	for (;; rest(collector)) {
+	for (;; await_duty(collector)) {
 		/* Read first, so that no edge but the last can lie at or after the end. */
 		uint64_t now_ns = capture_now_ns();
 
@@ -272,6 +304,7 @@ struct collector *collector_start(const struct collector_plan *plan, GError **er
 	collector->plan = *plan;
 	collector->scanner = scanner_create(plan->capture);
 	collector->overflow = overflow_create();
+	collector->pacer = pacer_create(plan->capture, plan->options->budget, start_ns);
 	collector->start_ns = start_ns;
 	collector->collect_due_ns = start_ns + plan->collect_ns;
 	collector->renewal_due_ns = start_ns + RENEWAL_NS;
@@ -297,6 +330,7 @@ void collector_destroy(struct collector *collector)
 		pthread_join(collector->thread, NULL);
 	scanner_destroy(collector->scanner);
 	overflow_destroy(collector->overflow);
+	pacer_destroy(collector->pacer);
 	g_free(collector);
 }
 

@@ -13,6 +13,7 @@
 #define NS_PER_US 1000
 /* A wait and its release make three, and each takes the target a few microseconds. */
 #define MOST_HITS_PER_S 21000
+#define PART_OF_BUDGET 0.5
 #define WINDOW_NS 100000000ULL
 #define LONGEST_REST_NS (3ULL * NS_PER_S)
 /* Each takes descriptors, and time to attach. A build may run thousands of Go programs. */
@@ -31,6 +32,7 @@ struct goroutines {
 	struct capture *capture;
 	struct lockprof_bpf *skeleton;
 	struct parked *parked;
+	uint64_t most_hits_per_s;
 	uint32_t added;
 	GThread *pacer; /* NULL until there is a program */
 
@@ -56,10 +58,14 @@ static void program_destroy(void *data)
 	g_free(program);
 }
 
-struct goroutines *goroutines_create(struct capture *capture, struct parked *parked)
+struct goroutines *goroutines_create(struct capture *capture, struct parked *parked, double budget)
 {
 	struct goroutines *goroutines = g_new0(struct goroutines, 1);
+	double affordable = budget * PART_OF_BUDGET * sysconf(_SC_NPROCESSORS_ONLN) * NS_PER_S /
+			    CAPTURE_PROBE_NS;
 
+	goroutines->most_hits_per_s =
+		budget ? CLAMP(affordable, 1, MOST_HITS_PER_S) : MOST_HITS_PER_S;
 	goroutines->capture = capture;
 	goroutines->skeleton = capture_programs(capture);
 	goroutines->parked = parked;
@@ -148,7 +154,8 @@ static uint64_t rest(struct goroutines *goroutines, uint64_t from_ns, uint64_t f
 	goroutines->rest_began_ns = began_ns;
 	parked_lose_sight(goroutines->parked, began_ns);
 	detach_programs(goroutines, true);
-	due_ns = from_ns + (count_hits(goroutines) - former_hits) * NS_PER_S / MOST_HITS_PER_S;
+	due_ns = from_ns +
+		 (count_hits(goroutines) - former_hits) * NS_PER_S / goroutines->most_hits_per_s;
 	due_ns = MIN(MIN(due_ns, began_ns + LONGEST_REST_NS),
 		     planned_end_ns(goroutines) - 2 * WINDOW_NS);
 	if (!sleep_until(goroutines, due_ns))
@@ -190,7 +197,7 @@ static gpointer pace(gpointer data)
 			break;
 		/* A rest needs time for a window after it. */
 		if ((count_hits(goroutines) - hits) * NS_PER_S >
-			    MOST_HITS_PER_S * (capture_now_ns() - from_ns) &&
+			    goroutines->most_hits_per_s * (capture_now_ns() - from_ns) &&
 		    end_ns > capture_now_ns() + 3 * WINDOW_NS) {
 			window_ns = rest(goroutines, from_ns, hits);
 			continue;

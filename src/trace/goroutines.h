@@ -13,7 +13,7 @@
 struct goroutines;
 
 /* The capture must have been planned with `probes_goroutines`. It owns neither argument. */
-struct goroutines *goroutines_create(struct capture *capture, struct parked *parked);
+struct goroutines *goroutines_create(struct capture *capture, struct parked *parked, double budget);
 void goroutines_destroy(struct goroutines *goroutines);
 
 /* Probes a target, if it is a Go program that has no probes yet. */

@@ -40,6 +40,8 @@ struct tracer {
 
 	uint64_t slice_start_ns;
 	struct lost lost_before_slice;
+	struct pacing pacing_before_slice;
+	uint64_t cost_before_slice_ns;
 	uint32_t threads_gone_before_slice;
 
 	/* Of -p without --children: those alive at the start, and those forked since. */
@@ -223,7 +225,8 @@ static bool start_capture(struct tracer *tracer, GError **error)
 	});
 	if (capture_plan.probes_goroutines)
 		tracer->goroutines =
-			goroutines_create(tracer->capture, assembler_parked(tracer->assembler));
+			goroutines_create(tracer->capture, assembler_parked(tracer->assembler),
+					  plan->options->budget);
 	tracer->backlog = backlog_create(CLAMP(BACKLOG_RINGS * capture_ring_bytes(tracer->capture),
 					       BACKLOG_LEAST_BYTES, BACKLOG_MOST_BYTES),
 					 error);
@@ -246,6 +249,13 @@ static void meet_vms(struct tracer *tracer)
 	}
 }
 
+static uint64_t cost_ns(const struct tracer *tracer)
+{
+	struct cost cost = capture_cost(tracer->capture);
+
+	return cost.hooks_ns + cost.other_ns;
+}
+
 bool tracer_begin(struct tracer *tracer, GError **error)
 {
 	uint64_t count_ns = tracer->plan.count_events_ns;
@@ -262,6 +272,7 @@ bool tracer_begin(struct tracer *tracer, GError **error)
 	meet_vms(tracer);
 	if (tracer->goroutines)
 		g_hash_table_foreach(tracer->targets, probe, tracer);
+	tracer->cost_before_slice_ns = cost_ns(tracer);
 	tracer->epoch_ns = g_get_real_time() * 1000;
 	tracer->collector = collector_start(&plan, error);
 	if (tracer->collector)
@@ -407,6 +418,19 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 		profile_warn(profile, "%s", (const char *)warnings->pdata[i]);
 }
 
+static void add_cost(struct tracer *tracer, struct profile *slice, struct pacing pacing)
+{
+	const struct pacing *before = &tracer->pacing_before_slice;
+	uint64_t spent_ns = cost_ns(tracer);
+
+	slice->cost_ns = spent_ns - tracer->cost_before_slice_ns;
+	slice->rested_ns = MIN(pacing.rested_ns - before->rested_ns, slice->duration_ns);
+	if (slice->rested_ns)
+		unseen_fit_stretches(slice, pacing.represented_ns - before->represented_ns);
+	tracer->cost_before_slice_ns = spent_ns;
+	tracer->pacing_before_slice = pacing;
+}
+
 static struct profile *finish_slice(struct tracer *tracer, const struct scan *scan,
 				    struct edge edge)
 {
@@ -416,6 +440,7 @@ static struct profile *finish_slice(struct tracer *tracer, const struct scan *sc
 	parked_book(assembler_parked(tracer->assembler), edge.time_ns, edge.is_last);
 	slice = assembler_finish_slice(tracer->assembler, scan, tracer->start_ns, edge.time_ns);
 	describe(tracer, slice, &edge);
+	add_cost(tracer, slice, edge.pacing);
 	if (tracer->goroutines && goroutines_take_rests(tracer->goroutines))
 		profile_warn(slice,
 			     "Go's mutexes were contended too often to probe all the time: their "
@@ -452,6 +477,8 @@ struct profile *tracer_poll(struct tracer *tracer, struct edge *edge)
 	batch_visit(batch, on_record, tracer);
 	if (batch->scan && batch->scan->is_for_deadlocks)
 		assembler_find_deadlocks(tracer->assembler, batch->scan);
+	if (batch->scan && batch->scan->begins_rest)
+		assembler_end_stretch(tracer->assembler, batch->scan);
 	if (batch->edge) {
 		*edge = *batch->edge;
 		slice = finish_slice(tracer, batch->scan, *edge);

@@ -26,6 +26,8 @@ struct metrics {
 	struct series_table *families;
 	struct layer_totals layers[LAYER_COUNT];
 	uint64_t traced_ns;
+	uint64_t rested_ns;
+	uint64_t cost_ns;
 	uint64_t idle_ns;
 	uint64_t thread_ns[PART_COUNT];
 	uint32_t deadlocks;
@@ -103,6 +105,8 @@ void metrics_add(struct metrics *metrics, const struct profile *slice,
 	series_table_add(metrics->series_table, report);
 	series_table_add(metrics->families, report);
 	metrics->traced_ns += slice->duration_ns;
+	metrics->rested_ns += slice->rested_ns;
+	metrics->cost_ns += slice->cost_ns;
 	metrics->idle_ns += report->idle_ns;
 	metrics->deadlocks = report->profile->deadlocks->len;
 	metrics->stuck_locks = report->stuck->len;
@@ -256,6 +260,10 @@ static void write_totals(GString *out, const struct metrics *metrics)
 	const struct prometheus_total totals[] = {
 		{ "lockprof_traced_seconds_total", "Time that the other counters cover.",
 		  metrics->traced_ns },
+		{ "lockprof_rested_seconds_total",
+		  "The part of that time that the budget left untraced, and that they estimate.",
+		  metrics->rested_ns },
+		{ "lockprof_cost_seconds_total", "CPU time that tracing took.", metrics->cost_ns },
 		{ "lockprof_idle_wait_seconds_total",
 		  "Time that threads waited for work, which is not contention.", metrics->idle_ns },
 		{ "lockprof_deadlocks", "Deadlocks that were seen in the last interval.",

@@ -144,6 +144,8 @@ static inline struct profile *any_slice(uint32_t seed, uint32_t index, uint32_t 
 	p->epoch_ns = 1700000000 * SECOND + seed;
 	p->start_ns = (seed + index) * SECOND;
 	p->duration_ns = SECOND - below(r, 1000);
+	p->rested_ns = below(r, 2) ? 0 : below(r, p->duration_ns);
+	p->cost_ns = any_amount(r);
 	p->thread_count = g_rand_int(r);
 	p->cpu_count = g_rand_int(r);
 	p->omits_waits = below(r, 2);
@@ -307,8 +309,8 @@ static inline char *spell_out(struct profile *p, bool *incomplete)
 
 	put_text(out, p->target);
 	PUT(out, p->mode, p->epoch_ns, p->start_ns, p->duration_ns, p->thread_count, p->cpu_count,
-	    p->omits_waits, p->lost.events, p->lost.stacks, p->lost.wait_ns,
-	    p->lost.recursion_misses);
+	    p->rested_ns, p->cost_ns, p->omits_waits, p->lost.events, p->lost.stacks,
+	    p->lost.wait_ns, p->lost.recursion_misses);
 	for (int layer = 0; layer < LAYER_COUNT; layer++)
 		PUT(out, p->coverage[layer], p->lost.layer_ns[layer]);
 	g_ptr_array_sort(p->locks, compare_locks);
