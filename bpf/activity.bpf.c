@@ -11,6 +11,8 @@
 #define SHARE_BITS 16
 #define SUSPECT_SLEEP_NS 200000
 #define SUSPICION_NS 1000000000
+/* A thread counts as blamed for this many times as long as it has made others wait. */
+#define BLAMED_FOR 100
 /* An id that is never announced. */
 #define SOME_OTHER_LOCK 2
 
@@ -102,6 +104,13 @@ GLOBAL __u64 activity_add_samples(struct work *work, struct hold *hold, struct t
 	return 0;
 }
 
+static __always_inline void note_blame(struct thread *thread, __u64 blame_ns, __u64 now_ns)
+{
+	__u64 left_ns = elapsed_ns(now_ns, thread->blamed_until_ns) + blame_ns * BLAMED_FOR;
+
+	thread->blamed_until_ns = now_ns + (left_ns < SUSPICION_NS ? left_ns : SUSPICION_NS);
+}
+
 GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 from_ns, __u64 to_ns)
 {
 	struct tally *tally;
@@ -120,6 +129,7 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 		usage_end_stretch(thread, thread->off.woken_ns);
 		stretch_remember(thread, thread->off.woken_ns);
 	}
+	note_blame(thread, work->tally.ns, to_ns);
 	tally = &work->set_aside;
 	*tally = work->tally;
 	hold = (struct hold){ .thread = tally->key.thread,

@@ -107,6 +107,12 @@ static __always_inline enum futex_action futex_decode(struct task_struct *task,
 	}
 }
 
+static __always_inline bool futex_is_waiting(struct task_struct *task, struct futex_call *futex)
+{
+	return has_user_stack(task) && arch_is_in_call(arch_user_registers(task)) &&
+	       futex_decode(task, futex) == ACTION_WAIT;
+}
+
 struct page_query {
 	__u64 address;
 	__u64 key;

@@ -3,6 +3,9 @@
 #include "bpf/ranges.h"
 #include "bpf/user_spin.h"
 
+/* Of a thread that nobody has waited for, one sample in this many is kept. */
+#define UNBLAMED_SAMPLES 4
+
 static __always_inline void book(struct work *work, enum tally_kind kind, struct task_struct *task,
 				 __u64 lock, struct stacks stacks, __u32 flags)
 {
@@ -34,6 +37,20 @@ static __always_inline void book_kernel_spin(struct work *work, struct task_stru
 		book(work, TALLY_SPIN, task, 0, stacks, flags);
 }
 
+/* Every sample of spinning counts. The others matter only if the thread turns out to be a holder.
+ */
+static __always_inline bool is_worth_stacks(const struct work *work, struct task_struct *task,
+					    struct thread *thread, __u64 address)
+{
+	__u64 one_in =
+		(thread_is_blamed(work, thread) ? 1 : UNBLAMED_SAMPLES) * (control.is_lean ? 2 : 1);
+
+	return config.exact || ++thread->samples_met % one_in == 0 ||
+	       (arch_is_user_address(address) ? stacks_is_spinning(image_of(task) + control.salt,
+								   arch_user_cursor(task).frame)
+					      : range_flags(config.spin_loops, address));
+}
+
 static __always_inline int take_sample(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -53,7 +70,7 @@ static __always_inline int take_sample(void *context)
 	work = work_begin();
 	if (!work)
 		return 0;
-	if (work->is_late)
+	if (work->is_late || !(is_time || is_worth_stacks(work, task, thread, address)))
 		goto done;
 	if (in_kernel)
 		stacks.kernel = stacks_kernel(context, work);

@@ -159,12 +159,6 @@ static __always_inline bool has_run(struct task_struct *task, __u64 sleep_id)
 	return is_on_cpu(task) || sleep_id_of(task) != sleep_id;
 }
 
-static __always_inline bool is_in_futex_wait(struct task_struct *task, struct futex_call *futex)
-{
-	return has_user_stack(task) && arch_is_in_call(arch_user_registers(task)) &&
-	       futex_decode(task, futex) == ACTION_WAIT;
-}
-
 static __always_inline void seed_wait(struct work *work, struct task_struct *task,
 				      struct thread *thread)
 {
@@ -172,7 +166,7 @@ static __always_inline void seed_wait(struct work *work, struct task_struct *tas
 	__u64 address;
 	__u32 flags;
 
-	if (config.user_waits && is_in_futex_wait(task, &futex)) {
+	if (config.user_waits && futex_is_waiting(task, &futex)) {
 		thread->wait.stack = thread->off.stacks.user;
 		futex_open(work, task, thread, &futex);
 	} else {
@@ -197,9 +191,7 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 {
 	bool counts = thread->counted && cpu_counts(task_last_cpu(task));
 
-	__builtin_memset(thread->usage.spent_ns, 0, sizeof(thread->usage.spent_ns));
-	thread->usage.is_new = false;
-	thread->usage.since_ns = work->now_ns;
+	usage_restart(thread, work->now_ns);
 	thread->usage.ended_ns = snapshot->exited ? work->now_ns : 0;
 	if (snapshot->state != STRETCH_RUNNING && !snapshot->exited) {
 		thread->off = (struct stretch){
@@ -216,12 +208,6 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 			thread->off.lock = thread->wait.label;
 		else if (counts)
 			seed_wait(work, task, thread);
-		/* What began in a rest is among those that the weight makes up for, so it counts as
-		 * continued. */
-		if (thread->has_rested) {
-			thread->off.from_ns--;
-			thread->wait.begin_ns--;
-		}
 		/* If it has run meanwhile, the hooks have missed the end of all that. */
 		if (has_run(task, snapshot->sleep_id)) {
 			wait_close(&thread->wait, work->now_ns);
@@ -357,7 +343,7 @@ static __always_inline void snapshot_wait(struct work *work, struct task_struct 
 		return;
 	if (!(wait->flags & WAIT_ASLEEP) &&
 	    !(wait->flags & WAIT_KERNEL ? is_in_kernel_wait(work, task, wait)
-					: is_in_futex_wait(task, &futex)))
+					: futex_is_waiting(task, &futex)))
 		return;
 	if (wait_is_traced_by_contention(wait->flags) && wait->address) {
 		__u64 owner = kernel_lock_owner(wait->address, wait->flags);
@@ -389,6 +375,7 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 	__u64 address = address_of(task);
 
 	*snapshot = (struct thread_snapshot){
+		.taken_ns = work->now_ns,
 		.thread = thread_id(task),
 		.image = image_of(task),
 		.sleep_id = sleep_id_of(task),
@@ -441,7 +428,9 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 static __always_inline int after_last_task(void)
 {
 	bool has_debts = config.has_file_events && control.has_debts;
-	struct work *work = has_debts && control.pass >= PASS_CLOSE ? work_begin() : NULL;
+	struct work *work = has_debts && (control.pass == PASS_CLOSE || control.pass == PASS_REST)
+				    ? work_begin()
+				    : NULL;
 
 	if (work) {
 		file_poll_settle(work);
@@ -485,6 +474,8 @@ static __always_inline void visit(struct seq_file *output, struct work *work,
 		scan_book(work, thread, snapshot);
 		if (config.holders && thread->counted)
 			usage_read(work, thread, address_of(task));
+		if (control.pass == PASS_OPEN)
+			usage_restart(thread, work->now_ns);
 		if (control.pass == PASS_REST)
 			rest_begin(thread, snapshot);
 	}

@@ -7,35 +7,63 @@
 #include "bpf/user_spin.h"
 #include "bpf/yield.h"
 
-/* For how long one place keeps its stacks: see exact_stacks() and history_stacks(). */
+/* For how long one place keeps its stacks, at least: see sleep_stacks() and history_stacks(). */
 #define OFFCPU_TRUST_NS 1000000
 #define HISTORY_TRUST_NS 100000000
 /* A thread can be preempted anywhere, so each CPU takes only so many of those stacks. */
-#define PREEMPTION_STACK_GAP_NS 500000
+#define BLAMED_PREEMPTION_GAP_NS 2000000
+#define PREEMPTION_GAP_NS 20000000
+#define PREEMPTION_BURST 8
 
 /* True if the place's stacks are to be taken anew. */
-static __always_inline bool renew(const struct work *work, struct recent_stacks *recent,
-				  __u64 place, __u64 trust_ns)
+static __always_inline bool renew(struct work *work, struct recent_stacks *recent, __u64 trust_ns,
+				  bool is_needed)
 {
-	if (!config.exact && recent->key == place && recent->expires_ns > work->now_ns)
+	if (!config.exact && recent->taken_ns &&
+	    (work->now_ns < recent->taken_ns + trust_ns * thrift() ||
+	     !(is_needed || may_renew(work))))
 		return false;
-	recent->key = place;
-	recent->expires_ns = work->now_ns + trust_ns;
+	recent->taken_ns = work->now_ns;
 	return true;
 }
 
 /* A kernel stack costs several user stacks, and mostly follows from the user stack. */
 static __always_inline struct stacks
-exact_stacks(void *context, struct work *work, struct task_struct *task, enum stretch_state state)
+sleep_stacks(void *context, struct work *work, struct task_struct *task, enum stretch_state state)
 {
-	struct stacks stacks = { .user = stacks_user(work, WORTH_WAIT) };
-	__u64 place = hash_mix(stacks.user + state, task->pid);
-	struct recent_stacks *recent = recent_slot(work, place);
+	struct stacks stacks = { .user = config.offcpu && !control.is_lean
+						 ? stacks_user(work, WORTH_WAIT)
+						 : stacks_user_likely(work) };
+	struct recent_stacks *recent = recent_slot(work, hash_mix(stacks.user + state, task->pid));
 
-	if (renew(work, recent, place, config.offcpu ? OFFCPU_TRUST_NS : HISTORY_TRUST_NS))
+	if (renew(work, recent, config.offcpu ? OFFCPU_TRUST_NS : HISTORY_TRUST_NS, config.offcpu))
 		recent->stacks.kernel = stacks_kernel(context, work);
 	stacks.kernel = recent->stacks.kernel;
 	return stacks;
+}
+
+/* Where in the kernel is of no interest, if there is a user stack. */
+static __always_inline struct stacks preemption_stacks(void *context, struct work *work,
+						       const struct thread *thread, __u64 place)
+{
+	struct recent_stacks *recent = recent_find(work, place);
+	bool is_blamed = thread_is_blamed(work, thread);
+
+	if (recent && recent->taken_ns + HISTORY_TRUST_NS * thrift() > work->now_ns &&
+	    !config.exact)
+		return recent->stacks;
+	if (!config.exact &&
+	    !take_turn(&work->preemption_credit_at_ns[is_blamed], work->now_ns,
+		       (is_blamed ? BLAMED_PREEMPTION_GAP_NS : PREEMPTION_GAP_NS) * thrift(),
+		       PREEMPTION_BURST))
+		return recent && recent->taken_ns + RECENT_PERIOD_TICKS * TICK_NS > work->now_ns
+			       ? recent->stacks
+			       : (struct stacks){ 0 };
+	recent = recent_slot(work, place);
+	recent->taken_ns = work->now_ns;
+	recent->stacks.user = stacks_user(work, WORTH_SAMPLE);
+	recent->stacks.kernel = recent->stacks.user ? 0 : stacks_kernel(context, work);
+	return recent->stacks;
 }
 
 /*
@@ -50,23 +78,17 @@ static __always_inline struct stacks history_stacks(void *context, struct work *
 	struct cursor cursor = arch_user_cursor(task);
 	__u64 place =
 		hash_mix(hash_mix(cursor.frame + state, cursor.sp), task->pid + vm_mark(work));
-	struct recent_stacks *recent = recent_slot(work, place);
+	struct recent_stacks *recent;
 
-	if (state != STRETCH_RUNNABLE && (work->now_ns < thread->suspect_until_ns ||
-					  (control.has_sleep_places && sleep_is_in_question(task))))
-		return exact_stacks(context, work, task, state);
-	if (state == STRETCH_RUNNABLE && recent->key != place && !config.exact) {
-		if (work->now_ns < work->preemption_stack_ns + PREEMPTION_STACK_GAP_NS)
-			return (struct stacks){ 0 };
-		work->preemption_stack_ns = work->now_ns;
-	}
-	if (renew(work, recent, place, HISTORY_TRUST_NS)) {
-		recent->stacks.user =
-			stacks_user(work, state == STRETCH_RUNNABLE ? WORTH_SAMPLE : WORTH_WAIT);
-		/* Where a holder was preempted in the kernel is of no interest. */
-		recent->stacks.kernel = state == STRETCH_RUNNABLE && recent->stacks.user
-						? 0
-						: stacks_kernel(context, work);
+	if (state == STRETCH_RUNNABLE)
+		return preemption_stacks(context, work, thread, place);
+	if (work->now_ns < thread->suspect_until_ns ||
+	    (control.has_sleep_places && sleep_is_in_question(task)))
+		return sleep_stacks(context, work, task, state);
+	recent = recent_slot(work, place);
+	if (renew(work, recent, HISTORY_TRUST_NS, false)) {
+		recent->stacks.user = stacks_user(work, WORTH_WAIT);
+		recent->stacks.kernel = stacks_kernel(context, work);
 	}
 	return recent->stacks;
 }
@@ -77,6 +99,26 @@ GLOBAL int sched_note_spinner(struct work *work, struct thread *thread)
 {
 	if (work && thread)
 		user_spin_switch_out(work, bpf_get_current_task_btf(), thread);
+	return 0;
+}
+
+GLOBAL int sched_open_missed_wait(struct work *work, struct thread *thread);
+
+/* Both a call's hook and its spare can be skipped, but not this one. */
+GLOBAL int sched_open_missed_wait(struct work *work, struct thread *thread)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct futex_call futex;
+
+	if (!work || !thread || !futex_is_waiting(task, &futex) || futex.flags & WAIT_VECTOR)
+		return 0;
+	if (config.has_call_events && arch_is_in_32_bit_call(task)) {
+		control.has_unseen_calls = true;
+		return 0;
+	}
+	thread->wait.stack = thread->wait.earlier_ns = thread->wait.is_stack_exact = 0;
+	thread->wait.place = (struct place){ 0 };
+	futex_open(work, task, thread, &futex);
 	return 0;
 }
 
@@ -93,6 +135,11 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 		yield_end_run(work, thread);
 	if (config.kernel_waits && !thread->wait.booked_ns)
 		kernel_wait_adopt_spin(work, task, &thread->wait);
+	if (config.user_waits &&
+	    (config.preempts_hooks || (config.has_call_events && config.children)) &&
+	    state == STRETCH_SLEEPING && !thread->wait.booked_ns && !work->is_late &&
+	    thread_counts(work, thread))
+		sched_open_missed_wait(work, thread);
 	if (state == STRETCH_RUNNABLE)
 		off->woken_ns = work->now_ns;
 	if (thread->wait.booked_ns) {
@@ -102,7 +149,7 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 	if (work->is_late)
 		return;
 	if (config.offcpu && thread_counts(work, thread)) {
-		off->stacks = exact_stacks(context, work, task, state);
+		off->stacks = sleep_stacks(context, work, task, state);
 		thread->off_id = thread_id(task);
 		arch_store_release(&thread->off_booked_ns, work->now_ns);
 	} else if (config.holders && !thread->wait.booked_ns) {
@@ -242,7 +289,7 @@ static __always_inline __u64 waker_kernel_stack(void *context, struct work *work
 		return 0;
 	place = hash_mix(wait->lock, task_turn(bpf_get_current_task_btf()));
 	recent = recent_slot(work, place);
-	if (renew(work, recent, place, OWN_STACKS_NS))
+	if (renew(work, recent, OWN_STACKS_NS, true))
 		recent->stacks.kernel = stacks_kernel(context, work);
 	return recent->stacks.kernel;
 }

@@ -62,7 +62,7 @@ static __always_inline void sleep_identify(struct work *work, struct task_struct
 	/* The scheduler's hook may have reused the stack of another sleep at this depth. */
 	if (is_current && work->identity.lock &&
 	    (is_postgres || work->identity.flags & (WAIT_FILE | WAIT_POLLED | WAIT_SYSV)))
-		thread->off.stacks.user = stacks_user(work, WORTH_WAIT);
+		thread->off.stacks.user = stacks_user_likely(work);
 }
 
 int sleep_identify_current(struct work *work, struct thread *thread);

@@ -24,8 +24,10 @@ struct {
 #define SHARED_COPY_FILL 48
 
 /* Samples land on ever new code, so each CPU sends only so many copies for them. */
-#define SAMPLE_COPY_NS 10000000ULL
+#define SAMPLE_COPY_NS 40000000ULL
 #define SAMPLE_COPY_BURST 100
+
+#define STEADY_REPEATS 8
 
 GLOBAL __u32 stacks_check_guard(struct work *work, struct window *window);
 GLOBAL int stacks_step(struct work *work, struct window *window);
@@ -169,16 +171,8 @@ GLOBAL int stacks_send_copy(struct work *work, struct window *window, __u64 id, 
 
 static __always_inline bool may_copy_sample(struct work *work)
 {
-	__u64 earliest_ns = elapsed_ns(SAMPLE_COPY_BURST * SAMPLE_COPY_NS, work->now_ns);
-
-	if (config.oncpu)
-		return true;
-	if (work->sample_credit_at_ns < earliest_ns)
-		work->sample_credit_at_ns = earliest_ns;
-	if (work->sample_credit_at_ns > work->now_ns)
-		return false;
-	work->sample_credit_at_ns += SAMPLE_COPY_NS;
-	return true;
+	return config.oncpu || take_turn(&work->sample_credit_at_ns, work->now_ns,
+					 SAMPLE_COPY_NS * thrift(), SAMPLE_COPY_BURST);
 }
 
 /* Returns the id under which user space will know the stack, or 0. */
@@ -275,4 +269,25 @@ GLOBAL __u64 stacks_announce_kernel(struct work *work, long size_bytes)
 GLOBAL __u64 stacks_user_for(struct work *work, __u64 place, __u64 time_ns)
 {
 	return work ? stacks_for(NULL, false, true, work, place, time_ns).user : 0;
+}
+
+GLOBAL __u64 stacks_user_likely(struct work *work)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct cursor cursor = arch_user_cursor(task);
+	struct recent_stacks *recent;
+	__u64 id;
+
+	if (!work)
+		return 0;
+	recent = recent_slot(
+		work, hash_mix(hash_mix(cursor.frame, cursor.sp), task->pid + vm_mark(work)));
+	if (recent->taken_ns == work->now_ns ||
+	    (recent->taken_ns && recent->repeats * thrift() >= STEADY_REPEATS && !may_renew(work)))
+		return recent->stacks.user;
+	id = stacks_user(work, WORTH_WAIT);
+	recent->repeats = id == recent->stacks.user ? recent->repeats + 1 : 0;
+	recent->stacks.user = id;
+	recent->taken_ns = work->now_ns;
+	return id;
 }

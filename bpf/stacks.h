@@ -57,6 +57,32 @@ static __always_inline __u64 user_stack_end(struct task_struct *task, __u64 sp)
 	return sp + (size_bytes < largest_bytes ? size_bytes : guess_bytes);
 }
 
+/* Under a budget, this many times fewer stacks may be taken of the events that can share them. */
+static __always_inline __u64 thrift(void)
+{
+	return control.is_lean ? 8 : 1;
+}
+
+/* Takes one of a CPU's turns, of which it gets one in each `gap_ns` and can save up `most`. */
+static __always_inline bool take_turn(__u64 *next_ns, __u64 now_ns, __u64 gap_ns, __u64 most)
+{
+	__u64 earliest_ns = elapsed_ns((most - 1) * gap_ns, now_ns);
+
+	if (*next_ns > now_ns)
+		return false;
+	*next_ns = (*next_ns < earliest_ns ? earliest_ns : *next_ns) + gap_ns;
+	return true;
+}
+
+/* For a stack that is most likely the one that was taken there before. */
+static __always_inline bool may_renew(struct work *work)
+{
+	const __u64 gap_ns = 4000000, most = 128;
+
+	return config.exact ||
+	       take_turn(&work->renewal_credit_at_ns, work->now_ns, gap_ns * thrift(), most);
+}
+
 /* Events from one place share stacks, which are taken anew each time this much has been booked. */
 #define SHARED_STACKS_NS 200000
 /* That grows with the time booked there, but no stack stands for more than this part of it. */
@@ -67,19 +93,37 @@ static __always_inline __u64 user_stack_end(struct task_struct *task, __u64 sp)
 #define ALWAYS_OWN_NS (SHARED_STACKS_MOST_NS / 4)
 
 /* User space forgets a stack that nothing has been booked to for some ten seconds. */
-#define RECENT_PERIOD_NS (1ULL << 31)
+#define RECENT_PERIOD_TICKS 2048
+#define TICK_NS (1ULL << 20)
+
+static __always_inline struct recent_stacks *recent_pair(struct work *work, __u64 key)
+{
+	return &work->recent[(key >> 32) % (RECENT_STACKS / 2) * 2];
+}
+
+/* NULL if the key has no slot. */
+static __always_inline struct recent_stacks *recent_find(struct work *work, __u64 key)
+{
+	struct recent_stacks *pair = recent_pair(work, key);
+
+	return pair[0].key == key ? &pair[0] : pair[1].key == key ? &pair[1] : NULL;
+}
 
 /* One of two slots: the key's own or, for a key that has neither, the one used less lately. */
 static __always_inline struct recent_stacks *recent_slot(struct work *work, __u64 key)
 {
-	struct recent_stacks *pair = &work->recent[(key >> 32) % (RECENT_STACKS / 2) * 2];
+	struct recent_stacks *pair = recent_pair(work, key);
 	struct recent_stacks *slot = &pair[1];
+	__u32 ticks = work->now_ns / TICK_NS;
 
-	if (pair[0].key == key || (pair[1].key != key && pair[0].used_ns < pair[1].used_ns))
+	if (pair[0].key == key ||
+	    (pair[1].key != key && ticks - pair[0].used_ticks > ticks - pair[1].used_ticks))
 		slot = &pair[0];
-	if (slot->used_ns / RECENT_PERIOD_NS != work->now_ns / RECENT_PERIOD_NS)
-		slot->key = 0;
-	slot->used_ns = work->now_ns;
+	if (slot->key != key)
+		*slot = (struct recent_stacks){ .key = key };
+	if (slot->used_ticks / RECENT_PERIOD_TICKS != ticks / RECENT_PERIOD_TICKS)
+		slot->taken_ns = 0;
+	slot->used_ticks = ticks;
 	return slot;
 }
 
@@ -121,9 +165,7 @@ static __always_inline struct stacks stacks_for(void *context, bool kernel, bool
 	__u64 shared_ns = 0;
 
 	if (may_share) {
-		if (recent->key != key)
-			*recent = (struct recent_stacks){ .key = key, .used_ns = work->now_ns };
-		shared_ns = shared_stacks_ns(work, sp + kernel, time_ns);
+		shared_ns = shared_stacks_ns(work, sp + kernel, time_ns) * thrift();
 		may_share = time_ns < shared_ns / 4;
 	}
 	if (may_share) {
@@ -144,3 +186,9 @@ static __always_inline struct stacks stacks_for(void *context, bool kernel, bool
 
 /* The same for a user stack alone. */
 __u64 stacks_user_for(struct work *work, __u64 place, __u64 time_ns);
+
+/*
+ * For an event whose length is not yet known. It gets the last stack that this thread had at this
+ * instruction and depth, if that has been the same of late and the CPU has many such events.
+ */
+__u64 stacks_user_likely(struct work *work);

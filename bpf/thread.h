@@ -93,8 +93,10 @@ struct thread {
 	__u64 rest_sleep_id; /* its sleep at the last rest's beginning, or 0 */
 
 	__u64 suspect_until_ns; /* it has slept while others waited for it */
+	__u64 blamed_until_ns;	/* see thread_is_blamed() */
 	__u32 stretch_count;
 	__u32 sample_count;
+	__u32 samples_met;
 	struct wait wait;
 
 	/* A mutex that it has slept for, and has not released since. */
@@ -252,6 +254,12 @@ static __always_inline struct thread *thread_create(struct work *work, struct ta
 	else
 		work->head.lost.events++;
 	return thread;
+}
+
+/* Whether it has lately caused enough waiting for all that it does to be worth knowing. */
+static __always_inline bool thread_is_blamed(const struct work *work, const struct thread *thread)
+{
+	return work->now_ns < thread->blamed_until_ns;
 }
 
 /* Whether a wait that begins here and now counts. */

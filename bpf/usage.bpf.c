@@ -50,6 +50,8 @@ static __always_inline __u64 add_stretch(__u64 *spent_ns, const struct thread *t
 		spent_ns[USE_RUNQUEUE] += elapsed_ns(thread->usage.since_ns, now_ns);
 	if (!from_ns)
 		return 0;
+	if (from_ns < thread->usage.since_ns)
+		from_ns = thread->usage.since_ns;
 	asleep_ns = elapsed_ns(from_ns, woken_ns && woken_ns < now_ns ? woken_ns : now_ns);
 	spent_ns[use] += asleep_ns;
 	spent_ns[use == USE_WAIT_ASLEEP ? USE_WAIT_RUNQUEUE : USE_RUNQUEUE] +=

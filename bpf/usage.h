@@ -14,3 +14,10 @@ int usage_end_stretch(struct thread *thread, __u64 end_ns);
 int usage_read(struct work *work, struct thread *thread, __u64 task);
 /* For the current task, which has exited. A later scan may no longer find it. */
 int usage_send_last(struct work *work, struct thread *thread);
+
+static __always_inline void usage_restart(struct thread *thread, __u64 now_ns)
+{
+	__builtin_memset(thread->usage.spent_ns, 0, sizeof(thread->usage.spent_ns));
+	thread->usage.is_new = false;
+	thread->usage.since_ns = now_ns;
+}

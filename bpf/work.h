@@ -19,10 +19,11 @@ struct window {
 struct recent_stacks {
 	__u64 key;
 	union {
-		__s64 credit_ns;  /* of waits and holds: how much more may be booked to them */
-		__u64 expires_ns; /* of context switches */
+		__s64 credit_ns; /* of waits and holds: how much more may be booked to them */
+		__u64 taken_ns;	 /* of the rest; either is 0 once they are too old to be used */
 	};
-	__u64 used_ns;
+	__u32 used_ticks;
+	__u32 repeats; /* how many times in a row taking them has given the same */
 	struct stacks stacks;
 };
 
@@ -114,13 +115,14 @@ struct work {
 	__u64 holds_no_lock; /* see work_begin_in_call() */
 	struct spin spin;
 	__u64 sample_credit_at_ns;
-	__u64 preemption_stack_ns;
-	__u64 quickest_yield_ns;  /* or 0 */
-	struct tally tally;	  /* to be added */
-	struct tally set_aside;	  /* a hold's, while its parts are added */
-	struct wait closed;	  /* to be booked */
-	__u64 closed_thread;	  /* whose that is, if it is a goroutine's */
-	struct identity identity; /* to be waited for */
+	__u64 renewal_credit_at_ns;
+	__u64 preemption_credit_at_ns[2]; /* by thread_is_blamed() */
+	__u64 quickest_yield_ns;	  /* or 0 */
+	struct tally tally;		  /* to be added */
+	struct tally set_aside;		  /* a hold's, while its parts are added */
+	struct wait closed;		  /* to be booked */
+	__u64 closed_thread;		  /* whose that is, if it is a goroutine's */
+	struct identity identity;	  /* to be waited for */
 	struct thread_snapshot snapshot;
 	__u64 kernel_words[KERNEL_WORDS]; /* the top of a sleeping task's stack */
 

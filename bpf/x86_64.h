@@ -151,12 +151,18 @@ struct call {
 	__u32 kind;
 };
 
+/* Those have no trace events of their own. */
+static __always_inline bool arch_is_in_32_bit_call(struct task_struct *task)
+{
+	return task->thread_info.status & TS_COMPAT;
+}
+
 static __always_inline void arch_read_call(struct task_struct *task, struct call *call)
 {
 	const struct pt_regs *registers = arch_user_registers(task);
 	long number = arch_call_number(registers);
 
-	if (task->thread_info.status & TS_COMPAT) {
+	if (arch_is_in_32_bit_call(task)) {
 		*call = (struct call){ .arguments = { (__u32)registers->bx, (__u32)registers->cx,
 						      (__u32)registers->dx, (__u32)registers->si,
 						      (__u32)registers->di } };

@@ -36,6 +36,8 @@ struct config {
 	__u8 has_find_vma;
 	__u8 has_release_event;
 	__u8 has_file_events;
+	__u8 has_call_events; /* the hooks are on single calls, and not on all */
+	__u8 preempts_hooks;  /* of system calls: see calls.bpf.c */
 	__u32 max_frames;
 	__u32 own_pid;
 	__u32 pid_namespace; /* its inode; all process and thread ids are of this namespace */
@@ -66,6 +68,7 @@ enum pass {
 	PASS_SEED,  /* follow, and list, the targets that are new; open their waits under way */
 	PASS_BOOK,  /* book the waits under way so far */
 	PASS_CLOSE, /* the same for the last time, and take the blame that no release has taken */
+	PASS_OPEN,  /* as PASS_CLOSE, with a weight of 0: a stretch counts from here on */
 	PASS_REST,  /* as PASS_CLOSE, and leave each thread alone until it is seeded again */
 };
 
@@ -81,13 +84,14 @@ struct control {
 	__u32 pass;
 	__u32 is_resting; /* the hooks do nothing: see rest.h */
 	__u32 is_lean;	  /* they take fewer stacks */
-	__u32 weight;	  /* how many events each stands for, to make up for the rests */
+	__u32 weight;	  /* how many events each stands for, to make up for the rests; may be 0 */
 	__u32 thread_count;
 	__u32 has_shared_waiters;
 	__u32 has_moves;	      /* a waiter has been requeued: see moves.h */
 	__u32 has_sleep_places;	      /* some place has PLACE_SLEEP */
 	__u32 has_debts;	      /* see file_poll.h */
 	__u32 has_missed_ends;	      /* the end of some wait for a kernel lock has gone unseen */
+	__u32 has_unseen_calls;	      /* a 32-bit program has waited, which those do not show */
 	__u32 has_vms;		      /* some process has a layout: see abi/vms.h */
 	__u32 goroutine_weight;	      /* how many waits each stands for; 0 until there are probes */
 	__u32 probes_rest;	      /* and so do nothing, until they have been taken out */

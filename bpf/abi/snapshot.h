@@ -4,6 +4,7 @@
 #include "bpf/abi/usage.h"
 
 struct thread_snapshot {
+	__u64 taken_ns;
 	__u64 thread;
 	__u64 image;
 	__u64 salted_image;

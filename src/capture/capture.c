@@ -116,6 +116,7 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 		.has_find_vma = has[FEATURE_FIND_VMA],
 		.has_release_event = has[FEATURE_RELEASE] && options->exact,
 		.has_file_events = plan->sources & SOURCE_USER_WAITS && has[FEATURE_FILE_EVENTS],
+		.preempts_hooks = capture->features.preempts_hooks,
 		.max_frames = options->max_stack,
 		.own_pid = getpid(),
 		.pid_namespace = pid_namespace.st_ino,
@@ -224,11 +225,13 @@ static bool load(struct capture *capture, GError **error)
 		return fail_to("open", errno, error);
 	if (!configure(capture, &skeleton->rodata->config, error))
 		return false;
+	/* Single calls' events take a second to close, which is too slow for a budget's rests. */
 	if (skeleton->rodata->config.user_waits && capture->plan.is_all_native &&
-	    capture->features.has[FEATURE_CALL_EVENTS])
+	    !capture->plan.options->budget && capture->features.has[FEATURE_CALL_EVENTS])
 		capture->call_events = call_events_open();
 	if (capture->call_events && capture->features.preempts_hooks)
 		capture->spare_events = call_events_open();
+	skeleton->rodata->config.has_call_events = !!capture->call_events;
 	choose_programs(capture);
 	tables_size(skeleton, capture->cpus);
 	if (lockprof_bpf__load(skeleton))
@@ -406,17 +409,40 @@ void capture_send_waits_from(struct capture *capture, uint64_t wait_ns)
 	capture->skeleton->data->control.long_wait_ns = wait_ns;
 }
 
-void capture_rest(struct capture *capture)
+/* Threads and programs that are born in a rest must still be met. */
+static bool stays_in_rests(const struct lockprof_bpf *skeleton, const struct bpf_program *program)
 {
-	__atomic_store_n(&capture->skeleton->data->control.is_resting, true, __ATOMIC_SEQ_CST);
+	return program == skeleton->progs.on_task || program == skeleton->progs.on_fork ||
+	       program == skeleton->progs.on_exec;
 }
 
-void capture_resume(struct capture *capture, uint32_t weight)
+void capture_rest(struct capture *capture)
 {
+	const struct bpf_object_skeleton *all = capture->skeleton->skeleton;
+
+	__atomic_store_n(&capture->skeleton->data->control.is_resting, true, __ATOMIC_SEQ_CST);
+	for (int i = 0; i < all->prog_cnt; i++)
+		if (!stays_in_rests(capture->skeleton, *all->progs[i].prog))
+			g_clear_pointer(all->progs[i].link, bpf_link__destroy);
+}
+
+bool capture_resume(struct capture *capture)
+{
+	/* This attaches only those that have no link. */
+	if (lockprof_bpf__attach(capture->skeleton)) {
+		capture->failed_scans++;
+		return false;
+	}
 	/* Before any release can take the blame for it, the rest is taken out of every queue. */
 	g_array_unref(capture_scan(capture, PASS_LIST));
-	capture->skeleton->data->control.weight = weight;
+	capture->skeleton->data->control.weight = 0;
 	__atomic_store_n(&capture->skeleton->data->control.is_resting, false, __ATOMIC_SEQ_CST);
+	return true;
+}
+
+void capture_set_weight(struct capture *capture, uint32_t weight)
+{
+	capture->skeleton->data->control.weight = weight;
 }
 
 void capture_set_lean(struct capture *capture, bool is_lean)
@@ -442,6 +468,11 @@ void capture_forget_rules(struct capture *capture)
 void capture_follow_cpus(struct capture *capture)
 {
 	sampler_follow_cpus(capture->sampler);
+}
+
+bool capture_has_unseen_calls(const struct capture *capture)
+{
+	return capture->skeleton->data->control.has_unseen_calls;
 }
 
 uint32_t capture_thread_count(const struct capture *capture)

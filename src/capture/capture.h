@@ -57,10 +57,12 @@ uint64_t capture_end(struct capture *capture);
 /* With options->long_waits, each wait that is at least this long is a record too. */
 void capture_send_waits_from(struct capture *capture, uint64_t wait_ns);
 
-/* In a rest the hooks do nothing. It comes after a PASS_REST, and a PASS_SEED follows its end. */
+/* In a rest the hooks are detached. It comes after a PASS_REST, and a PASS_SEED follows its end. */
 void capture_rest(struct capture *capture);
-/* From here on, each event stands for `weight` of them. */
-void capture_resume(struct capture *capture, uint32_t weight);
+/* False if the rest goes on. Else the hooks work again, with a weight of 0. */
+bool capture_resume(struct capture *capture);
+/* From here on, each event stands for so many. */
+void capture_set_weight(struct capture *capture, uint32_t weight);
 void capture_set_lean(struct capture *capture, bool is_lean);
 
 /* What a probe's trap, and its program, take from the program that runs into it. */
@@ -78,7 +80,8 @@ struct cost capture_cost(const struct capture *capture);
 void capture_forget_rules(struct capture *capture);
 void capture_follow_cpus(struct capture *capture);
 
-/* Both are since the beginning. */
+/* All are since the beginning. */
+bool capture_has_unseen_calls(const struct capture *capture);
 uint32_t capture_thread_count(const struct capture *capture);
 struct lost capture_lost(const struct capture *capture);
 

@@ -144,6 +144,15 @@ static void drop_memory(void *memory)
 	remote_destroy(memory);
 }
 
+uint64_t scan_mean_time_ns(const GArray *snapshots)
+{
+	uint64_t now_ns = capture_now_ns(), ages_ns = 0;
+
+	for (guint i = 0; i < snapshots->len; i++)
+		ages_ns += now_ns - (snapshot_at(snapshots, i)->taken_ns ?: now_ns);
+	return now_ns - ages_ns / MAX(snapshots->len, 1);
+}
+
 struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second)
 {
 	struct scan *scan = g_new(struct scan, 1);

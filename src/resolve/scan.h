@@ -31,6 +31,9 @@ bool scanner_sees_new_stall(struct scanner *scanner);
 struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second);
 void scan_destroy(struct scan *scan);
 
+/* When a pass came to its threads, on average. */
+uint64_t scan_mean_time_ns(const GArray *snapshots);
+
 /* Unwinds the copies. The processes must be up to date as of the scan. */
 void scan_add_stacks(const struct scan *scan, const struct unwinder *unwinder);
 /* Whether the thread has been off the CPU since before the first pass. */

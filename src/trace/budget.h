@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define BUDGET_MOST_WEIGHT 50
+#define BUDGET_MOST_WEIGHT 40
 #define BUDGET_PERIODS 4
 
 struct budget {

@@ -12,6 +12,10 @@
 
 /* The ring wakes nobody, and a stack is copied again and again until its first copy is read. */
 #define POLL_NS 10000000
+/* Once that long has passed without a question, or that much in the ring, it is read less often. */
+#define QUIET_NS 1000000000
+#define QUIET_BYTES (128 << 10)
+#define QUIET_POLL_NS 50000000
 /*
  * How late a thread may be found that has taken the name, user or cgroup that is traced, or that is
  * asleep at a place that has turned out to be a lock's.
@@ -44,6 +48,8 @@ struct collector {
 	uint64_t seeding_due_ns;
 	uint64_t renewal_due_ns;
 	uint64_t look_due_ns;
+	uint64_t busy_ns; /* when the ring last was */
+	size_t polled_bytes;
 	bool has_shed_announcement;
 };
 
@@ -85,6 +91,7 @@ static void on_record(void *context, const struct record_header *record, size_t 
 	bool is_stack = record->kind == RECORD_USER_STACK || record->kind == RECORD_COPY ||
 			record->kind == RECORD_SCRIPT;
 
+	collector->polled_bytes += record->kind == RECORD_QUESTION ? QUIET_BYTES : size_bytes;
 	if (record->kind == RECORD_TALLY)
 		keep_tally(collector, PRIORITY_EVENT,
 			   &((const struct tally_record *)record)->tally);
@@ -100,7 +107,10 @@ static void read_ring(struct collector *collector)
 	struct capture *capture = collector->plan.capture;
 	struct backlog *backlog = collector->plan.backlog;
 
+	collector->polled_bytes = 0;
 	capture_poll(capture, on_record, collector);
+	if (collector->polled_bytes >= QUIET_BYTES)
+		collector->busy_ns = capture_now_ns();
 	capture_set_unread_copies(capture, backlog_copy_bytes(backlog));
 	if (collector->has_shed_announcement && backlog_has_room(backlog, PRIORITY_EVENT)) {
 		tables_forget_seen(capture_tables(capture));
@@ -200,10 +210,31 @@ static void begin_rest(struct collector *collector)
 {
 	struct scan *scan = scan_take(collector->scanner, PASS_LIST, PASS_REST);
 
-	pacer_rest(collector->pacer);
+	capture_rest(collector->plan.capture);
+	pacer_note_rest(collector->pacer, scan_mean_time_ns(scan->snapshots));
 	scan->begins_rest = true;
 	collect(collector, scan->time_ns);
 	backlog_publish(collector->plan.backlog, scan->time_ns, scan, NULL);
+}
+
+static void resume(struct collector *collector)
+{
+	if (!capture_resume(collector->plan.capture))
+		return;
+	seed(collector);
+	pacer_note_resumption(collector->pacer, capture_now_ns());
+}
+
+static void open_stretch(struct collector *collector)
+{
+	struct capture *capture = collector->plan.capture;
+	g_autoptr(GArray) snapshots = NULL;
+
+	if (tables_take_new_places(capture_tables(capture)))
+		seed(collector);
+	snapshots = capture_scan(capture, PASS_OPEN);
+	capture_set_weight(capture, pacer_weight(collector->pacer));
+	pacer_note_opening(collector->pacer, scan_mean_time_ns(snapshots));
 }
 
 static void keep_to_budget(struct collector *collector)
@@ -212,12 +243,12 @@ static void keep_to_budget(struct collector *collector)
 	enum pacer_step step;
 
 	while ((step = pacer_step(collector->pacer, capture_now_ns(), edge_ns)) != PACER_GO_ON) {
-		if (step == PACER_REST) {
+		if (step == PACER_REST)
 			begin_rest(collector);
-		} else {
-			pacer_resume(collector->pacer);
-			seed(collector);
-		}
+		else if (step == PACER_RESUME)
+			resume(collector);
+		else
+			open_stretch(collector);
 	}
 }
 
@@ -252,7 +283,9 @@ static void await_duty(const struct collector *collector)
 	uint64_t now_ns = capture_now_ns();
 	uint64_t due_ns = MIN(MIN(collector->slice_due_ns, pacer_due_ns(collector->pacer)),
 			      capture_end_ns(collector->plan.capture));
-	uint64_t until_ns = CLAMP(due_ns, now_ns, now_ns + POLL_NS);
+	uint64_t until_ns =
+		CLAMP(due_ns, now_ns,
+		      now_ns + (now_ns - collector->busy_ns < QUIET_NS ? POLL_NS : QUIET_POLL_NS));
 	struct timespec timeout = { .tv_nsec = (long)(until_ns - now_ns) };
 	struct pollfd fds[ENDING_FDS];
 
@@ -305,7 +338,7 @@ struct collector *collector_start(const struct collector_plan *plan, GError **er
 	collector->scanner = scanner_create(plan->capture);
 	collector->overflow = overflow_create();
 	collector->pacer = pacer_create(plan->capture, plan->options->budget, start_ns);
-	collector->start_ns = start_ns;
+	collector->start_ns = collector->busy_ns = start_ns;
 	collector->collect_due_ns = start_ns + plan->collect_ns;
 	collector->renewal_due_ns = start_ns + RENEWAL_NS;
 	collector->look_due_ns = mode_shows_locks(plan->options->mode) ? start_ns + LOOK_NS : NEVER;

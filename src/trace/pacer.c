@@ -5,28 +5,36 @@
 #include "base/arithmetic.h"
 #include "trace/budget.h"
 
-#define PERIOD_NS 500000000
+#define PERIOD_NS 1000000000ULL
 /* While all is traced, so that a storm is noticed soon. */
 #define WATCHFUL_PERIOD_NS 100000000
-#define SHORTEST_STRETCH_NS 5000000
+#define SHORTEST_STRETCH_NS 10000000
+/* Long enough for the reader to say what the seeded threads wait for. */
+#define LEAD_IN_NS 20000000
 #define NEVER UINT64_MAX
+
+enum phase {
+	PHASE_TRACING,
+	PHASE_RESTING,
+	PHASE_LEADING_IN,
+};
 
 struct pacer {
 	struct capture *capture;
 	struct budget budget;
 	struct pacing pacing;
-	bool is_resting;
-	uint32_t weight; /* of the last stretch that began */
+	enum phase phase;
+	uint64_t phase_end_ns;
+	uint32_t weight; /* of the last stretch to open */
 
 	uint64_t counted_ns; /* the sums are up to date as of this time, and this cost */
 	struct cost counted;
 	struct spending spending; /* in this period */
 
 	uint64_t period_end_ns;
-	uint64_t stretch_begin_ns;
-	uint64_t stretch_end_ns;
-	uint32_t stretch_weight;
-	bool has_begun_stretch;
+	uint64_t resumption_ns; /* of this period; NEVER once that has come */
+	uint64_t stretch_ns;	/* NEVER if it has no end */
+	uint32_t next_weight;
 };
 
 struct pacer *pacer_create(struct capture *capture, double budget, uint64_t start_ns)
@@ -36,6 +44,7 @@ struct pacer *pacer_create(struct capture *capture, double budget, uint64_t star
 	*pacer = (struct pacer){ .capture = capture,
 				 .budget = budget_start(budget * sysconf(_SC_NPROCESSORS_ONLN)),
 				 .weight = 1,
+				 .phase_end_ns = NEVER,
 				 .counted_ns = start_ns,
 				 .counted = capture_cost(capture) };
 	return pacer;
@@ -54,7 +63,7 @@ static void count(struct pacer *pacer, uint64_t now_ns)
 
 	pacer->spending.period_ns += passed_ns;
 	pacer->spending.fixed_ns += cost.other_ns - pacer->counted.other_ns;
-	if (pacer->is_resting) {
+	if (pacer->phase != PHASE_TRACING) {
 		pacer->pacing.rested_ns += passed_ns;
 		pacer->spending.fixed_ns += hooks_ns;
 	} else {
@@ -68,7 +77,7 @@ static void count(struct pacer *pacer, uint64_t now_ns)
 
 static void begin_period(struct pacer *pacer, uint64_t now_ns, uint64_t edge_ns)
 {
-	uint64_t length_ns, left_ns = edge_ns - now_ns;
+	uint64_t length_ns, spare_ns, left_ns = edge_ns - now_ns;
 	uint32_t weight;
 
 	count(pacer, now_ns);
@@ -78,58 +87,72 @@ static void begin_period(struct pacer *pacer, uint64_t now_ns, uint64_t edge_ns)
 	length_ns = pacer->budget.weight > 1 ? PERIOD_NS : WATCHFUL_PERIOD_NS;
 	if (left_ns < length_ns + length_ns / 2)
 		length_ns = left_ns;
-	weight = CLAMP(length_ns / SHORTEST_STRETCH_NS, 1, pacer->budget.weight);
+	spare_ns = length_ns - MIN(LEAD_IN_NS, length_ns);
+	weight = CLAMP(spare_ns / SHORTEST_STRETCH_NS, 1, pacer->budget.weight);
+	spare_ns -= MIN(length_ns / weight, spare_ns);
 	pacer->period_end_ns = now_ns + length_ns;
-	pacer->stretch_weight = weight;
-	pacer->stretch_begin_ns = now_ns + scale(length_ns, g_random_int_range(0, weight), weight);
-	pacer->stretch_end_ns = weight > 1 ? pacer->stretch_begin_ns + length_ns / weight : NEVER;
-	pacer->has_begun_stretch = weight == 1 && pacer->weight == 1 && !pacer->is_resting;
+	pacer->next_weight = weight;
+	pacer->stretch_ns = weight > 1 ? length_ns / weight : NEVER;
+	pacer->resumption_ns = now_ns + spare_ns * g_random_double();
+	if (pacer->phase == PHASE_RESTING)
+		pacer->phase_end_ns = pacer->resumption_ns;
+	else if (pacer->phase == PHASE_TRACING && (weight > 1 || pacer->weight > 1))
+		pacer->phase_end_ns = now_ns;
+	else
+		pacer->resumption_ns = NEVER;
 }
 
 enum pacer_step pacer_step(struct pacer *pacer, uint64_t now_ns, uint64_t edge_ns)
 {
+	static const enum pacer_step ends[] = { [PHASE_TRACING] = PACER_REST,
+						[PHASE_RESTING] = PACER_RESUME,
+						[PHASE_LEADING_IN] = PACER_OPEN };
+
 	if (!pacer->budget.allowed_cpus || now_ns >= edge_ns)
 		return PACER_GO_ON;
 	if (now_ns >= pacer->period_end_ns)
 		begin_period(pacer, now_ns, edge_ns);
-	if (pacer->is_resting)
-		return !pacer->has_begun_stretch && now_ns >= pacer->stretch_begin_ns ? PACER_RESUME
-										      : PACER_GO_ON;
-	return !pacer->has_begun_stretch || now_ns >= pacer->stretch_end_ns ? PACER_REST
-									    : PACER_GO_ON;
+	if (now_ns < pacer->phase_end_ns)
+		return PACER_GO_ON;
+	pacer->phase_end_ns = NEVER;
+	return ends[pacer->phase];
 }
 
-void pacer_rest(struct pacer *pacer)
+void pacer_note_rest(struct pacer *pacer, uint64_t time_ns)
 {
-	capture_rest(pacer->capture);
-	count(pacer, capture_now_ns());
-	pacer->is_resting = true;
+	count(pacer, time_ns);
+	pacer->phase = PHASE_RESTING;
+	pacer->phase_end_ns = pacer->resumption_ns;
 }
 
-/* A stretch that begins late keeps its length. */
-void pacer_resume(struct pacer *pacer)
+void pacer_note_resumption(struct pacer *pacer, uint64_t time_ns)
 {
-	capture_resume(pacer->capture, pacer->stretch_weight);
-	count(pacer, capture_now_ns());
-	if (pacer->stretch_end_ns != NEVER)
-		pacer->stretch_end_ns += pacer->counted_ns - pacer->stretch_begin_ns;
-	pacer->weight = pacer->stretch_weight;
-	pacer->is_resting = false;
-	pacer->has_begun_stretch = true;
+	pacer->phase = PHASE_LEADING_IN;
+	pacer->phase_end_ns = time_ns + LEAD_IN_NS;
+	pacer->resumption_ns = NEVER;
+}
+
+void pacer_note_opening(struct pacer *pacer, uint64_t time_ns)
+{
+	count(pacer, time_ns);
+	pacer->phase = PHASE_TRACING;
+	pacer->phase_end_ns = pacer->stretch_ns == NEVER ? NEVER : time_ns + pacer->stretch_ns;
+	pacer->weight = pacer->next_weight;
+}
+
+uint32_t pacer_weight(const struct pacer *pacer)
+{
+	return pacer->next_weight;
 }
 
 uint64_t pacer_due_ns(const struct pacer *pacer)
 {
-	if (!pacer->budget.allowed_cpus)
-		return NEVER;
-	if (!pacer->has_begun_stretch)
-		return pacer->stretch_begin_ns;
-	return MIN(pacer->period_end_ns, pacer->is_resting ? NEVER : pacer->stretch_end_ns);
+	return pacer->budget.allowed_cpus ? MIN(pacer->period_end_ns, pacer->phase_end_ns) : NEVER;
 }
 
 bool pacer_is_resting(const struct pacer *pacer)
 {
-	return pacer->is_resting;
+	return pacer->phase == PHASE_RESTING;
 }
 
 struct pacing pacer_end_slice(struct pacer *pacer, uint64_t now_ns)

@@ -16,6 +16,7 @@ enum pacer_step {
 	PACER_GO_ON,
 	PACER_REST,
 	PACER_RESUME,
+	PACER_OPEN, /* the stretch, after a lead-in */
 };
 
 struct pacer;
@@ -24,15 +25,15 @@ struct pacer;
 struct pacer *pacer_create(struct capture *capture, double budget, uint64_t start_ns);
 void pacer_destroy(struct pacer *pacer);
 
-/*
- * What is to be done now; call it until that is PACER_GO_ON. No period reaches past `edge_ns`. Once
- * the caller has made a PASS_REST for PACER_REST, it calls pacer_rest(); for PACER_RESUME, it calls
- * pacer_resume() and then seeds.
- */
+/* What is to be done now; call it until that is PACER_GO_ON. No period reaches past `edge_ns`. */
 enum pacer_step pacer_step(struct pacer *pacer, uint64_t now_ns, uint64_t edge_ns);
-void pacer_rest(struct pacer *pacer);
-void pacer_resume(struct pacer *pacer);
+/* Each says when a step was taken. */
+void pacer_note_rest(struct pacer *pacer, uint64_t time_ns);
+void pacer_note_resumption(struct pacer *pacer, uint64_t time_ns);
+void pacer_note_opening(struct pacer *pacer, uint64_t time_ns);
 
+/* Of the stretch that is to open. */
+uint32_t pacer_weight(const struct pacer *pacer);
 uint64_t pacer_due_ns(const struct pacer *pacer);
 bool pacer_is_resting(const struct pacer *pacer);
 /* For a slice's end, which ends the period too. */

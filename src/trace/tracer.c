@@ -169,12 +169,21 @@ static GArray *list_threads(void *capture)
 	return capture_scan(capture, PASS_LIST);
 }
 
-static bool is_all_native(const GArray *processes)
+static bool are_native(const GArray *processes)
 {
 	for (guint i = 0; i < processes->len; i++)
 		if (!status_is_native(g_array_index(processes, uint32_t, i)))
 			return false;
-	return processes->len;
+	return true;
+}
+
+static bool is_all_native(const struct tracer_plan *plan)
+{
+	g_autoptr(GArray) descendants =
+		plan->options->children ? descendants_list(plan->processes) : NULL;
+
+	return plan->processes->len && are_native(plan->processes) &&
+	       (!descendants || are_native(descendants));
 }
 
 /* The programs for that take time to load, so they are left out where none can be. */
@@ -203,7 +212,7 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.processes = plan->processes,
 		.sources = mode_infos[plan->options->mode].sources,
 		.command_pid = plan->command_pid,
-		.is_all_native = !plan->options->children && is_all_native(plan->processes),
+		.is_all_native = is_all_native(plan),
 	};
 
 	capture_plan.probes_goroutines = capture_plan.sources & SOURCE_USER_WAITS &&
@@ -414,6 +423,10 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 	profile->omits_waits = options->min_wait_ns || (options->cpus && options->cpus->len);
 	add_losses(tracer, &profile->lost, edge->lost);
 	coverage_state(profile, capture_features(tracer->capture), tracer->kernel_symbols);
+	if (capture_has_unseen_calls(tracer->capture))
+		profile_warn(
+			profile, WARNING_UNSEEN
+			"the locks of a 32-bit program that began during the trace. Trace again while it runs.");
 	for (guint i = 0; i < warnings->len; i++)
 		profile_warn(profile, "%s", (const char *)warnings->pdata[i]);
 }

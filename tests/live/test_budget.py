@@ -21,7 +21,7 @@ def own_cpu_s():
 def test_totals_from_stretches_match_the_workloads_own():
     run = harness.launch("sleepy_mutex", options=TINY, seconds=SECONDS)
     report, truth, lock = run.report, run.truths[0], run.report["locks"][0]
-    assert 0.02 < report["cost"]["traced_share"] < 0.5
+    assert 0.01 < report["cost"]["traced_share"] < 0.5
     assert lock["name"] == truth["lock"] and lock["estimated"]
     assert lock["wait_total_ns"] == pytest.approx(int(truth["wait_ns"]), rel=0.1)
     assert lock["diagnosis"]["kind"] == truth["diagnosis"]
