@@ -37,6 +37,7 @@ struct capture {
 	struct sampler *sampler;
 	struct call_events *call_events;  /* or NULL */
 	struct call_events *spare_events; /* likewise */
+	GPtrArray *closers;		  /* of GThread, each detaching one hook */
 	struct losses shed;		  /* by user space */
 	bool is_scanning;
 	_Atomic uint32_t failed_scans;
@@ -266,6 +267,11 @@ static bool attach(struct capture *capture, GError **error)
 	       fail(error, "cannot sample the CPUs; use a kernel with perf events, as root");
 }
 
+static void join_closer(void *thread)
+{
+	g_thread_join(thread);
+}
+
 struct capture *capture_create(const struct capture_plan *plan, GError **error)
 {
 	struct capture *capture = g_new0(struct capture, 1);
@@ -274,6 +280,7 @@ struct capture *capture_create(const struct capture_plan *plan, GError **error)
 	capture->plan = *plan;
 	capture->features = *plan->features;
 	capture->cpus = cpus;
+	capture->closers = g_ptr_array_new_with_free_func(join_closer);
 	if (cpus <= 0)
 		(void)fail(error, "cannot count the CPUs: %s; mount /sys", g_strerror(-cpus));
 	else if (load(capture, error) && attach(capture, error))
@@ -286,6 +293,7 @@ void capture_destroy(struct capture *capture)
 {
 	if (!capture)
 		return;
+	g_ptr_array_unref(capture->closers);
 	sampler_destroy(capture->sampler);
 	tables_destroy(capture->tables);
 	lockprof_bpf__destroy(capture->skeleton);
@@ -416,18 +424,36 @@ static bool stays_in_rests(const struct lockprof_bpf *skeleton, const struct bpf
 	       program == skeleton->progs.on_exec;
 }
 
+static void *destroy_link(void *link)
+{
+	bpf_link__destroy(link);
+	return NULL;
+}
+
+/* The kernel may wait for a tenth of a second over each. */
+static void detach(struct capture *capture, struct bpf_link *link)
+{
+	GThread *closer = g_thread_try_new("closer", destroy_link, link, NULL);
+
+	if (closer)
+		g_ptr_array_add(capture->closers, closer);
+	else
+		destroy_link(link);
+}
+
 void capture_rest(struct capture *capture)
 {
 	const struct bpf_object_skeleton *all = capture->skeleton->skeleton;
 
 	__atomic_store_n(&capture->skeleton->data->control.is_resting, true, __ATOMIC_SEQ_CST);
 	for (int i = 0; i < all->prog_cnt; i++)
-		if (!stays_in_rests(capture->skeleton, *all->progs[i].prog))
-			g_clear_pointer(all->progs[i].link, bpf_link__destroy);
+		if (*all->progs[i].link && !stays_in_rests(capture->skeleton, *all->progs[i].prog))
+			detach(capture, g_steal_pointer(all->progs[i].link));
 }
 
 bool capture_resume(struct capture *capture)
 {
+	g_ptr_array_set_size(capture->closers, 0);
 	/* This attaches only those that have no link. */
 	if (lockprof_bpf__attach(capture->skeleton)) {
 		capture->failed_scans++;

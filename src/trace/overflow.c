@@ -38,10 +38,19 @@ void overflow_destroy(struct overflow *overflow)
 	g_free(overflow);
 }
 
+/* Leaves only the lock and the time, which is marked as having no count. */
+static void strip(struct tally_key *key)
+{
+	key->thread = 0;
+	key->wait =
+		(struct wait_key){ .flags = key->wait.flags | WAIT_SCALED, .is_continued = true };
+}
+
 bool overflow_add(struct overflow *overflow, const struct tally *tally)
 {
 	void *lock = GSIZE_TO_POINTER(tally->key.lock);
 	struct tally merged = *tally, *sum;
+	guint most = OVERFLOW_MOST_SUMS;
 
 	/* Only its stack tells whether a sample is spinning, or time off the CPU is idle. */
 	if (!lock || tally->key.kind == TALLY_SPIN || tally->key.kind == TALLY_OFFCPU)
@@ -52,9 +61,14 @@ bool overflow_add(struct overflow *overflow, const struct tally *tally)
 	if (tally->key.kind == TALLY_HOLDER_RUNNING)
 		merged.key.holder_running.release_stack = 0;
 	sum = g_hash_table_lookup(overflow->sums, &merged.key);
+	if (!sum && tally->key.kind == TALLY_WAIT && g_hash_table_size(overflow->sums) >= most) {
+		strip(&merged.key);
+		most += OVERFLOW_MOST_TOTALS;
+		sum = g_hash_table_lookup(overflow->sums, &merged.key);
+	}
 	if (sum)
 		tally_merge(sum, &merged);
-	else if (g_hash_table_size(overflow->sums) < OVERFLOW_MOST_SUMS)
+	else if (g_hash_table_size(overflow->sums) < most)
 		g_hash_table_add(overflow->sums, g_memdup2(&merged, sizeof(merged)));
 	else
 		return false;

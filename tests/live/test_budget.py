@@ -68,3 +68,14 @@ def test_an_ample_budget_changes_nothing_and_the_cost_is_given():
         with_start_up_s = own_cpu_s() - before_s
     assert report["cost"]["traced_share"] == 1 and not report["locks"][0]["estimated"]
     assert 0 < report["cost"]["cpu_share"] < with_start_up_s
+
+
+def test_a_rare_spike_and_a_late_lock_get_their_holders(tmp_path):
+    """Neither holder has been blamed before, so little of what it does is kept."""
+    program = harness.compile_with_harness("late_spike", tmp_path)
+    report = json.loads(lockprof("--json", "--", program, "-d", "2")[0])
+    for name, holder, state in ("rare_lock", "compact", "running"), ("late_lock", "flush", "sleep"):
+        (lock,) = [lock for lock in report["locks"] if lock["name"] == name]
+        assert caller_share(lock["holders"], "blame_ns", holder) > 0.9
+        assert sum(row["blame_ns"] for row in lock["holder_activity"] if row["state"] == state
+                   and holder in harness.functions(row["stack"])) > lock["wait_total_ns"] / 2

@@ -3,6 +3,7 @@
 import functools
 import json
 import signal
+import subprocess
 import time
 
 import pytest
@@ -61,6 +62,15 @@ def test_32_bit_calls_have_their_own_numbers():
     for entry in found.values():
         assert entry["failed"] == 1 and entry["wait_total_ns"] >= 20e6
         assert harness.functions(awkward.waiter(entry)) == ["call", "_start", "[truncated]"]
+
+
+def test_32_bit_child_that_begins_during_the_trace_is_no_all_clear():
+    with subprocess.Popen(["sh", "-c", 'read go; "$0"; true', build("compat", *COMPAT)],
+                          stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as parent, \
+            harness.tracing("--json", "-p", str(parent.pid), "--children") as terminal:
+        parent.communicate(b"\n")
+        report = json.loads(terminal.finish())
+    assert report["verdict"]["kind"] == "unseen" and "32-bit" in report["verdict"]["text"]
 
 
 def test_32_bit_wait_goes_on_after_a_stop():
