@@ -79,7 +79,7 @@ static void on_overflow_sum(void *context, const struct tally *tally)
 {
 	struct collector *collector = context;
 
-	if (!add_tally(collector, PRIORITY_ESSENTIAL, tally))
+	if (!add_tally(collector, PRIORITY_TOTAL, tally))
 		capture_count_as_lost(collector->plan.capture, tally);
 }
 
@@ -123,7 +123,9 @@ static void collect(struct collector *collector, uint64_t now_ns)
 {
 	tables_drain(capture_tables(collector->plan.capture), on_table_sum, collector);
 	read_ring(collector);
-	overflow_drain(collector->overflow, on_overflow_sum, collector);
+	/* Until the reader has caught up, or the slice ends, they go on merging where they are. */
+	if (backlog_has_room(collector->plan.backlog, PRIORITY_EVENT))
+		overflow_drain(collector->overflow, on_overflow_sum, collector);
 	collector->collect_due_ns = now_ns + collector->plan.collect_ns;
 }
 
@@ -187,6 +189,7 @@ static void end_slice(struct collector *collector, struct edge edge)
 
 	uprobes_sweep(capture_programs(plan->capture), (struct sweep){ .until_ns = edge.time_ns });
 	collect(collector, edge.time_ns);
+	overflow_drain(collector->overflow, on_overflow_sum, collector);
 	edge.lost = capture_lost(plan->capture);
 	edge.lost.stacks += overflow_count_stacks(collector->overflow);
 	edge.thread_count = capture_thread_count(plan->capture);

@@ -62,6 +62,28 @@ static void test_it_refuses_what_needs_its_stack_and_is_bounded(void)
 	overflow_destroy(overflow);
 }
 
+static void add_wait_time(void *total_ns, const struct tally *tally)
+{
+	*(uint64_t *)total_ns += tally->ns;
+}
+
+static void test_each_locks_total_outlives_its_threads(void)
+{
+	const uint64_t locks = 1000, threads = 400;
+	struct overflow *overflow = overflow_create();
+	uint64_t total_ns = 0;
+
+	for (uint64_t i = 0; i < locks * threads; i++) {
+		struct tally tally = tally_of(TALLY_WAIT, 1 + i % locks, 1 + i);
+
+		tally.key.thread = 1 + i / locks;
+		g_assert_true(overflow_add(overflow, &tally));
+	}
+	overflow_drain(overflow, add_wait_time, &total_ns);
+	g_assert_cmpuint(total_ns, ==, locks * threads * 100);
+	overflow_destroy(overflow);
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
@@ -69,5 +91,7 @@ int main(int argc, char **argv)
 			test_call_paths_merge_but_one_wait_for_each_lock_keeps_its_stack);
 	g_test_add_func("/it-refuses-what-needs-its-stack-and-is-bounded",
 			test_it_refuses_what_needs_its_stack_and_is_bounded);
+	g_test_add_func("/each-locks-total-outlives-its-threads",
+			test_each_locks_total_outlives_its_threads);
 	return g_test_run();
 }
