@@ -39,7 +39,7 @@ patch_early() {
 	for user in /sys/kernel/tracing /sys/kernel/tracing/instances/second; do
 		echo 0 >$user/tracing_on
 		echo sched_switch sched_waking sched_process_fork sched_process_exec \
-			lock: raw_syscalls: >$user/set_event
+			lock: filelock: raw_syscalls: >$user/set_event
 	done
 	umount /sys/kernel/tracing
 }

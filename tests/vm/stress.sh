@@ -61,6 +61,7 @@ trace locks lockprof --max-entries 2000
 	trace tiny_locks $tiny --exact
 	trace tiny_sleeps $tiny --offcpu -p $sleepers
 }
+trace resting lockprof --max-entries 2000 --budget 1%
 trace wall lockprof --max-entries 2000 --offcpu --oncpu -F 19 --wakers
 await_tracers
 programs >/out/programs_during
