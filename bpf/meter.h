@@ -25,7 +25,7 @@ int meter_end(__u64 began_ns);
 		__u64 began_ns = meter_begin();                                                    \
                                                                                                    \
 		if (is_open)                                                                       \
-			call;                                                                      \
+			(call);                                                                    \
 		if (began_ns)                                                                      \
 			meter_end(began_ns);                                                       \
 	} while (0)

@@ -10,6 +10,8 @@
 
 /* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
 #define FLUSH_AT_TALLIES 20000
+/* A short slice does not make a stuck lock of one slow hold. */
+#define LEAST_STALL_WINDOW_NS 1000000000
 
 struct assembler {
 	struct assembler_plan plan;
@@ -201,7 +203,11 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 	owners_blame(resolver, assembler->long_waits, stuck, end_ns);
 	long_waits_flush(assembler->long_waits, resolver, start_ns);
 	deadlocks_find(resolver, assembler->plan.lister, scan, stuck);
-	stalls_find(resolver, stuck, MAX(assembler->slice_start_ns, start_ns), end_ns);
+	stalls_find(resolver, stuck,
+		    MAX(end_ns - MAX(assembler->slice_start_ns, start_ns),
+			scan->is_last ? MIN(end_ns - start_ns, LEAST_STALL_WINDOW_NS)
+				      : LEAST_STALL_WINDOW_NS),
+		    end_ns);
 	assembler->slice_start_ns = end_ns;
 	usages_add_scan(assembler->usages, resolver, scan);
 	unseen_warn(resolver->catalog, resolver->profile);

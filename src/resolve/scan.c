@@ -162,6 +162,7 @@ struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass secon
 	capture_mark_listing(scanner->capture);
 	before = capture_scan(scanner->capture, first);
 	*scan = (struct scan){ .time_ns = capture_now_ns(),
+			       .is_last = second == PASS_CLOSE,
 			       .sleeps = g_hash_table_new_full(NULL, NULL, NULL, drop_copy),
 			       .scripts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 			       .locks = g_hash_table_new_full(NULL, NULL, NULL, g_free) };

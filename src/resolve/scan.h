@@ -12,6 +12,7 @@ struct scan {
 	uint64_t time_ns;
 	bool is_for_deadlocks;
 	bool begins_rest;
+	bool is_last;
 
 	/* Private. */
 	GHashTable *sleeps;  /* by the sleep_ids of the first pass: a stack's copy, or NULL */

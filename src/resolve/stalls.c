@@ -1,6 +1,7 @@
 #include "resolve/stalls.h"
 
-void stalls_find(struct resolver *resolver, const GArray *stuck, uint64_t start_ns, uint64_t end_ns)
+void stalls_find(struct resolver *resolver, const GArray *stuck, uint64_t window_ns,
+		 uint64_t end_ns)
 {
 	g_autoptr(GHashTable) longest = g_hash_table_new(NULL, NULL);
 
@@ -18,9 +19,12 @@ void stalls_find(struct resolver *resolver, const GArray *stuck, uint64_t start_
 		struct stall stall = { .unreleased_ns = GPOINTER_TO_SIZE(
 					       g_hash_table_lookup(longest, one->object)) };
 
-		if (!stall_fills(stall.unreleased_ns, end_ns - start_ns))
+		if (!stall_fills(stall.unreleased_ns, window_ns))
 			continue;
 		stall.waiter = owners_describe(resolver, one);
+		/* It has got the lock since the scan. One that waits for itself is a deadlock. */
+		if (one->owner == one->waiter)
+			stall.waiter.held_by = 0;
 		g_array_append_val(resolver->profile->stalls, stall);
 	}
 }

@@ -73,7 +73,7 @@ void unseen_estimate_goroutines(struct profile *profile, uint64_t unseen_ns)
 
 static void multiply(uint64_t *sum, double factor)
 {
-	*sum = *sum * factor + 0.5;
+	*sum = (uint64_t)(2 * factor * *sum + 1) / 2;
 }
 
 static void fit_lock(const struct lock *lock, double factor)

@@ -320,7 +320,7 @@ bool goroutines_take_rests(struct goroutines *goroutines)
 
 uint64_t goroutines_unseen_ns(struct goroutines *goroutines, uint64_t end_ns)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&goroutines->mutex);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&goroutines->mutex);
 	uint64_t began_ns = goroutines->rest_began_ns, ended_ns = goroutines->rest_ended_ns;
 	uint64_t until_ns = goroutines->weighted_until_ns;
 

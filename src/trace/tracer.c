@@ -492,7 +492,7 @@ struct profile *tracer_poll(struct tracer *tracer, struct edge *edge)
 		assembler_find_deadlocks(tracer->assembler, batch->scan);
 	if (batch->scan && batch->scan->begins_rest)
 		assembler_end_stretch(tracer->assembler, batch->scan);
-	if (batch->edge) {
+	if (batch->edge && batch->scan) {
 		*edge = *batch->edge;
 		slice = finish_slice(tracer, batch->scan, *edge);
 	} else {

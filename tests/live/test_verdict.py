@@ -94,8 +94,10 @@ def test_a_parent_whose_children_are_not_traced_gets_no_all_clear():
 
 
 def test_a_throttled_holder_has_its_quota_named(service):
-    with gains.quota(0.2) as prefix:
-        output = lockprof("--json", "--", *prefix, service, "-m", "computing-holder", "-d", "1")[0]
+    with gains.quota(0.2) as prefix, \
+            harness.started([*prefix, service, "-m", "computing-holder", "-d", "60"]) as process:
+        harness.await_threads(process, 2)
+        output = lockprof("--json", "-p", str(process.pid), "-d", "1")[0]
     diagnosis = json.loads(output)["locks"][0]["diagnosis"]
     assert diagnosis["kind"] == "preempted-holder"
     assert "CPU quota of 0.2 CPUs, which is used up" in diagnosis["text"]

@@ -24,7 +24,7 @@ FRAME void flush(void)
 
 static void *look_up(void *index)
 {
-	pthread_mutex_t *lock = (intptr_t)index % 2 ? &rare_lock : &late_lock;
+	pthread_mutex_t *lock = *(int *)index % 2 ? &rare_lock : &late_lock;
 
 	while (workload_running()) {
 		pthread_mutex_lock(lock);

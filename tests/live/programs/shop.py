@@ -37,7 +37,8 @@ def rebuild() -> None:
         log.error("rebuilt")
     elif SCENE == "gil":
         total = 0
-        for i in range(500000):
+        # What is left of its last turn is blamed on the caller, which gives up the GIL.
+        for i in range(3000000):
             total += i * i
     elif SCENE == "list":
         numbers.reverse()
