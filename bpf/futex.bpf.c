@@ -280,6 +280,36 @@ GLOBAL int futex_release(struct work *work, struct thread *thread, const struct 
 	return 0;
 }
 
+GLOBAL int futex_note_unseen_wake(struct thread *woken)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = thread_find(task);
+	__u64 now_ns = bpf_ktime_get_ns();
+	struct lock_state *word;
+	struct futex_call futex;
+	struct blame blame;
+
+	if (!woken || !thread || woken->wait.queue_slot != NO_SLOT || now_ns > control.end_ns ||
+	    (thread->release.label && thread->release.label != woken->wait.label) ||
+	    futex_decode(task, &futex) != ACTION_RELEASE || futex.address != woken->wait.address ||
+	    futex.flags & WAIT_MOVED)
+		return 0;
+	word = blame_state(woken->wait.slot);
+	if (!word || word->user.is_watched || word->user.is_in_question)
+		return 0;
+	word->released_ns = now_ns;
+	blame = blame_take(woken->wait.slot, now_ns);
+	if (thread->release.label) {
+		thread->release.blame.ns += blame.ns;
+		thread->release.blame.at_ns = now_ns;
+	} else if (blame.ns) {
+		thread->release.label = woken->wait.label;
+		thread->release.is_by_place = false;
+		thread->release.blame = blame;
+	}
+	return 0;
+}
+
 /* futex_waitv returns which word woke it, and that is the one that it waited for. */
 static __always_inline __u64 waking_word(struct task_struct *task, struct thread *thread,
 					 __u32 index, __u64 now_ns)

@@ -294,6 +294,16 @@ static __always_inline __u64 waker_kernel_stack(void *context, struct work *work
 	return recent->stacks.kernel;
 }
 
+/* The hook of this call was skipped, or its thread was preempted after it while the waiter came. */
+static __always_inline bool is_unseen_futex_wake(void *context, const struct wait *wait)
+{
+	const struct lock_state *word = blame_state(wait->slot);
+
+	return config.user_waits && config.preempts_hooks &&
+	       !(wait->flags & (WAIT_ASLEEP | WAIT_KERNEL)) && word &&
+	       word->released_ns < wait->begin_ns && is_own_wake(context, 0);
+}
+
 /* Waking a lock's waiter stands for a release, where that has no event of its own. */
 static __always_inline void note_release(void *context, struct task_struct *woken,
 					 struct thread *thread)
@@ -303,6 +313,10 @@ static __always_inline void note_release(void *context, struct task_struct *woke
 
 	if (woken->pending.signal.sig[0] & SIGKILL_BIT)
 		return;
+	if (is_unseen_futex_wake(context, &thread->wait)) {
+		futex_note_unseen_wake(thread);
+		return;
+	}
 	if (flags & WAIT_ASLEEP ? !is_own_wake(context, flags)
 				: !(flags & WAIT_KERNEL) || config.has_release_event)
 		return;

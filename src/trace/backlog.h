@@ -36,7 +36,7 @@ enum priority {
 	PRIORITY_EVENT = 6,	/* a long wait, or a sum that lost its place in the tables */
 	PRIORITY_DETAIL = 7,	/* a user stack, or a sum that kept its place */
 	PRIORITY_ESSENTIAL = 8, /* what other ids stand for */
-	PRIORITY_TOTAL = 1024,	/* the overflow's sums, whose number has a bound of its own */
+	PRIORITY_TOTAL = 1024,	/* sums whose number has a bound of its own */
 };
 
 struct backlog;

@@ -27,6 +27,8 @@
 #define RENEWAL_NS 3000000000
 /* With this many slices unread, the next one grows until the reader has taken one. */
 #define MOST_EDGES 32
+/* Such sums are few, and are the last to be shed. An edge books each long wait in one of them. */
+#define LARGE_SUM_NS 100000000
 #define NEVER UINT64_MAX
 
 struct collector {
@@ -51,6 +53,7 @@ struct collector {
 	uint64_t busy_ns; /* when the ring last was */
 	size_t polled_bytes;
 	bool has_shed_announcement;
+	bool is_at_edge;
 };
 
 static bool add_tally(struct collector *collector, enum priority priority,
@@ -66,6 +69,8 @@ static void keep_tally(struct collector *collector, enum priority priority,
 {
 	if (tally_is_event(&tally->key))
 		collector->events += tally->count;
+	if (tally->ns >= LARGE_SUM_NS)
+		priority = collector->is_at_edge ? PRIORITY_TOTAL : PRIORITY_ESSENTIAL;
 	if (!add_tally(collector, priority, tally) && !overflow_add(collector->overflow, tally))
 		capture_count_as_lost(collector->plan.capture, tally);
 }
@@ -188,7 +193,9 @@ static void end_slice(struct collector *collector, struct edge edge)
 		scan_take(collector->scanner, PASS_LIST, edge.is_last ? PASS_CLOSE : PASS_BOOK);
 
 	uprobes_sweep(capture_programs(plan->capture), (struct sweep){ .until_ns = edge.time_ns });
+	collector->is_at_edge = true;
 	collect(collector, edge.time_ns);
+	collector->is_at_edge = false;
 	overflow_drain(collector->overflow, on_overflow_sum, collector);
 	edge.lost = capture_lost(plan->capture);
 	edge.lost.stacks += overflow_count_stacks(collector->overflow);
