@@ -32,7 +32,7 @@ static uint64_t usage_size_ns(const struct usage_row *row)
 	return row->spent_ns[USE_RUNNING] + row->spent_ns[USE_IO];
 }
 
-static GArray *row_sizes(const struct profile *profile)
+static GArray *row_sizes(const struct profile *profile, enum sacrifice sacrifice)
 {
 	GArray *sizes = g_array_new(false, false, sizeof(uint64_t));
 
@@ -49,7 +49,7 @@ static GArray *row_sizes(const struct profile *profile)
 	}
 	for (guint i = 0; i < profile->times->len; i++)
 		add_size(sizes, ((struct time_row *)profile->times->pdata[i])->time_ns);
-	for (guint i = 0; i < profile->usages->len; i++)
+	for (guint i = 0; sacrifice != SACRIFICE_ROWS && i < profile->usages->len; i++)
 		add_size(sizes, usage_size_ns(profile->usages->pdata[i]));
 	return sizes;
 }
@@ -63,6 +63,8 @@ static struct sieve sieve_for(GArray *sizes, uint32_t kept)
 {
 	struct sieve sieve = { 0 };
 
+	if (sizes->len < kept)
+		return (struct sieve){ .room_for_least = kept };
 	g_array_sort(sizes, largest_first);
 	sieve.least_ns = g_array_index(sizes, uint64_t, kept - 1);
 	while (kept && g_array_index(sizes, uint64_t, --kept) == sieve.least_ns)
@@ -147,12 +149,14 @@ static void sift_time(struct sieve *sieve, struct time_row row)
 	}
 }
 
-/* Threads' time is never lost: at worst, it no longer says whose it is. */
+/* Threads' time is never lost: before any wait is, it no longer says whose it is. */
 static void sift_usage(struct sieve *sieve, struct usage_row row)
 {
 	static const struct thread anyone = { .comm = "[unknown]", .process = "[unknown]" };
 
-	if (!sift(sieve, SACRIFICE_ROWS, usage_size_ns(&row), &row.thread, &row.io_stack)) {
+	if (sieve->sacrifice != SACRIFICE_ROWS) {
+		sift(sieve, SACRIFICE_ROWS, usage_size_ns(&row), &row.thread, &row.io_stack);
+	} else {
 		row.thread = profile_thread(sieve->from, &anyone);
 		row.io_stack = profile_stack(sieve->from, NULL, 0);
 		row.cpus = row.cpu_set = row.quota_millicpus = 0;
@@ -162,7 +166,7 @@ static void sift_usage(struct sieve *sieve, struct usage_row row)
 
 static struct profile *shrink(struct profile *profile, uint32_t kept, enum sacrifice sacrifice)
 {
-	g_autoptr(GArray) sizes = row_sizes(profile);
+	g_autoptr(GArray) sizes = row_sizes(profile, sacrifice);
 	g_autoptr(GPtrArray) no_usages = g_ptr_array_new();
 	struct sieve sieve = sieve_for(sizes, kept);
 	struct profile summary = *profile;
