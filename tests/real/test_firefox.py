@@ -45,6 +45,7 @@ def test_a_graph_opens_and_zooms(browser, tmp_path, extension):
     browser.driver.get(path.as_uri())
     browser.settle()
     assert 0.1 < share() < 0.6
+    browser.run("arguments[0].scrollIntoView({block: 'center'})", audit())
     audit().click()
     browser.settle()
     assert share() == pytest.approx(1, abs=0.01)
