@@ -90,7 +90,7 @@ test:
 
 check: all unit-tests
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests --junitxml=$(BUILD)/junit.xml \
-		$(PYTEST_FLAGS)
+		-m 'not other_kernel' $(PYTEST_FLAGS)
 
 # Real runtimes and servers, which are large to install.
 test-real:
@@ -102,7 +102,8 @@ test-real:
 test-vm:
 	@.ci/packages build test
 	@$(MAKE) -s -j$$(nproc) all
-	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/every_workload.py $(PYTEST_FLAGS)
+	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/every_workload.py \
+		tests/vm/test_guest.py tests/live/test_kernels.py $(PYTEST_FLAGS)
 
 stress:
 	@.ci/packages build test stress

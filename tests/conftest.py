@@ -9,11 +9,21 @@ import pytest
 TESTS = Path(__file__).resolve().parent
 LIVE = TESTS / "live"
 REAL = TESTS / "real"
+# Each boot takes long, so `make test` leaves the other kernels to `make test-vm`.
+USUAL_KERNELS = ["6.1", "6.12-rt"]
 
 collect_ignore = ["real"]  # `make test-real` names its files
 
 sys.path[:0] = [str(TESTS), str(LIVE)]
 pytest.register_assert_rewrite("shops")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        kernel = item.callspec.params.get("kernel") if hasattr(item, "callspec") else None
+        if kernel and kernel not in USUAL_KERNELS:
+            item.add_marker("other_kernel")
 
 
 def pytest_runtest_setup(item):
