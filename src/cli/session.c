@@ -23,6 +23,7 @@
 /* The kernel's types and symbols, and the maps. */
 #define LEAST_MEMORY_MB 52
 #define MEMORY_MB_PER_CPU 1
+#define HURRIED_NICE (-20)
 
 struct session {
 	struct session_options options;
@@ -159,15 +160,11 @@ static bool is_over(void *context)
 	return session->is_signalled || take_signal(session) || targets_ended(session->targets);
 }
 
-static bool begin(struct session *session, int *status, GError **error)
+static bool create_tracer(struct session *session, GError **error)
 {
 	struct tracer_plan plan = { .options = session->options.trace,
 				    .features = &session->features };
 
-	if (!may_open_enough(error) || !may_allocate_enough(error) ||
-	    !open_targets(session, status, error))
-		return false;
-	allow_many_files();
 	if (!features_probe(&session->features, error) || !catch_signals(session, error))
 		return false;
 	plan.target = session->target;
@@ -179,7 +176,33 @@ static bool begin(struct session *session, int *status, GError **error)
 				 .fds = { session->signal_fd, targets_fd(session->targets) } };
 	plan.count_events_ns = session->options.progress ? PROGRESS_NS : 0;
 	session->tracer = tracer_create(&plan, error);
-	if (!session->tracer || (!plan.options->delay_ns && !tracer_begin(session->tracer, error)))
+	return session->tracer;
+}
+
+/*
+ * Loading takes half a second of CPU time, which a saturated machine would spread over many. So it
+ * goes ahead of other work, unless the user has chosen a priority. A COMMAND has been forked by
+ * now, and the trace's threads are started later, so none of them inherits this.
+ */
+static bool create_tracer_in_a_hurry(struct session *session, GError **error)
+{
+	bool is_hurried =
+		!getpriority(PRIO_PROCESS, 0) && !setpriority(PRIO_PROCESS, 0, HURRIED_NICE);
+	bool is_created = create_tracer(session, error);
+
+	if (is_hurried)
+		setpriority(PRIO_PROCESS, 0, 0);
+	return is_created;
+}
+
+static bool begin(struct session *session, int *status, GError **error)
+{
+	if (!may_open_enough(error) || !may_allocate_enough(error) ||
+	    !open_targets(session, status, error))
+		return false;
+	allow_many_files();
+	if (!create_tracer_in_a_hurry(session, error) ||
+	    (!session->options.trace->delay_ns && !tracer_begin(session->tracer, error)))
 		return false;
 	return !session->launch || launch_start(session->launch, status, error);
 }

@@ -7,6 +7,7 @@ import contextlib
 import fcntl
 import json
 import os
+import select
 import signal
 import subprocess
 import time
@@ -154,3 +155,17 @@ def test_the_owner_at_the_end_is_blamed_though_it_lets_go_before_the_report(tmp_
         slices = lockprof.finish()
     holder = validate.largest(lock_named(slices[-1], "first_lock")["holders"], "blame_ns")
     assert holder["evidence"] == "owner" and "hold_first" in harness.functions(holder["stack"])
+
+
+@pytest.mark.parametrize("chosen, while_loading", [(0, -20), (5, 5)])
+def test_only_loading_goes_ahead_of_other_work(chosen, while_loading):
+    command = ["nice", f"-n{chosen - os.nice(0)}", LOCKPROF, "--", "sh", "-c", "nice; sleep 60"]
+    with harness.started(command) as process:
+        seen = set()
+        while not select.select([process.stdout], [], [], 0.01)[0]:
+            if Path(f"/proc/{process.pid}/comm").read_text() == "lockprof\n":
+                seen.add(os.getpriority(os.PRIO_PROCESS, process.pid))
+        assert min(seen) == while_loading
+        assert int(process.stdout.readline()) == chosen
+        assert {os.getpriority(os.PRIO_PROCESS, int(tid))
+                for tid in os.listdir(f"/proc/{process.pid}/task")} == {chosen}
