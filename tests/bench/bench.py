@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass
 from typing import Iterator, Optional, Sequence
 
+import accuracy
 import footprint
 import servers
 import tracers
@@ -109,7 +110,7 @@ def run(name: str, case: Case, lasting: Optional[Work], rounds: int) -> None:
 
 
 def main() -> None:
-    others = {**servers.CASES, **footprint.CASES}
+    others = {**servers.CASES, **accuracy.CASES, **footprint.CASES}
     names = [*CASES, *others]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: {' '.join(names)}")

@@ -1,6 +1,8 @@
 """The tracer's own time and memory: on a bundled workload, on a server, and as the data grows."""
 
+import contextlib
 import json
+import os
 import statistics
 import tempfile
 import time
@@ -13,6 +15,7 @@ from tracers import BPFTRACE_FUTEX, BUILD, lockprof
 # Threads, locks, stacks and seconds: the usual size, then ten times each.
 USUAL = (200, 10_000, 2_000, 10)
 SIZES = [USUAL, *((*USUAL[:i], 10 * USUAL[i], *USUAL[i + 1:]) for i in range(len(USUAL)))]
+HOGS_PER_CPU = 16
 
 
 def startup(rounds: int) -> None:
@@ -29,6 +32,14 @@ def startup(rounds: int) -> None:
                                      for key in ("start_s", "end_s", "memory_mb"))
         print(f"  {name:22}start to tracing {start_s:.3f} s, end to exit {end_s:.3f} s, "
               f"memory {memory_mb:.0f} MB")
+
+
+def saturated(rounds: int) -> None:
+    print(f"\nsaturated: {HOGS_PER_CPU} processes that never sleep for each CPU")
+    with contextlib.ExitStack() as stack:
+        for _ in range(HOGS_PER_CPU * len(os.sched_getaffinity(0))):
+            stack.enter_context(works.running(["sh", "-c", "while :; do :; done"]))
+        startup(min(rounds, 3))
 
 
 def server_memory(rounds: int) -> None:
@@ -60,6 +71,7 @@ def scale(rounds: int) -> None:
 
 CASES: dict[str, Callable[[int], None]] = {
     "startup": startup,
+    "saturated": saturated,
     "server-memory": server_memory,
     "scale": scale,
 }
