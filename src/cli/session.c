@@ -179,10 +179,21 @@ static bool create_tracer(struct session *session, GError **error)
 	return session->tracer;
 }
 
+/* Each thread has a priority of its own, which it inherits. */
+static void end_hurry(void)
+{
+	g_autoptr(GDir) threads = g_dir_open("/proc/self/task", 0, NULL);
+	const char *name;
+
+	setpriority(PRIO_PROCESS, 0, 0);
+	while (threads && (name = g_dir_read_name(threads)))
+		setpriority(PRIO_PROCESS, strtoul(name, NULL, 10), 0);
+}
+
 /*
  * Loading takes half a second of CPU time, which a saturated machine would spread over many. So it
  * goes ahead of other work, unless the user has chosen a priority. A COMMAND has been forked by
- * now, and the trace's threads are started later, so none of them inherits this.
+ * now.
  */
 static bool create_tracer_in_a_hurry(struct session *session, GError **error)
 {
@@ -191,7 +202,7 @@ static bool create_tracer_in_a_hurry(struct session *session, GError **error)
 	bool is_created = create_tracer(session, error);
 
 	if (is_hurried)
-		setpriority(PRIO_PROCESS, 0, 0);
+		end_hurry();
 	return is_created;
 }
 

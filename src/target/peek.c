@@ -1,5 +1,5 @@
 /*
- * Each read runs in a thread of its own, which the caller abandons at the deadline. All reads go
+ * Each read is made by a worker thread, which the caller abandons at the deadline. All reads go
  * through /proc, where the kernel waits for mmap_lock killably: a stuck thread cannot keep lockprof
  * from exiting. process_vm_readv() gives no such promise.
  */
@@ -16,6 +16,8 @@
 #include "target/status.h"
 
 #define DEADLINE_US (500 * G_TIME_SPAN_MILLISECOND)
+/* Starting a thread costs several reads, which come in bursts. */
+#define LINGER_US (200 * G_TIME_SPAN_MILLISECOND)
 #define WORKER_STACK_BYTES (256 * 1024)
 
 /* The worker touches nothing of the caller's, who may be long gone when it wakes. */
@@ -39,6 +41,9 @@ struct job {
 static GMutex mutex;
 static GCond finished;
 static GSList *abandoned_jobs;
+static GCond offered;
+static GQueue offers; /* no more than there are lingering workers */
+static guint lingering;
 
 static void job_free(struct job *job)
 {
@@ -122,20 +127,31 @@ static bool read_through_live_thread(struct job *job)
 	return false;
 }
 
-static void *work(void *argument)
+/* With the mutex held. NULL if none comes. */
+static struct job *await_next_job(void)
 {
-	struct job *job = argument;
-	bool abandoned;
+	int64_t deadline_us = g_get_monotonic_time() + LINGER_US;
 
-	job->succeeded = job->read(job, job->tid) || read_through_live_thread(job);
-	g_mutex_lock(&mutex);
-	job->done = true;
-	abandoned = job->abandoned;
-	abandoned_jobs = g_slist_remove(abandoned_jobs, job);
-	g_cond_broadcast(&finished);
-	g_mutex_unlock(&mutex);
-	if (abandoned)
-		job_free(job);
+	lingering++;
+	while (g_queue_is_empty(&offers) && g_cond_wait_until(&offered, &mutex, deadline_us))
+		continue;
+	lingering--;
+	return g_queue_pop_head(&offers);
+}
+
+static void *work(void *first_job)
+{
+	for (struct job *job = first_job; job;) {
+		job->succeeded = job->read(job, job->tid) || read_through_live_thread(job);
+		g_mutex_lock(&mutex);
+		job->done = true;
+		abandoned_jobs = g_slist_remove(abandoned_jobs, job);
+		if (job->abandoned)
+			job_free(job);
+		g_cond_broadcast(&finished);
+		job = await_next_job();
+		g_mutex_unlock(&mutex);
+	}
 	return NULL;
 }
 
@@ -156,6 +172,15 @@ static bool start_worker(struct job *job)
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 	pthread_attr_destroy(&attributes);
 	return !code;
+}
+
+static bool hand_over(struct job *job)
+{
+	if (lingering == offers.length)
+		return start_worker(job);
+	g_queue_push_tail(&offers, job);
+	g_cond_signal(&offered);
+	return true;
 }
 
 static bool is_stuck(uint32_t tid)
@@ -185,7 +210,7 @@ static struct job *run(struct job request)
 
 	(void)locked;
 	job->fd = -1;
-	if (is_stuck(job->tid) || !start_worker(job)) {
+	if (is_stuck(job->tid) || !hand_over(job)) {
 		job_free(job);
 		return NULL;
 	}

@@ -3,7 +3,7 @@
 #include "bpf/x86_64_abi.h"
 #include "target/peek.h"
 
-/* A read costs a thread, and that hardly depends on its size. */
+/* A read is handed to another thread, so its cost hardly depends on its size. */
 #define CHUNK_BYTES 16384
 #define MOST_CHUNKS 256
 #define READS_PER_FETCH 2000
