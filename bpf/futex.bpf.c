@@ -152,6 +152,7 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 		return;
 	find_place(work, thread, futex);
 	futex_open(work, task, thread, futex);
+	wait->script_mark = work->script_mark;
 	if (control.has_vms)
 		futex_claim_object(work, wait);
 	if (wait->flags & WAIT_RECHECKS && continues && wait->lock == former_lock)
@@ -358,6 +359,7 @@ static __always_inline void end_wait(struct work *work, struct task_struct *task
 	if (outcome == OUTCOME_FAILED && task->pending.signal.sig[0] & SIGKILL_BIT)
 		outcome = OUTCOME_OPEN;
 	waiter.thread = thread_id(task);
+	work->script_mark = wait->script_mark;
 	if (!wait->is_stack_exact)
 		waiter.stacks.user = stacks_user_for(work, waiter.thread + wait->lock,
 						     elapsed_ns(wait->begin_ns, work->now_ns));

@@ -33,7 +33,7 @@ GLOBAL __u32 stacks_check_guard(struct work *work, struct window *window);
 GLOBAL int stacks_step(struct work *work, struct window *window);
 GLOBAL int stacks_send_copy(struct work *work, struct window *window, __u64 id, __u64 end);
 
-GLOBAL __u64 stacks_recall(__u64 key)
+static __always_inline __u64 recall(__u64 key)
 {
 	__u32 index = key % RULE_SETS;
 	const volatile struct rule_set *set = bpf_map_lookup_elem(&rules, &index);
@@ -47,12 +47,17 @@ GLOBAL __u64 stacks_recall(__u64 key)
 	return 0;
 }
 
+GLOBAL __u64 stacks_recall(__u64 key)
+{
+	return recall(key);
+}
+
 static __always_inline struct rule find_rule(__u64 key)
 {
 	union {
 		__u64 bits;
 		struct rule rule;
-	} found = { stacks_recall(key) };
+	} found = { recall(key) };
 
 	return found.rule;
 }
@@ -225,10 +230,10 @@ GLOBAL __u64 stacks_user(struct work *work, enum worth worth)
 	if (!window || !has_user_stack(task))
 		return 0;
 	work->hash = work->salted_image = image_of(task) + control.salt;
-	work->stack.has_script = control.has_vms && vm_read_script(work, window, config.max_frames);
+	work->stack.has_script = control.has_vms && vm_read_script(work, window, false);
 	work->cursor = arch_user_cursor(task);
 	work->leaf_flags = LEAF_UNKNOWN;
-	user_forget_window(work);
+	user_begin_reading(work, STACK_REACH_BYTES);
 	work->stack.depth = 0;
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i <= ABI_MAX_FRAMES && i <= config.max_frames; i++) {

@@ -11,6 +11,8 @@ GLOBAL __u64 user_read_word(struct work *work, struct window *window, __u64 addr
 	if (offset >= work->window_bytes) {
 		__u64 size_bytes = ARCH_PAGE_BYTES - address % ARCH_PAGE_BYTES;
 
+		if (size_bytes > work->reach_bytes)
+			size_bytes = work->reach_bytes;
 		barrier_var(size_bytes);
 		if (size_bytes > WINDOW_BYTES)
 			size_bytes = WINDOW_BYTES;

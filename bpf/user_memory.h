@@ -3,10 +3,15 @@
 
 #include "bpf/thread.h"
 
+/* A stack is read in order, but a pointer leads to a few fields. */
+#define STACK_REACH_BYTES WINDOW_BYTES
+#define OBJECT_REACH_BYTES 96
+
 /* Comes before the first read, as the window may hold anything. */
-static __always_inline void user_forget_window(struct work *work)
+static __always_inline void user_begin_reading(struct work *work, __u64 reach_bytes)
 {
 	work->window_bytes = 0;
+	work->reach_bytes = reach_bytes;
 }
 
 /* 0 if the word cannot be read, or is not aligned. */

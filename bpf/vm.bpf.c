@@ -11,7 +11,7 @@ struct {
 } vms SEC(".maps");
 
 GLOBAL int vm_find(struct work *work, struct window *window);
-GLOBAL int vm_begin_script(struct work *work, struct window *window);
+GLOBAL int vm_begin_script(struct work *work, struct window *window, int is_brief);
 GLOBAL int vm_step_script(struct work *work, struct window *window, __u32 most_frames);
 GLOBAL int vm_read_awaited(struct work *work, struct window *window, __u64 word);
 
@@ -26,20 +26,24 @@ GLOBAL int vm_find(struct work *work, struct window *window)
 
 	if (!work || !set)
 		return false;
+	user_begin_reading(work, OBJECT_REACH_BYTES);
+	if (work->has_sought_vm)
+		return work->vm_state != 0;
+	work->has_sought_vm = true;
 	work->vm.kind = VM_NONE;
+	work->vm_state = 0;
 #pragma clang loop unroll(full)
 	for (__u32 way = 0; way < VM_WAYS; way++)
 		if (set->ways[way].salted_image == salted_image)
 			work->vm = set->ways[way].layout;
 	if (!work->vm.kind)
 		return false;
-	user_forget_window(work);
 	work->vm_state =
 		vm_thread_state(&work->vm, arch_thread_pointer(task), read_user_word, &reader);
 	return work->vm_state != 0;
 }
 
-GLOBAL int vm_begin_script(struct work *work, struct window *window)
+GLOBAL int vm_begin_script(struct work *work, struct window *window, int is_brief)
 {
 	struct reader reader = { work, window };
 
@@ -47,6 +51,7 @@ GLOBAL int vm_begin_script(struct work *work, struct window *window)
 		return false;
 	work->script_cursor =
 		cpython_begin(&work->vm.cpython, work->vm_state, read_user_word, &reader);
+	work->script_cursor.is_brief = is_brief;
 	work->scripted.script.depth = 0;
 	return true;
 }
@@ -70,9 +75,11 @@ GLOBAL int vm_step_script(struct work *work, struct window *window, __u32 most_f
 	return true;
 }
 
-GLOBAL int vm_read_script(struct work *work, struct window *window, __u32 most_frames)
+GLOBAL int vm_read_script(struct work *work, struct window *window, int is_brief)
 {
-	if (!work || !vm_find(work, window) || !vm_begin_script(work, window))
+	__u32 most_frames = is_brief ? MARKED_FRAMES : config.max_frames;
+
+	if (!work || !vm_find(work, window) || !vm_begin_script(work, window, is_brief))
 		return false;
 		/* Some of the steps are over shims. */
 #pragma clang loop unroll(disable)
@@ -94,7 +101,7 @@ GLOBAL __u64 vm_read_mark(struct work *work)
 	window = user_window(work);
 	work->hash = 0;
 	if (window)
-		vm_read_script(work, window, MARKED_FRAMES);
+		vm_read_script(work, window, true);
 	work->script_mark = work->hash | 1;
 	return work->script_mark;
 }

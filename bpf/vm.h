@@ -6,8 +6,8 @@
 
 #include "bpf/user_memory.h"
 
-/* Fills in work->scripted with up to that many frames, and mixes them into work->hash. */
-int vm_read_script(struct work *work, struct window *window, __u32 most_frames);
+/* Fills in work->scripted, and mixes it into work->hash. A brief one is only for vm_mark(). */
+int vm_read_script(struct work *work, struct window *window, int is_brief);
 
 __u64 vm_read_mark(struct work *work);
 

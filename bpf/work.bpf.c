@@ -15,7 +15,7 @@ static __always_inline bool claim(struct work *work, __u32 cpu, __u32 level)
 	work->level = level;
 	work->weight = control.weight;
 	work->holds_no_lock = false;
-	work->script_mark = 0;
+	work->script_mark = work->has_sought_vm = 0;
 	work->is_late = now_ns > end_ns;
 	work->now_ns = now_ns > end_ns ? end_ns : now_ns;
 	return true;

@@ -3,7 +3,7 @@
 
 #include "bpf/ring.h"
 
-#define WINDOW_BYTES 256
+#define WINDOW_BYTES 1024
 #define KERNEL_WORDS 64
 #define RECENT_STACKS 1024
 #define DEPTH_TOTALS 512
@@ -86,6 +86,7 @@ struct wait {
 	__u64 released_ns; /* with WAIT_ASLEEP: when a thread woke it, or 0 */
 	__u64 pending;	   /* as in struct identity */
 	__u64 stack;	   /* of a futex wait: its user stack, or a guess at it, or 0 */
+	__u64 script_mark; /* see vm_mark(), as the call began; or 0 */
 	struct place place;
 	__u32 slot;	  /* of its word or lock */
 	__u32 queue_slot; /* where its waiting accrues, if that is elsewhere; else NO_SLOT */
@@ -132,6 +133,7 @@ struct work {
 	struct cursor cursor;
 	__u32 leaf_flags;
 	__u32 window_bytes;
+	__u64 reach_bytes; /* of each read */
 	__u64 window_address;
 	struct window spare_window;
 	struct stack_record stack;
@@ -140,7 +142,8 @@ struct work {
 	/* Of the current task's virtual machine: see vm.h. */
 	struct vm_layout vm;
 	__u64 vm_state;
-	__u64 script_mark; /* 0 until it is asked for */
+	__u64 has_sought_vm; /* so those two are set */
+	__u64 script_mark;   /* 0 until it is asked for */
 	struct cpython_cursor script_cursor;
 	struct awaited awaited;
 

@@ -106,6 +106,7 @@ VM_INLINE __u64 vm_thread_state(const struct vm_layout *layout, __u64 thread_poi
 struct cpython_cursor {
 	__u64 frame;
 	__u64 cframe;
+	__u64 is_brief; /* there are no anchors, and only the innermost frame has a check */
 };
 
 /* From 3.14, the low bits of a frame's references are tags. */
@@ -159,9 +160,11 @@ VM_INLINE int cpython_step(const struct cpython_layout *layout, struct cpython_c
 	frame->position = read(memory, address + layout->frame_position);
 	if (layout->position_is_pointer)
 		frame->position -= frame->code;
-	frame->check = cpython_check(layout, frame->code, read, memory);
+	frame->check = at->is_brief && script->depth
+			       ? 0
+			       : cpython_check(layout, frame->code, read, memory);
 	frame->anchor = is_entry ? at->cframe | ANCHOR_UNKNOWN : 0;
-	if (is_entry && at->cframe)
+	if (is_entry && at->cframe && !at->is_brief)
 		at->cframe = read(memory, at->cframe + layout->cframe_previous);
 	script->depth++;
 	return 1;
