@@ -1,18 +1,16 @@
 """What the savings cost in accuracy. Two lockprofs trace a service at once, and are compared."""
 
 import collections
-import contextlib
+import concurrent.futures
 import json
-import tempfile
-from pathlib import Path
+import subprocess
 from typing import Any, Callable
 
 import tracers
 import works
-from tracers import lockprof
 
 Json = Any
-SECONDS = 10
+SECONDS = 15
 MOST_POINTS = 3
 MOST_ERROR = 0.1
 # Locks with less of the waiting than this have too few waits for shares to mean much.
@@ -22,15 +20,13 @@ SERVERS = {"MariaDB": (works.mariadb, []), "PostgreSQL": (works.postgresql, ["--
 
 
 def trace_twice(start: works.Starter, first: list[str], second: list[str]) -> list[Json]:
-    with start() as work, tempfile.TemporaryDirectory() as folder:
-        work.rate(2)
-        paths = [Path(folder) / name for name in ("first.json", "second.json")]
-        with contextlib.ExitStack() as stack:
-            for path, options in zip(paths, (first, second)):
-                stack.enter_context(tracers.attached(
-                    lockprof("-o", str(path), "-d", str(SECONDS), *options), work.pid))
-            work.rate(SECONDS + 1)
-        return [json.loads(path.read_text()) for path in paths]
+    """The two load side by side, so their windows are nearly the same."""
+    with start() as work:
+        command = [tracers.BUILD / "lockprof", "--json", "-p", str(work.pid), "--delay", "2",
+                   "-d", str(SECONDS)]
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            return list(pool.map(lambda options: json.loads(subprocess.run(
+                [*command, *options], check=True, capture_output=True).stdout), (first, second)))
 
 
 def caller(row: Json) -> str:
@@ -60,10 +56,11 @@ def against_exact(rounds: int) -> None:
                   flush=True)
 
 
-def totals_by_type(report: Json) -> dict[str, int]:
-    totals: dict[str, int] = collections.defaultdict(int)
+def waiting_by_type(report: Json) -> dict[str, float]:
+    """How many threads wait, on average."""
+    totals: dict[str, float] = collections.defaultdict(float)
     for lock in report["locks"]:
-        totals[lock["type"]] += lock["wait_total_ns"]
+        totals[lock["type"]] += lock["wait_total_ns"] / report["duration_ns"]
     return totals
 
 
@@ -71,11 +68,11 @@ def against_whole(rounds: int) -> None:
     print("\nbudget: the waiting for each type of lock under --budget 1%, against a whole trace")
     for name, (start, options) in SERVERS.items():
         paced, whole = trace_twice(start, [*options, "--budget", "1%"], options)
-        estimates, totals = totals_by_type(paced), totals_by_type(whole)
-        for kind, total_ns in totals.items():
-            if total_ns >= LEAST_SHARE * sum(totals.values()):
-                error = estimates[kind] / total_ns - 1
-                print(f"  {name:12}{kind}: {error:+.1%} of {total_ns / 1e9:.2f} s, with "
+        estimates, totals = waiting_by_type(paced), waiting_by_type(whole)
+        for kind, total in totals.items():
+            if total >= LEAST_SHARE * sum(totals.values()):
+                error = estimates[kind] / total - 1
+                print(f"  {name:12}{kind}: {error:+.1%} of {total:.2f} threads, with "
                       f"{paced['cost']['traced_share']:.0%} traced; target {MOST_ERROR:.0%}: "
                       f"{'met' if abs(error) <= MOST_ERROR else 'MISSED'}", flush=True)
 

@@ -18,8 +18,8 @@ SIZES = [USUAL, *((*USUAL[:i], 10 * USUAL[i], *USUAL[i + 1:]) for i in range(len
 HOGS_PER_CPU = 16
 
 
-def startup(rounds: int) -> None:
-    print("\nstartup: on sleepy_mutex, for 1 s")
+def startup(rounds: int, title: str = "startup") -> None:
+    print(f"\n{title}: on sleepy_mutex, for 1 s")
     both = [lockprof(), BPFTRACE_FUTEX]
     runs: dict[str, list[tracers.Costs]] = {tracer.name: [] for tracer in both}
     with works.running([str(BUILD / "workloads/sleepy_mutex"), "-d", "3600"]) as process:
@@ -35,11 +35,10 @@ def startup(rounds: int) -> None:
 
 
 def saturated(rounds: int) -> None:
-    print(f"\nsaturated: {HOGS_PER_CPU} processes that never sleep for each CPU")
     with contextlib.ExitStack() as stack:
         for _ in range(HOGS_PER_CPU * len(os.sched_getaffinity(0))):
             stack.enter_context(works.running(["sh", "-c", "while :; do :; done"]))
-        startup(min(rounds, 3))
+        startup(min(rounds, 3), f"saturated by {HOGS_PER_CPU} busy processes for each CPU")
 
 
 def server_memory(rounds: int) -> None:
