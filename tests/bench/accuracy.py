@@ -10,7 +10,7 @@ import tracers
 import works
 
 Json = Any
-SECONDS = 15
+SECONDS = 12
 MOST_POINTS = 3
 MOST_ERROR = 0.1
 # Locks with less of the waiting than this have too few waits for shares to mean much.
@@ -20,13 +20,17 @@ SERVERS = {"MariaDB": (works.mariadb, []), "PostgreSQL": (works.postgresql, ["--
 
 
 def trace_twice(start: works.Starter, first: list[str], second: list[str]) -> list[Json]:
-    """The two load side by side, so their windows are nearly the same."""
+    """The second interval of each, by when the stacks have been learned.
+
+    The two load side by side, so their intervals are nearly the same.
+    """
     with start() as work:
-        command = [tracers.BUILD / "lockprof", "--json", "-p", str(work.pid), "--delay", "2",
-                   "-d", str(SECONDS)]
+        command = [tracers.BUILD / "lockprof", "--json", "-p", str(work.pid),
+                   "-i", str(SECONDS), "-d", str(2 * SECONDS)]
         with concurrent.futures.ThreadPoolExecutor() as pool:
             return list(pool.map(lambda options: json.loads(subprocess.run(
-                [*command, *options], check=True, capture_output=True).stdout), (first, second)))
+                [*command, *options], check=True, capture_output=True).stdout.splitlines()[1]),
+                (first, second)))
 
 
 def caller(row: Json) -> str:
@@ -35,10 +39,14 @@ def caller(row: Json) -> str:
 
 
 def shares(report: Json, rows: str, time: str) -> dict[str, float]:
-    """Each caller's part of all the report's waiting, in per cent."""
-    total_ns = sum(lock["wait_total_ns"] for lock in report["locks"])
+    """Each caller's part of the waiting for user locks, in per cent.
+
+    Kernel spinlocks are left out, as --exact finds their holders in another way.
+    """
+    locks = [lock for lock in report["locks"] if lock["layer"] == "user"]
+    total_ns = sum(lock["wait_total_ns"] for lock in locks)
     found: dict[str, float] = collections.defaultdict(float)
-    for lock in report["locks"]:
+    for lock in locks:
         for row in lock[rows]:
             found[caller(row)] += 100 * row[time] / total_ns
     return found
