@@ -38,8 +38,8 @@ function worstTable(report, locks, choose) {
   const rows = report.worst_waits.map((wait) => html("tr", {
     tabindex: 0, onclick: () => choose(locks.get(wait.lock)),
     onkeydown: ({ key }) => key === "Enter" && choose(locks.get(wait.lock)),
-  }, cell(timeOfDay(wait)), cell(formatTime(wait.time_ns), "number"), cell(locks.get(wait.lock).name, "code"),
-  cell(placeOf(wait), "code"), cell(holders(wait), "code")));
+  }, cell(timeOfDay(wait)), cell(formatTime(wait.time_ns), "number"), cell(locks.get(wait.lock).name, "code place"),
+  cell(placeOf(wait), "code place"), cell(holders(wait), "code place")));
   return html("div", { class: "scroller" }, html("table", {},
     html("thead", {}, html("tr", {}, ["From (UTC)", "Wait", "Lock", "Waiter", "Held meanwhile by"]
       .map((title) => html("th", { scope: "col", class: title === "Wait" ? "number" : "" }, title)))),

@@ -264,6 +264,8 @@ def test_the_chart_of_all_locks_and_the_longest_waits_lead_to_a_lock(browser, sh
     browser.click(browser.with_text("#worst td", "session_lock"))
     assert browser.text("#detail h2") == "#1 session_lock"
     assert any("% session_save" in cell for cell in browser.texts("#worst td"))
+    assert browser.run("const box = document.querySelector('#worst .scroller');"
+                       "return box.scrollWidth == box.clientWidth"), "the holders are out of sight"
 
 
 def test_the_tables_search_finds_what_holders_did(browser, show, tmp_path):
