@@ -82,8 +82,9 @@ def built(program: Path) -> str:
 def compile_with_harness(name: str, folder: Path) -> str:
     """Builds programs/NAME.c, which uses the workloads' harness."""
     program = folder / name
-    subprocess.run(["cc", "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-I", ROOT, "-o", program,
-                    ROOT / f"tests/live/programs/{name}.c",
+    # The length of the checkout's path must not decide what fits on a report's line.
+    subprocess.run(["cc", "-O2", "-g", f"-ffile-prefix-map={ROOT}/=", "-D_GNU_SOURCE", "-pthread",
+                    "-I", ROOT, "-o", program, ROOT / f"tests/live/programs/{name}.c",
                     *(ROOT / "workloads/harness").glob("*.c")], check=True)
     return str(program)
 
