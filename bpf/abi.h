@@ -9,8 +9,10 @@
 
 #include "bpf/abi/goroutines.h"
 #include "bpf/abi/lessons.h"
+#include "bpf/abi/lock_calls.h"
 #include "bpf/abi/records.h"
 #include "bpf/abi/settings.h"
 #include "bpf/abi/snapshot.h"
+#include "bpf/abi/switches.h"
 #include "bpf/abi/tallies.h"
 #include "bpf/abi/vms.h"

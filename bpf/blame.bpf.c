@@ -96,7 +96,8 @@ GLOBAL int blame_send_long_wait(struct work *work, const struct wait *wait)
 {
 	struct long_wait_record *record;
 
-	if (!work || !wait || ring_fill() >= LONG_WAIT_FILL)
+	if (!work || !wait || ring_fill() >= LONG_WAIT_FILL ||
+	    (config.has_switches && !counted_of_last_ns(work, work->tally.wait.longest_ns)))
 		return 0;
 	record = ring_reserve(sizeof(*record));
 	if (!record)

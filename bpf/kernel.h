@@ -231,6 +231,10 @@ struct sigpending {
 	sigset_t signal;
 };
 
+struct signal_struct {
+	unsigned int flags;
+};
+
 struct sched_entity {
 	__u64 sum_exec_runtime;
 };
@@ -275,6 +279,7 @@ struct task_struct {
 	const struct cred *real_cred;
 	char comm[16];
 	struct files_struct *files;
+	struct signal_struct *signal;
 	struct sighand_struct *sighand;
 	struct sigpending pending;
 	__u64 self_exec_id;

@@ -2,6 +2,7 @@
  * The task iterator, for what the hooks cannot see: waits that are under way when the trace begins,
  * or when a slice of it ends. The tasks keep running meanwhile, so all that is read may be stale.
  */
+#include "bpf/holdings.h"
 #include "bpf/kernel_lock.h"
 #include "bpf/ranges.h"
 #include "bpf/rest.h"
@@ -294,6 +295,10 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 		struct lock_state *queue = blame_state(blame.slot);
 
 		snapshot->accrued_ns = blame.ns * work->weight;
+		if (config.has_switches)
+			snapshot->accrued_ns =
+				switch_share(blame.ns, counted_ns(blame.since_ns, work->now_ns),
+					     elapsed_ns(blame.since_ns, work->now_ns));
 		snapshot->accrued_since_ns = blame.since_ns;
 		/* That was no release. */
 		if (queue)
@@ -511,8 +516,10 @@ int on_task(struct bpf_iter__task *context)
 	work = work_begin();
 	if (!work)
 		return 0;
-	if (!thread)
+	if (!thread) {
 		thread = thread_create(work, task);
+		holdings_create(task, false);
+	}
 	if (thread)
 		visit(context->meta->seq, work, task, thread);
 	work_end(work);

@@ -88,7 +88,8 @@ GLOBAL int tally_add(struct work *work)
 	struct tally *more, *sum;
 	struct tally_set *set;
 
-	if (!work || !work->tally.count || !work->weight || is_one_too_many(work))
+	if (!work || !work->tally.count || !work->weight ||
+	    (config.has_switches && !switches_cut_tally(work)) || is_one_too_many(work))
 		return 0;
 	more = &work->tally;
 	if (work->weight > 1)

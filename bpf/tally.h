@@ -1,7 +1,7 @@
 /* Sums events, and announces what their ids stand for. */
 #pragma once
 
-#include "bpf/work.h"
+#include "bpf/switches.h"
 
 /* Ids that have been announced. One that loses its slot is only announced again. */
 struct {

@@ -1,5 +1,7 @@
 #include "bpf/thread.h"
 
+#include "bpf/holdings.h"
+
 /* Processes that are further below a target than this when the trace begins are not found. */
 #define MAX_GENERATIONS 64
 
@@ -156,6 +158,7 @@ static __always_inline void follow(struct task_struct *task, bool is_new)
 	if (!work)
 		return;
 	thread = thread_create(work, task);
+	holdings_create(task, true);
 	/* Before the trace begins, and in a rest, it is only marked for the iterator to seed. */
 	if (thread && control.end_ns && !control.is_resting && !thread->ready &&
 	    !thread->has_rested) {

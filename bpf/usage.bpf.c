@@ -47,15 +47,17 @@ static __always_inline __u64 add_stretch(__u64 *spent_ns, const struct thread *t
 	__u64 asleep_ns;
 
 	if (thread->usage.is_new)
-		spent_ns[USE_RUNQUEUE] += elapsed_ns(thread->usage.since_ns, now_ns);
+		spent_ns[USE_RUNQUEUE] += counted_ns(thread->usage.since_ns, now_ns);
 	if (!from_ns)
 		return 0;
 	if (from_ns < thread->usage.since_ns)
 		from_ns = thread->usage.since_ns;
-	asleep_ns = elapsed_ns(from_ns, woken_ns && woken_ns < now_ns ? woken_ns : now_ns);
+	if (!woken_ns || woken_ns > now_ns)
+		woken_ns = now_ns;
+	asleep_ns = counted_ns(from_ns, woken_ns);
 	spent_ns[use] += asleep_ns;
 	spent_ns[use == USE_WAIT_ASLEEP ? USE_WAIT_RUNQUEUE : USE_RUNQUEUE] +=
-		elapsed_ns(from_ns + asleep_ns, now_ns);
+		counted_ns(woken_ns > from_ns ? woken_ns : from_ns, now_ns);
 	return use == USE_IO ? asleep_ns : 0;
 }
 
@@ -141,7 +143,7 @@ GLOBAL int usage_read(struct work *work, struct thread *thread, __u64 task_addre
 			(struct stacks){ work->snapshot.user_stack, work->snapshot.kernel_stack };
 	for (__u32 use = 0; use < USE_COUNT; use++)
 		off_ns += usage->spent_ns[use];
-	usage->spent_ns[USE_RUNNING] = elapsed_ns(thread->usage.since_ns + off_ns, end_ns);
+	usage->spent_ns[USE_RUNNING] = elapsed_ns(off_ns, counted_ns(thread->usage.since_ns, end_ns));
 	for (__u32 use = 0; use < USE_COUNT; use++)
 		usage->spent_ns[use] *= work->weight;
 	return usage_read_limits(usage, task_address);

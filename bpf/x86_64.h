@@ -203,6 +203,24 @@ static __always_inline __u64 arch_first_argument(struct task_struct *task)
 	return arch_user_registers(task)->di;
 }
 
+/* The first or second argument of a function, from a probe at its beginning. */
+static __always_inline __u64 arch_probed_argument(const struct pt_regs *registers, bool is_second)
+{
+	__u64 first = registers->di, second = registers->si;
+
+	barrier_var(first);
+	barrier_var(second);
+	return is_second ? second : first;
+}
+
+static __always_inline int arch_probed_result(const struct pt_regs *registers)
+{
+	__u64 result = registers->ax;
+
+	barrier_var(result);
+	return result;
+}
+
 static __always_inline void arch_saved_registers(struct task_struct *task, __u64 *saved)
 {
 	const struct pt_regs *registers = arch_user_registers(task);

@@ -73,6 +73,8 @@ static inline __attribute__((always_inline)) __u64 place_queue_id(__u64 queue)
 /* Of a sleep: the id of the object that it is for (see vm.h), and the flags to add to its wait. */
 #define FACT_AWAITED 0x100
 #define FACT_AWAITED_FLAGS 0x101
+/* Of a lock: --lock leaves it out, so its holds need not be timed. */
+#define FACT_UNWANTED 0x102
 
 static inline __attribute__((always_inline)) __u64 fact_key(__u64 subject, __u32 fact)
 {

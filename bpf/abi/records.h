@@ -45,6 +45,8 @@ enum record_kind {
 	RECORD_MOVE,
 	RECORD_GOROUTINE, /* only a header: this one has ended a wait whose beginning was not seen
 			   */
+	RECORD_ORDER,
+	RECORD_RENEWAL,
 };
 
 struct record_header {

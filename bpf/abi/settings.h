@@ -38,6 +38,11 @@ struct config {
 	__u8 has_file_events;
 	__u8 has_call_events; /* the hooks are on single calls, and not on all */
 	__u8 preempts_hooks;  /* of system calls: see calls.bpf.c */
+	__u8 times_holds;
+	__u8 orders_locks;
+	__u8 follows_holds; /* for either of those */
+	__u8 narrows_holds; /* user space says which locks are FACT_UNWANTED */
+	__u8 has_switches;
 	__u32 max_frames;
 	__u32 own_pid;
 	__u32 pid_namespace; /* its inode; all process and thread ids are of this namespace */
@@ -80,6 +85,8 @@ struct control {
 	__u64 long_wait_ns;	 /* a wait this long is also sent by itself */
 	__u64 weighted_until_ns; /* after this, goroutine_weight counts as 1 */
 	__u64 events;		 /* counted only with config.max_events */
+	__u64 calibrated_ns; /* not 0 while lockprof times the probes on itself */
+	__u64 empty_hold_ns; /* what those add to each hold */
 	__u32 epoch;		 /* which of each CPU's two tables of tallies is in use */
 	__u32 pass;
 	__u32 is_resting; /* the hooks do nothing: see rest.h */

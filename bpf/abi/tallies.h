@@ -18,6 +18,7 @@ enum tally_kind {
 	TALLY_HOLDER_RUNNING, /* likewise, for one sample */
 	TALLY_OFFCPU,
 	TALLY_ONCPU,
+	TALLY_TIMED_HOLD, /* from taking to release, whether or not anyone waited */
 };
 
 enum outcome {
@@ -34,6 +35,14 @@ enum hold_evidence {
 	HOLD_OWNER,
 	HOLD_PREVIOUS_WINNER,
 	HOLD_WAKER,
+};
+
+enum hold_ending {
+	HOLD_RELEASED,
+	HOLD_FROM_BEFORE, /* released, but taken before the trace; the stack is the release's */
+	HOLD_OPEN,	  /* still held at the end of the trace, or of its process */
+	HOLD_ORPHANED,	  /* still held at its thread's exit */
+	HOLD_PART,	  /* still held at the end of a slice */
 };
 
 enum stretch_state {
@@ -137,6 +146,14 @@ struct offcpu_key {
 	__u32 is_continued; /* the stretch is already counted */
 };
 
+struct timed_hold_key {
+	__u8 type; /* enum held_type */
+	__u8 is_read;
+	__u8 has_waited;
+	__u8 ending;
+	__u8 bucket; /* of the whole hold so far */
+};
+
 /* Keys are compared whole, so the bytes that a kind does not use are zero. */
 struct tally_key {
 	__u64 kind;
@@ -151,6 +168,7 @@ struct tally_key {
 		struct holder_offcpu_key holder_offcpu;
 		struct holder_running_key holder_running;
 		struct offcpu_key offcpu;
+		struct timed_hold_key timed;
 	};
 };
 
@@ -176,6 +194,11 @@ struct offcpu_sums {
 	__u64 runqueue_ns;
 };
 
+struct timed_hold_sums {
+	__u64 longest_ns;
+	__u64 covered_ns; /* their part of the time that the lock was held, as readers overlap */
+};
+
 struct tally {
 	struct tally_key key;
 	__u64 count;
@@ -184,6 +207,7 @@ struct tally {
 		struct wait_sums wait;
 		struct hold_sums hold;
 		struct offcpu_sums offcpu;
+		struct timed_hold_sums timed;
 	};
 };
 
@@ -201,6 +225,10 @@ static inline __attribute__((always_inline)) void tally_merge(struct tally *sum,
 		sum->hold.unsampled_ns += more->hold.unsampled_ns;
 	} else if (more->key.kind == TALLY_OFFCPU) {
 		sum->offcpu.runqueue_ns += more->offcpu.runqueue_ns;
+	} else if (more->key.kind == TALLY_TIMED_HOLD) {
+		sum->timed.covered_ns += more->timed.covered_ns;
+		if (more->timed.longest_ns > sum->timed.longest_ns)
+			sum->timed.longest_ns = more->timed.longest_ns;
 	}
 }
 
@@ -227,6 +255,7 @@ struct losses {
 	__u64 spinning_ns;
 };
 
+/* Nearly every sleep in question turns out to be no wait, so its time is not lost waiting. */
 static inline __attribute__((always_inline)) void losses_add(struct losses *lost,
 							     const struct tally *tally)
 {
@@ -235,7 +264,7 @@ static inline __attribute__((always_inline)) void losses_add(struct losses *lost
 	lost->events += tally->count;
 	if (tally->key.kind == TALLY_OFFCPU || tally->key.kind == TALLY_ONCPU)
 		lost->offcpu_ns += tally->ns;
-	else if (tally->key.kind != TALLY_WAIT)
+	else if (tally->key.kind != TALLY_WAIT || flags & WAIT_IN_QUESTION)
 		return;
 	else if (!(flags & WAIT_KERNEL))
 		lost->user_ns += tally->ns;

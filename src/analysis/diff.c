@@ -100,7 +100,7 @@ static struct change *find_site(GHashTable *by_name, GPtrArray *list, const char
 	return site;
 }
 
-static struct sum *find_sum(struct diff *diff, GHashTable *sums, const char *key, const char *name)
+static struct sum *find_sum(GPtrArray *changes, GHashTable *sums, const char *key, const char *name)
 {
 	struct sum *sum = g_hash_table_lookup(sums, key);
 
@@ -113,7 +113,7 @@ static struct sum *find_sum(struct diff *diff, GHashTable *sums, const char *key
 	sum->change->waiters = g_ptr_array_new_with_free_func(change_destroy);
 	sum->change->holders = g_ptr_array_new_with_free_func(change_destroy);
 	g_hash_table_insert(sums, g_strdup(key), sum);
-	g_ptr_array_add(diff->changes, sum->change);
+	g_ptr_array_add(changes, sum->change);
 	return sum;
 }
 
@@ -222,7 +222,7 @@ static void add_locks(struct diff *diff, GHashTable *sums, enum side side)
 		if (!sum && aliases)
 			sum = find_by_alias(aliases, entry);
 		if (!sum)
-			sum = find_sum(diff, sums, key, name);
+			sum = find_sum(diff->changes, sums, key, name);
 		add_lock(sum, side, entry);
 		g_hash_table_insert(diff->by_lock, (void *)entry->lock, sum->change);
 	}
@@ -241,11 +241,33 @@ static void add_times(struct diff *diff, GHashTable *sums, enum side side)
 
 	for (guint i = 0; i < rows->len; i++) {
 		const struct time_row *row = &g_array_index(rows, struct time_row, i);
-		struct sum *sum = find_sum(diff, sums, row->reason, row->reason);
+		struct sum *sum = find_sum(diff->changes, sums, row->reason, row->reason);
 		g_autofree char *name = site_name(callers_of_activity(row->stack, LAYER_USER));
 
 		sum->change->ns_per_s[side] += row->time_ns;
 		find_site(sum->waiters, sum->change->waiters, name)->ns_per_s[side] += row->time_ns;
+	}
+}
+
+static void add_holds(struct diff *diff, GHashTable *sums, enum side side)
+{
+	const GPtrArray *holds = diff->reports[side]->holds;
+
+	for (guint i = 0; i < holds->len; i++) {
+		const struct hold_sum *held = holds->pdata[i];
+		g_autofree char *lock = lock_key(held->lock), *key = g_strconcat("held ", lock, NULL);
+		g_autofree char *name = held->lock_count > 1 ? g_strdup(held->name) : lock_name(held->lock);
+		struct sum *sum = find_sum(diff->holds, sums, key, name);
+
+		sum->change->lock = &held->lock->info;
+		sum->change->lock_count[side] += held->lock_count;
+		sum->change->ns_per_s[side] += held->stats.total_ns;
+		for (guint s = 0; s < held->sites->len; s++) {
+			const struct hold_site *site = &g_array_index(held->sites, struct hold_site, s);
+			g_autofree char *place = site_name(callers_of_lock(site->stack, held->lock->info.layer));
+
+			find_site(sum->holders, sum->change->holders, place)->ns_per_s[side] += site->total_ns;
+		}
 	}
 }
 
@@ -273,6 +295,15 @@ static void rank(const struct diff *diff, GPtrArray *changes)
 	g_ptr_array_sort(changes, compare_changes);
 }
 
+static void rank_with_sites(const struct diff *diff, GPtrArray *changes)
+{
+	rank(diff, changes);
+	for (guint i = 0; i < changes->len; i++) {
+		rank(diff, ((struct change *)changes->pdata[i])->waiters);
+		rank(diff, ((struct change *)changes->pdata[i])->holders);
+	}
+}
+
 /* What makes the comparison unfair. */
 static void add_warnings(struct diff *diff)
 {
@@ -298,6 +329,8 @@ static void add_warnings(struct diff *diff)
 							"shows it.",
 							titles[side]));
 	}
+	if (before->has_holds != after->has_holds)
+		g_ptr_array_add(diff->warnings, g_strdup("Only one was traced with --holds, whose probes slow a program; record both alike."));
 	for (int layer = 0; mode_shows_locks(before->mode) && layer < LAYER_COUNT; layer++)
 		if (before->coverage[layer] != after->coverage[layer])
 			g_ptr_array_add(diff->warnings,
@@ -324,6 +357,7 @@ struct diff *diff_create(const struct profile *before, const struct profile *aft
 	diff->reports[BEFORE] = report_create(before, &whole);
 	diff->reports[AFTER] = report_create(after, &whole);
 	diff->changes = g_ptr_array_new_with_free_func(change_destroy);
+	diff->holds = g_ptr_array_new_with_free_func(change_destroy);
 	diff->warnings = g_ptr_array_new_with_free_func(g_free);
 	diff->by_lock = g_hash_table_new(NULL, NULL);
 	diff->top = view->top;
@@ -333,12 +367,11 @@ struct diff *diff_create(const struct profile *before, const struct profile *aft
 			add_locks(diff, sums, side);
 		else
 			add_times(diff, sums, side);
+		if (before->has_holds && after->has_holds)
+			add_holds(diff, sums, side);
 	}
-	rank(diff, diff->changes);
-	for (guint i = 0; i < diff->changes->len; i++) {
-		rank(diff, ((struct change *)diff->changes->pdata[i])->waiters);
-		rank(diff, ((struct change *)diff->changes->pdata[i])->holders);
-	}
+	rank_with_sites(diff, diff->changes);
+	rank_with_sites(diff, diff->holds);
 	add_warnings(diff);
 	return diff;
 }
@@ -346,6 +379,7 @@ struct diff *diff_create(const struct profile *before, const struct profile *aft
 void diff_destroy(struct diff *diff)
 {
 	g_ptr_array_unref(diff->changes);
+	g_ptr_array_unref(diff->holds);
 	g_ptr_array_unref(diff->warnings);
 	g_hash_table_unref(diff->by_lock);
 	for (int side = 0; side < SIDE_COUNT; side++)

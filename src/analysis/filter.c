@@ -310,3 +310,19 @@ bool filter_passes_thread(const struct filter *filter, const struct thread *thre
 		is_called(wanted->comm, thread->process)) &&
 	       (!wanted->cgroup || is_in_cgroup(wanted->cgroup, thread->cgroup));
 }
+
+bool filter_may_pass_lock(const void *context, const struct lock_info *info)
+{
+	const struct filter *filter = context;
+	struct lock lock = { .info = *info };
+
+	/* Such a name is like "mutex in cache_get". */
+	for (guint i = 0; i < count_items(filter, FILTER_LOCK); i++) {
+		const char *text = item_at(filter->items[FILTER_LOCK], i)->text;
+
+		if (strchr(text, ' ') || (!info->name && strpbrk(text, "*?")))
+			return true;
+	}
+	lock.info.name = info->name ? info->name : "";
+	return filter_passes(filter, FILTER_LOCK, &(struct filter_subject){ .lock = &lock }, NULL);
+}

@@ -68,3 +68,5 @@ struct filter_subject {
 bool filter_passes(const struct filter *filter, enum filter_key key,
 		   const struct filter_subject *subject, GHashTable *matched);
 bool filter_passes_thread(const struct filter *filter, const struct thread *thread);
+/* Whether --lock may let it pass, in the end. A lock with no name will be named after a caller. */
+bool filter_may_pass_lock(const void *filter, const struct lock_info *info);

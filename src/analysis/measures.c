@@ -6,16 +6,15 @@ const char *const sort_key_names[SORT_KEY_COUNT] = {
 	"wait_total", "wait_max", "wait_avg", "wait_p99", "contended", "gain",
 };
 
-static uint64_t percentile_ns(const struct wait_stats *stats, unsigned percent)
+uint64_t measures_percentile_ns(const struct histogram *histogram, uint64_t max_ns, unsigned percent)
 {
-	const struct histogram *histogram = &stats->histogram;
 	uint64_t total = 0, seen = 0;
 
 	for (uint32_t i = 0; i < histogram->length; i++)
 		total += MAX(histogram->bins[i].count, 0);
-	/* Among so few waits, it is the longest, which is known exactly. */
+	/* Among so few, it is the longest, which is known exactly. */
 	if (total && total <= 99 / (100 - percent))
-		return stats->max_ns;
+		return max_ns;
 	for (uint32_t i = 0; total && i < histogram->length; i++) {
 		uint32_t bucket = MIN(histogram->bins[i].bucket, BUCKET_COUNT - 1);
 
@@ -26,7 +25,7 @@ static uint64_t percentile_ns(const struct wait_stats *stats, unsigned percent)
 		uint64_t floor_ns = bucket_floor_ns(bucket);
 		uint64_t middle_ns = floor_ns + (bucket_floor_ns(bucket + 1) - floor_ns) / 2;
 
-		return MIN(middle_ns, stats->max_ns);
+		return MIN(middle_ns, max_ns);
 	}
 	return 0;
 }
@@ -39,8 +38,8 @@ void measures_derive(struct report_lock *entry, const struct profile *profile)
 	entry->estimated = profile->rested_ns || stats->estimated_ns > stats->wait_ns / 2;
 	/* Sampled time has no count of acquisitions, so it has no place in their average. */
 	entry->avg_ns = scale(stats->wait_ns - stats->estimated_ns, 1, stats->contended);
-	entry->p50_ns = percentile_ns(stats, 50);
-	entry->p99_ns = percentile_ns(stats, 99);
+	entry->p50_ns = measures_percentile_ns(&stats->histogram, stats->max_ns, 50);
+	entry->p99_ns = measures_percentile_ns(&stats->histogram, stats->max_ns, 99);
 }
 
 static uint64_t sort_value(const struct report_lock *entry, enum sort_key key)

@@ -10,6 +10,7 @@
 #include "analysis/idle_places.h"
 #include "analysis/measures.h"
 #include "analysis/thread_time.h"
+#include "analysis/timed_holds.h"
 #include "analysis/times.h"
 #include "analysis/verdict.h"
 #include "analysis/worst.h"
@@ -171,6 +172,25 @@ static void explain(struct report *report)
 	g_ptr_array_sort_with_data(report->related, compare_entries, &report->view.sort);
 }
 
+/* Locks that nobody waited for get the last ids. */
+static void list_unwaited(struct report *report, uint32_t next_id)
+{
+	bool is_merged = report->view.merges_families && report->view.by != BY_LOCK;
+	uint32_t room = report->view.top ? report->view.top - report->locks->len : UINT32_MAX;
+
+	for (guint i = 0; !is_merged && i < report->holds->len; i++) {
+		const struct hold_sum *sum = report->holds->pdata[i];
+		struct report_lock *entry = report_find(report, sum->lock);
+
+		entry->holds = sum;
+		if (entry->id || report->unwaited->len == room)
+			continue;
+		entry->id = next_id++;
+		blame_reconcile(report, entry);
+		g_ptr_array_add(report->unwaited, entry);
+	}
+}
+
 /* Totals and ranks all locks. Those that a filter left only as context just get an id. */
 static void rank_all(struct report *report)
 {
@@ -201,7 +221,10 @@ static void rank_all(struct report *report)
 	idle_places_find(report);
 	report->lock_count = rank(report, report->locks, 1);
 	report->idle_count = rank(report, report->idle_waits, report->lock_count + 1);
-	rank(report, context, report->lock_count + report->idle_count + 1);
+
+	uint32_t first_id = report->lock_count + report->idle_count + 1;
+
+	list_unwaited(report, first_id + rank(report, context, first_id));
 	groups_rank(report, ranked);
 }
 
@@ -229,6 +252,7 @@ static void reshape(struct report *report)
 				      (view->idle ? report->selection.dropped_idle_ns : 0);
 		report->profile = report->selection.profile;
 	}
+	timed_holds_find(report);
 	families_find(report);
 }
 
@@ -244,6 +268,7 @@ struct report *report_create(const struct profile *profile, const struct view_op
 	report->locks = g_ptr_array_new();
 	report->idle_waits = g_ptr_array_new();
 	report->related = g_ptr_array_new();
+	report->unwaited = g_ptr_array_new();
 	report->stuck = g_ptr_array_new();
 	report->by_lock = g_hash_table_new_full(NULL, NULL, NULL, entry_destroy);
 
@@ -264,7 +289,9 @@ void report_destroy(struct report *report)
 	g_ptr_array_unref(report->locks);
 	g_ptr_array_unref(report->idle_waits);
 	g_ptr_array_unref(report->related);
+	g_ptr_array_unref(report->unwaited);
 	g_ptr_array_unref(report->stuck);
+	timed_holds_clear(report);
 	g_ptr_array_unref(report->worst_waits);
 	g_free(report->verdict.text);
 	thread_time_clear(report);

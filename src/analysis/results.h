@@ -155,6 +155,32 @@ struct site {
 	uint32_t own_pid; /* of a user lock's holder with no stack, which only this tells apart */
 };
 
+/* The timed holds of all threads that have one stack. */
+struct hold_site {
+	const struct stack *stack;
+	bool is_read;
+	bool is_release; /* see END_FROM_BEFORE */
+	uint64_t total_ns;
+	uint64_t count;
+};
+
+/* The timed holds of a lock or, where families are merged, of several that are alike. */
+struct hold_sum {
+	const struct lock *lock; /* the most held of them */
+	uint64_t held_ns;	 /* how long any thread had that one */
+	char *name;		 /* untrusted */
+	uint32_t lock_count;
+	struct hold_stats stats;
+	uint64_t p50_ns;
+	uint64_t p99_ns;
+	GArray *sites; /* of struct hold_site, largest first */
+};
+
+struct open_hold {
+	const struct lock *lock;
+	const struct timed_hold_row *row;
+};
+
 struct report_lock {
 	const struct lock *lock;
 	uint32_t id; /* from 1, in order of rank; idle waits follow the ranked locks */
@@ -168,6 +194,7 @@ struct report_lock {
 	uint64_t stuck_ns; /* how long it has gone without a release; 0: it is not stuck */
 	struct gain gain;  /* only of the most waited for */
 	const struct family *family; /* or NULL */
+	const struct hold_sum *holds; /* or NULL, as always where families are merged */
 	bool is_family;		     /* it stands for all of that family, and is no member */
 
 	/* The rest is worked out only for the locks in the report's lists. */
@@ -233,6 +260,13 @@ struct report {
 	GPtrArray *locks;      /* worst first, cut to view.top */
 	GPtrArray *idle_waits; /* likewise */
 	GPtrArray *related;    /* cut or filtered out, but something that is listed needs it */
+	GPtrArray *unwaited; /* only held, the most first; they follow `locks` as far as view.top */
+
+	/* From --holds and --lock-order. Their locks may be of a profile before its merging. */
+	GPtrArray *holds;   /* of struct hold_sum, the most held first; never cut */
+	GArray *open_holds; /* of struct open_hold: those of threads that exited, then the longest */
+	const GPtrArray *inversions;
+	double slowdown; /* of the targets' work, by the probes; 0 is unknown */
 
 	/* Of struct report_group, worst first, cut to view.top. Uncut, they add up to the total. */
 	GPtrArray *groups;

@@ -89,6 +89,33 @@ static void take_lock(struct selector *selector, const struct lock *lock)
 	g_hash_table_add(selector->taken, (void *)lock);
 }
 
+static void take_timed_holds(struct selector *selector, const struct lock *lock)
+{
+	bool passes = lock->timed_holds->len && passes_lock(selector, lock) && !selector->filter->failed;
+
+	for (guint i = 0; passes && i < lock->timed_holds->len; i++) {
+		const struct timed_hold_row *row = lock->timed_holds->pdata[i];
+
+		if (!passes_waiter(selector, lock, row->thread, row->stack))
+			continue;
+		copier_add_timed_hold(selector->copier, copier_lock(selector->copier, lock), row);
+		g_hash_table_add(selector->taken, (void *)lock);
+	}
+}
+
+static bool passes_inversion(const struct selector *selector, const GArray *inversion)
+{
+	bool passes = false;
+
+	for (guint i = 0; i < inversion->len; i++) {
+		const struct order_edge *edge = inversion_edge(inversion, i);
+
+		passes |= passes_lock(selector, edge->held) &&
+			  passes_waiter(selector, edge->held, edge->thread, edge->stack);
+	}
+	return passes;
+}
+
 static void take_time(struct selector *selector, const struct time_row *row)
 {
 	struct filter_subject subject = { .stack = row->stack,
@@ -155,8 +182,12 @@ static void take_summary(struct selector *selector, const struct profile *profil
 {
 	g_autoptr(GPtrArray) deadlocks = g_ptr_array_new();
 	g_autoptr(GArray) stalls = g_array_new(false, false, sizeof(struct stall));
+	g_autoptr(GPtrArray) inversions = g_ptr_array_new();
 	struct profile summary = *profile;
 
+	for (guint i = 0; i < profile->inversions->len; i++)
+		if (passes_inversion(selector, profile->inversions->pdata[i]))
+			g_ptr_array_add(inversions, profile->inversions->pdata[i]);
 	for (guint i = 0; i < profile->deadlocks->len; i++)
 		if (take_deadlock(selector, profile->deadlocks->pdata[i]))
 			g_ptr_array_add(deadlocks, profile->deadlocks->pdata[i]);
@@ -170,6 +201,7 @@ static void take_summary(struct selector *selector, const struct profile *profil
 	}
 	summary.deadlocks = deadlocks;
 	summary.stalls = stalls;
+	summary.inversions = inversions;
 	if (filter_has_threads(selector->filter))
 		summary.thread_count = 0;
 	filter_losses(selector->filter, &summary.lost);
@@ -218,8 +250,10 @@ struct selection selection_make(const struct profile *profile, const struct filt
 	g_autoptr(GPtrArray) wanted = g_ptr_array_new();
 	struct selector selector = { filter, &selection, copier, matched, taken, wanted };
 
-	for (guint i = 0; i < profile->locks->len; i++)
+	for (guint i = 0; i < profile->locks->len; i++) {
 		take_lock(&selector, profile->locks->pdata[i]);
+		take_timed_holds(&selector, profile->locks->pdata[i]);
+	}
 	for (guint i = 0; i < profile->times->len; i++)
 		take_time(&selector, profile->times->pdata[i]);
 	for (guint i = 0; i < profile->long_waits->len; i++)

@@ -103,8 +103,8 @@ void trend_add(struct trend *trend, const struct profile *slice)
 	g_autoptr(report_t) report = report_create(slice, &trend->view);
 	const GPtrArray *locks = report->profile->locks;
 
-	choose_step(trend, slice->duration_ns);
-	add_to_series(trend, &trend->durations, slice->duration_ns);
+	choose_step(trend, profile_span_ns(slice));
+	add_to_series(trend, &trend->durations, profile_span_ns(slice));
 	for (guint i = 0; i < locks->len; i++) {
 		const struct lock *lock = locks->pdata[i];
 

@@ -219,29 +219,65 @@ static void add_holders(const struct search *search, struct users *users)
 		(double)(blame_ns > wait_ns / 4 ? scale(held_ns, wait_ns, blame_ns) : wait_ns);
 }
 
-/* Holds are timed only while someone waits, so this is the least that such a lock is busy. */
+/* Holds that are timed only while someone waits give the least that a lock is busy. */
+static double held_while_waited_for(const struct search *search, const struct lock *lock)
+{
+	double busy = 0;
+
+	for (guint i = 0; i < lock->holds->len; i++) {
+		const struct hold_row *row = lock->holds->pdata[i];
+
+		if (row->access != ACCESS_READ && is_member(search, row->thread))
+			busy += (double)row->held_ns;
+	}
+	return busy;
+}
+
+/* A lock that only one thread takes keeps nobody else out. */
+static double held_in_all(const struct search *search, const struct lock *lock)
+{
+	const struct thread *first = NULL;
+	bool is_shared = false;
+	double busy = 0;
+
+	for (guint i = 0; i < lock->timed_holds->len; i++) {
+		const struct timed_hold_row *row = lock->timed_holds->pdata[i];
+
+		if (row->is_read || !is_member(search, row->thread))
+			continue;
+		first = first ? first : row->thread;
+		is_shared |= row->thread->tid != first->tid;
+		busy += (double)row->stats.total_ns;
+	}
+	return is_shared ? busy : 0;
+}
+
+static void consider_next_lock(const struct search *search, struct users *users,
+			       const struct report_lock *other)
+{
+	/* One with no address may be many. */
+	if (g_hash_table_contains(search->is_suspect, other->lock) || !other->lock->info.address)
+		return;
+
+	double busy = MAX(held_while_waited_for(search, other->lock), held_in_all(search, other->lock));
+
+	if (other->stats.wait_ns)
+		busy *= 1 - share_behind(search, other);
+	if (busy > users->next_lock_busy) {
+		users->next_lock = other->lock;
+		users->next_lock_busy = busy;
+	}
+}
+
 static void find_next_lock(const struct search *search, struct users *users)
 {
-	for (guint o = 0; o < search->suspects->others->len; o++) {
-		const struct report_lock *other = search->suspects->others->pdata[o];
-		double busy = 0;
+	const struct profile *profile = search->report->profile;
 
-		/* One with no address may be many. */
-		if (g_hash_table_contains(search->is_suspect, other->lock) ||
-		    !other->lock->info.address)
-			continue;
-		for (guint i = 0; i < other->lock->holds->len; i++) {
-			const struct hold_row *row = other->lock->holds->pdata[i];
-
-			if (row->access != ACCESS_READ && is_member(search, row->thread))
-				busy += (double)row->held_ns;
-		}
-		busy *= 1 - share_behind(search, other);
-		if (busy > users->next_lock_busy) {
-			users->next_lock = other->lock;
-			users->next_lock_busy = busy;
-		}
-	}
+	for (guint i = 0; i < search->suspects->others->len; i++)
+		consider_next_lock(search, users, search->suspects->others->pdata[i]);
+	for (guint i = 0; profile->has_holds && i < profile->locks->len; i++)
+		if (((const struct lock *)profile->locks->pdata[i])->timed_holds->len)
+			consider_next_lock(search, users, report_find(search->report, profile->locks->pdata[i]));
 }
 
 static void make_rates(struct users *users)

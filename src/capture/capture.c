@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "capture/call_events.h"
+#include "capture/probe_sets.h"
 #include "capture/ranges.h"
 #include "capture/sampler.h"
 #include "lockprof.skel.h"
@@ -39,6 +40,7 @@ struct capture {
 	struct call_events *spare_events; /* likewise */
 	GPtrArray *closers;		  /* of GThread, each detaching one hook */
 	struct losses shed;		  /* by user space */
+	uint64_t probe_ns;
 	bool is_scanning;
 	_Atomic uint32_t failed_scans;
 };
@@ -118,6 +120,11 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 		.has_release_event = has[FEATURE_RELEASE] && options->exact,
 		.has_file_events = plan->sources & SOURCE_USER_WAITS && has[FEATURE_FILE_EVENTS],
 		.preempts_hooks = capture->features.preempts_hooks,
+		.times_holds = options->holds,
+		.orders_locks = options->lock_order,
+		.follows_holds = trace_follows_holds(options),
+		.narrows_holds = !!options->may_show_lock,
+		.has_switches = trace_has_switches(options),
 		.max_frames = options->max_stack,
 		.own_pid = getpid(),
 		.pid_namespace = pid_namespace.st_ino,
@@ -146,6 +153,21 @@ static bool configure(struct capture *capture, struct config *config, GError **e
 	return true;
 }
 
+/* Each of the two ways has a program for each of several functions. */
+static void choose_kernel_probes(const struct capture *capture)
+{
+	bool is_wanted = capture_times_kernel_holds(capture);
+	bool has_fentry = capture->features.has[FEATURE_FENTRY];
+	struct bpf_program *program = NULL;
+
+	while ((program = bpf_object__next_program(capture->skeleton->obj, program))) {
+		if (g_str_has_prefix(bpf_program__name(program), "on_fentry_"))
+			bpf_program__set_autoload(program, is_wanted && has_fentry);
+		if (g_str_has_prefix(bpf_program__name(program), "on_kprobe_"))
+			bpf_program__set_autoload(program, is_wanted && !has_fentry);
+	}
+}
+
 static void choose_programs(const struct capture *capture)
 {
 	struct lockprof_bpf *skeleton = capture->skeleton;
@@ -160,7 +182,7 @@ static void choose_programs(const struct capture *capture)
 		bool is_needed;
 	} hooks[] = {
 		{ skeleton->progs.on_exec,
-		  config->command_pid || config->comm[0] || config->has_uid || config->cgroup_id },
+		  config->follows_holds || config->command_pid || config->comm[0] || config->has_uid || config->cgroup_id },
 		{ skeleton->progs.on_syscall_enter, user && !single_calls },
 		{ skeleton->progs.on_syscall_exit, user && !single_calls },
 		{ skeleton->progs.on_syscall_enter_spare, all_calls_twice },
@@ -173,6 +195,11 @@ static void choose_programs(const struct capture *capture)
 		{ skeleton->progs.on_go_return, capture->plan.probes_goroutines },
 		{ skeleton->progs.on_go_release, capture->plan.probes_goroutines },
 		{ skeleton->progs.on_go_sweep, capture->plan.probes_goroutines },
+		{ skeleton->progs.on_lock_call, config->follows_holds },
+		{ skeleton->progs.on_holdings_scan, config->times_holds },
+		{ skeleton->progs.on_holder_exit, config->times_holds },
+		{ skeleton->progs.on_holder_contention, capture_times_kernel_holds(capture) },
+		{ skeleton->progs.on_switch_call, config->has_switches },
 		{ skeleton->progs.on_contention_begin, kernel },
 		{ skeleton->progs.on_contention_end, kernel },
 		{ skeleton->progs.on_contended_release, kernel && config->has_release_event },
@@ -186,6 +213,9 @@ static void choose_programs(const struct capture *capture)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(hooks); i++)
 		bpf_program__set_autoload(hooks[i].program, hooks[i].is_needed);
+	choose_kernel_probes(capture);
+	probe_set_prepare(skeleton->progs.on_lock_call);
+	probe_set_prepare(skeleton->progs.on_switch_call);
 }
 
 static int G_GNUC_PRINTF(2, 0)
@@ -280,6 +310,9 @@ struct capture *capture_create(const struct capture_plan *plan, GError **error)
 	capture->plan = *plan;
 	capture->features = *plan->features;
 	capture->cpus = cpus;
+	capture->probe_ns = CAPTURE_PROBE_NS;
+	if (plan->options->holds)
+		features_try_kernel_probes(&capture->features);
 	capture->closers = g_ptr_array_new_with_free_func(join_closer);
 	if (cpus <= 0)
 		(void)fail(error, "cannot count the CPUs: %s; mount /sys", g_strerror(-cpus));
@@ -386,8 +419,40 @@ GArray *capture_scan(struct capture *capture, enum pass pass)
 	return snapshots;
 }
 
-void capture_begin(struct capture *capture, uint64_t end_ns)
+void capture_book_holds(struct capture *capture)
 {
+	const struct bpf_link *link = capture->skeleton->links.on_holdings_scan;
+	int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+	char unused;
+
+	if (fd < 0) {
+		capture->failed_scans += !!link;
+		return;
+	}
+	while (read(fd, &unused, 1) < 0 && (errno == EAGAIN || errno == EINTR))
+		continue;
+	close(fd);
+}
+
+bool capture_times_kernel_holds(const struct capture *capture)
+{
+	return capture->plan.options->holds &&
+	       (capture->features.has[FEATURE_FENTRY] || capture->features.has[FEATURE_KPROBES]);
+}
+
+uint64_t capture_switched_on_ns(const struct capture *capture, uint64_t time_ns)
+{
+	return trace_has_switches(capture->plan.options)
+		       ? switches_read_on_ns(&capture->skeleton->bss->switches, time_ns)
+		       : UINT64_MAX;
+}
+
+void capture_begin(struct capture *capture, uint64_t start_ns, uint64_t end_ns)
+{
+	struct switches *switches = &capture->skeleton->bss->switches;
+
+	switches->begin_ns = switches->log[0].time_ns = switches->log[1].time_ns = start_ns;
+	switches->last = !capture->plan.options->switch_on;
 	__atomic_store_n(&capture->skeleton->data->control.end_ns, end_ns, __ATOMIC_SEQ_CST);
 }
 
@@ -478,12 +543,17 @@ void capture_set_lean(struct capture *capture, bool is_lean)
 
 struct cost capture_cost(const struct capture *capture)
 {
+	uint64_t probes_ns = tables_count_probe_hits(capture->tables) * capture->probe_ns;
 	struct timespec used;
 
 	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
 	return (struct cost){ tables_hooks_ns(capture->tables),
-			      used.tv_sec * NS_PER_S + used.tv_nsec +
-				      tables_count_probe_hits(capture->tables) * CAPTURE_PROBE_NS };
+			      used.tv_sec * NS_PER_S + used.tv_nsec + probes_ns, probes_ns };
+}
+
+void capture_set_probe_ns(struct capture *capture, uint64_t trap_ns)
+{
+	capture->probe_ns = trap_ns;
 }
 
 void capture_forget_rules(struct capture *capture)

@@ -43,11 +43,16 @@ void capture_count_as_lost(struct capture *capture, const struct tally *tally);
 
 /* Visits every followed thread. The array is of struct thread_snapshot. For any thread. */
 GArray *capture_scan(struct capture *capture, enum pass pass);
+/* With --holds, books those under way so far. */
+void capture_book_holds(struct capture *capture);
+bool capture_times_kernel_holds(const struct capture *capture);
 /* The next PASS_BOOK leaves out the threads that run after this. */
 void capture_mark_listing(struct capture *capture);
 
 /* The kernel ends the trace by itself at `end_ns`, which may be UINT64_MAX. */
-void capture_begin(struct capture *capture, uint64_t end_ns);
+void capture_begin(struct capture *capture, uint64_t start_ns, uint64_t end_ns);
+/* How long --switch-on and --switch-off have let it count until then, or UINT64_MAX without them. */
+uint64_t capture_switched_on_ns(const struct capture *capture, uint64_t time_ns);
 /* True after that time, capture_end(), or the most events that were allowed. */
 bool capture_has_ended(const struct capture *capture);
 /* When it will end by itself: UINT64_MAX if never, and 0 before it has begun. */
@@ -72,9 +77,12 @@ void capture_set_lean(struct capture *capture, bool is_lean);
 struct cost {
 	uint64_t hooks_ns;
 	uint64_t other_ns; /* of lockprof's process, and of probes */
+	uint64_t probes_ns; /* the second part of that */
 };
 
 struct cost capture_cost(const struct capture *capture);
+/* In place of CAPTURE_PROBE_NS, where it has been measured. */
+void capture_set_probe_ns(struct capture *capture, uint64_t trap_ns);
 
 /* Drops all rules, as code has been replaced. */
 void capture_forget_rules(struct capture *capture);

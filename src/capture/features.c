@@ -9,6 +9,9 @@
 
 #include "base/error.h"
 
+#define KERNEL_HOLDS_LIMIT "not allowed; --holds times kernel mutexes only with fentry or kprobes"
+#define KPROBE_EVENTS "/sys/bus/event_source/devices/kprobe"
+
 const struct feature_info feature_infos[FEATURE_COUNT] = {
 	[FEATURE_CONTENTION] = { "contention", "the lock contention tracepoints",
 				 "kernel locks are not traced: that needs Linux 5.19 or later" },
@@ -26,7 +29,11 @@ const struct feature_info feature_infos[FEATURE_COUNT] = {
 	[FEATURE_FILE_EVENTS] = { "file_events", "the file lock tracepoints",
 				  "a program that polls for a file lock shows no wait for it: that needs a kernel with the filelock tracepoints" },
 	/* A report says what is missing without them, if it has met a Go program. */
-	[FEATURE_UPROBES] = { "uprobes", "probes in programs, for Go's mutexes", NULL },
+	[FEATURE_UPROBES] = { "uprobes", "probes in programs", NULL,
+			      "Go's mutexes, --holds, --lock-order, --switch-on and --switch-off need "
+			      "probes in programs; use a kernel with CONFIG_UPROBE_EVENTS" },
+	[FEATURE_FENTRY] = { "fentry", "fentry programs", NULL, KERNEL_HOLDS_LIMIT },
+	[FEATURE_KPROBES] = { "kprobes", "kprobes", NULL, KERNEL_HOLDS_LIMIT },
 };
 
 /* A type that the kernel's BTF has with the feature, and not without it. */
@@ -39,6 +46,8 @@ static const char *const proofs[FEATURE_COUNT] = {
 	[FEATURE_SAMPLING] = "btf_bpf_perf_prog_read_value",
 	[FEATURE_FILE_EVENTS] = "btf_trace_flock_lock_inode",
 	[FEATURE_UPROBES] = "uprobe_opcode_t",
+	[FEATURE_FENTRY] = "btf_trace_contention_begin",
+	[FEATURE_KPROBES] = "btf_trace_contention_begin",
 };
 
 /* Returns 0, or a negative errno. */
@@ -91,6 +100,35 @@ bool features_may_read_kernel(GError **error)
 
 	return try_program(program, G_N_ELEMENTS(program)) != -EINVAL ||
 	       fail(error, FEATURES_LOCKED_DOWN);
+}
+
+static bool may_attach_fentry(int function_id)
+{
+	/* r0 = 0; exit */
+	const struct bpf_insn program[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
+					    { .code = BPF_JMP | BPF_EXIT } };
+	struct bpf_prog_load_opts options = { .sz = sizeof(options),
+					      .expected_attach_type = BPF_TRACE_FENTRY,
+					      .attach_btf_id = function_id };
+	int fd = bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", program, G_N_ELEMENTS(program),
+			       &options);
+	int link = fd < 0 ? -1 : bpf_raw_tracepoint_open(NULL, fd);
+
+	if (link >= 0)
+		close(link);
+	if (fd >= 0)
+		close(fd);
+	return link >= 0;
+}
+
+/* A kernel that debugs its locks has other functions. This one is the least called of the four. */
+void features_try_kernel_probes(struct features *features)
+{
+	int function_id = libbpf_find_vmlinux_btf_id("mutex_lock_killable", BPF_TRACE_FENTRY);
+
+	features->has[FEATURE_KPROBES] &= function_id > 0 && !access(KPROBE_EVENTS, F_OK);
+	features->has[FEATURE_FENTRY] =
+		features->has[FEATURE_FENTRY] && function_id > 0 && may_attach_fentry(function_id);
 }
 
 static bool switch_off(struct features *features, GError **error)

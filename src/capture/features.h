@@ -22,6 +22,8 @@ enum feature {
 	FEATURE_SAMPLING,
 	FEATURE_FILE_EVENTS,
 	FEATURE_UPROBES,
+	FEATURE_FENTRY,
+	FEATURE_KPROBES,
 	FEATURE_COUNT
 };
 
@@ -30,6 +32,8 @@ struct feature_info {
 	const char *what;
 	/* Of doing without it, and the remedy; NULL if there is none to speak of. */
 	const char *cost;
+	/* The same, where only some options are the worse for it. */
+	const char *limit;
 };
 
 extern const struct feature_info feature_infos[FEATURE_COUNT];
@@ -45,7 +49,10 @@ struct features {
  */
 bool features_probe(struct features *features, GError **error);
 
-/* Its three steps. features_find() needs no privileges; the last needs the first to have passed. */
+/* The kernel's types do not show whether it allows fentry and kprobes. This tries them. */
+void features_try_kernel_probes(struct features *features);
+
+/* features_probe()'s three steps. features_find() needs no privileges; the last needs the first to have passed. */
 bool features_may_load(GError **error);
 bool features_find(struct features *features, GError **error);
 bool features_may_read_kernel(GError **error);

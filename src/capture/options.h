@@ -31,6 +31,13 @@ struct trace_options {
 	uint32_t sample_hz;  /* with SOURCE_ONCPU */
 	const GPtrArray
 		*as_lock; /* of char *, or NULL: any sleep under these is a wait for a lock */
+	const char *switch_on; /* a function, or NULL */
+	const char *switch_off;
+	bool holds;
+	bool lock_order;
+	/* With `holds`, or NULL: whether a report may show this lock. One on the heap has no name. */
+	bool (*may_show_lock)(const void *filter, const struct lock_info *lock);
+	const void *filter;
 	bool wakers;
 	bool exact;
 	uint32_t max_stack;
@@ -42,6 +49,26 @@ struct trace_options {
 static inline bool trace_has_scope(const struct trace_options *options)
 {
 	return options->cgroup || options->comm || options->has_uid;
+}
+
+static inline bool trace_follows_holds(const struct trace_options *options)
+{
+	return options->holds || options->lock_order;
+}
+
+static inline bool trace_has_switches(const struct trace_options *options)
+{
+	return options->switch_on || options->switch_off;
+}
+
+/* One of the options that place probes in the targets, or NULL if none is given. */
+static inline const char *trace_probing_option(const struct trace_options *options)
+{
+	return options->holds	     ? "--holds"
+	       : options->lock_order ? "--lock-order"
+	       : options->switch_on  ? "--switch-on"
+	       : options->switch_off ? "--switch-off"
+				     : NULL;
 }
 
 /* Whether holders are blamed for just the waits that pass -m. Shorter ones are too many to send. */

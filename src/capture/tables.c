@@ -34,6 +34,10 @@ void tables_size(struct lockprof_bpf *skeleton, int cpus)
 	bpf_map__set_max_entries(skeleton->maps.tallies, cpus * 2 * TALLY_SETS);
 	if (!bpf_program__autoload(skeleton->progs.on_go_wait))
 		bpf_map__set_max_entries(skeleton->maps.goroutines, 1);
+	if (!skeleton->rodata->config.follows_holds)
+		bpf_map__set_max_entries(skeleton->maps.hold_traces, 1);
+	if (!skeleton->rodata->config.orders_locks)
+		bpf_map__set_max_entries(skeleton->maps.generations, 1);
 	bpf_map__set_max_entries(skeleton->maps.ring,
 				 MAX(1, skeleton->rodata->config.ring_bytes / RING_SEGMENT_BYTES));
 }

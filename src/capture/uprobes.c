@@ -4,17 +4,39 @@
 
 #include "lockprof.skel.h"
 
-static void detach(void *link)
-{
-	bpf_link__destroy(link);
-}
-
 GPtrArray *uprobes_new_links(void)
 {
-	return g_ptr_array_new_with_free_func(detach);
+	return g_ptr_array_new_with_free_func((GDestroyNotify)probe_set_detach);
 }
 
-/* The kernel takes a probe out of the process when its descriptor closes, even at a SIGKILL. */
+static int attach(const struct bpf_program *program, uint32_t pid, int file, const GArray *probes,
+		  GPtrArray *links)
+{
+	struct probe_set *set = probes->len ? probe_set_attach(program, pid, file, probes) : NULL;
+
+	if (set)
+		g_ptr_array_add(links, set);
+	return set || !probes->len ? 0 : errno;
+}
+
+int uprobes_attach_calls(struct lockprof_bpf *skeleton, enum probed_call call, uint32_t pid,
+			 int file, const GArray *probes, GPtrArray *links)
+{
+	return attach(call == PROBED_SWITCH ? skeleton->progs.on_switch_call
+					    : skeleton->progs.on_lock_call,
+		      pid, file, probes, links);
+}
+
+void uprobes_begin_calibration(struct lockprof_bpf *skeleton)
+{
+	__atomic_store_n(&skeleton->data->control.calibrated_ns, 1, __ATOMIC_SEQ_CST);
+}
+
+void uprobes_end_calibration(struct lockprof_bpf *skeleton)
+{
+	__atomic_store_n(&skeleton->data->control.calibrated_ns, 0, __ATOMIC_SEQ_CST);
+}
+
 int uprobes_attach(struct lockprof_bpf *skeleton, uint32_t pid, int file, const GArray *points,
 		   enum probe_role role, GPtrArray *links)
 {
@@ -23,23 +45,16 @@ int uprobes_attach(struct lockprof_bpf *skeleton, uint32_t pid, int file, const 
 		[PROBE_WAIT] = skeleton->progs.on_go_wait,
 		[PROBE_RELEASE] = skeleton->progs.on_go_release,
 	};
-	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file);
+	g_autoptr(GArray) probes = g_array_new(false, false, sizeof(struct probe));
 
 	for (guint i = 0; i < points->len; i++) {
 		const struct probe_point *point = &g_array_index(points, struct probe_point, i);
-		struct bpf_uprobe_opts options = { .sz = sizeof(options),
-						   .bpf_cookie = point->cookie.bits };
-		struct bpf_link *link;
 
-		if (point->role != role)
-			continue;
-		link = bpf_program__attach_uprobe_opts(programs[role], (pid_t)pid, path,
-						       point->file_offset, &options);
-		if (!link)
-			return errno;
-		g_ptr_array_add(links, link);
+		if (point->role == role)
+			g_array_append_vals(
+				probes, &(struct probe){ point->file_offset, point->cookie.bits }, 1);
 	}
-	return 0;
+	return attach(programs[role], pid, file, probes, links);
 }
 
 void uprobes_work(struct lockprof_bpf *skeleton, uint32_t weight, uint64_t until_ns)

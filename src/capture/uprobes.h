@@ -1,4 +1,4 @@
-/* The probes in Go programs: see bpf/goroutine.bpf.c. All of these are for any thread. */
+/* The probes in programs. All of these are for any thread. */
 #pragma once
 
 #include <glib.h>
@@ -6,11 +6,25 @@
 #include <stdint.h>
 
 #include "bpf/abi.h"
+#include "capture/probe_sets.h"
 
 struct lockprof_bpf;
 
-/* For the links of uprobes_attach(). Emptying it detaches them, which takes the kernel a while. */
+/* For the links of the functions below. Emptying it detaches them, which takes the kernel a while. */
 GPtrArray *uprobes_new_links(void);
+
+enum probed_call {
+	PROBED_LOCK_CALL, /* see bpf/lock_calls.bpf.c */
+	PROBED_SWITCH,	  /* see bpf/abi/switches.h */
+};
+
+/* `probes` is of struct probe. Returns 0, or an errno. */
+int uprobes_attach_calls(struct lockprof_bpf *skeleton, enum probed_call call, uint32_t pid, int file, const GArray *probes, GPtrArray *links);
+/* Between these two, the probes on lock calls only find what they add to a hold. */
+void uprobes_begin_calibration(struct lockprof_bpf *skeleton);
+void uprobes_end_calibration(struct lockprof_bpf *skeleton);
+
+/* The rest is for Go: see bpf/goroutine.bpf.c. */
 /* Attaches those of the struct probe_points that have this role. Returns 0, or an errno. */
 int uprobes_attach(struct lockprof_bpf *skeleton, uint32_t pid, int file, const GArray *points,
 		   enum probe_role role, GPtrArray *links);

@@ -118,13 +118,16 @@ static void check_features(GArray *findings, struct features *features)
 	features_find(features, &error);
 	if (!add_outcome(findings, "BTF", error, FEATURES_BTF_PATH))
 		return;
+	features_try_kernel_probes(features);
 	for (int i = 0; i < FEATURE_COUNT; i++) {
 		const struct feature_info *info = &feature_infos[i];
 
 		if (features->has[i])
 			add(findings, HEALTH_OK, info->name, "%s", info->what);
-		else if (info->cost)
-			add(findings, HEALTH_LIMITED, info->name, "%s", info->cost);
+		else if (info->cost || (info->limit && i == FEATURE_UPROBES))
+			add(findings, HEALTH_LIMITED, info->name, "%s", info->cost ?: info->limit);
+		else if (info->limit)
+			add(findings, HEALTH_OK, info->name, "%s", info->limit);
 		else
 			add(findings, HEALTH_OK, info->name, "doing without %s, by other evidence",
 			    info->what);

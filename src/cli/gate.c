@@ -11,6 +11,8 @@ static char *find_reason(const struct report *report, const struct settings *set
 
 	if (settings->fail_on_deadlock && report->profile->deadlocks->len)
 		return g_strdup("--fail-on-deadlock: there is a deadlock");
+	if (settings->fail_on_inversion && report->profile->inversions->len)
+		return g_strdup("--fail-on-inversion: locks are taken in conflicting orders");
 	if (settings->fail_on_stuck && report->profile->deadlocks->len)
 		return g_strdup("--fail-on-stuck: there is a deadlock");
 	if (settings->fail_on_stuck && report->stuck->len) {
@@ -30,13 +32,22 @@ static char *find_reason(const struct report *report, const struct settings *set
 			       quantity_time(worst->stats.wait_ns).text, name);
 }
 
+static char *find_doubt_of_order(const struct profile *profile)
+{
+	for (guint i = 0; i < profile->warnings->len; i++)
+		if (g_str_has_prefix(profile->warnings->pdata[i], WARNING_UNPROBED))
+			return g_strconcat("--fail-on-inversion could not check everything. ",
+					   profile->warnings->pdata[i], NULL);
+	return NULL;
+}
+
 /* Why a hang may have gone unnoticed, to be freed; or NULL. */
 static char *find_doubt(const struct report *report, const struct settings *settings)
 {
 	const char *gate = settings->fail_on_stuck ? "--fail-on-stuck" : "--fail-on-deadlock";
 
 	if (!settings->fail_on_deadlock && !settings->fail_on_stuck)
-		return NULL;
+		return settings->fail_on_inversion ? find_doubt_of_order(report->profile) : NULL;
 	if (report->stuck->len) {
 		g_autofree char *name =
 			name_of_lock(((const struct report_lock *)report->stuck->pdata[0])->lock);

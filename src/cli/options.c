@@ -71,6 +71,16 @@ DEFINE_APPLY(set_delay)
 	return value_duration(value, &settings->trace.delay_ns, error);
 }
 
+DEFINE_APPLY(set_switch_on)
+{
+	return set_target_name(&settings->trace.switch_on, value, "a function's name", error);
+}
+
+DEFINE_APPLY(set_switch_off)
+{
+	return set_target_name(&settings->trace.switch_off, value, "a function's name", error);
+}
+
 DEFINE_APPLY(set_interval)
 {
 	if (!value_duration(value, &settings->trace.interval_ns, error))
@@ -153,6 +163,12 @@ DEFINE_APPLY(set_grouping)
 DEFINE_APPLY(set_fail_over)
 {
 	return value_duration(value, &settings->fail_over_ns, error);
+}
+
+DEFINE_APPLY(set_fail_on_inversion)
+{
+	settings->fail_on_inversion = settings->trace.lock_order = true;
+	return true;
 }
 
 DEFINE_APPLY(set_from)
@@ -300,6 +316,10 @@ const struct option_spec option_specs[] = {
 	  .apply = set_duration },
 	{ GROUP_TIME, 'D', "delay", "T", "begin after T, to skip a start-up", .apply = set_delay },
 	{ GROUP_TIME, 0, "max-events", "N", "stop after N waits", .apply = set_max_events },
+	{ GROUP_TIME, 0, "switch-on", "FUNCTION", "count only from each call of FUNCTION",
+	  .apply = set_switch_on },
+	{ GROUP_TIME, 0, "switch-off", "FUNCTION", "stop counting at each call of FUNCTION",
+	  .apply = set_switch_off },
 	{ GROUP_TIME, 'i', "interval", "T", "report, record or refresh every T",
 	  .apply = set_interval },
 	{ GROUP_TIME, 0, "from", "T", "skip the first T of a recording", .apply = set_from,
@@ -314,6 +334,12 @@ const struct option_spec option_specs[] = {
 	{ GROUP_MODE, 'F', "freq", "HZ",
 	  "with --oncpu, samples a second (default " G_STRINGIFY(TRACE_DEFAULT_SAMPLE_HZ) ")",
 	  .apply = set_frequency },
+	{ GROUP_MODE, 0, "holds", NULL,
+	  "also count and time every hold, contended or not; each costs microseconds",
+	  FLAG(trace.holds), .locks_only = true },
+	{ GROUP_MODE, 0, "lock-order", NULL,
+	  "also find locks that are taken in conflicting orders, at the same cost",
+	  FLAG(trace.lock_order), .locks_only = true },
 
 	{ GROUP_FILTER, 0, "layer", "L[,L]",
 	  "only these layers: user, kernel-mutex, spinlock. In all of these lists, !ITEM excludes",
@@ -404,6 +430,9 @@ const struct option_spec option_specs[] = {
 	{ GROUP_GATE, 0, "fail-on-stuck", NULL,
 	  "the same, or if a lock was waited for throughout and never released",
 	  FLAG(fail_on_stuck), .locks_only = true },
+	{ GROUP_GATE, 0, "fail-on-inversion", NULL,
+	  "--lock-order, and exit with status 3 if it finds any",
+	  .apply = set_fail_on_inversion, .locks_only = true },
 
 	{ GROUP_WATCH, 0, "listen", "[IP:]PORT",
 	  "serve /metrics here (default " WATCH_DEFAULT_LISTEN "); port 0 picks one",

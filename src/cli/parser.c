@@ -219,6 +219,10 @@ static bool check(const struct settings *settings, const struct command *command
 	/* A recording has its own mode, and may hold types that this version does not know. */
 	if (command->offline)
 		return settings_check_view(settings, error);
+	if (trace_probing_option(&settings->trace) && !settings->trace.command &&
+	    !settings->trace.pids->len && !settings->trace.tids->len)
+		return fail_usage(error, "%s places probes in a program; name one with -p PID, or after --",
+				  trace_probing_option(&settings->trace));
 	return settings_check_mode(settings, settings->trace.mode, error) &&
 	       settings_check_view(settings, error) &&
 	       filter_check_types(&settings->view.filter, NULL, 0, error);
@@ -262,6 +266,12 @@ bool parser_read(struct settings *settings, const struct command *command, int a
 		settings->trace.interval_ns = trend_interval_ns(settings->trace.duration_ns);
 	if (command->offline)
 		filter_by_targets(settings);
+	/* A lock that is left out may still be the guard of others. */
+	if (settings->trace.holds && !settings->trace.lock_order &&
+	    settings->view.filter.items[FILTER_LOCK]) {
+		settings->trace.may_show_lock = filter_may_pass_lock;
+		settings->trace.filter = &settings->view.filter;
+	}
 	settings->output.hide_noise = settings->view.top == TOP_NOT_GIVEN;
 	if (settings->view.top == TOP_NOT_GIVEN)
 		settings->view.top = settings->format->default_top;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/timed_holds.h"
 #include "cli/message.h"
 #include "output/losses.h"
 
@@ -44,9 +45,12 @@ static void warn(const struct report *report, const struct settings *settings)
 	const struct profile *profile = report->profile;
 	g_autofree char *losses = losses_describe(profile);
 	g_autofree char *children = losses_describe_children(profile);
+	g_autofree char *slowdown = timed_holds_warn_of_slowdown(report);
 
 	for (guint i = 0; !settings->quiet && i < profile->warnings->len; i++)
 		message_warning(profile->warnings->pdata[i]);
+	if (slowdown && !settings->quiet)
+		message_warning(slowdown);
 	if (settings->format->states_losses)
 		return;
 	/* Even with -q: nothing else would say that the output is incomplete. */
@@ -60,7 +64,9 @@ static void warn(const struct report *report, const struct settings *settings)
 		message_warning("There is a deadlock; the text report shows it.");
 	else if (report->stuck->len)
 		message_warning("A lock is stuck; the text report shows it.");
-	if (!report->locks->len && !report->times->len)
+	if (report->holds->len || (report->inversions->len && !settings->format->has_inversions))
+		message_warning("This format has only the waits; text, --json and --html have the rest.");
+	else if (!report->locks->len && !report->times->len && !report->inversions->len)
 		message_warning(
 			filter_is_set(&report->view.filter)
 				? "No waiting passes the filters, so the output has no data."

@@ -54,6 +54,17 @@ struct replay *recorded_open(const struct settings *settings, guint first, guint
 	return g_steal_pointer(&replay);
 }
 
+bool recorded_check_probes(const struct settings *settings, const struct profile *profile,
+			   GError **error)
+{
+	const char *missing = settings->trace.holds && !profile->has_holds	  ? "--holds"
+			      : settings->trace.lock_order && !profile->has_order ? "--lock-order"
+										  : NULL;
+
+	return !missing ||
+	       fail_usage(error, "the recording was made without %s; record again with it", missing);
+}
+
 struct profile *recorded_merge(struct replay *replay, struct trend *trend, GError **error)
 {
 	g_autoptr(profile_t) whole = profile_create(replay_mode(replay));

@@ -170,6 +170,7 @@ static bool create_tracer(struct session *session, GError **error)
 	plan.target = session->target;
 	plan.processes = session->launch ? session->no_ids : targets_processes(session->targets);
 	plan.command_pid = session->launch ? launch_pid(session->launch) : 0;
+	plan.command_path = session->launch ? launch_path(session->launch) : NULL;
 	plan.ending =
 		(struct ending){ .has_come = is_over,
 				 .context = session,

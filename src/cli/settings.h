@@ -32,6 +32,7 @@ struct settings {
 	bool quiet;
 	bool fail_on_deadlock;
 	bool fail_on_stuck;
+	bool fail_on_inversion;
 	bool help;
 	bool version;
 };

@@ -49,7 +49,7 @@ static void sum_up(const struct profile *summary, const char *path, uint64_t siz
 	g_autofree char *size = g_format_size(size_bytes);
 	g_autofree char *text =
 		g_strdup_printf("recorded %s (%s); read it with: lockprof report %s",
-				quantity_time(summary->duration_ns).text, size, path);
+				quantity_time(profile_span_ns(summary)).text, size, path);
 
 	for (guint i = 0; i < summary->warnings->len; i++)
 		message_warning(summary->warnings->pdata[i]);
@@ -57,6 +57,8 @@ static void sum_up(const struct profile *summary, const char *path, uint64_t siz
 		message_warning(losses);
 	if (summary->deadlocks->len)
 		message_warning("There is a deadlock; the report shows it.");
+	if (summary->inversions->len)
+		message_warning("Locks are taken in conflicting orders; the report shows where.");
 	message_error(text);
 }
 

@@ -12,7 +12,7 @@ static int report_whole(struct replay *replay, const struct settings *settings,
 	g_autoptr(trend_t) trend = present_begin_trend(settings);
 	g_autoptr(profile_t) whole = recorded_merge(replay, trend, error);
 
-	if (!whole || !present_profile(whole, trend, settings, destination, error))
+	if (!whole || !recorded_check_probes(settings, whole, error) || !present_profile(whole, trend, settings, destination, error))
 		return (*error)->code;
 	return gate_status(whole, settings);
 }
@@ -41,7 +41,7 @@ static bool add_intervals(struct replay *replay, uint64_t interval_ns, struct se
 			break;
 
 		uint64_t offset_ns = replay_offset_ns(replay);
-		uint64_t its_interval = (offset_ns + slice->duration_ns / 2) / interval_ns;
+		uint64_t its_interval = (offset_ns + profile_span_ns(slice) / 2) / interval_ns;
 
 		if (sum && sum->epoch_ns == slice->epoch_ns && its_interval == interval) {
 			profile_merge(sum, slice);
@@ -66,7 +66,7 @@ static int report_intervals(struct replay *replay, const struct settings *settin
 	g_autoptr(profile_t) whole = recorded_merge(replay, NULL, error);
 	const struct profile *checked = whole;
 
-	if (!whole || !filter_check_types(&settings->view.filter, &checked, 1, error))
+	if (!whole || !recorded_check_probes(settings, whole, error) || !filter_check_types(&settings->view.filter, &checked, 1, error))
 		return (*error)->code;
 
 	g_autoptr(series_t) series = series_begin(settings, destination, error);
@@ -106,7 +106,7 @@ const struct command command_report = {
 		   "different runs or hosts merge by the names of their locks.",
 	.examples = examples,
 	.groups = (1U << GROUP_COUNT) - 1,
-	.adds = "from to interval",
+	.adds = "from to interval holds lock-order",
 	.omits = "all",
 	.offline = true,
 	.least_operands = 1,

@@ -155,7 +155,7 @@ static void print_tables(struct session *session, struct series *series, uint64_
 
 		goes_on = session_wait(session, -1, &slice) != SESSION_LAST_SLICE;
 		/* The rates of a last sliver would be noise. */
-		if (goes_on || is_first || slice->duration_ns >= interval_ns / 10)
+		if (goes_on || is_first || profile_span_ns(slice) >= interval_ns / 10)
 			goes_on &= series_add(series, slice);
 	}
 }

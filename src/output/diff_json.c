@@ -53,14 +53,14 @@ static void append_change(GString *text, const struct change *change)
 		append_sites(text, "holders", change->holders);
 }
 
-static void append_changes(GString *text, const char *key, const struct diff *diff, bool listed)
+static void append_changes(GString *text, const char *key, const GPtrArray *changes, uint32_t top, bool listed)
 {
-	guint count = diff->top ? MIN(diff->top, diff->changes->len) : diff->changes->len;
+	guint count = top ? MIN(top, changes->len) : changes->len;
 
 	g_string_append_printf(text, ",\n  \"%s\": [", key);
 	for (guint i = 0; listed && i < count; i++) {
 		g_string_append(text, i ? ",\n    {" : "\n    {");
-		append_change(text, diff->changes->pdata[i]);
+		append_change(text, changes->pdata[i]);
 		g_string_append_c(text, '}');
 	}
 	g_string_append(text, listed && count ? "\n  ]" : "]");
@@ -85,8 +85,9 @@ void diff_json_write(FILE *out, const struct diff *diff,
 	append_rates(text, diff->ns_per_s);
 	append_side(text, "before", diff->reports[BEFORE]->profile);
 	append_side(text, "after", diff->reports[AFTER]->profile);
-	append_changes(text, "locks", diff, mode_shows_locks(mode));
-	append_changes(text, "reasons", diff, !mode_shows_locks(mode));
+	append_changes(text, "locks", diff->changes, diff->top, mode_shows_locks(mode));
+	append_changes(text, "reasons", diff->changes, diff->top, !mode_shows_locks(mode));
+	append_changes(text, "holds", diff->holds, diff->top, true);
 	g_string_append(text, ",\n  \"warnings\": [");
 	for (guint i = 0; i < diff->warnings->len; i++) {
 		g_string_append(text, i ? ", " : "");

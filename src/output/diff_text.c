@@ -65,10 +65,10 @@ static char **add_row(struct grid *grid, const struct change *change, bool estim
 }
 
 static void add_sites(struct grid *grid, const struct change *change,
-		      const struct output_options *options)
+		      const struct output_options *options, bool of_holders)
 {
-	const GPtrArray *sites = options->holders ? change->holders : change->waiters;
-	const char *role = !change->lock ? "" : options->holders ? "held by " : "waiter ";
+	const GPtrArray *sites = of_holders ? change->holders : change->waiters;
+	const char *role = !change->lock ? "" : of_holders ? "held by " : "waiter ";
 
 	for (guint i = 0; i < sites->len; i++) {
 		const struct change *site = sites->pdata[i];
@@ -82,8 +82,10 @@ static void add_sites(struct grid *grid, const struct change *change,
 }
 
 /* Returns how many changes it left out. */
-static guint put_direction(struct page *page, const struct diff *diff, bool worse)
+static guint put_direction(struct page *page, const struct diff *diff, const GPtrArray *changes, bool worse)
 {
+	static const char *const titles[2][2] = { { "Better", "Worse" }, { "Held less", "Held more" } };
+	bool of_holds = changes == diff->holds;
 	bool of_locks = mode_shows_locks(diff->reports[BEFORE]->profile->mode);
 	const char *const headings[GRID_COLUMNS] = {
 		"before",
@@ -94,11 +96,11 @@ static guint put_direction(struct page *page, const struct diff *diff, bool wors
 		of_locks ? "lock" : "reason",
 	};
 	g_auto(grid_t) grid = grid_start(headings, CELL_TYPE, CELL_NAME);
-	uint64_t noise = MAX(diff->ns_per_s[BEFORE], diff->ns_per_s[AFTER]) / NOISE_ONE_IN;
+	uint64_t noise = (of_holds && changes->len ? change_size(changes->pdata[0]) : MAX(diff->ns_per_s[BEFORE], diff->ns_per_s[AFTER])) / NOISE_ONE_IN;
 	guint listed = 0, left_out = 0;
 
-	for (guint i = 0; i < diff->changes->len; i++) {
-		const struct change *change = diff->changes->pdata[i];
+	for (guint i = 0; i < changes->len; i++) {
+		const struct change *change = changes->pdata[i];
 
 		if (change_is_worse(change) != worse || !change_size(change))
 			continue;
@@ -114,12 +116,12 @@ static guint put_direction(struct page *page, const struct diff *diff, bool wors
 			change->lock ? name_of_type(change->lock->type, change->inferred) : NULL;
 		row[CELL_NAME] = describe_name(change);
 		if (listed++ < EXPLAINED || page->options->verbose)
-			add_sites(&grid, change, page->options);
+			add_sites(&grid, change, page->options, of_holds || page->options->holders);
 	}
 	if (!listed)
 		return left_out;
 	page_end_line(page);
-	page_put(page, worse ? STYLE_ALARM : STYLE_STRONG, "%s", worse ? "Worse" : "Better");
+	page_put(page, worse ? STYLE_ALARM : STYLE_STRONG, "%s", titles[of_holds][worse]);
 	page_end_line(page);
 	grid_measure(&grid);
 	grid_put(page, &grid);
@@ -162,9 +164,11 @@ void diff_text_write(FILE *out, const struct diff *diff, const struct output_opt
 		  mode_infos[diff->reports[BEFORE]->profile->mode].subject, before, after, ratio);
 	page_end_line(&page);
 
-	guint left_out = put_direction(&page, diff, true);
+	guint left_out = put_direction(&page, diff, diff->changes, true);
 
-	left_out += put_direction(&page, diff, false);
+	left_out += put_direction(&page, diff, diff->changes, false);
+	left_out += put_direction(&page, diff, diff->holds, true);
+	left_out += put_direction(&page, diff, diff->holds, false);
 	put_legend(&page, diff);
 	if (!left_out)
 		return;

@@ -3,6 +3,8 @@
 
 #include "analysis/origin.h"
 #include "analysis/quantity.h"
+#include "analysis/callers.h"
+#include "analysis/timed_holds.h"
 #include "output/call_graph.h"
 #include "output/escape.h"
 #include "output/format.h"
@@ -13,6 +15,7 @@
 #define NODE_PARTS 200
 #define EDGE_PARTS 1000
 #define MOST_NODES 80
+#define TAKING_CALLERS 2
 #define NAME_CHARACTERS 60
 #define TITLE_CHARACTERS 200
 
@@ -149,6 +152,35 @@ static void put_holders(struct writer *writer, const struct call_node *lock)
 	}
 }
 
+static void put_taking(FILE *out, const char *verb, const struct stack *stack)
+{
+	struct callers callers = callers_of_lock(stack, LAYER_USER);
+	g_autofree char *place = callers_join(&callers, TAKING_CALLERS);
+
+	fprintf(out, " %s in ", verb);
+	put_line(out, callers.count ? place : "(no stack)", NAME_CHARACTERS);
+}
+
+static void put_inversion(FILE *out, const GArray *inversion, guint number)
+{
+	fprintf(out, "\tsubgraph cluster_inversion%u {\n"
+		"\t\tlabel=\"Inversion: orders that can deadlock\"; color=firebrick; fontcolor=firebrick;\n",
+		number);
+	for (guint i = 0; i < inversion->len; i++) {
+		const struct order_edge *edge = inversion_edge(inversion, i);
+		g_autofree char *name = inversion_name_lock(inversion, i);
+
+		fprintf(out, "\t\ti%u_%u [shape=octagon, color=firebrick, label=\"", number, i);
+		put_line(out, name, NAME_CHARACTERS);
+		fprintf(out, "\"];\n\t\ti%u_%u -> i%u_%u [color=firebrick, label=\"", number, i, number,
+			(i + 1) % inversion->len);
+		put_taking(out, "held", edge->held_stack);
+		put_taking(out, "next taken", edge->stack);
+		fputs("\"];\n", out);
+	}
+	fputs("\t}\n", out);
+}
+
 /* A lock is the point of the picture, so it goes before functions of the same size. */
 static int compare_nodes(const void *left, const void *right)
 {
@@ -220,5 +252,7 @@ void dot_write(FILE *out, const struct report *report, const struct output_optio
 	for (guint i = 0; !options->holders && i < shown; i++)
 		if (((struct call_node *)nodes->pdata[i])->entry)
 			put_holders(&writer, nodes->pdata[i]);
+	for (guint i = 0; i < report->inversions->len; i++)
+		put_inversion(out, report->inversions->pdata[i], i);
 	fputs("}\n", out);
 }

@@ -5,59 +5,22 @@
 #include "analysis/callers.h"
 #include "analysis/families.h"
 #include "analysis/gain.h"
+#include "analysis/timed_holds.h"
 #include "analysis/trend.h"
 #include "analysis/worst.h"
 #include "bpf/bucket.h"
 #include "output/escape.h"
 #include "output/flame.h"
 #include "output/format.h"
+#include "output/html_data.h"
 #include "output/losses.h"
 #include "output/text.h"
 #include "profile/names.h"
 #include "web/assets.h"
 
 #define MOST_FRAMES 20000 /* in each graph */
-#define ACTIVITY_DEPTH 3
 #define MOST_SITES 50 /* of a lock's waiters, and of its holders */
 #define SHA256_BYTES 32
-
-struct writer {
-	GString *text;
-	const struct report *report;
-	const struct output_options *options;
-};
-
-/* In all of these, the key is NULL for a member of a list. */
-static GString *put(struct writer *writer, const char *key)
-{
-	GString *text = writer->text;
-
-	if (text->len && !strchr("[{", text->str[text->len - 1]))
-		g_string_append_c(text, ',');
-	if (key)
-		g_string_append_printf(text, "\"%s\":", key);
-	return text;
-}
-
-static void begin(struct writer *writer, const char *key, char bracket)
-{
-	g_string_append(put(writer, key), (char[]){ bracket, 0 });
-}
-
-static void end(struct writer *writer, const char *brackets)
-{
-	g_string_append(writer->text, brackets);
-}
-
-static void put_string(struct writer *writer, const char *key, const char *value)
-{
-	escape_append_script(put(writer, key), value);
-}
-
-static void put_number(struct writer *writer, const char *key, uint64_t value)
-{
-	g_string_append_printf(put(writer, key), "%" PRIu64, value);
-}
 
 static void put_steps(struct writer *writer, const char *key, const uint64_t *steps_ns)
 {
@@ -111,18 +74,6 @@ static void put_histogram(struct writer *writer, const struct histogram *histogr
 			g_string_append_printf(put(writer, NULL), "[%llu,%" PRId64 "]",
 					       bucket_floor_ns(bin->bucket), bin->count);
 	end(writer, "]");
-}
-
-static void put_callers(struct writer *writer, const char *key, struct callers callers)
-{
-	g_autofree char *text = callers.count ? callers_join(&callers, ACTIVITY_DEPTH) : NULL;
-	const struct frame *own = callers_own_frame(&callers);
-	g_autofree char *file = own && own->file ? g_path_get_basename(own->file) : NULL;
-	g_autofree char *source =
-		file && own->line ? g_strdup_printf("%s:%u", file, own->line) : NULL;
-
-	put_string(writer, key, text);
-	put_string(writer, "source", source ? source : file);
 }
 
 static void put_sites(struct writer *writer, const char *key, const GArray *sites, enum layer layer)
@@ -360,6 +311,7 @@ static void put_summary(struct writer *writer, const struct report *report)
 	g_autofree char *losses =
 		writer->options->verbose || losses_matter(report) ? losses_describe(profile) : NULL;
 	g_autofree char *children = losses_describe_children(profile);
+	g_autofree char *slowdown = timed_holds_warn_of_slowdown(report);
 
 	put_string(writer, "mode", mode_names[profile->mode]);
 	put_string(writer, "target", profile->target);
@@ -377,6 +329,8 @@ static void put_summary(struct writer *writer, const struct report *report)
 	begin(writer, "warnings", '[');
 	if (losses)
 		put_string(writer, NULL, losses);
+	if (slowdown)
+		put_string(writer, NULL, slowdown);
 	for (guint i = 0; i < profile->warnings->len; i++)
 		put_string(writer, NULL, profile->warnings->pdata[i]);
 	end(writer, "]");
@@ -393,6 +347,8 @@ static GString *make_data(const struct report *report, const struct output_optio
 	put_locks(&writer, "related", report->related);
 	put_deadlocks(&writer, report->profile->deadlocks);
 	put_stalls(&writer, report);
+	html_put_holds(&writer);
+	html_put_inversions(&writer);
 	put_verdict(&writer, report);
 	put_reasons(&writer, report->reasons);
 	if (!mode_shows_locks(report->profile->mode))
@@ -419,7 +375,7 @@ void html_write(FILE *out, const struct report *report, const struct output_opti
 		g_strconcat(asset_theme_css, asset_flame_css, asset_report_css, NULL);
 	g_autofree char *script = g_strconcat(asset_elements_js, asset_flame_js, asset_charts_js,
 					      asset_waitfor_js, asset_table_js, asset_detail_js,
-					      asset_spikes_js, asset_report_js, NULL);
+					      asset_spikes_js, asset_holds_js, asset_report_js, NULL);
 	g_autofree char *hash = script_hash(script);
 	g_autoptr(GString) data = make_data(report, options);
 	g_autoptr(GString) page = g_string_new(asset_report_html);

@@ -1,7 +1,7 @@
 /* The JSON report. Its members are a promise: see docs/formats.md. */
 #include "analysis/worst.h"
 #include "bpf/bucket.h"
-#include "output/json_writer.h"
+#include "output/json_holds.h"
 
 #define SCHEMA 1
 
@@ -154,6 +154,7 @@ static void put_locks(struct json_writer *writer, const char *key, const GPtrArr
 		put_sites(writer, "waiters", entry->waiters, put_waiter);
 		put_sites(writer, "holders", entry->holders, put_holder);
 		put_sites(writer, "holder_activity", entry->activities, put_activity);
+		json_holds(writer, entry->holds);
 		json_end(writer, "}");
 	}
 	json_end(writer, "]");
@@ -204,13 +205,6 @@ static void put_groups(struct json_writer *writer, const struct report *report)
 	json_end(writer, "]");
 }
 
-static void put_thread(struct json_writer *writer, const struct thread *thread)
-{
-	json_nonzero(writer, "pid", thread->pid);
-	json_nonzero(writer, "tid", thread->tid);
-	json_string(writer, "comm", thread->comm);
-}
-
 static void put_deadlock(struct json_writer *writer, const struct deadlock *deadlock)
 {
 	json_begin(writer, NULL, "{");
@@ -222,7 +216,7 @@ static void put_deadlock(struct json_writer *writer, const struct deadlock *dead
 		const struct report_lock *entry = report_find(writer->report, stuck->waits_for);
 
 		json_begin(writer, NULL, "{");
-		put_thread(writer, stuck->thread);
+		json_thread(writer, stuck->thread);
 		json_nonzero(writer, "waits_for", entry ? entry->id : 0);
 		json_nonzero(writer, "held_by", stuck->held_by);
 		json_stack(writer, stuck->stack);
@@ -246,7 +240,7 @@ static void put_stuck(struct json_writer *writer, const struct report_lock *entr
 		if (waiter->waits_for != entry->lock)
 			continue;
 		json_begin(writer, NULL, "{");
-		put_thread(writer, waiter->thread);
+		json_thread(writer, waiter->thread);
 		json_nonzero(writer, "held_by", waiter->held_by);
 		json_stack(writer, waiter->stack);
 		json_end(writer, "}");
@@ -260,14 +254,14 @@ static void put_worst_wait(struct json_writer *writer, const struct long_wait *w
 	json_begin(writer, NULL, "{");
 	json_nonzero(writer, "begin_unix_ns", worst_begin_unix_ns(writer->report, wait));
 	json_number(writer, "wait_ns", wait->wait_ns);
-	put_thread(writer, wait->thread);
+	json_thread(writer, wait->thread);
 	json_number(writer, "lock", report_find(writer->report, wait->lock)->id);
 	json_stack(writer, wait->stack);
 	json_begin(writer, "holders", "[");
 	for (int i = 0; i < long_wait_count_holders(wait); i++) {
 		json_begin(writer, NULL, "{");
 		json_nonzero(writer, "blame_ns", wait->holders[i].held_ns);
-		put_thread(writer, wait->holders[i].thread);
+		json_thread(writer, wait->holders[i].thread);
 		json_stack(writer, wait->holders[i].stack);
 		json_end(writer, "}");
 	}
@@ -321,7 +315,7 @@ static void put_waker(struct json_writer *writer, const struct time_row *row)
 		return;
 	}
 	json_begin(writer, "waker", "{");
-	put_thread(writer, row->waker);
+	json_thread(writer, row->waker);
 	json_stack(writer, row->waker_stack);
 	json_end(writer, "}");
 }
@@ -348,7 +342,7 @@ static void put_times(struct json_writer *writer, const struct report *report)
 		const struct time_row *row = &g_array_index(report->times, struct time_row, i);
 
 		json_begin(writer, NULL, "{");
-		put_thread(writer, row->thread);
+		json_thread(writer, row->thread);
 		json_string(writer, "reason", row->reason);
 		json_number(writer, "time_ns", row->time_ns);
 		json_number(writer, "runqueue_ns", row->runqueue_ns);
@@ -370,6 +364,7 @@ static void put_summary(struct json_writer *writer, const struct report *report)
 	json_string(writer, "target", profile->target);
 	json_number(writer, "start_ns", profile->start_ns);
 	json_number(writer, "duration_ns", profile->duration_ns);
+	json_number(writer, "switched_off_ns", profile->switched_off_ns);
 	json_nonzero(writer, "thread_count", profile->thread_count);
 	json_number(writer, "untraced_children", profile->untraced_children);
 	json_number(writer, "lock_count", report->lock_count);
@@ -403,6 +398,8 @@ static void put_caveats(struct json_writer *writer, const struct profile *profil
 		  profile->duration_ns ? (double)profile_traced_ns(profile) / profile->duration_ns
 				       : 1,
 		  true);
+	json_nonzero(writer, "per_hold_ns", profile->hold_cost_ns);
+	put_share(writer, "slowdown", writer->report->slowdown, writer->report->slowdown > 0);
 	json_end(writer, "}");
 	json_begin(writer, "lost", "{");
 	json_number(writer, "events", profile->lost.events);
@@ -422,15 +419,18 @@ void json_write(FILE *out, const struct report *report, const struct output_opti
 	g_autoptr(GHashTable) frames = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	struct json_writer writer = { out,    report,	     text,
 				      frames, .empty = true, .one_line = options->in_series };
+	g_autoptr(GPtrArray) locks = g_ptr_array_copy(report->locks, NULL, NULL);
 
+	g_ptr_array_extend(locks, report->unwaited, NULL, NULL);
 	json_begin(&writer, NULL, "{");
 	put_summary(&writer, report);
 	put_verdict(&writer, report);
-	put_locks(&writer, "locks", report->locks);
+	put_locks(&writer, "locks", locks);
 	put_families(&writer, report->families);
 	put_locks(&writer, "idle_waits", report->idle_waits);
 	put_locks(&writer, "related_locks", report->related);
 	put_incidents(&writer, report);
+	json_inversions(&writer);
 	if (!mode_shows_locks(report->profile->mode))
 		put_times(&writer, report);
 	if (report->view.by != BY_NOTHING)

@@ -110,9 +110,9 @@ static char *frame_text(const struct frame *frame)
 	return g_string_free(writer.text, false);
 }
 
-void json_stack(struct json_writer *writer, const struct stack *stack)
+void json_named_stack(struct json_writer *writer, const char *key, const struct stack *stack)
 {
-	json_begin(writer, "stack", "[");
+	json_begin(writer, key, "[");
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		char *text = g_hash_table_lookup(writer->frames, stack->frames[i]);
 
@@ -123,4 +123,16 @@ void json_stack(struct json_writer *writer, const struct stack *stack)
 		json_literal(writer, NULL, text);
 	}
 	json_end(writer, "]");
+}
+
+void json_stack(struct json_writer *writer, const struct stack *stack)
+{
+	json_named_stack(writer, "stack", stack);
+}
+
+void json_thread(struct json_writer *writer, const struct thread *thread)
+{
+	json_nonzero(writer, "pid", thread->pid);
+	json_nonzero(writer, "tid", thread->tid);
+	json_string(writer, "comm", thread->comm);
 }

@@ -27,3 +27,6 @@ void json_number(struct json_writer *writer, const char *key, uint64_t value);
 void json_nonzero(struct json_writer *writer, const char *key, uint64_t value);
 void json_address(struct json_writer *writer, const char *key, uint64_t address);
 void json_stack(struct json_writer *writer, const struct stack *stack);
+void json_named_stack(struct json_writer *writer, const char *key, const struct stack *stack);
+/* Its pid, tid and comm. */
+void json_thread(struct json_writer *writer, const struct thread *thread);

@@ -59,6 +59,8 @@ bool losses_matter(const struct report *report)
 		count += ((const struct report_lock *)report->locks->pdata[i])->stats.contended;
 	for (guint i = 0; i < report->reasons->len; i++)
 		count += g_array_index(report->reasons, struct reason_total, i).count;
+	for (guint i = 0; i < report->holds->len; i++)
+		count += ((const struct hold_sum *)report->holds->pdata[i])->stats.count;
 	return report->profile->rested_ns ||
 	       lost->wait_ns > report_total_ns(report) / NOTABLE_PARTS ||
 	       lost->events + lost->stacks + lost->recursion_misses > count / NOTABLE_PARTS;

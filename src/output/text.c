@@ -18,7 +18,7 @@ static void put_paragraph(struct page *page, enum style style, const char *text)
 /* In a series, the time of day at the interval's end tells the reports apart. To be freed. */
 static char *title_start(const struct page *page, const struct profile *profile)
 {
-	uint64_t end_ns = profile->epoch_ns + profile->start_ns + profile->duration_ns;
+	uint64_t end_ns = profile->epoch_ns + profile->start_ns + profile_span_ns(profile);
 	g_autoptr(GDateTime) end = g_date_time_new_from_unix_local((gint64)(end_ns / NS_PER_S));
 
 	if (page->options->in_series && profile->epoch_ns && end)
@@ -35,6 +35,8 @@ static void put_title(struct page *page, const struct report *report)
 	if (profile->target)
 		g_string_append_printf(text, "%s, ", profile->target);
 	g_string_append(text, quantity_time(profile->duration_ns).text);
+	if (profile->switched_off_ns)
+		g_string_append_printf(text, " switched on, of %s", quantity_time(profile_span_ns(profile)).text);
 	if (profile->rested_ns)
 		g_string_append_printf(
 			text, " (%s traced)",
@@ -273,6 +275,15 @@ static char *describe_cost(const struct profile *profile)
 			       100 * profile_cost_share(profile));
 }
 
+static char *describe_probes(const struct profile *profile)
+{
+	if (!profile->hold_cost_ns)
+		return NULL;
+	return g_strdup_printf("The probes' traps add %s to each acquisition and release.%s",
+			       quantity_time(profile->hold_cost_ns).text,
+			       profile->has_holds ? " Their part is taken off each hold." : "");
+}
+
 static void put_notes(struct page *page, const struct report *report)
 {
 	const struct profile *profile = report->profile;
@@ -292,6 +303,7 @@ static void put_notes(struct page *page, const struct report *report)
 		{ STYLE_FINDING,
 		  verbose || losses_matter(report) ? losses_describe(profile) : NULL },
 		{ STYLE_FAINT, verbose || profile->rested_ns ? describe_cost(profile) : NULL },
+		{ STYLE_FAINT, repeats ? NULL : describe_probes(profile) },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++) {
@@ -317,18 +329,25 @@ static void put_body(struct page *page, const struct report *report)
 		put_time_totals(page, report);
 	if (page->options->verbose && report->idle_waits->len)
 		put_idle_table(page, report);
-	put_notes(page, report);
 }
 
 void text_write(FILE *out, const struct report *report, const struct output_options *options)
 {
 	struct page page = page_start(out, options);
+	const struct profile *profile = report->profile;
+	bool has_body = !report->verdict.is_final || options->wants_locks;
 
 	put_title(&page, report);
 	if (report->verdict.text)
 		text_verdict(&page, report);
-	if (!report->verdict.is_final || options->wants_locks)
+	if (has_body)
 		put_body(&page, report);
+	if (profile->has_holds)
+		text_holds(&page, report);
+	if (profile->has_order)
+		text_inversions(&page, report);
+	if (has_body || profile->has_holds || profile->has_order)
+		put_notes(&page, report);
 	if (options->in_series)
 		page_end_line(&page);
 }

@@ -31,6 +31,12 @@ void text_hangs(struct page *page, const struct report *report);
 void text_stuck(struct page *page, const struct report *report, const struct report_lock *entry);
 void text_deadlock(struct page *page, const struct report *report, const struct deadlock *deadlock);
 
+/* text_holds.c and text_inversions.c: each after an empty line. */
+void text_holds(struct page *page, const struct report *report);
+void text_inversions(struct page *page, const struct report *report);
+/* "shards[*].lock (64 locks)", to be freed. */
+char *text_hold_label(const struct hold_sum *sum);
+
 /* text_times.c: the totals and the body of the report in a view of times. */
 void text_time_totals(struct page *page, const struct report *report);
 void text_times(struct page *page, const struct report *report);

@@ -110,6 +110,16 @@ void copier_add_activity(struct copier *copier, struct lock *lock, const struct 
 	profile_add_activity(copier->into, lock, &copy);
 }
 
+void copier_add_timed_hold(struct copier *copier, struct lock *lock,
+			   const struct timed_hold_row *row)
+{
+	struct timed_hold_row copy = *row;
+
+	copy.thread = copy_thread(copier, row->thread);
+	copy.stack = copy_stack(copier, row->stack);
+	profile_add_timed_hold(copier->into, lock, &copy);
+}
+
 void copier_add_time(struct copier *copier, const struct time_row *row)
 {
 	struct time_row copy = *row;
@@ -129,6 +139,8 @@ void copier_add_rows(struct copier *copier, struct lock *lock, const struct lock
 		copier_add_hold(copier, lock, from->holds->pdata[i]);
 	for (guint i = 0; i < from->activities->len; i++)
 		copier_add_activity(copier, lock, from->activities->pdata[i]);
+	for (guint i = 0; i < from->timed_holds->len; i++)
+		copier_add_timed_hold(copier, lock, from->timed_holds->pdata[i]);
 }
 
 void copier_add_blame(struct copier *copier, struct lock *lock, const struct lock *from,
@@ -201,6 +213,20 @@ static void add_deadlock(struct copier *copier, const struct deadlock *deadlock)
 	profile_add_deadlock(copier->into, deadlock->kind, threads, deadlock->threads->len);
 }
 
+static void add_inversion(struct copier *copier, const GArray *inversion)
+{
+	g_autofree struct order_edge *edges = g_new(struct order_edge, inversion->len);
+
+	for (guint i = 0; i < inversion->len; i++) {
+		edges[i] = *inversion_edge(inversion, i);
+		edges[i].thread = copy_thread(copier, edges[i].thread);
+		edges[i].held = copy_reference(copier, edges[i].held);
+		edges[i].held_stack = copy_stack(copier, edges[i].held_stack);
+		edges[i].stack = copy_stack(copier, edges[i].stack);
+	}
+	profile_add_inversion(copier->into, edges, inversion->len);
+}
+
 static void replace_stalls(struct copier *copier, const GArray *stalls)
 {
 	g_array_set_size(copier->into->stalls, 0);
@@ -215,7 +241,7 @@ static void replace_stalls(struct copier *copier, const GArray *stalls)
 void copier_add_summary(struct copier *copier, const struct profile *from)
 {
 	struct profile *into = copier->into;
-	bool first = !into->duration_ns;
+	bool first = !profile_span_ns(into);
 
 	if (!into->target)
 		into->target = profile_string(into, from->target);
@@ -226,6 +252,11 @@ void copier_add_summary(struct copier *copier, const struct profile *from)
 	into->duration_ns += from->duration_ns;
 	into->rested_ns += from->rested_ns;
 	into->cost_ns += from->cost_ns;
+	into->switched_off_ns += from->switched_off_ns;
+	into->probes_ns += from->probes_ns;
+	into->hold_cost_ns = MAX(into->hold_cost_ns, from->hold_cost_ns);
+	into->has_holds |= from->has_holds;
+	into->has_order |= from->has_order;
 	into->thread_count = MAX(into->thread_count, from->thread_count);
 	into->untraced_children = MAX(into->untraced_children, from->untraced_children);
 	into->cpu_count = MAX(into->cpu_count, from->cpu_count);
@@ -245,6 +276,8 @@ void copier_add_summary(struct copier *copier, const struct profile *from)
 		profile_warn(into, "%s", (const char *)from->warnings->pdata[i]);
 	for (guint i = 0; i < from->deadlocks->len; i++)
 		add_deadlock(copier, from->deadlocks->pdata[i]);
+	for (guint i = 0; i < from->inversions->len; i++)
+		add_inversion(copier, from->inversions->pdata[i]);
 	for (guint i = 0; i < from->usages->len; i++)
 		copier_add_usage(copier, from->usages->pdata[i]);
 	replace_stalls(copier, from->stalls);
@@ -258,7 +291,7 @@ void profile_merge(struct profile *into, const struct profile *from)
 		const struct lock *lock = from->locks->pdata[i];
 
 		/* Limits count rows, so they would never stop locks without any from piling up. */
-		if (lock->waits->len || lock->holds->len || lock->activities->len)
+		if (lock->waits->len || lock->holds->len || lock->activities->len || lock->timed_holds->len)
 			copier_add_lock(copier, lock);
 	}
 	for (guint i = 0; i < from->times->len; i++)

@@ -17,6 +17,7 @@ struct profile_index {
 	GHashTable *waits;
 	GHashTable *holds;
 	GHashTable *activities;
+	GHashTable *timed_holds;
 	GHashTable *times;
 	GHashTable *usages;
 	/* Many stacks are made of few frames, whose strings need not be hashed each time. */

@@ -14,6 +14,7 @@ const char *const holder_state_names[HOLDER_STATE_COUNT] = {
 };
 const char *const deadlock_kind_names[DEADLOCK_KIND_COUNT] = { "cycle", "owner-exited",
 							       "held-at-fork" };
+const char *const hold_end_names[HOLD_END_COUNT] = { "released", "from-before", "still-held", "thread-exited" };
 
 /* Members are interned before what holds them, so they are hashed and compared by address. */
 static guint frame_hash(const void *key)
@@ -76,6 +77,7 @@ static void lock_destroy(void *data)
 	g_ptr_array_unref(lock->waits);
 	g_ptr_array_unref(lock->holds);
 	g_ptr_array_unref(lock->activities);
+	g_ptr_array_unref(lock->timed_holds);
 	g_free(lock);
 }
 
@@ -104,6 +106,7 @@ struct profile *profile_create(enum mode mode)
 	profile->locks = g_ptr_array_new_with_free_func(lock_destroy);
 	profile->times = g_ptr_array_new();
 	profile->deadlocks = g_ptr_array_new_with_free_func(deadlock_destroy);
+	profile->inversions = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
 	profile->usages = g_ptr_array_new();
 	profile->stalls = g_array_new(false, false, sizeof(struct stall));
 	profile->long_waits = g_array_new(false, false, sizeof(struct long_wait));
@@ -120,7 +123,7 @@ void profile_destroy(struct profile *profile)
 	struct profile_index *index = profile->index;
 	GHashTable *tables[] = { index->frames,	  index->stacks, index->threads, index->locks,
 				 index->warnings, index->waits,	 index->holds,	 index->activities,
-				 index->times,	  index->usages };
+				 index->times,	  index->usages, index->timed_holds };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
 		g_hash_table_unref(tables[i]);
@@ -129,6 +132,7 @@ void profile_destroy(struct profile *profile)
 	g_ptr_array_unref(profile->locks);
 	g_ptr_array_unref(profile->times);
 	g_ptr_array_unref(profile->deadlocks);
+	g_ptr_array_unref(profile->inversions);
 	g_ptr_array_unref(profile->usages);
 	g_array_unref(profile->stalls);
 	g_array_unref(profile->long_waits);
@@ -234,6 +238,7 @@ struct lock *profile_lock(struct profile *profile, const struct lock_info *info)
 	lock->waits = g_ptr_array_new();
 	lock->holds = g_ptr_array_new();
 	lock->activities = g_ptr_array_new();
+	lock->timed_holds = g_ptr_array_new();
 	g_hash_table_insert(profile->index->locks, (void *)lock->info.key, lock);
 	g_ptr_array_add(profile->locks, lock);
 	return lock;

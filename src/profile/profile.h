@@ -54,7 +54,16 @@ enum access {
 	ACCESS_COUNT
 };
 
+enum hold_end {
+	END_RELEASED,	 /* or, in a slice, yet to be */
+	END_FROM_BEFORE, /* it was taken before the trace; the stack is that of the release */
+	END_OPEN,	 /* still held at the end of the trace, or of its process */
+	END_ORPHANED,	 /* still held at its thread's exit */
+	HOLD_END_COUNT
+};
+
 /* The names that users see. */
+extern const char *const hold_end_names[HOLD_END_COUNT];
 extern const char *const layer_names[LAYER_COUNT];
 extern const char *const coverage_names[COVERAGE_COUNT];
 extern const char *const evidence_names[EVIDENCE_COUNT];
@@ -101,6 +110,18 @@ struct wait_stats {
 void wait_stats_add(struct wait_stats *sum, const struct wait_stats *more);
 void wait_stats_clear(struct wait_stats *stats);
 
+struct hold_stats {
+	uint64_t total_ns;
+	uint64_t covered_ns; /* their part of the time that the lock was held, as readers overlap */
+	uint64_t max_ns;
+	uint64_t count; /* of acquisitions */
+	uint64_t waited;
+	struct histogram histogram;
+};
+
+void hold_stats_add(struct hold_stats *sum, const struct hold_stats *more);
+void hold_stats_clear(struct hold_stats *stats);
+
 struct lock;
 
 /* In each kind of row, the fields above the blank line are its key. */
@@ -123,6 +144,16 @@ struct hold_row {
 	uint64_t blame_ns; /* waiters x time */
 	uint64_t held_ns;  /* how long it held the lock while someone waited */
 	uint64_t count;
+};
+
+/* From --holds: each hold from its beginning, whether or not anyone waited. */
+struct timed_hold_row {
+	const struct thread *thread;
+	const struct stack *stack; /* where it was taken */
+	bool is_read;
+	enum hold_end end;
+
+	struct hold_stats stats;
 };
 
 /* What holders did while others waited. A lock's rows add up to at most its holders' blame. */
@@ -163,6 +194,7 @@ struct lock {
 	GPtrArray *waits;
 	GPtrArray *holds;
 	GPtrArray *activities;
+	GPtrArray *timed_holds;
 };
 
 /* Time off or on the CPU, from SOURCE_OFFCPU and SOURCE_ONCPU. */
@@ -250,6 +282,24 @@ struct deadlock {
 	GArray *threads; /* of struct stuck_thread; in a cycle, each waits for the next */
 };
 
+/* An inversion is a GArray of these. Each thread asked for the lock that the next one held. */
+struct order_edge {
+	const struct thread *thread;
+	const struct lock *held;
+	const struct stack *held_stack; /* where it took that */
+	const struct stack *stack;	/* where it asked for the next */
+	bool holds_to_read;
+	bool takes_to_read;
+};
+
+/* The index may be one past the last. */
+static inline const struct order_edge *inversion_edge(const GArray *inversion, guint index)
+{
+	return &g_array_index(inversion, struct order_edge, index % inversion->len);
+}
+
+#define INVERSIONS_KEPT 100
+
 struct lost {
 	uint64_t events;
 	uint64_t stacks;
@@ -266,6 +316,11 @@ struct profile {
 	uint64_t duration_ns;
 	uint64_t rested_ns; /* of that, untraced under a budget; if any, all sums are estimates */
 	uint64_t cost_ns;   /* the CPU time that tracing took; 0 is unknown */
+	uint64_t switched_off_ns; /* beside the duration: see --switch-on */
+	uint64_t probes_ns; /* the part of the cost that probes on lock calls took from the targets */
+	uint64_t hold_cost_ns; /* what their traps add to one acquisition and release; 0 is unknown */
+	bool has_holds; /* it was traced with --holds */
+	bool has_order; /* and with --lock-order */
 	uint32_t thread_count;	    /* threads traced, waiting or not */
 	uint32_t untraced_children; /* descendants of the targets, which --children would add */
 	uint32_t cpu_count;	    /* that were online; 0 is unknown */
@@ -276,16 +331,23 @@ struct profile {
 	GPtrArray *times;
 	GPtrArray *usages;
 	GPtrArray *deadlocks;
+	GPtrArray *inversions; /* see struct order_edge */
 	GArray *stalls;		     /* of struct stall */
 	GArray *long_waits;	     /* of struct long_wait, in no order */
 	GPtrArray *warnings;	     /* of const char *, each a sentence with its remedy */
 	struct profile_index *index; /* private */
 };
 
+/* From its start to its end. */
+static inline uint64_t profile_span_ns(const struct profile *profile)
+{
+	return profile->duration_ns + profile->switched_off_ns;
+}
+
 /* Of all the CPUs' time; 0 if it is unknown. */
 static inline double profile_cost_share(const struct profile *profile)
 {
-	double whole_ns = (double)profile->duration_ns * profile->cpu_count;
+	double whole_ns = (double)profile_span_ns(profile) * profile->cpu_count;
 
 	return whole_ns ? profile->cost_ns / whole_ns : 0;
 }
@@ -316,6 +378,8 @@ const struct thread *profile_thread(struct profile *profile, const struct thread
 struct lock *profile_lock(struct profile *profile, const struct lock_info *info);
 /* A warning that begins so names locks that the target has, and that lockprof cannot see. */
 #define WARNING_UNSEEN "Not seen: "
+/* The same for what only probes would have shown. Waits are seen all the same. */
+#define WARNING_UNPROBED "Not probed: "
 
 /* Repeats are dropped. */
 void profile_warn(struct profile *profile, const char *format, ...) G_GNUC_PRINTF(2, 3);
@@ -325,8 +389,13 @@ void profile_add_wait(struct profile *profile, struct lock *lock, const struct w
 void profile_add_hold(struct profile *profile, struct lock *lock, const struct hold_row *row);
 void profile_add_activity(struct profile *profile, struct lock *lock,
 			  const struct activity_row *row);
+void profile_add_timed_hold(struct profile *profile, struct lock *lock,
+ const struct timed_hold_row *row);
 void profile_add_time(struct profile *profile, const struct time_row *row);
 void profile_add_usage(struct profile *profile, const struct usage_row *row);
 void profile_add_long_wait(struct profile *profile, const struct long_wait *wait);
 void profile_add_deadlock(struct profile *profile, enum deadlock_kind kind,
 			  const struct stuck_thread *threads, size_t count);
+/* False if it has one with the same places, or enough. This needs only the edges' stacks. */
+bool profile_wants_inversion(struct profile *profile, const struct order_edge *edges, size_t count);
+void profile_add_inversion(struct profile *profile, const struct order_edge *edges, size_t count);

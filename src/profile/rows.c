@@ -21,6 +21,11 @@ struct activity_entry {
 	const struct lock *lock;
 };
 
+struct timed_hold_entry {
+	struct timed_hold_row row;
+	const struct lock *lock;
+};
+
 static uint64_t place_hash(const void *owner, const struct thread *thread,
 			   const struct stack *stack)
 {
@@ -84,6 +89,30 @@ static gboolean activity_equal(const void *left, const void *right)
 	       a->row.state == b->row.state;
 }
 
+static guint timed_hold_hash(const void *key)
+{
+	const struct timed_hold_entry *entry = key;
+
+	return place_hash(entry->lock, entry->row.thread, entry->row.stack);
+}
+
+static gboolean timed_hold_equal(const void *left, const void *right)
+{
+	const struct timed_hold_entry *a = left, *b = right;
+
+	return a->lock == b->lock && a->row.thread == b->row.thread &&
+	       a->row.stack == b->row.stack && a->row.is_read == b->row.is_read &&
+	       a->row.end == b->row.end;
+}
+
+static void timed_hold_destroy(void *data)
+{
+	struct timed_hold_entry *entry = data;
+
+	hold_stats_clear(&entry->row.stats);
+	g_free(entry);
+}
+
 static guint time_hash(const void *key)
 {
 	const struct time_row *row = key;
@@ -120,6 +149,7 @@ void index_create_row_tables(struct profile_index *index)
 	index->waits = g_hash_table_new_full(wait_hash, wait_equal, wait_destroy, NULL);
 	index->holds = g_hash_table_new_full(hold_hash, hold_equal, g_free, NULL);
 	index->activities = g_hash_table_new_full(activity_hash, activity_equal, g_free, NULL);
+	index->timed_holds = g_hash_table_new_full(timed_hold_hash, timed_hold_equal, timed_hold_destroy, NULL);
 	index->times = g_hash_table_new_full(time_hash, time_equal, g_free, NULL);
 	index->usages = g_hash_table_new_full(usage_hash, usage_equal, g_free, NULL);
 }
@@ -174,6 +204,19 @@ void profile_add_activity(struct profile *profile, struct lock *lock,
 		find_or_start(profile->index->activities, lock->activities, &empty, sizeof(empty));
 
 	sum->blame_ns += row->blame_ns;
+}
+
+void profile_add_timed_hold(struct profile *profile, struct lock *lock,
+			    const struct timed_hold_row *row)
+{
+	struct timed_hold_entry empty = { *row, lock };
+
+	empty.row.stats = (struct hold_stats){ 0 };
+
+	struct timed_hold_row *sum = find_or_start(profile->index->timed_holds, lock->timed_holds,
+						   &empty, sizeof(empty));
+
+	hold_stats_add(&sum->stats, &row->stats);
 }
 
 void profile_add_time(struct profile *profile, const struct time_row *row)

@@ -1,4 +1,4 @@
-/* Sums of waits, and their histograms. */
+/* Sums of waits and of holds, and their histograms. */
 #include <string.h>
 
 #include "profile/profile.h"
@@ -22,6 +22,12 @@ void histogram_add(struct histogram *histogram, uint32_t bucket, int64_t count)
 	histogram->length++;
 }
 
+static void histogram_merge(struct histogram *sum, const struct histogram *more)
+{
+	for (uint32_t i = 0; i < more->length; i++)
+		histogram_add(sum, more->bins[i].bucket, more->bins[i].count);
+}
+
 void wait_stats_add(struct wait_stats *sum, const struct wait_stats *more)
 {
 	sum->wait_ns += more->wait_ns;
@@ -33,15 +39,27 @@ void wait_stats_add(struct wait_stats *sum, const struct wait_stats *more)
 	sum->in_progress += more->in_progress;
 	sum->estimated_ns += more->estimated_ns;
 	sum->wakeup_ns += more->wakeup_ns;
-	for (uint32_t i = 0; i < more->histogram.length; i++) {
-		const struct histogram_bin *bin = &more->histogram.bins[i];
-
-		histogram_add(&sum->histogram, bin->bucket, bin->count);
-	}
+	histogram_merge(&sum->histogram, &more->histogram);
 }
 
 void wait_stats_clear(struct wait_stats *stats)
 {
 	g_free(stats->histogram.bins);
 	*stats = (struct wait_stats){ 0 };
+}
+
+void hold_stats_add(struct hold_stats *sum, const struct hold_stats *more)
+{
+	sum->total_ns += more->total_ns;
+	sum->covered_ns += more->covered_ns;
+	sum->max_ns = MAX(sum->max_ns, more->max_ns);
+	sum->count += more->count;
+	sum->waited += more->waited;
+	histogram_merge(&sum->histogram, &more->histogram);
+}
+
+void hold_stats_clear(struct hold_stats *stats)
+{
+	g_free(stats->histogram.bins);
+	*stats = (struct hold_stats){ 0 };
 }

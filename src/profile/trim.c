@@ -46,6 +46,8 @@ static GArray *row_sizes(const struct profile *profile, enum sacrifice sacrifice
 		for (guint i = 0; i < lock->activities->len; i++)
 			add_size(sizes,
 				 ((struct activity_row *)lock->activities->pdata[i])->blame_ns);
+		for (guint i = 0; i < lock->timed_holds->len; i++)
+			add_size(sizes, ((struct timed_hold_row *)lock->timed_holds->pdata[i])->stats.total_ns);
 	}
 	for (guint i = 0; i < profile->times->len; i++)
 		add_size(sizes, ((struct time_row *)profile->times->pdata[i])->time_ns);
@@ -137,6 +139,14 @@ static void sift_lock(struct sieve *sieve, const struct lock *lock)
 		if (sift(sieve, SACRIFICE_HOLDERS, row.blame_ns, &row.thread, &row.stack))
 			copier_add_activity(copier, counterpart(copier, lock, &copy), &row);
 	}
+	for (guint i = 0; i < lock->timed_holds->len; i++) {
+		struct timed_hold_row row = *(struct timed_hold_row *)lock->timed_holds->pdata[i];
+
+		if (sift(sieve, SACRIFICE_HOLDERS, row.stats.total_ns, &row.thread, &row.stack))
+			copier_add_timed_hold(copier, counterpart(copier, lock, &copy), &row);
+		else
+			lost->events += row.stats.count;
+	}
 }
 
 static void sift_time(struct sieve *sieve, struct time_row row)
@@ -195,7 +205,7 @@ size_t profile_count_rows(const struct profile *profile)
 
 	return (size_t)g_hash_table_size(index->waits) + g_hash_table_size(index->holds) +
 	       g_hash_table_size(index->activities) + g_hash_table_size(index->times) +
-	       g_hash_table_size(index->usages);
+	       g_hash_table_size(index->usages) + g_hash_table_size(index->timed_holds);
 }
 
 struct profile *profile_trim(struct profile *profile, uint32_t max_rows)

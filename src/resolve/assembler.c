@@ -2,6 +2,7 @@
 
 #include "profile/trim.h"
 #include "resolve/facts.h"
+#include "resolve/held_locks.h"
 #include "resolve/long_waits.h"
 #include "resolve/stalls.h"
 #include "resolve/tallies.h"
@@ -22,6 +23,7 @@ struct assembler {
 	struct parked *parked;
 	struct long_waits *long_waits;
 	struct usages *usages;
+	struct order_graph *order;
 	uint64_t slice_start_ns; /* 0 in the first */
 };
 
@@ -54,6 +56,7 @@ struct assembler *assembler_create(const struct assembler_plan *plan)
 	assembler->long_waits = long_waits_create(plan->options->long_waits,
 						  plan->options->min_wait_ns, assembler->tallies);
 	assembler->usages = usages_create();
+	assembler->order = order_graph_create();
 	return assembler;
 }
 
@@ -67,9 +70,27 @@ void assembler_destroy(struct assembler *assembler)
 	tallies_destroy(assembler->tallies);
 	long_waits_destroy(assembler->long_waits);
 	usages_destroy(assembler->usages);
+	order_graph_destroy(assembler->order);
 	catalog_destroy(assembler->resolver.catalog);
 	objects_destroy(assembler->resolver.objects);
 	g_free(assembler);
+}
+
+/* Tells the kernel side of a user lock that no report will show. */
+static void narrow_holds(struct assembler *assembler, const struct word *word)
+{
+	const struct trace_options *options = assembler->plan.options;
+	const struct teacher *teacher = &assembler->plan.teacher;
+	struct variable variable = { 0 };
+	struct lock_info info = { .address = word->address };
+
+	if (!word->entry.process || word->hint != HINT_NONE)
+		return;
+	if (space_variable(word->entry.process->space, word->address, &variable))
+		info.name = variable.name;
+	if (!options->may_show_lock(options->filter, &info))
+		teacher->teach_fact(teacher->context, fact_key(word->entry.id, FACT_UNWANTED), true);
+	g_free(variable.name);
 }
 
 void assembler_add_record(struct assembler *assembler, const struct record_header *record,
@@ -105,6 +126,13 @@ void assembler_add_record(struct assembler *assembler, const struct record_heade
 	case RECORD_GOROUTINE:
 		parked_end(assembler->parked, record);
 		break;
+	case RECORD_ORDER:
+		order_graph_add(assembler->order, (const void *)record, held_locks_add_cycle,
+				&assembler->resolver);
+		break;
+	case RECORD_RENEWAL:
+		order_graph_renew(assembler->order, (const void *)record);
+		break;
 	case RECORD_KERNEL_STACK:
 	case RECORD_USER_STACK:
 	case RECORD_COPY:
@@ -113,6 +141,8 @@ void assembler_add_record(struct assembler *assembler, const struct record_heade
 	default:
 		catalog_add_record(catalog, record);
 	}
+	if (record->kind == RECORD_LOCK && assembler->plan.options->may_show_lock)
+		narrow_holds(assembler, catalog_word(catalog, record->id));
 }
 
 struct parked *assembler_parked(const struct assembler *assembler)
@@ -211,6 +241,9 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 	assembler->slice_start_ns = end_ns;
 	usages_add_scan(assembler->usages, resolver, scan);
 	unseen_warn(resolver->catalog, resolver->profile);
+	if (order_graph_is_cut(assembler->order))
+		profile_warn(resolver->profile, WARNING_UNPROBED
+			     "some orders of taking, as there are too many to search. Trace for less long.");
 	keep_ids_in_use(resolver->catalog, scan->snapshots);
 	slice = profile_trim(resolver->profile, assembler->plan.options->max_entries);
 	use_profile(assembler, profile_create(slice->mode));
@@ -219,6 +252,7 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 
 void assembler_forget_unused(struct assembler *assembler)
 {
+	order_graph_visit(assembler->order, held_locks_keep_ids, assembler->resolver.catalog);
 	catalog_sweep(assembler->resolver.catalog, objects_keep);
 	objects_sweep(assembler->resolver.objects);
 }

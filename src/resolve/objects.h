@@ -50,6 +50,9 @@ void objects_observe_place(struct objects *objects, const struct wait_facts *fac
 /* The lock waited for, and `class`, or NULL if this is no wait. The time helps to name it. */
 struct object *objects_find(struct objects *objects, const struct wait_facts *facts,
 			    uint64_t wait_ns, struct wait_class *class);
+/* The lock that begins at the facts' word, and was passed to a function for its kind. */
+struct object *objects_find_held_lock(struct objects *objects, const struct wait_facts *facts,
+				      const struct lock_kind *kind, uint64_t time_ns);
 /* Lets the behaviour of a wait for it decide whether it is a lock, if nothing else does. */
 void objects_observe(struct object *object, const struct tally *wait);
 /* The same for blame that a holder earned while it was reading from a pipe. */

@@ -4,6 +4,8 @@
 
 static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symbols *symbols)
 {
+	bool has_named_frame = false;
+
 	for (guint i = 0; i < stack->addresses->len; i++) {
 		uint64_t address = g_array_index(stack->addresses, struct code_address, i).address;
 		struct frame frame = { .kind = FRAME_KERNEL, .module = "kernel" };
@@ -18,6 +20,10 @@ static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symb
 			frame.offset = address - symbol.start;
 		}
 		frame.plumbing = kernel_frame_is_plumbing(frame.function);
+		/* Under fexit, the program and its trampoline come before the function itself. */
+		if (!has_named_frame && frame.function && g_str_has_prefix(frame.function, "mutex_"))
+			g_array_set_size(stack->frames, 0);
+		has_named_frame |= frame.function != NULL;
 		/*
 		 * BPF programs are newer than the symbols, and are all that lies before these,
 		 * unless an interrupt landed on one.

@@ -1,10 +1,11 @@
 #include "resolve/tallies.h"
 
+#include "resolve/held_locks.h"
 #include "resolve/stacks.h"
 
 struct sum {
 	struct tally tally;
-	/* Of a wait, once it has been found. */
+	/* Of a wait or a timed hold, once it has been found. */
 	enum clarity clarity;
 	struct object *object;
 	struct wait_class class;
@@ -380,9 +381,14 @@ void tallies_flush(struct tallies *tallies, struct resolver *resolver)
 	sort_out_waits(sums, resolver);
 	for (enum clarity clarity = 0; clarity < CLARITY_COUNT; clarity++)
 		find_objects(sums, resolver, clarity);
-	for (guint i = 0; i < sums->len; i++)
-		if (((const struct tally *)sums->pdata[i])->key.kind == TALLY_HOLDER_OFFCPU)
-			observe_holder(resolver, sums->pdata[i]);
+	for (guint i = 0; i < sums->len; i++) {
+		struct sum *sum = sums->pdata[i];
+
+		if (sum->tally.key.kind == TALLY_HOLDER_OFFCPU)
+			observe_holder(resolver, &sum->tally);
+		else if (sum->tally.key.kind == TALLY_TIMED_HOLD)
+			sum->object = held_locks_find(resolver, &sum->tally);
+	}
 	for (guint i = 0; i < sums->len; i++) {
 		const struct sum *sum = sums->pdata[i];
 
@@ -390,6 +396,8 @@ void tallies_flush(struct tallies *tallies, struct resolver *resolver)
 			add_wait(resolver, sum);
 		else if (sum->tally.key.kind == TALLY_OFFCPU || sum->tally.key.kind == TALLY_ONCPU)
 			add_time(resolver, &sum->tally);
+		else if (sum->tally.key.kind == TALLY_TIMED_HOLD)
+			held_locks_add_hold(resolver, sum->object, &sum->tally);
 	}
 	if (tallies->charges)
 		scale_blame(sums, tallies->charges);

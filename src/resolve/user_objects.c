@@ -258,3 +258,19 @@ struct object *objects_find_user_lock(struct objects *objects, const struct wait
 		objects_vote(&queue->object, &queue->object_lead_ns, object, wait_ns);
 	return object;
 }
+
+struct object *objects_find_held_lock(struct objects *objects, const struct wait_facts *facts,
+				      const struct lock_kind *kind, uint64_t time_ns)
+{
+	struct word *word = facts->word;
+	struct user_wait wait = { facts, kind, word->entry.process, .address = word->address };
+	struct object *object = word->object;
+
+	/* Only a wait shows that a mutex inherits priority. */
+	if (!object || !object->kind || strcmp(object->kind->noun, kind->noun) != 0)
+		object = find_own_lock(objects, &wait);
+	if (!word->object)
+		word->object = object;
+	objects_count_site(object, facts->user_stack ? facts->user_stack->site : NULL, time_ns);
+	return object;
+}

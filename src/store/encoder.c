@@ -218,6 +218,8 @@ static void add_lock(struct encoder *encoder, struct lock *lock)
 		add(encoder, TABLE_ACTIVITIES,
 		    &(struct stored_activity){
 			    lock, *(struct activity_row *)lock->activities->pdata[i] });
+	for (guint i = 0; i < lock->timed_holds->len; i++)
+		add(encoder, TABLE_TIMED_HOLDS, &(struct stored_timed_hold){ lock, *(struct timed_hold_row *)lock->timed_holds->pdata[i] });
 }
 
 static void add_deadlock(struct encoder *encoder, uint32_t number, const struct deadlock *deadlock)
@@ -227,6 +229,13 @@ static void add_deadlock(struct encoder *encoder, uint32_t number, const struct 
 		    &(struct stored_stuck_thread){
 			    number, deadlock->kind,
 			    g_array_index(deadlock->threads, struct stuck_thread, i) });
+}
+
+static void add_inversion(struct encoder *encoder, uint32_t number, const GArray *inversion)
+{
+	for (guint i = 0; i < inversion->len; i++)
+		add(encoder, TABLE_ORDER_EDGES,
+		    &(struct stored_order_edge){ number, *inversion_edge(inversion, i) });
 }
 
 static void prepare_inserts(struct encoder *encoder)
@@ -280,6 +289,8 @@ int encoder_add(struct encoder *encoder, sqlite3 *db, const struct profile *slic
 		    &g_array_index(slice->long_waits, struct long_wait, i));
 	for (guint i = 0; i < slice->deadlocks->len; i++)
 		add_deadlock(encoder, i + 1, slice->deadlocks->pdata[i]);
+	for (guint i = 0; i < slice->inversions->len; i++)
+		add_inversion(encoder, i + 1, slice->inversions->pdata[i]);
 	for (guint i = 0; i < slice->stalls->len; i++)
 		add(encoder, TABLE_STALLS, &g_array_index(slice->stalls, struct stall, i));
 	for (guint i = 0; i < slice->usages->len; i++)

@@ -38,6 +38,8 @@ union row {
 	struct stored_stuck_thread stuck;
 	struct stall stall;
 	struct usage_row usage;
+	struct stored_timed_hold timed_hold;
+	struct stored_order_edge order_edge;
 	struct stored_text warning;
 };
 
@@ -219,18 +221,33 @@ static void add_deadlocks(struct profile *slice, const GArray *rows)
 	g_autoptr(GArray) threads = g_array_new(false, false, sizeof(struct stuck_thread));
 
 	for (guint i = 0; i < rows->len; i++) {
-		const struct stored_stuck_thread *stuck =
-			&g_array_index(rows, struct stored_stuck_thread, i);
+		const union row *row = &g_array_index(rows, union row, i);
 
-		g_array_append_val(threads, stuck->row);
-		if (i + 1 < rows->len && stuck[1].deadlock == stuck->deadlock)
+		g_array_append_val(threads, row->stuck.row);
+		if (i + 1 < rows->len && row[1].stuck.deadlock == row->stuck.deadlock)
 			continue;
-		profile_add_deadlock(slice, stuck->kind, (void *)threads->data, threads->len);
+		profile_add_deadlock(slice, row->stuck.kind, (void *)threads->data, threads->len);
 		g_array_set_size(threads, 0);
 	}
 }
 
-static void add_row(struct profile *slice, enum table_id table, const union row *row, GArray *stuck)
+static void add_inversions(struct profile *slice, const GArray *rows)
+{
+	g_autoptr(GArray) edges = g_array_new(false, false, sizeof(struct order_edge));
+
+	for (guint i = 0; i < rows->len; i++) {
+		const union row *row = &g_array_index(rows, union row, i);
+
+		g_array_append_val(edges, row->order_edge.row);
+		if (i + 1 < rows->len && row[1].order_edge.inversion == row->order_edge.inversion)
+			continue;
+		profile_add_inversion(slice, (void *)edges->data, edges->len);
+		g_array_set_size(edges, 0);
+	}
+}
+
+/* Rows that are only parts of a whole are left in `parts`. */
+static void add_row(struct profile *slice, enum table_id table, const union row *row, GArray *parts)
 {
 	if (table == TABLE_WAITS)
 		profile_add_wait(slice, row->wait.lock, &row->wait.row);
@@ -242,8 +259,10 @@ static void add_row(struct profile *slice, enum table_id table, const union row 
 		profile_add_time(slice, &row->time);
 	else if (table == TABLE_LONG_WAITS)
 		profile_add_long_wait(slice, &row->long_wait);
-	else if (table == TABLE_STUCK_THREADS)
-		g_array_append_val(stuck, row->stuck);
+	else if (table == TABLE_STUCK_THREADS || table == TABLE_ORDER_EDGES)
+		g_array_append_vals(parts, row, 1);
+	else if (table == TABLE_TIMED_HOLDS)
+		profile_add_timed_hold(slice, row->timed_hold.lock, &row->timed_hold.row);
 	else if (table == TABLE_STALLS)
 		g_array_append_val(slice->stalls, row->stall);
 	else if (table == TABLE_USAGES)
@@ -267,7 +286,7 @@ static void pass_unfinished_rows(struct reader *reader, enum table_id table)
 /* Leaves the cursor at the first row of a later slice. */
 static void read_rows(struct reader *reader, enum table_id table, int64_t slice_id)
 {
-	g_autoptr(GArray) stuck = g_array_new(false, false, sizeof(struct stored_stuck_thread));
+	g_autoptr(GArray) parts = g_array_new(false, false, sizeof(union row));
 	const struct cursor *cursor = &reader->cursors[table];
 
 	while (cursor->slice < slice_id && advance(reader, table))
@@ -277,12 +296,14 @@ static void read_rows(struct reader *reader, enum table_id table, int64_t slice_
 
 		memset(&row, 0, sizeof(row));
 		if (read_values(reader, table, &row) && read_references(reader, table, &row))
-			add_row(reader->slice, table, &row, stuck);
+			add_row(reader->slice, table, &row, parts);
 		if (table == TABLE_WAITS)
 			wait_stats_clear(&row.wait.row.stats);
+		if (table == TABLE_TIMED_HOLDS)
+			hold_stats_clear(&row.timed_hold.row.stats);
 		advance(reader, table);
 	}
-	add_deadlocks(reader->slice, stuck);
+	(table == TABLE_ORDER_EDGES ? add_inversions : add_deadlocks)(reader->slice, parts);
 	if (!cursor->ended && cursor->slice > reader->contents.spans->len)
 		pass_unfinished_rows(reader, table);
 }
@@ -350,7 +371,7 @@ static bool read_contents(struct reader *reader)
 		if (!look_up(reader, TABLE_SLICES, id, &summary))
 			return false;
 		g_array_append_vals(contents->spans,
-				    &(struct span){ summary.start_ns, summary.duration_ns }, 1);
+				    &(struct span){ summary.start_ns, profile_span_ns(&summary) }, 1);
 	}
 	reader->cursors[TABLE_SLICES].sums = (struct cell_sums){ 0 };
 	return true;

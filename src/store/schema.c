@@ -32,6 +32,11 @@ static const struct column slices[] = {
 	{ "duration_ns", COLUMN_AMOUNT, AT(duration_ns), REQUIRED },
 	{ "rested_ns", COLUMN_AMOUNT, AT(rested_ns), .in_version_1 = "0" },
 	{ "cost_ns", COLUMN_AMOUNT, AT(cost_ns), .in_version_1 = "0" },
+	{ "switched_off_ns", COLUMN_AMOUNT, AT(switched_off_ns), .in_version_1 = "0" },
+	{ "probes_ns", COLUMN_AMOUNT, AT(probes_ns), .in_version_1 = "0" },
+	{ "hold_cost_ns", COLUMN_MOMENT, AT(hold_cost_ns), .in_version_1 = "0" },
+	{ "has_holds", COLUMN_BOOL, AT(has_holds), .in_version_1 = "0" },
+	{ "has_order", COLUMN_BOOL, AT(has_order), .in_version_1 = "0" },
 	{ "thread_count", COLUMN_U32, AT(thread_count), REQUIRED },
 	{ "untraced_children", COLUMN_U32, AT(untraced_children), .in_version_1 = "0" },
 	{ "cpu_count", COLUMN_U32, AT(cpu_count), .in_version_1 = "0" },
@@ -228,6 +233,36 @@ static const struct column usages[] = {
 };
 #undef ROW
 
+#define ROW stored_timed_hold
+static const struct column timed_holds[] = {
+	{ "lock", COLUMN_LOCK, AT(lock), REQUIRED },
+	{ "thread", COLUMN_THREAD, AT(row.thread), REQUIRED },
+	{ "stack", COLUMN_STACK, AT(row.stack), REQUIRED },
+	{ "is_read", COLUMN_BOOL, AT(row.is_read), REQUIRED },
+	{ "ending", COLUMN_NAME, AT(row.end), NAMES(hold_end_names) },
+	{ "total_ns", COLUMN_AMOUNT, AT(row.stats.total_ns), REQUIRED },
+	{ "covered_ns", COLUMN_AMOUNT, AT(row.stats.covered_ns), REQUIRED },
+	{ "max_ns", COLUMN_MOMENT, AT(row.stats.max_ns), REQUIRED },
+	{ "count", COLUMN_AMOUNT, AT(row.stats.count), REQUIRED },
+	{ "waited", COLUMN_AMOUNT, AT(row.stats.waited), REQUIRED },
+	{ "histogram", COLUMN_HISTOGRAM, AT(row.stats.histogram), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
+#define ROW stored_order_edge
+static const struct column order_edges[] = {
+	{ "inversion", COLUMN_U32, AT(inversion), REQUIRED },
+	{ "thread", COLUMN_THREAD, AT(row.thread), REQUIRED },
+	{ "held", COLUMN_LOCK, AT(row.held), REQUIRED },
+	{ "held_stack", COLUMN_STACK, AT(row.held_stack), REQUIRED },
+	{ "stack", COLUMN_STACK, AT(row.stack), REQUIRED },
+	{ "holds_to_read", COLUMN_BOOL, AT(row.holds_to_read), REQUIRED },
+	{ "takes_to_read", COLUMN_BOOL, AT(row.takes_to_read), REQUIRED },
+	{ 0 },
+};
+#undef ROW
+
 #define ROW stored_text
 static const struct column warnings[] = {
 	{ "text", COLUMN_TEXT, AT(text), REQUIRED },
@@ -251,6 +286,8 @@ const struct table schema_tables[TABLE_COUNT] = {
 	[TABLE_STUCK_THREADS] = { .name = "stuck_threads", .columns = stuck_threads },
 	[TABLE_STALLS] = { .name = "stalls", .columns = stalls, .is_absent_in_version_1 = true },
 	[TABLE_USAGES] = { .name = "usages", .columns = usages, .is_absent_in_version_1 = true },
+	[TABLE_TIMED_HOLDS] = { .name = "timed_holds", .columns = timed_holds, .is_absent_in_version_1 = true },
+	[TABLE_ORDER_EDGES] = { .name = "order_edges", .columns = order_edges, .is_absent_in_version_1 = true },
 	[TABLE_WARNINGS] = { .name = "warnings", .columns = warnings },
 };
 

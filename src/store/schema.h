@@ -60,6 +60,8 @@ enum table_id {
 	TABLE_STUCK_THREADS,
 	TABLE_STALLS,
 	TABLE_USAGES,
+	TABLE_TIMED_HOLDS,
+	TABLE_ORDER_EDGES,
 	TABLE_WARNINGS,
 	TABLE_COUNT,
 };
@@ -123,6 +125,16 @@ struct stored_stuck_thread {
 	uint32_t deadlock; /* numbers the deadlocks of a slice */
 	enum deadlock_kind kind;
 	struct stuck_thread row;
+};
+
+struct stored_timed_hold {
+	struct lock *lock;
+	struct timed_hold_row row;
+};
+
+struct stored_order_edge {
+	uint32_t inversion; /* numbers the inversions of a slice */
+	struct order_edge row;
 };
 
 /* A stack's list of frames, or a warning. */

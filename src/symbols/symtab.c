@@ -186,6 +186,11 @@ const struct symbol *symtab_object(struct module *module, uint64_t address)
 	return find(load(module)->objects, address);
 }
 
+const GArray *symtab_list_functions(struct module *module)
+{
+	return load(module)->functions;
+}
+
 bool symtab_is_stripped(struct module *module)
 {
 	return load(module)->is_stripped;

@@ -8,6 +8,8 @@ void symtab_destroy(struct symtab *symtab);
 /* The symbol whose extent holds the address, never a neighbour; or NULL. */
 const struct symbol *symtab_function(struct module *module, uint64_t address);
 const struct symbol *symtab_object(struct module *module, uint64_t address);
+/* Of struct symbol, one for each address. */
+const GArray *symtab_list_functions(struct module *module);
 /* True if only exported functions have names. */
 bool symtab_is_stripped(struct module *module);
 

@@ -127,6 +127,32 @@ static bool decode(const uint8_t *code, size_t size_bytes, ZydisDecodedInstructi
 	return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code, size_bytes, decoded, operands));
 }
 
+static ZydisRegister whole_register_of(const ZydisDecodedOperand *operand)
+{
+	return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, register_of(operand));
+}
+
+/* As arch/x86/kernel/uprobes.c has it. */
+static void judge_for_probes(struct instruction *instruction,
+			     const ZydisDecodedInstruction *decoded,
+			     const ZydisDecodedOperand *operands)
+{
+	instruction->refuses_probes = decoded->attributes & ZYDIS_ATTRIB_HAS_LOCK;
+	instruction->is_emulated = instruction->operation == OP_JUMP ||
+				   instruction->operation == OP_BRANCH ||
+				   (decoded->mnemonic == ZYDIS_MNEMONIC_PUSH && register_of(operands));
+	instruction->kept_arguments = 2;
+	for (const ZydisDecodedOperand *at = operands; at < operands + decoded->operand_count; at++) {
+		if (!(at->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+			continue;
+		instruction->stores |= at->type == ZYDIS_OPERAND_TYPE_MEMORY;
+		if (whole_register_of(at) == ZYDIS_REGISTER_RDI)
+			instruction->kept_arguments = 0;
+		if (whole_register_of(at) == ZYDIS_REGISTER_RSI && instruction->kept_arguments)
+			instruction->kept_arguments = 1;
+	}
+}
+
 bool arch_decode(const uint8_t *code, size_t size_bytes, uint64_t address,
 		 struct instruction *instruction)
 {
@@ -137,6 +163,7 @@ bool arch_decode(const uint8_t *code, size_t size_bytes, uint64_t address,
 		return false;
 	*instruction = classify(&decoded, operands, address + decoded.length);
 	instruction->size_bytes = decoded.length;
+	judge_for_probes(instruction, &decoded, operands);
 	for (int i = 0; i < decoded.operand_count_visible; i++)
 		if (base_of(&operands[i]) == ZYDIS_REGISTER_RIP)
 			instruction->variable =
@@ -158,11 +185,6 @@ bool arch_is_signal_return(const uint8_t *code, size_t size_bytes)
 	static const uint8_t trampoline[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
 
 	return size_bytes >= sizeof(trampoline) && !memcmp(code, trampoline, sizeof(trampoline));
-}
-
-static ZydisRegister whole_register_of(const ZydisDecodedOperand *operand)
-{
-	return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, register_of(operand));
 }
 
 /* Whether the register's value is next used by a test or, if `by_swap`, by a compare-and-swap. */

@@ -61,6 +61,10 @@ struct instruction {
 	uint32_t size_bytes;
 	int64_t value;
 	uint64_t variable; /* the fixed address of the memory that it uses, or 0 */
+	uint8_t kept_arguments; /* how many of the first two it leaves alone */
+	bool stores;
+	bool refuses_probes;
+	bool is_emulated; /* by the kernel, under a probe */
 };
 
 /* Whether the instruction after it may be the next to run. */

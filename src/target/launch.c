@@ -193,6 +193,11 @@ uint32_t launch_pid(const struct launch *launch)
 	return launch->pid;
 }
 
+const char *launch_path(const struct launch *launch)
+{
+	return launch->path;
+}
+
 bool launch_start(struct launch *launch, int *status, GError **error)
 {
 	int code;

@@ -15,6 +15,7 @@ struct launch;
 struct launch *launch_prepare(char *const *command, bool output_to_stderr, int *status,
 			      GError **error);
 uint32_t launch_pid(const struct launch *launch);
+const char *launch_path(const struct launch *launch);
 /* Lets the child exec, and returns once it has. `status` is as for launch_prepare(). */
 bool launch_start(struct launch *launch, int *status, GError **error);
 

@@ -7,7 +7,7 @@
 
 static void put_title(struct page *page, const struct profile *slice)
 {
-	uint64_t end_ns = slice->epoch_ns + slice->start_ns + slice->duration_ns;
+	uint64_t end_ns = slice->epoch_ns + slice->start_ns + profile_span_ns(slice);
 	g_autoptr(GDateTime) end = g_date_time_new_from_unix_local((gint64)(end_ns / NS_PER_S));
 	g_autofree char *clock = g_date_time_format(end, "%T");
 

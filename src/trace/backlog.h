@@ -10,6 +10,7 @@
 /* The end of a slice. */
 struct edge {
 	uint64_t time_ns;
+	uint64_t switched_on_ns; /* see capture_switched_on_ns() */
 	struct lost lost;      /* since the beginning */
 	uint32_t thread_count; /* likewise */
 	struct pacing pacing;  /* likewise */

@@ -193,6 +193,8 @@ static void end_slice(struct collector *collector, struct edge edge)
 		scan_take(collector->scanner, PASS_LIST, edge.is_last ? PASS_CLOSE : PASS_BOOK);
 
 	uprobes_sweep(capture_programs(plan->capture), (struct sweep){ .until_ns = edge.time_ns });
+	capture_book_holds(plan->capture);
+	edge.switched_on_ns = capture_switched_on_ns(plan->capture, edge.time_ns);
 	collector->is_at_edge = true;
 	collect(collector, edge.time_ns);
 	collector->is_at_edge = false;
@@ -334,6 +336,8 @@ static bool start_thread(struct collector *collector, GError **error)
 	code = pthread_create(&collector->thread, NULL, run, collector);
 	pthread_sigmask(SIG_SETMASK, &former, NULL);
 	collector->has_thread = !code;
+	if (!code)
+		pthread_setname_np(collector->thread, "collector");
 	return !code ||
 	       fail(error, "cannot start a thread: %s; raise ulimit -u, or the cgroup's pids.max",
 		    g_strerror(code));
@@ -354,7 +358,7 @@ struct collector *collector_start(const struct collector_plan *plan, GError **er
 	collector->look_due_ns = mode_shows_locks(plan->options->mode) ? start_ns + LOOK_NS : NEVER;
 	plan_slice(collector, start_ns);
 	capture_send_waits_from(plan->capture, plan->long_wait_floor_ns);
-	capture_begin(plan->capture, duration_ns ? start_ns + duration_ns : NEVER);
+	capture_begin(plan->capture, start_ns, duration_ns ? start_ns + duration_ns : NEVER);
 	seed(collector);
 	/* A thread with the name brings in the threads of its process that were passed over. */
 	if (plan->options->comm)

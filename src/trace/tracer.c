@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "resolve/assembler.h"
 #include "resolve/coverage.h"
 #include "resolve/unseen.h"
@@ -12,6 +13,7 @@
 #include "target/descendants.h"
 #include "target/status.h"
 #include "trace/goroutines.h"
+#include "trace/probes.h"
 
 #define UPKEEP_NS 1000000000
 /* The backlog holds this many rings' worth, within bounds. */
@@ -31,6 +33,7 @@ struct tracer {
 	struct assembler *assembler;
 	struct cgroups *cgroups;
 	struct goroutines *goroutines; /* NULL unless a target may be a Go program */
+	struct probes *probes; /* NULL unless an option asks for them */
 	GHashTable *targets;	       /* the pids of the processes that may be probed */
 
 	uint64_t epoch_ns;
@@ -41,7 +44,8 @@ struct tracer {
 	uint64_t slice_start_ns;
 	struct lost lost_before_slice;
 	struct pacing pacing_before_slice;
-	uint64_t cost_before_slice_ns;
+	struct cost cost_before_slice;
+	uint64_t switched_on_before_slice_ns;
 	uint32_t threads_gone_before_slice;
 
 	/* Of -p without --children: those alive at the start, and those forked since. */
@@ -78,7 +82,7 @@ static void probe(void *pid, void *unused, void *context)
 	struct process *process = processes_peek(tracer->processes, GPOINTER_TO_UINT(pid));
 
 	(void)unused;
-	if (process)
+	if (process && tracer->goroutines)
 		goroutines_add(tracer->goroutines, process);
 }
 
@@ -99,8 +103,12 @@ static void follow_targets(struct tracer *tracer, const struct sideband_event *e
 		return;
 	if (event->kind == SIDEBAND_MAP && tracer->collector)
 		probe(pid, NULL, tracer);
-	if (has_exited || event->kind == SIDEBAND_EXEC)
+	if (tracer->goroutines && (has_exited || event->kind == SIDEBAND_EXEC))
 		goroutines_remove(tracer->goroutines, event->pid, event->time_ns);
+	if (tracer->probes && (event->kind == SIDEBAND_MAP || event->kind == SIDEBAND_FORK) &&
+	    processes_peek(tracer->processes, event->pid))
+		probes_update(tracer->probes, event->pid,
+			      processes_peek(tracer->processes, event->pid)->space);
 }
 
 static void on_sideband(void *context, const struct sideband_event *event)
@@ -110,7 +118,7 @@ static void on_sideband(void *context, const struct sideband_event *event)
 	count_untraced_fork(tracer, event);
 	if (processes_update(tracer->processes, event))
 		capture_forget_rules(tracer->capture);
-	if (tracer->goroutines)
+	if (tracer->goroutines || tracer->probes)
 		follow_targets(tracer, event);
 }
 
@@ -218,6 +226,9 @@ static bool start_capture(struct tracer *tracer, GError **error)
 	capture_plan.probes_goroutines = capture_plan.sources & SOURCE_USER_WAITS &&
 					 plan->features->has[FEATURE_UPROBES] &&
 					 may_meet_go(tracer);
+	if (trace_probing_option(plan->options) && !plan->features->has[FEATURE_UPROBES])
+		return fail(error, "%s cannot work here: %s", trace_probing_option(plan->options),
+			    feature_infos[FEATURE_UPROBES].limit);
 	if (plan->options->cgroup &&
 	    !cgroups_find(tracer->cgroups, plan->options->cgroup, &capture_plan.cgroup_id, error))
 		return false;
@@ -258,13 +269,6 @@ static void meet_vms(struct tracer *tracer)
 	}
 }
 
-static uint64_t cost_ns(const struct tracer *tracer)
-{
-	struct cost cost = capture_cost(tracer->capture);
-
-	return cost.hooks_ns + cost.other_ns;
-}
-
 bool tracer_begin(struct tracer *tracer, GError **error)
 {
 	uint64_t count_ns = tracer->plan.count_events_ns;
@@ -281,7 +285,7 @@ bool tracer_begin(struct tracer *tracer, GError **error)
 	meet_vms(tracer);
 	if (tracer->goroutines)
 		g_hash_table_foreach(tracer->targets, probe, tracer);
-	tracer->cost_before_slice_ns = cost_ns(tracer);
+	tracer->cost_before_slice = capture_cost(tracer->capture);
 	tracer->epoch_ns = g_get_real_time() * 1000;
 	tracer->collector = collector_start(&plan, error);
 	if (tracer->collector)
@@ -314,6 +318,20 @@ static void meet_descendants(struct tracer *tracer)
 		meet_target(tracer, g_array_index(pids, uint32_t, i));
 }
 
+static bool place_probes(struct tracer *tracer, GError **error)
+{
+	GHashTableIter targets;
+	void *pid;
+
+	tracer->probes = probes_create(tracer->capture, tracer->symbols, tracer->plan.options);
+	g_hash_table_iter_init(&targets, tracer->targets);
+	while (g_hash_table_iter_next(&targets, &pid, NULL))
+		if (!probes_add_target(tracer->probes, GPOINTER_TO_UINT(pid),
+				       tracer->plan.command_path, error))
+			return false;
+	return probes_check_functions(tracer->probes, error);
+}
+
 struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 {
 	struct tracer *tracer = g_new0(struct tracer, 1);
@@ -334,6 +352,8 @@ struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 	if (plan->processes->len)
 		meet_descendants(tracer);
 	meet_target(tracer, plan->command_pid);
+	if (trace_probing_option(plan->options) && !place_probes(tracer, error))
+		g_clear_pointer(&tracer, tracer_destroy);
 	return tracer;
 }
 
@@ -348,6 +368,7 @@ void tracer_destroy(struct tracer *tracer)
 		return;
 	tracer_end(tracer);
 	g_clear_pointer(&tracer->goroutines, goroutines_destroy);
+	g_clear_pointer(&tracer->probes, probes_destroy);
 	g_hash_table_unref(tracer->targets);
 	capture_destroy(tracer->capture);
 	backlog_destroy(tracer->backlog);
@@ -391,6 +412,8 @@ static void keep_up(struct tracer *tracer, uint64_t read_ns)
 	g_hash_table_foreach_remove(tracer->targets, is_forgotten, tracer->processes);
 	if (tracer->goroutines)
 		goroutines_remove(tracer->goroutines, 0, tracer->sideband_ns);
+	if (tracer->probes)
+		probes_sweep(tracer->probes);
 	sideband_follow_cpus(tracer->sideband);
 	capture_follow_cpus(tracer->capture);
 }
@@ -421,6 +444,21 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 	profile->untraced_children = tracer->untraced_at_start + tracer->untraced_forks;
 	profile->cpu_count = sysconf(_SC_NPROCESSORS_ONLN);
 	profile->omits_waits = options->min_wait_ns || (options->cpus && options->cpus->len);
+	profile->has_holds = options->holds;
+	profile->has_order = options->lock_order;
+	if (trace_has_switches(options)) {
+		uint64_t on_ns = MAX(edge->switched_on_ns, tracer->switched_on_before_slice_ns) -
+				 tracer->switched_on_before_slice_ns;
+
+		profile->switched_off_ns = profile->duration_ns - MIN(on_ns, profile->duration_ns);
+		profile->duration_ns -= profile->switched_off_ns;
+		tracer->switched_on_before_slice_ns += profile->duration_ns;
+	}
+	if (options->switch_on && edge->is_last && !edge->switched_on_ns)
+		profile_warn(profile, WARNING_UNSEEN "anything, as %s was never called.",
+			     options->switch_on);
+	if (tracer->probes)
+		probes_describe(tracer->probes, profile);
 	add_losses(tracer, &profile->lost, edge->lost);
 	coverage_state(profile, capture_features(tracer->capture), tracer->kernel_symbols);
 	if (capture_has_unseen_calls(tracer->capture))
@@ -434,13 +472,16 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 static void add_cost(struct tracer *tracer, struct profile *slice, struct pacing pacing)
 {
 	const struct pacing *before = &tracer->pacing_before_slice;
-	uint64_t spent_ns = cost_ns(tracer);
+	struct cost cost = capture_cost(tracer->capture), earlier = tracer->cost_before_slice;
 
-	slice->cost_ns = spent_ns - tracer->cost_before_slice_ns;
+	slice->cost_ns = cost.hooks_ns + cost.other_ns - earlier.hooks_ns - earlier.other_ns;
+	if (trace_follows_holds(tracer->plan.options))
+		slice->probes_ns =
+			cost.hooks_ns + cost.probes_ns - earlier.hooks_ns - earlier.probes_ns;
 	slice->rested_ns = MIN(pacing.rested_ns - before->rested_ns, slice->duration_ns);
 	if (slice->rested_ns)
 		unseen_fit_stretches(slice, pacing.represented_ns - before->represented_ns);
-	tracer->cost_before_slice_ns = spent_ns;
+	tracer->cost_before_slice = cost;
 	tracer->pacing_before_slice = pacing;
 }
 

@@ -156,12 +156,12 @@ bool archive_add(struct archive *archive, const struct profile *slice, GError **
 		drop_current(archive);
 		return false;
 	}
-	archive->current_ns += slice->duration_ns;
+	archive->current_ns += profile_span_ns(slice);
 	archive->current_bytes = recording_size_bytes(archive->current);
 	if (archive_size_bytes(archive) > archive->options.max_disk_bytes)
 		make_room(archive, archive->current_bytes);
 	/* Slices end a little off their grid, so the end that is nearest to the time counts. */
-	if (archive->current_ns + slice->duration_ns / 2 < archive->options.rotate_ns &&
+	if (archive->current_ns + profile_span_ns(slice) / 2 < archive->options.rotate_ns &&
 	    !is_full(archive))
 		return true;
 	return archive_rotate(archive, error);

@@ -21,4 +21,5 @@ EMBED(waitfor, js);
 EMBED(table, js);
 EMBED(detail, js);
 EMBED(spikes, js);
+EMBED(holds, js);
 EMBED(report, js);

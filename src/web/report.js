@@ -191,7 +191,8 @@ const table = new Table({
 const [deadlockCards, chainCard] = waitForCards();
 
 document.title = `lockprof: ${report.target ?? "report"}`;
-document.body.append(html("main", {}, masthead(), deadlockCards, stuckCards(), summary(worst), chainCard,
+document.body.append(html("main", {}, masthead(), deadlockCards, stuckCards(), inversionCards(report),
+  summary(worst), holdsCard(report), chainCard,
   ofLocks && !report.is_final && spikesCard(report, locks, jump),
   items.length && [html("section", { class: "card", id: "ranking" },
     html("div", { class: "spread" }, html("h3", {}, ofLocks ? "Locks" : "Reasons"),

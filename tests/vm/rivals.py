@@ -25,7 +25,7 @@ SCRIPT = """
             env LOCKPROF_RING_KB=16 LOCKPROF_WITHOUT=sampling lockprof --exact --json &
     done
     for name in $TRACERS; do
-        until grep -qsF perf_event /proc/$(cat /tmp/$name.pid 2>/dev/null)/maps; do
+        until grep -qsx collector /proc/$(cat /tmp/$name.pid 2>/dev/null)/task/*/comm; do
             [ ! -e /out/$name.status ] || { cat /out/$name.err >&2; exit 1; }
             sleep 1
         done

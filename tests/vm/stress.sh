@@ -18,10 +18,10 @@ trace() {
 	names="$names $name"
 }
 
-# Mapping its perf buffers is the last step of a tracer's start.
+# Starting this thread is the last step of a tracer's start.
 await_tracers() {
 	for name in $names; do
-		until grep -qsF perf_event "/proc/$(cat "/tmp/$name.pid" 2>/dev/null)/maps"; do
+		until grep -qsx collector "/proc/$(cat "/tmp/$name.pid" 2>/dev/null)"/task/*/comm; do
 			[ ! -e "/out/$name.status" ] || { cat "/out/$name.err" >&2 && exit 1; }
 			sleep 2
 		done
