@@ -75,7 +75,7 @@ $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/liblockprof.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 $(BUILD)/tests/symbols/probe: $(BUILD)/tests/symbols/probe.o \
-		$(filter $(BUILD)/src/base/% $(BUILD)/src/symbols/% $(BUILD)/src/target/%,$(OBJECTS))
+		$(filter $(BUILD)/src/base/% $(BUILD)/src/profile/% $(BUILD)/src/symbols/% $(BUILD)/src/target/%,$(OBJECTS))
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 demo:

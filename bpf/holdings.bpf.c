@@ -145,9 +145,9 @@ GLOBAL int holdings_book_open(struct work *work, struct held *held, __u64 task, 
 	/* The kernel may have skipped the hook at its release. */
 	if (copy.type == HELD_KERNEL_MUTEX && kernel_lock_owner(copy.address, WAIT_MUTEX) != task)
 		return 0;
-	if (held_disowned_ns(&copy) ? __sync_val_compare_and_swap(&held->booked_ns, booked_ns, 0) !=
-					      booked_ns
-				    : !advance_mark(&held->booked_ns, booked_ns, work->now_ns))
+	if (held_disowned_ns(&copy)
+		    ? __sync_val_compare_and_swap(&held->booked_ns, booked_ns, 0) != booked_ns
+		    : !advance_mark(&held->booked_ns, booked_ns, work->now_ns))
 		return 0;
 	copy.covered_ns = copy.is_read ? cover(copy.lock, work->now_ns, 0) : 0;
 	return holdings_book(work, &copy, booked_ns, thread, is_last ? HOLD_OPEN : HOLD_PART);

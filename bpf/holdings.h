@@ -24,11 +24,11 @@ struct holdings {
 		struct held held;
 	} call;
 	struct held kernel_call; /* likewise, for a kernel mutex */
-	__u64 is_fully_seen; /* it began during the trace, so it can hold nothing from before */
-	__u64 stray_return_ns; /* from a call whose beginning was not seen */
-	__u64 used;	       /* the slots from here on are free */
+	__u64 is_fully_seen;	 /* it began during the trace, so it can hold nothing from before */
+	__u64 stray_return_ns;	 /* from a call whose beginning was not seen */
+	__u64 used;		 /* the slots from here on are free */
 	struct held slots[HELD_MOST];
-	struct held from_before; /* to be booked */
+	struct held from_before;   /* to be booked */
 	struct order_record order; /* to be sent */
 };
 

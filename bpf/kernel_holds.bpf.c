@@ -12,7 +12,8 @@ static __always_inline struct holdings *own_holdings(void)
 	const struct thread *thread = thread_find(task);
 
 	return thread && thread->counted && arch_call_number(arch_user_registers(task)) >= 0
- ? holdings_of(task) : NULL;
+		       ? holdings_of(task)
+		       : NULL;
 }
 
 static __always_inline int note_call(__u64 address)

@@ -143,7 +143,8 @@ GLOBAL int usage_read(struct work *work, struct thread *thread, __u64 task_addre
 			(struct stacks){ work->snapshot.user_stack, work->snapshot.kernel_stack };
 	for (__u32 use = 0; use < USE_COUNT; use++)
 		off_ns += usage->spent_ns[use];
-	usage->spent_ns[USE_RUNNING] = elapsed_ns(off_ns, counted_ns(thread->usage.since_ns, end_ns));
+	usage->spent_ns[USE_RUNNING] =
+		elapsed_ns(off_ns, counted_ns(thread->usage.since_ns, end_ns));
 	for (__u32 use = 0; use < USE_COUNT; use++)
 		usage->spent_ns[use] *= work->weight;
 	return usage_read_limits(usage, task_address);

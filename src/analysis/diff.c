@@ -255,18 +255,23 @@ static void add_holds(struct diff *diff, GHashTable *sums, enum side side)
 
 	for (guint i = 0; i < holds->len; i++) {
 		const struct hold_sum *held = holds->pdata[i];
-		g_autofree char *lock = lock_key(held->lock), *key = g_strconcat("held ", lock, NULL);
-		g_autofree char *name = held->lock_count > 1 ? g_strdup(held->name) : lock_name(held->lock);
+		g_autofree char *lock = lock_key(held->lock),
+				*key = g_strconcat("held ", lock, NULL);
+		g_autofree char *name =
+			held->lock_count > 1 ? g_strdup(held->name) : lock_name(held->lock);
 		struct sum *sum = find_sum(diff->holds, sums, key, name);
 
 		sum->change->lock = &held->lock->info;
 		sum->change->lock_count[side] += held->lock_count;
 		sum->change->ns_per_s[side] += held->stats.total_ns;
 		for (guint s = 0; s < held->sites->len; s++) {
-			const struct hold_site *site = &g_array_index(held->sites, struct hold_site, s);
-			g_autofree char *place = site_name(callers_of_lock(site->stack, held->lock->info.layer));
+			const struct hold_site *site =
+				&g_array_index(held->sites, struct hold_site, s);
+			g_autofree char *place =
+				site_name(callers_of_lock(site->stack, held->lock->info.layer));
 
-			find_site(sum->holders, sum->change->holders, place)->ns_per_s[side] += site->total_ns;
+			find_site(sum->holders, sum->change->holders, place)->ns_per_s[side] +=
+				site->total_ns;
 		}
 	}
 }
@@ -330,7 +335,10 @@ static void add_warnings(struct diff *diff)
 							titles[side]));
 	}
 	if (before->has_holds != after->has_holds)
-		g_ptr_array_add(diff->warnings, g_strdup("Only one was traced with --holds, whose probes slow a program; record both alike."));
+		g_ptr_array_add(
+			diff->warnings,
+			g_strdup(
+				"Only one was traced with --holds, whose probes slow a program; record both alike."));
 	for (int layer = 0; mode_shows_locks(before->mode) && layer < LAYER_COUNT; layer++)
 		if (before->coverage[layer] != after->coverage[layer])
 			g_ptr_array_add(diff->warnings,

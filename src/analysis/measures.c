@@ -6,7 +6,8 @@ const char *const sort_key_names[SORT_KEY_COUNT] = {
 	"wait_total", "wait_max", "wait_avg", "wait_p99", "contended", "gain",
 };
 
-uint64_t measures_percentile_ns(const struct histogram *histogram, uint64_t max_ns, unsigned percent)
+uint64_t measures_percentile_ns(const struct histogram *histogram, uint64_t max_ns,
+				unsigned percent)
 {
 	uint64_t total = 0, seen = 0;
 

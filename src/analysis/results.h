@@ -193,9 +193,9 @@ struct report_lock {
 	const struct deadlock *deadlock; /* one in which a thread waits for it, or NULL */
 	uint64_t stuck_ns; /* how long it has gone without a release; 0: it is not stuck */
 	struct gain gain;  /* only of the most waited for */
-	const struct family *family; /* or NULL */
+	const struct family *family;  /* or NULL */
 	const struct hold_sum *holds; /* or NULL, as always where families are merged */
-	bool is_family;		     /* it stands for all of that family, and is no member */
+	bool is_family;		      /* it stands for all of that family, and is no member */
 
 	/* The rest is worked out only for the locks in the report's lists. */
 	uint64_t blame_ns; /* blame_ns + wakeup_ns + unattributed_ns = stats.wait_ns */
@@ -264,7 +264,8 @@ struct report {
 
 	/* From --holds and --lock-order. Their locks may be of a profile before its merging. */
 	GPtrArray *holds;   /* of struct hold_sum, the most held first; never cut */
-	GArray *open_holds; /* of struct open_hold: those of threads that exited, then the longest */
+	GArray *open_holds; /* of struct open_hold: those of threads that exited, then the longest
+			     */
 	const GPtrArray *inversions;
 	double slowdown; /* of the targets' work, by the probes; 0 is unknown */
 

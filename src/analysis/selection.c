@@ -91,7 +91,8 @@ static void take_lock(struct selector *selector, const struct lock *lock)
 
 static void take_timed_holds(struct selector *selector, const struct lock *lock)
 {
-	bool passes = lock->timed_holds->len && passes_lock(selector, lock) && !selector->filter->failed;
+	bool passes =
+		lock->timed_holds->len && passes_lock(selector, lock) && !selector->filter->failed;
 
 	for (guint i = 0; passes && i < lock->timed_holds->len; i++) {
 		const struct timed_hold_row *row = lock->timed_holds->pdata[i];

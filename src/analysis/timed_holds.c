@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "analysis/callers.h"
 #include "analysis/kinship.h"
 #include "analysis/measures.h"
 #include "profile/names.h"
@@ -12,7 +11,6 @@
 #define NOTABLE_SLOWDOWN 1.5
 /* A program that hardly works is not held up, however much slower that work is. */
 #define NOTABLE_PARTS 20
-#define TELLING_CALLERS 2
 
 static void sum_destroy(void *data)
 {
@@ -34,7 +32,8 @@ static int compare_places(const void *left, const void *right)
 	const struct hold_site *a = left, *b = right;
 	int order = stack_compare(a->stack, b->stack);
 
-	return order ? order : ascending(a->is_read + 2 * a->is_release, b->is_read + 2 * b->is_release);
+	return order ? order
+		     : ascending(a->is_read + 2 * a->is_release, b->is_read + 2 * b->is_release);
 }
 
 static int longest_site_first(const void *left, const void *right)
@@ -80,7 +79,8 @@ static struct hold_sum *sum_lock(struct report *report, const struct lock *lock)
 		hold_stats_add(&sum->stats, &row->stats);
 		g_array_append_val(sum->sites, site);
 		if (row->end == END_OPEN || row->end == END_ORPHANED)
-			g_array_append_vals(report->open_holds, &(struct open_hold){ lock, row }, 1);
+			g_array_append_vals(report->open_holds, &(struct open_hold){ lock, row },
+					    1);
 	}
 	sum->held_ns =
 		MIN(MIN(sum->stats.covered_ns, sum->stats.total_ns), report->profile->duration_ns);
@@ -88,17 +88,19 @@ static struct hold_sum *sum_lock(struct report *report, const struct lock *lock)
 	return sum;
 }
 
-/* Equal for an array's elements, and for nameless locks that are mostly taken at one place. */
+/* "shards[*].lock" for an array's element. A name that is a place stays as it is. */
+static char *common_name(const struct hold_sum *sum)
+{
+	return strchr(sum->name, ' ') ? g_strdup(sum->name) : kinship_pattern(sum->name);
+}
+
 static char *likeness(const struct hold_sum *sum)
 {
 	const struct lock_info *info = &sum->lock->info;
-	struct callers callers = callers_of_lock(site_of(sum->sites, 0)->stack, info->layer);
-	g_autofree char *place =
-		strchr(info->name, ' ') ? callers_join(&callers, TELLING_CALLERS) : NULL;
-	g_autofree char *pattern = kinship_pattern(info->name);
+	g_autofree char *name = common_name(sum);
 
-	return g_strdup_printf("%s\n%s\n%s:%u\n%s", info->type, pattern, info->file ? info->file : "",
-			       info->line, place ? place : "");
+	return g_strdup_printf("%s\n%s\n%s:%u", info->type, name, info->file ? info->file : "",
+			       info->line);
 }
 
 /* The first of each kind is the most held, and takes in the others. */
@@ -119,7 +121,7 @@ static GPtrArray *merge_alike(GPtrArray *sums)
 		}
 		if (strcmp(first->name, sum->name) != 0) {
 			g_free(first->name);
-			first->name = kinship_pattern(sum->name);
+			first->name = common_name(sum);
 		}
 		first->lock_count++;
 		hold_stats_add(&first->stats, &sum->stats);
@@ -153,11 +155,13 @@ static int longest_open_first(const void *left, const void *right)
 static double find_slowdown(const struct report *report)
 {
 	const struct profile *profile = report->profile;
-	uint64_t probes_ns = scale(profile->probes_ns, profile->duration_ns, profile_span_ns(profile));
+	uint64_t probes_ns =
+		scale(profile->probes_ns, profile->duration_ns, profile_span_ns(profile));
 	uint64_t running_ns = 0;
 
 	for (guint i = 0; i < profile->usages->len; i++)
-		running_ns += ((const struct usage_row *)profile->usages->pdata[i])->spent_ns[USE_RUNNING];
+		running_ns += ((const struct usage_row *)profile->usages->pdata[i])
+				      ->spent_ns[USE_RUNNING];
 	if (!probes_ns || !running_ns)
 		return 0;
 	if (probes_ns >= running_ns - running_ns / MOST_SLOWDOWN)
@@ -198,12 +202,14 @@ uint64_t hold_sum_avg_ns(const struct hold_sum *sum)
 
 char *timed_holds_warn_of_slowdown(const struct report *report)
 {
-	if (report->slowdown < NOTABLE_SLOWDOWN || report->profile->probes_ns < profile_span_ns(report->profile) / NOTABLE_PARTS)
+	if (report->slowdown < NOTABLE_SLOWDOWN ||
+	    report->profile->probes_ns < profile_span_ns(report->profile) / NOTABLE_PARTS)
 		return NULL;
-	return g_strdup_printf("The probes made the program's work take %s %.*f times as long, so its "
-			       "waits, and the shares of time held, are not those of a normal run.",
-			       report->slowdown < MOST_SLOWDOWN ? "about" : "over",
-			       report->slowdown < MOST_SLOWDOWN, report->slowdown);
+	return g_strdup_printf(
+		"The probes made the program's work take %s %.*f times as long, so its "
+		"waits, and the shares of time held, are not those of a normal run.",
+		report->slowdown < MOST_SLOWDOWN ? "about" : "over",
+		report->slowdown < MOST_SLOWDOWN, report->slowdown);
 }
 
 char *inversion_name_lock(const GArray *inversion, guint index)

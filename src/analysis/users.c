@@ -259,7 +259,8 @@ static void consider_next_lock(const struct search *search, struct users *users,
 	if (g_hash_table_contains(search->is_suspect, other->lock) || !other->lock->info.address)
 		return;
 
-	double busy = MAX(held_while_waited_for(search, other->lock), held_in_all(search, other->lock));
+	double busy =
+		MAX(held_while_waited_for(search, other->lock), held_in_all(search, other->lock));
 
 	if (other->stats.wait_ns)
 		busy *= 1 - share_behind(search, other);
@@ -277,7 +278,8 @@ static void find_next_lock(const struct search *search, struct users *users)
 		consider_next_lock(search, users, search->suspects->others->pdata[i]);
 	for (guint i = 0; profile->has_holds && i < profile->locks->len; i++)
 		if (((const struct lock *)profile->locks->pdata[i])->timed_holds->len)
-			consider_next_lock(search, users, report_find(search->report, profile->locks->pdata[i]));
+			consider_next_lock(search, users,
+					   report_find(search->report, profile->locks->pdata[i]));
 }
 
 static void make_rates(struct users *users)

@@ -272,8 +272,10 @@ void verdict_find(struct report *report, const GPtrArray *entries, const struct 
 		verdict->kind = say_where_time_goes(&findings);
 		verdict->is_final = true;
 	}
-	if (report->inversions->len && verdict->kind != VERDICT_UNSEEN && !report->profile->deadlocks->len)
-		g_string_append(findings.text, " A deadlock is possible: locks are taken in conflicting orders.");
+	if (report->inversions->len && verdict->kind != VERDICT_UNSEEN &&
+	    !report->profile->deadlocks->len)
+		g_string_append(findings.text,
+				" A deadlock is possible: locks are taken in conflicting orders.");
 	verdict->text = g_string_free(findings.text, false);
 	verdict->gap = verdict->kind == VERDICT_UNSEEN ? verdict->text + findings.gap_offset : NULL;
 }

@@ -1,24 +1,16 @@
 #include "capture/capture.h"
 
 #include <bpf/bpf.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "capture/call_events.h"
-#include "capture/probe_sets.h"
-#include "capture/ranges.h"
 #include "capture/sampler.h"
+#include "capture/setup.h"
 #include "lockprof.skel.h"
 #include "base/error.h"
 
 #define NS_PER_S 1000000000ULL
-/* Enough to put a second of spinning within a few per cent; not a multiple of any tick. */
-#define LOCK_SAMPLE_HZ 271
-#define RING_MIN_BYTES (8U << 20)
-#define RING_MAX_BYTES (64U << 20)
-#define RING_LIMIT_KB (1U << 20)
-#define RING_BYTES_PER_CPU (512U << 10)
 /* Less than the iterator's buffer, as a task that overflows that is visited twice. */
 #define SCAN_BATCH 64
 #define SCAN_RETRY_US 200
@@ -51,171 +43,6 @@ uint64_t capture_now_ns(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
-static void copy_ids(struct id_list *list, const GArray *ids)
-{
-	list->count = ids ? MIN(ids->len, ABI_MAX_IDS) : 0;
-	for (uint32_t i = 0; i < list->count; i++)
-		list->ids[i] = g_array_index(ids, uint32_t, i);
-}
-
-static bool choose_cpus(struct config *config, const GArray *cpus, int count, GError **error)
-{
-	for (guint i = 0; cpus && i < cpus->len; i++) {
-		uint32_t cpu = g_array_index(cpus, uint32_t, i);
-
-		if (cpu >= (uint32_t)MIN(count, ABI_MAX_CPUS))
-			return fail_usage(error, "there is no CPU %u; give -C some of 0-%d", cpu,
-					  count - 1);
-		config->has_cpus = true;
-		config->cpus[cpu / 64] |= 1ULL << cpu % 64;
-	}
-	return true;
-}
-
-static bool choose_ring(struct config *config, int cpus, GError **error)
-{
-	const char *text = g_getenv("LOCKPROF_RING_KB");
-	guint64 least_kb = getpagesize() >> 10, size_kb;
-
-	config->ring_bytes = RING_MIN_BYTES;
-	while (config->ring_bytes < RING_MAX_BYTES &&
-	       config->ring_bytes / cpus < RING_BYTES_PER_CPU)
-		config->ring_bytes *= 2;
-	if (!text)
-		return true;
-	if (!g_ascii_string_to_unsigned(text, 10, least_kb, RING_LIMIT_KB, &size_kb, NULL) ||
-	    size_kb & (size_kb - 1))
-		return fail_usage(error, "LOCKPROF_RING_KB: give a power of two from %u to %u",
-				  (unsigned int)least_kb, RING_LIMIT_KB);
-	config->ring_bytes = size_kb << 10;
-	return true;
-}
-
-static bool configure(struct capture *capture, struct config *config, GError **error)
-{
-	const struct capture_plan *plan = &capture->plan;
-	const struct trace_options *options = plan->options;
-	const bool *has = capture->features.has;
-	struct stat pid_namespace;
-
-	if (stat("/proc/self/ns/pid", &pid_namespace))
-		return fail(error, "cannot read /proc/self/ns/pid: %s; mount /proc",
-			    g_strerror(errno));
-	*config = (struct config){
-		.user_waits = plan->sources & SOURCE_USER_WAITS && has[FEATURE_SYSCALLS],
-		.kernel_waits = plan->sources & SOURCE_KERNEL_WAITS && has[FEATURE_CONTENTION],
-		.holders = !!(plan->sources & SOURCE_HOLDERS),
-		.offcpu = !!(plan->sources & SOURCE_OFFCPU),
-		.oncpu = !!(plan->sources & SOURCE_ONCPU),
-		.exact = options->exact,
-		.wakers = options->wakers,
-		.asks_of_all_sleeps = options->as_lock && options->as_lock->len,
-		.long_waits = options->long_waits || trace_blames_by_wait(options),
-		.everything =
-			!plan->command_pid && !plan->processes->len && !trace_has_scope(options),
-		.children = options->children,
-		.has_find_vma = has[FEATURE_FIND_VMA],
-		.has_release_event = has[FEATURE_RELEASE] && options->exact,
-		.has_file_events = plan->sources & SOURCE_USER_WAITS && has[FEATURE_FILE_EVENTS],
-		.preempts_hooks = capture->features.preempts_hooks,
-		.times_holds = options->holds,
-		.orders_locks = options->lock_order,
-		.follows_holds = trace_follows_holds(options),
-		.narrows_holds = !!options->may_show_lock,
-		.has_switches = trace_has_switches(options),
-		.max_frames = options->max_stack,
-		.own_pid = getpid(),
-		.pid_namespace = pid_namespace.st_ino,
-		.command_pid = plan->command_pid,
-		.sample_period_ns = NS_PER_S / (!(plan->sources & SOURCE_ONCPU) ? LOCK_SAMPLE_HZ
-						: options->sample_hz		? options->sample_hz
-								     : TRACE_DEFAULT_SAMPLE_HZ),
-		.min_wait_ns = options->min_wait_ns,
-		.max_events = options->max_events,
-		.cgroup_id = plan->cgroup_id,
-		.has_uid = options->has_uid,
-		.uid = options->uid,
-		.named_ns = capture_now_ns(),
-	};
-	if (options->comm)
-		g_strlcpy((char *)config->comm, options->comm, sizeof(config->comm));
-	if (!choose_cpus(config, options->cpus, capture->cpus, error) ||
-	    !choose_ring(config, capture->cpus, error))
-		return false;
-	copy_ids(&config->processes, plan->processes);
-	if (!options->children)
-		copy_ids(&config->pids, options->pids);
-	copy_ids(&config->tids, options->tids);
-	if (config->kernel_waits)
-		ranges_find(plan->kernel_symbols, config);
-	return true;
-}
-
-/* Each of the two ways has a program for each of several functions. */
-static void choose_kernel_probes(const struct capture *capture)
-{
-	bool is_wanted = capture_times_kernel_holds(capture);
-	bool has_fentry = capture->features.has[FEATURE_FENTRY];
-	struct bpf_program *program = NULL;
-
-	while ((program = bpf_object__next_program(capture->skeleton->obj, program))) {
-		if (g_str_has_prefix(bpf_program__name(program), "on_fentry_"))
-			bpf_program__set_autoload(program, is_wanted && has_fentry);
-		if (g_str_has_prefix(bpf_program__name(program), "on_kprobe_"))
-			bpf_program__set_autoload(program, is_wanted && !has_fentry);
-	}
-}
-
-static void choose_programs(const struct capture *capture)
-{
-	struct lockprof_bpf *skeleton = capture->skeleton;
-	const struct config *config = &skeleton->rodata->config;
-	const bool *has = capture->features.has;
-	bool single_calls = capture->call_events;
-	bool all_calls_twice =
-		config->user_waits && !single_calls && capture->features.preempts_hooks;
-	bool user = config->user_waits, kernel = config->kernel_waits;
-	const struct {
-		struct bpf_program *program;
-		bool is_needed;
-	} hooks[] = {
-		{ skeleton->progs.on_exec,
-		  config->follows_holds || config->command_pid || config->comm[0] || config->has_uid || config->cgroup_id },
-		{ skeleton->progs.on_syscall_enter, user && !single_calls },
-		{ skeleton->progs.on_syscall_exit, user && !single_calls },
-		{ skeleton->progs.on_syscall_enter_spare, all_calls_twice },
-		{ skeleton->progs.on_syscall_exit_spare, all_calls_twice },
-		{ skeleton->progs.on_futex_enter, single_calls },
-		{ skeleton->progs.on_futex_exit, single_calls },
-		{ skeleton->progs.on_futex_enter_spare, capture->spare_events },
-		{ skeleton->progs.on_futex_exit_spare, capture->spare_events },
-		{ skeleton->progs.on_go_wait, capture->plan.probes_goroutines },
-		{ skeleton->progs.on_go_return, capture->plan.probes_goroutines },
-		{ skeleton->progs.on_go_release, capture->plan.probes_goroutines },
-		{ skeleton->progs.on_go_sweep, capture->plan.probes_goroutines },
-		{ skeleton->progs.on_lock_call, config->follows_holds },
-		{ skeleton->progs.on_holdings_scan, config->times_holds },
-		{ skeleton->progs.on_holder_exit, config->times_holds },
-		{ skeleton->progs.on_holder_contention, capture_times_kernel_holds(capture) },
-		{ skeleton->progs.on_switch_call, config->has_switches },
-		{ skeleton->progs.on_contention_begin, kernel },
-		{ skeleton->progs.on_contention_end, kernel },
-		{ skeleton->progs.on_contended_release, kernel && config->has_release_event },
-		{ skeleton->progs.on_flock, user && config->has_file_events },
-		{ skeleton->progs.on_posix_lock, user && config->has_file_events },
-		{ skeleton->progs.on_switch, config->holders || config->offcpu },
-		{ skeleton->progs.on_waking, config->holders || config->offcpu },
-		{ skeleton->progs.on_sample,
-		  (config->holders || config->oncpu) && has[FEATURE_SAMPLING] },
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(hooks); i++)
-		bpf_program__set_autoload(hooks[i].program, hooks[i].is_needed);
-	choose_kernel_probes(capture);
-	probe_set_prepare(skeleton->progs.on_lock_call);
-	probe_set_prepare(skeleton->progs.on_switch_call);
 }
 
 static int G_GNUC_PRINTF(2, 0)
@@ -254,7 +81,7 @@ static bool load(struct capture *capture, GError **error)
 	skeleton = capture->skeleton = lockprof_bpf__open_opts(&opening);
 	if (!skeleton)
 		return fail_to("open", errno, error);
-	if (!configure(capture, &skeleton->rodata->config, error))
+	if (!setup_configure(&capture->plan, capture->cpus, &skeleton->rodata->config, error))
 		return false;
 	/* Single calls' events take a second to close, which is too slow for a budget's rests. */
 	if (skeleton->rodata->config.user_waits && capture->plan.is_all_native &&
@@ -263,7 +90,7 @@ static bool load(struct capture *capture, GError **error)
 	if (capture->call_events && capture->features.preempts_hooks)
 		capture->spare_events = call_events_open();
 	skeleton->rodata->config.has_call_events = !!capture->call_events;
-	choose_programs(capture);
+	setup_choose_programs(&capture->plan, skeleton, capture->spare_events);
 	tables_size(skeleton, capture->cpus);
 	if (lockprof_bpf__load(skeleton))
 		return fail_to("load", errno, error);
@@ -309,6 +136,7 @@ struct capture *capture_create(const struct capture_plan *plan, GError **error)
 
 	capture->plan = *plan;
 	capture->features = *plan->features;
+	capture->plan.features = &capture->features;
 	capture->cpus = cpus;
 	capture->probe_ns = CAPTURE_PROBE_NS;
 	if (plan->options->holds)
@@ -436,8 +264,7 @@ void capture_book_holds(struct capture *capture)
 
 bool capture_times_kernel_holds(const struct capture *capture)
 {
-	return capture->plan.options->holds &&
-	       (capture->features.has[FEATURE_FENTRY] || capture->features.has[FEATURE_KPROBES]);
+	return setup_times_kernel_holds(&capture->plan);
 }
 
 uint64_t capture_switched_on_ns(const struct capture *capture, uint64_t time_ns)

@@ -51,7 +51,8 @@ void capture_mark_listing(struct capture *capture);
 
 /* The kernel ends the trace by itself at `end_ns`, which may be UINT64_MAX. */
 void capture_begin(struct capture *capture, uint64_t start_ns, uint64_t end_ns);
-/* How long --switch-on and --switch-off have let it count until then, or UINT64_MAX without them. */
+/* How long --switch-on and --switch-off have let it count until then, or UINT64_MAX without them.
+ */
 uint64_t capture_switched_on_ns(const struct capture *capture, uint64_t time_ns);
 /* True after that time, capture_end(), or the most events that were allowed. */
 bool capture_has_ended(const struct capture *capture);
@@ -76,7 +77,7 @@ void capture_set_lean(struct capture *capture, bool is_lean);
 /* CPU time since the programs were loaded. */
 struct cost {
 	uint64_t hooks_ns;
-	uint64_t other_ns; /* of lockprof's process, and of probes */
+	uint64_t other_ns;  /* of lockprof's process, and of probes */
 	uint64_t probes_ns; /* the second part of that */
 };
 

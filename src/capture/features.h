@@ -52,7 +52,8 @@ bool features_probe(struct features *features, GError **error);
 /* The kernel's types do not show whether it allows fentry and kprobes. This tries them. */
 void features_try_kernel_probes(struct features *features);
 
-/* features_probe()'s three steps. features_find() needs no privileges; the last needs the first to have passed. */
+/* features_probe()'s three steps. features_find() needs no privileges; the last needs the first to
+ * have passed. */
 bool features_may_load(GError **error);
 bool features_find(struct features *features, GError **error);
 bool features_may_read_kernel(GError **error);

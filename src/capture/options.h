@@ -30,12 +30,13 @@ struct trace_options {
 	uint32_t long_waits; /* how many of the longest waits each slice keeps one by one */
 	uint32_t sample_hz;  /* with SOURCE_ONCPU */
 	const GPtrArray
-		*as_lock; /* of char *, or NULL: any sleep under these is a wait for a lock */
+		*as_lock;      /* of char *, or NULL: any sleep under these is a wait for a lock */
 	const char *switch_on; /* a function, or NULL */
 	const char *switch_off;
 	bool holds;
 	bool lock_order;
-	/* With `holds`, or NULL: whether a report may show this lock. One on the heap has no name. */
+	/* With `holds`, or NULL: whether a report may show this lock. One on the heap has no name.
+	 */
 	bool (*may_show_lock)(const void *filter, const struct lock_info *lock);
 	const void *filter;
 	bool wakers;

@@ -109,7 +109,8 @@ struct probe_set *probe_set_attach(const struct bpf_program *program, uint32_t p
 
 	*set = (struct probe_set){ -1, g_ptr_array_new() };
 	if (probes->len && bpf_program__expected_attach_type(program) == ATTACH_UPROBE_MULTI) {
-		set->multi_fd = create_multi_link(bpf_program__fd(program), (int32_t)pid, path, probes);
+		set->multi_fd =
+			create_multi_link(bpf_program__fd(program), (int32_t)pid, path, probes);
 		is_attached = set->multi_fd >= 0;
 	} else {
 		is_attached = attach_each(set, program, pid, path, probes);

@@ -52,7 +52,8 @@ int uprobes_attach(struct lockprof_bpf *skeleton, uint32_t pid, int file, const 
 
 		if (point->role == role)
 			g_array_append_vals(
-				probes, &(struct probe){ point->file_offset, point->cookie.bits }, 1);
+				probes, &(struct probe){ point->file_offset, point->cookie.bits },
+				1);
 	}
 	return attach(programs[role], pid, file, probes, links);
 }

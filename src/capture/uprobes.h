@@ -10,7 +10,8 @@
 
 struct lockprof_bpf;
 
-/* For the links of the functions below. Emptying it detaches them, which takes the kernel a while. */
+/* For the links of the functions below. Emptying it detaches them, which takes the kernel a while.
+ */
 GPtrArray *uprobes_new_links(void);
 
 enum probed_call {
@@ -19,7 +20,8 @@ enum probed_call {
 };
 
 /* `probes` is of struct probe. Returns 0, or an errno. */
-int uprobes_attach_calls(struct lockprof_bpf *skeleton, enum probed_call call, uint32_t pid, int file, const GArray *probes, GPtrArray *links);
+int uprobes_attach_calls(struct lockprof_bpf *skeleton, enum probed_call call, uint32_t pid,
+			 int file, const GArray *probes, GPtrArray *links);
 /* Between these two, the probes on lock calls only find what they add to a hold. */
 void uprobes_begin_calibration(struct lockprof_bpf *skeleton);
 void uprobes_end_calibration(struct lockprof_bpf *skeleton);

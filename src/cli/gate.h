@@ -5,7 +5,8 @@
 
 static inline bool gate_is_set(const struct settings *settings)
 {
-	return settings->fail_on_deadlock || settings->fail_on_stuck || settings->fail_on_inversion || settings->fail_over_ns;
+	return settings->fail_on_deadlock || settings->fail_on_stuck ||
+	       settings->fail_on_inversion || settings->fail_over_ns;
 }
 
 /* STATUS_GATE, with the reason on standard error, if what passes the filters trips one; else 0. */

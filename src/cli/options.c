@@ -431,8 +431,8 @@ const struct option_spec option_specs[] = {
 	  "the same, or if a lock was waited for throughout and never released",
 	  FLAG(fail_on_stuck), .locks_only = true },
 	{ GROUP_GATE, 0, "fail-on-inversion", NULL,
-	  "--lock-order, and exit with status 3 if it finds any",
-	  .apply = set_fail_on_inversion, .locks_only = true },
+	  "--lock-order, and exit with status 3 if it finds any", .apply = set_fail_on_inversion,
+	  .locks_only = true },
 
 	{ GROUP_WATCH, 0, "listen", "[IP:]PORT",
 	  "serve /metrics here (default " WATCH_DEFAULT_LISTEN "); port 0 picks one",

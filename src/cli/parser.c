@@ -221,8 +221,9 @@ static bool check(const struct settings *settings, const struct command *command
 		return settings_check_view(settings, error);
 	if (trace_probing_option(&settings->trace) && !settings->trace.command &&
 	    !settings->trace.pids->len && !settings->trace.tids->len)
-		return fail_usage(error, "%s places probes in a program; name one with -p PID, or after --",
-				  trace_probing_option(&settings->trace));
+		return fail_usage(
+			error, "%s places probes in a program; name one with -p PID, or after --",
+			trace_probing_option(&settings->trace));
 	return settings_check_mode(settings, settings->trace.mode, error) &&
 	       settings_check_view(settings, error) &&
 	       filter_check_types(&settings->view.filter, NULL, 0, error);

@@ -65,7 +65,8 @@ static void warn(const struct report *report, const struct settings *settings)
 	else if (report->stuck->len)
 		message_warning("A lock is stuck; the text report shows it.");
 	if (report->holds->len || (report->inversions->len && !settings->format->has_inversions))
-		message_warning("This format has only the waits; text, --json and --html have the rest.");
+		message_warning(
+			"This format has only the waits; text, --json and --html have the rest.");
 	else if (!report->locks->len && !report->times->len && !report->inversions->len)
 		message_warning(
 			filter_is_set(&report->view.filter)

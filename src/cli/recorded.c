@@ -62,7 +62,8 @@ bool recorded_check_probes(const struct settings *settings, const struct profile
 										  : NULL;
 
 	return !missing ||
-	       fail_usage(error, "the recording was made without %s; record again with it", missing);
+	       fail_usage(error, "the recording was made without %s; record again with it",
+			  missing);
 }
 
 struct profile *recorded_merge(struct replay *replay, struct trend *trend, GError **error)

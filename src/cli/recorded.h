@@ -13,4 +13,5 @@ struct replay *recorded_open(const struct settings *settings, guint first, guint
 /* All the slices that are left, as one. They are added to the trend too, which may be NULL. */
 struct profile *recorded_merge(struct replay *replay, struct trend *trend, GError **error);
 /* Fails if the options ask for what the recording's probes did not measure. */
-bool recorded_check_probes(const struct settings *settings, const struct profile *profile, GError **error);
+bool recorded_check_probes(const struct settings *settings, const struct profile *profile,
+			   GError **error);

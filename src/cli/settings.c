@@ -29,8 +29,10 @@ bool settings_check_trace(const struct settings *settings, GError **error)
 		return fail_usage(error,
 				  "--children adds the descendants of a process; add -p PID");
 	if (trace_probing_option(trace) && trace->budget)
-		return fail_usage(error, "%s must see every call, and --budget would skip some; leave one out",
-				  trace_probing_option(trace));
+		return fail_usage(
+			error,
+			"%s must see every call, and --budget would skip some; leave one out",
+			trace_probing_option(trace));
 	if (trace->sample_hz && !mode_has(trace->mode, SOURCE_ONCPU))
 		return fail_usage(error, "-F is how often --oncpu samples; add --oncpu");
 	if (trace->min_wait_ns && !mode_has(trace->mode, SOURCE_WAITS | SOURCE_OFFCPU))

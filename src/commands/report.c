@@ -12,7 +12,8 @@ static int report_whole(struct replay *replay, const struct settings *settings,
 	g_autoptr(trend_t) trend = present_begin_trend(settings);
 	g_autoptr(profile_t) whole = recorded_merge(replay, trend, error);
 
-	if (!whole || !recorded_check_probes(settings, whole, error) || !present_profile(whole, trend, settings, destination, error))
+	if (!whole || !recorded_check_probes(settings, whole, error) ||
+	    !present_profile(whole, trend, settings, destination, error))
 		return (*error)->code;
 	return gate_status(whole, settings);
 }
@@ -66,7 +67,8 @@ static int report_intervals(struct replay *replay, const struct settings *settin
 	g_autoptr(profile_t) whole = recorded_merge(replay, NULL, error);
 	const struct profile *checked = whole;
 
-	if (!whole || !recorded_check_probes(settings, whole, error) || !filter_check_types(&settings->view.filter, &checked, 1, error))
+	if (!whole || !recorded_check_probes(settings, whole, error) ||
+	    !filter_check_types(&settings->view.filter, &checked, 1, error))
 		return (*error)->code;
 
 	g_autoptr(series_t) series = series_begin(settings, destination, error);

@@ -53,7 +53,8 @@ static void append_change(GString *text, const struct change *change)
 		append_sites(text, "holders", change->holders);
 }
 
-static void append_changes(GString *text, const char *key, const GPtrArray *changes, uint32_t top, bool listed)
+static void append_changes(GString *text, const char *key, const GPtrArray *changes, uint32_t top,
+			   bool listed)
 {
 	guint count = top ? MIN(top, changes->len) : changes->len;
 

@@ -82,9 +82,11 @@ static void add_sites(struct grid *grid, const struct change *change,
 }
 
 /* Returns how many changes it left out. */
-static guint put_direction(struct page *page, const struct diff *diff, const GPtrArray *changes, bool worse)
+static guint put_direction(struct page *page, const struct diff *diff, const GPtrArray *changes,
+			   bool worse)
 {
-	static const char *const titles[2][2] = { { "Better", "Worse" }, { "Held less", "Held more" } };
+	static const char *const titles[2][2] = { { "Better", "Worse" },
+						  { "Held less", "Held more" } };
 	bool of_holds = changes == diff->holds;
 	bool of_locks = mode_shows_locks(diff->reports[BEFORE]->profile->mode);
 	const char *const headings[GRID_COLUMNS] = {
@@ -96,7 +98,10 @@ static guint put_direction(struct page *page, const struct diff *diff, const GPt
 		of_locks ? "lock" : "reason",
 	};
 	g_auto(grid_t) grid = grid_start(headings, CELL_TYPE, CELL_NAME);
-	uint64_t noise = (of_holds && changes->len ? change_size(changes->pdata[0]) : MAX(diff->ns_per_s[BEFORE], diff->ns_per_s[AFTER])) / NOISE_ONE_IN;
+	uint64_t noise =
+		(of_holds && changes->len ? change_size(changes->pdata[0])
+					  : MAX(diff->ns_per_s[BEFORE], diff->ns_per_s[AFTER])) /
+		NOISE_ONE_IN;
 	guint listed = 0, left_out = 0;
 
 	for (guint i = 0; i < changes->len; i++) {

@@ -163,17 +163,18 @@ static void put_taking(FILE *out, const char *verb, const struct stack *stack)
 
 static void put_inversion(FILE *out, const GArray *inversion, guint number)
 {
-	fprintf(out, "\tsubgraph cluster_inversion%u {\n"
-		"\t\tlabel=\"Inversion: orders that can deadlock\"; color=firebrick; fontcolor=firebrick;\n",
+	fprintf(out,
+		"\tsubgraph cluster_inversion%u {\n"
+		"\tgraph [label=\"Inversion: orders that can deadlock\", color=firebrick];\n",
 		number);
 	for (guint i = 0; i < inversion->len; i++) {
 		const struct order_edge *edge = inversion_edge(inversion, i);
 		g_autofree char *name = inversion_name_lock(inversion, i);
 
-		fprintf(out, "\t\ti%u_%u [shape=octagon, color=firebrick, label=\"", number, i);
+		fprintf(out, "\ti%u_%u [shape=octagon, color=firebrick, label=\"", number, i);
 		put_line(out, name, NAME_CHARACTERS);
-		fprintf(out, "\"];\n\t\ti%u_%u -> i%u_%u [color=firebrick, label=\"", number, i, number,
-			(i + 1) % inversion->len);
+		fprintf(out, "\"];\n\ti%u_%u -> i%u_%u [color=firebrick, label=\"", number, i,
+			number, (i + 1) % inversion->len);
 		put_taking(out, "held", edge->held_stack);
 		put_taking(out, "next taken", edge->stack);
 		fputs("\"];\n", out);

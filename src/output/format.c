@@ -15,7 +15,8 @@ static const struct format formats[] = {
 	  .has_worst = true, .default_worst = 10 },
 	{ "pprof", ".pprof", 0, false, pprof_write, .is_binary = true },
 	{ "callgrind", ".callgrind", 0, false, .write = callgrind_write, .merges_families = true },
-	{ "dot", ".dot", 0, false, .write = dot_write, .has_inversions = true, .merges_families = true },
+	{ "dot", ".dot", 0, false, .write = dot_write, .has_inversions = true,
+	  .merges_families = true },
 	{ "timeline", ".timeline", 0, false, timeline_write, .of_long_waits = true },
 };
 

@@ -19,7 +19,7 @@
 #include "web/assets.h"
 
 #define MOST_FRAMES 20000 /* in each graph */
-#define MOST_SITES 50 /* of a lock's waiters, and of its holders */
+#define MOST_SITES 50	  /* of a lock's waiters, and of its holders */
 #define SHA256_BYTES 32
 
 static void put_steps(struct writer *writer, const char *key, const uint64_t *steps_ns)
@@ -373,9 +373,10 @@ void html_write(FILE *out, const struct report *report, const struct output_opti
 {
 	g_autofree char *style =
 		g_strconcat(asset_theme_css, asset_flame_css, asset_report_css, NULL);
-	g_autofree char *script = g_strconcat(asset_elements_js, asset_flame_js, asset_charts_js,
-					      asset_waitfor_js, asset_table_js, asset_detail_js,
-					      asset_spikes_js, asset_holds_js, asset_report_js, NULL);
+	g_autofree char *script =
+		g_strconcat(asset_elements_js, asset_flame_js, asset_charts_js, asset_waitfor_js,
+			    asset_table_js, asset_detail_js, asset_spikes_js, asset_holds_js,
+			    asset_report_js, NULL);
 	g_autofree char *hash = script_hash(script);
 	g_autoptr(GString) data = make_data(report, options);
 	g_autoptr(GString) page = g_string_new(asset_report_html);

@@ -43,7 +43,8 @@ void html_put_holds(struct writer *writer)
 	const struct report *report = writer->report;
 
 	begin(writer, "holds", '[');
-	for (guint i = 0; i < report->holds->len && (!report->view.top || i < report->view.top); i++)
+	for (guint i = 0; i < report->holds->len && (!report->view.top || i < report->view.top);
+	     i++)
 		put_sum(writer, report->holds->pdata[i]);
 	end(writer, "]");
 	begin(writer, "open_holds", '[');
@@ -87,8 +88,10 @@ void html_put_inversions(struct writer *writer)
 			begin(writer, NULL, '{');
 			put_number(writer, "tid", edge->thread->tid);
 			put_string(writer, "comm", edge->thread->comm);
-			put_taking(writer, "held", inversion, e, edge->holds_to_read, edge->held_stack);
-			put_taking(writer, "taken", inversion, e + 1, edge->takes_to_read, edge->stack);
+			put_taking(writer, "held", inversion, e, edge->holds_to_read,
+				   edge->held_stack);
+			put_taking(writer, "taken", inversion, e + 1, edge->takes_to_read,
+				   edge->stack);
 			end(writer, "}");
 		}
 		end(writer, "]");

@@ -36,7 +36,8 @@ static void put_title(struct page *page, const struct report *report)
 		g_string_append_printf(text, "%s, ", profile->target);
 	g_string_append(text, quantity_time(profile->duration_ns).text);
 	if (profile->switched_off_ns)
-		g_string_append_printf(text, " switched on, of %s", quantity_time(profile_span_ns(profile)).text);
+		g_string_append_printf(text, " switched on, of %s",
+				       quantity_time(profile_span_ns(profile)).text);
 	if (profile->rested_ns)
 		g_string_append_printf(
 			text, " (%s traced)",

@@ -1,4 +1,5 @@
-/* What --holds has timed: the locks that are held most, where, and those that were never released. */
+/* What --holds has timed: the locks that are held most, where, and those that were never released.
+ */
 #include "analysis/quantity.h"
 #include "analysis/timed_holds.h"
 #include "output/grid.h"
@@ -10,6 +11,7 @@
 #define BRIEF_ROWS 3
 #define VERBOSE_ROWS 10
 #define BRIEF_OPEN_HOLDS 5
+#define NOTABLE_PARTS 100
 #define SHARE_COLUMN 13
 #define LEAST_NAME_COLUMNS 24
 
@@ -51,7 +53,8 @@ static void put_table(struct page *page, const struct report *report, guint coun
 		const struct hold_stats *stats = &sum->stats;
 		char **cells = grid_add_row(&grid);
 
-		cells[HELD] = g_strdup(quantity_share(sum->held_ns, report->profile->duration_ns).text);
+		cells[HELD] =
+			g_strdup(quantity_share(sum->held_ns, report->profile->duration_ns).text);
 		cells[TOTAL] = time_cell(stats->total_ns, true);
 		cells[COUNT] = g_strdup(quantity_count(stats->count).text);
 		cells[WAITED] = g_strdup(quantity_share(stats->waited, stats->count).text);
@@ -64,7 +67,8 @@ static void put_table(struct page *page, const struct report *report, guint coun
 	}
 	grid_measure(&grid);
 	for (size_t i = 0; i < G_N_ELEMENTS(spare); i++)
-		if (grid_offset(&grid, NAME) + MIN(grid.widths[NAME], LEAST_NAME_COLUMNS) > page->width)
+		if (grid_offset(&grid, NAME) + MIN(grid.widths[NAME], LEAST_NAME_COLUMNS) >
+		    page->width)
 			grid.widths[spare[i]] = 0;
 	grid_put(page, &grid);
 }
@@ -99,19 +103,22 @@ static void put_sites(struct page *page, const struct hold_sum *sum)
 	row_sums_sort(&sums);
 	page_put(page, STYLE_LOCK, "%s", label);
 	page_end_line(page);
-	for (guint i = 0; i < MIN(sums.rows->len, page->options->verbose ? VERBOSE_ROWS : BRIEF_ROWS); i++) {
+	for (guint i = 0;
+	     i < MIN(sums.rows->len, page->options->verbose ? VERBOSE_ROWS : BRIEF_ROWS); i++) {
 		const struct row_sum *row = sums.rows->pdata[i];
 		const struct hold_site *site = row->first;
-		g_autofree char *note =
-			site->is_release
-				? g_strdup(" [its release; taken before the trace]")
-				: g_strdup_printf(" [%s%s time%s]", site->is_read ? "to read, " : "",
-						  quantity_count(row->count).text, plural(row->count));
+		g_autofree char *note = site->is_release
+						? g_strdup(" [its release; taken before the trace]")
+						: g_strdup_printf(" [%s%s time%s]",
+								  site->is_read ? "to read, " : "",
+								  quantity_count(row->count).text,
+								  plural(row->count));
 
 		page_tab(page, 2);
 		page_put(page, STYLE_PLAIN, "%s", i ? "" : "taken in");
 		page_tab(page, SHARE_COLUMN);
-		page_put(page, STYLE_STRONG, "%4s", quantity_share(row->time_ns, sum->stats.total_ns).text);
+		page_put(page, STYLE_STRONG, "%4s",
+			 quantity_share(row->time_ns, sum->stats.total_ns).text);
 		put_place(page, site->stack, layer, note);
 	}
 }
@@ -121,14 +128,35 @@ static void put_rest(struct page *page, guint count, const char *option)
 	if (!count)
 		return;
 	page_tab(page, 1);
-	page_put(page, STYLE_FAINT, "and %s more; %s lists all", quantity_count(count).text, option);
+	page_put(page, STYLE_FAINT, "and %s more; %s lists all", quantity_count(count).text,
+		 option);
 	page_end_line(page);
 }
 
-static void put_open_holds(struct page *page, const GArray *holds)
+/* At any moment, a busy program has some locks that it is about to release. */
+static guint count_notable(const struct report *report)
 {
-	guint count = page->options->verbose ? holds->len : MIN(holds->len, BRIEF_OPEN_HOLDS);
+	guint count = 0;
 
+	for (; count < MIN(report->open_holds->len, BRIEF_OPEN_HOLDS); count++) {
+		const struct timed_hold_row *row =
+			g_array_index(report->open_holds, struct open_hold, count).row;
+
+		if (row->end != END_ORPHANED &&
+		    row->stats.max_ns < report->profile->duration_ns / NOTABLE_PARTS)
+			break;
+	}
+	return count;
+}
+
+static void put_open_holds(struct page *page, const struct report *report)
+{
+	const GArray *holds = report->open_holds;
+	guint count = page->options->verbose ? holds->len : count_notable(report);
+
+	if (!count)
+		return;
+	page_end_line(page);
 	page_put(page, STYLE_STRONG, "Not released");
 	page_end_line(page);
 	for (guint i = 0; i < count; i++) {
@@ -140,7 +168,8 @@ static void put_open_holds(struct page *page, const GArray *holds)
 		page_wrap(page, row->end == END_ORPHANED ? STYLE_FINDING : STYLE_PLAIN, 2,
 			  "%s: thread %u (%s) %s %s", name, row->thread->tid,
 			  row->thread->comm ? row->thread->comm : "unknown",
-			  row->end == END_ORPHANED ? "exited with it, after" : "still had it at the end, after",
+			  row->end == END_ORPHANED ? "exited with it, after"
+						   : "still had it at the end, after",
 			  quantity_time(row->stats.max_ns).text);
 		page_end_line(page);
 		page_tab(page, 4);
@@ -157,7 +186,8 @@ void text_holds(struct page *page, const struct report *report)
 	page_end_line(page);
 	page_put(page, STYLE_STRONG, "%s", count ? "Holds" : "No hold was seen.");
 	if (count)
-		page_put(page, STYLE_FAINT, " (held: the share of the time, for the most held of a row's locks)");
+		page_put(page, STYLE_FAINT,
+			 " (held: the share of the time, for the most held of a row's locks)");
 	page_end_line(page);
 	if (!count)
 		return;
@@ -166,8 +196,5 @@ void text_holds(struct page *page, const struct report *report)
 	page_end_line(page);
 	for (guint i = 0; i < count && (i < EXPLAINED_LOCKS || page->options->verbose); i++)
 		put_sites(page, report->holds->pdata[i]);
-	if (!report->open_holds->len)
-		return;
-	page_end_line(page);
-	put_open_holds(page, report->open_holds);
+	put_open_holds(page, report);
 }

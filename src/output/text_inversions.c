@@ -58,7 +58,8 @@ void text_inversions(struct page *page, const struct report *report)
 		return;
 	page_end_line(page);
 	if (count)
-		page_put(page, STYLE_FAINT, "and %u more inversions; -v shows all", all->len - count);
+		page_put(page, STYLE_FAINT, "and %u more inversions; -v shows all",
+			 all->len - count);
 	else
 		page_put(page, STYLE_STRONG, "No lock-order inversion was seen.");
 	page_end_line(page);

@@ -291,7 +291,8 @@ void profile_merge(struct profile *into, const struct profile *from)
 		const struct lock *lock = from->locks->pdata[i];
 
 		/* Limits count rows, so they would never stop locks without any from piling up. */
-		if (lock->waits->len || lock->holds->len || lock->activities->len || lock->timed_holds->len)
+		if (lock->waits->len || lock->holds->len || lock->activities->len ||
+		    lock->timed_holds->len)
 			copier_add_lock(copier, lock);
 	}
 	for (guint i = 0; i < from->times->len; i++)

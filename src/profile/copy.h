@@ -26,7 +26,8 @@ void copier_redirect(struct copier *copier, const struct lock *lock, struct lock
 void copier_add_wait(struct copier *copier, struct lock *lock, const struct wait_row *row);
 void copier_add_hold(struct copier *copier, struct lock *lock, const struct hold_row *row);
 void copier_add_activity(struct copier *copier, struct lock *lock, const struct activity_row *row);
-void copier_add_timed_hold(struct copier *copier, struct lock *lock, const struct timed_hold_row *row);
+void copier_add_timed_hold(struct copier *copier, struct lock *lock,
+			   const struct timed_hold_row *row);
 void copier_add_time(struct copier *copier, const struct time_row *row);
 void copier_add_usage(struct copier *copier, const struct usage_row *row);
 void copier_add_long_wait(struct copier *copier, const struct long_wait *wait);
@@ -42,7 +43,7 @@ void copier_add_blame(struct copier *copier, struct lock *lock, const struct loc
 /* A lock with all of its rows. */
 void copier_add_lock(struct copier *copier, const struct lock *lock);
 /*
- * All but the locks, times and long waits: target, coverage, losses, warnings, usages, hangs and inversions.
- * Stalls are about a profile's end, so those of `from` replace any others.
+ * All but the locks, times and long waits: target, coverage, losses, warnings, usages, hangs and
+ * inversions. Stalls are about a profile's end, so those of `from` replace any others.
  */
 void copier_add_summary(struct copier *copier, const struct profile *from);

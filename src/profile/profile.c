@@ -14,7 +14,8 @@ const char *const holder_state_names[HOLDER_STATE_COUNT] = {
 };
 const char *const deadlock_kind_names[DEADLOCK_KIND_COUNT] = { "cycle", "owner-exited",
 							       "held-at-fork" };
-const char *const hold_end_names[HOLD_END_COUNT] = { "released", "from-before", "still-held", "thread-exited" };
+const char *const hold_end_names[HOLD_END_COUNT] = { "released", "from-before", "still-held",
+						     "thread-exited" };
 
 /* Members are interned before what holds them, so they are hashed and compared by address. */
 static guint frame_hash(const void *key)
@@ -121,9 +122,10 @@ void profile_destroy(struct profile *profile)
 		return;
 
 	struct profile_index *index = profile->index;
-	GHashTable *tables[] = { index->frames,	  index->stacks, index->threads, index->locks,
-				 index->warnings, index->waits,	 index->holds,	 index->activities,
-				 index->times,	  index->usages, index->timed_holds };
+	GHashTable *tables[] = { index->frames, index->stacks,	   index->threads,
+				 index->locks,	index->warnings,   index->waits,
+				 index->holds,	index->activities, index->times,
+				 index->usages, index->timed_holds };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
 		g_hash_table_unref(tables[i]);

@@ -317,11 +317,13 @@ struct profile {
 	uint64_t rested_ns; /* of that, untraced under a budget; if any, all sums are estimates */
 	uint64_t cost_ns;   /* the CPU time that tracing took; 0 is unknown */
 	uint64_t switched_off_ns; /* beside the duration: see --switch-on */
-	uint64_t probes_ns; /* the part of the cost that probes on lock calls took from the targets */
-	uint64_t hold_cost_ns; /* what their traps add to one acquisition and release; 0 is unknown */
-	bool has_holds; /* it was traced with --holds */
-	bool has_order; /* and with --lock-order */
-	uint32_t thread_count;	    /* threads traced, waiting or not */
+	uint64_t probes_ns; /* the part of the cost that probes on lock calls took from the targets
+			     */
+	uint64_t hold_cost_ns; /* what their traps add to one acquisition and release; 0 is unknown
+				*/
+	bool has_holds;	       /* it was traced with --holds */
+	bool has_order;	       /* and with --lock-order */
+	uint32_t thread_count; /* threads traced, waiting or not */
 	uint32_t untraced_children; /* descendants of the targets, which --children would add */
 	uint32_t cpu_count;	    /* that were online; 0 is unknown */
 	bool omits_waits;	    /* as -m and -C do */
@@ -331,7 +333,7 @@ struct profile {
 	GPtrArray *times;
 	GPtrArray *usages;
 	GPtrArray *deadlocks;
-	GPtrArray *inversions; /* see struct order_edge */
+	GPtrArray *inversions;	     /* see struct order_edge */
 	GArray *stalls;		     /* of struct stall */
 	GArray *long_waits;	     /* of struct long_wait, in no order */
 	GPtrArray *warnings;	     /* of const char *, each a sentence with its remedy */
@@ -390,7 +392,7 @@ void profile_add_hold(struct profile *profile, struct lock *lock, const struct h
 void profile_add_activity(struct profile *profile, struct lock *lock,
 			  const struct activity_row *row);
 void profile_add_timed_hold(struct profile *profile, struct lock *lock,
- const struct timed_hold_row *row);
+			    const struct timed_hold_row *row);
 void profile_add_time(struct profile *profile, const struct time_row *row);
 void profile_add_usage(struct profile *profile, const struct usage_row *row);
 void profile_add_long_wait(struct profile *profile, const struct long_wait *wait);

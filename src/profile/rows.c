@@ -149,7 +149,8 @@ void index_create_row_tables(struct profile_index *index)
 	index->waits = g_hash_table_new_full(wait_hash, wait_equal, wait_destroy, NULL);
 	index->holds = g_hash_table_new_full(hold_hash, hold_equal, g_free, NULL);
 	index->activities = g_hash_table_new_full(activity_hash, activity_equal, g_free, NULL);
-	index->timed_holds = g_hash_table_new_full(timed_hold_hash, timed_hold_equal, timed_hold_destroy, NULL);
+	index->timed_holds =
+		g_hash_table_new_full(timed_hold_hash, timed_hold_equal, timed_hold_destroy, NULL);
 	index->times = g_hash_table_new_full(time_hash, time_equal, g_free, NULL);
 	index->usages = g_hash_table_new_full(usage_hash, usage_equal, g_free, NULL);
 }

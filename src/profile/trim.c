@@ -47,7 +47,8 @@ static GArray *row_sizes(const struct profile *profile, enum sacrifice sacrifice
 			add_size(sizes,
 				 ((struct activity_row *)lock->activities->pdata[i])->blame_ns);
 		for (guint i = 0; i < lock->timed_holds->len; i++)
-			add_size(sizes, ((struct timed_hold_row *)lock->timed_holds->pdata[i])->stats.total_ns);
+			add_size(sizes, ((struct timed_hold_row *)lock->timed_holds->pdata[i])
+						->stats.total_ns);
 	}
 	for (guint i = 0; i < profile->times->len; i++)
 		add_size(sizes, ((struct time_row *)profile->times->pdata[i])->time_ns);

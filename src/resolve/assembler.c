@@ -89,7 +89,8 @@ static void narrow_holds(struct assembler *assembler, const struct word *word)
 	if (space_variable(word->entry.process->space, word->address, &variable))
 		info.name = variable.name;
 	if (!options->may_show_lock(options->filter, &info))
-		teacher->teach_fact(teacher->context, fact_key(word->entry.id, FACT_UNWANTED), true);
+		teacher->teach_fact(teacher->context, fact_key(word->entry.id, FACT_UNWANTED),
+				    true);
 	g_free(variable.name);
 }
 
@@ -242,8 +243,9 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 	usages_add_scan(assembler->usages, resolver, scan);
 	unseen_warn(resolver->catalog, resolver->profile);
 	if (order_graph_is_cut(assembler->order))
-		profile_warn(resolver->profile, WARNING_UNPROBED
-			     "some orders of taking, as there are too many to search. Trace for less long.");
+		profile_warn(
+			resolver->profile, WARNING_UNPROBED
+			"some orders of taking, as there are too many to search. Trace for less long.");
 	keep_ids_in_use(resolver->catalog, scan->snapshots);
 	slice = profile_trim(resolver->profile, assembler->plan.options->max_entries);
 	use_profile(assembler, profile_create(slice->mode));

@@ -21,7 +21,8 @@ static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symb
 		}
 		frame.plumbing = kernel_frame_is_plumbing(frame.function);
 		/* Under fexit, the program and its trampoline come before the function itself. */
-		if (!has_named_frame && frame.function && g_str_has_prefix(frame.function, "mutex_"))
+		if (!has_named_frame && frame.function &&
+		    g_str_has_prefix(frame.function, "mutex_"))
 			g_array_set_size(stack->frames, 0);
 		has_named_frame |= frame.function != NULL;
 		/*

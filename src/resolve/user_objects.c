@@ -264,6 +264,7 @@ struct object *objects_find_held_lock(struct objects *objects, const struct wait
 {
 	struct word *word = facts->word;
 	struct user_wait wait = { facts, kind, word->entry.process, .address = word->address };
+	const struct raw_stack *stack = facts->user_stack;
 	struct object *object = word->object;
 
 	/* Only a wait shows that a mutex inherits priority. */
@@ -271,6 +272,8 @@ struct object *objects_find_held_lock(struct objects *objects, const struct wait
 		object = find_own_lock(objects, &wait);
 	if (!word->object)
 		word->object = object;
-	objects_count_site(object, facts->user_stack ? facts->user_stack->site : NULL, time_ns);
+	/* A stack that was cut at once shows only the locking function. */
+	if (stack && stack->addresses->len > 1)
+		objects_count_site(object, stack->site, time_ns);
 	return object;
 }

@@ -109,7 +109,8 @@ GArray *lock_calls_find(struct module *module, enum lock_points wanted)
 				 functions };
 
 	add_calls(&search, calls, G_N_ELEMENTS(calls));
-	if (module_find_own(module, "gnu_get_libc_version") || module_find_own(module, "main_arena"))
+	if (module_find_own(module, "gnu_get_libc_version") ||
+	    module_find_own(module, "main_arena"))
 		add_calls(&search, glibc_calls, G_N_ELEMENTS(glibc_calls));
 	else if (search.points->len)
 		add_calls(&search, musl_calls, G_N_ELEMENTS(musl_calls));

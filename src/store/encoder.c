@@ -219,7 +219,9 @@ static void add_lock(struct encoder *encoder, struct lock *lock)
 		    &(struct stored_activity){
 			    lock, *(struct activity_row *)lock->activities->pdata[i] });
 	for (guint i = 0; i < lock->timed_holds->len; i++)
-		add(encoder, TABLE_TIMED_HOLDS, &(struct stored_timed_hold){ lock, *(struct timed_hold_row *)lock->timed_holds->pdata[i] });
+		add(encoder, TABLE_TIMED_HOLDS,
+		    &(struct stored_timed_hold){
+			    lock, *(struct timed_hold_row *)lock->timed_holds->pdata[i] });
 }
 
 static void add_deadlock(struct encoder *encoder, uint32_t number, const struct deadlock *deadlock)

@@ -371,7 +371,8 @@ static bool read_contents(struct reader *reader)
 		if (!look_up(reader, TABLE_SLICES, id, &summary))
 			return false;
 		g_array_append_vals(contents->spans,
-				    &(struct span){ summary.start_ns, profile_span_ns(&summary) }, 1);
+				    &(struct span){ summary.start_ns, profile_span_ns(&summary) },
+				    1);
 	}
 	reader->cursors[TABLE_SLICES].sums = (struct cell_sums){ 0 };
 	return true;

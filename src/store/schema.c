@@ -286,8 +286,12 @@ const struct table schema_tables[TABLE_COUNT] = {
 	[TABLE_STUCK_THREADS] = { .name = "stuck_threads", .columns = stuck_threads },
 	[TABLE_STALLS] = { .name = "stalls", .columns = stalls, .is_absent_in_version_1 = true },
 	[TABLE_USAGES] = { .name = "usages", .columns = usages, .is_absent_in_version_1 = true },
-	[TABLE_TIMED_HOLDS] = { .name = "timed_holds", .columns = timed_holds, .is_absent_in_version_1 = true },
-	[TABLE_ORDER_EDGES] = { .name = "order_edges", .columns = order_edges, .is_absent_in_version_1 = true },
+	[TABLE_TIMED_HOLDS] = { .name = "timed_holds",
+				.columns = timed_holds,
+				.is_absent_in_version_1 = true },
+	[TABLE_ORDER_EDGES] = { .name = "order_edges",
+				.columns = order_edges,
+				.is_absent_in_version_1 = true },
 	[TABLE_WARNINGS] = { .name = "warnings", .columns = warnings },
 };
 

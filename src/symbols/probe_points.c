@@ -31,8 +31,8 @@ static void queue_rest_of_function(struct flow *flow, uint64_t from)
 	uint64_t end = own ? own->start + own->size_bytes : from + MOST_FUNCTION_BYTES;
 	struct instruction next;
 
-	for (uint64_t at = from; at < end && !begins_function(flow->module, at) &&
-				 code_decode(flow->module, at, &next);
+	for (uint64_t at = from;
+	     at < end && !begins_function(flow->module, at) && code_decode(flow->module, at, &next);
 	     at += next.size_bytes)
 		if (next.operation == OP_RETURN || next.operation == OP_JUMP)
 			g_array_append_val(flow->pending, at);
@@ -97,7 +97,8 @@ uint64_t functions_find_entry(struct module *module, uint64_t address, unsigned 
 		if (at == first && next.refuses_probes)
 			first += next.size_bytes;
 		at += next.size_bytes;
-		if ((next.stores && at != first) || (next.operation != OP_OTHER && next.operation != OP_LANDING_PAD) ||
+		if ((next.stores && at != first) ||
+		    (next.operation != OP_OTHER && next.operation != OP_LANDING_PAD) ||
 		    next.kept_arguments < arguments ||
 		    g_hash_table_contains(flow.targets, GSIZE_TO_POINTER(at)))
 			break;

@@ -138,11 +138,12 @@ static void judge_for_probes(struct instruction *instruction,
 			     const ZydisDecodedOperand *operands)
 {
 	instruction->refuses_probes = decoded->attributes & ZYDIS_ATTRIB_HAS_LOCK;
-	instruction->is_emulated = instruction->operation == OP_JUMP ||
-				   instruction->operation == OP_BRANCH ||
-				   (decoded->mnemonic == ZYDIS_MNEMONIC_PUSH && register_of(operands));
+	instruction->is_emulated =
+		instruction->operation == OP_JUMP || instruction->operation == OP_BRANCH ||
+		(decoded->mnemonic == ZYDIS_MNEMONIC_PUSH && register_of(operands));
 	instruction->kept_arguments = 2;
-	for (const ZydisDecodedOperand *at = operands; at < operands + decoded->operand_count; at++) {
+	for (const ZydisDecodedOperand *at = operands; at < operands + decoded->operand_count;
+	     at++) {
 		if (!(at->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
 			continue;
 		instruction->stores |= at->type == ZYDIS_OPERAND_TYPE_MEMORY;

@@ -60,7 +60,7 @@ struct instruction {
 	enum operation operation;
 	uint32_t size_bytes;
 	int64_t value;
-	uint64_t variable; /* the fixed address of the memory that it uses, or 0 */
+	uint64_t variable;	/* the fixed address of the memory that it uses, or 0 */
 	uint8_t kept_arguments; /* how many of the first two it leaves alone */
 	bool stores;
 	bool refuses_probes;

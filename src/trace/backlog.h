@@ -11,9 +11,9 @@
 struct edge {
 	uint64_t time_ns;
 	uint64_t switched_on_ns; /* see capture_switched_on_ns() */
-	struct lost lost;      /* since the beginning */
-	uint32_t thread_count; /* likewise */
-	struct pacing pacing;  /* likewise */
+	struct lost lost;	 /* since the beginning */
+	uint32_t thread_count;	 /* likewise */
+	struct pacing pacing;	 /* likewise */
 	bool is_last;
 	bool is_cut; /* it was asked for, and need not lie on the grid */
 	/* All ids are announced anew from here on, so those that are not may be forgotten. */

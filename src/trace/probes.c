@@ -38,9 +38,9 @@ struct probes {
 	struct symbols *symbols;
 	const struct trace_options *options;
 	struct switch_function switches[2];
-	GHashTable *processes; /* of struct probed, by pid */
+	GHashTable *processes;	 /* of struct probed, by pid */
 	GPtrArray *first_spaces; /* of the targets, until their functions have been checked */
-	GThreadPool *closers; /* which detach links, as that takes the kernel long */
+	GThreadPool *closers;	 /* which detach links, as that takes the kernel long */
 	uint64_t hold_cost_ns;
 	bool has_late_probes;
 	bool has_target_without_calls;
@@ -70,7 +70,8 @@ static int attach_lock_calls(struct probes *probes, uint32_t pid, struct module 
 	for (guint i = 0; i < points->len; i++) {
 		const struct lock_point *point = &g_array_index(points, struct lock_point, i);
 
-		g_array_append_vals(list, &(struct probe){ point->file_offset, point->cookie.bits }, 1);
+		g_array_append_vals(list, &(struct probe){ point->file_offset, point->cookie.bits },
+				    1);
 	}
 	return uprobes_attach_calls(capture_programs(probes->capture), PROBED_LOCK_CALL, pid,
 				    module_code_file(module), list, links);
@@ -103,7 +104,8 @@ static int attach_switches(struct probes *probes, uint32_t pid, struct module *m
 		for (guint i = 0; i < addresses->len; i++) {
 			uint64_t address = g_array_index(addresses, uint64_t, i);
 
-			add_switch(list, (struct probe){ functions_find_entry(module, address, 0), function->cookie });
+			add_switch(list, (struct probe){ functions_find_entry(module, address, 0),
+							 function->cookie });
 		}
 	}
 	return uprobes_attach_calls(capture_programs(probes->capture), PROBED_SWITCH, pid,
@@ -143,10 +145,10 @@ static int attach_to_new_modules(struct probes *probes, uint32_t pid, struct spa
 		    module_code_file(module) < 0)
 			continue;
 		if (trace_follows_holds(options))
-			code = attach_lock_calls(
-				probes, pid, module,
-				options->lock_order ? POINTS_OF_ORDER : POINTS_OF_HOLDS,
-				probed->links);
+			code = attach_lock_calls(probes, pid, module,
+						 options->lock_order ? POINTS_OF_ORDER
+								     : POINTS_OF_HOLDS,
+						 probed->links);
 		probed->has_lock_calls |= probed->links->len > before;
 		if (!code)
 			code = attach_switches(probes, pid, module, probed->links);
@@ -223,9 +225,9 @@ void probes_destroy(struct probes *probes)
 
 static const char *remedy_for(int code)
 {
-	return code == EMFILE			  ? "trace fewer processes, or raise ulimit -n"
+	return code == EMFILE			 ? "trace fewer processes, or raise ulimit -n"
 	       : code == EPERM || code == EACCES ? "run lockprof as root"
-						  : "see what lockprof doctor says of uprobes";
+						 : "see what lockprof doctor says of uprobes";
 }
 
 bool probes_add_target(struct probes *probes, uint32_t pid, const char *program, GError **error)
@@ -260,11 +262,12 @@ bool probes_check_functions(struct probes *probes, GError **error)
 			functions_list_nearest(probes->first_spaces->pdata[0], function->name);
 		g_autofree char *list = g_strjoinv(", ", nearest);
 
-		return fail_usage(error,
-				  "%s %s: the target and its libraries have no such function, or it "
-				  "was inlined or stripped; %s%s",
-				  function->option, function->name,
-				  *nearest ? "the nearest are " : "install their symbols", list);
+		return fail_usage(
+			error,
+			"%s %s: the target and its libraries have no such function, or it "
+			"was inlined or stripped; %s%s",
+			function->option, function->name,
+			*nearest ? "the nearest are " : "install their symbols", list);
 	}
 	g_ptr_array_set_size(probes->first_spaces, 0);
 	return true;
@@ -278,7 +281,9 @@ void probes_update(struct probes *probes, uint32_t pid, struct space *space)
 	int code = attach_to_new_modules(probes, pid, space);
 
 	if (code && code != ESRCH)
-		space_warn(space, WARNING_UNPROBED "the calls of processes that cannot be probed (%s); %s.",
+		space_warn(space,
+			   WARNING_UNPROBED
+			   "the calls of processes that cannot be probed (%s); %s.",
 			   g_strerror(code), remedy_for(code));
 	probes->has_late_probes |= is_new || probed->links->len > before;
 }
@@ -297,9 +302,10 @@ void probes_describe(const struct probes *probes, struct profile *slice)
 {
 	slice->hold_cost_ns = probes->hold_cost_ns;
 	if (probes->has_late_probes)
-		profile_warn(slice, WARNING_UNPROBED
-			     "the first calls in processes and libraries that began during the trace. "
-			     "Give such a program as the COMMAND itself.");
+		profile_warn(
+			slice, WARNING_UNPROBED
+			"the first calls in processes and libraries that began during the trace. "
+			"Give such a program as the COMMAND itself.");
 	if (trace_follows_holds(probes->options) && probes->has_target_without_calls)
 		profile_warn(slice, WARNING_UNPROBED
 			     "the locks of a target that has no pthread functions by name, as Go "

@@ -14,6 +14,7 @@
 #include "target/status.h"
 #include "trace/goroutines.h"
 #include "trace/probes.h"
+#include "trace/totals.h"
 
 #define UPKEEP_NS 1000000000
 /* The backlog holds this many rings' worth, within bounds. */
@@ -33,7 +34,7 @@ struct tracer {
 	struct assembler *assembler;
 	struct cgroups *cgroups;
 	struct goroutines *goroutines; /* NULL unless a target may be a Go program */
-	struct probes *probes; /* NULL unless an option asks for them */
+	struct probes *probes;	       /* NULL unless an option asks for them */
 	GHashTable *targets;	       /* the pids of the processes that may be probed */
 
 	uint64_t epoch_ns;
@@ -42,10 +43,7 @@ struct tracer {
 	uint64_t upkeep_ns;
 
 	uint64_t slice_start_ns;
-	struct lost lost_before_slice;
-	struct pacing pacing_before_slice;
-	struct cost cost_before_slice;
-	uint64_t switched_on_before_slice_ns;
+	struct totals totals;
 	uint32_t threads_gone_before_slice;
 
 	/* Of -p without --children: those alive at the start, and those forked since. */
@@ -285,7 +283,7 @@ bool tracer_begin(struct tracer *tracer, GError **error)
 	meet_vms(tracer);
 	if (tracer->goroutines)
 		g_hash_table_foreach(tracer->targets, probe, tracer);
-	tracer->cost_before_slice = capture_cost(tracer->capture);
+	tracer->totals.cost = capture_cost(tracer->capture);
 	tracer->epoch_ns = g_get_real_time() * 1000;
 	tracer->collector = collector_start(&plan, error);
 	if (tracer->collector)
@@ -418,19 +416,6 @@ static void keep_up(struct tracer *tracer, uint64_t read_ns)
 	capture_follow_cpus(tracer->capture);
 }
 
-static void add_losses(struct tracer *tracer, struct lost *lost, struct lost now)
-{
-	struct lost *before = &tracer->lost_before_slice;
-
-	lost->events += now.events - before->events;
-	lost->stacks += now.stacks - before->stacks;
-	lost->wait_ns += now.wait_ns - before->wait_ns;
-	lost->recursion_misses += now.recursion_misses - before->recursion_misses;
-	for (int layer = 0; layer < LAYER_COUNT; layer++)
-		lost->layer_ns[layer] += now.layer_ns[layer] - before->layer_ns[layer];
-	*before = now;
-}
-
 static void describe(struct tracer *tracer, struct profile *profile, const struct edge *edge)
 {
 	g_autoptr(GPtrArray) warnings = symbols_take_warnings(tracer->symbols);
@@ -446,20 +431,11 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 	profile->omits_waits = options->min_wait_ns || (options->cpus && options->cpus->len);
 	profile->has_holds = options->holds;
 	profile->has_order = options->lock_order;
-	if (trace_has_switches(options)) {
-		uint64_t on_ns = MAX(edge->switched_on_ns, tracer->switched_on_before_slice_ns) -
-				 tracer->switched_on_before_slice_ns;
-
-		profile->switched_off_ns = profile->duration_ns - MIN(on_ns, profile->duration_ns);
-		profile->duration_ns -= profile->switched_off_ns;
-		tracer->switched_on_before_slice_ns += profile->duration_ns;
-	}
 	if (options->switch_on && edge->is_last && !edge->switched_on_ns)
 		profile_warn(profile, WARNING_UNSEEN "anything, as %s was never called.",
 			     options->switch_on);
 	if (tracer->probes)
 		probes_describe(tracer->probes, profile);
-	add_losses(tracer, &profile->lost, edge->lost);
 	coverage_state(profile, capture_features(tracer->capture), tracer->kernel_symbols);
 	if (capture_has_unseen_calls(tracer->capture))
 		profile_warn(
@@ -467,22 +443,6 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 			"the locks of a 32-bit program that began during the trace. Trace again while it runs.");
 	for (guint i = 0; i < warnings->len; i++)
 		profile_warn(profile, "%s", (const char *)warnings->pdata[i]);
-}
-
-static void add_cost(struct tracer *tracer, struct profile *slice, struct pacing pacing)
-{
-	const struct pacing *before = &tracer->pacing_before_slice;
-	struct cost cost = capture_cost(tracer->capture), earlier = tracer->cost_before_slice;
-
-	slice->cost_ns = cost.hooks_ns + cost.other_ns - earlier.hooks_ns - earlier.other_ns;
-	if (trace_follows_holds(tracer->plan.options))
-		slice->probes_ns =
-			cost.hooks_ns + cost.probes_ns - earlier.hooks_ns - earlier.probes_ns;
-	slice->rested_ns = MIN(pacing.rested_ns - before->rested_ns, slice->duration_ns);
-	if (slice->rested_ns)
-		unseen_fit_stretches(slice, pacing.represented_ns - before->represented_ns);
-	tracer->cost_before_slice = cost;
-	tracer->pacing_before_slice = pacing;
 }
 
 static struct profile *finish_slice(struct tracer *tracer, const struct scan *scan,
@@ -494,7 +454,7 @@ static struct profile *finish_slice(struct tracer *tracer, const struct scan *sc
 	parked_book(assembler_parked(tracer->assembler), edge.time_ns, edge.is_last);
 	slice = assembler_finish_slice(tracer->assembler, scan, tracer->start_ns, edge.time_ns);
 	describe(tracer, slice, &edge);
-	add_cost(tracer, slice, edge.pacing);
+	totals_advance(&tracer->totals, slice, &edge, capture_cost(tracer->capture));
 	if (tracer->goroutines && goroutines_take_rests(tracer->goroutines))
 		profile_warn(slice,
 			     "Go's mutexes were contended too often to probe all the time: their "

@@ -6,10 +6,10 @@
 struct tracer_plan {
 	const struct trace_options *options;
 	const struct features *features;
-	const GArray *processes; /* of uint32_t; empty: the whole system, or a COMMAND */
-	uint32_t command_pid;	 /* or 0 */
+	const GArray *processes;  /* of uint32_t; empty: the whole system, or a COMMAND */
+	uint32_t command_pid;	  /* or 0 */
 	const char *command_path; /* the program that it is about to run */
-	const char *target;	 /* for people */
+	const char *target;	  /* for people */
 	struct ending ending;
 	uint64_t count_events_ns; /* how old tracer_count_events() may be; 0 if it is not used */
 };

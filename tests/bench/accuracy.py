@@ -3,9 +3,11 @@
 import collections
 import concurrent.futures
 import json
+import statistics
 import subprocess
 from typing import Any, Callable
 
+import harness
 import tracers
 import works
 
@@ -85,4 +87,22 @@ def against_whole(rounds: int) -> None:
                       f"{'met' if abs(error) <= MOST_ERROR else 'MISSED'}", flush=True)
 
 
-CASES: dict[str, Callable[[int], None]] = {"exact": against_exact, "budget": against_whole}
+def timed_holds(rounds: int) -> None:
+    print("\nhold-times: the error in the total of 100 us holds, against the program's own log")
+    errors = collections.defaultdict(list)
+    program = tracers.BUILD / "bench/holds"
+    subprocess.run(["cc", "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-o", program,
+                    harness.ROOT / "tests/live/programs/holds.c"], check=True)
+    for _ in range(rounds):
+        output, log = harness.lockprof("--holds", "--json", "--", str(program), "kinds")[:2]
+        holds = {lock["name"]: lock["holds"] for lock in json.loads(output)["locks"]}
+        for truth in harness.parse_truth(log):
+            errors[truth["lock"]].append(
+                holds[truth["lock"]]["total_ns"] / int(truth["total_ns"]) - 1)
+    for name, found in errors.items():
+        print(f"  {name:12}{statistics.median(found):+6.1%} "
+              f"({min(found):+.1%} to {max(found):+.1%})")
+
+
+CASES: dict[str, Callable[[int], None]] = {"exact": against_exact, "budget": against_whole,
+                                           "hold-times": timed_holds}

@@ -15,8 +15,8 @@ import footprint
 import servers
 import tracers
 import works
-from tracers import (BPFTRACE_CONTENTION, BPFTRACE_FUTEX, OFFCPUTIME, UNTRACED, Costs, Tracer,
-                     lockprof)
+from tracers import (BPFTRACE_CONTENTION, BPFTRACE_FUTEX, BPFTRACE_HOLDS, OFFCPUTIME, UNTRACED,
+                     Costs, Tracer, lockprof)
 from works import Work
 
 WARM_UP_S = 0.2
@@ -34,6 +34,8 @@ class Case:
 CASES = {
     "hand-off": Case(works.own("hand-off"), [lockprof(), BPFTRACE_FUTEX], "ns", 0.33),
     "offcpu": Case(works.own("hand-off"), [lockprof("--offcpu"), OFFCPUTIME], "ns", 0.33),
+    "holds": Case(works.own("uncontended"),
+                  [lockprof("--holds"), lockprof("--lock-order"), BPFTRACE_HOLDS], "ns", 1),
     "pipe": Case(works.own("pipe"), [lockprof(), BPFTRACE_CONTENTION], "%", 0.6),
     "dup": Case(works.own("dup"), [lockprof(), BPFTRACE_CONTENTION], "%", 0.6),
     "eagain": Case(works.sysbench_mutex, [lockprof(), BPFTRACE_FUTEX], "%", 1, seconds=0),

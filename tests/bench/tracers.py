@@ -32,6 +32,14 @@ tracepoint:lock:contention_end /pid == PID && @since[tid]/ {
     @wait[args->lock_addr, kstack] = sum(nsecs - @since[tid]);
     delete(@since[tid]);
 }"""
+# The time held, by lock and user stack.
+HOLDS_SCRIPT = """
+uprobe:libc:pthread_mutex_lock { @lock[tid] = arg0; @stack[tid, arg0] = ustack; }
+uretprobe:libc:pthread_mutex_lock /@lock[tid]/ { @since[tid, @lock[tid]] = nsecs; }
+uprobe:libc:pthread_mutex_unlock /@since[tid, arg0]/ {
+    @held[arg0, @stack[tid, arg0]] = sum(nsecs - @since[tid, arg0]);
+    delete(@since[tid, arg0]);
+}"""
 # Its timers are attached last.
 READY_SCRIPT = 'interval:ms:10 /!@ready/ { @ready = 1; printf("Tracing\\n"); }'
 # The peers need tracefs, which they get in a mount namespace of their own.
@@ -56,6 +64,8 @@ UNTRACED = Tracer("untraced", [])
 BPFTRACE_FUTEX = Tracer("bpftrace", [*WITH_TRACEFS, "bpftrace", "-e", READY_SCRIPT + FUTEX_SCRIPT])
 BPFTRACE_CONTENTION = Tracer("bpftrace",
                              [*WITH_TRACEFS, "bpftrace", "-e", READY_SCRIPT + CONTENTION_SCRIPT])
+BPFTRACE_HOLDS = Tracer("bpftrace", [*WITH_TRACEFS, "bpftrace", "-p", "PID", "-e",
+                                     READY_SCRIPT + HOLDS_SCRIPT])
 OFFCPUTIME = Tracer("offcputime", [*WITH_TRACEFS, "/usr/sbin/offcputime", "-p", "PID"], True)
 
 

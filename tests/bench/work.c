@@ -98,6 +98,29 @@ static long call_getppid(int index)
 	return count;
 }
 
+/* As deep as a hand-off. */
+FRAME long take_alone(int depth)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	volatile char locals[48];
+	long count = 0;
+
+	locals[0] = 0;
+	if (depth)
+		return take_alone(depth - 1) + locals[0];
+	for (; is_running; count++) {
+		pthread_mutex_lock(&lock);
+		pthread_mutex_unlock(&lock);
+	}
+	return count;
+}
+
+static long uncontended(int index)
+{
+	pin(index);
+	return take_alone(HAND_OFF_DEPTH);
+}
+
 static void descend(pthread_mutex_t *lock, long path);
 
 FRAME void go_left(pthread_mutex_t *lock, long path)
@@ -154,11 +177,9 @@ static bool choose(int argc, char **argv)
 		const char *name;
 		long (*work)(int index);
 		int threads;
-	} kinds[] = { { "hand-off", hand_off, 2 },
-		      { "pipe", pipe_storm, 4 },
-		      { "dup", dup_storm, 4 },
-		      { "getppid", call_getppid, 1 },
-		      { "many", many_locks, 0 } };
+	} kinds[] = { { "hand-off", hand_off, 2 },	 { "pipe", pipe_storm, 4 },
+		      { "dup", dup_storm, 4 },		 { "getppid", call_getppid, 1 },
+		      { "uncontended", uncontended, 1 }, { "many", many_locks, 0 } };
 
 	for (size_t i = 0; argc > 1 && i < sizeof(kinds) / sizeof(*kinds); i++) {
 		if (!strcmp(argv[1], kinds[i].name)) {
@@ -185,7 +206,8 @@ int main(int argc, char **argv)
 	char line[32];
 
 	if (!choose(argc, argv) || pipe(pipe_fds)) {
-		fputs("usage: work hand-off|pipe|dup|getppid|many THREADS LOCKS STACKS\n", stderr);
+		fputs("usage: work hand-off|pipe|dup|getppid|uncontended|many THREADS LOCKS STACKS\n",
+		      stderr);
 		return 2;
 	}
 	pthread_barrier_init(&gate, NULL, thread_count + 1);

@@ -3,6 +3,13 @@
 import pytest
 
 import harness
+from answers import compile_to
+
+
+@pytest.fixture(scope="session")
+def orders(tmp_path_factory):
+    return compile_to(tmp_path_factory.mktemp("orders") / "orders", "g++", "-std=c++17", "-O2",
+                      "-g", "-pthread", harness.ROOT / "tests/live/programs/orders.cc")
 
 
 @pytest.fixture(scope="session")

@@ -30,10 +30,19 @@ READER_BEHIND = """
         sleepy_mutex -d 2 >/out/behind.truth; grep IWI /proc/interrupts >>/out/interrupts
         kill -CONT $PPID'
 """
+# Each write takes the pipe's mutex once.
+PIPE_WRITES = 300
+KERNEL_HOLDS = f"""
+    mkfifo /tmp/pipe; exec 3<>/tmp/pipe
+    for way in fentry kprobes; do
+        LOCKPROF_WITHOUT=$(echo fentry,kprobes | sed -E "s/,?$way,?//") lockprof --holds --json \\
+            -o /out/$way.json -- dd if=/dev/zero of=/tmp/pipe bs=1 count={PIPE_WRITES}
+    done
+"""
 # One boot for each kernel: its CPUs, the workloads to trace, and whether to trace the system too.
 BOOTS = {
     "6.1": (2, ["kernel_mutex", "kernel_rwsem", "kernel_holder", "sleepy_mutex"],
-            WHOLE_SYSTEM + READER_BEHIND),
+            WHOLE_SYSTEM + READER_BEHIND + KERNEL_HOLDS),
     "6.12": (4, ["kernel_mutex", "kernel_spinlock", "kernel_rwlock"], WHOLE_SYSTEM),
     "6.12-rt": (2, ["kernel_mutex"], ""),
 }
@@ -144,3 +153,15 @@ def test_reader_that_is_behind_is_not_woken_again_for_each_wait():
     (truth,) = harness.parse_truth(output("6.1", "behind.truth"))
     assert int(truth["calls"]) > 200
     assert after - before < 100
+
+
+@pytest.mark.parametrize("way", ["fentry", "kprobes"])
+def test_each_hold_of_a_kernel_mutex_is_counted_with_its_stack(way):
+    report = json.loads(output("6.1", f"{way}.json"))
+    (lock,) = [lock for lock in report["locks"] if lock["name"] == "mutex in pipe_write"]
+    writes = [site for site in lock["holds"]["sites"]
+              if "pipe_write" in harness.functions(site["stack"])]
+    assert (lock["layer"], lock["type"]) == ("kernel-mutex", "mutex")
+    assert sum(site["count"] for site in writes) == PIPE_WRITES
+    assert 0 < lock["holds"]["total_ns"] < report["duration_ns"]
+    assert not lock["holds"]["unreleased"]

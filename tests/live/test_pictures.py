@@ -245,6 +245,15 @@ def test_a_stuck_lock_has_its_threads(browser, show, incidents):
     assert {"in update", "in read_twice < main"} <= set(browser.texts(".alarm .node .small"))
 
 
+def test_an_inversion_has_both_stacks_of_each_step_and_holds_have_a_table(browser, show, orders):
+    show(output("--html", "--holds", "--lock-order", "--", orders, "two"))
+    assert browser.text(".inversion h2").startswith("Inversion: 2 locks")
+    steps = sorted(step.split(" (")[0] for step in browser.texts(".inversion summary"))
+    assert steps == ["then accounts, in audit", "then ledger, in deposit",
+                     "took accounts, in deposit", "took ledger, in audit"]
+    assert {"accounts", "ledger"} <= set(browser.texts("#holds td.name"))
+
+
 def test_where_locks_do_not_matter_the_page_says_so_and_gives_the_next_command(browser, show):
     show(output("--html", "--", "sleep", "0.3"))
     assert browser.text("#diagnosis h2").startswith("Locks are not the problem")

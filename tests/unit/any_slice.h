@@ -103,6 +103,31 @@ static inline void add_any_wait(struct profile *p, GRand *r)
 	wait_stats_clear(&row.stats);
 }
 
+static inline void add_any_timed_hold(struct profile *p, GRand *r)
+{
+	struct timed_hold_row row = {
+		any_thread(p, r),
+		any_stack(p, r),
+		below(r, 2),
+		below(r, HOLD_END_COUNT),
+		{ any_amount(r), any_amount(r), any_amount(r), any_amount(r), any_amount(r), { 0 } }
+	};
+
+	histogram_add(&row.stats.histogram, below(r, 200), below(r, 1000));
+	profile_add_timed_hold(p, any_lock(p, r), &row);
+	hold_stats_clear(&row.stats);
+}
+
+static inline void add_any_inversion(struct profile *p, GRand *r)
+{
+	struct order_edge edges[3];
+
+	for (size_t i = 0; i < G_N_ELEMENTS(edges); i++)
+		edges[i] = (struct order_edge){ any_thread(p, r), any_lock(p, r), any_stack(p, r),
+						any_stack(p, r),  below(r, 2),	  below(r, 2) };
+	profile_add_inversion(p, edges, 2 + below(r, 2));
+}
+
 static inline void add_any_rows(struct profile *p, GRand *r)
 {
 	bool known = below(r, 2);
@@ -117,6 +142,7 @@ static inline void add_any_rows(struct profile *p, GRand *r)
 	for (int use = 0; use < USE_COUNT; use++)
 		usage.spent_ns[use] = any_amount(r);
 	add_any_wait(p, r);
+	add_any_timed_hold(p, r);
 	profile_add_hold(p, any_lock(p, r),
 			 &(struct hold_row){ any_thread(p, r), any_stack(p, r),
 					     below(r, EVIDENCE_COUNT), below(r, ACCESS_COUNT),
@@ -146,6 +172,11 @@ static inline struct profile *any_slice(uint32_t seed, uint32_t index, uint32_t 
 	p->duration_ns = SECOND - below(r, 1000);
 	p->rested_ns = below(r, 2) ? 0 : below(r, p->duration_ns);
 	p->cost_ns = any_amount(r);
+	p->switched_off_ns = SECOND - p->duration_ns;
+	p->probes_ns = any_amount(r);
+	p->hold_cost_ns = any_amount(r);
+	p->has_holds = below(r, 2);
+	p->has_order = below(r, 2);
 	p->thread_count = g_rand_int(r);
 	p->cpu_count = g_rand_int(r);
 	p->omits_waits = below(r, 2);
@@ -163,6 +194,7 @@ static inline struct profile *any_slice(uint32_t seed, uint32_t index, uint32_t 
 							  any_lock(p, r), g_rand_int(r) };
 		profile_add_deadlock(p, below(r, DEADLOCK_KIND_COUNT), stuck, 1 + below(r, 3));
 		g_array_append_vals(p->stalls, &(struct stall){ stuck[0], any_amount(r) }, 1);
+		add_any_inversion(p, r);
 		profile_warn(p, "%s", any_text(r));
 	}
 	return p;
@@ -244,10 +276,38 @@ static inline void put_rows_of(GString *out, const struct lock *lock)
 		put_lock(out, row->blocked_on);
 		PUT(out, row->state, row->blame_ns);
 	}
+	for (guint i = 0; i < lock->timed_holds->len; i++) {
+		const struct timed_hold_row *row = lock->timed_holds->pdata[i];
+		const struct hold_stats *s = &row->stats;
+
+		put_place(out, row->thread, row->stack);
+		PUT(out, row->is_read, row->end, s->total_ns, s->covered_ns, s->max_ns, s->count,
+		    s->waited);
+		for (uint32_t b = 0; b < s->histogram.length; b++)
+			PUT(out, s->histogram.bins[b].bucket, s->histogram.bins[b].count);
+	}
+}
+
+static inline void put_probed(GString *out, const struct profile *p)
+{
+	PUT(out, p->switched_off_ns, p->probes_ns, p->hold_cost_ns, p->has_holds, p->has_order);
+	for (guint i = 0; i < p->inversions->len; i++) {
+		const GArray *inversion = p->inversions->pdata[i];
+
+		for (guint e = 0; e < inversion->len; e++) {
+			const struct order_edge *edge = inversion_edge(inversion, e);
+
+			put_place(out, edge->thread, edge->stack);
+			put_place(out, NULL, edge->held_stack);
+			put_lock(out, edge->held);
+			PUT(out, e, edge->holds_to_read, edge->takes_to_read);
+		}
+	}
 }
 
 static inline void put_lists(GString *out, const struct profile *p)
 {
+	put_probed(out, p);
 	for (guint i = 0; i < p->times->len; i++) {
 		const struct time_row *row = p->times->pdata[i];
 
@@ -317,7 +377,8 @@ static inline char *spell_out(struct profile *p, bool *incomplete)
 	for (guint i = 0; i < p->locks->len; i++) {
 		const struct lock *lock = p->locks->pdata[i];
 
-		if (lock->waits->len || lock->holds->len || lock->activities->len)
+		if (lock->waits->len || lock->holds->len || lock->activities->len ||
+		    lock->timed_holds->len)
 			put_rows_of(out, lock);
 	}
 	put_lists(out, p);

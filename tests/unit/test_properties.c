@@ -172,6 +172,22 @@ static void add_some_rows(struct maker *maker)
 	}
 }
 
+static void add_some_probed_rows(struct maker *maker)
+{
+	struct timed_hold_row row = { some_thread(maker), some_stack(maker), below(maker, 2),
+				      below(maker, HOLD_END_COUNT),
+				      .stats = { some_ns(maker), some_ns(maker), some_ns(maker),
+						 .count = below(maker, 9) } };
+	struct order_edge edges[2];
+
+	for (size_t i = 0; i < G_N_ELEMENTS(edges); i++)
+		edges[i] = (struct order_edge){ some_thread(maker), some_lock(maker),
+						some_stack(maker), .stack = some_stack(maker) };
+	maker->profile->has_holds = maker->profile->has_order = true;
+	profile_add_timed_hold(maker->profile, some_lock(maker), &row);
+	profile_add_inversion(maker->profile, edges, G_N_ELEMENTS(edges));
+}
+
 static struct maker make(uint32_t seed, enum mode mode, bool hostile)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(seed);
@@ -183,6 +199,8 @@ static struct maker make(uint32_t seed, enum mode mode, bool hostile)
 	maker.profile->coverage[LAYER_SPINLOCK] = below(&maker, COVERAGE_COUNT);
 	for (uint32_t left = below(&maker, 25); left; left--)
 		add_some_rows(&maker);
+	for (uint32_t left = hostile && mode == MODE_LOCKS ? below(&maker, 3) : 0; left; left--)
+		add_some_probed_rows(&maker);
 	maker.random = NULL;
 	return maker;
 }

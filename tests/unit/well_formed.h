@@ -101,7 +101,8 @@ static inline void assert_callgrind(const char *text)
 static inline void assert_dot(const char *text)
 {
 	assert_lines(text, "\n",
-		     "digraph lockprof \\{|\\}|\t(graph|node|edge|n\\d+( -> n\\d+)?) "
+		     "digraph lockprof \\{|\t?\\}|\tsubgraph cluster_\\w+ \\{|"
+		     "\t(graph|node|edge|[ni][\\d_]+( -> [ni][\\d_]+)?) "
 		     "\\[(\\w+=(" QUOTED "|[\\w.]+)(, |(?=\\])))+\\];");
 }
 

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 #include <unistd.h>
 
 #define FRAME __attribute__((noinline)) static
-#define ROUNDS 300
+#define ROUNDS 200
 #define HOLD_NS 100000ULL
 #define MS 1000000ULL
 
@@ -19,6 +20,7 @@ struct log {
 	const char *name;
 	_Atomic uint64_t count;
 	_Atomic uint64_t total_ns;
+	uint64_t around_ns; /* with the calls that take and release it */
 };
 
 pthread_mutex_t plain = PTHREAD_MUTEX_INITIALIZER, tried = PTHREAD_MUTEX_INITIALIZER,
@@ -62,8 +64,8 @@ static void work(struct log *log, uint64_t length_ns)
 
 static void tell(struct log *log)
 {
-	printf("truth: lock=%s count=%" PRIu64 " total_ns=%" PRIu64 "\n", log->name,
-	       (uint64_t)log->count, (uint64_t)log->total_ns);
+	printf("truth: lock=%s count=%" PRIu64 " total_ns=%" PRIu64 " around_ns=%" PRIu64 "\n",
+	       log->name, (uint64_t)log->count, (uint64_t)log->total_ns, log->around_ns);
 }
 
 static void expect(int result, int expected)
@@ -194,7 +196,10 @@ static void make_mutex(pthread_mutex_t *mutex, int type, int protocol)
 
 static void every_kind(void)
 {
-#define USE(name) { #name, use_##name }
+#define USE(name)                                                                                  \
+	{                                                                                          \
+#name, use_##name                                                                  \
+	}
 	static const struct {
 		const char *name;
 		void (*use)(struct log *log);
@@ -208,10 +213,11 @@ static void every_kind(void)
 	pthread_spin_init(&spun, 0);
 	expect(mtx_init(&standard, mtx_plain), thrd_success);
 	for (size_t i = 0; i < sizeof(uses) / sizeof(*uses); i++) {
-		struct log log = { .name = uses[i].name };
+		struct log log = { .name = uses[i].name, .around_ns = -now_ns() };
 
 		for (int round = 0; round < ROUNDS; round++)
 			uses[i].use(&log);
+		log.around_ns += now_ns();
 		tell(&log);
 	}
 }
@@ -317,6 +323,62 @@ FRAME void edges(const char *path)
 	pause();
 }
 
+FRAME void *wait_idly(void *unused)
+{
+	expect(pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){ 0 }), 0);
+	for (;;) {
+		pthread_mutex_lock(&plain);
+		pthread_mutex_unlock(&plain);
+		usleep(100);
+	}
+	return unused;
+}
+
+/* On one CPU, the woken thread cannot run until this one has taken the lock some more times. */
+static void quick_holders(void)
+{
+	struct log log = { .name = "plain" };
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	expect(sched_setaffinity(0, sizeof(one), &one), 0);
+	spawn(wait_idly);
+	for (int round = 0; round < 100; round++) {
+		pthread_mutex_lock(&plain);
+		usleep(500);
+		pthread_mutex_unlock(&plain);
+		for (int i = 0; i < 10; i++)
+			use_plain(&log);
+		usleep(500);
+	}
+	tell(&log);
+}
+
+/* The first lock spaces the threads out, so that none waits for the second. */
+FRAME void *pass_two_locks(void *unused)
+{
+	for (int round = 0; round < 12; round++) {
+		pthread_mutex_lock(&plain);
+		usleep(20000);
+		pthread_mutex_unlock(&plain);
+		pthread_mutex_lock(&shared);
+		usleep(10000);
+		pthread_mutex_unlock(&shared);
+	}
+	return unused;
+}
+
+static void next_lock(void)
+{
+	pthread_t threads[5];
+
+	for (size_t i = 0; i < sizeof(threads) / sizeof(*threads); i++)
+		threads[i] = spawn(pass_two_locks);
+	for (size_t i = 0; i < sizeof(threads) / sizeof(*threads); i++)
+		pthread_join(threads[i], NULL);
+}
+
 static void storm(void)
 {
 	uint64_t end_ns = now_ns() + 500 * MS;
@@ -352,6 +414,10 @@ int main(int argc, char **argv)
 		unreleased();
 	else if (!strcmp(scene, "edges"))
 		edges(argv[2]);
+	else if (!strcmp(scene, "quick"))
+		quick_holders();
+	else if (!strcmp(scene, "next"))
+		next_lock();
 	else if (!strcmp(scene, "storm"))
 		storm();
 	else if (!strcmp(scene, "forever"))

@@ -95,7 +95,8 @@ static void tries()
 	in_thread([] { take_both(timed_second, timed_first); });
 	in_thread([] {
 		std::lock_guard<std::mutex> one(timed_first);
-		std::unique_lock<std::timed_mutex> other(timed_second, std::chrono::system_clock::now());
+		std::unique_lock<std::timed_mutex> other(timed_second,
+							 std::chrono::system_clock::now());
 	});
 }
 
@@ -141,13 +142,13 @@ static void heap()
 static void destroyed()
 {
 	for (int i = 0; i < 2; i++) {
-		for (auto &mutex : remade)
-			pthread_mutex_init(&mutex, nullptr);
+		for (int m = 0; m < 2; m++)
+			pthread_mutex_init(&remade[m], nullptr);
 		pthread_mutex_lock(&remade[i]);
 		pthread_mutex_lock(&remade[1 - i]);
-		for (auto &mutex : remade) {
-			pthread_mutex_unlock(&mutex);
-			pthread_mutex_destroy(&mutex);
+		for (int m = 0; m < 2; m++) {
+			pthread_mutex_unlock(&remade[m]);
+			pthread_mutex_destroy(&remade[m]);
 		}
 	}
 }
@@ -165,6 +166,9 @@ static void condvar()
 int main(int argc, char **argv)
 {
 	const std::map<std::string, void (*)()> scenes = {
+		{ "pause", [] { std::this_thread::sleep_for(std::chrono::milliseconds(500)); } },
+		{ "deposit", deposit },
+		{ "audit", audit },
 		{ "two", two },
 		{ "four", four },
 		{ "guarded", guarded_orders },
