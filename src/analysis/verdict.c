@@ -194,7 +194,8 @@ static void say_no_locks(struct findings *findings, const struct gain *of_all)
 	const struct report_lock *longest = findings->longest_waited;
 	GString *text = findings->text;
 
-	g_string_append_printf(text, "Locks are not the problem: %s of waiting",
+	g_string_append_printf(text, "%s: %s of waiting",
+			       findings->report->inversions->len ? "A deadlock is possible, but locks cost little for now" : "Locks are not the problem",
 			       findings->wait_ns ? quantity_time(findings->wait_ns).text
 						 : "no sign");
 	if (findings->wait_ns >= findings->negligible_ns && findings->largest.name) {
@@ -272,10 +273,6 @@ void verdict_find(struct report *report, const GPtrArray *entries, const struct 
 		verdict->kind = say_where_time_goes(&findings);
 		verdict->is_final = true;
 	}
-	if (report->inversions->len && verdict->kind != VERDICT_UNSEEN &&
-	    !report->profile->deadlocks->len)
-		g_string_append(findings.text,
-				" A deadlock is possible: locks are taken in conflicting orders.");
 	verdict->text = g_string_free(findings.text, false);
 	verdict->gap = verdict->kind == VERDICT_UNSEEN ? verdict->text + findings.gap_offset : NULL;
 }

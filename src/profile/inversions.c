@@ -1,4 +1,6 @@
 /* A profile's inversions. One fault in the code may show on many locks, and is kept once. */
+#include <string.h>
+
 #include "profile/profile.h"
 
 /* A function that takes two locks in the order of its arguments has one fault, whoever calls it. */
@@ -21,13 +23,21 @@ static bool is_same_place(const struct stack *a, const struct stack *b)
 	return true;
 }
 
+/* An array's elements are alike, and so are locks that are named after their callers. */
+static bool are_alike(const struct lock *a, const struct lock *b)
+{
+	size_t length = strcspn(a->info.name, "[ +");
+
+	return length == strcspn(b->info.name, "[ +") && !strncmp(a->info.name, b->info.name, length);
+}
+
 static bool has_places_of(const struct order_edge *edges, size_t count, const GArray *others)
 {
 	for (guint o = 0; o < others->len; o++) {
 		const struct order_edge *other = &g_array_index(others, struct order_edge, o);
 		size_t i = 0;
 
-		while (i < count && !(is_same_place(edges[i].stack, other->stack) &&
+		while (i < count && !(are_alike(edges[i].held, other->held) && is_same_place(edges[i].stack, other->stack) &&
 				      is_same_place(edges[i].held_stack, other->held_stack)))
 			i++;
 		if (i == count)
@@ -36,7 +46,7 @@ static bool has_places_of(const struct order_edge *edges, size_t count, const GA
 	return true;
 }
 
-bool profile_wants_inversion(struct profile *profile, const struct order_edge *edges, size_t count)
+static bool is_wanted(struct profile *profile, const struct order_edge *edges, size_t count)
 {
 	for (guint i = 0; i < profile->inversions->len; i++) {
 		const GArray *known = profile->inversions->pdata[i];
@@ -54,7 +64,7 @@ void profile_add_inversion(struct profile *profile, const struct order_edge *edg
 {
 	GArray *inversion;
 
-	if (!profile_wants_inversion(profile, edges, count))
+	if (!is_wanted(profile, edges, count))
 		return;
 	inversion = g_array_sized_new(false, false, sizeof(*edges), count);
 	g_array_append_vals(inversion, edges, count);

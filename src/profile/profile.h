@@ -398,6 +398,5 @@ void profile_add_usage(struct profile *profile, const struct usage_row *row);
 void profile_add_long_wait(struct profile *profile, const struct long_wait *wait);
 void profile_add_deadlock(struct profile *profile, enum deadlock_kind kind,
 			  const struct stuck_thread *threads, size_t count);
-/* False if it has one with the same places, or enough. This needs only the edges' stacks. */
-bool profile_wants_inversion(struct profile *profile, const struct order_edge *edges, size_t count);
+/* Unless it has a like one that is no longer, or enough of them. */
 void profile_add_inversion(struct profile *profile, const struct order_edge *edges, size_t count);

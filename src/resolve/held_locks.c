@@ -69,18 +69,15 @@ void held_locks_add_cycle(void *context, const struct order_step *steps, size_t 
 	struct resolver *resolver = context;
 	g_autofree struct order_edge *edges = g_new(struct order_edge, count);
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		edges[i] = (struct order_edge){
+			.held = find_lock(resolver, &steps[i].held),
 			.thread = resolver_thread(resolver, steps[i].thread),
 			.held_stack = resolver_stack(resolver, steps[i].held.stack, 0),
 			.stack = resolver_stack(resolver, steps[i].taken.stack, 0),
 			.holds_to_read = steps[i].held.is_read,
 			.takes_to_read = steps[i].taken.is_read,
 		};
-	if (!profile_wants_inversion(resolver->profile, edges, count))
-		return;
-	for (size_t i = 0; i < count; i++) {
-		edges[i].held = find_lock(resolver, &steps[i].held);
 		if (!edges[i].held) {
 			resolver->profile->lost.events++;
 			return;

@@ -44,7 +44,9 @@ def test_harmless_orders_pass_the_gate(orders):
 
 
 def test_freeing_a_neighbour_does_not_end_a_locks_life(orders):
-    (inversion,) = trace(orders, "heap", options=["--lock-order"])["inversions"]
+    """The ring of four is taken by the same code, but is another fault."""
+    ring, inversion = trace(orders, "four", "heap", options=["--lock-order"])["inversions"]
+    assert len(ring["locks"]) == 4
     addresses = sorted(int(edge["held_address"], 16) for edge in inversion["edges"])
     assert addresses[1] - addresses[0] == 40
 
