@@ -28,6 +28,8 @@ enum rule_kind {
 #define RULE_FLAG_MAY_END 2
 /* The code may be freed and its place used again, so the rule holds only while its guard does. */
 #define RULE_FLAG_GUARDED 4
+/* The return address is in the link register, and the function may have no frame at all. */
+#define RULE_FLAG_LINKED 8
 
 struct rule {
 	__s32 cfa_offset;
@@ -63,6 +65,7 @@ struct cursor {
 	__u64 frame;
 	__u64 sp;
 	__u64 fp;
+	__u64 link; /* known only in a frame with FRAME_EXACT; else 0 */
 };
 
 enum step {
@@ -99,8 +102,9 @@ rule_label(struct rule rule, const struct cursor *at, __u32 check, rule_reader r
 static inline __attribute__((always_inline)) enum step
 rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
 {
-	__u64 cfa, pc;
+	__u64 cfa, pc, link = at->link;
 
+	at->link = 0;
 	switch (rule.kind) {
 	case RULE_END:
 		return STEP_END;
@@ -122,6 +126,7 @@ rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
 	case RULE_SIGNAL:
 		pc = read(memory, at->sp + ARCH_UCONTEXT_PC);
 		at->fp = read(memory, at->sp + ARCH_UCONTEXT_FP);
+		at->link = read(memory, at->sp + ARCH_UCONTEXT_LINK);
 		at->sp = read(memory, at->sp + ARCH_UCONTEXT_SP);
 		at->frame = pc | FRAME_EXACT;
 		return arch_is_user_address(pc) ? STEP_NEXT : STEP_CUT;
@@ -131,7 +136,7 @@ rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
 		pc = read(memory, at->fp + sizeof(__u64));
 		if (cfa <= at->sp)
 			return STEP_CUT;
-		*at = (struct cursor){ pc - 1, cfa, read(memory, at->fp) };
+		*at = (struct cursor){ pc - 1, cfa, read(memory, at->fp), 0 };
 		return arch_is_user_address(pc) ? STEP_NEXT : STEP_CUT;
 	case RULE_REDIRECT:
 		pc = read(memory, at->sp + rule.cfa_offset);
@@ -140,11 +145,11 @@ rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
 	default:
 		return STEP_CUT;
 	}
-	if (cfa <= at->sp)
+	if (cfa < at->sp + !(rule.flags & RULE_FLAG_LINKED))
 		return STEP_CUT;
 	if (rule.fp_offset)
 		at->fp = read(memory, cfa + rule.fp_offset);
-	pc = read(memory, cfa + ARCH_RETURN_ADDRESS_OFFSET);
+	pc = rule.flags & RULE_FLAG_LINKED ? link : read(memory, cfa + ARCH_RETURN_ADDRESS_OFFSET);
 	at->sp = cfa;
 	at->frame = pc - 1;
 	return arch_is_user_address(pc) ? STEP_NEXT : STEP_CUT;

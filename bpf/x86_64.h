@@ -190,7 +190,8 @@ static __always_inline struct cursor arch_user_cursor(struct task_struct *task)
 {
 	const struct pt_regs *registers = arch_user_registers(task);
 
-	return (struct cursor){ registers->ip | FRAME_EXACT, registers->sp, registers->bp };
+	return (struct cursor){ registers->ip | FRAME_EXACT, registers->sp, registers->bp,
+				registers->di };
 }
 
 static __always_inline __u64 arch_user_sp(struct task_struct *task)

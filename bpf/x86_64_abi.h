@@ -8,6 +8,7 @@
 #define ARCH_RED_ZONE_BYTES 128		/* below sp, yet still the function's own */
 
 /* Where the interrupted registers are, from sp at a signal's return trampoline. */
+#define ARCH_UCONTEXT_LINK 104
 #define ARCH_UCONTEXT_FP 120
 #define ARCH_UCONTEXT_SP 160
 #define ARCH_UCONTEXT_PC 168

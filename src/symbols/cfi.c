@@ -93,6 +93,7 @@ static enum rule_kind read_cfa(Dwarf_Frame *frame, uint64_t address, int64_t *of
 enum saved {
 	SAVED_UNDEFINED,
 	SAVED_NEAR_CFA,
+	SAVED_IN_LINK,
 	SAVED_OTHERWISE,
 };
 
@@ -105,6 +106,8 @@ static enum saved read_saved(Dwarf_Frame *frame, int number, int64_t *offset)
 		return SAVED_OTHERWISE;
 	if (!count && ops)
 		return SAVED_UNDEFINED;
+	if (count == 1 && ops[0].atom == DW_OP_regx && ops[0].number == ARCH_DWARF_LINK)
+		return SAVED_IN_LINK;
 	if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst)
 		return SAVED_OTHERWISE;
 	*offset = ops[1].number;
@@ -117,16 +120,21 @@ static struct rule convert(Dwarf_Frame *frame, uint64_t address)
 	bool is_signal = false;
 	int pc = dwarf_frame_info(frame, NULL, NULL, &is_signal);
 	enum rule_kind kind = read_cfa(frame, address, &cfa_offset);
+	enum saved saved_pc = read_saved(frame, pc, &pc_offset);
+	bool is_linked = saved_pc == SAVED_IN_LINK;
 
 	if (is_signal)
 		return (struct rule){ .kind = RULE_SIGNAL };
-	if (read_saved(frame, pc, &pc_offset) == SAVED_UNDEFINED)
+	if (saved_pc == SAVED_UNDEFINED)
 		return (struct rule){ .kind = RULE_END };
 	read_saved(frame, ARCH_DWARF_FP, &fp_offset);
-	if (kind == RULE_CUT || pc_offset != ARCH_RETURN_ADDRESS_OFFSET ||
+	if (kind == RULE_CUT || (!is_linked && pc_offset != ARCH_RETURN_ADDRESS_OFFSET) ||
 	    cfa_offset != (int32_t)cfa_offset || fp_offset != (int16_t)fp_offset)
 		return (struct rule){ .kind = RULE_CUT };
-	return (struct rule){ .kind = kind, .cfa_offset = cfa_offset, .fp_offset = fp_offset };
+	return (struct rule){ .kind = kind,
+			      .cfa_offset = cfa_offset,
+			      .fp_offset = fp_offset,
+			      .flags = is_linked ? RULE_FLAG_LINKED : 0 };
 }
 
 static bool look_up(Dwarf_CFI *table, uint64_t address, struct rule *rule)

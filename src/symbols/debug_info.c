@@ -15,6 +15,14 @@ static void open_dwarf(struct module *module, struct debug_info *info)
 		image = debug_file_find(module);
 	if (!image_has_debug_info(image))
 		return;
+	if (image_needs_zstd(image)) {
+		warnings_add(
+			module->symbols->warnings,
+			"the DWARF of %s is compressed with zstd, which needs elfutils 0.189: some "
+			"names are missing; objcopy --decompress-debug-sections mends that",
+			module->path);
+		return;
+	}
 	info->image = image_open_dwarf(image, DWARF_NAMES, budget_bytes);
 	if (!info->image) {
 		module_warn_corrupt(module, "DWARF");
@@ -45,6 +53,38 @@ void debug_info_destroy(struct debug_info *info)
 	image_close(info->image);
 	image_close(info->shared);
 	g_free(info);
+}
+
+static bool is_harmless(const char *folder, const char *name)
+{
+	g_autofree char *path =
+		g_canonicalize_filename(name, folder && *folder == '/' ? folder : "/");
+
+	return !g_file_test(path, G_FILE_TEST_EXISTS) || g_file_test(path, G_FILE_TEST_IS_REGULAR);
+}
+
+/* libdw opens the file itself, beside the module or where it was compiled. A FIFO would stop it. */
+Dwarf_Die debug_info_contents(struct module *module, Dwarf_Die *unit)
+{
+	const char *name = debug_info_string(unit, DW_AT_dwo_name)
+				   ?: debug_info_string(unit, DW_AT_GNU_dwo_name);
+	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", module->debug_info->image->fd);
+	g_autofree char *own_path = name ? g_file_read_link(link, NULL) : NULL;
+	g_autofree char *beside = own_path ? g_path_get_dirname(own_path) : NULL;
+	const char *compiled_in = debug_info_string(unit, DW_AT_comp_dir);
+	Dwarf_Die split = { 0 };
+
+	if (!name)
+		return *unit;
+	if (beside && compiled_in && *compiled_in == '/' && is_harmless(beside, name) &&
+	    is_harmless(compiled_in, name) &&
+	    !dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) && split.addr)
+		return split;
+	warnings_add(module->symbols->warnings,
+		     "the DWARF of %s is split, and some of its .dwo files are not where it was "
+		     "compiled: inlined functions and members have no names",
+		     module->path);
+	return *unit;
 }
 
 const char *debug_info_string(Dwarf_Die *die, unsigned int attribute)

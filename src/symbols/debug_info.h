@@ -32,3 +32,6 @@ uint64_t debug_info_number(Dwarf_Die *die, unsigned int attribute);
 const char *debug_info_file(Dwarf_Die *die, unsigned int attribute);
 /* With its namespaces, classes and functions: "ns::Registry::mutex". The caller frees it. */
 char *debug_info_qualified_name(Dwarf_Die *die);
+/* The entry whose children are a unit's: its own or, if its DWARF is split, that in the other file.
+ */
+Dwarf_Die debug_info_contents(struct module *module, Dwarf_Die *unit);

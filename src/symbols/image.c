@@ -1,6 +1,7 @@
 #include "symbols/image.h"
 
 #include <elfutils/libdwelf.h>
+#include <elfutils/version.h>
 #include <fcntl.h>
 #include <glib.h>
 #include <sys/mman.h>
@@ -9,6 +10,7 @@
 #define MAX_SECTION_BYTES (2ULL << 30)
 #define MAX_SECTIONS 4096
 #define MAX_BUILD_ID_BYTES 64
+#define COMPRESSED_WITH_ZSTD 2 /* not in older elf.h */
 
 /* libelf allocates for all sections at once, and a count of 0 stands for one beyond 16 bits. */
 static bool has_few_sections(int fd)
@@ -125,6 +127,15 @@ char *image_build_id(const struct image *image)
 bool image_has_debug_info(const struct image *image)
 {
 	return image_section(image, ".debug_info") || image_section(image, ".zdebug_info");
+}
+
+bool image_needs_zstd(const struct image *image)
+{
+	Elf_Scn *section = image_section(image, ".debug_info");
+	GElf_Chdr compression;
+
+	return section && gelf_getchdr(section, &compression) &&
+	       compression.ch_type == COMPRESSED_WITH_ZSTD && !_ELFUTILS_PREREQ(0, 189);
 }
 
 static bool is_in_part(const char *name, enum dwarf_part part)

@@ -28,6 +28,8 @@ Elf_Data *image_data(Elf_Scn *section);
 char *image_build_id(const struct image *image);
 
 bool image_has_debug_info(const struct image *image);
+/* Whether that is compressed with zstd, and the libelf in use cannot expand it. */
+bool image_needs_zstd(const struct image *image);
 
 enum dwarf_part {
 	DWARF_FRAMES,

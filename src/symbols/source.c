@@ -66,14 +66,17 @@ static void index_functions(GArray *functions, Dwarf_Die *parent, int depth, voi
 	} while (!dwarf_siblingof(&die, &die));
 }
 
-static struct extent *find_function(struct debug_info *info, Dwarf_Die *unit, uint64_t address)
+static struct extent *find_function(struct module *module, Dwarf_Die *unit, uint64_t address)
 {
+	struct debug_info *info = module->debug_info;
 	GArray *functions = g_hash_table_lookup(info->functions, unit->addr);
-	void *furthest = unit->addr;
 
 	if (!functions) {
+		Dwarf_Die contents = debug_info_contents(module, unit);
+		void *furthest = contents.addr;
+
 		functions = g_array_new(FALSE, FALSE, sizeof(struct extent));
-		index_functions(functions, unit, 0, &furthest);
+		index_functions(functions, &contents, 0, &furthest);
 		g_array_sort(functions, sorted_compare);
 		g_hash_table_insert(info->functions, unit->addr, functions);
 	}
@@ -153,7 +156,7 @@ void source_expand(struct module *module, uint64_t address, struct frame frame, 
 		unit = sorted_find(info->units, address);
 	if (unit) {
 		find_line(module, &unit->die, address, &frame);
-		function = find_function(info, &unit->die, address);
+		function = find_function(module, &unit->die, address);
 	}
 	if (function)
 		count = find_inlined(function->die, address, calls);

@@ -102,28 +102,58 @@ static uint64_t next_number(char **text, int base)
 	return number;
 }
 
-/* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH"; false unless it is executable. */
+/* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH". Returns whether it is executable. */
 static bool parse_mapping(char *line, struct mapping *mapping)
 {
 	unsigned int major;
+	bool is_code;
 
 	mapping->start = next_number(&line, 16);
 	mapping->end = next_number(&line, 16);
-	if (strnlen(line, 5) < 5 || line[2] != 'x')
+	if (strnlen(line, 5) < 5)
 		return false;
+	is_code = line[2] == 'x';
 	line += 5;
 	mapping->file_offset = next_number(&line, 16);
 	major = next_number(&line, 16);
 	mapping->device = makedev(major, next_number(&line, 16));
 	mapping->inode = next_number(&line, 10);
 	mapping->path = line + strspn(line, " ");
-	return true;
+	return is_code;
+}
+
+/* Shared and huge anonymous memory has an inode all the same. */
+static bool is_anonymous(const struct mapping *mapping)
+{
+	return !mapping->inode || mapping->path[0] != '/' ||
+	       g_str_has_prefix(mapping->path, "/dev/zero") ||
+	       g_str_has_prefix(mapping->path, "/anon_hugepage") ||
+	       g_str_has_prefix(mapping->path, "/SYSV");
+}
+
+/*
+ * To have huge pages, a program may move its code onto anonymous memory at the same address. So
+ * what lies where the last file has its code is that code. `head` is the mapping of that file's
+ * start.
+ */
+static void restore_moved_code(struct space *space, struct mapping *mapping,
+			       const struct mapping *head)
+{
+	struct module *module = modules_open(space->symbols, space->root, space->tid, head);
+	uint64_t offset = mapping->start - head->start, address = module_address(module, offset);
+
+	if (module_file_offset(module, address) == offset && offset)
+		*mapping = (struct mapping){ mapping->start, mapping->end, offset,
+					     head->device,   head->inode,  head->path };
+	modules_unref(module);
 }
 
 bool space_load(struct space *space)
 {
 	g_autofree char *text = NULL;
+	struct mapping head = { 0 };
 	char *rest, *line;
+	uint64_t end = 0;
 	bool any;
 
 	find_live_thread(space);
@@ -136,10 +166,16 @@ bool space_load(struct space *space)
 			     "may be held): its stacks have no names until they can",
 			     space->pid);
 	while ((line = strsep(&rest, "\n"))) {
-		struct mapping mapping;
+		struct mapping mapping = { 0 };
+		bool is_code = parse_mapping(line, &mapping);
 
-		if (parse_mapping(line, &mapping))
+		if (!is_anonymous(&mapping) && !mapping.file_offset)
+			head = mapping;
+		else if (is_code && is_anonymous(&mapping) && head.inode && mapping.start == end)
+			restore_moved_code(space, &mapping, &head);
+		if (is_code)
 			space_map(space, &mapping);
+		end = mapping.end;
 	}
 	return any;
 }
@@ -147,15 +183,6 @@ bool space_load(struct space *space)
 bool space_catch_up(struct space *space)
 {
 	return space->is_overdue && space_load(space);
-}
-
-/* Shared and huge anonymous memory has an inode all the same. */
-static bool is_anonymous(const struct mapping *mapping)
-{
-	return !mapping->inode || mapping->path[0] != '/' ||
-	       g_str_has_prefix(mapping->path, "/dev/zero") ||
-	       g_str_has_prefix(mapping->path, "/anon_hugepage") ||
-	       g_str_has_prefix(mapping->path, "/SYSV");
 }
 
 /* The space keeps the reference. */
@@ -191,6 +218,15 @@ static bool is_same_code(const struct region *a, const struct region *b)
 	       (!a->module || a->start - a->file_offset == b->start - b->file_offset);
 }
 
+/* As in restore_moved_code(). A library's addresses may be used again, but never the program's. */
+static bool is_moved_code(const struct space *space, const struct mapping *mapping)
+{
+	const struct region *region = sorted_find(space->regions, mapping->start);
+
+	return is_anonymous(mapping) && region && region->module &&
+	       region->module == space->modules->pdata[0] && mapping->end <= region->end;
+}
+
 bool space_map(struct space *space, const struct mapping *mapping)
 {
 	struct region new = { mapping->start, mapping->end, mapping->file_offset, NULL };
@@ -199,7 +235,8 @@ bool space_map(struct space *space, const struct mapping *mapping)
 	guint at;
 
 	/* The kernel steps through a probed instruction in a page of its own. */
-	if (new.start >= new.end || !strcmp(mapping->path, "[uprobes]"))
+	if (new.start >= new.end || !strcmp(mapping->path, "[uprobes]") ||
+	    is_moved_code(space, mapping))
 		return false;
 	new.module = open_module(space, mapping);
 	at = sorted_count_up_to(regions, new.start) - !!sorted_find(regions, new.start);

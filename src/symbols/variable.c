@@ -20,7 +20,9 @@ static bool static_address(Dwarf_Die *variable, Dwarf_Addr *address)
 
 	/* Look at the first byte first: libdw keeps every expression that it has parsed. */
 	if (dwarf_formblock(dwarf_attr(variable, DW_AT_location, &location), &block) ||
-	    !block.length || (block.data[0] != DW_OP_addr && block.data[0] != DW_OP_addrx) ||
+	    !block.length ||
+	    (block.data[0] != DW_OP_addr && block.data[0] != DW_OP_addrx &&
+	     block.data[0] != DW_OP_GNU_addr_index) ||
 	    dwarf_getlocation(&location, &ops, &count) || count != 1)
 		return false;
 	*address = ops->number;
@@ -67,8 +69,10 @@ static Dwarf_Die *find_die(struct module *module, uint64_t address)
 
 		info->all_indexed = dwarf_get_units(info->image->dwarf, info->last_indexed,
 						    &info->last_indexed, NULL, NULL, &unit, NULL);
-		if (!info->all_indexed && unit.addr)
+		if (!info->all_indexed && unit.addr) {
+			unit = debug_info_contents(module, &unit);
 			index_scope(info->variables, &unit, 0, &furthest);
+		}
 		info->indexing_us += g_get_monotonic_time() - began_us;
 	}
 	return found;

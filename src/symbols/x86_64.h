@@ -10,6 +10,8 @@
 #include <stdint.h>
 
 #define ARCH_ELF_MACHINE EM_X86_64
+/* There is no link register, but vfork keeps its return address in rdi: its child has the stack. */
+#define ARCH_DWARF_LINK 5
 #define ARCH_DWARF_FP 6
 #define ARCH_DWARF_SP 7
 #define ARCH_DWARF_PC 16

@@ -65,7 +65,8 @@ static void unwind_stopped(struct probe *probe, pid_t tid)
 
 	if (ptrace(PTRACE_GETREGS, tid, NULL, &registers))
 		g_error("cannot read the registers of %d", tid);
-	from = (struct cursor){ registers.rip | FRAME_EXACT, registers.rsp, registers.rbp };
+	from = (struct cursor){ registers.rip | FRAME_EXACT, registers.rsp, registers.rbp,
+				registers.rdi };
 	copy.address = from.sp - ARCH_RED_ZONE_BYTES;
 	peek_memory(tid, copy.address, bytes, sizeof(bytes));
 	stack.whole = space_unwind(probe->space, from, &copy, MAX_DEPTH, stack.places,

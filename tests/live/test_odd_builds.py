@@ -1,0 +1,40 @@
+"""Programs whose code, return addresses or DWARF are not in the usual place."""
+
+from pathlib import Path
+
+import awkward
+from awkward import build, lock, own
+
+LOCK = "index_table.guard"
+LOCK_WITHOUT_DWARF = "index_table+0x20"
+
+
+def test_a_holder_in_vfork_has_its_whole_stack():
+    report, _ = awkward.trace(build("odd_builds"), "vfork")
+    longest = max(lock(report, LOCK)["holder_activity"], key=lambda entry: entry["blame_ns"])
+    assert own(longest["stack"])[:3] == ["spawn", "update", "serve"]
+
+
+def test_code_moved_onto_anonymous_memory_keeps_its_names():
+    with awkward.ready(build("odd_builds"), "moved") as process:
+        maps = Path(f"/proc/{process.pid}/maps").read_text().splitlines()
+        report = awkward.attach(process.pid)
+    assert not [line for line in maps if " r-xp " in line and "odd_builds" in line]
+    assert own(awkward.waiter(lock(report, LOCK)))[:2] == ["update", "serve"]
+
+
+def test_split_dwarf_is_read_and_its_absence_explained():
+    program = Path(build("odd_builds", "-gsplit-dwarf"))
+    assert own(awkward.waiter(lock(awkward.trace(program)[0], LOCK)))[:2] == ["update", "serve"]
+    (split,) = program.parent.glob("*.dwo")
+    split.unlink()
+    report, _ = awkward.trace(program)
+    assert own(awkward.waiter(lock(report, LOCK_WITHOUT_DWARF)))[0] == "serve"
+    assert any(".dwo files" in warning for warning in report["warnings"])
+
+
+def test_dwarf_in_zstd_is_read_or_the_cause_is_given():
+    report, _ = awkward.trace(build("odd_builds", "-Wl,--compress-debug-sections=zstd"))
+    is_explained = any("zstd" in warning for warning in report["warnings"])
+    assert lock(report, LOCK_WITHOUT_DWARF if is_explained else LOCK)["wait_total_ns"] > 0
+    assert not any("corrupt" in warning for warning in report["warnings"])
