@@ -28,19 +28,22 @@ static guint count_items(const struct filter *filter, enum filter_key key)
 	return filter->items[key] ? filter->items[key]->len : 0;
 }
 
-static bool check_choice(const char *text, const char *const *names, size_t count, GError **error)
+/* Gives the text the case of the name that it spells. */
+static bool check_choice(char *text, const char *const *names, size_t count, GError **error)
 {
 	g_autoptr(GString) list = g_string_new(NULL);
 
 	for (size_t i = 0; i < count; i++) {
-		if (!strcmp(text, names[i]))
+		if (!g_ascii_strcasecmp(text, names[i])) {
+			g_strlcpy(text, names[i], strlen(text) + 1);
 			return true;
+		}
 		g_string_append_printf(list, "%s%s", i ? ", " : "", names[i]);
 	}
 	return fail_usage(error, "choose among %s", list->str);
 }
 
-static bool check_item(enum filter_key key, const char *text, GError **error)
+static bool check_item(enum filter_key key, char *text, GError **error)
 {
 	if (key == FILTER_LAYER)
 		return check_choice(text, layer_names, LAYER_COUNT, error);
@@ -74,16 +77,17 @@ bool filter_add(struct filter *filter, enum filter_key key, const char *list, GE
 		filter->items[key] = g_array_new(false, false, sizeof(struct filter_item));
 		g_array_set_clear_func(filter->items[key], item_clear);
 	}
+	list += strspn(list, " ");
 	do {
 		struct filter_item item = { .excludes = *list == '!' };
 		size_t length = item_length(list += item.excludes);
 
-		item.text = g_strndup(list, length);
+		item.text = g_strchomp(g_strndup(list, length));
 		g_array_append_val(filter->items[key], item);
 		if (!check_item(key, item.text, error))
 			return false;
-		list += length;
-	} while (*list++);
+		list += length + strspn(list + length, ", ");
+	} while (*list);
 	return true;
 }
 
@@ -114,7 +118,7 @@ bool filter_check_types(const struct filter *filter, const struct profile *const
 			add_type(types, seen,
 				 ((const struct lock *)profiles[p]->locks->pdata[i])->info.type);
 	for (guint i = 0; i < count_items(filter, FILTER_TYPE); i++) {
-		const char *type = item_at(filter->items[FILTER_TYPE], i)->text;
+		char *type = item_at(filter->items[FILTER_TYPE], i)->text;
 
 		if (!check_choice(type, (const char *const *)types->pdata, types->len, error)) {
 			g_prefix_error(error, "unknown lock type '%s'; ", type);

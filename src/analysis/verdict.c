@@ -195,7 +195,9 @@ static void say_no_locks(struct findings *findings, const struct gain *of_all)
 	GString *text = findings->text;
 
 	g_string_append_printf(text, "%s: %s of waiting",
-			       findings->report->inversions->len ? "A deadlock is possible, but locks cost little for now" : "Locks are not the problem",
+			       findings->report->inversions->len
+				       ? "A deadlock is possible, but locks cost little for now"
+				       : "Locks are not the problem",
 			       findings->wait_ns ? quantity_time(findings->wait_ns).text
 						 : "no sign");
 	if (findings->wait_ns >= findings->negligible_ns && findings->largest.name) {

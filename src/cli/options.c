@@ -189,8 +189,8 @@ DEFINE_APPLY(set_sort)
 	int index;
 
 	/* As perf lock spells it. */
-	if (!value_choice(strcmp(value, "avg_wait") ? value : "wait_avg", option->choices, &index,
-			  error))
+	if (!value_choice(g_ascii_strcasecmp(value, "avg_wait") ? value : "wait_avg",
+			  option->choices, &index, error))
 		return false;
 	settings->view.sort = index;
 	return true;

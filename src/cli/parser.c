@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <string.h>
 
+#include "cli/message.h"
 #include "cli/options.h"
 #include "base/error.h"
 
@@ -40,9 +41,17 @@ static bool refuse_unknown(const char *word, GError **error)
 	return fail_usage(error, "unknown option '%s'; lockprof --help lists them", name);
 }
 
-static bool refuse_operand(const char *word, GError **error)
+static bool refuse_operand(const char *word, const GArray *pids, GError **error)
 {
-	if (*word && !word[strspn(word, "0123456789")])
+	bool is_number = *word && !word[strspn(word, "0123456789")];
+
+	if (is_number && pids->len)
+		return fail_usage(
+			error,
+			"unexpected '%s'; for several processes type -p %u,%s or -p \"$(pidof NAME)\", "
+			"and for a duration -d %s",
+			word, g_array_index(pids, uint32_t, 0), word, word);
+	if (is_number)
 		return fail_usage(error,
 				  "unexpected '%s'; a process is -p %s, and a duration -d %s", word,
 				  word, word);
@@ -60,7 +69,7 @@ static bool add_operand(const struct parser *parser, const char *word, GError **
 	}
 	if (command->offline)
 		return fail_usage(error, "unexpected '%s'; the usage is: %s", word, command->usage);
-	return refuse_operand(word, error);
+	return refuse_operand(word, parser->settings->trace.pids, error);
 }
 
 static void append_word(GString *line, const char *word)
@@ -247,6 +256,11 @@ bool parser_read(struct settings *settings, const struct command *command, int a
 	};
 	if (!read_options(&parser, argc, argv, error))
 		return false;
+	if (!settings->format && !command->own_output && !settings->quiet &&
+	    format_is_foreign(settings->output_path))
+		message_warning(
+			"lockprof cannot write what -o's extension stands for, and writes text; for a "
+			"picture, use .svg or .html");
 	if (!settings->format)
 		settings->format =
 			format_by_path(command->own_output ? NULL : settings->output_path);

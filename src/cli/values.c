@@ -6,6 +6,8 @@
 #include "base/error.h"
 
 #define DIGITS "0123456789"
+/* pidof separates with spaces, and pgrep with newlines. */
+#define ID_SEPARATORS ", \t\r\n"
 #define DAY_NS 86400e9
 /* Far from overflow when added to a clock's reading. */
 #define LONGEST_DAYS 3650
@@ -28,8 +30,19 @@ bool value_duration(const char *text, uint64_t *ns, GError **error)
 		const char *name;
 		double ns;
 	} units[] = {
-		{ "", 1e9 },  { "ns", 1 },   { "us", 1e3 },   { "ms", 1e6 },
-		{ "s", 1e9 }, { "m", 60e9 }, { "h", 3600e9 }, { "d", DAY_NS },
+		{ "", 1e9 },
+		{ "ns", 1 },
+		{ "us", 1e3 },
+		{ "ms", 1e6 },
+		{ "s", 1e9 },
+		{ "m", 60e9 },
+		{ "h", 3600e9 },
+		{ "d", DAY_NS },
+		/* The micro sign, and the Greek letter that looks the same. */
+		{ "\u00b5s", 1e3 },
+		{ "\u03bcs", 1e3 },
+		{ "sec", 1e9 },
+		{ "min", 60e9 },
 	};
 	/* strtod would also take signs, exponents, hexadecimal and "inf". */
 	size_t length = strspn(text, DIGITS);
@@ -98,14 +111,15 @@ static bool has_id(const GArray *ids, uint32_t id)
 bool value_ids(const char *text, GArray *ids, uint32_t limit, GError **error)
 {
 	static const char remedy[] = "give ids above 0, with commas between them, as in 4121,4188";
-	/* pidof separates with spaces, and pgrep with newlines. */
-	g_auto(GStrv) items = g_strsplit_set(text, ", \n", -1);
+	g_auto(GStrv) items = g_strsplit_set(text, ID_SEPARATORS, -1);
 
-	if (!*items)
+	if (!text[strspn(text, ID_SEPARATORS)])
 		return fail_usage(error, remedy);
 	for (char **item = items; *item; item++) {
 		uint32_t id;
 
+		if (!**item)
+			continue;
 		if (!value_number(*item, 1, INT32_MAX, &id, NULL))
 			return fail_usage(error, remedy);
 		if (has_id(ids, id))
@@ -162,7 +176,7 @@ bool value_choice(const char *text, const char *choices, int *index, GError **er
 	g_auto(GStrv) names = g_strsplit(choices, "|", -1);
 
 	for (*index = 0; names[*index]; ++*index)
-		if (!strcmp(names[*index], text))
+		if (!g_ascii_strcasecmp(names[*index], text))
 			return true;
 
 	g_autofree char *list = g_strjoinv(", ", names);

@@ -1,5 +1,7 @@
 /* Chooses the command, and turns its outcome into one message and an exit status. */
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "commands/commands.h"
 #include "cli/destination.h"
@@ -42,11 +44,25 @@ static int run(int argc, char **argv, GError **error)
 	return command->run(&settings, error);
 }
 
+/* GLib takes a failed allocation for a fault in the program, and ends it with a trap. */
+static void on_glib_error(const char *domain, GLogLevelFlags level, const char *text, void *unused)
+{
+	if (!strstr(text, "failed to allocate")) {
+		g_log_default_handler(domain, level, text, unused);
+		return;
+	}
+	fputs("lockprof: out of memory; raise ulimit -v, or narrow the target or --max-entries\n",
+	      stderr);
+	_exit(EXIT_FAILURE);
+}
+
 int main(int argc, char **argv)
 {
 	g_autoptr(GError) error = NULL;
-	int status = run(argc, argv, &error);
+	int status;
 
+	g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, on_glib_error, NULL);
+	status = run(argc, argv, &error);
 	if (error)
 		message_error(error->message);
 	return status;

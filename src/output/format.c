@@ -34,8 +34,17 @@ const struct format *format_by_path(const char *path)
 {
 	const char *extension = path ? strrchr(path, '.') : NULL;
 
+	if (extension && !g_ascii_strcasecmp(extension, ".htm"))
+		return format_by_name("html");
 	for (size_t i = 0; extension && i < G_N_ELEMENTS(formats); i++)
 		if (!g_ascii_strcasecmp(formats[i].extension, extension))
 			return &formats[i];
 	return format_text;
+}
+
+bool format_is_foreign(const char *path)
+{
+	return path &&
+	       g_regex_match_simple("\\.(png|jpe?g|gif|webp|pdf|xlsx?|docx?|xml|ya?ml|gz|zip)$",
+				    path, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }

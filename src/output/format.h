@@ -46,6 +46,8 @@ extern const struct format *const format_text;
 const struct format *format_by_name(const char *name);
 /* The one that the file's extension stands for, else text. */
 const struct format *format_by_path(const char *path);
+/* Whether the extension is well known for a format that is none of these, and is not text. */
+bool format_is_foreign(const char *path);
 
 void text_write(FILE *out, const struct report *report, const struct output_options *options);
 void json_write(FILE *out, const struct report *report, const struct output_options *options);

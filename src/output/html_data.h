@@ -30,7 +30,9 @@ static inline GString *put(struct writer *writer, const char *key)
 
 static inline void begin(struct writer *writer, const char *key, char bracket)
 {
-	g_string_append(put(writer, key), (char[]){ bracket, 0 });
+	GString *text = put(writer, key);
+
+	g_string_append_c(text, bracket);
 }
 
 static inline void end(struct writer *writer, const char *brackets)

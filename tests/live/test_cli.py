@@ -53,7 +53,7 @@ def test_help_and_version_go_to_standard_output():
     *[(f"-d '{text}'", "500ms") for text in ("", "abc", "-1", "5x", "1e3", "0x10", "inf", "nan",
                                              "1,5", "1.2.3", ".", "5 s")],
     *[(f"-d {text}", "more than 0") for text in ("0", "0ms", "0.1ns", "9" * 400)],
-    *[(f"-p '{text}'", "ids above 0") for text in ("", "0", "-5", "12x", "1,,2", "4294967297")],
+    *[(f"-p '{text}'", "ids above 0") for text in ("", "0", "-5", "12x", " , ", "4294967297")],
     ("-t " + ",".join(map(str, range(1, 70))), "at most 64"),
     ("-n -1", "whole number"),
     ("-n 1.5", "whole number"),
@@ -76,6 +76,7 @@ def test_help_and_version_go_to_standard_output():
     ("--fold", "did you mean --folded"),
     ("ls", "put -- before it"),
     ("4121", "-p 4121"),
+    ("-p 4121 4122", "-p 4121,4122"),
     ("-k '\033[2J\n'", r"\x1b[2J\x0a"),
 ], ids=lambda text: ascii(text)[1:-1][:30])
 def test_wrong_usage_is_one_line_and_runs_nothing(args, remedy):
@@ -96,6 +97,24 @@ def test_an_unwritable_output_is_found_before_tracing(path, cause):
     os.symlink("loop", "loop")
     assert_refused(run("-o", path, "--", "touch", "ran"), 1, cause, "-o")
     assert os.listdir() == ["loop"]
+
+
+def test_a_filter_is_read_in_any_case_and_spacing():
+    result = run("--json", "--layer", "User", "--type", " Pthread_Mutex, ", *contended())
+    assert {lock["type"] for lock in json.loads(result.stdout)["locks"]} == {"pthread_mutex"}
+
+
+def test_an_extension_of_a_format_that_cannot_be_written_gets_a_warning(tmp_path):
+    assert "writes text" in run("-o", "out.png", "--", "true").stderr
+    assert (tmp_path / "out.png").read_text().startswith("lockprof: true")
+
+
+def test_running_out_of_memory_is_one_line(tmp_path):
+    most = 64 << 20
+    (tmp_path / "huge").write_text("".join(f"a;b{i};c{i};d{i} 1\n" for i in range(1_000_000)))
+    result = run("flamegraph", "huge",
+                 preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (most, most)))
+    assert_refused(result, 1, "out of memory")
 
 
 def test_a_failed_trace_leaves_the_old_file(tmp_path):

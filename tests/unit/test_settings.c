@@ -19,9 +19,10 @@ static void test_durations_have_units(void)
 		const char *text;
 		uint64_t ns;
 	} cases[] = {
-		{ "10", 10 * SECOND }, { "0.5", 500 * MS },    { ".25s", 250 * MS },
-		{ "500ms", 500 * MS }, { "2m", 120 * SECOND }, { "1.5h", 5400 * SECOND },
-		{ "30us", 30 * US },   { "0.3", 300 * MS },    { "010", 10 * SECOND },
+		{ "10", 10 * SECOND },	 { "0.5", 500 * MS },	 { ".25s", 250 * MS },
+		{ "500ms", 500 * MS },	 { "2m", 120 * SECOND }, { "1.5h", 5400 * SECOND },
+		{ "30us", 30 * US },	 { "0.3", 300 * MS },	 { "010", 10 * SECOND },
+		{ "1min", 60 * SECOND }, { "50µs", 50 * US },	 { "2sec", 2 * SECOND },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -34,7 +35,7 @@ static void test_durations_have_units(void)
 
 static void test_ids_add_up_without_repeats(void)
 {
-	char *argv[] = { "lockprof", "-p7,8", "--pid=8", "-p", "9 10", "-qt", "11", NULL };
+	char *argv[] = { "lockprof", "-p7, 8,", "--pid= 8", "-p", "9 10\n", "-qt", "11", NULL };
 	static const uint32_t pids[] = { 7, 8, 9, 10 };
 	g_auto(settings_t) settings = { 0 };
 
@@ -48,7 +49,7 @@ static void test_ids_add_up_without_repeats(void)
 
 static void test_a_command_keeps_its_options(void)
 {
-	char *argv[] = { "lockprof", "-k", "avg_wait", "--", "ls", "-d", "--", "--json", NULL };
+	char *argv[] = { "lockprof", "-k", "Avg_Wait", "--", "ls", "-d", "--", "--json", NULL };
 	g_auto(settings_t) settings = { 0 };
 
 	parse(&settings, argv);
@@ -67,6 +68,7 @@ static void test_a_flag_or_else_the_extension_picks_the_format(void)
 		{ { "lockprof" }, "text", 10 },
 		{ { "lockprof", "-n", "0" }, "text", 0 },
 		{ { "lockprof", "-o", "a.JSON" }, "json", 0 },
+		{ { "lockprof", "-o", "a.htm", "-n5" }, "html", 5 },
 		{ { "lockprof", "-o", "a.json/report" }, "text", 10 },
 		{ { "lockprof", "-o", "a.json", "--folded", "-n3" }, "folded", 3 },
 	};
