@@ -45,6 +45,7 @@ struct recording {
 	char *label;	   /* the path as given */
 	char *target;	   /* with no symbolic links */
 	struct draft file; /* it has a path of its own until the first slice is in it */
+	int folder_fd;	   /* see claim_name() */
 	sqlite3 *db;
 	struct encoder *encoder;
 	uint32_t saved_slices;
@@ -101,6 +102,30 @@ static void set_recorder_lock(int fd, short type)
 	fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = type, .l_len = 1 });
 }
 
+static bool fail_for_other_recorder(const struct recording *recording, GError **error)
+{
+	return fail(error, "another lockprof is recording to '%s'; stop it, or choose another name",
+		    recording->label);
+}
+
+/*
+ * The file comes only with the first slice, so its name is claimed by a lock on a byte of its
+ * folder. A folder takes only read locks, but others can still see them.
+ */
+static bool claim_name(struct recording *recording, GError **error)
+{
+	g_autofree char *folder = g_path_get_dirname(recording->target);
+	g_autofree char *name = g_path_get_basename(recording->target);
+	struct flock lock = { .l_type = F_RDLCK, .l_start = g_str_hash(name), .l_len = 1 };
+
+	recording->folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (recording->folder_fd < 0 || fcntl(recording->folder_fd, F_OFD_SETLK, &lock))
+		return true;
+	lock.l_type = F_WRLCK;
+	return fcntl(recording->folder_fd, F_OFD_GETLK, &lock) || lock.l_type == F_UNLCK ||
+	       fail_for_other_recorder(recording, error);
+}
+
 /* Two recorders of one path would share a log. */
 static bool check_no_recorder(const struct recording *recording, GError **error)
 {
@@ -113,9 +138,7 @@ static bool check_no_recorder(const struct recording *recording, GError **error)
 	bool is_locked = !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
 
 	close(fd);
-	return !is_locked ||
-	       fail(error, "another lockprof is recording to '%s'; stop it, or choose another name",
-		    recording->label);
+	return !is_locked || fail_for_other_recorder(recording, error);
 }
 
 /* A symbolic link stays, and its target is replaced. NULL sets errno. */
@@ -171,14 +194,16 @@ struct recording *recording_open(const char *path, GError **error)
 
 	g_autoptr(recording_t) recording = g_new0(struct recording, 1);
 
-	recording->file.fd = -1;
+	recording->file.fd = recording->folder_fd = -1;
 	recording->label = g_strdup(path);
 	recording->target = find_target(path);
 	if (!recording->target) {
 		fail_to_write(recording, errno, error);
 		return NULL;
 	}
-	return check_target(recording, error) ? g_steal_pointer(&recording) : NULL;
+	return check_target(recording, error) && claim_name(recording, error)
+		       ? g_steal_pointer(&recording)
+		       : NULL;
 }
 
 static void close_database(struct recording *recording)
@@ -211,6 +236,10 @@ void recording_destroy(struct recording *recording)
 	g_clear_pointer(&recording->encoder, encoder_destroy);
 	/* A child that outlives lockprof may share the descriptor, and with it the lock. */
 	set_recorder_lock(recording->file.fd, F_UNLCK);
+	if (recording->folder_fd >= 0) {
+		fcntl(recording->folder_fd, F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK });
+		close(recording->folder_fd);
+	}
 	draft_discard(&recording->file);
 	g_free(recording->label);
 	g_free(recording->target);

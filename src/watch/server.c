@@ -19,7 +19,8 @@ struct server {
 	int fd; /* until the daemon takes it */
 	char *url;
 	struct MHD_Daemon *daemon;
-	GMutex mutex; /* guards `text` */
+	GQueue connections; /* their descriptors, the oldest first; for the daemon's thread */
+	GMutex mutex;	    /* guards `text` */
 	GString *text;
 };
 
@@ -148,6 +149,23 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
 	return result;
 }
 
+/* Stalled clients must not keep a scrape out, so the last free place is made by ending the oldest.
+ */
+static void note_connection(void *context, struct MHD_Connection *connection,
+			    G_GNUC_UNUSED void **state, enum MHD_ConnectionNotificationCode change)
+{
+	GQueue *connections = &((struct server *)context)->connections;
+	int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+
+	if (change == MHD_CONNECTION_NOTIFY_CLOSED) {
+		g_queue_remove(connections, GINT_TO_POINTER(fd));
+		return;
+	}
+	g_queue_push_tail(connections, GINT_TO_POINTER(fd));
+	if (connections->length == MOST_CONNECTIONS)
+		shutdown(GPOINTER_TO_INT(g_queue_pop_head(connections)), SHUT_RDWR);
+}
+
 /* The thread inherits a mask of all signals, so that it takes none that a signalfd waits for. */
 static bool start(struct server *server, GError **error)
 {
@@ -158,7 +176,8 @@ static bool start(struct server *server, GError **error)
 	server->daemon = MHD_start_daemon(
 		MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, server,
 		MHD_OPTION_LISTEN_SOCKET, server->fd, MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS,
-		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_END);
+		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_NOTIFY_CONNECTION,
+		note_connection, server, MHD_OPTION_END);
 	pthread_sigmask(SIG_SETMASK, &former, NULL);
 	return server->daemon ||
 	       fail(error, "cannot start the HTTP server; check the limits (ulimit -a)");

@@ -1,6 +1,8 @@
 """`lockprof watch`: its server, its signals and its recordings."""
 
+import contextlib
 import json
+import select
 import signal
 import socket
 import subprocess
@@ -40,6 +42,17 @@ def test_bare_port_is_on_loopback_and_a_silent_client_holds_nobody_up(program):
                 watching.get(watch.url + "x")
             status, report, _ = watch.stop()
     assert status == 0 and "#1 steady_lock" in report
+
+
+def test_a_scrape_gets_through_more_stalled_clients_than_the_server_has_room_for(program):
+    with watching.watch("-p", program.pid) as watch, contextlib.ExitStack() as stack:
+        address = urllib.parse.urlsplit(watch.url)
+        stalled = [stack.enter_context(socket.create_connection((address.hostname, address.port)))
+                   for _ in range(80)]
+        assert "lockprof_" in watch.scrape().text
+        # Had the scrape waited for their time to run out, the first 64 would all be closed.
+        closed = select.select(stalled, [], [], 0)[0]
+        assert stalled[0] in closed and stalled[40] not in closed
 
 
 def test_port_in_use_is_an_error_before_the_command_runs(tmp_path):

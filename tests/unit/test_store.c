@@ -175,11 +175,10 @@ static void test_a_reader_neither_delays_slices_nor_sees_them_change(void)
 static void test_a_second_recorder_of_one_path_is_refused(void)
 {
 	g_autoptr(recording_t) first = recording_open(path, NULL);
-	g_autoptr(recording_t) as_early = recording_open(path, NULL);
 	g_autoptr(GError) error = NULL;
 
+	g_assert_null(recording_open(path, NULL));
 	g_assert_true(append(first, 1, 0, 3));
-	g_assert_false(append(as_early, 2, 0, 3));
 	g_assert_null(recording_open(path, &error));
 	assert_contains(error->message, "another lockprof is recording");
 	g_assert_true(append(first, 1, 1, 3) && recording_finish(first, NULL));
