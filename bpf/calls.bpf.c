@@ -25,8 +25,8 @@ static __always_inline int enter_call(enum call_edge mark)
 	if (!work)
 		return 0;
 	/* No wait outlasts a system call, so the end of this one was missed. */
-	if (thread && thread->wait.booked_ns && wait_close(&thread->wait, thread->wait.begin_ns))
-		work->head.lost.events++;
+	if (thread && thread->wait.booked_ns)
+		futex_end_missed_wait(work, thread);
 	if (action == ACTION_RELEASE)
 		futex_release(work, thread, &futex);
 	else

@@ -410,3 +410,31 @@ GLOBAL int futex_end_wait(struct work *work, struct thread *thread, long result)
 		end_wait(work, bpf_get_current_task_btf(), thread, result);
 	return 0;
 }
+
+/* Both hooks at its call's exit were skipped. The scheduler's has seen when its sleep ended. */
+GLOBAL int futex_end_missed_wait(struct work *work, struct thread *thread)
+{
+	struct holder waiter = { 0 };
+	__u64 now_ns, booked_ns;
+	struct wait *wait;
+
+	if (!work || !thread)
+		return 0;
+	wait = &thread->wait;
+	if (wait->flags & (WAIT_KERNEL | WAIT_ASLEEP) || !wait->resumed_ns) {
+		work->head.lost.events += wait_close(wait, wait->begin_ns) != 0;
+		return 0;
+	}
+	now_ns = work->now_ns;
+	work->now_ns = wait->resumed_ns;
+	booked_ns = wait_close(wait, work->now_ns);
+	if (booked_ns) {
+		waiter.thread = thread_id(bpf_get_current_task_btf());
+		waiter.stacks.user = wait->stack;
+		work->head.lost.stacks += !wait->stack;
+		wait_tally(work, wait, booked_ns, &waiter, OUTCOME_SLEPT);
+		tally_add(work);
+	}
+	work->now_ns = now_ns;
+	return 0;
+}

@@ -218,5 +218,7 @@ int futex_release(struct work *work, struct thread *thread, const struct futex_c
 int futex_adopt_requeued(struct work *work, struct thread *thread);
 int futex_end_wait(struct work *work, struct thread *thread, long result);
 int futex_end_release(struct work *work, struct thread *thread);
+/* For the current task, which has an open wait, and is in no call that could be that wait. */
+int futex_end_missed_wait(struct work *work, struct thread *thread);
 /* For the current task, as it wakes `woken`. The blame is booked at the exit of its call. */
 int futex_note_unseen_wake(struct thread *woken);

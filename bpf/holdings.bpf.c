@@ -49,7 +49,9 @@ GLOBAL int holdings_book(struct work *work, const struct held *held, __u64 from_
 	end_ns = disowned_ns ? disowned_ns : work->now_ns;
 	if (disowned_ns || ending == HOLD_RELEASED) {
 		ending = HOLD_RELEASED;
-		end_ns -= held->type == HELD_KERNEL_MUTEX ? 0 : control.empty_hold_ns;
+		end_ns -= held->type == HELD_KERNEL_MUTEX
+				  ? 0
+				  : control.probes_in_hold_ns[held->has_slept & 1];
 	}
 	tally = tally_begin(work, TALLY_TIMED_HOLD, thread, held->lock, held->stacks);
 	tally->ns = tally->timed.covered_ns = elapsed_ns(from_ns, end_ns);

@@ -14,6 +14,7 @@ struct held {
 	__u8 type;
 	__u8 is_read;
 	__u8 has_waited;
+	__u8 has_slept; /* for that, or on a condition variable */
 };
 
 struct holdings {

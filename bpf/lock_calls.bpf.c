@@ -16,7 +16,6 @@
 /* For an allocator that does not say. Too much only hides an inversion; too little invents one. */
 #define GUESSED_BLOCK_BYTES 512
 #define CHUNK_FLAGS 0x7
-#define CALIBRATION_STEP_PARTS 64
 
 GLOBAL int lock_call_begin(struct work *work, struct holdings *all, __u64 address, __u64 cookie);
 GLOBAL __u64 lock_call_release(struct work *work, struct holdings *all, __u64 address, __u32 type);
@@ -153,6 +152,7 @@ static __always_inline void end_call(struct work *work, const struct thread *thr
 				     (result != ETIMEDOUT || all->call.action != LOCK_AWAIT)))
 		return;
 	all->call.held.has_waited = has_waited(thread, &all->call.held);
+	all->call.held.has_slept = thread->wait.begin_ns >= all->call.held.begin_ns;
 	holdings_begin(work, all, &all->call.held);
 }
 
@@ -201,28 +201,20 @@ static __always_inline void follow_call(struct work *work, const struct pt_regs 
 		lock_call_begin(work, all, address, call.bits);
 }
 
-/* lockprof takes a mutex of its own, and releases it at once. Such a hold is all probe. */
+/* lockprof holds a mutex of its own, and compares this with its own measure. */
 static __always_inline void calibrate(enum lock_action action, __u64 now_ns)
 {
-	__u64 held_ns = now_ns - control.calibrated_ns;
-
 	if (action == LOCK_RETURN)
-		control.calibrated_ns = bpf_ktime_get_ns();
-	if (action != LOCK_UNLOCK)
-		return;
-	/* This settles at the median, whatever interrupts a few of them. */
-	if (!control.empty_hold_ns || held_ns < control.empty_hold_ns / 2)
-		control.empty_hold_ns = held_ns;
-	else if (held_ns > control.empty_hold_ns)
-		control.empty_hold_ns += control.empty_hold_ns / CALIBRATION_STEP_PARTS;
-	else
-		control.empty_hold_ns -= control.empty_hold_ns / CALIBRATION_STEP_PARTS;
+		control.trial_taken_ns = bpf_ktime_get_ns();
+	if (action == LOCK_UNLOCK)
+		control.trial_hold_ns = now_ns - control.trial_taken_ns;
 }
 
 static __always_inline void handle(const struct pt_regs *registers)
 {
 	union lock_cookie call = { bpf_get_attach_cookie((void *)registers) };
 	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 began_ns = control.is_in_trial ? bpf_ktime_get_ns() : 0;
 	struct work *work = work_begin_in_call();
 	const struct thread *thread;
 	struct holdings *all;
@@ -231,8 +223,8 @@ static __always_inline void handle(const struct pt_regs *registers)
 		return;
 	thread = thread_find(task);
 	all = holdings_of(task);
-	if (control.calibrated_ns) {
-		calibrate(call.action, bpf_ktime_get_ns());
+	if (control.is_in_trial) {
+		calibrate(call.action, began_ns);
 	} else if (thread && all && !work->is_late) {
 		work->head.probe_hits++;
 		if (config.orders_locks && call.action >= LOCK_RENEW && call.action < LOCK_RETURN)

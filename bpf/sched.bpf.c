@@ -122,6 +122,19 @@ GLOBAL int sched_open_missed_wait(struct work *work, struct thread *thread)
 	return 0;
 }
 
+GLOBAL int sched_end_missed_wait(struct work *work, struct thread *thread);
+
+/* For the current task, which is going to sleep or has exited. */
+GLOBAL int sched_end_missed_wait(struct work *work, struct thread *thread)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!work || !thread || work->is_late || thread->wait.flags & (WAIT_KERNEL | WAIT_ASLEEP) ||
+	    arch_may_be_wait(arch_call_number(arch_user_registers(task))))
+		return 0;
+	return futex_end_missed_wait(work, thread);
+}
+
 /* Only now can the task's memory be read. */
 static __always_inline void switch_out(void *context, struct work *work, struct task_struct *task,
 				       struct thread *thread, bool preempted)
@@ -181,6 +194,9 @@ GLOBAL int sched_end_stretch(struct work *work, struct thread *thread, __u64 ima
 		usage_end_stretch(thread, work->now_ns);
 	if (config.user_waits)
 		user_spin_book(work, thread, true);
+	if (config.preempts_hooks && thread->off.state == STRETCH_SLEEPING &&
+	    thread->wait.booked_ns)
+		thread->wait.resumed_ns = work->now_ns;
 	if (thread->wait.booked_ns && thread->wait.flags & WAIT_ASLEEP)
 		sleep_end(work, thread);
 	else if (config.asks_of_all_sleeps && thread->off.from_ns && thread->off.is_in_question)
@@ -241,6 +257,9 @@ static __always_inline int note_switch(__u64 *context)
 			make_up_for_switch_in(work, leaving, out, runtime_ns);
 		out->off_runtime_ns = runtime_ns;
 		out->usage.is_new = false;
+		if (config.preempts_hooks && config.user_waits && out->wait.booked_ns &&
+		    !(context[0] & 1))
+			sched_end_missed_wait(work, out);
 		if (!leaving->exit_state)
 			switch_out(context, work, leaving, out, context[0] & 1);
 		else if (config.holders && out->counted)

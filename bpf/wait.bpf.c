@@ -14,7 +14,7 @@ GLOBAL int wait_open(struct wait *wait, const struct identity *identity, __u64 n
 	wait->pending = identity->pending;
 	wait->flags = identity->flags;
 	wait->released_ns = wait->nested = wait->signs = wait->slept = 0;
-	wait->script_mark = 0;
+	wait->script_mark = wait->resumed_ns = 0;
 	wait->slot = wait->queue_slot = NO_SLOT;
 	if (word)
 		wait->slot = identity->flags & WAIT_KERNEL

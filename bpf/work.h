@@ -84,6 +84,7 @@ struct wait {
 	__u64 label;	   /* the id that its holders are booked to */
 	__u64 queued_ns;   /* since when it has been in the queue, but for moments */
 	__u64 released_ns; /* with WAIT_ASLEEP: when a thread woke it, or 0 */
+	__u64 resumed_ns;  /* when it last got a CPU after a sleep, or 0 */
 	__u64 pending;	   /* as in struct identity */
 	__u64 stack;	   /* of a futex wait: its user stack, or a guess at it, or 0 */
 	__u64 script_mark; /* see vm_mark(), as the call began; or 0 */

@@ -85,9 +85,11 @@ struct control {
 	__u64 long_wait_ns;	 /* a wait this long is also sent by itself */
 	__u64 weighted_until_ns; /* after this, goroutine_weight counts as 1 */
 	__u64 events;		 /* counted only with config.max_events */
-	__u64 calibrated_ns;	 /* not 0 while lockprof times the probes on itself */
-	__u64 empty_hold_ns;	 /* what those add to each hold */
-	__u32 epoch;		 /* which of each CPU's two tables of tallies is in use */
+	__u64 is_in_trial;	 /* lockprof times the probes on itself */
+	__u64 trial_taken_ns;
+	__u64 trial_hold_ns;
+	__u64 probes_in_hold_ns[2]; /* what they add to a hold; and to one just after a sleep */
+	__u32 epoch;		    /* which of each CPU's two tables of tallies is in use */
 	__u32 pass;
 	__u32 is_resting; /* the hooks do nothing: see rest.h */
 	__u32 is_lean;	  /* they take fewer stacks */

@@ -2,11 +2,12 @@
 
 #include <fcntl.h>
 #include <glib.h>
+#include <linux/mount.h>
 #include <linux/perf_event.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,7 +22,10 @@ struct call_events {
 	int fds[EVENTS];
 };
 
-/* A mount that is attached nowhere is seen by no one, and goes with its descriptor. */
+/*
+ * A mount that is attached nowhere is seen by no one, and goes with its descriptor. glibc has
+ * functions for these calls only from 2.36.
+ */
 static int open_tracefs(void)
 {
 	int root = open("/sys/kernel/tracing", O_PATH | O_CLOEXEC), context;
@@ -30,12 +34,12 @@ static int open_tracefs(void)
 		return root;
 	if (root >= 0)
 		close(root);
-	context = fsopen("tracefs", FSOPEN_CLOEXEC);
+	context = syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
 	if (context < 0)
 		return -1;
-	root = fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0)
+	root = syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0)
 		       ? -1
-		       : fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+		       : syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
 	close(context);
 	return root;
 }

@@ -27,16 +27,6 @@ int uprobes_attach_calls(struct lockprof_bpf *skeleton, enum probed_call call, u
 		      pid, file, probes, links);
 }
 
-void uprobes_begin_calibration(struct lockprof_bpf *skeleton)
-{
-	__atomic_store_n(&skeleton->data->control.calibrated_ns, 1, __ATOMIC_SEQ_CST);
-}
-
-void uprobes_end_calibration(struct lockprof_bpf *skeleton)
-{
-	__atomic_store_n(&skeleton->data->control.calibrated_ns, 0, __ATOMIC_SEQ_CST);
-}
-
 int uprobes_attach(struct lockprof_bpf *skeleton, uint32_t pid, int file, const GArray *points,
 		   enum probe_role role, GPtrArray *links)
 {

@@ -22,9 +22,11 @@ enum probed_call {
 /* `probes` is of struct probe. Returns 0, or an errno. */
 int uprobes_attach_calls(struct lockprof_bpf *skeleton, enum probed_call call, uint32_t pid,
 			 int file, const GArray *probes, GPtrArray *links);
-/* Between these two, the probes on lock calls only find what they add to a hold. */
-void uprobes_begin_calibration(struct lockprof_bpf *skeleton);
-void uprobes_end_calibration(struct lockprof_bpf *skeleton);
+/*
+ * With probes on lockprof's own pthread_mutex_lock and pthread_mutex_unlock: finds what they add to
+ * a hold, which is then taken off each. Returns what their traps add to the two calls.
+ */
+uint64_t uprobes_calibrate(struct lockprof_bpf *skeleton);
 
 /* The rest is for Go: see bpf/goroutine.bpf.c. */
 /* Attaches those of the struct probe_points that have this role. Returns 0, or an errno. */

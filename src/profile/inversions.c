@@ -28,7 +28,8 @@ static bool are_alike(const struct lock *a, const struct lock *b)
 {
 	size_t length = strcspn(a->info.name, "[ +");
 
-	return length == strcspn(b->info.name, "[ +") && !strncmp(a->info.name, b->info.name, length);
+	return length == strcspn(b->info.name, "[ +") &&
+	       !strncmp(a->info.name, b->info.name, length);
 }
 
 static bool has_places_of(const struct order_edge *edges, size_t count, const GArray *others)
@@ -37,7 +38,8 @@ static bool has_places_of(const struct order_edge *edges, size_t count, const GA
 		const struct order_edge *other = &g_array_index(others, struct order_edge, o);
 		size_t i = 0;
 
-		while (i < count && !(are_alike(edges[i].held, other->held) && is_same_place(edges[i].stack, other->stack) &&
+		while (i < count && !(are_alike(edges[i].held, other->held) &&
+				      is_same_place(edges[i].stack, other->stack) &&
 				      is_same_place(edges[i].held_stack, other->held_stack)))
 			i++;
 		if (i == count)

@@ -1,7 +1,6 @@
 #include "trace/probes.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -13,8 +12,6 @@
 /* Each may take a hundred descriptors. */
 #define MOST_PROCESSES 128
 #define CLOSERS 8
-#define TRIAL_ROUNDS 5
-#define TRIAL_CALLS 100
 /* Its call, its return and its release. */
 #define HITS_PER_HOLD 3
 
@@ -156,25 +153,6 @@ static int attach_to_new_modules(struct probes *probes, uint32_t pid, struct spa
 	return code;
 }
 
-static uint64_t time_own_hold_ns(void)
-{
-	pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-	uint64_t least_ns = UINT64_MAX;
-
-	for (int round = 0; round < TRIAL_ROUNDS; round++) {
-		uint64_t began_ns = capture_now_ns(), spent_ns;
-
-		for (int i = 0; i < TRIAL_CALLS; i++) {
-			pthread_mutex_lock(&mutex);
-			pthread_mutex_unlock(&mutex);
-		}
-		spent_ns = capture_now_ns() - began_ns;
-		least_ns = MIN(least_ns, spent_ns / TRIAL_CALLS);
-	}
-	return least_ns;
-}
-
-/* What a trap costs differs tenfold between machines, so lockprof tries the probes on itself. */
 static void calibrate(struct probes *probes)
 {
 	struct space *own = space_create(probes->symbols, getpid());
@@ -186,9 +164,7 @@ static void calibrate(struct probes *probes)
 			attach_lock_calls(probes, getpid(), space_module(own, i),
 					  POINTS_OF_PLAIN_MUTEX, links);
 	if (links->len) {
-		uprobes_begin_calibration(capture_programs(probes->capture));
-		probes->hold_cost_ns = time_own_hold_ns();
-		uprobes_end_calibration(capture_programs(probes->capture));
+		probes->hold_cost_ns = uprobes_calibrate(capture_programs(probes->capture));
 		capture_set_probe_ns(probes->capture, probes->hold_cost_ns / HITS_PER_HOLD);
 	}
 	g_thread_pool_push(probes->closers, links, NULL);
