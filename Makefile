@@ -1,24 +1,25 @@
 # `make` builds, `sudo make demo` shows it at work, `sudo make test` tests it.
 
-BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 DEMO_WORKLOAD := fsync_holder
 
+include src/package/arch.mk
+
 PACKAGES := libbpf libelf libdw glib-2.0 json-c zlib liblzma sqlite3 ncursesw libmicrohttpd \
 	libprotobuf-c
 WARNINGS := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 $(if $(WERROR),-Werror)
 # Expanded on use: `make demo` installs pkg-config and the libraries first.
-INCLUDES = -std=gnu11 -D_GNU_SOURCE -Isrc -I. -isystem $(BUILD)/generated \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
-LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -liberty -lZydis -lm -pthread
-BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_x86 -I. \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch) \
+INCLUDES = -std=gnu11 -fsigned-char -D_GNU_SOURCE -Isrc -I. -isystem $(BUILD)/generated \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
+LIBRARIES = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty $(ARCH_LIBRARIES) -lm -pthread
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(ARCH_IN_KERNEL) -I. \
+	-idirafter $(SYSROOT)/usr/include/$(MACHINE)-linux-gnu \
 	-Wall -Wextra -Wno-unused-parameter $(if $(WERROR),-Werror)
 
-SOURCES := $(filter-out src/commands/main.c,$(wildcard src/*/*.c))
+SOURCES := $(filter-out src/commands/main.c src/symbols/$(OTHER_ARCH)%,$(wildcard src/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 SKELETON := $(BUILD)/generated/lockprof.skel.h
@@ -38,6 +39,8 @@ include tests/fuzz/checkers.mk
 all: program $(WORKLOADS)
 program: $(BUILD)/lockprof
 unit-tests: $(UNIT_TESTS) $(BUILD)/tests/symbols/probe
+
+$(OBJECTS) $(BPF_OBJECTS) $(WORKLOAD_HARNESS) $(PPROF).o $(BUILD)/src/commands/main.o: | $(SYSROOT)
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)

@@ -122,9 +122,10 @@ static long read_page_key(struct task_struct *task, struct vm_area_struct *area,
 			  struct page_query *query)
 {
 	if (area->vm_flags & VM_MAYSHARE)
-		query->key = hash_mix((__u64)BPF_CORE_READ(area, vm_file, f_mapping),
-				      area->vm_pgoff +
-					      (query->address - area->vm_start) / ARCH_PAGE_BYTES);
+		query->key = hash_mix(
+			(__u64)BPF_CORE_READ(area, vm_file, f_mapping),
+			(area->vm_pgoff * config.page_bytes + query->address - area->vm_start) /
+				SMALLEST_PAGE_BYTES);
 	return 0;
 }
 
@@ -132,7 +133,7 @@ static long read_page_key(struct task_struct *task, struct vm_area_struct *area,
 static __always_inline __u64 shared_page_key(struct task_struct *task, struct thread *thread,
 					     const struct futex_call *futex, __u64 now_ns)
 {
-	struct page_query query = { .address = futex->address & -(__u64)ARCH_PAGE_BYTES };
+	struct page_query query = { .address = futex->address & -(__u64)SMALLEST_PAGE_BYTES };
 	bool is_known = thread && thread->page.address == query.address;
 
 	if (!(futex->flags & WAIT_SHARED) || !config.has_find_vma)
@@ -152,7 +153,7 @@ static __always_inline __u64 shared_page_key(struct task_struct *task, struct th
 
 static __always_inline __u64 futex_id(struct task_struct *task, __u64 page_key, __u64 address)
 {
-	return page_key ? hash_mix(page_key, address % ARCH_PAGE_BYTES) | 1
+	return page_key ? hash_mix(page_key, address % SMALLEST_PAGE_BYTES) | 1
 			: hash_mix(image_of(task), address) | 1;
 }
 

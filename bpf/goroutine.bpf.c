@@ -92,7 +92,7 @@ static __always_inline __u64 recall_wait(struct work *work, const struct gorouti
 {
 	__u64 booked_ns = *(const volatile __u64 *)&parked->booked_ns;
 
-	barrier();
+	arch_order_loads();
 	work->closed = (struct wait){ .begin_ns = parked->begin_ns,
 				      .earlier_ns = parked->earlier_ns,
 				      .lock = parked->lock,

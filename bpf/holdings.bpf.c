@@ -142,7 +142,7 @@ GLOBAL int holdings_book_open(struct work *work, struct held *held, __u64 task, 
 
 	if (!work || !held || !booked_ns)
 		return 0;
-	barrier();
+	arch_order_loads();
 	copy = *held;
 	/* The kernel may have skipped the hook at its release. */
 	if (copy.type == HELD_KERNEL_MUTEX && kernel_lock_owner(copy.address, WAIT_MUTEX) != task)

@@ -26,7 +26,11 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+#ifdef __TARGET_ARCH_arm64
+#include "bpf/arm64_types.h"
+#else
 #include "bpf/x86_64_types.h"
+#endif
 
 typedef struct {
 	long long counter;

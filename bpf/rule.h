@@ -6,7 +6,7 @@
 
 #include <linux/types.h>
 
-#include "bpf/x86_64_abi.h"
+#include "bpf/arch_abi.h"
 
 enum rule_kind {
 	RULE_NONE, /* not learned yet */
@@ -22,7 +22,7 @@ enum rule_kind {
 	RULE_REDIRECT,	  /* no frame: the true return address is at sp + cfa_offset */
 };
 
-/* The address is inside a user spinlock's loop, with the lock in the first argument register. */
+/* The address is inside a user spinlock's loop, with the lock in a known register. */
 #define RULE_FLAG_SPIN 1
 /* With RULE_FP: the code may be a thread's outermost, which by convention has a null fp. */
 #define RULE_FLAG_MAY_END 2
@@ -30,10 +30,12 @@ enum rule_kind {
 #define RULE_FLAG_GUARDED 4
 /* The return address is in the link register, and the function may have no frame at all. */
 #define RULE_FLAG_LINKED 8
+/* The function saves no fp, so `fp_words` only says where its return address is. */
+#define RULE_FLAG_FP_KEPT 16
 
 struct rule {
 	__s32 cfa_offset;
-	__s16 fp_offset; /* where the caller's fp is saved, from the CFA; 0: it is unchanged */
+	__s16 fp_words; /* where the caller's fp is saved, from the CFA; 0: it is unchanged */
 	__u8 kind;
 	__u8 flags;
 };
@@ -98,6 +100,12 @@ rule_label(struct rule rule, const struct cursor *at, __u32 check, rule_reader r
 		       << FRAME_BYTECODE_BITS;
 }
 
+/* From the CFA. A function that stores its own return address puts it just above its fp. */
+static inline __attribute__((always_inline)) __s64 rule_return_offset(struct rule rule)
+{
+	return ARCH_CALL_PUSH_BYTES ? -ARCH_CALL_PUSH_BYTES : (rule.fp_words + 1) * 8LL;
+}
+
 /* Moves the cursor to the caller's frame. Always inlined, as BPF has no indirect calls. */
 static inline __attribute__((always_inline)) enum step
 rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
@@ -121,7 +129,7 @@ rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
 		at->fp = read(memory, at->fp);
 		break;
 	case RULE_SP_INDIRECT:
-		cfa = read(memory, at->sp + rule.cfa_offset) - ARCH_RETURN_ADDRESS_OFFSET;
+		cfa = read(memory, at->sp + rule.cfa_offset) + ARCH_CALL_PUSH_BYTES;
 		break;
 	case RULE_SIGNAL:
 		pc = read(memory, at->sp + ARCH_UCONTEXT_PC);
@@ -147,9 +155,10 @@ rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
 	}
 	if (cfa < at->sp + !(rule.flags & RULE_FLAG_LINKED))
 		return STEP_CUT;
-	if (rule.fp_offset)
-		at->fp = read(memory, cfa + rule.fp_offset);
-	pc = rule.flags & RULE_FLAG_LINKED ? link : read(memory, cfa + ARCH_RETURN_ADDRESS_OFFSET);
+	if (rule.fp_words && !(rule.flags & RULE_FLAG_FP_KEPT))
+		at->fp = read(memory, cfa + rule.fp_words * 8LL);
+	pc = rule.flags & RULE_FLAG_LINKED ? link : read(memory, cfa + rule_return_offset(rule));
+	pc &= ARCH_RETURN_ADDRESS_MASK;
 	at->sp = cfa;
 	at->frame = pc - 1;
 	return arch_is_user_address(pc) ? STEP_NEXT : STEP_CUT;

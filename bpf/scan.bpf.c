@@ -280,7 +280,7 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 	 */
 	if (control.pass == PASS_BOOK && snapshot->since_ns >= control.listed_ns)
 		return;
-	barrier();
+	arch_order_loads();
 	*wait = thread->wait;
 	if (!advance_mark(&thread->wait.booked_ns, booked_ns, work->now_ns))
 		return;

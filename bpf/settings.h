@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/abi.h"
-#include "bpf/x86_64.h"
+#include "bpf/arch.h"
 
 extern const volatile struct config config;
 extern struct control control;

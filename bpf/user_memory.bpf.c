@@ -9,7 +9,7 @@ GLOBAL __u64 user_read_word(struct work *work, struct window *window, __u64 addr
 		return 0;
 	offset = address - work->window_address;
 	if (offset >= work->window_bytes) {
-		__u64 size_bytes = ARCH_PAGE_BYTES - address % ARCH_PAGE_BYTES;
+		__u64 size_bytes = SMALLEST_PAGE_BYTES - address % SMALLEST_PAGE_BYTES;
 
 		if (size_bytes > work->reach_bytes)
 			size_bytes = work->reach_bytes;

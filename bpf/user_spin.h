@@ -10,7 +10,7 @@
 static __always_inline __u64 user_spin_identify(struct work *work, struct task_struct *task,
 						struct thread *thread)
 {
-	struct futex_call word = { .address = arch_first_argument(task), .flags = WAIT_SHARED };
+	struct futex_call word = { .address = arch_spun_lock(task), .flags = WAIT_SHARED };
 	__u64 page_key, lock;
 
 	if (!arch_is_user_address(word.address))

@@ -1,21 +1,7 @@
-/* Registers and system calls on x86-64, for 64-bit and 32-bit tasks. */
+/* Registers and system calls on x86-64, for 64-bit and 32-bit tasks. Only arch.h includes this. */
 #pragma once
 
-#include <linux/errno.h>
-
-#include "bpf/kernel.h"
-#include "bpf/rule.h"
-
 #define TS_COMPAT 0x2
-
-enum call_kind {
-	CALL_OTHER,
-	CALL_FUTEX,
-	CALL_FUTEX_WAITV,
-	CALL_FUTEX_WAKE,
-	CALL_FUTEX_WAIT,
-	CALL_RESTART,
-};
 
 #define NR_COMPAT_RESTART_SYSCALL 0
 #define NR_POLL 7
@@ -52,11 +38,6 @@ static __always_inline bool arch_may_be_wait(long number)
 	return number >= NR_FUTEX &&
 	       (number == NR_FUTEX || number == NR_RESTART_SYSCALL || number == NR_COMPAT_FUTEX ||
 		number == NR_COMPAT_FUTEX_TIME64 || number >= NR_FUTEX_WAITV);
-}
-
-static __always_inline struct pt_regs *arch_user_registers(struct task_struct *task)
-{
-	return (struct pt_regs *)bpf_task_pt_regs(task); // NOLINT(performance-no-int-to-ptr)
 }
 
 static __always_inline long arch_call_number(const struct pt_regs *registers)
@@ -111,13 +92,6 @@ static __always_inline bool arch_is_in_empty_poll(struct task_struct *task)
 	return (number == NR_POLL || number == NR_PPOLL) && !(int)registers->si;
 }
 
-/* The calls that may sleep in the queue of a lock that the kernel keeps for programs. */
-enum queueing_call {
-	QUEUEING_NONE,
-	QUEUEING_FOR_FILE,
-	QUEUEING_FOR_SEMAPHORE,
-};
-
 static __always_inline enum queueing_call arch_queueing_call(struct task_struct *task)
 {
 	long number = arch_call_number(arch_user_registers(task));
@@ -145,11 +119,6 @@ static __always_inline __u32 arch_semaphore_set(struct task_struct *task)
 	return arch_call_number(registers) == NR_COMPAT_IPC ? BPF_CORE_READ(registers, cx)
 							    : BPF_CORE_READ(registers, bx);
 }
-
-struct call {
-	__u64 arguments[5];
-	__u32 kind;
-};
 
 /* Those have no trace events of their own. */
 static __always_inline bool arch_is_in_32_bit_call(struct task_struct *task)
@@ -199,7 +168,8 @@ static __always_inline __u64 arch_user_sp(struct task_struct *task)
 	return arch_user_registers(task)->sp;
 }
 
-static __always_inline __u64 arch_first_argument(struct task_struct *task)
+/* Of a task in the loop of pthread_spin_lock. */
+static __always_inline __u64 arch_spun_lock(struct task_struct *task)
 {
 	return arch_user_registers(task)->di;
 }
@@ -246,14 +216,6 @@ static __always_inline __u64 arch_read_thread_pointer(struct task_struct *task)
 	return BPF_CORE_READ(task, thread.fsbase);
 }
 
-/* What Go's register ABI has at a call of runtime.semacquire1 or semrelease1. */
-struct go_call {
-	__u64 goroutine;
-	__u64 semaphore;
-	__u32 is_again;	      /* lifo: it has already slept for this lock */
-	__u32 skipped_frames; /* 0 for an RWMutex's own semaphores */
-};
-
 static __always_inline struct go_call arch_go_call(struct task_struct *task)
 {
 	const struct pt_regs *registers = arch_user_registers(task);
@@ -279,4 +241,10 @@ static __always_inline void arch_store_release(__u64 *place, __u64 value)
 {
 	barrier();
 	*(volatile __u64 *)place = value;
+}
+
+/* Keeps later loads behind earlier ones. */
+static __always_inline void arch_order_loads(void)
+{
+	barrier();
 }

@@ -1,11 +1,8 @@
-/* The facts of the x86-64 stack that the BPF side and user space share. */
+/* The x86-64 stack. Only arch_abi.h includes this. */
 #pragma once
 
-#include <linux/types.h>
-
-#define ARCH_PAGE_BYTES 4096
-#define ARCH_RETURN_ADDRESS_OFFSET (-8) /* from the CFA */
-#define ARCH_RED_ZONE_BYTES 128		/* below sp, yet still the function's own */
+#define ARCH_CALL_PUSH_BYTES 8	/* what a call itself puts on the stack */
+#define ARCH_RED_ZONE_BYTES 128 /* below sp, yet still the function's own */
 
 /* Where the interrupted registers are, from sp at a signal's return trampoline. */
 #define ARCH_UCONTEXT_LINK 104
@@ -19,10 +16,9 @@
 #define ARCH_HOTSPOT_CLASS (-32)
 #define ARCH_HOTSPOT_BYTECODE (-64)
 
-static inline __attribute__((always_inline)) int arch_is_user_address(__u64 address)
-{
-	return address >= ARCH_PAGE_BYTES && address < (1ULL << 56);
-}
+#define ARCH_ADDRESS_BITS 56
+/* The bits of a saved return address that are the address. */
+#define ARCH_RETURN_ADDRESS_MASK (~0ULL)
 
 /* Those that a call preserves: rbx, rbp and r12 to r15. */
 #define ARCH_SAVED_REGISTERS 6

@@ -56,10 +56,11 @@ struct hotspot_layout {
 };
 
 struct vm_layout {
-	__u32 kind;
+	__u16 kind;
+	__u16 block_distance; /* from libc's control block up to the thread pointer */
 	/*
 	 * Both keep a thread's state under a pthread key, which is never cleared as a thread-local
-	 * pointer is. Its slot is at an offset from the thread pointer, or in a table there.
+	 * pointer is. Its slot is at an offset in libc's control block, or in a table there.
 	 */
 	__u16 table_offset; /* or NO_FIELD */
 	__u16 slot_offset;
@@ -90,9 +91,9 @@ VM_INLINE __u64 vm_field(rule_reader read, void *memory, __u64 address)
 VM_INLINE __u64 vm_thread_state(const struct vm_layout *layout, __u64 thread_pointer,
 				rule_reader read, void *memory)
 {
-	__u64 table = layout->table_offset == NO_FIELD
-			      ? thread_pointer
-			      : read(memory, thread_pointer + layout->table_offset);
+	__u64 block = thread_pointer - layout->block_distance;
+	__u64 table = layout->table_offset == NO_FIELD ? block
+						       : read(memory, block + layout->table_offset);
 	__u64 state = read(memory, table + layout->slot_offset);
 
 	if (state && layout->kind == VM_HOTSPOT &&

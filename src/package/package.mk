@@ -15,7 +15,7 @@ ZSH_COMPLETION = $(DESTDIR)$(PREFIX)/share/zsh/$(ZSH_FOLDER)/_lockprof
 
 .PHONY: install uninstall static deb dist test-packages
 
-$(BUILD)/share/%: $(BUILD)/lockprof
+$(BUILD)/share/%: $(RUNNABLE)
 	@mkdir -p $(@D)
 	$< generate $* > $@
 
@@ -34,9 +34,9 @@ uninstall:
 	rm -rf "$(OWN_DIR)" "$(DOC_DIR)"
 
 # Debian has no static Zydis. Elsewhere, set this to your own.
-ZYDIS_ARCHIVE ?= $(BUILD)/static/libZydis.a
+ZYDIS_ARCHIVE ?= $(if $(ARCH_LIBRARIES),$(BUILD)/static/libZydis.a)
 MHD_ARCHIVE = $(shell $(CC) -print-file-name=libmicrohttpd.a)
-STATIC_LIBRARIES = $(shell pkg-config --static --libs $(filter-out libmicrohttpd,$(PACKAGES))) \
+STATIC_LIBRARIES = $(shell $(PKG_CONFIG) --static --libs $(filter-out libmicrohttpd,$(PACKAGES))) \
 	$(MHD_ARCHIVE) $(ZYDIS_ARCHIVE) $(filter-out -lZydis,$(LIBRARIES)) -lbz2
 # libmicrohttpd refers to GnuTLS, which cannot be linked statically. lockprof serves no TLS.
 WITHOUT_TLS = $(patsubst %,-Xlinker --defsym=%=static_no_tls,$(sort $(filter gnutls_%, \
@@ -52,15 +52,16 @@ $(BUILD)/static/lockprof: $(BUILD)/src/commands/main.o $(BUILD)/$(PACKAGING)/sta
 		-Wl,--start-group $(STATIC_LIBRARIES) -Wl,--end-group -o $@
 
 static:
-	@.ci/packages build package
+	@.ci/packages build package $(CROSS_PACKAGES)
 	@$(MAKE) -s $(BUILD)/static/lockprof
 	@echo $(BUILD)/static/lockprof
 
 deb:
-	@.ci/packages build package
+	@.ci/packages build package $(CROSS_PACKAGES)
 	@rm -rf $(BUILD)/deb
 	@$(MAKE) -s install PREFIX=/usr DESTDIR=$(BUILD)/deb/debian/lockprof
-	@$(PACKAGING)/deb.sh $(BUILD)/deb $(VERSION) $(BUILD)/lockprof_$(VERSION)_amd64.deb
+	@STRIP=$(STRIP) SYSROOT=$(SYSROOT) $(PACKAGING)/deb.sh $(BUILD)/deb $(VERSION) $(ARCH_IN_DEBIAN) \
+		$(BUILD)/lockprof_$(VERSION)_$(ARCH_IN_DEBIAN).deb
 
 dist:
 	@mkdir -p $(BUILD)

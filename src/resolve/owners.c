@@ -54,6 +54,22 @@ static void *id_key(enum id_kind kind, uint64_t scope, uint64_t id)
 	return GSIZE_TO_POINTER(hash_mix(hash_mix(hash_mix(0, kind), scope), id));
 }
 
+/* Such a block adjoins its thread pointer, and two are at least a thread's smallest stack apart. */
+static const struct thread_snapshot *find_by_control_block(GHashTable *threads, uint32_t pid,
+							   uint64_t address)
+{
+	const struct thread_snapshot *thread;
+	GHashTableIter all;
+
+	g_hash_table_iter_init(&all, threads);
+	while (g_hash_table_iter_next(&all, NULL, (void **)&thread))
+		if (thread->pid == pid && !thread->exited &&
+		    address + CONTROL_BLOCK_BYTES - thread->thread_pointer <
+			    2 * CONTROL_BLOCK_BYTES)
+			return thread;
+	return NULL;
+}
+
 static GHashTable *index_threads(const GArray *snapshots)
 {
 	GHashTable *threads = g_hash_table_new(NULL, NULL);
@@ -67,8 +83,6 @@ static GHashTable *index_threads(const GArray *snapshots)
 			continue;
 		g_hash_table_insert(threads, id_key(ID_OURS, 0, snapshot->tid), snapshot);
 		g_hash_table_insert(threads, id_key(ID_IN_PROCESS, pid, inner_tid), snapshot);
-		g_hash_table_insert(threads, id_key(ID_IN_PROCESS, pid, snapshot->thread_pointer),
-				    snapshot);
 		if (snapshot->tid != inner_tid)
 			g_hash_table_insert(threads,
 					    id_key(ID_IN_NAMESPACE,
@@ -135,10 +149,11 @@ static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable 
 		return;
 	stuck->owner_tid = shares_our_ids ? owner.tid : 0;
 	/* Forked processes have the same thread pointers. */
-	if (owner.tid || !is_shared)
-		stuck->owner = g_hash_table_lookup(
-			threads, id_key(ID_IN_PROCESS, waiter->pid,
-					owner.tid ? owner.tid : owner.thread_pointer));
+	if (owner.tid)
+		stuck->owner =
+			g_hash_table_lookup(threads, id_key(ID_IN_PROCESS, waiter->pid, owner.tid));
+	else if (!is_shared)
+		stuck->owner = find_by_control_block(threads, waiter->pid, owner.thread_pointer);
 	if (stuck->owner)
 		return;
 	if (!is_shared) {
@@ -177,26 +192,13 @@ static void find_owner(struct stuck *stuck, const struct word *word, const struc
 	}
 }
 
-/*
- * glibc and musl join a thread on a word in its control block, which lies at its thread pointer.
- * Such blocks are at least a thread's smallest stack apart.
- */
-static bool find_joined_thread(struct stuck *stuck, const struct scan *scan)
+/* glibc and musl join a thread on a word in its control block. */
+static bool find_joined_thread(struct stuck *stuck, GHashTable *threads)
 {
-	const struct thread_snapshot *waiter = stuck->waiter;
-
-	for (guint i = 0; i < scan->snapshots->len; i++) {
-		const struct thread_snapshot *other = snapshot_at(scan->snapshots, i);
-
-		if (other->pid == waiter->pid && !other->exited &&
-		    waiter->address + CONTROL_BLOCK_BYTES - other->thread_pointer <
-			    2 * CONTROL_BLOCK_BYTES) {
-			stuck->owner = other;
-			stuck->owner_tid = other->tid;
-			return true;
-		}
-	}
-	return false;
+	stuck->owner = find_by_control_block(threads, stuck->waiter->pid, stuck->waiter->address);
+	if (stuck->owner)
+		stuck->owner_tid = stuck->owner->tid;
+	return stuck->owner;
 }
 
 GArray *owners_find(struct resolver *resolver, const struct scan *scan)
@@ -218,7 +220,7 @@ GArray *owners_find(struct resolver *resolver, const struct scan *scan)
 			continue;
 		if (!stuck.object->info.idle)
 			find_owner(&stuck, facts.word, scan, threads);
-		else if (!stuck.object->kind->is_join || !find_joined_thread(&stuck, scan))
+		else if (!stuck.object->kind->is_join || !find_joined_thread(&stuck, threads))
 			continue;
 		g_array_append_val(all, stuck);
 	}

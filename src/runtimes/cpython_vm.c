@@ -242,7 +242,7 @@ static void find_layout(struct vm *vm)
 	state = oldest_state(python);
 	if (!state)
 		return;
-	/* In glibc and musl, a pthread_t is the thread pointer. */
+	/* In glibc and musl, a pthread_t is the address of the control block. */
 	if (vm_find_slot(vm, remote_word(vm->memory, state + python->offsets.state_thread),
 			 state) &&
 	    runs_code(python, state))

@@ -1,5 +1,6 @@
 #include "runtimes/go_sync.h"
 
+#include "symbols/arch.h"
 #include "symbols/go_code.h"
 #include "target/remote.h"
 
@@ -149,6 +150,8 @@ static bool read_wait(const struct go_sync *sync, struct remote *memory, uint64_
 		if (sync->has_one_wait && parked->stack.frames[1] + 1 != sync->mutex_return)
 			semaphore = parked->stack.frames[1] + 1 == sync->writer_return ? GO_WRITERS
 										       : GO_READERS;
+		if (ARCH_GO_ARGUMENTS_BY_CALLER)
+			fp = remote_word(memory, fp);
 		parked->lock = remote_word(memory, fp + 2 * WORD) - semaphore;
 		parked->flags = go_wait_flags(semaphore);
 		return true;

@@ -28,7 +28,7 @@ static struct rule rule_of_size(uint64_t frame_words)
 {
 	return (struct rule){ .kind = RULE_SP,
 			      .cfa_offset = frame_words * WORD,
-			      .fp_offset = frame_words > 1 ? -2 * WORD : 0 };
+			      .fp_words = frame_words > 1 ? -2 : 0 };
 }
 
 /* The words left of a frame whose code is about to return; else 0. */
@@ -63,7 +63,7 @@ static struct rule rule_of_blob(const struct hotspot *jvm, uint64_t blob, uint64
 	if (!words || words > MOST_FRAME_WORDS)
 		return (struct rule){ .kind = strstr(name, "dapters") ? RULE_CUT : RULE_FP,
 				      .cfa_offset = 2 * WORD,
-				      .fp_offset = -2 * WORD };
+				      .fp_words = -2 };
 	if (frame & FRAME_EXACT &&
 	    address - hotspot_code_start(jvm, blob) < hotspot_get(jvm, blob, BLOB_FRAME_COMPLETE))
 		return (struct rule){ .kind = RULE_CUT };

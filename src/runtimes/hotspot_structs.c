@@ -1,6 +1,7 @@
 #include "runtimes/hotspot_structs.h"
 
 #include "base/patterns.h"
+#include "symbols/arch.h"
 
 #define OLDEST 11
 #define NEWEST 25
@@ -211,7 +212,7 @@ static bool choose_members(struct hotspot *jvm, GHashTable *listed)
 void hotspot_give_up(struct hotspot *jvm)
 {
 	g_autofree char *consequence = g_strdup_printf(
-		"it knows HotSpot %d to %d. For Java frames, run java with "
+		"it knows HotSpot %d to %d on x86-64. For Java frames, run java with "
 		"-XX:+PreserveFramePointer, and `jcmd PID Compiler.perfmap` before the trace",
 		OLDEST, NEWEST);
 
@@ -240,7 +241,7 @@ bool hotspot_is_known(struct hotspot *jvm)
 		return false;
 	}
 	version = hotspot_get(jvm, 0, JVM_VERSION);
-	if (version && (version < OLDEST || version > NEWEST))
+	if (version && (version < OLDEST || version > NEWEST || !ARCH_READS_HOTSPOT))
 		hotspot_give_up(jvm);
 	else
 		jvm->version = version;

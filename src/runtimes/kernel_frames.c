@@ -2,7 +2,7 @@
 
 #include "bpf/abi.h"
 #include "base/patterns.h"
-#include "symbols/x86_64.h"
+#include "symbols/arch.h"
 
 bool kernel_frame_is_tracer(const char *function)
 {

@@ -2,11 +2,14 @@
 
 #include "base/hash.h"
 #include "runtimes/runtimes.h"
+#include "symbols/arch.h"
 
 /* The size of glibc's thread control block, and of musl's table of keys. */
 #define CONTROL_BLOCK_BYTES 2304
 #define KEY_TABLE_BYTES 1024
 #define MOST_FAILURES 3
+/* Many events may come while a machine takes one step of its start. */
+#define FAILURE_GAP_US 100000
 /* For one event, about a second's worth. Each walk is bounded, but they nest. */
 #define MOST_READS 20000000
 /* A program that makes up functions without end must not use up lockprof's memory. */
@@ -89,8 +92,13 @@ void vm_give_up(struct vm *vm, const char *name, const char *consequence)
 
 bool vm_fails_for_good(struct vm *vm)
 {
+	int64_t now_us = g_get_monotonic_time();
+
 	/* The next try must see new memory. */
 	vm->memory_ns = 0;
+	if (now_us - vm->failed_us < FAILURE_GAP_US)
+		return false;
+	vm->failed_us = now_us;
 	return ++vm->failures >= MOST_FAILURES;
 }
 
@@ -106,13 +114,21 @@ static bool find_word(struct vm *vm, uint64_t start, uint32_t size_bytes, uint64
 }
 
 /* glibc has its first keys in the control block itself, before anything else that may match. */
-bool vm_find_slot(struct vm *vm, uint64_t thread_pointer, uint64_t state)
+bool vm_find_slot(struct vm *vm, uint64_t block, uint64_t state)
 {
+	if (ARCH_CONTROL_BLOCK_IS_BELOW) {
+		/* glibc tells this to debuggers. */
+		uint64_t size = space_find_export(vm->space, "_thread_db_sizeof_pthread");
+
+		vm->layout.block_distance = remote_number(vm->memory, size, sizeof(uint32_t));
+		if (!vm->layout.block_distance)
+			return false;
+	}
 	vm->layout.table_offset = NO_FIELD;
-	if (find_word(vm, thread_pointer, CONTROL_BLOCK_BYTES, state))
+	if (find_word(vm, block, CONTROL_BLOCK_BYTES, state))
 		return true;
 	for (uint32_t offset = 0; offset < CONTROL_BLOCK_BYTES; offset += sizeof(state)) {
-		uint64_t table = remote_word(vm->memory, thread_pointer + offset);
+		uint64_t table = remote_word(vm->memory, block + offset);
 
 		vm->layout.table_offset = offset;
 		if (table && find_word(vm, table, KEY_TABLE_BYTES, state))

@@ -36,6 +36,7 @@ struct vm {
 
 	/* Private. */
 	uint32_t failures;
+	int64_t failed_us; /* the last that counted */
 	GHashTable *frames;
 	GStringChunk *strings;
 };
@@ -59,8 +60,8 @@ bool vm_read_script(const struct vm_layout *layout, struct remote *memory, uint6
 
 /* A copy that lives as long as the machine, strings and all. */
 const struct frame *vm_keep_frame(struct vm *vm, struct frame frame);
-/* Finds where threads keep their state, from one whose state is known. */
-bool vm_find_slot(struct vm *vm, uint64_t thread_pointer, uint64_t state);
+/* Finds where threads keep their state, from one whose control block and state are known. */
+bool vm_find_slot(struct vm *vm, uint64_t block, uint64_t state);
 /* From now on its frames stay native. The warning is "`name` is not a version that...". */
 void vm_give_up(struct vm *vm, const char *name, const char *consequence);
 /* A layout may be half built as the machine starts, so only a few failures in a row are final. */

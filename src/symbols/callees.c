@@ -3,7 +3,7 @@
 #include "symbols/imports.h"
 #include "symbols/space.h"
 #include "symbols/symtab.h"
-#include "symbols/x86_64.h"
+#include "symbols/arch.h"
 
 #define MAX_FUNCTION_BYTES (1 << 16)
 

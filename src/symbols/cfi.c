@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "symbols/debug_file.h"
+#include "symbols/frame_layout.h"
 #include "symbols/sorted.h"
-#include "symbols/x86_64.h"
 
 struct cfi {
 	Dwarf_CFI *eh_frame;
@@ -106,7 +106,8 @@ static enum saved read_saved(Dwarf_Frame *frame, int number, int64_t *offset)
 		return SAVED_OTHERWISE;
 	if (!count && ops)
 		return SAVED_UNDEFINED;
-	if (count == 1 && ops[0].atom == DW_OP_regx && ops[0].number == ARCH_DWARF_LINK)
+	if (count ? count == 1 && ops[0].atom == DW_OP_regx && ops[0].number == ARCH_DWARF_LINK
+		  : number == ARCH_DWARF_LINK)
 		return SAVED_IN_LINK;
 	if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst)
 		return SAVED_OTHERWISE;
@@ -116,25 +117,22 @@ static enum saved read_saved(Dwarf_Frame *frame, int number, int64_t *offset)
 
 static struct rule convert(Dwarf_Frame *frame, uint64_t address)
 {
-	int64_t cfa_offset = 0, pc_offset = 0, fp_offset = 0;
+	struct frame_layout layout = { 0 };
 	bool is_signal = false;
 	int pc = dwarf_frame_info(frame, NULL, NULL, &is_signal);
-	enum rule_kind kind = read_cfa(frame, address, &cfa_offset);
-	enum saved saved_pc = read_saved(frame, pc, &pc_offset);
-	bool is_linked = saved_pc == SAVED_IN_LINK;
+	enum saved saved_pc = read_saved(frame, pc, &layout.return_offset);
+	struct rule rule;
 
 	if (is_signal)
 		return (struct rule){ .kind = RULE_SIGNAL };
 	if (saved_pc == SAVED_UNDEFINED)
 		return (struct rule){ .kind = RULE_END };
-	read_saved(frame, ARCH_DWARF_FP, &fp_offset);
-	if (kind == RULE_CUT || (!is_linked && pc_offset != ARCH_RETURN_ADDRESS_OFFSET) ||
-	    cfa_offset != (int32_t)cfa_offset || fp_offset != (int16_t)fp_offset)
+	layout.kind = read_cfa(frame, address, &layout.cfa_offset);
+	read_saved(frame, ARCH_DWARF_FP, &layout.fp_offset);
+	if (layout.kind == RULE_CUT || saved_pc == SAVED_OTHERWISE ||
+	    !frame_layout_to_rule(layout, &rule))
 		return (struct rule){ .kind = RULE_CUT };
-	return (struct rule){ .kind = kind,
-			      .cfa_offset = cfa_offset,
-			      .fp_offset = fp_offset,
-			      .flags = is_linked ? RULE_FLAG_LINKED : 0 };
+	return rule;
 }
 
 static bool look_up(Dwarf_CFI *table, uint64_t address, struct rule *rule)

@@ -1,5 +1,7 @@
 #include "symbols/code.h"
 
+#include "symbols/frame_layout.h"
+
 #define MAX_STEPS 4096
 #define MAX_FRAME_BYTES (1 << 24)
 #define WINDOW_BYTES 512
@@ -21,7 +23,9 @@ struct path {
 	struct location fp;
 	struct location fp_saved_at;	/* where the walk first saw fp stored */
 	struct location fp_loaded_from; /* where it last saw fp fetched */
-	struct location sp_at_call;	/* the highest */
+	struct location link_saved_at;	/* the same two for the link register */
+	struct location link_loaded_from;
+	struct location sp_at_call; /* the highest */
 };
 
 struct walk {
@@ -105,6 +109,10 @@ static void track_stack(struct path *path, const struct instruction *instruction
 {
 	struct location operand = moved(path->sp, instruction->value);
 
+	if (instruction->link == LINK_SAVED && !path->link_saved_at.base)
+		path->link_saved_at = moved(path->sp, instruction->link_offset);
+	else if (instruction->link == LINK_LOADED)
+		path->link_loaded_from = moved(path->sp, instruction->link_offset);
 	switch (instruction->operation) {
 	case OP_PUSH_FP:
 		save_fp(path, operand);
@@ -121,7 +129,7 @@ static void track_stack(struct path *path, const struct instruction *instruction
 		__attribute__((fallthrough));
 	case OP_POP_FP:
 		load_fp(path, path->sp);
-		path->sp = moved(path->sp, ARCH_WORD_BYTES);
+		path->sp = moved(path->sp, instruction->value);
 		break;
 	case OP_SAVE_FP:
 		save_fp(path, operand);
@@ -190,20 +198,34 @@ static bool walk_next(struct walk *walk, struct path *path, struct instruction *
 	return false;
 }
 
-static bool make_rule(enum rule_kind kind, int64_t cfa_offset, int64_t fp_offset, struct rule *rule)
+static bool make_rule(struct frame_layout layout, struct rule *rule)
 {
-	if (cfa_offset < ARCH_WORD_BYTES || cfa_offset > MAX_FRAME_BYTES ||
-	    cfa_offset % ARCH_WORD_BYTES || fp_offset > 0 || fp_offset < INT16_MIN)
-		return false;
-	*rule = (struct rule){ .kind = kind, .cfa_offset = cfa_offset, .fp_offset = fp_offset };
-	return true;
+	if (ARCH_CALL_PUSH_BYTES)
+		layout.return_offset = -ARCH_CALL_PUSH_BYTES;
+	return layout.cfa_offset >= ARCH_CALL_PUSH_BYTES && layout.cfa_offset <= MAX_FRAME_BYTES &&
+	       !(layout.cfa_offset % ARCH_WORD_BYTES) && layout.fp_offset <= 0 &&
+	       layout.return_offset <= 0 && frame_layout_to_rule(layout, rule);
+}
+
+/* Where a register's value was when the walk began: 0 if in itself, as when it is only borrowed. */
+static int64_t offset_of_saved(struct location saved_at, struct location loaded_from,
+			       struct location cfa)
+{
+	bool only_borrowed =
+		saved_at.base == loaded_from.base && saved_at.offset == loaded_from.offset;
+
+	return loaded_from.base == cfa.base && !only_borrowed ? loaded_from.offset - cfa.offset : 0;
 }
 
 static bool rule_at_return(const struct path *path, struct rule *rule)
 {
-	struct location cfa = moved(path->sp, ARCH_WORD_BYTES), from = path->fp_loaded_from;
-	bool only_borrowed =
-		path->fp_saved_at.base == from.base && path->fp_saved_at.offset == from.offset;
+	struct location cfa = moved(path->sp, ARCH_CALL_PUSH_BYTES);
+	struct frame_layout layout = {
+		.kind = cfa.base == FROM_SP ? RULE_SP : RULE_FP,
+		.cfa_offset = cfa.offset,
+		.fp_offset = offset_of_saved(path->fp_saved_at, path->fp_loaded_from, cfa),
+		.return_offset = offset_of_saved(path->link_saved_at, path->link_loaded_from, cfa),
+	};
 
 	/*
 	 * A function keeps at least a word on the stack while it calls, for alignment. Where it
@@ -212,9 +234,7 @@ static bool rule_at_return(const struct path *path, struct rule *rule)
 	if (!cfa.base ||
 	    (path->sp_at_call.base == cfa.base && path->sp_at_call.offset >= path->sp.offset))
 		return false;
-	return make_rule(cfa.base == FROM_SP ? RULE_SP : RULE_FP, cfa.offset,
-			 from.base == cfa.base && !only_borrowed ? from.offset - cfa.offset : 0,
-			 rule);
+	return make_rule(layout, rule);
 }
 
 bool code_rule_from_return(const struct code_address *place, uint64_t resolver_slot,
@@ -241,20 +261,24 @@ bool code_rule_from_return(const struct code_address *place, uint64_t resolver_s
 	return found;
 }
 
-/* The walk began at the entry, where the CFA is one word above sp. */
+/* The walk began at the entry, where only what the call pushed lies between sp and the CFA. */
 static bool rule_after_entry(const struct path *path, struct rule *rule)
 {
-	int64_t fp_offset = 0;
+	struct frame_layout layout = { 0 };
+	bool has_frame_pointer;
+	struct location base;
 
 	if (path->fp_saved_at.base == FROM_SP)
-		fp_offset = path->fp_saved_at.offset - ARCH_WORD_BYTES;
+		layout.fp_offset = path->fp_saved_at.offset - ARCH_CALL_PUSH_BYTES;
+	if (path->link_saved_at.base == FROM_SP)
+		layout.return_offset = path->link_saved_at.offset;
 	/* A frame pointer is surer: hand-written code, such as V8's, pushes and pops in loops. */
-	if (fp_offset && path->fp.base == FROM_SP && path->fp.offset == path->fp_saved_at.offset)
-		return make_rule(RULE_FP, ARCH_WORD_BYTES - path->fp.offset, fp_offset, rule);
-	if (path->sp.base == FROM_SP)
-		return make_rule(RULE_SP, ARCH_WORD_BYTES - path->sp.offset, fp_offset, rule);
-	return path->fp.base == FROM_SP &&
-	       make_rule(RULE_FP, ARCH_WORD_BYTES - path->fp.offset, fp_offset, rule);
+	has_frame_pointer = layout.fp_offset && path->fp.base == FROM_SP &&
+			    path->fp.offset == path->fp_saved_at.offset;
+	layout.kind = has_frame_pointer || path->sp.base != FROM_SP ? RULE_FP : RULE_SP;
+	base = layout.kind == RULE_FP ? path->fp : path->sp;
+	layout.cfa_offset = ARCH_CALL_PUSH_BYTES - base.offset;
+	return base.base == FROM_SP && make_rule(layout, rule);
 }
 
 bool code_rule_from_entry(const struct code_address *place, struct range function,

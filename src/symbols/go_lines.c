@@ -46,7 +46,7 @@ static uint32_t next_varint(const struct go_table *table, uint64_t *offset)
 	return number;
 }
 
-/* A table of values is pairs: a change of the value, and for how many bytes of code that holds. */
+/* A table of values is pairs: a change of the value, and for how much code that holds. */
 static int32_t value_at(const struct function *function, uint32_t values, uint64_t code_offset)
 {
 	uint64_t offset = function->table->header.values_offset + values, end = 0;
@@ -58,7 +58,8 @@ static int32_t value_at(const struct function *function, uint32_t values, uint64
 		if (!change && !is_first)
 			break;
 		value += change & 1 ? ~(change >> 1) : change >> 1;
-		end += next_varint(function->table, &offset);
+		end += (uint64_t)next_varint(function->table, &offset) *
+		       function->table->header.instruction_bytes;
 		if (code_offset < end)
 			return value;
 	}

@@ -6,7 +6,8 @@
 /* Go's runtime.pcHeader. The offsets are from its start. */
 struct go_header {
 	uint32_t magic;
-	uint8_t unused[3];
+	uint8_t unused[2];
+	uint8_t instruction_bytes; /* the unit of distances in code */
 	uint8_t pointer_bytes;
 	uint64_t function_count;
 	uint64_t file_count;

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "bpf/x86_64_abi.h"
+#include "bpf/arch_abi.h"
 #include "symbols/sorted.h"
 
 #define READ_BUFFER_BYTES (64 * 1024)
@@ -184,7 +184,7 @@ static const struct entry *entry_at(const struct kernel_symbols *symbols, uint32
 static uint64_t end_of(const struct kernel_symbols *symbols, uint32_t index)
 {
 	const struct entry *entry = entry_at(symbols, index);
-	uint64_t guess = (entry->start | (ARCH_PAGE_BYTES - 1)) + 1 + ARCH_PAGE_BYTES;
+	uint64_t guess = (entry->start | (SMALLEST_PAGE_BYTES - 1)) + 1 + SMALLEST_PAGE_BYTES;
 
 	if (guess < entry->start)
 		guess = UINT64_MAX;

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "symbols/x86_64.h"
+#include "symbols/arch.h"
 
 #define MAX_SEGMENTS 256
 

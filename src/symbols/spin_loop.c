@@ -3,6 +3,7 @@
 #include "symbols/code.h"
 #include "symbols/imports.h"
 #include "symbols/space.h"
+#include "symbols/symtab.h"
 
 #define MOST_STEPS 24
 #define MOST_BRANCHES 4
@@ -10,8 +11,10 @@
 static bool is_trylock(struct module *module, uint64_t address)
 {
 	const struct import *import = imports_at_stub(module, address);
+	const struct symbol *own = symtab_function(module, address);
 
-	return import && patterns_match("pthread_*_try*lock", import->name);
+	return import ? patterns_match("pthread_*_try*lock", import->name)
+		      : own && patterns_match(ARCH_LOCK_ATTEMPTS, own->name);
 }
 
 /* Any other call ends a path: what comes after that is work, and no part of the loop. */

@@ -9,7 +9,7 @@
 static const struct rule frame_pointer_rule = {
 	.kind = RULE_FP,
 	.cfa_offset = 2 * ARCH_WORD_BYTES,
-	.fp_offset = -2 * ARCH_WORD_BYTES,
+	.fp_words = -2,
 };
 
 /* Where stacks begin in musl and Go, which have no CFI to say so. */

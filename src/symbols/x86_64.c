@@ -1,4 +1,4 @@
-#include "symbols/x86_64.h"
+#include "symbols/arch.h"
 
 #include <Zydis/Zydis.h>
 #include <string.h>
@@ -99,7 +99,7 @@ static struct instruction classify(const ZydisDecodedInstruction *decoded,
 	case ZYDIS_MNEMONIC_POPFQ:
 		return as(first == ZYDIS_REGISTER_RBP ? OP_POP_FP : OP_MOVE_SP, ARCH_WORD_BYTES);
 	case ZYDIS_MNEMONIC_LEAVE:
-		return as(OP_LEAVE, 0);
+		return as(OP_LEAVE, ARCH_WORD_BYTES);
 	case ZYDIS_MNEMONIC_MOV:
 		return classify_move(operands, operands + 1);
 	case ZYDIS_MNEMONIC_LEA:

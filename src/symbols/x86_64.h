@@ -1,13 +1,5 @@
-/*
- * All that user space knows of x86-64: the kernel's entry points, and as much of the machine code
- * as it takes to follow calls, jumps and the stack pointer.
- */
+/* Only arch.h includes this. */
 #pragma once
-
-#include <elf.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 #define ARCH_ELF_MACHINE EM_X86_64
 /* There is no link register, but vfork keeps its return address in rdi: its child has the stack. */
@@ -18,7 +10,6 @@
 #define ARCH_RELOCATION_PLT R_X86_64_JUMP_SLOT
 #define ARCH_RELOCATION_GOT R_X86_64_GLOB_DAT
 #define ARCH_RELOCATION_RELATIVE R_X86_64_RELATIVE
-#define ARCH_WORD_BYTES 8
 #define ARCH_MAX_INSTRUCTION_BYTES 15
 #define ARCH_CALL_BYTES 6 /* the longest call that arch_decode_call() knows */
 #define ARCH_SYSCALL_BYTES 2
@@ -26,71 +17,15 @@
 /* Lazy binding pushes two words, then jumps to the resolver through the third word of .got.plt. */
 #define ARCH_RESOLVER_ARGUMENT_BYTES 16
 #define ARCH_RESOLVER_SLOT_OFFSET 16
+/* Go's arguments lie two words above the callee's fp, and not above the caller's. */
+#define ARCH_GO_ARGUMENTS_BY_CALLER false
+/* Whether libc's control block ends at the thread pointer, and does not begin there. */
+#define ARCH_CONTROL_BLOCK_IS_BELOW false
+#define ARCH_READS_HOTSPOT true
+/* Patterns of the compiler's helpers that try to take a lock. */
+#define ARCH_LOCK_ATTEMPTS ""
 
 /* Patterns of the functions by which the kernel is entered: in any way, by an IRQ, by an NMI. */
 #define ARCH_KERNEL_ENTRIES "entry_* do_syscall_* x64_sys_call asm_*"
 #define ARCH_IRQ_ENTRIES "asm_sysvec_* asm_common_interrupt fred_extint"
 #define ARCH_NMI_ENTRIES "asm_exc_nmi"
-
-enum operation {
-	OP_OTHER,
-	OP_LANDING_PAD,
-	OP_SYSCALL,
-	OP_CALL,      /* to `value` */
-	OP_CALL_SLOT, /* to the address stored at `value` */
-	OP_CALL_UNKNOWN,
-	OP_JUMP,
-	OP_BRANCH, /* to `value`, or on */
-	OP_JUMP_SLOT,
-	OP_JUMP_TABLE, /* a switch */
-	OP_JUMP_UNKNOWN,
-	OP_ADD_REGISTERS, /* before OP_JUMP_UNKNOWN, the mark of a position-independent switch */
-	OP_RETURN,
-	OP_TRAP,
-	OP_MOVE_SP, /* sp += value */
-	OP_LOSE_SP, /* sp changes by an amount that is not known */
-	OP_PUSH_FP,
-	OP_POP_FP,
-	OP_SAVE_FP,    /* *(sp + value) = fp */
-	OP_LOAD_FP,    /* fp = *(sp + value) */
-	OP_FP_FROM_SP, /* fp = sp + value */
-	OP_SP_FROM_FP, /* sp = fp + value */
-	OP_LEAVE,      /* sp = fp, then OP_POP_FP */
-};
-
-struct instruction {
-	enum operation operation;
-	uint32_t size_bytes;
-	int64_t value;
-	uint64_t variable;	/* the fixed address of the memory that it uses, or 0 */
-	uint8_t kept_arguments; /* how many of the first two it leaves alone */
-	bool stores;
-	bool refuses_probes;
-	bool is_emulated; /* by the kernel, under a probe */
-};
-
-/* Whether the instruction after it may be the next to run. */
-static inline bool instruction_goes_on(const struct instruction *instruction)
-{
-	enum operation operation = instruction->operation;
-
-	return operation != OP_JUMP && operation != OP_JUMP_SLOT && operation != OP_JUMP_TABLE &&
-	       operation != OP_JUMP_UNKNOWN && operation != OP_RETURN && operation != OP_TRAP;
-}
-
-/* False if the bytes are not a whole instruction. */
-bool arch_decode(const uint8_t *code, size_t size_bytes, uint64_t address,
-		 struct instruction *instruction);
-/* The OP_CALL or OP_CALL_SLOT that the bytes before a return address look like. */
-bool arch_decode_call(const uint8_t code[ARCH_CALL_BYTES], uint64_t return_address,
-		      struct instruction *instruction);
-/* Whether the code is the trampoline that a signal handler returns to. */
-bool arch_is_signal_return(const uint8_t *code, size_t size_bytes);
-
-#define ARCH_LOCK_ATTEMPT_BYTES 48
-
-/*
- * Whether the code begins with a test-and-set, or a compare-and-swap from a constant. An atomic
- * store does not test what it replaced, and a lock-free queue swaps from what it has read.
- */
-bool arch_begins_lock_attempt(const uint8_t *code, size_t size_bytes);

@@ -11,7 +11,10 @@ from pathlib import Path
 
 # The host's release, whose packages apt can find as it is.
 CODENAME = "bookworm"
+ARCHITECTURE = "amd64"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+# After a package: also the libraries and headers that it depends on.
+WITH_LIBRARIES = ":with-libraries"
 
 
 class Unavailable(Exception):
@@ -35,8 +38,13 @@ def _newest(pattern: str, names: Sequence[str]) -> str:
 
 def _download(patterns: Sequence[str], folder: Path, options: Sequence[str]) -> None:
     names = _call(["apt-cache", *options, "pkgnames"], folder).split()
-    _call(["apt-get", *options, "-o", "Acquire::Retries=3", "download",
-           *(_newest(pattern, names) for pattern in patterns)], folder)
+    wanted = [_newest(pattern.removesuffix(WITH_LIBRARIES), names) for pattern in patterns]
+    if roots := [name for name, pattern in zip(wanted, patterns)
+                 if pattern.endswith(WITH_LIBRARIES)]:
+        plan = _call(["apt-get", *options, "--simulate", "--no-install-recommends", "install",
+                      *roots], folder)
+        wanted += re.findall(r"^Inst (\S*(?:lib|-dev)\S*)", plan, re.M)
+    _call(["apt-get", *options, "-o", "Acquire::Retries=3", "download", *set(wanted)], folder)
 
 
 def _update(options: Sequence[str]) -> list[str]:
@@ -59,7 +67,8 @@ def _sources(mirror: str, release: str) -> str:
     return "".join(f"deb [signed-by={KEYRING}] {uri} {suite} main\n" for uri, suite in archives)
 
 
-def _download_with_own_lists(patterns: Sequence[str], release: str, folder: Path) -> None:
+def _download_with_own_lists(patterns: Sequence[str], release: str, architecture: str,
+                             folder: Path) -> None:
     """Use the host's mirror with package lists of our own, which needs no root."""
     (folder / "lists/partial").mkdir(parents=True)
     options = ["-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}",
@@ -72,7 +81,9 @@ def _download_with_own_lists(patterns: Sequence[str], release: str, folder: Path
         raise Unavailable("; ".join([f"apt has no source for Debian {CODENAME}", *errors[:1]]))
     sources = folder / "sources.list"
     sources.write_text(_sources(mirrors[0], release))
-    options += ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=/dev/null"]
+    options += ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=/dev/null",
+                "-o", f"APT::Architecture={architecture}",
+                "-o", f"APT::Architectures={architecture}"]
     errors = _update(options)
     try:
         _download(patterns, folder, options)
@@ -98,13 +109,15 @@ def _keep_links_inside(tree: Path) -> None:
             link.symlink_to(os.path.relpath(tree / target.relative_to("/"), link.parent))
 
 
-def _fetch(patterns: Sequence[str], release: str, member: str, target: Path) -> None:
+def _fetch(patterns: Sequence[str], release: str, architecture: str, member: str,
+           target: Path) -> None:
     if not shutil.which("apt-get"):
         raise Unavailable("this machine has no apt")
     with tempfile.TemporaryDirectory(dir=target.parent) as name:
         folder = Path(name).resolve()
-        if release != CODENAME or not _download_with_hosts_lists(patterns, folder):
-            _download_with_own_lists(patterns, release, folder)
+        if ((release, architecture) != (CODENAME, ARCHITECTURE)
+                or not _download_with_hosts_lists(patterns, folder)):
+            _download_with_own_lists(patterns, release, architecture, folder)
         for archive in folder.glob("*.deb"):
             _call(["dpkg-deb", "-x", str(archive), "tree"], folder)
         _keep_links_inside(folder / "tree")
@@ -113,7 +126,8 @@ def _fetch(patterns: Sequence[str], release: str, member: str, target: Path) -> 
         found.rename(target)
 
 
-def extract(packages: str, member: str, target: Path, release: str = CODENAME) -> None:
+def extract(packages: str, member: str, target: Path, release: str = CODENAME,
+            architecture: str = ARCHITECTURE) -> None:
     """Unless `target` exists, make it from the file or folder that the glob `member` names.
 
     `packages` are regular expressions, with spaces between them. Each stands for the matching
@@ -126,6 +140,6 @@ def extract(packages: str, member: str, target: Path, release: str = CODENAME) -
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
         if not target.exists():
-            _fetch(packages.split(), release, member, target)
+            _fetch(packages.split(), release, architecture, member, target)
     finally:
         os.close(folder)

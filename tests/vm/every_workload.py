@@ -6,6 +6,7 @@ from unittest import mock
 
 import pytest
 
+import arm64
 import guest
 import harness
 import validate
@@ -26,11 +27,13 @@ UNTRUE_IN_A_GUEST = {
     "short_holds": ["diagnosis"],  # no hold is short
 }
 SECONDS = 1.5
+WITH_SIGNED_RETURNS = "6.12-16k-arm64"
 CASES = validate.cases(harness.workload_names())
 # A spinlock's first spinner fires no tracepoint. The rest run on two, as a small host has.
 ON_FOUR_CPUS = ["kernel_spinlock", "kernel_rwlock"]
 
 SET_UP = """
+    PATH=/files:$PATH
     mkfifo /tmp/ready
     attached() {
         name=$1; shift
@@ -74,13 +77,18 @@ def command(case):
     return f"step '{case}' lockprof --json {options} -- {case} -d {SECONDS}"
 
 
-@pytest.fixture(scope="module", params=guest.KERNELS)
+@pytest.fixture(scope="module", params=[*guest.KERNELS, "6.1-arm64", WITH_SIGNED_RETURNS])
 def boot(request):
+    files = []
+    if arm64.is_its(request.param):
+        arm64.make(harness.BUILD)
+    if request.param == WITH_SIGNED_RETURNS:
+        files = arm64.signed_workloads(harness.BUILD, harness.workload_names())
     return Boot("workloads", request.param, "\n".join([
         SET_UP, *map(command, ON_FOUR_CPUS),
         "echo 0 | tee /sys/devices/system/cpu/cpu[23]/online",
         *(command(case) for case in CASES if case not in ON_FOUR_CPUS), MODES, LOW_MEMORY]),
-        cpus=4, timeout_s=2400)
+        cpus=4, timeout_s=2400, files=files)
 
 
 def leave_out_cpu_time(run):

@@ -5,14 +5,17 @@ The guest has busybox, and on its PATH lockprof and the workloads from $LOCKPROF
 build). The script starts in /files, which holds the given files; write ./NAME for one that shares
 its name with a busybox command. What the script leaves in /out comes back. Kernels are cached in
 $LOCKPROF_KERNELS (default: $LOCKPROF_BUILD/vm). A name that ends in -pv is that kernel with
-paravirtual spinlocks, as under KVM.
+paravirtual spinlocks, as under KVM. One that ends in -arm64 has that architecture, the programs
+of `make ARCH=arm64`, and /usr/bin/python3.11.
 
 The command's exit status is the script's, or 125 if the guest failed.
 """
 
 import argparse
+import base64
 import contextlib
 import functools
+import io
 import os
 import re
 import shutil
@@ -24,8 +27,9 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Optional
+from typing import BinaryIO, Optional
 
+import arm64
 import initramfs
 import kernels
 import paravirt
@@ -33,7 +37,8 @@ import paravirt
 HERE = Path(__file__).resolve().parent
 # Those that every test runs on.
 KERNELS = ("6.1", "6.12", "6.12-rt", "7.3-pv")
-ALL_KERNELS = (*kernels.PACKAGES, *(f"{kernel}-pv" for kernel in kernels.PACKAGES))
+ALL_KERNELS = (*kernels.PACKAGES, *(f"{kernel}-pv" for kernel in kernels.PACKAGES
+                                    if not arm64.is_its(kernel)))
 DEFAULT_KERNEL = "6.12"
 DEFAULT_CPUS = 2
 DEFAULT_TIMEOUT_S = 120
@@ -49,18 +54,22 @@ BUSYBOX = Path("/bin/busybox")
 MEMORY_MB = 1536
 WINDOW_START_MB = 256
 WINDOW_SIZE_MB = 128
+# An arm64 kernel leaves no such window, so there they are printed after all.
+PRINTED_FILES = re.compile(r"^init: files\n(.*)^init: end of files\n", re.M | re.S)
 
 KERNEL_ARGUMENTS = [
-    "console=ttyS0", "loglevel=5", "log_buf_len=1M", "cryptomgr.notests",
-    f"memmap={WINDOW_SIZE_MB}M${WINDOW_START_MB}M",
-    f"WINDOW_START_MB={WINDOW_START_MB}", f"WINDOW_SIZE_MB={WINDOW_SIZE_MB}",
+    "loglevel=5", "log_buf_len=1M", "cryptomgr.notests",
     # Stop at the first fault. With -no-reboot, a panic ends QEMU.
     "panic=-1", "oops=panic", "panic_on_warn=1", "softlockup_panic=1",
     "sysctl.kernel.panic_on_rcu_stall=1", "sysctl.kernel.softlockup_all_cpu_backtrace=1",
-    # A busy host stalls emulated CPUs, which the kernel would take for broken timers.
-    "no_timer_check", "tsc=reliable",
     # The kernel patches most of its code as it boots, so init.sh starts the other CPUs after that.
     "maxcpus=1",
+]
+X86_KERNEL_ARGUMENTS = [
+    "console=ttyS0", f"memmap={WINDOW_SIZE_MB}M${WINDOW_START_MB}M",
+    f"WINDOW_START_MB={WINDOW_START_MB}", f"WINDOW_SIZE_MB={WINDOW_SIZE_MB}",
+    # A busy host stalls emulated CPUs, which the kernel would take for broken timers.
+    "no_timer_check", "tsc=reliable",
     *paravirt.KERNEL_ARGUMENTS,
 ]
 KERNEL_FAULT = re.compile(
@@ -112,10 +121,13 @@ def _kernel_image(kernel: str) -> Path:
         raise GuestError(str(error)) from None
 
 
-def _contents(files: Iterable[Path]) -> dict[str, Path]:
+def _contents(kernel: str, files: Iterable[Path]) -> dict[str, Path]:
     """Map each path in the guest to its file on the host."""
     build = _build_folder()
     contents = {"/init": HERE / "init.sh", "/bin/busybox": BUSYBOX}
+    if arm64.is_its(kernel):
+        contents |= arm64.system_files(build)
+        build /= "arm64"
     if (build / "lockprof").is_file():
         contents["/lockprof/lockprof"] = build / "lockprof"
     for path in build.glob("workloads/*"):
@@ -159,18 +171,26 @@ def _debugger(kernel: str, folder: Path) -> contextlib.AbstractContextManager[Op
     return paravirt.debugger(_paravirt_functions(kernel.removesuffix("-pv")), folder)
 
 
-def _boot(image: Path, root: Path, memory: int, debugger: Optional[int], cpus: int,
+def _machine(kernel: str, memory: int) -> tuple[list[str], list[str]]:
+    """QEMU with the options for the kernel's architecture, and the kernel's arguments for it."""
+    if arm64.is_its(kernel):
+        return arm64.MACHINE, arm64.KERNEL_ARGUMENTS
+    return [
+        # A kernel that sees a hypervisor uses spinlocks that have no contention tracepoints.
+        QEMU, "-cpu", "max,-hypervisor", "-machine", "pc,memory-backend=ram", "-object",
+        f"memory-backend-file,id=ram,size={MEMORY_MB}M,share=on,mem-path=/proc/self/fd/{memory}",
+    ], [*X86_KERNEL_ARGUMENTS, *_clock_rate()]
+
+
+def _boot(kernel: str, root: Path, memory: int, debugger: Optional[int], cpus: int,
           timeout_s: float) -> tuple[str, bool]:
     """Run QEMU to its end. Return the console's text, and whether QEMU had to be killed."""
+    machine, arguments = _machine(kernel, memory)
     command = [
-        "setpriv", "--pdeathsig", "KILL",
-        QEMU, "-accel", "tcg,thread=multi", "-nodefaults", "-nic", "none", "-display", "none",
-        # A kernel that sees a hypervisor uses spinlocks that have no contention tracepoints.
-        "-cpu", "max,-hypervisor", "-smp", str(cpus),
-        "-m", f"{MEMORY_MB}M", "-machine", "pc,memory-backend=ram", "-object",
-        f"memory-backend-file,id=ram,size={MEMORY_MB}M,share=on,mem-path=/proc/self/fd/{memory}",
-        "-no-reboot", "-serial", "stdio", "-kernel", str(image), "-initrd", str(root),
-        "-append", " ".join([*KERNEL_ARGUMENTS, *_clock_rate(), f"TIMEOUT_S={timeout_s:f}"]),
+        "setpriv", "--pdeathsig", "KILL", *machine, "-accel", "tcg,thread=multi", "-nodefaults",
+        "-nic", "none", "-display", "none", "-smp", str(cpus), "-m", f"{MEMORY_MB}M", "-no-reboot",
+        "-serial", "stdio", "-kernel", str(_kernel_image(kernel)), "-initrd", str(root),
+        "-append", " ".join([*KERNEL_ARGUMENTS, *arguments, f"TIMEOUT_S={timeout_s:f}"]),
     ]
     files = [memory]
     if debugger is not None:
@@ -204,16 +224,23 @@ def _printable(output: bytes) -> str:
     return output.decode(errors="replace").replace("\r", "")
 
 
-def _read_window(memory: int) -> dict[str, bytes]:
+def _unpack(returned: BinaryIO, mode: str) -> dict[str, bytes]:
     """Return the files that init.sh handed back: none, if it did not get that far."""
-    with open(memory, "rb", closefd=False) as ram:
-        ram.seek(WINDOW_START_MB << 20)
-        try:
-            with tarfile.open(fileobj=ram, mode="r:") as archive:
-                return {member.name: file.read() for member in archive
-                        if not member.issym() and (file := archive.extractfile(member))}
-        except tarfile.ReadError:
-            return {}
+    try:
+        with tarfile.open(fileobj=returned, mode=mode) as archive:
+            return {member.name: file.read() for member in archive
+                    if not member.issym() and (file := archive.extractfile(member))}
+    except tarfile.ReadError:
+        return {}
+
+
+def _take_files(memory: BinaryIO, console: str) -> tuple[dict[str, bytes], str]:
+    """Also returns the rest of the console's text."""
+    if printed := PRINTED_FILES.search(console):
+        return (_unpack(io.BytesIO(base64.b64decode(printed[1])), "r:gz"),
+                console.replace(printed[0], ""))
+    memory.seek(WINDOW_START_MB << 20)
+    return _unpack(memory, "r:"), console
 
 
 def _result(returned: dict[str, bytes], console: str, killed: bool, timeout_s: float) -> Result:
@@ -243,13 +270,13 @@ def _result(returned: dict[str, bytes], console: str, killed: bool, timeout_s: f
 def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
         files: Iterable[Path | str] = (), timeout_s: float = DEFAULT_TIMEOUT_S) -> Result:
     """Boot a guest and run `script` in it. A script that fails is a Result, not a GuestError."""
-    for tool in (QEMU, BUSYBOX, "cpio", "setpriv", paravirt.GDB):
+    for tool in (_machine(kernel, 0)[0][0], BUSYBOX, "cpio", "setpriv", paravirt.GDB):
         if not shutil.which(tool):
             raise GuestError(f"{tool} is missing; run: sudo .ci/packages test")
     if cpus < 1 or timeout_s <= 0:
         raise GuestError("the number of CPUs and the time-out must be above zero")
-    contents = _contents(map(Path, files))
-    image = _kernel_image(kernel)
+    contents = _contents(kernel, map(Path, files))
+    _kernel_image(kernel)
     with tempfile.TemporaryDirectory(prefix="lockprof-guest-") as name:
         contents["/script"] = Path(name, "script")
         contents["/script"].write_bytes(os.fsencode(script))
@@ -257,8 +284,8 @@ def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
         for attempt in range(1, ATTEMPTS + 1):
             with (open(os.memfd_create("guest-ram"), "rb") as memory,
                   _debugger(kernel, Path(name)) as debugger):
-                console, killed = _boot(image, root, memory.fileno(), debugger, cpus, timeout_s)
-                returned = _read_window(memory.fileno())
+                console, killed = _boot(kernel, root, memory.fileno(), debugger, cpus, timeout_s)
+                returned, console = _take_files(memory, console)
             if not is_qemus_fault(console):
                 break
             places = ", ".join(re.findall(r"RIP: 0010:(\S+)", console)[:2])

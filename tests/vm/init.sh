@@ -6,13 +6,18 @@
 /bin/busybox --install -s /bin
 export PATH=/lockprof:/workloads:/files:/bin HOME=/tmp
 
-# Write /result and /out, as a tar archive, to the memory that the host reads afterwards.
+# Write /result and /out, as a tar archive, to the memory that the host reads afterwards, or
+# else to the console.
 finish() {
 	mkdir /finishing 2>/dev/null || sleep inf
 	kill -STOP -1
 	dmesg >/result/kernel-log
 	cd / || return
-	if tar -cf /result.tar result out &&
+	if [ -z "${WINDOW_START_MB-}" ]; then
+		dmesg -n 1
+		printf '\ninit: files\n%s\ninit: end of files\n' "$(tar -cz result out | base64)"
+		stty sane # waits until all is sent
+	elif tar -cf /result.tar result out &&
 		[ "$(stat -c %s /result.tar)" -le $((WINDOW_SIZE_MB << 20)) ]; then
 		dd if=/result.tar bs=1M seek="$WINDOW_START_MB" conv=notrunc status=none >&9
 	else
@@ -65,7 +70,7 @@ for cpu in /sys/devices/system/cpu/cpu[1-9]*; do
 	[ ! -e "$cpu" ] || echo 1 >"$cpu/online"
 done
 cd /files
-exec 9<>/dev/mem # now, as a script may lock the kernel down
+[ -z "${WINDOW_START_MB-}" ] || exec 9<>/dev/mem # now, as a script may lock the kernel down
 set +e
 
 echo 'init: booted'

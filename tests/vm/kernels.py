@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import arm64
 import debs
 
 # The release that has each kernel, and the packages of its builds, of which the newest is taken.
@@ -10,6 +11,8 @@ PACKAGES = {
     "6.12": ("bookworm", r"linux-image-6\.12\.\d+\+deb12-cloud-amd64"),
     "6.12-rt": ("bookworm", r"linux-image-6\.12\.\d+\+deb12-rt-amd64"),
     "7.3": ("trixie-backports", r"linux-binary-7\.3\.\d+\+deb13-cloud-amd64"),
+    "6.1-arm64": ("bookworm", r"linux-image-6\.1\.0-\d+-cloud-arm64"),
+    "6.12-16k-arm64": ("trixie", r"linux-image-6\.12\.\d+\+deb13-arm64-16k"),
 }
 
 
@@ -22,7 +25,8 @@ def image(kernel: str, cache: Path) -> Path:
     vmlinuz = cache.resolve() / f"vmlinuz-{kernel}"
     release, package = PACKAGES[kernel]
     try:
-        debs.extract(package, "**/vmlinuz*", vmlinuz, release)
+        debs.extract(package, "**/vmlinuz*", vmlinuz, release,
+                     "arm64" if arm64.is_its(kernel) else debs.ARCHITECTURE)
     except debs.Unavailable as error:
         raise KernelUnavailable(
             f"cannot fetch Linux {kernel} ({error}); give apt a Debian mirror that has {release}, "

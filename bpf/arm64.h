@@ -1,0 +1,218 @@
+/* Registers and system calls on arm64. A 32-bit task has no waits. Only arch.h includes this. */
+#pragma once
+
+#define TIF_32BIT_MASK (1UL << 22)
+
+#define NR_FCNTL 25
+#define NR_FLOCK 32
+#define NR_PSELECT6 72
+#define NR_PPOLL 73
+#define NR_FUTEX 98
+#define NR_NANOSLEEP 101
+#define NR_CLOCK_NANOSLEEP 115
+#define NR_SCHED_YIELD 124
+#define NR_RESTART_SYSCALL 128
+#define NR_SEMTIMEDOP 192
+#define NR_SEMOP 193
+#define NR_FUTEX_WAITV 449
+#define NR_FUTEX_WAKE 454
+#define NR_FUTEX_WAIT 455
+#define NO_CALL (-1)
+
+#define FIRST_SAVED_REGISTER 19
+#define GOROUTINE_REGISTER 28
+#define FP_REGISTER 29
+#define LINK_REGISTER 30
+
+/* All that any other system call costs. */
+static __always_inline bool arch_may_be_wait(long number)
+{
+	return number == NR_FUTEX || number == NR_SCHED_YIELD || number == NR_RESTART_SYSCALL ||
+	       number >= NR_FUTEX_WAITV;
+}
+
+static __always_inline long arch_call_number(const struct pt_regs *registers)
+{
+	return registers->syscallno;
+}
+
+static __always_inline bool arch_is_in_32_bit_call(struct task_struct *task)
+{
+	return task->thread_info.flags & TIF_32BIT_MASK;
+}
+
+static __always_inline long native_call_number(struct task_struct *task)
+{
+	return arch_is_in_32_bit_call(task) ? NO_CALL : arch_call_number(arch_user_registers(task));
+}
+
+/* The first argument stays in x0 until the result replaces it. */
+static __always_inline bool arch_is_in_call(const struct pt_regs *registers)
+{
+	return registers->regs[0] == registers->orig_x0;
+}
+
+static __always_inline bool arch_is_in_yield(struct task_struct *task)
+{
+	return native_call_number(task) == NR_SCHED_YIELD;
+}
+
+static __always_inline bool arch_is_in_timed_sleep(struct task_struct *task)
+{
+	long number = native_call_number(task);
+
+	return number == NR_NANOSLEEP || number == NR_CLOCK_NANOSLEEP;
+}
+
+/* Of such a sleep: where its struct timespec is. */
+static __always_inline __u64 arch_sleep_request(struct task_struct *task)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+	__u64 first = registers->orig_x0, third = registers->regs[2];
+
+	barrier_var(first);
+	barrier_var(third);
+	return arch_call_number(registers) == NR_NANOSLEEP ? first : third;
+}
+
+/* Some languages sleep by polling no descriptors. */
+static __always_inline bool arch_is_in_empty_poll(struct task_struct *task)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+	__u64 highest_descriptor = registers->orig_x0, descriptors = registers->regs[1];
+	long number = native_call_number(task);
+
+	barrier_var(highest_descriptor);
+	barrier_var(descriptors);
+	return (number == NR_PSELECT6 && !(int)highest_descriptor) ||
+	       (number == NR_PPOLL && !(int)descriptors);
+}
+
+static __always_inline enum queueing_call arch_queueing_call(struct task_struct *task)
+{
+	long number = native_call_number(task);
+
+	if (number == NR_FCNTL || number == NR_FLOCK)
+		return QUEUEING_FOR_FILE;
+	return number == NR_SEMOP || number == NR_SEMTIMEDOP ? QUEUEING_FOR_SEMAPHORE
+							     : QUEUEING_NONE;
+}
+
+static __always_inline __u32 arch_semaphore_set(struct task_struct *task)
+{
+	return arch_user_registers(task)->orig_x0;
+}
+
+static __always_inline void arch_read_call(struct task_struct *task, struct call *call)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+	long number = native_call_number(task);
+
+	*call = (struct call){ .arguments = { registers->orig_x0, registers->regs[1],
+					      registers->regs[2], registers->regs[3],
+					      registers->regs[4] } };
+	if (number == NR_FUTEX)
+		call->kind = CALL_FUTEX;
+	else if (number == NR_RESTART_SYSCALL)
+		call->kind = CALL_RESTART;
+	else if (number == NR_FUTEX_WAITV)
+		call->kind = CALL_FUTEX_WAITV;
+	else if (number == NR_FUTEX_WAKE)
+		call->kind = CALL_FUTEX_WAKE;
+	else if (number == NR_FUTEX_WAIT)
+		call->kind = CALL_FUTEX_WAIT;
+}
+
+static __always_inline struct cursor arch_user_cursor(struct task_struct *task)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+
+	return (struct cursor){ registers->pc | FRAME_EXACT, registers->sp,
+				registers->regs[FP_REGISTER], registers->regs[LINK_REGISTER] };
+}
+
+static __always_inline __u64 arch_user_sp(struct task_struct *task)
+{
+	return arch_user_registers(task)->sp;
+}
+
+/*
+ * Of a task in the loop of pthread_spin_lock. Where that calls a helper for its atomic operation,
+ * x0 has the lock's value, and its address has gone to a register that the call preserves.
+ */
+static __always_inline __u64 arch_spun_lock(struct task_struct *task)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+	__u64 argument = registers->regs[0], saved = registers->regs[FIRST_SAVED_REGISTER];
+
+	barrier_var(argument);
+	barrier_var(saved);
+	return arch_is_user_address(argument) ? argument : saved;
+}
+
+/* The first or second argument of a function, from a probe at its beginning. */
+static __always_inline __u64 arch_probed_argument(const struct pt_regs *registers, bool is_second)
+{
+	__u64 first = registers->regs[0], second = registers->regs[1];
+
+	barrier_var(first);
+	barrier_var(second);
+	return is_second ? second : first;
+}
+
+static __always_inline int arch_probed_result(const struct pt_regs *registers)
+{
+	return arch_probed_argument(registers, false);
+}
+
+static __always_inline void arch_saved_registers(struct task_struct *task, __u64 *saved)
+{
+	bpf_probe_read_kernel(saved, ARCH_SAVED_REGISTERS * sizeof(*saved),
+			      &arch_user_registers(task)->regs[FIRST_SAVED_REGISTER]);
+}
+
+/* A main thread sets its own, which the kernel notes only when it next leaves its CPU. */
+static __always_inline __u64 arch_thread_pointer(struct task_struct *task)
+{
+	return task->thread.uw.tp_value;
+}
+
+/* The same, for a task that the verifier knows only as an address. */
+static __always_inline __u64 arch_read_thread_pointer(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, thread.uw.tp_value);
+}
+
+static __always_inline struct go_call arch_go_call(struct task_struct *task)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+
+	return (struct go_call){ registers->regs[GOROUTINE_REGISTER], registers->regs[0],
+				 (__u8)registers->regs[1], registers->regs[3] };
+}
+
+/* Of a task that is off the CPU. */
+static __always_inline __u64 arch_kernel_sp(struct task_struct *task)
+{
+	return task->thread.cpu_context.sp;
+}
+
+/* A perf_event program's context begins with the interrupted registers, as ptrace lays them out. */
+static __always_inline __u64 arch_sampled_pc(const void *context)
+{
+	return ((const __u64 *)context)[32];
+}
+
+/* BPF has no fence, but an exchange is ordered against all accesses before and after it. */
+static __always_inline void arch_store_release(__u64 *place, __u64 value)
+{
+	__sync_lock_test_and_set(place, value);
+}
+
+/* Keeps later loads behind earlier ones. */
+static __always_inline void arch_order_loads(void)
+{
+	volatile __u64 unused = 0;
+
+	__sync_lock_test_and_set(&unused, 0);
+}

@@ -1,0 +1,27 @@
+/* The arm64 stack. Only arch_abi.h includes this. */
+#pragma once
+
+/* A call leaves its return address in the link register. */
+#define ARCH_CALL_PUSH_BYTES 0
+/* Go keeps the caller's fp just below sp. */
+#define ARCH_RED_ZONE_BYTES 16
+
+/* Where the interrupted registers are, from sp at a signal's return trampoline. */
+#define ARCH_UCONTEXT_FP 544
+#define ARCH_UCONTEXT_LINK 552
+#define ARCH_UCONTEXT_SP 560
+#define ARCH_UCONTEXT_PC 568
+
+/* HotSpot's frames are not read here. */
+#define ARCH_HOTSPOT_CALLER_SP 0
+#define ARCH_HOTSPOT_METHOD 0
+#define ARCH_HOTSPOT_CLASS 0
+#define ARCH_HOTSPOT_BYTECODE 0
+
+/* A program gets higher addresses only if it asks for them. */
+#define ARCH_ADDRESS_BITS 48
+/* The rest may be a signature. */
+#define ARCH_RETURN_ADDRESS_MASK ((1ULL << ARCH_ADDRESS_BITS) - 1)
+
+/* Those that a call preserves: x19 to x28. */
+#define ARCH_SAVED_REGISTERS 10

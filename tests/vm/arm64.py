@@ -1,0 +1,47 @@
+"""What is particular to an arm64 guest."""
+
+import re
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+import sysroots
+
+ROOT = Path(__file__).resolve().parents[2]
+SIGNING = "-mbranch-protection=standard"
+# The architecture's own algorithm for signing pointers is many times slower to emulate.
+MACHINE = ["qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off"]
+KERNEL_ARGUMENTS = ["console=ttyAMA0"]
+# The host's ldd cannot tell which libraries a program needs, so the guest gets them all.
+SYSTEM_FILES = re.compile(r"bin/busybox|usr/bin/python3\.11|usr/lib/python3\.11/.*\.(py|so)"
+                          r"|(usr/)?lib/(aarch64-linux-gnu/)?[^/]*\.so\.\d+(\.0)?")
+
+
+def is_its(kernel: str) -> bool:
+    return kernel.endswith("-arm64")
+
+
+def _sysroot(build: Path) -> Path:
+    return sysroots.fetch("arm64", build / "vm/sysroot-arm64")
+
+
+def make(build: Path, *arguments: object) -> None:
+    subprocess.run(["make", "-s", "-j2", "-C", ROOT, "ARCH=arm64", "WERROR=1",
+                    f"BUILD={build}/arm64", f"SYSROOT={_sysroot(build)}", *map(str, arguments)],
+                   check=True)
+
+
+def signed_workloads(build: Path, names: Iterable[str]) -> list[Path]:
+    """Builds them so that they sign their return addresses."""
+    folder = build / "arm64-signed"
+    programs = [folder / "workloads" / name for name in names]
+    make(build, f"BUILD={folder}", f"WORKLOAD_CFLAGS=-O2 -g -fomit-frame-pointer {SIGNING}",
+         *programs)
+    return programs
+
+
+def system_files(build: Path) -> dict[str, Path]:
+    """Map each path in the guest to its file on the host."""
+    sysroot = _sysroot(build)
+    return {f"/{name}": path for path in sysroot.rglob("*")
+            if SYSTEM_FILES.fullmatch(name := str(path.relative_to(sysroot))) and path.is_file()}
