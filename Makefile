@@ -28,7 +28,8 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: bench all program unit-tests demo test test-real test-vm stress check validate clean print-tidy-flags print-bpf-flags
+.PHONY: bench all program unit-tests demo test test-real test-vm stress check validate clean \
+	print-libraries print-tidy-flags print-bpf-flags
 
 all:
 
@@ -106,7 +107,7 @@ test-vm:
 	@.ci/packages build test
 	@$(MAKE) -s -j$$(nproc) all
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/every_workload.py \
-		tests/vm/test_guest.py tests/live/test_kernels.py $(PYTEST_FLAGS)
+		tests/vm/test_guest.py tests/vm/test_arm64.py tests/live/test_kernels.py $(PYTEST_FLAGS)
 
 stress:
 	@.ci/packages build test stress
@@ -132,6 +133,9 @@ bench:
 
 clean:
 	rm -rf $(BUILD)
+
+print-libraries:
+	@echo $(PACKAGES)
 
 print-tidy-flags:
 	@echo $(INCLUDES)

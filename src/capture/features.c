@@ -14,20 +14,21 @@
 
 const struct feature_info feature_infos[FEATURE_COUNT] = {
 	[FEATURE_CONTENTION] = { "contention", "the lock contention tracepoints",
-				 "kernel locks are not traced: that needs Linux 5.19 or later" },
-	[FEATURE_RELEASE] = { "release", "the contended_release tracepoint", NULL },
+				 .cost = "kernel locks are not traced: that needs Linux 5.19 or later" },
+	[FEATURE_RELEASE] = { .name = "release", .what = "the contended_release tracepoint" },
 	[FEATURE_FIND_VMA] = { "find_vma", "the bpf_find_vma helper",
-			       "a lock in shared memory is listed once for each process: merging "
-			       "them needs Linux 5.17 or later" },
+			       .cost = "a lock in shared memory is listed once for each process: merging "
+				       "them needs Linux 5.17 or later" },
 	[FEATURE_SYSCALLS] = { "syscalls", "the system call tracepoints",
-			       "user locks are not traced: that needs a kernel with tracepoints on "
-			       "system calls" },
-	[FEATURE_CALL_EVENTS] = { "call_events", "the trace events of single system calls", NULL },
+			       .cost = "user locks are not traced: that needs a kernel with tracepoints on "
+				       "system calls" },
+	[FEATURE_CALL_EVENTS] = { .name = "call_events",
+				  .what = "the trace events of single system calls" },
 	[FEATURE_SAMPLING] = { "sampling", "CPU sampling",
-			       "user spinlocks and the stacks of running holders are not seen: "
-			       "that needs perf events, and root or CAP_PERFMON" },
+			       .cost = "user spinlocks and the stacks of running holders are not seen: "
+				       "that needs perf events, and root or CAP_PERFMON" },
 	[FEATURE_FILE_EVENTS] = { "file_events", "the file lock tracepoints",
-				  "a program that polls for a file lock shows no wait for it: that needs a kernel with the filelock tracepoints" },
+				  .cost = "a program that polls for a file lock shows no wait for it: that needs a kernel with the filelock tracepoints" },
 	/* A report says what is missing without them, if it has met a Go program. */
 	[FEATURE_UPROBES] = { "uprobes", "probes in programs", NULL,
 			      "Go's mutexes, --holds, --lock-order, --switch-on and --switch-off need "

@@ -1,5 +1,6 @@
 """What is particular to an arm64 guest."""
 
+import os
 import re
 import subprocess
 from collections.abc import Iterable
@@ -25,19 +26,20 @@ def _sysroot(build: Path) -> Path:
     return sysroots.fetch("arm64", build / "vm/sysroot-arm64")
 
 
-def make(build: Path, *arguments: object) -> None:
-    subprocess.run(["make", "-s", "-j2", "-C", ROOT, "ARCH=arm64", "WERROR=1",
-                    f"BUILD={build}/arm64", f"SYSROOT={_sysroot(build)}", *map(str, arguments)],
+def make(build: Path, *targets: str, folder: str = "arm64",
+         flags: Iterable[str] = ()) -> list[Path]:
+    """Returns the targets' paths. Make must see the relative names that its own runs have used."""
+    output = Path(os.path.relpath(build / folder, ROOT))
+    subprocess.run(["make", "-s", "-j2", "-C", ROOT, "ARCH=arm64", "WERROR=1", f"BUILD={output}",
+                    f"SYSROOT={_sysroot(build)}", *flags, *(output / name for name in targets)],
                    check=True)
+    return [build / folder / name for name in targets]
 
 
 def signed_workloads(build: Path, names: Iterable[str]) -> list[Path]:
     """Builds them so that they sign their return addresses."""
-    folder = build / "arm64-signed"
-    programs = [folder / "workloads" / name for name in names]
-    make(build, f"BUILD={folder}", f"WORKLOAD_CFLAGS=-O2 -g -fomit-frame-pointer {SIGNING}",
-         *programs)
-    return programs
+    return make(build, *(f"workloads/{name}" for name in names), folder="arm64-signed",
+                flags=[f"WORKLOAD_CFLAGS=-O2 -g -fomit-frame-pointer {SIGNING}"])
 
 
 def system_files(build: Path) -> dict[str, Path]:

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Usage: [MIRROR=URL] tests/vm/fresh_root.sh [--test]
-# As root. In a new Debian 12 root: git clone, `make demo`, with --test `make test`, and `make deb`.
+# Usage: [MIRROR=URL] [RELEASE=trixie] tests/vm/fresh_root.sh [--test]
+# As root. In a new Debian root: git clone, `make demo`, with --test `make test`, and `make deb`.
 # Then, in a second root that never had a compiler or the checkout, install the package and use it.
 set -euo pipefail
 
@@ -51,7 +51,7 @@ check_report() {
 }
 
 step debootstrap
-debootstrap --variant=minbase bookworm "$work/builder" ${MIRROR:+"$MIRROR"} >"$work/log" ||
+debootstrap --variant=minbase "${RELEASE:-bookworm}" "$work/builder" ${MIRROR:+"$MIRROR"} >"$work/log" ||
 	fail "debootstrap failed: $(tail -n 3 "$work/log")"
 cp /etc/hosts "$work/builder/etc/"
 printf '#!/bin/sh\nexit 101\n' >"$work/builder/usr/sbin/policy-rc.d" # start no service

@@ -32,8 +32,7 @@ END
 @pytest.fixture(scope="module")
 def boot(tmp_path_factory):
     folder = tmp_path_factory.mktemp("arm64")
-    unit_test = harness.BUILD / "arm64/tests/unit/test_evaluate"
-    arm64.make(harness.BUILD, "program", unit_test)
+    _, unit_test = arm64.make(harness.BUILD, "lockprof", "tests/unit/test_evaluate")
     subprocess.run(["go", "build", "-o", folder / "shop", shops.PROGRAMS / "shop.go"], check=True,
                    env={**os.environ, "GOARCH": "arm64", "GOCACHE": harness.BUILD / "go/cache"})
     shapes = compile_to(folder / "shapes", "aarch64-linux-gnu-gcc", "-O2", "-g", "-D_GNU_SOURCE",
@@ -74,8 +73,11 @@ def test_stacks_go_through_wide_frames_and_signals(boot, name, callers):
     ("python", "python_lock", "look_up", "rebuild")])
 def test_a_runtimes_lock_has_its_waiter_and_holder(boot, language, lock_type, waits, holds):
     truth = int(re.search(r"wait_ns=(\d+)", boot.text(f"{language}.truth"))[1])
-    found = report_on_host(boot, "--type", lock_type)["locks"][0]
-    assert abs(found["wait_total_ns"] / truth - 1) < shops.TOTAL_TOLERANCE
+    locks = report_on_host(boot, "--type", f"{lock_type},python_gil")["locks"]
+    found = next(entry for entry in locks if entry["type"] == lock_type)
+    # Python's own clock also runs while a waiter takes the GIL back.
+    assert found["wait_total_ns"] < truth * (1 + shops.TOTAL_TOLERANCE)
+    assert sum(entry["wait_total_ns"] for entry in locks) > truth * (1 - shops.TOTAL_TOLERANCE)
     # Emulation lengthens the waiters' own short holds, so only the largest share is known.
     for rows, time, function in ("waiters", "wait_ns", waits), ("holders", "blame_ns", holds):
         assert shops.share(found[rows], time, function) > 0.5

@@ -2,6 +2,7 @@
  */
 #include <alloca.h>
 #include <err.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -80,10 +81,10 @@ int main(int argc, char **argv)
 		move_code_to_anonymous_memory();
 	if (write(STDOUT_FILENO, "ready\n", 6) < 0)
 		err(1, "write");
-	do {
+	for (int i = 0; i < (is_moved ? INT_MAX : 1); i++) {
 		pthread_create(&other, NULL, serve, NULL);
 		serve(NULL);
 		pthread_join(other, NULL);
-	} while (is_moved);
+	}
 	return 0;
 }
