@@ -244,7 +244,8 @@ struct object *objects_find_user_lock(struct objects *objects, const struct wait
 		return object;
 	wait.process = word ? word->entry.process : stack ? stack->entry.process : NULL;
 	if (word) {
-		struct word_use use = { word->address, word->value, class->access == ACCESS_WRITE };
+		struct word_use use = { word->address, word->value, class->access == ACCESS_WRITE,
+					wait.process ? wait.process->space : NULL };
 
 		wait.address = wait.kind->object ? wait.kind->object(use) : word->address;
 	}

@@ -23,7 +23,9 @@ struct glibc_stream_lock {
 #define MUTEX_INHERIT 0x20
 #define MUTEX_KINDS 0x3ff
 #define PHASE_VALUES 3
+/* Where a condvar's words are, with its `__g_refs` and without. */
 #define CONDVAR_WORDS 40
+#define SHORT_CONDVAR_WORDS 32
 #define BARRIER_WORD 4
 /* The frames of glibc's locking, which hold the dummy word and the address of the mutex. */
 #define LOCKING_FRAME_WORDS 48
@@ -36,9 +38,27 @@ static uint64_t rwlock_object(struct word_use word)
 					  : word.address;
 }
 
+/*
+ * glibc 2.41 dropped `__g_refs`, and so did some builds of older versions. The count of waiters
+ * lies just before the words, and is the first thing that pthread_cond_destroy() uses.
+ */
+static uint32_t condvar_words(struct space *space)
+{
+	const char *note = "condvar words";
+	uint32_t offset = GPOINTER_TO_UINT(g_datalist_get_data(space_notes(space), note));
+
+	if (!offset) {
+		offset = space_first_member(space, OWN_MODULES, "pthread_cond_destroy") +
+			 sizeof(uint32_t);
+		offset = offset == SHORT_CONDVAR_WORDS ? offset : CONDVAR_WORDS;
+		g_datalist_set_data(space_notes(space), note, GUINT_TO_POINTER(offset));
+	}
+	return offset;
+}
+
 static uint64_t condvar_object(struct word_use word)
 {
-	return word.address / 8 * 8 - CONDVAR_WORDS;
+	return word.address / 8 * 8 - (word.space ? condvar_words(word.space) : CONDVAR_WORDS);
 }
 
 static uint64_t barrier_object(struct word_use word)

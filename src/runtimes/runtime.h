@@ -38,6 +38,7 @@ struct word_use {
 	uint64_t address;
 	uint32_t value;
 	bool is_writer;
+	struct space *space; /* or NULL */
 };
 
 /* At most one of these is known; none if the lock is free, or does not say. */

@@ -56,6 +56,7 @@ struct instruction {
 	enum link_use link;
 	int32_t link_offset;	/* of that, from sp as it was before */
 	uint64_t variable;	/* the fixed address of the memory that it uses, or 0 */
+	int64_t displacement;	/* the constant that it adds to a register, to make an address */
 	uint8_t kept_arguments; /* how many of the first two it leaves alone */
 	bool stores;
 	bool refuses_probes;

@@ -34,6 +34,14 @@ static struct instruction as(enum operation operation, int64_t value)
 				     .value = value };
 }
 
+static struct instruction displacing(int64_t displacement)
+{
+	struct instruction result = as(OP_OTHER, 0);
+
+	result.displacement = displacement;
+	return result;
+}
+
 /* Both pairs and single registers number their ways of addressing so. */
 static void set_distance(struct transfer *transfer, unsigned int way, int64_t distance)
 {
@@ -107,7 +115,8 @@ static struct instruction classify_sum(unsigned int to, unsigned int from, int64
 		return as(OP_MOVE_SP, amount);
 	if (to == SP)
 		return as(from == FP ? OP_SP_FROM_FP : OP_LOSE_SP, amount);
-	return to == FP && from == SP ? as(OP_FP_FROM_SP, amount) : as(OP_OTHER, 0);
+	return to == FP && from == SP ? as(OP_FP_FROM_SP, amount)
+				      : displacing(from == SP ? 0 : amount);
 }
 
 /* br, blr and ret, with a signed address or without. */
@@ -143,7 +152,8 @@ static struct instruction classify(uint32_t word, uint64_t address)
 	int64_t amount;
 
 	if (decode_transfer(word, &transfer))
-		return transfer.base == SP ? classify_stack_transfer(&transfer) : as(OP_OTHER, 0);
+		return transfer.base == SP ? classify_stack_transfer(&transfer)
+					   : displacing(transfer.offset);
 	if (decode_sum(word, &amount))
 		return classify_sum(target_of(word), source_of(word), amount);
 	/* A sum with an extended register, or an `and` with a constant. */

@@ -140,6 +140,12 @@ uint64_t space_find_export(const struct space *space, const char *name);
 /* The same, from the program's own file and the modules that match the patterns alone. */
 uint64_t space_find_export_of(const struct space *space, const char *modules, const char *name);
 
+/*
+ * The offset of the first member that an exported function uses, as its code has it; or 0. This
+ * tells a structure's layout where a library's version does not.
+ */
+int64_t space_first_member(const struct space *space, const char *modules, const char *function);
+
 /* The module whose static data is at this address, or NULL. */
 const struct module *space_data_module(const struct space *space, uint64_t address);
 /* Its name, as frames have it; or NULL. */

@@ -169,6 +169,8 @@ bool arch_decode(const uint8_t *code, size_t size_bytes, uint64_t address,
 		if (base_of(&operands[i]) == ZYDIS_REGISTER_RIP)
 			instruction->variable =
 				address + decoded.length + operands[i].mem.disp.value;
+		else if (base_of(&operands[i]) && base_of(&operands[i]) != ZYDIS_REGISTER_RSP)
+			instruction->displacement = operands[i].mem.disp.value;
 	return true;
 }
 

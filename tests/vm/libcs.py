@@ -11,13 +11,20 @@ from pathlib import Path
 import debs
 
 ROOT = Path(__file__).resolve().parents[2]
-RELEASES = {"debian11": "bullseye"}
+RELEASES = {"debian11": "bullseye", "debian13": "trixie"}
 # glibc loads libgcc_s to end a thread, and the host's needs the host's glibc.
 PACKAGES = "libc6 libc6-dev linux-libc-dev libgcc-s1"
 
 
-def _compiler(sysroot: Path) -> str:
-    """With DT_RPATH, unlike DT_RUNPATH, the libraries find one another in `sysroot` too."""
+def compiler(libc: str, main_build: Path) -> str:
+    """With DT_RPATH, unlike DT_RUNPATH, the libraries find one another in its tree too."""
+    # Any higher, and make would include its etc/*.d.
+    sysroot = main_build.resolve() / libc / "libc/sysroot"
+    debs.extract(PACKAGES, ".", sysroot, RELEASES[libc])
+    # Debian 13's packages count on these links being there.
+    for name in ("lib", "lib64"):
+        if not (sysroot / name).exists():
+            (sysroot / name).symlink_to(f"usr/{name}")
     libraries = sysroot / "lib/x86_64-linux-gnu"
     return (f"{os.environ.get('CC', 'cc')} --sysroot={sysroot} -B{sysroot}/usr/lib/x86_64-linux-gnu"
             f" -Wl,--dynamic-linker={libraries}/ld-linux-x86-64.so.2"
@@ -27,9 +34,7 @@ def _compiler(sysroot: Path) -> str:
 def build(libc: str, main_build: Path, workloads: Sequence[str]) -> Path:
     """Return a build folder with those workloads, and with the lockprof of `main_build`."""
     folder = main_build.resolve() / libc
-    sysroot = folder / "libc/sysroot"  # any higher, and make would include its etc/*.d
-    debs.extract(PACKAGES, ".", sysroot, RELEASES[libc])
-    subprocess.run(["make", "-s", "-C", ROOT, f"BUILD={folder}", f"CC={_compiler(sysroot)}",
+    subprocess.run(["make", "-s", "-C", ROOT, f"BUILD={folder}", f"CC={compiler(libc, main_build)}",
                     *(folder / "workloads" / name for name in workloads)], check=True)
     if not (folder / "lockprof").is_symlink():
         (folder / "lockprof").symlink_to("../lockprof")

@@ -1,12 +1,15 @@
-"""Workloads on Debian 11's glibc 2.31, whose untimed futex waits have no bit set."""
+"""Workloads on Debian 11's glibc 2.31, whose untimed futex waits have no bit set; and the
+layouts of that and other releases."""
 
 import subprocess
 
 import pytest
 
+import awkward
 import harness
 import libcs
 import validate
+from answers import compile_to
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +50,13 @@ def test_a_mutex_retaken_after_a_broadcast_is_a_lock(trace):
 
 def test_a_priority_inheritance_deadlock_is_found(trace):
     assert [deadlock["kind"] for deadlock in trace("deadlock -m pi")["deadlocks"]] == ["cycle"]
+
+
+@pytest.mark.parametrize("libc", ["debian11", "own", "debian13"])
+def test_a_condition_variable_is_at_its_true_address(libc, tmp_path):
+    compiler = "cc" if libc == "own" else libcs.compiler(libc, harness.BUILD)
+    report, told = awkward.trace(compile_to(tmp_path / "signalled", *compiler.split(), "-O2",
+                                            "-pthread",
+                                            harness.ROOT / "tests/live/programs/signalled.c"))
+    assert [(wait["name"], int(wait["address"], 16)) for wait in report["idle_waits"]
+            if wait["type"] == "condvar"] == [("inbox+0x28", told["address"])]
