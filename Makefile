@@ -107,7 +107,8 @@ test-vm:
 	@.ci/packages build test
 	@$(MAKE) -s -j$$(nproc) all
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/every_workload.py \
-		tests/vm/test_guest.py tests/vm/test_arm64.py tests/live/test_kernels.py $(PYTEST_FLAGS)
+		tests/vm/test_guest.py tests/vm/test_arm64.py tests/live/test_kernels.py \
+		tests/live/test_kernel_names.py $(PYTEST_FLAGS)
 
 stress:
 	@.ci/packages build test stress

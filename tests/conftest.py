@@ -10,7 +10,7 @@ TESTS = Path(__file__).resolve().parent
 LIVE = TESTS / "live"
 REAL = TESTS / "real"
 # Each boot takes long, so `make test` leaves the other kernels to `make test-vm`.
-USUAL_KERNELS = ["6.1", "6.12-rt"]
+USUAL_KERNELS = ["6.1"]
 
 collect_ignore = ["real"]  # `make test-real` names its files
 

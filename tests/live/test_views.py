@@ -19,10 +19,10 @@ def launch(workload, options, **more):
 
 @pytest.mark.parametrize("args, remedy", [
     ("--layer kernel", "user, kernel-mutex, spinlock"),
-    ("--layer user,", "user, kernel-mutex, spinlock"),
+    ("--layer ,", "user, kernel-mutex, spinlock"),
     ("-Y '!mutx'", "pthread_mutex, "),
     ("-L '!'", "give names"),
-    ("-S a,,b", "give names"),
+    ("-S a,!", "give names"),
     ("--offcpu --state X", "S, D, R"),
     ("--state D", "--offcpu"),
     ("--offcpu -L a", "about locks"),
