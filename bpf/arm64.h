@@ -197,6 +197,15 @@ static __always_inline __u64 arch_kernel_sp(struct task_struct *task)
 	return task->thread.cpu_context.sp;
 }
 
+/* The most from a return into the scheduler up to the return into its caller. */
+#define ARCH_SCHEDULER_FRAME_WORDS 24
+
+/* What a word of a kernel stack says, if it is a return address, which may be signed. */
+static __always_inline __u64 arch_kernel_return_address(__u64 word)
+{
+	return word | ~ARCH_RETURN_ADDRESS_MASK;
+}
+
 /* A perf_event program's context begins with the interrupted registers, as ptrace lays them out. */
 static __always_inline __u64 arch_sampled_pc(const void *context)
 {

@@ -230,6 +230,15 @@ static __always_inline __u64 arch_kernel_sp(struct task_struct *task)
 	return task->thread.sp;
 }
 
+/* The most from a return into the scheduler up to the return into its caller. */
+#define ARCH_SCHEDULER_FRAME_WORDS 6
+
+/* What a word of a kernel stack says, if it is a return address. */
+static __always_inline __u64 arch_kernel_return_address(__u64 word)
+{
+	return word;
+}
+
 /* A perf_event program's context begins with the interrupted registers, as ptrace lays them out. */
 static __always_inline __u64 arch_sampled_pc(const void *context)
 {

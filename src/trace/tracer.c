@@ -14,6 +14,7 @@
 #include "target/status.h"
 #include "trace/goroutines.h"
 #include "trace/probes.h"
+#include "trace/teacher.h"
 #include "trace/totals.h"
 
 #define UPKEEP_NS 1000000000
@@ -138,38 +139,6 @@ static void on_record(void *context, const struct record_header *record, size_t 
 		capture_send_waits_from(tracer->capture, assembler_long_wait_ns(tracer->assembler));
 }
 
-static void teach_rule(void *capture, uint64_t key, struct rule rule)
-{
-	uint64_t bits;
-
-	memcpy(&bits, &rule, sizeof(bits));
-	tables_install(capture_tables(capture), key, bits);
-}
-
-static void teach_place(void *capture, uint64_t key, struct place place)
-{
-	uint64_t bits;
-
-	memcpy(&bits, &place, sizeof(bits));
-	tables_install(capture_tables(capture), key, bits);
-	tables_note_place(capture_tables(capture), place);
-}
-
-static void teach_fact(void *capture, uint64_t key, uint64_t value)
-{
-	tables_install_fact(capture_tables(capture), key, value);
-}
-
-static void teach_vm(void *capture, uint64_t salted_image, const struct vm_layout *layout)
-{
-	tables_install_vm(capture_tables(capture), salted_image, layout);
-}
-
-static struct teacher teacher_of(const struct tracer *tracer)
-{
-	return (struct teacher){ teach_rule, teach_place, tracer->capture, teach_fact, teach_vm };
-}
-
 static GArray *list_threads(void *capture)
 {
 	return capture_scan(capture, PASS_LIST);
@@ -238,7 +207,7 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.processes = tracer->processes,
 		.kernel_symbols = tracer->kernel_symbols,
 		.cgroups = tracer->cgroups,
-		.teacher = teacher_of(tracer),
+		.teacher = teacher_of(tracer->capture),
 		.lister = { list_threads, tracer->capture },
 	});
 	if (capture_plan.probes_goroutines)
@@ -261,7 +230,7 @@ static void meet_vms(struct tracer *tracer)
 		const struct process *process = processes_find(
 			tracer->processes, snapshot_at(met, i)->pid, tracer->sideband_ns);
 
-		unwinding_teach_vm(teacher_of(tracer),
+		unwinding_teach_vm(teacher_of(tracer->capture),
 				   vm_of(process ? process->space : NULL, VM_NOW),
 				   snapshot_at(met, i)->salted_image);
 	}

@@ -14,6 +14,7 @@ import shops
 from answers import compile_to
 from awkward import lock, own
 from boots import Boot
+from test_kernel_names import assert_stuck_throughout
 
 THROUGH_SIGNAL = ["on_signal", "[signal]", "signal_self"]
 SCRIPT = """
@@ -25,6 +26,10 @@ SCRIPT = """
 END
     step record lockprof record -o /out/run.lockprof -- sh /tmp/all
     step report lockprof report --json /out/run.lockprof
+    mkfifo /tmp/ready
+    kernel_stuck /tmp/ledger.db >/tmp/ready &
+    read -r _ </tmp/ready
+    step stuck lockprof --json -d 1 -p $!
     step evaluate test_evaluate
 """
 
@@ -35,11 +40,11 @@ def boot(tmp_path_factory):
     _, unit_test = arm64.make(harness.BUILD, "lockprof", "tests/unit/test_evaluate")
     subprocess.run(["go", "build", "-o", folder / "shop", shops.PROGRAMS / "shop.go"], check=True,
                    env={**os.environ, "GOARCH": "arm64", "GOCACHE": harness.BUILD / "go/cache"})
-    shapes = compile_to(folder / "shapes", "aarch64-linux-gnu-gcc", "-O2", "-g", "-D_GNU_SOURCE",
-                        "-fomit-frame-pointer", "-pthread", "-I", harness.ROOT,
-                        awkward.SOURCES / "shapes.c")
+    programs = [compile_to(folder / name, "aarch64-linux-gnu-gcc", "-O2", "-g", "-D_GNU_SOURCE",
+                           "-fomit-frame-pointer", "-pthread", "-I", harness.ROOT,
+                           awkward.SOURCES / f"{name}.c") for name in ("shapes", "kernel_stuck")]
     return Boot("short", "6.1-arm64", SCRIPT, cpus=2, timeout_s=300,
-                files=[*arm64.signed_workloads(harness.BUILD, ["sleepy_mutex"]), shapes,
+                files=[*arm64.signed_workloads(harness.BUILD, ["sleepy_mutex"]), *programs,
                        folder / "shop", shops.PROGRAMS / "shop.py", unit_test])
 
 
@@ -82,6 +87,10 @@ def test_a_runtimes_lock_has_its_waiter_and_holder(boot, language, lock_type, wa
     for rows, time, function in ("waiters", "wait_ns", waits), ("holders", "blame_ns", holds):
         assert shops.share(found[rows], time, function) > 0.5
     assert "[truncated]" not in harness.functions(awkward.waiter(found))
+
+
+def test_waits_for_kernel_locks_from_before_the_trace_are_found(boot):
+    assert_stuck_throughout(boot.report("stuck"))
 
 
 def test_lookups_are_evaluated(boot):
