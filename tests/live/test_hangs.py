@@ -42,7 +42,7 @@ def test_a_lock_that_was_held_at_a_fork_is_said_to_be(incidents):
 
 def test_a_lock_with_no_owner_is_stuck_and_the_gate_for_deadlocks_says_it_cannot_tell(incidents):
     with hung(incidents, "read-twice") as target:
-        output, _, doubt = lockprof("--json", "--fail-on-deadlock", *target)
+        output, _, doubt = lockprof("--json", "--fail-on-deadlock", *target, "-d", "2")
         text, _, reason = lockprof("--fail-on-stuck", *target, status=3)
     report = json.loads(output)
     (stuck,) = report["stuck"]

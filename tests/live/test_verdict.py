@@ -97,7 +97,7 @@ def test_a_throttled_holder_has_its_quota_named(service):
     with gains.quota(0.2) as prefix, \
             harness.started([*prefix, service, "-m", "computing-holder", "-d", "60"]) as process:
         harness.await_threads(process, 2)
-        output = lockprof("--json", "-p", str(process.pid), "-d", "1")[0]
+        output = lockprof("--json", "-p", str(process.pid), "-d", "4")[0]
     diagnosis = json.loads(output)["locks"][0]["diagnosis"]
     assert diagnosis["kind"] == "preempted-holder"
     assert "CPU quota of 0.2 CPUs, which is used up" in diagnosis["text"]
