@@ -6,7 +6,8 @@
 #include "output/page.h"
 
 #define WIDTH 80
-#define HELP_COLUMN 26
+/* A space beyond the longest option with its value. */
+#define HELP_COLUMN 28
 #define COMMAND_COLUMN 14
 #define PURPOSE_COLUMN 45
 

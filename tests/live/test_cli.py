@@ -46,6 +46,7 @@ def test_help_and_version_go_to_standard_output():
     assert (result.returncode, result.stderr) == (0, "")
     assert "lockprof -p 4121 -d 10" in result.stdout
     assert max(map(len, result.stdout.splitlines())) <= 80
+    assert not re.search(r"--[a-z-]+ [A-Z]{2,}[a-z]", result.stdout), "a value runs into its help"
     assert re.fullmatch(r"lockprof \d+\.\d+\.\d+\n", run("--version").stdout)
 
 
