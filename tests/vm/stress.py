@@ -19,8 +19,6 @@ STRESS_S = int(os.environ.get("STRESS_S", 300))
 STRESSORS = ["futex", "mutex", "fork", "exec", "mmap", "pipe", "signal", "sigq"]
 LIMITS = "--mmap-bytes 4M --exec-max 2"
 SLEEPING_THREADS = 9
-# long_wait's for its lock, and that of known_sleeps for its threads.
-ENDLESS_WAITS = 2
 # The fewest on which a spinlock has a queue.
 CPUS = 3
 
@@ -88,11 +86,9 @@ def test_no_thread_is_off_the_cpu_for_longer_than_the_window(boot):
 
 def test_what_tiny_tables_lose_of_lock_waits_is_counted(boot):
     def total_ns(report):
-        """Less the endless waits, since the tracers do not begin together."""
-        return (sum(lock["wait_total_ns"] for lock in waits(report)) + report["lost"]["wait_ns"]
-                - ENDLESS_WAITS * report["duration_ns"])
+        return sum(lock["wait_total_ns"] for lock in waits(report)) + report["lost"]["wait_ns"]
 
-    roomy, tiny = boot.report("locks"), boot.report("tiny_locks")
+    roomy, tiny = boot.report("roomy_locks"), boot.report("tiny_locks")
     assert tiny["lost"]["stacks"]
     # How much is lost varies with the run. Leaving half of it uncounted must fail in any.
     allowed_ns = min(0.05 * total_ns(roomy), tiny["lost"]["wait_ns"] / 2)

@@ -2,7 +2,9 @@
 # The guest's side of stress.py, which gives it `step`, STRESS_S and STRESSORS.
 
 # One sampler of locks is all that an emulated CPU has time for.
-tiny="env LOCKPROF_RING_KB=16 LOCKPROF_WITHOUT=sampling lockprof --max-entries 16"
+unsampled="env LOCKPROF_WITHOUT=sampling lockprof"
+tiny="env LOCKPROF_RING_KB=16 $unsampled --max-entries 16"
+nobody=65534
 cpus=/sys/devices/system/cpu
 
 programs() {
@@ -58,7 +60,9 @@ sleep 1
 trace locks lockprof --max-entries 2000
 # shellcheck disable=SC2086
 {
-	trace tiny_locks $tiny --exact
+	# These two are compared, so they trace the same: in a whole system, each would see the other.
+	trace tiny_locks $tiny --exact --uid $nobody
+	trace roomy_locks $unsampled --exact --uid $nobody
 	trace tiny_sleeps $tiny --offcpu -p $sleepers
 }
 trace resting lockprof --max-entries 2000 --budget 1%
@@ -72,7 +76,7 @@ visit >/out/visits &
 helpers="$helpers $!"
 # stress-ng refuses to run its exec stressor as root.
 # shellcheck disable=SC2086
-step stress ./setpriv --reuid=65534 --regid=65534 --clear-groups \
+step stress ./setpriv --reuid=$nobody --regid=$nobody --clear-groups \
 	/files/stress-ng --temp-path /tmp --metrics-brief --timeout "$STRESS_S" $STRESSORS
 touch /tmp/calm
 
