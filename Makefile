@@ -22,7 +22,7 @@ BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(ARCH_IN_KER
 SOURCES := $(filter-out src/commands/main.c src/symbols/$(OTHER_ARCH)%,$(wildcard src/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
-SKELETON := $(BUILD)/generated/lockprof.skel.h
+SKELETONS := $(BUILD)/generated/lockprof.skel.h $(BUILD)/generated/slab.skel.h
 PPROF := $(BUILD)/generated/pprof.pb-c
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
@@ -47,12 +47,14 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
 
-$(SKELETON): $(BPF_OBJECTS)
+$(BUILD)/generated/lockprof.skel.h: $(filter-out %/slab.bpf.o,$(BPF_OBJECTS))
+$(BUILD)/generated/slab.skel.h: $(BUILD)/bpf/slab.bpf.o
+$(SKELETONS): $(BUILD)/generated/%.skel.h:
 	@mkdir -p $(@D)
-	$(BPFTOOL) gen object $(BUILD)/bpf/lockprof.o $^
-	$(BPFTOOL) gen skeleton $(BUILD)/bpf/lockprof.o name lockprof_bpf > $@
+	$(BPFTOOL) gen object $(BUILD)/bpf/$*.o $^
+	$(BPFTOOL) gen skeleton $(BUILD)/bpf/$*.o name $*_bpf > $@
 
-$(filter $(BUILD)/src/capture/%,$(OBJECTS)): $(SKELETON)
+$(filter $(BUILD)/src/capture/%,$(OBJECTS)): $(SKELETONS)
 $(BUILD)/src/web/assets.o: $(wildcard src/web/*.css src/web/*.html src/web/*.js)
 
 $(PPROF).c $(PPROF).h &: src/output/pprof.proto
@@ -107,8 +109,8 @@ test-vm:
 	@.ci/packages build test
 	@$(MAKE) -s -j$$(nproc) all
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/every_workload.py \
-		tests/vm/test_guest.py tests/vm/test_arm64.py tests/live/test_kernels.py \
-		tests/live/test_kernel_names.py $(PYTEST_FLAGS)
+		tests/vm/test_guest.py tests/vm/test_arm64.py tests/vm/arm64_java.py \
+		tests/live/test_kernels.py tests/live/test_kernel_names.py $(PYTEST_FLAGS)
 
 stress:
 	@.ci/packages build test stress

@@ -20,6 +20,24 @@ struct call {
 	__u32 kind;
 };
 
+/* The newer calls have one number everywhere. */
+#define NR_FUTEX_WAITV 449
+#define NR_FUTEX_WAKE 454
+#define NR_FUTEX_WAIT 455
+
+static __always_inline enum call_kind call_kind_of(long number, long futex, long restart)
+{
+	if (number == futex)
+		return CALL_FUTEX;
+	if (number == restart)
+		return CALL_RESTART;
+	if (number == NR_FUTEX_WAITV)
+		return CALL_FUTEX_WAITV;
+	if (number == NR_FUTEX_WAKE)
+		return CALL_FUTEX_WAKE;
+	return number == NR_FUTEX_WAIT ? CALL_FUTEX_WAIT : CALL_OTHER;
+}
+
 /* The calls that may sleep in the queue of a lock that the kernel keeps for programs. */
 enum queueing_call {
 	QUEUEING_NONE,

@@ -14,9 +14,6 @@
 #define NR_RESTART_SYSCALL 128
 #define NR_SEMTIMEDOP 192
 #define NR_SEMOP 193
-#define NR_FUTEX_WAITV 449
-#define NR_FUTEX_WAKE 454
-#define NR_FUTEX_WAIT 455
 #define NO_CALL (-1)
 
 #define FIRST_SAVED_REGISTER 19
@@ -111,16 +108,7 @@ static __always_inline void arch_read_call(struct task_struct *task, struct call
 	*call = (struct call){ .arguments = { registers->orig_x0, registers->regs[1],
 					      registers->regs[2], registers->regs[3],
 					      registers->regs[4] } };
-	if (number == NR_FUTEX)
-		call->kind = CALL_FUTEX;
-	else if (number == NR_RESTART_SYSCALL)
-		call->kind = CALL_RESTART;
-	else if (number == NR_FUTEX_WAITV)
-		call->kind = CALL_FUTEX_WAITV;
-	else if (number == NR_FUTEX_WAKE)
-		call->kind = CALL_FUTEX_WAKE;
-	else if (number == NR_FUTEX_WAIT)
-		call->kind = CALL_FUTEX_WAIT;
+	call->kind = call_kind_of(number, NR_FUTEX, NR_RESTART_SYSCALL);
 }
 
 static __always_inline struct cursor arch_user_cursor(struct task_struct *task)

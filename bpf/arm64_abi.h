@@ -12,11 +12,11 @@
 #define ARCH_UCONTEXT_SP 560
 #define ARCH_UCONTEXT_PC 568
 
-/* HotSpot's frames are not read here. */
-#define ARCH_HOTSPOT_CALLER_SP 0
-#define ARCH_HOTSPOT_METHOD 0
-#define ARCH_HOTSPOT_CLASS 0
-#define ARCH_HOTSPOT_BYTECODE 0
+/* What a frame of HotSpot's interpreter holds, from its fp. */
+#define ARCH_HOTSPOT_CALLER_SP (-8)
+#define ARCH_HOTSPOT_METHOD (-24)
+#define ARCH_HOTSPOT_CLASS (-48)
+#define ARCH_HOTSPOT_BYTECODE (-72)
 
 /* A program gets higher addresses only if it asks for them. */
 #define ARCH_ADDRESS_BITS 48

@@ -52,8 +52,8 @@ struct rule {
  */
 #define FRAME_METHOD (1ULL << 62)
 #define FRAME_VERSIONED (1ULL << 61)
-#define FRAME_ADDRESS_BITS 47
-#define FRAME_VERSION_MASK 0x3fff
+#define FRAME_ADDRESS_BITS 48
+#define FRAME_VERSION_MASK 0x1fff
 #define FRAME_BYTECODE_BITS 16
 #define FRAME_METHOD_ALIGNMENT 8
 
@@ -141,7 +141,7 @@ rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
 	case RULE_INTERPRETED:
 		/* The frame may have grown its caller's, for its local variables. */
 		cfa = read(memory, at->fp + ARCH_HOTSPOT_CALLER_SP);
-		pc = read(memory, at->fp + sizeof(__u64));
+		pc = read(memory, at->fp + sizeof(__u64)) & ARCH_RETURN_ADDRESS_MASK;
 		if (cfa <= at->sp)
 			return STEP_CUT;
 		*at = (struct cursor){ pc - 1, cfa, read(memory, at->fp), 0 };

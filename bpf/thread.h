@@ -195,7 +195,10 @@ static __always_inline struct thread *thread_find(struct task_struct *task)
 {
 	struct thread *thread = thread_stored(task);
 
-	return thread && thread->ready ? thread : NULL;
+	if (!thread || !thread->ready)
+		return NULL;
+	arch_order_loads();
+	return thread;
 }
 
 /*

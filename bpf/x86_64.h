@@ -24,9 +24,6 @@
 #define NR_CLOCK_NANOSLEEP 230
 #define NR_COMPAT_FUTEX 240
 #define NR_COMPAT_FUTEX_TIME64 422
-#define NR_FUTEX_WAITV 449
-#define NR_FUTEX_WAKE 454
-#define NR_FUTEX_WAIT 455
 
 /* All that any other system call costs. */
 static __always_inline bool arch_may_be_wait(long number)
@@ -135,24 +132,15 @@ static __always_inline void arch_read_call(struct task_struct *task, struct call
 		*call = (struct call){ .arguments = { (__u32)registers->bx, (__u32)registers->cx,
 						      (__u32)registers->dx, (__u32)registers->si,
 						      (__u32)registers->di } };
-		if (number == NR_COMPAT_FUTEX || number == NR_COMPAT_FUTEX_TIME64)
-			call->kind = CALL_FUTEX;
-		else if (number == NR_COMPAT_RESTART_SYSCALL)
-			call->kind = CALL_RESTART;
+		call->kind =
+			number == NR_COMPAT_FUTEX_TIME64
+				? CALL_FUTEX
+				: call_kind_of(number, NR_COMPAT_FUTEX, NR_COMPAT_RESTART_SYSCALL);
 	} else {
 		*call = (struct call){ .arguments = { registers->di, registers->si, registers->dx,
 						      registers->r10, registers->r8 } };
-		if (number == NR_FUTEX)
-			call->kind = CALL_FUTEX;
-		else if (number == NR_RESTART_SYSCALL)
-			call->kind = CALL_RESTART;
+		call->kind = call_kind_of(number, NR_FUTEX, NR_RESTART_SYSCALL);
 	}
-	if (number == NR_FUTEX_WAITV)
-		call->kind = CALL_FUTEX_WAITV;
-	else if (number == NR_FUTEX_WAKE)
-		call->kind = CALL_FUTEX_WAKE;
-	else if (number == NR_FUTEX_WAIT)
-		call->kind = CALL_FUTEX_WAIT;
 }
 
 static __always_inline struct cursor arch_user_cursor(struct task_struct *task)

@@ -77,6 +77,7 @@ enum lock_hint {
 	HINT_SHARED,   /* a futex in shared memory: announced by each process that uses it */
 	HINT_POSTGRES, /* its value is a wait event */
 	HINT_KERNEL,
+	HINT_SLAB, /* user space has found it in a slab cache, whose name is in `file_name` */
 	HINT_MMAP_LOCK,
 	HINT_PAGE_TABLE_LOCK,
 	HINT_SIGLOCK,

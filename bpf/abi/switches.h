@@ -41,6 +41,7 @@ static inline __attribute__((always_inline)) __u64 switch_share(__u64 amount, __
 static inline __attribute__((always_inline)) __u64
 switches_read_on_ns(const volatile struct switches *switches, __u64 time_ns)
 {
+	/* An entry's address depends on `last`, so no CPU loads the two out of order. */
 	__u64 last = switches->last, at = last;
 	const volatile struct switch_entry *entry = &switches->log[at % SWITCHES_KEPT];
 

@@ -7,6 +7,7 @@
 #include "capture/call_events.h"
 #include "capture/sampler.h"
 #include "capture/setup.h"
+#include "capture/slabs.h"
 #include "lockprof.skel.h"
 #include "base/error.h"
 
@@ -19,6 +20,7 @@ struct poll {
 	record_handler handle;
 	void *context;
 	uint64_t began_ns;
+	struct slab_bpf *slabs;
 };
 
 struct capture {
@@ -28,6 +30,7 @@ struct capture {
 	struct lockprof_bpf *skeleton;
 	struct tables *tables;
 	struct sampler *sampler;
+	struct slab_bpf *slabs;		  /* or NULL */
 	struct call_events *call_events;  /* or NULL */
 	struct call_events *spare_events; /* likewise */
 	GPtrArray *closers;		  /* of GThread, each detaching one hook */
@@ -65,7 +68,14 @@ static int on_ring_record(void *context, void *data, size_t size_bytes)
 {
 	const struct poll *poll = context;
 	const struct record_header *record = data;
+	const struct lock_record *lock = data;
+	struct lock_record described;
 
+	if (poll->slabs && record->kind == RECORD_LOCK && lock->hint == HINT_KERNEL) {
+		described = *lock;
+		slabs_describe(poll->slabs, &described);
+		record = &described.header;
+	}
 	poll->handle(poll->context, record, size_bytes);
 	return record->time_ns > poll->began_ns;
 }
@@ -94,6 +104,8 @@ static bool load(struct capture *capture, GError **error)
 	tables_size(skeleton, capture->cpus);
 	if (lockprof_bpf__load(skeleton))
 		return fail_to("load", errno, error);
+	if (skeleton->rodata->config.kernel_waits && capture->features.has[FEATURE_SLABS])
+		capture->slabs = slabs_open();
 	capture->tables = tables_map(skeleton, capture->cpus, error);
 	return capture->tables;
 }
@@ -156,6 +168,7 @@ void capture_destroy(struct capture *capture)
 		return;
 	g_ptr_array_unref(capture->closers);
 	sampler_destroy(capture->sampler);
+	slabs_close(capture->slabs);
 	tables_destroy(capture->tables);
 	lockprof_bpf__destroy(capture->skeleton);
 	call_events_destroy(capture->call_events);
@@ -185,7 +198,7 @@ size_t capture_ring_bytes(const struct capture *capture)
 
 void capture_poll(struct capture *capture, record_handler handle, void *context)
 {
-	struct poll poll = { handle, context, capture_now_ns() };
+	struct poll poll = { handle, context, capture_now_ns(), capture->slabs };
 
 	ring_consume(tables_ring(capture->tables), on_ring_record, &poll);
 }

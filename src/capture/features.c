@@ -16,6 +16,7 @@ const struct feature_info feature_infos[FEATURE_COUNT] = {
 	[FEATURE_CONTENTION] = { "contention", "the lock contention tracepoints",
 				 .cost = "kernel locks are not traced: that needs Linux 5.19 or later" },
 	[FEATURE_RELEASE] = { .name = "release", .what = "the contended_release tracepoint" },
+	[FEATURE_SLABS] = { .name = "slabs", .what = "the slab caches of kernel locks" },
 	[FEATURE_FIND_VMA] = { "find_vma", "the bpf_find_vma helper",
 			       .cost = "a lock in shared memory is listed once for each process: merging "
 				       "them needs Linux 5.17 or later" },
@@ -37,10 +38,11 @@ const struct feature_info feature_infos[FEATURE_COUNT] = {
 	[FEATURE_KPROBES] = { "kprobes", "kprobes", NULL, KERNEL_HOLDS_LIMIT },
 };
 
-/* A type that the kernel's BTF has with the feature, and not without it. */
+/* A type or a function that the kernel's BTF has with the feature, and not without it. */
 static const char *const proofs[FEATURE_COUNT] = {
 	[FEATURE_CONTENTION] = "btf_trace_contention_begin",
 	[FEATURE_RELEASE] = "btf_trace_contended_release",
+	[FEATURE_SLABS] = "bpf_get_kmem_cache",
 	[FEATURE_FIND_VMA] = "btf_bpf_find_vma",
 	[FEATURE_SYSCALLS] = "btf_trace_sys_enter",
 	[FEATURE_CALL_EVENTS] = "btf_trace_sys_enter",
@@ -164,7 +166,7 @@ bool features_find(struct features *features, GError **error)
 			    "kernel built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
 			    g_strerror(errno));
 	for (int i = 0; i < FEATURE_COUNT; i++)
-		features->has[i] = btf__find_by_name_kind(btf, proofs[i], BTF_KIND_TYPEDEF) > 0;
+		features->has[i] = btf__find_by_name(btf, proofs[i]) > 0;
 	/* Tracepoints that are guarded by SRCU's fast readers leave preemption on. */
 	features->preempts_hooks =
 		btf__find_by_name_kind(btf, "tracepoint_srcu_srcu_data", BTF_KIND_VAR) > 0 &&

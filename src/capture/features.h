@@ -16,6 +16,7 @@ enum feature {
 	 * handler under any contended spinlock on the machine. Only --exact uses it.
 	 */
 	FEATURE_RELEASE,
+	FEATURE_SLABS,
 	FEATURE_FIND_VMA,
 	FEATURE_SYSCALLS,
 	FEATURE_CALL_EVENTS,

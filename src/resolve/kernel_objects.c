@@ -35,6 +35,13 @@ static char *kernel_lock_name(const struct objects *objects, const struct wait_f
 						stacks_depth(facts->kernel_stack)));
 }
 
+/* What a lock with no name of its own is called, before the place where it is waited for. */
+static char *kernel_lock_noun(const struct word *word, const char *type)
+{
+	return word && word->hint == HINT_SLAB ? g_strconcat(word->file_name, " ", type, NULL)
+					       : g_strdup(type);
+}
+
 /* A sample of spinning has no address: it joins the lock that is most waited for at its site. */
 struct object *objects_find_kernel_lock(struct objects *objects, const struct wait_facts *facts,
 					uint64_t wait_ns)
@@ -54,12 +61,15 @@ struct object *objects_find_kernel_lock(struct objects *objects, const struct wa
 
 	if (facts->is_sample && leader)
 		return leader->object;
-	if (!object)
+	if (!object) {
+		g_autofree char *noun = kernel_lock_noun(facts->word, type);
+
 		object = objects_add(objects, key,
 				     (struct lock_info){ .type = type,
 							 .layer = kernel_lock_layer(facts->flags),
 							 .address = address },
-				     type);
+				     noun);
+	}
 	/* Only some of the places that take a well-known lock give it away. */
 	if (!object->info.name)
 		object->info.name = kernel_lock_name(objects, facts);

@@ -145,7 +145,7 @@ static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable 
 		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, owner.outer_tid));
 		return;
 	}
-	if (!owner.tid && !owner.thread_pointer)
+	if (!owner.tid && !owner.control_block)
 		return;
 	stuck->owner_tid = shares_our_ids ? owner.tid : 0;
 	/* Forked processes have the same thread pointers. */
@@ -153,7 +153,7 @@ static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable 
 		stuck->owner =
 			g_hash_table_lookup(threads, id_key(ID_IN_PROCESS, waiter->pid, owner.tid));
 	else if (!is_shared)
-		stuck->owner = find_by_control_block(threads, waiter->pid, owner.thread_pointer);
+		stuck->owner = find_by_control_block(threads, waiter->pid, owner.control_block);
 	if (stuck->owner)
 		return;
 	if (!is_shared) {

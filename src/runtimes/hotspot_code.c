@@ -13,6 +13,8 @@
 #define MOST_FRAME_WORDS 65536
 /* From the last pop of a method to its return, past a poll for safepoints. */
 #define EPILOGUE_INSTRUCTIONS 4
+/* From 19, a call is followed by some that do nothing. */
+#define PADDING_INSTRUCTIONS 3
 #define WORD ARCH_WORD_BYTES
 
 static GPtrArray *name_stub(struct hotspot *jvm, const char *name)
@@ -24,27 +26,45 @@ static GPtrArray *name_stub(struct hotspot *jvm, const char *name)
 	return frames;
 }
 
-static struct rule rule_of_size(uint64_t frame_words)
+/* A frame with more than a call's own push ends in the caller's fp and the return address. */
+static struct rule rule_of_size(uint64_t frame_bytes)
 {
 	return (struct rule){ .kind = RULE_SP,
-			      .cfa_offset = frame_words * WORD,
-			      .fp_words = frame_words > 1 ? -2 : 0 };
+			      .cfa_offset = frame_bytes,
+			      .fp_words = frame_bytes > ARCH_CALL_PUSH_BYTES ? -2 : 0,
+			      .flags = frame_bytes ? 0 : RULE_FLAG_LINKED };
 }
 
-/* The words left of a frame whose code is about to return; else 0. */
-static uint64_t words_in_epilogue(const struct hotspot *jvm, uint64_t address)
+/* Whether the code is about to return, and how much is then left of its frame. */
+static bool is_in_epilogue(const struct hotspot *jvm, uint64_t address, uint64_t *left_bytes)
 {
 	struct instruction next;
-	uint64_t words = 1;
 
+	*left_bytes = ARCH_CALL_PUSH_BYTES;
 	for (int i = 0; i < EPILOGUE_INSTRUCTIONS && hotspot_decode(jvm, address, &next); i++) {
 		if (next.operation == OP_RETURN)
-			return words;
+			return true;
 		if (next.operation == OP_POP_FP && !i)
-			words++;
+			*left_bytes += next.value;
 		else if (next.operation != OP_OTHER && next.operation != OP_BRANCH)
 			break;
 		address += next.size_bytes;
+	}
+	return false;
+}
+
+/* What was pushed for a call is popped right after it. */
+static uint64_t spilled_bytes(const struct hotspot *jvm, uint64_t return_address)
+{
+	struct instruction next;
+
+	for (int i = 0; i <= PADDING_INSTRUCTIONS && hotspot_decode(jvm, return_address, &next);
+	     i++) {
+		if (next.operation == OP_MOVE_SP && next.value == ARCH_HOTSPOT_SPILL_BYTES)
+			return next.value;
+		if (next.operation != OP_OTHER)
+			break;
+		return_address += next.size_bytes;
 	}
 	return 0;
 }
@@ -54,20 +74,23 @@ static struct rule rule_of_blob(const struct hotspot *jvm, uint64_t blob, uint64
 				const char *name)
 {
 	uint64_t words = hotspot_get(jvm, blob, BLOB_FRAME_WORDS), address = frame & ~FRAME_EXACT;
-	uint64_t left = frame & FRAME_EXACT ? words_in_epilogue(jvm, address) : 0;
+	uint64_t left_bytes;
 
 	if (!strcmp(name, "Interpreter"))
 		return (struct rule){ .kind = RULE_INTERPRETED };
-	if (left || !strcmp(name, "vtable chunks"))
-		return rule_of_size(MAX(left, 1));
+	if (frame & FRAME_EXACT && is_in_epilogue(jvm, address, &left_bytes))
+		return rule_of_size(left_bytes);
+	if (!strcmp(name, "vtable chunks"))
+		return rule_of_size(ARCH_CALL_PUSH_BYTES);
 	if (!words || words > MOST_FRAME_WORDS)
 		return (struct rule){ .kind = strstr(name, "dapters") ? RULE_CUT : RULE_FP,
 				      .cfa_offset = 2 * WORD,
 				      .fp_words = -2 };
-	if (frame & FRAME_EXACT &&
-	    address - hotspot_code_start(jvm, blob) < hotspot_get(jvm, blob, BLOB_FRAME_COMPLETE))
+	if (!(frame & FRAME_EXACT))
+		return rule_of_size(words * WORD + spilled_bytes(jvm, address + 1));
+	if (address - hotspot_code_start(jvm, blob) < hotspot_get(jvm, blob, BLOB_FRAME_COMPLETE))
 		return (struct rule){ .kind = RULE_CUT };
-	return rule_of_size(words);
+	return rule_of_size(words * WORD);
 }
 
 /* To discard a method that is on a stack, the JVM points the frame's return address at a handler.

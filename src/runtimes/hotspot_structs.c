@@ -241,7 +241,7 @@ bool hotspot_is_known(struct hotspot *jvm)
 		return false;
 	}
 	version = hotspot_get(jvm, 0, JVM_VERSION);
-	if (version && (version < OLDEST || version > NEWEST || !ARCH_READS_HOTSPOT))
+	if (version && (version < OLDEST || version > NEWEST))
 		hotspot_give_up(jvm);
 	else
 		jvm->version = version;

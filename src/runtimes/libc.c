@@ -99,7 +99,7 @@ static struct owner stream_owner(const void *object)
 	struct glibc_stream_lock lock;
 
 	memcpy(&lock, object, sizeof(lock));
-	return (struct owner){ .thread_pointer = lock.word ? lock.owner : 0 };
+	return (struct owner){ .control_block = lock.word ? lock.owner : 0 };
 }
 
 static const struct lock_kind kind_pi_mutex = { "pthread_mutex_pi", "mutex", .owner = pi_owner };

@@ -43,9 +43,9 @@ struct word_use {
 
 /* At most one of these is known; none if the lock is free, or does not say. */
 struct owner {
-	uint32_t tid; /* in the PID namespace of the lock's process */
-	uint64_t thread_pointer;
-	uint32_t outer_tid; /* in lockprof's PID namespace, and of any process */
+	uint32_t tid;		/* in the PID namespace of the lock's process */
+	uint64_t control_block; /* libc's, as pthread_self() gives it */
+	uint32_t outer_tid;	/* in lockprof's PID namespace, and of any process */
 	uint32_t outer_pid; /* likewise, where the lock does not tell a process's threads apart */
 
 	bool is_not_alone; /* another thread may end the wait too, so it is part of no deadlock */

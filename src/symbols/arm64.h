@@ -21,7 +21,8 @@
 #define ARCH_GO_ARGUMENTS_BY_CALLER true
 /* Whether libc's control block ends at the thread pointer, and does not begin there. */
 #define ARCH_CONTROL_BLOCK_IS_BELOW true
-#define ARCH_READS_HOTSPOT false
+/* What HotSpot's code may push below its frame for the time of a call into the JVM. */
+#define ARCH_HOTSPOT_SPILL_BYTES 16
 /* Patterns of the compiler's helpers that try to take a lock. */
 #define ARCH_LOCK_ATTEMPTS "__aarch64_swp?_acq* __aarch64_cas?_acq"
 

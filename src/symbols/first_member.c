@@ -1,4 +1,3 @@
-#include "base/patterns.h"
 #include "symbols/code.h"
 #include "symbols/space.h"
 #include "symbols/symtab.h"
@@ -24,7 +23,7 @@ int64_t space_first_member(const struct space *space, const char *modules, const
 		struct module *module = space->modules->pdata[i];
 		struct range code;
 
-		if ((!i || patterns_match(modules, module->name)) && module_is_intact(module) &&
+		if (space_module_is_among(space, module, modules) && module_is_intact(module) &&
 		    (symtab_find_export(module, function, &code) ||
 		     (!i && symtab_find_own(module, function, &code))))
 			return first_displacement(module, code.start);

@@ -26,6 +26,7 @@ struct module {
 	struct root *root; /* of the first process that mapped it */
 	char *path;
 	char *name;
+	char *link_name; /* of a symbolic link by which it was started; or NULL */
 	bool is_missing; /* or no longer what was mapped */
 	char *build_id;	 /* NULL if there is none, and until the file is parsed */
 

@@ -10,6 +10,7 @@
 #include "symbols/imports.h"
 #include "symbols/symtab.h"
 #include "target/peek.h"
+#include "target/status.h"
 
 #define DELETED_SUFFIX " (deleted)"
 #define VDSO_NAME "[vdso]"
@@ -110,6 +111,25 @@ struct module *modules_open(struct symbols *symbols, struct root *root, uint32_t
 	return module;
 }
 
+/* A process is named after the path that started it, and its mappings after the file itself. */
+void modules_find_link(struct module *program, const struct root *root, uint32_t pid)
+{
+	g_autofree char *folder = NULL, *path = NULL;
+	struct status_names names;
+	int fd;
+
+	if (program->link_name || !root || !status_read_names(pid, &names) ||
+	    g_str_has_prefix(program->name, names.comm))
+		return;
+	folder = g_path_get_dirname(program->path);
+	path = g_build_filename(folder, names.comm, NULL);
+	fd = open_by_path(root, &(struct mapping){ .path = path, .inode = program->mapped_inode });
+	if (fd < 0)
+		return;
+	close(fd);
+	program->link_name = g_strdup(names.comm);
+}
+
 /* The kernel gives all 64-bit processes the same vDSO, so ours stands for the target's. */
 struct module *modules_open_vdso(struct symbols *symbols)
 {
@@ -155,6 +175,7 @@ void modules_unref(struct module *module)
 	root_unref(module->root);
 	g_free(module->build_id);
 	g_free(module->name);
+	g_free(module->link_name);
 	g_free(module->path);
 	g_free(module->identity);
 	g_free(module);

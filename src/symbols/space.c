@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
+#include "base/patterns.h"
 #include "symbols/modules.h"
 #include "symbols/perf_map.h"
 #include "symbols/sorted.h"
@@ -206,6 +207,8 @@ static struct module *open_module(struct space *space, const struct mapping *map
 	if (g_ptr_array_find(space->modules, module, NULL)) {
 		modules_unref(module);
 	} else {
+		if (!space->modules->len)
+			modules_find_link(module, space->root, space->pid);
 		g_ptr_array_add(space->modules, module);
 		g_clear_pointer(&space->tail_calls, g_hash_table_unref);
 	}
@@ -268,6 +271,12 @@ bool space_has_file_under(const struct space *space, const struct mapping *mappi
 			return true;
 	}
 	return false;
+}
+
+bool space_module_is_among(const struct space *space, const struct module *module,
+			   const char *patterns)
+{
+	return module == space->modules->pdata[0] || patterns_match(patterns, module->name);
 }
 
 bool space_has_code(const struct space *space)

@@ -27,6 +27,10 @@ struct space {
 /* What is added to a module's ELF addresses in this space. False if none of its code is mapped. */
 bool space_find_bias(const struct space *space, const struct module *module, uint64_t *bias);
 
+/* Whether a module is the program's own file, which is mapped first, or matches the patterns. */
+bool space_module_is_among(const struct space *space, const struct module *module,
+			   const char *patterns);
+
 bool space_has_code_at(const struct space *space, uint64_t address);
 
 /* For a module's tables by place. */

@@ -38,13 +38,16 @@ static void advise_on_jit(struct space *space)
 static void advise_on_module(struct module *module)
 {
 	struct warnings *warnings = module->symbols->warnings;
+	g_autofree char *name = module->link_name ? g_strdup_printf("%s (started as %s)",
+								    module->name, module->link_name)
+						  : g_strdup(module->name);
 
 	if (module->is_missing)
-		warnings_add_module(warnings, TROUBLE_MISSING, module->name);
+		warnings_add_module(warnings, TROUBLE_MISSING, name);
 	else if (module->is_damaged)
 		module_warn_corrupt(module, "ELF headers");
 	else if (module->path[0] == '/' && symtab_is_stripped(module))
-		warnings_add_module(warnings, TROUBLE_STRIPPED, module->name);
+		warnings_add_module(warnings, TROUBLE_STRIPPED, name);
 }
 
 static const char *function_name(const struct code_address *place)

@@ -1,7 +1,6 @@
 /* Names an address in static data. */
 #include <dwarf.h>
 
-#include "base/patterns.h"
 #include "symbols/debug_info.h"
 #include "symbols/demangle.h"
 #include "symbols/member_path.h"
@@ -127,7 +126,6 @@ bool space_find_bias(const struct space *space, const struct module *module, uin
 	return false;
 }
 
-/* A program's own file is the first to be mapped. */
 uint64_t space_find_export_of(const struct space *space, const char *modules, const char *name)
 {
 	for (guint i = 0; i < space->modules->len; i++) {
@@ -135,7 +133,7 @@ uint64_t space_find_export_of(const struct space *space, const char *modules, co
 		struct range symbol;
 		uint64_t bias;
 
-		if ((!i || patterns_match(modules, module->name)) && module_is_intact(module) &&
+		if (space_module_is_among(space, module, modules) && module_is_intact(module) &&
 		    symtab_find_export(module, name, &symbol) &&
 		    space_find_bias(space, module, &bias))
 			return symbol.start + bias;

@@ -20,10 +20,10 @@ def find_programs(folder: Path) -> Path:
     if "LOCKPROF_POSTGRES" in os.environ:
         return Path(os.environ["LOCKPROF_POSTGRES"])
     tree = BUILD / "servers/postgres"
-    debs.extract("postgresql-15 postgresql-client-15", "usr", tree)
+    debs.extract(r"postgresql-\d+ postgresql-client-\d+", "usr", tree)
     shutil.copytree(tree, folder / "usr", symlinks=True,
                     ignore=shutil.ignore_patterns("bitcode", "doc", "locale", "man"))
-    return folder / "usr/lib/postgresql/15/bin"
+    return next(folder.glob("usr/lib/postgresql/*/bin"))
 
 
 def address(folder: Path) -> list[str]:

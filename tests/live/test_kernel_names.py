@@ -2,8 +2,10 @@
 
 import functools
 import json
+import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +23,17 @@ def test_spinlock_is_named(name, function):
     waits = [(entry["wait_ns"], lock["name"]) for lock in busy()["locks"]
              for entry in lock["waiters"] if function in own(entry["stack"])]
     assert name in {found for _, found in waits}, sorted(waits)
+
+
+@pytest.mark.parametrize("without", ["", "slabs"])
+def test_lock_in_a_heap_object_has_its_slab_cache_where_the_kernel_tells_it(monkeypatch, without):
+    monkeypatch.setenv("LOCKPROF_WITHOUT", without)
+    workload = harness.BUILD / "workloads/kernel_mutex"
+    report = json.loads(harness.lockprof("--json", "--", str(workload), "-d", "0.3")[0])
+    is_told = not without and " bpf_get_kmem_cache\n" in Path("/proc/kallsyms").read_text()
+    # A pipe has no cache of its own, and takes between 128 and 192 bytes.
+    cache = r"kmalloc-(cg|rnd-\d+)-192 " if is_told else ""
+    assert re.fullmatch(rf"{cache}mutex in \w*pipe_\w+", report["locks"][0]["name"])
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Programs whose code, return addresses or DWARF are not in the usual place."""
 
+import shutil
 from pathlib import Path
 
 import awkward
@@ -38,3 +39,11 @@ def test_dwarf_in_zstd_is_read_or_the_cause_is_given():
     is_explained = any("zstd" in warning for warning in report["warnings"])
     assert lock(report, LOCK_WITHOUT_DWARF if is_explained else LOCK)["wait_total_ns"] > 0
     assert not any("corrupt" in warning for warning in report["warnings"])
+
+
+def test_a_stripped_program_is_also_called_by_the_link_that_started_it(tmp_path):
+    program = Path(shutil.copy(build("odd_builds", "-s"), tmp_path / "store-check"))
+    (tmp_path / "store-server").symlink_to(program.name)
+    with awkward.ready(tmp_path / "store-server", "moved") as process:
+        warnings = awkward.attach(process.pid)["warnings"]
+    assert any("store-check (started as store-server)" in warning for warning in warnings)

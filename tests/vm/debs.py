@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 # The host's release, whose packages apt can find as it is.
-CODENAME = "bookworm"
+CODENAME = platform.freedesktop_os_release().get("VERSION_CODENAME", "")
 ARCHITECTURE = "amd64"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 # After a package: also the libraries and headers that it depends on.
@@ -60,9 +61,9 @@ def _mirrors(folder: Path, options: Sequence[str]) -> list[str]:
 
 
 def _sources(mirror: str, release: str) -> str:
-    """Some kernels of the host's release are only in the security archive, beside the main one."""
+    """Some of Debian 12's kernels are only in the security archive, beside the main one."""
     archives = [(mirror, release)]
-    if release == CODENAME:
+    if release in (CODENAME, "bookworm"):
         archives.append((f"{mirror.rstrip('/')}-security", f"{release}-security"))
     return "".join(f"deb [signed-by={KEYRING}] {uri} {suite} main\n" for uri, suite in archives)
 

@@ -6,7 +6,7 @@ build). The script starts in /files, which holds the given files; write ./NAME f
 its name with a busybox command. What the script leaves in /out comes back. Kernels are cached in
 $LOCKPROF_KERNELS (default: $LOCKPROF_BUILD/vm). A name that ends in -pv is that kernel with
 paravirtual spinlocks, as under KVM. One that ends in -arm64 has that architecture, the programs
-of `make ARCH=arm64`, and /usr/bin/python3.11.
+of `make ARCH=arm64`, and /usr/bin/python3.N.
 
 The command's exit status is the script's, or 125 if the guest failed.
 """

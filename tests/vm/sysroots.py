@@ -10,7 +10,7 @@ import debs
 LIBRARIES = """libc6-dev libbpf-dev libelf-dev libdw-dev libglib2.0-dev libiberty-dev libjson-c-dev
     zlib1g-dev liblzma-dev libzydis-dev libsqlite3-dev libncurses-dev libmicrohttpd-dev
     libprotobuf-c-dev libbz2-dev""".split()
-FOR_GUESTS = ["busybox-static", r"python3\.11-minimal", r"libpython3\.11-stdlib"]
+FOR_GUESTS = ["busybox-static", r"python3\.\d+-minimal", r"libpython3\.\d+-stdlib"]
 
 
 def fetch(architecture: str, folder: Path) -> Path:

@@ -1,0 +1,27 @@
+#include "capture/slabs.h"
+
+#include <bpf/bpf.h>
+
+#include "slab.skel.h"
+
+struct slab_bpf *slabs_open(void)
+{
+	return slab_bpf__open_and_load();
+}
+
+void slabs_close(struct slab_bpf *slabs)
+{
+	slab_bpf__destroy(slabs);
+}
+
+void slabs_describe(struct slab_bpf *slabs, struct lock_record *record)
+{
+	struct bpf_test_run_opts run = { .sz = sizeof(run),
+					 .ctx_in = &record->address,
+					 .ctx_size_in = sizeof(record->address) };
+
+	if (bpf_prog_test_run_opts(bpf_program__fd(slabs->progs.find_cache), &run) || !run.retval)
+		return;
+	record->hint = HINT_SLAB;
+	memcpy(record->file_name, slabs->bss->cache_name, sizeof(record->file_name));
+}
