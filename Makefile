@@ -29,7 +29,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 .DELETE_ON_ERROR:
 .SECONDARY:
 .PHONY: bench all program unit-tests demo test test-real test-vm stress check validate clean \
-	print-libraries print-tidy-flags print-bpf-flags
+	check-types print-libraries print-tidy-flags print-bpf-flags
 
 all:
 
@@ -70,6 +70,11 @@ $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
+# The compiler's warnings alone, with no code made.
+check-types: $(SKELETONS) $(PPROF).h
+	echo $(SOURCES) src/commands/main.c | \
+		xargs -n 20 -P $$(nproc) $(CC) $(INCLUDES) $(WARNINGS) -fsyntax-only
+
 $(BUILD)/liblockprof.a: $(OBJECTS) $(PPROF).o
 	@rm -f $@
 	$(AR) rcs $@ $^
@@ -96,7 +101,7 @@ test:
 
 check: all unit-tests
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests --junitxml=$(BUILD)/junit.xml \
-		-m 'not other_kernel' $(PYTEST_FLAGS)
+		-m 'not left_to_test_vm' $(PYTEST_FLAGS)
 
 # Real runtimes and servers, which are large to install.
 test-real:

@@ -6,7 +6,6 @@
 
 #include "bpf/kernel.h"
 
-#define FL_POSIX 0x1
 #define FL_FLOCK 0x2
 #define FL_ACCESS 0x8
 #define FL_OFDLCK 0x400

@@ -23,7 +23,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         kernel = item.callspec.params.get("kernel") if hasattr(item, "callspec") else None
         if kernel and kernel not in USUAL_KERNELS:
-            item.add_marker("other_kernel")
+            item.add_marker("left_to_test_vm")
 
 
 def pytest_runtest_setup(item):

@@ -77,6 +77,7 @@ def test_wait_that_began_before_the_trace_ends_with_its_release(tmp_path):
         assert 0.2e9 <= lock["wait_total_ns"] / WAITERS <= report["duration_ns"]
 
 
+@pytest.mark.left_to_test_vm
 @pytest.mark.parametrize("kernel", ["6.1", "6.12-rt"])
 def test_wait_that_outlasts_the_trace_on_other_kernels(kernel):
     """Each keeps a lock's waiters in its own way."""

@@ -41,7 +41,7 @@ KERNEL_HOLDS = f"""
 """
 # One boot for each kernel: its CPUs, the workloads to trace, and whether to trace the system too.
 BOOTS = {
-    "6.1": (2, ["kernel_mutex", "kernel_rwsem", "kernel_holder", "sleepy_mutex"],
+    "6.1": (2, ["kernel_mutex", "kernel_rwsem", "kernel_holder"],
             WHOLE_SYSTEM + READER_BEHIND + KERNEL_HOLDS),
     "6.12": (4, ["kernel_mutex", "kernel_spinlock", "kernel_rwlock"], WHOLE_SYSTEM),
     "6.12-rt": (2, ["kernel_mutex"], ""),

@@ -13,15 +13,16 @@ from test_java import DEBIAN_JDK, busiest_stack
 
 SCRIPT = """
     tar -xf java-arm64.tar -C / && rm java-arm64.tar
+    java=$(echo /usr/lib/jvm/java-[0-9][0-9]-*/bin/java)
     mkfifo /tmp/in
     for scene in $SCENES; do
-        /usr/lib/jvm/java-[0-9][0-9]-*/bin/java -cp /files Shop $scene </tmp/in >/out/$scene.truth &
+        $java -Dslowness=10 -cp /files Shop $scene </tmp/in >/out/$scene.truth &
         shop=$!
         exec 3>/tmp/in
         until grep -q ready /out/$scene.truth; do sleep 1; done
         step $scene lockprof --json -p $shop &
         until grep -qsx collector /proc/$(pidof lockprof)/task/*/comm; do sleep 1; done
-        sleep $READING_S
+        sleep 3 # for lockprof to read the JVM's tables
         echo >&3
         until grep -q wait_ns /out/$scene.truth; do sleep 1; done
         killall -INT lockprof
@@ -30,8 +31,6 @@ SCRIPT = """
         wait
     done
 """
-# For lockprof to read the JVM's tables, on an emulated CPU.
-READING_S = 10
 SCENES = [("cold", "jvm_monitor", "Shop$Table", "Synchronized"),
           ("synchronized", "jvm_monitor", "Shop$Table", "Synchronized"),
           ("reentrant", "jvm_lock", "ReentrantLock", "")]
@@ -44,7 +43,7 @@ def boot(tmp_path_factory):
     subprocess.run([DEBIAN_JDK / "bin/javac", "--release", "11", "-encoding", "UTF-8", "-d",
                     classes, shops.PROGRAMS / "Shop.java"], check=True)
     names = " ".join(scene for scene, *_ in SCENES)
-    return Boot("java", "6.1-arm64", f"SCENES='{names}' READING_S={READING_S}\n{SCRIPT}", cpus=2,
+    return Boot("java", "6.1-arm64", f"SCENES='{names}'\n{SCRIPT}", cpus=2,
                 timeout_s=600, files=[arm64.java_archive(harness.BUILD), *classes.iterdir()])
 
 

@@ -41,6 +41,7 @@ def test_spinlocks_are_paravirtual_only_where_asked_for(kernel, slow_path):
     assert ("PV spinlocks enabled" in result.kernel_log) == kernel.endswith("-pv")
 
 
+@pytest.mark.left_to_test_vm
 def test_the_command_runs_a_given_program_with_its_libraries(tmp_path):
     done = subprocess.run(
         [guest.__file__, "--file", "/bin/bash", "--out", tmp_path,
@@ -55,6 +56,7 @@ def test_a_panic_is_an_error_that_shows_the_console():
         guest.run("echo c >/proc/sysrq-trigger")
 
 
+@pytest.mark.left_to_test_vm
 def test_a_fault_that_the_kernel_survives_is_an_error():
     with pytest.raises(guest.GuestError, match="kernel failed: BUG: scheduling while atomic"):
         guest.run("echo '<3>BUG: scheduling while atomic' >/dev/kmsg")
@@ -93,6 +95,7 @@ def test_a_boot_that_hangs_is_tried_again_and_then_an_error(monkeypatch):
     assert len(attempts) == 3
 
 
+@pytest.mark.left_to_test_vm
 def test_a_time_out_is_an_error_that_shows_the_output_so_far():
     with pytest.raises(guest.GuestError, match="(?s)timed out after 2 s.*stdout ---\ngot here"):
         guest.run("echo got here; sleep 1000", timeout_s=2)

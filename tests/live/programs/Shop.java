@@ -30,7 +30,9 @@ public class Shop {
         }
     }
 
-    static final long SCENE_NS = 1_000_000_000L, HOLD_NS = 10_000_000;
+    /** For an emulated CPU, -Dslowness=N makes the scene and its holds so many times as long. */
+    static final long SLOWNESS = Long.getLong("slowness", 1);
+    static final long SCENE_NS = SLOWNESS * 1_000_000_000L, HOLD_NS = SLOWNESS * 10_000_000;
     static final int WARM_UP_CALLS = 200_000;
     static final AtomicLong waitNs = new AtomicLong();
     static Table table = new Table(), other = new Table();
