@@ -20,9 +20,13 @@ GLOBAL __u32 task_tid(__u64 address)
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	__u32 deepest = BPF_CORE_READ(pid, level);
 
-	for (__u32 level = 0; level <= MAX_PID_NS_LEVEL && level <= deepest; level++) {
+	for (__u32 level = 0; level <= MAX_PID_NS_LEVEL; level++) {
 		const struct upid *upid = upid_at(pid, level);
 
+		/* Else clang 19 merges the two bounds into one that Linux 6.1 cannot follow. */
+		barrier_var(deepest);
+		if (level > deepest)
+			break;
 		if (BPF_CORE_READ(upid, ns, ns.inum) == config.pid_namespace)
 			return BPF_CORE_READ(upid, nr);
 	}

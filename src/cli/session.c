@@ -18,7 +18,7 @@
 #define PROGRESS_NS 250000000
 #define NS_PER_MS 1000000
 /* Programs, maps and links, and the files of one small program. */
-#define LEAST_FILES 90
+#define LEAST_FILES 96
 #define FILES_PER_CPU 3
 /* The kernel's types and symbols, and the maps. */
 #define LEAST_MEMORY_MB 52

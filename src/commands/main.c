@@ -1,4 +1,6 @@
 /* Chooses the command, and turns its outcome into one message and an exit status. */
+#include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -44,16 +46,29 @@ static int run(int argc, char **argv, GError **error)
 	return command->run(&settings, error);
 }
 
+static void end_for_lack_of_memory(void)
+{
+	static const char line[] =
+		"lockprof: out of memory; raise ulimit -v, or narrow the target or --max-entries\n";
+	G_GNUC_UNUSED ssize_t ignored = write(STDERR_FILENO, line, sizeof(line) - 1);
+
+	_exit(EXIT_FAILURE);
+}
+
 /* GLib takes a failed allocation for a fault in the program, and ends it with a trap. */
 static void on_glib_error(const char *domain, GLogLevelFlags level, const char *text, void *unused)
 {
-	if (!strstr(text, "failed to allocate")) {
-		g_log_default_handler(domain, level, text, unused);
-		return;
-	}
-	fputs("lockprof: out of memory; raise ulimit -v, or narrow the target or --max-entries\n",
-	      stderr);
-	_exit(EXIT_FAILURE);
+	if (strstr(text, "failed to allocate"))
+		end_for_lack_of_memory();
+	g_log_default_handler(domain, level, text, unused);
+}
+
+/* In its printf functions, a newer GLib aborts without calling that handler. */
+static void on_abort(int number)
+{
+	(void)number;
+	if (errno == ENOMEM)
+		end_for_lack_of_memory();
 }
 
 int main(int argc, char **argv)
@@ -62,6 +77,7 @@ int main(int argc, char **argv)
 	int status;
 
 	g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, on_glib_error, NULL);
+	signal(SIGABRT, on_abort);
 	status = run(argc, argv, &error);
 	if (error)
 		message_error(error->message);

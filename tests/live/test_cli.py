@@ -115,6 +115,8 @@ def test_running_out_of_memory_is_one_line(tmp_path):
     (tmp_path / "huge").write_text("".join(f"a;b{i};c{i};d{i} 1\n" for i in range(1_000_000)))
     result = run("flamegraph", "huge",
                  preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (most, most)))
+    # A newer GLib may have its own say first.
+    result.stderr = re.sub(r"\A\S*gprintf.*\n", "", result.stderr)
     assert_refused(result, 1, "out of memory")
 
 

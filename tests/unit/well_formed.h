@@ -63,7 +63,14 @@ static inline void assert_json(const char *text)
 	assert_harmless(text);
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
 
-	struct json_object *root = json_tokener_parse_ex(tokener, text, (int)strlen(text));
+	/* When it is strict, json-c 0.18 takes the bytes of UTF-8 for control characters. */
+	g_autofree char *ascii = g_strdup(text);
+
+	for (char *at = ascii; *at; at++)
+		if (*at & 0x80)
+			*at = '?';
+
+	struct json_object *root = json_tokener_parse_ex(tokener, ascii, (int)strlen(ascii));
 
 	if (!root)
 		g_error("this is not JSON:\n%s", text);
