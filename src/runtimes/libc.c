@@ -284,6 +284,7 @@ const struct runtime runtime_libc = {
 	/* A static program has libc's functions in its own module. */
 	.system.functions =
 		"pthread_* futex_* lll_* IO_* libc_* syscall start start_thread clone clone3 "
+		"syscall_cancel* internal_syscall_cancel do_futex_wait "
 		"syscall_cp* sem_post sem_*wait new_sem_* *unlockfile usleep nanosleep "
 		"clock_nanosleep malloc calloc realloc free int_malloc int_free* printf fprintf "
 		"vfprintf vfprintf_*",

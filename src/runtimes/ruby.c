@@ -26,9 +26,11 @@ static const struct frame_rule rules[] = {
 	{ 0 },
 };
 
-/* Until 3.2, a thread that waits for the GVL also interrupts those that are blocked elsewhere. */
 static const struct fingerprint fingerprints[] = {
+	/* Until 3.2, a thread that waits for the GVL also interrupts those blocked elsewhere. */
 	{ "[GVL]", .calls = { "rb_native_cond_wait", "pthread_kill" } },
+	/* From 3.3, this is where a thread that has had its time gives way. */
+	{ "[GVL]", .calls = { "rb_thread_alone", "_setjmp", "rb_native_mutex_lock" } },
 	{ "[Mutex]", .calls = { "rb_mutex_trylock", "rb_fiber_scheduler_current" },
 	  .is_far = true },
 	{ 0 },

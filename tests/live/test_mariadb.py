@@ -95,7 +95,8 @@ def test_a_slow_transaction_is_blamed_for_a_hot_row(server):
     waited_ms = server.status("Innodb_row_lock_time") - before_ms
     lock = only_lock(report, "innodb_row")
     assert lock["wait_total_ns"] / 1e6 == pytest.approx(waited_ms, rel=0.1)
-    assert waiter(lock, "mysql_update") == "mysql_update"
+    updates = "mysql_update", "Sql_cmd_update::update_single_table"  # in 10, and in 11
+    assert waiter(lock, *updates) in updates
     # Only the slow one says COMMIT; the others commit with their statement.
     slow_ns = sum(row["blame_ns"] for row in lock["holders"]
                   if "trans_commit(THD*)" in functions(row["stack"]))

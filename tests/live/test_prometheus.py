@@ -21,7 +21,8 @@ RUN_S = 3
 @pytest.fixture(scope="module")
 def programs():
     folder = harness.BUILD / "prometheus"
-    debs.extract("prometheus", "usr/bin", folder)
+    # Debian 13's has no promtool.
+    debs.extract("prometheus", "usr/bin", folder, "bookworm")
     return folder
 
 

@@ -1,17 +1,24 @@
-"""Debian's Redis, whose main thread parks the I/O threads by holding their mutexes."""
+"""Debian 12's Redis 7, whose main thread parks the I/O threads by holding their mutexes."""
 
 import contextlib
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+
+import debs
 from answers import compile_to, holder, waiter
-from harness import ROOT, started
+from harness import BUILD, ROOT, started
 from serving import await_true, is_listening, only_lock, trace_a_second
 
 IO_THREADS = 3
 FUTEX_CALL = "202"
+
+
+def checker():
+    program = BUILD / "servers/redis-check-rdb"
+    debs.extract("redis-tools", "usr/bin/redis-check-rdb", program, "bookworm")
+    return program
 
 
 def count_parked(pid):
@@ -24,7 +31,7 @@ def count_parked(pid):
 def redis(folder, *options, edit=lambda code: code):
     """One program is the server and the checkers, by its name. The server's package starts it."""
     program, socket = folder / "redis-server", folder / "socket"
-    program.write_bytes(edit(Path(shutil.which("redis-check-rdb")).read_bytes()))
+    program.write_bytes(edit(checker().read_bytes()))
     program.chmod(0o755)
     with started([str(program), "--port", "0", "--unixsocket", str(socket), "--dir", str(folder),
                   "--save", "", "--io-threads", str(1 + IO_THREADS), *options]) as process:
@@ -35,7 +42,7 @@ def redis(folder, *options, edit=lambda code: code):
 
 def hide_name(code):
     """As in Valkey, where the function is static. A symbol of size 0 names no code."""
-    listing = subprocess.run(["nm", "-DS", shutil.which("redis-check-rdb")], check=True,
+    listing = subprocess.run(["nm", "-DS", checker()], check=True,
                              capture_output=True, text=True).stdout
     line = next(line for line in listing.splitlines() if line.endswith(" IOThreadMain"))
     start, size = (int(field, 16).to_bytes(8, "little") for field in line.split()[:2])

@@ -1,5 +1,7 @@
 """Debian's Ruby, whose library is stripped."""
 
+import subprocess
+
 import pytest
 
 import shops
@@ -13,7 +15,10 @@ def test_mutex_ranks_and_queues_do_not():
     lock = report["locks"][0]
     assert lock["type"] == "ruby_mutex"
     assert lock["wait_total_ns"] == pytest.approx(truth["wait"], rel=shops.TOTAL_TOLERANCE)
-    assert holder(lock, "rb_mutex_unlock") == "rb_mutex_unlock"
+    # From 3.3, a waiter sleeps on until its holder lets go of the GVL too: here, to sleep.
+    version = subprocess.check_output([SHOP[0], "-e", "print RUBY_VERSION"], text=True)
+    release = "rb_thread_wait_for" if version >= "3.3" else "rb_mutex_unlock"
+    assert holder(lock, release) == release
     assert not ranked_functions(report, shops.IDLE_NS)
 
 

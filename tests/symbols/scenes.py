@@ -67,6 +67,11 @@ def functions(stack: Stack, module: str | None = None) -> list[str | None]:
     return [frame["function"] for frame in stack["frames"] if module in (None, frame["module"])]
 
 
+def functions_from(stack: Stack, function: str) -> list[str | None]:
+    """From glibc 2.41, a call that can be cancelled has nameless frames inside it."""
+    return functions(stack)[functions(stack).index(function):]
+
+
 def frame_of(stack: Stack, function: str) -> dict[str, Any]:
     assert function in functions(stack)
     return stack["frames"][functions(stack).index(function)]

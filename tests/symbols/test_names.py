@@ -1,8 +1,10 @@
 """Functions and variables are named as their source spells them."""
 
+import re
+
 import pytest
 
-from scenes import build, copy, examine, extents, functions, line_of, tool
+from scenes import build, copy, examine, extents, functions, functions_from, line_of, tool
 
 PATHS = ["cache.shards[3].lock", "cache.resize", "accounts[1].lock", "grid[299][7]", "held"]
 CXX_BUILDS = ["g++ -std=c++17 -O2 -g", "clang++ -std=c++17 -O2 -g -fdebug-types-section"]
@@ -59,7 +61,7 @@ def test_stripped_go_is_named_by_its_own_table():
     with examine(build("go_table.c", "gcc -O2 -s")) as probe:
         stack = probe.stack("main")
     assert stack["whole"]
-    assert functions(stack)[:4] == ["pause", "main.(*Pool).park", "main.run", None]
+    assert functions_from(stack, "pause")[:4] == ["pause", "main.(*Pool).park", "main.run", None]
 
 
 def test_static_function_of_a_stripped_library_is_an_offset(tmp_path):
@@ -69,8 +71,9 @@ def test_static_function_of_a_stripped_library_is_an_offset(tmp_path):
     tool("strip", library)
     with examine(build("library.c", "gcc -O2 -DLOADER"), library) as probe:
         stack = probe.stack("main")
-        assert "some functions have no name in library" in probe.warnings()
+        assert re.search("some functions have no name in [^:]*library", probe.warnings())
     assert stack["whole"]
-    assert functions(stack)[:4] == ["pause", None, "exported", "main"]
-    assert stack["frames"][1]["module"] == "library"
-    assert stack["frames"][1]["offset"] in symbols["concealed"]
+    assert functions_from(stack, "pause")[:4] == ["pause", None, "exported", "main"]
+    concealed = stack["frames"][functions(stack).index("pause") + 1]
+    assert concealed["module"] == "library"
+    assert concealed["offset"] in symbols["concealed"]

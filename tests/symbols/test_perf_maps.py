@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from scenes import build, examine, functions, probing, running
+from scenes import build, examine, functions, functions_from, probing, running
 
 
 @pytest.fixture
@@ -91,4 +91,4 @@ def test_map_in_a_container_is_found_by_inner_pid_even_after_exit():
             os.kill(scene.pid, 9)
             scene.process.wait()
             (stack,) = probe.ask("stacks")
-    assert functions(stack)[1:4] == ["called_back", "inside", "interpreter"]
+    assert functions_from(stack, "pause")[1:4] == ["called_back", "inside", "interpreter"]

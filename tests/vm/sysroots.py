@@ -16,6 +16,10 @@ FOR_GUESTS = ["busybox-static", r"python3\.\d+-minimal", r"libpython3\.\d+-stdli
 def fetch(architecture: str, folder: Path) -> Path:
     packages = [name + debs.WITH_LIBRARIES for name in LIBRARIES] + FOR_GUESTS
     debs.extract(" ".join(packages), ".", folder, architecture=architecture)
+    # Debian 13's packages have nothing outside /usr, and count on these.
+    for name in "bin", "lib":
+        if not (folder / name).exists():
+            (folder / name).symlink_to(f"usr/{name}")
     return folder
 
 
