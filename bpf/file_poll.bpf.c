@@ -239,7 +239,7 @@ GLOBAL int file_poll_identify_own(struct identity *identity, __u64 files, __u64 
 	if (!identity)
 		return 0;
 #pragma clang loop unroll(disable)
-	for (__u32 i = 0; i < MOST_DESCRIPTORS && i < count; i++)
+	for (__u32 i = 0; i < MOST_DESCRIPTORS && is_below(i, count); i++)
 		held = file_poll_sole_writer(held, places + i * sizeof(__u64), files);
 	if (!held || held == SEVERAL_WRITERS || count > MOST_DESCRIPTORS)
 		return 0;

@@ -9,7 +9,7 @@ GLOBAL int holdings_book_open(struct work *work, struct held *held, __u64 task, 
 GLOBAL __u32 holdings_find(struct holdings *all, __u64 address)
 {
 #pragma clang loop unroll(disable)
-	for (__u32 i = 0; all && i < HELD_MOST && i < all->used; i++) {
+	for (__u32 i = 0; all && i < HELD_MOST && is_below(i, all->used); i++) {
 		const struct held *held = held_at(all, i);
 
 		if (held->booked_ns && held->address == address)
@@ -169,7 +169,7 @@ int on_holdings_scan(struct bpf_iter__task *context)
 	address = address_of(task);
 	thread = thread_id(task);
 #pragma clang loop unroll(disable)
-	for (__u32 i = 0; i < HELD_MOST && i < all->used; i++)
+	for (__u32 i = 0; i < HELD_MOST && is_below(i, all->used); i++)
 		holdings_book_open(work, held_at(all, i), address, thread);
 	work_end(work);
 	return 0;
@@ -187,7 +187,7 @@ int on_holder_exit(__u64 *context)
 		return 0;
 	ending = task->signal->flags & SIGNAL_GROUP_EXIT ? HOLD_OPEN : HOLD_ORPHANED;
 #pragma clang loop unroll(disable)
-	for (__u32 i = 0; i < HELD_MOST && i < all->used; i++)
+	for (__u32 i = 0; i < HELD_MOST && is_below(i, all->used); i++)
 		holdings_end(work, all, i, work->is_late ? HOLD_OPEN : ending);
 	work_end(work);
 	return 0;

@@ -307,3 +307,13 @@ struct bpf_iter__task {
 };
 
 #pragma clang attribute pop
+
+/*
+ * For the bound of a loop that has a constant one too. Else clang 19 merges the two into one that
+ * the verifier of Linux 6.1 cannot follow.
+ */
+static __always_inline bool is_below(__u64 index, __u64 count)
+{
+	barrier_var(count);
+	return index < count;
+}

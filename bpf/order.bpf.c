@@ -80,7 +80,7 @@ GLOBAL int order_note_call(struct work *work, struct holdings *all)
 	record->image = image_of(task);
 	record->held_count = 0;
 #pragma clang loop unroll(disable)
-	for (__u32 i = 0; i < HELD_MOST && i < all->used; i++)
+	for (__u32 i = 0; i < HELD_MOST && is_below(i, all->used); i++)
 		id += order_add_held(all, i);
 	if (!record->held_count)
 		return 0;
@@ -90,7 +90,7 @@ GLOBAL int order_note_call(struct work *work, struct holdings *all)
 	if (is_seen(id))
 		return 0;
 #pragma clang loop unroll(disable)
-	for (__u32 i = 0; i < HELD_MOST && i < record->held_count; i++)
+	for (__u32 i = 0; i < HELD_MOST && is_below(i, record->held_count); i++)
 		order_announce(&record->held[i]);
 	record->header = (struct record_header){ RECORD_ORDER, task_pid(address_of(task)),
 						 thread_id(task), work->now_ns };
@@ -128,7 +128,7 @@ GLOBAL int order_renew(struct work *work, __u64 address, __u64 size_bytes)
 		granules = 0;
 	}
 #pragma clang loop unroll(disable)
-	for (__u64 i = 0; i < MOST_GRANULES && i < granules; i++)
+	for (__u64 i = 0; i < MOST_GRANULES && is_below(i, granules); i++)
 		had_locks |= order_renew_granule(image, address + i * GRANULE_BYTES);
 	record.header.time_ns = work->now_ns;
 	if (had_locks && !ring_send(&record, sizeof(record)))

@@ -20,13 +20,9 @@ GLOBAL __u32 task_tid(__u64 address)
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	__u32 deepest = BPF_CORE_READ(pid, level);
 
-	for (__u32 level = 0; level <= MAX_PID_NS_LEVEL; level++) {
+	for (__u32 level = 0; level <= MAX_PID_NS_LEVEL && is_below(level, deepest + 1); level++) {
 		const struct upid *upid = upid_at(pid, level);
 
-		/* Else clang 19 merges the two bounds into one that Linux 6.1 cannot follow. */
-		barrier_var(deepest);
-		if (level > deepest)
-			break;
 		if (BPF_CORE_READ(upid, ns, ns.inum) == config.pid_namespace)
 			return BPF_CORE_READ(upid, nr);
 	}
@@ -52,7 +48,7 @@ GLOBAL __u32 task_inner_tid(__u64 address)
 static __always_inline bool lists(const volatile struct id_list *list, __u32 id,
 				  struct task_struct *bearer)
 {
-	for (__u32 i = 0; i < ABI_MAX_IDS && i < list->count; i++)
+	for (__u32 i = 0; i < ABI_MAX_IDS && is_below(i, list->count); i++)
 		if (list->ids[i] == id)
 			return BPF_CORE_READ(bearer, start_time) <= config.named_ns;
 	return !list->count;
