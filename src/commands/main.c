@@ -67,7 +67,7 @@ static void on_glib_error(const char *domain, GLogLevelFlags level, const char *
 static void on_abort(int number)
 {
 	(void)number;
-	if (errno == ENOMEM)
+	if (errno == ENOMEM) // NOLINT(bugprone-signal-handler,cert-sig30-c): POSIX allows it
 		end_for_lack_of_memory();
 }
 

@@ -48,10 +48,22 @@ def quota(cpus: float) -> Iterator[list[str]]:
 
 
 @contextlib.contextmanager
+def first_on_cpus() -> Iterator[None]:
+    """What is started meanwhile outranks other work, which would change each load's answer."""
+    former = os.getpriority(os.PRIO_PROCESS, 0)
+    os.setpriority(os.PRIO_PROCESS, 0, -20)
+    try:
+        yield
+    finally:
+        os.setpriority(os.PRIO_PROCESS, 0, former)
+
+
+@contextlib.contextmanager
 def command_of(service: str, load: str, seconds: float) -> Iterator[list[str]]:
     """It runs on two CPUs, however many the machine has."""
     cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
-    with quota(QUOTA_CPUS) if load == "quota" else contextlib.nullcontext([]) as prefix:
+    with first_on_cpus(), \
+            quota(QUOTA_CPUS) if load == "quota" else contextlib.nullcontext([]) as prefix:
         yield [*prefix, "taskset", "-c", cpus, service, "-m", load, "-d", str(seconds)]
 
 

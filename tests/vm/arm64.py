@@ -16,7 +16,8 @@ SIGNING = "-mbranch-protection=standard"
 MACHINE = ["qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off"]
 KERNEL_ARGUMENTS = ["console=ttyAMA0"]
 # The host's ldd cannot tell which libraries a program needs, so the guest gets them all.
-SYSTEM_FILES = re.compile(r"(usr/)?bin/busybox|usr/bin/python3\.\d+|usr/lib/python3\.\d+/.*\.(py|so)"
+SYSTEM_FILES = re.compile(r"(usr/)?bin/busybox|usr/bin/python3\.\d+"
+                          r"|usr/lib/python3\.\d+/.*\.(py|so)"
                           r"|(usr/)?lib/(aarch64-linux-gnu/)?[^/]*\.so\.\d+(\.0)?")
 STARTING_FILES = ["/bin/busybox", "/lib/ld-linux-aarch64.so.1"]
 

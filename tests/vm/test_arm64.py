@@ -22,7 +22,7 @@ SCRIPT = """
         ./sleepy_mutex -d 0.5
         shapes
         (sleep 2; echo) | shop mutex >/out/go.truth
-        (sleep 4; echo) | /usr/bin/python3.* shop.py lock >/out/python.truth
+        (sleep 4; echo) | SHOP_HOLD_S=0.05 /usr/bin/python3.* shop.py lock >/out/python.truth
 END
     step record lockprof record -o /out/run.lockprof -- sh /tmp/all
     step report lockprof report --json /out/run.lockprof

@@ -8,6 +8,7 @@ import concurrent.futures
 import ctypes
 import faulthandler
 import logging
+import os
 import queue
 import sys
 import threading
@@ -15,6 +16,8 @@ import time
 
 SCENE = sys.argv[1]
 SCENE_S = 1.0
+# Longer on an emulated CPU, where the waiters' own holds take milliseconds.
+HOLD_S = float(os.environ.get("SHOP_HOLD_S", 0.01))
 table_lock = threading.RLock() if SCENE == "rlock" else threading.Lock()
 log = logging.Logger("shop")
 numbers = [i // 2 for i in range(300000)]
@@ -47,7 +50,7 @@ def rebuild() -> None:
         asked_ns = time.monotonic_ns()
         with table_lock:
             waits_ns.append(time.monotonic_ns() - asked_ns)
-            time.sleep(0.01)  # the holder sleeps here
+            time.sleep(HOLD_S)  # the holder sleeps here
 
 
 def look_up() -> None:
