@@ -13,6 +13,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* Far longer than a try takes, even on an emulated CPU: a poller is nearly always asleep. */
+#define POLL_US 20000
+
 enum mode {
 	FLOCK,
 	POSIX,
@@ -40,7 +43,7 @@ static struct sembuf operations[] = { { .sem_op = 1 }, { .sem_op = -1 } };
 			fcntl(fd, mode == OFD ? F_OFD_SETLKW : F_SETLKW, &ranges[is_on]);          \
 		else                                                                               \
 			while (fcntl(fd, F_SETLK, &ranges[is_on]) && errno == EAGAIN)              \
-				usleep(5000);                                                      \
+				usleep(POLL_US);                                                   \
 	} while (0)
 
 FRAME void rewrite_index(void)

@@ -1,6 +1,7 @@
 #include "capture/slabs.h"
 
 #include <bpf/bpf.h>
+#include <glib.h>
 
 #include "slab.skel.h"
 
@@ -21,6 +22,9 @@ void slabs_describe(struct slab_bpf *slabs, struct lock_record *record)
 					 .ctx_size_in = sizeof(record->address) };
 
 	if (bpf_prog_test_run_opts(bpf_program__fd(slabs->progs.find_cache), &run) || !run.retval)
+		return;
+	/* Merged caches have the name of the first, which misleads unless it tells only a size. */
+	if (run.retval > 1 && !g_str_has_prefix(slabs->bss->cache_name, "kmalloc-"))
 		return;
 	record->hint = HINT_SLAB;
 	memcpy(record->file_name, slabs->bss->cache_name, sizeof(record->file_name));

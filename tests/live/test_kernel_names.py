@@ -36,10 +36,24 @@ def test_lock_in_a_heap_object_has_its_slab_cache_where_the_kernel_tells_it(monk
     assert re.fullmatch(rf"{cache}mutex in \w*pipe_\w+", report["locks"][0]["name"])
 
 
+@pytest.mark.parametrize("kernel", ["7.3-pv"])
+def test_no_lock_is_named_after_a_merged_cache_on_other_kernels(kernel):
+    """A file's locks hang on a small object, of a size that many caches have."""
+    result = guest.run("""
+        lockprof --json -o /out/report -- kernel_busy
+        cat /sys/kernel/slab/file_lock_ctx/aliases""", kernel=kernel, files=[busy_program()])
+    assert int(result.stdout) > 0, result.stderr
+    assert {lock["name"] for lock in json.loads(result.files["report"])["locks"]
+            if "posix_lock_inode" in lock["name"]} == {"spinlock in posix_lock_inode"}
+
+
+def busy_program():
+    return build("kernel_busy", *sorted(map(str, (harness.ROOT / "workloads/harness").glob("*.c"))))
+
+
 @functools.cache
 def busy():
-    sources = sorted(map(str, (harness.ROOT / "workloads/harness").glob("*.c")))
-    return awkward.trace(build("kernel_busy", *sources))[0]
+    return awkward.trace(busy_program())[0]
 
 
 def stuck_locks(report, is_rt=False):

@@ -79,15 +79,20 @@ def command(case):
 
 @pytest.fixture(scope="module", params=[*guest.KERNELS, "6.1-arm64", WITH_SIGNED_RETURNS])
 def boot(request):
+    """Runs only what the chosen tests need. A test without a case is one of the modes."""
+    chosen = {item.callspec.params.get("case") for item in request.session.items
+              if item.module is request.module and item.callspec.params["boot"] == request.param}
+    cases = [case for case in CASES if case in chosen]
     files = []
     if arm64.is_its(request.param):
         arm64.make(harness.BUILD)
     if request.param == WITH_SIGNED_RETURNS:
         files = arm64.signed_workloads(harness.BUILD, harness.workload_names())
     return Boot("workloads", request.param, "\n".join([
-        SET_UP, *map(command, ON_FOUR_CPUS),
+        SET_UP, *(command(case) for case in cases if case in ON_FOUR_CPUS),
         "echo 0 | tee /sys/devices/system/cpu/cpu[23]/online",
-        *(command(case) for case in CASES if case not in ON_FOUR_CPUS), MODES, LOW_MEMORY]),
+        *(command(case) for case in cases if case not in ON_FOUR_CPUS),
+        *([MODES, LOW_MEMORY] if None in chosen else [])]),
         cpus=4, timeout_s=2400, files=files)
 
 

@@ -1,7 +1,9 @@
 /* A thread on each of two CPUs, contending for one well-known spinlock after another. */
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -13,6 +15,7 @@
 static atomic_int overlaps;
 static atomic_uint rounds[2];
 static pid_t main_tid;
+static int file;
 
 FRAME void change_handler(void)
 {
@@ -36,13 +39,19 @@ FRAME void renice(void)
 	NO_TAIL_CALL();
 }
 
+FRAME void lock_file(void)
+{
+	fcntl(file, F_SETLK, &(struct flock){ .l_type = F_RDLCK });
+	NO_TAIL_CALL();
+}
+
 static void *contend(void *second)
 {
-	static void (*const actions[])(void) = { change_handler, try_futex, renice };
+	static void (*const actions[])(void) = { lock_file, change_handler, try_futex, renice };
 	int self = second != NULL, now;
 
 	workload_pin(self);
-	while ((now = overlaps / OVERLAPS) < 3) {
+	while ((now = overlaps / OVERLAPS) < 4) {
 		unsigned int before = rounds[!self];
 
 		for (int i = 0; i < 8; i++)
@@ -58,6 +67,7 @@ int main(void)
 	pthread_t other;
 
 	main_tid = gettid();
+	file = memfd_create("locked", 0);
 	alarm(30);
 	other = spawn(contend, &other);
 	contend(NULL);
