@@ -6,7 +6,9 @@
 #define DEBTS 1024
 #define MOST_HELD_LOCKS 256
 #define MOST_DESCRIPTORS 1024
-#define SEVERAL_WRITERS 1 /* no lock's address */
+/* These are no lock's address. */
+#define SEVERAL_WRITERS 1
+#define NO_CONFLICT 2
 /* A thread that runs for longer between a refusal and a sleep has found something else to do. */
 #define REFUSAL_LASTS_NS 2000000
 
@@ -86,6 +88,17 @@ GLOBAL __u64 file_poll_owe(__u64 held, __u64 lock, __u64 byte, __u32 flags, __u6
 	return debt->queue;
 }
 
+/* What accrues in the queue from here on is its pollers' own delay, even if none sleeps yet. */
+static __always_inline void mark_released(__u64 queue, __u64 now_ns)
+{
+	__u32 slot = blame_enter(queue, now_ns);
+	struct lock_state *state = blame_state(slot);
+
+	if (state)
+		state->released_ns = now_ns;
+	blame_leave(slot, NO_SLOT, now_ns);
+}
+
 /* The head of the list of the inode's held locks. */
 static __always_inline __u64 held_locks(struct inode___locks *inode, bool are_flocks)
 {
@@ -105,6 +118,7 @@ GLOBAL int file_poll_conflicts(__u64 held, __u64 request)
 	       owner_key(held) != owner_key(request);
 }
 
+/* The lock in the request's way; NO_CONFLICT if that has gone meanwhile; 0 if unknown. */
 GLOBAL __u64 file_poll_find_conflict(__u64 request)
 {
 	__u64 head = held_locks(lock_inode(request), LOCK_READ(request, flags) & FL_FLOCK);
@@ -114,7 +128,7 @@ GLOBAL __u64 file_poll_find_conflict(__u64 request)
 	for (__u32 i = 0; i < MOST_HELD_LOCKS; i++) {
 		link = link_next(link);
 		if (!link || link == head)
-			break;
+			return link ? NO_CONFLICT : 0;
 		if (file_poll_conflicts(link - LOCK_OFFSET(list), request))
 			return link - LOCK_OFFSET(list);
 	}
@@ -152,10 +166,15 @@ GLOBAL int file_poll_note_refusal(struct thread *thread, __u64 request)
 	refusal->sleeps = bpf_get_current_task_btf()->nvcsw;
 	thread->refused_lock = file_lock_announce(LOCK_READ(request, file),
 						  is_sqlite ? HINT_SQLITE : lock_hint(request));
-	refusal->byte = lock_contested_byte(request, held);
+	refusal->byte = held == NO_CONFLICT ? first : lock_contested_byte(request, held);
 	refusal->flags = is_read ? WAIT_READ : 0;
-	refusal->queue = file_poll_owe(held, thread->refused_lock, refusal->byte, refusal->flags,
-				       refusal->at_ns);
+	if (held == NO_CONFLICT) {
+		refusal->queue = hash_mix(thread->refused_lock, refusal->at_ns) | 1;
+		mark_released(refusal->queue, refusal->at_ns);
+	} else {
+		refusal->queue = file_poll_owe(held, thread->refused_lock, refusal->byte,
+					       refusal->flags, refusal->at_ns);
+	}
 	/* SQLite tries its other write locks to see if it may tidy up, and mostly does not wait. */
 	refusal->may_be_shrugged_off = is_sqlite && !is_read && first != SQLITE_RESERVED_BYTE &&
 				       first != SQLITE_LOG_WRITER_BYTE;
@@ -278,14 +297,12 @@ GLOBAL int file_poll_note_return(struct work *work, struct thread *thread)
 	return 0;
 }
 
-/* Closes the debt. What accrues from here on is the pollers' own delay. */
+/* Closes the debt. */
 static __always_inline struct blame collect(const struct work *work, struct debt *debt)
 {
 	struct blame blame = blame_take(blame_find(debt->queue), work->now_ns);
-	struct lock_state *state = blame_state(blame.slot);
 
-	if (state)
-		state->released_ns = work->now_ns;
+	mark_released(debt->queue, work->now_ns);
 	blame.since_ns = debt->since_ns;
 	debt->owner = 0;
 	return blame;

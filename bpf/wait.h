@@ -49,7 +49,8 @@ static __always_inline __u64 wait_take_wakeup_delay(const struct wait *wait, __u
 	barrier_var(released_ns);
 	if (word)
 		released_ns = word->released_ns;
-	if (released_ns >= wait->begin_ns)
+	/* A poller's queue is of one hold, which may have ended before the sleep began. */
+	if (released_ns >= wait->begin_ns || (released_ns && wait->flags & WAIT_POLLED))
 		return blame_take_since(wait_queue_slot(wait), is_by_place ? released_ns : 0,
 					WAITER_MASK, now_ns)
 			.ns;

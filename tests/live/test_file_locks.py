@@ -98,6 +98,13 @@ def test_sleep_with_another_lock_after_a_refusal_is_no_wait(tmp_path):
     assert "flock" not in {lock["type"] for lock in report["locks"]}
 
 
+def test_sleep_that_begins_after_the_release_is_the_pollers_own_delay(tmp_path):
+    report, facts = play("just_too_early", tmp_path / "lock")
+    lock = report["locks"][0]
+    assert lock["wait_total_ns"] == pytest.approx(facts["slept_s"] * 1e9, rel=0.15)
+    assert 0.99 < lock["wakeup_ns"] / lock["wait_total_ns"] <= 1
+
+
 @pytest.mark.parametrize("undo", ["plain", "undo"])
 def test_semaphore_that_only_signals_is_idle(undo):
     report, _ = play("signal", undo)

@@ -106,6 +106,21 @@ def second_choice(folder):
     sys.exit("the first lock was free")
 
 
+def just_too_early(path):
+    """Each time, the lock is released between the refusal and the sleep."""
+    slept_s, mine = 0, os.open(path, os.O_RDWR | os.O_CREAT)
+    for _ in range(10):
+        other = take("flock", path)
+        try:
+            fcntl.flock(mine, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(other)
+            began = time.monotonic()
+            time.sleep(0.03)
+            slept_s += time.monotonic() - began
+    return {"slept_s": slept_s}
+
+
 def change(semaphores, number, amount, flags=0):
     assert not LIBC.semop(semaphores, struct.pack("Hhh", number, amount, flags), 1)
 
@@ -175,5 +190,5 @@ def sqlite(path, journal, writers):
 
 
 SCENES = {"signal": signal_consumers, **{scene.__name__: scene for scene in (
-    hold, queue, cross, quitter, ranges, second_choice, semaphore, sqlite)}}
+    hold, queue, cross, quitter, ranges, second_choice, just_too_early, semaphore, sqlite)}}
 print(json.dumps(SCENES[sys.argv[1]](*sys.argv[2:])))
