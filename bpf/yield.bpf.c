@@ -18,9 +18,8 @@
 /* Making one lock of two places cannot be undone, so it takes more such runs in a row. */
 #define MERGING_STREAK 4
 
-/* Both limits are longer on a machine where this many calls take longer, such as an emulated one.
- */
-#define GAP_CALLS 16
+/* Where no call is as quick as this, as on an emulated machine, the limits grow in proportion. */
+#define QUICK_CALL_NS 1000
 
 #define RETURN_SLOTS 64
 #define RETURNS 8
@@ -48,9 +47,9 @@ struct {
 
 static __always_inline __u64 at_own_pace(const struct work *work, __u64 limit_ns)
 {
-	__u64 slowness = work->quickest_yield_ns * GAP_CALLS / YIELD_GAP_NS;
+	__u64 scaled_ns = limit_ns * work->quickest_yield_ns / QUICK_CALL_NS;
 
-	return slowness ? slowness * limit_ns : limit_ns;
+	return scaled_ns > limit_ns ? scaled_ns : limit_ns;
 }
 
 /* A thread may be preempted on its way out of the last call, after the hook at its exit. */
@@ -173,7 +172,7 @@ GLOBAL int yield_end_run(struct work *work, struct thread *thread)
 	yield_book(work, thread, returned_ns(thread));
 	run_ns = elapsed_ns(thread->yield.begin_ns, thread->yield.left_ns);
 	place = place_find(thread->yield.stack);
-	if (run_ns < LONG_RUN_NS || !(place.flags & PLACE_SLEEP))
+	if (run_ns < at_own_pace(work, LONG_RUN_NS) || !(place.flags & PLACE_SLEEP))
 		return 0;
 	sleep = only_suspect(work, recent, thread, image, run_ns);
 	suspect = sleep ? sleep->sleeper.stacks.user : 1;
