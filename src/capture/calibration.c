@@ -7,15 +7,17 @@
 #include "capture/uprobes.h"
 #include "lockprof.skel.h"
 
-#define TRIALS 60
+#define ROUNDS 6
+#define TRIALS 20
 /* The longest, which an interrupt has probably fallen into, are left out. */
-#define KEPT_TRIALS 54
+#define KEPT_TRIALS 18
 #define HOLD_NS 50000
 /* Caches are cold after a sleep, and a trap is slower. */
 #define SLEEP_US 500
 
 struct overhead {
 	uint64_t in_hold_ns;
+	uint64_t least_in_hold_ns;
 	uint64_t in_calls_ns;
 };
 
@@ -24,13 +26,12 @@ static int shortest_first(const void *left, const void *right)
 	return ascending(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
-static uint64_t usual_ns(uint64_t *trials_ns)
+static uint64_t usual_ns(const uint64_t *sorted_ns)
 {
 	uint64_t sum_ns = 0;
 
-	qsort(trials_ns, TRIALS, sizeof(*trials_ns), shortest_first);
 	for (int i = 0; i < KEPT_TRIALS; i++)
-		sum_ns += trials_ns[i];
+		sum_ns += sorted_ns[i];
 	return sum_ns / KEPT_TRIALS;
 }
 
@@ -54,18 +55,30 @@ static struct overhead try_holds(const volatile struct control *control, bool sl
 		in_hold_ns[i] =
 			CLAMP(control->trial_hold_ns, held_ns, held_ns + in_calls_ns[i]) - held_ns;
 	}
-	return (struct overhead){ usual_ns(in_hold_ns), usual_ns(in_calls_ns) };
+	qsort(in_hold_ns, TRIALS, sizeof(*in_hold_ns), shortest_first);
+	qsort(in_calls_ns, TRIALS, sizeof(*in_calls_ns), shortest_first);
+	return (struct overhead){ usual_ns(in_hold_ns), in_hold_ns[0], usual_ns(in_calls_ns) };
 }
 
+/*
+ * A shared machine is slow in spells, and too much taken off would hide short holds. So the warm
+ * trials, which are over in a moment, are spread among the others, and the quickest counts.
+ */
 uint64_t uprobes_calibrate(struct lockprof_bpf *skeleton)
 {
 	volatile struct control *control = &skeleton->data->control;
-	struct overhead warm;
+	uint64_t warm_ns = UINT64_MAX, in_calls_ns = UINT64_MAX, cold_sum_ns = 0;
 
 	control->is_in_trial = 1;
-	control->probes_in_hold_ns[true] = try_holds(control, true).in_hold_ns;
-	warm = try_holds(control, false);
-	control->probes_in_hold_ns[false] = warm.in_hold_ns;
+	for (int i = 0; i < ROUNDS; i++) {
+		struct overhead warm = try_holds(control, false);
+
+		warm_ns = MIN(warm_ns, warm.least_in_hold_ns);
+		in_calls_ns = MIN(in_calls_ns, warm.in_calls_ns);
+		cold_sum_ns += try_holds(control, true).in_hold_ns;
+	}
+	control->probes_in_hold_ns[true] = cold_sum_ns / ROUNDS;
+	control->probes_in_hold_ns[false] = warm_ns;
 	control->is_in_trial = 0;
-	return warm.in_calls_ns;
+	return in_calls_ns;
 }

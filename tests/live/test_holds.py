@@ -50,7 +50,8 @@ def test_every_way_to_take_a_lock_is_counted_and_timed(compiler, tmp_path):
         holds = holds_of(report)[truth["lock"]]
         assert (holds["count"], holds["waited"]) == (int(truth["count"]), 0), truth
         assert 0.97 * int(truth["total_ns"]) < holds["total_ns"] < int(truth["around_ns"]), truth
-        assert 0.09 * MS < holds["p50_ns"] < 0.2 * MS and holds["p99_ns"] <= holds["max_ns"]
+        assert 0.09 * MS < holds["p50_ns"] < 2 * int(truth["total_ns"]) / holds["count"], truth
+        assert holds["p99_ns"] <= holds["max_ns"]
         assert holds["unreleased"] == []
         assert sum(site["count"] for site in holds["sites"]
                    if f"use_{truth['lock']}" in functions(site["stack"])) == holds["count"]
