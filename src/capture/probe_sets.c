@@ -3,11 +3,16 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Debian 12's libbpf and headers are older than Linux 6.6, which has these. */
 #define ATTACH_UPROBE_MULTI 48
+
+#define SHELTER_STACK_BYTES 32768
 
 struct multi_link_attributes {
 	uint32_t program_fd;
@@ -29,6 +34,55 @@ struct probe_set {
 	GPtrArray *links; /* without that */
 };
 
+struct sheltered_call {
+	long number;
+	long arguments[3];
+	long result;
+	int code;
+};
+
+static void make_call(struct sheltered_call *call)
+{
+	call->result =
+		syscall(call->number, call->arguments[0], call->arguments[1], call->arguments[2]);
+	call->code = errno;
+}
+
+static int call_in_own_session(void *call)
+{
+	setsid();
+	make_call(call);
+	return 0;
+}
+
+/*
+ * The kernel cannot take a probe out for a thread that has a SIGKILL pending, and leaves it in the
+ * target for good. So a system call that may take probes out is made by a process of its own, which
+ * shares our memory and descriptors but not our death.
+ */
+static int call_sheltered(struct sheltered_call call)
+{
+	g_autofree char *stack = g_malloc(SHELTER_STACK_BYTES);
+	int pid;
+
+	call.result = -1;
+	call.code = EINTR;
+	pid = clone(call_in_own_session, stack + SHELTER_STACK_BYTES,
+		    CLONE_VM | CLONE_FILES | CLONE_VFORK, &call);
+	if (pid < 0)
+		make_call(&call);
+	else
+		TEMP_FAILURE_RETRY(waitpid(pid, NULL, __WCLONE));
+	errno = call.code;
+	return (int)call.result;
+}
+
+static void close_link(int fd)
+{
+	if (fd >= 0)
+		call_sheltered((struct sheltered_call){ .number = SYS_close, .arguments = { fd } });
+}
+
 static int create_multi_link(int program_fd, int32_t pid, const char *path, const GArray *probes)
 {
 	g_autofree uint64_t *offsets = g_new(uint64_t, probes->len);
@@ -45,7 +99,9 @@ static int create_multi_link(int program_fd, int32_t pid, const char *path, cons
 		offsets[i] = g_array_index(probes, struct probe, i).file_offset;
 		cookies[i] = g_array_index(probes, struct probe, i).cookie;
 	}
-	return syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes));
+	return call_sheltered((struct sheltered_call){
+		.number = SYS_bpf,
+		.arguments = { BPF_LINK_CREATE, (long)&attributes, sizeof(attributes) } });
 }
 
 static int refusal_of_folder(int program_fd, int32_t pid)
@@ -125,10 +181,13 @@ struct probe_set *probe_set_attach(const struct bpf_program *program, uint32_t p
 
 void probe_set_detach(struct probe_set *set)
 {
-	if (set->multi_fd >= 0)
-		close(set->multi_fd);
-	for (guint i = 0; i < set->links->len; i++)
+	close_link(set->multi_fd);
+	for (guint i = 0; i < set->links->len; i++) {
+		int last_fd = fcntl(bpf_link__fd(set->links->pdata[i]), F_DUPFD_CLOEXEC, 0);
+
 		bpf_link__destroy(set->links->pdata[i]);
+		close_link(last_fd);
+	}
 	g_ptr_array_unref(set->links);
 	g_free(set);
 }

@@ -15,7 +15,8 @@ import pytest
 
 import shops
 from answers import holder, idle_types, trace, waiter
-from harness import BUILD, functions, lockprof, tracing
+from harness import BUILD, TIMEOUT_S, functions, lockprof, tracing
+from serving import await_true
 
 DEBIAN_GO = "/usr/bin/go"
 BUILDS = {"plain": [], "stripped": ["-ldflags=-s -w"],
@@ -49,6 +50,11 @@ def probed_bytes(pid):
     return sum(a != b for a, b in zip(code, Path(f"/proc/{pid}/exe").read_bytes()[offset:]))
 
 
+def await_no_probes(shop):
+    await_true(lambda: probed_bytes(shop.pid) == 0, "the probes to go")
+    assert shop.poll() is None
+
+
 def check_survival(program, attachments):
     chance = random.Random(1)
     with shops.ready(program, "endless") as shop:
@@ -58,7 +64,7 @@ def check_survival(program, attachments):
                 time.sleep(chance.uniform(0, 0.2))
                 terminal.process.send_signal(signal.SIGKILL)
                 terminal.process.wait()
-        assert shop.poll() is None and probed_bytes(shop.pid) == 0
+        await_no_probes(shop)
 
 
 class GoChecks:
@@ -136,6 +142,33 @@ def test_command_that_becomes_a_go_program_is_probed():
 
 def test_program_outlives_lockprofs_that_are_killed():
     check_survival(build(DEBIAN_GO, "stripped"), attachments=3)
+
+
+def await_change_of_probes(pid):
+    """Returns as the thread that makes it, after a pause, begins to wait for the kernel."""
+    (pacer,) = [stat for stat in Path(f"/proc/{pid}/task").glob("*/stat")
+                if "(pacer)" in stat.read_text()]
+    began_s = busy_s = time.monotonic()
+    while (now_s := time.monotonic()) < began_s + TIMEOUT_S:
+        if "(pacer) D" in pacer.read_text():
+            if now_s > busy_s + 0.03:
+                return
+            busy_s = now_s
+    pytest.fail("the probes never changed")
+
+
+@pytest.mark.parametrize("changes", [1, 2])
+def test_kill_while_probes_go_in_or_out_leaves_none(changes):
+    with shops.ready(build(DEBIAN_GO, "stripped"), "endless") as shop:
+        print(file=shop.stdin, flush=True)
+        with tracing("-p", str(shop.pid)) as terminal:
+            for _ in range(changes):
+                await_change_of_probes(terminal.process.pid)
+            # Some kernels take out a forgotten probe when it is hit.
+            shop.send_signal(signal.SIGSTOP)
+            os.killpg(terminal.process.pid, signal.SIGKILL)
+            terminal.process.wait()
+        await_no_probes(shop)
 
 
 def test_report_names_the_mutexes_that_it_could_not_probe(monkeypatch):
