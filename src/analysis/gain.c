@@ -70,7 +70,8 @@ static struct ceiling find_ceiling(const struct users *users, double share)
 	double of_cpus = cpu_ceiling(users, ceiling.factor);
 
 	/* Other processes may take the little that seems to be left of the CPUs. */
-	if (of_cpus < ceiling.factor || (of_cpus < NO_GAIN && users->runqueue > users->running))
+	if (of_cpus < ceiling.factor || users->runqueue > users->cpus ||
+	    (of_cpus < NO_GAIN && users->runqueue > users->running))
 		ceiling = (struct ceiling){ of_cpus, LIMIT_CPU };
 	if (users->next_lock_busy * ceiling.factor > 1)
 		ceiling = (struct ceiling){ MAX(1, 1 / users->next_lock_busy), LIMIT_LOCK };
