@@ -1,5 +1,6 @@
 """Runs the C unit tests: each case of a GLib test program is a test here."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -21,7 +22,7 @@ def cases():
     for source in sorted(Path(__file__).parent.glob("test_*.c")):
         name = source.stem
         listing = run(name, "-l").stdout if (PROGRAMS / name).exists() else ""
-        paths = [line for line in listing.splitlines() if line.startswith("/")]
+        paths = re.findall(r"^(?:# )?(/.*)", listing, re.M)
         for path in paths or [""]:
             yield pytest.param(name, path, id=name + path)
 
