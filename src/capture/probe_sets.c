@@ -4,15 +4,13 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+#include "capture/shelter.h"
 
 /* Debian 12's libbpf and headers are older than Linux 6.6, which has these. */
 #define ATTACH_UPROBE_MULTI 48
-
-#define SHELTER_STACK_BYTES 32768
 
 struct multi_link_attributes {
 	uint32_t program_fd;
@@ -34,53 +32,10 @@ struct probe_set {
 	GPtrArray *links; /* without that */
 };
 
-struct sheltered_call {
-	long number;
-	long arguments[3];
-	long result;
-	int code;
-};
-
-static void make_call(struct sheltered_call *call)
-{
-	call->result =
-		syscall(call->number, call->arguments[0], call->arguments[1], call->arguments[2]);
-	call->code = errno;
-}
-
-static int call_in_own_session(void *call)
-{
-	setsid();
-	make_call(call);
-	return 0;
-}
-
-/*
- * The kernel cannot take a probe out for a thread that has a SIGKILL pending, and leaves it in the
- * target for good. So a system call that may take probes out is made by a process of its own, which
- * shares our memory and descriptors but not our death.
- */
-static int call_sheltered(struct sheltered_call call)
-{
-	g_autofree char *stack = g_malloc(SHELTER_STACK_BYTES);
-	int pid;
-
-	call.result = -1;
-	call.code = EINTR;
-	pid = clone(call_in_own_session, stack + SHELTER_STACK_BYTES,
-		    CLONE_VM | CLONE_FILES | CLONE_VFORK, &call);
-	if (pid < 0)
-		make_call(&call);
-	else
-		TEMP_FAILURE_RETRY(waitpid(pid, NULL, __WCLONE));
-	errno = call.code;
-	return (int)call.result;
-}
-
 static void close_link(int fd)
 {
 	if (fd >= 0)
-		call_sheltered((struct sheltered_call){ .number = SYS_close, .arguments = { fd } });
+		shelter_call(SYS_close, fd, 0, 0);
 }
 
 static int create_multi_link(int program_fd, int32_t pid, const char *path, const GArray *probes)
@@ -99,9 +54,7 @@ static int create_multi_link(int program_fd, int32_t pid, const char *path, cons
 		offsets[i] = g_array_index(probes, struct probe, i).file_offset;
 		cookies[i] = g_array_index(probes, struct probe, i).cookie;
 	}
-	return call_sheltered((struct sheltered_call){
-		.number = SYS_bpf,
-		.arguments = { BPF_LINK_CREATE, (long)&attributes, sizeof(attributes) } });
+	return shelter_call(SYS_bpf, BPF_LINK_CREATE, (long)&attributes, sizeof(attributes));
 }
 
 static int refusal_of_folder(int program_fd, int32_t pid)
