@@ -198,8 +198,6 @@ static __always_inline void report_return(struct work *work, __u64 goroutine, __
 	record.pid = task_pid(bpf_get_current_task());
 	if (ring_send(&record, sizeof(record)))
 		mark_seen(key);
-	else
-		control.has_unreported_returns = true;
 }
 
 static __always_inline enum go_semaphore which_semaphore(void *context, struct work *work,
@@ -228,8 +226,8 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 	struct goroutine_wait *parked = goroutine_at(goroutine_find(key));
 	struct lock_state *word;
 
-	/* The news of its first return may have been lost. */
-	if (!parked && control.has_unreported_returns)
+	/* The news of its return may have been lost, or the list made from a stack in motion. */
+	if (!parked)
 		report_return(work, call.goroutine, key);
 	/* No goroutine waits twice at once, so the end of that wait was missed. */
 	if (parked && seize(parked)) {

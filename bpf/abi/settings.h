@@ -105,6 +105,5 @@ struct control {
 	__u32 has_vms;		      /* some process has a layout: see abi/vms.h */
 	__u32 goroutine_weight;	      /* how many waits each stands for; 0 until there are probes */
 	__u32 probes_rest;	      /* and so do nothing, until they have been taken out */
-	__u32 has_unreported_returns; /* of goroutines, for want of room in the ring */
 	__u32 backlog_fill; /* copies that are out of the ring but unread, in 64ths of it */
 };

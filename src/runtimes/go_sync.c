@@ -176,8 +176,8 @@ static bool read_parked(const struct go_sync *sync, struct remote *memory,
 	return false;
 }
 
-bool go_sync_list_parked(const struct go_sync *sync, struct space *space, parked_handler handle,
-			 void *context)
+/* False if the time was up first. */
+static bool list_candidates(const struct go_sync *sync, struct space *space, GArray *goroutines)
 {
 	g_autoptr(remote_t) memory = space_open_memory(space);
 	int64_t deadline_us = g_get_monotonic_time() + LISTING_LIMIT_US;
@@ -190,7 +190,28 @@ bool go_sync_list_parked(const struct go_sync *sync, struct space *space, parked
 		if (g_get_monotonic_time() > deadline_us)
 			return false;
 		if (read_parked(sync, memory, &parked))
-			handle(context, &parked);
+			g_array_append_val(goroutines, parked.goroutine);
 	}
 	return true;
+}
+
+/*
+ * The program runs on, so a goroutine's state and its stack may be read at different times, and
+ * show a wait that is long over. Each is therefore read twice.
+ */
+bool go_sync_list_parked(const struct go_sync *sync, struct space *space, parked_handler handle,
+			 void *context)
+{
+	g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(uint64_t));
+	bool is_whole = list_candidates(sync, space, candidates);
+	g_autoptr(remote_t) memory = space_open_memory(space);
+
+	for (guint i = 0; i < candidates->len; i++) {
+		struct parked_goroutine parked = { .goroutine =
+							   g_array_index(candidates, uint64_t, i) };
+
+		if (read_parked(sync, memory, &parked))
+			handle(context, &parked);
+	}
+	return is_whole;
 }
