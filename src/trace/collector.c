@@ -148,7 +148,9 @@ static void seed(struct collector *collector)
 	} else {
 		g_array_unref(capture_scan(plan->capture, PASS_SEED));
 	}
-	collector->seeding_due_ns = capture_now_ns() + SEEDING_NS;
+	/* Most places are learnt at the start, and a sleep that ends before its turn is missed. */
+	now_ns = capture_now_ns();
+	collector->seeding_due_ns = now_ns + MIN(SEEDING_NS, (now_ns - collector->start_ns) / 2);
 }
 
 static uint64_t own_cpu_ns(void)
