@@ -269,10 +269,15 @@ def test_the_chart_of_all_locks_and_the_longest_waits_lead_to_a_lock(browser, sh
     begin, end = re.match(r"(\S+) s to (\S+) s: .* most for session_lock",
                           browser.text("#overview .readout")).groups()
     assert float(end) - float(begin) == pytest.approx(0.05, abs=0.02)
-    browser.click(browser.with_text(NAMES, "storage_lock"))
-    browser.click(browser.with_text("#worst td", "session_lock"))
-    assert browser.text("#detail h2") == "#1 session_lock"
-    assert any("% session_save" in cell for cell in browser.texts("#worst td"))
+    # The waits for both locks end together, so the longest may be for either.
+    lock, other, heading, holder = (
+        ("session_lock", "storage_lock", "#1 session_lock", "session_save")
+        if "session_lock" in browser.texts("#worst td") else
+        ("storage_lock", "session_lock", "#2 storage_lock", "storage_compact"))
+    browser.click(browser.with_text(NAMES, other))
+    browser.click(browser.with_text("#worst td", lock))
+    assert browser.text("#detail h2") == heading
+    assert any(f"% {holder}" in cell for cell in browser.texts("#worst td"))
     assert browser.run("const box = document.querySelector('#worst .scroller');"
                        "return box.scrollWidth == box.clientWidth"), "the holders are out of sight"
 
