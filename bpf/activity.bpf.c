@@ -5,7 +5,6 @@
  */
 #include "bpf/blame.h"
 #include "bpf/sched.h"
-#include "bpf/usage.h"
 
 /* Shares are in 65536ths, which keeps the products within 64 bits. */
 #define SHARE_BITS 16
@@ -124,11 +123,6 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 		from_ns = thread->usage.since_ns;
 	if (!config.holders || !thread || to_ns <= from_ns)
 		return tally_add(work);
-	/* It is running, so the scheduler's hook was skipped as it came back. */
-	if (thread->off.from_ns && thread->off.woken_ns) {
-		usage_end_stretch(thread, thread->off.woken_ns);
-		stretch_remember(thread, thread->off.woken_ns);
-	}
 	note_blame(thread, work->tally.ns, to_ns);
 	tally = &work->set_aside;
 	*tally = work->tally;
@@ -146,6 +140,14 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 		hold.blame_ns -= hold.booked_ns;
 		hold.booked_ns = 0;
 		hold.from_ns = known_from_ns;
+	}
+	/*
+	 * It is running, so the scheduler's hook was skipped as it came back. That stretch is left
+	 * for the hook to end at the next switch, as a wait may end with it.
+	 */
+	if (thread->off.from_ns && thread->off.woken_ns) {
+		thread->off.to_ns = thread->off.woken_ns;
+		activity_add_stretch(work, &hold, &thread->off);
 	}
 #pragma clang loop unroll(disable)
 	for (__u32 back = 1; back <= STRETCHES; back++) {

@@ -74,6 +74,25 @@ def quitter(path):
     return {"holder": os.getpid(), "quitter": first.pid}
 
 
+def relay(path):
+    """Many short turns, each with a rest after it."""
+    def take_turns():
+        fd, end = os.open(path, os.O_RDWR | os.O_CREAT), time.monotonic() + 3
+        while time.monotonic() < end:
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            fcntl.flock(fd, fcntl.LOCK_UN)
+            time.sleep(0.0001)
+
+    fd = take("flock", path)
+    takers = [spawn(take_turns) for _ in range(4)]
+    while any(taker.is_alive() for taker in takers):
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        time.sleep(0.0002)
+        fcntl.flock(fd, fcntl.LOCK_UN)
+        time.sleep(0.0001)
+    return {}
+
+
 def ranges(path):
     """Two holders release by exiting, each with one waiter for its own range."""
     waited = multiprocessing.Array("d", 2)
@@ -190,5 +209,5 @@ def sqlite(path, journal, writers):
 
 
 SCENES = {"signal": signal_consumers, **{scene.__name__: scene for scene in (
-    hold, queue, cross, quitter, ranges, second_choice, just_too_early, semaphore, sqlite)}}
+    hold, queue, cross, quitter, relay, ranges, second_choice, just_too_early, semaphore, sqlite)}}
 print(json.dumps(SCENES[sys.argv[1]](*sys.argv[2:])))
