@@ -66,6 +66,8 @@ def trace_stall(table, *uses):
 
     program, processes = build("storage"), []
     with contextlib.ExitStack() as stack:
+        # A use must not get stuck earlier, behind the writeback of what was dirty before.
+        subprocess.run(["sync", "--file-system", table], check=True)
         freeze("--freeze")
         try:
             for use, function in uses:
