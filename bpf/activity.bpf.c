@@ -162,6 +162,8 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 			thread->suspect_until_ns = to_ns + SUSPICION_NS;
 		activity_add_stretch(work, &hold, stretch);
 	}
+	/* Samples reach further back than the history of a thread that is often preempted. */
+	hold.from_ns = from_ns;
 	tally->hold.unsampled_ns = activity_add_samples(work, &hold, thread);
 	work->tally = *tally;
 	return tally_add(work);

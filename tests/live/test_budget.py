@@ -1,6 +1,7 @@
 """--budget. One that nothing can meet forces rests, however fast the machine is."""
 
 import json
+import os
 import resource
 
 import pytest
@@ -70,10 +71,15 @@ def test_an_ample_budget_changes_nothing_and_the_cost_is_given():
     assert 0 < report["cost"]["cpu_share"] < with_start_up_s
 
 
-def test_a_rare_spike_and_a_late_lock_get_their_holders(tmp_path):
-    """Neither holder has been blamed before, so little of what it does is kept."""
+@pytest.mark.parametrize("prefix", [[], ["taskset", "-c", str(min(os.sched_getaffinity(0)))]],
+                         ids=["all CPUs", "one CPU"])
+def test_a_rare_spike_and_a_late_lock_get_their_holders(tmp_path, prefix):
+    """Neither holder has been blamed before, so little of what it does is kept.
+
+    On one CPU, the holder that computes is also preempted more often than its history holds.
+    """
     program = harness.compile_with_harness("late_spike", tmp_path)
-    report = json.loads(lockprof("--json", "--", program, "-d", "2")[0])
+    report = json.loads(lockprof("--json", "--", *prefix, program, "-d", "2")[0])
     for name, holder, state in ("rare_lock", "compact", "running"), ("late_lock", "flush", "sleep"):
         (lock,) = [lock for lock in report["locks"] if lock["name"] == name]
         assert caller_share(lock["holders"], "blame_ns", holder) > 0.9
