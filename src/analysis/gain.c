@@ -69,8 +69,8 @@ static struct ceiling find_ceiling(const struct users *users, double share)
 	struct ceiling ceiling = { all / (all - share * users->waiting), LIMIT_THREADS };
 	double of_cpus = cpu_ceiling(users, ceiling.factor);
 
-	/* Other processes may take the little that seems to be left of the CPUs. */
-	if (of_cpus < ceiling.factor || users->runqueue > users->cpus ||
+	/* Other processes may take what seems to be left of the CPUs. */
+	if (of_cpus < ceiling.factor || users->runqueue > count_working(users) / 2 ||
 	    (of_cpus < NO_GAIN && users->runqueue > users->running))
 		ceiling = (struct ceiling){ of_cpus, LIMIT_CPU };
 	if (users->next_lock_busy * ceiling.factor > 1)

@@ -8,6 +8,7 @@ struct crew {
 	uint32_t count;
 	double waiting;
 	double running;
+	double queued; /* for a CPU */
 	double asleep;
 	double holding; /* while another waits */
 	uint32_t cpus;
@@ -44,9 +45,11 @@ static void add_crew(struct profile *shop, uint32_t first_tid, struct crew crew)
 
 		row.spent_ns[USE_WAIT_ASLEEP] = part_ns(crew.waiting);
 		row.spent_ns[USE_RUNNING] = part_ns(crew.running);
+		row.spent_ns[USE_RUNQUEUE] = part_ns(crew.queued);
 		row.spent_ns[USE_ASLEEP] = part_ns(crew.asleep);
 		row.spent_ns[USE_PAUSE] = part_ns(1) - part_ns(crew.waiting) -
-					  part_ns(crew.running) - part_ns(crew.asleep);
+					  part_ns(crew.running) - part_ns(crew.queued) -
+					  part_ns(crew.asleep);
 		profile_add_usage(shop, &row);
 		add_use_of(shop, crew.lock ? crew.lock : "hot", tid, crew.waiting, crew.holding);
 	}
@@ -105,6 +108,18 @@ static void test_a_busy_neighbour_gives_way_only_by_its_share(void)
 
 	add_crew(shop, 300, (struct crew){ 1, .running = 1, .cpus = 2 });
 	assert_gain(shop, 1.6, LIMIT_CPU, VERDICT_LOCKS, "the 2 CPUs");
+}
+
+/* An untraced process has the second CPU. Without the wait, 4 threads work in place of 2.5. */
+static void test_threads_that_mostly_queue_for_a_cpu_are_not_too_few(void)
+{
+	struct crew crew = {
+		4, .waiting = 0.375, .running = 0.25, .queued = 0.375, .holding = 0.25, .cpus = 2
+	};
+
+	assert_gain(shop_with(crew), 1.6, LIMIT_CPU, VERDICT_LOCKS, "the 2 CPUs");
+	crew.queued = 0.125;
+	assert_gain(shop_with(crew), 1.6, LIMIT_THREADS, VERDICT_LOCKS, "threads");
 }
 
 static void test_a_thread_that_never_has_to_wait_is_a_user_too(void)
@@ -192,6 +207,7 @@ int main(int argc, char **argv)
 	ADD_TEST(eight_threads_that_take_turns_could_all_work);
 	ADD_TEST(affinity_and_quota_cap_the_gain);
 	ADD_TEST(a_busy_neighbour_gives_way_only_by_its_share);
+	ADD_TEST(threads_that_mostly_queue_for_a_cpu_are_not_too_few);
 	ADD_TEST(a_thread_that_never_has_to_wait_is_a_user_too);
 	ADD_TEST(threads_that_wait_for_work_gain_only_latency);
 	ADD_TEST(a_second_lock_that_is_held_half_the_time_allows_twice);
