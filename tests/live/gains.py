@@ -27,6 +27,10 @@ LARGEST_ERROR = 0.20
 NOISE = 0.10
 ROUNDS = 3
 SECONDS = 2
+# Other work would change each load's answer. Where the scheduler groups tasks by session, only the
+# group's nice value counts against other sessions, so the command must start in one of its own.
+FIRST_ON_CPUS = ["nice", "-n", "-20", "sh", "-c",
+                 'g=/proc/self/autogroup; test ! -e $g || echo -20 >$g; exec "$@"', "sh"]
 
 
 @contextlib.contextmanager
@@ -48,23 +52,11 @@ def quota(cpus: float) -> Iterator[list[str]]:
 
 
 @contextlib.contextmanager
-def first_on_cpus() -> Iterator[None]:
-    """What is started meanwhile outranks other work, which would change each load's answer."""
-    former = os.getpriority(os.PRIO_PROCESS, 0)
-    os.setpriority(os.PRIO_PROCESS, 0, -20)
-    try:
-        yield
-    finally:
-        os.setpriority(os.PRIO_PROCESS, 0, former)
-
-
-@contextlib.contextmanager
 def command_of(service: str, load: str, seconds: float) -> Iterator[list[str]]:
     """It runs on two CPUs, however many the machine has."""
     cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
-    with first_on_cpus(), \
-            quota(QUOTA_CPUS) if load == "quota" else contextlib.nullcontext([]) as prefix:
-        yield [*prefix, "taskset", "-c", cpus, service, "-m", load, "-d", str(seconds)]
+    with quota(QUOTA_CPUS) if load == "quota" else contextlib.nullcontext([]) as prefix:
+        yield [*prefix, *FIRST_ON_CPUS, "taskset", "-c", cpus, service, "-m", load, "-d", str(seconds)]
 
 
 def trace(service: str, load: str, seconds: float = SECONDS,
@@ -76,7 +68,8 @@ def trace(service: str, load: str, seconds: float = SECONDS,
 
 def throughput(service: str, load: str, *settings: str) -> float:
     with command_of(service, load, SECONDS) as command:
-        stdout = subprocess.check_output(["env", *settings, *command], text=True)
+        stdout = subprocess.check_output(["env", *settings, *command], text=True,
+                                         start_new_session=True)
     return float(harness.parse_truth(stdout)[0]["requests_per_s"])
 
 
