@@ -56,7 +56,8 @@ def command_of(service: str, load: str, seconds: float) -> Iterator[list[str]]:
     """It runs on two CPUs, however many the machine has."""
     cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
     with quota(QUOTA_CPUS) if load == "quota" else contextlib.nullcontext([]) as prefix:
-        yield [*prefix, *FIRST_ON_CPUS, "taskset", "-c", cpus, service, "-m", load, "-d", str(seconds)]
+        yield [*prefix, *FIRST_ON_CPUS, "taskset", "-c", cpus,
+               service, "-m", load, "-d", str(seconds)]
 
 
 def trace(service: str, load: str, seconds: float = SECONDS,
