@@ -250,6 +250,8 @@ struct cpumask {
 struct cfs_bandwidth {
 	__s64 period;
 	__u64 quota;
+	int nr_periods;
+	int nr_throttled;
 };
 
 struct task_group {

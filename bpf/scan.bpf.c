@@ -56,7 +56,7 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 {
 	bool counts = thread->counted && cpu_counts(task_last_cpu(task));
 
-	usage_restart(thread, work->now_ns);
+	usage_restart(thread, task, work->now_ns);
 	thread->usage.ended_ns = snapshot->exited ? work->now_ns : 0;
 	if (snapshot->state != STRETCH_RUNNING && !snapshot->exited) {
 		thread->off = (struct stretch){
@@ -344,7 +344,7 @@ static __always_inline void visit(struct seq_file *output, struct work *work,
 		if (config.holders && thread->counted)
 			usage_read(work, thread, address_of(task));
 		if (control.pass == PASS_OPEN)
-			usage_restart(thread, work->now_ns);
+			usage_restart(thread, task, work->now_ns);
 		if (control.pass == PASS_REST)
 			rest_begin(thread, snapshot);
 	}

@@ -1,6 +1,7 @@
 #include "bpf/thread.h"
 
 #include "bpf/holdings.h"
+#include "bpf/usage.h"
 
 /* Processes that are further below a target than this when the trace begins are not found. */
 #define MAX_GENERATIONS 64
@@ -162,7 +163,7 @@ static __always_inline void follow(struct task_struct *task, bool is_new)
 	/* Before the trace begins, and in a rest, it is only marked for the iterator to seed. */
 	if (thread && control.end_ns && !control.is_resting && !thread->ready &&
 	    !thread->has_rested) {
-		thread->usage.since_ns = work->now_ns;
+		usage_restart(thread, task, work->now_ns);
 		thread->usage.is_new = is_new;
 		thread->ready = true;
 	}

@@ -1,6 +1,7 @@
 /* The threads that are followed: which they are, their ids, and what is kept for each. */
 #pragma once
 
+#include "bpf/abi/usage.h"
 #include "bpf/tally.h"
 
 /* Waiting that a holder is charged with. */
@@ -87,6 +88,7 @@ struct thread {
 		__u64 requests; /* 16 bits for each of its last four timed sleeps */
 		__u64 io_lead_ns;
 		struct stacks io_stacks;
+		struct quota first_quota; /* with the kernel's counts at since_ns */
 	} usage;
 
 	__u64 has_rested;    /* see rest.h */

@@ -88,24 +88,34 @@ GLOBAL int usage_end_stretch(struct thread *thread, __u64 end_ns)
 	return 0;
 }
 
-GLOBAL int usage_read_limits(struct usage *usage, __u64 task_address);
+GLOBAL int usage_read_affinity(struct usage *usage, __u64 task_address);
 
-GLOBAL int usage_read_limits(struct usage *usage, __u64 task_address)
+GLOBAL int usage_read_affinity(struct usage *usage, __u64 task_address)
 {
 	struct task_struct *task = (struct task_struct *)task_address;
 	const __u64 *mask = (void *)task + bpf_core_field_offset(task->cpus_mask);
-	struct task_group *group = NULL;
 	__u64 word = 0;
 
 	if (!usage)
 		return 0;
 	usage->cpus = BPF_CORE_READ(task, nr_cpus_allowed);
-	usage->cpu_set = usage->quota_millicpus = 0;
+	usage->cpu_set = 0;
 	for (__u32 i = 0;
 	     i < MOST_MASK_WORDS && i * sizeof(word) < bpf_core_field_size(task->cpus_mask); i++) {
 		bpf_probe_read_kernel(&word, sizeof(word), mask + i);
 		usage->cpu_set = hash_mix(usage->cpu_set, word) >> 32;
 	}
+	return 0;
+}
+
+GLOBAL int usage_read_quota(struct quota *quota, __u64 task_address)
+{
+	struct task_struct *task = (struct task_struct *)task_address;
+	struct task_group *group = NULL;
+
+	if (!quota)
+		return 0;
+	*quota = (struct quota){ 0 };
 	if (bpf_core_field_exists(group->cfs_bandwidth))
 		group = BPF_CORE_READ(task, sched_task_group);
 #pragma clang loop unroll(disable)
@@ -114,12 +124,23 @@ GLOBAL int usage_read_limits(struct usage *usage, __u64 task_address)
 		__u64 millicpus =
 			quota_ns * 1000 / (__u64)BPF_CORE_READ(group, cfs_bandwidth.period);
 
-		if (quota_ns != NO_QUOTA &&
-		    (!usage->quota_millicpus || millicpus < usage->quota_millicpus))
-			usage->quota_millicpus = millicpus;
+		if (quota_ns != NO_QUOTA && (!quota->millicpus || millicpus < quota->millicpus))
+			*quota = (struct quota){ millicpus,
+						 BPF_CORE_READ(group, cfs_bandwidth.nr_periods),
+						 BPF_CORE_READ(group, cfs_bandwidth.nr_throttled) };
 		group = BPF_CORE_READ(group, parent);
 	}
 	return 0;
+}
+
+/* Under another quota the thread may be in another cgroup, so the count starts again. */
+static __always_inline void count_periods_since(struct quota *quota, struct quota *first)
+{
+	if (quota->millicpus != first->millicpus || quota->periods < first->periods ||
+	    quota->throttled_periods < first->throttled_periods)
+		*first = *quota;
+	quota->periods -= first->periods;
+	quota->throttled_periods -= first->throttled_periods;
 }
 
 GLOBAL int usage_read(struct work *work, struct thread *thread, __u64 task_address)
@@ -147,7 +168,9 @@ GLOBAL int usage_read(struct work *work, struct thread *thread, __u64 task_addre
 		elapsed_ns(off_ns, counted_ns(thread->usage.since_ns, end_ns));
 	for (__u32 use = 0; use < USE_COUNT; use++)
 		usage->spent_ns[use] *= work->weight;
-	return usage_read_limits(usage, task_address);
+	usage_read_quota(&usage->quota, task_address);
+	count_periods_since(&usage->quota, &thread->usage.first_quota);
+	return usage_read_affinity(usage, task_address);
 }
 
 GLOBAL int usage_send_last(struct work *work, struct thread *thread)

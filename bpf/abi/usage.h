@@ -4,6 +4,13 @@
 #include "bpf/abi/tallies.h"
 #include "bpf/use.h"
 
+/* The least CPU quota of a thread's cgroup and those above it. */
+struct quota {
+	__u32 millicpus; /* 0: there is none */
+	__u32 periods;	 /* in which the cgroup ran */
+	__u32 throttled_periods;
+};
+
 struct usage {
 	__u64 task; /* unlike a thread's id, it outlasts a change of name; 0: nothing is known */
 	__u64 thread;
@@ -11,5 +18,5 @@ struct usage {
 	struct stacks io_stacks; /* where most of its USE_IO was, if any one place had most */
 	__u32 cpus;		 /* how many its affinity allows */
 	__u32 cpu_set;		 /* equal where the affinity is */
-	__u32 quota_millicpus;	 /* the least of its cgroup and those above; 0: there is none */
+	struct quota quota;
 };

@@ -334,8 +334,6 @@ static bool is_commit(const struct facts *facts, GString *text)
 	return true;
 }
 
-/* Others in the cgroup may not be traced, so a quota that is not seen to be used up is named too.
- */
 static void append_quota(GString *text, const struct facts *facts)
 {
 	const struct report *report = facts->report;
@@ -347,10 +345,14 @@ static void append_quota(GString *text, const struct facts *facts)
 		return;
 	g_string_append_printf(text, " Its cgroup has a CPU quota of %g CPU%s", millicpus / 1000.0,
 			       millicpus == 1000 ? "" : "s");
-	g_string_append(text, thread_time_on_cpu_ns(report, sum->usage) >
-					      scale(report->profile->duration_ns, millicpus, 1250)
-				      ? ", which is used up: it is throttled."
-				      : ", and may be throttled.");
+	if (sum->throttled_periods)
+		g_string_append_printf(
+			text, ", which was used up in %s of its periods: it is throttled.",
+			quantity_share(MIN(sum->throttled_periods, sum->quota_periods),
+				       sum->quota_periods)
+				.text);
+	else
+		g_string_append(text, ", which was not seen to be used up.");
 }
 
 static bool is_preempted(const struct facts *facts, GString *text)

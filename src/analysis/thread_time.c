@@ -50,6 +50,8 @@ static void add_usage(struct report *report, const struct usage_row *row, GHashT
 	struct ledger *ledger = ledger_of(report, row->thread);
 
 	ledger->sum.usage = row;
+	ledger->sum.quota_periods += row->quota_periods;
+	ledger->sum.throttled_periods += row->throttled_periods;
 	for (int use = 0; use < USE_COUNT; use++) {
 		ledger->spent_ns[use] += row->spent_ns[use];
 		ledger->sum.total_ns += row->spent_ns[use];
@@ -215,18 +217,4 @@ const struct thread_sum *thread_time_of(const struct report *report, const struc
 GList *thread_time_list(const struct report *report)
 {
 	return g_hash_table_get_values(report->thread_sums->ledgers);
-}
-
-uint64_t thread_time_on_cpu_ns(const struct report *report, const struct usage_row *like)
-{
-	uint64_t running_ns = 0;
-
-	for (guint i = 0; i < report->profile->usages->len; i++) {
-		const struct usage_row *row = report->profile->usages->pdata[i];
-
-		if (row->quota_millicpus == like->quota_millicpus &&
-		    !g_strcmp0(row->thread->cgroup, like->thread->cgroup))
-			running_ns += row->spent_ns[USE_RUNNING];
-	}
-	return running_ns;
 }

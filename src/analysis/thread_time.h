@@ -13,6 +13,8 @@ struct thread_sum {
 	uint64_t pause_ns;	       /* see USE_PAUSE */
 	uint64_t pool_ns;	       /* in idle waits: on a condition variable, say */
 	const struct usage_row *usage; /* its latest, for the CPUs that it may use; or NULL */
+	uint64_t quota_periods;
+	uint64_t throttled_periods;
 };
 
 /* Sets report->thread_time and report->thread_sums, from report->profile. */
@@ -23,5 +25,3 @@ void thread_time_clear(struct report *report);
 const struct thread_sum *thread_time_of(const struct report *report, const struct thread *thread);
 /* Of const struct thread_sum. To be freed with g_list_free(). */
 GList *thread_time_list(const struct report *report);
-/* Of the threads in the same cgroup as this one, their spinning included. */
-uint64_t thread_time_on_cpu_ns(const struct report *report, const struct usage_row *like);

@@ -227,6 +227,8 @@ struct usage_row {
 	uint32_t quota_millicpus;     /* of its cgroup; 0: there is none */
 
 	uint64_t spent_ns[USE_COUNT];
+	uint64_t quota_periods;	    /* that passed meanwhile */
+	uint64_t throttled_periods; /* those in which the quota was used up */
 };
 
 #define WAIT_HOLDERS 3

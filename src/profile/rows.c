@@ -240,12 +240,15 @@ void profile_add_usage(struct profile *profile, const struct usage_row *row)
 	struct usage_row empty = *row;
 
 	memset(empty.spent_ns, 0, sizeof(empty.spent_ns));
+	empty.quota_periods = empty.throttled_periods = 0;
 
 	struct usage_row *sum =
 		find_or_start(profile->index->usages, profile->usages, &empty, sizeof(empty));
 
 	for (int use = 0; use < USE_COUNT; use++)
 		sum->spent_ns[use] += row->spent_ns[use];
+	sum->quota_periods += row->quota_periods;
+	sum->throttled_periods += row->throttled_periods;
 }
 
 static int longest_first(const void *left, const void *right)

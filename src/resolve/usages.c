@@ -6,6 +6,7 @@
 struct last_reading {
 	uint64_t task;
 	uint64_t spent_ns[USE_COUNT];
+	struct quota quota;
 	uint32_t scans_since;
 };
 
@@ -55,6 +56,15 @@ static bool subtract(struct usage_row *row, const struct usage *reading, struct 
 	return true;
 }
 
+/* The counts start again when the quota changes. */
+static void subtract_periods(struct usage_row *row, struct quota now, struct quota *last)
+{
+	row->quota_periods = now.periods - MIN(last->periods, now.periods);
+	row->throttled_periods =
+		now.throttled_periods - MIN(last->throttled_periods, now.throttled_periods);
+	*last = now;
+}
+
 /* A process may have thousands of threads that sleep through a slice. */
 static const struct thread *any_of_its_process(struct profile *profile, const struct thread *thread)
 {
@@ -70,7 +80,7 @@ void usages_add(struct usages *usages, struct resolver *resolver, const struct u
 	struct last_reading *last = g_hash_table_lookup(usages->last, &reading->task);
 	struct usage_row row = { .cpus = reading->cpus,
 				 .cpu_set = reading->cpu_set,
-				 .quota_millicpus = reading->quota_millicpus };
+				 .quota_millicpus = reading->quota.millicpus };
 	/* The kernel side keeps these ids, so they stay in use even in a slice with no I/O. */
 	bool has_user_stack = catalog_stack(resolver->catalog, reading->io_stacks.user);
 	bool has_kernel_stack = catalog_stack(resolver->catalog, reading->io_stacks.kernel);
@@ -83,6 +93,7 @@ void usages_add(struct usages *usages, struct resolver *resolver, const struct u
 	last->scans_since = 0;
 	if (!subtract(&row, reading, last))
 		return;
+	subtract_periods(&row, reading->quota, &last->quota);
 	row.thread = resolver_thread(resolver, reading->thread);
 	if (row.spent_ns[USE_ASLEEP] == total_ns(row.spent_ns))
 		row.thread = any_of_its_process(resolver->profile, row.thread);

@@ -221,6 +221,8 @@ static const struct column usages[] = {
 	{ "cpus", COLUMN_U32, AT(cpus), REQUIRED },
 	{ "cpu_set", COLUMN_U32, AT(cpu_set), REQUIRED },
 	{ "quota_millicpus", COLUMN_U32, AT(quota_millicpus), REQUIRED },
+	{ "quota_periods", COLUMN_AMOUNT, AT(quota_periods), REQUIRED },
+	{ "throttled_periods", COLUMN_AMOUNT, AT(throttled_periods), REQUIRED },
 	{ "running_ns", COLUMN_AMOUNT, AT(spent_ns[USE_RUNNING]), REQUIRED },
 	{ "runqueue_ns", COLUMN_AMOUNT, AT(spent_ns[USE_RUNQUEUE]), REQUIRED },
 	{ "io_ns", COLUMN_AMOUNT, AT(spent_ns[USE_IO]), REQUIRED },

@@ -2,7 +2,11 @@
 
 import functools
 import json
+import os
+import re
 import shlex
+import time
+from pathlib import Path
 
 import pytest
 
@@ -93,14 +97,44 @@ def test_a_parent_whose_children_are_not_traced_gets_no_all_clear():
     assert lines[-1] == f"Next: lockprof --children -p {process.pid} -d 0.2"
 
 
+def quota_statistics(prefix):
+    words = Path(prefix[-1]).with_name("cpu.stat").read_text().split()
+    return dict(zip(words[::2], map(int, words[1::2])))
+
+
+def preemption_of(process):
+    output = lockprof("--json", "-p", str(process.pid), "-d", "4")[0]
+    diagnosis = json.loads(output)["locks"][0]["diagnosis"]
+    assert diagnosis["kind"] == "preempted-holder"
+    return diagnosis["text"]
+
+
 def test_a_throttled_holder_has_its_quota_named(service):
     with gains.quota(0.2) as prefix, \
             harness.started([*prefix, service, "-m", "computing-holder", "-d", "60"]) as process:
         harness.await_threads(process, 2)
-        output = lockprof("--json", "-p", str(process.pid), "-d", "4")[0]
-    diagnosis = json.loads(output)["locks"][0]["diagnosis"]
-    assert diagnosis["kind"] == "preempted-holder"
-    assert "CPU quota of 0.2 CPUs, which is used up" in diagnosis["text"]
+        text = preemption_of(process)
+        stat = quota_statistics(prefix)
+    share = re.search(r"CPU quota of 0.2 CPUs, which was used up in >?(\d+)% of its periods", text)
+    assert share, text
+    assert int(share[1]) == pytest.approx(100 * stat["nr_throttled"] / stat["nr_periods"], abs=5)
+
+
+def test_throttling_before_the_trace_is_not_blamed():
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    load = harness.workload_command("preempted_holder", "-m", "equal", seconds=60)
+    rival = [*pinned, "sh", "-c", "while :; do :; done"]
+    with gains.quota(0.8) as prefix, harness.started([*prefix, *pinned, *load]) as process:
+        harness.await_threads(process, 2)
+        while quota_statistics(prefix)["nr_throttled"] < 10:
+            assert process.poll() is None
+            time.sleep(0.05)
+        with harness.started(rival), harness.started(rival), harness.started(rival):
+            time.sleep(0.5)
+            before = quota_statistics(prefix)["nr_throttled"]
+            text = preemption_of(process)
+            assert quota_statistics(prefix)["nr_throttled"] == before, "the rivals left it too much"
+    assert "CPU quota of 0.8 CPUs, which was not seen to be used up" in text
 
 
 @pytest.mark.parametrize("debug_folders", ["/usr/lib/debug", ""])

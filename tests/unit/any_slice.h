@@ -141,6 +141,8 @@ static inline void add_any_rows(struct profile *p, GRand *r)
 			(struct wait_holder){ any_thread(p, r), any_stack(p, r), any_amount(r) };
 	for (int use = 0; use < USE_COUNT; use++)
 		usage.spent_ns[use] = any_amount(r);
+	usage.quota_periods = any_amount(r);
+	usage.throttled_periods = any_amount(r);
 	add_any_wait(p, r);
 	add_any_timed_hold(p, r);
 	profile_add_hold(p, any_lock(p, r),
@@ -332,6 +334,7 @@ static inline void put_lists(GString *out, const struct profile *p)
 
 		put_place(out, row->thread, row->io_stack);
 		PUT(out, row->cpus, row->cpu_set, row->quota_millicpus);
+		PUT(out, row->quota_periods, row->throttled_periods);
 		put_numbers(out, row->spent_ns, USE_COUNT);
 	}
 	for (guint i = 0; i < p->stalls->len; i++) {
