@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "store/database.h"
 #include "store/draft.h"
 
 #define LINK_LIMIT 40
@@ -204,6 +205,10 @@ bool destination_commit(struct destination *destination, GError **error)
 
 	g_autofree char *temporary = g_steal_pointer(&destination->file.path);
 
+	/* The command line was checked for this, but a trace can last for days. */
+	if (temporary && database_is_recording(destination->target))
+		return fail(error, "%s has become a recording, and is kept; the result is in '%s'",
+			    destination->label, temporary);
 	if (temporary && rename(temporary, destination->target))
 		return fail(error, "cannot replace %s: %s; the result is in '%s'",
 			    destination->label, strerror(errno), temporary);

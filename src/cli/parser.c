@@ -6,16 +6,19 @@
 #include "cli/message.h"
 #include "cli/options.h"
 #include "base/error.h"
+#include "store/database.h"
 
 /* What getopt_long returns for a word that is no option, and for the table's first long option. */
 #define OPERAND 1
 #define FIRST_LONG 256
 #define TOP_NOT_GIVEN UINT32_MAX
+#define RECORDING_EXTENSION ".lockprof"
 
 struct parser {
 	struct settings *settings;
 	const struct command *command;
 	GString *target_options;
+	GString *record_options; /* those of the words given that lockprof record takes too */
 };
 
 static const struct option_spec *find_option(int code)
@@ -87,8 +90,11 @@ static bool take_rest(const struct parser *parser, char **words, GError **error)
 	if (!parser->command->offline) {
 		parser->settings->trace.command = words;
 		append_word(parser->target_options, "--");
-		for (; *words; words++)
+		append_word(parser->record_options, "--");
+		for (; *words; words++) {
 			append_word(parser->target_options, *words);
+			append_word(parser->record_options, *words);
+		}
 		return true;
 	}
 	for (; *words; words++)
@@ -120,6 +126,21 @@ static bool is_spelled_out(const char *word, const struct option_spec *option)
 	return length == strlen(option->name) && !strncmp(word + 2, option->name, length);
 }
 
+static bool record_takes(const struct option_spec *option)
+{
+	for (size_t i = 0; all_commands[i]; i++)
+		if (!g_strcmp0(all_commands[i]->name, "record"))
+			return command_takes(all_commands[i], option);
+	return false;
+}
+
+static void append_option(GString *line, const struct option_spec *option, const char *spelling)
+{
+	append_word(line, spelling);
+	if (option->value)
+		append_word(line, optarg);
+}
+
 /* Keeps what it takes to trace the same again, and notes whether locks have been asked about. */
 static void note_option(struct parser *parser, const struct option_spec *option,
 			const char *spelling)
@@ -129,11 +150,10 @@ static void note_option(struct parser *parser, const struct option_spec *option,
 			      strcmp(option->name, "color"));
 
 	parser->settings->output.wants_locks |= asks_of_locks;
-	if (option->group != GROUP_TARGET && option->letter != 'd' && option->letter != 'D')
-		return;
-	append_word(parser->target_options, spelling);
-	if (option->value)
-		append_word(parser->target_options, optarg);
+	if (option->group == GROUP_TARGET || option->letter == 'd' || option->letter == 'D')
+		append_option(parser->target_options, option, spelling);
+	if (record_takes(option))
+		append_option(parser->record_options, option, spelling);
 }
 
 static bool apply(struct parser *parser, const struct option_spec *option, const char *spelling,
@@ -218,6 +238,49 @@ static void filter_by_targets(struct settings *settings)
 	};
 }
 
+/* What to do instead of writing a report to a recording's name. The caller frees it. */
+static char *advise_on_output(const struct parser *parser, bool exists)
+{
+	const struct command *command = parser->command;
+	const char *path = parser->settings->output_path;
+	const char *extension = !g_strcmp0(command->name, "flamegraph")
+					? ".svg"
+					: parser->settings->format->extension;
+	size_t stem_length =
+		strlen(path) -
+		(g_str_has_suffix(path, RECORDING_EXTENSION) ? strlen(RECORDING_EXTENSION) : 0);
+	g_autofree char *report_path = g_strdup_printf("%.*s%s", (int)stem_length, path, extension);
+	g_autoptr(GString) option = g_string_new("-o");
+
+	append_word(option, report_path);
+	if (!command->name)
+		return g_strdup_printf(
+			"for a report use %s, and to record%s type: lockprof record %s",
+			option->str, exists ? " over it" : "", parser->record_options->str);
+	return g_strdup_printf("use %s%s", option->str,
+			       !strcmp(command->name, "watch") ? ", and --dir FOLDER to record"
+							       : "");
+}
+
+/* A report under a recording's name is a slip, and one over a recording would destroy it. */
+static bool check_output(const struct parser *parser, GError **error)
+{
+	const char *path = parser->settings->output_path;
+
+	if (!path || !strcmp(path, "-") || !g_strcmp0(parser->command->name, "record"))
+		return true;
+
+	bool exists = database_is_recording(path);
+
+	if (!exists && !g_str_has_suffix(path, RECORDING_EXTENSION))
+		return true;
+
+	g_autofree char *advice = advise_on_output(parser, exists);
+
+	return fail_usage(error, "'%s' is %s, and this command writes a report; %s", path,
+			  exists ? "a recording" : "named like a recording", advice);
+}
+
 static bool check(const struct settings *settings, const struct command *command, GError **error)
 {
 	if (!settings_check_trace(settings, error))
@@ -242,7 +305,8 @@ bool parser_read(struct settings *settings, const struct command *command, int a
 		 GError **error)
 {
 	g_autoptr(GString) target_options = g_string_new(NULL);
-	struct parser parser = { settings, command, target_options };
+	g_autoptr(GString) record_options = g_string_new(NULL);
+	struct parser parser = { settings, command, target_options, record_options };
 
 	*settings = (struct settings){
 		.trace.pids = g_array_new(false, false, sizeof(uint32_t)),
@@ -290,5 +354,6 @@ bool parser_read(struct settings *settings, const struct command *command, int a
 	settings->output.hide_noise = settings->view.top == TOP_NOT_GIVEN;
 	if (settings->view.top == TOP_NOT_GIVEN)
 		settings->view.top = settings->format->default_top;
-	return settings->help || settings->version || check(settings, command, error);
+	return settings->help || settings->version ||
+	       (check(settings, command, error) && check_output(&parser, error));
 }

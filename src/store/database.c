@@ -90,6 +90,43 @@ static bool check_header(const char *path, const struct header *header, uint64_t
 	return true;
 }
 
+static bool has_own_header(const char *path)
+{
+	struct header header;
+	struct stat status;
+
+	/* Opening a FIFO or a device has effects of its own. */
+	if (stat(path, &status) || !S_ISREG(status.st_mode))
+		return false;
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+
+	if (fd < 0)
+		return false;
+
+	bool is_whole = read(fd, &header, sizeof(header)) == sizeof(header);
+
+	close(fd);
+	return is_whole && !memcmp(header.magic, MAGIC, sizeof(header.magic)) &&
+	       GUINT32_FROM_BE(header.application_id) == SCHEMA_APPLICATION_ID;
+}
+
+bool database_is_recording(const char *path)
+{
+	g_autofree char *resolved = realpath(path, NULL);
+	const char *real_path = resolved ? resolved : path;
+
+	if (g_str_has_suffix(real_path, WAL_LOG_SUFFIX) ||
+	    g_str_has_suffix(real_path, WAL_INDEX_SUFFIX)) {
+		g_autofree char *main_file =
+			g_strndup(real_path, strrchr(real_path, '-') - real_path);
+
+		if (has_own_header(main_file))
+			return true;
+	}
+	return has_own_header(real_path);
+}
+
 /* SQLite calls most of these faults by one name, and would wait for ever on a FIFO. */
 static bool check_file(const char *path, struct file_state *state, GError **error)
 {

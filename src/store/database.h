@@ -10,6 +10,8 @@
  * changes no file.
  */
 sqlite3 *database_open(const char *path, GError **error);
+/* Whether the file is a recording of any version, even a damaged one, or its log or index. */
+bool database_is_recording(const char *path);
 /* True for a file that was never closed, and that has been parted from its write-ahead log. */
 bool database_lacks_log(sqlite3 *db);
 

@@ -263,7 +263,7 @@ def test_modes_do_not_mix(edited):
     ("report @ -C 0", "-C only works while tracing"), ("report @ -m 1ms", "-m only works"),
     ("report @ -D 1", "-D only works"), ("report @ --exact", "--exact only works"),
     ("report @ --from 2 --to 1", "later than"), ("report @ --from 5", "3.00 s"),
-    ("report @ --from x", "bad --from"), ("report @ -o @", "would replace its input"),
+    ("report @ --from x", "bad --from"), ("report @ -o @", "is a recording"),
     ("report @ -Y mutx", "pthread_mutex"), ("diff @ @ -Y mutx", "pthread_mutex"),
     ("diff @ @ --hist", "does not work with lockprof diff"), ("diff @ @ -o @.csv", "--json"),
     ("record -- true", "needs a file"), ("record -o - -- true", "needs a file"),
