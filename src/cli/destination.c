@@ -20,6 +20,7 @@ struct destination {
 	char *label;	   /* for messages */
 	char *target;	   /* the file to replace; NULL when writing in place */
 	struct draft file; /* when writing in place, only a descriptor */
+	enum draft_access access;
 	bool is_stdout;
 	FILE *stream;
 	int write_errno;
@@ -143,6 +144,11 @@ bool destination_is_stdout(const struct destination *destination)
 	return destination->is_stdout;
 }
 
+void destination_make_private(struct destination *destination)
+{
+	destination->access = DRAFT_PRIVATE;
+}
+
 uint32_t destination_width(const struct destination *destination)
 {
 	struct winsize size;
@@ -173,8 +179,9 @@ static ssize_t write_all(void *cookie, const char *data, size_t size_bytes)
 
 FILE *destination_begin(struct destination *destination, GError **error)
 {
-	int number =
-		destination->target ? draft_create(&destination->file, destination->target) : 0;
+	int number = destination->target ? draft_create(&destination->file, destination->target,
+							destination->access)
+					 : 0;
 
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);

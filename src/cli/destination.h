@@ -22,6 +22,8 @@ bool destination_is_stdout(const struct destination *destination);
 /* In columns; 0 unless it is a terminal. */
 uint32_t destination_width(const struct destination *destination);
 
+/* Call this before destination_begin(). A regular file is then made as DRAFT_PRIVATE says. */
+void destination_make_private(struct destination *destination);
 /* Ignores SIGPIPE and SIGXFSZ from here on, so start any COMMAND first. It owns the stream. */
 FILE *destination_begin(struct destination *destination, GError **error);
 /* Sends on what was written so far. False once no more can be; destination_commit() says why. */

@@ -95,6 +95,15 @@ static struct report *analyze(const struct profile *profile, const struct settin
 	return report_create(profile, &view);
 }
 
+static FILE *begin_output(const struct settings *settings, struct destination *destination,
+			  GError **error)
+{
+	if (settings->format->has_kernel_addresses ||
+	    (settings->format == format_text && settings->output.verbose))
+		destination_make_private(destination);
+	return destination_begin(destination, error);
+}
+
 bool present_profile(const struct profile *profile, const struct trend *trend,
 		     const struct settings *settings, struct destination *destination,
 		     GError **error)
@@ -103,7 +112,7 @@ bool present_profile(const struct profile *profile, const struct trend *trend,
 		return false;
 
 	g_autoptr(report_t) report = analyze(profile, settings);
-	FILE *out = destination_begin(destination, error);
+	FILE *out = begin_output(settings, destination, error);
 
 	if (!out)
 		return false;
@@ -121,7 +130,7 @@ bool present_profile(const struct profile *profile, const struct trend *trend,
 struct series *series_begin(const struct settings *settings, struct destination *destination,
 			    GError **error)
 {
-	FILE *out = destination_begin(destination, error);
+	FILE *out = begin_output(settings, destination, error);
 
 	if (!out)
 		return NULL;

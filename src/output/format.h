@@ -31,8 +31,9 @@ struct format {
 	bool has_trend;	      /* it shows how the waiting went over time */
 	bool merges_families; /* it is for people; those for programs list each member */
 	bool is_binary;
-	bool has_inversions; /* though it does not state losses */
-	bool has_worst;	     /* it can show --worst */
+	bool has_kernel_addresses; /* text has them too, but only with -v */
+	bool has_inversions;	   /* though it does not state losses */
+	bool has_worst;		   /* it can show --worst */
 	uint32_t default_worst;
 	bool of_long_waits; /* it shows waits for locks one by one */
 	/* NULL if it cannot show a comparison. */

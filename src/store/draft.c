@@ -7,19 +7,43 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-int draft_create(struct draft *draft, const char *target)
+static bool read_id(const char *variable, guint64 *id)
+{
+	const char *text = g_getenv(variable);
+
+	return text && g_ascii_string_to_unsigned(text, 10, 0, G_MAXUINT32 - 1, id, NULL);
+}
+
+/*
+ * The change of owner goes through the descriptor of a file that we have just created, so no link
+ * can lead it to another file. Where it fails, as on a file system without owners, the file stays
+ * root's.
+ */
+static void give_to_sudo_user(int fd)
+{
+	guint64 uid, gid;
+
+	if (!geteuid() && read_id("SUDO_UID", &uid) && read_id("SUDO_GID", &gid)) {
+		G_GNUC_UNUSED int ignored = fchown(fd, uid, gid);
+	}
+}
+
+int draft_create(struct draft *draft, const char *target, enum draft_access access)
 {
 	g_autofree char *folder = g_path_get_dirname(target);
 	g_autofree char *path = g_build_filename(folder, ".lockprof-XXXXXX", NULL);
 	struct stat old;
 	bool replaces = !stat(target, &old);
 
-	draft->fd = g_mkstemp_full(path, O_WRONLY | O_CLOEXEC, replaces ? 0600 : 0666);
+	draft->fd = g_mkstemp_full(path, O_WRONLY | O_CLOEXEC,
+				   replaces || access == DRAFT_PRIVATE ? 0600 : 0666);
 	if (draft->fd < 0)
 		return errno;
 	draft->path = g_steal_pointer(&path);
-	/* Only root can give a file away, and some file systems have no owners or modes. */
-	if (replaces) {
+	if (access == DRAFT_PRIVATE) {
+		give_to_sudo_user(draft->fd);
+	} else if (replaces) {
+		/* Only root can give a file away, and some file systems have no owners or modes. */
 		G_GNUC_UNUSED int ignored = fchown(draft->fd, old.st_uid, old.st_gid);
 
 		fchmod(draft->fd, old.st_mode & 0777);
@@ -30,7 +54,7 @@ int draft_create(struct draft *draft, const char *target)
 int draft_try(const char *target)
 {
 	struct draft draft = { .fd = -1 };
-	int number = draft_create(&draft, target);
+	int number = draft_create(&draft, target, DRAFT_ORDINARY);
 
 	if (!number && write(draft.fd, "", 1) < 0)
 		number = errno;

@@ -7,6 +7,9 @@
  *
  * The log is checkpointed, that is copied into the file, after each commit that no reader is in the
  * way of. Closing takes the file out of WAL mode, so that it needs no other.
+ *
+ * The file is private from its creation, and SQLite gives the log and its index the same mode and
+ * owner.
  */
 #include "store/recording.h"
 
@@ -291,7 +294,7 @@ static bool write_draft(struct recording *recording, const struct profile *slice
 				"PRAGMA auto_vacuum = NONE; "
 				"BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d",
 				PAGE_BYTES, SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
-	int number = draft_create(&recording->file, recording->target);
+	int number = draft_create(&recording->file, recording->target, DRAFT_PRIVATE);
 
 	signal(SIGXFSZ, SIG_IGN);
 	if (number)
@@ -396,7 +399,7 @@ static bool copy_database(const struct recording *recording, const char *path, G
 static bool replace_with_copy(struct recording *recording, GError **error)
 {
 	struct draft copy = { .fd = -1 };
-	int number = draft_create(&copy, recording->target);
+	int number = draft_create(&copy, recording->target, DRAFT_PRIVATE);
 
 	if (number)
 		return fail_to_write(recording, number, error);

@@ -29,7 +29,11 @@ static bool take_folder(struct archive *archive, GError **error)
 {
 	const char *folder = archive->options.folder;
 
-	archive->folder_fd = g_mkdir_with_parents(folder, 0777)
+	/*
+	 * The recordings go to the user behind sudo, but the folder does not: whoever can write to
+	 * it could plant links there for a later run as root, such as the systemd unit's.
+	 */
+	archive->folder_fd = g_mkdir_with_parents(folder, 0755)
 				     ? -1
 				     : open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (archive->folder_fd < 0 || faccessat(archive->folder_fd, ".", W_OK, AT_EACCESS))

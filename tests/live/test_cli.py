@@ -163,10 +163,10 @@ def test_a_link_stays_and_its_target_is_written(tmp_path, exists):
         target.write_text("old")
         target.chmod(0o604)
         os.chown(target, 1234, 1234)
-    os.symlink("target", "link.json")
-    assert run("-o", "link.json", "--", "true", umask=0o027).returncode == 0
-    assert os.readlink("link.json") == "target"
-    assert json.loads(target.read_text())["schema"] == 1
+    os.symlink("target", "link.txt")
+    assert run("-o", "link.txt", "--", "true", umask=0o027).returncode == 0
+    assert os.readlink("link.txt") == "target"
+    assert target.read_text().startswith("lockprof: ")
     assert stat.S_IMODE(target.stat().st_mode) == (0o604 if exists else 0o640)
     assert target.stat().st_uid == (1234 if exists else 0)
 

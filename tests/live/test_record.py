@@ -25,6 +25,12 @@ def folder():
         yield Path(name)
 
 
+@pytest.fixture(autouse=True)
+def as_if_through_sudo(monkeypatch):
+    monkeypatch.setenv("SUDO_UID", str(NOBODY))
+    monkeypatch.setenv("SUDO_GID", str(NOBODY))
+
+
 def run(*command, status=0, **options):
     result = subprocess.run([str(word) for word in command], capture_output=True, text=True,
                             timeout=TIMEOUT_S, umask=0o022, **options)
@@ -166,7 +172,7 @@ def test_a_file_is_replaced_only_by_a_run_that_starts(folder):
     run(LOCKPROF, "record", "--offcpu", "-o", folder / "link", "--",
         "sh", "-c", "sleep 0.2; exit 7", status=7)
     assert sorted(os.listdir(folder)) == ["link", "lockprof", "run"]
-    assert (folder / "link").is_symlink() and path.stat().st_mode & 0o777 == 0o604
+    assert (folder / "link").is_symlink() and path.stat().st_mode & 0o777 == 0o600
     document = report(folder, "run")
     assert not any("incomplete" in warning for warning in document["warnings"])
     assert sum(row["time_ns"] for row in document["stacks"] if row["reason"] == "sleep") >= 1.9e8
