@@ -11,7 +11,7 @@
 #include "cli/progress.h"
 #include "base/error.h"
 #include "trace/tracer.h"
-#include "target/cgroups.h"
+#include "target/memory_limit.h"
 #include "target/launch.h"
 #include "target/targets.h"
 
@@ -58,13 +58,12 @@ static bool may_allocate_enough(GError **error)
 {
 	unsigned long least_mb =
 		LEAST_MEMORY_MB + MEMORY_MB_PER_CPU * sysconf(_SC_NPROCESSORS_CONF);
-	struct cgroups *cgroups = cgroups_create();
-	unsigned long limit_mb = cgroups_own_memory_limit_bytes(cgroups) >> 20;
+	unsigned long limit_mb = memory_limit_read("/proc/self").limit_bytes >> 20;
 
-	cgroups_destroy(cgroups);
 	return limit_mb >= least_mb ||
 	       fail(error,
-		    "lockprof's cgroup allows only %lu MB; raise its memory.max to at least %lu MB",
+		    "lockprof's cgroup allows only %lu MB; raise its memory.max and "
+		    "memory.high (in cgroup v1, memory.limit_in_bytes) to at least %lu MB",
 		    limit_mb, least_mb);
 }
 

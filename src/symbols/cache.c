@@ -4,8 +4,13 @@
 #include <unistd.h>
 
 #include "symbols/debuginfod.h"
+#include "target/memory_limit.h"
 
-/* DWARF is held in memory, expanded, so that a few small files could ask for all there is. */
+/*
+ * DWARF is held in memory, expanded, so that a few small files could ask for all there is. At a
+ * cgroup's limit no allocation fails: the kernel kills lockprof, or a target that shares the
+ * cgroup.
+ */
 static uint64_t dwarf_budget_bytes(void)
 {
 	const char *text = g_getenv("LOCKPROF_DWARF_MB");
@@ -13,7 +18,11 @@ static uint64_t dwarf_budget_bytes(void)
 
 	if (text && g_ascii_string_to_unsigned(text, 10, 0, G_MAXUINT32, &megabytes, NULL))
 		return megabytes << 20;
-	return (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 4;
+
+	uint64_t machine_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+	uint64_t cgroup_bytes = memory_limit_read("/proc/self").available_bytes;
+
+	return MIN(machine_bytes, cgroup_bytes) / 4;
 }
 
 struct symbols *symbols_create(const struct symbols_options *options)

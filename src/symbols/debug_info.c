@@ -1,10 +1,27 @@
 #include "symbols/debug_info.h"
 
 #include <dwarf.h>
+#include <inttypes.h>
 
 #include "symbols/debug_file.h"
 
 #define MAX_REFERENCES 8
+
+/* It warns if the DWARF does not fit. */
+static bool fits_budget(struct module *module, const struct image *image)
+{
+	uint64_t size_bytes = image_dwarf_size_bytes(image, DWARF_NAMES);
+
+	if (size_bytes <= module->symbols->dwarf_budget_bytes)
+		return true;
+	warnings_add(
+		module->symbols->warnings,
+		"the DWARF of %s needs %" PRIu64 " MB, which is more than is left for it: its "
+		"names come from symbols, without lines; give lockprof's cgroup more memory, or "
+		"set LOCKPROF_DWARF_MB",
+		module->path, (size_bytes + (1 << 20) - 1) >> 20);
+	return false;
+}
 
 static void open_dwarf(struct module *module, struct debug_info *info)
 {
@@ -23,6 +40,8 @@ static void open_dwarf(struct module *module, struct debug_info *info)
 			module->path);
 		return;
 	}
+	if (!fits_budget(module, image))
+		return;
 	info->image = image_open_dwarf(image, DWARF_NAMES, budget_bytes);
 	if (!info->image) {
 		module_warn_corrupt(module, "DWARF");

@@ -169,6 +169,24 @@ static uint64_t expanded_size(Elf_Scn *section, const GElf_Shdr *header, const c
 	return GUINT64_FROM_BE(size_bytes);
 }
 
+uint64_t image_dwarf_size_bytes(const struct image *image, enum dwarf_part part)
+{
+	uint64_t sum_bytes = 0;
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+
+	while ((section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header)) {
+		const char *name = section_name(image->elf, &header);
+		uint64_t size_bytes =
+			is_in_part(name, part) ? expanded_size(section, &header, name) : 0;
+
+		if (size_bytes > MAX_SECTION_BYTES)
+			return 0;
+		sum_bytes += size_bytes;
+	}
+	return sum_bytes;
+}
+
 static bool charge(struct image *image, uint64_t size_bytes)
 {
 	if (size_bytes > MAX_SECTION_BYTES || size_bytes > *image->budget_bytes)

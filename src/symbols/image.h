@@ -36,6 +36,8 @@ enum dwarf_part {
 	DWARF_NAMES,
 };
 
+/* What image_open_dwarf() would take from the budget; 0 if a section is too large for any. */
+uint64_t image_dwarf_size_bytes(const struct image *image, enum dwarf_part part);
 /*
  * The same file again, with only the sections of one part loaded. Their size is taken from the
  * budget until the image is closed. NULL if they are unusable or do not fit.

@@ -112,33 +112,3 @@ void cgroups_forget(struct cgroups *cgroups)
 {
 	g_hash_table_remove_all(cgroups->paths);
 }
-
-static uint64_t memory_limit_bytes(const char *mount, const char *path)
-{
-	g_autofree char *file = g_build_filename(mount, path, "memory.max", NULL);
-	g_autofree char *text = NULL;
-
-	return g_file_get_contents(file, &text, NULL, NULL) && g_ascii_isdigit(*text)
-		       ? g_ascii_strtoull(text, NULL, 10)
-		       : UINT64_MAX;
-}
-
-uint64_t cgroups_own_memory_limit_bytes(const struct cgroups *cgroups)
-{
-	uint64_t least_bytes = UINT64_MAX;
-	g_autofree char *text = NULL;
-	char *path, *end;
-
-	if (!cgroups->mount || !g_file_get_contents("/proc/self/cgroup", &text, NULL, NULL))
-		return least_bytes;
-	/* Version 2 has the last line. */
-	path = g_strrstr(g_strchomp(text), "0::/");
-	for (end = path ? strchr(path, 0) : NULL; end; end = strrchr(path, '/')) {
-		uint64_t limit_bytes;
-
-		*end = 0;
-		limit_bytes = memory_limit_bytes(cgroups->mount, path + strlen("0::"));
-		least_bytes = MIN(least_bytes, limit_bytes);
-	}
-	return least_bytes;
-}

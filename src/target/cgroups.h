@@ -16,6 +16,3 @@ bool cgroups_find(const struct cgroups *cgroups, const char *path, uint64_t *id,
 /* As /proc/PID/cgroup gives it; NULL if unknown. It lives until cgroups_forget(). */
 const char *cgroups_path(struct cgroups *cgroups, uint64_t id);
 void cgroups_forget(struct cgroups *cgroups);
-
-/* The lowest memory.max of this process's cgroup and those above it, or UINT64_MAX. */
-uint64_t cgroups_own_memory_limit_bytes(const struct cgroups *cgroups);

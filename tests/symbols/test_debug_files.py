@@ -110,7 +110,7 @@ def test_dwarf_beyond_the_budget_costs_only_lines():
     with examine(build("waits.c"), LOCKPROF_DEBUG_DIRS="/usr/lib/debug",
                  LOCKPROF_DWARF_MB="1") as probe:
         stack = probe.stack("plain")
-        assert "libc.so.6" in probe.warnings()
+        assert "libc.so.6 needs" in probe.warnings()
     assert frame_of(stack, "start_thread")["line"] == 0
     assert frame_of(stack, "inner_step")["line"] == line_of("inner_step")
 
