@@ -4,6 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/kernel_clock.h"
 #include "capture/call_events.h"
 #include "capture/sampler.h"
 #include "capture/setup.h"
@@ -42,10 +43,7 @@ struct capture {
 
 uint64_t capture_now_ns(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * NS_PER_S + now.tv_nsec;
+	return kernel_clock_now_ns();
 }
 
 static int G_GNUC_PRINTF(2, 0)

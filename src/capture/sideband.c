@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/kernel_clock.h"
 #include "capture/perf_clock.h"
 #include "base/error.h"
 
@@ -362,6 +363,6 @@ void sideband_follow_cpus(struct sideband *sideband)
 		}
 		/* The CPU has been running unwatched. */
 		if (open_ring(sideband, cpu, NULL) && ring->control)
-			add_loss(sideband->events, g_get_monotonic_time() * 1000);
+			add_loss(sideband->events, kernel_clock_now_ns());
 	}
 }

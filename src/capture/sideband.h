@@ -13,7 +13,7 @@ enum sideband_kind {
 
 struct sideband_event {
 	enum sideband_kind kind;
-	uint64_t time_ns; /* CLOCK_MONOTONIC */
+	uint64_t time_ns; /* as kernel_clock_now_ns() */
 	uint32_t pid;	  /* in lockprof's PID namespace; events of tasks outside it are dropped */
 	uint32_t tid;
 	uint32_t parent_pid;

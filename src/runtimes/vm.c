@@ -1,6 +1,7 @@
 #include "runtimes/vm.h"
 
 #include "base/hash.h"
+#include "base/kernel_clock.h"
 #include "runtimes/runtimes.h"
 #include "symbols/arch.h"
 
@@ -70,7 +71,7 @@ struct vm *vm_of(struct space *space, uint64_t time_ns)
 	if (!vm->memory || time_ns > vm->memory_ns) {
 		g_clear_pointer(&vm->memory, remote_destroy);
 		vm->memory = space_open_memory(space);
-		vm->memory_ns = g_get_monotonic_time() * 1000;
+		vm->memory_ns = kernel_clock_now_ns();
 	}
 	remote_allow(vm->memory, MOST_READS);
 	return vm;

@@ -10,6 +10,7 @@
 #define MAX_NAME_BYTES 4096
 #define STAT_START_TIME_FIELD 22
 #define CLOCK_SLACK_SECONDS 2
+#define SECOND_NS 1000000000LL
 
 struct entry {
 	uint64_t start;
@@ -56,7 +57,15 @@ static time_t read_start_time(uint32_t pid)
 		field = strchr(field + 1, ' ');
 	if (!field || clock_gettime(CLOCK_BOOTTIME, &uptime))
 		return 0;
-	return time(NULL) - uptime.tv_sec + strtoll(field, NULL, 10) / sysconf(_SC_CLK_TCK);
+
+	/*
+	 * A time namespace shifts both clocks alike. A start that it moves to before the boot has
+	 * wrapped around in unsigned nanoseconds, and gets its sign back here.
+	 */
+	int64_t start_ns =
+		(int64_t)(strtoull(field, NULL, 10) * (SECOND_NS / sysconf(_SC_CLK_TCK)));
+
+	return time(NULL) - uptime.tv_sec + start_ns / SECOND_NS;
 }
 
 struct perf_map *perf_map_create(uint32_t pid)

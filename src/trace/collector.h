@@ -33,7 +33,7 @@ struct collector *collector_start(const struct collector_plan *plan, GError **er
 /* Ends the trace if it has not ended, and then the thread. */
 void collector_destroy(struct collector *collector);
 
-/* On CLOCK_MONOTONIC. */
+/* On the clock of capture_now_ns(). */
 uint64_t collector_start_ns(const struct collector *collector);
 /* How many waits, or stretches of time, have been collected so far. */
 uint64_t collector_count_events(const struct collector *collector);

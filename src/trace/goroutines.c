@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "base/arithmetic.h"
+#include "base/kernel_clock.h"
 #include "capture/uprobes.h"
 #include "symbols/go_code.h"
 #include "target/status.h"
 
-#define NS_PER_US 1000
 /* A wait and its release make three, and each takes the target a few microseconds. */
 #define MOST_HITS_PER_S 21000
 #define PART_OF_BUDGET 0.5
@@ -100,7 +100,7 @@ static int attach(struct goroutines *goroutines, struct program *program, enum p
 static bool sleep_until(struct goroutines *goroutines, uint64_t time_ns)
 {
 	while (!goroutines->is_stopped && g_cond_wait_until(&goroutines->stop, &goroutines->mutex,
-							    (int64_t)(time_ns / NS_PER_US)))
+							    kernel_clock_to_glib_us(time_ns)))
 		continue;
 	return !goroutines->is_stopped && !capture_has_ended(goroutines->capture);
 }

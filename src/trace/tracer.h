@@ -23,7 +23,7 @@ void tracer_end(struct tracer *tracer);
 void tracer_destroy(struct tracer *tracer);
 /* Until this, it only follows processes. */
 bool tracer_begin(struct tracer *tracer, GError **error);
-/* On CLOCK_MONOTONIC. */
+/* On the clock of capture_now_ns(). */
 uint64_t tracer_start_ns(const struct tracer *tracer);
 
 #define TRACER_FDS 2

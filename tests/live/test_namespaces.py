@@ -5,6 +5,8 @@ import functools
 import json
 import os
 import shlex
+import subprocess
+import time
 
 import pytest
 
@@ -98,3 +100,30 @@ def test_proc_of_another_pid_namespace_is_refused(target):
     status, stdout, stderr = run_inside(f"{shlex.quote(str(harness.LOCKPROF))} -d 0.1 {target}")
     assert (status, stdout, stderr.count("\n")) == (1, "", 1)
     assert "another PID namespace" in stderr and "mount" in stderr
+
+
+def trace_with_shifted_clocks(shift_s, pid, *options):
+    return json.loads(subprocess.check_output(
+        ["unshare", "--time", "--fork", "--kill-child", f"--monotonic={shift_s}",
+         f"--boottime={shift_s}", harness.LOCKPROF, "--json", "-d", "0.5", "-p", str(pid),
+         *options], timeout=harness.TIMEOUT_S))
+
+
+def test_in_a_time_namespace_that_is_ahead_a_busy_lock_is_not_stuck():
+    with harness.started(harness.workload_command("sleepy_mutex", seconds=10)) as process:
+        harness.await_threads(process, 2)
+        report = trace_with_shifted_clocks(100000, process.pid, "--fail-on-stuck")
+    assert report["duration_ns"] == pytest.approx(0.5e9, rel=0.05)
+    assert 0 < lock(report, "journal_lock")["wait_max_ns"] < report["duration_ns"]
+
+
+def test_in_a_time_namespace_that_is_behind_waits_and_perf_maps_are_read():
+    """Its clocks start near 0, so that by them the target began before the boot."""
+    with awkward.ready(*CONTAINER, build("stuck"), "") as outer:
+        (pid,) = awkward.children(outer.pid)
+        time.sleep(1)
+        report = trace_with_shifted_clocks(-int(time.monotonic()), pid)
+    found = lock(report, "jit_lock")
+    assert report["duration_ns"] == pytest.approx(0.5e9, rel=0.05)
+    assert found["wait_total_ns"] == pytest.approx(0.5e9, rel=0.05)
+    assert "Shop.buy" in own(waiter(found))

@@ -1,0 +1,48 @@
+#include "base/kernel_clock.h"
+
+#include <glib.h>
+#include <pthread.h>
+#include <string.h>
+#include <time.h>
+
+#define SECOND_NS 1000000000LL
+#define MICROSECOND_NS 1000
+#define CLOCK_NAME "monotonic"
+
+static int64_t namespace_offset_ns;
+
+/* A kernel without time namespaces has no such file. The seconds may be negative. */
+static void read_offset(void)
+{
+	g_autofree char *text = NULL;
+	char *field;
+
+	if (!g_file_get_contents("/proc/self/timens_offsets", &text, NULL, NULL) ||
+	    !(field = strstr(text, CLOCK_NAME)))
+		return;
+	namespace_offset_ns = g_ascii_strtoll(field + strlen(CLOCK_NAME), &field, 10) * SECOND_NS;
+	namespace_offset_ns += g_ascii_strtoll(field, NULL, 10);
+}
+
+/* The offset cannot change once a namespace has a process in it. */
+static int64_t offset_ns(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, read_offset);
+	return namespace_offset_ns;
+}
+
+uint64_t kernel_clock_now_ns(void)
+{
+	int64_t shift_ns = offset_ns();
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * SECOND_NS + now.tv_nsec - shift_ns;
+}
+
+int64_t kernel_clock_to_glib_us(uint64_t time_ns)
+{
+	return (int64_t)(time_ns / MICROSECOND_NS) + offset_ns() / MICROSECOND_NS;
+}
