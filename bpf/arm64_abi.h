@@ -17,6 +17,8 @@
 #define ARCH_HOTSPOT_METHOD (-24)
 #define ARCH_HOTSPOT_CLASS (-48)
 #define ARCH_HOTSPOT_BYTECODE (-72)
+/* ZGC shifts every address by 16 bits: ZPointerLoadShift in OpenJDK's zAddress_aarch64.hpp. */
+#define ARCH_ZGC_ADDRESS_OVERLAPS_COLOUR 0
 
 /* A program gets higher addresses only if it asks for them. */
 #define ARCH_ADDRESS_BITS 48

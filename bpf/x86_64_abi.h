@@ -15,6 +15,8 @@
 #define ARCH_HOTSPOT_METHOD (-24)
 #define ARCH_HOTSPOT_CLASS (-32)
 #define ARCH_HOTSPOT_BYTECODE (-64)
+/* ZGC's shift depends on the colour: load_shift_lookup() in OpenJDK's zAddress_x86.inline.hpp. */
+#define ARCH_ZGC_ADDRESS_OVERLAPS_COLOUR 1
 
 #define ARCH_ADDRESS_BITS 56
 /* The bits of a saved return address that are the address. */

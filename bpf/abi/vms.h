@@ -8,6 +8,7 @@
 
 #include "bpf/abi/lessons.h"
 #include "bpf/abi/records.h"
+#include "bpf/arch_abi.h"
 
 #define VM_INLINE static inline __attribute__((always_inline))
 #define NO_FIELD 0xffff
@@ -202,13 +203,17 @@ VM_INLINE __u64 cpython_parked_on(__u64 word, __u64 sp, rule_reader read, void *
 
 /* ---- HotSpot ---- */
 
-/* One of bits 12 to 15 is set, and the address begins just above it. */
+/*
+ * Generational ZGC keeps a reference's colour in its low 16 bits. Where the address overlaps them,
+ * one of bits 12 to 15 is set, and the address begins just above that bit.
+ */
 VM_INLINE __u64 hotspot_uncolour(const struct hotspot_layout *layout, __u64 reference)
 {
-	__u64 shift = reference & 1 << 12   ? 13
-		      : reference & 1 << 13 ? 14
-		      : reference & 1 << 14 ? 15
-					    : 16;
+	__u64 shift = !ARCH_ZGC_ADDRESS_OVERLAPS_COLOUR ? 16
+		      : reference & 1 << 12		? 13
+		      : reference & 1 << 13		? 14
+		      : reference & 1 << 14		? 15
+							: 16;
 
 	return layout->has_coloured_references ? reference >> shift : reference;
 }
