@@ -269,6 +269,7 @@ struct vm *cpython_open(struct space *space)
 	if (!python)
 		return NULL;
 	python->vm.methods = &methods;
+	python->vm.interpreter = space_data_module(space, runtime);
 	python->runtime = runtime;
 	python->code_type = space_find_export_of(space, MODULES, "PyCode_Type");
 	return &python->vm;

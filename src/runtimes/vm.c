@@ -237,7 +237,11 @@ static void weave_at(struct weave *weave, const GArray *natives, guint index)
 	const struct code_address *place = &g_array_index(natives, struct code_address, index);
 	uint32_t anchor = next_anchor(weave);
 
-	if (anchor == ANCHOR_UNKNOWN && is_interpreter(weave->vm->space, place))
+	/* A run's anchor is in its outermost frame, so the last run of a cut script has none. */
+	bool is_unanchored = anchor == ANCHOR_UNKNOWN || (!anchor && weave->script->is_cut &&
+							  weave->next < weave->script->depth);
+
+	if (is_unanchored && is_interpreter(weave->vm->space, place))
 		weave_run(weave);
 	for (; anchor > ANCHOR_UNKNOWN && index + 1 < natives->len; anchor = next_anchor(weave)) {
 		if ((int32_t)(anchor - place[1].sp) >= 0)
@@ -246,10 +250,27 @@ static void weave_at(struct weave *weave, const GArray *natives, guint index)
 	}
 }
 
-/* What has found no place follows the last that has, or else the end of a stack that is cut. */
+/* The index in `places` at which the script ends, once its remaining frames are put there. */
+static guint find_script_end(const struct weave *weave, bool is_whole)
+{
+	const GArray *places = weave->places;
+
+	if (weave->woven_to && (is_whole || weave->next == weave->script->depth))
+		return weave->woven_to;
+	/* The interpreter's loop has no name here, so its module's innermost frame stands in. */
+	for (guint i = 0; is_whole && i < places->len; i++)
+		if (g_array_index(places, struct code_address, i).module == weave->vm->interpreter)
+			return i + 1;
+	return places->len;
+}
+
+/*
+ * Adds the frames that have found no place. If the script is cut, the native frames beyond its end
+ * are dropped, as the calls that join the two are missing.
+ */
 static void weave_rest(struct weave *weave, bool *is_whole)
 {
-	guint from = *is_whole && weave->woven_to ? weave->woven_to : weave->places->len;
+	guint from = find_script_end(weave, *is_whole);
 	g_autoptr(GArray) outer = g_array_new(false, false, sizeof(struct code_address));
 
 	g_array_append_vals(outer, &g_array_index(weave->places, struct code_address, from),

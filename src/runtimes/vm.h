@@ -29,6 +29,7 @@ struct vm_methods {
 struct vm {
 	const struct vm_methods *methods;
 	struct space *space;
+	const struct module *interpreter; /* the file that runs its scripts, if it has any */
 	struct vm_layout layout;
 	struct remote *memory; /* set whenever a method is called */
 	uint64_t memory_ns;    /* when that was opened */

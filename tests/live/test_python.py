@@ -73,6 +73,16 @@ class PythonChecks:
                  "Py_RunMain"]
         assert [name for name in names if name in order][:len(order)] == order
 
+    def test_stack_of_too_many_python_frames_is_cut_at_its_root(self, python):
+        report, _ = shops.trace_scene(python, SHOP, "deep", options=["--offcpu", "-n", "0"])
+        stacks = [row["stack"] for row in report["stacks"]
+                  if row["reason"] == "sleep" and "descend" in functions(row["stack"])]
+        assert {"qsort_r" in functions(stack) for stack in stacks} == {False, True}
+        for stack in stacks:
+            names = functions(stack)
+            assert names[-2:] == ["descend", "[truncated]"]
+            assert not {"Py_RunMain", "Py_BytesMain", "_start"} & set(names)
+
     def test_function_at_the_address_of_a_freed_one_has_its_own_name(self, python):
         report, _ = shops.trace_scene(python, SHOP, "made-up", options=["--offcpu", "-n", "0"])
         times = collections.Counter()

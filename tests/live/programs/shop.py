@@ -90,6 +90,14 @@ def sort_in_c() -> None:
     ctypes.CDLL(None).qsort((ctypes.c_int * 4)(), 4, 4, compare)
 
 
+def descend(depth: int) -> None:
+    if depth:
+        descend(depth - 1)
+    else:
+        time.sleep(0.1)
+        sort_in_c()
+
+
 def run_made_up_functions() -> None:
     """Each is freed before the next is made, which gets its address."""
     for number in range(8):
@@ -134,7 +142,7 @@ def main() -> None:
     faulthandler.dump_traceback()
     print("ready", flush=True)
     sys.stdin.readline()
-    {"callback": sort_in_c, "made-up": run_made_up_functions,
+    {"callback": sort_in_c, "made-up": run_made_up_functions, "deep": lambda: descend(200),
      "asyncio": lambda: asyncio.run(contend_in_tasks())}.get(SCENE, contend)()
     print(f"wait_ns={sum(waits_ns)}", flush=True)
     sys.stdin.read()
