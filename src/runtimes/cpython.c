@@ -3,6 +3,7 @@
  * is on a semaphore, and only the Python frames above it tell a lock from a queue or a join.
  */
 #include "base/patterns.h"
+#include "runtimes/cpython_files.h"
 #include "runtimes/cpython_vm.h"
 
 #define INTERPRETER "python python2* python3* libpython*"
@@ -79,7 +80,7 @@ static void classify(struct wait_class *class, const struct frame *frames, size_
 		return;
 	class->kind = &lock;
 	for (size_t i = 0; i < G_N_ELEMENTS(waits); i++) {
-		if (patterns_match(waits[i].files, frames[own].file) &&
+		if (cpython_file_matches(waits[i].files, frames[own].file) &&
 		    patterns_match(waits[i].functions, frames[own].function) &&
 		    (!waits[i].callers ||
 		     (caller < depth &&

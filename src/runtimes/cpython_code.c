@@ -1,5 +1,5 @@
 /* Names a Python frame by its code object, which may have been freed since the frame was seen. */
-#include "base/patterns.h"
+#include "runtimes/cpython_files.h"
 #include "runtimes/cpython_vm.h"
 
 #define MODULE "[python]"
@@ -68,19 +68,13 @@ static GByteArray *read_bytes(const struct cpython *python, uint64_t bytes)
 	return array;
 }
 
-static bool is_library(const char *file)
-{
-	return patterns_match("<frozen?* */lib/python3.*/* */lib64/python3.*/*", file) &&
-	       !patterns_match("*/site-packages/* */dist-packages/*", file);
-}
-
 static void note_hidden_locks(struct space *space, const char *file)
 {
-	if (patterns_match("*/asyncio/base_events.py */asyncio/runners.py", file))
+	if (cpython_file_matches("*/asyncio/base_events.py */asyncio/runners.py", file))
 		space_warn(space,
 			   WARNING_UNSEEN "asyncio's locks, where a task waits and no thread does. "
 					  "asyncio.all_tasks() shows who waits.");
-	else if (patterns_match("*/gevent/hub.py */eventlet/hubs/hub.py", file))
+	else if (cpython_file_matches("*/gevent/hub.py */eventlet/hubs/hub.py", file))
 		space_warn(
 			space, WARNING_UNSEEN
 			"the locks of gevent or eventlet, where a greenlet waits and no thread does.");
@@ -103,7 +97,7 @@ static struct code *read_code(const struct cpython *python, const struct script_
 	code->file = read_string(python, remote_word(memory, at + layout->code_file));
 	code->first_line = remote_number(memory, at + layout->code_line, sizeof(code->first_line));
 	code->lines = read_bytes(python, remote_word(memory, at + offsets->code_lines));
-	code->is_library = is_library(code->file);
+	code->is_library = cpython_file_is_library(code->file);
 	note_hidden_locks(python->vm.space, code->file);
 	return code;
 }

@@ -99,6 +99,21 @@ class TestDebianPython(PythonChecks):
         return DEBIAN_PYTHON
 
 
+def test_program_whose_files_have_no_folders_has_the_same_waits_and_names():
+    def waits(*command):
+        with shops.ready(DEBIAN_PYTHON, *command, "stuck") as shop:
+            report = json.loads(lockprof("--json", "-n", "0", "-d", "0.2", "-p", str(shop.pid))[0])
+        files = {frame["file"] for wait in report["idle_waits"] for row in wait["waiters"]
+                 for frame in python_frames(row["stack"])}
+        return [sorted((wait["type"], wait["name"]) for wait in report[part]
+                       if wait["layer"] == "user") for part in ("locks", "idle_waits")], files
+
+    packed, files = waits(shops.PROGRAMS / "packed.py", SHOP)
+    assert packed[0] == [("python_lock", "lock in look_up")]
+    assert {"threading.py", "concurrent/futures/thread.py", "shop.py"} <= files
+    assert packed == waits(SHOP)[0]
+
+
 def test_samples_have_python_frames():
     report, _ = shops.trace_scene(DEBIAN_PYTHON, SHOP, "gil", options=["--oncpu", "-n", "0"])
     assert shops.share(report["stacks"], "time_ns", "rebuild") >= 0.8
