@@ -42,6 +42,13 @@ static bool read_headers(struct module *module)
 	       (!section_count || (!elf_getshdrstrndx(elf, &names) && elf_strptr(elf, names, 0)));
 }
 
+static bool has_other_format(int fd)
+{
+	char magic[SELFMAG];
+
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) != 0;
+}
+
 static bool has_changed(const struct module *module)
 {
 	g_autofree char *identity = module_identify_file(module->image->fd);
@@ -54,9 +61,11 @@ struct image *module_image(struct module *module)
 	if (module->segments)
 		return module->image;
 	module->segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
+	module->is_not_elf = has_other_format(module->fd);
 	module->image = image_open(module->fd);
 	module->fd = -1;
-	module->is_damaged = !module->is_missing && !(module->image && read_headers(module));
+	module->is_damaged = !module->is_missing && !module->is_not_elf &&
+			     !(module->image && read_headers(module));
 	if (module->image && !has_changed(module))
 		module->build_id = image_build_id(module->image);
 	return module->image;

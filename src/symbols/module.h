@@ -33,6 +33,7 @@ struct module {
 	int fd; /* until `image` takes it */
 	struct image *image;
 	GArray *segments; /* of GElf_Phdr; NULL until the file is parsed */
+	bool is_not_elf;  /* a runtime has mapped code in a format of its own, as .NET does */
 	bool is_damaged;
 	bool is_native; /* its code is of our own architecture */
 

@@ -44,6 +44,8 @@ static void advise_on_module(struct module *module)
 
 	if (module->is_missing)
 		warnings_add_module(warnings, TROUBLE_MISSING, name);
+	else if (module->is_not_elf)
+		warnings_add_module(warnings, TROUBLE_NOT_ELF, name);
 	else if (module->is_damaged)
 		module_warn_corrupt(module, "ELF headers");
 	else if (module->path[0] == '/' && symtab_is_stripped(module))

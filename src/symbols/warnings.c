@@ -75,6 +75,8 @@ GPtrArray *warnings_take(struct warnings *warnings, bool has_debuginfod)
 	add_list(warnings, stripped, "some functions have no name in", remedy);
 	add_list(warnings, warnings->names[TROUBLE_MISSING], "cannot read",
 		 " (deleted, overwritten or unreadable): stacks may end there, without names");
+	add_list(warnings, warnings->names[TROUBLE_NOT_ELF], "functions have no name in",
+		 ": lockprof reads only ELF files, and not other formats such as .NET's");
 	warnings->sentences = g_ptr_array_new_with_free_func(g_free);
 	return sentences;
 }

@@ -10,6 +10,7 @@ struct warnings;
 enum trouble {
 	TROUBLE_STRIPPED,
 	TROUBLE_MISSING,
+	TROUBLE_NOT_ELF,
 	TROUBLE_COUNT
 };
 

@@ -47,3 +47,9 @@ def test_a_stripped_program_is_also_called_by_the_link_that_started_it(tmp_path)
     with awkward.ready(tmp_path / "store-server", "moved") as process:
         warnings = awkward.attach(process.pid)["warnings"]
     assert any("store-check (started as store-server)" in warning for warning in warnings)
+
+
+def test_code_in_a_file_of_another_format_is_not_called_corrupt(tmp_path):
+    report, _ = awkward.trace(build("mapped_code"), tmp_path / "Shop.dll", options=["--offcpu"])
+    (warning,) = [text for text in report["warnings"] if "Shop.dll" in text]
+    assert "only ELF files" in warning and "corrupt" not in warning
