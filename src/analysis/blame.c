@@ -141,21 +141,70 @@ static void find_holders(struct report_lock *entry)
 	sites_rescale(entry->holders, entry->booked_blame_ns, entry->blame_ns);
 }
 
-static void find_activities(const struct report *report, struct report_lock *entry)
+static void *thread_key(const struct thread *thread)
 {
-	static const struct stack no_stack = { .depth = 0 };
-	const GPtrArray *rows = entry->lock->activities;
+	return GSIZE_TO_POINTER(thread->tid ? (uint64_t)thread->pid << 32 | thread->tid : 0);
+}
 
-	entry->activities = sites_create(rows->len);
-	for (guint i = 0; i < rows->len; i++) {
-		const struct activity_row *row = rows->pdata[i];
+static uint64_t sum_of_thread(GHashTable *sums, const struct thread *thread)
+{
+	return GPOINTER_TO_SIZE(g_hash_table_lookup(sums, thread_key(thread)));
+}
+
+static void add_to_thread(GHashTable *sums, const struct thread *thread, uint64_t ns)
+{
+	g_hash_table_insert(sums, thread_key(thread),
+			    GSIZE_TO_POINTER(sum_of_thread(sums, thread) + ns));
+}
+
+/* One thread's CPU samples stand for the holds of all that release at the same place. */
+static bool is_threads_own(const struct activity_row *row)
+{
+	return row->state != HOLDER_RUNNING && row->thread->tid;
+}
+
+/*
+ * What a thread did explains at most its own blame, or it would take another holder's. A loss can
+ * part the two. Blame whose thread was given up to save rows may be any thread's.
+ */
+static void add_activities(const struct report *report, struct report_lock *entry)
+{
+	const struct lock *lock = entry->lock;
+	g_autoptr(GHashTable) blamed = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) explained = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; i < lock->holds->len; i++) {
+		const struct hold_row *row = lock->holds->pdata[i];
+
+		add_to_thread(blamed, row->thread, row->blame_ns);
+	}
+	for (guint i = 0; i < lock->activities->len; i++) {
+		const struct activity_row *row = lock->activities->pdata[i];
+
+		add_to_thread(explained, row->thread, is_threads_own(row) ? row->blame_ns : 0);
+	}
+	for (guint i = 0; i < lock->activities->len; i++) {
+		const struct activity_row *row = lock->activities->pdata[i];
+		uint64_t explained_ns = sum_of_thread(explained, row->thread);
+		uint64_t most_ns = sum_of_thread(blamed, row->thread) +
+				   sum_of_thread(blamed, &(struct thread){ .tid = 0 });
 		struct site site = { .stack = row->stack,
 				     .state = row->state,
 				     .blocked_on = report_find(report, row->blocked_on),
 				     .time_ns = row->blame_ns };
 
+		if (is_threads_own(row) && explained_ns > most_ns)
+			site.time_ns = scale(row->blame_ns, most_ns, explained_ns);
 		g_array_append_val(entry->activities, site);
 	}
+}
+
+static void find_activities(const struct report *report, struct report_lock *entry)
+{
+	static const struct stack no_stack = { .depth = 0 };
+
+	entry->activities = sites_create(entry->lock->activities->len);
+	add_activities(report, entry);
 
 	uint64_t known_ns = sites_merge(entry->activities);
 
