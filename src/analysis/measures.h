@@ -3,9 +3,6 @@
 
 #include "analysis/results.h"
 
-/* 0 for an empty histogram. */
-uint64_t measures_percentile_ns(const struct histogram *histogram, uint64_t max_ns,
-				unsigned percent);
 /* Works out the average, the percentiles and `estimated` from the entry's stats. */
 void measures_derive(struct report_lock *entry, const struct profile *profile);
 /* The worse one first, by the key and then by total wait. */

@@ -171,6 +171,7 @@ struct hold_sum {
 	char *name;		 /* untrusted */
 	uint32_t lock_count;
 	struct hold_stats stats;
+	uint64_t avg_ns;
 	uint64_t p50_ns;
 	uint64_t p99_ns;
 	GArray *sites; /* of struct hold_site, largest first */

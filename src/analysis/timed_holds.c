@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "analysis/kinship.h"
-#include "analysis/measures.h"
+#include "analysis/summary.h"
 #include "profile/names.h"
 
 /* The probes' share of the threads' time is an estimate, so its last tenth says nothing. */
@@ -44,6 +44,9 @@ static int longest_site_first(const void *left, const void *right)
 
 static void finish_sum(struct hold_sum *sum)
 {
+	const struct hold_stats *stats = &sum->stats;
+	struct summary summary =
+		summary_find(&stats->histogram, stats->total_ns, stats->count, stats->max_ns);
 	guint kept = 0;
 
 	g_array_sort(sum->sites, compare_places);
@@ -59,8 +62,9 @@ static void finish_sum(struct hold_sum *sum)
 	}
 	g_array_set_size(sum->sites, kept);
 	g_array_sort(sum->sites, longest_site_first);
-	sum->p50_ns = measures_percentile_ns(&sum->stats.histogram, sum->stats.max_ns, 50);
-	sum->p99_ns = measures_percentile_ns(&sum->stats.histogram, sum->stats.max_ns, 99);
+	sum->avg_ns = summary.avg_ns;
+	sum->p50_ns = summary.p50_ns;
+	sum->p99_ns = summary.p99_ns;
 }
 
 static struct hold_sum *sum_lock(struct report *report, const struct lock *lock)
@@ -193,11 +197,6 @@ void timed_holds_clear(struct report *report)
 {
 	g_ptr_array_unref(report->holds);
 	g_array_unref(report->open_holds);
-}
-
-uint64_t hold_sum_avg_ns(const struct hold_sum *sum)
-{
-	return MIN(scale(sum->stats.total_ns, 1, sum->stats.count), sum->stats.max_ns);
 }
 
 char *timed_holds_warn_of_slowdown(const struct report *report)

@@ -7,8 +7,6 @@
 void timed_holds_find(struct report *report);
 void timed_holds_clear(struct report *report);
 
-/* Of one hold, as far as it was seen. */
-uint64_t hold_sum_avg_ns(const struct hold_sum *sum);
 /* A sentence, to be freed; NULL unless the probes slowed the targets by much. */
 char *timed_holds_warn_of_slowdown(const struct report *report);
 /* "table_lock", and its address's end if another in the inversion has that name. To be freed. */

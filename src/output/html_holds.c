@@ -17,7 +17,7 @@ static void put_sum(struct writer *writer, const struct hold_sum *sum)
 	put_number(writer, "held_ns", sum->held_ns);
 	put_number(writer, "count", sum->stats.count);
 	put_number(writer, "waited", sum->stats.waited);
-	put_number(writer, "avg_ns", hold_sum_avg_ns(sum));
+	put_number(writer, "avg_ns", sum->avg_ns);
 	put_number(writer, "p99_ns", sum->p99_ns);
 	put_number(writer, "max_ns", sum->stats.max_ns);
 	put_callers(writer, "where",

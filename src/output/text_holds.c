@@ -58,7 +58,7 @@ static void put_table(struct page *page, const struct report *report, guint coun
 		cells[TOTAL] = time_cell(stats->total_ns, true);
 		cells[COUNT] = g_strdup(quantity_count(stats->count).text);
 		cells[WAITED] = g_strdup(quantity_share(stats->waited, stats->count).text);
-		cells[AVG] = time_cell(hold_sum_avg_ns(sum), stats->count);
+		cells[AVG] = time_cell(sum->avg_ns, stats->count);
 		cells[P50] = time_cell(sum->p50_ns, stats->count);
 		cells[P99] = time_cell(sum->p99_ns, stats->count);
 		cells[LONGEST] = time_cell(stats->max_ns, true);

@@ -201,8 +201,7 @@ void ranking_put_lock(struct page *page, const struct ranking *ranking,
 	const struct wait_stats *stats = &entry->stats;
 	struct quantity rank = quantity_count(entry->id), count = count_of(ranking, entry);
 	struct quantity share = quantity_share(stats->wait_ns, ranking->report->wait_ns);
-	/* A wait that began before the window adds time but no count, which inflates the mean. */
-	struct quantity avg = time_if_known(entry, MIN(entry->avg_ns, stats->max_ns));
+	struct quantity avg = time_if_known(entry, entry->avg_ns);
 	struct quantity p99 = time_if_known(entry, entry->p99_ns);
 	struct quantity longest = time_if_known(entry, stats->max_ns);
 	struct quantity gain = gain_show(&entry->gain);
