@@ -19,6 +19,9 @@
 #define WAKE_S 5e-6
 /* Below this, a factor is shown as 1.0. */
 #define NO_GAIN 1.05
+/* Even on idle CPUs a woken thread queues for a moment. Under this share of its time, that is all.
+ */
+#define QUEUED_SHARE 0.1
 #define BISECTIONS 30
 
 const char *const gain_limit_names[LIMIT_COUNT] = { "threads", "cpu", "lock", "demand" };
@@ -62,6 +65,14 @@ static double cpu_ceiling(const struct users *users, double most)
 	return least;
 }
 
+/* Untraced processes may take what seems to be left of the CPUs. Only the run queue shows that. */
+static bool queue_for_cpus(const struct users *users, double factor)
+{
+	return users->runqueue > QUEUED_SHARE * (users->alive - users->waiting) &&
+	       (users->runqueue > count_working(users) / 2 ||
+		(factor < NO_GAIN && users->runqueue > users->running));
+}
+
 /* If that share of the wait were gone, and each thread began its next piece of work at once. */
 static struct ceiling find_ceiling(const struct users *users, double share)
 {
@@ -69,9 +80,7 @@ static struct ceiling find_ceiling(const struct users *users, double share)
 	struct ceiling ceiling = { all / (all - share * users->waiting), LIMIT_THREADS };
 	double of_cpus = cpu_ceiling(users, ceiling.factor);
 
-	/* Other processes may take what seems to be left of the CPUs. */
-	if (of_cpus < ceiling.factor || users->runqueue > count_working(users) / 2 ||
-	    (of_cpus < NO_GAIN && users->runqueue > users->running))
+	if (of_cpus < ceiling.factor || queue_for_cpus(users, of_cpus))
 		ceiling = (struct ceiling){ of_cpus, LIMIT_CPU };
 	if (users->next_lock_busy * ceiling.factor > 1)
 		ceiling = (struct ceiling){ MAX(1, 1 / users->next_lock_busy), LIMIT_LOCK };

@@ -122,6 +122,16 @@ static void test_threads_that_mostly_queue_for_a_cpu_are_not_too_few(void)
 	assert_gain(shop_with(crew), 1.6, LIMIT_THREADS, VERDICT_LOCKS, "threads");
 }
 
+/* Threads that wake together, and then do little, queue for longer than they run. */
+static void test_the_cpus_are_not_the_limit_of_threads_that_are_nearly_idle(void)
+{
+	struct crew crew = { 8, .waiting = 0.0015, .running = 0.0045, .queued = 0.014, .cpus = 2 };
+
+	assert_gain(shop_with(crew), 1, LIMIT_THREADS, VERDICT_IDLE, "about the same throughput");
+	crew.asleep = 0.98;
+	assert_gain(shop_with(crew), 1, LIMIT_DEMAND, VERDICT_IDLE, "demand is the limit");
+}
+
 static void test_a_thread_that_never_has_to_wait_is_a_user_too(void)
 {
 	struct profile *shop = shop_with((struct crew){ 3, .waiting = 1, .cpus = 64 });
@@ -208,6 +218,7 @@ int main(int argc, char **argv)
 	ADD_TEST(affinity_and_quota_cap_the_gain);
 	ADD_TEST(a_busy_neighbour_gives_way_only_by_its_share);
 	ADD_TEST(threads_that_mostly_queue_for_a_cpu_are_not_too_few);
+	ADD_TEST(the_cpus_are_not_the_limit_of_threads_that_are_nearly_idle);
 	ADD_TEST(a_thread_that_never_has_to_wait_is_a_user_too);
 	ADD_TEST(threads_that_wait_for_work_gain_only_latency);
 	ADD_TEST(a_second_lock_that_is_held_half_the_time_allows_twice);
