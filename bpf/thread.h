@@ -88,7 +88,8 @@ struct thread {
 		__u64 requests; /* 16 bits for each of its last four timed sleeps */
 		__u64 io_lead_ns;
 		struct stacks io_stacks;
-		struct quota first_quota; /* with the kernel's counts at since_ns */
+		struct quota quota;
+		struct quota_counts groups[QUOTA_LEVELS]; /* as last read, from its own upwards */
 	} usage;
 
 	__u64 has_rested;    /* see rest.h */

@@ -5,7 +5,6 @@
 #define REQUEST_BITS 16
 #define REQUEST_MASK ((1ULL << REQUEST_BITS) - 1)
 #define MOST_MASK_WORDS (ABI_MAX_CPUS / 64)
-#define MOST_GROUP_LEVELS 16
 #define NO_QUOTA (~0ULL)
 
 /* A thread that keeps to a pace asks for another length, or another deadline, each time. */
@@ -108,39 +107,53 @@ GLOBAL int usage_read_affinity(struct usage *usage, __u64 task_address)
 	return 0;
 }
 
-GLOBAL int usage_read_quota(struct quota *quota, __u64 task_address)
+GLOBAL int usage_read_group(struct quota *chosen, struct quota_counts *last, __u64 group_address);
+
+/* Brings `last` up to date, and makes this group's quota the chosen one if it binds more. */
+GLOBAL int usage_read_group(struct quota *chosen, struct quota_counts *last, __u64 group_address)
 {
-	struct task_struct *task = (struct task_struct *)task_address;
-	struct task_group *group = NULL;
+	struct task_group *group = (struct task_group *)group_address;
+	__u64 quota_ns = BPF_CORE_READ(group, cfs_bandwidth.quota);
+	struct quota quota = { .millicpus = quota_ns * 1000 /
+					    (__u64)BPF_CORE_READ(group, cfs_bandwidth.period) };
+	struct quota_counts now = { hash_mix(0, group_address) >> 32,
+				    BPF_CORE_READ(group, cfs_bandwidth.nr_periods),
+				    BPF_CORE_READ(group, cfs_bandwidth.nr_throttled) };
 
-	if (!quota)
+	if (!chosen || !last)
 		return 0;
-	*quota = (struct quota){ 0 };
-	if (bpf_core_field_exists(group->cfs_bandwidth))
-		group = BPF_CORE_READ(task, sched_task_group);
-#pragma clang loop unroll(disable)
-	for (__u32 level = 0; group && level < MOST_GROUP_LEVELS; level++) {
-		__u64 quota_ns = BPF_CORE_READ(group, cfs_bandwidth.quota);
-		__u64 millicpus =
-			quota_ns * 1000 / (__u64)BPF_CORE_READ(group, cfs_bandwidth.period);
-
-		if (quota_ns != NO_QUOTA && (!quota->millicpus || millicpus < quota->millicpus))
-			*quota = (struct quota){ millicpus,
-						 BPF_CORE_READ(group, cfs_bandwidth.nr_periods),
-						 BPF_CORE_READ(group, cfs_bandwidth.nr_throttled) };
-		group = BPF_CORE_READ(group, parent);
+	if (now.group == last->group && now.periods >= last->periods &&
+	    now.throttled_periods >= last->throttled_periods) {
+		quota.periods = now.periods - last->periods;
+		quota.throttled_periods = now.throttled_periods - last->throttled_periods;
 	}
+	*last = now;
+	if (quota_ns == NO_QUOTA || quota.throttled_periods < chosen->throttled_periods)
+		return 0;
+	if (!chosen->millicpus || quota.throttled_periods > chosen->throttled_periods ||
+	    quota.millicpus < chosen->millicpus)
+		*chosen = quota;
 	return 0;
 }
 
-/* Under another quota the thread may be in another cgroup, so the count starts again. */
-static __always_inline void count_periods_since(struct quota *quota, struct quota *first)
+GLOBAL int usage_count_periods(struct thread *thread, __u64 task_address)
 {
-	if (quota->millicpus != first->millicpus || quota->periods < first->periods ||
-	    quota->throttled_periods < first->throttled_periods)
-		*first = *quota;
-	quota->periods -= first->periods;
-	quota->throttled_periods -= first->throttled_periods;
+	struct task_struct *task = (struct task_struct *)task_address;
+	struct task_group *group = NULL;
+	struct quota chosen = { 0 };
+
+	if (!thread || !bpf_core_field_exists(group->cfs_bandwidth))
+		return 0;
+	group = BPF_CORE_READ(task, sched_task_group);
+#pragma clang loop unroll(disable)
+	for (__u32 level = 0; group && level < QUOTA_LEVELS; level++) {
+		usage_read_group(&chosen, &thread->usage.groups[level], (__u64)group);
+		group = BPF_CORE_READ(group, parent);
+	}
+	thread->usage.quota.millicpus = chosen.millicpus;
+	thread->usage.quota.periods += chosen.periods;
+	thread->usage.quota.throttled_periods += chosen.throttled_periods;
+	return 0;
 }
 
 GLOBAL int usage_read(struct work *work, struct thread *thread, __u64 task_address)
@@ -168,8 +181,8 @@ GLOBAL int usage_read(struct work *work, struct thread *thread, __u64 task_addre
 		elapsed_ns(off_ns, counted_ns(thread->usage.since_ns, end_ns));
 	for (__u32 use = 0; use < USE_COUNT; use++)
 		usage->spent_ns[use] *= work->weight;
-	usage_read_quota(&usage->quota, task_address);
-	count_periods_since(&usage->quota, &thread->usage.first_quota);
+	usage_count_periods(thread, task_address);
+	usage->quota = thread->usage.quota;
 	return usage_read_affinity(usage, task_address);
 }
 

@@ -14,13 +14,19 @@ int usage_end_stretch(struct thread *thread, __u64 end_ns);
 int usage_read(struct work *work, struct thread *thread, __u64 task);
 /* For the current task, which has exited. A later scan may no longer find it. */
 int usage_send_last(struct work *work, struct thread *thread);
-/* With the kernel's own counts, which go back to the making of the cgroup. */
-int usage_read_quota(struct quota *quota, __u64 task);
+/*
+ * Adds the periods since the last call to thread->usage.quota. They are those of the quota that
+ * was used up most often meanwhile, or else of the least. A cgroup that the thread has joined
+ * since adds none, as the kernel's counts do not say how many came before.
+ */
+int usage_count_periods(struct thread *thread, __u64 task);
 
 static __always_inline void usage_restart(struct thread *thread, struct task_struct *task,
 					  __u64 now_ns)
 {
-	usage_read_quota(&thread->usage.first_quota, address_of(task));
+	if (config.holders)
+		usage_count_periods(thread, address_of(task));
+	thread->usage.quota = (struct quota){ 0 };
 	__builtin_memset(thread->usage.spent_ns, 0, sizeof(thread->usage.spent_ns));
 	thread->usage.is_new = false;
 	thread->usage.since_ns = now_ns;

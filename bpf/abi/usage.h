@@ -4,10 +4,19 @@
 #include "bpf/abi/tallies.h"
 #include "bpf/use.h"
 
-/* The least CPU quota of a thread's cgroup and those above it. */
+/* A CPU quota of a thread's cgroup, or of one above it: see usage_count_periods(). */
 struct quota {
 	__u32 millicpus; /* 0: there is none */
-	__u32 periods;	 /* in which the cgroup ran */
+	__u32 periods;	 /* in which the cgroup ran, since the thread was first followed */
+	__u32 throttled_periods;
+};
+
+#define QUOTA_LEVELS 16
+
+/* The kernel's counts for a cgroup, which go back to its making. */
+struct quota_counts {
+	__u32 group; /* a hash of its address */
+	__u32 periods;
 	__u32 throttled_periods;
 };
 

@@ -351,8 +351,10 @@ static void append_quota(GString *text, const struct facts *facts)
 			quantity_share(MIN(sum->throttled_periods, sum->quota_periods),
 				       sum->quota_periods)
 				.text);
-	else
+	else if (sum->quota_periods)
 		g_string_append(text, ", which was not seen to be used up.");
+	else
+		g_string_append(text, "; whether that was used up is not known.");
 }
 
 static bool is_preempted(const struct facts *facts, GString *text)

@@ -56,7 +56,6 @@ static bool subtract(struct usage_row *row, const struct usage *reading, struct 
 	return true;
 }
 
-/* The counts start again when the quota changes. */
 static void subtract_periods(struct usage_row *row, struct quota now, struct quota *last)
 {
 	row->quota_periods = now.periods - MIN(last->periods, now.periods);

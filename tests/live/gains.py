@@ -33,19 +33,28 @@ FIRST_ON_CPUS = ["nice", "-n", "-20", "sh", "-c",
                  'g=/proc/self/autogroup; test ! -e $g || echo -20 >$g; exec "$@"', "sh"]
 
 
+def quota_settings(folder: Path, cpus: float) -> dict[Path, str]:
+    """What to write to a cgroup's files, in order, to give it that quota."""
+    quota_us = int(cpus * PERIOD_US)
+    if (folder / "cpu.cfs_quota_us").exists():
+        return {folder / "cpu.cfs_period_us": str(PERIOD_US),
+                folder / "cpu.cfs_quota_us": str(quota_us)}
+    return {folder / "cpu.max": f"{quota_us} {PERIOD_US}"}
+
+
 @contextlib.contextmanager
-def quota(cpus: float) -> Iterator[list[str]]:
+def quota(cpus: float, parent: Optional[Path] = None) -> Iterator[list[str]]:
     """Gives the words that run a command in a cgroup of our own, with that CPU quota."""
     mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
     old = [mount[1] for mount in mounts if mount[2] == "cgroup" and "cpu" in mount[3].split(",")]
     root = Path(old[0] if old else next(mount[1] for mount in mounts if mount[2] == "cgroup2"))
-    folder = root / f"lockprof-quota-{os.getpid()}"
+    if parent and not old:
+        (parent / "cgroup.subtree_control").write_text("+cpu")
+    folder = (parent or root) / f"lockprof-quota-{os.getpid()}-{cpus}"
     folder.mkdir()
     try:
-        quota_us = int(cpus * PERIOD_US)
-        for name, value in ({"cpu.cfs_period_us": PERIOD_US, "cpu.cfs_quota_us": quota_us} if old
-                            else {"cpu.max": f"{quota_us} {PERIOD_US}"}).items():
-            (folder / name).write_text(str(value))
+        for path, value in quota_settings(folder, cpus).items():
+            path.write_text(value)
         yield ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(folder / "cgroup.procs")]
     finally:
         folder.rmdir()

@@ -114,10 +114,43 @@ def test_a_throttled_holder_has_its_quota_named(service):
             harness.started([*prefix, service, "-m", "computing-holder", "-d", "60"]) as process:
         harness.await_threads(process, 2)
         text = preemption_of(process)
-        stat = quota_statistics(prefix)
-    share = re.search(r"CPU quota of 0.2 CPUs, which was used up in >?(\d+)% of its periods", text)
+        assert_throttled(text, 0.2, quota_statistics(prefix))
+
+
+def preemption_in(service, prefix, later):
+    """`later` is a shell command that runs 0.2 s into the trace. In it, $$ is the service."""
+    output = lockprof("--json", "--", *prefix, "sh", "-c", f'(sleep 0.2; {later}) & exec "$@"',
+                      "sh", service, "-m", "computing-holder", "-d", "2")[0]
+    (lock,) = [lock for lock in json.loads(output)["locks"] if lock["name"] == "cache_lock"]
+    return lock["diagnosis"]["text"]
+
+
+def assert_throttled(text, cpus, stat):
+    share = re.search(rf"quota of {cpus} CPUs, which was used up in >?(\d+)% of its periods", text)
     assert share, text
     assert int(share[1]) == pytest.approx(100 * stat["nr_throttled"] / stat["nr_periods"], abs=5)
+
+
+def test_a_quota_that_is_lowered_during_the_trace_is_seen_to_be_used_up(service):
+    with gains.quota(1.9) as prefix:
+        path, value = gains.quota_settings(Path(prefix[-1]).parent, 0.1).popitem()
+        text = preemption_in(service, prefix, f"echo {value} >{path}")
+        assert_throttled(text, 0.1, quota_statistics(prefix))
+
+
+def test_a_cgroup_that_is_joined_during_the_trace_is_not_cleared(service):
+    with gains.quota(0.1) as prefix:
+        text = preemption_in(service, [], f"echo $$ >{prefix[-1]}")
+    assert "quota of 0.1 CPUs; whether that was used up is not known" in text
+
+
+def test_a_quota_that_is_shared_with_a_busy_sibling_is_named(service, tmp_path):
+    with gains.quota(0.2) as shared, gains.quota(0.18, Path(shared[-1]).parent) as own, \
+            gains.quota(0.19, Path(shared[-1]).parent) as sibling, \
+            harness.started([*sibling, service, "-m", "saturated", "-d", "60"]):
+        text = preemption_in(service, own, f"cp {Path(shared[-1]).parent}/cpu.stat {tmp_path}")
+        before, after = quota_statistics([tmp_path / "cpu.stat"]), quota_statistics(shared)
+    assert_throttled(text, 0.2, {name: after[name] - before[name] for name in after})
 
 
 def test_throttling_before_the_trace_is_not_blamed():
