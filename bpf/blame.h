@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "bpf/bucket.h"
 #include "bpf/stacks.h"
 
 #define LOCK_SLOTS 16384
@@ -157,6 +158,7 @@ static __always_inline struct tally *blame_tally(struct work *work, __u64 lock,
 	tally->key.hold.evidence = evidence;
 	tally->ns = blame.ns;
 	tally->hold.held_ns = elapsed_ns(blame.since_ns, blame.at_ns);
+	tally->key.hold.bucket = bucket_of_hold(tally->hold.held_ns);
 	if (blame_is_slow(blame) && holder->thread)
 		blame_send_long_hold(work, blame.at_ns);
 	return tally;

@@ -30,3 +30,12 @@ static inline __u64 bucket_floor_ns(__u32 bucket)
 {
 	return bucket < 4 ? bucket : (4ULL + bucket % 4) << (bucket / 4 - 1);
 }
+
+/*
+ * Holds are summed by a coarser class of length, so that unlike ones never share a mean. One class
+ * has all that are under 33 us, and each further class spans a factor of four.
+ */
+static inline __attribute__((always_inline)) __u32 bucket_of_hold(__u64 ns)
+{
+	return bucket_of(ns >> 12) / 8;
+}

@@ -131,6 +131,7 @@ static __always_inline void blame(struct work *work, const struct ended_sleep *s
 	struct tally *tally = tally_begin(work, TALLY_HOLD, sleep->sleeper.thread, lock, user);
 
 	tally->key.hold.evidence = HOLD_WAKER;
+	tally->key.hold.bucket = bucket_of_hold(blame_ns);
 	tally->ns = tally->hold.held_ns = blame_ns;
 	tally_add(work);
 	tally = tally_begin(work, TALLY_HOLDER_OFFCPU, sleep->sleeper.thread, lock,

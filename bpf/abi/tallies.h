@@ -128,6 +128,7 @@ struct spin_key {
 
 struct hold_key {
 	__u32 evidence;
+	__u32 bucket; /* see bucket_of_hold() */
 };
 
 struct holder_offcpu_key {

@@ -3,6 +3,7 @@
 
 #include "analysis/blame.h"
 #include "analysis/callers.h"
+#include "analysis/hold_lengths.h"
 #include "analysis/quantity.h"
 #include "analysis/thread_time.h"
 #include "profile/names.h"
@@ -32,7 +33,7 @@ struct facts {
 	uint64_t wait_ns;
 	uint64_t state_ns[HOLDER_STATE_COUNT]; /* HOLDER_SLEEP and HOLDER_IO both hold their sum */
 	enum holder_state main_state;
-	uint64_t hold_ns; /* the length of a hold, weighted by the blame for it; 0 is unknown */
+	uint64_t hold_ns; /* see mean_hold_ns() */
 };
 
 static struct quantity share(const struct facts *facts, uint64_t part_ns)
@@ -62,8 +63,11 @@ static enum holder_state main_state(const struct report_lock *entry, uint64_t *s
 	return state == HOLDER_IO ? blocked_state(entry) : state;
 }
 
-/* Holds that were not timed have no say; if they bear most of the blame, the length is unknown. */
-static uint64_t typical_hold_ns(const struct report_lock *entry)
+/*
+ * Weighted by blame. It tells long holds from short ones, and is never shown, as it may be the
+ * length of none. It is 0 if most of the blame is for holds that were not timed.
+ */
+static uint64_t mean_hold_ns(const struct report_lock *entry)
 {
 	uint64_t timed_ns = 0;
 	double weighted = 0;
@@ -84,7 +88,7 @@ static struct facts gather(const struct report_lock *entry)
 	struct facts facts = { .entry = entry, .wait_ns = entry->stats.wait_ns };
 
 	facts.main_state = main_state(entry, facts.state_ns);
-	facts.hold_ns = typical_hold_ns(entry);
+	facts.hold_ns = mean_hold_ns(entry);
 	return facts;
 }
 
@@ -134,12 +138,36 @@ static void append_cause(GString *text, const struct facts *facts)
 	append_activity(text, facts);
 }
 
+static void append_one_length(GString *text, const struct facts *facts, const char *before,
+			      const struct hold_length *length)
+{
+	g_string_append_printf(text, "%s %s (", before, quantity_time(length->ns).text);
+	append_holder(text, facts->entry, length->stack);
+	g_string_append_printf(text, ", %s of the wait)", share(facts, length->blame_ns).text);
+}
+
+/* Ends the sentence. The lengths are left out unless one is under `limit_ns`. */
+static void append_lengths_from(GString *text, const struct facts *facts, uint64_t limit_ns)
+{
+	g_autoptr(GArray) lengths = hold_lengths_find(facts->entry);
+	guint count = lengths->len && hold_length_at(lengths, 0)->ns < limit_ns ? lengths->len : 0;
+
+	if (count == 1)
+		g_string_append_printf(text, "; holds last about %s",
+				       quantity_time(hold_length_at(lengths, 0)->ns).text);
+	if (count > 1) {
+		append_one_length(text, facts,
+				  count == 2 ? "; holds last about" : "; holds last from about",
+				  hold_length_at(lengths, 0));
+		append_one_length(text, facts, count == 2 ? " or" : " to",
+				  hold_length_at(lengths, count - 1));
+	}
+	g_string_append_c(text, '.');
+}
+
 static void append_hold_length(GString *text, const struct facts *facts)
 {
-	if (facts->hold_ns)
-		g_string_append_printf(text, "; holds last about %s",
-				       quantity_time(facts->hold_ns).text);
-	g_string_append_c(text, '.');
+	append_lengths_from(text, facts, UINT64_MAX);
 }
 
 static bool is_deadlock(const struct facts *facts, GString *text)
@@ -417,10 +445,7 @@ static bool is_short_holds(const struct facts *facts, GString *text)
 		g_string_append_printf(
 			text, "; %s of attempts to sleep found the lock had moved on",
 			quantity_share(stats->retries, stats->retries + stats->sleeps).text);
-	if (brief)
-		append_hold_length(text, facts);
-	else
-		g_string_append_c(text, '.');
+	append_lengths_from(text, facts, brief ? COMPUTATION_NS : 0);
 	return true;
 }
 

@@ -135,6 +135,7 @@ struct wait_row {
 	struct wait_stats stats;
 };
 
+/* Holds of unlike lengths have rows of their own: see bucket_of_hold(). */
 struct hold_row {
 	const struct thread *thread;
 	const struct stack *stack;

@@ -3,6 +3,7 @@
  * own: an entry is a row followed by the lock that it belongs to.
  */
 #include "base/arithmetic.h"
+#include "bpf/bucket.h"
 #include "profile/index.h"
 #include "profile/profile.h"
 
@@ -14,6 +15,7 @@ struct wait_entry {
 struct hold_entry {
 	struct hold_row row;
 	const struct lock *lock;
+	uint32_t bucket; /* of the row's mean length, which stays in it as like rows are added */
 };
 
 struct activity_entry {
@@ -69,7 +71,7 @@ static gboolean hold_equal(const void *left, const void *right)
 
 	return a->lock == b->lock && a->row.thread == b->row.thread &&
 	       a->row.stack == b->row.stack && a->row.evidence == b->row.evidence &&
-	       a->row.access == b->row.access;
+	       a->row.access == b->row.access && a->bucket == b->bucket;
 }
 
 static guint activity_hash(const void *key)
@@ -182,7 +184,8 @@ void profile_add_wait(struct profile *profile, struct lock *lock, const struct w
 
 void profile_add_hold(struct profile *profile, struct lock *lock, const struct hold_row *row)
 {
-	struct hold_entry empty = { *row, lock };
+	uint32_t bucket = row->count ? bucket_of_hold(row->held_ns / row->count) : BUCKET_COUNT;
+	struct hold_entry empty = { *row, lock, bucket };
 
 	empty.row.blame_ns = empty.row.held_ns = empty.row.count = 0;
 

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 import subprocess
 
 import pytest
@@ -40,7 +41,19 @@ def test_the_worst_waits_have_their_time_and_the_long_holder(incidents):
     assert blame_of(holders, "refresh") > blame_of(holders, "snapshot")
 
 
-def test_a_recording_has_them_too_and_the_text_gives_the_time_of_day(incidents, tmp_path):
+@pytest.mark.parametrize("scene, holders", [("spike", ["refresh", "snapshot"]),
+                                            ("uneven", ["hold_pool", "hold_pool"])])
+def test_the_diagnosis_has_the_length_of_the_short_holds_and_of_the_long(incidents, scene, holders):
+    report = json.loads(lockprof("--json", "--", incidents, scene)[0])
+    text = report["locks"][0]["diagnosis"]["text"]
+    lengths = re.findall(r"([\d.]+) ms \((\w+), \d+% of the wait\)", text)
+    assert [holder for _, holder in lengths] == holders, text
+    # A hold is timed from its first waiter, who comes within 1 ms. A sleep may end late.
+    assert 1 < float(lengths[0][0]) < 4, text
+    assert float(lengths[1][0]) == pytest.approx(HOLD_NS / 1e6, rel=0.1), text
+
+
+def test_a_recording_has_the_worst_waits_and_the_text_gives_the_time_of_day(incidents, tmp_path):
     def report(*options):
         return subprocess.check_output([harness.LOCKPROF, "report", "-q", tmp_path / "r", *options],
                                        text=True)

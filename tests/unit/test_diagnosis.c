@@ -140,6 +140,50 @@ static void test_holds_of_unknown_length_do_not_shorten_the_rest(void)
 	assert_diagnosis(shop, "long-computation", "about 60.0 us");
 }
 
+static void add_holds_of(struct profile *shop, const char *stack, uint64_t count, uint64_t each_ns)
+{
+	profile_add_hold(shop, mutex_of(shop, "a"),
+			 &(struct hold_row){ thread_of(shop, 102), stack_of(shop, stack),
+					     .blame_ns = count * each_ns,
+					     .held_ns = count * each_ns, .count = count });
+	add_waits(shop, mutex_of(shop, "a"), "get", count, each_ns);
+	add_activity(shop, mutex_of(shop, "a"), HOLDER_SLEEP, stack, NULL, count * each_ns);
+}
+
+/* A thread keeps one other waiting through 1.4 s of holds of 2 ms, and through these. */
+static struct profile *steady_and(const char *stack, uint64_t count, uint64_t each_ns)
+{
+	struct profile *shop = shop_create(MODE_LOCKS);
+
+	add_holds_of(shop, "refresh", 700, 2 * MS);
+	add_holds_of(shop, stack, count, each_ns);
+	return shop;
+}
+
+static void test_unlike_holds_have_no_mean(void)
+{
+	struct profile *three_kinds = steady_and("snapshot", 4, 150 * MS);
+
+	assert_diagnosis(steady_and("snapshot", 4, 150 * MS), "blocked-holder",
+			 "holds last about 2.0 ms (refresh, 70% of the wait) or "
+			 "150 ms (snapshot, 30% of the wait).");
+	assert_diagnosis(steady_and("refresh", 4, 150 * MS), "blocked-holder",
+			 "about 2.0 ms (refresh, 70% of the wait) or 150 ms (refresh, 30%");
+	assert_diagnosis(steady_and("snapshot", 1, 50 * MS), "blocked-holder",
+			 "or 50.0 ms (snapshot, 3%");
+	add_holds_of(three_kinds, "purge", 40, 20 * MS);
+	assert_diagnosis(three_kinds, "blocked-holder",
+			 "from about 2.0 ms (refresh, 50% of the wait) to 150 ms (snapshot, 21%");
+}
+
+static void test_like_holds_and_the_ends_of_holds_have_one_length(void)
+{
+	assert_diagnosis(steady_and("purge", 500, 2800 * US), "blocked-holder",
+			 "holds last about 2.4 ms.");
+	assert_diagnosis(steady_and("refresh", 250, 500 * US), "blocked-holder",
+			 "holds last about 2.0 ms.");
+}
+
 static void test_without_evidence_there_is_none(void)
 {
 	assert_diagnosis(held_while(HOLDER_UNKNOWN, MS), NULL, NULL);
@@ -159,6 +203,8 @@ int main(int argc, char **argv)
 	ADD_TEST(a_cycle_is_a_deadlock);
 	ADD_TEST(a_place_is_given_only_its_own_share);
 	ADD_TEST(holds_of_unknown_length_do_not_shorten_the_rest);
+	ADD_TEST(unlike_holds_have_no_mean);
+	ADD_TEST(like_holds_and_the_ends_of_holds_have_one_length);
 	ADD_TEST(without_evidence_there_is_none);
 	return g_test_run();
 }

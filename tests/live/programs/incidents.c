@@ -151,6 +151,23 @@ FRAME void spike(void)
 	}
 }
 
+FRAME void hold_pool(uint64_t hold_us)
+{
+	pthread_mutex_lock(&pool_lock);
+	sleep_us(hold_us);
+	pthread_mutex_unlock(&pool_lock);
+	NO_TAIL_CALL();
+}
+
+/* The short holds and the long one have the same stack. */
+FRAME void uneven(void)
+{
+	for (int i = 0; i < 4; i++)
+		spawn(look_up_often);
+	for (volatile int i = 0; i < 200; i++, sleep_us(1000))
+		hold_pool(i == 100 ? 150000 : 2000);
+}
+
 static int visit_object(struct dl_phdr_info *info, size_t size, void *unused)
 {
 	(void)info, (void)size, (void)unused;
@@ -186,15 +203,11 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*play)(void);
 	} scenes[] = {
-		{ "join", join_under_lock },
-		{ "read-twice", read_twice },
-		{ "signal", lock_in_handler },
-		{ "fork", fork_under_lock },
-		{ "exit", exit_while_waiting },
-		{ "spike", spike },
-		{ "rand", share_libc },
-		{ "localtime_r", share_libc },
-		{ "dl_iterate_phdr", share_libc },
+		{ "join", join_under_lock },	{ "read-twice", read_twice },
+		{ "signal", lock_in_handler },	{ "fork", fork_under_lock },
+		{ "exit", exit_while_waiting }, { "spike", spike },
+		{ "uneven", uneven },		{ "rand", share_libc },
+		{ "localtime_r", share_libc },	{ "dl_iterate_phdr", share_libc },
 	};
 
 	scene = argv[argc - 1];
