@@ -216,33 +216,32 @@ static bool read_references(struct reader *reader, enum table_id table, void *ro
 	return !reader->error;
 }
 
-static void add_deadlocks(struct profile *slice, const GArray *rows)
+/* The number of the deadlock or the inversion that a row is a part of. */
+static uint32_t whole_of(enum table_id table, const union row *row)
 {
-	g_autoptr(GArray) threads = g_array_new(false, false, sizeof(struct stuck_thread));
-
-	for (guint i = 0; i < rows->len; i++) {
-		const union row *row = &g_array_index(rows, union row, i);
-
-		g_array_append_val(threads, row->stuck.row);
-		if (i + 1 < rows->len && row[1].stuck.deadlock == row->stuck.deadlock)
-			continue;
-		profile_add_deadlock(slice, row->stuck.kind, (void *)threads->data, threads->len);
-		g_array_set_size(threads, 0);
-	}
+	return table == TABLE_ORDER_EDGES ? row->order_edge.inversion : row->stuck.deadlock;
 }
 
-static void add_inversions(struct profile *slice, const GArray *rows)
+/* Rows with one number follow one another, and make one deadlock or inversion. */
+static void add_wholes(struct profile *slice, enum table_id table, const GArray *rows)
 {
-	g_autoptr(GArray) edges = g_array_new(false, false, sizeof(struct order_edge));
+	bool are_edges = table == TABLE_ORDER_EDGES;
+	g_autoptr(GArray) parts = g_array_new(
+		false, false, are_edges ? sizeof(struct order_edge) : sizeof(struct stuck_thread));
 
 	for (guint i = 0; i < rows->len; i++) {
 		const union row *row = &g_array_index(rows, union row, i);
 
-		g_array_append_val(edges, row->order_edge.row);
-		if (i + 1 < rows->len && row[1].order_edge.inversion == row->order_edge.inversion)
+		g_array_append_vals(
+			parts, are_edges ? (const void *)&row->order_edge.row : &row->stuck.row, 1);
+		if (i + 1 < rows->len && whole_of(table, row + 1) == whole_of(table, row))
 			continue;
-		profile_add_inversion(slice, (void *)edges->data, edges->len);
-		g_array_set_size(edges, 0);
+		if (are_edges)
+			profile_add_inversion(slice, (void *)parts->data, parts->len);
+		else
+			profile_add_deadlock(slice, row->stuck.kind, (void *)parts->data,
+					     parts->len);
+		g_array_set_size(parts, 0);
 	}
 }
 
@@ -303,7 +302,7 @@ static void read_rows(struct reader *reader, enum table_id table, int64_t slice_
 			hold_stats_clear(&row.timed_hold.row.stats);
 		advance(reader, table);
 	}
-	(table == TABLE_ORDER_EDGES ? add_inversions : add_deadlocks)(reader->slice, parts);
+	add_wholes(reader->slice, table, parts);
 	if (!cursor->ended && cursor->slice > reader->contents.spans->len)
 		pass_unfinished_rows(reader, table);
 }

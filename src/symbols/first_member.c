@@ -18,15 +18,11 @@ static int64_t first_displacement(struct module *module, uint64_t address)
 
 int64_t space_first_member(const struct space *space, const char *modules, const char *function)
 {
-	/* The program comes first, and has the function only if it is static. */
-	for (guint i = 0; i < space->modules->len; i++) {
-		struct module *module = space->modules->pdata[i];
-		struct range code;
+	struct module *module = space->modules->len ? space->modules->pdata[0] : NULL;
+	struct range code;
 
-		if (space_module_is_among(space, module, modules) && module_is_intact(module) &&
-		    (symtab_find_export(module, function, &code) ||
-		     (!i && symtab_find_own(module, function, &code))))
-			return first_displacement(module, code.start);
-	}
-	return 0;
+	/* The program comes first, and has the function only if it is static. */
+	if (!module || !module_is_intact(module) || !symtab_find_own(module, function, &code))
+		module = space_next_exporter(space, modules, function, &(guint){ 0 }, &code);
+	return module ? first_displacement(module, code.start) : 0;
 }

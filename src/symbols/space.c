@@ -7,6 +7,7 @@
 #include "symbols/modules.h"
 #include "symbols/perf_map.h"
 #include "symbols/sorted.h"
+#include "symbols/symtab.h"
 #include "target/peek.h"
 #include "target/remote.h"
 
@@ -273,10 +274,18 @@ bool space_has_file_under(const struct space *space, const struct mapping *mappi
 	return false;
 }
 
-bool space_module_is_among(const struct space *space, const struct module *module,
-			   const char *patterns)
+struct module *space_next_exporter(const struct space *space, const char *patterns,
+				   const char *name, guint *index, struct range *symbol)
 {
-	return module == space->modules->pdata[0] || patterns_match(patterns, module->name);
+	while (*index < space->modules->len) {
+		bool is_program = !*index;
+		struct module *module = space->modules->pdata[(*index)++];
+
+		if ((is_program || patterns_match(patterns, module->name)) &&
+		    module_is_intact(module) && symtab_find_export(module, name, symbol))
+			return module;
+	}
+	return NULL;
 }
 
 bool space_has_code(const struct space *space)

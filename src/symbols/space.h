@@ -27,9 +27,12 @@ struct space {
 /* What is added to a module's ELF addresses in this space. False if none of its code is mapped. */
 bool space_find_bias(const struct space *space, const struct module *module, uint64_t *bias);
 
-/* Whether a module is the program's own file, which is mapped first, or matches the patterns. */
-bool space_module_is_among(const struct space *space, const struct module *module,
-			   const char *patterns);
+/*
+ * The next module from *index on that is intact and exports `name`, or NULL. Only the program's own
+ * file, which is mapped first, and those that match the patterns are searched.
+ */
+struct module *space_next_exporter(const struct space *space, const char *patterns,
+				   const char *name, guint *index, struct range *symbol);
 
 bool space_has_code_at(const struct space *space, uint64_t address);
 

@@ -128,16 +128,13 @@ bool space_find_bias(const struct space *space, const struct module *module, uin
 
 uint64_t space_find_export_of(const struct space *space, const char *modules, const char *name)
 {
-	for (guint i = 0; i < space->modules->len; i++) {
-		struct module *module = space->modules->pdata[i];
-		struct range symbol;
-		uint64_t bias;
+	struct module *module;
+	struct range symbol;
+	uint64_t bias;
 
-		if (space_module_is_among(space, module, modules) && module_is_intact(module) &&
-		    symtab_find_export(module, name, &symbol) &&
-		    space_find_bias(space, module, &bias))
+	for (guint i = 0; (module = space_next_exporter(space, modules, name, &i, &symbol));)
+		if (space_find_bias(space, module, &bias))
 			return symbol.start + bias;
-	}
 	return 0;
 }
 
