@@ -18,6 +18,7 @@ from harness import Json, Truth
 LOADS = ["sleeping-holder", "thinking-clients", "computing-holder", "saturated", "paced", "quota",
          "second-lock", "neighbours", "busy-neighbour"]
 # Nobody waits for its second lock until the first is gone, so the prediction is only a ceiling.
+# It must then be the gain from dropping both locks.
 HIDDEN_LOCK = "second-lock"
 QUOTA_CPUS = 0.5
 # A run gets one period's quota more than its length is worth.
@@ -93,6 +94,8 @@ class Outcome:
     predicted: float
     limit: str
     measured: float
+    # What the prediction must be near: the same, unless a hidden lock is dropped too.
+    unhindered: float
 
     @property
     def error(self) -> float:
@@ -101,7 +104,7 @@ class Outcome:
     @property
     def ok(self) -> bool:
         return (self.measured <= self.predicted * (1 + NOISE)
-                and (self.load == HIDDEN_LOCK or abs(self.error) <= LARGEST_ERROR))
+                and abs(self.predicted / self.unhindered - 1) <= LARGEST_ERROR)
 
     def __str__(self) -> str:
         verdict = "WRONG" if not self.ok else "a ceiling" if self.load == HIDDEN_LOCK else "ok"
@@ -110,12 +113,16 @@ class Outcome:
 
 
 def compare(service: str, load: str) -> Outcome:
-    gains, ratios = [], []
+    gains, ratios, unhindered = [], [], []
     for _ in range(ROUNDS):
         gains.append(gain_of(json.loads(trace(service, load)[0])) or {"factor": 0, "limit": "none"})
-        ratios.append(throughput(service, load, "NO_LOCK=1") / throughput(service, load))
+        locked = throughput(service, load)
+        ratios.append(throughput(service, load, "NO_LOCK=1") / locked)
+        unhindered.append(throughput(service, load, "NO_LOCK=1", "NO_LOG_LOCK=1") / locked
+                          if load == HIDDEN_LOCK else ratios[-1])
     gain = sorted(gains, key=lambda gain: gain["factor"])[ROUNDS // 2]
-    return Outcome(load, gain["factor"], gain["limit"], statistics.median(ratios))
+    return Outcome(load, gain["factor"], gain["limit"], statistics.median(ratios),
+                   statistics.median(unhindered))
 
 
 def main() -> int:

@@ -35,7 +35,9 @@ def test_time_off_the_cpu_fills_every_slice():
     with harness.started(workload_command("sleepy_mutex", seconds=60)) as process:
         harness.await_threads(process, 4)
         output = lockprof("--json", "--offcpu", *TINY, "-p", str(process.pid), "-d3", "-i1")[0]
-    for report in map(json.loads, output.splitlines()):
+    reports = [json.loads(line) for line in output.splitlines()]
+    assert len(reports) == 3
+    for report in reports:
         assert report["cost"]["traced_share"] < 0.9
         assert sum(row["time_ns"] for row in report["stacks"]) == pytest.approx(5e9, rel=0.1)
 

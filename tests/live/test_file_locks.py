@@ -100,9 +100,11 @@ def test_cycle_of_flocks_is_a_deadlock(tmp_path):
 
 
 def test_sleep_with_another_lock_after_a_refusal_is_no_wait(tmp_path):
-    with staged("hold", "flock", tmp_path / "0"):
-        report, _ = play("second_choice", tmp_path)
-    assert "flock" not in {lock["type"] for lock in report["locks"]}
+    with staged("hold", "flock", tmp_path / "0"), staged("hold", "flock", tmp_path / "2"):
+        report, facts = play("second_choice", tmp_path)
+    (polled,) = [lock for lock in report["locks"] if lock["type"] == "flock"]
+    assert polled["name"] == str(tmp_path / "2")
+    assert polled["wait_total_ns"] == pytest.approx(facts["polled_s"] * 1e9, rel=0.15)
 
 
 def test_sleep_that_begins_after_the_release_is_the_pollers_own_delay(tmp_path):

@@ -116,13 +116,22 @@ def ranges(path):
 
 
 def second_choice(folder):
-    try:
-        fcntl.flock(os.open(f"{folder}/0", os.O_RDWR), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        take("flock", f"{folder}/1")
-        time.sleep(0.1)
-        return {}
-    sys.exit("the first lock was free")
+    """It polls for lock 2, which is a wait. When lock 0 is refused, it takes lock 1 instead."""
+    def assert_refused(path):
+        try:
+            fcntl.flock(os.open(path, os.O_RDWR), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return
+        sys.exit(f"{path} was free")
+
+    assert_refused(f"{folder}/2")
+    began = time.monotonic()
+    time.sleep(0.1)
+    polled_s = time.monotonic() - began
+    assert_refused(f"{folder}/0")
+    take("flock", f"{folder}/1")
+    time.sleep(0.1)
+    return {"polled_s": polled_s}
 
 
 def just_too_early(path):

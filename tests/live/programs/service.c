@@ -91,11 +91,11 @@ FRAME void update_cache(pthread_mutex_t *lock)
 	NO_TAIL_CALL();
 }
 
-FRAME void append_log(void)
+FRAME void append_log(pthread_mutex_t *lock)
 {
-	take(&log_lock);
+	take(lock);
 	perform(load->held_next);
-	pthread_mutex_unlock(&log_lock);
+	pthread_mutex_unlock(lock);
 	NO_TAIL_CALL();
 }
 
@@ -126,6 +126,7 @@ static void *serve(void *unused)
 {
 	pthread_mutex_t own_lock = PTHREAD_MUTEX_INITIALIZER;
 	pthread_mutex_t *lock = getenv("NO_LOCK") ? &own_lock : &cache_lock;
+	pthread_mutex_t *next_lock = getenv("NO_LOG_LOCK") ? &own_lock : &log_lock;
 	int file = load->syncs ? open(".", O_TMPFILE | O_WRONLY, 0600) : -1;
 
 	(void)unused;
@@ -139,7 +140,7 @@ static void *serve(void *unused)
 		if (load->held.compute_us || load->held.sleep_us)
 			update_cache(lock);
 		if (load->held_next.sleep_us)
-			append_log();
+			append_log(next_lock);
 	}
 	return end_thread();
 }
