@@ -21,8 +21,10 @@ UNATTRIBUTED_SHARES = {"user": 0.01, "kernel-mutex": 0.20, "spinlock": 0.40}
 UNATTRIBUTED_SHARES["yield_spin"] = 0.40
 # Waiters with words of their own have no queue until lockprof has classified their place.
 UNATTRIBUTED_SHARES["futex"] = 0.15
-# Each of two handlers times a wait with a part of the other inside, and a spin is hardly longer.
-PERF_TIME_TOLERANCE = 0.35
+PERF_TIME_TOLERANCE = 0.05
+# Each of two handlers times a wait with a part of the other inside, so perf's time is no truer than
+# this for each wait. Up to 60 ns was measured, which is a tenth of a spin and nothing of a sleep.
+PERF_SKEW_NS = 150
 PERF_COUNT_TOLERANCE = 0.03
 # What perf does not see of a workload: the threads as they start and end.
 UNWATCHED_WAITS = 40
@@ -145,7 +147,8 @@ def check_count(truth: Truth, lock: Json) -> Iterator[Check]:
 def check_against_perf(truth: Truth, lock: Json) -> Check:
     """perf sees only what fires a tracepoint, so the part that comes from samples is left out."""
     wait_ns = int(truth["perf_wait_ns"])
-    slack_ns = wait_ns * PERF_TIME_TOLERANCE + int(truth["wait_ns"]) * UNWATCHED_SHARE
+    slack_ns = (wait_ns * PERF_TIME_TOLERANCE + int(truth["perf_waits"]) * PERF_SKEW_NS
+                + int(truth["wait_ns"]) * UNWATCHED_SHARE)
     return between("wait time, by perf", wait_ns - slack_ns, wait_ns + slack_ns,
                    lock["wait_total_ns"] - lock["estimated_ns"])
 
