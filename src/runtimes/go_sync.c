@@ -5,7 +5,7 @@
 #include "target/remote.h"
 
 #define OLDEST 19
-#define NEWEST 26
+#define NEWEST 27
 #define WORD sizeof(uint64_t)
 /* Each costs a read of its stack, and the trace waits for them. */
 #define LISTING_LIMIT_US (2 * G_TIME_SPAN_SECOND)

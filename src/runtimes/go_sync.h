@@ -4,7 +4,7 @@
 #include "bpf/abi.h"
 #include "symbols/symbols.h"
 
-/* "Go 1.19 to 1.26". The probes rely on which registers a call has its arguments in. */
+/* "Go 1.19 to 1.27". The probes rely on which registers a call has its arguments in. */
 extern const char go_sync_versions[];
 
 struct go_sync;

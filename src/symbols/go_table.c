@@ -5,8 +5,6 @@
 
 /* Words of runtime.moduledata, which begins with the addresses of the table and of its names. */
 #define TEXT_START_WORD 22
-#define FUNCTION_DATA_WORD_1_18 38
-#define FUNCTION_DATA_WORD_1_20 40
 
 /* runtime.functab, and the first word of the next one. */
 struct entry {
@@ -113,12 +111,11 @@ static bool open_table(const struct image *image, struct go_table *table)
 		return false;
 	table->is_before_1_20 = header->magic == MAGIC_1_18;
 	first_words[1] = first_words[0] + header->names_offset;
-	table->function_data = module_data_word(image, first_words,
-						table->is_before_1_20 ? FUNCTION_DATA_WORD_1_18
-								      : FUNCTION_DATA_WORD_1_20);
+	for (uint32_t i = 0; i < GO_MODULE_WORDS; i++)
+		table->module_words[i] = module_data_word(image, first_words, TEXT_START_WORD + i);
 	/* From Go 1.26 the header does not say. With cgo, C's code comes first in .text. */
 	if (!header->text_start)
-		header->text_start = module_data_word(image, first_words, TEXT_START_WORD);
+		header->text_start = table->module_words[0];
 	return header->text_start;
 }
 
@@ -190,6 +187,16 @@ uint64_t go_table_find(const struct go_table *table, uint64_t address)
 			return table->header.entries_offset + entry.function_offset;
 	}
 	return 0;
+}
+
+uint64_t go_table_at(const struct go_table *table, uint64_t index, uint32_t *code_bytes)
+{
+	struct entry entry;
+
+	if (index >= table->header.function_count || !read_entry(table, index, &entry))
+		return 0;
+	*code_bytes = entry.end - entry.start;
+	return table->header.entries_offset + entry.function_offset;
 }
 
 bool go_table_list(struct module *module, GArray *functions)

@@ -19,12 +19,19 @@ struct go_header {
 	uint64_t entries_offset;
 };
 
+#define GO_MODULE_WORDS 40
+
 struct go_table {
 	Elf_Data data; /* its bytes, which are the module's */
 	struct go_header header;
 	bool is_before_1_20;
-	uint8_t wrapper_id;	/* the FuncID of functions that Go's own traces leave out; or 0 */
-	uint64_t function_data; /* the address that each function's data is found from, or 0 */
+	uint8_t wrapper_id; /* the FuncID of functions that Go's own traces leave out; or 0 */
+	/* The words of runtime.moduledata from `text` on. Most are addresses in the program. */
+	uint64_t module_words[GO_MODULE_WORDS];
+
+	/* Which of those each function's data is found from, or 0. go_lines.c works that out. */
+	uint64_t function_data;
+	bool has_sought_function_data;
 };
 
 /* The start of runtime._func. */
@@ -50,3 +57,5 @@ const char *go_table_string(const struct go_table *table, uint64_t offset);
 uint8_t go_table_function_id(const struct go_table *table, uint64_t offset);
 /* The offset of the function whose code has this address, or 0. */
 uint64_t go_table_find(const struct go_table *table, uint64_t address);
+/* The offset of the function with this index, and the size of its code; 0 after the last one. */
+uint64_t go_table_at(const struct go_table *table, uint64_t index, uint32_t *code_bytes);

@@ -1,4 +1,5 @@
-"""Other versions of Python, Java and Go than Debian's, from conda-forge. It needs micromamba."""
+"""Other versions of Python, Java and Go than the host's: from conda-forge, which needs micromamba,
+and from Debian's backports."""
 
 import functools
 import os
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import debs
 import shops
 import test_go
 import test_java
@@ -19,7 +21,8 @@ PREFIXES = Path(os.environ.get("LOCKPROF_RUNTIMES", BUILD / "runtimes"))
 PYTHONS = ["python=3.9", "python=3.10", "python=3.12", "python=3.13", "python=3.14",
            "python-freethreading=3.13", "python-freethreading=3.14"]
 JDKS = ["openjdk=11", "openjdk=21", "openjdk=25"]
-NEWEST_GO = "go=1.26"
+CONDA_GO = "go=1.26"
+BACKPORTED_GO = "go-1.27"
 
 
 @functools.cache
@@ -31,6 +34,12 @@ def install(package, *options):
                         "--override-channels", "--channel", "conda-forge", *options, package],
                        check=True)
     return prefix
+
+
+def backported_go(name):
+    package = name.replace("go", "golang")
+    debs.extract(f"{package}-go {package}-src", "usr", PREFIXES / name, "trixie-backports")
+    return PREFIXES / name / "lib" / name / "bin/go"
 
 
 def announced(request, path, *command):
@@ -65,9 +74,10 @@ class TestJava(test_java.JavaChecks):
 
 
 class TestGo(test_go.GoChecks):
-    @pytest.fixture(scope="class")
+    @pytest.fixture(scope="class", params=[CONDA_GO, BACKPORTED_GO])
     def go(self, request):
-        go = install(NEWEST_GO, "--no-deps") / "go/bin/go"
+        go = (install(CONDA_GO, "--no-deps") / "go/bin/go" if request.param == CONDA_GO
+              else backported_go(request.param))
         return announced(request, go, go, "version")
 
     def test_program_outlives_a_hundred_lockprofs_that_are_killed(self, go):
