@@ -37,6 +37,7 @@ GLOBAL __u32 goroutine_find(__u64 key);
 GLOBAL __u32 goroutine_claim(__u64 key);
 GLOBAL int goroutine_book(struct work *work, __u64 booked_ns, enum outcome outcome);
 GLOBAL int goroutine_sweep(struct work *work, __u32 index, __u32 pid, int closes);
+GLOBAL int goroutine_list(__u32 index);
 
 static __always_inline struct goroutine_wait *goroutine_at(__u32 index)
 {
@@ -188,11 +189,15 @@ static __always_inline __u64 key_of(struct task_struct *task, __u64 goroutine)
 	return hash_mix(image_of(task), goroutine) | 1;
 }
 
-/* User space has a list of those that were waiting before the probes were there. */
+/*
+ * User space has a list of those that were waiting before the probes were there. It hears of each
+ * goroutine's first sign of life since that list was made.
+ */
 static __always_inline void report_return(struct work *work, __u64 goroutine, __u64 key)
 {
 	struct record_header record = { RECORD_GOROUTINE, 0, goroutine, work->now_ns };
 
+	key = hash_mix(key, control.goroutine_lists) | 1;
 	if (is_seen(key))
 		return;
 	record.pid = task_pid(bpf_get_current_task());
@@ -227,8 +232,7 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 	struct lock_state *word;
 
 	/* The news of its return may have been lost, or the list made from a stack in motion. */
-	if (!parked)
-		report_return(work, call.goroutine, key);
+	report_return(work, call.goroutine, key);
 	/* No goroutine waits twice at once, so the end of that wait was missed. */
 	if (parked && seize(parked)) {
 		blame_leave(parked->slot, parked->queue_slot, parked->begin_ns);
@@ -284,8 +288,9 @@ int on_go_return(void *context)
 
 	if (!work)
 		return 0;
-	if (!parked || !end_wait(work, parked, OUTCOME_SLEPT))
-		report_return(work, goroutine, key);
+	if (parked)
+		end_wait(work, parked, OUTCOME_SLEPT);
+	report_return(work, goroutine, key);
 	work_end(work);
 	return 0;
 }
@@ -338,12 +343,35 @@ GLOBAL int goroutine_sweep(struct work *work, __u32 index, __u32 pid, int closes
 	return booked_ns ? goroutine_book(work, booked_ns, OUTCOME_PART) : 0;
 }
 
+/* A lock's `since_ns` moves at each release, and when the first waiter of a queue arrives. */
+GLOBAL int goroutine_list(__u32 index)
+{
+	const struct goroutine_wait *parked = goroutine_at(index);
+	struct open_go_wait_record *record;
+	const struct lock_state *queue;
+
+	if (!parked || parked->booked_ns <= BEING_FILLED)
+		return 0;
+	queue = blame_state(parked->queue_slot);
+	record = queue ? ring_reserve(sizeof(*record)) : NULL;
+	if (!record)
+		return 0;
+	record->header.kind = RECORD_OPEN_GO_WAIT;
+	record->header.id = parked->lock;
+	record->thread = parked->thread;
+	record->stack = parked->stack;
+	record->unreleased_since_ns = queue->since_ns;
+	record->flags = parked->flags;
+	ring_commit(record, sizeof(*record));
+	return 0;
+}
+
 /* User space runs this itself. */
 SEC("raw_tp")
 int on_go_sweep(const struct sweep *sweep)
 {
 	__u32 first = sweep->first_slot, pid = sweep->pid, closes = sweep->closes;
-	__u64 until_ns = sweep->until_ns;
+	__u64 until_ns = sweep->until_ns, lists = sweep->lists;
 	struct work *work = work_begin();
 
 	if (!work)
@@ -352,8 +380,11 @@ int on_go_sweep(const struct sweep *sweep)
 	if (until_ns < work->now_ns)
 		work->now_ns = until_ns;
 #pragma clang loop unroll(disable)
-	for (__u32 i = 0; i < SWEEP_SLOTS; i++)
+	for (__u32 i = 0; i < SWEEP_SLOTS; i++) {
 		goroutine_sweep(work, first + i, pid, closes);
+		if (lists)
+			goroutine_list(first + i);
+	}
 	work_end(work);
 	return 0;
 }

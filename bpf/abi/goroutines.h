@@ -50,4 +50,5 @@ struct sweep {
 	__u64 pid;	/* 0: of all processes */
 	__u64 until_ns; /* if that is before now */
 	__u64 closes;
+	__u64 lists; /* also sends a RECORD_OPEN_GO_WAIT for each */
 };

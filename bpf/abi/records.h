@@ -47,6 +47,7 @@ enum record_kind {
 			   */
 	RECORD_ORDER,
 	RECORD_RENEWAL,
+	RECORD_OPEN_GO_WAIT,
 };
 
 struct record_header {
@@ -59,6 +60,15 @@ struct record_header {
 struct tally_record {
 	struct record_header header;
 	struct tally tally;
+};
+
+/* A goroutine that is waiting as a slice ends. The header has the id of its lock. */
+struct open_go_wait_record {
+	struct record_header header;
+	__u64 thread; /* in which it parked */
+	__u64 stack;
+	__u64 unreleased_since_ns;
+	__u32 flags;
 };
 
 struct thread_record {

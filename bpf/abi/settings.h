@@ -104,6 +104,7 @@ struct control {
 	__u32 has_unseen_calls; /* a 32-bit program has waited, which those do not show */
 	__u32 has_vms;		/* some process has a layout: see abi/vms.h */
 	__u32 goroutine_weight; /* how many waits each stands for; 0 until there are probes */
+	__u32 goroutine_lists;	/* how often parked goroutines have been listed again */
 	__u32 probes_rest;	/* and so do nothing, until they have been taken out */
 	__u32 backlog_fill;	/* copies that are out of the ring but unread, in 64ths of it */
 };

@@ -2,6 +2,7 @@
 
 #include "analysis/gain.h"
 #include "profile/names.h"
+#include "runtimes/go.h"
 #include "runtimes/kernel_frames.h"
 
 /* Less waiting than this part of the trace's length is not worth anyone's time. */
@@ -86,8 +87,10 @@ static bool say_hang(struct findings *findings)
 	if (report->profile->deadlocks->len)
 		g_string_append(findings->text, "Locks are the problem: threads are deadlocked.");
 	else if (stuck)
-		g_string_append_printf(findings->text,
-				       "Locks are the problem: threads are stuck on %s.", name);
+		g_string_append_printf(findings->text, "Locks are the problem: %s are stuck on %s.",
+				       go_lock_parks_goroutines(&stuck->lock->info) ? "goroutines"
+										    : "threads",
+				       name);
 	return findings->text->len;
 }
 

@@ -60,6 +60,11 @@ void uprobes_rest(struct lockprof_bpf *skeleton)
 	__atomic_store_n(&skeleton->data->control.probes_rest, true, __ATOMIC_SEQ_CST);
 }
 
+void uprobes_begin_listing(struct lockprof_bpf *skeleton)
+{
+	__atomic_fetch_add(&skeleton->data->control.goroutine_lists, 1, __ATOMIC_SEQ_CST);
+}
+
 void uprobes_sweep(struct lockprof_bpf *skeleton, struct sweep sweep)
 {
 	struct bpf_test_run_opts run = { .sz = sizeof(run),

@@ -38,3 +38,5 @@ void uprobes_work(struct lockprof_bpf *skeleton, uint32_t weight, uint64_t until
 void uprobes_rest(struct lockprof_bpf *skeleton);
 /* Books the open waits of goroutines, as `sweep` says but for its first slot. */
 void uprobes_sweep(struct lockprof_bpf *skeleton, struct sweep sweep);
+/* Each goroutine's next sign of life is sent, as a RECORD_GOROUTINE, even if one has been. */
+void uprobes_begin_listing(struct lockprof_bpf *skeleton);

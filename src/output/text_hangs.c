@@ -2,6 +2,7 @@
 #include "analysis/quantity.h"
 #include "output/text.h"
 #include "profile/names.h"
+#include "runtimes/go.h"
 
 #define MOST_STUCK_LOCKS 3
 #define MOST_STUCK_PLACES 3
@@ -24,8 +25,11 @@ static void put_stuck(struct page *page, const struct report *report,
 	const struct report_lock *entry = report_find(report, stuck->waits_for);
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	g_string_printf(text, "thread %u (%s)", stuck->thread->tid,
-			stuck->thread->comm ? stuck->thread->comm : "unknown");
+	if (entry && go_lock_parks_goroutines(&entry->lock->info))
+		g_string_printf(text, "a goroutine of process %u", stuck->thread->pid);
+	else
+		g_string_printf(text, "thread %u (%s)", stuck->thread->tid,
+				stuck->thread->comm ? stuck->thread->comm : "unknown");
 	/* The only idle wait that can be part of a deadlock is a join. */
 	if (entry && entry->lock->info.idle) {
 		g_string_append_printf(text, " waits for thread %u to end", stuck->held_by);
@@ -105,7 +109,8 @@ void text_stuck(struct page *page, const struct report *report, const struct rep
 	if (!others)
 		return;
 	page_tab(page, 2);
-	page_put(page, STYLE_FAINT, "and %s more thread%s", quantity_count(others).text,
+	page_put(page, STYLE_FAINT, "and %s more %s%s", quantity_count(others).text,
+		 go_lock_parks_goroutines(&entry->lock->info) ? "goroutine" : "thread",
 		 plural(others));
 	page_end_line(page);
 }

@@ -21,6 +21,7 @@ struct assembler {
 	struct unwinder unwinder;
 	struct tallies *tallies;
 	struct parked *parked;
+	GArray *go_waiters; /* of struct go_waiter, at the end of this slice */
 	struct long_waits *long_waits;
 	struct usages *usages;
 	struct order_graph *order;
@@ -55,6 +56,7 @@ struct assembler *assembler_create(const struct assembler_plan *plan)
 		parked_create(&assembler->unwinder, assembler->tallies, plan->options->min_wait_ns);
 	assembler->long_waits = long_waits_create(plan->options->long_waits,
 						  plan->options->min_wait_ns, assembler->tallies);
+	assembler->go_waiters = g_array_new(false, false, sizeof(struct go_waiter));
 	assembler->usages = usages_create();
 	assembler->order = order_graph_create();
 	return assembler;
@@ -67,6 +69,7 @@ void assembler_destroy(struct assembler *assembler)
 	resolver_clear(&assembler->resolver);
 	profile_destroy(assembler->resolver.profile);
 	parked_destroy(assembler->parked);
+	g_array_unref(assembler->go_waiters);
 	tallies_destroy(assembler->tallies);
 	long_waits_destroy(assembler->long_waits);
 	usages_destroy(assembler->usages);
@@ -94,6 +97,18 @@ static void narrow_holds(struct assembler *assembler, const struct word *word)
 	g_free(variable.name);
 }
 
+static void add_go_waiter(struct assembler *assembler, const struct open_go_wait_record *record)
+{
+	struct go_waiter waiter = { { .kind = TALLY_WAIT,
+				      .thread = record->thread,
+				      .lock = record->header.id,
+				      .stacks.user = record->stack,
+				      .wait.flags = record->flags },
+				    record->unreleased_since_ns };
+
+	g_array_append_val(assembler->go_waiters, waiter);
+}
+
 void assembler_add_record(struct assembler *assembler, const struct record_header *record,
 			  size_t size_bytes)
 {
@@ -102,6 +117,7 @@ void assembler_add_record(struct assembler *assembler, const struct record_heade
 	switch (record->kind) {
 	case RECORD_TALLY:
 		tallies_add(assembler->tallies, &((const struct tally_record *)record)->tally);
+		parked_note_tally(assembler->parked, &((const struct tally_record *)record)->tally);
 		break;
 	case RECORD_LONG_WAIT:
 		long_waits_add(assembler->long_waits, &assembler->resolver, (const void *)record);
@@ -126,6 +142,9 @@ void assembler_add_record(struct assembler *assembler, const struct record_heade
 		break;
 	case RECORD_GOROUTINE:
 		parked_end(assembler->parked, record);
+		break;
+	case RECORD_OPEN_GO_WAIT:
+		add_go_waiter(assembler, (const void *)record);
 		break;
 	case RECORD_ORDER:
 		order_graph_add(assembler->order, (const void *)record, held_locks_add_cycle,
@@ -226,6 +245,9 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 {
 	struct resolver *resolver = &assembler->resolver;
 	g_autoptr(GArray) stuck = NULL;
+	uint64_t window_ns = MAX(end_ns - MAX(assembler->slice_start_ns, start_ns),
+				 scan->is_last ? MIN(end_ns - start_ns, LEAST_STALL_WINDOW_NS)
+					       : LEAST_STALL_WINDOW_NS);
 	struct profile *slice;
 
 	owners_unmask(resolver, scan);
@@ -234,11 +256,10 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 	owners_blame(resolver, assembler->long_waits, stuck, end_ns);
 	long_waits_flush(assembler->long_waits, resolver, start_ns);
 	deadlocks_find(resolver, assembler->plan.lister, scan, stuck);
-	stalls_find(resolver, stuck,
-		    MAX(end_ns - MAX(assembler->slice_start_ns, start_ns),
-			scan->is_last ? MIN(end_ns - start_ns, LEAST_STALL_WINDOW_NS)
-				      : LEAST_STALL_WINDOW_NS),
-		    end_ns);
+	stalls_find(resolver, stuck, window_ns, end_ns);
+	parked_list(assembler->parked, end_ns, assembler->go_waiters);
+	go_stalls_find(resolver, assembler->go_waiters, window_ns, end_ns);
+	g_array_set_size(assembler->go_waiters, 0);
 	assembler->slice_start_ns = end_ns;
 	usages_add_scan(assembler->usages, resolver, scan);
 	unseen_warn(resolver->catalog, resolver->profile);

@@ -9,7 +9,12 @@ struct parked {
 	uint64_t start_ns;	   /* 0 until the trace begins */
 	_Atomic uint64_t blind_ns; /* see parked_lose_sight(); or 0 */
 	GHashTable *waits;	   /* by key_of() */
+	GHashTable *releases;	   /* by the id of each lock that those are for: see below */
 };
+
+/* A value in `releases` is the time of the lock's last release, or 0, or this until a slice ends.
+ */
+#define IN_THIS_SLICE UINT64_MAX
 
 struct wait {
 	uint32_t pid;
@@ -26,13 +31,15 @@ struct parked *parked_create(const struct unwinder *unwinder, struct tallies *ta
 	*parked = (struct parked){ .unwinder = unwinder,
 				   .tallies = tallies,
 				   .min_wait_ns = min_wait_ns,
-				   .waits = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+				   .waits = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+				   .releases = g_hash_table_new(NULL, NULL) };
 	return parked;
 }
 
 void parked_destroy(struct parked *parked)
 {
 	g_hash_table_unref(parked->waits);
+	g_hash_table_unref(parked->releases);
 	g_free(parked);
 }
 
@@ -41,13 +48,27 @@ static void *key_of(uint32_t pid, uint64_t goroutine)
 	return GSIZE_TO_POINTER(hash_mix(hash_mix(0, pid), goroutine));
 }
 
+static uint64_t lock_id(uint32_t pid, uint64_t address)
+{
+	return hash_mix(hash_mix(1, pid), address) | 1;
+}
+
+static uint64_t released_ns(const struct parked *parked, uint64_t lock)
+{
+	return GPOINTER_TO_SIZE(g_hash_table_lookup(parked->releases, GSIZE_TO_POINTER(lock)));
+}
+
+static void set_released(struct parked *parked, uint64_t lock, uint64_t time_ns)
+{
+	g_hash_table_insert(parked->releases, GSIZE_TO_POINTER(lock), GSIZE_TO_POINTER(time_ns));
+}
+
 /* Which thread it last ran in is not known, so its process stands for that. */
 void parked_add(struct parked *parked, uint32_t pid, const struct parked_goroutine *goroutine,
 		uint64_t time_ns)
 {
 	struct catalog *catalog = parked->unwinder->catalog;
-	struct lock_record lock = { .header = { RECORD_LOCK, pid,
-						hash_mix(hash_mix(1, pid), goroutine->lock) | 1,
+	struct lock_record lock = { .header = { RECORD_LOCK, pid, lock_id(pid, goroutine->lock),
 						time_ns },
 				    .address = goroutine->lock };
 	struct stack_record stack = goroutine->stack;
@@ -69,6 +90,7 @@ void parked_add(struct parked *parked, uint32_t pid, const struct parked_gorouti
 	wait->key.stacks.user = stack.header.id;
 	wait->key.wait.flags = goroutine->flags;
 	g_hash_table_insert(parked->waits, key_of(pid, goroutine->goroutine), wait);
+	set_released(parked, wait->key.lock, 0);
 }
 
 void parked_start(struct parked *parked, uint64_t start_ns)
@@ -102,12 +124,15 @@ static void book(struct parked *parked, struct wait *wait, uint64_t time_ns, enu
 
 void parked_end(struct parked *parked, const struct record_header *record)
 {
-	void *key = key_of(record->pid, record->id),
-	     *wait = g_hash_table_lookup(parked->waits, key);
+	void *key = key_of(record->pid, record->id), *wait;
+	struct wait *ended = g_hash_table_lookup(parked->waits, key);
 	GHashTableIter iterator;
 
-	if (wait) {
-		book(parked, wait, record->time_ns, OUTCOME_SLEPT);
+	/* A record from before the list was made is about an earlier wait. */
+	if (ended && record->time_ns >= ended->begin_ns) {
+		book(parked, ended, record->time_ns, OUTCOME_SLEPT);
+		set_released(parked, ended->key.lock,
+			     MAX(released_ns(parked, ended->key.lock), record->time_ns));
 		g_hash_table_remove(parked->waits, key);
 	}
 	g_hash_table_iter_init(&iterator, parked->waits);
@@ -116,6 +141,55 @@ void parked_end(struct parked *parked, const struct record_header *record)
 			book(parked, wait, record->time_ns, OUTCOME_PART);
 			g_hash_table_iter_remove(&iterator);
 		}
+	}
+}
+
+bool parked_has_lost_sight(const struct parked *parked)
+{
+	return parked->blind_ns;
+}
+
+void parked_regain_sight(struct parked *parked)
+{
+	parked_book(parked, parked->blind_ns, false);
+	g_hash_table_remove_all(parked->waits);
+	g_hash_table_remove_all(parked->releases);
+	parked->blind_ns = 0;
+}
+
+/* A tally does not say when its waits ended, so the latest possible time is assumed. */
+void parked_note_tally(struct parked *parked, const struct tally *tally)
+{
+	const struct tally_key *key = &tally->key;
+	const struct word *word;
+	uint64_t lock;
+
+	if (!g_hash_table_size(parked->waits) || key->kind != TALLY_WAIT ||
+	    !(key->wait.flags & WAIT_GOROUTINE) || key->wait.outcome != OUTCOME_SLEPT)
+		return;
+	word = catalog_word(parked->unwinder->catalog, key->lock);
+	if (!word || !word->entry.process)
+		return;
+	lock = lock_id(word->entry.process->pid, word->address);
+	if (g_hash_table_contains(parked->releases, GSIZE_TO_POINTER(lock)))
+		set_released(parked, lock, IN_THIS_SLICE);
+}
+
+void parked_list(struct parked *parked, uint64_t end_ns, GArray *waiters)
+{
+	GHashTableIter iterator;
+	void *value;
+
+	g_hash_table_iter_init(&iterator, parked->waits);
+	while (!parked->blind_ns && g_hash_table_iter_next(&iterator, NULL, &value)) {
+		const struct wait *wait = value;
+		struct go_waiter waiter = { wait->key, MAX(wait->begin_ns, parked->start_ns) };
+
+		if (released_ns(parked, wait->key.lock) == IN_THIS_SLICE)
+			set_released(parked, wait->key.lock, end_ns);
+		waiter.unreleased_since_ns =
+			MAX(waiter.unreleased_since_ns, released_ns(parked, wait->key.lock));
+		g_array_append_val(waiters, waiter);
 	}
 }
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "resolve/go_stalls.h"
 #include "resolve/tallies.h"
 #include "resolve/unwinding.h"
 #include "runtimes/go_sync.h"
@@ -24,5 +25,14 @@ void parked_end(struct parked *parked, const struct record_header *record);
 void parked_start(struct parked *parked, uint64_t start_ns);
 /* The probes have been taken out, so an end may go unseen: no later time counts. For any thread. */
 void parked_lose_sight(struct parked *parked, uint64_t time_ns);
+/* Whether that has happened, and so the list is out of date. */
+bool parked_has_lost_sight(const struct parked *parked);
+/* Empties the list for a new one, now that the probes are back. */
+void parked_regain_sight(struct parked *parked);
+/* For each tally of the kernel side's: the end of any wait shows that its lock has been released.
+ */
+void parked_note_tally(struct parked *parked, const struct tally *tally);
 /* Books all that are still waiting, as a slice ends. */
 void parked_book(struct parked *parked, uint64_t end_ns, bool is_last);
+/* Appends all that are known to be still waiting then, to an array of struct go_waiter. */
+void parked_list(struct parked *parked, uint64_t end_ns, GArray *waiters);

@@ -13,6 +13,10 @@
 /* From runtime.gopark to the function of package sync, with nothing inlined. */
 #define PARKING_FRAMES 3
 
+/* The low bits of a Mutex's state. */
+#define MUTEX_LOCKED 1
+#define MUTEX_WOKEN 2
+
 const char go_sync_versions[] = "Go 1." G_STRINGIFY(OLDEST) " to 1." G_STRINGIFY(NEWEST);
 
 /* Package sync reaches the runtime through these. From 1.24, Mutex is in internal/sync. */
@@ -214,4 +218,22 @@ bool go_sync_list_parked(const struct go_sync *sync, struct space *space, parked
 			handle(context, &parked);
 	}
 	return is_whole;
+}
+
+/* sync.RWMutex, which begins with a sync.Mutex. */
+struct rwmutex {
+	uint32_t state, semaphores[3];
+	int32_t reader_count;  /* negative while a writer has the lock, or is next to get it */
+	int32_t readers_ahead; /* those that this writer still waits for */
+};
+
+bool go_sync_keeps_out(struct remote *memory, uint64_t address, uint32_t flags)
+{
+	struct rwmutex lock;
+
+	if (!(flags & (WAIT_READ | WAIT_WRITE)))
+		return (remote_number(memory, address, sizeof(lock.state)) &
+			(MUTEX_LOCKED | MUTEX_WOKEN)) == MUTEX_LOCKED;
+	return remote_read(memory, address, &lock, sizeof(lock)) &&
+	       (flags & WAIT_READ ? lock.reader_count < 0 : lock.readers_ahead > 0);
 }

@@ -27,3 +27,8 @@ typedef void (*parked_handler)(void *context, const struct parked_goroutine *par
 /* Those that wait for a mutex now. False if there are more goroutines than can be looked at. */
 bool go_sync_list_parked(const struct go_sync *sync, struct space *space, parked_handler handle,
 			 void *context);
+/*
+ * Whether the lock at this address is now in a state that keeps out a waiter with these flags. It
+ * is not if that waiter, or one ahead of it, has been woken and only lacks a thread to run on.
+ */
+bool go_sync_keeps_out(struct remote *memory, uint64_t address, uint32_t flags);

@@ -194,7 +194,8 @@ static void end_slice(struct collector *collector, struct edge edge)
 	struct scan *scan =
 		scan_take(collector->scanner, PASS_LIST, edge.is_last ? PASS_CLOSE : PASS_BOOK);
 
-	uprobes_sweep(capture_programs(plan->capture), (struct sweep){ .until_ns = edge.time_ns });
+	uprobes_sweep(capture_programs(plan->capture),
+		      (struct sweep){ .until_ns = edge.time_ns, .lists = true });
 	capture_book_holds(plan->capture);
 	edge.switched_on_ns = capture_switched_on_ns(plan->capture, edge.time_ns);
 	collector->is_at_edge = true;

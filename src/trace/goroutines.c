@@ -18,6 +18,8 @@
 #define LONGEST_REST_NS (3ULL * NS_PER_S)
 /* Each takes descriptors, and time to attach. A build may run thousands of Go programs. */
 #define MOST_PROGRAMS 64
+/* Listing the parked goroutines again takes no more than one part in this many of the time. */
+#define RELISTING_PARTS 100
 
 struct program {
 	uint32_t pid;
@@ -34,6 +36,7 @@ struct goroutines {
 	struct parked *parked;
 	uint64_t most_hits_per_s;
 	uint32_t added;
+	uint64_t relisting_due_ns;
 	GThread *pacer; /* NULL until there is a program */
 
 	GMutex mutex; /* for the rest */
@@ -305,6 +308,47 @@ void goroutines_remove(struct goroutines *goroutines, uint32_t pid, uint64_t tim
 			end_program(goroutines, program, time_ns);
 	}
 	g_mutex_unlock(&goroutines->mutex);
+}
+
+/*
+ * Returns the programs to list again, which is none while the storm may still be going on. The
+ * waits that are open in the kernel are closed, as the new list will have them.
+ */
+static GPtrArray *begin_relisting(struct goroutines *goroutines, uint64_t now_ns)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&goroutines->mutex);
+	GPtrArray *programs = g_ptr_array_new();
+
+	if (!parked_has_lost_sight(goroutines->parked) || goroutines->is_resting ||
+	    now_ns < goroutines->weighted_until_ns + 2 * WINDOW_NS ||
+	    now_ns < goroutines->relisting_due_ns || capture_has_ended(goroutines->capture))
+		return programs;
+	parked_regain_sight(goroutines->parked);
+	uprobes_sweep(goroutines->skeleton, (struct sweep){ .until_ns = now_ns, .closes = true });
+	uprobes_begin_listing(goroutines->skeleton);
+	/* The pacer frees only those that have ended, which is this thread's to say. */
+	for (guint i = 0; i < goroutines->programs->len; i++)
+		if (!((const struct program *)goroutines->programs->pdata[i])->has_ended)
+			g_ptr_array_add(programs, goroutines->programs->pdata[i]);
+	return programs;
+}
+
+void goroutines_relist(struct goroutines *goroutines, const struct processes *processes)
+{
+	uint64_t began_ns = capture_now_ns();
+	g_autoptr(GPtrArray) programs = begin_relisting(goroutines, began_ns);
+
+	for (guint i = 0; i < programs->len; i++) {
+		const struct program *program = programs->pdata[i];
+		const struct process *process = processes_peek(processes, program->pid);
+		struct listing listing = { goroutines->parked, program->pid, began_ns };
+
+		if (process)
+			go_sync_list_parked(program->sync, process->space, on_parked, &listing);
+	}
+	if (programs->len)
+		goroutines->relisting_due_ns =
+			began_ns + (capture_now_ns() - began_ns) * RELISTING_PARTS;
 }
 
 bool goroutines_take_rests(struct goroutines *goroutines)

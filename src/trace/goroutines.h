@@ -20,6 +20,11 @@ void goroutines_destroy(struct goroutines *goroutines);
 void goroutines_add(struct goroutines *goroutines, struct process *process);
 /* The process has ended at this time, or has become another program. 0 is any that has ended. */
 void goroutines_remove(struct goroutines *goroutines, uint32_t pid, uint64_t time_ns);
+/*
+ * Once a storm is over, finds the goroutines that parked while the probes were out. A hang is one
+ * way for a storm to end. Call it now and then, from the thread that adds programs.
+ */
+void goroutines_relist(struct goroutines *goroutines, const struct processes *processes);
 /* Whether the probes have rested since the last call. */
 bool goroutines_take_rests(struct goroutines *goroutines);
 /* How much of the last rest no window stands for, since the trace has ended first. */

@@ -377,8 +377,10 @@ static void keep_up(struct tracer *tracer, uint64_t read_ns)
 	processes_sweep(tracer->processes, read_ns);
 	/* The record of an exit may have been lost. */
 	g_hash_table_foreach_remove(tracer->targets, is_forgotten, tracer->processes);
-	if (tracer->goroutines)
+	if (tracer->goroutines) {
 		goroutines_remove(tracer->goroutines, 0, tracer->sideband_ns);
+		goroutines_relist(tracer->goroutines, tracer->processes);
+	}
 	if (tracer->probes)
 		probes_sweep(tracer->probes);
 	sideband_follow_cpus(tracer->sideband);

@@ -14,8 +14,9 @@ from pathlib import Path
 import pytest
 
 import shops
+import watching
 from answers import holder, idle_types, trace, waiter
-from harness import BUILD, TIMEOUT_S, functions, lockprof, tracing
+from harness import BUILD, LOCKPROF, TIMEOUT_S, functions, lockprof, tracing
 from serving import await_true
 
 DEBIAN_GO = "/usr/bin/go"
@@ -23,6 +24,7 @@ BUILDS = {"plain": [], "stripped": ["-ldflags=-s -w"],
           "cgo": ["-buildmode=pie", "-ldflags=-s -w -linkmode=external"]}
 # From this version, the mutex profile counts the time of every waiter, and not only the first.
 WHOLE_PROFILE_VERSION = 22
+DEADLOCK = {"main.tableLock": ["main.audit"], "main.auditLock": ["main.transfer"]}
 
 
 @functools.cache
@@ -67,7 +69,32 @@ def check_survival(program, attachments):
         await_no_probes(shop)
 
 
+def stuck_callers(report):
+    """For each stuck lock's name, the functions in which its goroutines wait."""
+    names = {lock["id"]: lock["name"] for lock in report["locks"]}
+    return {names[stuck["lock"]]: [shops.caller(waiter["stack"])["function"]
+                                   for waiter in stuck["threads"]] for stuck in report["stuck"]}
+
+
+def trace_hang(shop, is_played_first, *options, status):
+    """Traces a second of a scene that begins just before the trace, or just after its start."""
+    if is_played_first:
+        shops.play(shop)
+    with tracing(*options, "--fail-on-stuck", "-d", "1", "-p", str(shop.pid)) as terminal:
+        if not is_played_first:
+            shops.play(shop)
+        return terminal.finish(status)
+
+
 class GoChecks:
+    @pytest.mark.parametrize("is_played_first", [True, False])
+    def test_deadlock_is_two_stuck_locks(self, go, is_played_first):
+        with shops.ready(build(go, "plain"), "deadlock") as shop:
+            report = json.loads(trace_hang(shop, is_played_first, "--json", status=3))
+        assert stuck_callers(report) == DEADLOCK
+        for stuck in report["stuck"]:
+            assert 0.75e9 <= stuck["unreleased_ns"] <= report["duration_ns"]
+
     @pytest.mark.parametrize("kind, scene, name", [
         ("plain", "mutex", "main.tableLock"), ("plain", "rwmutex", "main.indexLock"),
         ("stripped", "mutex", "mutex in main.lookUp"), ("cgo", "rwmutex", "rwmutex in main.serve"),
@@ -103,6 +130,8 @@ class GoChecks:
         index, table = sorted(report["locks"][:2], key=lambda lock: lock["type"], reverse=True)
         assert (index["type"], index["in_progress"]) == ("go_rwmutex", 2)
         assert index["wait_total_ns"] == pytest.approx(2 * report["duration_ns"], rel=0.01)
+        assert [(stuck["lock"], len(stuck["threads"])) for stuck in report["stuck"]] == [
+            (index["id"], 2)]
         assert table["name"] == "mutex in main.lookUp"
         assert (table["contended"], table["in_progress"]) == (3, 0)
         assert 3 * 0.5e9 < table["wait_total_ns"] < 3 * (report["duration_ns"] - 0.9e9)
@@ -112,6 +141,7 @@ class GoChecks:
         lock = report["locks"][0]
         assert (lock["type"], lock["estimated"]) == ("go_mutex", True)
         assert any("estimates" in warning for warning in report["warnings"])
+        assert not report["stuck"]
         assert 0.5 < lock["wait_total_ns"] / truth["wait"] < 1.5
 
     def test_channel_lock_in_a_stripped_program(self, go):
@@ -138,6 +168,38 @@ def test_command_that_becomes_a_go_program_is_probed():
     text, stdout, _ = lockprof("--json", "--", "env", str(build(DEBIAN_GO, "stripped")), "mutex")
     truth = {"wait": int(re.search(r"wait_ns=(\d+)", stdout)[1])}
     shops.check_first_lock(json.loads(text), truth, "go_mutex", "main.lookUp", "main.rebuild")
+
+
+@pytest.mark.parametrize("is_played_first", [True, False])
+@pytest.mark.parametrize("scene, waiters", [("queue", range(100, 200)), ("crowd", [1])])
+def test_long_waits_in_a_program_that_makes_progress_are_not_stuck(scene, waiters, is_played_first):
+    with shops.ready("env", "GODEBUG=asyncpreemptoff=1", build(DEBIAN_GO, "plain"), scene) as shop:
+        report = json.loads(trace_hang(shop, is_played_first, "--json", status=0))
+    (lock,) = [lock for lock in report["locks"] if lock["name"] == "main.tableLock"]
+    assert lock["in_progress"] in waiters and lock["wait_max_ns"] > 0.75 * report["duration_ns"]
+    assert not report["stuck"]
+
+
+def test_recording_of_a_deadlock_is_stuck(tmp_path):
+    recording = str(tmp_path / "hang.lockprof")
+    with shops.ready(build(DEBIAN_GO, "plain"), "deadlock") as shop:
+        shops.play(shop)
+        subprocess.run([LOCKPROF, "record", "-o", recording, "-d", "1", "-p", str(shop.pid)],
+                       check=True)
+    done = subprocess.run([LOCKPROF, "report", "--fail-on-stuck", recording], text=True,
+                          capture_output=True)
+    assert done.returncode == 3
+    assert sorted(re.findall(r"^STUCK: (\S+)", done.stdout, re.M)) == sorted(DEADLOCK)
+    assert done.stdout.count(f"a goroutine of process {shop.pid} waits for") == 2
+
+
+def test_watch_counts_the_locks_of_a_deadlock_that_began_while_the_probes_were_out():
+    with shops.ready(build(DEBIAN_GO, "plain"), "storm-then-deadlock") as shop:
+        with watching.watch("-i", "200ms", "-p", shop.pid) as watch:
+            watch.scrape_until(lambda metrics: metrics.sum("lockprof_traced_seconds_total"))
+            shops.play(shop)
+            watch.scrape_until(lambda metrics: metrics.sum("lockprof_stuck_locks") == 2)
+            assert "too often to probe" in watch.stop()[2]
 
 
 def test_program_outlives_lockprofs_that_are_killed():

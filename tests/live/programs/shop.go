@@ -19,6 +19,7 @@ var (
 	orders    = make(chan [1 << 15]byte, 64)
 	tableLock sync.Mutex
 	indexLock sync.RWMutex
+	auditLock sync.Mutex
 	waitNs    int64
 )
 
@@ -77,6 +78,48 @@ func computeAlone() {
 	}
 }
 
+func transfer() {
+	tableLock.Lock()
+	time.Sleep(20 * time.Millisecond)
+	auditLock.Lock()
+}
+
+func audit() {
+	auditLock.Lock()
+	time.Sleep(20 * time.Millisecond)
+	tableLock.Lock()
+}
+
+func deadlock() {
+	go transfer()
+	go audit()
+	time.Sleep(50 * time.Millisecond)
+}
+
+// Each waits for seconds, though the lock changes hands every 50 ms.
+func queueUp() {
+	for i := 0; i < 200; i++ {
+		go func() {
+			tableLock.Lock()
+			time.Sleep(50 * time.Millisecond)
+			tableLock.Unlock()
+		}()
+	}
+	time.Sleep(50 * time.Millisecond)
+}
+
+// The lock is free and its waiter is woken, but busy work has the only thread. With
+// GODEBUG=asyncpreemptoff=1 it keeps that, as hundreds of busy goroutines would between them.
+func crowdOut() {
+	runtime.GOMAXPROCS(1)
+	tableLock.Lock()
+	go serve()
+	time.Sleep(10 * time.Millisecond)
+	tableLock.Unlock()
+	for {
+	}
+}
+
 func repeat(done *sync.WaitGroup, count int, step func(), pause, duration time.Duration) {
 	end := time.Now().Add(duration)
 	done.Add(count)
@@ -98,6 +141,17 @@ func play() {
 		repeat(&done, 16, storm, 0, 3*time.Second)
 	case "endless":
 		repeat(&done, 16, storm, 0, time.Hour)
+	case "deadlock":
+		deadlock()
+	case "storm-then-deadlock":
+		repeat(&done, 16, storm, 0, 250*time.Millisecond)
+		done.Wait()
+		deadlock()
+	case "queue":
+		queueUp()
+	case "crowd":
+		fmt.Println() // The scene has no end to wait for.
+		crowdOut()
 	case "channel":
 		repeat(&done, 8, passOrders, 0, time.Second)
 	case "pool":
