@@ -258,8 +258,10 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 		blame_enter_user(futex_id(task, 0, call.semaphore), parked->lock, work->now_ns);
 	parked->queue_slot = blame_enter_user(parked->lock, parked->lock, work->now_ns);
 	word = blame_state(parked->slot);
-	if (word)
+	if (word) {
 		word->user.queue = parked->lock;
+		word->user.horizon_ns = semaphore == GO_READERS ? work->now_ns : 0;
+	}
 	arch_store_release(&parked->booked_ns, work->now_ns);
 }
 
@@ -295,20 +297,39 @@ int on_go_return(void *context)
 	return 0;
 }
 
+/*
+ * One RWMutex.Unlock releases the readers' semaphore once for each reader, and then that of the
+ * next writer. Only the first of these ends a hold; counting the others would make holds look
+ * short. The readers' word has the arrival of its latest waiter in `horizon_ns`, and the lock's
+ * queue has the time at which readers were last let in, in `released_ns`.
+ */
+static __always_inline bool ends_hold(const struct lock_state *word, struct lock_state *queue,
+				      __u64 now_ns)
+{
+	if (!word->user.horizon_ns)
+		return queue->released_ns <= word->released_ns ||
+		       queue->released_ns < word->user.busy_since_ns;
+	queue->released_ns = now_ns;
+	return word->user.horizon_ns > word->released_ns;
+}
+
 /* The thread's history is not the goroutine's, so what the holder did stays unknown. */
 static __always_inline void release(struct work *work, struct task_struct *task)
 {
 	__u32 slot = blame_find(futex_id(task, 0, arch_go_call(task).semaphore));
-	struct lock_state *word = blame_state(slot);
+	struct lock_state *word = blame_state(slot), *queue;
 	struct holder holder = { 0 };
-	struct blame blame;
+	struct blame blame = { 0 };
 	__u64 lock;
 
 	if (!word)
 		return;
 	lock = word->user.queue;
+	slot = blame_find(lock);
+	queue = blame_state(slot);
+	if (queue && ends_hold(word, queue, work->now_ns))
+		blame = blame_take(slot, work->now_ns);
 	word->released_ns = work->now_ns;
-	blame = blame_take(blame_find(lock), work->now_ns);
 	if (!blame.ns)
 		return;
 	holder.thread = thread_id(task);

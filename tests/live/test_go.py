@@ -106,6 +106,10 @@ class GoChecks:
                                       "main.rebuild")
         assert lock["name"] == name and not lock["estimated_ns"]
         assert not any("Not seen" in warning for warning in report["warnings"])
+        rows = [row for row in lock["holders"] if "main.rebuild" in functions(row["stack"])]
+        hold_ns = sum(row["held_ns"] for row in rows) / sum(row["count"] for row in rows)
+        # A hold is timed from its first waiter, who comes after a pause of a tenth of a hold.
+        assert 0.75 < hold_ns / truth["hold"] < 1.1
         if scene == "mutex":
             assert shops.largest_caller(lock["waiters"], "wait_ns") == (
                 "shop.go", shops.line_of("shop.go", "the waiters wait here"))

@@ -21,6 +21,8 @@ var (
 	indexLock sync.RWMutex
 	auditLock sync.Mutex
 	waitNs    int64
+	heldNs    int64
+	holds     int64
 )
 
 func since(asked time.Time) {
@@ -36,7 +38,10 @@ func rebuild() {
 	lock.Lock()
 	defer lock.Unlock()
 	since(asked)
+	taken := time.Now()
 	time.Sleep(10 * time.Millisecond)
+	heldNs += int64(time.Since(taken))
+	holds++
 }
 
 // Small enough to be inlined, which only Go's own table shows in a stripped program.
@@ -213,6 +218,7 @@ func main() {
 	} else {
 		play()
 	}
-	fmt.Printf("wait_ns=%d profile_ns=%.0f\n", atomic.LoadInt64(&waitNs), profiledNs())
+	fmt.Printf("wait_ns=%d hold_ns=%.0f profile_ns=%.0f\n", atomic.LoadInt64(&waitNs),
+		float64(heldNs)/float64(holds), profiledNs())
 	input.ReadString('\n')
 }
