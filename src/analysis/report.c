@@ -15,6 +15,7 @@
 #include "analysis/verdict.h"
 #include "analysis/worst.h"
 #include "analysis/wrappers.h"
+#include "runtimes/go.h"
 
 static struct report_lock *entry_create(const struct report *report, const struct lock *lock)
 {
@@ -113,6 +114,7 @@ static void add_to_totals(struct report *report, struct report_lock *entry)
 	if (report_ranks(report, entry->lock)) {
 		g_ptr_array_add(report->locks, entry);
 		report->layer_ns[info->layer] += entry->stats.wait_ns;
+		report->goroutine_ns += go_lock_parks_goroutines(info) ? entry->stats.wait_ns : 0;
 		return;
 	}
 	g_ptr_array_add(report->idle_waits, entry);

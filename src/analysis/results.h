@@ -242,8 +242,9 @@ struct report {
 	/* Totals are of all locks, however few are listed. */
 	uint64_t layer_ns[LAYER_COUNT];
 	uint64_t wait_ns;
-	uint64_t idle_ns;     /* of the waits that are not ranked */
-	uint64_t filtered_ns; /* what the filter left out; idle waits count only with view.idle */
+	uint64_t goroutine_ns; /* the part of that which is by goroutines, and so not thread time */
+	uint64_t idle_ns;      /* of the waits that are not ranked */
+	uint64_t filtered_ns;  /* what the filter left out; idle waits count only with view.idle */
 	uint32_t lock_count;
 	uint32_t idle_count;
 	struct idle_place largest_idle; /* without a name if there is none */

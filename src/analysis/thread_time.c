@@ -59,14 +59,17 @@ static void add_usage(struct report *report, const struct usage_row *row, GHashT
 	add_io(places, row->io_stack, row->spent_ns[USE_IO]);
 }
 
-/* Returns the waiting for a lock that is no thread's. */
+/* Returns the waiting for a lock by a thread that is not known. */
 static uint64_t add_wait(struct report *report, const struct lock *lock, const struct wait_row *row,
 			 GHashTable *places)
 {
 	const struct wait_stats *stats = &row->stats;
 	struct ledger *ledger;
 
-	if (!row->thread->tid || go_lock_parks_goroutines(&lock->info))
+	/* A goroutine gives up its thread while it waits, so that time is no thread's. */
+	if (go_lock_parks_goroutines(&lock->info))
+		return 0;
+	if (!row->thread->tid)
 		return lock->info.idle ? 0 : stats->wait_ns;
 	ledger = ledger_of(report, row->thread);
 	if (lock->info.idle) {
@@ -164,7 +167,7 @@ static void add_up(struct report *report, uint64_t unplaced_ns)
 		if (sum->parts_ns[PART_IDLE] < sum->total_ns / 2)
 			time->busy_ns += sum->total_ns - sum->parts_ns[PART_IDLE];
 	}
-	/* While goroutines queue, the threads that would run them are idle. */
+	/* Waiting that no thread's account has room for was most likely spent asleep. */
 	move(time->parts_ns, PART_IDLE, PART_LOCK, unplaced_ns);
 }
 

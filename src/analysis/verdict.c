@@ -22,6 +22,7 @@ struct culprit {
 	const char *name;
 	uint64_t wait_ns;
 	const struct gain *gain;
+	bool parks_goroutines;
 };
 
 struct findings {
@@ -58,14 +59,16 @@ static void gather(struct findings *findings, const GPtrArray *entries)
 	for (guint i = 0; i < entries->len; i++) {
 		const struct report_lock *entry = entries->pdata[i];
 		const struct family *family = entry->is_family ? NULL : entry->family;
+		bool is_go = go_lock_parks_goroutines(&entry->lock->info);
 
 		if (entry->lock->info.idle || kernel_lock_is_journal(&entry->lock->info))
 			continue;
 		findings->wait_ns += entry->stats.wait_ns;
-		consider(findings, family ? (struct culprit){ NULL, family->name, family->wait_ns,
-							      &family->gain }
-					  : (struct culprit){ entry->lock, entry->lock->info.name,
-							      entry->stats.wait_ns, &entry->gain });
+		consider(findings,
+			 family ? (struct culprit){ NULL, family->name, family->wait_ns,
+						    &family->gain, is_go }
+				: (struct culprit){ entry->lock, entry->lock->info.name,
+						    entry->stats.wait_ns, &entry->gain, is_go });
 		if (!findings->longest_waited ||
 		    entry->stats.max_ns > findings->longest_waited->stats.max_ns)
 			findings->longest_waited = entry;
@@ -118,6 +121,10 @@ static bool say_locks(struct findings *findings, const struct gain *of_all)
 		g_string_append_printf(findings->text,
 				       "Locks matter: %s of waiting, the most for %s.",
 				       quantity_time(findings->wait_ns).text, name);
+	else if (culprit->parks_goroutines) /* how long they were active is not known */
+		g_string_append_printf(findings->text, "%s: goroutines waited %s for %s.",
+				       headline_of(gain), quantity_time(culprit->wait_ns).text,
+				       name);
 	else if (findings->worst.name)
 		g_string_append_printf(
 			findings->text,

@@ -26,6 +26,15 @@ static char *title_start(const struct page *page, const struct profile *profile)
 	return g_strdup("lockprof: ");
 }
 
+/* Waiters need no name where they are the threads that the title has just counted. */
+static const char *name_waiters(const struct report *report)
+{
+	if (!report->goroutine_ns)
+		return "";
+	return report->goroutine_ns >= scale(report->wait_ns, 99, 100) ? "goroutines "
+								       : "threads and goroutines ";
+}
+
 static void put_title(struct page *page, const struct report *report)
 {
 	const struct profile *profile = report->profile;
@@ -47,8 +56,9 @@ static void put_title(struct page *page, const struct report *report)
 				       quantity_count(profile->thread_count).text,
 				       plural(profile->thread_count));
 	if (profile->duration_ns && report->wait_ns >= profile->duration_ns / 10)
-		g_string_append_printf(text, ", on average %.1f waiting",
-				       (double)report->wait_ns / profile->duration_ns);
+		g_string_append_printf(text, ", on average %.1f %swaiting",
+				       (double)report->wait_ns / profile->duration_ns,
+				       name_waiters(report));
 	put_paragraph(page, STYLE_PLAIN, text->str);
 }
 
@@ -66,6 +76,10 @@ static void put_lock_totals(struct page *page, const struct report *report)
 			quantity_share(report->layer_ns[layer], report->wait_ns).text);
 		separator = ", ";
 	}
+	if (report->goroutine_ns)
+		g_string_append_printf(text,
+				       ". Goroutines have %s of it, which is not thread time.",
+				       quantity_share(report->goroutine_ns, report->wait_ns).text);
 	put_paragraph(page, STYLE_PLAIN, text->str);
 }
 

@@ -184,6 +184,21 @@ def test_long_waits_in_a_program_that_makes_progress_are_not_stuck(scene, waiter
     assert not report["stuck"]
 
 
+def test_report_tells_the_time_of_goroutines_from_that_of_threads(tmp_path):
+    recording = str(tmp_path / "shop.lockprof")
+    subprocess.run([LOCKPROF, "record", "-o", recording, "--", build(DEBIAN_GO, "plain"), "mutex"],
+                   stdin=subprocess.DEVNULL, check=True)
+    report = json.loads(subprocess.check_output([LOCKPROF, "report", "--json", "-n0", recording]))
+    text = " ".join(subprocess.check_output([LOCKPROF, "report", recording], text=True).split())
+    threads_ns = sum(lock["wait_total_ns"] for lock in report["locks"]
+                     if lock["type"] != "go_mutex")
+    idle_ns = sum(wait["wait_total_ns"] for wait in report["idle_waits"])
+    assert report["thread_time"]["lock_ns"] == pytest.approx(threads_ns, abs=20e6)
+    assert 1e9 < idle_ns < report["thread_time"]["idle_ns"] + report["thread_time"]["runqueue_ns"]
+    assert re.search(r"goroutines waiting .* goroutines waited \S+ s for main.tableLock", text)
+    assert re.search(r"Goroutines have \S+ of it, which is not thread time", text)
+
+
 def test_recording_of_a_deadlock_is_stuck(tmp_path):
     recording = str(tmp_path / "hang.lockprof")
     with shops.ready(build(DEBIAN_GO, "plain"), "deadlock") as shop:
