@@ -262,7 +262,7 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 	g_array_set_size(assembler->go_waiters, 0);
 	assembler->slice_start_ns = end_ns;
 	usages_add_scan(assembler->usages, resolver, scan);
-	unseen_warn(resolver->catalog, resolver->profile);
+	unseen_warn(resolver->catalog, assembler->plan.has_uprobes, resolver->profile);
 	if (order_graph_is_cut(assembler->order))
 		profile_warn(
 			resolver->profile, WARNING_UNPROBED

@@ -16,6 +16,7 @@ struct assembler_plan {
 	struct cgroups *cgroups;
 	struct teacher teacher;
 	struct lister lister;
+	bool has_uprobes; /* so that a warning can say why Go's mutexes are not seen */
 };
 
 struct assembler;

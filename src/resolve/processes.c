@@ -104,7 +104,8 @@ static void on_fork(struct processes *processes, const struct sideband_event *ev
 	    (processes->descent == FOLLOW_CHILDREN && newest(processes, event->parent_pid)))
 		parent = processes_find(processes, event->parent_pid, event->time_ns);
 	if (parent)
-		begin(processes, event->pid, event->time_ns, space_fork(parent->space, event->pid));
+		begin(processes, event->pid, event->time_ns, space_fork(parent->space, event->pid))
+			->go_probes = GO_PROBES_NEEDLESS;
 	else if (newest(processes, event->pid))
 		begin(processes, event->pid, event->time_ns, NULL)->is_stale = true;
 }
@@ -127,7 +128,7 @@ static bool on_map(struct processes *processes, struct process *process,
 	later->serial = former.serial;
 	later->ended_ns = former.ended_ns;
 	later->is_stale = former.is_stale;
-	later->has_probes = former.has_probes;
+	later->go_probes = former.go_probes;
 	return true;
 }
 

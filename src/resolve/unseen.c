@@ -8,6 +8,7 @@
 struct search {
 	struct profile *profile;
 	GHashTable *processes; /* those that have been looked at */
+	bool has_uprobes;
 };
 
 static void look_at_thread(const struct known_thread *thread, void *profile)
@@ -18,25 +19,48 @@ static void look_at_thread(const struct known_thread *thread, void *profile)
 		profile_warn(profile, WARNING_UNSEEN "%s", sentence);
 }
 
+/* Ends the sentence on a Go program without probes. To be freed. */
+static char *explain_go(const struct search *search, const struct process *process)
+{
+	if (!search->has_uprobes)
+		return g_strdup("That needs uprobes, which are not available here.");
+	if (!go_sync_knows(go_code_version(process->space)))
+		return g_strdup_printf("It is traced only in programs of %s.", go_sync_versions);
+	switch (process->go_probes) {
+	case GO_PROBES_OVER_LIMIT:
+		return g_strdup_printf("Only the first %d Go programs of a trace are probed.",
+				       MOST_GO_PROGRAMS);
+	case GO_PROBES_TOO_LATE:
+		return g_strdup("A program ended before it could be probed.");
+	case GO_PROBES_REFUSED:
+		return g_strdup("The kernel refused the probes.");
+	default:
+		return g_strdup(
+			"To trace it, name the running Go program with -p, or start it as a COMMAND.");
+	}
+}
+
 static void look_at_process(struct raw_stack *stack, void *context)
 {
 	struct search *search = context;
 	struct process *process = stack->entry.process;
+	g_autofree char *cause = NULL;
 
-	if (process && !process->has_probes && g_hash_table_add(search->processes, process) &&
-	    go_code_version(process->space))
-		profile_warn(
-			search->profile,
-			WARNING_UNSEEN
-			"Go's sync.Mutex, where a goroutine waits and no "
-			"thread does. It is traced in a program of %s that -p or a COMMAND names, as root.",
-			go_sync_versions);
+	if (!process || process->go_probes == GO_PROBES_PLACED ||
+	    process->go_probes == GO_PROBES_NEEDLESS ||
+	    !g_hash_table_add(search->processes, process) || !go_code_version(process->space))
+		return;
+	cause = explain_go(search, process);
+	profile_warn(search->profile,
+		     WARNING_UNSEEN
+		     "Go's sync.Mutex, where a goroutine waits and no thread does. %s",
+		     cause);
 }
 
-void unseen_warn(struct catalog *catalog, struct profile *profile)
+void unseen_warn(struct catalog *catalog, bool has_uprobes, struct profile *profile)
 {
 	g_autoptr(GHashTable) processes = g_hash_table_new(NULL, NULL);
-	struct search search = { profile, processes };
+	struct search search = { profile, processes, has_uprobes };
 
 	if (!mode_shows_locks(profile->mode))
 		return;

@@ -4,7 +4,7 @@
 #include "resolve/catalog.h"
 
 /* The warnings begin with WARNING_UNSEEN. */
-void unseen_warn(struct catalog *catalog, struct profile *profile);
+void unseen_warn(struct catalog *catalog, bool has_uprobes, struct profile *profile);
 /* Takes Go's mutexes to have gone on, for that last part of the profile, as they did before it. */
 void unseen_estimate_goroutines(struct profile *profile, uint64_t unseen_ns);
 /*

@@ -68,12 +68,17 @@ static void add_wait(struct go_sync *sync, struct space *space, size_t index)
 	g_array_append_val(sync->points, point);
 }
 
+bool go_sync_knows(uint32_t version)
+{
+	return version >= OLDEST && version <= NEWEST;
+}
+
 struct go_sync *go_sync_find(struct space *space)
 {
 	uint32_t version = go_code_version(space);
 	struct go_sync *sync;
 
-	if (version < OLDEST || version > NEWEST)
+	if (!go_sync_knows(version))
 		return NULL;
 	sync = g_new0(struct go_sync, 1);
 	sync->points = g_array_new(false, false, sizeof(struct probe_point));

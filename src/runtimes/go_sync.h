@@ -6,6 +6,8 @@
 
 /* "Go 1.19 to 1.27". The probes rely on which registers a call has its arguments in. */
 extern const char go_sync_versions[];
+/* Whether this result of go_code_version() is one of them. */
+bool go_sync_knows(uint32_t version);
 
 struct go_sync;
 

@@ -16,8 +16,6 @@
 #define PART_OF_BUDGET 0.5
 #define WINDOW_NS 100000000ULL
 #define LONGEST_REST_NS (3ULL * NS_PER_S)
-/* Each takes descriptors, and time to attach. A build may run thousands of Go programs. */
-#define MOST_PROGRAMS 64
 /* Listing the parked goroutines again takes no more than one part in this many of the time. */
 #define RELISTING_PARTS 100
 
@@ -266,12 +264,13 @@ static int start_pacer(struct goroutines *goroutines)
 
 void goroutines_add(struct goroutines *goroutines, struct process *process)
 {
-	struct go_sync *sync = process->has_probes || goroutines->added == MOST_PROGRAMS
-				       ? NULL
-				       : go_sync_find(process->space);
 	struct program *program;
+	struct go_sync *sync;
 	int code;
 
+	if (process->go_probes == GO_PROBES_UNTRIED && goroutines->added == MOST_GO_PROGRAMS)
+		process->go_probes = GO_PROBES_OVER_LIMIT;
+	sync = process->go_probes == GO_PROBES_UNTRIED ? go_sync_find(process->space) : NULL;
 	if (!sync)
 		return;
 	program = g_new(struct program, 1);
@@ -285,12 +284,14 @@ void goroutines_add(struct goroutines *goroutines, struct process *process)
 	if (!code)
 		code = begin_probing(goroutines, program, process->space);
 	if (code && code != ESRCH)
-		space_warn(process->space,
-			   "cannot probe the mutexes of Go's process %u: %s; run lockprof as root",
-			   process->pid, g_strerror(code));
+		space_warn(process->space, "cannot probe the mutexes of Go's process %u: %s%s",
+			   process->pid, g_strerror(code),
+			   geteuid() ? "; run lockprof as root" : "");
 	if (code)
 		end_program(goroutines, program, 0);
-	process->has_probes = !code;
+	process->go_probes = !code	     ? GO_PROBES_PLACED
+			     : code == ESRCH ? GO_PROBES_TOO_LATE
+					     : GO_PROBES_REFUSED;
 	goroutines->added += code != ESRCH;
 	g_mutex_lock(&goroutines->mutex);
 	g_ptr_array_add(goroutines->programs, program);

@@ -209,6 +209,7 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.cgroups = tracer->cgroups,
 		.teacher = teacher_of(tracer->capture),
 		.lister = { list_threads, tracer->capture },
+		.has_uprobes = plan->features->has[FEATURE_UPROBES],
 	});
 	if (capture_plan.probes_goroutines)
 		tracer->goroutines =

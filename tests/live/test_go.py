@@ -33,11 +33,11 @@ def version_of(go):
 
 
 @functools.cache
-def build(go, name):
-    program = BUILD / "go" / f"{version_of(go)}-{name}" / "shop"
+def build(go, name, source="shop"):
+    program = BUILD / "go" / f"{version_of(go)}-{name}" / source
     environment = {**os.environ, "GOCACHE": str(BUILD / "go/cache"), "CC": "gcc",
                    "CGO_ENABLED": str(int(name == "cgo"))}
-    subprocess.run([go, "build", *BUILDS[name], "-o", program, shops.PROGRAMS / "shop.go"],
+    subprocess.run([go, "build", *BUILDS[name], "-o", program, shops.PROGRAMS / f"{source}.go"],
                    env=environment, check=True)
     return program
 
@@ -256,6 +256,20 @@ def test_report_names_the_mutexes_that_it_could_not_probe(monkeypatch):
     monkeypatch.setenv("LOCKPROF_WITHOUT", "uprobes")
     text, _ = shops.trace_text(build(DEBIAN_GO, "stripped"), "mutex")
     assert "Not seen: Go's sync.Mutex" in text and "go_mutex" not in text
+    assert "needs uprobes" in " ".join(text.split())
+
+
+def test_warning_on_a_crowd_of_go_programs_gives_the_limit_as_its_cause():
+    text, _, _ = lockprof("--json", "--", "sh", "-c", 'for i in $(seq 66); do "$0" & done; wait',
+                          str(build(DEBIAN_GO, "stripped", "nap")))
+    assert [line.split(". ")[-1] for line in json.loads(text)["warnings"] if "Go's" in line] == [
+        "Only the first 64 Go programs of a trace are probed."]
+
+
+def test_child_that_a_go_program_forks_is_no_cause_for_a_warning():
+    report, _ = shops.trace_scene(build(DEBIAN_GO, "stripped"), "spawn", options=["--children"])
+    assert report["thread_count"] > 100
+    assert not [text for text in report["warnings"] if "Go's" in text]
 
 
 def test_unknown_version_is_not_probed_and_keeps_its_names(tmp_path):
@@ -267,5 +281,6 @@ def test_unknown_version_is_not_probed_and_keeps_its_names(tmp_path):
     future.chmod(0o755)
     report, _ = shops.trace_scene(future, "mutex")
     assert "go_mutex" not in {lock["type"] for lock in report["locks"]}
-    assert len([text for text in report["warnings"] if "Go's sync.Mutex" in text]) == 1
+    (warning,) = [text for text in report["warnings"] if "Go's sync.Mutex" in text]
+    assert "only in programs of Go 1.19 to" in warning
     assert "runtime.futex" in functions(report["idle_waits"][0]["waiters"][0]["stack"])

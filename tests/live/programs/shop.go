@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
 	"runtime/pprof"
 	"strings"
@@ -152,6 +153,10 @@ func play() {
 		repeat(&done, 16, storm, 0, 250*time.Millisecond)
 		done.Wait()
 		deadlock()
+	case "spawn":
+		for i := 0; i < 100; i++ {
+			exec.Command("true").Run()
+		}
 	case "queue":
 		queueUp()
 	case "crowd":
