@@ -146,7 +146,9 @@ class GoChecks:
         assert (lock["type"], lock["estimated"]) == ("go_mutex", True)
         assert any("estimates" in warning for warning in report["warnings"])
         assert not report["stuck"]
-        assert 0.5 < lock["wait_total_ns"] / truth["wait"] < 1.5
+        # The probes see one or two tenths of a second of the three, and only the time that is
+        # spent parked, while the program times the whole of Lock. So the estimate runs low.
+        assert 0.75 < lock["wait_total_ns"] / truth["wait"] < 1.1
 
     def test_channel_lock_in_a_stripped_program(self, go):
         lock = trace("env", "GOMAXPROCS=8", build(go, "stripped"), "channel")["locks"][0]
