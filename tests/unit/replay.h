@@ -57,7 +57,8 @@ static inline struct replay *replay_create(void)
 					  replay->kernel_symbols,
 					  replay->cgroups,
 					  { ignore_rule, keep_place, replay, ignore_fact, NULL },
-					  { list_snapshots, replay } });
+					  { list_snapshots, replay },
+					  .has_uprobes = true });
 	return replay;
 }
 
