@@ -10,6 +10,7 @@
 #include "bpf/abi/goroutines.h"
 #include "bpf/abi/lessons.h"
 #include "bpf/abi/lock_calls.h"
+#include "bpf/abi/mmap_locks.h"
 #include "bpf/abi/records.h"
 #include "bpf/abi/settings.h"
 #include "bpf/abi/snapshot.h"

@@ -5,6 +5,7 @@
 
 #include "bpf/place.h"
 #include "bpf/postgres.h"
+#include "bpf/shared_page.h"
 #include "bpf/wait.h"
 
 #define FUTEX2_PRIVATE_FLAG 128
@@ -99,7 +100,7 @@ static __always_inline enum futex_action futex_decode(struct task_struct *task,
 	case CALL_FUTEX_WAITV:
 		/* It begins on its first word; another task's vector stands for that itself. */
 		futex->flags = WAIT_VECTOR | (call.arguments[3] ? WAIT_TIMED : 0);
-		if (task->pid == bpf_get_current_task_btf()->pid)
+		if (is_current_task(task))
 			read_vector(&call, 0, futex);
 		return ACTION_WAIT;
 	default:
@@ -113,42 +114,27 @@ static __always_inline bool futex_is_waiting(struct task_struct *task, struct fu
 	       futex_decode(task, futex) == ACTION_WAIT;
 }
 
-struct page_query {
-	__u64 address;
-	__u64 key;
-};
-
-static long read_page_key(struct task_struct *task, struct vm_area_struct *area,
-			  struct page_query *query)
-{
-	if (area->vm_flags & VM_MAYSHARE)
-		query->key = hash_mix(
-			(__u64)BPF_CORE_READ(area, vm_file, f_mapping),
-			(area->vm_pgoff * config.page_bytes + query->address - area->vm_start) /
-				SMALLEST_PAGE_BYTES);
-	return 0;
-}
-
 /* The same for a page of shared memory in every process; 0 for private memory. */
 static __always_inline __u64 shared_page_key(struct task_struct *task, struct thread *thread,
 					     const struct futex_call *futex, __u64 now_ns)
 {
-	struct page_query query = { .address = futex->address & -(__u64)SMALLEST_PAGE_BYTES };
-	bool is_known = thread && thread->page.address == query.address;
+	__u64 page = futex->address & -(__u64)SMALLEST_PAGE_BYTES, key;
+	bool is_known = thread && thread->page.address == page;
 
 	if (!(futex->flags & WAIT_SHARED) || !config.has_find_vma)
 		return 0;
 	if (is_known && now_ns - thread->page.checked_ns < PAGE_TRUST_NS)
 		return thread->page.key;
-	/* This only tries for mmap_lock. */
-	if (bpf_find_vma(task, futex->address, read_page_key, &query, 0))
+	key = is_current_task(task) ? shared_page_key_of_current(page)
+				    : shared_page_key_of_other(address_of(task), page);
+	if (key == PAGE_UNKNOWN)
 		return is_known ? thread->page.key : 0;
 	if (thread) {
-		thread->page.address = query.address;
-		thread->page.key = query.key;
+		thread->page.address = page;
+		thread->page.key = key;
 		thread->page.checked_ns = now_ns;
 	}
-	return query.key;
+	return key;
 }
 
 static __always_inline __u64 futex_id(struct task_struct *task, __u64 page_key, __u64 address)

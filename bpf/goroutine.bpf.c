@@ -7,6 +7,7 @@
  * A goroutine may go on in another thread, so its wait is kept in a table.
  */
 #include "bpf/futex.h"
+#include "bpf/uprobe.h"
 
 #define GOROUTINE_WAYS 8
 #define NO_GOROUTINE GOROUTINE_SLOTS
@@ -171,7 +172,7 @@ static __always_inline bool end_wait(struct work *work, struct goroutine_wait *p
 /* NULL unless the probes are at work. */
 static __always_inline struct work *begin_probe(void)
 {
-	struct work *work = work_begin_in_call();
+	struct work *work = work_begin_in_probe();
 
 	if (!work)
 		return NULL;
@@ -265,23 +266,22 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 	arch_store_release(&parked->booked_ns, work->now_ns);
 }
 
-SEC("uprobe")
-int on_go_wait(void *context)
+static __always_inline void note_wait(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct thread *thread = thread_stored(task);
 	struct work *work = begin_probe();
 
 	if (!work)
-		return 0;
+		return;
 	if (thread && thread_counts(work, thread) && !work->is_late)
 		begin_wait(work, task, which_semaphore(context, work, task));
 	work_end(work);
-	return 0;
 }
 
-SEC("uprobe")
-int on_go_return(void *context)
+UPROBE_PROGRAM(on_go_wait, note_wait)
+
+static __always_inline void note_return(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 goroutine = arch_go_call(task).goroutine, key = key_of(task, goroutine);
@@ -289,13 +289,14 @@ int on_go_return(void *context)
 	struct work *work = begin_probe();
 
 	if (!work)
-		return 0;
+		return;
 	if (parked)
 		end_wait(work, parked, OUTCOME_SLEPT);
 	report_return(work, goroutine, key);
 	work_end(work);
-	return 0;
 }
+
+UPROBE_PROGRAM(on_go_return, note_return)
 
 /*
  * One RWMutex.Unlock releases the readers' semaphore once for each reader, and then that of the
@@ -338,18 +339,18 @@ static __always_inline void release(struct work *work, struct task_struct *task)
 	tally_add(work);
 }
 
-SEC("uprobe")
-int on_go_release(void *context)
+static __always_inline void note_release(void *context)
 {
 	struct work *work = begin_probe();
 
 	if (!work)
-		return 0;
+		return;
 	if (!work->is_late)
 		release(work, bpf_get_current_task_btf());
 	work_end(work);
-	return 0;
 }
+
+UPROBE_PROGRAM(on_go_release, note_release)
 
 GLOBAL int goroutine_sweep(struct work *work, __u32 index, __u32 pid, int closes)
 {

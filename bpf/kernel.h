@@ -36,6 +36,10 @@ typedef struct {
 	long long counter;
 } atomic_long_t;
 
+typedef struct {
+	int counter;
+} atomic_t;
+
 typedef struct spinlock {
 	int unused;
 } spinlock_t;
@@ -89,6 +93,7 @@ struct mutex {
 };
 
 struct rw_semaphore {
+	atomic_long_t count;
 	atomic_long_t owner;
 	struct list_head wait_list;
 	struct rwsem_waiter *first_waiter;
@@ -100,6 +105,7 @@ struct rt_mutex_base {
 
 /* On PREEMPT_RT, an rwsem is one of these. */
 struct rwbase_rt {
+	atomic_t readers;
 	struct rt_mutex_base rtmutex;
 };
 
@@ -156,12 +162,34 @@ struct file {
 
 struct vm_area_struct {
 	unsigned long vm_start;
+	unsigned long vm_end;
+	struct mm_struct *vm_mm;
 	unsigned long vm_flags;
 	unsigned long vm_pgoff;
 	struct file *vm_file;
 };
 
+struct maple_tree {
+	void *ma_root;
+};
+
+struct maple_range_64 {
+	unsigned long pivot[15];
+	void *slot[16];
+};
+
+struct maple_arange_64 {
+	unsigned long pivot[9];
+	void *slot[10];
+};
+
+enum maple_type {
+	maple_leaf_64,
+	maple_arange_64,
+};
+
 struct mm_struct {
+	struct maple_tree mm_mt;
 	unsigned long start_data;
 	unsigned long start_stack;
 	struct rw_semaphore mmap_lock;

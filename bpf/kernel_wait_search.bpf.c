@@ -54,14 +54,6 @@ GLOBAL __u32 scan_kernel_stack(struct work *work, __u64 sp, __u64 mmap_lock)
 	return 0;
 }
 
-static __always_inline __u64 read_kernel_word(__u64 address)
-{
-	__u64 word = 0;
-
-	bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
-	return word;
-}
-
 /* Where a lock points to its first waiter; 0 if it has no such queue, as on PREEMPT_RT. */
 #define QUEUE_OFFSET(type)                                                                         \
 	(bpf_core_field_exists(type, first_waiter) ? bpf_core_field_offset(type, first_waiter)     \

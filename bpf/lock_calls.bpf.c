@@ -9,6 +9,7 @@
 #include "bpf/futex.h"
 #include "bpf/meter.h"
 #include "bpf/order.h"
+#include "bpf/uprobe.h"
 
 /* The futex words of a mutex or an rwlock lie within this much of its start. */
 #define LOCK_WORDS_BYTES 16
@@ -215,7 +216,7 @@ static __always_inline void handle(const struct pt_regs *registers)
 	union lock_cookie call = { bpf_get_attach_cookie((void *)registers) };
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 began_ns = control.is_in_trial ? bpf_ktime_get_ns() : 0;
-	struct work *work = work_begin_in_call();
+	struct work *work = work_begin_in_probe();
 	const struct thread *thread;
 	struct holdings *all;
 
@@ -235,9 +236,9 @@ static __always_inline void handle(const struct pt_regs *registers)
 	work_end(work);
 }
 
-SEC("uprobe")
-int on_lock_call(const struct pt_regs *registers)
+static __always_inline void handle_metered(const struct pt_regs *registers)
 {
 	METERED(handle(registers));
-	return 0;
 }
+
+UPROBE_PROGRAM(on_lock_call, handle_metered)

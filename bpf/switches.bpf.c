@@ -1,6 +1,7 @@
 #include "bpf/switches.h"
 
 #include "bpf/thread.h"
+#include "bpf/uprobe.h"
 
 struct switches switches = { 0 };
 
@@ -21,13 +22,13 @@ static __always_inline void flip(__u64 wishes)
 }
 
 /* Of two calls at the same moment, one is passed over, as a hook waits for nothing. */
-SEC("uprobe")
-int on_switch_call(void *context)
+static __always_inline void note_call(void *context)
 {
 	if (!thread_stored(bpf_get_current_task_btf()) ||
 	    __sync_val_compare_and_swap(&switches.is_busy, 0, 1))
-		return 0;
+		return;
 	flip(bpf_get_attach_cookie(context));
 	arch_store_release(&switches.is_busy, 0);
-	return 0;
 }
+
+UPROBE_PROGRAM(on_switch_call, note_call)

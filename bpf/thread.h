@@ -189,6 +189,20 @@ static __always_inline __u64 address_of(const void *pointer)
 	return address;
 }
 
+static __always_inline bool is_current_task(const struct task_struct *task)
+{
+	return task->pid == (int)bpf_get_current_pid_tgid();
+}
+
+/* 0 if it cannot be read. */
+static __always_inline __u64 read_kernel_word(__u64 address)
+{
+	__u64 word = 0;
+
+	bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
+	return word;
+}
+
 static __always_inline struct thread *thread_stored(struct task_struct *task)
 {
 	return bpf_task_storage_get(&threads, task, NULL, 0);

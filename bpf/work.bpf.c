@@ -38,6 +38,37 @@ GLOBAL __u32 work_claim(void)
 	return NO_WORK;
 }
 
+GLOBAL int work_claim_spare(__u32 index);
+
+GLOBAL int work_claim_spare(__u32 index)
+{
+	struct work *work = bpf_map_lookup_elem(&works, &index);
+
+	/* A plain read passes over a busy one without taking its cache line. */
+	return work && !work->head.busy && claim(work, bpf_get_smp_processor_id(), WORK_LEVELS);
+}
+
+GLOBAL __u32 work_claim_for_probe(void)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+	struct work *work = work_at(cpu, 0);
+
+	if (!work)
+		return NO_WORK;
+	if (claim(work, cpu, 0))
+		return cpu * WORK_LEVELS;
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < config.spare_works; i++) {
+		/* Each CPU begins at a spare of its own. */
+		__u32 index = config.first_spare_work + (cpu + i) % config.spare_works;
+
+		if (work_claim_spare(index))
+			return index;
+	}
+	__sync_fetch_and_add(&work->head.lost.events, 1);
+	return NO_WORK;
+}
+
 GLOBAL int meter_end(__u64 began_ns)
 {
 	__u64 spent_ns = bpf_ktime_get_ns() - began_ns;

@@ -160,7 +160,7 @@ struct {
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__uint(key_size, sizeof(__u32));
 	__uint(value_size, WORK_BYTES);
-	__uint(max_entries, WORK_LEVELS); /* for each CPU */
+	__uint(max_entries, WORK_LEVELS); /* for each CPU, and then the spares */
 } works __weak SEC(".maps");
 
 static __always_inline struct work *work_at(__u32 cpu, __u32 level)
@@ -172,6 +172,11 @@ static __always_inline struct work *work_at(__u32 cpu, __u32 level)
 
 /* Claims a free work area of this CPU. Returns its index, or one that is out of range. */
 __u32 work_claim(void);
+/*
+ * The same for a probe in user code. Any number of those may have been preempted on one CPU, and
+ * must not take the areas that its other hooks need. So they get its first area, or a spare.
+ */
+__u32 work_claim_for_probe(void);
 
 static __always_inline struct work *work_begin(void)
 {

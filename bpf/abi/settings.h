@@ -44,6 +44,8 @@ struct config {
 	__u8 narrows_holds; /* user space says which locks are FACT_UNWANTED */
 	__u8 has_switches;
 	__u32 max_frames;
+	__u32 first_spare_work; /* see work_claim_for_probe() */
+	__u32 spare_works;
 	__u32 page_bytes;
 	__u32 own_pid;
 	__u32 pid_namespace; /* its inode; all process and thread ids are of this namespace */

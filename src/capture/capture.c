@@ -6,6 +6,7 @@
 
 #include "base/kernel_clock.h"
 #include "capture/call_events.h"
+#include "capture/probe_guard.h"
 #include "capture/sampler.h"
 #include "capture/setup.h"
 #include "capture/slabs.h"
@@ -126,6 +127,8 @@ static bool attach(struct capture *capture, GError **error)
 	    !attach_to_calls(capture->spare_events, skeleton->progs.on_futex_enter_spare,
 			     skeleton->progs.on_futex_exit_spare))
 		return fail_to("attach", errno, error);
+	if (skeleton->links.on_mmap_lock_scan)
+		probe_guard_start(bpf_link__fd(skeleton->links.on_mmap_lock_scan));
 	if (bpf_program__autoload(skeleton->progs.on_sample))
 		capture->sampler = sampler_start(skeleton->progs.on_sample, capture->cpus,
 						 config->sample_period_ns);
@@ -324,7 +327,7 @@ void capture_send_waits_from(struct capture *capture, uint64_t wait_ns)
 static bool stays_in_rests(const struct lockprof_bpf *skeleton, const struct bpf_program *program)
 {
 	return program == skeleton->progs.on_task || program == skeleton->progs.on_fork ||
-	       program == skeleton->progs.on_exec;
+	       program == skeleton->progs.on_exec || program == skeleton->progs.on_mmap_lock_scan;
 }
 
 static void *destroy_link(void *link)

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "capture/probe_guard.h"
 #include "capture/shelter.h"
 
 /* Debian 12's libbpf and headers are older than Linux 6.6, which has these. */
@@ -28,16 +29,10 @@ struct multi_link_attributes {
 };
 
 struct probe_set {
-	int multi_fd;	  /* or -1 */
-	GPtrArray *links; /* without that */
+	GArray *link_fds; /* of int: one for all the probes, or one for each */
 };
 
-static void close_link(int fd)
-{
-	if (fd >= 0)
-		shelter_call(SYS_close, fd, 0, 0);
-}
-
+/* If a probe cannot be placed, the kernel takes out those before it, which needs the shelter. */
 static int create_multi_link(int program_fd, int32_t pid, const char *path, const GArray *probes)
 {
 	g_autofree uint64_t *offsets = g_new(uint64_t, probes->len);
@@ -57,11 +52,18 @@ static int create_multi_link(int program_fd, int32_t pid, const char *path, cons
 	return shelter_call(SYS_bpf, BPF_LINK_CREATE, (long)&attributes, sizeof(attributes));
 }
 
+/* No probe is placed, as the kernel refuses a folder. */
 static int refusal_of_folder(int program_fd, int32_t pid)
 {
-	g_autoptr(GArray) one = g_array_new(false, true, sizeof(struct probe));
+	uint64_t offset = 0;
+	struct multi_link_attributes attributes = { .program_fd = program_fd,
+						    .attach_type = ATTACH_UPROBE_MULTI,
+						    .path = (uintptr_t) "/",
+						    .offsets = (uintptr_t)&offset,
+						    .count = 1,
+						    .pid = pid };
 
-	return create_multi_link(program_fd, pid, "/", g_array_set_size(one, 1)) < 0 ? errno : 0;
+	return syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes)) < 0 ? errno : 0;
 }
 
 /*
@@ -85,62 +87,69 @@ static bool has_multi_links(void)
 	return has;
 }
 
-void probe_set_prepare(struct bpf_program *program)
+bool probe_sets_prepare(struct bpf_object *object)
 {
-	if (bpf_program__autoload(program) && has_multi_links())
-		bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
+	struct bpf_program *program = NULL;
+	bool has_any = false, is_multi = false;
+
+	while ((program = bpf_object__next_program(object, program))) {
+		if (!bpf_program__autoload(program) ||
+		    strcmp(bpf_program__section_name(program), "uprobe"))
+			continue;
+		is_multi = has_any ? is_multi : has_multi_links();
+		has_any = true;
+		if (is_multi)
+			bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
+	}
+	return has_any;
 }
 
-static bool attach_each(struct probe_set *set, const struct bpf_program *program, uint32_t pid,
-			const char *path, const GArray *probes)
+/* The link's descriptor alone keeps the probe at work, so libbpf's other one is closed. */
+static int create_single_link(const struct bpf_program *program, uint32_t pid, const char *path,
+			      const struct probe *probe)
 {
-	for (guint i = 0; i < probes->len; i++) {
-		const struct probe *probe = &g_array_index(probes, struct probe, i);
-		struct bpf_uprobe_opts options = { .sz = sizeof(options),
-						   .bpf_cookie = probe->cookie };
-		struct bpf_link *link = bpf_program__attach_uprobe_opts(
-			program, (pid_t)pid, path, probe->file_offset, &options);
+	struct bpf_uprobe_opts options = { .sz = sizeof(options), .bpf_cookie = probe->cookie };
+	struct bpf_link *link = bpf_program__attach_uprobe_opts(program, (pid_t)pid, path,
+								probe->file_offset, &options);
+	int fd = link ? fcntl(bpf_link__fd(link), F_DUPFD_CLOEXEC, 0) : -1, code = errno;
 
-		if (!link)
-			return false;
-		g_ptr_array_add(set->links, link);
-	}
-	return true;
+	bpf_link__destroy(link);
+	errno = code;
+	return fd;
 }
 
 struct probe_set *probe_set_attach(const struct bpf_program *program, uint32_t pid, int file,
 				   const GArray *probes)
 {
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file);
+	bool is_multi = bpf_program__expected_attach_type(program) == ATTACH_UPROBE_MULTI;
 	struct probe_set *set = g_new(struct probe_set, 1);
-	bool is_attached;
-	int code;
 
-	*set = (struct probe_set){ -1, g_ptr_array_new() };
-	if (probes->len && bpf_program__expected_attach_type(program) == ATTACH_UPROBE_MULTI) {
-		set->multi_fd =
-			create_multi_link(bpf_program__fd(program), (int32_t)pid, path, probes);
-		is_attached = set->multi_fd >= 0;
-	} else {
-		is_attached = attach_each(set, program, pid, path, probes);
+	set->link_fds = g_array_new(false, false, sizeof(int));
+	for (guint i = 0; i < probes->len; i += is_multi ? probes->len : 1) {
+		int fd = -1, code;
+
+		if (probe_guard_allows_placing())
+			fd = is_multi ? create_multi_link(bpf_program__fd(program), (int32_t)pid,
+							  path, probes)
+				      : create_single_link(program, pid, path,
+							   &g_array_index(probes, struct probe, i));
+		if (fd < 0) {
+			code = errno;
+			probe_set_detach(set);
+			errno = code;
+			return NULL;
+		}
+		probe_guard_keep(fd);
+		g_array_append_val(set->link_fds, fd);
 	}
-	if (is_attached)
-		return set;
-	code = errno;
-	probe_set_detach(set);
-	errno = code;
-	return NULL;
+	return set;
 }
 
 void probe_set_detach(struct probe_set *set)
 {
-	close_link(set->multi_fd);
-	for (guint i = 0; i < set->links->len; i++) {
-		int last_fd = fcntl(bpf_link__fd(set->links->pdata[i]), F_DUPFD_CLOEXEC, 0);
-
-		bpf_link__destroy(set->links->pdata[i]);
-		close_link(last_fd);
-	}
-	g_ptr_array_unref(set->links);
+	for (guint i = 0; i < set->link_fds->len; i++)
+		probe_guard_close(g_array_index(set->link_fds, int, i));
+	g_array_unref(set->link_fds);
 	g_free(set);
 }

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+struct bpf_object;
 struct bpf_program;
 
 struct probe {
@@ -17,10 +18,11 @@ struct probe {
 
 struct probe_set;
 
-/* Before it is loaded. */
-void probe_set_prepare(struct bpf_program *program);
-/* `probes` is of struct probe, in the order of placing. NULL sets errno. */
+/* Prepares an object's uprobe programs for loading. False if none is to be loaded. */
+bool probe_sets_prepare(struct bpf_object *object);
+/* `probes` is of struct probe, in the order of placing. NULL sets errno, which
+ * probe_guard_explain() puts into words. */
 struct probe_set *probe_set_attach(const struct bpf_program *program, uint32_t pid, int file,
 				   const GArray *probes);
-/* The kernel does the same when lockprof's descriptors close, even at a SIGKILL. */
+/* If that is not safe now, it happens later, and also after a SIGKILL: see probe_guard.h. */
 void probe_set_detach(struct probe_set *set);

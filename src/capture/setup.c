@@ -178,6 +178,6 @@ void setup_choose_programs(const struct capture_plan *plan, struct lockprof_bpf 
 	for (size_t i = 0; i < G_N_ELEMENTS(hooks); i++)
 		bpf_program__set_autoload(hooks[i].program, hooks[i].is_needed);
 	choose_kernel_probes(plan, skeleton);
-	probe_set_prepare(skeleton->progs.on_lock_call);
-	probe_set_prepare(skeleton->progs.on_switch_call);
+	bpf_program__set_autoload(skeleton->progs.on_mmap_lock_scan,
+				  probe_sets_prepare(skeleton->obj));
 }

@@ -8,6 +8,13 @@
 /* A program holds its work area for microseconds, unless it, or its virtual CPU, is preempted. */
 #define BUSY_LIMIT_US 200000
 
+/*
+ * How many threads may be preempted inside a probe at once, beyond one on each CPU. Any thread may
+ * be in a lock call, but Go runs only about as many threads as there are CPUs.
+ */
+#define SPARE_WORKS_FOR_LOCK_CALLS 256
+#define SPARE_WORKS_FOR_GO 16
+
 enum table {
 	TABLE_WORKS,
 	TABLE_TALLIES,
@@ -20,6 +27,7 @@ enum table {
 
 struct tables {
 	int cpus;
+	int works;
 	struct control *control;
 	void *memory[TABLE_COUNT];
 	size_t size_bytes[TABLE_COUNT];
@@ -30,16 +38,24 @@ struct tables {
 
 void tables_size(struct lockprof_bpf *skeleton, int cpus)
 {
-	bpf_map__set_max_entries(skeleton->maps.works, cpus * WORK_LEVELS);
+	struct config *config = &skeleton->rodata->config;
+
+	config->first_spare_work = cpus * WORK_LEVELS;
+	if (config->follows_holds)
+		config->spare_works = SPARE_WORKS_FOR_LOCK_CALLS;
+	else if (bpf_program__autoload(skeleton->progs.on_go_wait))
+		config->spare_works = SPARE_WORKS_FOR_GO;
+	bpf_map__set_max_entries(skeleton->maps.works,
+				 config->first_spare_work + config->spare_works);
 	bpf_map__set_max_entries(skeleton->maps.tallies, cpus * 2 * TALLY_SETS);
 	if (!bpf_program__autoload(skeleton->progs.on_go_wait))
 		bpf_map__set_max_entries(skeleton->maps.goroutines, 1);
-	if (!skeleton->rodata->config.follows_holds)
+	if (!config->follows_holds)
 		bpf_map__set_max_entries(skeleton->maps.hold_traces, 1);
-	if (!skeleton->rodata->config.orders_locks)
+	if (!config->orders_locks)
 		bpf_map__set_max_entries(skeleton->maps.generations, 1);
 	bpf_map__set_max_entries(skeleton->maps.ring,
-				 MAX(1, skeleton->rodata->config.ring_bytes / RING_SEGMENT_BYTES));
+				 MAX(1, config->ring_bytes / RING_SEGMENT_BYTES));
 }
 
 struct tables *tables_map(struct lockprof_bpf *skeleton, int cpus, GError **error)
@@ -52,6 +68,7 @@ struct tables *tables_map(struct lockprof_bpf *skeleton, int cpus, GError **erro
 	struct tables *tables = g_new0(struct tables, 1);
 
 	tables->cpus = cpus;
+	tables->works = (int)bpf_map__max_entries(skeleton->maps.works);
 	tables->control = &skeleton->data->control;
 	for (int i = 0; i < TABLE_COUNT; i++) {
 		size_t size_bytes =
@@ -124,7 +141,7 @@ void tables_drain(struct tables *tables, tally_handler handle, void *context)
 
 struct losses tables_losses(const struct tables *tables, struct losses sum)
 {
-	for (int i = 0; i < tables->cpus * WORK_LEVELS; i++) {
+	for (int i = 0; i < tables->works; i++) {
 		const struct losses *lost = &work_at(tables, i)->lost;
 
 		sum.events += lost->events;
@@ -151,7 +168,7 @@ uint64_t tables_count_probe_hits(const struct tables *tables)
 {
 	uint64_t hits = 0;
 
-	for (int i = 0; i < tables->cpus * WORK_LEVELS; i++)
+	for (int i = 0; i < tables->works; i++)
 		hits += __atomic_load_n(&work_at(tables, i)->probe_hits, __ATOMIC_RELAXED);
 	return hits;
 }

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "capture/capture.h"
+#include "capture/probe_guard.h"
+#include "cli/message.h"
 #include "cli/progress.h"
 #include "base/error.h"
 #include "trace/tracer.h"
@@ -321,6 +323,19 @@ struct session *session_open(const struct session_options *options, int *command
 	return session;
 }
 
+static void warn_of_unclosed_probes(void)
+{
+	if (!probe_guard_has_unclosed())
+		return;
+
+	g_autofree char *cause = probe_guard_explain(EDEADLK);
+	g_autofree char *text = g_strconcat(
+		"the probes stay in until the process lockprof-keeper can take them out: ", cause,
+		NULL);
+
+	message_warning(text);
+}
+
 int session_close(struct session *session)
 {
 	int status = 0;
@@ -329,6 +344,7 @@ int session_close(struct session *session)
 		tracer_end(session->tracer);
 	release_signals(session);
 	tracer_destroy(session->tracer);
+	warn_of_unclosed_probes();
 	if (session->launch && session->interrupted_at_terminal)
 		launch_await(session->launch);
 	if (session->launch)

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/kernel_clock.h"
+#include "capture/probe_guard.h"
 #include "capture/uprobes.h"
 #include "symbols/go_code.h"
 #include "target/status.h"
@@ -159,8 +160,11 @@ static uint64_t rest(struct goroutines *goroutines, uint64_t from_ns, uint64_t f
 		 (count_hits(goroutines) - former_hits) * NS_PER_S / goroutines->most_hits_per_s;
 	due_ns = MIN(MIN(due_ns, began_ns + LONGEST_REST_NS),
 		     planned_end_ns(goroutines) - 2 * WINDOW_NS);
-	if (!sleep_until(goroutines, due_ns))
-		return 0;
+	do {
+		if (!sleep_until(goroutines, due_ns))
+			return 0;
+		due_ns = capture_now_ns() + LONGEST_REST_NS;
+	} while (!probe_guard_allows_placing());
 	for (guint i = 0; i < goroutines->programs->len; i++) {
 		struct program *program = goroutines->programs->pdata[i];
 
@@ -283,10 +287,12 @@ void goroutines_add(struct goroutines *goroutines, struct process *process)
 	code = program->status_fd < 0 ? ESRCH : start_pacer(goroutines);
 	if (!code)
 		code = begin_probing(goroutines, program, process->space);
-	if (code && code != ESRCH)
-		space_warn(process->space, "cannot probe the mutexes of Go's process %u: %s%s",
-			   process->pid, g_strerror(code),
-			   geteuid() ? "; run lockprof as root" : "");
+	if (code && code != ESRCH) {
+		g_autofree char *refusal = probe_guard_explain(code);
+
+		space_warn(process->space, "cannot probe the mutexes of Go's process %u: %s",
+			   process->pid, refusal);
+	}
 	if (code)
 		end_program(goroutines, program, 0);
 	process->go_probes = !code	     ? GO_PROBES_PLACED

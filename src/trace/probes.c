@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "capture/probe_guard.h"
 #include "capture/uprobes.h"
 #include "runtimes/lock_calls.h"
 #include "symbols/functions.h"
@@ -199,13 +200,6 @@ void probes_destroy(struct probes *probes)
 	g_free(probes);
 }
 
-static const char *remedy_for(int code)
-{
-	return code == EMFILE			 ? "trace fewer processes, or raise ulimit -n"
-	       : code == EPERM || code == EACCES ? "run lockprof as root"
-						 : "see what lockprof doctor says of uprobes";
-}
-
 bool probes_add_target(struct probes *probes, uint32_t pid, const char *program, GError **error)
 {
 	struct space *space = space_create(probes->symbols, pid);
@@ -218,9 +212,11 @@ bool probes_add_target(struct probes *probes, uint32_t pid, const char *program,
 	else
 		space_load(space);
 	code = attach_to_new_modules(probes, pid, space);
-	if (code && code != ESRCH)
-		return fail(error, "cannot place probes in process %u: %s; %s", pid,
-			    g_strerror(code), remedy_for(code));
+	if (code && code != ESRCH) {
+		g_autofree char *refusal = probe_guard_explain(code);
+
+		return fail(error, "cannot place probes in process %u: %s", pid, refusal);
+	}
 	probed = g_hash_table_lookup(probes->processes, GUINT_TO_POINTER(pid));
 	probes->has_target_without_calls |= !code && !probed->has_lock_calls;
 	return true;
@@ -256,11 +252,12 @@ void probes_update(struct probes *probes, uint32_t pid, struct space *space)
 	guint before = is_new ? 0 : probed->links->len;
 	int code = attach_to_new_modules(probes, pid, space);
 
-	if (code && code != ESRCH)
-		space_warn(space,
-			   WARNING_UNPROBED
-			   "the calls of processes that cannot be probed (%s); %s.",
-			   g_strerror(code), remedy_for(code));
+	if (code && code != ESRCH) {
+		g_autofree char *refusal = probe_guard_explain(code);
+
+		space_warn(space, WARNING_UNPROBED "the calls of processes that cannot be probed: %s.",
+			   refusal);
+	}
 	probes->has_late_probes |= is_new || probed->links->len > before;
 }
 
