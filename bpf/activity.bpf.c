@@ -8,7 +8,6 @@
 
 /* Shares are in 65536ths, which keeps the products within 64 bits. */
 #define SHARE_BITS 16
-#define SUSPECT_SLEEP_NS 200000
 #define SUSPICION_NS 1000000000
 /* A thread counts as blamed for this many times as long as it has made others wait. */
 #define BLAMED_FOR 100
@@ -156,10 +155,6 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 
 		if (stretch->to_ns <= hold.from_ns)
 			break;
-		/* A sleep that began earlier may only have ended before it took the lock. */
-		if (stretch->state != STRETCH_RUNNABLE && !stretch->lock &&
-		    (stretch->from_ns > from_ns || stretch->woken_ns > from_ns + SUSPECT_SLEEP_NS))
-			thread->suspect_until_ns = to_ns + SUSPICION_NS;
 		activity_add_stretch(work, &hold, stretch);
 	}
 	/* Samples reach further back than the history of a thread that is often preempted. */

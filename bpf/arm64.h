@@ -188,6 +188,9 @@ static __always_inline __u64 arch_kernel_sp(struct task_struct *task)
 /* The most from a return into the scheduler up to the return into its caller. */
 #define ARCH_SCHEDULER_FRAME_WORDS 24
 
+/* How many of a kernel stack's outermost frames may lie beyond its gap of random size. */
+#define ARCH_ENTRY_FRAMES 6
+
 /* What a word of a kernel stack says, if it is a return address, which may be signed. */
 static __always_inline __u64 arch_kernel_return_address(__u64 word)
 {

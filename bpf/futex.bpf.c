@@ -89,6 +89,7 @@ static __always_inline void find_place(struct work *work, struct thread *thread,
 						 (futex->value != 2 && !(futex->flags & WAIT_PI)));
 	if (wait->is_stack_exact) {
 		wait->stack = stacks_user(work, WORTH_WAIT);
+		wait->is_stack_exact = !work->is_stack_borrowed;
 		wait->place = place_ask(wait->stack, futex->flags);
 	}
 }
@@ -430,8 +431,8 @@ GLOBAL int futex_end_missed_wait(struct work *work, struct thread *thread)
 	booked_ns = wait_close(wait, work->now_ns);
 	if (booked_ns) {
 		waiter.thread = thread_id(bpf_get_current_task_btf());
-		waiter.stacks.user = wait->stack;
-		work->head.lost.stacks += !wait->stack;
+		waiter.stacks.user = wait_trusted_stack(wait, work->now_ns);
+		work->head.lost.stacks += !waiter.stacks.user;
 		wait_tally(work, wait, booked_ns, &waiter, OUTCOME_SLEPT);
 		tally_add(work);
 	}

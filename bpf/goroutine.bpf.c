@@ -21,6 +21,7 @@ struct goroutine_wait {
 	__u64 lock;
 	__u64 stack;
 	__u64 thread; /* in which it parked */
+	__u64 is_stack_exact;
 	__u32 pid;
 	__u32 flags;
 	__u32 slot;
@@ -99,6 +100,7 @@ static __always_inline __u64 recall_wait(struct work *work, const struct gorouti
 				      .earlier_ns = parked->earlier_ns,
 				      .lock = parked->lock,
 				      .stack = parked->stack,
+				      .is_stack_exact = parked->is_stack_exact,
 				      .slot = parked->slot,
 				      .queue_slot = parked->queue_slot,
 				      .flags = parked->flags };
@@ -124,7 +126,8 @@ GLOBAL int goroutine_book(struct work *work, __u64 booked_ns, enum outcome outco
 	if (booked_ns >= work->now_ns)
 		return 0;
 	waiter.thread = work->closed_thread;
-	waiter.stacks.user = wait->stack;
+	waiter.stacks.user = wait_trusted_stack(wait, work->now_ns);
+	work->head.lost.stacks += waiter.stacks.user != wait->stack;
 	wait_tally(work, wait, booked_ns, &waiter, outcome);
 	tally = &work->tally;
 	tally->wait.wakeup_ns = wakeup_ns * weight;
@@ -253,6 +256,7 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 	parked->lock = futex_id(task, 0, lock.address);
 	futex_announce(address_of(task), parked->lock, 0, &lock);
 	parked->stack = stacks_user(work, WORTH_WAIT);
+	parked->is_stack_exact = !work->is_stack_borrowed;
 	parked->thread = thread_id(task);
 	parked->pid = task_pid(address_of(task));
 	parked->slot =

@@ -26,16 +26,11 @@ static __always_inline bool kernel_sleep_is_in_question(struct task_struct *task
 
 /* `context` is that of the scheduler's hook, which lies on the stack of the current task. */
 static __always_inline void kernel_sleep_find(void *context, struct work *work,
-					      struct task_struct *task, struct thread *thread,
+					      struct task_struct *task,
 					      bool is_current, struct identity *identity)
 {
 	kernel_sleep_identify(work, address_of(task),
 			      is_current ? address_of(context) : arch_kernel_sp(task), identity);
-	/* The stacks that the sleep has so far may be those of an earlier one. */
-	if (identity->lock && is_current) {
-		thread->off.stacks.user = stacks_user(work, WORTH_WAIT);
-		thread->off.stacks.kernel = stacks_kernel(context, work);
-	}
 }
 
 /* A wake that came before the wait was open was booked to no one, and the rest is its delay. */

@@ -59,6 +59,8 @@ static __always_inline void requeue_adopt(struct work *work, struct task_struct 
 	}
 	since_ns = since_ns < booked_ns ? booked_ns : since_ns > now_ns ? now_ns : since_ns;
 	waiter.thread = thread_id(task);
+	if (!wait_trusted_stack(wait, since_ns))
+		waiter.stacks.user = stacks_user(work, WORTH_OWN);
 	work->now_ns = since_ns;
 	wait_tally(work, wait, booked_ns, &waiter, OUTCOME_SLEPT);
 	work->now_ns = now_ns;

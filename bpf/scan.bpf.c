@@ -9,6 +9,7 @@
 #include "bpf/rest.h"
 #include "bpf/sched.h"
 #include "bpf/sleep.h"
+#include "bpf/switch_stacks.h"
 #include "bpf/usage.h"
 #include "bpf/user_spin.h"
 
@@ -65,6 +66,7 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 			.stacks = { snapshot->user_stack, snapshot->kernel_stack },
 			.state = snapshot->state,
 		};
+		thread->has_borrowed_stack = false;
 		thread->off_id = snapshot->thread;
 		thread->off_runtime_ns = task->se.sum_exec_runtime;
 		if (counts && config.offcpu)
@@ -179,7 +181,7 @@ GLOBAL int scan_book(struct work *work, struct thread *thread, struct thread_sna
 			advance_mark(&thread->off_booked_ns, thread->off_booked_ns, work->now_ns);
 
 		if (booked_ns)
-			offcpu_book(work, thread, thread->off.stacks, booked_ns);
+			offcpu_book(work, thread, switch_stacks_trusted(thread, work->now_ns), booked_ns);
 	}
 	if (snapshot->state == STRETCH_RUNNABLE)
 		user_spin_book(work, thread, false);
@@ -273,7 +275,7 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 		return;
 	if (thread->off.from_ns) {
 		snapshot->since_ns = thread->off.from_ns;
-		snapshot->user_stack = thread->off.stacks.user;
+		snapshot->user_stack = switch_stacks_trusted(thread, work->now_ns).user;
 		snapshot->kernel_stack = thread->off.stacks.kernel;
 	}
 	if (!snapshot->kernel_stack && !snapshot->exited)

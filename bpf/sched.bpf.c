@@ -3,95 +3,10 @@
 #include "bpf/meter.h"
 #include "bpf/sched.h"
 #include "bpf/sleep.h"
+#include "bpf/switch_stacks.h"
 #include "bpf/usage.h"
 #include "bpf/user_spin.h"
 #include "bpf/yield.h"
-
-/* For how long one place keeps its stacks, at least: see sleep_stacks() and history_stacks(). */
-#define OFFCPU_TRUST_NS 1000000
-#define HISTORY_TRUST_NS 100000000
-/* A thread can be preempted anywhere, so each CPU takes only so many of those stacks. */
-#define BLAMED_PREEMPTION_GAP_NS 2000000
-#define PREEMPTION_GAP_NS 20000000
-#define PREEMPTION_BURST 8
-
-/* True if the place's stacks are to be taken anew. */
-static __always_inline bool renew(struct work *work, struct recent_stacks *recent, __u64 trust_ns,
-				  bool is_needed)
-{
-	if (!config.exact && recent->taken_ns &&
-	    (work->now_ns < recent->taken_ns + trust_ns * thrift() ||
-	     !(is_needed || may_renew(work))))
-		return false;
-	recent->taken_ns = work->now_ns;
-	return true;
-}
-
-/* A kernel stack costs several user stacks, and mostly follows from the user stack. */
-static __always_inline struct stacks
-sleep_stacks(void *context, struct work *work, struct task_struct *task, enum stretch_state state)
-{
-	struct stacks stacks = { .user = config.offcpu && !control.is_lean
-						 ? stacks_user(work, WORTH_WAIT)
-						 : stacks_user_likely(work) };
-	struct recent_stacks *recent = recent_slot(work, hash_mix(stacks.user + state, task->pid));
-
-	if (renew(work, recent, config.offcpu ? OFFCPU_TRUST_NS : HISTORY_TRUST_NS, config.offcpu))
-		recent->stacks.kernel = stacks_kernel(context, work);
-	stacks.kernel = recent->stacks.kernel;
-	return stacks;
-}
-
-/* Where in the kernel is of no interest, if there is a user stack. */
-static __always_inline struct stacks preemption_stacks(void *context, struct work *work,
-						       const struct thread *thread, __u64 place)
-{
-	struct recent_stacks *recent = recent_find(work, place);
-	bool is_blamed = thread_is_blamed(work, thread);
-
-	if (recent && recent->taken_ns + HISTORY_TRUST_NS * thrift() > work->now_ns &&
-	    !config.exact)
-		return recent->stacks;
-	if (!config.exact &&
-	    !take_turn(&work->preemption_credit_at_ns[is_blamed], work->now_ns,
-		       (is_blamed ? BLAMED_PREEMPTION_GAP_NS : PREEMPTION_GAP_NS) * thrift(),
-		       PREEMPTION_BURST))
-		return recent && recent->taken_ns + RECENT_PERIOD_TICKS * TICK_NS > work->now_ns
-			       ? recent->stacks
-			       : (struct stacks){ 0 };
-	recent = recent_slot(work, place);
-	recent->taken_ns = work->now_ns;
-	recent->stacks.user = stacks_user(work, WORTH_SAMPLE);
-	recent->stacks.kernel = recent->stacks.user ? 0 : stacks_kernel(context, work);
-	return recent->stacks;
-}
-
-/*
- * Nearly all of a history is never looked at, so a thread that is back at the same instruction and
- * depth is taken to have the same stack, unless it has lately slept while it held a lock, or its
- * stack may make a wait of this sleep.
- */
-static __always_inline struct stacks history_stacks(void *context, struct work *work,
-						    struct task_struct *task, struct thread *thread,
-						    enum stretch_state state)
-{
-	struct cursor cursor = arch_user_cursor(task);
-	__u64 place =
-		hash_mix(hash_mix(cursor.frame + state, cursor.sp), task->pid + vm_mark(work));
-	struct recent_stacks *recent;
-
-	if (state == STRETCH_RUNNABLE)
-		return preemption_stacks(context, work, thread, place);
-	if (work->now_ns < thread->suspect_until_ns ||
-	    (control.has_sleep_places && sleep_is_in_question(task)))
-		return sleep_stacks(context, work, task, state);
-	recent = recent_slot(work, place);
-	if (renew(work, recent, HISTORY_TRUST_NS, false)) {
-		recent->stacks.user = stacks_user(work, WORTH_WAIT);
-		recent->stacks.kernel = stacks_kernel(context, work);
-	}
-	return recent->stacks;
-}
 
 GLOBAL int sched_note_spinner(struct work *work, struct thread *thread);
 
@@ -141,9 +56,10 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 {
 	enum stretch_state state = preempted ? STRETCH_RUNNABLE : thread_state(task);
 	struct stretch *off = &thread->off;
+	bool is_measured, is_history;
 
 	*off = (struct stretch){ .from_ns = work->now_ns, .state = state };
-	thread->off_waker = 0;
+	thread->off_waker = thread->has_borrowed_stack = 0;
 	if (thread->yield.sp && state != STRETCH_RUNNABLE)
 		yield_end_run(work, thread);
 	if (config.kernel_waits && !thread->wait.booked_ns)
@@ -161,12 +77,15 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 	}
 	if (work->is_late)
 		return;
-	if (config.offcpu && thread_counts(work, thread)) {
-		off->stacks = sleep_stacks(context, work, task, state);
+	is_measured = config.offcpu && thread_counts(work, thread);
+	is_history = config.holders && !thread->wait.booked_ns;
+	if (is_measured || (is_history && state != STRETCH_RUNNABLE))
+		switch_stacks_take(context, work, thread);
+	else if (is_history)
+		switch_stacks_take_preempted(context, work, task, thread);
+	if (is_measured) {
 		thread->off_id = thread_id(task);
 		arch_store_release(&thread->off_booked_ns, work->now_ns);
-	} else if (config.holders && !thread->wait.booked_ns) {
-		off->stacks = history_stacks(context, work, task, thread, state);
 	}
 	if (!traces_waits() || thread->wait.booked_ns || !thread_counts(work, thread))
 		return;
@@ -187,6 +106,8 @@ GLOBAL int sched_end_stretch(struct work *work, struct thread *thread, __u64 ima
 
 	if (!work || !thread)
 		return 0;
+	if (thread->off.from_ns)
+		switch_stacks_settle(work, thread);
 	booked_ns = config.offcpu ? __sync_lock_test_and_set(&thread->off_booked_ns, 0) : 0;
 	if (booked_ns)
 		offcpu_book(work, thread, thread->off.stacks, booked_ns);
@@ -308,8 +229,10 @@ static __always_inline __u64 waker_kernel_stack(void *context, struct work *work
 		return 0;
 	place = hash_mix(wait->lock, task_turn(bpf_get_current_task_btf()));
 	recent = recent_slot(work, place);
-	if (renew(work, recent, OWN_STACKS_NS, true))
+	if (config.exact || work->now_ns >= recent->taken_ns + OWN_STACKS_NS * thrift()) {
+		recent->taken_ns = work->now_ns;
 		recent->stacks.kernel = stacks_kernel(context, work);
+	}
 	return recent->stacks.kernel;
 }
 

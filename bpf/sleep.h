@@ -59,10 +59,6 @@ static __always_inline void sleep_identify(struct work *work, struct task_struct
 	}
 	if (config.user_waits && has_user_stack(task))
 		sleep_identify_kept(work, task, thread, &work->identity, place.flags);
-	/* The scheduler's hook may have reused the stack of another sleep at this depth. */
-	if (is_current && work->identity.lock &&
-	    (is_postgres || work->identity.flags & (WAIT_FILE | WAIT_POLLED | WAIT_SYSV)))
-		thread->off.stacks.user = stacks_user_likely(work);
 }
 
 int sleep_identify_current(struct work *work, struct thread *thread);
@@ -79,7 +75,7 @@ static __always_inline void sleep_begin(void *context, struct work *work, struct
 	else
 		sleep_identify(work, task, thread, false);
 	if (!work->identity.lock && kernel_sleep_is_in_question(task, thread))
-		kernel_sleep_find(context, work, task, thread, is_current, &work->identity);
+		kernel_sleep_find(context, work, task, is_current, &work->identity);
 	if (!work->identity.lock)
 		return;
 	sleep_open(thread, &work->identity);

@@ -27,8 +27,6 @@ struct {
 #define SAMPLE_COPY_NS 40000000ULL
 #define SAMPLE_COPY_BURST 100
 
-#define STEADY_REPEATS 8
-
 GLOBAL __u32 stacks_check_guard(struct work *work, struct window *window);
 GLOBAL int stacks_step(struct work *work, struct window *window);
 GLOBAL int stacks_send_copy(struct work *work, struct window *window, __u64 id, __u64 end);
@@ -182,15 +180,17 @@ static __always_inline bool may_copy_sample(struct work *work)
 
 /* Returns the id under which user space will know the stack, or 0. */
 static __always_inline __u64 ask_for_help(struct work *work, struct window *window,
-					  struct task_struct *task)
+					  struct task_struct *task, enum worth worth)
 {
 	__u64 id = hash_mix(hash_mix(work->hash, work->cursor.frame), work->cursor.sp) | 1;
 	__u64 fill = ring_fill() + control.backlog_fill;
 
-	if (fill < OWN_COPY_FILL || config.exact)
+	if (fill < OWN_COPY_FILL || config.exact || worth == WORTH_OWN) {
 		id = hash_mix(id, bpf_ktime_get_ns()) | 1;
-	else if (is_seen(id))
+	} else if (is_seen(id)) {
+		work->is_stack_borrowed = true;
 		return id;
+	}
 	if (fill >= SHARED_COPY_FILL ||
 	    !stacks_send_copy(work, window, id, user_stack_end(task, work->cursor.sp)))
 		return 0;
@@ -225,7 +225,7 @@ GLOBAL __u64 stacks_user(struct work *work, enum worth worth)
 
 	if (!work)
 		return 0;
-	work->leaf_flags = 0;
+	work->leaf_flags = work->is_stack_borrowed = 0;
 	window = user_window(work);
 	if (!window || !has_user_stack(task))
 		return 0;
@@ -244,7 +244,7 @@ GLOBAL __u64 stacks_user(struct work *work, enum worth worth)
 	if (step == STEP_MISS) {
 		if (worth == WORTH_SAMPLE && !may_copy_sample(work))
 			return 0;
-		id = ask_for_help(work, window, task);
+		id = ask_for_help(work, window, task, worth);
 		if (id)
 			return id;
 		work->head.lost.stacks++;
@@ -274,25 +274,4 @@ GLOBAL __u64 stacks_announce_kernel(struct work *work, long size_bytes)
 GLOBAL __u64 stacks_user_for(struct work *work, __u64 place, __u64 time_ns)
 {
 	return work ? stacks_for(NULL, false, true, work, place, time_ns).user : 0;
-}
-
-GLOBAL __u64 stacks_user_likely(struct work *work)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct cursor cursor = arch_user_cursor(task);
-	struct recent_stacks *recent;
-	__u64 id;
-
-	if (!work)
-		return 0;
-	recent = recent_slot(
-		work, hash_mix(hash_mix(cursor.frame, cursor.sp), task->pid + vm_mark(work)));
-	if (recent->taken_ns == work->now_ns ||
-	    (recent->taken_ns && recent->repeats * thrift() >= STEADY_REPEATS && !may_renew(work)))
-		return recent->stacks.user;
-	id = stacks_user(work, WORTH_WAIT);
-	recent->repeats = id == recent->stacks.user ? recent->repeats + 1 : 0;
-	recent->stacks.user = id;
-	recent->taken_ns = work->now_ns;
-	return id;
 }

@@ -3,13 +3,20 @@
 
 #include "bpf/vm.h"
 
+/* No wait, and no stretch off the CPU, of this length is shown with the stack of another. */
+#define LONG_STRETCH_NS 10000000
+
 /* How much a stack is worth, should it need a copy. */
 enum worth {
-	WORTH_WAIT,
-	WORTH_SAMPLE,
+	WORTH_OWN,    /* it never borrows the copy of another event */
+	WORTH_WAIT,   /* it may, while the ring is filling up */
+	WORTH_SAMPLE, /* likewise, and it may get none */
 };
 
-/* Leaves the flags of the leaf's rule in the work area, or LEAF_UNKNOWN. 0 if it has no stack. */
+/*
+ * 0 if it has no stack. Sets work->is_stack_borrowed, and work->leaf_flags to the flags of the leaf's
+ * rule or to LEAF_UNKNOWN.
+ */
 __u64 stacks_user(struct work *work, enum worth worth);
 #define LEAF_UNKNOWN 0x100
 
@@ -72,15 +79,6 @@ static __always_inline bool take_turn(__u64 *next_ns, __u64 now_ns, __u64 gap_ns
 		return false;
 	*next_ns = (*next_ns < earliest_ns ? earliest_ns : *next_ns) + gap_ns;
 	return true;
-}
-
-/* For a stack that is most likely the one that was taken there before. */
-static __always_inline bool may_renew(struct work *work)
-{
-	const __u64 gap_ns = 4000000, most = 128;
-
-	return config.exact ||
-	       take_turn(&work->renewal_credit_at_ns, work->now_ns, gap_ns * thrift(), most);
 }
 
 /* Events from one place share stacks, which are taken anew each time this much has been booked. */
@@ -176,7 +174,7 @@ static __always_inline struct stacks stacks_for(void *context, bool kernel, bool
 	if (kernel)
 		stacks.kernel = stacks_kernel(context, work);
 	if (user)
-		stacks.user = stacks_user(work, WORTH_WAIT);
+		stacks.user = stacks_user(work, time_ns < LONG_STRETCH_NS ? WORTH_WAIT : WORTH_OWN);
 	if (may_share) {
 		recent->credit_ns += shared_ns;
 		recent->stacks = stacks;
@@ -186,9 +184,3 @@ static __always_inline struct stacks stacks_for(void *context, bool kernel, bool
 
 /* The same for a user stack alone. */
 __u64 stacks_user_for(struct work *work, __u64 place, __u64 time_ns);
-
-/*
- * For an event whose length is not yet known. It gets the last stack that this thread had at this
- * instruction and depth, if that has been the same of late and the CPU has many such events.
- */
-__u64 stacks_user_likely(struct work *work);

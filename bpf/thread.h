@@ -78,6 +78,8 @@ struct thread {
 	__u64 off_booked_ns;  /* like wait.booked_ns */
 	__u64 spin_booked_ns; /* the same, if it was preempted in a user spinlock's loop */
 	struct stretch off;   /* from_ns is 0 while it runs */
+	__u64 has_borrowed_stack; /* in `off`: see switch_stacks.h */
+	__u64 last_off_ns; /* the length of the stretch before that */
 
 	/* See usage.h. */
 	struct {
@@ -95,7 +97,6 @@ struct thread {
 	__u64 has_rested;    /* see rest.h */
 	__u64 rest_sleep_id; /* its sleep at the last rest's beginning, or 0 */
 
-	__u64 suspect_until_ns; /* it has slept while others waited for it */
 	__u64 blamed_until_ns;	/* see thread_is_blamed() */
 	__u32 stretch_count;
 	__u32 sample_count;

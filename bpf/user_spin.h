@@ -29,6 +29,7 @@ static __always_inline void user_spin_switch_out(struct work *work, struct task_
 		return;
 	thread->off.lock = user_spin_identify(work, task, thread);
 	thread->off.stacks = (struct stacks){ .user = stacks_user(work, WORTH_WAIT) };
+	thread->has_borrowed_stack = work->is_stack_borrowed;
 	thread->off_id = thread_id(task);
 	arch_store_release(&thread->spin_booked_ns, work->now_ns);
 }

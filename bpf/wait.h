@@ -60,6 +60,14 @@ static __always_inline __u64 wait_take_wakeup_delay(const struct wait *wait, __u
 	return 0;
 }
 
+/* For a wait that cannot take a stack as it ends. A long one does without, sooner than guess. */
+static __always_inline __u64 wait_trusted_stack(const struct wait *wait, __u64 now_ns)
+{
+	return wait->is_stack_exact || elapsed_ns(wait->begin_ns, now_ns) < LONG_STRETCH_NS
+		       ? wait->stack
+		       : 0;
+}
+
 /* Returns how far it was booked; 0 if none was open. */
 __u64 wait_close(struct wait *wait, __u64 now_ns);
 

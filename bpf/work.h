@@ -15,6 +15,14 @@ struct window {
 	__u64 single; /* for a word from elsewhere, which leaves those as they are */
 };
 
+#define SITE_MARKS 16
+
+/* A place where the kernel switches tasks: see switch_stacks_recognise(). */
+struct kernel_site {
+	__u64 stack;
+	__u8 marks[SITE_MARKS]; /* indexes of words on the stack, or 0; the last is the highest */
+};
+
 /* Stacks that were taken lately, and stand for later events at the same place. */
 struct recent_stacks {
 	__u64 key;
@@ -23,8 +31,11 @@ struct recent_stacks {
 		__u64 taken_ns;	 /* of the rest; either is 0 once they are too old to be used */
 	};
 	__u32 used_ticks;
-	__u32 repeats; /* how many times in a row taking them has given the same */
-	struct stacks stacks;
+	__u32 check; /* of a site: a hash of its marked words */
+	union {
+		struct stacks stacks;
+		struct kernel_site site;
+	};
 };
 
 struct depth_total {
@@ -117,7 +128,6 @@ struct work {
 	__u64 holds_no_lock; /* see work_begin_in_call() */
 	struct spin spin;
 	__u64 sample_credit_at_ns;
-	__u64 renewal_credit_at_ns;
 	__u64 preemption_credit_at_ns[2]; /* by thread_is_blamed() */
 	__u64 quickest_yield_ns;	  /* or 0 */
 	struct tally tally;		  /* to be added */
@@ -132,6 +142,7 @@ struct work {
 	__u64 salted_image;
 	__u64 hash;
 	struct cursor cursor;
+	__u64 is_stack_borrowed; /* the last user stack is that of an earlier copy */
 	__u32 leaf_flags;
 	__u32 window_bytes;
 	__u64 reach_bytes; /* of each read */

@@ -211,7 +211,7 @@ GLOBAL int yield_enter(struct thread *thread)
 			yield_end_run(work, thread);
 		thread->yield.sp = thread_counts(work, thread) ? arch_user_sp(task) : 0;
 		thread->yield.begin_ns = thread->yield.left_ns = work->now_ns;
-		thread->yield.stack = stacks_user_likely(work);
+		thread->yield.stack = stacks_user(work, WORTH_WAIT);
 	}
 	thread->yield.entered_ns = work->now_ns;
 	work_end(work);

@@ -245,7 +245,7 @@ struct tally_set {
 
 /* A program may interrupt or preempt another, so each CPU has several work areas. */
 #define WORK_LEVELS 5
-#define WORK_BYTES 61440
+#define WORK_BYTES 69632
 
 struct losses {
 	__u64 events;
