@@ -8,6 +8,7 @@
 #pragma once
 
 #include "bpf/abi/goroutines.h"
+#include "bpf/abi/hooks.h"
 #include "bpf/abi/lessons.h"
 #include "bpf/abi/lock_calls.h"
 #include "bpf/abi/mmap_locks.h"

@@ -5,10 +5,12 @@
 
 #define DEBTS 1024
 #define MOST_HELD_LOCKS 256
-#define MOST_DESCRIPTORS 1024
-/* These are no lock's address. */
-#define SEVERAL_WRITERS 1
-#define NO_CONFLICT 2
+/* SQLite holds one or two locks on a file for each process that has it open. */
+#define MOST_SEARCHED_LOCKS 128
+/* One sleep's part of a search ends with the file in which it makes this many reads of memory. */
+#define MOST_SEARCH_READS 640
+/* This is no lock's address. */
+#define NO_CONFLICT 1
 /* A thread that runs for longer between a refusal and a sleep has found something else to do. */
 #define REFUSAL_LASTS_NS 2000000
 
@@ -42,8 +44,8 @@ GLOBAL int file_poll_conflicts(__u64 held, __u64 request);
 GLOBAL __u64 file_poll_find_conflict(__u64 request);
 GLOBAL int file_poll_is_sqlite(__u64 lock, __u64 byte);
 GLOBAL __u64 file_poll_writers_byte(__u64 held, __u64 files);
-GLOBAL __u64 file_poll_find_writer(__u64 file_place, __u64 files);
-GLOBAL __u64 file_poll_sole_writer(__u64 held, __u64 file_place, __u64 files);
+GLOBAL __u64 file_poll_find_writer(struct writer_search *search, __u64 file_place, __u64 files);
+GLOBAL int file_poll_search_next(struct writer_search *search, __u64 places, __u64 files);
 GLOBAL int file_poll_settle_one(struct work *work, __u32 index);
 GLOBAL int file_poll_note_refusal(struct thread *thread, __u64 request);
 GLOBAL int file_poll_note_unlock(__u64 request);
@@ -213,26 +215,30 @@ GLOBAL int file_poll_identify_refused(struct thread *thread, struct identity *id
 /* The byte by which `held` makes this process an SQLite database's writer, or 0. */
 GLOBAL __u64 file_poll_writers_byte(__u64 held, __u64 files)
 {
-	__u64 first = lock_first_byte(held);
-	__u64 byte = first < SQLITE_PENDING_BYTE ? SQLITE_LOG_WRITER_BYTE : SQLITE_RESERVED_BYTE;
+	__u64 first, byte;
 
-	return LOCK_READ(held, owner) == files && LOCK_READ(held, type) == F_WRLCK &&
-			       lock_covers(held, byte) && file_poll_is_sqlite(held, first)
+	if (LOCK_READ(held, owner) != files || LOCK_READ(held, type) != F_WRLCK)
+		return 0;
+	first = lock_first_byte(held);
+	byte = first < SQLITE_PENDING_BYTE ? SQLITE_LOG_WRITER_BYTE : SQLITE_RESERVED_BYTE;
+	return first <= byte && byte <= lock_last_byte(held) && file_poll_is_sqlite(held, first)
 		       ? byte
 		       : 0;
 }
 
 /* That lock, on the file that `file_place` in the table of descriptors points to; or 0. */
-GLOBAL __u64 file_poll_find_writer(__u64 file_place, __u64 files)
+GLOBAL __u64 file_poll_find_writer(struct writer_search *search, __u64 file_place, __u64 files)
 {
-	struct file___locks *file = NULL;
-	__u64 head, link;
+	struct file___locks *file = (void *)read_kernel_word(file_place);
+	__u64 head = file ? held_locks(BPF_CORE_READ(file, f_inode), false) : 0, link = head;
 
-	bpf_probe_read_kernel(&file, sizeof(__u64), (const void *)file_place);
-	head = link = file ? held_locks(BPF_CORE_READ(file, f_inode), false) : 0;
+	if (!search)
+		return 0;
+	search->reads += file ? 3 : 1;
 #pragma clang loop unroll(disable)
-	for (__u32 i = 0; head && i < MOST_HELD_LOCKS; i++) {
+	for (__u32 i = 0; head && i < MOST_SEARCHED_LOCKS; i++) {
 		link = link_next(link);
+		search->reads += 5;
 		if (!link || link == head)
 			break;
 		if (file_poll_writers_byte(link - LOCK_OFFSET(list), files))
@@ -241,26 +247,52 @@ GLOBAL __u64 file_poll_find_writer(__u64 file_place, __u64 files)
 	return 0;
 }
 
-/* Adds one descriptor to a search that has found `held` so far. */
-GLOBAL __u64 file_poll_sole_writer(__u64 held, __u64 file_place, __u64 files)
+/* Looks at the next descriptor of the table at `places`. */
+GLOBAL int file_poll_search_next(struct writer_search *search, __u64 places, __u64 files)
 {
-	__u64 found = file_poll_find_writer(file_place, files);
+	__u64 held, inode;
 
-	return !found ? held : !held || held == found ? found : SEVERAL_WRITERS;
+	if (!search)
+		return 0;
+	held = file_poll_find_writer(search, places + search->next++ * sizeof(__u64), files);
+	inode = held ? (__u64)lock_inode(held) : 0;
+	if (inode && inode != search->found_inode) {
+		search->found = search->found_inode ? 0 : search->next;
+		search->found_inode = search->found_inode ?: inode;
+	}
+	return 0;
 }
 
-GLOBAL int file_poll_identify_own(struct identity *identity, __u64 files, __u64 now_ns)
+/*
+ * The lock by which the process writes to its one database, or 0. A table of descriptors may be too
+ * large for one sleep, as interrupts are off. Then the search goes on at the thread's next sleep,
+ * and meanwhile the descriptor that the last whole search found is looked at again.
+ */
+static __always_inline __u64 find_sole_writer(struct writer_search *search, __u64 files)
 {
 	struct fdtable___locks *table = BPF_CORE_READ((struct files_struct___locks *)files, fdt);
-	__u64 places = (__u64)BPF_CORE_READ(table, fd), held = 0, lock, byte, queue;
+	__u64 places = (__u64)BPF_CORE_READ(table, fd);
 	__u32 count = BPF_CORE_READ(table, max_fds);
 
-	if (!identity)
-		return 0;
+	search->reads = 0;
 #pragma clang loop unroll(disable)
-	for (__u32 i = 0; i < MOST_DESCRIPTORS && is_below(i, count); i++)
-		held = file_poll_sole_writer(held, places + i * sizeof(__u64), files);
-	if (!held || held == SEVERAL_WRITERS || count > MOST_DESCRIPTORS)
+	for (__u32 i = 0;
+	     i < MOST_SEARCH_READS && search->reads < MOST_SEARCH_READS && search->next < count;
+	     i++)
+		file_poll_search_next(search, places, files);
+	if (search->next >= count)
+		*search = (struct writer_search){ .answer = search->found };
+	if (!search->answer || search->answer > count)
+		return 0;
+	return file_poll_find_writer(search, places + (search->answer - 1) * sizeof(__u64), files);
+}
+
+GLOBAL int file_poll_identify_own(struct thread *thread, struct identity *identity, __u64 files)
+{
+	__u64 held = thread ? find_sole_writer(&thread->writer_search, files) : 0;
+	__u64 lock, byte, queue;
+
+	if (!thread || !identity || !held)
 		return 0;
 	lock = file_lock_announce(LOCK_READ(held, file), HINT_SQLITE);
 	byte = file_poll_writers_byte(held, files);
@@ -269,7 +301,7 @@ GLOBAL int file_poll_identify_own(struct identity *identity, __u64 files, __u64 
 	if (lock_first_byte(held) == SQLITE_PENDING_BYTE && lock_last_byte(held) == byte)
 		queue = 0;
 	else
-		queue = file_poll_owe(held, lock, byte, 0, now_ns);
+		queue = file_poll_owe(held, lock, byte, 0, thread->off.from_ns);
 	identify(identity, lock, queue, byte, 0);
 	return 0;
 }

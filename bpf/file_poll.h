@@ -14,7 +14,7 @@ int file_poll_identify_refused(struct thread *thread, struct identity *identity,
  * SQLite refuses a second connection in one process by itself. Its lock is taken to be that of the
  * one database that the process is writing to. `files` is the process's struct files_struct.
  */
-int file_poll_identify_own(struct identity *identity, __u64 files, __u64 now_ns);
+int file_poll_identify_own(struct thread *thread, struct identity *identity, __u64 files);
 
 /* Leaves `identity` alone unless the task's sleep, at such a place, is between tries for a lock. */
 static __always_inline void file_poll_identify(struct task_struct *task, struct thread *thread,
@@ -26,8 +26,7 @@ static __always_inline void file_poll_identify(struct task_struct *task, struct 
 	if (thread->refused_lock && (arch_is_in_timed_sleep(task) || arch_is_in_empty_poll(task)))
 		file_poll_identify_refused(thread, identity, place_flags & PLACE_SQLITE);
 	else if (place_flags & PLACE_SQLITE && config.has_file_events)
-		file_poll_identify_own(identity, (__u64)BPF_CORE_READ(task, files),
-				       thread->off.from_ns);
+		file_poll_identify_own(thread, identity, (__u64)BPF_CORE_READ(task, files));
 }
 
 /* For a thread that is back from a WAIT_FILE, perhaps with a signal in place of the lock. */

@@ -224,7 +224,7 @@ done:
 SEC("tp_btf/contention_begin")
 int on_contention_begin(__u64 *context)
 {
-	METERED(begin_contention(context));
+	METERED_ATOMIC(HOOK_CONTENTION_BEGIN, begin_contention(context));
 	return 0;
 }
 
@@ -394,7 +394,8 @@ static __always_inline bool has_open_spin(void)
 SEC("tp_btf/contention_end")
 int on_contention_end(__u64 *context)
 {
-	METERED_IF(!control.is_resting || has_open_spin(), end_contention(context));
+	METERED_ATOMIC_IF(HOOK_CONTENTION_END, !control.is_resting || has_open_spin(),
+			  end_contention(context));
 	return 0;
 }
 
@@ -414,6 +415,6 @@ static __always_inline int note_release(__u64 *context)
 SEC("tp_btf/contended_release")
 int on_contended_release(__u64 *context)
 {
-	METERED(note_release(context));
+	METERED_ATOMIC(HOOK_CONTENDED_RELEASE, note_release(context));
 	return 0;
 }

@@ -26,8 +26,8 @@ static __always_inline bool kernel_sleep_is_in_question(struct task_struct *task
 
 /* `context` is that of the scheduler's hook, which lies on the stack of the current task. */
 static __always_inline void kernel_sleep_find(void *context, struct work *work,
-					      struct task_struct *task,
-					      bool is_current, struct identity *identity)
+					      struct task_struct *task, bool is_current,
+					      struct identity *identity)
 {
 	kernel_sleep_identify(work, address_of(task),
 			      is_current ? address_of(context) : arch_kernel_sp(task), identity);

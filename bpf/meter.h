@@ -20,6 +20,9 @@ static __always_inline __u64 meter_begin(void)
 
 int meter_end(__u64 began_ns);
 
+/* Keeps the hook's longest run, which began at this time. */
+int meter_note_run(enum atomic_hook hook, __u64 began_ns);
+
 #define METERED_IF(is_open, call)                                                                  \
 	do {                                                                                       \
 		__u64 began_ns = meter_begin();                                                    \
@@ -31,3 +34,15 @@ int meter_end(__u64 began_ns);
 	} while (0)
 
 #define METERED(call) METERED_IF(!control.is_resting, call)
+
+/* The same for a hook that may run with interrupts off. */
+#define METERED_ATOMIC_IF(hook, is_open, call)                                                     \
+	do {                                                                                       \
+		__u64 run_began_ns = config.times_hooks ? bpf_ktime_get_ns() : 0;                  \
+                                                                                                   \
+		METERED_IF(is_open, call);                                                         \
+		if (config.times_hooks)                                                            \
+			meter_note_run(hook, run_began_ns);                                        \
+	} while (0)
+
+#define METERED_ATOMIC(hook, call) METERED_ATOMIC_IF(hook, !control.is_resting, call)

@@ -94,6 +94,6 @@ done:
 SEC("perf_event")
 int on_sample(void *context)
 {
-	METERED(take_sample(context));
+	METERED_ATOMIC(HOOK_SAMPLE, take_sample(context));
 	return 0;
 }

@@ -181,7 +181,8 @@ GLOBAL int scan_book(struct work *work, struct thread *thread, struct thread_sna
 			advance_mark(&thread->off_booked_ns, thread->off_booked_ns, work->now_ns);
 
 		if (booked_ns)
-			offcpu_book(work, thread, switch_stacks_trusted(thread, work->now_ns), booked_ns);
+			offcpu_book(work, thread, switch_stacks_trusted(thread, work->now_ns),
+				    booked_ns);
 	}
 	if (snapshot->state == STRETCH_RUNNABLE)
 		user_spin_book(work, thread, false);

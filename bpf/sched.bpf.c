@@ -193,7 +193,7 @@ static __always_inline int note_switch(__u64 *context)
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *context)
 {
-	METERED(note_switch(context));
+	METERED_ATOMIC(HOOK_SWITCH, note_switch(context));
 	return 0;
 }
 
@@ -293,6 +293,6 @@ static __always_inline int note_waking(__u64 *context)
 SEC("tp_btf/sched_waking")
 int on_waking(__u64 *context)
 {
-	METERED(note_waking(context));
+	METERED_ATOMIC(HOOK_WAKING, note_waking(context));
 	return 0;
 }

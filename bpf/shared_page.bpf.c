@@ -1,8 +1,8 @@
 /*
- * The current task's mapping is found by bpf_find_vma(), which only tries for mmap_lock. For another
- * task that helper takes no reference on the address space in most kernels, and so can lock one that
- * has been freed. So another task's tree of mappings is walked here, with reads that cannot fault
- * and with no write. The tree may change meanwhile, so what the walk finds is checked.
+ * The current task's mapping is found by bpf_find_vma(), which only tries for mmap_lock. For
+ * another task that helper takes no reference on the address space in most kernels, and so can lock
+ * one that has been freed. So another task's tree of mappings is walked here, with reads that
+ * cannot fault and with no write. The tree may change meanwhile, so what the walk finds is checked.
  */
 #include "bpf/shared_page.h"
 
@@ -82,7 +82,8 @@ GLOBAL __u64 shared_page_key_of_other(__u64 task, __u64 address)
 	node = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
 #pragma clang loop unroll(disable)
 	for (__u32 level = 0; level < MOST_LEVELS; level++) {
-		bool is_leaf = node_type(node) == bpf_core_enum_value(enum maple_type, maple_leaf_64);
+		bool is_leaf =
+			node_type(node) == bpf_core_enum_value(enum maple_type, maple_leaf_64);
 
 		node = shared_page_descend(node, address);
 		if (is_leaf) {

@@ -14,8 +14,8 @@ enum worth {
 };
 
 /*
- * 0 if it has no stack. Sets work->is_stack_borrowed, and work->leaf_flags to the flags of the leaf's
- * rule or to LEAF_UNKNOWN.
+ * 0 if it has no stack. Sets work->is_stack_borrowed, and work->leaf_flags to the flags of the
+ * leaf's rule or to LEAF_UNKNOWN.
  */
 __u64 stacks_user(struct work *work, enum worth worth);
 #define LEAF_UNKNOWN 0x100

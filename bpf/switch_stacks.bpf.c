@@ -13,7 +13,8 @@ static __always_inline void read_stack_top(struct work *work, __u64 sp, __u64 si
 	if (size_bytes > WINDOW_BYTES)
 		size_bytes = WINDOW_BYTES;
 	bpf_probe_read_kernel(work->spare_window.words, size_bytes, (const void *)sp);
-	/* Unused marks point at this word, which is an argument of the hook and no return address. */
+	/* Unused marks point at this word, which is an argument of the hook and no return address.
+	 */
 	work->spare_window.words[0] = 0;
 }
 
@@ -79,8 +80,8 @@ GLOBAL int switch_stacks_remember(struct work *work, __u64 key, __u64 sp, __u64 
 	/* The count of marks is kept in the work area, where the verifier does not follow it. */
 	work->hash = 0;
 #pragma clang loop unroll(disable)
-	for (__u32 i = 0; i < WINDOW_WORDS && is_below(i * sizeof(__u64), size_bytes) &&
-			  work->hash < SITE_MARKS;
+	for (__u32 i = 0;
+	     i < WINDOW_WORDS && is_below(i * sizeof(__u64), size_bytes) && work->hash < SITE_MARKS;
 	     i++)
 		switch_stacks_mark(work, &recent->site, i);
 	recent->check = hash_marked_words(work, &recent->site);

@@ -80,11 +80,13 @@ static __always_inline void switch_stacks_take_preempted(void *context, struct w
 }
 
 /* The stacks of thread->off, as they may be shown by now. */
-static __always_inline struct stacks switch_stacks_trusted(const struct thread *thread, __u64 now_ns)
+static __always_inline struct stacks switch_stacks_trusted(const struct thread *thread,
+							   __u64 now_ns)
 {
 	struct stacks stacks = thread->off.stacks;
 
-	if (thread->has_borrowed_stack && elapsed_ns(thread->off.from_ns, now_ns) >= LONG_STRETCH_NS)
+	if (thread->has_borrowed_stack &&
+	    elapsed_ns(thread->off.from_ns, now_ns) >= LONG_STRETCH_NS)
 		stacks.user = 0;
 	return stacks;
 }

@@ -53,6 +53,15 @@ struct refusal {
 	__u16 may_be_shrugged_off;
 };
 
+/* A search of a process's descriptors for the SQLite database that it writes to. */
+struct writer_search {
+	__u64 found_inode; /* the first such database in this pass, or 0 */
+	__u32 next;	   /* the descriptor to go on from */
+	__u32 found;	   /* one more than that database's descriptor; 0 for none, or several */
+	__u32 answer;	   /* the same, of the last whole pass */
+	__u32 reads;	   /* of memory, during this sleep */
+};
+
 enum call_edge {
 	EDGE_NONE,
 	EDGE_ENTRY,
@@ -74,12 +83,12 @@ struct thread {
 	/* What every context switch touches comes first. */
 	__u64 off_id; /* its id when it left the CPU */
 	__u64 off_waker;
-	__u64 off_runtime_ns; /* the CPU time that it had used by then */
-	__u64 off_booked_ns;  /* like wait.booked_ns */
-	__u64 spin_booked_ns; /* the same, if it was preempted in a user spinlock's loop */
-	struct stretch off;   /* from_ns is 0 while it runs */
+	__u64 off_runtime_ns;	  /* the CPU time that it had used by then */
+	__u64 off_booked_ns;	  /* like wait.booked_ns */
+	__u64 spin_booked_ns;	  /* the same, if it was preempted in a user spinlock's loop */
+	struct stretch off;	  /* from_ns is 0 while it runs */
 	__u64 has_borrowed_stack; /* in `off`: see switch_stacks.h */
-	__u64 last_off_ns; /* the length of the stretch before that */
+	__u64 last_off_ns;	  /* the length of the stretch before that */
 
 	/* See usage.h. */
 	struct {
@@ -97,7 +106,7 @@ struct thread {
 	__u64 has_rested;    /* see rest.h */
 	__u64 rest_sleep_id; /* its sleep at the last rest's beginning, or 0 */
 
-	__u64 blamed_until_ns;	/* see thread_is_blamed() */
+	__u64 blamed_until_ns; /* see thread_is_blamed() */
 	__u32 stretch_count;
 	__u32 sample_count;
 	__u32 samples_met;
@@ -148,6 +157,8 @@ struct thread {
 			__u64 behind; /* a request, the struct pid of a semaphore's taker, or 0 */
 		} queued;
 	};
+
+	struct writer_search writer_search;
 
 	/* The last page of shared memory that it used a futex in. */
 	struct {

@@ -78,3 +78,15 @@ GLOBAL int meter_end(__u64 began_ns)
 		work->head.hooks_ns += spent_ns << METER_BITS;
 	return 0;
 }
+
+__u64 longest_runs_ns[ATOMIC_HOOK_COUNT] = { 0 };
+
+GLOBAL int meter_note_run(enum atomic_hook hook, __u64 began_ns)
+{
+	__u64 spent_ns = bpf_ktime_get_ns() - began_ns, index = hook;
+
+	barrier_var(index);
+	if (index < ATOMIC_HOOK_COUNT && spent_ns > longest_runs_ns[index])
+		longest_runs_ns[index] = spent_ns;
+	return 0;
+}

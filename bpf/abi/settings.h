@@ -43,6 +43,7 @@ struct config {
 	__u8 follows_holds; /* for either of those */
 	__u8 narrows_holds; /* user space says which locks are FACT_UNWANTED */
 	__u8 has_switches;
+	__u8 times_hooks; /* every run of those in abi/hooks.h */
 	__u32 max_frames;
 	__u32 first_spare_work; /* see work_claim_for_probe() */
 	__u32 spare_works;

@@ -163,10 +163,29 @@ struct capture *capture_create(const struct capture_plan *plan, GError **error)
 	return NULL;
 }
 
+static void print_hook_times(const struct lockprof_bpf *skeleton)
+{
+	static const char *const names[ATOMIC_HOOK_COUNT] = {
+		[HOOK_SWITCH] = "sched_switch",
+		[HOOK_WAKING] = "sched_waking",
+		[HOOK_CONTENTION_BEGIN] = "contention_begin",
+		[HOOK_CONTENTION_END] = "contention_end",
+		[HOOK_CONTENDED_RELEASE] = "contended_release",
+		[HOOK_SAMPLE] = "cpu_sample",
+	};
+
+	for (int i = 0; i < ATOMIC_HOOK_COUNT; i++)
+		if (skeleton->bss->longest_runs_ns[i])
+			fprintf(stderr, "lockprof: longest %s: %llu ns\n", names[i],
+				skeleton->bss->longest_runs_ns[i]);
+}
+
 void capture_destroy(struct capture *capture)
 {
 	if (!capture)
 		return;
+	if (capture->tables)
+		print_hook_times(capture->skeleton);
 	g_ptr_array_unref(capture->closers);
 	sampler_destroy(capture->sampler);
 	slabs_close(capture->slabs);

@@ -259,7 +259,8 @@ char *probe_guard_explain(int code)
 
 	if (code != EDEADLK)
 		return g_strdup_printf("%s; %s", g_strerror(code), remedy_for(code));
-	return g_strdup_printf("the mmap_lock of %s (pid %u) is stuck, so changing a probe now would "
-			       "stop every fork on this machine; see why with lockprof -p %u -d 1",
-			       last_stuck.comm, last_stuck.pid, last_stuck.pid);
+	return g_strdup_printf(
+		"the mmap_lock of %s (pid %u) is stuck, so changing a probe now would "
+		"stop every fork on this machine; see why with lockprof -p %u -d 1",
+		last_stuck.comm, last_stuck.pid, last_stuck.pid);
 }

@@ -1,10 +1,10 @@
 /*
  * Keeps the placing and removing of probes from stopping the machine.
  *
- * For each probe, the kernel holds up every fork on the machine while it takes the mmap_lock of each
- * process that maps the file, and it cannot be interrupted (register_for_each_vma()). Before that it
- * waits for all forks under way, which may be waiting for their own mmap_lock. So while any process
- * has a stuck mmap_lock, no probe may be placed or removed.
+ * For each probe, the kernel holds up every fork on the machine while it takes the mmap_lock of
+ * each process that maps the file, and it cannot be interrupted (register_for_each_vma()). Before
+ * that it waits for all forks under way, which may be waiting for their own mmap_lock. So while any
+ * process has a stuck mmap_lock, no probe may be placed or removed.
  *
  * The guard looks at all those locks before each change. A probe that cannot be removed yet stays
  * open, and is closed after a later look. A *keeper* process shares lockprof's descriptors, so that

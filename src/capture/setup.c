@@ -89,6 +89,7 @@ bool setup_configure(const struct capture_plan *plan, int cpus, struct config *c
 		.follows_holds = trace_follows_holds(options),
 		.narrows_holds = !!options->may_show_lock,
 		.has_switches = trace_has_switches(options),
+		.times_hooks = !!g_getenv("LOCKPROF_HOOK_TIMES"),
 		.max_frames = options->max_stack,
 		.own_pid = getpid(),
 		.pid_namespace = pid_namespace.st_ino,

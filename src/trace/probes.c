@@ -255,7 +255,8 @@ void probes_update(struct probes *probes, uint32_t pid, struct space *space)
 	if (code && code != ESRCH) {
 		g_autofree char *refusal = probe_guard_explain(code);
 
-		space_warn(space, WARNING_UNPROBED "the calls of processes that cannot be probed: %s.",
+		space_warn(space,
+			   WARNING_UNPROBED "the calls of processes that cannot be probed: %s.",
 			   refusal);
 	}
 	probes->has_late_probes |= is_new || probed->links->len > before;
