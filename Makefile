@@ -115,13 +115,14 @@ test-vm:
 	@$(MAKE) -s -j$$(nproc) all
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/every_workload.py \
 		tests/vm/test_guest.py tests/vm/test_arm64.py tests/vm/arm64_java.py \
-		tests/live/test_kernels.py tests/live/test_kernel_names.py $(PYTEST_FLAGS)
+		tests/vm/test_stuck_mmap_lock.py tests/live/test_kernels.py \
+		tests/live/test_kernel_names.py $(PYTEST_FLAGS)
 
 stress:
 	@.ci/packages build test stress
 	@$(MAKE) -s -j$$(nproc) all
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/stress.py tests/vm/rivals.py \
-		$(PYTEST_FLAGS)
+		tests/vm/preempted.py tests/vm/hook_times.py $(PYTEST_FLAGS)
 
 # With LIBC=debian11, on workloads that are linked against that release's libc.
 validate: $(if $(LIBC),program,all)

@@ -83,33 +83,46 @@ static __always_inline void tally_multiply(struct tally *tally, __u64 weight)
 	}
 }
 
-GLOBAL int tally_add(struct work *work)
+static __always_inline void add_to_table(struct work *work)
 {
-	struct tally *more, *sum;
-	struct tally_set *set;
+	struct tally *more = &work->tally, *sum;
+	struct tally_set *set = set_of(work);
 
-	if (!work || !work->tally.count || !work->weight ||
-	    (config.has_switches && !switches_cut_tally(work)) || is_one_too_many(work))
-		return 0;
-	more = &work->tally;
-	if (work->weight > 1)
-		tally_multiply(more, work->weight);
-	set = work->level ? NULL : set_of(work);
-	if (!set) {
-		spill(work, more);
-		return 0;
-	}
+	if (!set)
+		return;
 	if (has_key(&set->ways[0], &more->key)) {
-		sum = &set->ways[0];
+		tally_merge(&set->ways[0], more);
 	} else if (has_key(&set->ways[1], &more->key)) {
-		sum = &set->ways[1];
+		tally_merge(&set->ways[1], more);
 	} else {
 		sum = set->ways[0].count <= set->ways[1].count ? &set->ways[0] : &set->ways[1];
 		if (sum->count)
 			spill(work, sum);
 		*sum = *more;
+	}
+}
+
+/*
+ * A CPU's table belongs to whoever has its first work area. But a preempted probe can keep that for
+ * long, and the others' sums would flood the ring. So where there are probes, the table has a flag
+ * of its own, which is held only while a sum is added.
+ */
+GLOBAL int tally_add(struct work *work)
+{
+	struct work *first;
+
+	if (!work || !work->tally.count || !work->weight ||
+	    (config.has_switches && !switches_cut_tally(work)) || is_one_too_many(work))
+		return 0;
+	if (work->weight > 1)
+		tally_multiply(&work->tally, work->weight);
+	first = config.spare_works ? work_at(work->cpu, 0) : NULL;
+	if (first ? __sync_val_compare_and_swap(&first->head.is_table_busy, 0, 1) : work->level) {
+		spill(work, &work->tally);
 		return 0;
 	}
-	tally_merge(sum, more);
+	add_to_table(work);
+	if (first)
+		arch_store_release(&first->head.is_table_busy, 0);
 	return 0;
 }

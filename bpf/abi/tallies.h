@@ -275,10 +275,11 @@ static inline __attribute__((always_inline)) void losses_add(struct losses *lost
 		lost->sleeping_ns += tally->ns;
 }
 
-/* The start of a work area. Only level 0 writes to the CPU's tallies. */
+/* The start of a work area. */
 struct work_head {
 	__u64 busy;
 	__u64 uses;
+	__u64 is_table_busy; /* in level 0 alone: see tally_add() */
 	__u64 probe_hits;
 	__u64 calls;	/* of hooks on this CPU, in level 0 alone */
 	__u64 hooks_ns; /* their time: see meter.h */

@@ -108,7 +108,7 @@ static struct work_head *work_at(const struct tables *tables, int index)
 	return (void *)((char *)tables->memory[TABLE_WORKS] + (size_t)index * WORK_BYTES);
 }
 
-/* Waits for the program that may have read the old epoch. */
+/* Waits for the programs that may have read the old epoch. `work` is a CPU's first. */
 static void await_work(struct work_head *work)
 {
 	uint64_t uses = __atomic_load_n(&work->uses, __ATOMIC_ACQUIRE);
@@ -117,6 +117,9 @@ static void await_work(struct work_head *work)
 	while (__atomic_load_n(&work->busy, __ATOMIC_ACQUIRE) &&
 	       __atomic_load_n(&work->uses, __ATOMIC_ACQUIRE) == uses &&
 	       g_get_monotonic_time() < deadline_us)
+		g_usleep(1);
+	while (__atomic_load_n(&work->is_table_busy, __ATOMIC_ACQUIRE) &&
+	       g_get_monotonic_time() < deadline_us + BUSY_LIMIT_US)
 		g_usleep(1);
 }
 

@@ -1,10 +1,11 @@
-"""Short waits share their stacks, and the shares must still be right."""
+"""Short waits share their stacks, and the shares must still be right. Long sleeps never do."""
 
 import json
 import subprocess
 
 import pytest
 
+import awkward
 import harness
 
 
@@ -39,3 +40,24 @@ def test_place_that_was_quiet_until_its_stack_was_forgotten_has_it_again(tmp_pat
     stacks = [waiter["stack"] for lock in report["locks"] + report["idle_waits"]
               if lock["layer"] == "user" for waiter in lock["waiters"]]
     assert stacks and all("ask_briefly" in harness.functions(stack) for stack in stacks)
+
+
+def time_under(rows, time, function):
+    return sum(row[time] for row in rows if function in harness.functions(row["stack"]))
+
+
+def test_rare_long_sleep_under_a_lock_is_not_given_to_a_function_that_sleeps_often():
+    report, _ = awkward.trace(awkward.build("alike_sleeps"), "callers")
+    lock = awkward.lock(report, "table_lock")
+    asleep = [row for row in lock["holder_activity"] if row["state"] == "sleep"]
+    blame_ns = time_under(lock["holders"], "blame_ns", "start_over")
+    assert 0.9 * blame_ns < time_under(asleep, "blame_ns", "start_over") <= blame_ns
+    assert 0 < time_under(asleep, "blame_ns", "touch_up") <= \
+        time_under(lock["holders"], "blame_ns", "touch_up")
+
+
+def test_rare_long_sleep_has_its_own_kernel_stack_under_a_frequent_user_stack():
+    report, told = awkward.trace(awkward.build("alike_sleeps"), "descriptors", options=["--offcpu"])
+    found_ns = sum(row["time_ns"] for row in report["stacks"]
+                   if any(name.endswith("pipe_read") for name in harness.functions(row["stack"])))
+    assert found_ns == pytest.approx(told["long_ns"], rel=0.03)

@@ -17,24 +17,17 @@ from awkward import build, holder, own, waiter
 FILE_BYTES = 1000 * 4096
 
 
-@contextlib.contextmanager
-def ext4(folder, size):
-    image, mount = folder / "image", folder / "mount"
-    mount.mkdir()
-    subprocess.run(["mkfs.ext4", "-q", "-b", "4096", "-E", "lazy_itable_init=0", image, size],
-                   check=True)
-    subprocess.run(["mount", "-o", "loop", image, mount], check=True)
-    try:
-        yield mount
-    finally:
-        subprocess.run(["umount", "--lazy", mount], check=True)
-
-
 @pytest.fixture(scope="module")
 def disk(tmp_path_factory):
-    """A file system whose image is on another, so that freezing that one stalls its writes."""
-    with ext4(tmp_path_factory.mktemp("disk"), "128M") as outer, ext4(outer, "64M") as inner:
-        yield inner
+    """A file system whose device is the file `image` beside it. Only the tests see it mounted."""
+    folder = tmp_path_factory.mktemp("disk")
+    image, mount = folder / "image", folder / "mount"
+    mount.mkdir()
+    subprocess.run(["mkfs.ext4", "-q", "-b", "4096", "-E", "lazy_itable_init=0", image, "64M"],
+                   check=True)
+    subprocess.run(["mount", "-o", "loop", image, mount], check=True)
+    yield mount
+    subprocess.run(["umount", "--lazy", mount], check=True)
 
 
 @pytest.fixture
@@ -60,24 +53,21 @@ def await_sleep_in(pid, function):
 
 
 def trace_stall(table, *uses):
-    """Attaches to uses that are stuck on a stalled disk, and lets it go on 0.3 s later."""
-    def freeze(option):
-        subprocess.run(["fsfreeze", option, table.parent.parent], check=True)
+    """Attaches to uses that are stuck on a stalled disk, and lets it go on 0.3 s later.
 
+    The stall lasts only as long as a process does, so no kill can leave it in place.
+    """
     program, processes = build("storage"), []
     with contextlib.ExitStack() as stack:
         # A use must not get stuck earlier, behind the writeback of what was dirty before.
         subprocess.run(["sync", "--file-system", table], check=True)
-        freeze("--freeze")
-        try:
+        with awkward.ready(build("stall_file"), table.parent.parent / "image"):
             for use, function in uses:
                 processes.append(stack.enter_context(harness.started([program, use, str(table)])))
                 await_sleep_in(processes[-1].pid, function)
             pids = ",".join(str(process.pid) for process in processes)
             terminal = stack.enter_context(harness.tracing("--json", "-p", pids))
             time.sleep(0.3)
-        finally:
-            freeze("--unfreeze")
         return json.loads(terminal.finish())
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import guest
 import harness
@@ -15,11 +16,10 @@ STEP = 'step() { to=/out/$1; shift; "$@" >"$to.out" 2>"$to.err"; echo $? >"$to.s
 class Boot:
     """Runs a script. Its files stay in the build folder, for a look at a failure."""
 
-    def __init__(self, title: str, kernel: str, script: str, cpus: int, timeout_s: float,
-                 files: Iterable[Path | str] = ()):
+    def __init__(self, title: str, kernel: str, script: str, files: Iterable[Path | str] = (),
+                 **machine: Any):
         self.is_rt = kernel.endswith("-rt")
-        self.result = guest.run(f"{STEP}\n{script}", kernel=kernel, cpus=cpus, files=files,
-                                timeout_s=timeout_s)
+        self.result = guest.run(f"{STEP}\n{script}", kernel=kernel, files=files, **machine)
         self.folder = harness.BUILD / "vm" / f"{title}-{kernel}"
         self.folder.mkdir(parents=True, exist_ok=True)
         for name, data in self.result.files.items():

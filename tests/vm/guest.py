@@ -24,10 +24,10 @@ import sys
 import tarfile
 import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Optional
+from typing import Any, BinaryIO, Optional
 
 import arm64
 import initramfs
@@ -97,6 +97,18 @@ class GuestError(Exception):
 
 
 @dataclass(frozen=True)
+class Setup:
+    """The machine to boot."""
+
+    kernel: str = DEFAULT_KERNEL
+    cpus: int = DEFAULT_CPUS
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    kernel_arguments: Sequence[str] = ()
+    # Its clocks advance by a nanosecond for each instruction, whatever the host does.
+    counts_instructions: bool = False
+
+
+@dataclass(frozen=True)
 class Result:
     """What a script did. Bytes that are not UTF-8 are kept as surrogate escapes."""
 
@@ -146,14 +158,14 @@ def is_qemus_fault(console: str) -> bool:
                                          or STUCK_PATCHING.search(console))
 
 
-def _clock_rate() -> list[str]:
+def _clock_rate(counts_instructions: bool) -> list[str]:
     """The guest reads the host's TSC, and on a busy host can misjudge its rate eightfold.
 
     With `lpj`, its ticks in one of Debian's jiffies, no CPU spends a second on measuring that.
     """
     found = re.search(r"^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text(), re.M)
-    rate_khz = round(float(found[1]) * 500) if found else 0
-    return [f"tsc_early_khz={rate_khz}", f"lpj={rate_khz * 1000 // 250}"] if found else []
+    rate_khz = 1_000_000 if counts_instructions else round(float(found[1]) * 500) if found else 0
+    return [f"tsc_early_khz={rate_khz}", f"lpj={rate_khz * 1000 // 250}"] if rate_khz else []
 
 
 @functools.cache
@@ -171,26 +183,28 @@ def _debugger(kernel: str, folder: Path) -> contextlib.AbstractContextManager[Op
     return paravirt.debugger(_paravirt_functions(kernel.removesuffix("-pv")), folder)
 
 
-def _machine(kernel: str, memory: int) -> tuple[list[str], list[str]]:
+def _machine(setup: Setup, memory: int) -> tuple[list[str], list[str]]:
     """QEMU with the options for the kernel's architecture, and the kernel's arguments for it."""
-    if arm64.is_its(kernel):
+    if arm64.is_its(setup.kernel):
         return arm64.MACHINE, arm64.KERNEL_ARGUMENTS
     return [
         # A kernel that sees a hypervisor uses spinlocks that have no contention tracepoints.
         QEMU, "-cpu", "max,-hypervisor", "-machine", "pc,memory-backend=ram", "-object",
         f"memory-backend-file,id=ram,size={MEMORY_MB}M,share=on,mem-path=/proc/self/fd/{memory}",
-    ], [*X86_KERNEL_ARGUMENTS, *_clock_rate()]
+    ], [*X86_KERNEL_ARGUMENTS, *_clock_rate(setup.counts_instructions)]
 
 
-def _boot(kernel: str, root: Path, memory: int, debugger: Optional[int], cpus: int,
-          timeout_s: float) -> tuple[str, bool]:
+def _boot(setup: Setup, root: Path, memory: int, debugger: Optional[int]) -> tuple[str, bool]:
     """Run QEMU to its end. Return the console's text, and whether QEMU had to be killed."""
-    machine, arguments = _machine(kernel, memory)
+    machine, arguments = _machine(setup, memory)
+    emulator = (["-icount", "shift=0"] if setup.counts_instructions
+                else ["-accel", "tcg,thread=multi"])
     command = [
-        "setpriv", "--pdeathsig", "KILL", *machine, "-accel", "tcg,thread=multi", "-nodefaults",
-        "-nic", "none", "-display", "none", "-smp", str(cpus), "-m", f"{MEMORY_MB}M", "-no-reboot",
-        "-serial", "stdio", "-kernel", str(_kernel_image(kernel)), "-initrd", str(root),
-        "-append", " ".join([*KERNEL_ARGUMENTS, *arguments, f"TIMEOUT_S={timeout_s:f}"]),
+        "setpriv", "--pdeathsig", "KILL", *machine, *emulator, "-nodefaults", "-nic", "none",
+        "-display", "none", "-smp", str(setup.cpus), "-m", f"{MEMORY_MB}M", "-no-reboot",
+        "-serial", "stdio", "-kernel", str(_kernel_image(setup.kernel)), "-initrd", str(root),
+        "-append", " ".join([*KERNEL_ARGUMENTS, *arguments, *setup.kernel_arguments,
+                             f"TIMEOUT_S={setup.timeout_s:f}"]),
     ]
     files = [memory]
     if debugger is not None:
@@ -199,7 +213,7 @@ def _boot(kernel: str, root: Path, memory: int, debugger: Optional[int], cpus: i
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                           stderr=subprocess.PIPE, pass_fds=files) as qemu:
         try:
-            killed = not _ends_in_time(qemu, timeout_s)
+            killed = not _ends_in_time(qemu, setup.timeout_s)
         finally:
             qemu.kill()
         console, complaints = qemu.communicate()
@@ -267,13 +281,17 @@ def _result(returned: dict[str, bytes], console: str, killed: bool, timeout_s: f
                                            for title, body in sections.items() if body)]))
 
 
-def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
-        files: Iterable[Path | str] = (), timeout_s: float = DEFAULT_TIMEOUT_S) -> Result:
-    """Boot a guest and run `script` in it. A script that fails is a Result, not a GuestError."""
-    for tool in (_machine(kernel, 0)[0][0], BUSYBOX, "cpio", "setpriv", paravirt.GDB):
+def run(script: str, *, files: Iterable[Path | str] = (), **machine: Any) -> Result:
+    """Boot a guest and run `script` in it. A script that fails is a Result, not a GuestError.
+
+    `machine` has members of Setup.
+    """
+    setup = Setup(**machine)
+    kernel = setup.kernel
+    for tool in (_machine(setup, 0)[0][0], BUSYBOX, "cpio", "setpriv", paravirt.GDB):
         if not shutil.which(tool):
             raise GuestError(f"{tool} is missing; run: sudo .ci/packages test")
-    if cpus < 1 or timeout_s <= 0:
+    if setup.cpus < 1 or setup.timeout_s <= 0:
         raise GuestError("the number of CPUs and the time-out must be above zero")
     contents = _contents(kernel, map(Path, files))
     _kernel_image(kernel)
@@ -284,13 +302,13 @@ def run(script: str, *, kernel: str = DEFAULT_KERNEL, cpus: int = DEFAULT_CPUS,
         for attempt in range(1, ATTEMPTS + 1):
             with (open(os.memfd_create("guest-ram"), "rb") as memory,
                   _debugger(kernel, Path(name)) as debugger):
-                console, killed = _boot(kernel, root, memory.fileno(), debugger, cpus, timeout_s)
+                console, killed = _boot(setup, root, memory.fileno(), debugger)
                 returned, console = _take_files(memory, console)
             if not is_qemus_fault(console):
                 break
             places = ", ".join(re.findall(r"RIP: 0010:(\S+)", console)[:2])
             warnings.warn(f"QEMU failed in attempt {attempt} of {ATTEMPTS}, at {places or 'boot'}")
-    return _result(returned, console, killed, timeout_s)
+    return _result(returned, console, killed, setup.timeout_s)
 
 
 def _parse_arguments() -> argparse.Namespace:
