@@ -4,6 +4,8 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
+PYTEST = LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest
+SIDE_BY_SIDE ?= 4
 DEMO_WORKLOAD := fsync_holder
 
 include src/package/arch.mk
@@ -28,8 +30,8 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: bench all program unit-tests demo test test-real test-vm stress check validate clean \
-	check-types print-libraries print-tidy-flags print-bpf-flags
+.PHONY: bench all program unit-tests demo test test-quick test-guests test-real test-vm stress check \
+	validate clean check-types print-libraries print-tidy-flags print-bpf-flags
 
 all:
 
@@ -94,26 +96,42 @@ demo:
 	@$(MAKE) -s -j$$(nproc) all
 	$(BUILD)/lockprof -- $(BUILD)/workloads/$(DEMO_WORKLOAD) -d 3
 
+# The tests that need no root.
+test-quick: program unit-tests
+	$(PYTEST) tests/unit tests/recordings -n auto $(PYTEST_FLAGS)
+
 test:
+	@tests/may_trace.sh
 	@.ci/packages build test
 	@$(MAKE) -s -j$$(nproc) all unit-tests
 	@$(MAKE) -s check
 
+# Most tests mostly sleep, and run side by side, a file to a process. Those that compare times
+# follow, one at a time. Status 5 means that PYTEST_FLAGS chose none of them.
 check: all unit-tests
-	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests --junitxml=$(BUILD)/junit.xml \
-		-m 'not left_to_test_vm' $(PYTEST_FLAGS)
+	$(PYTEST) tests -m 'not guest and not alone' -n $(SIDE_BY_SIDE) --dist loadfile \
+		--junitxml=$(BUILD)/junit-side-by-side.xml $(PYTEST_FLAGS); first=$$?; \
+	$(PYTEST) tests -m 'not guest and alone' --junitxml=$(BUILD)/junit-alone.xml $(PYTEST_FLAGS); \
+	case $$first$$? in 00 | 05 | 50) ;; *) exit 1 ;; esac
+
+# The oldest kernel that is supported, on both architectures.
+test-guests:
+	@.ci/packages build test
+	@$(MAKE) -s -j$$(nproc) all unit-tests
+	$(PYTEST) tests -m 'guest and not left_to_test_vm' --junitxml=$(BUILD)/junit-guests.xml \
+		$(PYTEST_FLAGS)
 
 # Real runtimes and servers, which are large to install.
 test-real:
 	@.ci/packages build test real
 	@$(MAKE) -s -j$$(nproc) all
-	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/real/test_*.py $(PYTEST_FLAGS)
+	$(PYTEST) tests/real/test_*.py $(PYTEST_FLAGS)
 
 # Debian's kernels under QEMU. For one of them: PYTEST_FLAGS='-k 6.12-rt'.
 test-vm:
 	@.ci/packages build test
 	@$(MAKE) -s -j$$(nproc) all
-	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/every_workload.py \
+	$(PYTEST) tests/vm/every_workload.py \
 		tests/vm/test_guest.py tests/vm/test_arm64.py tests/vm/arm64_java.py \
 		tests/vm/test_stuck_mmap_lock.py tests/live/test_kernels.py \
 		tests/live/test_kernel_names.py $(PYTEST_FLAGS)
@@ -121,7 +139,7 @@ test-vm:
 stress:
 	@.ci/packages build test stress
 	@$(MAKE) -s -j$$(nproc) all
-	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/vm/stress.py tests/vm/rivals.py \
+	$(PYTEST) tests/vm/stress.py tests/vm/rivals.py \
 		tests/vm/preempted.py tests/vm/hook_times.py $(PYTEST_FLAGS)
 
 # With LIBC=debian11, on workloads that are linked against that release's libc.

@@ -2,7 +2,6 @@
 
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 SANITIZED = $(BUILD)/sanitize
-GUEST_TESTS := tests/vm tests/live/test_kernels.py
 FUZZ_SECONDS ?= 60
 FUZZ_CFLAGS ?= -O1 -gline-tables-only
 FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
@@ -20,14 +19,14 @@ test-sanitize:
 	ASAN_OPTIONS=log_path=$$findings/report G_SLICE=always-malloc \
 	UBSAN_OPTIONS=log_path=$$findings/report:print_stacktrace=1 \
 	LOCKPROF_BUILD=$(abspath $(SANITIZED)) $(PYTHON) -m pytest tests \
-		$(addprefix --ignore=,tests/fuzz $(GUEST_TESTS)) -k "not on_other_kernels" \
+		--ignore=tests/fuzz -m 'not guest' \
 		$(PYTEST_FLAGS); \
 	status=$$?; grep -rh '' $$findings && status=1; rm -rf $$findings; exit $$status
 
 test-valgrind:
 	@.ci/packages build test
 	@$(MAKE) -s -j$$(nproc) program
-	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/fuzz/memcheck.py $(PYTEST_FLAGS)
+	$(PYTEST) tests/fuzz/memcheck.py $(PYTEST_FLAGS)
 
 fuzz:
 	@.ci/packages build test

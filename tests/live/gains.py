@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Iterator, Optional, Sequence
 
 import harness
+import sandbox
 from harness import Json, Truth
 
 LOADS = ["sleeping-holder", "thinking-clients", "computing-holder", "saturated", "paced", "quota",
@@ -51,7 +52,7 @@ def quota(cpus: float, parent: Optional[Path] = None) -> Iterator[list[str]]:
     root = Path(old[0] if old else next(mount[1] for mount in mounts if mount[2] == "cgroup2"))
     if parent and not old:
         (parent / "cgroup.subtree_control").write_text("+cpu")
-    folder = (parent or root) / f"lockprof-quota-{os.getpid()}-{cpus}"
+    folder = (parent or root) / sandbox.cgroup_name(f"-{cpus}")
     folder.mkdir()
     try:
         for path, value in quota_settings(folder, cpus).items():
@@ -126,6 +127,7 @@ def compare(service: str, load: str) -> Outcome:
 
 
 def main() -> int:
+    sandbox.enter()
     print(f"\n  {'gain':<18} {'predicted':>9}  {'limit':<8} {'measured':>8} {'error':>7}")
     outcomes = []
     with tempfile.TemporaryDirectory() as folder:

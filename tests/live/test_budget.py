@@ -10,6 +10,8 @@ import harness
 from answers import caller_share
 from harness import lockprof, workload_command
 
+pytestmark = pytest.mark.alone
+
 TINY = ["--budget", "0.01%"]
 SECONDS = 4
 

@@ -42,6 +42,7 @@ def own_function(site):
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "gcc -static", "musl-gcc", "musl-gcc -static"])
+@pytest.mark.alone
 def test_every_way_to_take_a_lock_is_counted_and_timed(compiler, tmp_path):
     """A thread may be held up inside a probe, so only the time around the calls bounds a hold."""
     report, truths = run(build(tmp_path, compiler), "kinds")
@@ -96,6 +97,7 @@ def test_holds_that_are_open_at_either_edge_count_within_the_trace(program, tmp_
     assert retaken["total_ns"] < earlier["total_ns"] / 5
 
 
+@pytest.mark.alone
 def test_quick_holders_are_taken_out_of_the_wake_up_delay(program):
     def share_of_quick_holder(report):
         (lock,) = [lock for lock in report["locks"] if lock["name"] == "plain"]
@@ -114,6 +116,7 @@ def test_the_gain_ends_at_a_lock_that_nobody_waits_for_yet(program):
     assert 1.6 < lock["gain"]["factor"] < 2.2
 
 
+@pytest.mark.alone
 def test_a_storm_gets_a_warning_and_the_probes_are_not_taken_for_holding(program):
     output, _, warnings = lockprof("--holds", "--json", "--", program, "storm")
     report = json.loads(output)

@@ -10,6 +10,8 @@ import guest
 import harness
 import validate
 
+pytestmark = pytest.mark.guest
+
 WINDOW_S = 2
 SLEEPERS = {"poll_backend", "retry_backoff", "throttle_upload"}
 

@@ -42,11 +42,13 @@ def program(tmp_path_factory):
 
 
 @pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.alone
 def test_two_locks_are_two_rows_with_their_own_totals_and_holders(program, build):
     check_cache_and_index(program(build), "locks", lock_type=BUILDS[build][1])
 
 
 @pytest.mark.parametrize("build", ["tbb", "libgomp", "libgomp-static", "libomp"])
+@pytest.mark.alone
 def test_busy_pool_that_shares_nothing_has_no_lock_of_note(program, build):
     report = trace(program(build), "pool")
     ranked_ns = sum(lock["wait_total_ns"] for lock in report["locks"] if lock["layer"] == "user")

@@ -19,6 +19,8 @@ import harness
 import validate
 from harness import LOCKPROF, TIMEOUT_S
 
+pytestmark = pytest.mark.alone
+
 INTERVAL_S = 0.4
 STALL_S = 3 * INTERVAL_S
 

@@ -15,6 +15,7 @@ def twins(tmp_path_factory):
 
 
 @pytest.mark.parametrize("options", [[], ["--exact"]], ids=["sampled", "exact"])
+@pytest.mark.alone
 def test_callers_at_one_depth_get_the_shares_that_they_measured(twins, options):
     output, stdout, _ = harness.lockprof("--json", "--idle", "-Y", "futex", *options,
                                          "--", twins, "-d", "2")

@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 
 import harness
+import sandbox
 import validate
 
 OWN_UID = 3_000_000 + os.getpid()  # no one else's
-OWN_NAME = f"lp{os.getpid()}"
+OWN_NAME = sandbox.cgroup_name()
 
 
 def endless(workload, *args):

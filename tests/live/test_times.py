@@ -13,6 +13,8 @@ import pytest
 import harness
 from harness import LOCKPROF, TIMEOUT_S
 
+pytestmark = pytest.mark.alone
+
 BLOCKING = Path(__file__).parent / "programs" / "blocking.py"
 
 

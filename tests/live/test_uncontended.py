@@ -10,6 +10,8 @@ import pytest
 from answers import trace
 from serving import await_true, trace_a_second
 
+pytestmark = pytest.mark.alone
+
 POOL = """
 import concurrent.futures, sys, time
 with concurrent.futures.ThreadPoolExecutor(6) as pool:

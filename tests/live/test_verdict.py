@@ -14,6 +14,8 @@ import gains
 import harness
 from harness import lockprof
 
+pytestmark = pytest.mark.alone
+
 THREAD_TIME_POINTS = 5
 PARTS = ["running_ns", "runqueue_ns", "lock_ns", "io_ns", "idle_ns"]
 # The verdict, and what would limit the throughput without the lock.

@@ -13,6 +13,8 @@ import pytest
 import harness
 import validate
 
+pytestmark = pytest.mark.alone
+
 CASES = validate.cases(harness.workload_names())
 LOCK_CASES = [case for case in CASES if case not in validate.OPTIONS]
 KERNEL_CASES = [case for case in CASES if case.startswith("kernel_")]

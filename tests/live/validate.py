@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Callable, Iterator, Optional
 
 import harness
+import sandbox
 from harness import Json, Run, Truth
 
 WAIT_TOLERANCE = 0.03
@@ -391,6 +392,7 @@ def main() -> int:
             parser.error(f"there is no workload {name!r}; choose from: {' '.join(known)}")
     if os.geteuid() != 0:
         sys.exit("validate: tracing needs root: run `sudo make validate`")
+    sandbox.enter()
 
     print(f"  {'':<30} {'expected':<24} {'found':<24} {'error':>9}")
     runs = cases(selected)
