@@ -107,9 +107,10 @@ test:
 	@$(MAKE) -s check
 
 # Most tests mostly sleep, and run side by side, a file to a process. Those that compare times
-# follow, one at a time. Status 5 means that PYTEST_FLAGS chose none of them.
+# follow, one at a time. Status 5 means that PYTEST_FLAGS chose none of them. At any nice value but
+# 0, lockprof does not raise its priority as it starts, which would hold up the other tests.
 check: all unit-tests
-	$(PYTEST) tests -m 'not guest and not alone' -n $(SIDE_BY_SIDE) --dist loadfile \
+	nice -n 1 env $(PYTEST) tests -m 'not guest and not alone' -n $(SIDE_BY_SIDE) --dist loadfile \
 		--junitxml=$(BUILD)/junit-side-by-side.xml $(PYTEST_FLAGS); first=$$?; \
 	$(PYTEST) tests -m 'not guest and alone' --junitxml=$(BUILD)/junit-alone.xml $(PYTEST_FLAGS); \
 	case $$first$$? in 00 | 05 | 50) ;; *) exit 1 ;; esac

@@ -42,7 +42,7 @@ fuzz-targets: $(FUZZ_TARGETS)
 $(FUZZ_TARGETS:=.o): $(PPROF).h
 
 $(BUILD)/tests/fuzz/parsers.a: $(BUILD)/tests/fuzz/process.o $(PPROF).o \
-		$(BUILD)/src/target/status.o $(BUILD)/src/target/remote.o \
+		$(addprefix $(BUILD)/src/target/,memory_limit.o remote.o status.o) \
 		$(filter-out %/root.o %/encoder.o %/recording.o, \
 		$(foreach folder,analysis base flame output profile runtimes store symbols web, \
 		$(filter $(BUILD)/src/$(folder)/%,$(OBJECTS))))

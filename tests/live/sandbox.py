@@ -30,13 +30,14 @@ def cgroup_name(suffix: object = "") -> str:
 
 def enter() -> None:
     """For root, before any thread or child is started."""
+    machines = _namespace()
     libc = ctypes.CDLL(None, use_errno=True)
     if libc.unshare(CLONE_NEWNS | CLONE_NEWIPC):
         raise OSError(ctypes.get_errno(), "cannot give the tests namespaces of their own")
     subprocess.run(["mount", "--make-rslave", "/"], check=True)
     # The writing end is left open, and closes as this process ends.
     ended, _ = os.pipe()
-    subprocess.Popen([sys.executable, __file__, str(_namespace())], stdin=ended, cwd="/",
+    subprocess.Popen([sys.executable, __file__, str(machines)], stdin=ended, cwd="/",
                      stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
     os.close(ended)
 
@@ -62,10 +63,10 @@ def _remove_cgroups() -> None:
                 os.rmdir(folder)
 
 
-def _clean(namespace: int) -> None:
-    """Does nothing unless it is in that namespace, and the machine's first process is not."""
+def _clean(machines: int) -> None:
+    """`machines` is the namespace that the run came from, in which nothing may be killed."""
     sys.stdin.read()
-    if namespace != _namespace() or namespace == _namespace("1"):
+    if (namespace := _namespace()) == machines:
         return
     deadline_s = time.monotonic() + PATIENCE_S
     while _kill_others(namespace) and time.monotonic() < deadline_s:

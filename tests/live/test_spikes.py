@@ -72,6 +72,7 @@ def test_a_recording_has_the_worst_waits_and_the_text_gives_the_time_of_day(inci
 
 
 @pytest.mark.parametrize("slices", [[], ["-i", "0.05"]])
+@pytest.mark.alone
 def test_under_min_wait_holders_are_blamed_for_the_waits_that_pass(incidents, tmp_path, slices):
     subprocess.run([harness.LOCKPROF, "record", "-q", "-m", "50ms", *slices, "-o", tmp_path / "r",
                     "--", incidents, "spike"], check=True, stdout=subprocess.DEVNULL)

@@ -13,8 +13,6 @@ import pytest
 import harness
 import validate
 
-pytestmark = pytest.mark.alone
-
 CASES = validate.cases(harness.workload_names())
 LOCK_CASES = [case for case in CASES if case not in validate.OPTIONS]
 KERNEL_CASES = [case for case in CASES if case.startswith("kernel_")]
@@ -22,6 +20,10 @@ KERNEL_CASES = [case for case in CASES if case.startswith("kernel_")]
 STRIPPED_CASES = ["sleepy_mutex", "slow_holder", "idle_pool", "rwlock", "once", "malloc_arena",
                   "stdio_lock", "herd", "user_spinlock -m spread", "kernel_mutex",
                   "deadlock -t 2", *validate.cases(["mutex_kinds"])]
+
+# Their threads sleep nearly all the time, so other tests may run beside them.
+SLEEPERS = {"chain", "convoy", "dead_owner", "deadlock", "file_lock", "long_wait", "mutex_kinds",
+            "once", "rwlock", "rwlock_writer", "sleepy_mutex", "starvation"}
 
 # Each case is traced once, however many tests read its report.
 traced = functools.cache(validate.run_case)
@@ -33,16 +35,23 @@ def traced_without_debug_symbols(case):
         return validate.run_case(case)
 
 
+def each(cases, *before, suffix=""):
+    """The parameters of a test that runs on each of the cases."""
+    return [pytest.param(*before, case, id=case + suffix,
+                         marks=[] if case.split()[0] in SLEEPERS else pytest.mark.alone)
+            for case in cases]
+
+
 def assert_right(checks):
     assert all(check.ok for check in checks), "\n" + "\n".join(map(str, checks))
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", each(CASES))
 def test_report_agrees_with_the_workloads_own_truth(case):
     assert_right(validate.check_run(traced(case)))
 
 
-@pytest.mark.parametrize("case", STRIPPED_CASES)
+@pytest.mark.parametrize("case", each(STRIPPED_CASES))
 def test_report_agrees_without_libcs_debug_symbols(case):
     assert_right(validate.check_run(traced_without_debug_symbols(case)))
 
@@ -57,9 +66,8 @@ def test_libc_has_source_lines_only_with_its_debug_symbols():
 
 
 @pytest.mark.parametrize("trace, case", [
-    *(pytest.param(traced, case, id=case) for case in LOCK_CASES if case != "no_contention"),
-    *(pytest.param(traced_without_debug_symbols, case, id=f"{case}, stripped libc")
-      for case in STRIPPED_CASES)])
+    *each([case for case in LOCK_CASES if case != "no_contention"], traced),
+    *each(STRIPPED_CASES, traced_without_debug_symbols, suffix=", stripped libc")])
 def test_99_percent_of_wait_time_has_a_whole_stack(trace, case):
     run = trace(case)
     # Only the workload's own locks: a wait in an interrupt or in exit() has no user stack.
@@ -73,7 +81,7 @@ def test_99_percent_of_wait_time_has_a_whole_stack(trace, case):
     assert whole_ns >= 0.99 * sum(lock["wait_total_ns"] for lock in locks)
 
 
-@pytest.mark.parametrize("case", LOCK_CASES)
+@pytest.mark.parametrize("case", each(LOCK_CASES))
 def test_blame_is_conserved_for_every_lock(case):
     assert_right(validate.check_all_booked_blame(traced(case)))
 
@@ -99,6 +107,7 @@ def test_stack_that_is_cut_keeps_its_leaf_end_and_says_so():
     assert names[-1] == "[truncated]"
 
 
+@pytest.mark.alone
 def test_holder_that_unlocks_by_a_tail_call_is_restored_above_its_callers():
     lock = traced("slow_holder").report["locks"][0]
     stack = validate.largest(lock["holders"], "blame_ns")["stack"]
@@ -107,6 +116,7 @@ def test_holder_that_unlocks_by_a_tail_call_is_restored_above_its_callers():
 
 
 @pytest.mark.parametrize("trace", [traced, traced_without_debug_symbols], ids=["dbg", "stripped"])
+@pytest.mark.alone
 def test_idle_waits_are_longer_than_the_top_lock_but_not_ranked(trace):
     run = trace("idle_pool")
     idle_types = {truth["type"] for truth in run.facts("idle")}
@@ -115,7 +125,7 @@ def test_idle_waits_are_longer_than_the_top_lock_but_not_ranked(trace):
     assert idle_ns > run.report["locks"][0]["wait_total_ns"]
 
 
-@pytest.mark.parametrize("case", KERNEL_CASES)
+@pytest.mark.parametrize("case", each(KERNEL_CASES))
 def test_kernel_wait_has_kernel_frames_and_then_user_frames(case):
     run = traced(case)
     lock = validate.find_lock(run, run.facts("lock")[0])
@@ -124,6 +134,7 @@ def test_kernel_wait_has_kernel_frames_and_then_user_frames(case):
     assert in_kernel == sorted(in_kernel, reverse=True)
 
 
+@pytest.mark.alone
 def test_80_percent_of_the_pipes_wait_has_a_holder():
     run = traced("kernel_mutex")
     lock = validate.find_lock(run, run.facts("lock")[0])
@@ -131,7 +142,7 @@ def test_80_percent_of_the_pipes_wait_has_a_holder():
     assert validate.blame_ns(with_stack) >= 0.8 * lock["wait_total_ns"]
 
 
-@pytest.mark.parametrize("case", KERNEL_CASES)
+@pytest.mark.parametrize("case", each(KERNEL_CASES))
 def test_largest_holder_of_a_kernel_lock_is_the_workload_and_has_evidence(case):
     run = traced(case)
     truth = run.facts("lock")[0]
@@ -150,6 +161,7 @@ def test_slow_holder_before_a_queue_of_quick_ones_gets_90_percent_of_the_blame()
     assert validate.blame_ns(slow) >= 0.9 * validate.blame_ns(holders)
 
 
+@pytest.mark.alone
 def test_process_shared_mutex_is_one_row():
     locks = traced("shared_mutex").report["locks"]
     assert [len(lock["mappings"]) for lock in locks if lock["layer"] == "user"] == [3]
@@ -163,6 +175,7 @@ def test_starved_acquisition_is_one_wait_of_many_sleeps():
     assert lock["wait_p99_ns"] == pytest.approx(int(truth["wait_max_ns"]), rel=0.2)
 
 
+@pytest.mark.alone
 def test_folded_off_cpu_time_is_within_2_percent_of_the_measured_sleeps():
     run = harness.launch("known_sleeps", options=["--offcpu"], form="--folded")
     lines = [line.rsplit(" ", 1) for line in run.output.splitlines()]
@@ -206,6 +219,7 @@ def test_wait_across_the_whole_window_is_counted_and_is_no_deadlock():
     assert lock["wait_total_ns"] == pytest.approx(report["duration_ns"], rel=0.03)
 
 
+@pytest.mark.alone
 def test_the_two_mutexes_of_sysbench_rank_first_and_second():
     assert shutil.which("sysbench"), "sysbench is not installed: run `sudo make test`"
     command = ["sysbench", "threads", "--threads=8", "--thread-locks=2", "--time=60", "run"]
