@@ -30,7 +30,8 @@ def has_private_stack(program):
     """Debian's bpftool cannot dump machine code, so this asks for struct bpf_prog_info itself."""
     libbpf = ctypes.CDLL("libbpf.so.1")
     code = ctypes.create_string_buffer(program["bytes_jited"])
-    info = ctypes.create_string_buffer(struct.pack("16xI4xQ", len(code), ctypes.addressof(code)), 32)
+    request = struct.pack("16xI4xQ", len(code), ctypes.addressof(code))
+    info = ctypes.create_string_buffer(request, len(request))
     fd = libbpf.bpf_prog_get_fd_by_id(program["id"])
     assert not libbpf.bpf_obj_get_info_by_fd(fd, info, ctypes.byref(ctypes.c_uint(len(info))))
     os.close(fd)
