@@ -21,7 +21,8 @@ BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(ARCH_IN_KER
 	-idirafter $(SYSROOT)/usr/include/$(MACHINE)-linux-gnu \
 	-Wall -Wextra -Wno-unused-parameter $(if $(WERROR),-Werror)
 
-SOURCES := $(filter-out src/commands/main.c src/symbols/$(OTHER_ARCH)%,$(wildcard src/*/*.c))
+SOURCES := $(filter-out src/commands/main.c src/package/% src/symbols/$(OTHER_ARCH)%, \
+	$(wildcard src/*/*.c src/*/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 SKELETONS := $(BUILD)/generated/lockprof.skel.h $(BUILD)/generated/slab.skel.h
@@ -59,14 +60,14 @@ $(SKELETONS): $(BUILD)/generated/%.skel.h:
 $(filter $(BUILD)/src/capture/%,$(OBJECTS)): $(SKELETONS)
 $(BUILD)/src/web/assets.o: $(wildcard src/web/*.css src/web/*.html src/web/*.js)
 
-$(PPROF).c $(PPROF).h &: src/output/pprof.proto
+$(PPROF).c $(PPROF).h &: src/output/export/pprof.proto
 	@mkdir -p $(@D)
 	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
 $(PPROF).o: $(PPROF).c
 	$(CC) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
-$(BUILD)/src/output/pprof.o $(BUILD)/tests/unit/test_properties.o: $(PPROF).h
+$(BUILD)/src/output/export/pprof.o $(BUILD)/tests/unit/test_properties.o: $(PPROF).h
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
@@ -171,4 +172,4 @@ print-tidy-flags:
 print-bpf-flags:
 	@echo $(BPF_FLAGS)
 
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/src/*/*/*.d)

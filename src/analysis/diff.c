@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "analysis/callers.h"
-#include "analysis/kinship.h"
+#include "analysis/group/callers.h"
+#include "analysis/group/kinship.h"
 #include "profile/names.h"
 
 /* More would split a site whenever the compiler inlines differently further out. */

@@ -1,7 +1,7 @@
 /* The data of a report, which the steps of the analysis fill in and every format reads. */
 #pragma once
 
-#include "analysis/selection.h"
+#include "analysis/rank/selection.h"
 #include "base/arithmetic.h"
 #include "profile/profile.h"
 

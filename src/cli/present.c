@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "analysis/timed_holds.h"
+#include "analysis/explain/timed_holds.h"
 #include "cli/message.h"
-#include "output/losses.h"
+#include "output/text/losses.h"
 
 struct series {
 	const struct settings *settings;

@@ -9,7 +9,7 @@
 #include "cli/options.h"
 #include "cli/recorded.h"
 #include "flame/reader.h"
-#include "output/svg.h"
+#include "output/html/svg.h"
 #include "base/error.h"
 
 static uint64_t unit_ns(const char *unit)

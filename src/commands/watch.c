@@ -7,7 +7,7 @@
 #include "cli/options.h"
 #include "cli/present.h"
 #include "cli/session.h"
-#include "output/prometheus.h"
+#include "output/export/prometheus.h"
 #include "base/error.h"
 #include "profile/history.h"
 #include "watch/archive.h"

@@ -1,13 +1,13 @@
 #include "resolve/assembler.h"
 
 #include "profile/trim.h"
-#include "resolve/facts.h"
-#include "resolve/held_locks.h"
-#include "resolve/long_waits.h"
-#include "resolve/stalls.h"
-#include "resolve/tallies.h"
-#include "resolve/unseen.h"
-#include "resolve/usages.h"
+#include "resolve/catalog/facts.h"
+#include "resolve/rows/held_locks.h"
+#include "resolve/rows/long_waits.h"
+#include "resolve/hangs/stalls.h"
+#include "resolve/rows/tallies.h"
+#include "resolve/rows/unseen.h"
+#include "resolve/rows/usages.h"
 
 /* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
 #define FLUSH_AT_TALLIES 20000

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "capture/options.h"
-#include "resolve/deadlocks.h"
-#include "resolve/parked.h"
+#include "resolve/hangs/deadlocks.h"
+#include "resolve/rows/parked.h"
 
 /* What it refers to must outlive the assembler. */
 struct assembler_plan {

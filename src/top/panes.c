@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "analysis/quantity.h"
-#include "output/losses.h"
-#include "output/text.h"
+#include "output/text/losses.h"
+#include "output/text/text.h"
 #include "top/ranking.h"
 
 #define FOOT_LINES 1

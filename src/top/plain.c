@@ -1,8 +1,8 @@
 #include "top/plain.h"
 
 #include "analysis/quantity.h"
-#include "output/losses.h"
-#include "output/text.h"
+#include "output/text/losses.h"
+#include "output/text/text.h"
 #include "top/ranking.h"
 
 static void put_title(struct page *page, const struct profile *slice)

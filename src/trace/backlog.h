@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "resolve/scan.h"
+#include "resolve/hangs/scan.h"
 #include "trace/pacer.h"
 
 /* The end of a slice. */

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "capture/capture.h"
-#include "resolve/parked.h"
+#include "resolve/rows/parked.h"
 
 struct goroutines;
 

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "capture/probe_guard.h"
 #include "capture/uprobes.h"
-#include "runtimes/lock_calls.h"
+#include "runtimes/native/lock_calls.h"
 #include "symbols/functions.h"
 #include "target/status.h"
 

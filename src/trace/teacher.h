@@ -2,6 +2,6 @@
 #pragma once
 
 #include "capture/capture.h"
-#include "resolve/catalog.h"
+#include "resolve/catalog/catalog.h"
 
 struct teacher teacher_of(struct capture *capture);

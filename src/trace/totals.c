@@ -1,6 +1,6 @@
 #include "trace/totals.h"
 
-#include "resolve/unseen.h"
+#include "resolve/rows/unseen.h"
 
 static void add_losses(struct lost *lost, const struct lost *before, const struct lost *now)
 {

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "resolve/assembler.h"
-#include "resolve/coverage.h"
-#include "resolve/unseen.h"
+#include "resolve/rows/coverage.h"
+#include "resolve/rows/unseen.h"
 #include "runtimes/vm.h"
 #include "symbols/go_code.h"
 #include "target/descendants.h"

@@ -1,7 +1,7 @@
 #include "watch/metrics.h"
 
 #include "bpf/bucket.h"
-#include "output/prometheus.h"
+#include "output/export/prometheus.h"
 #include "watch/series_table.h"
 
 /* Powers of four from 4 us to 17 s. They are edges of the tracer's buckets, so counts are exact. */

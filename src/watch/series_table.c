@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "analysis/kinship.h"
-#include "output/prometheus.h"
+#include "analysis/group/kinship.h"
+#include "output/export/prometheus.h"
 #include "profile/names.h"
 
 #define COOLING_NS 60e9

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "output/prometheus.h"
+#include "output/export/prometheus.h"
 #include "base/error.h"
 
 #define METRICS_PATH "/metrics"

@@ -1,4 +1,4 @@
-// A flame graph that zooms and searches. Its data comes from src/output/flame.c.
+// A flame graph that zooms and searches. Its data comes from src/output/html/flame.c.
 
 const ROW_HEIGHT = 19;
 const NARROWEST_PX = 0.5;

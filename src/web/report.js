@@ -1,4 +1,4 @@
-// Puts the page together. Its data comes from src/output/html.c.
+// Puts the page together. Its data comes from src/output/html/html.c.
 
 const report = JSON.parse(document.getElementById("data").textContent);
 const ofLocks = report.mode === "locks";

@@ -1,6 +1,6 @@
 /* Folded text is refused with a reason, or drawn as well-formed SVG. */
 #include "flame/reader.h"
-#include "output/svg.h"
+#include "output/html/svg.h"
 #include "tests/fuzz/input.h"
 #include "tests/unit/well_formed.h"
 

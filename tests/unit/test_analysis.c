@@ -1,5 +1,5 @@
 /* Ranking, blame and chains, on profiles whose answers can be worked out on paper. */
-#include "analysis/blame.h"
+#include "analysis/explain/blame.h"
 #include "profile/copy.h"
 #include "profile/trim.h"
 #include "tests/unit/builder.h"

@@ -1,5 +1,5 @@
 /* What kernel stacks say. The stacks are as Linux 6.x has them. */
-#include "runtimes/kernel_frames.h"
+#include "runtimes/native/kernel_frames.h"
 #include "tests/unit/builder.h"
 
 /* Leaf first, with spaces between. */

@@ -1,5 +1,5 @@
 /* The search for cycles, against a plain enumeration of all the ways to be stuck. */
-#include "resolve/order_graph.h"
+#include "resolve/order/order_graph.h"
 
 #define LOCKS 5
 #define RECORDS 6

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "resolve/processes.h"
+#include "resolve/catalog/processes.h"
 #include "tests/unit/builder.h"
 
 #define PLUGIN_ADDRESS 0x10000

@@ -1,0 +1,32 @@
+#include "analysis/explain/idle_places.h"
+
+#include "analysis/group/callers.h"
+#include "profile/names.h"
+
+static void add_row(struct idle_place *largest, GHashTable *sums, const struct lock *lock,
+		    const struct wait_row *row)
+{
+	struct callers callers = callers_of_lock(row->stack, LAYER_USER);
+	g_autofree char *name = callers.count ? callers_join(&callers, 1) : name_of_lock(lock);
+	char *key = g_strconcat(lock->info.type, " ", name, NULL);
+	uint64_t sum_ns = row->stats.wait_ns + GPOINTER_TO_SIZE(g_hash_table_lookup(sums, key));
+
+	g_hash_table_insert(sums, key, GSIZE_TO_POINTER(sum_ns));
+	if (sum_ns <= largest->wait_ns)
+		return;
+	g_free(largest->name);
+	*largest = (struct idle_place){ g_steal_pointer(&name), lock->info.type, sum_ns };
+}
+
+void idle_places_find(struct report *report)
+{
+	g_autoptr(GHashTable) sums = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	for (guint i = 0; i < report->idle_waits->len; i++) {
+		const struct lock *lock =
+			((struct report_lock *)report->idle_waits->pdata[i])->lock;
+
+		for (guint w = 0; w < lock->waits->len; w++)
+			add_row(&report->largest_idle, sums, lock, lock->waits->pdata[w]);
+	}
+}

@@ -1,0 +1,223 @@
+#include "analysis/explain/thread_time.h"
+
+#include "analysis/group/callers.h"
+#include "runtimes/go/go.h"
+#include "runtimes/native/kernel_frames.h"
+
+const char *const part_names[PART_COUNT] = { "running", "runqueue", "lock", "io", "idle" };
+const char *const part_titles[PART_COUNT] = { "running", "run queue", "locks", "I/O", "idle" };
+
+struct ledger {
+	struct thread_sum sum;
+	uint64_t spent_ns[USE_COUNT];
+	uint64_t lock_ns;
+	uint64_t journal_ns; /* a part of that, which is a wait for the disk */
+	uint64_t idle_wait_ns;
+	uint64_t lock_sleeps;
+	uint64_t idle_sleeps;
+};
+
+struct thread_sums {
+	GHashTable *ledgers; /* by key_of() */
+};
+
+static void *key_of(const struct thread *thread)
+{
+	return GSIZE_TO_POINTER((uint64_t)thread->pid << 32 | thread->tid);
+}
+
+static struct ledger *ledger_of(const struct report *report, const struct thread *thread)
+{
+	struct ledger *ledger = g_hash_table_lookup(report->thread_sums->ledgers, key_of(thread));
+
+	if (!ledger) {
+		ledger = g_new0(struct ledger, 1);
+		ledger->sum = (struct thread_sum){ .pid = thread->pid, .tid = thread->tid };
+		g_hash_table_insert(report->thread_sums->ledgers, key_of(thread), ledger);
+	}
+	return ledger;
+}
+
+/* `places` has the I/O time of each stack. */
+static void add_io(GHashTable *places, const struct stack *stack, uint64_t io_ns)
+{
+	io_ns += GPOINTER_TO_SIZE(g_hash_table_lookup(places, stack));
+	g_hash_table_insert(places, (void *)stack, GSIZE_TO_POINTER(io_ns));
+}
+
+static void add_usage(struct report *report, const struct usage_row *row, GHashTable *places)
+{
+	struct ledger *ledger = ledger_of(report, row->thread);
+
+	ledger->sum.usage = row;
+	ledger->sum.quota_periods += row->quota_periods;
+	ledger->sum.throttled_periods += row->throttled_periods;
+	for (int use = 0; use < USE_COUNT; use++) {
+		ledger->spent_ns[use] += row->spent_ns[use];
+		ledger->sum.total_ns += row->spent_ns[use];
+	}
+	add_io(places, row->io_stack, row->spent_ns[USE_IO]);
+}
+
+/* Returns the waiting for a lock by a thread that is not known. */
+static uint64_t add_wait(struct report *report, const struct lock *lock, const struct wait_row *row,
+			 GHashTable *places)
+{
+	const struct wait_stats *stats = &row->stats;
+	struct ledger *ledger;
+
+	/* A goroutine gives up its thread while it waits, so that time is no thread's. */
+	if (go_lock_parks_goroutines(&lock->info))
+		return 0;
+	if (!row->thread->tid)
+		return lock->info.idle ? 0 : stats->wait_ns;
+	ledger = ledger_of(report, row->thread);
+	if (lock->info.idle) {
+		ledger->idle_wait_ns += stats->wait_ns;
+		ledger->idle_sleeps += stats->sleeps;
+		return 0;
+	}
+	ledger->lock_ns += stats->wait_ns;
+	ledger->lock_sleeps += lock->info.layer == LAYER_SPINLOCK ? 0 : stats->sleeps;
+	if (kernel_lock_is_journal(&lock->info)) {
+		ledger->journal_ns += stats->wait_ns;
+		add_io(places, row->stack, stats->wait_ns);
+	}
+	return 0;
+}
+
+/* Moves as much of `ns` as there is. Returns that. */
+static uint64_t move(uint64_t *parts_ns, enum part from, enum part to, uint64_t ns)
+{
+	ns = MIN(ns, parts_ns[from]);
+	parts_ns[from] -= ns;
+	parts_ns[to] += ns;
+	return ns;
+}
+
+/*
+ * Takes the wait for locks out of the parts that the scheduler saw it in. Each wake is followed by
+ * about the same time in the run queue, whatever the wait was for. Returns what found no place.
+ */
+static uint64_t settle(struct ledger *ledger)
+{
+	const uint64_t *spent_ns = ledger->spent_ns;
+	uint64_t *parts_ns = ledger->sum.parts_ns, left_ns = ledger->lock_ns;
+	uint64_t waits_ns = ledger->lock_ns + ledger->idle_wait_ns;
+	uint64_t off_ns = spent_ns[USE_WAIT_ASLEEP] + spent_ns[USE_WAIT_RUNQUEUE];
+	uint64_t queued_ns = scale(spent_ns[USE_WAIT_RUNQUEUE], ledger->lock_sleeps,
+				   ledger->lock_sleeps + ledger->idle_sleeps);
+
+	parts_ns[PART_RUNNING] = spent_ns[USE_RUNNING];
+	parts_ns[PART_RUNQUEUE] = spent_ns[USE_RUNQUEUE] + spent_ns[USE_WAIT_RUNQUEUE];
+	parts_ns[PART_IO] = spent_ns[USE_IO];
+	parts_ns[PART_IDLE] = spent_ns[USE_WAIT_ASLEEP];
+	left_ns -= move(parts_ns, PART_RUNQUEUE, PART_LOCK, MIN(queued_ns, left_ns));
+
+	/* A spinner is preempted as much as the rest of the thread's work is. */
+	uint64_t spin_ns = MIN(left_ns, waits_ns - MIN(off_ns, waits_ns));
+	uint64_t preempted_ns = scale(spin_ns, spent_ns[USE_RUNQUEUE],
+				      spent_ns[USE_RUNQUEUE] + spent_ns[USE_RUNNING]);
+
+	left_ns -= move(parts_ns, PART_RUNQUEUE, PART_LOCK, preempted_ns);
+	left_ns -= move(parts_ns, PART_RUNNING, PART_LOCK, spin_ns - preempted_ns);
+	left_ns -= move(parts_ns, PART_IDLE, PART_LOCK, left_ns);
+	move(parts_ns, PART_LOCK, PART_IO, ledger->journal_ns);
+	ledger->sum.pool_ns = parts_ns[PART_IDLE];
+	ledger->sum.pause_ns = spent_ns[USE_PAUSE];
+	parts_ns[PART_IDLE] += spent_ns[USE_PAUSE] + spent_ns[USE_ASLEEP] + spent_ns[USE_STOPPED];
+	return left_ns;
+}
+
+/* NULL unless one place has over half of it. */
+static char *main_io_place(GHashTable *places, uint64_t io_ns)
+{
+	g_autoptr(GHashTable) sums = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	GHashTableIter iterator;
+	void *stack, *time;
+
+	g_hash_table_iter_init(&iterator, places);
+	while (g_hash_table_iter_next(&iterator, &stack, &time)) {
+		struct callers callers = callers_of_activity(stack, LAYER_USER);
+		char *place = callers_join(&callers, 2);
+		uint64_t sum_ns =
+			GPOINTER_TO_SIZE(time) + GPOINTER_TO_SIZE(g_hash_table_lookup(sums, place));
+
+		if (*place && sum_ns > io_ns / 2)
+			return place;
+		g_hash_table_insert(sums, place, GSIZE_TO_POINTER(sum_ns));
+	}
+	return NULL;
+}
+
+static void add_up(struct report *report, uint64_t unplaced_ns)
+{
+	struct thread_time *time = &report->thread_time;
+	g_autoptr(GList) ledgers = thread_time_list(report);
+
+	for (const GList *link = ledgers; link; link = link->next) {
+		struct ledger *ledger = link->data;
+		const struct thread_sum *sum = &ledger->sum;
+
+		unplaced_ns += settle(ledger);
+		time->total_ns += sum->total_ns;
+		time->stopped_ns += ledger->spent_ns[USE_STOPPED];
+		for (int part = 0; part < PART_COUNT; part++)
+			time->parts_ns[part] += sum->parts_ns[part];
+		if (sum->parts_ns[PART_IDLE] < sum->total_ns / 2)
+			time->busy_ns += sum->total_ns - sum->parts_ns[PART_IDLE];
+	}
+	/* Waiting that no thread's account has room for was most likely spent asleep. */
+	move(time->parts_ns, PART_IDLE, PART_LOCK, unplaced_ns);
+}
+
+void thread_time_find(struct report *report)
+{
+	const struct profile *profile = report->profile;
+	const struct filter *filter = &report->view.filter;
+	g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
+	uint64_t unplaced_ns = 0;
+
+	report->thread_sums = g_new(struct thread_sums, 1);
+	report->thread_sums->ledgers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	for (guint i = 0; i < profile->usages->len; i++) {
+		const struct usage_row *row = profile->usages->pdata[i];
+
+		if (filter_passes_thread(filter, row->thread))
+			add_usage(report, row, places);
+	}
+	for (guint l = 0; l < profile->locks->len; l++) {
+		const struct lock *lock = profile->locks->pdata[l];
+
+		for (guint i = 0; i < lock->waits->len; i++) {
+			const struct wait_row *row = lock->waits->pdata[i];
+
+			if (filter_passes_thread(filter, row->thread))
+				unplaced_ns += add_wait(report, lock, row, places);
+		}
+	}
+	for (int layer = 0; !filter_has_threads(filter) && layer < LAYER_COUNT; layer++)
+		unplaced_ns += profile->lost.layer_ns[layer];
+	add_up(report, unplaced_ns);
+	report->thread_time.io_place = main_io_place(places, report->thread_time.parts_ns[PART_IO]);
+}
+
+void thread_time_clear(struct report *report)
+{
+	g_hash_table_unref(report->thread_sums->ledgers);
+	g_free(report->thread_sums);
+	g_free(report->thread_time.io_place);
+}
+
+const struct thread_sum *thread_time_of(const struct report *report, const struct thread *thread)
+{
+	const struct thread_sum *sum =
+		g_hash_table_lookup(report->thread_sums->ledgers, key_of(thread));
+
+	return sum && sum->usage && thread->tid ? sum : NULL;
+}
+
+GList *thread_time_list(const struct report *report)
+{
+	return g_hash_table_get_values(report->thread_sums->ledgers);
+}

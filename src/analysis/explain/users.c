@@ -1,0 +1,337 @@
+#include "analysis/explain/users.h"
+
+#include "analysis/group/callers.h"
+#include "analysis/group/origin.h"
+
+/* A thread that waits for less than this part of what the worst off does is a passer-by. */
+#define PASSER_BY_PARTS 10
+
+struct search {
+	const struct report *report;
+	const struct suspects *suspects;
+	GHashTable *is_suspect;
+	GHashTable *waited;  /* by struct thread_sum: its wait in ns */
+	GHashTable *places;  /* where threads wait: see place_key() */
+	GHashTable *members; /* a set of struct thread_sum */
+	uint64_t wait_ns;
+	uint64_t unowned_ns; /* the part of that whose thread is not known */
+	uint64_t sleeps;
+};
+
+static void add_to(GHashTable *sums, const void *key, uint64_t ns)
+{
+	ns += GPOINTER_TO_SIZE(g_hash_table_lookup(sums, key));
+	g_hash_table_insert(sums, (void *)key, GSIZE_TO_POINTER(ns));
+}
+
+/* A lock and its unlock are on different lines of a function, or in two that one calls. */
+static const void *place_key(const struct frame *frame)
+{
+	return frame && frame->function ? (const void *)frame->function : frame;
+}
+
+static bool is_at_waiters_place(const struct search *search, const struct stack *stack)
+{
+	struct callers callers = callers_of_lock(stack, LAYER_USER);
+
+	return callers.count &&
+	       (g_hash_table_contains(search->places, place_key(callers.frames[0])) ||
+		(callers.count > 2 &&
+		 g_hash_table_contains(search->places, place_key(callers.frames[1]))));
+}
+
+/* `share` is the part of its wait that the suspects are the cause of. */
+static void add_waiters(struct search *search, const struct lock *lock, double share)
+{
+	for (guint i = 0; share > 0 && i < lock->waits->len; i++) {
+		const struct wait_row *row = lock->waits->pdata[i];
+		const struct thread_sum *sum = thread_time_of(search->report, row->thread);
+		struct callers callers = callers_of_lock(row->stack, LAYER_USER);
+		uint64_t wait_ns = (uint64_t)(share * (double)row->stats.wait_ns);
+
+		search->wait_ns += wait_ns;
+		search->sleeps +=
+			(uint64_t)(share * (double)(row->stats.sleeps + row->stats.retries));
+		if (sum)
+			add_to(search->waited, sum, wait_ns);
+		else
+			search->unowned_ns += wait_ns;
+		for (uint32_t c = 0; c < MIN(callers.count, 2); c++)
+			g_hash_table_add(search->places, (void *)place_key(callers.frames[c]));
+	}
+}
+
+/* How much of another lock's wait is for a holder that waits for a suspect. */
+static double share_behind(const struct search *search, const struct report_lock *other)
+{
+	uint64_t behind_ns = 0;
+
+	if (g_hash_table_contains(search->is_suspect, other->lock))
+		return 0;
+	for (guint i = 0; i < other->lock->activities->len; i++) {
+		const struct activity_row *row = other->lock->activities->pdata[i];
+
+		if (g_hash_table_contains(search->is_suspect, row->blocked_on))
+			behind_ns += row->blame_ns;
+	}
+	return MIN(1, (double)behind_ns / (double)other->stats.wait_ns);
+}
+
+static double share_waited(const struct thread_sum *sum, void *wait_ns)
+{
+	return sum->total_ns ? (double)GPOINTER_TO_SIZE(wait_ns) / (double)sum->total_ns : 0;
+}
+
+/* An unfair lock may stay with one thread, which then does the same work but never waits. */
+static void choose_members(struct search *search)
+{
+	GHashTableIter iterator;
+	void *sum, *wait_ns;
+	double most = 0;
+
+	g_hash_table_iter_init(&iterator, search->waited);
+	while (g_hash_table_iter_next(&iterator, &sum, &wait_ns))
+		most = MAX(most, share_waited(sum, wait_ns));
+	g_hash_table_iter_init(&iterator, search->waited);
+	while (g_hash_table_iter_next(&iterator, &sum, &wait_ns))
+		if (share_waited(sum, wait_ns) * PASSER_BY_PARTS >= most)
+			g_hash_table_add(search->members, sum);
+	for (guint l = 0; l < search->suspects->locks->len; l++) {
+		const GPtrArray *holds =
+			((const struct lock *)search->suspects->locks->pdata[l])->holds;
+
+		for (guint i = 0; i < holds->len; i++) {
+			const struct hold_row *row = holds->pdata[i];
+			const struct thread_sum *holder =
+				thread_time_of(search->report, row->thread);
+
+			if (holder && is_at_waiters_place(search, row->stack))
+				g_hash_table_add(search->members, (void *)holder);
+		}
+	}
+}
+
+static bool is_member(const struct search *search, const struct thread *thread)
+{
+	return g_hash_table_contains(search->members, thread_time_of(search->report, thread));
+}
+
+/* Times stay in ns until all are known. */
+static void add_member(struct users *users, const struct thread_sum *sum, uint64_t wait_ns)
+{
+	users->count++;
+	users->span_ns = MAX(users->span_ns, sum->total_ns);
+	users->alive += (double)sum->total_ns;
+	users->waiting += (double)wait_ns;
+	users->running += (double)sum->parts_ns[PART_RUNNING];
+	users->runqueue += (double)sum->parts_ns[PART_RUNQUEUE];
+	users->io += (double)sum->parts_ns[PART_IO];
+	users->pool += (double)sum->pool_ns;
+	users->for_work += (double)(sum->parts_ns[PART_IDLE] - sum->pause_ns);
+}
+
+/* Threads that are pinned apart add up their CPUs. Quotas are taken to be one that all share. */
+static void add_threads(const struct search *search, struct users *users)
+{
+	g_autoptr(GHashTable) quotas = g_hash_table_new(NULL, NULL); /* by cpu_set */
+	g_autoptr(GList) all = thread_time_list(search->report);
+	uint32_t cpus = 0, millicpus = 0, online = search->report->profile->cpu_count;
+
+	for (const GList *link = all; link; link = link->next) {
+		const struct thread_sum *sum = link->data;
+
+		if (!g_hash_table_contains(search->members, sum))
+			continue;
+		add_member(users, sum, GPOINTER_TO_SIZE(g_hash_table_lookup(search->waited, sum)));
+		if (g_hash_table_insert(quotas, GUINT_TO_POINTER(sum->usage->cpu_set),
+					GSIZE_TO_POINTER(sum->usage->quota_millicpus + 1UL)))
+			cpus += sum->usage->cpus;
+		millicpus = MAX(millicpus, sum->usage->quota_millicpus ? sum->usage->quota_millicpus
+								       : UINT32_MAX);
+	}
+	cpus = MIN(cpus, online);
+	users->has_quota = millicpus / 1000 < cpus;
+	users->cpus = users->has_quota ? millicpus / 1000.0 : cpus;
+	for (const GList *link = all; link; link = link->next) {
+		const struct thread_sum *sum = link->data;
+
+		if (!sum->usage || g_hash_table_contains(search->members, sum) ||
+		    GPOINTER_TO_SIZE(
+			    g_hash_table_lookup(quotas, GUINT_TO_POINTER(sum->usage->cpu_set))) !=
+			    sum->usage->quota_millicpus + 1UL)
+			continue;
+		users->others_running += (double)sum->parts_ns[PART_RUNNING];
+		users->others_runqueue += (double)sum->parts_ns[PART_RUNQUEUE];
+	}
+}
+
+/* A holder that waits for a reply, or for its client's next statement, is at work. */
+static double asleep_while_holding(const struct search *search, const struct lock *lock)
+{
+	uint64_t blame_ns = 0, asleep_ns = 0, held_ns = 0;
+
+	for (guint i = 0; i < lock->holds->len; i++) {
+		const struct hold_row *row = lock->holds->pdata[i];
+
+		blame_ns += row->blame_ns;
+		held_ns += row->held_ns;
+	}
+	for (guint i = 0; i < lock->activities->len; i++) {
+		const struct activity_row *row = lock->activities->pdata[i];
+
+		if ((row->state == HOLDER_SLEEP || row->state == HOLDER_IO) &&
+		    is_member(search, row->thread))
+			asleep_ns += row->blame_ns;
+	}
+	return (double)scale(held_ns, MIN(asleep_ns, blame_ns), blame_ns);
+}
+
+static void add_holders(const struct search *search, struct users *users)
+{
+	g_autoptr(GHashTable) blames = g_hash_table_new(NULL, NULL);
+	uint64_t blame_ns = 0, held_ns = 0, most_ns = 0, wait_ns = 0;
+
+	for (guint l = 0; l < search->suspects->locks->len; l++) {
+		const struct lock *lock = search->suspects->locks->pdata[l];
+
+		wait_ns += report_find(search->report, lock)->stats.wait_ns;
+		users->for_work -= MIN(users->for_work, asleep_while_holding(search, lock));
+		for (guint i = 0; i < lock->holds->len; i++) {
+			const struct hold_row *row = lock->holds->pdata[i];
+			const struct frame *holder = origin_of_wait(row->stack, lock->info.layer);
+
+			blame_ns += row->blame_ns;
+			held_ns += row->held_ns;
+			users->holding += is_member(search, row->thread) ? (double)row->held_ns : 0;
+			add_to(blames, place_key(holder), row->blame_ns);
+			if (holder && GPOINTER_TO_SIZE(g_hash_table_lookup(
+					      blames, place_key(holder))) > most_ns) {
+				most_ns = GPOINTER_TO_SIZE(
+					g_hash_table_lookup(blames, place_key(holder)));
+				users->main_holder = holder;
+			}
+		}
+	}
+	users->main_holder_share = blame_ns ? (double)most_ns / (double)blame_ns : 0;
+	/* The holds that were seen stand for the whole wait, unless they are few. */
+	users->saturation =
+		search->suspects->hottest_share *
+		(double)(blame_ns > wait_ns / 4 ? scale(held_ns, wait_ns, blame_ns) : wait_ns);
+}
+
+/* Holds that are timed only while someone waits give the least that a lock is busy. */
+static double held_while_waited_for(const struct search *search, const struct lock *lock)
+{
+	double busy = 0;
+
+	for (guint i = 0; i < lock->holds->len; i++) {
+		const struct hold_row *row = lock->holds->pdata[i];
+
+		if (row->access != ACCESS_READ && is_member(search, row->thread))
+			busy += (double)row->held_ns;
+	}
+	return busy;
+}
+
+/* A lock that only one thread takes keeps nobody else out. */
+static double held_in_all(const struct search *search, const struct lock *lock)
+{
+	const struct thread *first = NULL;
+	bool is_shared = false;
+	double busy = 0;
+
+	for (guint i = 0; i < lock->timed_holds->len; i++) {
+		const struct timed_hold_row *row = lock->timed_holds->pdata[i];
+
+		if (row->is_read || !is_member(search, row->thread))
+			continue;
+		first = first ? first : row->thread;
+		is_shared |= row->thread->tid != first->tid;
+		busy += (double)row->stats.total_ns;
+	}
+	return is_shared ? busy : 0;
+}
+
+static void consider_next_lock(const struct search *search, struct users *users,
+			       const struct report_lock *other)
+{
+	/* One with no address may be many. */
+	if (g_hash_table_contains(search->is_suspect, other->lock) || !other->lock->info.address)
+		return;
+
+	double busy =
+		MAX(held_while_waited_for(search, other->lock), held_in_all(search, other->lock));
+
+	if (other->stats.wait_ns)
+		busy *= 1 - share_behind(search, other);
+	if (busy > users->next_lock_busy) {
+		users->next_lock = other->lock;
+		users->next_lock_busy = busy;
+	}
+}
+
+static void find_next_lock(const struct search *search, struct users *users)
+{
+	const struct profile *profile = search->report->profile;
+
+	for (guint i = 0; i < search->suspects->others->len; i++)
+		consider_next_lock(search, users, search->suspects->others->pdata[i]);
+	for (guint i = 0; profile->has_holds && i < profile->locks->len; i++)
+		if (((const struct lock *)profile->locks->pdata[i])->timed_holds->len)
+			consider_next_lock(search, users,
+					   report_find(search->report, profile->locks->pdata[i]));
+}
+
+static void make_rates(struct users *users)
+{
+	double *const figures[] = {
+		&users->alive,
+		&users->waiting,
+		&users->running,
+		&users->runqueue,
+		&users->io,
+		&users->pool,
+		&users->for_work,
+		&users->holding,
+		&users->saturation,
+		&users->others_running,
+		&users->others_runqueue,
+		&users->next_lock_busy,
+		&users->sleeps,
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
+		*figures[i] /= (double)users->span_ns;
+}
+
+struct users users_find(const struct report *report, const struct suspects *suspects)
+{
+	g_autoptr(GHashTable) is_suspect = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) waited = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) members = g_hash_table_new(NULL, NULL);
+	struct search search = { report, suspects, is_suspect, waited, places, .members = members };
+	struct users users = { 0 };
+
+	for (guint i = 0; i < suspects->locks->len; i++) {
+		g_hash_table_add(is_suspect, suspects->locks->pdata[i]);
+		add_waiters(&search, suspects->locks->pdata[i], 1);
+	}
+	for (guint i = 0; i < suspects->others->len; i++) {
+		const struct report_lock *other = suspects->others->pdata[i];
+
+		add_waiters(&search, other->lock, share_behind(&search, other));
+	}
+	choose_members(&search);
+	add_threads(&search, &users);
+	if (!users.span_ns || search.unowned_ns > search.wait_ns / PASSER_BY_PARTS)
+		return (struct users){ 0 };
+	/* Threads that live for less than half of the trace may have come one after another. */
+	if (users.span_ns < report->profile->duration_ns / 2)
+		users.span_ns = report->profile->duration_ns;
+	users.sleeps = (double)search.sleeps * NS_PER_S;
+	add_holders(&search, &users);
+	find_next_lock(&search, &users);
+	make_rates(&users);
+	return users;
+}

@@ -1,0 +1,290 @@
+#include "analysis/explain/verdict.h"
+
+#include "analysis/explain/gain.h"
+#include "profile/names.h"
+#include "runtimes/go/go.h"
+#include "runtimes/native/kernel_frames.h"
+
+/* Less waiting than this part of the trace's length is not worth anyone's time. */
+#define NEGLIGIBLE_PARTS 100
+/* Where there is no factor, locks matter from this part of their threads' active time. */
+#define NOTABLE_PARTS 10
+#define BOTTLENECK_FACTOR 1.5
+/* A wait this long is felt, however rare it is. */
+#define SPIKE_NS 100000000
+
+const char *const verdict_kind_names[VERDICT_KIND_COUNT] = { "locks", "cpu", "io", "idle",
+							     "unseen" };
+
+/* A family, or a lock that is in none. */
+struct culprit {
+	const struct lock *lock; /* NULL for a family */
+	const char *name;
+	uint64_t wait_ns;
+	const struct gain *gain;
+	bool parks_goroutines;
+};
+
+struct findings {
+	struct report *report;
+	GString *text;
+	size_t gap_offset;
+	uint64_t wait_ns; /* for locks, which leaves out journals and whatever --idle adds */
+	uint64_t negligible_ns;
+	struct culprit largest;
+	struct culprit worst; /* the largest that matters; `name` is NULL if none does */
+	const struct report_lock *longest_waited;
+};
+
+static bool matters(const struct findings *findings, const struct gain *gain, uint64_t wait_ns)
+{
+	if (wait_ns < findings->negligible_ns || !wait_ns)
+		return false;
+	if (gain->factor > 0 && gain->limit != LIMIT_DEMAND)
+		return gain->factor >= GAIN_OF_NOTE;
+	return gain->wait_ns >= gain->active_ns / NOTABLE_PARTS;
+}
+
+static void consider(struct findings *findings, struct culprit culprit)
+{
+	if (culprit.wait_ns > findings->largest.wait_ns)
+		findings->largest = culprit;
+	if (culprit.wait_ns > findings->worst.wait_ns && culprit.gain->active_ns &&
+	    matters(findings, culprit.gain, culprit.wait_ns))
+		findings->worst = culprit;
+}
+
+static void gather(struct findings *findings, const GPtrArray *entries)
+{
+	for (guint i = 0; i < entries->len; i++) {
+		const struct report_lock *entry = entries->pdata[i];
+		const struct family *family = entry->is_family ? NULL : entry->family;
+		bool is_go = go_lock_parks_goroutines(&entry->lock->info);
+
+		if (entry->lock->info.idle || kernel_lock_is_journal(&entry->lock->info))
+			continue;
+		findings->wait_ns += entry->stats.wait_ns;
+		consider(findings,
+			 family ? (struct culprit){ NULL, family->name, family->wait_ns,
+						    &family->gain, is_go }
+				: (struct culprit){ entry->lock, entry->lock->info.name,
+						    entry->stats.wait_ns, &entry->gain, is_go });
+		if (!findings->longest_waited ||
+		    entry->stats.max_ns > findings->longest_waited->stats.max_ns)
+			findings->longest_waited = entry;
+	}
+}
+
+static char *name_of(const struct culprit *culprit)
+{
+	return name_of_lock(culprit->lock ? culprit->lock
+					  : &(struct lock){ .info.name = culprit->name });
+}
+
+static bool say_hang(struct findings *findings)
+{
+	const struct report *report = findings->report;
+	const struct report_lock *stuck = report->stuck->len ? report->stuck->pdata[0] : NULL;
+	g_autofree char *name = stuck ? name_of_lock(stuck->lock) : NULL;
+
+	if (report->profile->deadlocks->len)
+		g_string_append(findings->text, "Locks are the problem: threads are deadlocked.");
+	else if (stuck)
+		g_string_append_printf(findings->text, "Locks are the problem: %s are stuck on %s.",
+				       go_lock_parks_goroutines(&stuck->lock->info) ? "goroutines"
+										    : "threads",
+				       name);
+	return findings->text->len;
+}
+
+static const char *headline_of(const struct gain *gain)
+{
+	if (gain->factor > 0 && gain->limit == LIMIT_DEMAND)
+		return "Locks add latency";
+	if (gain->factor > 0 ? gain->factor >= BOTTLENECK_FACTOR
+			     : gain->wait_ns > gain->active_ns / 2)
+		return "Locks are the bottleneck";
+	return "Locks matter";
+}
+
+static bool say_locks(struct findings *findings, const struct gain *of_all)
+{
+	const struct culprit *culprit =
+		findings->worst.name ? &findings->worst : &findings->largest;
+	const struct gain *gain = findings->worst.name ? culprit->gain : of_all;
+	g_autofree char *name = culprit->name ? name_of(culprit) : NULL;
+	struct quantity share = quantity_share(gain->wait_ns, gain->active_ns);
+
+	if (!findings->worst.name && !matters(findings, of_all, findings->wait_ns))
+		return false;
+	if (!gain->active_ns || findings->report->profile->omits_waits)
+		g_string_append_printf(findings->text,
+				       "Locks matter: %s of waiting, the most for %s.",
+				       quantity_time(findings->wait_ns).text, name);
+	else if (culprit->parks_goroutines) /* how long they were active is not known */
+		g_string_append_printf(findings->text, "%s: goroutines waited %s for %s.",
+				       headline_of(gain), quantity_time(culprit->wait_ns).text,
+				       name);
+	else if (findings->worst.name)
+		g_string_append_printf(
+			findings->text,
+			"%s: the users of %s spend %s of their active time waiting for it.",
+			headline_of(gain), name, share.text);
+	else
+		g_string_append_printf(
+			findings->text,
+			"%s: their users spend %s of their active time waiting, the most for %s.",
+			headline_of(gain), share.text, name);
+	return true;
+}
+
+static const char *find_hidden_locks(const struct profile *profile)
+{
+	for (guint i = 0; i < profile->warnings->len; i++)
+		if (g_str_has_prefix(profile->warnings->pdata[i], WARNING_UNSEEN))
+			return profile->warnings->pdata[i];
+	return NULL;
+}
+
+/* To be freed; NULL if nothing was left out. */
+static char *describe_gap(const struct findings *findings)
+{
+	const struct report *report = findings->report;
+	const struct profile *profile = report->profile;
+	uint32_t children = profile->untraced_children;
+
+	if (children)
+		return g_strdup_printf("Not traced: %s child process%s.",
+				       quantity_count(children).text, children == 1 ? "" : "es");
+	if (find_hidden_locks(profile))
+		return g_strdup(find_hidden_locks(profile));
+	for (int layer = LAYER_USER; layer <= LAYER_KERNEL_MUTEX; layer++)
+		if (profile->coverage[layer] == COVERAGE_NONE)
+			return g_strdup_printf("Not traced: %s waits.", layer_names[layer]);
+	if (profile->lost.wait_ns > findings->negligible_ns)
+		return g_strdup_printf("Lost: %s of waiting.",
+				       quantity_time(profile->lost.wait_ns).text);
+	if (profile->omits_waits || report->filtered_ns > findings->negligible_ns)
+		return g_strdup("The filters leave waits out.");
+	if (!report->thread_time.total_ns)
+		return g_strdup(profile->thread_count ? "Where the threads' time went is not known."
+						      : "No thread was traced.");
+	return NULL;
+}
+
+static bool say_unseen(struct findings *findings)
+{
+	struct report *report = findings->report;
+	const struct thread_time *time = &report->thread_time;
+	g_autofree char *gap = describe_gap(findings);
+	g_autofree char *amount =
+		findings->wait_ns
+			? g_strdup_printf("only %s of", quantity_time(findings->wait_ns).text)
+			: g_strdup("no");
+
+	if (time->stopped_ns > time->total_ns / 2) {
+		g_string_append(
+			findings->text,
+			"The target is stopped, by a signal or a debugger, so its locks cannot be "
+			"judged. kill -CONT lets it go on.");
+		return true;
+	}
+	if (!gap)
+		return false;
+	g_string_append_printf(findings->text,
+			       "Locks cannot be ruled out, though %s waiting was seen. %s", amount,
+			       gap);
+	findings->gap_offset = findings->text->len - strlen(gap);
+	report->verdict.next = report->profile->untraced_children ? "--children" : NULL;
+	return true;
+}
+
+static void say_no_locks(struct findings *findings, const struct gain *of_all)
+{
+	const struct report_lock *longest = findings->longest_waited;
+	GString *text = findings->text;
+
+	g_string_append_printf(text, "%s: %s of waiting",
+			       findings->report->inversions->len
+				       ? "A deadlock is possible, but locks cost little for now"
+				       : "Locks are not the problem",
+			       findings->wait_ns ? quantity_time(findings->wait_ns).text
+						 : "no sign");
+	if (findings->wait_ns >= findings->negligible_ns && findings->largest.name) {
+		g_autofree char *name = name_of(&findings->largest);
+
+		g_string_append_printf(text, ", the most for %s", name);
+		if (of_all->factor > 0 && of_all->limit == LIMIT_CPU)
+			g_string_append_printf(text, ", but %s", of_all->limit_text);
+	}
+	g_string_append_c(text, '.');
+	if (longest && longest->stats.max_ns >= SPIKE_NS)
+		g_string_append_printf(text, " One wait did last %s: see --worst.",
+				       quantity_time(longest->stats.max_ns).text);
+}
+
+static bool is_idle(const struct report *report)
+{
+	const struct thread_time *time = &report->thread_time;
+	const struct profile *profile = report->profile;
+
+	return time->busy_ns < profile->duration_ns / 4 &&
+	       time->parts_ns[PART_RUNNING] <
+		       scale(profile->duration_ns, profile->cpu_count * 7ULL, 10);
+}
+
+static enum verdict_kind say_where_time_goes(struct findings *findings)
+{
+	struct report *report = findings->report;
+	const struct thread_time *time = &report->thread_time;
+	uint64_t active_ns = time->total_ns - time->parts_ns[PART_IDLE];
+	uint64_t cpu_ns = time->parts_ns[PART_RUNNING] + time->parts_ns[PART_RUNQUEUE];
+	GString *text = findings->text;
+
+	report->verdict.next = "--offcpu";
+	if (is_idle(report)) {
+		g_string_append_printf(
+			text,
+			" Threads spend %s of their time idle: waiting for work, a socket or a timer.",
+			quantity_share(time->parts_ns[PART_IDLE], time->total_ns).text);
+		return VERDICT_IDLE;
+	}
+	if (time->parts_ns[PART_IO] > cpu_ns) {
+		g_string_append_printf(text, " Active threads spend %s of their time in I/O",
+				       quantity_share(time->parts_ns[PART_IO], active_ns).text);
+		if (time->io_place)
+			g_string_append_printf(text, " (%s)", time->io_place);
+		g_string_append_c(text, '.');
+		return VERDICT_IO;
+	}
+	report->verdict.next = "--oncpu";
+	if (time->parts_ns[PART_LOCK] < active_ns / NOTABLE_PARTS)
+		g_string_append_printf(
+			text,
+			" Active threads spend %s of their time on a CPU, or waiting for one.",
+			quantity_share(cpu_ns, active_ns).text);
+	return VERDICT_CPU;
+}
+
+void verdict_find(struct report *report, const GPtrArray *entries, const struct gain *of_all)
+{
+	struct findings findings = { report, g_string_new(NULL),
+				     .negligible_ns =
+					     report->profile->duration_ns / NEGLIGIBLE_PARTS };
+	struct verdict *verdict = &report->verdict;
+
+	gather(&findings, entries);
+	if (say_hang(&findings) || say_locks(&findings, of_all)) {
+		verdict->kind = VERDICT_LOCKS;
+	} else if (say_unseen(&findings)) {
+		verdict->kind = VERDICT_UNSEEN;
+		verdict->is_final =
+			report->wait_ns <= findings.negligible_ns && report->thread_time.total_ns;
+	} else {
+		say_no_locks(&findings, of_all);
+		verdict->kind = say_where_time_goes(&findings);
+		verdict->is_final = true;
+	}
+	verdict->text = g_string_free(findings.text, false);
+	verdict->gap = verdict->kind == VERDICT_UNSEEN ? verdict->text + findings.gap_offset : NULL;
+}

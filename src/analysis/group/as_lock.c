@@ -1,0 +1,119 @@
+#include "analysis/group/as_lock.h"
+
+#include "profile/copy.h"
+#include "profile/names.h"
+
+struct regrouping {
+	struct profile *into;
+	struct copier *copier;
+	const GPtrArray *texts;
+	bool *used; /* for each text */
+};
+
+/* The part of an idle object's wait that went to one lock. */
+struct portion {
+	const struct lock *from;
+	struct lock *to;
+	uint64_t wait_ns;
+	uint64_t whole_ns;
+};
+
+static char *call_site(const struct regrouping *regrouping, const struct stack *stack)
+{
+	return name_of_match(regrouping->texts, stack->frames, stack->depth, regrouping->used);
+}
+
+static struct lock *destination(const struct regrouping *regrouping, const struct lock *lock,
+				const struct wait_row *row)
+{
+	g_autofree char *function = call_site(regrouping, row->stack);
+
+	if (!function)
+		return copier_lock(regrouping->copier, lock);
+
+	uint32_t pid = lock->info.pid ? lock->info.pid : row->thread->pid;
+	g_autofree char *name = g_strdup_printf("%s in %s", lock->info.type, function);
+	g_autofree char *key = g_strdup_printf("as-lock:%u:%s", pid, name);
+	struct lock_info info = { .key = key,
+				  .name = name,
+				  .type = lock->info.type,
+				  .layer = lock->info.layer,
+				  .pid = pid };
+
+	return profile_lock(regrouping->into, &info);
+}
+
+/* Moves an idle object's waits, and appends where they went to `portions`. */
+static void move_waits(const struct regrouping *regrouping, const struct lock *lock,
+		       GArray *portions)
+{
+	guint first = portions->len;
+	uint64_t whole_ns = 0, most_ns = 0;
+
+	for (guint i = 0; i < lock->waits->len; i++) {
+		const struct wait_row *row = lock->waits->pdata[i];
+		struct portion portion = { .from = lock, .to = destination(regrouping, lock, row) };
+		guint at = first;
+
+		copier_add_wait(regrouping->copier, portion.to, row);
+		while (at < portions->len &&
+		       g_array_index(portions, struct portion, at).to != portion.to)
+			at++;
+		if (at == portions->len)
+			g_array_append_val(portions, portion);
+		g_array_index(portions, struct portion, at).wait_ns += row->stats.wait_ns;
+		whole_ns += row->stats.wait_ns;
+	}
+	for (guint i = first; i < portions->len; i++) {
+		struct portion *portion = &g_array_index(portions, struct portion, i);
+
+		portion->whole_ns = whole_ns;
+		if (portion->wait_ns > most_ns) {
+			most_ns = portion->wait_ns;
+			copier_redirect(regrouping->copier, lock, portion->to);
+		}
+	}
+}
+
+struct profile *as_lock_regroup(const struct profile *profile, const GPtrArray *texts)
+{
+	struct profile *into = profile_create(profile->mode);
+	g_autoptr(copier_t) copier = copier_create(into);
+	g_autoptr(GArray) portions = g_array_new(false, false, sizeof(struct portion));
+	g_autofree bool *used = g_new0(bool, texts->len);
+	struct regrouping regrouping = { into, copier, texts, used };
+
+	/* Idle waits go first, so that all references to them can be redirected. */
+	for (guint i = 0; i < profile->locks->len; i++) {
+		const struct lock *lock = profile->locks->pdata[i];
+
+		if (lock->info.idle)
+			move_waits(&regrouping, lock, portions);
+	}
+	for (guint i = 0; i < portions->len; i++) {
+		const struct portion *portion = &g_array_index(portions, struct portion, i);
+
+		copier_add_blame(copier, portion->to, portion->from, portion->wait_ns,
+				 portion->whole_ns);
+	}
+	for (guint i = 0; i < profile->locks->len; i++) {
+		const struct lock *lock = profile->locks->pdata[i];
+
+		if (lock->info.idle)
+			continue;
+		copier_add_lock(copier, lock);
+		/* A trace that was given the option has made its locks already. */
+		for (guint w = 0; w < lock->waits->len; w++)
+			g_free(call_site(&regrouping,
+					 ((const struct wait_row *)lock->waits->pdata[w])->stack));
+	}
+	copier_add_long_waits(copier, profile);
+	copier_add_summary(copier, profile);
+	for (guint i = 0; i < texts->len; i++)
+		if (!used[i])
+			profile_warn(into,
+				     "--as-lock %s matched no function that a thread waited under; "
+				     "--idle -v shows their stacks.",
+				     (const char *)texts->pdata[i]);
+	return into;
+}

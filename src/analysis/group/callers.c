@@ -1,0 +1,129 @@
+#include "analysis/group/callers.h"
+
+#include "profile/names.h"
+
+static bool is_caller(const struct frame *frame)
+{
+	return !frame->plumbing && g_strcmp0(frame->function, FRAME_TRUNCATED);
+}
+
+static uint32_t find_caller(const struct stack *stack, uint32_t from, uint32_t to)
+{
+	while (from < to && !is_caller(stack->frames[from]))
+		from++;
+	return from;
+}
+
+static void add(struct callers *callers, const struct frame *frame)
+{
+	if (callers->count < CALLERS_LIMIT)
+		callers->frames[callers->count++] = frame;
+}
+
+/* Recursion would crowd out the callers. */
+static bool repeats(const struct callers *callers, const struct frame *frame)
+{
+	return callers->count && frame->function &&
+	       !g_strcmp0(callers->frames[callers->count - 1]->function, frame->function);
+}
+
+/* Where only exported functions have names, a run of offsets would crowd out the next of those. */
+static bool hides_name(const struct callers *callers, const struct stack *stack, uint32_t at)
+{
+	const struct frame *last = callers->count ? callers->frames[callers->count - 1] : NULL;
+
+	if (!last || last->function || stack->frames[at]->function)
+		return false;
+	for (; at < stack->depth && !g_strcmp0(stack->frames[at]->module, last->module); at++)
+		if (stack->frames[at]->function)
+			return is_caller(stack->frames[at]);
+	return false;
+}
+
+/* Without it, a handler would seem to have been called by the code that it has interrupted. */
+static bool is_signal(const struct callers *callers, const struct frame *frame)
+{
+	return callers->count && !g_strcmp0(frame->function, FRAME_SIGNAL);
+}
+
+static void add_callers(struct callers *callers, const struct stack *stack, uint32_t from)
+{
+	for (; from < stack->depth && callers->count < CALLERS_LIMIT; from++)
+		if ((is_caller(stack->frames[from]) || is_signal(callers, stack->frames[from])) &&
+		    !repeats(callers, stack->frames[from]) && !hides_name(callers, stack, from))
+			add(callers, stack->frames[from]);
+}
+
+/* What a function of the program has called. For Python or Java, the interpreter is of no use. */
+static const struct frame *callee_of(const struct stack *stack, uint32_t user, uint32_t in_program)
+{
+	const struct frame *const *frames = stack->frames;
+	uint32_t at = in_program - 1;
+
+	if (!frame_is_managed(frames[in_program]))
+		return frames[at];
+	while (at > user && !frame_is_managed(frames[at]) &&
+	       g_strcmp0(frames[at]->module, frames[user]->module))
+		at--;
+	return frames[at];
+}
+
+static struct callers pick(const struct stack *stack, enum layer layer, bool library_call)
+{
+	struct callers callers = { 0 };
+	uint32_t user = 0;
+
+	while (user < stack->depth && stack->frames[user]->kind == FRAME_KERNEL)
+		user++;
+
+	uint32_t in_kernel = find_caller(stack, 0, user);
+	uint32_t in_program = find_caller(stack, user, stack->depth);
+
+	if (in_program == stack->depth) {
+		/* A kernel thread, or a stack that ends in a library: show what there is. */
+		if (layer != LAYER_USER || user == stack->depth) {
+			add_callers(&callers, stack, in_kernel);
+			user = 0;
+		}
+		for (uint32_t i = callers.count ? stack->depth : user; i < stack->depth; i++)
+			add(&callers, stack->frames[i]);
+		return callers;
+	}
+	/* With no library call, the kernel was entered by a fault or an inline system call. */
+	if (in_kernel < user && (layer != LAYER_USER || (library_call && in_program == user)))
+		add(&callers, stack->frames[in_kernel]);
+	else if (library_call && in_program > user)
+		add(&callers, callee_of(stack, user, in_program));
+	add_callers(&callers, stack, in_program);
+	return callers;
+}
+
+struct callers callers_of_lock(const struct stack *stack, enum layer layer)
+{
+	return pick(stack, layer, false);
+}
+
+struct callers callers_of_activity(const struct stack *stack, enum layer layer)
+{
+	return pick(stack, layer, true);
+}
+
+char *callers_join(const struct callers *callers, uint32_t limit)
+{
+	GString *text = g_string_new(NULL);
+
+	for (uint32_t i = 0; i < MIN(callers->count, limit); i++) {
+		g_autofree char *name = name_of_frame(callers->frames[i], true);
+
+		g_string_append_printf(text, "%s%s", i ? " < " : "", name);
+	}
+	return g_string_free(text, false);
+}
+
+const struct frame *callers_own_frame(const struct callers *callers)
+{
+	for (uint32_t i = 0; i < callers->count; i++)
+		if (!callers->frames[i]->plumbing && callers->frames[i]->kind != FRAME_KERNEL)
+			return callers->frames[i];
+	return NULL;
+}

@@ -1,0 +1,232 @@
+#include "analysis/group/kinship.h"
+
+#include <string.h>
+
+#include "analysis/group/callers.h"
+#include "base/arithmetic.h"
+#include "profile/names.h"
+
+#define BEFORE_SITE " in "
+#define BEFORE_OFFSET "+0x"
+
+/* A lock, as a node of a union-find forest. */
+struct member {
+	const struct lock *lock;
+	const struct stack *busiest;
+	uint64_t wait_ns;
+	struct member *parent; /* NULL at a root */
+	struct kin *kin;       /* of a root */
+};
+
+static bool has_frame(const struct stack *stack, const char *name)
+{
+	for (uint32_t i = 0; i < stack->depth; i++) {
+		const struct frame *frame = stack->frames[i];
+		g_autofree char *offset = frame->function ? NULL : name_of_frame(frame, false);
+
+		if (!g_strcmp0(offset ? offset : frame->function, name))
+			return true;
+	}
+	return false;
+}
+
+/* A file's path may have the same words in it, so the stacks have to bear the name out. */
+const char *kinship_site(const struct lock *lock)
+{
+	const char *in = strstr(lock->info.name, BEFORE_SITE);
+
+	for (guint i = 0; in && i < lock->waits->len; i++)
+		if (has_frame(((const struct wait_row *)lock->waits->pdata[i])->stack,
+			      in + strlen(BEFORE_SITE)))
+			return in + strlen(BEFORE_SITE);
+	return NULL;
+}
+
+char *kinship_pattern(const char *name)
+{
+	GString *pattern = g_string_new(NULL);
+
+	for (const char *at = name; *at && !g_str_has_prefix(at, BEFORE_OFFSET); at++) {
+		size_t digits = *at == '[' ? strspn(at + 1, "0123456789") : 0;
+
+		g_string_append_c(pattern, *at);
+		if (digits && at[1 + digits] == ']') {
+			g_string_append_c(pattern, '*');
+			at += digits;
+		}
+	}
+	return g_string_free(pattern, false);
+}
+
+/* Equal for locks that may be kin. Shards differ in their busiest callers, so those do not count.
+ */
+static char *likeness(const struct lock *lock)
+{
+	const struct lock_info *info = &lock->info;
+	const char *site = kinship_site(lock);
+	g_autofree char *stem =
+		site ? g_strndup(info->name, site - info->name) : kinship_pattern(info->name);
+
+	return g_strdup_printf("%d %d %s %s", info->layer, info->idle, info->type, stem);
+}
+
+/* The program's calls that led to a wait. NULL if so few are known that they may be a wrapper's. */
+static GBytes *path_of(const struct stack *stack)
+{
+	g_autofree const struct frame **calls = g_new(const struct frame *, stack->depth + 1);
+	uint32_t count = 0, least = 1;
+
+	for (uint32_t i = 0; i < stack->depth; i++) {
+		if (!g_strcmp0(stack->frames[i]->function, FRAME_TRUNCATED))
+			least = CALLERS_LIMIT;
+		else if (!stack->frames[i]->plumbing)
+			calls[count++] = stack->frames[i];
+	}
+	return count >= least ? g_bytes_new(calls, count * sizeof(*calls)) : NULL;
+}
+
+static struct member *root_of(struct member *member)
+{
+	for (; member->parent; member = member->parent)
+		if (member->parent->parent)
+			member->parent = member->parent->parent;
+	return member;
+}
+
+static void join(struct member *member, struct member *other)
+{
+	if (other && root_of(member) != root_of(other))
+		root_of(member)->parent = root_of(other);
+}
+
+/* Only a path that is some lock's busiest counts, as a rare walk over all locks proves nothing. */
+static void join_by_paths(const GPtrArray *alike)
+{
+	g_autoptr(GHashTable) owners = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+							     (GDestroyNotify)g_bytes_unref, NULL);
+
+	for (guint i = 0; i < alike->len; i++) {
+		GBytes *path = path_of(((struct member *)alike->pdata[i])->busiest);
+
+		if (path)
+			g_hash_table_insert(owners, path, alike->pdata[i]);
+	}
+	for (guint i = 0; i < alike->len; i++) {
+		struct member *member = alike->pdata[i];
+
+		for (guint w = 0; w < member->lock->waits->len; w++) {
+			const struct wait_row *row = member->lock->waits->pdata[w];
+			g_autoptr(GBytes) path = path_of(row->stack);
+
+			if (path)
+				join(member, g_hash_table_lookup(owners, path));
+		}
+	}
+}
+
+static void join_by_declarations(const GPtrArray *alike)
+{
+	g_autoptr(GHashTable) owners = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	for (guint i = 0; i < alike->len; i++) {
+		struct member *member = alike->pdata[i];
+		const struct lock_info *info = &member->lock->info;
+
+		/* Offsets may be those of a structure's different members. */
+		if (!info->file || strstr(info->name, BEFORE_OFFSET))
+			continue;
+
+		char *place = g_strdup_printf("%u %s", info->line, info->file);
+
+		join(member, g_hash_table_lookup(owners, place));
+		g_hash_table_insert(owners, place, member);
+	}
+}
+
+/* One stack has a row for each thread. */
+static void weigh(struct member *member)
+{
+	g_autoptr(GHashTable) sums = g_hash_table_new(NULL, NULL);
+	uint64_t most_ns = 0;
+
+	for (guint i = 0; i < member->lock->waits->len; i++) {
+		const struct wait_row *row = member->lock->waits->pdata[i];
+		uint64_t sum_ns = row->stats.wait_ns +
+				  GPOINTER_TO_SIZE(g_hash_table_lookup(sums, row->stack));
+
+		g_hash_table_insert(sums, (void *)row->stack, GSIZE_TO_POINTER(sum_ns));
+		member->wait_ns += row->stats.wait_ns;
+		if (sum_ns >= most_ns) {
+			most_ns = sum_ns;
+			member->busiest = row->stack;
+		}
+	}
+}
+
+static int hottest_first(const void *left, const void *right)
+{
+	const struct member *a = *(void *const *)left, *b = *(void *const *)right;
+	int order = descending(a->wait_ns, b->wait_ns);
+
+	return order ? order : strcmp(a->lock->info.key, b->lock->info.key);
+}
+
+static void add_kin(GPtrArray *all, GPtrArray *alike)
+{
+	for (guint i = 0; i < alike->len; i++)
+		weigh(alike->pdata[i]);
+	g_ptr_array_sort(alike, hottest_first);
+	join_by_paths(alike);
+	join_by_declarations(alike);
+	for (guint i = 0; i < alike->len; i++) {
+		struct member *member = alike->pdata[i], *root = root_of(member);
+
+		if (!root->kin) {
+			root->kin = g_new(struct kin, 1);
+			*root->kin = (struct kin){ .locks = g_ptr_array_new(),
+						   .busiest = member->busiest,
+						   .hottest_ns = member->wait_ns };
+			g_ptr_array_add(all, root->kin);
+		}
+		g_ptr_array_add(root->kin->locks, (void *)member->lock);
+		root->kin->wait_ns += member->wait_ns;
+	}
+}
+
+static void kin_destroy(void *data)
+{
+	struct kin *kin = data;
+
+	g_ptr_array_unref(kin->locks);
+	g_free(kin);
+}
+
+GPtrArray *kinship_find(const GPtrArray *locks)
+{
+	g_autofree struct member *members = g_new0(struct member, locks->len);
+	g_autoptr(GHashTable) by_likeness = g_hash_table_new_full(
+		g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
+	GPtrArray *all = g_ptr_array_new_with_free_func(kin_destroy);
+	GHashTableIter iterator;
+	GPtrArray *alike;
+
+	for (guint i = 0; i < locks->len; i++) {
+		members[i].lock = locks->pdata[i];
+		if (!members[i].lock->waits->len)
+			continue;
+
+		g_autofree char *key = likeness(members[i].lock);
+
+		alike = g_hash_table_lookup(by_likeness, key);
+		if (!alike) {
+			alike = g_ptr_array_new();
+			g_hash_table_insert(by_likeness, g_steal_pointer(&key), alike);
+		}
+		g_ptr_array_add(alike, &members[i]);
+	}
+	g_hash_table_iter_init(&iterator, by_likeness);
+	while (g_hash_table_iter_next(&iterator, NULL, (void **)&alike))
+		if (alike->len > 1)
+			add_kin(all, alike);
+	return all;
+}

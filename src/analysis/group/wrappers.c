@@ -1,0 +1,128 @@
+#include "analysis/group/wrappers.h"
+
+#include <string.h>
+
+#include "analysis/group/kinship.h"
+#include "profile/copy.h"
+#include "profile/names.h"
+
+/*
+ * `users` says who has a use for a name, or for a function under a name. Its values are the one
+ * struct kin that has, or NULL if several have.
+ */
+static void note_use(GHashTable *users, char *key, const struct kin *kin)
+{
+	void *user;
+	bool is_shared = g_hash_table_lookup_extended(users, key, NULL, &user) && user != kin;
+
+	g_hash_table_insert(users, key, is_shared ? NULL : (void *)kin);
+}
+
+static const struct lock *hottest_of(const struct kin *kin)
+{
+	return kin->locks->pdata[0];
+}
+
+static bool is_call(const struct frame *frame)
+{
+	return !frame->plumbing && frame->kind != FRAME_KERNEL &&
+	       g_strcmp0(frame->function, FRAME_TRUNCATED);
+}
+
+static char *call_key(const struct kin *kin, const struct frame *frame)
+{
+	g_autofree char *function = name_of_frame(frame, false);
+
+	return g_strconcat(hottest_of(kin)->info.name, "\n", function, NULL);
+}
+
+static void note_calls(GHashTable *users, const struct kin *kin)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+
+	for (guint l = 0; l < kin->locks->len; l++) {
+		const GPtrArray *waits = ((const struct lock *)kin->locks->pdata[l])->waits;
+
+		for (guint w = 0; w < waits->len; w++) {
+			const struct stack *stack =
+				((const struct wait_row *)waits->pdata[w])->stack;
+
+			for (uint32_t i = 0; i < stack->depth; i++)
+				if (is_call(stack->frames[i]) &&
+				    g_hash_table_add(seen, (void *)stack->frames[i]))
+					note_use(users, call_key(kin, stack->frames[i]), kin);
+		}
+	}
+}
+
+/* The first function on its busiest path that none of its namesakes is waited for under. */
+static char *own_caller(GHashTable *users, const struct kin *kin)
+{
+	for (uint32_t i = 0; i < kin->busiest->depth; i++) {
+		const struct frame *frame = kin->busiest->frames[i];
+		g_autofree char *key = call_key(kin, frame);
+
+		if (is_call(frame) && g_hash_table_lookup(users, key) == kin)
+			return name_of_frame(frame, false);
+	}
+	return NULL;
+}
+
+/* A lock keeps the name that it is made with, so the rest of the profile can be merged in later. */
+static void add_renamed(struct profile *into, const struct kin *kin, const char *caller)
+{
+	const char *former = hottest_of(kin)->info.name;
+	g_autofree char *name = g_strdup_printf(
+		"%.*s%s", (int)(kinship_site(hottest_of(kin)) - former), former, caller);
+
+	for (guint i = 0; i < kin->locks->len; i++) {
+		struct lock_info info = ((const struct lock *)kin->locks->pdata[i])->info;
+
+		if (strcmp(info.name, former) != 0)
+			continue;
+		info.name = name;
+		profile_lock(into, &info);
+	}
+}
+
+static GPtrArray *find_candidates(const struct profile *profile)
+{
+	g_autoptr(GPtrArray) locks = g_ptr_array_new();
+
+	for (guint i = 0; i < profile->locks->len; i++) {
+		struct lock *lock = profile->locks->pdata[i];
+
+		if (lock->info.layer == LAYER_USER && !lock->info.idle && kinship_site(lock))
+			g_ptr_array_add(locks, lock);
+	}
+	return kinship_find(locks);
+}
+
+struct profile *wrappers_rename(const struct profile *profile)
+{
+	g_autoptr(GHashTable) users = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GPtrArray) all = find_candidates(profile);
+	g_autoptr(GPtrArray) namesakes = g_ptr_array_new();
+	struct profile *into = NULL;
+
+	for (guint i = 0; i < all->len; i++)
+		note_use(users, g_strdup(hottest_of(all->pdata[i])->info.name), all->pdata[i]);
+	for (guint i = 0; i < all->len; i++) {
+		if (g_hash_table_lookup(users, hottest_of(all->pdata[i])->info.name))
+			continue;
+		g_ptr_array_add(namesakes, all->pdata[i]);
+		note_calls(users, all->pdata[i]);
+	}
+	for (guint i = 0; i < namesakes->len; i++) {
+		g_autofree char *caller = own_caller(users, namesakes->pdata[i]);
+
+		if (!caller)
+			continue;
+		if (!into)
+			into = profile_create(profile->mode);
+		add_renamed(into, namesakes->pdata[i], caller);
+	}
+	if (into)
+		profile_merge(into, profile);
+	return into;
+}

@@ -1,0 +1,45 @@
+#include "analysis/rank/measures.h"
+
+#include "analysis/rank/summary.h"
+
+const char *const sort_key_names[SORT_KEY_COUNT] = {
+	"wait_total", "wait_max", "wait_avg", "wait_p99", "contended", "gain",
+};
+
+void measures_derive(struct report_lock *entry, const struct profile *profile)
+{
+	struct wait_stats *stats = &entry->stats;
+
+	stats->estimated_ns = MIN(stats->estimated_ns, stats->wait_ns);
+	entry->estimated = profile->rested_ns || stats->estimated_ns > stats->wait_ns / 2;
+
+	/* Sampled time has no count of acquisitions, so it has no place in their average. */
+	struct summary summary =
+		summary_find(&stats->histogram, stats->wait_ns - stats->estimated_ns,
+			     stats->contended, stats->max_ns);
+
+	entry->avg_ns = summary.avg_ns;
+	entry->p50_ns = summary.p50_ns;
+	entry->p99_ns = summary.p99_ns;
+}
+
+static uint64_t sort_value(const struct report_lock *entry, enum sort_key key)
+{
+	const uint64_t values[SORT_KEY_COUNT] = {
+		[SORT_TOTAL] = entry->stats.wait_ns,
+		[SORT_MAX] = entry->stats.max_ns,
+		[SORT_AVG] = entry->avg_ns,
+		[SORT_P99] = entry->p99_ns,
+		[SORT_CONTENDED] = entry->stats.contended,
+		[SORT_GAIN] = entry->gain.factor * 1000,
+	};
+
+	return values[key];
+}
+
+int measures_compare(const struct report_lock *a, const struct report_lock *b, enum sort_key key)
+{
+	int order = descending(sort_value(a, key), sort_value(b, key));
+
+	return order ? order : descending(a->stats.wait_ns, b->stats.wait_ns);
+}

@@ -1,0 +1,441 @@
+/* The JSON report. Its members are a promise: see docs/formats.md. */
+#include "analysis/rank/worst.h"
+#include "bpf/bucket.h"
+#include "output/json/json_holds.h"
+
+#define SCHEMA 1
+
+static void put_identity(struct json_writer *writer, const struct lock *lock)
+{
+	json_string(writer, "name", lock->info.name);
+	json_string(writer, "layer", layer_names[lock->info.layer]);
+	json_string(writer, "type", lock->info.type);
+	json_bool(writer, "idle", lock->info.idle);
+	json_bool(writer, "inferred", lock->info.inferred);
+	json_address(writer, "address", lock->info.address);
+	json_nonzero(writer, "pid", lock->info.pid);
+	json_string(writer, "file", lock->info.file);
+	json_nonzero(writer, "line", lock->info.line);
+	if (!lock->mappings)
+		return;
+	json_begin(writer, "mappings", "[");
+	for (guint i = 0; i < lock->mappings->len; i++) {
+		const struct lock_mapping *mapping =
+			&g_array_index(lock->mappings, struct lock_mapping, i);
+
+		json_begin(writer, NULL, "{");
+		json_nonzero(writer, "pid", mapping->pid);
+		json_address(writer, "address", mapping->address);
+		json_end(writer, "}");
+	}
+	json_end(writer, "]");
+}
+
+static void put_durations(struct json_writer *writer, const struct report_lock *entry)
+{
+	const struct wait_stats *stats = &entry->stats;
+
+	json_known(writer, "wait_avg_ns", entry->avg_ns, stats->contended);
+	json_known(writer, "wait_max_ns", stats->max_ns, stats->contended);
+	json_known(writer, "wait_p50_ns", entry->p50_ns, stats->contended && entry->p50_ns);
+	json_known(writer, "wait_p99_ns", entry->p99_ns, stats->contended && entry->p99_ns);
+	json_bool(writer, "estimated", entry->estimated);
+}
+
+static void put_measures(struct json_writer *writer, const struct report_lock *entry)
+{
+	const struct wait_stats *stats = &entry->stats;
+
+	json_known(writer, "contended", stats->contended, stats->contended || !entry->estimated);
+	json_number(writer, "sleeps", stats->sleeps);
+	json_number(writer, "retries", stats->retries);
+	json_number(writer, "failed", stats->failed);
+	json_number(writer, "in_progress", stats->in_progress);
+	json_number(writer, "wait_total_ns", stats->wait_ns);
+	put_durations(writer, entry);
+	json_number(writer, "estimated_ns", stats->estimated_ns);
+	json_number(writer, "wakeup_ns", entry->wakeup_ns);
+	json_number(writer, "unattributed_ns", entry->unattributed_ns);
+	json_number(writer, "excess_blame_ns", entry->excess_blame_ns);
+}
+
+static void put_histogram(struct json_writer *writer, const struct histogram *histogram)
+{
+	json_begin(writer, "histogram", "[");
+	for (uint32_t i = 0; i < histogram->length; i++) {
+		const struct histogram_bin *bin = &histogram->bins[i];
+
+		if (bin->count <= 0)
+			continue;
+		json_begin(writer, NULL, "{");
+		json_number(writer, "from_ns", bucket_floor_ns(bin->bucket));
+		json_number(writer, "to_ns", bucket_floor_ns(bin->bucket + 1));
+		json_number(writer, "count", bin->count);
+		json_end(writer, "}");
+	}
+	json_end(writer, "]");
+}
+
+static void put_waiter(struct json_writer *writer, const struct site *site)
+{
+	json_number(writer, "wait_ns", site->time_ns);
+	json_number(writer, "count", site->count);
+}
+
+static void put_holder(struct json_writer *writer, const struct site *site)
+{
+	json_number(writer, "blame_ns", site->time_ns);
+	json_string(writer, "evidence", evidence_names[site->evidence]);
+	json_number(writer, "count", site->count);
+	json_nonzero(writer, "held_ns", site->held_ns);
+	json_nonzero(writer, "pid", site->thread ? site->thread->pid : 0);
+	json_nonzero(writer, "tid", site->thread ? site->thread->tid : 0);
+	json_string(writer, "comm", site->thread && site->thread->pid ? site->thread->comm : NULL);
+	json_bool(writer, "other_threads", site->has_other_threads);
+}
+
+static void put_activity(struct json_writer *writer, const struct site *site)
+{
+	json_string(writer, "state", holder_state_names[site->state]);
+	json_number(writer, "blame_ns", site->time_ns);
+	json_nonzero(writer, "blocked_on", site->blocked_on ? site->blocked_on->id : 0);
+}
+
+static void put_sites(struct json_writer *writer, const char *key, const GArray *sites,
+		      void (*put_fields)(struct json_writer *writer, const struct site *site))
+{
+	json_begin(writer, key, "[");
+	for (guint i = 0; i < sites->len; i++) {
+		json_begin(writer, NULL, "{");
+		put_fields(writer, site_at(sites, i));
+		json_stack(writer, site_at(sites, i)->stack);
+		json_end(writer, "}");
+	}
+	json_end(writer, "]");
+}
+
+static void put_gain(struct json_writer *writer, const struct gain *gain)
+{
+	char factor[G_ASCII_DTOSTR_BUF_SIZE];
+
+	if (!gain->text) {
+		json_literal(writer, "gain", "null");
+		return;
+	}
+	json_begin(writer, "gain", "{");
+	json_literal(writer, "factor",
+		     g_ascii_formatd(factor, sizeof(factor), "%.2f", gain->factor));
+	json_string(writer, "limit", gain_limit_names[gain->limit]);
+	json_string(writer, "text", gain->text);
+	json_end(writer, "}");
+}
+
+static void put_locks(struct json_writer *writer, const char *key, const GPtrArray *entries)
+{
+	json_begin(writer, key, "[");
+	for (guint i = 0; i < entries->len; i++) {
+		const struct report_lock *entry = entries->pdata[i];
+
+		json_begin(writer, NULL, "{");
+		json_number(writer, "id", entry->id);
+		put_identity(writer, entry->lock);
+		json_nonzero(writer, "family", entry->family ? entry->family->id : 0);
+		put_measures(writer, entry);
+		if (entry->diagnosis_text) {
+			json_begin(writer, "diagnosis", "{");
+			json_string(writer, "kind", diagnosis_kind_names[entry->diagnosis]);
+			json_string(writer, "text", entry->diagnosis_text);
+			json_end(writer, "}");
+		} else {
+			json_literal(writer, "diagnosis", "null");
+		}
+		put_gain(writer, &entry->gain);
+		put_histogram(writer, &entry->stats.histogram);
+		put_sites(writer, "waiters", entry->waiters, put_waiter);
+		put_sites(writer, "holders", entry->holders, put_holder);
+		put_sites(writer, "holder_activity", entry->activities, put_activity);
+		json_holds(writer, entry->holds);
+		json_end(writer, "}");
+	}
+	json_end(writer, "]");
+}
+
+static void put_families(struct json_writer *writer, const GPtrArray *families)
+{
+	json_begin(writer, "families", "[");
+	for (guint i = 0; i < families->len; i++) {
+		const struct family *family = families->pdata[i];
+		const struct lock *hottest = family->members->pdata[0];
+
+		json_begin(writer, NULL, "{");
+		json_number(writer, "id", family->id);
+		json_string(writer, "name", family->name);
+		json_string(writer, "layer", layer_names[hottest->info.layer]);
+		json_string(writer, "type", hottest->info.type);
+		json_number(writer, "lock_count", family->members->len);
+		json_number(writer, "wait_total_ns", family->wait_ns);
+		json_number(writer, "hottest_ns", family->hottest_ns);
+		put_gain(writer, &family->gain);
+		json_end(writer, "}");
+	}
+	json_end(writer, "]");
+}
+
+static void put_groups(struct json_writer *writer, const struct report *report)
+{
+	json_string(writer, "by", grouping_names[report->view.by]);
+	json_number(writer, "group_count", report->group_count);
+	json_begin(writer, "groups", "[");
+	for (guint i = 0; i < report->groups->len; i++) {
+		const struct report_group *group = report->groups->pdata[i];
+
+		json_begin(writer, NULL, "{");
+		json_string(writer, "key", group->key);
+		json_nonzero(writer, "contended", group->sum.stats.contended);
+		json_number(writer, "wait_total_ns", group->sum.stats.wait_ns);
+		if (mode_shows_locks(report->profile->mode)) {
+			put_durations(writer, &group->sum);
+			json_string(writer, "main_lock",
+				    group->main_lock ? group->main_lock->lock->info.name : NULL);
+		} else {
+			json_number(writer, "runqueue_ns", group->runqueue_ns);
+		}
+		json_end(writer, "}");
+	}
+	json_end(writer, "]");
+}
+
+static void put_deadlock(struct json_writer *writer, const struct deadlock *deadlock)
+{
+	json_begin(writer, NULL, "{");
+	json_string(writer, "kind", deadlock_kind_names[deadlock->kind]);
+	json_begin(writer, "threads", "[");
+	for (guint i = 0; i < deadlock->threads->len; i++) {
+		const struct stuck_thread *stuck =
+			&g_array_index(deadlock->threads, struct stuck_thread, i);
+		const struct report_lock *entry = report_find(writer->report, stuck->waits_for);
+
+		json_begin(writer, NULL, "{");
+		json_thread(writer, stuck->thread);
+		json_nonzero(writer, "waits_for", entry ? entry->id : 0);
+		json_nonzero(writer, "held_by", stuck->held_by);
+		json_stack(writer, stuck->stack);
+		json_end(writer, "}");
+	}
+	json_end(writer, "]");
+	json_end(writer, "}");
+}
+
+static void put_stuck(struct json_writer *writer, const struct report_lock *entry)
+{
+	const GArray *stalls = writer->report->profile->stalls;
+
+	json_begin(writer, NULL, "{");
+	json_number(writer, "lock", entry->id);
+	json_number(writer, "unreleased_ns", entry->stuck_ns);
+	json_begin(writer, "threads", "[");
+	for (guint i = 0; i < stalls->len; i++) {
+		const struct stuck_thread *waiter = &g_array_index(stalls, struct stall, i).waiter;
+
+		if (waiter->waits_for != entry->lock)
+			continue;
+		json_begin(writer, NULL, "{");
+		json_thread(writer, waiter->thread);
+		json_nonzero(writer, "held_by", waiter->held_by);
+		json_stack(writer, waiter->stack);
+		json_end(writer, "}");
+	}
+	json_end(writer, "]");
+	json_end(writer, "}");
+}
+
+static void put_worst_wait(struct json_writer *writer, const struct long_wait *wait)
+{
+	json_begin(writer, NULL, "{");
+	json_nonzero(writer, "begin_unix_ns", worst_begin_unix_ns(writer->report, wait));
+	json_number(writer, "wait_ns", wait->wait_ns);
+	json_thread(writer, wait->thread);
+	json_number(writer, "lock", report_find(writer->report, wait->lock)->id);
+	json_stack(writer, wait->stack);
+	json_begin(writer, "holders", "[");
+	for (int i = 0; i < long_wait_count_holders(wait); i++) {
+		json_begin(writer, NULL, "{");
+		json_nonzero(writer, "blame_ns", wait->holders[i].held_ns);
+		json_thread(writer, wait->holders[i].thread);
+		json_stack(writer, wait->holders[i].stack);
+		json_end(writer, "}");
+	}
+	json_end(writer, "]");
+	json_end(writer, "}");
+}
+
+static void put_incidents(struct json_writer *writer, const struct report *report)
+{
+	json_begin(writer, "deadlocks", "[");
+	for (guint i = 0; i < report->profile->deadlocks->len; i++)
+		put_deadlock(writer, report->profile->deadlocks->pdata[i]);
+	json_end(writer, "]");
+	json_begin(writer, "stuck", "[");
+	for (guint i = 0; i < report->stuck->len; i++)
+		put_stuck(writer, report->stuck->pdata[i]);
+	json_end(writer, "]");
+	json_begin(writer, "worst_waits", "[");
+	for (guint i = 0; i < report->worst_waits->len; i++)
+		put_worst_wait(writer, report->worst_waits->pdata[i]);
+	json_end(writer, "]");
+}
+
+static void put_verdict(struct json_writer *writer, const struct report *report)
+{
+	if (report->verdict.text) {
+		json_begin(writer, "verdict", "{");
+		json_string(writer, "kind", verdict_kind_names[report->verdict.kind]);
+		json_string(writer, "text", report->verdict.text);
+		json_end(writer, "}");
+	} else {
+		json_literal(writer, "verdict", "null");
+	}
+	if (!report->thread_time.total_ns) {
+		json_literal(writer, "thread_time", "null");
+		return;
+	}
+	json_begin(writer, "thread_time", "{");
+	for (int part = 0; part < PART_COUNT; part++) {
+		g_autofree char *key = g_strconcat(part_names[part], "_ns", NULL);
+
+		json_number(writer, key, report->thread_time.parts_ns[part]);
+	}
+	json_end(writer, "}");
+}
+
+static void put_waker(struct json_writer *writer, const struct time_row *row)
+{
+	if (!row->waker) {
+		json_literal(writer, "waker", "null");
+		return;
+	}
+	json_begin(writer, "waker", "{");
+	json_thread(writer, row->waker);
+	json_stack(writer, row->waker_stack);
+	json_end(writer, "}");
+}
+
+static void put_times(struct json_writer *writer, const struct report *report)
+{
+	guint count = MIN(report->times->len, report->view.top ? report->view.top : G_MAXUINT);
+
+	json_begin(writer, "reasons", "[");
+	for (guint i = 0; i < report->reasons->len; i++) {
+		const struct reason_total *total =
+			&g_array_index(report->reasons, struct reason_total, i);
+
+		json_begin(writer, NULL, "{");
+		json_string(writer, "reason", total->reason);
+		json_number(writer, "time_ns", total->time_ns);
+		json_number(writer, "runqueue_ns", total->runqueue_ns);
+		json_number(writer, "count", total->count);
+		json_end(writer, "}");
+	}
+	json_end(writer, "]");
+	json_begin(writer, "stacks", "[");
+	for (guint i = 0; i < count; i++) {
+		const struct time_row *row = &g_array_index(report->times, struct time_row, i);
+
+		json_begin(writer, NULL, "{");
+		json_thread(writer, row->thread);
+		json_string(writer, "reason", row->reason);
+		json_number(writer, "time_ns", row->time_ns);
+		json_number(writer, "runqueue_ns", row->runqueue_ns);
+		json_number(writer, "count", row->count);
+		json_stack(writer, row->stack);
+		if (report->view.wakers)
+			put_waker(writer, row);
+		json_end(writer, "}");
+	}
+	json_end(writer, "]");
+}
+
+static void put_summary(struct json_writer *writer, const struct report *report)
+{
+	const struct profile *profile = report->profile;
+
+	json_number(writer, "schema", SCHEMA);
+	json_string(writer, "mode", mode_names[profile->mode]);
+	json_string(writer, "target", profile->target);
+	json_number(writer, "start_ns", profile->start_ns);
+	json_number(writer, "duration_ns", profile->duration_ns);
+	json_number(writer, "switched_off_ns", profile->switched_off_ns);
+	json_nonzero(writer, "thread_count", profile->thread_count);
+	json_number(writer, "untraced_children", profile->untraced_children);
+	json_number(writer, "lock_count", report->lock_count);
+	json_number(writer, "filtered_out_ns", report->filtered_ns);
+	json_begin(writer, "layers", "{");
+	for (int layer = 0; layer < LAYER_COUNT; layer++) {
+		enum coverage coverage =
+			mode_shows_locks(profile->mode) ? profile->coverage[layer] : COVERAGE_NONE;
+
+		json_begin(writer, layer_names[layer], "{");
+		json_number(writer, "wait_total_ns", report->layer_ns[layer]);
+		json_string(writer, "coverage", coverage_names[coverage]);
+		json_end(writer, "}");
+	}
+	json_end(writer, "}");
+}
+
+static void put_share(struct json_writer *writer, const char *key, double share, bool is_known)
+{
+	char text[G_ASCII_DTOSTR_BUF_SIZE];
+
+	json_literal(writer, key,
+		     is_known ? g_ascii_formatd(text, sizeof(text), "%.6f", share) : "null");
+}
+
+static void put_caveats(struct json_writer *writer, const struct profile *profile)
+{
+	json_begin(writer, "cost", "{");
+	put_share(writer, "cpu_share", profile_cost_share(profile), profile->cost_ns);
+	put_share(writer, "traced_share",
+		  profile->duration_ns ? (double)profile_traced_ns(profile) / profile->duration_ns
+				       : 1,
+		  true);
+	json_nonzero(writer, "per_hold_ns", profile->hold_cost_ns);
+	put_share(writer, "slowdown", writer->report->slowdown, writer->report->slowdown > 0);
+	json_end(writer, "}");
+	json_begin(writer, "lost", "{");
+	json_number(writer, "events", profile->lost.events);
+	json_number(writer, "stacks", profile->lost.stacks);
+	json_number(writer, "wait_ns", profile->lost.wait_ns);
+	json_number(writer, "recursion_misses", profile->lost.recursion_misses);
+	json_end(writer, "}");
+	json_begin(writer, "warnings", "[");
+	for (guint i = 0; i < profile->warnings->len; i++)
+		json_string(writer, NULL, profile->warnings->pdata[i]);
+	json_end(writer, "]");
+}
+
+void json_write(FILE *out, const struct report *report, const struct output_options *options)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	g_autoptr(GHashTable) frames = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	struct json_writer writer = { out,    report,	     text,
+				      frames, .empty = true, .one_line = options->in_series };
+	g_autoptr(GPtrArray) locks = g_ptr_array_copy(report->locks, NULL, NULL);
+
+	g_ptr_array_extend(locks, report->unwaited, NULL, NULL);
+	json_begin(&writer, NULL, "{");
+	put_summary(&writer, report);
+	put_verdict(&writer, report);
+	put_locks(&writer, "locks", locks);
+	put_families(&writer, report->families);
+	put_locks(&writer, "idle_waits", report->idle_waits);
+	put_locks(&writer, "related_locks", report->related);
+	put_incidents(&writer, report);
+	json_inversions(&writer);
+	if (!mode_shows_locks(report->profile->mode))
+		put_times(&writer, report);
+	if (report->view.by != BY_NOTHING)
+		put_groups(&writer, report);
+	put_caveats(&writer, report->profile);
+	json_end(&writer, "}");
+	fputc('\n', out);
+}

@@ -1,0 +1,139 @@
+/* Deadlocks and stuck locks: each thread, what it waits for, and its stack. */
+#include "analysis/quantity.h"
+#include "output/text/text.h"
+#include "profile/names.h"
+#include "runtimes/go/go.h"
+
+#define MOST_STUCK_LOCKS 3
+#define MOST_STUCK_PLACES 3
+
+static void append_holder(GString *text, const struct stuck_thread *stuck,
+			  const char *kind_of_owner)
+{
+	if (!stuck->held_by)
+		g_string_append(text, ", holder unknown");
+	else if (stuck->held_by == stuck->thread->tid)
+		g_string_append(text, ", which it holds itself");
+	else
+		g_string_append_printf(text, ", held by %sthread %u", kind_of_owner,
+				       stuck->held_by);
+}
+
+static void put_stuck(struct page *page, const struct report *report,
+		      const struct stuck_thread *stuck, const char *kind_of_owner)
+{
+	const struct report_lock *entry = report_find(report, stuck->waits_for);
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	if (entry && go_lock_parks_goroutines(&entry->lock->info))
+		g_string_printf(text, "a goroutine of process %u", stuck->thread->pid);
+	else
+		g_string_printf(text, "thread %u (%s)", stuck->thread->tid,
+				stuck->thread->comm ? stuck->thread->comm : "unknown");
+	/* The only idle wait that can be part of a deadlock is a join. */
+	if (entry && entry->lock->info.idle) {
+		g_string_append_printf(text, " waits for thread %u to end", stuck->held_by);
+	} else if (entry) {
+		g_autofree char *name = name_of_lock(entry->lock);
+
+		g_string_append_printf(text, " waits for #%u %s", entry->id, name);
+	} else {
+		g_string_append(text, " waits for an unknown lock");
+	}
+	if (!entry || !entry->lock->info.idle)
+		append_holder(text, stuck, kind_of_owner);
+	page_tab(page, 2);
+	page_wrap(page, STYLE_STRONG, 2, "%s", text->str);
+	page_end_line(page);
+	text_stack(page, stuck->stack, 6);
+}
+
+static bool is_among(const struct deadlock *deadlock, uint32_t tid)
+{
+	for (guint i = 0; i < deadlock->threads->len; i++)
+		if (g_array_index(deadlock->threads, struct stuck_thread, i).thread->tid == tid)
+			return true;
+	return false;
+}
+
+void text_deadlock(struct page *page, const struct report *report, const struct deadlock *deadlock)
+{
+	bool exited = deadlock->kind == DEADLOCK_OWNER_EXITED;
+	guint count = deadlock->threads->len;
+
+	if (exited)
+		page_put(page, STYLE_ALARM, "DEADLOCK: a thread exited without releasing a lock");
+	else if (deadlock->kind == DEADLOCK_HELD_AT_FORK)
+		page_put(page, STYLE_ALARM, "DEADLOCK: another thread held a lock at the fork");
+	else if (count == 1)
+		page_put(page, STYLE_ALARM, "DEADLOCK: a thread waits for a lock that it holds");
+	else
+		page_put(page, STYLE_ALARM, "DEADLOCK: %u threads wait for one another in a cycle",
+			 count);
+	page_end_line(page);
+	for (guint i = 0; i < count; i++) {
+		const struct stuck_thread *stuck =
+			&g_array_index(deadlock->threads, struct stuck_thread, i);
+
+		put_stuck(page, report, stuck,
+			  deadlock->kind == DEADLOCK_HELD_AT_FORK	  ? "the parent's "
+			  : exited && !is_among(deadlock, stuck->held_by) ? "exited "
+									  : "");
+	}
+}
+
+void text_stuck(struct page *page, const struct report *report, const struct report_lock *entry)
+{
+	const GArray *stalls = report->profile->stalls;
+	g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autofree char *name = name_of_lock(entry->lock);
+	guint others = 0;
+
+	page_wrap(page, STYLE_ALARM, 0, "STUCK: %s has had waiters, and no release, for %s", name,
+		  quantity_time(entry->stuck_ns).text);
+	page_end_line(page);
+	for (guint i = 0; i < stalls->len; i++) {
+		const struct stuck_thread *waiter = &g_array_index(stalls, struct stall, i).waiter;
+
+		if (waiter->waits_for != entry->lock)
+			continue;
+
+		struct callers callers = callers_of_lock(waiter->stack, entry->lock->info.layer);
+
+		if (g_hash_table_add(places, text_stack_key(page, waiter->stack, &callers)) &&
+		    g_hash_table_size(places) <= MOST_STUCK_PLACES)
+			put_stuck(page, report, waiter, "");
+		else
+			others++;
+	}
+	if (!others)
+		return;
+	page_tab(page, 2);
+	page_put(page, STYLE_FAINT, "and %s more %s%s", quantity_count(others).text,
+		 go_lock_parks_goroutines(&entry->lock->info) ? "goroutine" : "thread",
+		 plural(others));
+	page_end_line(page);
+}
+
+void text_hangs(struct page *page, const struct report *report)
+{
+	const GPtrArray *deadlocks = report->profile->deadlocks;
+	guint count = 0;
+
+	for (guint i = 0; i < deadlocks->len; i++) {
+		page_end_line(page);
+		text_deadlock(page, report, deadlocks->pdata[i]);
+	}
+	for (guint i = 0; i < report->stuck->len; i++) {
+		const struct report_lock *entry = report->stuck->pdata[i];
+
+		if (entry->deadlock || (++count > MOST_STUCK_LOCKS && !page->options->verbose))
+			continue;
+		page_end_line(page);
+		text_stuck(page, report, entry);
+	}
+	if (count <= MOST_STUCK_LOCKS || page->options->verbose)
+		return;
+	page_put(page, STYLE_FAINT, "and %u more stuck; -v shows all", count - MOST_STUCK_LOCKS);
+	page_end_line(page);
+}

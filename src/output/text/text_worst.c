@@ -1,0 +1,77 @@
+/* The longest single waits, each with those that held its lock meanwhile. */
+#include "analysis/quantity.h"
+#include "analysis/rank/worst.h"
+#include "output/text/text.h"
+#include "profile/names.h"
+
+#define WAIT_COLUMN 23
+#define LOCK_COLUMN 25
+/* Holders of less than this part of a wait are left out. */
+#define LEAST_PARTS 20
+
+static char *time_of_day(const struct report *report, const struct long_wait *wait)
+{
+	uint64_t unix_ns = worst_begin_unix_ns(report, wait);
+	g_autoptr(GDateTime) time = g_date_time_new_from_unix_local((gint64)(unix_ns / NS_PER_S));
+	g_autofree char *clock = unix_ns && time ? g_date_time_format(time, "%T") : NULL;
+
+	if (!clock)
+		return g_strconcat("+", quantity_time(wait->begin_ns).text, NULL);
+	return g_strdup_printf("%s.%03u", clock, (unsigned int)(unix_ns % NS_PER_S / 1000000));
+}
+
+static void put_party(struct page *page, const struct thread *thread, const struct stack *stack,
+		      enum layer layer)
+{
+	struct callers callers = callers_of_lock(stack, layer);
+	g_autofree char *note =
+		g_strdup_printf(" [tid %u]", thread->tid ? thread->tid : thread->pid);
+
+	if (!page->options->verbose)
+		callers.count = MIN(callers.count, 2);
+	text_callers(page, &callers, page_measure(note));
+	page_put(page, STYLE_FAINT, "%s", note);
+	page_end_line(page);
+}
+
+static void put_wait(struct page *page, const struct report *report, const struct long_wait *wait)
+{
+	g_autofree char *began = time_of_day(report, wait), *name = name_of_lock(wait->lock);
+	struct quantity length = quantity_time(wait->wait_ns);
+	enum layer layer = wait->lock->info.layer;
+
+	page_tab(page, 2);
+	page_put(page, STYLE_PLAIN, "%s", began);
+	page_tab(page, WAIT_COLUMN - page_measure(length.text));
+	page_put(page, STYLE_STRONG, "%s", length.text);
+	page_tab(page, LOCK_COLUMN);
+	page_put(page, STYLE_PLAIN, "#%u ", report_find(report, wait->lock)->id);
+	page_put_within(page, STYLE_LOCK, page->width / 3, name);
+	page_put(page, STYLE_FAINT, ", for ");
+	put_party(page, wait->thread, wait->stack, layer);
+	for (int i = 0; i < long_wait_count_holders(wait); i++) {
+		const struct wait_holder *holder = &wait->holders[i];
+
+		if (i && holder->held_ns < wait->wait_ns / LEAST_PARTS)
+			break;
+		page_tab(page, LOCK_COLUMN);
+		page_put(page, STYLE_FAINT, "held %s by ",
+			 holder->held_ns ? quantity_share(holder->held_ns, wait->wait_ns).text
+					 : "last");
+		put_party(page, holder->thread, holder->stack, layer);
+	}
+	if (wait->holders[0].thread)
+		return;
+	page_tab(page, LOCK_COLUMN);
+	page_put(page, STYLE_FAINT, "no long hold was seen");
+	page_end_line(page);
+}
+
+void text_worst(struct page *page, const struct report *report)
+{
+	page_put(page, STYLE_STRONG, "Longest waits");
+	page_put(page, STYLE_FAINT, " (from, in local time)");
+	page_end_line(page);
+	for (guint i = 0; i < report->worst_waits->len; i++)
+		put_wait(page, report, report->worst_waits->pdata[i]);
+}

@@ -1,0 +1,146 @@
+/* What the ids in tallies stand for: the threads, lock words and stacks that were announced. */
+#pragma once
+
+#include "runtimes/native/kernel_frames.h"
+#include "runtimes/runtimes.h"
+#include "resolve/identity/inference.h"
+#include "resolve/catalog/processes.h"
+
+enum entry_kind {
+	ENTRY_THREAD,
+	ENTRY_WORD,
+	ENTRY_STACK,
+	ENTRY_WAKER,
+	ENTRY_QUEUE,
+	ENTRY_SCRIPT,
+	ENTRY_KIND_COUNT
+};
+
+struct entry {
+	uint64_t id;
+	struct process *process; /* NULL for what is the kernel's, or outside our PID namespace */
+	uint32_t unused_for;	 /* sweeps */
+};
+
+struct known_thread {
+	struct entry entry;
+	struct thread_record record;
+	char *name; /* what its runtime calls it, which the kernel may have cut short; or NULL */
+};
+
+struct known_waker {
+	struct entry entry;
+	struct holder waker;
+};
+
+struct object;
+
+/* A futex word, or a kernel lock. */
+struct word {
+	struct entry entry;
+	uint64_t address;
+	uint32_t value;
+	enum lock_hint hint;
+	uint64_t class;
+	uint64_t first_id;		  /* its own, unless a collector has moved its object */
+	char *file_name;		  /* of an inode, or a locked file's path; or NULL */
+	char *name;			  /* see `read_name` in struct runtime; may be NULL */
+	GArray *mappings;		  /* with HINT_SHARED: of struct lock_mapping */
+	const struct lock_kind *unmasked; /* its true kind, if it stood for another word */
+
+	/* The lock that most of its waits are for, and so its holds. */
+	struct object *object;
+	uint64_t object_lead_ns;
+};
+
+/* The waiters of the places that are one lock's, or a site that releases them: see places.h. */
+struct queue {
+	struct entry entry;
+	uint64_t number;
+	const struct lock_kind *kind;
+	uint64_t scope;	      /* its process and kind */
+	uint32_t site_frames; /* how many callers tell its sites apart */
+	uint64_t parent_id;   /* the queue that it was merged into, or that it releases; or 0 */
+	struct signs signs;   /* of its waits on words that are their threads' own */
+
+	/* As for a word. */
+	struct object *object;
+	uint64_t object_lead_ns;
+};
+
+struct raw_stack {
+	struct entry entry;
+	bool is_kernel;
+	bool is_whole;
+	bool is_copy;	   /* its id is its own, and not that of every stack with these frames */
+	GArray *addresses; /* of struct code_address; for the kernel, only their addresses are set
+			    */
+
+	/* See stacks.h. */
+	GArray *frames;
+	struct wait_class class; /* of a user stack */
+	enum blocking blocking;	 /* of a kernel stack */
+	bool is_readers;
+	char *site;
+
+	/* See places.h. */
+	uint32_t place_flags;
+	uint64_t queue_id;
+	bool is_yield;
+	uint64_t next_queue_id; /* of a loop that yields: where it goes on to sleep; or 0 */
+};
+
+/* Where what is learned goes, for the kernel side to use. */
+struct teacher {
+	void (*teach_rule)(void *context, uint64_t key, struct rule rule);
+	void (*teach_place)(void *context, uint64_t key, struct place place);
+	void *context;
+	void (*teach_fact)(void *context, uint64_t key, uint64_t value);
+	void (*teach_vm)(void *context, uint64_t salted_image, const struct vm_layout *layout);
+};
+
+struct catalog;
+
+struct catalog *catalog_create(struct processes *processes, struct teacher teacher);
+void catalog_destroy(struct catalog *catalog);
+
+/* The processes must be up to date as of the record's time. */
+void catalog_add_record(struct catalog *catalog, const struct record_header *record);
+/* With no frames yet: see unwinding.h. */
+struct raw_stack *catalog_add_stack(struct catalog *catalog, const struct record_header *header);
+/* The script that came before the stack with this id, to be freed; or NULL. */
+struct script *catalog_take_script(struct catalog *catalog, uint64_t id);
+
+/*
+ * The id of a thread that is not followed, named from /proc; 0 if it is gone. With `is_process` it
+ * is some thread of that process, and has a tid only if there is no other.
+ */
+uint64_t catalog_add_outsider(struct catalog *catalog, uint32_t id, bool is_process);
+
+/* NULL for an id that was never announced. */
+struct known_thread *catalog_thread(struct catalog *catalog, uint64_t id);
+struct word *catalog_word(struct catalog *catalog, uint64_t id);
+/* As that user stack saw it: a word in a library is another once that library is replaced. */
+struct word *catalog_word_under(struct catalog *catalog, uint64_t id, uint64_t stack_id);
+/* NULL gives zeros. */
+struct announced_lock word_announced(const struct word *word);
+struct raw_stack *catalog_stack(struct catalog *catalog, uint64_t id);
+struct known_waker *catalog_waker(struct catalog *catalog, uint64_t id);
+struct queue *catalog_queue(struct catalog *catalog, uint64_t id);
+
+struct queue *catalog_add_queue(struct catalog *catalog, uint64_t id);
+void catalog_teach_place(struct catalog *catalog, uint64_t stack_id, struct place place);
+void catalog_visit_stacks(struct catalog *catalog,
+			  void (*visit)(struct raw_stack *stack, void *context), void *context);
+void catalog_visit_threads(struct catalog *catalog,
+			   void (*visit)(const struct known_thread *thread, void *context),
+			   void *context);
+
+/* What has not been looked up or announced for this many sweeps is dropped. */
+#define CATALOG_SWEEPS 3
+
+/*
+ * Comes after the records from before a tables_forget_seen(), with no tally pending. `keep` is told
+ * the lock of each word or queue that stays.
+ */
+void catalog_sweep(struct catalog *catalog, void (*keep)(struct object *object));

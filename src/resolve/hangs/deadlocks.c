@@ -1,0 +1,99 @@
+/*
+ * Nothing is stopped, so the owners were read at different moments. They still show one moment, if
+ * every thread concerned has slept from before the first reading until after the last.
+ */
+#include "resolve/hangs/deadlocks.h"
+
+struct search {
+	struct resolver *resolver;
+	GHashTable *waits; /* by snapshot: the struct stuck of a wait that cannot end alone */
+	GHashTable *still; /* the stall_ids of a pass after the reading; made when first needed */
+	struct lister lister;
+};
+
+static bool is_still_asleep(struct search *search, const struct thread_snapshot *snapshot)
+{
+	if (!search->still) {
+		g_autoptr(GArray) after = search->lister.list(search->lister.context);
+
+		search->still = g_hash_table_new(NULL, NULL);
+		for (guint i = 0; i < after->len; i++)
+			if (snapshot_at(after, i)->state > STRETCH_RUNNABLE)
+				g_hash_table_add(search->still,
+						 GSIZE_TO_POINTER(snapshot_at(after, i)->stall_id));
+	}
+	return g_hash_table_contains(search->still, GSIZE_TO_POINTER(snapshot->stall_id));
+}
+
+static void report(struct search *search, enum deadlock_kind kind, const GPtrArray *members)
+{
+	g_autofree struct stuck_thread *threads = g_new0(struct stuck_thread, members->len);
+	struct resolver *resolver = search->resolver;
+
+	for (guint i = 0; i < members->len; i++)
+		if (!is_still_asleep(search, ((const struct stuck *)members->pdata[i])->waiter))
+			return;
+	for (guint i = 0; i < members->len; i++)
+		threads[i] = owners_describe(resolver, members->pdata[i]);
+	profile_add_deadlock(resolver->profile, kind, threads, members->len);
+}
+
+/* A thread waits for one other, so a walk ends nowhere, on an earlier walk or in a new cycle. */
+static void walk(struct search *search, const struct stuck *from)
+{
+	g_autoptr(GPtrArray) path = g_ptr_array_new();
+	const struct thread_snapshot *at = from->waiter;
+	void *stuck;
+
+	while (at && g_hash_table_steal_extended(search->waits, at, NULL, &stuck)) {
+		g_ptr_array_add(path, stuck);
+		at = ((const struct stuck *)stuck)->owner;
+	}
+	for (guint i = 0; at && i < path->len; i++) {
+		if (((const struct stuck *)path->pdata[i])->waiter == at) {
+			g_ptr_array_remove_range(path, 0, i);
+			report(search, DEADLOCK_CYCLE, path);
+			return;
+		}
+	}
+}
+
+static void report_orphans(void *object, void *members, void *search)
+{
+	const struct stuck *first = ((const GPtrArray *)members)->pdata[0];
+
+	(void)object;
+	report(search, first->was_held_at_fork ? DEADLOCK_HELD_AT_FORK : DEADLOCK_OWNER_EXITED,
+	       members);
+}
+
+static void drop_members(void *members)
+{
+	g_ptr_array_unref(members);
+}
+
+void deadlocks_find(struct resolver *resolver, struct lister lister, const struct scan *scan,
+		    const GArray *stuck)
+{
+	g_autoptr(GHashTable) orphans = g_hash_table_new_full(NULL, NULL, NULL, drop_members);
+	g_autoptr(GHashTable) waits = g_hash_table_new(NULL, NULL);
+	struct search search = { .resolver = resolver, .waits = waits, .lister = lister };
+
+	for (guint i = 0; i < stuck->len; i++) {
+		struct stuck *one = &g_array_index(stuck, struct stuck, i);
+
+		if (!snapshot_waits_without_end(one->waiter) || one->has_other_way_out ||
+		    !scan_is_still(scan, one->waiter))
+			continue;
+		g_hash_table_insert(waits, (void *)one->waiter, one);
+		if (!one->owner_exited)
+			continue;
+		if (!g_hash_table_contains(orphans, one->object))
+			g_hash_table_insert(orphans, one->object, g_ptr_array_new());
+		g_ptr_array_add(g_hash_table_lookup(orphans, one->object), one);
+	}
+	for (guint i = 0; i < stuck->len; i++)
+		walk(&search, &g_array_index(stuck, struct stuck, i));
+	g_hash_table_foreach(orphans, report_orphans, &search);
+	g_clear_pointer(&search.still, g_hash_table_unref);
+}

@@ -1,0 +1,301 @@
+#include "resolve/hangs/owners.h"
+
+#include "target/peek.h"
+#include "target/status.h"
+
+#define CONTROL_BLOCK_BYTES 2048UL
+
+static struct tally_key key_of(const struct thread_snapshot *snapshot)
+{
+	return (struct tally_key){
+		.kind = TALLY_WAIT,
+		.thread = snapshot->thread,
+		.lock = snapshot->lock,
+		.stacks = { snapshot->user_stack,
+			    snapshot->wait_flags & WAIT_KERNEL ? snapshot->kernel_stack : 0 },
+		.wait.flags = snapshot->wait_flags,
+	};
+}
+
+static bool is_asleep_on_lock(const struct thread_snapshot *snapshot)
+{
+	return (snapshot->lock || snapshot->wait_flags) && snapshot->state != STRETCH_RUNNABLE;
+}
+
+void owners_unmask(struct resolver *resolver, const struct scan *scan)
+{
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
+		struct tally_key key = key_of(snapshot);
+		struct wait_facts facts;
+		uint64_t address;
+
+		if (!snapshot->lock || snapshot->wait_flags & WAIT_KERNEL)
+			continue;
+		facts = resolver_facts(resolver, &key);
+		if (!facts.word || facts.word->unmasked || !facts.user_stack ||
+		    !facts.user_stack->class.kind->unmask)
+			continue;
+		facts.word->unmasked = facts.user_stack->class.kind->unmask(snapshot, &address);
+		if (facts.word->unmasked)
+			facts.word->address = address;
+	}
+}
+
+/* The ids by which a lock may record its owner, and where each is unique. */
+enum id_kind {
+	ID_OURS,
+	ID_IN_PROCESS, /* an inner tid, or a thread pointer */
+	ID_IN_NAMESPACE,
+};
+
+static void *id_key(enum id_kind kind, uint64_t scope, uint64_t id)
+{
+	return GSIZE_TO_POINTER(hash_mix(hash_mix(hash_mix(0, kind), scope), id));
+}
+
+/* Such a block adjoins its thread pointer, and two are at least a thread's smallest stack apart. */
+static const struct thread_snapshot *find_by_control_block(GHashTable *threads, uint32_t pid,
+							   uint64_t address)
+{
+	const struct thread_snapshot *thread;
+	GHashTableIter all;
+
+	g_hash_table_iter_init(&all, threads);
+	while (g_hash_table_iter_next(&all, NULL, (void **)&thread))
+		if (thread->pid == pid && !thread->exited &&
+		    address + CONTROL_BLOCK_BYTES - thread->thread_pointer <
+			    2 * CONTROL_BLOCK_BYTES)
+			return thread;
+	return NULL;
+}
+
+static GHashTable *index_threads(const GArray *snapshots)
+{
+	GHashTable *threads = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; i < snapshots->len; i++) {
+		struct thread_snapshot *snapshot = snapshot_at(snapshots, i);
+		uint32_t pid = snapshot->pid, inner_tid = snapshot->inner_tid;
+
+		/* It is outside our PID namespace. */
+		if (!snapshot->tid)
+			continue;
+		g_hash_table_insert(threads, id_key(ID_OURS, 0, snapshot->tid), snapshot);
+		g_hash_table_insert(threads, id_key(ID_IN_PROCESS, pid, inner_tid), snapshot);
+		if (snapshot->tid != inner_tid)
+			g_hash_table_insert(threads,
+					    id_key(ID_IN_NAMESPACE,
+						   status_pid_namespace(snapshot->tid), inner_tid),
+					    snapshot);
+	}
+	return threads;
+}
+
+static struct owner read_owner(const struct stuck *stuck, const struct word *word,
+			       const struct scan *scan)
+{
+	const struct lock_kind *kind = stuck->object->kind;
+	struct announced_lock lock = word_announced(word);
+	char object[KIND_OBJECT_BYTES];
+
+	if (kind->find_owner)
+		return kind->find_owner(&lock, stuck->waiter);
+	if (kind->owner &&
+	    scan_read_lock(scan, stuck->waiter, stuck->address, object, sizeof(object)))
+		return kind->owner(object);
+	return (struct owner){ 0 };
+}
+
+/* A process stands for its thread, if it has only one. */
+static void find_owning_process(struct stuck *stuck, uint32_t pid, GHashTable *threads)
+{
+	struct status_names names;
+
+	if (!status_read_names(pid, &names))
+		return;
+	stuck->owner_tid = pid;
+	stuck->is_owner_process = names.thread_count > 1;
+	if (!stuck->is_owner_process)
+		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, pid));
+}
+
+/* A thread of the parent may be gone by now, but its id was given out before the child's. */
+static bool is_from_before_fork(const struct thread_snapshot *waiter, uint32_t tid)
+{
+	uint32_t process = tid ? status_process_of(tid) : 0;
+
+	return waiter->is_forked && tid && (process ? process != waiter->pid : tid < waiter->pid);
+}
+
+static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable *threads)
+{
+	const struct thread_snapshot *waiter = stuck->waiter;
+	bool shares_our_ids = waiter->tid == waiter->inner_tid;
+	bool is_shared =
+		stuck->object->mappings || stuck->object->kind->identity == IDENTITY_ANNOUNCED;
+
+	stuck->has_other_way_out = owner.is_not_alone;
+	if (owner.outer_pid) {
+		find_owning_process(stuck, owner.outer_pid, threads);
+		return;
+	}
+	if (owner.outer_tid) {
+		stuck->owner_tid = owner.outer_tid;
+		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, owner.outer_tid));
+		return;
+	}
+	if (!owner.tid && !owner.control_block)
+		return;
+	stuck->owner_tid = shares_our_ids ? owner.tid : 0;
+	/* Forked processes have the same thread pointers. */
+	if (owner.tid)
+		stuck->owner =
+			g_hash_table_lookup(threads, id_key(ID_IN_PROCESS, waiter->pid, owner.tid));
+	else if (!is_shared)
+		stuck->owner = find_by_control_block(threads, waiter->pid, owner.control_block);
+	if (stuck->owner)
+		return;
+	if (!is_shared) {
+		stuck->owner_exited = true;
+		stuck->was_held_at_fork = is_from_before_fork(waiter, stuck->owner_tid);
+	} else if (stuck->owner_tid) {
+		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, stuck->owner_tid));
+		stuck->owner_exited = !stuck->owner && !status_process_of(stuck->owner_tid);
+	} else if (owner.tid) {
+		stuck->owner = g_hash_table_lookup(
+			threads,
+			id_key(ID_IN_NAMESPACE, status_pid_namespace(waiter->tid), owner.tid));
+	}
+}
+
+static void find_owner(struct stuck *stuck, const struct word *word, const struct scan *scan,
+		       GHashTable *threads)
+{
+	const struct thread_snapshot *waiter = stuck->waiter;
+
+	if (waiter->wait_flags & WAIT_KERNEL) {
+		stuck->owner_tid = waiter->owner_tid;
+		if (stuck->owner_tid)
+			stuck->owner =
+				g_hash_table_lookup(threads, id_key(ID_OURS, 0, stuck->owner_tid));
+	} else {
+		/* A lock in shared memory may be at another address in each process. */
+		stuck->address = stuck->object->info.address +
+				 (!word || word->unmasked ? 0 : waiter->address - word->address);
+		find_user_owner(stuck, read_owner(stuck, word, scan), threads);
+	}
+	if (stuck->owner) {
+		stuck->owner_tid = stuck->owner->tid;
+		stuck->owner_exited = stuck->owner->exited;
+		stuck->owner = stuck->owner_exited ? NULL : stuck->owner;
+	}
+}
+
+/* glibc and musl join a thread on a word in its control block. */
+static bool find_joined_thread(struct stuck *stuck, GHashTable *threads)
+{
+	stuck->owner = find_by_control_block(threads, stuck->waiter->pid, stuck->waiter->address);
+	if (stuck->owner)
+		stuck->owner_tid = stuck->owner->tid;
+	return stuck->owner;
+}
+
+GArray *owners_find(struct resolver *resolver, const struct scan *scan)
+{
+	g_autoptr(GHashTable) threads = index_threads(scan->snapshots);
+	GArray *all = g_array_new(false, false, sizeof(struct stuck));
+
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		struct stuck stuck = { .waiter = snapshot_at(scan->snapshots, i) };
+		struct tally_key key = key_of(stuck.waiter);
+		struct wait_facts facts;
+		struct wait_class class;
+
+		if (!is_asleep_on_lock(stuck.waiter))
+			continue;
+		facts = resolver_facts(resolver, &key);
+		stuck.object = objects_find(resolver->objects, &facts, 0, &class);
+		if (!stuck.object)
+			continue;
+		if (!stuck.object->info.idle)
+			find_owner(&stuck, facts.word, scan, threads);
+		else if (!stuck.object->kind->is_join || !find_joined_thread(&stuck, threads))
+			continue;
+		g_array_append_val(all, stuck);
+	}
+	return all;
+}
+
+/* 0 if the owner is unknown, or gone. */
+static uint64_t owner_id(struct resolver *resolver, const struct stuck *stuck)
+{
+	if (stuck->owner)
+		return stuck->owner->thread;
+	if (stuck->waiter->owner || !stuck->owner_tid || stuck->owner_exited)
+		return stuck->waiter->owner;
+	return catalog_add_outsider(resolver->catalog, stuck->owner_tid, stuck->is_owner_process);
+}
+
+/* The owner's stack and state are those of now, so they explain only its present stretch. */
+static void blame_owner(struct resolver *resolver, struct long_waits *long_waits,
+			const struct stuck *stuck, uint64_t end_ns)
+{
+	const struct thread_snapshot *waiter = stuck->waiter, *owner = stuck->owner;
+	struct lock *lock = resolver_lock(resolver, stuck->object);
+	struct holder_activity now = { .thread = owner_id(resolver, stuck) };
+	struct hold_row row = { .evidence = EVIDENCE_OWNER,
+				.blame_ns = waiter->accrued_ns,
+				.held_ns = end_ns - waiter->accrued_since_ns,
+				.count = 1 };
+
+	if (!now.thread)
+		return;
+	if (owner) {
+		now.stacks.user = owner->user_stack;
+		now.stacks.kernel = owner->kernel_stack;
+		now.blocked_on = owner->label;
+		now.state = owner->state;
+	}
+
+	struct holder holder = { now.thread,
+				 { now.stacks.user,
+				   waiter->wait_flags & WAIT_KERNEL ? now.stacks.kernel : 0 } };
+
+	row.thread = resolver_thread(resolver, holder.thread);
+	row.stack = resolver_stack(resolver, holder.stacks.user, holder.stacks.kernel);
+	profile_add_hold(resolver->profile, lock, &row);
+	long_waits_add_owner(long_waits, waiter->label, &holder, waiter->accrued_since_ns);
+	if (owner) {
+		uint64_t known_ns =
+			end_ns - CLAMP(owner->since_ns, waiter->accrued_since_ns, end_ns);
+
+		resolver_add_activity(resolver, lock, &now,
+				      (unsigned __int128)row.blame_ns * known_ns / row.held_ns);
+	}
+}
+
+void owners_blame(struct resolver *resolver, struct long_waits *long_waits, const GArray *stuck,
+		  uint64_t end_ns)
+{
+	for (guint i = 0; i < stuck->len; i++) {
+		const struct stuck *one = &g_array_index(stuck, struct stuck, i);
+		const struct thread_snapshot *waiter = one->waiter;
+
+		if (waiter->accrued_ns && waiter->accrued_since_ns < end_ns &&
+		    !one->object->info.idle)
+			blame_owner(resolver, long_waits, one, end_ns);
+	}
+}
+
+struct stuck_thread owners_describe(struct resolver *resolver, const struct stuck *stuck)
+{
+	struct tally_key key = key_of(stuck->waiter);
+
+	return (struct stuck_thread){
+		.thread = resolver_thread(resolver, key.thread),
+		.stack = resolver_stack(resolver, key.stacks.user, key.stacks.kernel),
+		.waits_for = resolver_lock(resolver, stuck->object),
+		.held_by = stuck->owner_tid,
+	};
+}

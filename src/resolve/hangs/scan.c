@@ -1,0 +1,231 @@
+#include "resolve/hangs/scan.h"
+
+#include "runtimes/vm.h"
+#include "target/peek.h"
+
+/* Whichever of its words is waited for, a lock lies within this much on either side. */
+#define LOCK_REACH_BYTES ((size_t)KIND_OBJECT_BYTES)
+
+struct scanner {
+	struct capture *capture;
+	GHashTable *copied; /* a set of sleep_ids */
+	GHashTable *looks;  /* by stall_id: how many looks in a row have seen that wait */
+};
+
+struct scanner *scanner_create(struct capture *capture)
+{
+	struct scanner *scanner = g_new(struct scanner, 1);
+
+	*scanner = (struct scanner){ capture, g_hash_table_new(NULL, NULL),
+				     g_hash_table_new(NULL, NULL) };
+	return scanner;
+}
+
+void scanner_destroy(struct scanner *scanner)
+{
+	g_hash_table_unref(scanner->copied);
+	g_hash_table_unref(scanner->looks);
+	g_free(scanner);
+}
+
+bool scanner_sees_new_stall(struct scanner *scanner)
+{
+	g_autoptr(GArray) snapshots = capture_scan(scanner->capture, PASS_LIST);
+	g_autoptr(GHashTable) before = scanner->looks;
+	bool is_new = false;
+
+	scanner->looks = g_hash_table_new(NULL, NULL);
+	for (guint i = 0; i < snapshots->len; i++) {
+		const struct thread_snapshot *snapshot = snapshot_at(snapshots, i);
+		void *id = GSIZE_TO_POINTER(snapshot->stall_id);
+		size_t looks = GPOINTER_TO_SIZE(g_hash_table_lookup(before, id)) + 1;
+
+		if (!snapshot_waits_without_end(snapshot))
+			continue;
+		g_hash_table_insert(scanner->looks, id, GSIZE_TO_POINTER(looks));
+		is_new |= looks == 2;
+	}
+	return is_new;
+}
+
+static void *sleep_key(const struct thread_snapshot *snapshot)
+{
+	return GSIZE_TO_POINTER(snapshot->sleep_id);
+}
+
+static GBytes *copy_stack(const struct thread_snapshot *snapshot)
+{
+	uint64_t address = snapshot->cursor.sp - ARCH_RED_ZONE_BYTES;
+	size_t size_bytes = MIN(snapshot->stack_end - address, COPY_MAX_BYTES);
+	void *bytes = g_malloc0(size_bytes);
+
+	/* Without its memory, a stack still has its leaf. */
+	peek_memory(snapshot->tid, address, bytes, size_bytes);
+	return g_bytes_new_take(bytes, size_bytes);
+}
+
+/* `memories` has a struct remote for each process, whose threads mostly run the same code. */
+static void copy_script(const struct scanner *scanner, struct scan *scan, GHashTable *memories,
+			const struct thread_snapshot *snapshot)
+{
+	void *pid = GUINT_TO_POINTER(snapshot->pid);
+	struct vm_layout layout;
+	struct script script;
+
+	if (!tables_find_vm(capture_tables(scanner->capture), snapshot->salted_image, &layout))
+		return;
+	if (!g_hash_table_contains(memories, pid))
+		g_hash_table_insert(memories, pid, remote_create(snapshot->tid));
+	if (vm_read_script(&layout, g_hash_table_lookup(memories, pid), snapshot->thread_pointer,
+			   &script))
+		g_hash_table_insert(scan->scripts, sleep_key(snapshot),
+				    g_memdup2(&script, sizeof(script)));
+}
+
+/*
+ * A wait without WAIT_ASLEEP takes its own stack when it ends. It needs this if it is booked before
+ * that, or if its place may put it in another queue.
+ */
+static bool needs_stack(const struct scanner *scanner, const struct thread_snapshot *snapshot,
+			enum pass pass)
+{
+	return snapshot->user_stack == snapshot->sleep_id && snapshot->tid &&
+	       !(pass == PASS_SEED && !(snapshot->wait_flags & WAIT_ASLEEP) &&
+		 (snapshot->wait_flags & WAIT_KERNEL ||
+		  wait_is_like_mutex(snapshot->wait_flags))) &&
+	       !g_hash_table_contains(scanner->copied, sleep_key(snapshot));
+}
+
+/* A copy is good only if the thread has not run since before it was made. */
+static GBytes *stack_of(const struct scan *scan, const struct thread_snapshot *snapshot)
+{
+	return scan_is_still(scan, snapshot)
+		       ? g_hash_table_lookup(scan->sleeps, sleep_key(snapshot))
+		       : NULL;
+}
+
+/* The second pass lists every thread, so a sleep that is not in it is over. */
+static void remember_copies(struct scanner *scanner, const struct scan *scan)
+{
+	GHashTable *copied = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
+
+		if (stack_of(scan, snapshot) ||
+		    g_hash_table_contains(scanner->copied, sleep_key(snapshot)))
+			g_hash_table_add(copied, sleep_key(snapshot));
+	}
+	g_hash_table_unref(scanner->copied);
+	scanner->copied = copied;
+}
+
+/* By the time that the scan is read, a lock may have another owner, who is not to blame. */
+static void copy_locks(struct scan *scan)
+{
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		struct thread_snapshot *waiter = snapshot_at(scan->snapshots, i);
+		char bytes[2 * LOCK_REACH_BYTES];
+
+		if (waiter->accrued_ns && waiter->tid && !(waiter->wait_flags & WAIT_KERNEL) &&
+		    peek_memory(waiter->tid, waiter->address - LOCK_REACH_BYTES, bytes,
+				sizeof(bytes)))
+			g_hash_table_insert(scan->locks, waiter, g_memdup2(bytes, sizeof(bytes)));
+	}
+}
+
+static void drop_copy(void *copy)
+{
+	g_bytes_unref(copy);
+}
+
+static void drop_memory(void *memory)
+{
+	remote_destroy(memory);
+}
+
+uint64_t scan_mean_time_ns(const GArray *snapshots)
+{
+	uint64_t now_ns = capture_now_ns(), ages_ns = 0;
+
+	for (guint i = 0; i < snapshots->len; i++)
+		ages_ns += now_ns - (snapshot_at(snapshots, i)->taken_ns ?: now_ns);
+	return now_ns - ages_ns / MAX(snapshots->len, 1);
+}
+
+struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second)
+{
+	struct scan *scan = g_new(struct scan, 1);
+	g_autoptr(GHashTable) memories = g_hash_table_new_full(NULL, NULL, NULL, drop_memory);
+	g_autoptr(GArray) before = NULL;
+
+	capture_mark_listing(scanner->capture);
+	before = capture_scan(scanner->capture, first);
+	*scan = (struct scan){ .time_ns = capture_now_ns(),
+			       .is_last = second == PASS_CLOSE,
+			       .sleeps = g_hash_table_new_full(NULL, NULL, NULL, drop_copy),
+			       .scripts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+			       .locks = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+	/* Seeding again mostly finds no one new. */
+	if (first == PASS_SEED && !before->len) {
+		scan->snapshots = g_steal_pointer(&before);
+		return scan;
+	}
+	for (guint i = 0; i < before->len; i++) {
+		const struct thread_snapshot *snapshot = snapshot_at(before, i);
+		bool is_copied = needs_stack(scanner, snapshot, first);
+
+		if (snapshot->state == STRETCH_RUNNING)
+			continue;
+		g_hash_table_insert(scan->sleeps, sleep_key(snapshot),
+				    is_copied ? copy_stack(snapshot) : NULL);
+		if (is_copied)
+			copy_script(scanner, scan, memories, snapshot);
+	}
+	scan->snapshots = capture_scan(scanner->capture, second);
+	remember_copies(scanner, scan);
+	copy_locks(scan);
+	return scan;
+}
+
+void scan_destroy(struct scan *scan)
+{
+	g_array_unref(scan->snapshots);
+	g_hash_table_unref(scan->sleeps);
+	g_hash_table_unref(scan->scripts);
+	g_hash_table_unref(scan->locks);
+	g_free(scan);
+}
+
+void scan_add_stacks(const struct scan *scan, const struct unwinder *unwinder)
+{
+	for (guint i = 0; i < scan->snapshots->len; i++) {
+		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
+		struct stack_copy copy = { .address = snapshot->cursor.sp - ARCH_RED_ZONE_BYTES };
+		GBytes *bytes = stack_of(scan, snapshot);
+
+		if (!bytes || catalog_stack(unwinder->catalog, snapshot->sleep_id))
+			continue;
+		copy.bytes = g_bytes_get_data(bytes, &copy.size_bytes);
+		unwinding_add_peek(unwinder, snapshot, scan->time_ns, &copy,
+				   g_hash_table_lookup(scan->scripts, sleep_key(snapshot)));
+	}
+}
+
+bool scan_is_still(const struct scan *scan, const struct thread_snapshot *snapshot)
+{
+	return snapshot->state != STRETCH_RUNNING &&
+	       g_hash_table_contains(scan->sleeps, sleep_key(snapshot));
+}
+
+bool scan_read_lock(const struct scan *scan, const struct thread_snapshot *waiter, uint64_t address,
+		    void *buffer, size_t size_bytes)
+{
+	const char *copy = g_hash_table_lookup(scan->locks, waiter);
+	uint64_t offset = address - (waiter->address - LOCK_REACH_BYTES);
+
+	if (!copy || offset > 2 * LOCK_REACH_BYTES || size_bytes > 2 * LOCK_REACH_BYTES - offset)
+		return peek_memory(waiter->tid, address, buffer, size_bytes);
+	memcpy(buffer, copy + offset, size_bytes);
+	return true;
+}

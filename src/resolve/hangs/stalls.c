@@ -1,0 +1,30 @@
+#include "resolve/hangs/stalls.h"
+
+void stalls_find(struct resolver *resolver, const GArray *stuck, uint64_t window_ns,
+		 uint64_t end_ns)
+{
+	g_autoptr(GHashTable) longest = g_hash_table_new(NULL, NULL);
+
+	/* The waiters of one lock may be in several queues. */
+	for (guint i = 0; i < stuck->len; i++) {
+		const struct stuck *one = &g_array_index(stuck, struct stuck, i);
+		uint64_t unreleased_ns = end_ns - MIN(one->waiter->unreleased_since_ns, end_ns);
+
+		if (!one->object->info.idle && one->waiter->unreleased_since_ns &&
+		    unreleased_ns > GPOINTER_TO_SIZE(g_hash_table_lookup(longest, one->object)))
+			g_hash_table_insert(longest, one->object, GSIZE_TO_POINTER(unreleased_ns));
+	}
+	for (guint i = 0; i < stuck->len; i++) {
+		const struct stuck *one = &g_array_index(stuck, struct stuck, i);
+		struct stall stall = { .unreleased_ns = GPOINTER_TO_SIZE(
+					       g_hash_table_lookup(longest, one->object)) };
+
+		if (!stall_fills(stall.unreleased_ns, window_ns))
+			continue;
+		stall.waiter = owners_describe(resolver, one);
+		/* It has got the lock since the scan. One that waits for itself is a deadlock. */
+		if (one->owner == one->waiter)
+			stall.waiter.held_by = 0;
+		g_array_append_val(resolver->profile->stalls, stall);
+	}
+}

@@ -1,0 +1,93 @@
+#include "resolve/rows/charges.h"
+
+#include "base/arithmetic.h"
+
+/* Of the holds that end at one place, or of all of a lock's. */
+struct account {
+	uint64_t id;
+	uint64_t booked_ns;  /* by the kernel side */
+	uint64_t sent_ns;    /* the part of that for holds that were sent one by one */
+	uint64_t charged_ns; /* a place's: the waiting behind those; a lock's: the rest of it */
+};
+
+struct charges {
+	GHashTable *accounts; /* a set */
+};
+
+struct charges *charges_create(void)
+{
+	struct charges *charges = g_new(struct charges, 1);
+
+	charges->accounts = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	return charges;
+}
+
+void charges_destroy(struct charges *charges)
+{
+	g_hash_table_unref(charges->accounts);
+	g_free(charges);
+}
+
+static struct account *account_of(const struct charges *charges, uint64_t id)
+{
+	struct account *account = g_hash_table_lookup(charges->accounts, &id);
+
+	if (!account) {
+		account = g_new0(struct account, 1);
+		account->id = id;
+		g_hash_table_add(charges->accounts, account);
+	}
+	return account;
+}
+
+static struct account *place_of(const struct charges *charges, uint64_t label,
+				uint32_t release_stack)
+{
+	return account_of(charges, hash_mix(label, release_stack + 1ULL));
+}
+
+void charges_add_hold(struct charges *charges, const struct long_hold_record *record)
+{
+	place_of(charges, record->key.lock, record->key.stacks.user)->sent_ns += record->blame_ns;
+	account_of(charges, record->key.lock)->sent_ns += record->blame_ns;
+}
+
+void charges_add_wait(struct charges *charges, uint64_t label, uint64_t wait_ns,
+		      const GArray *holders)
+{
+	for (guint i = 0; i < holders->len; i++) {
+		const struct held *held = &g_array_index(holders, struct held, i);
+
+		place_of(charges, label, held->key.stacks.user)->charged_ns += held->ns;
+		wait_ns -= held->ns;
+	}
+	account_of(charges, label)->charged_ns += wait_ns;
+}
+
+void charges_add_booked(struct charges *charges, const struct tally *holds)
+{
+	place_of(charges, holds->key.lock, holds->key.stacks.user)->booked_ns += holds->ns;
+	account_of(charges, holds->key.lock)->booked_ns += holds->ns;
+}
+
+static uint64_t unsent_ns(const struct account *account)
+{
+	return account->booked_ns - MIN(account->sent_ns, account->booked_ns);
+}
+
+/* The waiting that no long hold explains is shared among the short ones. */
+uint64_t charges_scale(const struct charges *charges, uint64_t label, uint32_t release_stack,
+		       uint64_t blame_ns)
+{
+	const struct account *place = place_of(charges, label, release_stack);
+	const struct account *lock = account_of(charges, label);
+	uint64_t short_ns =
+		scale(unsent_ns(place), lock->charged_ns, MAX(unsent_ns(lock), lock->charged_ns));
+
+	return scale(blame_ns, place->charged_ns + short_ns, place->booked_ns);
+}
+
+void charges_clear(struct charges *charges)
+{
+	g_hash_table_remove_all(charges->accounts);
+}

@@ -1,0 +1,201 @@
+#include "resolve/rows/long_waits.h"
+
+#include "base/arithmetic.h"
+
+/* Below this, waits have no stack of their own, and are too many to send. */
+#define FLOOR_NS 50000
+
+struct kept_wait {
+	struct long_wait_record record;
+	struct {
+		struct holder holder;
+		uint64_t held_ns;
+	} holders[WAIT_HOLDERS + 1]; /* the longest first; the last is room for a newcomer */
+};
+
+struct long_waits {
+	uint32_t count;
+	uint64_t least_ns;
+	uint64_t min_wait_ns; /* 0 unless every wait that passes it is needed, for its blame */
+	GArray *kept;
+	struct holds *holds;
+	struct tallies *tallies;
+};
+
+struct long_waits *long_waits_create(uint32_t count, uint64_t min_wait_ns, struct tallies *tallies)
+{
+	struct long_waits *waits = g_new(struct long_waits, 1);
+
+	*waits = (struct long_waits){ .count = count,
+				      .least_ns = FLOOR_NS,
+				      .min_wait_ns = tallies_charges(tallies) ? min_wait_ns : 0,
+				      .kept = g_array_new(false, false, sizeof(struct kept_wait)),
+				      .holds = holds_create(),
+				      .tallies = tallies };
+	return waits;
+}
+
+void long_waits_destroy(struct long_waits *waits)
+{
+	holds_destroy(waits->holds);
+	g_array_unref(waits->kept);
+	g_free(waits);
+}
+
+uint64_t long_waits_least_ns(const struct long_waits *waits)
+{
+	return waits->min_wait_ns ? waits->min_wait_ns : waits->least_ns;
+}
+
+static struct kept_wait *kept_at(const struct long_waits *waits, guint index)
+{
+	return &g_array_index(waits->kept, struct kept_wait, index);
+}
+
+static uint64_t length_ns(const struct long_wait_record *record)
+{
+	return record->header.time_ns - record->begin_ns;
+}
+
+static int longest_first(const void *a, const void *b)
+{
+	return descending(length_ns(a), length_ns(b));
+}
+
+static void keep_longest(struct long_waits *waits)
+{
+	if (waits->kept->len <= waits->count)
+		return;
+	g_array_sort(waits->kept, longest_first);
+	waits->least_ns = length_ns(&kept_at(waits, waits->count)->record);
+	g_array_set_size(waits->kept, waits->count);
+}
+
+static struct object *object_of(struct resolver *resolver, const struct long_wait_record *record)
+{
+	struct wait_facts facts = resolver_facts(resolver, &record->key);
+	struct wait_class class;
+
+	return objects_find(resolver->objects, &facts, 0, &class);
+}
+
+void long_waits_add_hold(struct long_waits *waits, const struct long_hold_record *record)
+{
+	holds_add(waits->holds, record);
+	if (waits->min_wait_ns)
+		charges_add_hold(tallies_charges(waits->tallies), record);
+}
+
+/* An acquisition comes again after each of its sleeps, and its holders are charged only once. */
+static void charge_holders(struct long_waits *waits, const struct long_wait_record *record)
+{
+	bool has_counted = record->sleep_begin_ns - record->begin_ns >= waits->min_wait_ns;
+	uint64_t from_ns = has_counted ? record->sleep_begin_ns : record->begin_ns;
+	uint64_t to_ns = MAX(record->header.time_ns, from_ns);
+	g_autoptr(GArray) holders = holds_between(waits->holds, record->label, from_ns, to_ns);
+
+	charges_add_wait(tallies_charges(waits->tallies), record->label, to_ns - from_ns, holders);
+	/* A hold that was booked in an earlier slice needs a row in this one, to be scaled up. */
+	for (guint i = 0; i < holders->len; i++)
+		tallies_add(waits->tallies,
+			    &(struct tally){ .key = g_array_index(holders, struct held, i).key,
+					     .ns = 1 });
+}
+
+static void add_holder(struct kept_wait *wait, const struct holder *holder, uint64_t held_ns)
+{
+	int at = WAIT_HOLDERS;
+
+	for (; at && wait->holders[at - 1].held_ns < held_ns; at--)
+		wait->holders[at] = wait->holders[at - 1];
+	wait->holders[at].holder = *holder;
+	wait->holders[at].held_ns = held_ns;
+}
+
+static void drop_earlier_sleeps(struct long_waits *waits, const struct long_wait_record *record)
+{
+	for (guint i = waits->kept->len; record->sleep_begin_ns > record->begin_ns && i--;) {
+		const struct long_wait_record *other = &kept_at(waits, i)->record;
+
+		if (other->key.thread == record->key.thread && other->label == record->label &&
+		    other->header.time_ns > record->begin_ns &&
+		    other->header.time_ns <= record->sleep_begin_ns) {
+			g_array_remove_index_fast(waits->kept, i);
+			return;
+		}
+	}
+}
+
+static void keep(struct long_waits *waits, const struct long_wait_record *record)
+{
+	g_autoptr(GArray) holders = holds_between(waits->holds, record->label, record->begin_ns,
+						  record->header.time_ns);
+	struct kept_wait wait = { .record = *record };
+
+	for (guint i = 0; i < MIN(holders->len, WAIT_HOLDERS); i++) {
+		const struct held *held = &g_array_index(holders, struct held, i);
+
+		add_holder(&wait, &(struct holder){ held->key.thread, held->key.stacks }, held->ns);
+	}
+	drop_earlier_sleeps(waits, record);
+	g_array_append_val(waits->kept, wait);
+	if (waits->kept->len >= 2 * waits->count)
+		keep_longest(waits);
+}
+
+void long_waits_add(struct long_waits *waits, struct resolver *resolver,
+		    const struct long_wait_record *record)
+{
+	const struct object *object = waits->count && length_ns(record) >= waits->least_ns
+					      ? object_of(resolver, record)
+					      : NULL;
+
+	if (waits->min_wait_ns)
+		charge_holders(waits, record);
+	/* Waits for work are the longest of all, and would crowd out the rest. */
+	if (object && !object->info.idle)
+		keep(waits, record);
+}
+
+void long_waits_add_owner(struct long_waits *waits, uint64_t label, const struct holder *owner,
+			  uint64_t since_ns)
+{
+	for (guint i = 0; i < waits->kept->len; i++) {
+		struct kept_wait *wait = kept_at(waits, i);
+		uint64_t from_ns = MAX(since_ns, wait->record.begin_ns);
+
+		if (wait->record.label == label && from_ns < wait->record.header.time_ns)
+			add_holder(wait, owner, wait->record.header.time_ns - from_ns);
+	}
+}
+
+void long_waits_flush(struct long_waits *waits, struct resolver *resolver, uint64_t start_ns)
+{
+	keep_longest(waits);
+	for (guint i = 0; i < waits->kept->len; i++) {
+		const struct kept_wait *kept = kept_at(waits, i);
+		const struct tally_key *key = &kept->record.key;
+		struct long_wait wait = {
+			.thread = resolver_thread(resolver, key->thread),
+			.stack = resolver_stack(resolver, key->stacks.user, key->stacks.kernel),
+			.lock = resolver_lock(resolver, object_of(resolver, &kept->record)),
+			.begin_ns = MAX(kept->record.begin_ns, start_ns) - start_ns,
+			.wait_ns = length_ns(&kept->record),
+		};
+
+		for (int h = 0; h < WAIT_HOLDERS && kept->holders[h].held_ns; h++) {
+			const struct holder *holder = &kept->holders[h].holder;
+
+			wait.holders[h] = (struct wait_holder){
+				resolver_thread(resolver, holder->thread),
+				resolver_stack(resolver, holder->stacks.user,
+					       holder->stacks.kernel),
+				kept->holders[h].held_ns,
+			};
+		}
+		if (wait.lock)
+			profile_add_long_wait(resolver->profile, &wait);
+	}
+	g_array_set_size(waits->kept, 0);
+	waits->least_ns = FLOOR_NS;
+}

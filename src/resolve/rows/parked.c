@@ -1,0 +1,204 @@
+#include "resolve/rows/parked.h"
+
+#include "bpf/bucket.h"
+
+struct parked {
+	const struct unwinder *unwinder;
+	struct tallies *tallies;
+	uint64_t min_wait_ns;
+	uint64_t start_ns;	   /* 0 until the trace begins */
+	_Atomic uint64_t blind_ns; /* see parked_lose_sight(); or 0 */
+	GHashTable *waits;	   /* by key_of() */
+	GHashTable *releases;	   /* by the id of each lock that those are for: see below */
+};
+
+/* A value in `releases` is the time of the lock's last release, or 0, or this until a slice ends.
+ */
+#define IN_THIS_SLICE UINT64_MAX
+
+struct wait {
+	uint32_t pid;
+	struct tally_key key;
+	uint64_t begin_ns;
+	uint64_t booked_ns; /* or 0 */
+};
+
+struct parked *parked_create(const struct unwinder *unwinder, struct tallies *tallies,
+			     uint64_t min_wait_ns)
+{
+	struct parked *parked = g_new(struct parked, 1);
+
+	*parked = (struct parked){ .unwinder = unwinder,
+				   .tallies = tallies,
+				   .min_wait_ns = min_wait_ns,
+				   .waits = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+				   .releases = g_hash_table_new(NULL, NULL) };
+	return parked;
+}
+
+void parked_destroy(struct parked *parked)
+{
+	g_hash_table_unref(parked->waits);
+	g_hash_table_unref(parked->releases);
+	g_free(parked);
+}
+
+static void *key_of(uint32_t pid, uint64_t goroutine)
+{
+	return GSIZE_TO_POINTER(hash_mix(hash_mix(0, pid), goroutine));
+}
+
+static uint64_t lock_id(uint32_t pid, uint64_t address)
+{
+	return hash_mix(hash_mix(1, pid), address) | 1;
+}
+
+static uint64_t released_ns(const struct parked *parked, uint64_t lock)
+{
+	return GPOINTER_TO_SIZE(g_hash_table_lookup(parked->releases, GSIZE_TO_POINTER(lock)));
+}
+
+static void set_released(struct parked *parked, uint64_t lock, uint64_t time_ns)
+{
+	g_hash_table_insert(parked->releases, GSIZE_TO_POINTER(lock), GSIZE_TO_POINTER(time_ns));
+}
+
+/* Which thread it last ran in is not known, so its process stands for that. */
+void parked_add(struct parked *parked, uint32_t pid, const struct parked_goroutine *goroutine,
+		uint64_t time_ns)
+{
+	struct catalog *catalog = parked->unwinder->catalog;
+	struct lock_record lock = { .header = { RECORD_LOCK, pid, lock_id(pid, goroutine->lock),
+						time_ns },
+				    .address = goroutine->lock };
+	struct stack_record stack = goroutine->stack;
+	struct wait *wait = g_new0(struct wait, 1);
+	uint64_t hash = pid;
+
+	stack.depth = MIN(stack.depth, parked->unwinder->max_frames);
+	stack.whole &= stack.depth == goroutine->stack.depth;
+	for (uint32_t i = 0; i < stack.depth; i++)
+		hash = hash_mix(hash, stack.frames[i]);
+	stack.header = (struct record_header){ RECORD_USER_STACK, pid, hash | 1, time_ns };
+	unwinding_add_record(parked->unwinder, &stack.header, sizeof(stack));
+	catalog_add_record(catalog, &lock.header);
+	wait->pid = pid;
+	wait->begin_ns = time_ns;
+	wait->key.kind = TALLY_WAIT;
+	wait->key.thread = catalog_add_outsider(catalog, pid, true);
+	wait->key.lock = lock.header.id;
+	wait->key.stacks.user = stack.header.id;
+	wait->key.wait.flags = goroutine->flags;
+	g_hash_table_insert(parked->waits, key_of(pid, goroutine->goroutine), wait);
+	set_released(parked, wait->key.lock, 0);
+}
+
+void parked_start(struct parked *parked, uint64_t start_ns)
+{
+	parked->start_ns = start_ns;
+}
+
+void parked_lose_sight(struct parked *parked, uint64_t time_ns)
+{
+	if (!parked->blind_ns)
+		parked->blind_ns = time_ns;
+}
+
+static void book(struct parked *parked, struct wait *wait, uint64_t time_ns, enum outcome outcome)
+{
+	uint64_t until_ns = parked->blind_ns ? MIN(time_ns, parked->blind_ns) : time_ns;
+	uint64_t begin_ns = MAX(wait->begin_ns, parked->start_ns),
+		 from_ns = MAX(begin_ns, wait->booked_ns);
+	struct tally tally = { .key = wait->key, .count = 1, .ns = until_ns - from_ns };
+
+	if (!parked->start_ns || until_ns <= from_ns || until_ns - begin_ns < parked->min_wait_ns)
+		return;
+	tally.wait.longest_ns = until_ns - begin_ns;
+	tally.key.wait.outcome = outcome;
+	tally.key.wait.bucket = bucket_of(tally.wait.longest_ns);
+	tally.key.wait.is_continued = from_ns > begin_ns;
+	tally.key.wait.from_bucket = bucket_of(from_ns - begin_ns);
+	tallies_add(parked->tallies, &tally);
+	wait->booked_ns = until_ns;
+}
+
+void parked_end(struct parked *parked, const struct record_header *record)
+{
+	void *key = key_of(record->pid, record->id), *wait;
+	struct wait *ended = g_hash_table_lookup(parked->waits, key);
+	GHashTableIter iterator;
+
+	/* A record from before the list was made is about an earlier wait. */
+	if (ended && record->time_ns >= ended->begin_ns) {
+		book(parked, ended, record->time_ns, OUTCOME_SLEPT);
+		set_released(parked, ended->key.lock,
+			     MAX(released_ns(parked, ended->key.lock), record->time_ns));
+		g_hash_table_remove(parked->waits, key);
+	}
+	g_hash_table_iter_init(&iterator, parked->waits);
+	while (!record->id && g_hash_table_iter_next(&iterator, NULL, &wait)) {
+		if (((struct wait *)wait)->pid == record->pid) {
+			book(parked, wait, record->time_ns, OUTCOME_PART);
+			g_hash_table_iter_remove(&iterator);
+		}
+	}
+}
+
+bool parked_has_lost_sight(const struct parked *parked)
+{
+	return parked->blind_ns;
+}
+
+void parked_regain_sight(struct parked *parked)
+{
+	parked_book(parked, parked->blind_ns, false);
+	g_hash_table_remove_all(parked->waits);
+	g_hash_table_remove_all(parked->releases);
+	parked->blind_ns = 0;
+}
+
+/* A tally does not say when its waits ended, so the latest possible time is assumed. */
+void parked_note_tally(struct parked *parked, const struct tally *tally)
+{
+	const struct tally_key *key = &tally->key;
+	const struct word *word;
+	uint64_t lock;
+
+	if (!g_hash_table_size(parked->waits) || key->kind != TALLY_WAIT ||
+	    !(key->wait.flags & WAIT_GOROUTINE) || key->wait.outcome != OUTCOME_SLEPT)
+		return;
+	word = catalog_word(parked->unwinder->catalog, key->lock);
+	if (!word || !word->entry.process)
+		return;
+	lock = lock_id(word->entry.process->pid, word->address);
+	if (g_hash_table_contains(parked->releases, GSIZE_TO_POINTER(lock)))
+		set_released(parked, lock, IN_THIS_SLICE);
+}
+
+void parked_list(struct parked *parked, uint64_t end_ns, GArray *waiters)
+{
+	GHashTableIter iterator;
+	void *value;
+
+	g_hash_table_iter_init(&iterator, parked->waits);
+	while (!parked->blind_ns && g_hash_table_iter_next(&iterator, NULL, &value)) {
+		const struct wait *wait = value;
+		struct go_waiter waiter = { wait->key, MAX(wait->begin_ns, parked->start_ns) };
+
+		if (released_ns(parked, wait->key.lock) == IN_THIS_SLICE)
+			set_released(parked, wait->key.lock, end_ns);
+		waiter.unreleased_since_ns =
+			MAX(waiter.unreleased_since_ns, released_ns(parked, wait->key.lock));
+		g_array_append_val(waiters, waiter);
+	}
+}
+
+void parked_book(struct parked *parked, uint64_t end_ns, bool is_last)
+{
+	GHashTableIter iterator;
+	void *wait;
+
+	g_hash_table_iter_init(&iterator, parked->waits);
+	while (g_hash_table_iter_next(&iterator, NULL, &wait))
+		book(parked, wait, end_ns, is_last ? OUTCOME_OPEN : OUTCOME_PART);
+}

@@ -1,0 +1,244 @@
+#include "runtimes/go/go_sync.h"
+
+#include "symbols/arch.h"
+#include "symbols/go_code.h"
+#include "target/remote.h"
+
+#define OLDEST 19
+#define NEWEST 27
+#define WORD sizeof(uint64_t)
+/* Each costs a read of its stack, and the trace waits for them. */
+#define LISTING_LIMIT_US (2 * G_TIME_SPAN_SECOND)
+#define MOST_GOROUTINES (1U << 24)
+/* From runtime.gopark to the function of package sync, with nothing inlined. */
+#define PARKING_FRAMES 3
+
+/* The low bits of a Mutex's state. */
+#define MUTEX_LOCKED 1
+#define MUTEX_WOKEN 2
+
+const char go_sync_versions[] = "Go 1." G_STRINGIFY(OLDEST) " to 1." G_STRINGIFY(NEWEST);
+
+/* Package sync reaches the runtime through these. From 1.24, Mutex is in internal/sync. */
+static const struct {
+	const char *function;
+	enum go_semaphore semaphore;
+} waits[] = {
+	{ "sync.runtime_SemacquireMutex", GO_MUTEX },
+	{ "internal/sync.runtime_SemacquireMutex", GO_MUTEX },
+	{ "sync.runtime_SemacquireRWMutex", GO_WRITERS },
+	{ "sync.runtime_SemacquireRWMutexR", GO_READERS },
+};
+static const char *const releases[] = { "sync.runtime_Semrelease",
+					"internal/sync.runtime_Semrelease" };
+
+struct go_sync {
+	GArray *points;
+	uint64_t returns[G_N_ELEMENTS(
+		waits)]; /* where runtime.semacquire1 returns to in each; or 0 */
+	/* In Go 1.19, where the one function returns to for a Mutex and for a writer. */
+	bool has_one_wait;
+	uint64_t mutex_return;
+	uint64_t writer_return;
+};
+
+static uint64_t return_of(struct space *space, const char *caller, const char *callee)
+{
+	struct go_call_site site = { 0 };
+
+	go_code_find_call(space, caller, callee, &site);
+	return site.return_address;
+}
+
+static void add_wait(struct go_sync *sync, struct space *space, size_t index)
+{
+	struct probe_point point = { .role = PROBE_WAIT };
+	struct go_call_site site;
+
+	if (!go_code_find_call(space, waits[index].function, "runtime.semacquire1", &site))
+		return;
+	sync->returns[index] = site.return_address;
+	point.file_offset = site.file_offset;
+	point.cookie.semaphore = sync->has_one_wait ? GO_ANY : waits[index].semaphore;
+	point.cookie.to_writer = sync->writer_return - site.address;
+	g_array_append_val(sync->points, point);
+	point = (struct probe_point){ .role = PROBE_RETURN,
+				      .file_offset = site.file_offset + site.return_address -
+						     site.address };
+	g_array_append_val(sync->points, point);
+}
+
+bool go_sync_knows(uint32_t version)
+{
+	return version >= OLDEST && version <= NEWEST;
+}
+
+struct go_sync *go_sync_find(struct space *space)
+{
+	uint32_t version = go_code_version(space);
+	struct go_sync *sync;
+
+	if (!go_sync_knows(version))
+		return NULL;
+	sync = g_new0(struct go_sync, 1);
+	sync->points = g_array_new(false, false, sizeof(struct probe_point));
+	sync->has_one_wait = version == OLDEST;
+	if (sync->has_one_wait) {
+		sync->mutex_return = return_of(space, "sync.(*Mutex).lockSlow", waits[0].function);
+		sync->writer_return = return_of(space, "sync.(*RWMutex).Lock", waits[0].function);
+	}
+	for (size_t i = 0; i < G_N_ELEMENTS(waits); i++)
+		add_wait(sync, space, i);
+	for (size_t i = 0; i < G_N_ELEMENTS(releases); i++) {
+		struct go_call_site site = { 0 };
+		bool exists = go_code_find_call(space, releases[i], "runtime.semrelease1", &site);
+		struct probe_point point = { .role = PROBE_RELEASE,
+					     .file_offset = site.file_offset };
+
+		if (exists)
+			g_array_append_val(sync->points, point);
+	}
+	return sync;
+}
+
+void go_sync_destroy(struct go_sync *sync)
+{
+	g_array_unref(sync->points);
+	g_free(sync);
+}
+
+const GArray *go_sync_points(const struct go_sync *sync)
+{
+	return sync->points;
+}
+
+/* The start of runtime.g. Of its last two words, the second holds the frame pointer until 1.24. */
+struct goroutine {
+	uint64_t stack_low, stack_high, unused[5];
+	uint64_t sp, pc, self, more[2], frame_pointers[2];
+};
+
+/* runtime.allgs is the variable of this function that is a slice of goroutines. */
+static uint64_t find_all(struct space *space, struct remote *memory, uint64_t *count)
+{
+	g_autoptr(GArray) variables = go_code_list_variables(space, "runtime.forEachG");
+
+	for (guint i = 0; i < variables->len; i++) {
+		uint64_t slice = g_array_index(variables, uint64_t, i),
+			 all = remote_word(memory, slice);
+		uint64_t first = remote_word(memory, all);
+
+		*count = MIN(remote_word(memory, slice + WORD), MOST_GOROUTINES);
+		if (first && remote_word(memory, first + offsetof(struct goroutine, self)) == first)
+			return all;
+	}
+	*count = 0;
+	return 0;
+}
+
+/* Go's frames all have frame pointers, and the outermost has a null one. */
+static void read_stack(struct remote *memory, uint64_t fp, struct stack_record *stack)
+{
+	for (stack->depth = 0; fp && stack->depth < ABI_MAX_FRAMES; fp = remote_word(memory, fp))
+		stack->frames[stack->depth++] = remote_word(memory, fp + WORD) - 1;
+	stack->whole = !fp;
+}
+
+/* `fp` is that of a call of runtime.semacquire1, which keeps its argument in its caller's frame. */
+static bool read_wait(const struct go_sync *sync, struct remote *memory, uint64_t fp,
+		      struct parked_goroutine *parked)
+{
+	uint64_t caller = remote_word(memory, fp + WORD);
+
+	for (size_t i = 0; caller && i < G_N_ELEMENTS(waits); i++) {
+		enum go_semaphore semaphore = waits[i].semaphore;
+
+		if (sync->returns[i] != caller)
+			continue;
+		read_stack(memory, fp, &parked->stack);
+		if (sync->has_one_wait && parked->stack.frames[1] + 1 != sync->mutex_return)
+			semaphore = parked->stack.frames[1] + 1 == sync->writer_return ? GO_WRITERS
+										       : GO_READERS;
+		if (ARCH_GO_ARGUMENTS_BY_CALLER)
+			fp = remote_word(memory, fp);
+		parked->lock = remote_word(memory, fp + 2 * WORD) - semaphore;
+		parked->flags = go_wait_flags(semaphore);
+		return true;
+	}
+	return false;
+}
+
+static bool read_parked(const struct go_sync *sync, struct remote *memory,
+			struct parked_goroutine *parked)
+{
+	struct goroutine state;
+	uint64_t fp;
+
+	/* One that runs has no saved stack pointer. */
+	if (!remote_read(memory, parked->goroutine, &state, sizeof(state)) || !state.sp)
+		return false;
+	fp = state.frame_pointers[!state.frame_pointers[0]];
+	for (int i = 0; i < PARKING_FRAMES && fp >= state.sp && fp < state.stack_high;
+	     i++, fp = remote_word(memory, fp))
+		if (read_wait(sync, memory, fp, parked))
+			return true;
+	return false;
+}
+
+/* False if the time was up first. */
+static bool list_candidates(const struct go_sync *sync, struct space *space, GArray *goroutines)
+{
+	g_autoptr(remote_t) memory = space_open_memory(space);
+	int64_t deadline_us = g_get_monotonic_time() + LISTING_LIMIT_US;
+	uint64_t count, all = find_all(space, memory, &count);
+
+	for (uint64_t i = 0; i < count; i++) {
+		struct parked_goroutine parked = { .goroutine =
+							   remote_word(memory, all + i * WORD) };
+
+		if (g_get_monotonic_time() > deadline_us)
+			return false;
+		if (read_parked(sync, memory, &parked))
+			g_array_append_val(goroutines, parked.goroutine);
+	}
+	return true;
+}
+
+/*
+ * The program runs on, so a goroutine's state and its stack may be read at different times, and
+ * show a wait that is long over. Each is therefore read twice.
+ */
+bool go_sync_list_parked(const struct go_sync *sync, struct space *space, parked_handler handle,
+			 void *context)
+{
+	g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(uint64_t));
+	bool is_whole = list_candidates(sync, space, candidates);
+	g_autoptr(remote_t) memory = space_open_memory(space);
+
+	for (guint i = 0; i < candidates->len; i++) {
+		struct parked_goroutine parked = { .goroutine =
+							   g_array_index(candidates, uint64_t, i) };
+
+		if (read_parked(sync, memory, &parked))
+			handle(context, &parked);
+	}
+	return is_whole;
+}
+
+/* sync.RWMutex, which begins with a sync.Mutex. */
+struct rwmutex {
+	uint32_t state, semaphores[3];
+	int32_t reader_count;  /* negative while a writer has the lock, or is next to get it */
+	int32_t readers_ahead; /* those that this writer still waits for */
+};
+
+bool go_sync_keeps_out(struct remote *memory, uint64_t address, uint32_t flags)
+{
+	struct rwmutex lock;
+
+	if (!(flags & (WAIT_READ | WAIT_WRITE)))
+		return (remote_number(memory, address, sizeof(lock.state)) &
+			(MUTEX_LOCKED | MUTEX_WOKEN)) == MUTEX_LOCKED;
+	return remote_read(memory, address, &lock, sizeof(lock)) &&
+	       (flags & WAIT_READ ? lock.reader_count < 0 : lock.readers_ahead > 0);
+}

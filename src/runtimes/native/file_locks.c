@@ -1,0 +1,148 @@
+/* flock, POSIX and OFD locks. Linux lists those that are held in /proc/locks. */
+#include "runtimes/native/file_locks.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* As the kernel packs a device's number for its own use. */
+#define MINOR_BITS 20
+
+struct held_lock {
+	char type[16];
+	char access[16];
+	int pid; /* that took it; -1 for an OFD lock */
+	unsigned int major, minor;
+	uint64_t inode, first_byte, last_byte;
+};
+
+/* "1: POSIX  ADVISORY  WRITE 731 fe:00:4047 0 EOF". A waiter's line has "->" in it, and fails. */
+static bool parse(const char *line, struct held_lock *held)
+{
+	held->last_byte = UINT64_MAX;
+	// NOLINTNEXTLINE(cert-err34-c): the kernel prints these from numbers of the same sizes.
+	return sscanf(line, "%*d: %15s %*s %15s %d %x:%x:%" SCNu64 " %" SCNu64 " %" SCNu64,
+		      held->type, held->access, &held->pid, &held->major, &held->minor,
+		      &held->inode, &held->first_byte, &held->last_byte) >= 7;
+}
+
+/* A waiter's address is a byte that it wants, and could not have. */
+static bool is_in_the_way(const struct held_lock *held, const struct announced_lock *lock,
+			  const struct thread_snapshot *waiter)
+{
+	bool is_posix = !strcmp(held->type, "POSIX");
+
+	if (lock->hint == HINT_FLOCK ? strcmp(held->type, "FLOCK") != 0
+				     : !is_posix && strcmp(held->type, "OFDLCK") != 0)
+		return false;
+	if (is_posix && lock->hint != HINT_OFD_LOCK && (uint32_t)held->pid == waiter->pid)
+		return false;
+	return held->inode == lock->address &&
+	       (held->major << MINOR_BITS | held->minor) == lock->value &&
+	       held->first_byte <= waiter->address && waiter->address <= held->last_byte &&
+	       !(waiter->wait_flags & WAIT_READ && !strcmp(held->access, "READ"));
+}
+
+/* Looks through the lines of a file in /proc that begin with `prefix`. */
+static bool find_in_file(const char *path, const char *prefix, const struct announced_lock *lock,
+			 const struct thread_snapshot *waiter, struct held_lock *held)
+{
+	g_autofree char *text = NULL;
+	char *rest = NULL;
+
+	if (!g_file_get_contents(path, &text, NULL, NULL))
+		return false;
+	for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+		if (g_str_has_prefix(line, prefix) && parse(line + strlen(prefix), held) &&
+		    is_in_the_way(held, lock, waiter))
+			return true;
+	return false;
+}
+
+/* A descriptor's fdinfo lists the locks of its open file. */
+static bool holds(uint32_t pid, const struct announced_lock *lock,
+		  const struct thread_snapshot *waiter)
+{
+	g_autofree char *folder = g_strdup_printf("/proc/%u/fdinfo", pid);
+	g_autoptr(GDir) descriptors = g_dir_open(folder, 0, NULL);
+	struct held_lock held;
+	const char *name;
+
+	while (descriptors && (name = g_dir_read_name(descriptors))) {
+		g_autofree char *path = g_build_filename(folder, name, NULL);
+
+		if (find_in_file(path, "lock:", lock, waiter, &held))
+			return true;
+	}
+	return false;
+}
+
+/* The waiter's own process comes last, as it may only have inherited the descriptor. */
+static uint32_t search_processes(const struct announced_lock *lock,
+				 const struct thread_snapshot *waiter)
+{
+	g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
+	const char *name;
+
+	while (processes && (name = g_dir_read_name(processes))) {
+		uint32_t pid = strtoul(name, NULL, 10);
+
+		if (pid && pid != waiter->pid && holds(pid, lock, waiter))
+			return pid;
+	}
+	return holds(waiter->pid, lock, waiter) ? waiter->pid : 0;
+}
+
+/*
+ * A flock or an OFD lock belongs to an open file, which can outlive the process that locked it, as
+ * after a shell's "flock 9". A search is costly, so its result is tried first for the next waiter.
+ */
+struct owner file_locks_find_owner(const struct announced_lock *lock,
+				   const struct thread_snapshot *waiter)
+{
+	static uint32_t last_found;
+	struct held_lock held;
+
+	if (!find_in_file("/proc/locks", "", lock, waiter, &held))
+		return (struct owner){ 0 };
+	if (held.pid > 0 && (!strcmp(held.type, "POSIX") || holds(held.pid, lock, waiter)))
+		return (struct owner){ .outer_pid = held.pid };
+	if (last_found == waiter->pid || !holds(last_found, lock, waiter))
+		last_found = search_processes(lock, waiter);
+	return (struct owner){ .outer_pid = last_found };
+}
+
+static char *name_by_path(const struct announced_lock *lock)
+{
+	return g_strdup(lock->file_name);
+}
+
+#define FILE_LOCK(type, noun)                                                                      \
+	{                                                                                          \
+		type, noun, .identity = IDENTITY_ANNOUNCED, .is_sleep = true,                      \
+			    .name = name_by_path, .find_owner = file_locks_find_owner              \
+	}
+
+static const struct lock_kind kind_flock = FILE_LOCK("flock", "flock");
+static const struct lock_kind kind_posix = FILE_LOCK("posix_lock", "POSIX lock");
+static const struct lock_kind kind_ofd = FILE_LOCK("ofd_lock", "OFD lock");
+
+static void refine_wait(struct wait_class *class, const struct wait_scene *scene)
+{
+	enum lock_hint hint = scene->lock.hint;
+	const struct lock_kind *kind = hint == HINT_FLOCK	 ? &kind_flock
+				       : hint == HINT_POSIX_LOCK ? &kind_posix
+				       : hint == HINT_OFD_LOCK	 ? &kind_ofd
+								 : NULL;
+
+	if (kind)
+		*class = (struct wait_class){ .kind = kind,
+					      .access = scene->flags & WAIT_READ
+								? ACCESS_READ
+								: ACCESS_EXCLUSIVE };
+}
+
+const struct runtime runtime_file_locks = {
+	.kinds = (const struct lock_kind *const[]){ &kind_flock, &kind_posix, &kind_ofd, NULL },
+	.system.functions = "flock fcntl fcntl64 fcntl64_* lockf lockf64",
+	.refine_wait = refine_wait,
+};
