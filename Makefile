@@ -24,7 +24,7 @@ BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(ARCH_IN_KER
 SOURCES := $(filter-out src/commands/main.c src/package/% src/symbols/$(OTHER_ARCH)%, \
 	$(wildcard src/*/*.c src/*/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
-BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
+BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*/*.bpf.c))
 SKELETONS := $(BUILD)/generated/lockprof.skel.h $(BUILD)/generated/slab.skel.h
 PPROF := $(BUILD)/generated/pprof.pb-c
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
@@ -51,7 +51,7 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/generated/lockprof.skel.h: $(filter-out %/slab.bpf.o,$(BPF_OBJECTS))
-$(BUILD)/generated/slab.skel.h: $(BUILD)/bpf/slab.bpf.o
+$(BUILD)/generated/slab.skel.h: $(BUILD)/bpf/hooks/slab.bpf.o
 $(SKELETONS): $(BUILD)/generated/%.skel.h:
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen object $(BUILD)/bpf/$*.o $^

@@ -3,7 +3,7 @@
 
 #include <linux/types.h>
 
-#include "bpf/rule.h"
+#include "bpf/abi/rule.h"
 
 /* While long waits are sent one by one, so is every hold of this length. */
 #define LONG_HOLD_NS 200000
@@ -15,7 +15,7 @@
 #define ABI_COMM_BYTES 16
 #define ABI_FILE_NAME_BYTES 48
 
-static inline __attribute__((always_inline)) __u64 hash_mix(__u64 hash, __u64 value)
+ABI_INLINE __u64 hash_mix(__u64 hash, __u64 value)
 {
 	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
 	return hash ^ (hash >> 29);

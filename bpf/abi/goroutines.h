@@ -20,11 +20,11 @@ enum go_semaphore {
 	GO_READERS = 12,
 };
 
-static inline __attribute__((always_inline)) __u32 go_wait_flags(enum go_semaphore semaphore)
+ABI_INLINE __u32 go_wait_flags(enum go_semaphore semaphore)
 {
-	return WAIT_GOROUTINE | (semaphore == GO_READERS   ? WAIT_READ
-				 : semaphore == GO_WRITERS ? WAIT_WRITE
-							   : 0);
+	return WAIT_OF(WAIT_KIND_GOROUTINE) | (semaphore == GO_READERS	 ? WAIT_READ
+					       : semaphore == GO_WRITERS ? WAIT_WRITE
+									 : 0);
 }
 
 /* The cookie of a PROBE_WAIT. */

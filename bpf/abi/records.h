@@ -18,7 +18,7 @@ struct ring_cursors {
 };
 
 /* A record follows a word with its size, and is padded to whole words. */
-static inline __attribute__((always_inline)) __u64 ring_slot_bytes(__u64 record_bytes)
+ABI_INLINE __u64 ring_slot_bytes(__u64 record_bytes)
 {
 	return sizeof(__u64) + (record_bytes + sizeof(__u64) - 1) / sizeof(__u64) * sizeof(__u64);
 }
@@ -144,7 +144,7 @@ struct waker_record {
 struct long_wait_record {
 	struct record_header header;
 	struct tally_key key;
-	__u64 label;	      /* the id that its holders are booked to */
+	__u64 blame_id;	      /* the id that its holders are booked to */
 	__u64 begin_ns;	      /* of the acquisition */
 	__u64 sleep_begin_ns; /* later than that, if it has been woken in vain before */
 };

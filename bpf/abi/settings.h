@@ -100,14 +100,14 @@ struct control {
 	__u32 weight;	  /* how many events each stands for, to make up for the rests; may be 0 */
 	__u32 thread_count;
 	__u32 has_shared_waiters;
-	__u32 has_moves;	/* a waiter has been requeued: see moves.h */
-	__u32 has_sleep_places; /* some place has PLACE_SLEEP */
-	__u32 has_debts;	/* see file_poll.h */
-	__u32 has_missed_ends;	/* the end of some wait for a kernel lock has gone unseen */
-	__u32 has_unseen_calls; /* a 32-bit program has waited, which those do not show */
-	__u32 has_vms;		/* some process has a layout: see abi/vms.h */
-	__u32 goroutine_weight; /* how many waits each stands for; 0 until there are probes */
-	__u32 goroutine_lists;	/* how often parked goroutines have been listed again */
-	__u32 probes_rest;	/* and so do nothing, until they have been taken out */
-	__u32 backlog_fill;	/* copies that are out of the ring but unread, in 64ths of it */
+	__u32 has_moves;	 /* a waiter has been requeued: see moves.h */
+	__u32 has_sleep_places;	 /* some place has PLACE_SLEEP */
+	__u32 has_pending_blame; /* see file_poll.h */
+	__u32 has_missed_ends;	 /* the end of some wait for a kernel lock has gone unseen */
+	__u32 has_unseen_calls;	 /* a 32-bit program has waited, which those do not show */
+	__u32 has_vms;		 /* some process has a layout: see abi/vms.h */
+	__u32 goroutine_weight;	 /* how many waits each stands for; 0 until there are probes */
+	__u32 goroutine_lists;	 /* how often parked goroutines have been listed again */
+	__u32 probes_rest;	 /* and so do nothing, until they have been taken out */
+	__u32 backlog_fill;	 /* copies that are out of the ring but unread, in 64ths of it */
 };

@@ -19,8 +19,8 @@ struct thread_snapshot {
 	__u64 stack_end;
 	__u64 thread_pointer;
 	__u64 saved_registers[ARCH_SAVED_REGISTERS];
-	__u64 lock;  /* that it waits for, or 0 */
-	__u64 label; /* the id that that wait's holders are booked to */
+	__u64 lock;	/* that it waits for, or 0 */
+	__u64 blame_id; /* the id that that wait's holders are booked to */
 	__u64 address;
 	__u64 accrued_ns;	/* with PASS_CLOSE: the lock's waiting since its last release... */
 	__u64 accrued_since_ns; /* ...which began at this time */
@@ -33,10 +33,10 @@ struct thread_snapshot {
 	__u32 tid;
 	__u32 inner_tid; /* in its own PID namespace */
 	__u32 wait_flags;
-	__u8 state; /* enum stretch_state */
+	__u8 state; /* enum task_state */
 	__u8 counted;
 	__u8 exited;
-	__u8 is_forked;	     /* its process has run no program of its own since its fork */
-	__u8 is_in_question; /* its sleep may be a wait, by its place */
-	__u8 lacks_facts;    /* it is a program's, and has slept since before it was followed */
+	__u8 is_forked;	      /* its process has run no program of its own since its fork */
+	__u8 is_unclassified; /* its sleep may be a wait, by its place */
+	__u8 lacks_facts;     /* it is a program's, and has slept since before it was followed */
 };

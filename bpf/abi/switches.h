@@ -29,8 +29,7 @@ struct switches {
 };
 
 /* The part of an amount that `part_ns` is of `whole_ns`, without overflow. */
-static inline __attribute__((always_inline)) __u64 switch_share(__u64 amount, __u64 part_ns,
-								__u64 whole_ns)
+ABI_INLINE __u64 switch_share(__u64 amount, __u64 part_ns, __u64 whole_ns)
 {
 	if (part_ns >= whole_ns)
 		return amount;
@@ -38,8 +37,7 @@ static inline __attribute__((always_inline)) __u64 switch_share(__u64 amount, __
 }
 
 /* How long the trace had been switched on at that time. Before the log, that is interpolated. */
-static inline __attribute__((always_inline)) __u64
-switches_read_on_ns(const volatile struct switches *switches, __u64 time_ns)
+ABI_INLINE __u64 switches_read_on_ns(const volatile struct switches *switches, __u64 time_ns)
 {
 	/* An entry's address depends on `last`, so no CPU loads the two out of order. */
 	__u64 last = switches->last, at = last;

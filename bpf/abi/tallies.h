@@ -1,7 +1,7 @@
 /* The sums that the programs keep, and what they could not keep. */
 #pragma once
 
-#include "bpf/abi/basics.h"
+#include "bpf/abi/waits.h"
 
 struct stacks {
 	__u64 user;
@@ -45,73 +45,14 @@ enum hold_ending {
 	HOLD_PART,	  /* still held at the end of a slice */
 };
 
-enum stretch_state {
-	STRETCH_RUNNING,
-	STRETCH_RUNNABLE,
-	STRETCH_SLEEPING,
-	STRETCH_BLOCKED, /* uninterruptible */
-	STRETCH_IO,	 /* uninterruptible, and counted as iowait */
-	STRETCH_STOPPED,
+enum task_state {
+	TASK_IS_RUNNING,
+	TASK_IS_RUNNABLE,
+	TASK_IS_SLEEPING,
+	TASK_IS_BLOCKED, /* uninterruptible */
+	TASK_IS_IO,	 /* uninterruptible, and counted as iowait */
+	TASK_IS_STOPPED,
 };
-
-/* The flags of a wait. The first six are the kernel's LCB_F_ flags. */
-#define WAIT_SPIN 0x1
-#define WAIT_READ 0x2
-#define WAIT_WRITE 0x4
-#define WAIT_RT 0x8
-#define WAIT_PERCPU 0x10
-#define WAIT_MUTEX 0x20
-#define WAIT_KERNEL 0x40
-#define WAIT_FOLIO (1U << 7) /* this and the next: see kernel_sleep.h */
-#define WAIT_JOURNAL (1U << 8)
-
-/* Of a futex wait. */
-#define WAIT_BITSET (1U << 9)
-#define WAIT_PI (1U << 10)
-#define WAIT_REQUEUE (1U << 11)
-#define WAIT_VECTOR (1U << 12)
-#define WAIT_TIMED (1U << 13)
-#define WAIT_SHARED (1U << 14)	/* without FUTEX_PRIVATE_FLAG */
-#define WAIT_CROWDED (1U << 15) /* two threads have waited on its word at once */
-#define WAIT_ON_ONE (1U << 16)	/* the word had this value, as a simple lock's has */
-#define WAIT_ON_TWO (1U << 17)	/* "locked, with waiters" in glibc's and Rust's */
-#define WAIT_MOVED (1U << 18)	/* it began on another word: see requeue.h */
-
-#define WAIT_BY_PLACE (1U << 19) /* its queue may have the waiters of several locks */
-#define WAIT_ASLEEP (1U << 20)	 /* no futex call and no tracepoint: see sleep.h */
-
-/* With WAIT_ASLEEP. */
-#define WAIT_IN_QUESTION (1U << 21) /* a wait only if its place turns out so */
-#define WAIT_YIELD (1U << 22)	    /* a loop around sched_yield */
-#define WAIT_FILE (1U << 23)	    /* see file_lock.h */
-#define WAIT_POLLED (1U << 24)	    /* see file_poll.h */
-#define WAIT_SYSV (1U << 25)	    /* see semaphore.h */
-#define WAIT_UNDONE (1U << 26)	    /* it takes with SEM_UNDO, and has given back all it took */
-
-#define WAIT_FOR_OBJECT (1U << 27) /* its runtime has said which: see vm.h */
-#define WAIT_RECHECKS (1U << 28)   /* a timeout only makes the thread look at the lock again */
-#define WAIT_GOROUTINE (1U << 29)  /* see goroutine.bpf.c */
-#define WAIT_SCALED (1U << 30)	   /* not seen, but estimated from those that were */
-
-/* What a wait showed of its queue: see behaviour.h. */
-#define SIGN_PASSED_ON 0x1    /* it was ended by a thread that had got its turn during it */
-#define SIGN_BY_FELLOW 0x2    /* it was ended by a thread that has waited on the same word */
-#define SIGN_KEPT_TURN 0x4    /* before it, its thread had a turn, and woke none of the others */
-#define SIGN_IN_VAIN 0x8      /* the same, but it came straight back */
-#define SIGN_BY_OUTSIDER 0x10 /* it was ended by a thread that does not wait in its queue */
-#define SIGN_OUT_OF_TURN 0x20 /* it was passed on, but another thread had got a turn meanwhile */
-#define SIGN_WATCHED 0x40     /* its place was known when it began, or there could be no others */
-
-static inline __attribute__((always_inline)) int wait_is_like_mutex(__u32 flags)
-{
-	return (flags & (WAIT_ON_TWO | WAIT_BITSET)) == WAIT_ON_TWO;
-}
-
-/* A mutex's first event has WAIT_SPIN too. */
-static inline __attribute__((always_inline)) int wait_is_spinlock(__u32 flags)
-{
-	return (flags & (WAIT_SPIN | WAIT_MUTEX)) == WAIT_SPIN;
-}
 
 struct wait_key {
 	__u32 flags;
@@ -144,7 +85,7 @@ struct holder_running_key {
 struct offcpu_key {
 	__u64 waker; /* or 0 */
 	__u32 state;
-	__u32 is_continued; /* the stretch is already counted */
+	__u32 is_continued; /* the period is already counted */
 };
 
 struct timed_hold_key {
@@ -174,7 +115,7 @@ struct tally_key {
 };
 
 /* What the progress line and --max-events count. */
-static inline __attribute__((always_inline)) int tally_is_event(const struct tally_key *key)
+ABI_INLINE int tally_is_event(const struct tally_key *key)
 {
 	return key->kind == TALLY_WAIT	   ? !key->wait.is_continued
 	       : key->kind == TALLY_OFFCPU ? !key->offcpu.is_continued
@@ -212,8 +153,7 @@ struct tally {
 	};
 };
 
-static inline __attribute__((always_inline)) void tally_merge(struct tally *sum,
-							      const struct tally *more)
+ABI_INLINE void tally_merge(struct tally *sum, const struct tally *more)
 {
 	sum->count += more->count;
 	sum->ns += more->ns;
@@ -257,17 +197,16 @@ struct losses {
 };
 
 /* Nearly every sleep in question turns out to be no wait, so its time is not lost waiting. */
-static inline __attribute__((always_inline)) void losses_add(struct losses *lost,
-							     const struct tally *tally)
+ABI_INLINE void losses_add(struct losses *lost, const struct tally *tally)
 {
 	__u32 flags = tally->key.wait.flags;
 
 	lost->events += tally->count;
 	if (tally->key.kind == TALLY_OFFCPU || tally->key.kind == TALLY_ONCPU)
 		lost->offcpu_ns += tally->ns;
-	else if (tally->key.kind != TALLY_WAIT || flags & WAIT_IN_QUESTION)
+	else if (tally->key.kind != TALLY_WAIT || flags & WAIT_UNCLASSIFIED)
 		return;
-	else if (!(flags & WAIT_KERNEL))
+	else if (!wait_has(flags, TRAIT_KERNEL))
 		lost->user_ns += tally->ns;
 	else if (wait_is_spinlock(flags))
 		lost->spinning_ns += tally->ns;

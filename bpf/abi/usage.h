@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/abi/tallies.h"
-#include "bpf/use.h"
+#include "bpf/abi/use.h"
 
 /* A CPU quota of a thread's cgroup, or of one above it: see usage_count_periods(). */
 struct quota {

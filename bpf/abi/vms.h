@@ -6,11 +6,10 @@
  */
 #pragma once
 
-#include "bpf/abi/lessons.h"
+#include "bpf/abi/answers.h"
 #include "bpf/abi/records.h"
-#include "bpf/arch_abi.h"
+#include "bpf/abi/arch.h"
 
-#define VM_INLINE static inline __attribute__((always_inline))
 #define NO_FIELD 0xffff
 
 enum vm_kind {
@@ -83,14 +82,14 @@ struct vm_set {
 };
 
 /* The low bits are those of a field that need not be aligned as a word is. */
-VM_INLINE __u64 vm_field(rule_reader read, void *memory, __u64 address)
+ABI_INLINE __u64 vm_field(rule_reader read, void *memory, __u64 address)
 {
 	return read(memory, address & -sizeof(__u64)) >> address % sizeof(__u64) * 8;
 }
 
 /* Its PyThreadState or JavaThread, or 0. */
-VM_INLINE __u64 vm_thread_state(const struct vm_layout *layout, __u64 thread_pointer,
-				rule_reader read, void *memory)
+ABI_INLINE __u64 vm_thread_state(const struct vm_layout *layout, __u64 thread_pointer,
+				 rule_reader read, void *memory)
 {
 	__u64 block = thread_pointer - layout->block_distance;
 	__u64 table = layout->table_offset == NO_FIELD ? block
@@ -114,8 +113,8 @@ struct cpython_cursor {
 /* From 3.14, the low bits of a frame's references are tags. */
 #define CPYTHON_TAG_MASK 3ULL
 
-VM_INLINE struct cpython_cursor cpython_begin(const struct cpython_layout *layout, __u64 state,
-					      rule_reader read, void *memory)
+ABI_INLINE struct cpython_cursor cpython_begin(const struct cpython_layout *layout, __u64 state,
+					       rule_reader read, void *memory)
 {
 	struct cpython_cursor at = { 0 };
 
@@ -128,8 +127,8 @@ VM_INLINE struct cpython_cursor cpython_begin(const struct cpython_layout *layou
 	return at;
 }
 
-VM_INLINE __u32 cpython_check(const struct cpython_layout *layout, __u64 code, rule_reader read,
-			      void *memory)
+ABI_INLINE __u32 cpython_check(const struct cpython_layout *layout, __u64 code, rule_reader read,
+			       void *memory)
 {
 	__u64 hash = hash_mix(1, (__u32)vm_field(read, memory, code + layout->code_line));
 
@@ -140,8 +139,8 @@ VM_INLINE __u32 cpython_check(const struct cpython_layout *layout, __u64 code, r
 }
 
 /* Adds the cursor's frame to the script, and moves to its caller. False at the end. */
-VM_INLINE int cpython_step(const struct cpython_layout *layout, struct cpython_cursor *at,
-			   struct script *script, rule_reader read, void *memory)
+ABI_INLINE int cpython_step(const struct cpython_layout *layout, struct cpython_cursor *at,
+			    struct script *script, rule_reader read, void *memory)
 {
 	struct script_frame *frame = &script->frames[script->depth % SCRIPT_FRAMES];
 	__u64 address = at->frame;
@@ -186,7 +185,7 @@ struct awaited {
 #define PARKED_IS_WOKEN 48
 #define PARKED_MOST_DEPTH_BYTES 4096
 
-VM_INLINE __u64 cpython_parked_on(__u64 word, __u64 sp, rule_reader read, void *memory)
+ABI_INLINE __u64 cpython_parked_on(__u64 word, __u64 sp, rule_reader read, void *memory)
 {
 	__u64 address, next;
 
@@ -207,7 +206,7 @@ VM_INLINE __u64 cpython_parked_on(__u64 word, __u64 sp, rule_reader read, void *
  * Generational ZGC keeps a reference's colour in its low 16 bits. Where the address overlaps them,
  * one of bits 12 to 15 is set, and the address begins just above that bit.
  */
-VM_INLINE __u64 hotspot_uncolour(const struct hotspot_layout *layout, __u64 reference)
+ABI_INLINE __u64 hotspot_uncolour(const struct hotspot_layout *layout, __u64 reference)
 {
 	__u64 shift = !ARCH_ZGC_ADDRESS_OVERLAPS_COLOUR ? 16
 		      : reference & 1 << 12		? 13
@@ -219,8 +218,8 @@ VM_INLINE __u64 hotspot_uncolour(const struct hotspot_layout *layout, __u64 refe
 }
 
 /* The object that a field of another refers to. */
-VM_INLINE __u64 hotspot_reference(const struct hotspot_layout *layout, __u64 field,
-				  rule_reader read, void *memory)
+ABI_INLINE __u64 hotspot_reference(const struct hotspot_layout *layout, __u64 field,
+				   rule_reader read, void *memory)
 {
 	__u64 reference = vm_field(read, memory, field);
 
@@ -231,23 +230,23 @@ VM_INLINE __u64 hotspot_reference(const struct hotspot_layout *layout, __u64 fie
 }
 
 /* The same for a field of one of the JVM's own structures. */
-VM_INLINE __u64 hotspot_root(const struct hotspot_layout *layout, __u64 field, int is_handle,
-			     rule_reader read, void *memory)
+ABI_INLINE __u64 hotspot_root(const struct hotspot_layout *layout, __u64 field, int is_handle,
+			      rule_reader read, void *memory)
 {
 	__u64 root = read(memory, field);
 
 	return hotspot_uncolour(layout, is_handle ? read(memory, root) : root);
 }
 
-VM_INLINE __u64 hotspot_class(const struct hotspot_layout *layout, __u64 object, rule_reader read,
-			      void *memory)
+ABI_INLINE __u64 hotspot_class(const struct hotspot_layout *layout, __u64 object, rule_reader read,
+			       void *memory)
 {
 	return read(memory, object + layout->class_offset) >> layout->class_shift &
 	       ~0ULL >> (64 - layout->class_bits);
 }
 
-VM_INLINE void hotspot_awaited(const struct hotspot_layout *layout, __u64 thread,
-			       struct awaited *awaited, rule_reader read, void *memory)
+ABI_INLINE void hotspot_awaited(const struct hotspot_layout *layout, __u64 thread,
+				struct awaited *awaited, rule_reader read, void *memory)
 {
 	__u64 monitor = read(memory, thread + layout->thread_monitor), object;
 
@@ -267,8 +266,8 @@ VM_INLINE void hotspot_awaited(const struct hotspot_layout *layout, __u64 thread
 /* ---- Both ---- */
 
 /* For a thread with this state and stack pointer, in a futex wait on `word`. */
-VM_INLINE void vm_awaited(const struct vm_layout *layout, __u64 state, __u64 word, __u64 sp,
-			  struct awaited *awaited, rule_reader read, void *memory)
+ABI_INLINE void vm_awaited(const struct vm_layout *layout, __u64 state, __u64 word, __u64 sp,
+			   struct awaited *awaited, rule_reader read, void *memory)
 {
 	*awaited = (struct awaited){ .hint = HINT_PYTHON_MUTEX };
 	if (state && layout->kind == VM_HOTSPOT)
@@ -280,14 +279,14 @@ VM_INLINE void vm_awaited(const struct vm_layout *layout, __u64 state, __u64 wor
 /* Above these, the ZGC of older JVMs has colours that change while the object stays. */
 #define AWAITED_ADDRESS_BITS 42
 
-VM_INLINE __u64 awaited_id(__u64 image, const struct awaited *awaited)
+ABI_INLINE __u64 awaited_id(__u64 image, const struct awaited *awaited)
 {
 	return hash_mix(hash_mix(image + awaited->hint, awaited->class),
 			awaited->address % (1ULL << AWAITED_ADDRESS_BITS)) |
 	       1;
 }
 
-VM_INLINE __u32 awaited_flags(const struct awaited *awaited)
+ABI_INLINE __u32 awaited_flags(const struct awaited *awaited)
 {
 	return WAIT_FOR_OBJECT | (awaited->hint == HINT_JAVA_MONITOR ? WAIT_RECHECKS : 0);
 }

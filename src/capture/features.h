@@ -41,7 +41,8 @@ extern const struct feature_info feature_infos[FEATURE_COUNT];
 
 struct features {
 	bool has[FEATURE_COUNT];
-	bool preempts_hooks; /* so the hooks of system calls need spares: see bpf/calls.bpf.c */
+	bool preempts_hooks; /* so the hooks of system calls need spares: see bpf/hooks/calls.bpf.c
+			      */
 };
 
 /*

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "bpf/abi/mmap_locks.h"
-#include "capture/shelter.h"
+#include "capture/call_in_child.h"
 
 /* A holder that is only preempted, or is unmapping much, lets go well within this time. */
 #define PATIENCE_US G_USEC_PER_SEC
@@ -203,7 +203,7 @@ static void close_unclosed(void)
 		if (fd < MOST_DESCRIPTORS)
 			is_probe[fd] = false;
 		g_mutex_unlock(&mutex);
-		shelter_call(SYS_close, fd, 0, 0);
+		call_in_child(SYS_close, fd, 0, 0);
 		g_mutex_lock(&mutex);
 	}
 }

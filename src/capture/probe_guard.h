@@ -17,7 +17,7 @@
 
 #include <stdbool.h>
 
-/* Comes first. It takes a copy of the link of the iterator in bpf/mmap_locks.bpf.c. */
+/* Comes first. It takes a copy of the link of the iterator in bpf/hooks/mmap_locks.bpf.c. */
 void probe_guard_start(int scan_link_fd);
 
 /*

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "capture/probe_guard.h"
-#include "capture/shelter.h"
+#include "capture/call_in_child.h"
 
 /* Debian 12's libbpf and headers are older than Linux 6.6, which has these. */
 #define ATTACH_UPROBE_MULTI 48
@@ -49,7 +49,7 @@ static int create_multi_link(int program_fd, int32_t pid, const char *path, cons
 		offsets[i] = g_array_index(probes, struct probe, i).file_offset;
 		cookies[i] = g_array_index(probes, struct probe, i).cookie;
 	}
-	return shelter_call(SYS_bpf, BPF_LINK_CREATE, (long)&attributes, sizeof(attributes));
+	return call_in_child(SYS_bpf, BPF_LINK_CREATE, (long)&attributes, sizeof(attributes));
 }
 
 /* No probe is placed, as the kernel refuses a folder. */

@@ -44,10 +44,11 @@ static void add_if_listed(const struct kernel_symbol *symbol, const struct funct
 			continue;
 		for (int i = 0; i < ABI_RANGES; i++) {
 			if (!ranges[i].end) {
-				ranges[i] = (struct code_range){ .start = symbol->start,
-								 .end = symbol->end,
-								 .flags = functions->flags |
-									  WAIT_KERNEL };
+				ranges[i] = (struct code_range){
+					.start = symbol->start,
+					.end = symbol->end,
+					.flags = functions->flags | WAIT_OF(WAIT_KIND_KERNEL_LOCK)
+				};
 				break;
 			}
 		}

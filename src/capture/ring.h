@@ -1,4 +1,4 @@
-/* The reading side of the ring of records; bpf/ring.h has the protocol. */
+/* The reading side of the ring of records; bpf/core/ring.h has the protocol. */
 #pragma once
 
 #include <stddef.h>

@@ -15,7 +15,7 @@ struct lockprof_bpf;
 GPtrArray *uprobes_new_links(void);
 
 enum probed_call {
-	PROBED_LOCK_CALL, /* see bpf/lock_calls.bpf.c */
+	PROBED_LOCK_CALL, /* see bpf/holds/lock_calls.bpf.c */
 	PROBED_SWITCH,	  /* see bpf/abi/switches.h */
 };
 
@@ -28,7 +28,7 @@ int uprobes_attach_calls(struct lockprof_bpf *skeleton, enum probed_call call, u
  */
 uint64_t uprobes_calibrate(struct lockprof_bpf *skeleton);
 
-/* The rest is for Go: see bpf/goroutine.bpf.c. */
+/* The rest is for Go: see bpf/runtimes/goroutine.bpf.c. */
 /* Attaches those of the struct probe_points that have this role. Returns 0, or an errno. */
 int uprobes_attach(struct lockprof_bpf *skeleton, uint32_t pid, int file, const GArray *points,
 		   enum probe_role role, GPtrArray *links);

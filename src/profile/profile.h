@@ -9,7 +9,7 @@
 
 #include <glib.h>
 
-#include "bpf/use.h"
+#include "bpf/abi/use.h"
 #include "profile/frame.h"
 #include "profile/mode.h"
 
@@ -81,8 +81,8 @@ struct thread {
 };
 
 /*
- * Sparse, in order of bucket (see bpf/bucket.h). An acquisition that sleeps again moves to a later
- * bucket, so in one slice of a trace a count may be negative; readers take that as 0.
+ * Sparse, in order of bucket (see bpf/abi/bucket.h). An acquisition that sleeps again moves to a
+ * later bucket, so in one slice of a trace a count may be negative; readers take that as 0.
  */
 struct histogram {
 	uint32_t length;

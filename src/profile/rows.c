@@ -3,7 +3,7 @@
  * own: an entry is a row followed by the lock that it belongs to.
  */
 #include "base/arithmetic.h"
-#include "bpf/bucket.h"
+#include "bpf/abi/bucket.h"
 #include "profile/index.h"
 #include "profile/profile.h"
 

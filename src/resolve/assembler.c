@@ -180,13 +180,13 @@ void assembler_add_scan(struct assembler *assembler, const struct scan *scan)
 	scan_add_stacks(scan, &assembler->unwinder);
 	for (guint i = 0; i < scan->snapshots->len; i++) {
 		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
-		bool is_waiting = snapshot->lock && !(snapshot->wait_flags & WAIT_KERNEL);
+		bool is_waiting = snapshot->lock && !wait_has(snapshot->wait_flags, TRAIT_KERNEL);
 
 		if (snapshot->user_stack == snapshot->sleep_id && snapshot->counted &&
-		    (is_waiting || snapshot->is_in_question))
+		    (is_waiting || snapshot->is_unclassified))
 			places_answer(&assembler->places,
 				      catalog_stack(catalog, snapshot->sleep_id),
-				      is_waiting ? snapshot->wait_flags : WAIT_ASLEEP);
+				      is_waiting ? snapshot->wait_flags : WAIT_OF(WAIT_KIND_SLEEP));
 	}
 }
 

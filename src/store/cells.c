@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "bpf/bucket.h"
+#include "bpf/abi/bucket.h"
 
 /* Over a century, and four of them still add up. */
 #define MOST_SUM ((INT64_C(1) << 62) - 1)

@@ -1,7 +1,7 @@
 /* Where a function keeps its caller's state, from call frame information or from its code. */
 #pragma once
 
-#include "bpf/rule.h"
+#include "bpf/abi/rule.h"
 #include "symbols/arch.h"
 
 struct frame_layout {

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "bpf/arch_abi.h"
+#include "bpf/abi/arch.h"
 #include "symbols/sorted.h"
 
 #define READ_BUFFER_BYTES (64 * 1024)

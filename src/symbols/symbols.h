@@ -9,7 +9,7 @@
 
 #include <glib.h>
 
-#include "bpf/rule.h"
+#include "bpf/abi/rule.h"
 #include "profile/frame.h"
 
 /* The cache of open files, shared by all processes. */

@@ -1,6 +1,6 @@
 #include "target/remote.h"
 
-#include "bpf/arch_abi.h"
+#include "bpf/abi/arch.h"
 #include "target/peek.h"
 
 /* A read is handed to another thread, so its cost hardly depends on its size. */

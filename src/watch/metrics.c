@@ -1,6 +1,6 @@
 #include "watch/metrics.h"
 
-#include "bpf/bucket.h"
+#include "bpf/abi/bucket.h"
 #include "output/export/prometheus.h"
 #include "watch/series_table.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bpf/bucket.h"
+#include "bpf/abi/bucket.h"
 #include "output/format.h"
 
 #define US 1000ULL

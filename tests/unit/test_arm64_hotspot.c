@@ -1,5 +1,5 @@
 /* HotSpot's references as they are read on arm64, whichever machine runs this test. */
-#define __TARGET_ARCH_arm64 /* NOLINT: it is the name by which bpf/arch_abi.h chooses. */
+#define __TARGET_ARCH_arm64 /* NOLINT: it is the name by which bpf/abi/arch.h chooses. */
 
 #include <glib.h>
 

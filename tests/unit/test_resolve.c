@@ -165,9 +165,9 @@ static void test_behaviour_decides_whether_a_condvar_or_a_semaphore_is_a_lock(vo
 	g_assert_true(is_inferred(condvar, word, SIGN_PASSED_ON, 60, 0));
 	g_assert_false(is_inferred(condvar, word, SIGN_PASSED_ON, 20, 0));
 	g_assert_false(is_inferred(condvar, word, SIGN_PASSED_ON, 60, 30));
-	g_assert_false(is_inferred(condvar, word, SIGN_BY_FELLOW, 90, 0));
-	g_assert_true(is_inferred(semaphore, &seats, SIGN_BY_FELLOW, 90, 0));
-	g_assert_false(is_inferred(semaphore, &seats, SIGN_BY_FELLOW, 30, 0));
+	g_assert_false(is_inferred(condvar, word, SIGN_BY_PAST_WAITER, 90, 0));
+	g_assert_true(is_inferred(semaphore, &seats, SIGN_BY_PAST_WAITER, 90, 0));
+	g_assert_false(is_inferred(semaphore, &seats, SIGN_BY_PAST_WAITER, 30, 0));
 }
 
 static void test_places_that_one_release_wakes_become_one_lock(void)
@@ -219,7 +219,7 @@ static void sleep_on(struct replay *replay, uint32_t tid, pthread_mutex_t *mutex
 		.tid = getpid(), /* whose memory is read */
 		.inner_tid = tid,
 		.wait_flags = WAIT_ON_TWO,
-		.state = STRETCH_SLEEPING,
+		.state = TASK_IS_SLEEPING,
 	};
 
 	mutex->__data.__lock = 2;

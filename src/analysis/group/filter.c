@@ -111,8 +111,9 @@ bool filter_check_types(const struct filter *filter, const struct profile *const
 
 	for (guint i = 0; i < user_types->len; i++)
 		add_type(types, seen, user_types->pdata[i]);
-	for (uint32_t flags = 0; flags <= WAIT_JOURNAL; flags++)
-		add_type(types, seen, kernel_lock_type(flags));
+	for (uint32_t kind = WAIT_KIND_KERNEL_LOCK; kind <= WAIT_KIND_JOURNAL; kind++)
+		for (uint32_t flags = WAIT_OF(kind); flags <= WAIT_OF(kind) + WAIT_MUTEX; flags++)
+			add_type(types, seen, kernel_lock_type(flags));
 	for (size_t p = 0; p < count; p++)
 		for (guint i = 0; i < profiles[p]->locks->len; i++)
 			add_type(types, seen,

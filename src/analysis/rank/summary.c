@@ -8,7 +8,7 @@
 #include "analysis/rank/summary.h"
 
 #include "base/arithmetic.h"
-#include "bpf/bucket.h"
+#include "bpf/abi/bucket.h"
 
 /* That of UINT64_MAX. Only a damaged recording has a later one. */
 #define LAST_BUCKET 251

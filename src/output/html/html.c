@@ -8,7 +8,7 @@
 #include "analysis/explain/timed_holds.h"
 #include "analysis/trend.h"
 #include "analysis/rank/worst.h"
-#include "bpf/bucket.h"
+#include "bpf/abi/bucket.h"
 #include "output/escape.h"
 #include "output/html/flame.h"
 #include "output/format.h"

@@ -1,6 +1,6 @@
 /* The JSON report. Its members are a promise: see docs/formats.md. */
 #include "analysis/rank/worst.h"
-#include "bpf/bucket.h"
+#include "bpf/abi/bucket.h"
 #include "output/json/json_holds.h"
 
 #define SCHEMA 1

@@ -1,6 +1,6 @@
 /* The lengths of a lock's waits, in powers of two. */
 #include "analysis/quantity.h"
-#include "bpf/bucket.h"
+#include "bpf/abi/bucket.h"
 #include "output/text/text.h"
 
 #define BUCKETS_PER_ROW 4

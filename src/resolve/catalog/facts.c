@@ -65,9 +65,9 @@ void facts_tell_awaited(const struct assembler_plan *plan, struct catalog *catal
 {
 	for (guint i = 0; i < scan->snapshots->len; i++) {
 		const struct thread_snapshot *sleeper = snapshot_at(scan->snapshots, i);
-		bool is_unclaimed =
-			sleeper->lock &&
-			!(sleeper->wait_flags & (WAIT_KERNEL | WAIT_ASLEEP | WAIT_FOR_OBJECT));
+		bool is_unclaimed = sleeper->lock &&
+				    wait_kind(sleeper->wait_flags) == WAIT_KIND_FUTEX &&
+				    !(sleeper->wait_flags & WAIT_FOR_OBJECT);
 		const struct process *process =
 			is_unclaimed ? processes_peek(plan->processes, sleeper->pid) : NULL;
 		struct vm *vm = vm_of(process ? process->space : NULL, scan->time_ns);

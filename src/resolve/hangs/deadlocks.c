@@ -18,7 +18,7 @@ static bool is_still_asleep(struct search *search, const struct thread_snapshot 
 
 		search->still = g_hash_table_new(NULL, NULL);
 		for (guint i = 0; i < after->len; i++)
-			if (snapshot_at(after, i)->state > STRETCH_RUNNABLE)
+			if (snapshot_at(after, i)->state > TASK_IS_RUNNABLE)
 				g_hash_table_add(search->still,
 						 GSIZE_TO_POINTER(snapshot_at(after, i)->stall_id));
 	}

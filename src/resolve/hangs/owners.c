@@ -11,15 +11,16 @@ static struct tally_key key_of(const struct thread_snapshot *snapshot)
 		.kind = TALLY_WAIT,
 		.thread = snapshot->thread,
 		.lock = snapshot->lock,
-		.stacks = { snapshot->user_stack,
-			    snapshot->wait_flags & WAIT_KERNEL ? snapshot->kernel_stack : 0 },
+		.stacks = { snapshot->user_stack, wait_has(snapshot->wait_flags, TRAIT_KERNEL)
+							  ? snapshot->kernel_stack
+							  : 0 },
 		.wait.flags = snapshot->wait_flags,
 	};
 }
 
 static bool is_asleep_on_lock(const struct thread_snapshot *snapshot)
 {
-	return (snapshot->lock || snapshot->wait_flags) && snapshot->state != STRETCH_RUNNABLE;
+	return (snapshot->lock || snapshot->wait_flags) && snapshot->state != TASK_IS_RUNNABLE;
 }
 
 void owners_unmask(struct resolver *resolver, const struct scan *scan)
@@ -30,7 +31,7 @@ void owners_unmask(struct resolver *resolver, const struct scan *scan)
 		struct wait_facts facts;
 		uint64_t address;
 
-		if (!snapshot->lock || snapshot->wait_flags & WAIT_KERNEL)
+		if (!snapshot->lock || wait_has(snapshot->wait_flags, TRAIT_KERNEL))
 			continue;
 		facts = resolver_facts(resolver, &key);
 		if (!facts.word || facts.word->unmasked || !facts.user_stack ||
@@ -174,7 +175,7 @@ static void find_owner(struct stuck *stuck, const struct word *word, const struc
 {
 	const struct thread_snapshot *waiter = stuck->waiter;
 
-	if (waiter->wait_flags & WAIT_KERNEL) {
+	if (wait_has(waiter->wait_flags, TRAIT_KERNEL)) {
 		stuck->owner_tid = waiter->owner_tid;
 		if (stuck->owner_tid)
 			stuck->owner =
@@ -254,18 +255,19 @@ static void blame_owner(struct resolver *resolver, struct long_waits *long_waits
 	if (owner) {
 		now.stacks.user = owner->user_stack;
 		now.stacks.kernel = owner->kernel_stack;
-		now.blocked_on = owner->label;
+		now.blocked_on = owner->blame_id;
 		now.state = owner->state;
 	}
 
 	struct holder holder = { now.thread,
-				 { now.stacks.user,
-				   waiter->wait_flags & WAIT_KERNEL ? now.stacks.kernel : 0 } };
+				 { now.stacks.user, wait_has(waiter->wait_flags, TRAIT_KERNEL)
+							    ? now.stacks.kernel
+							    : 0 } };
 
 	row.thread = resolver_thread(resolver, holder.thread);
 	row.stack = resolver_stack(resolver, holder.stacks.user, holder.stacks.kernel);
 	profile_add_hold(resolver->profile, lock, &row);
-	long_waits_add_owner(long_waits, waiter->label, &holder, waiter->accrued_since_ns);
+	long_waits_add_owner(long_waits, waiter->blame_id, &holder, waiter->accrued_since_ns);
 	if (owner) {
 		uint64_t known_ns =
 			end_ns - CLAMP(owner->since_ns, waiter->accrued_since_ns, end_ns);

@@ -83,15 +83,15 @@ static void copy_script(const struct scanner *scanner, struct scan *scan, GHashT
 }
 
 /*
- * A wait without WAIT_ASLEEP takes its own stack when it ends. It needs this if it is booked before
+ * A wait without TRAIT_SLEEP takes its own stack when it ends. It needs this if it is booked before
  * that, or if its place may put it in another queue.
  */
 static bool needs_stack(const struct scanner *scanner, const struct thread_snapshot *snapshot,
 			enum pass pass)
 {
 	return snapshot->user_stack == snapshot->sleep_id && snapshot->tid &&
-	       !(pass == PASS_SEED && !(snapshot->wait_flags & WAIT_ASLEEP) &&
-		 (snapshot->wait_flags & WAIT_KERNEL ||
+	       !(pass == PASS_SEED && !wait_has(snapshot->wait_flags, TRAIT_SLEEP) &&
+		 (wait_has(snapshot->wait_flags, TRAIT_KERNEL) ||
 		  wait_is_like_mutex(snapshot->wait_flags))) &&
 	       !g_hash_table_contains(scanner->copied, sleep_key(snapshot));
 }
@@ -127,7 +127,8 @@ static void copy_locks(struct scan *scan)
 		struct thread_snapshot *waiter = snapshot_at(scan->snapshots, i);
 		char bytes[2 * LOCK_REACH_BYTES];
 
-		if (waiter->accrued_ns && waiter->tid && !(waiter->wait_flags & WAIT_KERNEL) &&
+		if (waiter->accrued_ns && waiter->tid &&
+		    !wait_has(waiter->wait_flags, TRAIT_KERNEL) &&
 		    peek_memory(waiter->tid, waiter->address - LOCK_REACH_BYTES, bytes,
 				sizeof(bytes)))
 			g_hash_table_insert(scan->locks, waiter, g_memdup2(bytes, sizeof(bytes)));
@@ -175,7 +176,7 @@ struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass secon
 		const struct thread_snapshot *snapshot = snapshot_at(before, i);
 		bool is_copied = needs_stack(scanner, snapshot, first);
 
-		if (snapshot->state == STRETCH_RUNNING)
+		if (snapshot->state == TASK_IS_RUNNING)
 			continue;
 		g_hash_table_insert(scan->sleeps, sleep_key(snapshot),
 				    is_copied ? copy_stack(snapshot) : NULL);
@@ -214,7 +215,7 @@ void scan_add_stacks(const struct scan *scan, const struct unwinder *unwinder)
 
 bool scan_is_still(const struct scan *scan, const struct thread_snapshot *snapshot)
 {
-	return snapshot->state != STRETCH_RUNNING &&
+	return snapshot->state != TASK_IS_RUNNING &&
 	       g_hash_table_contains(scan->sleeps, sleep_key(snapshot));
 }
 

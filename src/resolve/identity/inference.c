@@ -19,7 +19,7 @@ void signs_add(struct signs *signs, const struct tally *wait)
 	signs->kept_turns += key->signs & (SIGN_KEPT_TURN | SIGN_OUT_OF_TURN) ? wait->count : 0;
 	signs->in_vain += key->signs & SIGN_IN_VAIN ? wait->count : 0;
 	signs->by_outsider += key->signs & SIGN_BY_OUTSIDER ? wait->count : 0;
-	signs->undone_ns += key->flags & WAIT_UNDONE ? wait->ns : 0;
+	signs->undone_ns += key->flags & WAIT_SEM_UNDO ? wait->ns : 0;
 	if (key->outcome == OUTCOME_SLEPT) {
 		signs->woken_ns += wait->ns;
 		signs->woken += wait->count;
@@ -29,7 +29,7 @@ void signs_add(struct signs *signs, const struct tally *wait)
 		signs->passed_on_ns += wait->ns;
 		signs->passed_on += wait->count;
 	}
-	if (key->signs & SIGN_BY_FELLOW) {
+	if (key->signs & SIGN_BY_PAST_WAITER) {
 		signs->by_fellow_ns += wait->ns;
 		signs->by_fellow += wait->count;
 	}

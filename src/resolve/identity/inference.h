@@ -1,4 +1,4 @@
-/* Weighs the signs of bpf/behaviour.h, for a wait that may be for a lock or for work. */
+/* Weighs the signs of bpf/waits/behaviour.h, for a wait that may be for a lock or for work. */
 #pragma once
 
 #include "runtimes/runtime.h"
@@ -11,7 +11,7 @@ struct signs {
 	uint64_t by_fellow_ns;
 	uint64_t on_held_ns;	    /* on a word with a value that a held lock has */
 	uint64_t holder_reading_ns; /* blame for a holder that was reading from a pipe */
-	uint64_t undone_ns;	    /* with WAIT_UNDONE */
+	uint64_t undone_ns;	    /* with WAIT_SEM_UNDO */
 	uint64_t passed_on;
 	uint64_t by_fellow;
 	uint64_t woken;

@@ -51,11 +51,11 @@ struct object *objects_find_kernel_lock(struct objects *objects, const struct wa
 	uint64_t address = facts->word ? facts->word->address : 0;
 	g_autofree char *site_key =
 		g_strdup_printf("kernel:%s:%u:%s", type, facts->pid, site ? site : "");
-	g_autofree char *key =
-		address ? g_strdup_printf("kernel:%s:%" PRIx64, type,
-					  facts->flags & WAIT_ASLEEP ? facts->word->entry.id
-								     : address)
-			: g_strdup(site_key);
+	g_autofree char *key = address ? g_strdup_printf("kernel:%s:%" PRIx64, type,
+							 wait_has(facts->flags, TRAIT_SLEEP)
+								 ? facts->word->entry.id
+								 : address)
+				       : g_strdup(site_key);
 	struct leader *leader = g_hash_table_lookup(objects->by_kernel_site, site_key);
 	struct object *object = g_hash_table_lookup(objects->by_key, key);
 

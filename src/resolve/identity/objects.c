@@ -96,7 +96,7 @@ enum clarity objects_clarity(const struct wait_facts *facts)
 {
 	const struct raw_stack *stack = facts->user_stack;
 
-	if (facts->flags & WAIT_KERNEL)
+	if (wait_has(facts->flags, TRAIT_KERNEL))
 		return facts->is_sample ? UNCLEAR : CLEAR;
 	if (!stack || stack->next_queue_id ||
 	    (!stack->is_whole && stack->class.kind == &kind_futex))
@@ -110,12 +110,12 @@ struct object *objects_find(struct objects *objects, const struct wait_facts *fa
 			    uint64_t wait_ns, struct wait_class *class)
 {
 	static const struct wait_class unknown = { .kind = &kind_futex };
-	bool is_placed_sleep = facts->flags & WAIT_ASLEEP && facts->user_stack;
+	bool is_placed_sleep = wait_has(facts->flags, TRAIT_SLEEP) && facts->user_stack;
 	struct word *word = facts->word;
 	struct object *object;
 
 	*class = facts->user_stack ? facts->user_stack->class : unknown;
-	if (facts->flags & WAIT_KERNEL) {
+	if (wait_has(facts->flags, TRAIT_KERNEL)) {
 		*class = (struct wait_class){ .access = facts->flags & WAIT_READ ? ACCESS_READ
 							: facts->flags & WAIT_WRITE
 								? ACCESS_WRITE

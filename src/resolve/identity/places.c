@@ -95,7 +95,7 @@ static uint32_t flags_of(const struct lock_kind *kind, uint32_t wait_flags, bool
 {
 	uint32_t flags = PLACE_KNOWN | kind->place_flags;
 
-	if (wait_flags & WAIT_ASLEEP)
+	if (wait_has(wait_flags, TRAIT_SLEEP))
 		return flags | (is_asked_lock || !kind->idle ? PLACE_SLEEP : 0);
 	if (kind->serves_in_order)
 		flags |= PLACE_IN_ORDER;
@@ -135,7 +135,7 @@ static void classify(const struct places *places, struct raw_stack *stack, uint3
 				: hash_site(scope, &sketch, site_frames_of(kind));
 
 	g_array_unref(sketch.frames);
-	stack->is_yield = wait_flags & WAIT_YIELD;
+	stack->is_yield = wait_kind(wait_flags) == WAIT_KIND_YIELD;
 	stack->place_flags = flags_of(kind, wait_flags, asked);
 	if (stack->place_flags & (PLACE_OWN_WORD | PLACE_UNSURE | PLACE_SLEEP | PLACE_AFTER_YIELDS))
 		stack->queue_id = find_or_add(places, hash, scope, kind)->entry.id;

@@ -1,6 +1,6 @@
 /*
- * Answers the kernel side's questions about places (bpf/place.h), and works out which places are
- * one lock's.
+ * Answers the kernel side's questions about places (bpf/stacks/place.h), and works out which places
+ * are one lock's.
  */
 #pragma once
 

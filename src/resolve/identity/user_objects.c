@@ -250,7 +250,7 @@ struct object *objects_find_user_lock(struct objects *objects, const struct wait
 		wait.address = wait.kind->object ? wait.kind->object(use) : word->address;
 	}
 	asked = stack ? places_asked_lock(objects->places, stack, wait.kind) : NULL;
-	if (facts->flags & WAIT_IN_QUESTION && !asked && wait.kind->idle)
+	if (facts->flags & WAIT_UNCLASSIFIED && !asked && wait.kind->idle)
 		return NULL;
 	wait.site = asked ? asked : stack ? stack->site : NULL;
 	object = asked ? find_asked_lock(objects, &wait) : find_own_lock(objects, &wait);

@@ -14,7 +14,7 @@ static struct object *find_object(struct resolver *resolver, const struct tally_
 	if (key->timed.type < G_N_ELEMENTS(kinds))
 		return objects_find_held_lock(resolver->objects, &facts, kinds[key->timed.type],
 					      time_ns);
-	facts.flags = WAIT_KERNEL | WAIT_MUTEX;
+	facts.flags = WAIT_OF(WAIT_KIND_KERNEL_LOCK) | WAIT_MUTEX;
 	return objects_find(resolver->objects, &facts, time_ns, &unused);
 }
 

@@ -1,6 +1,6 @@
 #include "resolve/rows/parked.h"
 
-#include "bpf/bucket.h"
+#include "bpf/abi/bucket.h"
 
 struct parked {
 	const struct unwinder *unwinder;
@@ -165,7 +165,7 @@ void parked_note_tally(struct parked *parked, const struct tally *tally)
 	uint64_t lock;
 
 	if (!g_hash_table_size(parked->waits) || key->kind != TALLY_WAIT ||
-	    !(key->wait.flags & WAIT_GOROUTINE) || key->wait.outcome != OUTCOME_SLEPT)
+	    wait_kind(key->wait.flags) != WAIT_KIND_GOROUTINE || key->wait.outcome != OUTCOME_SLEPT)
 		return;
 	word = catalog_word(parked->unwinder->catalog, key->lock);
 	if (!word || !word->entry.process)

@@ -145,7 +145,7 @@ static enum holder_state blocked_state(struct resolver *resolver,
 	const struct raw_stack *kernel = resolver_raw_stack(resolver, activity->stacks.kernel);
 	const struct raw_stack *user = resolver_raw_stack(resolver, activity->stacks.user);
 
-	if (activity->state == STRETCH_IO)
+	if (activity->state == TASK_IS_IO)
 		return HOLDER_IO;
 	switch (kernel ? kernel->blocking : BLOCKING_OTHER) {
 	case BLOCKING_DISK:
@@ -172,9 +172,9 @@ void resolver_add_activity(struct resolver *resolver, struct lock *lock,
 		.blame_ns = blame_ns,
 	};
 
-	if (activity->state == STRETCH_RUNNING) {
+	if (activity->state == TASK_IS_RUNNING) {
 		row.state = HOLDER_RUNNING;
-	} else if (activity->state == STRETCH_RUNNABLE) {
+	} else if (activity->state == TASK_IS_RUNNABLE) {
 		row.state = HOLDER_PREEMPTED;
 	} else if (activity->blocked_on) {
 		row.blocked_on = resolver_lock_of_word(resolver, activity->blocked_on,

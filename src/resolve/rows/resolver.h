@@ -36,7 +36,7 @@ struct lock *resolver_lock_of_word(struct resolver *resolver, uint64_t word_id, 
 struct holder_activity {
 	uint64_t thread;
 	struct stacks stacks;
-	enum stretch_state state;
+	enum task_state state;
 	uint64_t blocked_on; /* the lock that it waited for, or 0 */
 };
 

@@ -151,7 +151,7 @@ static void add_wait(struct resolver *resolver, const struct sum *sum)
 	if (!sum->object) {
 		/* A sample or a sleep in question was no wait after all. Any other's lock was not
 		 * announced. */
-		if (tally->key.kind == TALLY_WAIT && !(tally->key.wait.flags & WAIT_IN_QUESTION)) {
+		if (tally->key.kind == TALLY_WAIT && !(tally->key.wait.flags & WAIT_UNCLASSIFIED)) {
 			lost->events += tally->count;
 			lost->wait_ns += tally->ns;
 			lost->layer_ns[LAYER_USER] += tally->ns;
@@ -251,7 +251,7 @@ static void add_hold(struct resolver *resolver, struct lock *lock, const struct 
 	};
 	const struct tally_key *key = &tally->key;
 	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->stacks.kernel);
-	struct holder_activity unsampled = { .thread = key->thread, .state = STRETCH_RUNNING };
+	struct holder_activity unsampled = { .thread = key->thread, .state = TASK_IS_RUNNING };
 	struct hold_row row = {
 		.thread = resolver_thread(resolver, key->thread),
 		.stack = resolver_stack(resolver, key->stacks.user, key->stacks.kernel),
@@ -270,7 +270,7 @@ static void add_hold(struct resolver *resolver, struct lock *lock, const struct 
 static void add_activity(struct resolver *resolver, struct lock *lock, const struct tally_key *key,
 			 uint64_t blame_ns)
 {
-	struct holder_activity activity = { key->thread, key->stacks, STRETCH_RUNNING, 0 };
+	struct holder_activity activity = { key->thread, key->stacks, TASK_IS_RUNNING, 0 };
 
 	if (key->kind == TALLY_HOLDER_OFFCPU) {
 		activity.state = key->holder_offcpu.state;
@@ -323,7 +323,7 @@ static bool is_idle(const struct raw_stack *user)
 	return runtimes_refine(user->class, &scene).kind->idle;
 }
 
-/* A CPU sample's key is that of a stretch in STRETCH_RUNNING. */
+/* A CPU sample's key is that of a stretch in TASK_IS_RUNNING. */
 static const char *reason_of(struct resolver *resolver, const struct tally_key *key)
 {
 	static const char *const reasons[BLOCKING_COUNT] = {
@@ -337,13 +337,13 @@ static const char *reason_of(struct resolver *resolver, const struct tally_key *
 	const struct raw_stack *user = resolver_raw_stack(resolver, key->stacks.user);
 	enum blocking blocking = kernel ? kernel->blocking : BLOCKING_OTHER;
 
-	if (key->offcpu.state == STRETCH_RUNNING)
+	if (key->offcpu.state == TASK_IS_RUNNING)
 		return "cpu";
-	if (key->offcpu.state == STRETCH_RUNNABLE)
+	if (key->offcpu.state == TASK_IS_RUNNABLE)
 		return "preempted";
 	if (blocking == BLOCKING_FUTEX && user && is_idle(user))
 		blocking = BLOCKING_IDLE;
-	if (key->offcpu.state == STRETCH_IO && blocking != BLOCKING_FAULT)
+	if (key->offcpu.state == TASK_IS_IO && blocking != BLOCKING_FAULT)
 		blocking = BLOCKING_DISK;
 	return reasons[blocking];
 }
@@ -351,8 +351,8 @@ static const char *reason_of(struct resolver *resolver, const struct tally_key *
 static void add_time(struct resolver *resolver, const struct tally *tally)
 {
 	static const char states[] = {
-		[STRETCH_RUNNING] = 'R', [STRETCH_RUNNABLE] = 'R', [STRETCH_SLEEPING] = 'S',
-		[STRETCH_BLOCKED] = 'D', [STRETCH_IO] = 'D',	   [STRETCH_STOPPED] = 'T',
+		[TASK_IS_RUNNING] = 'R', [TASK_IS_RUNNABLE] = 'R', [TASK_IS_SLEEPING] = 'S',
+		[TASK_IS_BLOCKED] = 'D', [TASK_IS_IO] = 'D',	   [TASK_IS_STOPPED] = 'T',
 	};
 	const struct tally_key *key = &tally->key;
 	struct time_row row = {

@@ -27,7 +27,7 @@ static const struct frame_rule rules[] = {
 
 static void find_goroutines_lock(struct wait_class *class, const struct wait_scene *scene)
 {
-	if (!(scene->flags & WAIT_GOROUTINE))
+	if (wait_kind(scene->flags) != WAIT_KIND_GOROUTINE)
 		return;
 	if (scene->flags & (WAIT_READ | WAIT_WRITE))
 		*class = (struct wait_class){ .kind = &rwmutex,

@@ -145,9 +145,9 @@ const char *kernel_lock_type(uint32_t flags)
 {
 	bool is_shared = flags & (WAIT_READ | WAIT_WRITE);
 
-	if (flags & WAIT_FOLIO)
+	if (wait_kind(flags) == WAIT_KIND_FOLIO)
 		return "folio_lock";
-	if (flags & WAIT_JOURNAL)
+	if (wait_kind(flags) == WAIT_KIND_JOURNAL)
 		return "journal";
 	if (flags & WAIT_MUTEX)
 		return "mutex";
@@ -167,5 +167,5 @@ enum layer kernel_lock_layer(uint32_t flags)
 
 bool kernel_lock_is_journal(const struct lock_info *info)
 {
-	return !g_strcmp0(info->type, kernel_lock_type(WAIT_JOURNAL));
+	return !g_strcmp0(info->type, kernel_lock_type(WAIT_OF(WAIT_KIND_JOURNAL)));
 }

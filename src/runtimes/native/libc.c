@@ -237,7 +237,7 @@ bool libc_retakes_mutex(const struct wait_scene *scene)
 
 static void refine_wait(struct wait_class *class, const struct wait_scene *scene)
 {
-	if (scene->flags & WAIT_ASLEEP && !class->kind->is_sleep)
+	if (wait_has(scene->flags, TRAIT_SLEEP) && !class->kind->is_sleep)
 		class->kind = &kind_sleep;
 	if (class->kind == &kind_condvar && libc_retakes_mutex(scene))
 		*class = (struct wait_class){ .kind = &kind_mutex, .retaken = true };

@@ -1,6 +1,6 @@
 /*
- * PostgreSQL. The kernel side reads each backend's wait event: see bpf/postgres.h. The server
- * exports its symbols for its extensions, so a stripped one has all that is needed.
+ * PostgreSQL. The kernel side reads each backend's wait event: see bpf/runtimes/postgres.h. The
+ * server exports its symbols for its extensions, so a stripped one has all that is needed.
  */
 #include "runtimes/servers/postgres_locks.h"
 #include "symbols/evaluate.h"

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "bpf/postgres_abi.h"
+#include "bpf/abi/postgres.h"
 #include "runtimes/runtime.h"
 
 /* `my_proc` and `my_event` are the addresses of MyProc and my_wait_event_info, or 0. */

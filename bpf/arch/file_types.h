@@ -1,0 +1,147 @@
+/*
+ * The kernel's types for file locks and System V semaphores. CO-RE ignores what follows "___" in a
+ * name, so those add to the types of kernel.h, or give another version's layout.
+ */
+#pragma once
+
+#include "bpf/arch/kernel.h"
+
+#define FL_FLOCK 0x2
+#define FL_ACCESS 0x8
+#define FL_OFDLCK 0x400
+#define F_RDLCK 0
+#define F_WRLCK 1
+#define F_UNLCK 2
+#define SEM_UNDO 0x1000
+#define INITIAL_PID_NAMESPACE 0xeffffffc
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+/* Linux 6.9 moved these fields from the file_lock, where they begin with "fl_". */
+struct file_lock_core {
+	struct file_lock_core *flc_blocker;
+	struct list_head flc_list;
+	struct list_head flc_blocked_member;
+	void *flc_owner;
+	unsigned int flc_flags;
+	unsigned char flc_type;
+	int flc_pid;
+	struct wait_queue_head flc_wait;
+	struct file *flc_file;
+};
+
+struct file_lock {
+	struct file_lock_core c;
+	long long fl_start;
+	long long fl_end;
+};
+
+struct file_lock___flat {
+	struct file_lock *fl_blocker;
+	struct list_head fl_list;
+	struct list_head fl_blocked_member;
+	void *fl_owner;
+	unsigned int fl_flags;
+	unsigned char fl_type;
+	unsigned int fl_pid;
+	struct wait_queue_head fl_wait;
+	struct file *fl_file;
+};
+
+struct file_lock_context {
+	struct list_head flc_flock;
+	struct list_head flc_posix;
+};
+
+struct super_block___locks {
+	__u32 s_dev;
+};
+
+struct inode___locks {
+	struct super_block___locks *i_sb;
+	unsigned long i_ino;
+	__u32 i_generation;
+	struct file_lock_context *i_flctx;
+};
+
+struct qstr___locks {
+	__u64 hash_len;
+	const unsigned char *name;
+};
+
+struct dentry___locks {
+	struct dentry___locks *d_parent;
+	struct qstr___locks d_name;
+};
+
+struct vfsmount___locks {
+	struct dentry___locks *mnt_root;
+};
+
+struct mount___locks {
+	struct mount___locks *mnt_parent;
+	struct dentry___locks *mnt_mountpoint;
+	struct vfsmount___locks mnt;
+};
+
+struct path___locks {
+	struct vfsmount___locks *mnt;
+	struct dentry___locks *dentry;
+};
+
+struct file___locks {
+	struct path___locks f_path;
+	struct inode___locks *f_inode;
+};
+
+struct fdtable___locks {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct___locks {
+	struct fdtable___locks *fdt;
+};
+
+struct sembuf {
+	unsigned short sem_num;
+	short sem_op;
+	short sem_flg;
+};
+
+struct sem {
+	struct pid *sempid;
+	struct list_head pending_alter;
+};
+
+struct sem_undo {
+	short semadj[1];
+};
+
+struct sem_undo___apart {
+	short *semadj;
+};
+
+struct sem_queue {
+	struct list_head list;
+	struct task_struct *sleeper;
+	struct sem_undo *undo;
+	struct pid *pid;
+	int status;
+	struct sembuf *blocking;
+	bool alter;
+};
+
+struct ipc_namespace {
+	struct ns_common ns;
+};
+
+struct nsproxy {
+	struct ipc_namespace *ipc_ns;
+};
+
+struct task_struct___ipc {
+	struct nsproxy *nsproxy;
+};
+
+#pragma clang attribute pop

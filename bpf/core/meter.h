@@ -1,0 +1,48 @@
+/* Each hook goes through this gate, which is shut in a rest, and times one call in so many. */
+#pragma once
+
+#include "bpf/core/work.h"
+
+#define METER_BITS 5
+#define METER_GOLDEN 0x9e3779b97f4a7c15ULL
+/* A call that takes longer has been preempted, or its virtual CPU has. */
+#define METER_LONGEST_NS 200000
+
+/* The time, if this call is one to be timed; else 0. The choice keeps to no period. */
+static __always_inline __u64 meter_begin(void)
+{
+	struct work *work = work_at(bpf_get_smp_processor_id(), 0);
+
+	return work && !(++work->head.calls * METER_GOLDEN >> (64 - METER_BITS))
+		       ? bpf_ktime_get_ns()
+		       : 0;
+}
+
+int meter_end(__u64 began_ns);
+
+/* Keeps the hook's longest run, which began at this time. */
+int meter_note_run(enum atomic_hook hook, __u64 began_ns);
+
+#define METERED_IF(is_open, call)                                                                  \
+	do {                                                                                       \
+		__u64 began_ns = meter_begin();                                                    \
+                                                                                                   \
+		if (is_open)                                                                       \
+			(call);                                                                    \
+		if (began_ns)                                                                      \
+			meter_end(began_ns);                                                       \
+	} while (0)
+
+#define METERED(call) METERED_IF(!control.is_resting, call)
+
+/* The same for a hook that may run with interrupts off. */
+#define METERED_ATOMIC_IF(hook, is_open, call)                                                     \
+	do {                                                                                       \
+		__u64 run_began_ns = config.times_hooks ? bpf_ktime_get_ns() : 0;                  \
+                                                                                                   \
+		METERED_IF(is_open, call);                                                         \
+		if (config.times_hooks)                                                            \
+			meter_note_run(hook, run_began_ns);                                        \
+	} while (0)
+
+#define METERED_ATOMIC(hook, call) METERED_ATOMIC_IF(hook, !control.is_resting, call)

@@ -1,0 +1,49 @@
+/*
+ * A thread that requeues a sleeper cannot reach its struct thread. It joins the new queue on the
+ * sleeper's behalf, and leaves a note for it. Whoever takes that note must leave the queue.
+ */
+#pragma once
+
+#include "bpf/core/blame.h"
+
+#define MOVE_SLOT_BITS 16
+
+/* By the slot of the sleeper's word: the new slot plus one, and above that a time; or 0. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, __u64);
+	__uint(max_entries, LOCK_SLOTS);
+} moves __weak SEC(".maps");
+
+struct move {
+	__u32 slot;	/* NO_SLOT if there was no move */
+	__u64 ready_ns; /* how long before the move the sleeper had been signalled */
+};
+
+static __always_inline bool move_put(__u32 from_slot, struct move move)
+{
+	__u64 *note = bpf_map_lookup_elem(&moves, &from_slot);
+
+	if (!control.has_moves)
+		control.has_moves = true;
+	return note && !__sync_val_compare_and_swap(
+			       note, 0, move.ready_ns << MOVE_SLOT_BITS | (move.slot + 1));
+}
+
+static __always_inline struct move move_take(__u32 from_slot)
+{
+	__u64 *note = control.has_moves ? bpf_map_lookup_elem(&moves, &from_slot) : NULL;
+	__u64 bits = note && *note ? __sync_lock_test_and_set(note, 0) : 0;
+
+	return (struct move){ bits ? bits % (1 << MOVE_SLOT_BITS) - 1 : NO_SLOT,
+			      bits >> MOVE_SLOT_BITS };
+}
+
+static __always_inline void move_drop(__u32 from_slot, __u64 now_ns)
+{
+	__u32 slot = move_take(from_slot).slot;
+
+	if (slot != NO_SLOT)
+		blame_leave(slot, NO_SLOT, now_ns);
+}

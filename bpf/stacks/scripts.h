@@ -1,0 +1,26 @@
+/*
+ * What a virtual machine knows of the current task: its interpreted frames, and the object that it
+ * waits for. CPython's mutexes and all of Java's locks have each waiter sleep on a word of its own.
+ */
+#pragma once
+
+#include "bpf/threads/user_memory.h"
+
+/* Fills in work->scripted, and mixes it into work->hash. A brief one is only for vm_mark(). */
+int vm_read_script(struct work *work, struct user_buffer *buffer, int is_brief);
+
+__u64 vm_read_mark(struct work *work);
+
+/*
+ * One native frame runs any number of Python functions, so the stack pointer does not tell their
+ * stacks apart. This hash of the innermost few does.
+ */
+static __always_inline __u64 vm_mark(struct work *work)
+{
+	return control.has_vms ? vm_read_mark(work) : 0;
+}
+
+/* The id, announced, of what a wait on this futex word is for; or 0. Sets work->awaited. */
+__u64 vm_identify(struct work *work, __u64 word);
+/* Tells user space that the two ids are one object's. */
+int vm_note_move(__u64 former_id, __u64 id);

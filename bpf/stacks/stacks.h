@@ -1,0 +1,186 @@
+/* Takes the current task's stacks, and gives their ids. */
+#pragma once
+
+#include "bpf/stacks/scripts.h"
+
+/* No wait, and no period off the CPU, of this length is shown with the stack of another. */
+#define LONG_PERIOD_NS 10000000
+
+/* How much a stack is worth, should it need a copy. */
+enum worth {
+	WORTH_OWN,    /* it never borrows the copy of another event */
+	WORTH_WAIT,   /* it may, while the ring is filling up */
+	WORTH_SAMPLE, /* likewise, and it may get none */
+};
+
+/*
+ * 0 if it has no stack. Sets work->is_stack_borrowed, and work->leaf_flags to the flags of the
+ * leaf's rule or to LEAF_UNKNOWN.
+ */
+__u64 stacks_user(struct work *work, enum worth worth);
+#define LEAF_UNKNOWN 0x100
+
+/* What user space has installed under this key, or 0. */
+__u64 answer_lookup(__u64 key);
+
+/* What user space has said of the waits at this user stack, or all zeros. */
+static __always_inline struct place place_find(__u64 stack)
+{
+	union {
+		__u64 bits;
+		struct place place;
+	} found = { answer_lookup(place_key(stack)) };
+
+	return found.place;
+}
+
+/* Whether this frame is known to be in a user spinlock's loop. */
+int stacks_is_spinning(__u64 salted_image, __u64 frame);
+
+/* For the frames that a helper has left in work->stack; `size_bytes` is what it returned. */
+__u64 stacks_announce_kernel(struct work *work, long size_bytes);
+
+#define KERNEL_STACK_BYTES (ABI_MAX_KERNEL_FRAMES * sizeof(__u64))
+
+static __always_inline __u64 stacks_kernel(void *context, struct work *work)
+{
+	return stacks_announce_kernel(
+		work, bpf_get_stack(context, work->stack.frames, KERNEL_STACK_BYTES, 0));
+}
+
+static __always_inline bool has_user_stack(struct task_struct *task)
+{
+	return task->mm && !(task->flags & (PF_KTHREAD | PF_EXITING)) && arch_user_sp(task);
+}
+
+/* An address above the stack's outermost frame, or a guess. */
+static __always_inline __u64 user_stack_end(struct task_struct *task, __u64 sp)
+{
+	const __u64 largest_bytes = 1ULL << 30, guess_bytes = 15ULL * 1024;
+	__u64 to_control_block = arch_thread_pointer(task) - sp;
+	__u64 to_arguments = task->mm->start_stack - sp;
+	__u64 size_bytes = to_control_block < to_arguments ? to_control_block : to_arguments;
+
+	return sp + (size_bytes < largest_bytes ? size_bytes : guess_bytes);
+}
+
+/* Under a budget, this many times fewer stacks may be taken of the events that can share them. */
+static __always_inline __u64 stack_sampling_divisor(void)
+{
+	return control.is_lean ? 8 : 1;
+}
+
+/* Takes one of a CPU's turns, of which it gets one in each `gap_ns` and can save up `most`. */
+static __always_inline bool rate_limit(__u64 *next_ns, __u64 now_ns, __u64 gap_ns, __u64 most)
+{
+	__u64 earliest_ns = elapsed_ns((most - 1) * gap_ns, now_ns);
+
+	if (*next_ns > now_ns)
+		return false;
+	*next_ns = (*next_ns < earliest_ns ? earliest_ns : *next_ns) + gap_ns;
+	return true;
+}
+
+/* Events from one place share stacks, which are taken anew each time this much has been booked. */
+#define SHARED_STACKS_NS 200000
+/* That grows with the time booked there, but no stack stands for more than this part of it. */
+#define SHARED_STACKS_PARTS 2048
+#define SHARED_STACKS_MOST_NS 4000000
+/* An event that would take a quarter of that has stacks of its own. */
+#define OWN_STACKS_NS (SHARED_STACKS_NS / 4)
+#define ALWAYS_OWN_NS (SHARED_STACKS_MOST_NS / 4)
+
+/* User space forgets a stack that nothing has been booked to for some ten seconds. */
+#define RECENT_PERIOD_TICKS 2048
+#define TICK_NS (1ULL << 20)
+
+static __always_inline struct recent_stacks *recent_pair(struct work *work, __u64 key)
+{
+	return &work->recent[(key >> 32) % (RECENT_STACKS / 2) * 2];
+}
+
+/* NULL if the key has no slot. */
+static __always_inline struct recent_stacks *recent_find(struct work *work, __u64 key)
+{
+	struct recent_stacks *pair = recent_pair(work, key);
+
+	return pair[0].key == key ? &pair[0] : pair[1].key == key ? &pair[1] : NULL;
+}
+
+/* One of two slots: the key's own or, for a key that has neither, the one used less lately. */
+static __always_inline struct recent_stacks *recent_slot(struct work *work, __u64 key)
+{
+	struct recent_stacks *pair = recent_pair(work, key);
+	struct recent_stacks *slot = &pair[1];
+	__u32 ticks = work->now_ns / TICK_NS;
+
+	if (pair[0].key == key ||
+	    (pair[1].key != key && ticks - pair[0].used_ticks > ticks - pair[1].used_ticks))
+		slot = &pair[0];
+	if (slot->key != key)
+		*slot = (struct recent_stacks){ .key = key };
+	if (slot->used_ticks / RECENT_PERIOD_TICKS != ticks / RECENT_PERIOD_TICKS)
+		slot->taken_ns = 0;
+	slot->used_ticks = ticks;
+	return slot;
+}
+
+/* The total is of all locks at one stack pointer, which also tells threads apart. */
+static __always_inline __u64 shared_stacks_ns(struct work *work, __u64 sp, __u64 time_ns)
+{
+	__u64 hash = hash_mix(0, sp), part_ns;
+	struct depth_total *total;
+
+	/* Else the compiler moves the hash's xor after the mask, and Linux 6.1 loses the bounds. */
+	barrier_var(hash);
+	total = &work->totals[(hash >> 32) % DEPTH_TOTALS];
+	/* A rare place must not wipe out a busy one's total. */
+	if (total->sp != sp && total->ns > time_ns) {
+		total->ns -= time_ns;
+		return SHARED_STACKS_NS;
+	}
+	total->ns = total->sp == sp ? total->ns + time_ns : time_ns;
+	total->sp = sp;
+	part_ns = total->ns / SHARED_STACKS_PARTS;
+	if (part_ns < SHARED_STACKS_NS)
+		return SHARED_STACKS_NS;
+	return part_ns < SHARED_STACKS_MOST_NS ? part_ns : SHARED_STACKS_MOST_NS;
+}
+
+/*
+ * The stacks to book `time_ns` to. The event that uses up the credit gives the next stacks, so the
+ * chance of being sampled is proportional to time, and the shares stay unbiased.
+ */
+static __always_inline struct stacks stacks_for(void *context, bool kernel, bool user,
+						struct work *work, __u64 place, __u64 time_ns)
+{
+	__u64 sp = arch_user_sp(bpf_get_current_task_btf());
+	__u64 key = hash_mix(place + (user ? vm_mark(work) : 0), sp);
+	struct recent_stacks *recent = recent_slot(work, key);
+	bool may_share = !config.exact && time_ns < ALWAYS_OWN_NS &&
+			 !(config.long_waits && time_ns >= control.long_wait_ns);
+	struct stacks stacks = { 0 };
+	__u64 shared_ns = 0;
+
+	if (may_share) {
+		shared_ns = shared_stacks_ns(work, sp + kernel, time_ns) * stack_sampling_divisor();
+		may_share = time_ns < shared_ns / 4;
+	}
+	if (may_share) {
+		recent->credit_ns -= time_ns;
+		if (recent->credit_ns > 0)
+			return recent->stacks;
+	}
+	if (kernel)
+		stacks.kernel = stacks_kernel(context, work);
+	if (user)
+		stacks.user = stacks_user(work, time_ns < LONG_PERIOD_NS ? WORTH_WAIT : WORTH_OWN);
+	if (may_share) {
+		recent->credit_ns += shared_ns;
+		recent->stacks = stacks;
+	}
+	return stacks;
+}
+
+/* The same for a user stack alone. */
+__u64 stacks_user_for(struct work *work, __u64 place, __u64 time_ns);

@@ -1,0 +1,195 @@
+#include "bpf/threads/thread.h"
+
+#include "bpf/holds/holdings.h"
+#include "bpf/threads/usage.h"
+
+/* Processes that are further below a target than this when the trace begins are not found. */
+#define MAX_GENERATIONS 64
+
+GLOBAL int task_is_in_scope(__u64 address);
+GLOBAL int task_is_listed(__u64 address);
+
+static __always_inline const struct upid *upid_at(const struct pid *pid, __u32 level)
+{
+	return (const void *)pid + bpf_core_field_offset(struct pid, numbers) +
+	       (__u64)level * bpf_core_type_size(struct upid);
+}
+
+GLOBAL __u32 task_tid(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	__u32 deepest = BPF_CORE_READ(pid, level);
+
+	for (__u32 level = 0; level <= MAX_PID_NS_LEVEL && is_below(level, deepest + 1); level++) {
+		const struct upid *upid = upid_at(pid, level);
+
+		if (BPF_CORE_READ(upid, ns, ns.inum) == config.pid_namespace)
+			return BPF_CORE_READ(upid, nr);
+	}
+	return 0;
+}
+
+GLOBAL __u32 task_pid(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+
+	return task_tid((__u64)BPF_CORE_READ(task, group_leader));
+}
+
+GLOBAL __u32 task_inner_tid(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	const struct upid *upid = upid_at(pid, BPF_CORE_READ(pid, level));
+
+	return BPF_CORE_READ(upid, nr);
+}
+
+static __always_inline bool lists(const volatile struct id_list *list, __u32 id,
+				  struct task_struct *bearer)
+{
+	for (__u32 i = 0; i < ABI_MAX_IDS && is_below(i, list->count); i++)
+		if (list->ids[i] == id)
+			return BPF_CORE_READ(bearer, start_time) <= config.named_ns;
+	return !list->count;
+}
+
+static __always_inline bool is_in_cgroup(struct task_struct *task)
+{
+	struct cgroup *cgroup;
+
+	if (!config.cgroup_id || !bpf_core_field_exists(task->cgroups))
+		return !config.cgroup_id;
+	cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+	for (__u32 level = 0; cgroup && level < MAX_CGROUP_LEVEL; level++) {
+		if (BPF_CORE_READ(cgroup, kn, id) == config.cgroup_id)
+			return true;
+		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+	}
+	return false;
+}
+
+static __always_inline bool has_comm(struct task_struct *task)
+{
+	__u64 comm[ABI_COMM_BYTES / sizeof(__u64)] = { 0 };
+
+	BPF_CORE_READ_STR_INTO(&comm, task, comm);
+	return comm[0] == config.comm[0] && comm[1] == config.comm[1];
+}
+
+GLOBAL int task_is_in_scope(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+
+	return is_in_cgroup(task) &&
+	       (!config.has_uid || BPF_CORE_READ(task, real_cred, uid.val) == config.uid);
+}
+
+GLOBAL int task_is_listed(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+
+	return lists(&config.processes, task_pid(address), BPF_CORE_READ(task, group_leader));
+}
+
+static __always_inline bool has_listed_ancestor(struct task_struct *task)
+{
+	for (__u32 i = 0; i < MAX_GENERATIONS; i++) {
+		task = BPF_CORE_READ(task, real_parent);
+		if (!BPF_CORE_READ(task, pid) || task_pid((__u64)task) == config.own_pid)
+			return false;
+		if (task_is_listed((__u64)task))
+			return true;
+	}
+	return false;
+}
+
+/* One thread with the name makes a target of its process, since any other may hold its locks. */
+GLOBAL int task_is_target(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+	__u64 mark = hash_mix((__u64)leader, BPF_CORE_READ(leader, start_time)) | 1;
+
+	if (config.command_pid || task_pid(address) == config.own_pid || !task_is_in_scope(address))
+		return false;
+	if (!task_is_listed(address) && !(config.children && has_listed_ancestor(task)))
+		return false;
+	if (config.comm[0] && (has_comm(task) || has_comm(leader)))
+		mark_seen(mark);
+	return !config.comm[0] || is_seen(mark);
+}
+
+GLOBAL int task_is_counted(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+
+	return task_is_in_scope(address) && lists(&config.pids, task_pid(address), leader) &&
+	       lists(&config.tids, task_tid(address), task) &&
+	       (!config.comm[0] || has_comm(task) || has_comm(leader));
+}
+
+GLOBAL int task_announce(__u64 address, __u64 id)
+{
+	struct task_struct *task = (struct task_struct *)address;
+	struct thread_record record = {
+		.header = { RECORD_THREAD, task_pid(address), id, bpf_ktime_get_ns() },
+		.thread_pointer = arch_read_thread_pointer(task),
+		.tid = task_tid(address),
+		.uid = BPF_CORE_READ(task, real_cred, uid.val),
+		.priority = BPF_CORE_READ(task, normal_prio),
+	};
+
+	if (bpf_core_field_exists(task->cgroups))
+		record.cgroup_id = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
+	BPF_CORE_READ_STR_INTO(&record.comm, task, comm);
+	BPF_CORE_READ_STR_INTO(&record.process, task, group_leader, comm);
+	if (ring_send(&record, sizeof(record)))
+		mark_seen(id);
+	return 0;
+}
+
+static __always_inline void follow(struct task_struct *task, bool is_new)
+{
+	struct work *work = work_begin();
+	struct thread *thread;
+
+	if (!work)
+		return;
+	thread = thread_create(work, task);
+	holdings_create(task, true);
+	/* Before the trace begins, and in a rest, it is only marked for the iterator to seed. */
+	if (thread && control.end_ns && !control.is_resting && !thread->ready &&
+	    !thread->has_rested) {
+		usage_restart(thread, task, work->now_ns);
+		thread->usage.is_new = is_new;
+		thread->ready = true;
+	}
+	work_end(work);
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *context)
+{
+	struct task_struct *parent = (struct task_struct *)context[0];
+	struct task_struct *child = (struct task_struct *)context[1];
+
+	/* An orphan's ancestry no longer shows where it came from, but it is followed already. */
+	if (((config.command_pid || config.children) && thread_stored(parent)) ||
+	    task_is_target(address_of(child)))
+		follow(child, true);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *context)
+{
+	struct task_struct *task = (struct task_struct *)context[0];
+
+	if (thread_stored(task) || task_is_target(address_of(task)) ||
+	    (config.command_pid && task_pid(address_of(task)) == config.command_pid))
+		follow(task, false);
+	return 0;
+}

@@ -1,0 +1,354 @@
+/* The threads that are followed: which they are, their ids, and what is kept for each. */
+#pragma once
+
+#include "bpf/abi/usage.h"
+#include "bpf/core/tally.h"
+
+/* Waiting that a holder is charged with. */
+struct blame {
+	__u64 ns;
+	__u64 since_ns;
+	__u64 at_ns;
+	__u64 slot;
+};
+
+/* A period of time off the CPU. */
+struct off_period {
+	__u64 from_ns;
+	__u64 woken_ns;
+	__u64 to_ns;
+	__u64 lock;
+	struct stacks stacks;
+	__u16 state;
+	__u16 is_pause;		  /* see USE_PAUSE */
+	__u16 is_for_one_of_many; /* `lock` stands for many, and it waited for one of them */
+	__u16 is_unclassified;	  /* user space had not yet said what its place is */
+};
+
+struct sample {
+	__u64 time_ns;
+	struct stacks stacks;
+};
+
+/* A futex wait that has ended. */
+struct visit {
+	__u64 spot; /* see visit_spot() */
+	__u64 stack;
+	__u64 word;
+	__u64 queue;
+	__u64 queued_ns;
+	__u64 ended_ns;
+	__u64 passed_ns; /* when the thread last woke another in that queue since; or 0 */
+	__u32 was_woken;
+	__u32 was_short;
+};
+
+/* A try for a file lock that has failed. */
+struct refusal {
+	__u64 queue;
+	__u64 byte;
+	__u64 at_ns;
+	__u32 sleeps; /* the task's count of them */
+	__u16 flags;
+	__u16 is_optional_trylock;
+};
+
+/* A search of a process's descriptors for the SQLite database that it writes to. */
+struct writer_search {
+	__u64 found_inode; /* the first such database in this pass, or 0 */
+	__u32 next;	   /* the descriptor to go on from */
+	__u32 found;	   /* one more than that database's descriptor; 0 for none, or several */
+	__u32 answer;	   /* the same, of the last whole pass */
+	__u32 reads;	   /* of memory, during this sleep */
+};
+
+enum call_edge {
+	EDGE_NONE,
+	EDGE_ENTRY,
+	EDGE_EXIT,
+};
+
+#define VISITS 4
+/* One for each of the first levels of work. */
+#define BUFFERS 2
+#define PERIODS 8
+#define SAMPLES 4
+
+struct thread {
+	__u64 ready; /* the hooks leave a thread alone until the iterator has seeded it */
+	__u16 was_counted;
+	__u16 handled_edge; /* enum call_edge: see first_hook_was_skipped() */
+	__u32 counted;	    /* its waits count; the others are followed only as holders */
+
+	/* What every context switch touches comes first. */
+	__u64 off_id; /* its id when it left the CPU */
+	__u64 off_waker;
+	__u64 off_runtime_ns;	  /* the CPU time that it had used by then */
+	__u64 off_booked_ns;	  /* like wait.booked_ns */
+	__u64 spin_booked_ns;	  /* the same, if it was preempted in a user spinlock's loop */
+	struct off_period off;	  /* from_ns is 0 while it runs */
+	__u64 has_borrowed_stack; /* in `off`: see switch_stacks.h */
+	__u64 last_off_ns;	  /* the length of the period before that */
+
+	/* See usage.h. */
+	struct {
+		__u64 spent_ns[USE_COUNT]; /* in the periods that have ended */
+		__u64 since_ns;
+		__u64 ended_ns; /* or 0 */
+		__u64 is_new;	/* it has not run yet */
+		__u64 requests; /* 16 bits for each of its last four timed sleeps */
+		__u64 io_lead_ns;
+		struct stacks io_stacks;
+		struct quota quota;
+		struct quota_counts groups[QUOTA_LEVELS]; /* as last read, from its own upwards */
+	} usage;
+
+	__u64 has_rested;    /* see rest.h */
+	__u64 rest_sleep_id; /* its sleep at the last rest's beginning, or 0 */
+
+	__u64 blamed_until_ns; /* see thread_is_blamed() */
+	__u32 period_count;
+	__u32 sample_count;
+	__u32 samples_met;
+	struct wait wait;
+
+	/* A mutex that it has slept for, and has not released since. */
+	struct {
+		__u64 address;
+		__u64 sp;
+		__u64 sleeps; /* the task's count of them, when that wait ended */
+		__u64 waited_ns;
+	} acquiring;
+	__u64 signalled_ns; /* when it was last woken on a word of its own: see requeue.h */
+
+	/* Blame that was taken on the way into a wake, and is booked on the way out. */
+	struct {
+		__u64 blame_id;
+		__u64 is_by_place;
+		struct blame blame;
+	} release;
+
+	/* The last sleep for a lock that no release ended. */
+	struct {
+		__u64 lock;
+		__u64 until_ns;
+		__u64 waited_ns;
+	} slept;
+
+	/* Its last run of sched_yield calls: see yield.bpf.c. */
+	struct {
+		__u64 sp; /* 0 once the run has been dealt with */
+		__u64 stack;
+		__u64 begin_ns;
+		__u64 entered_ns; /* of the last call */
+		__u64 left_ns;
+		__u64 resumed_ns; /* when it last got the CPU back inside a call */
+		__u64 suspect;	  /* the stack of the thread that may have ended the run before */
+		__u64 streak;	  /* how many runs before that one had the same */
+	} yield;
+
+	/* A sleep in the kernel's queue ends a refusal, so the two share their room. */
+	__u64 refused_lock; /* 0 unless `refusal` is in use */
+	union {
+		struct refusal refusal;
+		/* Of a WAIT_KIND_FILE_LOCK or a WAIT_KIND_SEMAPHORE. */
+		struct {
+			__u64 entry;  /* the address of its struct file_lock or sem_queue */
+			__u64 behind; /* a request, the struct pid of a semaphore's taker, or 0 */
+		} queued;
+	};
+
+	struct writer_search writer_search;
+
+	/* The last page of shared memory that it used a futex in. */
+	struct {
+		__u64 address;
+		__u64 key;
+		__u64 checked_ns;
+	} page;
+
+	struct visit visits[VISITS];
+	struct off_period periods[PERIODS];
+	struct off_period longest; /* of those that no longer fit */
+	struct sample samples[SAMPLES];
+
+	struct user_buffer buffers[BUFFERS];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct thread);
+} threads __weak SEC(".maps");
+
+/* These take the address of a task, which need not be the current one. */
+/* Its id in lockprof's PID namespace, or 0 if it has none there. */
+__u32 task_tid(__u64 task);
+__u32 task_pid(__u64 task);
+__u32 task_inner_tid(__u64 task);
+/* Whether the targets include it, leaving descent from a COMMAND aside. */
+int task_is_target(__u64 task);
+int task_is_counted(__u64 task);
+int task_announce(__u64 task, __u64 id);
+
+/* The verifier allows no arithmetic on a pointer, but lets one be copied as plain bytes. */
+static __always_inline __u64 address_of(const void *pointer)
+{
+	__u64 address = 0;
+
+	bpf_probe_read_kernel(&address, sizeof(address), (const void *)&pointer);
+	return address;
+}
+
+static __always_inline bool is_current_task(const struct task_struct *task)
+{
+	return task->pid == (int)bpf_get_current_pid_tgid();
+}
+
+/* 0 if it cannot be read. */
+static __always_inline __u64 read_kernel_word(__u64 address)
+{
+	__u64 word = 0;
+
+	bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
+	return word;
+}
+
+static __always_inline struct thread *thread_stored(struct task_struct *task)
+{
+	return bpf_task_storage_get(&threads, task, NULL, 0);
+}
+
+static __always_inline struct thread *thread_find(struct task_struct *task)
+{
+	struct thread *thread = thread_stored(task);
+
+	if (!thread || !thread->ready)
+		return NULL;
+	arch_order_loads();
+	return thread;
+}
+
+/*
+ * Where the current task's memory may be read to, or NULL.
+ *
+ * Linux 5.19 to 6.3 without commit d319f344561d check such a copy by looking up its destination
+ * under vmap_area_lock, if that is vmalloc memory, as all arrays and the interrupt stacks are. The
+ * code under a hook may hold that lock, or be waited for by its holder. Task storage is always slab
+ * memory, whose check takes no lock.
+ */
+static __always_inline struct user_buffer *user_buffer(struct work *work)
+{
+	struct thread *thread = thread_stored(bpf_get_current_task_btf());
+	__u64 level = work->level;
+
+	barrier_var(level);
+	if (thread && level < BUFFERS)
+		return &thread->buffers[level];
+	return work->holds_no_lock ? &work->spare_buffer : NULL;
+}
+
+/* Changes whenever the task leaves the CPU. */
+static __always_inline __u64 context_switch_id(struct task_struct *task)
+{
+	return ((__u64)task->pid << 32) + task->nvcsw + task->nivcsw;
+}
+
+/* See struct thread_snapshot. */
+static __always_inline __u64 sleep_id_of(struct task_struct *task)
+{
+	return hash_mix(BPF_CORE_READ(task, start_time) + BPF_CORE_READ(task, pid),
+			BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw)) |
+	       1;
+}
+
+/* Names, users and cgroups change, so this is asked again at each exec and each seeding. */
+static __always_inline void thread_reconsider(struct thread *thread, struct task_struct *task)
+{
+	thread->counted = task_is_counted(address_of(task)) != 0;
+	if (thread->counted && !thread->was_counted) {
+		thread->was_counted = true;
+		__sync_fetch_and_add(&control.thread_count, 1);
+	}
+}
+
+/* This allocates, so it is never for the handlers of lock events. A new one is not yet ready. */
+static __always_inline struct thread *thread_create(struct work *work, struct task_struct *task)
+{
+	struct thread *thread =
+		bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+	/* The first lookup fills a cache under a lock, which a hook under other locks must not
+	 * take. */
+	if (thread && thread_stored(task))
+		thread_reconsider(thread, task);
+	else
+		work->head.lost.events++;
+	return thread;
+}
+
+/* Whether it has lately caused enough waiting for all that it does to be worth knowing. */
+static __always_inline bool thread_is_blamed(const struct work *work, const struct thread *thread)
+{
+	return work->now_ns < thread->blamed_until_ns;
+}
+
+/* Whether a wait that begins here and now counts. */
+static __always_inline bool thread_counts(const struct work *work, const struct thread *thread)
+{
+	return thread->counted && cpu_counts(work->cpu);
+}
+
+static __always_inline __u32 task_last_cpu(struct task_struct *task)
+{
+	struct task_struct___with_cpu *older = (void *)task;
+
+	return bpf_core_field_exists(older->cpu) ? BPF_CORE_READ(older, cpu)
+						 : BPF_CORE_READ(task, thread_info.cpu);
+}
+
+/* Tells apart the programs that one process runs, and the processes that have had one pid. */
+static __always_inline __u64 image_of(struct task_struct *task)
+{
+	return hash_mix(task->group_leader->start_time,
+			(task->self_exec_id << 32) + (__u32)task->tgid);
+}
+
+/* A new name or priority makes a new id, so no hook needs to watch for either. */
+static __always_inline __u64 thread_id(struct task_struct *task)
+{
+	const __u64 *comm = (const __u64 *)task->comm;
+	__u64 id = hash_mix(task->start_time, (__u64)task->normal_prio << 32 | (__u32)task->pid);
+
+	id = hash_mix(hash_mix(id, comm[0]), comm[1] + task->self_exec_id) | 1;
+	if (!is_seen(id))
+		task_announce(address_of(task), id);
+	return id;
+}
+
+/* For a task that is known only by its address, such as a lock's owner. */
+static __always_inline __u64 thread_id_at(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+	__u64 id = hash_mix(address, BPF_CORE_READ(task, start_time)) | 1;
+
+	if (!is_seen(id))
+		task_announce(address, id);
+	return id;
+}
+
+static __always_inline enum task_state thread_state(struct task_struct *task)
+{
+	unsigned int state = task->__state;
+
+	if (!state)
+		return TASK_IS_RUNNABLE;
+	if (state & TASK_STOPPED_OR_TRACED)
+		return TASK_IS_STOPPED;
+	// NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's macro has no default.
+	if (BPF_CORE_READ_BITFIELD(task, in_iowait))
+		return TASK_IS_IO;
+	/* Killable, idle and freezable sleeps add bits to these two. */
+	return state & TASK_INTERRUPTIBLE ? TASK_IS_SLEEPING : TASK_IS_BLOCKED;
+}

@@ -1,0 +1,211 @@
+/* Decodes futex calls, and gives each futex word an id. */
+#pragma once
+
+#include <linux/futex.h>
+
+#include "bpf/stacks/place.h"
+#include "bpf/runtimes/postgres.h"
+#include "bpf/threads/shared_page.h"
+#include "bpf/core/wait.h"
+
+#define FUTEX2_PRIVATE_FLAG 128
+/* How long a thread trusts what it found out about a page. */
+#define PAGE_TRUST_NS 10000000
+
+enum futex_action {
+	ACTION_NONE,
+	ACTION_WAIT,
+	ACTION_RELEASE,
+};
+
+struct futex_call {
+	__u64 address;
+	__u32 value; /* that a wait expects; how many a wake wakes */
+	__u32 flags;
+};
+
+static __always_inline enum futex_action decode_operation(const struct call *call,
+							  struct futex_call *futex)
+{
+	__u32 operation = call->arguments[1];
+
+	futex->value = call->arguments[2];
+	futex->flags = (operation & FUTEX_PRIVATE_FLAG ? 0 : WAIT_SHARED) |
+		       (call->arguments[3] ? WAIT_TIMED : 0);
+	switch (operation & FUTEX_CMD_MASK) {
+	case FUTEX_WAIT:
+		return ACTION_WAIT;
+	case FUTEX_WAIT_BITSET:
+		futex->flags |= WAIT_BITSET;
+		return ACTION_WAIT;
+	case FUTEX_LOCK_PI:
+	case FUTEX_LOCK_PI2:
+		futex->flags |= WAIT_PI;
+		return ACTION_WAIT;
+	case FUTEX_WAIT_REQUEUE_PI:
+		futex->flags |= WAIT_REQUEUE;
+		return ACTION_WAIT;
+	case FUTEX_REQUEUE:
+	case FUTEX_CMP_REQUEUE:
+		futex->flags |= !futex->value && (__u32)call->arguments[3] ? WAIT_MOVED : 0;
+		return ACTION_RELEASE;
+	case FUTEX_TRYLOCK_PI:
+		return ACTION_NONE;
+	default:
+		return ACTION_RELEASE;
+	}
+}
+
+/* One of the words that the current task has given to futex_waitv. */
+static __always_inline void read_vector(const struct call *call, __u32 index,
+					struct futex_call *futex)
+{
+	struct futex_waitv word;
+
+	if (bpf_probe_read_user(&word, sizeof(word),
+				(const struct futex_waitv *)call->arguments[0] + index))
+		return;
+	futex->address = word.uaddr;
+	futex->flags |= word.flags & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED;
+}
+
+/* The system call that a task is in. */
+static __always_inline enum futex_action futex_decode(struct task_struct *task,
+						      struct futex_call *futex)
+{
+	struct call call;
+
+	arch_read_call(task, &call);
+	*futex = (struct futex_call){ .address = call.arguments[0] };
+	/* A restarted call still has its arguments. The restart block shows that it was ours. */
+	if (call.kind == CALL_RESTART) {
+		if (call.arguments[0] != (__u64)BPF_CORE_READ(task, restart_block.futex.uaddr) ||
+		    (__u32)call.arguments[2] != BPF_CORE_READ(task, restart_block.futex.val) ||
+		    !arch_is_user_address(call.arguments[0]))
+			return ACTION_NONE;
+		call.kind = CALL_FUTEX;
+	}
+	switch (call.kind) {
+	case CALL_FUTEX:
+		return decode_operation(&call, futex);
+	case CALL_FUTEX_WAIT:
+		futex->value = call.arguments[1];
+		futex->flags = WAIT_BITSET | (call.arguments[4] ? WAIT_TIMED : 0) |
+			       (call.arguments[3] & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED);
+		return ACTION_WAIT;
+	case CALL_FUTEX_WAKE:
+		futex->value = call.arguments[2];
+		futex->flags = call.arguments[3] & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED;
+		return ACTION_RELEASE;
+	case CALL_FUTEX_WAITV:
+		/* It begins on its first word; another task's vector stands for that itself. */
+		futex->flags = WAIT_VECTOR | (call.arguments[3] ? WAIT_TIMED : 0);
+		if (is_current_task(task))
+			read_vector(&call, 0, futex);
+		return ACTION_WAIT;
+	default:
+		return ACTION_NONE;
+	}
+}
+
+static __always_inline bool futex_is_waiting(struct task_struct *task, struct futex_call *futex)
+{
+	return has_user_stack(task) && arch_is_in_call(arch_user_registers(task)) &&
+	       futex_decode(task, futex) == ACTION_WAIT;
+}
+
+/* The same for a page of shared memory in every process; 0 for private memory. */
+static __always_inline __u64 shared_page_key(struct task_struct *task, struct thread *thread,
+					     const struct futex_call *futex, __u64 now_ns)
+{
+	__u64 page = futex->address & -(__u64)SMALLEST_PAGE_BYTES, key;
+	bool is_known = thread && thread->page.address == page;
+
+	if (!(futex->flags & WAIT_SHARED) || !config.has_find_vma)
+		return 0;
+	if (is_known && now_ns - thread->page.checked_ns < PAGE_TRUST_NS)
+		return thread->page.key;
+	key = is_current_task(task) ? shared_page_key_of_current(page)
+				    : shared_page_key_of_other(address_of(task), page);
+	if (key == PAGE_UNKNOWN)
+		return is_known ? thread->page.key : 0;
+	if (thread) {
+		thread->page.address = page;
+		thread->page.key = key;
+		thread->page.checked_ns = now_ns;
+	}
+	return key;
+}
+
+static __always_inline __u64 futex_id(struct task_struct *task, __u64 page_key, __u64 address)
+{
+	return page_key ? hash_mix(page_key, address % SMALLEST_PAGE_BYTES) | 1
+			: hash_mix(image_of(task), address) | 1;
+}
+
+static __always_inline __u64 futex_pair(__u64 address)
+{
+	return address & -sizeof(__u64);
+}
+
+/* `task` is an address. Each image that uses a word in shared memory announces it; else that is 0.
+ */
+int futex_announce(__u64 task, __u64 lock, __u64 sharing_image, const struct futex_call *futex);
+
+/* The id of a word that a thread waits for. With `is_paired`, a wake finds it by the pair's. */
+static __always_inline struct resource futex_identify(struct task_struct *task,
+						      struct thread *thread,
+						      const struct futex_call *futex,
+						      bool is_paired, __u64 now_ns)
+{
+	__u64 page_key = shared_page_key(task, thread, futex, now_ns);
+	__u64 lock = futex_id(task, page_key, futex->address);
+
+	if (page_key && !control.has_shared_waiters)
+		control.has_shared_waiters = true;
+	futex_announce(address_of(task), lock, page_key ? image_of(task) : 0, futex);
+	return (struct resource){
+		.lock = lock,
+		.word = is_paired ? futex_id(task, page_key, futex_pair(futex->address)) : lock,
+		.address = futex->address,
+		.flags = futex->flags | (futex->value == 1 ? WAIT_ON_ONE : 0) |
+			 (futex->value == 2 ? WAIT_ON_TWO : 0),
+	};
+}
+
+/* Puts an open wait in its place's queue, if it belongs there, and tells its word's wakers so. */
+int futex_join_queue(struct wait *wait);
+
+/* The wait's stack and place must be set. */
+static __always_inline void futex_open(struct work *work, struct task_struct *task,
+				       struct thread *thread, const struct futex_call *futex)
+{
+	struct wait *wait = &thread->wait;
+	struct resource resource =
+		futex_identify(task, thread, futex, wait->place.flags & PLACE_PAIRED, work->now_ns);
+
+	wait->futex_value = futex->value;
+	wait_open(wait, &resource, work->now_ns);
+	if (futex->flags & WAIT_SHARED && may_be_postgres(task))
+		postgres_claim_wait(work, address_of(task), wait);
+	futex_join_queue(wait);
+}
+
+/* What the word's waiters have shown of it so far, as flags of a wait. */
+static __always_inline __u32 futex_word_flags(const struct wait *wait)
+{
+	const struct lock_state *word = blame_state(wait->slot);
+
+	return word && word->user.is_crowded ? WAIT_CROWDED : 0;
+}
+
+/* For the current task, at the entry and the exit of a call. A releaser may have no `thread`. */
+int futex_begin_wait(struct work *work, struct thread *thread, const struct futex_call *futex);
+int futex_release(struct work *work, struct thread *thread, const struct futex_call *futex);
+int futex_adopt_requeued(struct work *work, struct thread *thread);
+int futex_end_wait(struct work *work, struct thread *thread, long result);
+int futex_end_release(struct work *work, struct thread *thread);
+/* For the current task, which has an open wait, and is in no call that could be that wait. */
+int futex_end_missed_wait(struct work *work, struct thread *thread);
+/* For the current task, as it wakes `woken`. The blame is booked at the exit of its call. */
+int futex_note_unseen_wake(struct thread *woken);

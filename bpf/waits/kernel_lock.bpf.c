@@ -1,0 +1,421 @@
+/*
+ * The kernel's locks, by its contention tracepoints. These fire with locks held and in interrupts:
+ * the handlers never allocate, and wait for no lock themselves (see ring.h and user_buffer()).
+ *
+ * The kernel skips a handler while the same one is interrupted or preempted on that CPU, so a
+ * wait's end can go unseen. An open wait is therefore believed only while the task's state bears it
+ * out.
+ */
+#include "bpf/waits/inode.h"
+#include "bpf/core/meter.h"
+#include "bpf/waits/storm.h"
+
+#define LCB_FLAGS 0x3f
+#define WINS 1024
+/* A spinlock has no owner field. Its last other winner is named only if it won this lately. */
+#define RECENT_WIN_NS 10000000
+/* A task's CPU time is brought up to date at each tick, so this is two of the longest. */
+#define BETWEEN_SLEEPS_NS 20000000
+
+/* Where a task last took a lock after a wait: the best guess at where it holds it now. */
+struct win {
+	__u64 key;
+	struct holder holder;
+	__u64 padding[4];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct win);
+	__uint(max_entries, WINS);
+} wins SEC(".maps");
+
+GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder *winner,
+			    __u64 booked_ns);
+
+static __always_inline struct win *win_slot(__u64 key)
+{
+	__u32 index = (key >> 32) % WINS;
+
+	return bpf_map_lookup_elem(&wins, &index);
+}
+
+/* An inode's own address space points back at it, which other memory hardly will. */
+static __always_inline bool read_inode_name(__u64 address, char *name)
+{
+	struct inode *inode = (void *)(address - bpf_core_field_offset(struct inode, i_rwsem));
+
+	if (BPF_CORE_READ(inode, i_data.host) != inode)
+		return false;
+	inode_read_name(inode, name);
+	return true;
+}
+
+/* Likewise, an open file and its directory entry point at the same inode. */
+static __always_inline bool read_open_file_name(__u64 address, char *name)
+{
+	struct file *file = (void *)(address - bpf_core_field_offset(struct file, f_pos_lock));
+	struct dentry *entry = BPF_CORE_READ(file, f_path.dentry);
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+
+	if (!inode || BPF_CORE_READ(entry, d_inode) != inode ||
+	    BPF_CORE_READ(inode, i_data.host) != inode)
+		return false;
+	dentry_read_name(entry, name);
+	return true;
+}
+
+static __always_inline enum lock_hint hint_of(struct task_struct *task, __u64 address)
+{
+	__u64 in_mm = address - (__u64)BPF_CORE_READ(task, mm);
+
+	if (in_mm == bpf_core_field_offset(struct mm_struct, mmap_lock))
+		return HINT_MMAP_LOCK;
+	if (in_mm == bpf_core_field_offset(struct mm_struct, page_table_lock))
+		return HINT_PAGE_TABLE_LOCK;
+	if (address - (__u64)BPF_CORE_READ(task, sighand) ==
+	    bpf_core_field_offset(struct sighand_struct, siglock))
+		return HINT_SIGLOCK;
+	if (address - (__u64)BPF_CORE_READ(task, files) ==
+	    bpf_core_field_offset(struct files_struct, file_lock))
+		return HINT_FILE_LOCK;
+	return HINT_KERNEL;
+}
+
+GLOBAL int kernel_lock_announce(__u64 task, __u64 address, __u32 flags)
+{
+	struct lock_record record = {
+		.header = { RECORD_LOCK, 0, kernel_lock_id(address, flags), bpf_ktime_get_ns() },
+		.address = address,
+		.hint = hint_of((struct task_struct *)task, address),
+	};
+
+	/* On PREEMPT_RT, those who wait for an rwsem's writer wait for the rt-mutex inside it. */
+	if (flags == (WAIT_OF(WAIT_KIND_KERNEL_LOCK) | WAIT_RT) &&
+	    bpf_core_type_exists(struct rwbase_rt)) {
+		address -= bpf_core_field_offset(struct rwbase_rt, rtmutex);
+		if (hint_of((struct task_struct *)task, address) == HINT_MMAP_LOCK)
+			record.hint = HINT_MMAP_LOCK;
+	}
+	if (record.hint == HINT_KERNEL && flags & (WAIT_READ | WAIT_WRITE | WAIT_RT) &&
+	    read_inode_name(address, record.file_name))
+		record.hint = HINT_INODE;
+	if (record.hint == HINT_KERNEL && flags & (WAIT_MUTEX | WAIT_RT) &&
+	    read_open_file_name(record.address, record.file_name))
+		record.hint = HINT_POSITION;
+	if (ring_send(&record, sizeof(record)))
+		mark_seen(record.header.id);
+	return 0;
+}
+
+static __always_inline bool is_spinning_on(const struct work *work, struct task_struct *task,
+					   __u64 address)
+{
+	return work->spin.address == address && work->spin.switch_id == context_switch_id(task);
+}
+
+static __always_inline void abandon_spin(struct work *work)
+{
+	blame_leave(work->spin.slot, NO_SLOT, work->spin.begin_ns);
+	work->head.lost.events++;
+}
+
+/* An rwlock's inner lock, and an interrupt's spinning, belong to the spin that is open. */
+static __always_inline void begin_spin(struct work *work, struct task_struct *task, __u64 address,
+				       __u32 flags)
+{
+	struct spin *spin = &work->spin;
+
+	if (spin->address) {
+		if (spin->address != address && spin->switch_id == context_switch_id(task))
+			return;
+		abandon_spin(work);
+	}
+	*spin = (struct spin){ .address = address,
+			       .switch_id = context_switch_id(task),
+			       .begin_ns = work->now_ns,
+			       .flags = flags,
+			       .slot = NO_SLOT };
+	/* Above another handler its end may well be skipped, so its waiting accrues only at that
+	 * end. */
+	if (!work->level)
+		spin->slot = blame_enter(kernel_lock_id(address, flags), work->now_ns);
+}
+
+static __always_inline void begin_sleep(struct work *work, struct task_struct *task,
+					struct wait *wait, __u64 address, __u32 flags)
+{
+	__u64 begin_ns = work->now_ns;
+
+	wait->earlier_ns = 0;
+	kernel_wait_note_event(wait, task, flags);
+	wait->owner = kernel_lock_owner(address, flags);
+	/* A mutex's spin that was begun as part of a storm has turned into a sleep. */
+	if (is_spinning_on(work, task, address) && flags & WAIT_MUTEX) {
+		begin_ns = work->spin.begin_ns;
+		work->spin.address = 0;
+	}
+	kernel_wait_open(wait, address, flags & ~WAIT_SPIN, begin_ns);
+}
+
+/*
+ * A mutex fires again whenever it changes between spinning and sleeping: so with other flags, after
+ * one sleep at most, and before the task has used more CPU time than a spin can.
+ */
+static __always_inline bool is_same_mutex_wait(const struct wait *wait, struct task_struct *task,
+					       __u32 flags)
+{
+	return flags & WAIT_MUTEX && flags != wait->event.flags &&
+	       (__u32)task->nvcsw - wait->event.sleeps <= 1 &&
+	       (wait->event.flags & WAIT_SPIN ||
+		task->se.sum_exec_runtime - wait->event.runtime_ns < BETWEEN_SLEEPS_NS);
+}
+
+/*
+ * Whether this begin is part of the open wait. On PREEMPT_RT, a wait may need a spinlock that
+ * sleeps. Any other begin means that the end of the last was missed.
+ */
+static __always_inline bool is_within(struct wait *wait, struct task_struct *task, __u64 address,
+				      __u32 flags)
+{
+	if (!wait_is_traced_by_contention(wait->flags) || wait_is_spinlock(flags) ||
+	    (flags & WAIT_RT && wait->address != address)) {
+		wait->nested = address;
+		return true;
+	}
+	if ((wait->address && wait->address != address) || !is_same_mutex_wait(wait, task, flags))
+		return false;
+	kernel_wait_note_event(wait, task, flags);
+	return true;
+}
+
+static __always_inline int begin_contention(__u64 *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 flags = (context[1] & LCB_FLAGS) | WAIT_OF(WAIT_KIND_KERNEL_LOCK);
+	struct work *work = work_begin();
+	__u64 address = context[0];
+	struct thread *thread;
+
+	if (!work)
+		return 0;
+	if (work->is_late || storm_begin(work, task, address, flags))
+		goto done;
+	thread = thread_find(task);
+	/* An idle CPU has no thread, but its interrupts take spinlocks. */
+	if (!cpu_counts(work->cpu) || (thread ? !thread->counted : !config.everything || task->pid))
+		goto done;
+	if (thread && thread->wait.booked_ns) {
+		if (is_within(&thread->wait, task, address, flags))
+			goto done;
+		wait_close(&thread->wait, thread->wait.begin_ns);
+		work->head.lost.events++;
+	}
+	if (wait_is_spinlock(flags))
+		begin_spin(work, task, address, flags);
+	else if (thread)
+		begin_sleep(work, task, &thread->wait, address, flags);
+done:
+	work_end(work);
+	return 0;
+}
+
+SEC("tp_btf/contention_begin")
+int on_contention_begin(__u64 *context)
+{
+	METERED_ATOMIC(HOOK_CONTENTION_BEGIN, begin_contention(context));
+	return 0;
+}
+
+/* Who held the lock, where no release was seen. Its thread is 0 if that is unknown. */
+static __always_inline enum hold_evidence find_holder(const struct lock_state *state,
+						      const struct wait *wait, __u64 winner,
+						      struct holder *holder)
+{
+	if (state->kernel.won_ns >= wait->begin_ns) {
+		*holder = state->kernel.winners[0];
+	} else if (wait->owner) {
+		__u64 key = hash_mix(wait->lock, wait->owner);
+		const struct win *win = win_slot(key);
+
+		if (win && win->key == key)
+			*holder = win->holder;
+		else
+			holder->thread = thread_id_at(wait->owner);
+		return HOLD_OWNER;
+	} else if (wait->begin_ns - state->kernel.won_ns < RECENT_WIN_NS) {
+		*holder = state->kernel.winners[0].thread == winner ? state->kernel.winners[1]
+								    : state->kernel.winners[0];
+	}
+	return HOLD_PREVIOUS_WINNER;
+}
+
+static __always_inline void note_win(struct lock_state *state, const struct wait *wait,
+				     const struct holder *winner, __u64 now_ns)
+{
+	__u64 key = hash_mix(wait->lock, bpf_get_current_task());
+	struct win *win = wait_is_spinlock(wait->flags) ? NULL : win_slot(key);
+
+	if (state->kernel.winners[0].thread != winner->thread)
+		state->kernel.winners[1] = state->kernel.winners[0];
+	state->kernel.winners[0] = *winner;
+	state->kernel.won_ns = now_ns;
+	if (win && (win->key != key || win->holder.stacks.kernel != winner->stacks.kernel ||
+		    win->holder.stacks.user != winner->stacks.user)) {
+		win->key = key;
+		win->holder = *winner;
+	}
+}
+
+/* Books a wait that has been closed, and the hold that it waited for. */
+GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder *winner,
+			    __u64 booked_ns)
+{
+	struct lock_state *state;
+	__u64 wakeup_ns = 0;
+
+	if (!work || !wait || !winner)
+		return 0;
+	if (!is_seen(wait->lock))
+		kernel_lock_announce(bpf_get_current_task(), wait->address, wait->flags);
+	state = blame_state(wait->slot);
+	if (state && !wait->has_failed && !work->is_late) {
+		struct blame blame = blame_take(wait->slot, work->now_ns);
+		struct holder holder = { 0 };
+
+		/* Readers that are let in together do not hold each other up. */
+		if (state->released_ns >= wait->begin_ns &&
+		    (state->released_ns >= state->kernel.won_ns || wait->flags & WAIT_READ)) {
+			wakeup_ns = blame.ns;
+		} else {
+			enum hold_evidence evidence =
+				find_holder(state, wait, winner->thread, &holder);
+			struct tally *tally =
+				blame_tally(work, wait->lock, &holder, evidence, blame);
+
+			tally->count += wait->carried.count;
+			tally->ns += wait->carried.ns;
+			tally->hold.held_ns += wait->carried.ns;
+			/* Waiters spin only for as long as the holder is running. */
+			tally->hold.unsampled_ns = wait->slept ? 0 : tally->ns;
+			if (holder.thread && tally->ns)
+				tally_add(work);
+		}
+		note_win(state, wait, winner, work->now_ns);
+	}
+	wait_tally(work, wait, booked_ns, winner,
+		   wait->has_failed ? OUTCOME_FAILED
+		   : wait->slept    ? OUTCOME_SLEPT
+				    : OUTCOME_SPUN);
+	work->tally.wait.wakeup_ns = wakeup_ns;
+	return tally_add(work);
+}
+
+/* Closes the CPU's or the thread's wait for this lock into `closed`. Returns as wait_close(). */
+static __always_inline __u64 close_wait(struct work *work, struct task_struct *task,
+					struct thread *thread, __u64 address, struct wait *closed)
+{
+	struct spin *spin = &work->spin;
+
+	if (is_spinning_on(work, task, address)) {
+		*closed = (struct wait){ .booked_ns = spin->begin_ns,
+					 .begin_ns = spin->begin_ns,
+					 .lock = kernel_lock_id(address, spin->flags),
+					 .address = address,
+					 .owner = spin->owner,
+					 .slot = spin->slot,
+					 .queue_slot = NO_SLOT,
+					 .flags = spin->flags };
+		if (spin->slot == NO_SLOT)
+			closed->slot = blame_enter(closed->lock, spin->begin_ns);
+		spin->address = 0;
+		return wait_close(closed, work->now_ns);
+	}
+	if (!thread || !wait_is_traced_by_contention(thread->wait.flags))
+		return 0;
+	if (thread->wait.nested == address) {
+		thread->wait.nested = 0;
+		return 0;
+	}
+	if (thread->wait.address && thread->wait.address != address)
+		return 0;
+	*closed = thread->wait;
+	closed->address = address;
+	closed->lock = kernel_lock_id(address, closed->flags);
+	return wait_close(&thread->wait, work->now_ns);
+}
+
+static __always_inline int end_contention(__u64 *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct work *work = work_begin();
+	struct wait *wait;
+	struct thread *thread;
+	struct holder winner;
+	__u64 booked_ns;
+	bool in_storm;
+
+	if (!work) {
+		control.has_missed_ends = true;
+		return 0;
+	}
+	in_storm = is_spinning_on(work, task, context[0]) && work->spin.storm_key;
+	if (in_storm && storm_end(work)) {
+		work_end(work);
+		return 0;
+	}
+	thread = thread_find(task);
+	wait = &work->closed;
+	booked_ns = close_wait(work, task, thread, context[0], wait);
+	if (booked_ns && booked_ns < work->now_ns) {
+		wait->has_failed = (int)context[1] != 0;
+		winner.thread = thread_id(task);
+		winner.stacks =
+			stacks_for(context, true, true, work, winner.thread + wait->lock,
+				   in_storm ? ALWAYS_OWN_NS : work->now_ns - wait->begin_ns);
+		storm_restart(work, task, wait, &winner);
+		if (thread && wait->slept)
+			wait_label_stretches(thread, winner.stacks);
+		kernel_lock_book(work, wait, &winner, booked_ns);
+	}
+	work_end(work);
+	return 0;
+}
+
+/* One that began just before a rest must not be left in its lock's queue. */
+static __always_inline bool has_open_spin(void)
+{
+	const struct work *work = work_at(bpf_get_smp_processor_id(), 0);
+
+	return work && work->spin.address;
+}
+
+SEC("tp_btf/contention_end")
+int on_contention_end(__u64 *context)
+{
+	METERED_ATOMIC_IF(HOOK_CONTENTION_END, !control.is_resting || has_open_spin(),
+			  end_contention(context));
+	return 0;
+}
+
+static __always_inline int note_release(__u64 *context)
+{
+	struct work *work = work_begin();
+
+	if (!work)
+		return 0;
+	kernel_lock_release(context, work, kernel_lock_id(context[0], WAIT_MUTEX));
+	kernel_lock_release(context, work, kernel_lock_id(context[0], WAIT_SPIN));
+	work_end(work);
+	return 0;
+}
+
+/* See FEATURE_RELEASE for what this costs. */
+SEC("tp_btf/contended_release")
+int on_contended_release(__u64 *context)
+{
+	METERED_ATOMIC(HOOK_CONTENDED_RELEASE, note_release(context));
+	return 0;
+}

@@ -1,0 +1,15 @@
+/* Finds the kernel lock that a sleeping task waits for, from its stack, with no tracepoint. */
+#pragma once
+
+#include "bpf/waits/kernel_lock.h"
+
+/* The flags of the kernel lock that a task waits for, or 0. `sp` is 0 unless the task sleeps. */
+__u32 scan_find_kernel_wait(struct work *work, __u64 task_address, __u64 sp, __u64 *address);
+
+static __always_inline __u32 find_kernel_wait(struct work *work, struct task_struct *task,
+					      __u64 *address)
+{
+	*address = 0;
+	return scan_find_kernel_wait(work, address_of(task),
+				     task->__state ? arch_kernel_sp(task) : 0, address);
+}

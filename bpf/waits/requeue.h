@@ -1,0 +1,85 @@
+/*
+ * musl's broadcast wakes one waiter. When that one has the mutex, it moves the next from its own
+ * word to the mutex's, with a FUTEX_REQUEUE that wakes nobody, and so on down the line. So one
+ * system call is a wait for the signal and then a wait for the mutex, and is booked as both.
+ */
+#pragma once
+
+#include "bpf/waits/futex.h"
+
+/* By the thread that moves the only waiter on a word. */
+static __always_inline void requeue_move(struct task_struct *task, struct thread *thread,
+					 __u32 word_slot, __u32 flags, __u64 now_ns)
+{
+	struct lock_state *word = blame_state(word_slot);
+	struct futex_call mutex = { .flags = flags };
+	__u64 lock, since_ns = thread->signalled_ns;
+	struct call call;
+	__u32 slot;
+
+	if (!word || (word->accrual & WAITER_MASK) != 1)
+		return;
+	arch_read_call(task, &call);
+	mutex.address = call.arguments[4];
+	lock = futex_identify(task, thread, &mutex, false, now_ns).lock;
+	slot = blame_enter_user(lock, lock, now_ns);
+	if (slot == NO_SLOT)
+		return;
+	/* The line is in order of arrival, so a signal during this wait was for both threads. */
+	if (since_ns < word->user.busy_since_ns)
+		since_ns = now_ns;
+	word->released_ns = now_ns;
+	if (!move_put(word_slot, (struct move){ slot, now_ns - since_ns }))
+		blame_leave(slot, NO_SLOT, now_ns);
+	else if (!(word->accrual &
+		   WAITER_MASK)) /* it has left meanwhile, and may have missed the note */
+		move_drop(word_slot, now_ns);
+}
+
+/* If a wait that is ending was moved, books its first part, and makes it a wait for the mutex. */
+static __always_inline void requeue_adopt(struct work *work, struct task_struct *task,
+					  struct wait *wait)
+{
+	struct move move = move_take(wait->slot);
+	struct holder waiter = { .stacks.user = wait->stack };
+	__u64 since_ns, booked_ns, now_ns = work->now_ns;
+	const struct lock_state *word, *mutex;
+
+	if (move.slot == NO_SLOT)
+		return;
+	word = blame_state(wait->slot);
+	mutex = blame_state(move.slot);
+	if (!word || !mutex)
+		return;
+	since_ns = word->released_ns - move.ready_ns;
+	booked_ns = wait_close(wait, now_ns);
+	if (!booked_ns) {
+		blame_leave(move.slot, NO_SLOT, now_ns);
+		return;
+	}
+	since_ns = since_ns < booked_ns ? booked_ns : since_ns > now_ns ? now_ns : since_ns;
+	waiter.thread = thread_id(task);
+	if (!wait_trusted_stack(wait, since_ns))
+		waiter.stacks.user = stacks_user(work, WORTH_OWN);
+	work->now_ns = since_ns;
+	wait_tally(work, wait, booked_ns, &waiter, OUTCOME_SLEPT);
+	work->now_ns = now_ns;
+	tally_add(work);
+	wait->begin_ns = wait->queued_ns = since_ns;
+	wait->lock = wait->blame_id = mutex->id;
+	wait->flags = WAIT_MOVED | WAIT_CROWDED;
+	wait->earlier_ns = wait->signs = 0;
+	wait->slot = move.slot;
+	wait->queue_slot = NO_SLOT;
+	arch_store_release(&wait->booked_ns, since_ns);
+}
+
+/* As a wait on a word of the thread's own ends. */
+static __always_inline void requeue_note_signal(struct thread *thread)
+{
+	const struct lock_state *word = blame_state(thread->wait.slot);
+
+	if (word)
+		thread->signalled_ns =
+			thread->wait.flags & WAIT_MOVED ? thread->wait.begin_ns : word->released_ns;
+}

@@ -1,0 +1,65 @@
+#include "bpf/waits/semaphore.h"
+
+/* What the kernel would add to the semaphore if the process ended now. */
+static __always_inline short adjustment_of(struct sem_queue *queue, __u32 number)
+{
+	struct sem_undo *undo = BPF_CORE_READ(queue, undo);
+	struct sem_undo___apart *apart = (void *)undo;
+	const short *all = bpf_core_field_exists(apart->semadj)
+				   ? BPF_CORE_READ(apart, semadj)
+				   : (void *)undo + bpf_core_field_offset(struct sem_undo, semadj);
+	short adjustment = 0;
+
+	bpf_probe_read_kernel(&adjustment, sizeof(adjustment), all + number);
+	return adjustment;
+}
+
+/*
+ * The other process that last changed the semaphore, and so took it, if it is a lock. Only the
+ * first in the queue links to the semaphore; the rest get a value that is no process's.
+ */
+static __always_inline __u64 last_taker(struct sem_queue *queue)
+{
+	struct sem *semaphore = (void *)BPF_CORE_READ(queue, list.prev) -
+				bpf_core_field_offset(struct sem, pending_alter);
+	struct pid *taker = BPF_CORE_READ(semaphore, sempid);
+
+	return taker == BPF_CORE_READ(queue, pid) ? 0 : (__u64)taker;
+}
+
+static __always_inline void announce(__u64 id, __u64 address, __u32 number)
+{
+	struct lock_record *record = is_seen(id) ? NULL : ring_reserve(sizeof(*record));
+
+	if (!record)
+		return;
+	record->header = (struct record_header){ RECORD_LOCK, 0, id, bpf_ktime_get_ns() };
+	record->address = address;
+	record->value = number;
+	record->hint = HINT_SYSV_SEMAPHORE;
+	ring_commit(record, sizeof(*record));
+	mark_seen(id);
+}
+
+GLOBAL int semaphore_describe(struct thread *thread, struct resource *resource, __u64 address,
+			      __u32 set)
+{
+	struct sem_queue *queue = (void *)address;
+	struct task_struct___ipc *task = (void *)BPF_CORE_READ(queue, sleeper);
+	struct sembuf *operation = BPF_CORE_READ(queue, blocking);
+	__u32 number = BPF_CORE_READ(operation, sem_num);
+	__u64 scoped_set = (__u64)BPF_CORE_READ(task, nsproxy, ipc_ns, ns.inum) << 32 | set;
+
+	/* To wait for zero and take nothing is to wait at a barrier. */
+	if (!thread || !resource || !BPF_CORE_READ(queue, alter))
+		return 0;
+	resource->lock = hash_mix(hash_mix(HINT_SYSV_SEMAPHORE, scoped_set), number) | 1;
+	resource->flags = WAIT_OF(WAIT_KIND_SEMAPHORE);
+	if (BPF_CORE_READ(operation, sem_flg) & SEM_UNDO && !adjustment_of(queue, number))
+		resource->flags |= WAIT_SEM_UNDO;
+	announce(resource->lock, scoped_set, number);
+	thread->queued.entry = address;
+	thread->queued.behind = last_taker(queue);
+	thread->refused_lock = 0;
+	return 0;
+}

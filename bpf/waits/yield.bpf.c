@@ -1,0 +1,237 @@
+/*
+ * A run of sched_yield calls from one place, with only moments between them, is one wait if user
+ * space says that the place is a lock's. Nothing marks its end, so each call books its own part.
+ *
+ * No release is seen either. But a holder that sleeps gives itself away: it was asleep for most of
+ * the run, which ended just after it came back. Any sleeper may do so by chance, so one is blamed
+ * only if the waiter's last long run ended in the same way.
+ */
+#include "bpf/waits/yield.h"
+
+#include "bpf/stacks/place.h"
+#include "bpf/core/wait.h"
+
+/* How long a holder may take from getting the CPU to releasing the lock. */
+#define RELEASE_DELAY_NS 100000
+#define LONG_RUN_NS (2 * RELEASE_DELAY_NS)
+
+/* Making one lock of two places cannot be undone, so it takes more such runs in a row. */
+#define MERGING_STREAK 4
+
+/* Where no call is as quick as this, as on an emulated machine, the limits grow in proportion. */
+#define QUICK_CALL_NS 1000
+
+#define RETURN_SLOTS 64
+#define RETURNS 8
+
+struct ended_sleep {
+	struct holder sleeper;
+	__u64 image;
+	__u64 from_ns;
+	__u64 to_ns;
+	__u64 state;
+};
+
+/* The last long sleeps to end in the processes that share this slot. */
+struct returns {
+	__u64 count;
+	struct ended_sleep sleeps[RETURNS];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, struct returns);
+	__uint(max_entries, RETURN_SLOTS);
+} returns SEC(".maps");
+
+static __always_inline __u64 at_own_pace(const struct work *work, __u64 limit_ns)
+{
+	__u64 scaled_ns = limit_ns * work->quickest_yield_ns / QUICK_CALL_NS;
+
+	return scaled_ns > limit_ns ? scaled_ns : limit_ns;
+}
+
+/* A thread may be preempted on its way out of the last call, after the hook at its exit. */
+static __always_inline __u64 returned_ns(const struct thread *thread)
+{
+	return thread->yield.left_ns + elapsed_ns(thread->yield.left_ns, thread->yield.resumed_ns);
+}
+
+GLOBAL int yield_book(struct work *work, struct thread *thread, __u64 until_ns);
+
+/* Until its place is known, a run is booked as one that user space may yet drop. */
+GLOBAL int yield_book(struct work *work, struct thread *thread, __u64 until_ns)
+{
+	const __u32 flags = WAIT_OF(WAIT_KIND_YIELD) | WAIT_BY_PLACE;
+	struct holder waiter = { 0 };
+	struct place place;
+	__u64 now_ns;
+
+	if (!work || !thread || thread->yield.left_ns >= until_ns)
+		return 0;
+	waiter.stacks.user = thread->yield.stack;
+	place = place_ask(waiter.stacks.user, flags);
+	if (place.flags ? place.flags & PLACE_SLEEP : waiter.stacks.user) {
+		waiter.thread = thread_id(bpf_get_current_task_btf());
+		work->closed =
+			(struct wait){ .begin_ns = thread->yield.begin_ns,
+				       .lock = place.flags ? place_queue_id(place.queue) : 0,
+				       .slot = NO_SLOT,
+				       .queue_slot = NO_SLOT,
+				       .flags = place.flags ? flags : flags | WAIT_UNCLASSIFIED };
+		now_ns = work->now_ns;
+		work->now_ns = until_ns;
+		wait_tally(work, &work->closed, thread->yield.left_ns, &waiter, OUTCOME_SPUN);
+		work->now_ns = now_ns;
+		tally_add(work);
+	}
+	thread->yield.left_ns = until_ns;
+	return 0;
+}
+
+static __always_inline struct returns *returns_of(__u64 image)
+{
+	__u32 index = (image >> 32) % RETURN_SLOTS;
+
+	return bpf_map_lookup_elem(&returns, &index);
+}
+
+GLOBAL int yield_note_return(struct work *work, __u64 image, __u64 thread_id, struct thread *thread)
+{
+	struct returns *recent = returns_of(image);
+
+	if (!work || !thread || !recent || work->now_ns - thread->off.from_ns < RELEASE_DELAY_NS)
+		return 0;
+	recent->sleeps[__sync_fetch_and_add(&recent->count, 1) % RETURNS] =
+		(struct ended_sleep){ { thread_id, thread->off.stacks },
+				      image,
+				      thread->off.from_ns,
+				      work->now_ns,
+				      thread->off.state };
+	return 0;
+}
+
+/* How much of the run the sleep covers, if it ended just before the run did; else 0. */
+static __always_inline __u64 covered_ns(const struct work *work, const struct ended_sleep *sleep,
+					const struct thread *thread, __u64 image)
+{
+	__u64 begin_ns = thread->yield.begin_ns;
+
+	if (sleep->image != image || sleep->to_ns > thread->yield.left_ns ||
+	    sleep->to_ns + at_own_pace(work, RELEASE_DELAY_NS) < thread->yield.entered_ns)
+		return 0;
+	return elapsed_ns(sleep->from_ns > begin_ns ? sleep->from_ns : begin_ns, sleep->to_ns);
+}
+
+static __always_inline void blame(struct work *work, const struct ended_sleep *sleep, __u64 lock,
+				  __u64 blame_ns)
+{
+	struct stacks user = { .user = sleep->sleeper.stacks.user };
+	struct tally *tally = tally_begin(work, TALLY_HOLD, sleep->sleeper.thread, lock, user);
+
+	tally->key.hold.evidence = HOLD_WAKER;
+	tally->key.hold.bucket = bucket_of_hold(blame_ns);
+	tally->ns = tally->hold.held_ns = blame_ns;
+	tally_add(work);
+	tally = tally_begin(work, TALLY_HOLDER_OFFCPU, sleep->sleeper.thread, lock,
+			    sleep->sleeper.stacks);
+	tally->key.holder_offcpu.state = sleep->state;
+	tally->ns = blame_ns;
+	tally_add(work);
+}
+
+/* Timers that expire together can wake the holders of two locks at once. Then neither is blamed. */
+static __always_inline const struct ended_sleep *only_suspect(const struct work *work,
+							      const struct returns *recent,
+							      const struct thread *thread,
+							      __u64 image, __u64 run_ns)
+{
+	const struct ended_sleep *found = NULL;
+
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < RETURNS; i++) {
+		if (covered_ns(work, &recent->sleeps[i], thread, image) < run_ns / 2)
+			continue;
+		if (found)
+			return NULL;
+		found = &recent->sleeps[i];
+	}
+	return found;
+}
+
+GLOBAL int yield_end_run(struct work *work, struct thread *thread)
+{
+	__u64 image = image_of(bpf_get_current_task_btf()), run_ns, suspect;
+	const struct ended_sleep *sleep;
+	struct returns *recent = returns_of(image);
+	struct place place;
+
+	if (!work || !thread || !recent)
+		return 0;
+	thread->yield.sp = 0;
+	yield_book(work, thread, returned_ns(thread));
+	run_ns = elapsed_ns(thread->yield.begin_ns, thread->yield.left_ns);
+	place = place_find(thread->yield.stack);
+	if (run_ns < at_own_pace(work, LONG_RUN_NS) || !(place.flags & PLACE_SLEEP))
+		return 0;
+	sleep = only_suspect(work, recent, thread, image, run_ns);
+	suspect = sleep ? sleep->sleeper.stacks.user : 1;
+	thread->yield.streak = suspect == thread->yield.suspect ? thread->yield.streak + 1 : 0;
+	thread->yield.suspect = suspect;
+	if (!sleep || !thread->yield.streak)
+		return 0;
+	blame(work, sleep, place_queue_id(place.queue), covered_ns(work, sleep, thread, image));
+	if (thread->yield.streak >= MERGING_STREAK)
+		place_note_release(suspect, place_queue_id(place.queue));
+	return 0;
+}
+
+/* A spinner may be preempted between two calls. */
+static __always_inline bool continues_run(const struct work *work, struct task_struct *task,
+					  const struct thread *thread)
+{
+	const struct off_period *last = &thread->periods[(thread->period_count - 1) % PERIODS];
+	__u64 gap_ns = elapsed_ns(returned_ns(thread), work->now_ns);
+
+	if (last->from_ns >= returned_ns(thread))
+		gap_ns = elapsed_ns(last->to_ns - last->from_ns, gap_ns);
+	return thread->yield.sp == arch_user_sp(task) && gap_ns < at_own_pace(work, YIELD_GAP_NS);
+}
+
+GLOBAL int yield_enter(struct thread *thread)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct work *work = thread ? work_begin_in_call() : NULL;
+
+	if (!work || !thread)
+		return 0;
+	if (!continues_run(work, task, thread)) {
+		if (thread->yield.sp)
+			yield_end_run(work, thread);
+		thread->yield.sp = thread_counts(work, thread) ? arch_user_sp(task) : 0;
+		thread->yield.begin_ns = thread->yield.left_ns = work->now_ns;
+		thread->yield.stack = stacks_user(work, WORTH_WAIT);
+	}
+	thread->yield.entered_ns = work->now_ns;
+	work_end(work);
+	return 0;
+}
+
+GLOBAL int yield_exit(struct thread *thread)
+{
+	struct work *work = thread ? work_begin_in_call() : NULL;
+	__u64 call_ns;
+
+	if (!work || !thread)
+		return 0;
+	call_ns = elapsed_ns(thread->yield.entered_ns, work->now_ns);
+	/* A call that was long only for switching tasks says nothing of the machine. */
+	if (thread->periods[(thread->period_count - 1) % PERIODS].to_ns <
+		    thread->yield.entered_ns &&
+	    (!work->quickest_yield_ns || call_ns < work->quickest_yield_ns))
+		work->quickest_yield_ns = call_ns;
+	yield_book(work, thread, work->now_ns);
+	work_end(work);
+	return 0;
+}
