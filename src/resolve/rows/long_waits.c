@@ -92,9 +92,10 @@ static void charge_holders(struct long_waits *waits, const struct long_wait_reco
 	bool has_counted = record->sleep_begin_ns - record->begin_ns >= waits->min_wait_ns;
 	uint64_t from_ns = has_counted ? record->sleep_begin_ns : record->begin_ns;
 	uint64_t to_ns = MAX(record->header.time_ns, from_ns);
-	g_autoptr(GArray) holders = holds_between(waits->holds, record->label, from_ns, to_ns);
+	g_autoptr(GArray) holders = holds_between(waits->holds, record->blame_id, from_ns, to_ns);
 
-	charges_add_wait(tallies_charges(waits->tallies), record->label, to_ns - from_ns, holders);
+	charges_add_wait(tallies_charges(waits->tallies), record->blame_id, to_ns - from_ns,
+			 holders);
 	/* A hold that was booked in an earlier slice needs a row in this one, to be scaled up. */
 	for (guint i = 0; i < holders->len; i++)
 		tallies_add(waits->tallies,
@@ -117,7 +118,8 @@ static void drop_earlier_sleeps(struct long_waits *waits, const struct long_wait
 	for (guint i = waits->kept->len; record->sleep_begin_ns > record->begin_ns && i--;) {
 		const struct long_wait_record *other = &kept_at(waits, i)->record;
 
-		if (other->key.thread == record->key.thread && other->label == record->label &&
+		if (other->key.thread == record->key.thread &&
+		    other->blame_id == record->blame_id &&
 		    other->header.time_ns > record->begin_ns &&
 		    other->header.time_ns <= record->sleep_begin_ns) {
 			g_array_remove_index_fast(waits->kept, i);
@@ -128,7 +130,7 @@ static void drop_earlier_sleeps(struct long_waits *waits, const struct long_wait
 
 static void keep(struct long_waits *waits, const struct long_wait_record *record)
 {
-	g_autoptr(GArray) holders = holds_between(waits->holds, record->label, record->begin_ns,
+	g_autoptr(GArray) holders = holds_between(waits->holds, record->blame_id, record->begin_ns,
 						  record->header.time_ns);
 	struct kept_wait wait = { .record = *record };
 
@@ -164,7 +166,7 @@ void long_waits_add_owner(struct long_waits *waits, uint64_t label, const struct
 		struct kept_wait *wait = kept_at(waits, i);
 		uint64_t from_ns = MAX(since_ns, wait->record.begin_ns);
 
-		if (wait->record.label == label && from_ns < wait->record.header.time_ns)
+		if (wait->record.blame_id == label && from_ns < wait->record.header.time_ns)
 			add_holder(wait, owner, wait->record.header.time_ns - from_ns);
 	}
 }
