@@ -320,9 +320,9 @@ static void add_warnings(struct diff *diff)
 		const struct profile *profile = diff->reports[side]->profile;
 
 		for (guint i = 0; i < profile->warnings->len; i++)
-			g_ptr_array_add(
-				diff->warnings,
-				g_strconcat(titles[side], ": ", profile->warnings->pdata[i], NULL));
+			g_ptr_array_add(diff->warnings,
+					g_strconcat(titles[side], ": ",
+						    warning_at(profile->warnings, i)->text, NULL));
 		if (profile->untraced_children)
 			g_ptr_array_add(diff->warnings,
 					g_strdup_printf("%s: Child processes were not traced; "

@@ -34,11 +34,10 @@ static char *find_reason(const struct report *report, const struct settings *set
 
 static char *find_doubt_of_order(const struct profile *profile)
 {
-	for (guint i = 0; i < profile->warnings->len; i++)
-		if (g_str_has_prefix(profile->warnings->pdata[i], WARNING_UNPROBED))
-			return g_strconcat("--fail-on-inversion could not check everything. ",
-					   profile->warnings->pdata[i], NULL);
-	return NULL;
+	const char *gap = profile_find_gap(profile, GAP_UNPROBED);
+
+	return gap ? g_strconcat("--fail-on-inversion could not check everything. ", gap, NULL)
+		   : NULL;
 }
 
 /* Why a hang may have gone unnoticed, to be freed; or NULL. */

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "output/escape.h"
-#include "profile/profile.h"
+#include "profile/warning.h"
 
 /* Warnings can name processes, which come and go without end. */
 #define WARNINGS_REMEMBERED 1000
@@ -22,19 +22,29 @@ void message_error(const char *text)
 
 void message_warning(const char *text)
 {
-	/* The report itself gives these, where they matter. */
-	if (g_str_has_prefix(text, WARNING_UNSEEN))
-		return;
 	print("warning: ", text);
 }
 
-void message_new_warnings(GHashTable **given, const GPtrArray *warnings)
+static void print_warning(const struct warning *warning)
+{
+	/* The report itself tells of locks that were not seen, where they matter. */
+	if (warning->gap != GAP_UNSEEN)
+		message_warning(warning->text);
+}
+
+void message_warnings(const GArray *warnings)
+{
+	for (guint i = 0; i < warnings->len; i++)
+		print_warning(warning_at(warnings, i));
+}
+
+void message_new_warnings(GHashTable **given, const GArray *warnings)
 {
 	if (!*given)
 		*given = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	if (g_hash_table_size(*given) > WARNINGS_REMEMBERED)
 		g_hash_table_remove_all(*given);
 	for (guint i = 0; i < warnings->len; i++)
-		if (g_hash_table_add(*given, g_strdup(warnings->pdata[i])))
-			message_warning(warnings->pdata[i]);
+		if (g_hash_table_add(*given, g_strdup(warning_at(warnings, i)->text)))
+			print_warning(warning_at(warnings, i));
 }

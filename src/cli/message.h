@@ -5,5 +5,8 @@
 
 void message_error(const char *text);
 void message_warning(const char *text);
-/* Those that are not yet in the set `given`, which starts as NULL and is the caller's to free. */
-void message_new_warnings(GHashTable **given, const GPtrArray *warnings);
+/* Prints a profile's warnings, but for those that its report gives itself. */
+void message_warnings(const GArray *warnings);
+/* The same for those that are not yet in the set `given`, which starts as NULL and is the caller's
+ * to free. */
+void message_new_warnings(GHashTable **given, const GArray *warnings);

@@ -47,8 +47,8 @@ static void warn(const struct report *report, const struct settings *settings)
 	g_autofree char *children = losses_describe_children(profile);
 	g_autofree char *slowdown = timed_holds_warn_of_slowdown(report);
 
-	for (guint i = 0; !settings->quiet && i < profile->warnings->len; i++)
-		message_warning(profile->warnings->pdata[i]);
+	if (!settings->quiet)
+		message_warnings(profile->warnings);
 	if (slowdown && !settings->quiet)
 		message_warning(slowdown);
 	if (settings->format->states_losses)

@@ -51,8 +51,7 @@ static void sum_up(const struct profile *summary, const char *path, uint64_t siz
 		g_strdup_printf("recorded %s (%s); read it with: lockprof report %s",
 				quantity_time(profile_span_ns(summary)).text, size, path);
 
-	for (guint i = 0; i < summary->warnings->len; i++)
-		message_warning(summary->warnings->pdata[i]);
+	message_warnings(summary->warnings);
 	if (losses)
 		message_warning(losses);
 	if (summary->deadlocks->len)

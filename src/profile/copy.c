@@ -273,7 +273,7 @@ void copier_add_summary(struct copier *copier, const struct profile *from)
 			into->coverage[layer] = COVERAGE_PARTIAL;
 	}
 	for (guint i = 0; i < from->warnings->len; i++)
-		profile_warn(into, "%s", (const char *)from->warnings->pdata[i]);
+		profile_add_warning(into, warning_at(from->warnings, i));
 	for (guint i = 0; i < from->deadlocks->len; i++)
 		add_deadlock(copier, from->deadlocks->pdata[i]);
 	for (guint i = 0; i < from->inversions->len; i++)

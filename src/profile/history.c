@@ -13,11 +13,16 @@ uint32_t history_rows(uint32_t max_entries)
 	return MAX(max_entries / ENTRIES_PER_ROW, LEAST_ROWS);
 }
 
-static bool drop_oldest(GPtrArray *notes)
+/* Drops the oldest deadlocks or else warnings, once they have piled up. True if it did. */
+static bool drop_old_notes(struct profile *history)
 {
-	if (notes->len < 2 * NOTES_KEPT)
+	if (history->deadlocks->len >= 2 * NOTES_KEPT)
+		g_ptr_array_remove_range(history->deadlocks, 0,
+					 history->deadlocks->len - NOTES_KEPT);
+	else if (history->warnings->len >= 2 * NOTES_KEPT)
+		g_array_remove_range(history->warnings, 0, history->warnings->len - NOTES_KEPT);
+	else
 		return false;
-	g_ptr_array_remove_range(notes, 0, notes->len - NOTES_KEPT);
 	return true;
 }
 
@@ -38,7 +43,7 @@ struct profile *history_add(struct profile *history, const struct profile *slice
 		history = profile_create(slice->mode);
 	profile_merge(history, slice);
 	drop_old_mappings(history);
-	if (drop_oldest(history->deadlocks) || drop_oldest(history->warnings)) {
+	if (drop_old_notes(history)) {
 		/* Only a copy is rid of the strings and stacks that they had interned. */
 		g_autoptr(profile_t) former = history;
 

@@ -111,7 +111,7 @@ struct profile *profile_create(enum mode mode)
 	profile->usages = g_ptr_array_new();
 	profile->stalls = g_array_new(false, false, sizeof(struct stall));
 	profile->long_waits = g_array_new(false, false, sizeof(struct long_wait));
-	profile->warnings = g_ptr_array_new();
+	profile->warnings = g_array_new(false, false, sizeof(struct warning));
 	profile->index = index;
 	return profile;
 }
@@ -138,7 +138,7 @@ void profile_destroy(struct profile *profile)
 	g_ptr_array_unref(profile->usages);
 	g_array_unref(profile->stalls);
 	g_array_unref(profile->long_waits);
-	g_ptr_array_unref(profile->warnings);
+	g_array_unref(profile->warnings);
 	g_free(profile);
 }
 
@@ -244,20 +244,6 @@ struct lock *profile_lock(struct profile *profile, const struct lock_info *info)
 	g_hash_table_insert(profile->index->locks, (void *)lock->info.key, lock);
 	g_ptr_array_add(profile->locks, lock);
 	return lock;
-}
-
-void profile_warn(struct profile *profile, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	g_autofree char *text = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
-
-	void *warning = (void *)profile_string(profile, text);
-
-	if (g_hash_table_add(profile->index->warnings, warning))
-		g_ptr_array_add(profile->warnings, warning);
 }
 
 void profile_add_mapping(struct lock *lock, uint32_t pid, uint64_t address)

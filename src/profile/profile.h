@@ -12,6 +12,7 @@
 #include "bpf/abi/use.h"
 #include "profile/frame.h"
 #include "profile/mode.h"
+#include "profile/warning.h"
 
 enum layer {
 	LAYER_USER,
@@ -339,7 +340,7 @@ struct profile {
 	GPtrArray *inversions;	     /* see struct order_edge */
 	GArray *stalls;		     /* of struct stall */
 	GArray *long_waits;	     /* of struct long_wait, in no order */
-	GPtrArray *warnings;	     /* of const char *, each a sentence with its remedy */
+	GArray *warnings;	     /* of struct warning */
 	struct profile_index *index; /* private */
 };
 
@@ -381,13 +382,14 @@ const struct thread *profile_thread(struct profile *profile, const struct thread
  * trace so far, so a later `idle` and `inferred` replace earlier ones.
  */
 struct lock *profile_lock(struct profile *profile, const struct lock_info *info);
-/* A warning that begins so names locks that the target has, and that lockprof cannot see. */
-#define WARNING_UNSEEN "Not seen: "
-/* The same for what only probes would have shown. Waits are seen all the same. */
-#define WARNING_UNPROBED "Not probed: "
 
-/* Repeats are dropped. */
-void profile_warn(struct profile *profile, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* These copy the text. A warning that the profile has already is dropped. */
+void profile_add_warning(struct profile *profile, const struct warning *warning);
+void profile_warn_of_gap(struct profile *profile, enum gap gap, const char *format, ...)
+	G_GNUC_PRINTF(3, 4);
+#define profile_warn(profile, ...) profile_warn_of_gap(profile, GAP_NONE, __VA_ARGS__)
+/* Returns the text of the first warning of such a gap, or NULL. */
+const char *profile_find_gap(const struct profile *profile, enum gap gap);
 
 void profile_add_mapping(struct lock *lock, uint32_t pid, uint64_t address);
 void profile_add_wait(struct profile *profile, struct lock *lock, const struct wait_row *row);

@@ -264,8 +264,8 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 	usages_add_scan(assembler->usages, resolver, scan);
 	unseen_warn(resolver->catalog, assembler->plan.has_uprobes, resolver->profile);
 	if (order_graph_is_cut(assembler->order))
-		profile_warn(
-			resolver->profile, WARNING_UNPROBED
+		profile_warn_of_gap(
+			resolver->profile, GAP_UNPROBED,
 			"some orders of taking, as there are too many to search. Trace for less long.");
 	keep_ids_in_use(resolver->catalog, scan->snapshots);
 	slice = profile_trim(resolver->profile, assembler->plan.options->max_entries);

@@ -298,7 +298,8 @@ int encoder_add(struct encoder *encoder, sqlite3 *db, const struct profile *slic
 	for (guint i = 0; i < slice->usages->len; i++)
 		add(encoder, TABLE_USAGES, slice->usages->pdata[i]);
 	for (guint i = 0; i < slice->warnings->len; i++)
-		add(encoder, TABLE_WARNINGS, &(struct stored_text){ slice->warnings->pdata[i] });
+		add(encoder, TABLE_WARNINGS,
+		    &(struct stored_text){ warning_at(slice->warnings, i)->text });
 	add(encoder, TABLE_SLICES, slice);
 	note(encoder, sqlite3_exec(encoder->db, "UPDATE progress SET slices = slices + 1", NULL,
 				   NULL, NULL));

@@ -245,6 +245,17 @@ static void add_wholes(struct profile *slice, enum table_id table, const GArray 
 	}
 }
 
+/* A recording has only the text, so this is the one place that tells a gap by its title. */
+static void add_warning(struct profile *slice, const char *text)
+{
+	struct warning warning = { GAP_NONE, text };
+
+	for (enum gap gap = GAP_NONE + 1; gap < GAP_COUNT; gap++)
+		if (g_str_has_prefix(text, gap_titles[gap]))
+			warning.gap = gap;
+	profile_add_warning(slice, &warning);
+}
+
 /* Rows that are only parts of a whole are left in `parts`. */
 static void add_row(struct profile *slice, enum table_id table, const union row *row, GArray *parts)
 {
@@ -267,7 +278,7 @@ static void add_row(struct profile *slice, enum table_id table, const union row 
 	else if (table == TABLE_USAGES)
 		profile_add_usage(slice, &row->usage);
 	else
-		profile_warn(slice, "%s", row->warning.text);
+		add_warning(slice, row->warning.text);
 }
 
 /*

@@ -54,7 +54,7 @@ void symbols_destroy(struct symbols *symbols)
 	g_free(symbols);
 }
 
-GPtrArray *symbols_take_warnings(struct symbols *symbols)
+GArray *symbols_take_warnings(struct symbols *symbols)
 {
 	return warnings_take(symbols->warnings, symbols->debuginfod);
 }

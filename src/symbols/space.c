@@ -317,15 +317,13 @@ struct remote *space_open_memory(const struct space *space)
 	return remote_create(space->tid);
 }
 
-void space_warn(struct space *space, const char *format, ...)
+void space_warn_of_gap(struct space *space, enum gap gap, const char *format, ...)
 {
-	g_autofree char *sentence = NULL;
 	va_list arguments;
 
 	va_start(arguments, format);
-	sentence = g_strdup_vprintf(format, arguments);
+	warnings_add_formatted(space->symbols->warnings, gap, format, arguments);
 	va_end(arguments);
-	warnings_add(space->symbols->warnings, "%s", sentence);
 }
 
 uint32_t space_count_modules(const struct space *space)

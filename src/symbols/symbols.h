@@ -11,6 +11,7 @@
 
 #include "bpf/abi/rule.h"
 #include "profile/frame.h"
+#include "profile/warning.h"
 
 /* The cache of open files, shared by all processes. */
 struct symbols;
@@ -25,8 +26,8 @@ struct symbols_options {
 
 struct symbols *symbols_create(const struct symbols_options *options);
 void symbols_destroy(struct symbols *symbols);
-/* Sentences for the user, each given once: a corrupt file, or what would give more names. */
-GPtrArray *symbols_take_warnings(struct symbols *symbols);
+/* Returns each new struct warning once: a corrupt file, or what would give more names. */
+GArray *symbols_take_warnings(struct symbols *symbols);
 
 /* An executable mapping, as /proc/PID/maps or a perf MMAP2 record gives it. */
 struct mapping {
@@ -57,7 +58,9 @@ bool space_has_file_under(const struct space *space, const struct mapping *mappi
 /* To be destroyed by the caller: see target/remote.h. */
 struct remote *space_open_memory(const struct space *space);
 /* Adds a sentence to those of symbols_take_warnings(). */
-void space_warn(struct space *space, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void space_warn_of_gap(struct space *space, enum gap gap, const char *format, ...)
+	G_GNUC_PRINTF(3, 4);
+#define space_warn(space, ...) space_warn_of_gap(space, GAP_NONE, __VA_ARGS__)
 /* Rises whenever another file is mapped. */
 uint32_t space_count_modules(const struct space *space);
 /* A place for what another part keeps for as long as the space lives. A fork's is empty. */

@@ -4,16 +4,29 @@
 
 struct warnings {
 	GHashTable *said;
-	GPtrArray *sentences;
+	GArray *sentences;
 	GPtrArray *names[TROUBLE_COUNT];
 };
+
+static void clear_sentence(void *warning)
+{
+	g_free((char *)((struct warning *)warning)->text);
+}
+
+static GArray *create_sentences(void)
+{
+	GArray *sentences = g_array_new(false, false, sizeof(struct warning));
+
+	g_array_set_clear_func(sentences, clear_sentence);
+	return sentences;
+}
 
 struct warnings *warnings_create(void)
 {
 	struct warnings *warnings = g_new(struct warnings, 1);
 
 	warnings->said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	warnings->sentences = g_ptr_array_new_with_free_func(g_free);
+	warnings->sentences = create_sentences();
 	for (int trouble = 0; trouble < TROUBLE_COUNT; trouble++)
 		warnings->names[trouble] = g_ptr_array_new_with_free_func(g_free);
 	return warnings;
@@ -22,24 +35,30 @@ struct warnings *warnings_create(void)
 void warnings_destroy(struct warnings *warnings)
 {
 	g_hash_table_unref(warnings->said);
-	g_ptr_array_unref(warnings->sentences);
+	g_array_unref(warnings->sentences);
 	for (int trouble = 0; trouble < TROUBLE_COUNT; trouble++)
 		g_ptr_array_unref(warnings->names[trouble]);
 	g_free(warnings);
 }
 
+void warnings_add_formatted(struct warnings *warnings, enum gap gap, const char *format,
+			    va_list arguments)
+{
+	char *text = warning_format(gap, format, arguments);
+
+	if (g_hash_table_add(warnings->said, g_strdup(text)))
+		g_array_append_vals(warnings->sentences, &(struct warning){ gap, text }, 1);
+	else
+		g_free(text);
+}
+
 void warnings_add(struct warnings *warnings, const char *format, ...)
 {
 	va_list arguments;
-	char *sentence;
 
 	va_start(arguments, format);
-	sentence = g_strdup_vprintf(format, arguments);
+	warnings_add_formatted(warnings, GAP_NONE, format, arguments);
 	va_end(arguments);
-	if (g_hash_table_add(warnings->said, g_strdup(sentence)))
-		g_ptr_array_add(warnings->sentences, sentence);
-	else
-		g_free(sentence);
 }
 
 void warnings_add_module(struct warnings *warnings, enum trouble trouble, const char *name)
@@ -64,9 +83,10 @@ static void add_list(struct warnings *warnings, GPtrArray *list, const char *bef
 	g_ptr_array_set_size(list, 0);
 }
 
-GPtrArray *warnings_take(struct warnings *warnings, bool has_debuginfod)
+GArray *warnings_take(struct warnings *warnings, bool has_debuginfod)
 {
-	GPtrArray *stripped = warnings->names[TROUBLE_STRIPPED], *sentences = warnings->sentences;
+	GPtrArray *stripped = warnings->names[TROUBLE_STRIPPED];
+	GArray *sentences = warnings->sentences;
 	bool only_libc = stripped->len == 1 && !strcmp(stripped->pdata[0], "libc.so.6");
 	g_autofree char *remedy = g_strdup_printf(
 		": install %s%s", only_libc ? "libc6-dbg" : "debug symbols (PACKAGE-dbgsym)",
@@ -77,6 +97,6 @@ GPtrArray *warnings_take(struct warnings *warnings, bool has_debuginfod)
 		 " (deleted, overwritten or unreadable): stacks may end there, without names");
 	add_list(warnings, warnings->names[TROUBLE_NOT_ELF], "functions have no name in",
 		 ": lockprof reads only ELF files, and not other formats such as .NET's");
-	warnings->sentences = g_ptr_array_new_with_free_func(g_free);
+	warnings->sentences = create_sentences();
 	return sentences;
 }

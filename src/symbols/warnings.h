@@ -1,8 +1,9 @@
 /* What the user is told of names that are missing. Nothing is said twice. */
 #pragma once
 
-#include <glib.h>
 #include <stdbool.h>
+
+#include "profile/warning.h"
 
 struct warnings;
 
@@ -18,6 +19,8 @@ struct warnings *warnings_create(void);
 void warnings_destroy(struct warnings *warnings);
 
 void warnings_add(struct warnings *warnings, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void warnings_add_formatted(struct warnings *warnings, enum gap gap, const char *format,
+			    va_list arguments) G_GNUC_PRINTF(3, 0);
 void warnings_add_module(struct warnings *warnings, enum trouble trouble, const char *name);
-/* The sentences since the last call. */
-GPtrArray *warnings_take(struct warnings *warnings, bool has_debuginfod);
+/* Returns each struct warning since the last call, in an array that owns their texts. */
+GArray *warnings_take(struct warnings *warnings, bool has_debuginfod);

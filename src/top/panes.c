@@ -229,7 +229,7 @@ static void paint_help(struct page *page, const struct canvas *canvas)
 	const struct snapshot *snapshot = canvas->view->snapshot;
 
 	for (guint i = 0; snapshot && i < snapshot->total->warnings->len; i++)
-		put_line(page, STYLE_FINDING, snapshot->total->warnings->pdata[i]);
+		put_line(page, STYLE_FINDING, warning_at(snapshot->total->warnings, i)->text);
 	for (size_t i = 0; i < G_N_ELEMENTS(entries); i++) {
 		page_put(page, STYLE_STRONG, "  %s", entries[i][0]);
 		page_wrap(page, STYLE_PLAIN, HELP_COLUMN, "%s", entries[i][1]);

@@ -255,9 +255,8 @@ void probes_update(struct probes *probes, uint32_t pid, struct space *space)
 	if (code && code != ESRCH) {
 		g_autofree char *refusal = probe_guard_explain(code);
 
-		space_warn(space,
-			   WARNING_UNPROBED "the calls of processes that cannot be probed: %s.",
-			   refusal);
+		space_warn_of_gap(space, GAP_UNPROBED,
+				  "the calls of processes that cannot be probed: %s.", refusal);
 	}
 	probes->has_late_probes |= is_new || probed->links->len > before;
 }
@@ -276,14 +275,15 @@ void probes_describe(const struct probes *probes, struct profile *slice)
 {
 	slice->hold_cost_ns = probes->hold_cost_ns;
 	if (probes->has_late_probes)
-		profile_warn(
-			slice, WARNING_UNPROBED
+		profile_warn_of_gap(
+			slice, GAP_UNPROBED,
 			"the first calls in processes and libraries that began during the trace. "
 			"Give such a program as the COMMAND itself.");
 	if (trace_follows_holds(probes->options) && probes->has_target_without_calls)
-		profile_warn(slice, WARNING_UNPROBED
-			     "the locks of a target that has no pthread functions by name, as Go "
-			     "programs and stripped static ones have not.");
+		profile_warn_of_gap(
+			slice, GAP_UNPROBED,
+			"the locks of a target that has no pthread functions by name, as Go "
+			"programs and stripped static ones have not.");
 	if (probes->options->holds && !capture_times_kernel_holds(probes->capture))
 		profile_warn(slice, "--holds leaves out the kernel's mutexes: that needs a kernel "
 				    "that allows fentry or kprobes");

@@ -390,7 +390,7 @@ static void keep_up(struct tracer *tracer, uint64_t read_ns)
 
 static void describe(struct tracer *tracer, struct profile *profile, const struct edge *edge)
 {
-	g_autoptr(GPtrArray) warnings = symbols_take_warnings(tracer->symbols);
+	g_autoptr(GArray) warnings = symbols_take_warnings(tracer->symbols);
 	const struct trace_options *options = tracer->plan.options;
 
 	profile->target = profile_string(profile, tracer->plan.target);
@@ -404,17 +404,17 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 	profile->has_holds = options->holds;
 	profile->has_order = options->lock_order;
 	if (options->switch_on && edge->is_last && !edge->switched_on_ns)
-		profile_warn(profile, WARNING_UNSEEN "anything, as %s was never called.",
-			     options->switch_on);
+		profile_warn_of_gap(profile, GAP_UNSEEN, "anything, as %s was never called.",
+				    options->switch_on);
 	if (tracer->probes)
 		probes_describe(tracer->probes, profile);
 	coverage_state(profile, capture_features(tracer->capture), tracer->kernel_symbols);
 	if (capture_has_unseen_calls(tracer->capture))
-		profile_warn(
-			profile, WARNING_UNSEEN
+		profile_warn_of_gap(
+			profile, GAP_UNSEEN,
 			"the locks of a 32-bit program that began during the trace. Trace again while it runs.");
 	for (guint i = 0; i < warnings->len; i++)
-		profile_warn(profile, "%s", (const char *)warnings->pdata[i]);
+		profile_add_warning(profile, warning_at(warnings, i));
 }
 
 static struct profile *finish_slice(struct tracer *tracer, const struct scan *scan,

@@ -15,7 +15,7 @@ void process_end(struct space *space)
 {
 	struct symbols *symbols = space->symbols;
 
-	g_ptr_array_unref(symbols_take_warnings(symbols));
+	g_array_unref(symbols_take_warnings(symbols));
 	space_destroy(space);
 	symbols_destroy(symbols);
 }

@@ -149,11 +149,11 @@ static json_object *name_variable(struct probe *probe, uint64_t address)
 
 static json_object *list_warnings(struct probe *probe)
 {
-	g_autoptr(GPtrArray) warnings = symbols_take_warnings(probe->symbols);
+	g_autoptr(GArray) warnings = symbols_take_warnings(probe->symbols);
 	json_object *list = json_object_new_array();
 
 	for (guint i = 0; i < warnings->len; i++)
-		json_object_array_add(list, json_object_new_string(warnings->pdata[i]));
+		json_object_array_add(list, json_object_new_string(warning_at(warnings, i)->text));
 	return list;
 }
 

@@ -386,9 +386,9 @@ static inline char *spell_out(struct profile *p, bool *incomplete)
 	}
 	put_lists(out, p);
 	for (guint i = 0; i < p->warnings->len; i++)
-		if (strstr(p->warnings->pdata[i], "is incomplete"))
+		if (strstr(warning_at(p->warnings, i)->text, "is incomplete"))
 			*incomplete = true;
 		else
-			put_text(out, p->warnings->pdata[i]);
+			put_text(out, warning_at(p->warnings, i)->text);
 	return g_string_free(out, false);
 }

@@ -127,7 +127,7 @@ static void test_as_lock_gathers_condvars_by_function(void)
 	g_assert_cmpuint(report->wait_ns, ==, 2 * MS);
 	g_assert_cmpuint(report->idle_ns, ==, 5 * MS);
 	g_assert_cmpuint(report->profile->warnings->len, ==, 1);
-	assert_contains((char *)report->profile->warnings->pdata[0], "misspelt");
+	assert_contains(warning_at(report->profile->warnings, 0)->text, "misspelt");
 }
 
 static void test_what_no_holder_explains_is_unattributed(void)

@@ -224,10 +224,10 @@ static void test_a_name_that_matches_nothing_is_pointed_out(void)
 {
 	g_autoptr(profile_t) shop = busy_shop();
 	g_auto(viewed_t) viewed = view(shop, "-L rq_lock,ordrs_lock,!gone -S cache_get");
-	const GPtrArray *warnings = viewed.report->profile->warnings;
+	const GArray *warnings = viewed.report->profile->warnings;
 
 	g_assert_cmpuint(warnings->len, ==, 1);
-	assert_contains((char *)warnings->pdata[0], "--lock ordrs_lock matched nothing");
+	assert_contains(warning_at(warnings, 0)->text, "--lock ordrs_lock matched nothing");
 }
 
 static void test_a_type_is_valid_if_a_recording_holds_it(void)

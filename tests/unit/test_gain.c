@@ -205,7 +205,7 @@ static void test_what_was_not_seen_is_no_all_clear(void)
 	assert_gain(shop_with(quiet), 1, LIMIT_DEMAND, VERDICT_IDLE, "demand");
 	parent->untraced_children = 2;
 	assert_gain(parent, 1, LIMIT_DEMAND, VERDICT_UNSEEN, "demand");
-	profile_warn(hidden, WARNING_UNSEEN "its own locks.");
+	profile_warn_of_gap(hidden, GAP_UNSEEN, "its own locks.");
 	assert_gain(hidden, 1, LIMIT_DEMAND, VERDICT_UNSEEN, "demand");
 	lossy->lost.wait_ns = SECOND;
 	assert_gain(lossy, 1, LIMIT_DEMAND, VERDICT_UNSEEN, "demand");

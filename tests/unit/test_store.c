@@ -119,7 +119,8 @@ static void test_a_long_recording_comes_back(void)
 		replay_open((const char *const *)&path, 1, (struct window){ 0 }, NULL);
 
 	for (struct profile *read; (read = replay_next(replay, NULL)); profile_destroy(read))
-		count += read->warnings->len == 1 && !strcmp(read->warnings->pdata[0], warning);
+		count += read->warnings->len == 1 &&
+			 !strcmp(warning_at(read->warnings, 0)->text, warning);
 	g_assert_cmpuint(count, ==, 2000);
 }
 

@@ -138,14 +138,6 @@ static bool say_locks(struct findings *findings, const struct gain *of_all)
 	return true;
 }
 
-static const char *find_hidden_locks(const struct profile *profile)
-{
-	for (guint i = 0; i < profile->warnings->len; i++)
-		if (g_str_has_prefix(profile->warnings->pdata[i], WARNING_UNSEEN))
-			return profile->warnings->pdata[i];
-	return NULL;
-}
-
 /* To be freed; NULL if nothing was left out. */
 static char *describe_gap(const struct findings *findings)
 {
@@ -156,8 +148,8 @@ static char *describe_gap(const struct findings *findings)
 	if (children)
 		return g_strdup_printf("Not traced: %s child process%s.",
 				       quantity_count(children).text, children == 1 ? "" : "es");
-	if (find_hidden_locks(profile))
-		return g_strdup(find_hidden_locks(profile));
+	if (profile_find_gap(profile, GAP_UNSEEN))
+		return g_strdup(profile_find_gap(profile, GAP_UNSEEN));
 	for (int layer = LAYER_USER; layer <= LAYER_KERNEL_MUTEX; layer++)
 		if (profile->coverage[layer] == COVERAGE_NONE)
 			return g_strdup_printf("Not traced: %s waits.", layer_names[layer]);

@@ -332,7 +332,7 @@ static void put_summary(struct writer *writer, const struct report *report)
 	if (slowdown)
 		put_string(writer, NULL, slowdown);
 	for (guint i = 0; i < profile->warnings->len; i++)
-		put_string(writer, NULL, profile->warnings->pdata[i]);
+		put_string(writer, NULL, warning_at(profile->warnings, i)->text);
 	end(writer, "]");
 }
 

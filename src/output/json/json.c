@@ -409,7 +409,7 @@ static void put_caveats(struct json_writer *writer, const struct profile *profil
 	json_end(writer, "}");
 	json_begin(writer, "warnings", "[");
 	for (guint i = 0; i < profile->warnings->len; i++)
-		json_string(writer, NULL, profile->warnings->pdata[i]);
+		json_string(writer, NULL, warning_at(profile->warnings, i)->text);
 	json_end(writer, "]");
 }
 

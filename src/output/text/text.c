@@ -151,10 +151,10 @@ static void put_unseen(struct page *page, const struct report *report)
 	if (report->wait_ns >= profile->duration_ns / 2)
 		return;
 	for (guint i = 0; i < profile->warnings->len; i++)
-		if (g_str_has_prefix(profile->warnings->pdata[i], WARNING_UNSEEN) &&
+		if (warning_at(profile->warnings, i)->gap == GAP_UNSEEN &&
 		    !(report->verdict.text &&
-		      strstr(report->verdict.text, profile->warnings->pdata[i])))
-			put_paragraph(page, STYLE_FINDING, profile->warnings->pdata[i]);
+		      strstr(report->verdict.text, warning_at(profile->warnings, i)->text)))
+			put_paragraph(page, STYLE_FINDING, warning_at(profile->warnings, i)->text);
 }
 
 static void put_locks(struct page *page, const struct report *report)

@@ -16,7 +16,7 @@ static void look_at_thread(const struct known_thread *thread, void *profile)
 	const char *sentence = runtimes_find_hidden(thread->record.comm);
 
 	if (sentence)
-		profile_warn(profile, WARNING_UNSEEN "%s", sentence);
+		profile_warn_of_gap(profile, GAP_UNSEEN, "%s", sentence);
 }
 
 /* Ends the sentence on a Go program without probes. To be freed. */
@@ -51,10 +51,9 @@ static void look_at_process(struct raw_stack *stack, void *context)
 	    !g_hash_table_add(search->processes, process) || !go_code_version(process->space))
 		return;
 	cause = explain_go(search, process);
-	profile_warn(search->profile,
-		     WARNING_UNSEEN
-		     "Go's sync.Mutex, where a goroutine waits and no thread does. %s",
-		     cause);
+	profile_warn_of_gap(search->profile, GAP_UNSEEN,
+			    "Go's sync.Mutex, where a goroutine waits and no thread does. %s",
+			    cause);
 }
 
 void unseen_warn(struct catalog *catalog, bool has_uprobes, struct profile *profile)

@@ -3,7 +3,7 @@
 
 #include "resolve/catalog/catalog.h"
 
-/* The warnings begin with WARNING_UNSEEN. */
+/* The warnings are of GAP_UNSEEN. */
 void unseen_warn(struct catalog *catalog, bool has_uprobes, struct profile *profile);
 /* Takes Go's mutexes to have gone on, for that last part of the profile, as they did before it. */
 void unseen_estimate_goroutines(struct profile *profile, uint64_t unseen_ns);

@@ -71,12 +71,12 @@ static GByteArray *read_bytes(const struct cpython *python, uint64_t bytes)
 static void note_hidden_locks(struct space *space, const char *file)
 {
 	if (cpython_file_matches("*/asyncio/base_events.py */asyncio/runners.py", file))
-		space_warn(space,
-			   WARNING_UNSEEN "asyncio's locks, where a task waits and no thread does. "
-					  "asyncio.all_tasks() shows who waits.");
+		space_warn_of_gap(space, GAP_UNSEEN,
+				  "asyncio's locks, where a task waits and no thread does. "
+				  "asyncio.all_tasks() shows who waits.");
 	else if (cpython_file_matches("*/gevent/hub.py */eventlet/hubs/hub.py", file))
-		space_warn(
-			space, WARNING_UNSEEN
+		space_warn_of_gap(
+			space, GAP_UNSEEN,
 			"the locks of gevent or eventlet, where a greenlet waits and no thread does.");
 }
 
