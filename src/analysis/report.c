@@ -10,12 +10,12 @@
 #include "analysis/explain/idle_places.h"
 #include "analysis/rank/measures.h"
 #include "analysis/explain/thread_time.h"
-#include "analysis/explain/timed_holds.h"
+#include "analysis/rank/timed_holds.h"
 #include "analysis/rank/times.h"
 #include "analysis/explain/verdict.h"
 #include "analysis/rank/worst.h"
 #include "analysis/group/wrappers.h"
-#include "runtimes/go/go.h"
+#include "profile/traits.h"
 
 static struct report_lock *entry_create(const struct report *report, const struct lock *lock)
 {
@@ -114,7 +114,7 @@ static void add_to_totals(struct report *report, struct report_lock *entry)
 	if (report_ranks(report, entry->lock)) {
 		g_ptr_array_add(report->locks, entry);
 		report->layer_ns[info->layer] += entry->stats.wait_ns;
-		report->goroutine_ns += go_lock_parks_goroutines(info) ? entry->stats.wait_ns : 0;
+		report->goroutine_ns += lock_traits(info)->parks_tasks ? entry->stats.wait_ns : 0;
 		return;
 	}
 	g_ptr_array_add(report->idle_waits, entry);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cli/options.h"
-#include "output/html/page.h"
+#include "output/text/page.h"
 
 #define WIDTH 80
 /* A space beyond the longest option with its value. */

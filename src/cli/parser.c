@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <string.h>
 
+#include "cli/lock_types.h"
 #include "cli/message.h"
 #include "cli/options.h"
 #include "base/error.h"

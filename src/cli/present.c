@@ -2,9 +2,10 @@
 
 #include <string.h>
 
-#include "analysis/explain/timed_holds.h"
+#include "analysis/rank/timed_holds.h"
+#include "cli/lock_types.h"
 #include "cli/message.h"
-#include "output/text/losses.h"
+#include "output/losses.h"
 
 struct series {
 	const struct settings *settings;

@@ -1,5 +1,6 @@
 /* lockprof diff: what got better or worse between two recordings. */
 #include "analysis/quantity.h"
+#include "cli/lock_types.h"
 #include "commands/commands.h"
 #include "cli/message.h"
 #include "cli/options.h"

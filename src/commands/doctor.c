@@ -3,7 +3,7 @@
 #include "commands/commands.h"
 #include "cli/destination.h"
 #include "cli/options.h"
-#include "output/html/page.h"
+#include "output/text/page.h"
 #include "base/error.h"
 
 #define TOPIC_COLUMN 9

@@ -8,7 +8,7 @@
 #include "cli/options.h"
 #include "cli/progress.h"
 #include "cli/session.h"
-#include "output/text/losses.h"
+#include "output/losses.h"
 #include "profile/copy.h"
 #include "base/error.h"
 #include "store/recording.h"

@@ -1,4 +1,5 @@
 /* lockprof report: the report of a trace that was recorded. */
+#include "cli/lock_types.h"
 #include "commands/commands.h"
 #include "cli/gate.h"
 #include "cli/options.h"

@@ -59,15 +59,14 @@ struct lock_kind {
 	const char *noun; /* for one without a name: "mutex in cache_get" */
 	bool idle;	  /* waiting here is waiting for work */
 	enum identity identity;
-	bool may_be_lock;   /* its behaviour decides whether it is idle */
-	bool has_word_pair; /* waiters use either of the two futex words in eight aligned bytes */
-	bool has_own_words; /* with IDENTITY_PROCESS: each waiter sleeps on a word of its own */
-	bool yields_first;  /* its waiters call sched_yield for a while before they sleep */
-	bool spins_first; /* those of its type may spin before they sleep, which passes for work */
-	bool serves_in_order;	/* first come, first served */
-	bool is_sleep;		/* it is waited for in some other sleep than a futex's */
-	bool is_semaphore;	/* it is a lock if those who post it also take it */
-	bool is_join;		/* the wait is for a thread's end, on a word of its control block */
+	bool may_be_lock;     /* its behaviour decides whether it is idle */
+	bool has_word_pair;   /* waiters use either of the two futex words in eight aligned bytes */
+	bool has_own_words;   /* with IDENTITY_PROCESS: each waiter sleeps on a word of its own */
+	bool yields_first;    /* its waiters call sched_yield for a while before they sleep */
+	bool serves_in_order; /* first come, first served */
+	bool is_sleep;	      /* it is waited for in some other sleep than a futex's */
+	bool is_semaphore;    /* it is a lock if those who post it also take it */
+	bool is_join;	      /* the wait is for a thread's end, on a word of its control block */
 	bool is_named_by_class; /* read_name() gives only its noun, to which its site is added */
 	uint32_t place_flags;	/* more PLACE_ flags for its places */
 

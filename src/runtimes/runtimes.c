@@ -312,12 +312,3 @@ GPtrArray *runtimes_list_types(void)
 			g_ptr_array_add(types, (void *)(*kind)->type);
 	return types;
 }
-
-bool runtimes_type_spins(const char *type)
-{
-	FOR_EACH_RUNTIME (runtime)
-		for (const struct lock_kind *const *kind = runtime->kinds; kind && *kind; kind++)
-			if ((*kind)->spins_first && !g_strcmp0((*kind)->type, type))
-				return true;
-	return false;
-}

@@ -19,5 +19,3 @@ struct vm *runtimes_open_vm(struct space *space);
 const char *runtimes_find_hidden(const char *thread_name);
 /* Of const char *: the types that user locks can have, some of them more than once. */
 GPtrArray *runtimes_list_types(void);
-/* See `spins_first` in struct lock_kind. */
-bool runtimes_type_spins(const char *type);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/quantity.h"
-#include "output/text/losses.h"
+#include "output/losses.h"
 #include "output/text/text.h"
 #include "top/ranking.h"
 

@@ -1,7 +1,7 @@
 #include "top/plain.h"
 
 #include "analysis/quantity.h"
-#include "output/text/losses.h"
+#include "output/losses.h"
 #include "output/text/text.h"
 #include "top/ranking.h"
 

@@ -1,7 +1,7 @@
 /* The table of `top`. Its columns depend on the width alone, so that they stand still. */
 #pragma once
 
-#include "output/html/page.h"
+#include "output/text/page.h"
 #include "top/timeline.h"
 
 struct ranking {

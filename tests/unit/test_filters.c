@@ -1,6 +1,7 @@
 /* Filters, on the shop of builder.h: 20 s on cache.lock, 4 s on orders_lock, 1 s in the kernel. */
 #include "cli/command.h"
 #include "cli/gate.h"
+#include "cli/lock_types.h"
 #include "cli/parser.h"
 #include "tests/unit/builder.h"
 

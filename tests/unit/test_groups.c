@@ -1,5 +1,5 @@
 /* --by in each format, CSV, and the rows that a table leaves out. */
-#include "output/html/page.h"
+#include "output/text/page.h"
 #include "tests/unit/builder.h"
 
 #define VIEW(...) ((struct view_options){ __VA_ARGS__ })

@@ -7,7 +7,7 @@
 #include "analysis/quantity.h"
 #include "analysis/explain/thread_time.h"
 #include "profile/names.h"
-#include "runtimes/native/kernel_frames.h"
+#include "profile/traits.h"
 
 /* Well above the cost of handing a lock to a sleeping thread. */
 #define COMPUTATION_NS 50000
@@ -350,15 +350,13 @@ static bool is_blocked(const struct facts *facts, GString *text)
 	return true;
 }
 
-/* The commit thread is followed only in a trace of the whole system. */
-static bool is_commit(const struct facts *facts, GString *text)
+static bool has_default_diagnosis(const struct facts *facts, GString *text)
 {
-	if (!kernel_lock_is_journal(&facts->entry->lock->info) ||
-	    facts->main_state != HOLDER_UNKNOWN)
+	const char *diagnosis = lock_traits(&facts->entry->lock->info)->default_diagnosis;
+
+	if (!diagnosis || facts->main_state != HOLDER_UNKNOWN)
 		return false;
-	g_string_append(
-		text,
-		"Journal commits: the wait is for the file system to write its journal to disk.");
+	g_string_append(text, diagnosis);
 	return true;
 }
 
@@ -459,7 +457,7 @@ static const struct {
 	{ DIAGNOSIS_WRITER_BLOCKS_READERS, is_writer },
 	{ DIAGNOSIS_PRIORITY_INVERSION, is_inversion },
 	{ DIAGNOSIS_BLOCKED_HOLDER, is_blocked },
-	{ DIAGNOSIS_BLOCKED_HOLDER, is_commit },
+	{ DIAGNOSIS_BLOCKED_HOLDER, has_default_diagnosis },
 	{ DIAGNOSIS_PREEMPTED_HOLDER, is_preempted },
 	{ DIAGNOSIS_SPINNING, is_spinning },
 	{ DIAGNOSIS_LONG_COMPUTATION, is_computation },

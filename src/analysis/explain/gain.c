@@ -4,9 +4,7 @@
 
 #include "analysis/explain/users.h"
 #include "profile/names.h"
-#include "runtimes/go/go.h"
-#include "runtimes/native/kernel_frames.h"
-#include "runtimes/runtimes.h"
+#include "profile/traits.h"
 
 #define MOST_ESTIMATES 10
 /* Threads with more of their time left over than this are short of work, unless... */
@@ -166,12 +164,12 @@ static char *describe(const struct users *users, const struct gain *gain, struct
 /* Goroutines that have no work are not seen, and a hang has no throughput to multiply. */
 static bool is_outside_model(const struct report_lock *entry)
 {
-	return go_lock_parks_goroutines(&entry->lock->info) || entry->deadlock || entry->stuck_ns;
+	return lock_traits(&entry->lock->info)->parks_tasks || entry->deadlock || entry->stuck_ns;
 }
 
 static bool spins_unseen(const struct report_lock *entry)
 {
-	return runtimes_type_spins(entry->lock->info.type);
+	return lock_traits(&entry->lock->info)->spins_first;
 }
 
 /* Whether such locks have over a tenth of the wait. */
@@ -252,12 +250,12 @@ struct gain gains_find(struct report *report, const GPtrArray *entries)
 	g_autoptr(GPtrArray) all = g_ptr_array_new();
 	uint64_t wait_ns = 0, hottest_ns = 0;
 
-	/* A journal is no lock that a program could do without. */
+	/* A program cannot do without its I/O, so a wait for that has no gain. */
 	for (guint i = 0; i < entries->len; i++) {
 		struct report_lock *entry = entries->pdata[i];
 
 		if (!entry->stats.wait_ns || entry->lock->info.idle ||
-		    kernel_lock_is_journal(&entry->lock->info))
+		    lock_traits(&entry->lock->info)->is_io)
 			continue;
 		g_ptr_array_add(top, entry);
 		g_ptr_array_add(all, (void *)entry->lock);
@@ -273,8 +271,7 @@ struct gain gains_find(struct report *report, const GPtrArray *entries)
 		struct family *family = report->families->pdata[i];
 		const struct report_lock *member = report_find(report, family->members->pdata[0]);
 
-		if (member && !member->lock->info.idle &&
-		    !kernel_lock_is_journal(&member->lock->info))
+		if (member && !member->lock->info.idle && !lock_traits(&member->lock->info)->is_io)
 			family->gain = estimate(
 				report,
 				&(struct suspects){ family->members,

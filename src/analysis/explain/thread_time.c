@@ -1,8 +1,7 @@
 #include "analysis/explain/thread_time.h"
 
 #include "analysis/group/callers.h"
-#include "runtimes/go/go.h"
-#include "runtimes/native/kernel_frames.h"
+#include "profile/traits.h"
 
 const char *const part_names[PART_COUNT] = { "running", "runqueue", "lock", "io", "idle" };
 const char *const part_titles[PART_COUNT] = { "running", "run queue", "locks", "I/O", "idle" };
@@ -11,7 +10,7 @@ struct ledger {
 	struct thread_sum sum;
 	uint64_t spent_ns[USE_COUNT];
 	uint64_t lock_ns;
-	uint64_t journal_ns; /* a part of that, which is a wait for the disk */
+	uint64_t io_wait_ns; /* a part of that, which is a wait for the disk */
 	uint64_t idle_wait_ns;
 	uint64_t lock_sleeps;
 	uint64_t idle_sleeps;
@@ -67,7 +66,7 @@ static uint64_t add_wait(struct report *report, const struct lock *lock, const s
 	struct ledger *ledger;
 
 	/* A goroutine gives up its thread while it waits, so that time is no thread's. */
-	if (go_lock_parks_goroutines(&lock->info))
+	if (lock_traits(&lock->info)->parks_tasks)
 		return 0;
 	if (!row->thread->tid)
 		return lock->info.idle ? 0 : stats->wait_ns;
@@ -79,8 +78,8 @@ static uint64_t add_wait(struct report *report, const struct lock *lock, const s
 	}
 	ledger->lock_ns += stats->wait_ns;
 	ledger->lock_sleeps += lock->info.layer == LAYER_SPINLOCK ? 0 : stats->sleeps;
-	if (kernel_lock_is_journal(&lock->info)) {
-		ledger->journal_ns += stats->wait_ns;
+	if (lock_traits(&lock->info)->is_io) {
+		ledger->io_wait_ns += stats->wait_ns;
 		add_io(places, row->stack, stats->wait_ns);
 	}
 	return 0;
@@ -122,7 +121,7 @@ static uint64_t settle(struct ledger *ledger)
 	left_ns -= move(parts_ns, PART_RUNQUEUE, PART_LOCK, preempted_ns);
 	left_ns -= move(parts_ns, PART_RUNNING, PART_LOCK, spin_ns - preempted_ns);
 	left_ns -= move(parts_ns, PART_IDLE, PART_LOCK, left_ns);
-	move(parts_ns, PART_LOCK, PART_IO, ledger->journal_ns);
+	move(parts_ns, PART_LOCK, PART_IO, ledger->io_wait_ns);
 	ledger->sum.pool_ns = parts_ns[PART_IDLE];
 	ledger->sum.pause_ns = spent_ns[USE_PAUSE];
 	parts_ns[PART_IDLE] += spent_ns[USE_PAUSE] + spent_ns[USE_ASLEEP] + spent_ns[USE_STOPPED];

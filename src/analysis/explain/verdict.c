@@ -2,8 +2,7 @@
 
 #include "analysis/explain/gain.h"
 #include "profile/names.h"
-#include "runtimes/go/go.h"
-#include "runtimes/native/kernel_frames.h"
+#include "profile/traits.h"
 
 /* Less waiting than this part of the trace's length is not worth anyone's time. */
 #define NEGLIGIBLE_PARTS 100
@@ -29,7 +28,7 @@ struct findings {
 	struct report *report;
 	GString *text;
 	size_t gap_offset;
-	uint64_t wait_ns; /* for locks, which leaves out journals and whatever --idle adds */
+	uint64_t wait_ns; /* for locks, which leaves out I/O and whatever --idle adds */
 	uint64_t negligible_ns;
 	struct culprit largest;
 	struct culprit worst; /* the largest that matters; `name` is NULL if none does */
@@ -59,9 +58,9 @@ static void gather(struct findings *findings, const GPtrArray *entries)
 	for (guint i = 0; i < entries->len; i++) {
 		const struct report_lock *entry = entries->pdata[i];
 		const struct family *family = entry->is_family ? NULL : entry->family;
-		bool is_go = go_lock_parks_goroutines(&entry->lock->info);
+		bool is_go = lock_traits(&entry->lock->info)->parks_tasks;
 
-		if (entry->lock->info.idle || kernel_lock_is_journal(&entry->lock->info))
+		if (entry->lock->info.idle || lock_traits(&entry->lock->info)->is_io)
 			continue;
 		findings->wait_ns += entry->stats.wait_ns;
 		consider(findings,
@@ -90,10 +89,9 @@ static bool say_hang(struct findings *findings)
 	if (report->profile->deadlocks->len)
 		g_string_append(findings->text, "Locks are the problem: threads are deadlocked.");
 	else if (stuck)
-		g_string_append_printf(findings->text, "Locks are the problem: %s are stuck on %s.",
-				       go_lock_parks_goroutines(&stuck->lock->info) ? "goroutines"
-										    : "threads",
-				       name);
+		g_string_append_printf(findings->text,
+				       "Locks are the problem: %ss are stuck on %s.",
+				       lock_waiter_noun(&stuck->lock->info), name);
 	return findings->text->len;
 }
 

@@ -44,12 +44,11 @@ struct filter {
 	struct thread_filter threads;
 };
 
-/* Adds a list with commas. It knows the layers and states; types are for filter_check_types(). */
+/* Adds a list with commas. Layers and states are checked here, and types later. */
 bool filter_add(struct filter *filter, enum filter_key key, const char *list, GError **error);
 void filter_clear(struct filter *filter);
-/* Each type must be one that lockprof knows, or that one of the `count` profiles holds. */
-bool filter_check_types(const struct filter *filter, const struct profile *const *profiles,
-			size_t count, GError **error);
+/* Fails unless each item of --type is among `types`, an array of const char *. */
+bool filter_check_known_types(const struct filter *filter, const GPtrArray *types, GError **error);
 
 bool filter_is_set(const struct filter *filter);
 bool filter_has_threads(const struct filter *filter);

@@ -1,6 +1,5 @@
 #include "analysis/rank/worst.h"
-
-#include "runtimes/go/go.h"
+#include "profile/traits.h"
 
 static int longest_first(const void *left, const void *right)
 {
@@ -13,7 +12,7 @@ static int longest_first(const void *left, const void *right)
 /* An acquisition that is woken in vain in one slice is there again, and longer, in the next. */
 static bool is_part_of_any(const GPtrArray *longer, const struct long_wait *wait)
 {
-	for (guint i = 0; !go_lock_parks_goroutines(&wait->lock->info) && i < longer->len; i++) {
+	for (guint i = 0; !lock_traits(&wait->lock->info)->parks_tasks && i < longer->len; i++) {
 		const struct long_wait *other = longer->pdata[i];
 
 		if (other->thread == wait->thread && other->lock == wait->lock &&

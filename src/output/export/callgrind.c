@@ -4,7 +4,7 @@
 #include "output/export/call_graph.h"
 #include "output/escape.h"
 #include "output/format.h"
-#include "output/text/losses.h"
+#include "output/losses.h"
 
 #define UNKNOWN "???"
 

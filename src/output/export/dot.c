@@ -4,11 +4,11 @@
 #include "analysis/group/origin.h"
 #include "analysis/quantity.h"
 #include "analysis/group/callers.h"
-#include "analysis/explain/timed_holds.h"
+#include "analysis/rank/timed_holds.h"
 #include "output/export/call_graph.h"
 #include "output/escape.h"
 #include "output/format.h"
-#include "output/text/losses.h"
+#include "output/losses.h"
 #include "output/row_sums.h"
 
 /* Unless -n is given, what has less than one part in so many of the total is left out. */

@@ -8,7 +8,7 @@
 
 #include "output/escape.h"
 #include "output/format.h"
-#include "output/text/losses.h"
+#include "output/losses.h"
 #include "output/samples.h"
 #include "profile/names.h"
 

@@ -1,5 +1,5 @@
 /* The data for src/web/holds.js. */
-#include "analysis/explain/timed_holds.h"
+#include "analysis/rank/timed_holds.h"
 #include "output/html/html_data.h"
 #include "output/text/text.h"
 #include "profile/names.h"

@@ -10,7 +10,7 @@
 #include "analysis/quantity.h"
 #include "output/escape.h"
 #include "output/format.h"
-#include "output/text/losses.h"
+#include "output/losses.h"
 #include "output/samples.h"
 #include "web/assets.h"
 

@@ -1,7 +1,7 @@
 /* A table of text in columns: numbers on the left, then names. */
 #pragma once
 
-#include "output/html/page.h"
+#include "output/text/page.h"
 
 #define GRID_COLUMNS 11
 

@@ -2,7 +2,7 @@
 #include "output/text/text.h"
 
 #include "analysis/quantity.h"
-#include "output/text/losses.h"
+#include "output/losses.h"
 #include "profile/names.h"
 
 /* Unless asked for more: this many locks are explained, if they have this share of the wait. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/group/callers.h"
-#include "output/html/page.h"
+#include "output/text/page.h"
 
 /* A row with less than one part in so many of the total is noise. */
 #define TEXT_NOISE_PARTS 1000

@@ -2,7 +2,7 @@
 #include "analysis/quantity.h"
 #include "output/text/text.h"
 #include "profile/names.h"
-#include "runtimes/go/go.h"
+#include "profile/traits.h"
 
 #define MOST_STUCK_LOCKS 3
 #define MOST_STUCK_PLACES 3
@@ -25,7 +25,7 @@ static void put_stuck(struct page *page, const struct report *report,
 	const struct report_lock *entry = report_find(report, stuck->waits_for);
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	if (entry && go_lock_parks_goroutines(&entry->lock->info))
+	if (entry && lock_traits(&entry->lock->info)->parks_tasks)
 		g_string_printf(text, "a goroutine of process %u", stuck->thread->pid);
 	else
 		g_string_printf(text, "thread %u (%s)", stuck->thread->tid,
@@ -110,8 +110,7 @@ void text_stuck(struct page *page, const struct report *report, const struct rep
 		return;
 	page_tab(page, 2);
 	page_put(page, STYLE_FAINT, "and %s more %s%s", quantity_count(others).text,
-		 go_lock_parks_goroutines(&entry->lock->info) ? "goroutine" : "thread",
-		 plural(others));
+		 lock_waiter_noun(&entry->lock->info), plural(others));
 	page_end_line(page);
 }
 

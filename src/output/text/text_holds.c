@@ -1,7 +1,7 @@
 /* What --holds has timed: the locks that are held most, where, and those that were never released.
  */
 #include "analysis/quantity.h"
-#include "analysis/explain/timed_holds.h"
+#include "analysis/rank/timed_holds.h"
 #include "output/text/grid.h"
 #include "output/row_sums.h"
 #include "output/text/text.h"

@@ -1,5 +1,5 @@
 /* What --lock-order has found: each step of a cycle, with where both of its locks were taken. */
-#include "analysis/explain/timed_holds.h"
+#include "analysis/rank/timed_holds.h"
 #include "output/text/text.h"
 
 #define BRIEF_INVERSIONS 3

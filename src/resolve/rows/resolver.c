@@ -1,5 +1,6 @@
 #include "resolve/rows/resolver.h"
 
+#include "profile/traits.h"
 #include "resolve/catalog/stacks.h"
 
 struct stack_pair {
@@ -186,7 +187,7 @@ void resolver_add_activity(struct resolver *resolver, struct lock *lock,
 		if (row.blocked_on && row.blocked_on->info.idle) {
 			row.blocked_on = NULL;
 			row.state = HOLDER_SLEEP;
-		} else if (row.blocked_on && kernel_lock_is_journal(&row.blocked_on->info)) {
+		} else if (row.blocked_on && lock_traits(&row.blocked_on->info)->is_io) {
 			row.blocked_on = NULL;
 			row.state = HOLDER_IO;
 		}

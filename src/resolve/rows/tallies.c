@@ -1,5 +1,6 @@
 #include "resolve/rows/tallies.h"
 
+#include "profile/traits.h"
 #include "resolve/rows/held_locks.h"
 #include "resolve/catalog/stacks.h"
 
@@ -217,9 +218,9 @@ static bool is_outside_hold(struct resolver *resolver, const struct tally_key *k
 	const struct object *object = resolver_object_of_word(resolver, key->lock, 0);
 	const struct raw_stack *user = catalog_stack(resolver->catalog, key->stacks.user);
 
-	return object && object->info.layer != LAYER_USER &&
-	       !kernel_lock_is_journal(&object->info) && user && !user->is_copy &&
-	       release_stack_of(key) && (uint32_t)key->stacks.user != release_stack_of(key);
+	return object && object->info.layer != LAYER_USER && !lock_traits(&object->info)->is_io &&
+	       user && !user->is_copy && release_stack_of(key) &&
+	       (uint32_t)key->stacks.user != release_stack_of(key);
 }
 
 /* NULL unless the tally is a hold, or a sample of one. */

@@ -1,7 +1,7 @@
 #include "resolve/rows/unseen.h"
 
 #include "base/arithmetic.h"
-#include "runtimes/go/go.h"
+#include "profile/traits.h"
 #include "runtimes/go/go_sync.h"
 #include "symbols/go_code.h"
 
@@ -89,7 +89,7 @@ void unseen_estimate_goroutines(struct profile *profile, uint64_t unseen_ns)
 	for (guint i = 0; unseen_ns < profile->duration_ns && i < profile->locks->len; i++) {
 		const struct lock *lock = profile->locks->pdata[i];
 
-		if (go_lock_parks_goroutines(&lock->info))
+		if (lock_traits(&lock->info)->parks_tasks)
 			extend(lock, unseen_ns, profile->duration_ns - unseen_ns);
 	}
 }
@@ -121,8 +121,8 @@ void unseen_fit_stretches(struct profile *profile, uint64_t represented_ns)
 	double factor = represented_ns ? (double)profile->duration_ns / represented_ns : 1;
 
 	for (guint i = 0; i < profile->locks->len; i++)
-		if (!go_lock_parks_goroutines(
-			    &((const struct lock *)profile->locks->pdata[i])->info))
+		if (!lock_traits(&((const struct lock *)profile->locks->pdata[i])->info)
+			     ->parks_tasks)
 			fit_lock(profile->locks->pdata[i], factor);
 	for (guint i = 0; i < profile->times->len; i++) {
 		struct time_row *row = profile->times->pdata[i];

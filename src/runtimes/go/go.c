@@ -1,12 +1,8 @@
 /* Go: the locks of its runtime, where threads sleep, and those of package sync, which are probed.
  */
-#include "runtimes/go/go.h"
-
 #include "runtimes/runtime.h"
 
-static const struct lock_kind runtime_lock = { .type = "go_runtime",
-					       .noun = "runtime lock",
-					       .spins_first = true };
+static const struct lock_kind runtime_lock = { .type = "go_runtime", .noun = "runtime lock" };
 /* From Go 1.24, each of its waiters sleeps on a semaphore of its own. */
 static const struct lock_kind queued_lock = { "go_runtime", "runtime lock",
 					      .identity = IDENTITY_PLACE };
@@ -35,11 +31,6 @@ static void find_goroutines_lock(struct wait_class *class, const struct wait_sce
 										 : ACCESS_WRITE };
 	else if (class->kind != &rwmutex)
 		class->kind = &mutex;
-}
-
-bool go_lock_parks_goroutines(const struct lock_info *info)
-{
-	return !g_strcmp0(info->type, mutex.type) || !g_strcmp0(info->type, rwmutex.type);
 }
 
 const struct runtime runtime_go = {

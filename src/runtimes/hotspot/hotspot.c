@@ -14,10 +14,9 @@ static const struct lock_kind monitor = { "jvm_monitor", "monitor", .identity = 
 static const struct lock_kind lock = { "jvm_lock", "lock", .identity = IDENTITY_ANNOUNCED,
 				       .is_named_by_class = true,
 				       .find_owner = hotspot_find_owner };
-static const struct lock_kind some_monitor = { "jvm_monitor", "monitor", .identity = IDENTITY_PLACE,
-					       .spins_first = true };
-static const struct lock_kind some_lock = { "jvm_lock", "lock", .identity = IDENTITY_PLACE,
-					    .spins_first = true };
+static const struct lock_kind some_monitor = { "jvm_monitor", "monitor",
+					       .identity = IDENTITY_PLACE };
+static const struct lock_kind some_lock = { "jvm_lock", "lock", .identity = IDENTITY_PLACE };
 /* The queue under a lock. It stands for one, unless its caller says otherwise. */
 static const struct lock_kind queue = { "jvm_lock", "lock", .identity = IDENTITY_PLACE };
 

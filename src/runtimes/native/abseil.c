@@ -5,7 +5,7 @@
 #define OWN_SEMAPHORE &kind_futex, &kind_condvar, &kind_semaphore
 
 static const struct lock_kind mutex = { "absl_mutex", "mutex", .identity = IDENTITY_PLACE,
-					.yields_first = true, .spins_first = true };
+					.yields_first = true };
 static const struct lock_kind spinlock = { .type = "absl_mutex", .noun = "spinlock" };
 
 /* Each release has its own inline namespace, between absl:: and the class. */

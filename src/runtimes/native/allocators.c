@@ -15,11 +15,8 @@ static struct owner jemalloc_owner(const void *object)
 	return kind_mutex.owner(object);
 }
 
-static const struct lock_kind jemalloc = { "malloc", "jemalloc lock", .owner = jemalloc_owner,
-					   .spins_first = true };
-static const struct lock_kind tcmalloc = { .type = "malloc",
-					   .noun = "tcmalloc lock",
-					   .spins_first = true };
+static const struct lock_kind jemalloc = { "malloc", "jemalloc lock", .owner = jemalloc_owner };
+static const struct lock_kind tcmalloc = { .type = "malloc", .noun = "tcmalloc lock" };
 
 /*
  * Linked statically, their inner functions have names that any program might use. So all that lies

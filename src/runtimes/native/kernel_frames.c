@@ -164,8 +164,3 @@ enum layer kernel_lock_layer(uint32_t flags)
 {
 	return wait_is_spinlock(flags) ? LAYER_SPINLOCK : LAYER_KERNEL_MUTEX;
 }
-
-bool kernel_lock_is_journal(const struct lock_info *info)
-{
-	return !g_strcmp0(info->type, kernel_lock_type(WAIT_OF(WAIT_KIND_JOURNAL)));
-}

@@ -39,5 +39,3 @@ enum blocking kernel_frames_blocking(const struct frame *frames, size_t count);
 /* From the flags of a kernel wait. */
 const char *kernel_lock_type(uint32_t flags);
 enum layer kernel_lock_layer(uint32_t flags);
-/* Its holder is a commit, so to wait for it is to wait for the disk. */
-bool kernel_lock_is_journal(const struct lock_info *info);

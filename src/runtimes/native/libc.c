@@ -153,7 +153,7 @@ static const struct lock_kind *unmask_pi_mutex(const struct thread_snapshot *wai
 	return *found ? &kind_pi_mutex : NULL;
 }
 
-const struct lock_kind kind_futex = { "futex", "futex", .may_be_lock = true, .spins_first = true };
+const struct lock_kind kind_futex = { "futex", "futex", .may_be_lock = true };
 const struct lock_kind kind_sleep = { "sleep", "sleep", .idle = true, .identity = IDENTITY_PLACE,
 				      .is_sleep = true };
 const struct lock_kind kind_park = { "park", "park", .idle = true, .identity = IDENTITY_PLACE };

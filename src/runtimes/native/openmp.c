@@ -12,7 +12,7 @@
 /* The compilers name a variable after each named critical section. */
 #define CRITICAL_PREFIX ".gomp_critical_user_"
 
-static const struct lock_kind lock = { .type = "omp_lock", .noun = "lock", .spins_first = true };
+static const struct lock_kind lock = { .type = "omp_lock", .noun = "lock" };
 /* libomp's locks never sleep. */
 static const struct lock_kind yielding_lock = { "omp_lock", "lock", .identity = IDENTITY_PLACE,
 						.is_sleep = true };

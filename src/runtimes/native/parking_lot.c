@@ -5,7 +5,7 @@
 #define RWLOCK "parking_lot::raw_rwlock::RawRwLock::"
 
 static const struct lock_kind mutex = { "parking_lot", "mutex", .identity = IDENTITY_PLACE,
-					.yields_first = true, .spins_first = true };
+					.yields_first = true };
 static const struct lock_kind rwlock = { "parking_lot", "rwlock", .identity = IDENTITY_PLACE,
 					 .yields_first = true };
 static const struct lock_kind once = { "parking_lot", "once", .identity = IDENTITY_PLACE,

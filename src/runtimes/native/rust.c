@@ -8,11 +8,8 @@ static uint64_t rwlock_object(struct word_use word)
 	return word.is_writer ? word.address - RWLOCK_WRITERS_WORD : word.address;
 }
 
-static const struct lock_kind mutex = { .type = "rust_mutex",
-					.noun = "mutex",
-					.spins_first = true };
-static const struct lock_kind rwlock = { "rust_rwlock", "rwlock", .object = rwlock_object,
-					 .spins_first = true };
+static const struct lock_kind mutex = { .type = "rust_mutex", .noun = "mutex" };
+static const struct lock_kind rwlock = { "rust_rwlock", "rwlock", .object = rwlock_object };
 static const struct lock_kind condvar = { "condvar", "condvar", .idle = true, .may_be_lock = true };
 
 static const struct frame_rule rules[] = {

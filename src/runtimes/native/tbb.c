@@ -6,7 +6,7 @@
 #define LIBRARY_FUNCTIONS "tbb::detail::r1::*"
 
 static const struct lock_kind mutex = { "tbb_mutex", "mutex", .identity = IDENTITY_PLACE,
-					.yields_first = true, .spins_first = true };
+					.yields_first = true };
 
 static const struct frame_rule rules[] = {
 	/* tbb::mutex and tbb::rw_mutex. */

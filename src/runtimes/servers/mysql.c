@@ -24,7 +24,7 @@ static const struct lock_kind tables = { "mysql_table", "table locks", QUEUE,
 /* One committer writes or syncs the log for all, and the others queue behind it. */
 static const struct lock_kind redo_log = { "innodb_latch", "redo log", QUEUE };
 static const struct lock_kind latch = { "innodb_latch", "latch", .has_word_pair = true,
-					.object = latch_object, .spins_first = true };
+					.object = latch_object };
 
 /* Debian's MariaDB has names only for what plugins may call, which leaves out InnoDB. */
 static const struct fingerprint fingerprints[] = {

@@ -57,12 +57,8 @@ static struct owner find_owner(const struct announced_lock *lock,
 	return (struct owner){ .tid = pid };
 }
 
-static const struct lock_kind mutex = { "nginx_shmtx",
-					"zone mutex",
-					.object = mutex_object,
-					.name = zone_name,
-					.find_owner = find_owner,
-					.spins_first = true };
+static const struct lock_kind mutex = { "nginx_shmtx", "zone mutex", .object = mutex_object,
+					.name = zone_name, .find_owner = find_owner };
 
 static const struct frame_rule rules[] = {
 	{ "ngx_shmtx_lock", .over = { &kind_semaphore }, .kind = &mutex },

@@ -1,4 +1,4 @@
-#include "output/html/page.h"
+#include "output/text/page.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "analysis/explain/timed_holds.h"
+#include "analysis/rank/timed_holds.h"
 
 #include <inttypes.h>
 

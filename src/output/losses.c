@@ -1,4 +1,4 @@
-#include "output/text/losses.h"
+#include "output/losses.h"
 
 #include "analysis/quantity.h"
 

@@ -1,0 +1,32 @@
+/*
+ * What sets some types of lock apart when their waits are judged. The analysis asks for a trait and
+ * never for a type's name, so a new kind of wait needs only a row in traits.c.
+ *
+ * Traits follow from lock_info.type, which every recording holds, so old recordings have them too.
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+struct lock_traits {
+	/*
+	 * Its waiters are tasks, such as goroutines, whose threads do other work meanwhile. Their
+	 * waiting is not thread time, and many of them can wait under one thread's id.
+	 */
+	bool parks_tasks;
+	/*
+	 * Waiting for it is waiting for a disk, which no change to a program's locking avoids. It
+	 * is ranked, but counts as I/O in thread time, has no gain, and is left out of the verdict.
+	 */
+	bool is_io;
+	/* Its waiters may spin before they sleep. The spinning is not seen, and passes for work. */
+	bool spins_first;
+	/* The diagnosis to give when nothing is known of what its holders did, or NULL. */
+	const char *default_diagnosis;
+};
+
+/* Never returns NULL. A type without a row has none of the traits. */
+const struct lock_traits *lock_traits(const struct lock_info *info);
+
+/* What to call one of the lock's waiters on screen: "thread" or "goroutine". */
+const char *lock_waiter_noun(const struct lock_info *info);
