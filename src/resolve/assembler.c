@@ -18,10 +18,8 @@ struct assembler {
 	struct assembler_plan plan;
 	struct places places;
 	struct resolver resolver;
-	struct unwinder unwinder;
 	struct tallies *tallies;
 	struct parked *parked;
-	GArray *go_waiters; /* of struct go_waiter, at the end of this slice */
 	struct long_waits *long_waits;
 	struct usages *usages;
 	struct order_graph *order;
@@ -38,7 +36,8 @@ static void use_profile(struct assembler *assembler, struct profile *profile)
 struct assembler *assembler_create(const struct assembler_plan *plan)
 {
 	struct assembler *assembler = g_new0(struct assembler, 1);
-	struct catalog *catalog = catalog_create(plan->processes, plan->teacher);
+	struct catalog *catalog =
+		catalog_create(plan->processes, plan->answers, plan->options->max_stack);
 
 	assembler->plan = *plan;
 	assembler->places = (struct places){ catalog, plan->options->as_lock };
@@ -50,13 +49,10 @@ struct assembler *assembler_create(const struct assembler_plan *plan)
 		.cgroups = plan->cgroups,
 		.profile = profile_create(plan->options->mode),
 	};
-	assembler->unwinder = (struct unwinder){ catalog, plan->teacher, plan->options->max_stack };
 	assembler->tallies = tallies_create(trace_blames_by_wait(plan->options));
-	assembler->parked =
-		parked_create(&assembler->unwinder, assembler->tallies, plan->options->min_wait_ns);
+	assembler->parked = parked_create(catalog, assembler->tallies, plan->options->min_wait_ns);
 	assembler->long_waits = long_waits_create(plan->options->long_waits,
 						  plan->options->min_wait_ns, assembler->tallies);
-	assembler->go_waiters = g_array_new(false, false, sizeof(struct go_waiter));
 	assembler->usages = usages_create();
 	assembler->order = order_graph_create();
 	return assembler;
@@ -69,7 +65,6 @@ void assembler_destroy(struct assembler *assembler)
 	resolver_clear(&assembler->resolver);
 	profile_destroy(assembler->resolver.profile);
 	parked_destroy(assembler->parked);
-	g_array_unref(assembler->go_waiters);
 	tallies_destroy(assembler->tallies);
 	long_waits_destroy(assembler->long_waits);
 	usages_destroy(assembler->usages);
@@ -83,7 +78,7 @@ void assembler_destroy(struct assembler *assembler)
 static void narrow_holds(struct assembler *assembler, const struct word *word)
 {
 	const struct trace_options *options = assembler->plan.options;
-	const struct teacher *teacher = &assembler->plan.teacher;
+	struct answer_writer answers = assembler->plan.answers;
 	struct variable variable = { 0 };
 	struct lock_info info = { .address = word->address };
 
@@ -92,21 +87,8 @@ static void narrow_holds(struct assembler *assembler, const struct word *word)
 	if (space_variable(word->entry.process->space, word->address, &variable))
 		info.name = variable.name;
 	if (!options->may_show_lock(options->filter, &info))
-		teacher->teach_fact(teacher->context, fact_key(word->entry.id, FACT_UNWANTED),
-				    true);
+		answers.write_fact(answers.context, fact_key(word->entry.id, FACT_UNWANTED), true);
 	g_free(variable.name);
-}
-
-static void add_go_waiter(struct assembler *assembler, const struct open_go_wait_record *record)
-{
-	struct go_waiter waiter = { { .kind = TALLY_WAIT,
-				      .thread = record->thread,
-				      .lock = record->header.id,
-				      .stacks.user = record->stack,
-				      .wait.flags = record->flags },
-				    record->unreleased_since_ns };
-
-	g_array_append_val(assembler->go_waiters, waiter);
 }
 
 void assembler_add_record(struct assembler *assembler, const struct record_header *record,
@@ -138,13 +120,14 @@ void assembler_add_record(struct assembler *assembler, const struct record_heade
 				    ((const struct handover_record *)record)->queue);
 		break;
 	case RECORD_PROGRAM:
-		facts_answer(&assembler->plan, record->id, record->pid, record->time_ns);
+		facts_answer(catalog, assembler->plan.lister, record->id, record->pid,
+			     record->time_ns);
 		break;
 	case RECORD_GOROUTINE:
 		parked_end(assembler->parked, record);
 		break;
 	case RECORD_OPEN_GO_WAIT:
-		add_go_waiter(assembler, (const void *)record);
+		parked_note_open_wait(assembler->parked, (const void *)record);
 		break;
 	case RECORD_ORDER:
 		order_graph_add(assembler->order, (const void *)record, held_locks_add_cycle,
@@ -156,7 +139,7 @@ void assembler_add_record(struct assembler *assembler, const struct record_heade
 	case RECORD_KERNEL_STACK:
 	case RECORD_USER_STACK:
 	case RECORD_COPY:
-		unwinding_add_record(&assembler->unwinder, record, size_bytes);
+		unwinding_add_record(catalog, record, size_bytes);
 		break;
 	default:
 		catalog_add_record(catalog, record);
@@ -175,9 +158,9 @@ void assembler_add_scan(struct assembler *assembler, const struct scan *scan)
 {
 	struct catalog *catalog = assembler->resolver.catalog;
 
-	facts_answer_scan(&assembler->plan, scan);
-	facts_tell_awaited(&assembler->plan, catalog, scan);
-	scan_add_stacks(scan, &assembler->unwinder);
+	facts_answer_scan(catalog, assembler->plan.lister, scan);
+	facts_answer_awaited(catalog, scan);
+	scan_add_stacks(scan, catalog);
 	for (guint i = 0; i < scan->snapshots->len; i++) {
 		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
 		bool is_waiting = snapshot->lock && !wait_has(snapshot->wait_flags, TRAIT_KERNEL);
@@ -248,8 +231,10 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 	uint64_t window_ns = MAX(end_ns - MAX(assembler->slice_start_ns, start_ns),
 				 scan->is_last ? MIN(end_ns - start_ns, LEAST_STALL_WINDOW_NS)
 					       : LEAST_STALL_WINDOW_NS);
+	g_autoptr(GArray) tasks = NULL;
 	struct profile *slice;
 
+	parked_book(assembler->parked, end_ns, scan->is_last);
 	owners_unmask(resolver, scan);
 	tallies_flush(assembler->tallies, resolver);
 	stuck = owners_find(resolver, scan);
@@ -257,9 +242,8 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 	long_waits_flush(assembler->long_waits, resolver, start_ns);
 	deadlocks_find(resolver, assembler->plan.lister, scan, stuck);
 	stalls_find(resolver, stuck, window_ns, end_ns);
-	parked_list(assembler->parked, end_ns, assembler->go_waiters);
-	go_stalls_find(resolver, assembler->go_waiters, window_ns, end_ns);
-	g_array_set_size(assembler->go_waiters, 0);
+	tasks = parked_take_waiters(assembler->parked, end_ns);
+	task_stalls_find(resolver, tasks, window_ns, end_ns);
 	assembler->slice_start_ns = end_ns;
 	usages_add_scan(assembler->usages, resolver, scan);
 	unseen_warn(resolver->catalog, assembler->plan.has_uprobes, resolver->profile);

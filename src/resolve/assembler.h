@@ -6,7 +6,7 @@
 
 #include "capture/options.h"
 #include "resolve/hangs/deadlocks.h"
-#include "resolve/rows/parked.h"
+#include "resolve/tasks/parked.h"
 
 /* What it refers to must outlive the assembler. */
 struct assembler_plan {
@@ -14,7 +14,7 @@ struct assembler_plan {
 	struct processes *processes; /* up to date as of each record, when that is added */
 	const struct kernel_symbols *kernel_symbols;
 	struct cgroups *cgroups;
-	struct teacher teacher;
+	struct answer_writer answers;
 	struct lister lister;
 	bool has_uprobes; /* so that a warning can say why Go's mutexes are not seen */
 };

@@ -11,6 +11,9 @@
 
 #include "bpf/abi.h"
 #include "profile/profile.h"
+#include "runtimes/answer_writer.h"
+#include "runtimes/fingerprints.h"
+#include "runtimes/tasks.h"
 #include "symbols/symbols.h"
 
 /* What tells one lock of a kind from another. */
@@ -70,6 +73,11 @@ struct lock_kind {
 	bool is_named_by_class; /* read_name() gives only its noun, to which its site is added */
 	uint32_t place_flags;	/* more PLACE_ flags for its places */
 
+	/* If the kernel side announces a lock with this hint, it is of this kind, whatever its
+	 * stack. */
+	enum lock_hint hint;
+	bool has_readers; /* with `hint`: a wait with WAIT_READ is a reader's */
+
 	/* Each of these may be NULL. */
 	/* Where the lock begins, if not at its word. */
 	uint64_t (*object)(struct word_use word);
@@ -81,6 +89,9 @@ struct lock_kind {
 				   const struct thread_snapshot *waiter);
 	/* If a thread sleeps on a dummy word: the kind of its real lock, and that one's address. */
 	const struct lock_kind *(*unmask)(const struct thread_snapshot *waiter, uint64_t *address);
+	/* For a lock that tasks wait for: whether its memory now keeps out a waiter with these
+	 * flags. */
+	bool (*keeps_task_out)(struct remote *memory, uint64_t address, uint32_t flags);
 };
 
 /* How many of the program's own frames may lie between a rule's frame and the last that matched. */
@@ -126,13 +137,7 @@ struct frame_patterns {
 	const char *functions;
 };
 
-/* Gives the kernel side a fact: see fact_key(). */
-struct informer {
-	void (*tell)(void *context, uint64_t key, uint64_t value);
-	void *context;
-};
-
-struct vm;
+struct vm_reader;
 
 /* Locks that a runtime keeps to itself, and a thread by whose name that runtime is known. */
 struct hidden_locks {
@@ -154,23 +159,32 @@ struct runtime {
 
 	struct hidden_locks hidden;
 
-	/* The virtual machine in this process, or NULL: see vm.h. */
-	struct vm *(*open_vm)(struct space *space);
-	/* Names or adds frames that the files' symbols do not give, before the rules are tried. */
-	void (*add_frames)(struct space *space, GArray *frames);
+	/* How to read its virtual machine: see vm.h. */
+	const struct vm_reader *vm_reader;
+	/* These name the nameless frames of those modules, before the rules are tried. */
+	const struct fingerprint *fingerprints;
+	const char *stripped_modules;
 	/* Corrects what the rules gave: once for a stack, and then for each kind of wait there. */
 	void (*refine_stack)(struct wait_class *class, const struct frame *frames, size_t depth);
 	void (*refine_wait)(struct wait_class *class, const struct wait_scene *scene);
 	/* What programmers call the lock in this variable, or NULL. */
 	const char *(*lock_name)(const char *variable);
+	/* For a lock in the static data of `module`, which may be NULL: a name to be freed, such as
+	 * "libc lock in rand", if it is the runtime's own. Else NULL. */
+	char *(*name_inner_lock)(const struct lock_kind *kind, const char *module,
+				 const struct frame *frames, size_t depth);
 	/* A name, to be freed, that must be read as the lock is announced; or NULL. */
 	char *(*read_name)(const struct announced_lock *lock);
 
+	/* If the program has this runtime's tasks: a sentence, to be freed, on why they are unseen.
+	 */
+	char *(*explain_unprobed_tasks)(struct space *space, enum task_probes probes);
+
 	/* Where the kernel side reads a program's waits from its memory: how it is to do that... */
-	void (*tell_of_program)(struct space *space, uint64_t program, struct informer informer);
+	void (*answer_program)(struct space *space, uint64_t program, struct answer_writer answers);
 	/* ...and what it would have read, for a thread that is already asleep. */
-	void (*tell_of_sleep)(struct space *space, const struct thread_snapshot *sleeper,
-			      struct informer informer);
+	void (*answer_sleep)(struct space *space, const struct thread_snapshot *sleeper,
+			     struct answer_writer answers);
 };
 
 /* What other runtimes build their locks on. */
@@ -188,13 +202,6 @@ extern const struct lock_kind kind_semaphore;
 
 /* Whether a wait under a condition variable's is for its mutex, though no frame says so. */
 bool libc_retakes_mutex(const struct wait_scene *scene);
-
-/*
- * "libc lock in rand", to be freed; or NULL. `module` is the one whose static data holds the lock,
- * or NULL.
- */
-char *libc_name_hidden_lock(const struct lock_kind *kind, const char *module,
-			    const struct frame *frames, size_t depth);
 
 /* Whether the frame's function, short and bare, matches one of the patterns. */
 bool frame_is_function(const struct frame *frame, const char *patterns);

@@ -4,61 +4,43 @@
 #include "base/patterns.h"
 #include "profile/names.h"
 
-extern const struct runtime runtime_libc;
-extern const struct runtime runtime_musl;
-extern const struct runtime runtime_cxx;
-extern const struct runtime runtime_glib;
-extern const struct runtime runtime_rust;
-extern const struct runtime runtime_abseil;
-extern const struct runtime runtime_parking_lot;
-extern const struct runtime runtime_tbb;
-extern const struct runtime runtime_openmp;
-extern const struct runtime runtime_allocators;
-extern const struct runtime runtime_file_locks;
-extern const struct runtime runtime_sysv;
-extern const struct runtime runtime_sqlite;
-extern const struct runtime runtime_cpython;
-extern const struct runtime runtime_hotspot;
-extern const struct runtime runtime_go;
-extern const struct runtime runtime_ruby;
-extern const struct runtime runtime_node;
-extern const struct runtime runtime_postgres;
-extern const struct runtime runtime_mysql;
-extern const struct runtime runtime_nginx;
-extern const struct runtime runtime_redis;
-extern const struct runtime runtime_loops;
+/*
+ * Each is a `const struct runtime runtime_NAME`, and they are asked in this order. libc is first,
+ * as the others build on it, and loops is last, as it guesses.
+ */
+/* clang-format off */
+#define RUNTIMES(ROW) \
+	ROW(libc) \
+	ROW(musl) \
+	ROW(cxx) \
+	ROW(glib) \
+	ROW(rust) \
+	ROW(abseil) \
+	ROW(parking_lot) \
+	ROW(tbb) \
+	ROW(openmp) \
+	ROW(allocators) \
+	ROW(cpython) \
+	ROW(hotspot) \
+	ROW(go) \
+	ROW(ruby) \
+	ROW(node) \
+	ROW(mysql) \
+	ROW(nginx) \
+	ROW(redis) \
+	ROW(postgres) \
+	ROW(file_locks) \
+	ROW(sysv) \
+	ROW(sqlite) \
+	ROW(loops)
+/* clang-format on */
 
-/* In the order in which they are asked. */
-static const struct runtime *const runtimes[] = {
-	&runtime_libc, /* first, as the others build on it */
-	&runtime_musl,
-	&runtime_cxx,
-	&runtime_glib,
-	&runtime_rust,
-	&runtime_abseil,
-	&runtime_parking_lot,
-	&runtime_tbb,
-	&runtime_openmp,
-	&runtime_allocators,
-	&runtime_cpython,
-	&runtime_hotspot,
-	&runtime_go,
-	&runtime_ruby,
-	&runtime_node,
-	&runtime_mysql,
-	&runtime_nginx,
-	&runtime_redis,
-	&runtime_postgres,
-	&runtime_file_locks,
-	&runtime_sysv,
-	&runtime_sqlite,
-	/* Last, as it guesses. */
-	&runtime_loops,
-};
+#define DECLARE(name) extern const struct runtime runtime_##name;
+#define POINT_TO(name) &runtime_##name,
 
-#define FOR_EACH_RUNTIME(runtime)                                                                  \
-	for (const struct runtime *const *each = runtimes, *(runtime);                             \
-	     each < runtimes + G_N_ELEMENTS(runtimes) && ((runtime) = *each); each++)
+RUNTIMES(DECLARE)
+
+const struct runtime *const runtimes[] = { RUNTIMES(POINT_TO) NULL };
 
 enum role {
 	ROLE_SYSTEM,
@@ -232,8 +214,9 @@ struct wait_class runtimes_read_stack(struct space *space, GArray *frames)
 	struct wait_class class;
 
 	FOR_EACH_RUNTIME (runtime)
-		if (space && runtime->add_frames)
-			runtime->add_frames(space, frames);
+		if (space && runtime->fingerprints)
+			fingerprints_name(space, frames, runtime->stripped_modules,
+					  runtime->fingerprints);
 	class = apply_rules((struct frame *)(void *)frames->data, frames->len);
 	FOR_EACH_RUNTIME (runtime)
 		if (runtime->refine_stack)
@@ -242,65 +225,27 @@ struct wait_class runtimes_read_stack(struct space *space, GArray *frames)
 	return class;
 }
 
+static void apply_hint(const struct runtime *runtime, struct wait_class *class,
+		       const struct wait_scene *scene)
+{
+	for (const struct lock_kind *const *kind = runtime->kinds; kind && *kind; kind++) {
+		bool is_read = (*kind)->has_readers && scene->flags & WAIT_READ;
+
+		if ((*kind)->hint == scene->lock.hint)
+			*class = (struct wait_class){ *kind, .access = is_read ? ACCESS_READ
+									       : ACCESS_EXCLUSIVE };
+	}
+}
+
 struct wait_class runtimes_refine(struct wait_class class, const struct wait_scene *scene)
 {
-	FOR_EACH_RUNTIME (runtime)
+	FOR_EACH_RUNTIME (runtime) {
+		if (scene->lock.hint != HINT_NONE)
+			apply_hint(runtime, &class, scene);
 		if (runtime->refine_wait)
 			runtime->refine_wait(&class, scene);
+	}
 	return class;
-}
-
-const char *runtimes_lock_name(const char *variable)
-{
-	const char *name = NULL;
-
-	FOR_EACH_RUNTIME (runtime)
-		if (!name && runtime->lock_name)
-			name = runtime->lock_name(variable);
-	return name;
-}
-
-char *runtimes_read_name(struct announced_lock lock)
-{
-	char *name = NULL;
-
-	FOR_EACH_RUNTIME (runtime)
-		if (!name && runtime->read_name)
-			name = runtime->read_name(&lock);
-	return name;
-}
-
-void runtimes_tell_of_program(struct space *space, uint64_t program, struct informer informer)
-{
-	FOR_EACH_RUNTIME (runtime)
-		if (runtime->tell_of_program)
-			runtime->tell_of_program(space, program, informer);
-}
-
-void runtimes_tell_of_sleep(struct space *space, const struct thread_snapshot *sleeper,
-			    struct informer informer)
-{
-	FOR_EACH_RUNTIME (runtime)
-		if (runtime->tell_of_sleep)
-			runtime->tell_of_sleep(space, sleeper, informer);
-}
-
-struct vm *runtimes_open_vm(struct space *space)
-{
-	struct vm *vm = NULL;
-
-	FOR_EACH_RUNTIME (runtime)
-		if (!vm && runtime->open_vm)
-			vm = runtime->open_vm(space);
-	return vm;
-}
-
-const char *runtimes_find_hidden(const char *thread_name)
-{
-	FOR_EACH_RUNTIME (runtime)
-		if (runtime->hidden.threads && patterns_match(runtime->hidden.threads, thread_name))
-			return runtime->hidden.sentence;
-	return NULL;
 }
 
 GPtrArray *runtimes_list_types(void)

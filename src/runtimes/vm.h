@@ -9,8 +9,14 @@
 #include "runtimes/runtime.h"
 #include "target/remote.h"
 
-/* Those after the first may be NULL. */
-struct vm_methods {
+struct vm;
+
+/* How to read one kind of machine. Those after find_layout() may be NULL. */
+struct vm_reader {
+	enum vm_kind kind;
+	/* Returns a new machine if the process has one, and else NULL. vm.c sets the common
+	 * members. */
+	struct vm *(*open)(struct space *space);
 	void (*destroy)(struct vm *vm);
 	/* Sets layout.kind, unless the machine has not started yet, or vm_give_up() is called. */
 	void (*find_layout)(struct vm *vm);
@@ -19,6 +25,12 @@ struct vm_methods {
 	/* Appends const struct frame *; false leaves the place as it is. A leaf has no callee. */
 	bool (*name_code)(struct vm *vm, const struct code_address *place,
 			  const struct code_address *callee, GPtrArray *frames);
+	/* Reads the frames of a sleeping thread's state. It runs on the collector's thread, so has
+	 * no vm. */
+	void (*read_script)(const struct vm_layout *layout, struct remote *memory, uint64_t state,
+			    struct script *script);
+	/* The native function that runs scripts, which stands for frames that have no anchor. */
+	const char *interpreter_function;
 	/* NULL for a frame that is not worth showing. */
 	const struct frame *(*name_script_frame)(struct vm *vm, const struct script_frame *frame);
 	/* To be freed; or NULL. */
@@ -27,7 +39,7 @@ struct vm_methods {
 
 /* The first member of each machine's own structure. */
 struct vm {
-	const struct vm_methods *methods;
+	const struct vm_reader *reader;
 	struct space *space;
 	const struct module *interpreter; /* the file that runs its scripts, if it has any */
 	struct vm_layout layout;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "resolve/hangs/scan.h"
+#include "resolve/catalog/scan.h"
 #include "trace/pacer.h"
 
 /* The end of a slice. */

@@ -6,9 +6,12 @@
 #include <unistd.h>
 
 #include "base/arithmetic.h"
+#include "base/each.h"
 #include "base/kernel_clock.h"
 #include "capture/probe_guard.h"
 #include "capture/uprobes.h"
+#include "profile/traits.h"
+#include "runtimes/go/go_sync.h"
 #include "symbols/go_code.h"
 #include "target/status.h"
 
@@ -221,7 +224,7 @@ struct listing {
 	uint64_t time_ns;
 };
 
-static void on_parked(void *context, const struct parked_goroutine *goroutine)
+static void on_parked(void *context, const struct parked_task *goroutine)
 {
 	const struct listing *listing = context;
 
@@ -272,9 +275,10 @@ void goroutines_add(struct goroutines *goroutines, struct process *process)
 	struct go_sync *sync;
 	int code;
 
-	if (process->go_probes == GO_PROBES_UNTRIED && goroutines->added == MOST_GO_PROGRAMS)
-		process->go_probes = GO_PROBES_OVER_LIMIT;
-	sync = process->go_probes == GO_PROBES_UNTRIED ? go_sync_find(process->space) : NULL;
+	if (process->task_probes == TASK_PROBES_UNTRIED &&
+	    goroutines->added == MOST_PROBED_PROGRAMS)
+		process->task_probes = TASK_PROBES_OVER_LIMIT;
+	sync = process->task_probes == TASK_PROBES_UNTRIED ? go_sync_find(process->space) : NULL;
 	if (!sync)
 		return;
 	program = g_new(struct program, 1);
@@ -295,9 +299,9 @@ void goroutines_add(struct goroutines *goroutines, struct process *process)
 	}
 	if (code)
 		end_program(goroutines, program, 0);
-	process->go_probes = !code	     ? GO_PROBES_PLACED
-			     : code == ESRCH ? GO_PROBES_TOO_LATE
-					     : GO_PROBES_REFUSED;
+	process->task_probes = !code	       ? TASK_PROBES_PLACED
+			       : code == ESRCH ? TASK_PROBES_TOO_LATE
+					       : TASK_PROBES_REFUSED;
 	goroutines->added += code != ESRCH;
 	g_mutex_lock(&goroutines->mutex);
 	g_ptr_array_add(goroutines->programs, program);
@@ -358,24 +362,62 @@ void goroutines_relist(struct goroutines *goroutines, const struct processes *pr
 			began_ns + (capture_now_ns() - began_ns) * RELISTING_PARTS;
 }
 
-bool goroutines_take_rests(struct goroutines *goroutines)
+bool goroutines_run_in_any(struct symbols *symbols, const GArray *pids)
 {
-	bool has_rested;
+	bool is_go = false;
 
-	g_mutex_lock(&goroutines->mutex);
-	has_rested = goroutines->has_rested;
-	goroutines->has_rested = goroutines->is_resting;
-	g_mutex_unlock(&goroutines->mutex);
-	return has_rested;
+	for (guint i = 0; !is_go && i < pids->len; i++) {
+		struct space *space = space_create(symbols, g_array_index(pids, uint32_t, i));
+
+		is_go = space_load(space) && go_code_version(space);
+		space_destroy(space);
+	}
+	return is_go;
 }
 
-uint64_t goroutines_unseen_ns(struct goroutines *goroutines, uint64_t end_ns)
+/* How much of the last rest no window stands for, if the trace ends at `end_ns`. */
+static uint64_t uncovered_ns(const struct goroutines *goroutines, uint64_t end_ns)
 {
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&goroutines->mutex);
 	uint64_t began_ns = goroutines->rest_began_ns, ended_ns = goroutines->rest_ended_ns;
 	uint64_t until_ns = goroutines->weighted_until_ns;
 
 	if (goroutines->is_resting || end_ns < ended_ns)
 		return end_ns - MIN(began_ns, end_ns);
 	return scale(ended_ns - began_ns, until_ns - MIN(end_ns, until_ns), until_ns - ended_ns);
+}
+
+/* Assumes that the lock went on, while it was unseen, as it did while it was seen. */
+static void extend(const struct lock *lock, uint64_t unseen_ns, uint64_t seen_ns)
+{
+	for (guint i = 0; i < lock->waits->len; i++) {
+		struct wait_stats *stats = &((struct wait_row *)lock->waits->pdata[i])->stats;
+		uint64_t more_ns = scale(stats->wait_ns, unseen_ns, seen_ns);
+
+		stats->wait_ns += more_ns;
+		stats->estimated_ns += more_ns;
+		stats->wakeup_ns += scale(stats->wakeup_ns, unseen_ns, seen_ns);
+	}
+	for (guint i = 0; i < lock->holds->len; i++) {
+		struct hold_row *row = lock->holds->pdata[i];
+
+		row->blame_ns += scale(row->blame_ns, unseen_ns, seen_ns);
+	}
+}
+
+void goroutines_describe(struct goroutines *goroutines, struct profile *slice, uint64_t end_ns,
+			 bool is_last)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&goroutines->mutex);
+	uint64_t unseen_ns = uncovered_ns(goroutines, end_ns);
+
+	if (goroutines->has_rested)
+		profile_warn(slice,
+			     "Go's mutexes were contended too often to probe all the time: their "
+			     "totals are estimates, and waits of over 0.1 s are mostly missing");
+	goroutines->has_rested = goroutines->is_resting;
+	if (!is_last || unseen_ns >= slice->duration_ns)
+		return;
+	FOR_EACH_POINTER (const struct lock, lock, slice->locks)
+		if (lock_traits(&lock->info)->parks_tasks)
+			extend(lock, unseen_ns, slice->duration_ns - unseen_ns);
 }

@@ -8,9 +8,12 @@
 #pragma once
 
 #include "capture/capture.h"
-#include "resolve/rows/parked.h"
+#include "resolve/tasks/parked.h"
 
 struct goroutines;
+
+/* Whether any of these pids runs Go. The probes' programs are slow to load, so ask this first. */
+bool goroutines_run_in_any(struct symbols *symbols, const GArray *pids);
 
 /* The capture must have been planned with `probes_goroutines`. It owns neither argument. */
 struct goroutines *goroutines_create(struct capture *capture, struct parked *parked, double budget);
@@ -25,7 +28,9 @@ void goroutines_remove(struct goroutines *goroutines, uint32_t pid, uint64_t tim
  * way for a storm to end. Call it now and then, from the thread that adds programs.
  */
 void goroutines_relist(struct goroutines *goroutines, const struct processes *processes);
-/* Whether the probes have rested since the last call. */
-bool goroutines_take_rests(struct goroutines *goroutines);
-/* How much of the last rest no window stands for, since the trace has ended first. */
-uint64_t goroutines_unseen_ns(struct goroutines *goroutines, uint64_t end_ns);
+/*
+ * For a finished slice: warns if the probes have rested in it. The last slice also gets an estimate
+ * for the part of a rest that no window stands for, because the trace ended first.
+ */
+void goroutines_describe(struct goroutines *goroutines, struct profile *slice, uint64_t end_ns,
+			 bool is_last);

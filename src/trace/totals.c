@@ -1,6 +1,7 @@
 #include "trace/totals.h"
 
-#include "resolve/rows/unseen.h"
+#include "base/each.h"
+#include "profile/traits.h"
 
 static void add_losses(struct lost *lost, const struct lost *before, const struct lost *now)
 {
@@ -10,6 +11,52 @@ static void add_losses(struct lost *lost, const struct lost *before, const struc
 	lost->recursion_misses += now->recursion_misses - before->recursion_misses;
 	for (int layer = 0; layer < LAYER_COUNT; layer++)
 		lost->layer_ns[layer] += now->layer_ns[layer] - before->layer_ns[layer];
+}
+
+static void multiply(uint64_t *sum, double factor)
+{
+	*sum = (uint64_t)(2 * factor * *sum + 1) / 2;
+}
+
+static void fit_lock(const struct lock *lock, double factor)
+{
+	for (guint i = 0; i < lock->waits->len; i++) {
+		struct wait_stats *stats = &((struct wait_row *)lock->waits->pdata[i])->stats;
+		uint64_t *sums[] = { &stats->wait_ns,	&stats->estimated_ns, &stats->wakeup_ns,
+				     &stats->contended, &stats->sleeps,	      &stats->retries,
+				     &stats->failed };
+
+		for (size_t sum = 0; sum < G_N_ELEMENTS(sums); sum++)
+			multiply(sums[sum], factor);
+	}
+	for (guint i = 0; i < lock->holds->len; i++)
+		multiply(&((struct hold_row *)lock->holds->pdata[i])->blame_ns, factor);
+	for (guint i = 0; i < lock->activities->len; i++)
+		multiply(&((struct activity_row *)lock->activities->pdata[i])->blame_ns, factor);
+}
+
+/*
+ * The weights of a budget's stretches are set beforehand, so they stand for about the profile's
+ * duration, and less so where it ended early. This scales its sums from `represented_ns` to that.
+ */
+static void fit_to_duration(struct profile *profile, uint64_t represented_ns)
+{
+	double factor = represented_ns ? (double)profile->duration_ns / represented_ns : 1;
+
+	FOR_EACH_POINTER (const struct lock, lock, profile->locks)
+		if (!lock_traits(&lock->info)->parks_tasks)
+			fit_lock(lock, factor);
+	for (guint i = 0; i < profile->times->len; i++) {
+		struct time_row *row = profile->times->pdata[i];
+
+		multiply(&row->time_ns, factor);
+		multiply(&row->runqueue_ns, factor);
+		multiply(&row->count, factor);
+	}
+	for (guint i = 0; i < profile->usages->len; i++)
+		for (int use = 0; use < USE_COUNT; use++)
+			multiply(&((struct usage_row *)profile->usages->pdata[i])->spent_ns[use],
+				 factor);
 }
 
 void totals_advance(struct totals *totals, struct profile *slice, const struct edge *edge,
@@ -27,8 +74,7 @@ void totals_advance(struct totals *totals, struct profile *slice, const struct e
 	slice->rested_ns =
 		MIN(edge->pacing.rested_ns - totals->pacing.rested_ns, slice->duration_ns);
 	if (slice->rested_ns)
-		unseen_fit_stretches(slice,
-				     edge->pacing.represented_ns - totals->pacing.represented_ns);
+		fit_to_duration(slice, edge->pacing.represented_ns - totals->pacing.represented_ns);
 	*totals = (struct totals){ edge->lost, edge->pacing, cost,
 				   totals->switched_on_ns + slice->duration_ns };
 }

@@ -4,17 +4,16 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/each.h"
 #include "base/error.h"
 #include "resolve/assembler.h"
 #include "resolve/rows/coverage.h"
-#include "resolve/rows/unseen.h"
 #include "runtimes/vm.h"
-#include "symbols/go_code.h"
 #include "target/descendants.h"
 #include "target/status.h"
 #include "trace/goroutines.h"
 #include "trace/probes.h"
-#include "trace/teacher.h"
+#include "trace/answers.h"
 #include "trace/totals.h"
 
 #define UPKEEP_NS 1000000000
@@ -75,12 +74,10 @@ static bool is_target(const struct tracer *tracer, uint32_t pid)
 	return g_hash_table_contains(tracer->targets, GUINT_TO_POINTER(pid));
 }
 
-static void probe(void *pid, void *unused, void *context)
+static void probe_tasks(struct tracer *tracer, uint32_t pid)
 {
-	struct tracer *tracer = context;
-	struct process *process = processes_peek(tracer->processes, GPOINTER_TO_UINT(pid));
+	struct process *process = processes_peek(tracer->processes, pid);
 
-	(void)unused;
 	if (process && tracer->goroutines)
 		goroutines_add(tracer->goroutines, process);
 }
@@ -101,7 +98,7 @@ static void follow_targets(struct tracer *tracer, const struct sideband_event *e
 	if (!is_target(tracer, event->pid))
 		return;
 	if (event->kind == SIDEBAND_MAP && tracer->collector)
-		probe(pid, NULL, tracer);
+		probe_tasks(tracer, event->pid);
 	if (tracer->goroutines && (has_exited || event->kind == SIDEBAND_EXEC))
 		goroutines_remove(tracer->goroutines, event->pid, event->time_ns);
 	if (tracer->probes && (event->kind == SIDEBAND_MAP || event->kind == SIDEBAND_FORK) &&
@@ -161,22 +158,6 @@ static bool is_all_native(const struct tracer_plan *plan)
 	       (!descendants || are_native(descendants));
 }
 
-/* The programs for that take time to load, so they are left out where none can be. */
-static bool may_meet_go(const struct tracer *tracer)
-{
-	const struct tracer_plan *plan = &tracer->plan;
-	bool may = plan->command_pid || plan->options->children;
-
-	for (guint i = 0; !may && i < plan->processes->len; i++) {
-		struct space *space =
-			space_create(tracer->symbols, g_array_index(plan->processes, uint32_t, i));
-
-		may = space_load(space) && go_code_version(space);
-		space_destroy(space);
-	}
-	return may;
-}
-
 static bool start_capture(struct tracer *tracer, GError **error)
 {
 	const struct tracer_plan *plan = &tracer->plan;
@@ -192,7 +173,8 @@ static bool start_capture(struct tracer *tracer, GError **error)
 
 	capture_plan.probes_goroutines = capture_plan.sources & SOURCE_USER_WAITS &&
 					 plan->features->has[FEATURE_UPROBES] &&
-					 may_meet_go(tracer);
+					 (plan->command_pid || plan->options->children ||
+					  goroutines_run_in_any(tracer->symbols, plan->processes));
 	if (trace_probing_option(plan->options) && !plan->features->has[FEATURE_UPROBES])
 		return fail(error, "%s cannot work here: %s", trace_probing_option(plan->options),
 			    feature_infos[FEATURE_UPROBES].limit);
@@ -207,7 +189,7 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.processes = tracer->processes,
 		.kernel_symbols = tracer->kernel_symbols,
 		.cgroups = tracer->cgroups,
-		.teacher = teacher_of(tracer->capture),
+		.answers = answers_writer_of(tracer->capture),
 		.lister = { list_threads, tracer->capture },
 		.has_uprobes = plan->features->has[FEATURE_UPROBES],
 	});
@@ -230,10 +212,12 @@ static void meet_vms(struct tracer *tracer)
 	for (guint i = 0; i < met->len; i++) {
 		const struct process *process = processes_find(
 			tracer->processes, snapshot_at(met, i)->pid, tracer->sideband_ns);
+		const struct vm_layout *layout =
+			vm_layout(vm_of(process ? process->space : NULL, VM_NOW));
 
-		unwinding_teach_vm(teacher_of(tracer->capture),
-				   vm_of(process ? process->space : NULL, VM_NOW),
-				   snapshot_at(met, i)->salted_image);
+		if (layout)
+			tables_install_vm(capture_tables(tracer->capture),
+					  snapshot_at(met, i)->salted_image, layout);
 	}
 }
 
@@ -251,8 +235,8 @@ bool tracer_begin(struct tracer *tracer, GError **error)
 
 	update_processes(tracer);
 	meet_vms(tracer);
-	if (tracer->goroutines)
-		g_hash_table_foreach(tracer->targets, probe, tracer);
+	FOR_EACH_VALUE (void, pid, tracer->targets)
+		probe_tasks(tracer, GPOINTER_TO_UINT(pid));
 	tracer->totals.cost = capture_cost(tracer->capture);
 	tracer->epoch_ns = g_get_real_time() * 1000;
 	tracer->collector = collector_start(&plan, error);
@@ -360,9 +344,8 @@ void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS])
 	fds[1] = sideband_fd(tracer->sideband);
 }
 
-static gboolean is_forgotten(void *pid, void *unused, void *processes)
+static gboolean is_forgotten(void *pid, G_GNUC_UNUSED void *unused, void *processes)
 {
-	(void)unused;
 	return kill(GPOINTER_TO_INT(pid), 0) && errno == ESRCH &&
 	       !processes_peek(processes, GPOINTER_TO_UINT(pid));
 }
@@ -423,17 +406,11 @@ static struct profile *finish_slice(struct tracer *tracer, const struct scan *sc
 	struct profile *slice;
 
 	edge.time_ns = MAX(edge.time_ns, tracer->slice_start_ns);
-	parked_book(assembler_parked(tracer->assembler), edge.time_ns, edge.is_last);
 	slice = assembler_finish_slice(tracer->assembler, scan, tracer->start_ns, edge.time_ns);
 	describe(tracer, slice, &edge);
 	totals_advance(&tracer->totals, slice, &edge, capture_cost(tracer->capture));
-	if (tracer->goroutines && goroutines_take_rests(tracer->goroutines))
-		profile_warn(slice,
-			     "Go's mutexes were contended too often to probe all the time: their "
-			     "totals are estimates, and waits of over 0.1 s are mostly missing");
-	if (tracer->goroutines && edge.is_last)
-		unseen_estimate_goroutines(slice,
-					   goroutines_unseen_ns(tracer->goroutines, edge.time_ns));
+	if (tracer->goroutines)
+		goroutines_describe(tracer->goroutines, slice, edge.time_ns, edge.is_last);
 	tracer->slice_start_ns = edge.time_ns;
 	tracer->threads_gone_before_slice = edge.thread_count;
 	for (guint i = 0; i < scan->snapshots->len; i++)

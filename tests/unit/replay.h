@@ -56,7 +56,7 @@ static inline struct replay *replay_create(void)
 					  replay->processes,
 					  replay->kernel_symbols,
 					  replay->cgroups,
-					  { ignore_rule, keep_place, replay, ignore_fact, NULL },
+					  { ignore_rule, keep_place, ignore_fact, NULL, replay },
 					  { list_snapshots, replay },
 					  .has_uprobes = true });
 	return replay;

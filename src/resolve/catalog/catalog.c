@@ -12,12 +12,6 @@ struct known_script {
 	struct script script;
 };
 
-struct catalog {
-	struct processes *processes;
-	struct teacher teacher;
-	GHashTable *entries[ENTRY_KIND_COUNT];
-};
-
 static void destroy_entry(void *data)
 {
 	struct entry *entry = data;
@@ -53,7 +47,8 @@ static void destroy_stack(void *data)
 	destroy_entry(stack);
 }
 
-struct catalog *catalog_create(struct processes *processes, struct teacher teacher)
+struct catalog *catalog_create(struct processes *processes, struct answer_writer answers,
+			       uint32_t max_frames)
 {
 	const GDestroyNotify destroy[ENTRY_KIND_COUNT] = {
 		[ENTRY_THREAD] = destroy_thread, [ENTRY_WORD] = destroy_word,
@@ -63,7 +58,8 @@ struct catalog *catalog_create(struct processes *processes, struct teacher teach
 	struct catalog *catalog = g_new0(struct catalog, 1);
 
 	catalog->processes = processes;
-	catalog->teacher = teacher;
+	catalog->answers = answers;
+	catalog->max_frames = max_frames;
 	for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
 		catalog->entries[kind] =
 			g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, destroy[kind]);
@@ -163,22 +159,6 @@ struct queue *catalog_add_queue(struct catalog *catalog, uint64_t id)
 	return add(catalog, ENTRY_QUEUE, sizeof(struct queue), id, NULL);
 }
 
-void catalog_teach_place(struct catalog *catalog, uint64_t stack_id, struct place place)
-{
-	catalog->teacher.teach_place(catalog->teacher.context, place_key(stack_id), place);
-}
-
-void catalog_visit_stacks(struct catalog *catalog,
-			  void (*visit)(struct raw_stack *stack, void *context), void *context)
-{
-	GHashTableIter iterator;
-	void *stack;
-
-	g_hash_table_iter_init(&iterator, catalog->entries[ENTRY_STACK]);
-	while (g_hash_table_iter_next(&iterator, NULL, &stack))
-		visit(stack, context);
-}
-
 struct word *catalog_word_under(struct catalog *catalog, uint64_t id, uint64_t stack_id)
 {
 	const struct raw_stack *stack = catalog_stack(catalog, stack_id);
@@ -218,18 +198,6 @@ static void add_thread(struct catalog *catalog, const struct thread_record *reco
 	if (process && record->thread_pointer)
 		thread->name = vm_name_thread(vm_of(process->space, record->header.time_ns),
 					      record->thread_pointer);
-}
-
-void catalog_visit_threads(struct catalog *catalog,
-			   void (*visit)(const struct known_thread *thread, void *context),
-			   void *context)
-{
-	GHashTableIter iterator;
-	void *thread;
-
-	g_hash_table_iter_init(&iterator, catalog->entries[ENTRY_THREAD]);
-	while (g_hash_table_iter_next(&iterator, NULL, &thread))
-		visit(thread, context);
 }
 
 static bool describe_outsider(struct thread_record *record, uint32_t id, bool is_process)
@@ -286,6 +254,16 @@ static void add_mapping(struct word *word, struct lock_mapping mapping)
 		g_array_append_val(word->mappings, mapping);
 }
 
+static char *read_name(struct announced_lock lock)
+{
+	char *name = NULL;
+
+	FOR_EACH_RUNTIME (runtime)
+		if (!name && runtime->read_name)
+			name = runtime->read_name(&lock);
+	return name;
+}
+
 static struct word *add_word(struct catalog *catalog, const struct lock_record *record)
 {
 	struct word *word = catalog_word(catalog, record->header.id);
@@ -300,7 +278,7 @@ static struct word *add_word(struct catalog *catalog, const struct lock_record *
 		word->first_id = record->header.id;
 		if (*record->file_name)
 			word->file_name = g_strndup(record->file_name, sizeof(record->file_name));
-		word->name = runtimes_read_name(word_announced(word));
+		word->name = read_name(word_announced(word));
 	}
 	if (record->hint == HINT_SHARED)
 		add_mapping(word, (struct lock_mapping){ record->header.pid, record->address });

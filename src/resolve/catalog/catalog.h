@@ -1,9 +1,9 @@
 /* What the ids in tallies stand for: the threads, lock words and stacks that were announced. */
 #pragma once
 
+#include "resolve/catalog/signs.h"
 #include "runtimes/native/kernel_frames.h"
 #include "runtimes/runtimes.h"
-#include "resolve/identity/inference.h"
 #include "resolve/catalog/processes.h"
 
 enum entry_kind {
@@ -90,18 +90,16 @@ struct raw_stack {
 	uint64_t next_queue_id; /* of a loop that yields: where it goes on to sleep; or 0 */
 };
 
-/* Where what is learned goes, for the kernel side to use. */
-struct teacher {
-	void (*teach_rule)(void *context, uint64_t key, struct rule rule);
-	void (*teach_place)(void *context, uint64_t key, struct place place);
-	void *context;
-	void (*teach_fact)(void *context, uint64_t key, uint64_t value);
-	void (*teach_vm)(void *context, uint64_t salted_image, const struct vm_layout *layout);
+struct catalog {
+	struct processes *processes;
+	struct answer_writer answers;
+	uint32_t max_frames; /* of a user stack */
+	/* By id. To look an entry up, use the functions below, which keep it from being swept. */
+	GHashTable *entries[ENTRY_KIND_COUNT];
 };
 
-struct catalog;
-
-struct catalog *catalog_create(struct processes *processes, struct teacher teacher);
+struct catalog *catalog_create(struct processes *processes, struct answer_writer answers,
+			       uint32_t max_frames);
 void catalog_destroy(struct catalog *catalog);
 
 /* The processes must be up to date as of the record's time. */
@@ -129,12 +127,6 @@ struct known_waker *catalog_waker(struct catalog *catalog, uint64_t id);
 struct queue *catalog_queue(struct catalog *catalog, uint64_t id);
 
 struct queue *catalog_add_queue(struct catalog *catalog, uint64_t id);
-void catalog_teach_place(struct catalog *catalog, uint64_t stack_id, struct place place);
-void catalog_visit_stacks(struct catalog *catalog,
-			  void (*visit)(struct raw_stack *stack, void *context), void *context);
-void catalog_visit_threads(struct catalog *catalog,
-			   void (*visit)(const struct known_thread *thread, void *context),
-			   void *context);
 
 /* What has not been looked up or announced for this many sweeps is dropped. */
 #define CATALOG_SWEEPS 3

@@ -4,13 +4,12 @@
  */
 #pragma once
 
-#include "resolve/assembler.h"
+#include "resolve/catalog/scan.h"
 
 /* `pid` ran the program at that time. */
-void facts_answer(const struct assembler_plan *plan, uint64_t program, uint32_t pid,
+void facts_answer(struct catalog *catalog, struct lister lister, uint64_t program, uint32_t pid,
 		  uint64_t time_ns);
 /* The same for each program that has a sleeper whose facts are lacking. */
-void facts_answer_scan(const struct assembler_plan *plan, const struct scan *scan);
+void facts_answer_scan(struct catalog *catalog, struct lister lister, const struct scan *scan);
 /* Tells which object each sleeper of a virtual machine waits for, and announces that. */
-void facts_tell_awaited(const struct assembler_plan *plan, struct catalog *catalog,
-			const struct scan *scan);
+void facts_answer_awaited(struct catalog *catalog, const struct scan *scan);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "base/each.h"
+
 /* Records of a process may still be in the ring for this long. */
 #define GRACE_NS 1000000000
 
@@ -105,7 +107,7 @@ static void on_fork(struct processes *processes, const struct sideband_event *ev
 		parent = processes_find(processes, event->parent_pid, event->time_ns);
 	if (parent)
 		begin(processes, event->pid, event->time_ns, space_fork(parent->space, event->pid))
-			->go_probes = GO_PROBES_NEEDLESS;
+			->task_probes = TASK_PROBES_NEEDLESS;
 	else if (newest(processes, event->pid))
 		begin(processes, event->pid, event->time_ns, NULL)->is_stale = true;
 }
@@ -128,14 +130,8 @@ static bool on_map(struct processes *processes, struct process *process,
 	later->serial = former.serial;
 	later->ended_ns = former.ended_ns;
 	later->is_stale = former.is_stale;
-	later->go_probes = former.go_probes;
+	later->task_probes = former.task_probes;
 	return true;
-}
-
-static void make_stale(void *pid, void *process, void *unused)
-{
-	(void)pid, (void)unused;
-	((struct process *)process)->is_stale = true;
 }
 
 bool processes_update(struct processes *processes, const struct sideband_event *event)
@@ -159,7 +155,8 @@ bool processes_update(struct processes *processes, const struct sideband_event *
 			process->ended_ns = event->time_ns;
 		break;
 	case SIDEBAND_LOST:
-		g_hash_table_foreach(processes->newest, make_stale, NULL);
+		FOR_EACH_VALUE (struct process, each, processes->newest)
+			each->is_stale = true;
 		return true;
 	}
 	return false;

@@ -2,19 +2,7 @@
 #pragma once
 
 #include "capture/sideband.h"
-
-/* Whether a Go program has probes on its mutexes, and why not. */
-enum go_probes {
-	GO_PROBES_UNTRIED,
-	GO_PROBES_PLACED,
-	GO_PROBES_NEEDLESS, /* Go forks only to run another program at once */
-	GO_PROBES_OVER_LIMIT,
-	GO_PROBES_TOO_LATE,
-	GO_PROBES_REFUSED,
-};
-
-/* Each takes descriptors, and time to attach. A build may run thousands of Go programs. */
-#define MOST_GO_PROGRAMS 64
+#include "runtimes/tasks.h"
 
 /* One program in one process, for as long as none of its code is replaced. */
 struct process {
@@ -22,7 +10,7 @@ struct process {
 	uint32_t pid;
 	uint32_t users; /* it is kept while anything counts itself here */
 	struct space *space;
-	enum go_probes go_probes;
+	enum task_probes task_probes;
 
 	/* Private. */
 	uint64_t since_ns;

@@ -3,64 +3,59 @@
 #include "resolve/catalog/stacks.h"
 #include "runtimes/vm.h"
 
-struct lesson {
-	struct teacher teacher;
+struct walk {
+	struct catalog *catalog;
 	uint64_t salted_image;
 	struct vm *vm; /* or NULL */
 	bool has_answer;
 };
 
-static void teach(void *context, uint64_t frame, struct rule rule)
+static void write_rule_at(const struct catalog *catalog, uint64_t key, struct rule rule)
 {
-	struct lesson *lesson = context;
+	catalog->answers.write_rule(catalog->answers.context, key, rule);
+}
 
-	lesson->teacher.teach_rule(lesson->teacher.context, rule_key(lesson->salted_image, frame),
-				   rule);
-	lesson->has_answer = true;
+static void on_rule(void *context, uint64_t frame, struct rule rule)
+{
+	struct walk *walk = context;
+
+	write_rule_at(walk->catalog, rule_key(walk->salted_image, frame), rule);
+	walk->has_answer = true;
 }
 
 static bool explain(void *context, uint64_t frame, struct rule *rule, uint32_t *check)
 {
-	struct lesson *lesson = context;
+	struct walk *walk = context;
 	union {
 		struct guard guard;
 		struct rule as_rule;
 	} found = { 0 };
 
-	if (!lesson->vm || !lesson->vm->methods->explain_code ||
-	    !lesson->vm->methods->explain_code(lesson->vm, frame, rule, &found.guard))
+	if (!walk->vm || !walk->vm->reader->explain_code ||
+	    !walk->vm->reader->explain_code(walk->vm, frame, rule, &found.guard))
 		return false;
 	if (rule->flags & RULE_FLAG_GUARDED)
-		lesson->teacher.teach_rule(lesson->teacher.context,
-					   guard_key(rule_key(lesson->salted_image, frame)),
-					   found.as_rule);
+		write_rule_at(walk->catalog, guard_key(rule_key(walk->salted_image, frame)),
+			      found.as_rule);
 	*check = found.guard.check;
-	lesson->has_answer = true;
+	walk->has_answer = true;
 	return true;
 }
 
-void unwinding_teach_vm(struct teacher teacher, struct vm *vm, uint64_t salted_image)
-{
-	const struct vm_layout *layout = vm_layout(vm);
-
-	if (layout)
-		teacher.teach_vm(teacher.context, salted_image, layout);
-}
-
 /* False if nothing can be said of the first frame. */
-static bool unwind(const struct unwinder *unwinder, struct raw_stack *stack, struct vm *vm,
+static bool unwind(struct catalog *catalog, struct raw_stack *stack, struct vm *vm,
 		   uint64_t salted_image, struct cursor from, const struct stack_copy *copy)
 {
-	struct lesson lesson = { .teacher = unwinder->teacher,
-				 .salted_image = salted_image,
-				 .vm = vm };
+	struct walk walk = { catalog, salted_image, .vm = vm };
+	const struct vm_layout *layout = vm_layout(vm);
 	struct space *space = stacks_space(stack);
 
-	unwinding_teach_vm(unwinder->teacher, vm, salted_image);
+	if (layout)
+		catalog->answers.write_vm(catalog->answers.context, salted_image, layout);
 	stack->is_whole =
-		space && space_unwind(space, from, copy, unwinder->max_frames, stack->addresses,
-				      (struct unwind_help){ teach, explain, &lesson });
-	return lesson.has_answer;
+		space && space_unwind(space, from, copy, catalog->max_frames, stack->addresses,
+				      (struct unwind_help){ on_rule, explain, &walk });
+	return walk.has_answer;
 }
 
 static void locate_frames(struct raw_stack *stack, const struct stack_record *record,
@@ -79,19 +74,18 @@ static void locate_frames(struct raw_stack *stack, const struct stack_record *re
 	}
 }
 
-static void finish_copy(const struct unwinder *unwinder, struct raw_stack *stack, struct vm *vm,
+static void finish_copy(struct catalog *catalog, struct raw_stack *stack, struct vm *vm,
 			const struct copy_record *record, size_t size_bytes)
 {
 	struct stack_copy copy = { record->address, size_bytes - sizeof(*record), record + 1 };
 
 	/* Without a rule of some kind, that frame would cost a copy at every event. */
-	if (!unwind(unwinder, stack, vm, record->salted_image, record->cursor, &copy))
-		unwinder->teacher.teach_rule(unwinder->teacher.context,
-					     rule_key(record->salted_image, record->cursor.frame),
-					     (struct rule){ .kind = RULE_CUT });
+	if (!unwind(catalog, stack, vm, record->salted_image, record->cursor, &copy))
+		write_rule_at(catalog, rule_key(record->salted_image, record->cursor.frame),
+			      (struct rule){ .kind = RULE_CUT });
 }
 
-void unwinding_add_record(const struct unwinder *unwinder, const struct record_header *record,
+void unwinding_add_record(struct catalog *catalog, const struct record_header *record,
 			  size_t size_bytes)
 {
 	const struct stack_record *known = (const void *)record;
@@ -99,28 +93,28 @@ void unwinding_add_record(const struct unwinder *unwinder, const struct record_h
 	struct raw_stack *stack;
 	struct vm *vm;
 
-	if (catalog_stack(unwinder->catalog, record->id))
+	if (catalog_stack(catalog, record->id))
 		return;
-	script = catalog_take_script(unwinder->catalog, record->id);
-	stack = catalog_add_stack(unwinder->catalog, record);
+	script = catalog_take_script(catalog, record->id);
+	stack = catalog_add_stack(catalog, record);
 	vm = vm_of(stacks_space(stack), record->time_ns);
 	locate_frames(stack, known, script);
 	if (record->kind == RECORD_COPY)
-		finish_copy(unwinder, stack, vm, (const void *)record, size_bytes);
+		finish_copy(catalog, stack, vm, (const void *)record, size_bytes);
 	stack->is_whole &= script || !known->has_script;
 	if (vm)
 		vm_name_stack(vm, &stack->addresses, script, &stack->is_whole);
 }
 
-void unwinding_add_peek(const struct unwinder *unwinder, const struct thread_snapshot *snapshot,
+void unwinding_add_peek(struct catalog *catalog, const struct thread_snapshot *snapshot,
 			uint64_t time_ns, const struct stack_copy *copy,
 			const struct script *script)
 {
 	struct record_header header = { RECORD_COPY, snapshot->pid, snapshot->sleep_id, time_ns };
-	struct raw_stack *stack = catalog_add_stack(unwinder->catalog, &header);
+	struct raw_stack *stack = catalog_add_stack(catalog, &header);
 	struct vm *vm = vm_of(stacks_space(stack), time_ns);
 
-	unwind(unwinder, stack, vm, snapshot->salted_image, snapshot->cursor, copy);
+	unwind(catalog, stack, vm, snapshot->salted_image, snapshot->cursor, copy);
 	if (vm)
 		vm_name_stack(vm, &stack->addresses, script, &stack->is_whole);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "resolve/rows/long_waits.h"
-#include "resolve/hangs/scan.h"
+#include "resolve/catalog/scan.h"
 
 struct stuck {
 	const struct thread_snapshot *waiter;

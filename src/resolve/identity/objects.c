@@ -181,12 +181,11 @@ void objects_keep(struct object *object)
 	object->is_kept = true;
 }
 
-static gboolean is_dropped(void *key, void *value, void *unused)
+static gboolean is_dropped(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED void *unused)
 {
 	struct object *object = value;
 	bool is_kept = object->is_kept;
 
-	(void)key, (void)unused;
 	object->is_kept = false;
 	return !is_kept;
 }

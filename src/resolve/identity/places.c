@@ -5,6 +5,7 @@
  */
 #include "resolve/identity/places.h"
 
+#include "base/each.h"
 #include "base/hash.h"
 #include "profile/names.h"
 #include "resolve/catalog/stacks.h"
@@ -108,11 +109,12 @@ static uint32_t flags_of(const struct lock_kind *kind, uint32_t wait_flags, bool
 	return flags | (kind->may_be_lock && !is_asked_lock ? PLACE_UNSURE : 0);
 }
 
-static void teach(const struct places *places, const struct raw_stack *stack)
+static void write_answer(const struct places *places, const struct raw_stack *stack)
 {
 	const struct queue *queue = places_queue(places, stack->queue_id);
+	struct answer_writer answers = places->catalog->answers;
 
-	catalog_teach_place(places->catalog, stack->entry.id,
+	answers.write_place(answers.context, place_key(stack->entry.id),
 			    (struct place){ queue ? queue->number : 0, stack->place_flags });
 }
 
@@ -147,23 +149,7 @@ void places_answer(const struct places *places, struct raw_stack *stack, uint32_
 		return;
 	if (!stack->place_flags || (stack->queue_id && !places_queue(places, stack->queue_id)))
 		classify(places, stack, wait_flags);
-	teach(places, stack);
-}
-
-struct merger {
-	const struct places *places;
-	uint64_t absorbed_id;
-	uint64_t root_id;
-};
-
-static void redirect(struct raw_stack *stack, void *context)
-{
-	const struct merger *merger = context;
-
-	if (stack->queue_id == merger->absorbed_id) {
-		stack->queue_id = merger->root_id;
-		teach(merger->places, stack);
-	}
+	write_answer(places, stack);
 }
 
 /* The one that has been reported for longer keeps its identity. */
@@ -171,11 +157,15 @@ static void merge(const struct places *places, struct queue *a, struct queue *b)
 {
 	struct queue *root = b->object_lead_ns > a->object_lead_ns ? b : a;
 	struct queue *absorbed = root == a ? b : a;
-	struct merger merger = { places, absorbed->entry.id, root->entry.id };
 
 	absorbed->parent_id = root->entry.id;
 	signs_merge(&root->signs, &absorbed->signs);
-	catalog_visit_stacks(places->catalog, redirect, &merger);
+	FOR_EACH_VALUE (struct raw_stack, stack, places->catalog->entries[ENTRY_STACK]) {
+		if (stack->queue_id == absorbed->entry.id) {
+			stack->queue_id = root->entry.id;
+			write_answer(places, stack);
+		}
+	}
 }
 
 /* 0 for a stack that is cut inside the lock, whose site would be that of every release. */

@@ -22,7 +22,9 @@ static void name_by_variable(struct object *object, const struct word *word)
 		}
 	}
 	object->info.address = at_word.address;
-	object->info.name = g_strdup(runtimes_lock_name(at_word.symbol));
+	FOR_EACH_RUNTIME (runtime)
+		if (!object->info.name && runtime->lock_name)
+			object->info.name = g_strdup(runtime->lock_name(at_word.symbol));
 	if (object->info.name) {
 		g_free(at_word.name);
 		return;
@@ -177,10 +179,14 @@ static char *name_by_library_call(const struct user_wait *wait)
 	const struct raw_stack *stack = wait->facts->user_stack;
 	const struct word *word = wait->facts->word;
 	struct space *space = word->entry.process ? word->entry.process->space : NULL;
+	const char *module = space ? space_data_module_name(space, word->address) : NULL;
+	char *name = NULL;
 
-	return libc_name_hidden_lock(wait->kind,
-				     space ? space_data_module_name(space, word->address) : NULL,
-				     stacks_frames(stack), stacks_depth(stack));
+	FOR_EACH_RUNTIME (runtime)
+		if (!name && runtime->name_inner_lock)
+			name = runtime->name_inner_lock(wait->kind, module, stacks_frames(stack),
+							stacks_depth(stack));
+	return name;
 }
 
 static struct object *find_own_lock(struct objects *objects, const struct user_wait *wait)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "resolve/rows/resolver.h"
-#include "resolve/hangs/scan.h"
+#include "resolve/catalog/scan.h"
 
 struct usages;
 

@@ -110,7 +110,7 @@ const struct runtime runtime_cpython = {
 	.system.functions = "take_gil drop_gil*",
 	.internal.modules = INTERPRETER,
 	.well_exported = "*.cpython-3*.so",
-	.open_vm = cpython_open,
+	.vm_reader = &cpython_reader,
 	.refine_stack = classify,
 	.refine_wait = find_gil,
 };

@@ -257,20 +257,36 @@ static void destroy(struct vm *vm)
 	g_free(vm);
 }
 
-static const struct vm_methods methods = { .destroy = destroy,
-					   .find_layout = find_layout,
-					   .name_script_frame = cpython_name_frame };
+static void read_script(const struct vm_layout *layout, struct remote *memory, uint64_t state,
+			struct script *script)
+{
+	struct cpython_cursor at = cpython_begin(&layout->cpython, state, remote_word, memory);
 
-struct vm *cpython_open(struct space *space)
+	for (uint32_t i = 0; i < 2 * SCRIPT_FRAMES; i++)
+		if (!cpython_step(&layout->cpython, &at, script, remote_word, memory))
+			break;
+	script->is_cut = at.frame != 0;
+}
+
+static struct vm *open_vm(struct space *space)
 {
 	uint64_t runtime = space_find_export_of(space, MODULES, "_PyRuntime");
 	struct cpython *python = runtime ? g_new0(struct cpython, 1) : NULL;
 
 	if (!python)
 		return NULL;
-	python->vm.methods = &methods;
 	python->vm.interpreter = space_data_module(space, runtime);
 	python->runtime = runtime;
 	python->code_type = space_find_export_of(space, MODULES, "PyCode_Type");
 	return &python->vm;
 }
+
+const struct vm_reader cpython_reader = {
+	.kind = VM_CPYTHON,
+	.open = open_vm,
+	.destroy = destroy,
+	.find_layout = find_layout,
+	.read_script = read_script,
+	.interpreter_function = "_PyEval_EvalFrameDefault",
+	.name_script_frame = cpython_name_frame,
+};

@@ -32,7 +32,8 @@ struct cpython {
 	GHashTable *codes; /* see cpython_code.c; NULL until needed */
 };
 
-struct vm *cpython_open(struct space *space);
+extern const struct vm_reader cpython_reader;
+
 const struct frame *cpython_name_frame(struct vm *vm, const struct script_frame *frame);
 
 /* The line of the instruction at this position in a frame; 0 if it has none. */

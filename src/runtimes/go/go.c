@@ -1,14 +1,18 @@
 /* Go: the locks of its runtime, where threads sleep, and those of package sync, which are probed.
  */
+
+#include "runtimes/go/go_sync.h"
 #include "runtimes/runtime.h"
+#include "symbols/go_code.h"
 
 static const struct lock_kind runtime_lock = { .type = "go_runtime", .noun = "runtime lock" };
 /* From Go 1.24, each of its waiters sleeps on a semaphore of its own. */
 static const struct lock_kind queued_lock = { "go_runtime", "runtime lock",
 					      .identity = IDENTITY_PLACE };
 
-static const struct lock_kind mutex = { .type = "go_mutex", .noun = "mutex" };
-static const struct lock_kind rwmutex = { .type = "go_rwmutex", .noun = "rwmutex" };
+static const struct lock_kind mutex = { "go_mutex", "mutex", .keeps_task_out = go_sync_keeps_out };
+static const struct lock_kind rwmutex = { "go_rwmutex", "rwmutex",
+					  .keeps_task_out = go_sync_keeps_out };
 
 static const struct frame_rule rules[] = {
 	/* Its writers queue on a Mutex, which lies at its start. */
@@ -33,6 +37,32 @@ static void find_goroutines_lock(struct wait_class *class, const struct wait_sce
 		class->kind = &mutex;
 }
 
+#define UNSEEN "Go's sync.Mutex, where a goroutine waits and no thread does. "
+
+static char *explain_unprobed(struct space *space, enum task_probes probes)
+{
+	uint32_t version = go_code_version(space);
+
+	if (!version)
+		return NULL;
+	if (probes == TASK_PROBES_UNAVAILABLE)
+		return g_strdup(UNSEEN "That needs uprobes, which are not available here.");
+	if (!go_sync_knows(version))
+		return g_strdup_printf(UNSEEN "It is traced only in programs of %s.",
+				       go_sync_versions);
+	if (probes == TASK_PROBES_OVER_LIMIT)
+		return g_strdup_printf(UNSEEN
+				       "Only the first %d Go programs of a trace are probed.",
+				       MOST_PROBED_PROGRAMS);
+	if (probes == TASK_PROBES_TOO_LATE)
+		return g_strdup(UNSEEN "A program ended before it could be probed.");
+	if (probes == TASK_PROBES_REFUSED)
+		return g_strdup(UNSEEN "The kernel refused the probes.");
+	return g_strdup(
+		UNSEEN
+		"To trace it, name the running Go program with -p, or start it as a COMMAND.");
+}
+
 const struct runtime runtime_go = {
 	.kinds = (const struct lock_kind *const[]){ &runtime_lock, &mutex, &rwmutex, NULL },
 	.rules = rules,
@@ -40,4 +70,5 @@ const struct runtime runtime_go = {
 		"runtime.futex* runtime.lock* runtime.unlock* runtime.note* runtime.semasleep runtime.semawakeup",
 	.internal.functions = "runtime.* sync.* internal/sync.*",
 	.refine_wait = find_goroutines_lock,
+	.explain_unprobed_tasks = explain_unprobed,
 };

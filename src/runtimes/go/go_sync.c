@@ -146,7 +146,7 @@ static void read_stack(struct remote *memory, uint64_t fp, struct stack_record *
 
 /* `fp` is that of a call of runtime.semacquire1, which keeps its argument in its caller's frame. */
 static bool read_wait(const struct go_sync *sync, struct remote *memory, uint64_t fp,
-		      struct parked_goroutine *parked)
+		      struct parked_task *parked)
 {
 	uint64_t caller = remote_word(memory, fp + WORD);
 
@@ -169,13 +169,13 @@ static bool read_wait(const struct go_sync *sync, struct remote *memory, uint64_
 }
 
 static bool read_parked(const struct go_sync *sync, struct remote *memory,
-			struct parked_goroutine *parked)
+			struct parked_task *parked)
 {
 	struct goroutine state;
 	uint64_t fp;
 
 	/* One that runs has no saved stack pointer. */
-	if (!remote_read(memory, parked->goroutine, &state, sizeof(state)) || !state.sp)
+	if (!remote_read(memory, parked->task, &state, sizeof(state)) || !state.sp)
 		return false;
 	fp = state.frame_pointers[!state.frame_pointers[0]];
 	for (int i = 0; i < PARKING_FRAMES && fp >= state.sp && fp < state.stack_high;
@@ -193,13 +193,12 @@ static bool list_candidates(const struct go_sync *sync, struct space *space, GAr
 	uint64_t count, all = find_all(space, memory, &count);
 
 	for (uint64_t i = 0; i < count; i++) {
-		struct parked_goroutine parked = { .goroutine =
-							   remote_word(memory, all + i * WORD) };
+		struct parked_task parked = { .task = remote_word(memory, all + i * WORD) };
 
 		if (g_get_monotonic_time() > deadline_us)
 			return false;
 		if (read_parked(sync, memory, &parked))
-			g_array_append_val(goroutines, parked.goroutine);
+			g_array_append_val(goroutines, parked.task);
 	}
 	return true;
 }
@@ -216,8 +215,7 @@ bool go_sync_list_parked(const struct go_sync *sync, struct space *space, parked
 	g_autoptr(remote_t) memory = space_open_memory(space);
 
 	for (guint i = 0; i < candidates->len; i++) {
-		struct parked_goroutine parked = { .goroutine =
-							   g_array_index(candidates, uint64_t, i) };
+		struct parked_task parked = { .task = g_array_index(candidates, uint64_t, i) };
 
 		if (read_parked(sync, memory, &parked))
 			handle(context, &parked);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/abi.h"
+#include "runtimes/tasks.h"
 #include "symbols/symbols.h"
 
 /* "Go 1.19 to 1.27". The probes rely on which registers a call has its arguments in. */
@@ -17,14 +18,7 @@ void go_sync_destroy(struct go_sync *sync);
 /* Of struct probe_point; empty for a program without package sync. */
 const GArray *go_sync_points(const struct go_sync *sync);
 
-struct parked_goroutine {
-	uint64_t goroutine;
-	uint64_t lock;
-	uint32_t flags;
-	struct stack_record stack; /* but for its header */
-};
-
-typedef void (*parked_handler)(void *context, const struct parked_goroutine *parked);
+typedef void (*parked_handler)(void *context, const struct parked_task *parked);
 
 /* Those that wait for a mutex now. False if there are more goroutines than can be looked at. */
 bool go_sync_list_parked(const struct go_sync *sync, struct space *space, parked_handler handle,

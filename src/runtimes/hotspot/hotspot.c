@@ -84,7 +84,7 @@ const struct runtime runtime_hotspot = {
 	.hidden = { "VirtualThread-*",
 		    "the locks that virtual threads wait for, where no thread of the system does. "
 		    "`jcmd PID Thread.dump_to_file FILE` shows who waits." },
-	.open_vm = hotspot_open,
+	.vm_reader = &hotspot_reader,
 	.refine_stack = take_queue_for_lock,
 	.refine_wait = use_object,
 	.read_name = read_class_name,

@@ -3,7 +3,7 @@
 
 #include "runtimes/hotspot/hotspot_structs.h"
 
-/* These are members of struct vm_methods. */
+/* These are members of struct vm_reader. */
 bool hotspot_explain_code(struct vm *vm, uint64_t frame, struct rule *rule, struct guard *guard);
 bool hotspot_name_code(struct vm *vm, const struct code_address *place,
 		       const struct code_address *callee, GPtrArray *frames);

@@ -162,29 +162,32 @@ static void destroy(struct vm *vm)
 	g_free(jvm);
 }
 
-static const struct vm_methods methods = { .destroy = destroy,
-					   .find_layout = find_layout,
-					   .explain_code = hotspot_explain_code,
-					   .name_code = hotspot_name_code,
-					   .name_thread = name_thread };
-
-struct vm *hotspot_open(struct space *space)
+static struct vm *open_vm(struct space *space)
 {
 	uint64_t table = space_find_export_of(space, "libjvm.so", "gHotSpotVMStructs");
 	struct hotspot *jvm = table ? g_new0(struct hotspot, 1) : NULL;
 
 	if (!jvm)
 		return NULL;
-	jvm->vm.methods = &methods;
 	jvm->table = table;
 	return &jvm->vm;
 }
+
+const struct vm_reader hotspot_reader = {
+	.kind = VM_HOTSPOT,
+	.open = open_vm,
+	.destroy = destroy,
+	.find_layout = find_layout,
+	.explain_code = hotspot_explain_code,
+	.name_code = hotspot_name_code,
+	.name_thread = name_thread,
+};
 
 static struct hotspot *jvm_of(struct space *space)
 {
 	struct vm *vm = vm_of(space, VM_NOW);
 
-	return vm && vm->methods == &methods && vm_layout(vm) ? (struct hotspot *)vm : NULL;
+	return vm && vm->reader == &hotspot_reader && vm_layout(vm) ? (struct hotspot *)vm : NULL;
 }
 
 /* A static synchronized method locks the object that stands for its class. */

@@ -3,7 +3,7 @@
 
 #include "runtimes/hotspot/hotspot_structs.h"
 
-struct vm *hotspot_open(struct space *space);
+extern const struct vm_reader hotspot_reader;
 
 /* What programmers call the class of an announced object, to be freed; or NULL. */
 char *hotspot_name_object(const struct announced_lock *lock);

@@ -116,33 +116,18 @@ static char *name_by_path(const struct announced_lock *lock)
 	return g_strdup(lock->file_name);
 }
 
-#define FILE_LOCK(type, noun)                                                                      \
+#define FILE_LOCK(type, noun, its_hint)                                                            \
 	{                                                                                          \
-		type, noun, .identity = IDENTITY_ANNOUNCED, .is_sleep = true,                      \
-			    .name = name_by_path, .find_owner = file_locks_find_owner              \
+		type, noun, .identity = IDENTITY_ANNOUNCED, .is_sleep = true, .hint = (its_hint),  \
+			    .has_readers = true, .name = name_by_path,                             \
+			    .find_owner = file_locks_find_owner                                    \
 	}
 
-static const struct lock_kind kind_flock = FILE_LOCK("flock", "flock");
-static const struct lock_kind kind_posix = FILE_LOCK("posix_lock", "POSIX lock");
-static const struct lock_kind kind_ofd = FILE_LOCK("ofd_lock", "OFD lock");
-
-static void refine_wait(struct wait_class *class, const struct wait_scene *scene)
-{
-	enum lock_hint hint = scene->lock.hint;
-	const struct lock_kind *kind = hint == HINT_FLOCK	 ? &kind_flock
-				       : hint == HINT_POSIX_LOCK ? &kind_posix
-				       : hint == HINT_OFD_LOCK	 ? &kind_ofd
-								 : NULL;
-
-	if (kind)
-		*class = (struct wait_class){ .kind = kind,
-					      .access = scene->flags & WAIT_READ
-								? ACCESS_READ
-								: ACCESS_EXCLUSIVE };
-}
+static const struct lock_kind kind_flock = FILE_LOCK("flock", "flock", HINT_FLOCK);
+static const struct lock_kind kind_posix = FILE_LOCK("posix_lock", "POSIX lock", HINT_POSIX_LOCK);
+static const struct lock_kind kind_ofd = FILE_LOCK("ofd_lock", "OFD lock", HINT_OFD_LOCK);
 
 const struct runtime runtime_file_locks = {
 	.kinds = (const struct lock_kind *const[]){ &kind_flock, &kind_posix, &kind_ofd, NULL },
 	.system.functions = "flock fcntl fcntl64 fcntl64_* lockf lockf64",
-	.refine_wait = refine_wait,
 };

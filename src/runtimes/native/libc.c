@@ -245,8 +245,8 @@ static void refine_wait(struct wait_class *class, const struct wait_scene *scene
 		class->kind = &kind_pi_mutex;
 }
 
-char *libc_name_hidden_lock(const struct lock_kind *kind, const char *module,
-			    const struct frame *frames, size_t depth)
+static char *name_inner_lock(const struct lock_kind *kind, const char *module,
+			     const struct frame *frames, size_t depth)
 {
 	const struct frame *call = NULL;
 
@@ -291,4 +291,5 @@ const struct runtime runtime_libc = {
 	.refine_stack = find_retaken_mutex,
 	.refine_wait = refine_wait,
 	.lock_name = stream_name,
+	.name_inner_lock = name_inner_lock,
 };

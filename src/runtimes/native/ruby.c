@@ -2,7 +2,6 @@
  * Ruby's own interpreter. A thread sleeps on a condition variable of its own, whatever it waits
  * for, and the native frames are the same for every Mutex. So all of those are one row.
  */
-#include "runtimes/native/fingerprints.h"
 #include "runtimes/runtime.h"
 
 #define INTERPRETER "ruby ruby2* ruby3* ruby4* libruby*"
@@ -36,15 +35,11 @@ static const struct fingerprint fingerprints[] = {
 	{ 0 },
 };
 
-static void name_frames(struct space *space, GArray *frames)
-{
-	fingerprints_name(space, frames, INTERPRETER, fingerprints);
-}
-
 const struct runtime runtime_ruby = {
 	.kinds = (const struct lock_kind *const[]){ &gvl, &mutex, NULL },
 	.rules = rules,
 	.system.functions = "rb_native_cond_* rb_native_mutex_* [GVL] [Mutex]",
 	.internal.modules = INTERPRETER,
-	.add_frames = name_frames,
+	.fingerprints = fingerprints,
+	.stripped_modules = INTERPRETER,
 };

@@ -41,17 +41,11 @@ static const struct lock_kind semaphore = { "sysv_sem",
 					    .may_be_lock = true,
 					    .is_semaphore = true,
 					    .is_sleep = true,
+					    .hint = HINT_SYSV_SEMAPHORE,
 					    .name = name_semaphore,
 					    .find_owner = find_last_taker };
-
-static void refine_wait(struct wait_class *class, const struct wait_scene *scene)
-{
-	if (scene->lock.hint == HINT_SYSV_SEMAPHORE)
-		*class = (struct wait_class){ .kind = &semaphore };
-}
 
 const struct runtime runtime_sysv = {
 	.kinds = (const struct lock_kind *const[]){ &semaphore, NULL },
 	.system.functions = "semop semtimedop semtimedop64 semtimedop_*",
-	.refine_wait = refine_wait,
 };

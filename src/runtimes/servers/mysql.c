@@ -3,7 +3,6 @@
  * condition variable of its own, and the holder signals it on release. Which row or table it is
  * lies in structures that differ in each build, so each of those kinds is one lock.
  */
-#include "runtimes/native/fingerprints.h"
 #include "runtimes/runtime.h"
 
 #define SERVERS "mariadbd* mysqld*"
@@ -52,11 +51,6 @@ static const struct frame_rule rules[] = {
 	{ 0 },
 };
 
-static void name_frames(struct space *space, GArray *frames)
-{
-	fingerprints_name(space, frames, SERVERS, fingerprints);
-}
-
 static void refine_wait(struct wait_class *class, const struct wait_scene *scene)
 {
 	const struct lock_kind *kind = class->kind;
@@ -73,6 +67,7 @@ const struct runtime runtime_mysql = {
 		"my_cond_* os_event::* os_event_wait* os_event_set srw_lock_impl::* "
 		"srw_mutex_impl::* ssux_lock_impl::* ssux_lock::* sux_lock::* "
 		"rw_pr_??lock rw_pr_unlock",
-	.add_frames = name_frames,
+	.fingerprints = fingerprints,
+	.stripped_modules = SERVERS,
 	.refine_wait = refine_wait,
 };

@@ -1,7 +1,6 @@
 /* The mutex of an nginx shared zone. A worker spins for it, then sleeps on its semaphore. */
 #include <semaphore.h>
 
-#include "runtimes/native/fingerprints.h"
 #include "runtimes/runtime.h"
 #include "target/peek.h"
 
@@ -70,14 +69,10 @@ static const struct fingerprint fingerprints[] = {
 	{ 0 },
 };
 
-static void name_frames(struct space *space, GArray *frames)
-{
-	fingerprints_name(space, frames, "nginx*", fingerprints);
-}
-
 const struct runtime runtime_nginx = {
 	.kinds = (const struct lock_kind *const[]){ &mutex, NULL },
 	.rules = rules,
 	.system.functions = "ngx_shmtx_* [zone?mutex?wake]",
-	.add_frames = name_frames,
+	.fingerprints = fingerprints,
+	.stripped_modules = "nginx*",
 };

@@ -87,33 +87,33 @@ static char *read_name(const struct announced_lock *lock)
 	return g_strdup_printf("%s:#%u", class, lock->value & ~POSTGRES_CLASS_MASK);
 }
 
-static void tell(struct informer informer, uint64_t subject, enum postgres_fact fact,
-		 uint64_t value)
+static void write_fact(struct answer_writer answers, uint64_t subject, enum postgres_fact fact,
+		       uint64_t value)
 {
-	informer.tell(informer.context, fact_key(subject, fact), value ? value : FACT_NONE);
+	answers.write_fact(answers.context, fact_key(subject, fact), value ? value : FACT_NONE);
 }
 
-static void tell_of_program(struct space *space, uint64_t program, struct informer informer)
+static void answer_program(struct space *space, uint64_t program, struct answer_writer answers)
 {
-	tell(informer, program, POSTGRES_MY_WAIT_EVENT,
-	     space_find_export(space, "my_wait_event_info"));
-	tell(informer, program, POSTGRES_MY_PROC, space_find_export(space, "MyProc"));
+	write_fact(answers, program, POSTGRES_MY_WAIT_EVENT,
+		   space_find_export(space, "my_wait_event_info"));
+	write_fact(answers, program, POSTGRES_MY_PROC, space_find_export(space, "MyProc"));
 }
 
 /* The event comes last, as the kernel side goes by it. */
-static void tell_of_sleep(struct space *space, const struct thread_snapshot *sleeper,
-			  struct informer informer)
+static void answer_sleep(struct space *space, const struct thread_snapshot *sleeper,
+			 struct answer_writer answers)
 {
 	struct postgres_wait wait =
 		postgres_read_wait(sleeper->tid, space_find_export(space, "MyProc"),
 				   space_find_export(space, "my_wait_event_info"));
 
 	if (wait.object) {
-		tell(informer, sleeper->sleep_id, POSTGRES_OBJECT, wait.object);
-		tell(informer, sleeper->sleep_id, POSTGRES_WAIT_LOCK, wait.wait_lock);
+		write_fact(answers, sleeper->sleep_id, POSTGRES_OBJECT, wait.object);
+		write_fact(answers, sleeper->sleep_id, POSTGRES_WAIT_LOCK, wait.wait_lock);
 	}
-	tell(informer, sleeper->sleep_id, POSTGRES_EVENT,
-	     postgres_is_lock_event(wait.event) ? wait.event : 0);
+	write_fact(answers, sleeper->sleep_id, POSTGRES_EVENT,
+		   postgres_is_lock_event(wait.event) ? wait.event : 0);
 }
 
 const struct runtime runtime_postgres = {
@@ -123,6 +123,6 @@ const struct runtime runtime_postgres = {
 	.well_exported = SERVER,
 	.refine_wait = refine_wait,
 	.read_name = read_name,
-	.tell_of_program = tell_of_program,
-	.tell_of_sleep = tell_of_sleep,
+	.answer_program = answer_program,
+	.answer_sleep = answer_sleep,
 };

@@ -2,7 +2,6 @@
  * Redis 6 and 7, and Valkey. The main thread parks an I/O thread that it has no work for by holding
  * that thread's own mutex, which is the only one that the thread's main function takes itself.
  */
-#include "runtimes/native/fingerprints.h"
 #include "runtimes/runtime.h"
 
 /* Debian's redis-server is a link to redis-check-rdb. */
@@ -21,9 +20,6 @@ static const struct frame_rule rules[] = {
 	{ 0 },
 };
 
-static void name_frames(struct space *space, GArray *frames)
-{
-	fingerprints_name(space, frames, SERVERS, fingerprints);
-}
-
-const struct runtime runtime_redis = { .rules = rules, .add_frames = name_frames };
+const struct runtime runtime_redis = { .rules = rules,
+				       .fingerprints = fingerprints,
+				       .stripped_modules = SERVERS };

@@ -18,6 +18,7 @@ static const struct lock_kind database = { "sqlite_busy",
 					   "SQLite database",
 					   .identity = IDENTITY_ANNOUNCED,
 					   .is_sleep = true,
+					   .hint = HINT_SQLITE,
 					   .place_flags = PLACE_SQLITE,
 					   .name = name_database,
 					   .find_owner = file_locks_find_owner };
@@ -49,17 +50,10 @@ static void find_busy_handler(struct wait_class *class, const struct frame *fram
 		class->kind = &database;
 }
 
-static void refine_wait(struct wait_class *class, const struct wait_scene *scene)
-{
-	if (scene->lock.hint == HINT_SQLITE)
-		*class = (struct wait_class){ .kind = &database };
-}
-
 const struct runtime runtime_sqlite = {
 	.kinds = (const struct lock_kind *const[]){ &database, NULL },
 	.internal.modules = LIBRARY,
 	.internal.functions = "sqlite3_* sqlite3Os* sqlite3Btree* sqlite3Pager* sqlite3Vdbe* "
 			      "sqlite3InvokeBusyHandler sqliteDefaultBusyCallback unixSleep",
 	.refine_stack = find_busy_handler,
-	.refine_wait = refine_wait,
 };

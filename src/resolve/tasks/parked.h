@@ -4,20 +4,19 @@
  */
 #pragma once
 
-#include "resolve/hangs/go_stalls.h"
+#include "resolve/tasks/task_stalls.h"
 #include "resolve/rows/tallies.h"
 #include "resolve/catalog/unwinding.h"
-#include "runtimes/go/go_sync.h"
 
 struct parked;
 
 /* What it refers to must outlive it. */
-struct parked *parked_create(const struct unwinder *unwinder, struct tallies *tallies,
+struct parked *parked_create(struct catalog *catalog, struct tallies *tallies,
 			     uint64_t min_wait_ns);
 void parked_destroy(struct parked *parked);
 
 /* Its wait counts from `time_ns`, or from the start of the slice if that is later. */
-void parked_add(struct parked *parked, uint32_t pid, const struct parked_goroutine *goroutine,
+void parked_add(struct parked *parked, uint32_t pid, const struct parked_task *task,
 		uint64_t time_ns);
 /* For a RECORD_GOROUTINE. With an id of 0, all of that process's waits end. */
 void parked_end(struct parked *parked, const struct record_header *record);
@@ -34,5 +33,8 @@ void parked_regain_sight(struct parked *parked);
 void parked_note_tally(struct parked *parked, const struct tally *tally);
 /* Books all that are still waiting, as a slice ends. */
 void parked_book(struct parked *parked, uint64_t end_ns, bool is_last);
-/* Appends all that are known to be still waiting then, to an array of struct go_waiter. */
-void parked_list(struct parked *parked, uint64_t end_ns, GArray *waiters);
+/* Notes a wait that the probes saw begin, and that is still open as the slice ends. */
+void parked_note_open_wait(struct parked *parked, const struct open_go_wait_record *record);
+/* Returns a struct task_waiter for each task that still waits at the slice's end. Unref the array.
+ */
+GArray *parked_take_waiters(struct parked *parked, uint64_t end_ns);

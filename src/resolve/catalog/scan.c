@@ -1,4 +1,4 @@
-#include "resolve/hangs/scan.h"
+#include "resolve/catalog/scan.h"
 
 #include "runtimes/vm.h"
 #include "target/peek.h"
@@ -135,16 +135,6 @@ static void copy_locks(struct scan *scan)
 	}
 }
 
-static void drop_copy(void *copy)
-{
-	g_bytes_unref(copy);
-}
-
-static void drop_memory(void *memory)
-{
-	remote_destroy(memory);
-}
-
 uint64_t scan_mean_time_ns(const GArray *snapshots)
 {
 	uint64_t now_ns = capture_now_ns(), ages_ns = 0;
@@ -157,14 +147,16 @@ uint64_t scan_mean_time_ns(const GArray *snapshots)
 struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second)
 {
 	struct scan *scan = g_new(struct scan, 1);
-	g_autoptr(GHashTable) memories = g_hash_table_new_full(NULL, NULL, NULL, drop_memory);
+	g_autoptr(GHashTable) memories =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)remote_destroy);
 	g_autoptr(GArray) before = NULL;
 
 	capture_mark_listing(scanner->capture);
 	before = capture_scan(scanner->capture, first);
 	*scan = (struct scan){ .time_ns = capture_now_ns(),
 			       .is_last = second == PASS_CLOSE,
-			       .sleeps = g_hash_table_new_full(NULL, NULL, NULL, drop_copy),
+			       .sleeps = g_hash_table_new_full(NULL, NULL, NULL,
+							       (GDestroyNotify)g_bytes_unref),
 			       .scripts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 			       .locks = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
 	/* Seeding again mostly finds no one new. */
@@ -198,17 +190,17 @@ void scan_destroy(struct scan *scan)
 	g_free(scan);
 }
 
-void scan_add_stacks(const struct scan *scan, const struct unwinder *unwinder)
+void scan_add_stacks(const struct scan *scan, struct catalog *catalog)
 {
 	for (guint i = 0; i < scan->snapshots->len; i++) {
 		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
 		struct stack_copy copy = { .address = snapshot->cursor.sp - ARCH_RED_ZONE_BYTES };
 		GBytes *bytes = stack_of(scan, snapshot);
 
-		if (!bytes || catalog_stack(unwinder->catalog, snapshot->sleep_id))
+		if (!bytes || catalog_stack(catalog, snapshot->sleep_id))
 			continue;
 		copy.bytes = g_bytes_get_data(bytes, &copy.size_bytes);
-		unwinding_add_peek(unwinder, snapshot, scan->time_ns, &copy,
+		unwinding_add_peek(catalog, snapshot, scan->time_ns, &copy,
 				   g_hash_table_lookup(scan->scripts, sleep_key(snapshot)));
 	}
 }

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "capture/capture.h"
-#include "resolve/catalog/catalog.h"
+#include "runtimes/answer_writer.h"
 
-struct teacher teacher_of(struct capture *capture);
+struct answer_writer answers_writer_of(struct capture *capture);

@@ -7,11 +7,11 @@
 
 #include "resolve/rows/resolver.h"
 
-struct go_waiter {
+struct task_waiter {
 	struct tally_key key; /* as in the tallies of its wait */
 	uint64_t unreleased_since_ns;
 };
 
-/* Adds stalls to the resolver's profile for some of `waiters`, an array of struct go_waiter. */
-void go_stalls_find(struct resolver *resolver, const GArray *waiters, uint64_t window_ns,
-		    uint64_t end_ns);
+/* Adds stalls to the resolver's profile for some of `waiters`, an array of struct task_waiter. */
+void task_stalls_find(struct resolver *resolver, const GArray *waiters, uint64_t window_ns,
+		      uint64_t end_ns);

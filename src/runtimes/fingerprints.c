@@ -1,4 +1,4 @@
-#include "runtimes/native/fingerprints.h"
+#include "runtimes/fingerprints.h"
 
 #include "base/patterns.h"
 #include "runtimes/runtime.h"

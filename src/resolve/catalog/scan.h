@@ -20,6 +20,12 @@ struct scan {
 	GHashTable *locks;   /* by a waiter's snapshot: the memory around the word it waits for */
 };
 
+/* Lists the followed threads as they are now, in an array of struct thread_snapshot to unref. */
+struct lister {
+	GArray *(*list)(void *context);
+	void *context;
+};
+
 /* Remembers which stacks it has copied, so each of its scans must reach scan_add_stacks(). */
 struct scanner;
 
@@ -36,7 +42,7 @@ void scan_destroy(struct scan *scan);
 uint64_t scan_mean_time_ns(const GArray *snapshots);
 
 /* Unwinds the copies. The processes must be up to date as of the scan. */
-void scan_add_stacks(const struct scan *scan, const struct unwinder *unwinder);
+void scan_add_stacks(const struct scan *scan, struct catalog *catalog);
 /* Whether the thread has been off the CPU since before the first pass. */
 bool scan_is_still(const struct scan *scan, const struct thread_snapshot *snapshot);
 /* Reads the lock of one of the snapshots: as it was then, if it has blame to give; else as it is.

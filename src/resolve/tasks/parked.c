@@ -1,13 +1,15 @@
-#include "resolve/rows/parked.h"
+#include "resolve/tasks/parked.h"
 
+#include "base/each.h"
 #include "bpf/abi/bucket.h"
 
 struct parked {
-	const struct unwinder *unwinder;
+	struct catalog *catalog;
 	struct tallies *tallies;
 	uint64_t min_wait_ns;
 	uint64_t start_ns;	   /* 0 until the trace begins */
 	_Atomic uint64_t blind_ns; /* see parked_lose_sight(); or 0 */
+	GArray *waiters;	   /* of struct task_waiter, for this slice's end */
 	GHashTable *waits;	   /* by key_of() */
 	GHashTable *releases;	   /* by the id of each lock that those are for: see below */
 };
@@ -23,14 +25,14 @@ struct wait {
 	uint64_t booked_ns; /* or 0 */
 };
 
-struct parked *parked_create(const struct unwinder *unwinder, struct tallies *tallies,
-			     uint64_t min_wait_ns)
+struct parked *parked_create(struct catalog *catalog, struct tallies *tallies, uint64_t min_wait_ns)
 {
 	struct parked *parked = g_new(struct parked, 1);
 
-	*parked = (struct parked){ .unwinder = unwinder,
+	*parked = (struct parked){ .catalog = catalog,
 				   .tallies = tallies,
 				   .min_wait_ns = min_wait_ns,
+				   .waiters = g_array_new(false, false, sizeof(struct task_waiter)),
 				   .waits = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 				   .releases = g_hash_table_new(NULL, NULL) };
 	return parked;
@@ -38,14 +40,15 @@ struct parked *parked_create(const struct unwinder *unwinder, struct tallies *ta
 
 void parked_destroy(struct parked *parked)
 {
+	g_array_unref(parked->waiters);
 	g_hash_table_unref(parked->waits);
 	g_hash_table_unref(parked->releases);
 	g_free(parked);
 }
 
-static void *key_of(uint32_t pid, uint64_t goroutine)
+static void *key_of(uint32_t pid, uint64_t task)
 {
-	return GSIZE_TO_POINTER(hash_mix(hash_mix(0, pid), goroutine));
+	return GSIZE_TO_POINTER(hash_mix(hash_mix(0, pid), task));
 }
 
 static uint64_t lock_id(uint32_t pid, uint64_t address)
@@ -64,23 +67,23 @@ static void set_released(struct parked *parked, uint64_t lock, uint64_t time_ns)
 }
 
 /* Which thread it last ran in is not known, so its process stands for that. */
-void parked_add(struct parked *parked, uint32_t pid, const struct parked_goroutine *goroutine,
+void parked_add(struct parked *parked, uint32_t pid, const struct parked_task *task,
 		uint64_t time_ns)
 {
-	struct catalog *catalog = parked->unwinder->catalog;
-	struct lock_record lock = { .header = { RECORD_LOCK, pid, lock_id(pid, goroutine->lock),
+	struct catalog *catalog = parked->catalog;
+	struct lock_record lock = { .header = { RECORD_LOCK, pid, lock_id(pid, task->lock),
 						time_ns },
-				    .address = goroutine->lock };
-	struct stack_record stack = goroutine->stack;
+				    .address = task->lock };
+	struct stack_record stack = task->stack;
 	struct wait *wait = g_new0(struct wait, 1);
 	uint64_t hash = pid;
 
-	stack.depth = MIN(stack.depth, parked->unwinder->max_frames);
-	stack.whole &= stack.depth == goroutine->stack.depth;
+	stack.depth = MIN(stack.depth, parked->catalog->max_frames);
+	stack.whole &= stack.depth == task->stack.depth;
 	for (uint32_t i = 0; i < stack.depth; i++)
 		hash = hash_mix(hash, stack.frames[i]);
 	stack.header = (struct record_header){ RECORD_USER_STACK, pid, hash | 1, time_ns };
-	unwinding_add_record(parked->unwinder, &stack.header, sizeof(stack));
+	unwinding_add_record(parked->catalog, &stack.header, sizeof(stack));
 	catalog_add_record(catalog, &lock.header);
 	wait->pid = pid;
 	wait->begin_ns = time_ns;
@@ -88,8 +91,8 @@ void parked_add(struct parked *parked, uint32_t pid, const struct parked_gorouti
 	wait->key.thread = catalog_add_outsider(catalog, pid, true);
 	wait->key.lock = lock.header.id;
 	wait->key.stacks.user = stack.header.id;
-	wait->key.wait.flags = goroutine->flags;
-	g_hash_table_insert(parked->waits, key_of(pid, goroutine->goroutine), wait);
+	wait->key.wait.flags = task->flags;
+	g_hash_table_insert(parked->waits, key_of(pid, task->task), wait);
 	set_released(parked, wait->key.lock, 0);
 }
 
@@ -167,7 +170,7 @@ void parked_note_tally(struct parked *parked, const struct tally *tally)
 	if (!g_hash_table_size(parked->waits) || key->kind != TALLY_WAIT ||
 	    wait_kind(key->wait.flags) != WAIT_KIND_GOROUTINE || key->wait.outcome != OUTCOME_SLEPT)
 		return;
-	word = catalog_word(parked->unwinder->catalog, key->lock);
+	word = catalog_word(parked->catalog, key->lock);
 	if (!word || !word->entry.process)
 		return;
 	lock = lock_id(word->entry.process->pid, word->address);
@@ -175,22 +178,35 @@ void parked_note_tally(struct parked *parked, const struct tally *tally)
 		set_released(parked, lock, IN_THIS_SLICE);
 }
 
-void parked_list(struct parked *parked, uint64_t end_ns, GArray *waiters)
+void parked_note_open_wait(struct parked *parked, const struct open_go_wait_record *record)
 {
-	GHashTableIter iterator;
-	void *value;
+	struct task_waiter waiter = { { .kind = TALLY_WAIT,
+					.thread = record->thread,
+					.lock = record->header.id,
+					.stacks.user = record->stack,
+					.wait.flags = record->flags },
+				      record->unreleased_since_ns };
 
-	g_hash_table_iter_init(&iterator, parked->waits);
-	while (!parked->blind_ns && g_hash_table_iter_next(&iterator, NULL, &value)) {
-		const struct wait *wait = value;
-		struct go_waiter waiter = { wait->key, MAX(wait->begin_ns, parked->start_ns) };
+	g_array_append_val(parked->waiters, waiter);
+}
 
+GArray *parked_take_waiters(struct parked *parked, uint64_t end_ns)
+{
+	GArray *waiters = g_array_copy(parked->waiters);
+
+	g_array_set_size(parked->waiters, 0);
+	FOR_EACH_VALUE (const struct wait, wait, parked->waits) {
+		struct task_waiter waiter = { wait->key, MAX(wait->begin_ns, parked->start_ns) };
+
+		if (parked->blind_ns)
+			break;
 		if (released_ns(parked, wait->key.lock) == IN_THIS_SLICE)
 			set_released(parked, wait->key.lock, end_ns);
 		waiter.unreleased_since_ns =
 			MAX(waiter.unreleased_since_ns, released_ns(parked, wait->key.lock));
 		g_array_append_val(waiters, waiter);
 	}
+	return waiters;
 }
 
 void parked_book(struct parked *parked, uint64_t end_ns, bool is_last)
