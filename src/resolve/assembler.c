@@ -1,5 +1,6 @@
 #include "resolve/assembler.h"
 
+#include "base/each.h"
 #include "profile/trim.h"
 #include "resolve/catalog/facts.h"
 #include "resolve/rows/held_locks.h"
@@ -161,8 +162,7 @@ void assembler_add_scan(struct assembler *assembler, const struct scan *scan)
 	facts_answer_scan(catalog, assembler->plan.lister, scan);
 	facts_answer_awaited(catalog, scan);
 	scan_add_stacks(scan, catalog);
-	for (guint i = 0; i < scan->snapshots->len; i++) {
-		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
+	FOR_EACH (const struct thread_snapshot, snapshot, scan->snapshots) {
 		bool is_waiting = snapshot->lock && !wait_has(snapshot->wait_flags, TRAIT_KERNEL);
 
 		if (snapshot->user_stack == snapshot->sleep_id && snapshot->counted &&
@@ -214,9 +214,7 @@ uint64_t assembler_long_wait_ns(const struct assembler *assembler)
 /* Threads that only sleep keep the ids of their stacks in the kernel, for when they wake. */
 static void keep_ids_in_use(struct catalog *catalog, const GArray *snapshots)
 {
-	for (guint i = 0; i < snapshots->len; i++) {
-		const struct thread_snapshot *snapshot = snapshot_at(snapshots, i);
-
+	FOR_EACH (const struct thread_snapshot, snapshot, snapshots) {
 		catalog_stack(catalog, snapshot->user_stack);
 		catalog_stack(catalog, snapshot->kernel_stack);
 		catalog_word(catalog, snapshot->lock);

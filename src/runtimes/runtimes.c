@@ -1,5 +1,6 @@
 #include "runtimes/runtimes.h"
 
+#include "base/each.h"
 #include "base/hash.h"
 #include "base/patterns.h"
 #include "profile/names.h"
@@ -173,9 +174,9 @@ static const struct function *function_of(const struct frame *frame)
 static const struct frame_rule *find_rule(const struct function *function,
 					  const struct lock_kind *kind, uint32_t distance)
 {
-	for (guint i = 0; i < function->rules->len; i++)
-		if (refines(function->rules->pdata[i], kind, distance))
-			return function->rules->pdata[i];
+	FOR_EACH_POINTER (const struct frame_rule, rule, function->rules)
+		if (refines(rule, kind, distance))
+			return rule;
 	return NULL;
 }
 

@@ -168,9 +168,7 @@ static uint64_t rest(struct goroutines *goroutines, uint64_t from_ns, uint64_t f
 			return 0;
 		due_ns = capture_now_ns() + LONGEST_REST_NS;
 	} while (!probe_guard_allows_placing());
-	for (guint i = 0; i < goroutines->programs->len; i++) {
-		struct program *program = goroutines->programs->pdata[i];
-
+	FOR_EACH_POINTER (struct program, program, goroutines->programs) {
 		/* One that was added during the rest has its probes. */
 		if (!program->has_ended && !program->links->len &&
 		    !status_has_ended(program->status_fd))
@@ -311,13 +309,10 @@ void goroutines_add(struct goroutines *goroutines, struct process *process)
 void goroutines_remove(struct goroutines *goroutines, uint32_t pid, uint64_t time_ns)
 {
 	g_mutex_lock(&goroutines->mutex);
-	for (guint i = 0; i < goroutines->programs->len; i++) {
-		struct program *program = goroutines->programs->pdata[i];
-
+	FOR_EACH_POINTER (struct program, program, goroutines->programs)
 		if (!program->has_ended &&
 		    (pid ? program->pid == pid : status_has_ended(program->status_fd)))
 			end_program(goroutines, program, time_ns);
-	}
 	g_mutex_unlock(&goroutines->mutex);
 }
 
@@ -338,9 +333,9 @@ static GPtrArray *begin_relisting(struct goroutines *goroutines, uint64_t now_ns
 	uprobes_sweep(goroutines->skeleton, (struct sweep){ .until_ns = now_ns, .closes = true });
 	uprobes_begin_listing(goroutines->skeleton);
 	/* The pacer frees only those that have ended, which is this thread's to say. */
-	for (guint i = 0; i < goroutines->programs->len; i++)
-		if (!((const struct program *)goroutines->programs->pdata[i])->has_ended)
-			g_ptr_array_add(programs, goroutines->programs->pdata[i]);
+	FOR_EACH_POINTER (struct program, program, goroutines->programs)
+		if (!program->has_ended)
+			g_ptr_array_add(programs, program);
 	return programs;
 }
 
@@ -349,8 +344,7 @@ void goroutines_relist(struct goroutines *goroutines, const struct processes *pr
 	uint64_t began_ns = capture_now_ns();
 	g_autoptr(GPtrArray) programs = begin_relisting(goroutines, began_ns);
 
-	for (guint i = 0; i < programs->len; i++) {
-		const struct program *program = programs->pdata[i];
+	FOR_EACH_POINTER (const struct program, program, programs) {
 		const struct process *process = processes_peek(processes, program->pid);
 		struct listing listing = { goroutines->parked, program->pid, began_ns };
 
@@ -389,19 +383,16 @@ static uint64_t uncovered_ns(const struct goroutines *goroutines, uint64_t end_n
 /* Assumes that the lock went on, while it was unseen, as it did while it was seen. */
 static void extend(const struct lock *lock, uint64_t unseen_ns, uint64_t seen_ns)
 {
-	for (guint i = 0; i < lock->waits->len; i++) {
-		struct wait_stats *stats = &((struct wait_row *)lock->waits->pdata[i])->stats;
+	FOR_EACH_POINTER (struct wait_row, row, lock->waits) {
+		struct wait_stats *stats = &row->stats;
 		uint64_t more_ns = scale(stats->wait_ns, unseen_ns, seen_ns);
 
 		stats->wait_ns += more_ns;
 		stats->estimated_ns += more_ns;
 		stats->wakeup_ns += scale(stats->wakeup_ns, unseen_ns, seen_ns);
 	}
-	for (guint i = 0; i < lock->holds->len; i++) {
-		struct hold_row *row = lock->holds->pdata[i];
-
+	FOR_EACH_POINTER (struct hold_row, row, lock->holds)
 		row->blame_ns += scale(row->blame_ns, unseen_ns, seen_ns);
-	}
 }
 
 void goroutines_describe(struct goroutines *goroutines, struct profile *slice, uint64_t end_ns,

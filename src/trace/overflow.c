@@ -1,7 +1,7 @@
 #include "trace/overflow.h"
 
-#include <glib.h>
-#include <string.h>
+#include "base/each.h"
+#include "resolve/rows/tallies.h"
 
 struct overflow {
 	GHashTable *sums;  /* a set of struct tally */
@@ -9,24 +9,11 @@ struct overflow {
 	uint64_t lost_stacks;
 };
 
-static guint hash_key(const void *data)
-{
-	const struct tally_key *key = data;
-	uint64_t hash = hash_mix(key->thread + key->lock, key->stacks.kernel + key->kind);
-
-	return hash_mix(hash_mix(hash, key->words[0]), key->words[1]);
-}
-
-static gboolean keys_equal(const void *a, const void *b)
-{
-	return !memcmp(a, b, sizeof(struct tally_key));
-}
-
 struct overflow *overflow_create(void)
 {
 	struct overflow *overflow = g_new0(struct overflow, 1);
 
-	overflow->sums = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+	overflow->sums = tally_set_create();
 	overflow->locks = g_hash_table_new(NULL, NULL);
 	return overflow;
 }
@@ -81,11 +68,7 @@ bool overflow_add(struct overflow *overflow, const struct tally *tally)
 
 void overflow_drain(struct overflow *overflow, tally_handler handle, void *context)
 {
-	GHashTableIter iterator;
-	void *sum;
-
-	g_hash_table_iter_init(&iterator, overflow->sums);
-	while (g_hash_table_iter_next(&iterator, &sum, NULL))
+	FOR_EACH_VALUE (const struct tally, sum, overflow->sums)
 		handle(context, sum);
 	g_hash_table_remove_all(overflow->sums);
 	g_hash_table_remove_all(overflow->locks);

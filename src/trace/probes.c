@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/each.h"
 #include "base/error.h"
 #include "capture/probe_guard.h"
 #include "capture/uprobes.h"
@@ -65,12 +66,9 @@ static int attach_lock_calls(struct probes *probes, uint32_t pid, struct module 
 	g_autoptr(GArray) points = lock_calls_find(module, wanted);
 	g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct probe));
 
-	for (guint i = 0; i < points->len; i++) {
-		const struct lock_point *point = &g_array_index(points, struct lock_point, i);
-
+	FOR_EACH (const struct lock_point, point, points)
 		g_array_append_vals(list, &(struct probe){ point->file_offset, point->cookie.bits },
 				    1);
-	}
 	return uprobes_attach_calls(capture_programs(probes->capture), PROBED_LOCK_CALL, pid,
 				    module_code_file(module), list, links);
 }
@@ -78,9 +76,9 @@ static int attach_lock_calls(struct probes *probes, uint32_t pid, struct module 
 /* One function may switch both ways, and then has one probe. */
 static void add_switch(GArray *list, struct probe probe)
 {
-	for (guint i = 0; i < list->len; i++) {
-		if (g_array_index(list, struct probe, i).file_offset == probe.file_offset) {
-			g_array_index(list, struct probe, i).cookie |= probe.cookie;
+	FOR_EACH (struct probe, known, list) {
+		if (known->file_offset == probe.file_offset) {
+			known->cookie |= probe.cookie;
 			return;
 		}
 	}
@@ -99,12 +97,9 @@ static int attach_switches(struct probes *probes, uint32_t pid, struct module *m
 		if (function->name)
 			functions_add_named(module, function->name, addresses);
 		function->is_found |= addresses->len > 0;
-		for (guint i = 0; i < addresses->len; i++) {
-			uint64_t address = g_array_index(addresses, uint64_t, i);
-
-			add_switch(list, (struct probe){ functions_find_entry(module, address, 0),
+		FOR_EACH (const uint64_t, address, addresses)
+			add_switch(list, (struct probe){ functions_find_entry(module, *address, 0),
 							 function->cookie });
-		}
 	}
 	return uprobes_attach_calls(capture_programs(probes->capture), PROBED_SWITCH, pid,
 				    module_code_file(module), list, links);

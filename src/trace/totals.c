@@ -20,8 +20,8 @@ static void multiply(uint64_t *sum, double factor)
 
 static void fit_lock(const struct lock *lock, double factor)
 {
-	for (guint i = 0; i < lock->waits->len; i++) {
-		struct wait_stats *stats = &((struct wait_row *)lock->waits->pdata[i])->stats;
+	FOR_EACH_POINTER (struct wait_row, row, lock->waits) {
+		struct wait_stats *stats = &row->stats;
 		uint64_t *sums[] = { &stats->wait_ns,	&stats->estimated_ns, &stats->wakeup_ns,
 				     &stats->contended, &stats->sleeps,	      &stats->retries,
 				     &stats->failed };
@@ -29,10 +29,10 @@ static void fit_lock(const struct lock *lock, double factor)
 		for (size_t sum = 0; sum < G_N_ELEMENTS(sums); sum++)
 			multiply(sums[sum], factor);
 	}
-	for (guint i = 0; i < lock->holds->len; i++)
-		multiply(&((struct hold_row *)lock->holds->pdata[i])->blame_ns, factor);
-	for (guint i = 0; i < lock->activities->len; i++)
-		multiply(&((struct activity_row *)lock->activities->pdata[i])->blame_ns, factor);
+	FOR_EACH_POINTER (struct hold_row, row, lock->holds)
+		multiply(&row->blame_ns, factor);
+	FOR_EACH_POINTER (struct activity_row, row, lock->activities)
+		multiply(&row->blame_ns, factor);
 }
 
 /*
@@ -46,17 +46,14 @@ static void fit_to_duration(struct profile *profile, uint64_t represented_ns)
 	FOR_EACH_POINTER (const struct lock, lock, profile->locks)
 		if (!lock_traits(&lock->info)->parks_tasks)
 			fit_lock(lock, factor);
-	for (guint i = 0; i < profile->times->len; i++) {
-		struct time_row *row = profile->times->pdata[i];
-
+	FOR_EACH_POINTER (struct time_row, row, profile->times) {
 		multiply(&row->time_ns, factor);
 		multiply(&row->runqueue_ns, factor);
 		multiply(&row->count, factor);
 	}
-	for (guint i = 0; i < profile->usages->len; i++)
+	FOR_EACH_POINTER (struct usage_row, row, profile->usages)
 		for (int use = 0; use < USE_COUNT; use++)
-			multiply(&((struct usage_row *)profile->usages->pdata[i])->spent_ns[use],
-				 factor);
+			multiply(&row->spent_ns[use], factor);
 }
 
 void totals_advance(struct totals *totals, struct profile *slice, const struct edge *edge,

@@ -65,8 +65,8 @@ static void count_untraced_fork(struct tracer *tracer, const struct sideband_eve
 	if (event->kind != SIDEBAND_FORK || event->pid == event->parent_pid ||
 	    !leaves_out_children(&tracer->plan))
 		return;
-	for (guint i = 0; i < pids->len; i++)
-		tracer->untraced_forks += g_array_index(pids, uint32_t, i) == event->parent_pid;
+	FOR_EACH (const uint32_t, pid, pids)
+		tracer->untraced_forks += *pid == event->parent_pid;
 }
 
 static bool is_target(const struct tracer *tracer, uint32_t pid)
@@ -143,8 +143,8 @@ static GArray *list_threads(void *capture)
 
 static bool are_native(const GArray *processes)
 {
-	for (guint i = 0; i < processes->len; i++)
-		if (!status_is_native(g_array_index(processes, uint32_t, i)))
+	FOR_EACH (const uint32_t, pid, processes)
+		if (!status_is_native(*pid))
 			return false;
 	return true;
 }
@@ -209,15 +209,15 @@ static void meet_vms(struct tracer *tracer)
 {
 	g_autoptr(GArray) met = capture_scan(tracer->capture, PASS_MEET);
 
-	for (guint i = 0; i < met->len; i++) {
-		const struct process *process = processes_find(
-			tracer->processes, snapshot_at(met, i)->pid, tracer->sideband_ns);
+	FOR_EACH (const struct thread_snapshot, thread, met) {
+		const struct process *process =
+			processes_find(tracer->processes, thread->pid, tracer->sideband_ns);
 		const struct vm_layout *layout =
 			vm_layout(vm_of(process ? process->space : NULL, VM_NOW));
 
 		if (layout)
-			tables_install_vm(capture_tables(tracer->capture),
-					  snapshot_at(met, i)->salted_image, layout);
+			tables_install_vm(capture_tables(tracer->capture), thread->salted_image,
+					  layout);
 	}
 }
 
@@ -272,12 +272,8 @@ static void meet_descendants(struct tracer *tracer)
 
 static bool place_probes(struct tracer *tracer, GError **error)
 {
-	GHashTableIter targets;
-	void *pid;
-
 	tracer->probes = probes_create(tracer->capture, tracer->symbols, tracer->plan.options);
-	g_hash_table_iter_init(&targets, tracer->targets);
-	while (g_hash_table_iter_next(&targets, &pid, NULL))
+	FOR_EACH_VALUE (void, pid, tracer->targets)
 		if (!probes_add_target(tracer->probes, GPOINTER_TO_UINT(pid),
 				       tracer->plan.command_path, error))
 			return false;
@@ -299,8 +295,8 @@ struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 		tracer_destroy(tracer);
 		return NULL;
 	}
-	for (guint i = 0; i < plan->processes->len; i++)
-		meet_target(tracer, g_array_index(plan->processes, uint32_t, i));
+	FOR_EACH (const uint32_t, pid, plan->processes)
+		meet_target(tracer, *pid);
 	if (plan->processes->len)
 		meet_descendants(tracer);
 	meet_target(tracer, plan->command_pid);
@@ -413,8 +409,8 @@ static struct profile *finish_slice(struct tracer *tracer, const struct scan *sc
 		goroutines_describe(tracer->goroutines, slice, edge.time_ns, edge.is_last);
 	tracer->slice_start_ns = edge.time_ns;
 	tracer->threads_gone_before_slice = edge.thread_count;
-	for (guint i = 0; i < scan->snapshots->len; i++)
-		tracer->threads_gone_before_slice -= snapshot_at(scan->snapshots, i)->counted;
+	FOR_EACH (const struct thread_snapshot, snapshot, scan->snapshots)
+		tracer->threads_gone_before_slice -= snapshot->counted;
 	if (edge.renews_ids) {
 		assembler_forget_unused(tracer->assembler);
 		cgroups_forget(tracer->cgroups);

@@ -1,5 +1,6 @@
 #include "resolve/catalog/catalog.h"
 
+#include "base/each.h"
 #include "runtimes/vm.h"
 #include "target/status.h"
 
@@ -243,13 +244,9 @@ static void add_mapping(struct word *word, struct lock_mapping mapping)
 {
 	if (!word->mappings)
 		word->mappings = g_array_new(false, false, sizeof(mapping));
-	for (guint i = 0; i < word->mappings->len; i++) {
-		const struct lock_mapping *known =
-			&g_array_index(word->mappings, struct lock_mapping, i);
-
+	FOR_EACH (const struct lock_mapping, known, word->mappings)
 		if (known->pid == mapping.pid && known->address == mapping.address)
 			return;
-	}
 	if (word->mappings->len < MAX_MAPPINGS)
 		g_array_append_val(word->mappings, mapping);
 }

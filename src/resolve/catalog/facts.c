@@ -28,14 +28,11 @@ void facts_answer_scan(struct catalog *catalog, struct lister lister, const stru
 {
 	g_autoptr(GHashTable) answered = g_hash_table_new(NULL, NULL);
 
-	for (guint i = 0; i < scan->snapshots->len; i++) {
-		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
-
+	FOR_EACH (const struct thread_snapshot, snapshot, scan->snapshots)
 		if (snapshot->lacks_facts &&
 		    g_hash_table_add(answered, GSIZE_TO_POINTER(snapshot->program)))
 			facts_answer(catalog, lister, snapshot->program, snapshot->pid,
 				     scan->time_ns);
-	}
 }
 
 /* If the thread has run since the scan, what is read is of no use, and so is its sleep's id. */
@@ -68,8 +65,7 @@ static void answer_awaited(struct catalog *catalog, struct vm *vm,
 
 void facts_answer_awaited(struct catalog *catalog, const struct scan *scan)
 {
-	for (guint i = 0; i < scan->snapshots->len; i++) {
-		const struct thread_snapshot *sleeper = snapshot_at(scan->snapshots, i);
+	FOR_EACH (const struct thread_snapshot, sleeper, scan->snapshots) {
 		bool is_unclaimed = sleeper->lock &&
 				    wait_kind(sleeper->wait_flags) == WAIT_KIND_FUTEX &&
 				    !(sleeper->wait_flags & WAIT_FOR_OBJECT);

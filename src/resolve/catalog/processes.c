@@ -38,11 +38,7 @@ struct processes *processes_create(struct symbols *symbols, enum descent descent
 
 void processes_destroy(struct processes *processes)
 {
-	GHashTableIter iterator;
-	void *process;
-
-	g_hash_table_iter_init(&iterator, processes->newest);
-	while (g_hash_table_iter_next(&iterator, NULL, &process))
+	FOR_EACH_VALUE (struct process, process, processes->newest)
 		destroy_chain(process);
 	g_hash_table_unref(processes->newest);
 	g_free(processes);
@@ -164,13 +160,10 @@ bool processes_update(struct processes *processes, const struct sideband_event *
 
 bool processes_catch_up(struct processes *processes)
 {
-	GHashTableIter iterator;
 	bool any = false;
-	void *process;
 
-	g_hash_table_iter_init(&iterator, processes->newest);
-	while (g_hash_table_iter_next(&iterator, NULL, &process))
-		any |= space_catch_up(((struct process *)process)->space);
+	FOR_EACH_VALUE (struct process, process, processes->newest)
+		any |= space_catch_up(process->space);
 	return any;
 }
 

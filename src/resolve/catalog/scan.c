@@ -1,5 +1,6 @@
 #include "resolve/catalog/scan.h"
 
+#include "base/each.h"
 #include "runtimes/vm.h"
 #include "target/peek.h"
 
@@ -35,8 +36,7 @@ bool scanner_sees_new_stall(struct scanner *scanner)
 	bool is_new = false;
 
 	scanner->looks = g_hash_table_new(NULL, NULL);
-	for (guint i = 0; i < snapshots->len; i++) {
-		const struct thread_snapshot *snapshot = snapshot_at(snapshots, i);
+	FOR_EACH (const struct thread_snapshot, snapshot, snapshots) {
 		void *id = GSIZE_TO_POINTER(snapshot->stall_id);
 		size_t looks = GPOINTER_TO_SIZE(g_hash_table_lookup(before, id)) + 1;
 
@@ -109,13 +109,10 @@ static void remember_copies(struct scanner *scanner, const struct scan *scan)
 {
 	GHashTable *copied = g_hash_table_new(NULL, NULL);
 
-	for (guint i = 0; i < scan->snapshots->len; i++) {
-		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
-
+	FOR_EACH (const struct thread_snapshot, snapshot, scan->snapshots)
 		if (stack_of(scan, snapshot) ||
 		    g_hash_table_contains(scanner->copied, sleep_key(snapshot)))
 			g_hash_table_add(copied, sleep_key(snapshot));
-	}
 	g_hash_table_unref(scanner->copied);
 	scanner->copied = copied;
 }
@@ -123,8 +120,7 @@ static void remember_copies(struct scanner *scanner, const struct scan *scan)
 /* By the time that the scan is read, a lock may have another owner, who is not to blame. */
 static void copy_locks(struct scan *scan)
 {
-	for (guint i = 0; i < scan->snapshots->len; i++) {
-		struct thread_snapshot *waiter = snapshot_at(scan->snapshots, i);
+	FOR_EACH (struct thread_snapshot, waiter, scan->snapshots) {
 		char bytes[2 * LOCK_REACH_BYTES];
 
 		if (waiter->accrued_ns && waiter->tid &&
@@ -139,8 +135,8 @@ uint64_t scan_mean_time_ns(const GArray *snapshots)
 {
 	uint64_t now_ns = capture_now_ns(), ages_ns = 0;
 
-	for (guint i = 0; i < snapshots->len; i++)
-		ages_ns += now_ns - (snapshot_at(snapshots, i)->taken_ns ?: now_ns);
+	FOR_EACH (const struct thread_snapshot, snapshot, snapshots)
+		ages_ns += now_ns - (snapshot->taken_ns ?: now_ns);
 	return now_ns - ages_ns / MAX(snapshots->len, 1);
 }
 
@@ -164,8 +160,7 @@ struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass secon
 		scan->snapshots = g_steal_pointer(&before);
 		return scan;
 	}
-	for (guint i = 0; i < before->len; i++) {
-		const struct thread_snapshot *snapshot = snapshot_at(before, i);
+	FOR_EACH (const struct thread_snapshot, snapshot, before) {
 		bool is_copied = needs_stack(scanner, snapshot, first);
 
 		if (snapshot->state == TASK_IS_RUNNING)
@@ -192,8 +187,7 @@ void scan_destroy(struct scan *scan)
 
 void scan_add_stacks(const struct scan *scan, struct catalog *catalog)
 {
-	for (guint i = 0; i < scan->snapshots->len; i++) {
-		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
+	FOR_EACH (const struct thread_snapshot, snapshot, scan->snapshots) {
 		struct stack_copy copy = { .address = snapshot->cursor.sp - ARCH_RED_ZONE_BYTES };
 		GBytes *bytes = stack_of(scan, snapshot);
 

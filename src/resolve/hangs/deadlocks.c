@@ -4,6 +4,8 @@
  */
 #include "resolve/hangs/deadlocks.h"
 
+#include "base/each.h"
+
 struct search {
 	struct resolver *resolver;
 	GHashTable *waits; /* by snapshot: the struct stuck of a wait that cannot end alone */
@@ -17,10 +19,9 @@ static bool is_still_asleep(struct search *search, const struct thread_snapshot 
 		g_autoptr(GArray) after = search->lister.list(search->lister.context);
 
 		search->still = g_hash_table_new(NULL, NULL);
-		for (guint i = 0; i < after->len; i++)
-			if (snapshot_at(after, i)->state > TASK_IS_RUNNABLE)
-				g_hash_table_add(search->still,
-						 GSIZE_TO_POINTER(snapshot_at(after, i)->stall_id));
+		FOR_EACH (const struct thread_snapshot, thread, after)
+			if (thread->state > TASK_IS_RUNNABLE)
+				g_hash_table_add(search->still, GSIZE_TO_POINTER(thread->stall_id));
 	}
 	return g_hash_table_contains(search->still, GSIZE_TO_POINTER(snapshot->stall_id));
 }
@@ -30,8 +31,8 @@ static void report(struct search *search, enum deadlock_kind kind, const GPtrArr
 	g_autofree struct stuck_thread *threads = g_new0(struct stuck_thread, members->len);
 	struct resolver *resolver = search->resolver;
 
-	for (guint i = 0; i < members->len; i++)
-		if (!is_still_asleep(search, ((const struct stuck *)members->pdata[i])->waiter))
+	FOR_EACH_POINTER (const struct stuck, member, members)
+		if (!is_still_asleep(search, member->waiter))
 			return;
 	for (guint i = 0; i < members->len; i++)
 		threads[i] = owners_describe(resolver, members->pdata[i]);
@@ -58,30 +59,15 @@ static void walk(struct search *search, const struct stuck *from)
 	}
 }
 
-static void report_orphans(void *object, void *members, void *search)
-{
-	const struct stuck *first = ((const GPtrArray *)members)->pdata[0];
-
-	(void)object;
-	report(search, first->was_held_at_fork ? DEADLOCK_HELD_AT_FORK : DEADLOCK_OWNER_EXITED,
-	       members);
-}
-
-static void drop_members(void *members)
-{
-	g_ptr_array_unref(members);
-}
-
 void deadlocks_find(struct resolver *resolver, struct lister lister, const struct scan *scan,
 		    const GArray *stuck)
 {
-	g_autoptr(GHashTable) orphans = g_hash_table_new_full(NULL, NULL, NULL, drop_members);
+	g_autoptr(GHashTable) orphans =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
 	g_autoptr(GHashTable) waits = g_hash_table_new(NULL, NULL);
 	struct search search = { .resolver = resolver, .waits = waits, .lister = lister };
 
-	for (guint i = 0; i < stuck->len; i++) {
-		struct stuck *one = &g_array_index(stuck, struct stuck, i);
-
+	FOR_EACH (struct stuck, one, stuck) {
 		if (!snapshot_waits_without_end(one->waiter) || one->has_other_way_out ||
 		    !scan_is_still(scan, one->waiter))
 			continue;
@@ -92,8 +78,14 @@ void deadlocks_find(struct resolver *resolver, struct lister lister, const struc
 			g_hash_table_insert(orphans, one->object, g_ptr_array_new());
 		g_ptr_array_add(g_hash_table_lookup(orphans, one->object), one);
 	}
-	for (guint i = 0; i < stuck->len; i++)
-		walk(&search, &g_array_index(stuck, struct stuck, i));
-	g_hash_table_foreach(orphans, report_orphans, &search);
+	FOR_EACH (const struct stuck, one, stuck)
+		walk(&search, one);
+	FOR_EACH_VALUE (const GPtrArray, members, orphans) {
+		const struct stuck *first = members->pdata[0];
+
+		report(&search,
+		       first->was_held_at_fork ? DEADLOCK_HELD_AT_FORK : DEADLOCK_OWNER_EXITED,
+		       members);
+	}
 	g_clear_pointer(&search.still, g_hash_table_unref);
 }

@@ -1,5 +1,6 @@
 #include "resolve/hangs/owners.h"
 
+#include "base/each.h"
 #include "target/peek.h"
 #include "target/status.h"
 
@@ -25,8 +26,7 @@ static bool is_asleep_on_lock(const struct thread_snapshot *snapshot)
 
 void owners_unmask(struct resolver *resolver, const struct scan *scan)
 {
-	for (guint i = 0; i < scan->snapshots->len; i++) {
-		const struct thread_snapshot *snapshot = snapshot_at(scan->snapshots, i);
+	FOR_EACH (const struct thread_snapshot, snapshot, scan->snapshots) {
 		struct tally_key key = key_of(snapshot);
 		struct wait_facts facts;
 		uint64_t address;
@@ -55,15 +55,17 @@ static void *id_key(enum id_kind kind, uint64_t scope, uint64_t id)
 	return GSIZE_TO_POINTER(hash_mix(hash_mix(hash_mix(0, kind), scope), id));
 }
 
+static const struct thread_snapshot *find_thread(GHashTable *threads, enum id_kind kind,
+						 uint64_t scope, uint64_t id)
+{
+	return g_hash_table_lookup(threads, id_key(kind, scope, id));
+}
+
 /* Such a block adjoins its thread pointer, and two are at least a thread's smallest stack apart. */
 static const struct thread_snapshot *find_by_control_block(GHashTable *threads, uint32_t pid,
 							   uint64_t address)
 {
-	const struct thread_snapshot *thread;
-	GHashTableIter all;
-
-	g_hash_table_iter_init(&all, threads);
-	while (g_hash_table_iter_next(&all, NULL, (void **)&thread))
+	FOR_EACH_VALUE (const struct thread_snapshot, thread, threads)
 		if (thread->pid == pid && !thread->exited &&
 		    address + CONTROL_BLOCK_BYTES - thread->thread_pointer <
 			    2 * CONTROL_BLOCK_BYTES)
@@ -75,8 +77,7 @@ static GHashTable *index_threads(const GArray *snapshots)
 {
 	GHashTable *threads = g_hash_table_new(NULL, NULL);
 
-	for (guint i = 0; i < snapshots->len; i++) {
-		struct thread_snapshot *snapshot = snapshot_at(snapshots, i);
+	FOR_EACH (struct thread_snapshot, snapshot, snapshots) {
 		uint32_t pid = snapshot->pid, inner_tid = snapshot->inner_tid;
 
 		/* It is outside our PID namespace. */
@@ -118,7 +119,7 @@ static void find_owning_process(struct stuck *stuck, uint32_t pid, GHashTable *t
 	stuck->owner_tid = pid;
 	stuck->is_owner_process = names.thread_count > 1;
 	if (!stuck->is_owner_process)
-		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, pid));
+		stuck->owner = find_thread(threads, ID_OURS, 0, pid);
 }
 
 /* A thread of the parent may be gone by now, but its id was given out before the child's. */
@@ -143,7 +144,7 @@ static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable 
 	}
 	if (owner.outer_tid) {
 		stuck->owner_tid = owner.outer_tid;
-		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, owner.outer_tid));
+		stuck->owner = find_thread(threads, ID_OURS, 0, owner.outer_tid);
 		return;
 	}
 	if (!owner.tid && !owner.control_block)
@@ -151,8 +152,7 @@ static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable 
 	stuck->owner_tid = shares_our_ids ? owner.tid : 0;
 	/* Forked processes have the same thread pointers. */
 	if (owner.tid)
-		stuck->owner =
-			g_hash_table_lookup(threads, id_key(ID_IN_PROCESS, waiter->pid, owner.tid));
+		stuck->owner = find_thread(threads, ID_IN_PROCESS, waiter->pid, owner.tid);
 	else if (!is_shared)
 		stuck->owner = find_by_control_block(threads, waiter->pid, owner.control_block);
 	if (stuck->owner)
@@ -161,12 +161,11 @@ static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable 
 		stuck->owner_exited = true;
 		stuck->was_held_at_fork = is_from_before_fork(waiter, stuck->owner_tid);
 	} else if (stuck->owner_tid) {
-		stuck->owner = g_hash_table_lookup(threads, id_key(ID_OURS, 0, stuck->owner_tid));
+		stuck->owner = find_thread(threads, ID_OURS, 0, stuck->owner_tid);
 		stuck->owner_exited = !stuck->owner && !status_process_of(stuck->owner_tid);
 	} else if (owner.tid) {
-		stuck->owner = g_hash_table_lookup(
-			threads,
-			id_key(ID_IN_NAMESPACE, status_pid_namespace(waiter->tid), owner.tid));
+		stuck->owner = find_thread(threads, ID_IN_NAMESPACE,
+					   status_pid_namespace(waiter->tid), owner.tid);
 	}
 }
 
@@ -178,8 +177,7 @@ static void find_owner(struct stuck *stuck, const struct word *word, const struc
 	if (wait_has(waiter->wait_flags, TRAIT_KERNEL)) {
 		stuck->owner_tid = waiter->owner_tid;
 		if (stuck->owner_tid)
-			stuck->owner =
-				g_hash_table_lookup(threads, id_key(ID_OURS, 0, stuck->owner_tid));
+			stuck->owner = find_thread(threads, ID_OURS, 0, stuck->owner_tid);
 	} else {
 		/* A lock in shared memory may be at another address in each process. */
 		stuck->address = stuck->object->info.address +
@@ -280,8 +278,7 @@ static void blame_owner(struct resolver *resolver, struct long_waits *long_waits
 void owners_blame(struct resolver *resolver, struct long_waits *long_waits, const GArray *stuck,
 		  uint64_t end_ns)
 {
-	for (guint i = 0; i < stuck->len; i++) {
-		const struct stuck *one = &g_array_index(stuck, struct stuck, i);
+	FOR_EACH (const struct stuck, one, stuck) {
 		const struct thread_snapshot *waiter = one->waiter;
 
 		if (waiter->accrued_ns && waiter->accrued_since_ns < end_ns &&

@@ -1,21 +1,21 @@
 #include "resolve/hangs/stalls.h"
 
+#include "base/each.h"
+
 void stalls_find(struct resolver *resolver, const GArray *stuck, uint64_t window_ns,
 		 uint64_t end_ns)
 {
 	g_autoptr(GHashTable) longest = g_hash_table_new(NULL, NULL);
 
 	/* The waiters of one lock may be in several queues. */
-	for (guint i = 0; i < stuck->len; i++) {
-		const struct stuck *one = &g_array_index(stuck, struct stuck, i);
+	FOR_EACH (const struct stuck, one, stuck) {
 		uint64_t unreleased_ns = end_ns - MIN(one->waiter->unreleased_since_ns, end_ns);
 
 		if (!one->object->info.idle && one->waiter->unreleased_since_ns &&
 		    unreleased_ns > GPOINTER_TO_SIZE(g_hash_table_lookup(longest, one->object)))
 			g_hash_table_insert(longest, one->object, GSIZE_TO_POINTER(unreleased_ns));
 	}
-	for (guint i = 0; i < stuck->len; i++) {
-		const struct stuck *one = &g_array_index(stuck, struct stuck, i);
+	FOR_EACH (const struct stuck, one, stuck) {
 		struct stall stall = { .unreleased_ns = GPOINTER_TO_SIZE(
 					       g_hash_table_lookup(longest, one->object)) };
 

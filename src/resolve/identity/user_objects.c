@@ -1,6 +1,7 @@
 /* Which user lock a wait is for: by its word, its place, its process or an announced id. */
 #include <inttypes.h>
 
+#include "base/each.h"
 #include "resolve/identity/objects_private.h"
 #include "resolve/catalog/stacks.h"
 
@@ -122,8 +123,8 @@ static void add_mappings(struct object *object, const struct word *word, uint64_
 		return;
 	g_clear_pointer(&object->mappings, g_array_unref);
 	object->mappings = g_array_copy(word->mappings);
-	for (guint i = 0; i < object->mappings->len; i++)
-		g_array_index(object->mappings, struct lock_mapping, i).address -= offset;
+	FOR_EACH (struct lock_mapping, mapping, object->mappings)
+		mapping->address -= offset;
 }
 
 static struct object *add_user_lock(struct objects *objects, const char *key,

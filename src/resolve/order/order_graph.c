@@ -1,6 +1,7 @@
 #include "resolve/order/order_graph.h"
 
 #include "base/arithmetic.h"
+#include "base/each.h"
 
 #define MOST_EDGES 500000
 /* From one lock to another, each with other locks held besides. */
@@ -105,10 +106,9 @@ static void remove_node(struct order_graph *graph, struct node *node)
 	GHashTableIter iterator;
 	struct node *other;
 
-	g_hash_table_iter_init(&iterator, node->predecessors);
-	while (g_hash_table_iter_next(&iterator, (void **)&other, NULL)) {
-		graph->edge_count -= count_edges(other, node);
-		g_hash_table_remove(other->successors, node);
+	FOR_EACH_VALUE (struct node, before, node->predecessors) {
+		graph->edge_count -= count_edges(before, node);
+		g_hash_table_remove(before->successors, node);
 	}
 	g_hash_table_iter_init(&iterator, node->successors);
 	while (g_hash_table_iter_next(&iterator, (void **)&other, NULL)) {
@@ -251,11 +251,8 @@ static void measure_distances(struct order_graph *graph, struct node *goal)
 	g_ptr_array_add(queue, goal);
 	for (guint i = 0; i < queue->len; i++) {
 		const struct node *node = queue->pdata[i];
-		GHashTableIter iterator;
-		struct node *before;
 
-		g_hash_table_iter_init(&iterator, node->predecessors);
-		while (g_hash_table_iter_next(&iterator, (void **)&before, NULL)) {
+		FOR_EACH_VALUE (struct node, before, node->predecessors) {
 			if (before->search == graph->search)
 				continue;
 			before->search = graph->search;
@@ -351,17 +348,10 @@ void order_graph_add(struct order_graph *graph, const struct order_record *recor
 void order_graph_visit(const struct order_graph *graph,
 		       void (*visit)(void *context, const struct order_step *step), void *context)
 {
-	GHashTableIter nodes, successors;
-	const struct node *node;
-	const GPtrArray *edges;
-
-	g_hash_table_iter_init(&nodes, graph->by_id);
-	while (g_hash_table_iter_next(&nodes, NULL, (void **)&node)) {
-		g_hash_table_iter_init(&successors, node->successors);
-		while (g_hash_table_iter_next(&successors, NULL, (void **)&edges))
-			for (guint i = 0; i < edges->len; i++)
-				visit(context, &((const struct edge *)edges->pdata[i])->step);
-	}
+	FOR_EACH_VALUE (const struct node, node, graph->by_id)
+		FOR_EACH_VALUE (const GPtrArray, edges, node->successors)
+			FOR_EACH_POINTER (const struct edge, edge, edges)
+				visit(context, &edge->step);
 }
 
 bool order_graph_is_cut(const struct order_graph *graph)

@@ -1,6 +1,8 @@
 #include "resolve/rows/charges.h"
 
 #include "base/arithmetic.h"
+#include "base/each.h"
+#include "resolve/rows/by_id.h"
 
 /* Of the holds that end at one place, or of all of a lock's. */
 struct account {
@@ -18,7 +20,7 @@ struct charges *charges_create(void)
 {
 	struct charges *charges = g_new(struct charges, 1);
 
-	charges->accounts = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	charges->accounts = by_id_create();
 	return charges;
 }
 
@@ -30,14 +32,7 @@ void charges_destroy(struct charges *charges)
 
 static struct account *account_of(const struct charges *charges, uint64_t id)
 {
-	struct account *account = g_hash_table_lookup(charges->accounts, &id);
-
-	if (!account) {
-		account = g_new0(struct account, 1);
-		account->id = id;
-		g_hash_table_add(charges->accounts, account);
-	}
-	return account;
+	return by_id_get(charges->accounts, id, sizeof(struct account));
 }
 
 static struct account *place_of(const struct charges *charges, uint64_t label,
@@ -55,9 +50,7 @@ void charges_add_hold(struct charges *charges, const struct long_hold_record *re
 void charges_add_wait(struct charges *charges, uint64_t label, uint64_t wait_ns,
 		      const GArray *holders)
 {
-	for (guint i = 0; i < holders->len; i++) {
-		const struct held *held = &g_array_index(holders, struct held, i);
-
+	FOR_EACH (const struct held, held, holders) {
 		place_of(charges, label, held->key.stacks.user)->charged_ns += held->ns;
 		wait_ns -= held->ns;
 	}

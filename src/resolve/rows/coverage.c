@@ -3,15 +3,14 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/each.h"
+
 static bool has_estimates(const struct profile *profile, enum layer layer)
 {
-	for (guint i = 0; i < profile->locks->len; i++) {
-		const struct lock *lock = profile->locks->pdata[i];
-
-		for (guint w = 0; lock->info.layer == layer && w < lock->waits->len; w++)
-			if (((const struct wait_row *)lock->waits->pdata[w])->stats.estimated_ns)
+	FOR_EACH_POINTER (const struct lock, lock, profile->locks)
+		FOR_EACH_POINTER (const struct wait_row, row, lock->waits)
+			if (lock->info.layer == layer && row->stats.estimated_ns)
 				return true;
-	}
 	return false;
 }
 

@@ -18,16 +18,11 @@ struct holds {
 	uint64_t oldest_number;
 };
 
-static void drop_array(void *array)
-{
-	g_array_unref(array);
-}
-
 struct holds *holds_create(void)
 {
 	struct holds *holds = g_new0(struct holds, 1);
 
-	holds->by_label = g_hash_table_new_full(NULL, NULL, NULL, drop_array);
+	holds->by_label = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
 	return holds;
 }
 

@@ -1,6 +1,7 @@
 #include "resolve/rows/long_waits.h"
 
 #include "base/arithmetic.h"
+#include "base/each.h"
 
 /* Below this, waits have no stack of their own, and are too many to send. */
 #define FLOOR_NS 50000
@@ -71,14 +72,6 @@ static void keep_longest(struct long_waits *waits)
 	g_array_set_size(waits->kept, waits->count);
 }
 
-static struct object *object_of(struct resolver *resolver, const struct long_wait_record *record)
-{
-	struct wait_facts facts = resolver_facts(resolver, &record->key);
-	struct wait_class class;
-
-	return objects_find(resolver->objects, &facts, 0, &class);
-}
-
 void long_waits_add_hold(struct long_waits *waits, const struct long_hold_record *record)
 {
 	holds_add(waits->holds, record);
@@ -97,10 +90,8 @@ static void charge_holders(struct long_waits *waits, const struct long_wait_reco
 	charges_add_wait(tallies_charges(waits->tallies), record->blame_id, to_ns - from_ns,
 			 holders);
 	/* A hold that was booked in an earlier slice needs a row in this one, to be scaled up. */
-	for (guint i = 0; i < holders->len; i++)
-		tallies_add(waits->tallies,
-			    &(struct tally){ .key = g_array_index(holders, struct held, i).key,
-					     .ns = 1 });
+	FOR_EACH (const struct held, held, holders)
+		tallies_add(waits->tallies, &(struct tally){ .key = held->key, .ns = 1 });
 }
 
 static void add_holder(struct kept_wait *wait, const struct holder *holder, uint64_t held_ns)
@@ -149,7 +140,7 @@ void long_waits_add(struct long_waits *waits, struct resolver *resolver,
 		    const struct long_wait_record *record)
 {
 	const struct object *object = waits->count && length_ns(record) >= waits->least_ns
-					      ? object_of(resolver, record)
+					      ? resolver_object_of_wait(resolver, &record->key)
 					      : NULL;
 
 	if (waits->min_wait_ns)
@@ -162,8 +153,7 @@ void long_waits_add(struct long_waits *waits, struct resolver *resolver,
 void long_waits_add_owner(struct long_waits *waits, uint64_t label, const struct holder *owner,
 			  uint64_t since_ns)
 {
-	for (guint i = 0; i < waits->kept->len; i++) {
-		struct kept_wait *wait = kept_at(waits, i);
+	FOR_EACH (struct kept_wait, wait, waits->kept) {
 		uint64_t from_ns = MAX(since_ns, wait->record.begin_ns);
 
 		if (wait->record.blame_id == label && from_ns < wait->record.header.time_ns)
@@ -174,13 +164,12 @@ void long_waits_add_owner(struct long_waits *waits, uint64_t label, const struct
 void long_waits_flush(struct long_waits *waits, struct resolver *resolver, uint64_t start_ns)
 {
 	keep_longest(waits);
-	for (guint i = 0; i < waits->kept->len; i++) {
-		const struct kept_wait *kept = kept_at(waits, i);
+	FOR_EACH (const struct kept_wait, kept, waits->kept) {
 		const struct tally_key *key = &kept->record.key;
 		struct long_wait wait = {
 			.thread = resolver_thread(resolver, key->thread),
 			.stack = resolver_stack(resolver, key->stacks.user, key->stacks.kernel),
-			.lock = resolver_lock(resolver, object_of(resolver, &kept->record)),
+			.lock = resolver_lock(resolver, resolver_object_of_wait(resolver, key)),
 			.begin_ns = MAX(kept->record.begin_ns, start_ns) - start_ns,
 			.wait_ns = length_ns(&kept->record),
 		};

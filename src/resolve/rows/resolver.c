@@ -1,7 +1,9 @@
 #include "resolve/rows/resolver.h"
 
+#include "base/each.h"
 #include "profile/traits.h"
 #include "resolve/catalog/stacks.h"
+#include "resolve/rows/by_id.h"
 
 struct stack_pair {
 	uint64_t key;
@@ -57,13 +59,10 @@ const struct stack *resolver_stack(struct resolver *resolver, uint64_t user_id, 
 	struct stack_pair *pair;
 
 	if (!resolver->stacks)
-		resolver->stacks = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-	pair = g_hash_table_lookup(resolver->stacks, &key);
-	if (!pair) {
-		pair = g_new(struct stack_pair, 1);
-		*pair = (struct stack_pair){ key, join_stacks(resolver, user_id, kernel_id) };
-		g_hash_table_add(resolver->stacks, pair);
-	}
+		resolver->stacks = by_id_create();
+	pair = by_id_get(resolver->stacks, key, sizeof(*pair));
+	if (!pair->stack)
+		pair->stack = join_stacks(resolver, user_id, kernel_id);
 	return pair->stack;
 }
 
@@ -110,6 +109,14 @@ struct wait_facts resolver_facts(struct resolver *resolver, const struct tally_k
 	};
 }
 
+struct object *resolver_object_of_wait(struct resolver *resolver, const struct tally_key *key)
+{
+	struct wait_facts facts = resolver_facts(resolver, key);
+	struct wait_class unused;
+
+	return objects_find(resolver->objects, &facts, 0, &unused);
+}
+
 struct lock *resolver_lock(struct resolver *resolver, struct object *object)
 {
 	struct lock *lock = object ? profile_lock(resolver->profile, objects_name(object)) : NULL;
@@ -117,12 +124,8 @@ struct lock *resolver_lock(struct resolver *resolver, struct object *object)
 	if (!lock || !object->mappings ||
 	    (lock->mappings && lock->mappings->len >= object->mappings->len))
 		return lock;
-	for (guint i = 0; i < object->mappings->len; i++) {
-		struct lock_mapping mapping =
-			g_array_index(object->mappings, struct lock_mapping, i);
-
-		profile_add_mapping(lock, mapping.pid, mapping.address);
-	}
+	FOR_EACH (const struct lock_mapping, mapping, object->mappings)
+		profile_add_mapping(lock, mapping->pid, mapping->address);
 	return lock;
 }
 

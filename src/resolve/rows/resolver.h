@@ -25,6 +25,8 @@ void resolver_waker(struct resolver *resolver, uint64_t id, struct time_row *row
 /* Named; NULL if it was lost. */
 struct raw_stack *resolver_raw_stack(struct resolver *resolver, uint64_t id);
 struct wait_facts resolver_facts(struct resolver *resolver, const struct tally_key *key);
+/* The lock that a wait with this key is for, or NULL. None of its time goes into naming it. */
+struct object *resolver_object_of_wait(struct resolver *resolver, const struct tally_key *key);
 /* NULL gives NULL. */
 struct lock *resolver_lock(struct resolver *resolver, struct object *object);
 /* The lock that a word or a queue belongs to; NULL if it has had no wait. */

@@ -1,6 +1,8 @@
 #include "resolve/rows/tallies.h"
 
+#include "base/each.h"
 #include "profile/traits.h"
+#include "resolve/rows/by_id.h"
 #include "resolve/rows/held_locks.h"
 #include "resolve/catalog/stacks.h"
 
@@ -37,11 +39,16 @@ static gboolean keys_equal(const void *a, const void *b)
 	return !memcmp(a, b, sizeof(struct tally_key));
 }
 
+GHashTable *tally_set_create(void)
+{
+	return g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+}
+
 struct tallies *tallies_create(bool scales_blame)
 {
 	struct tallies *tallies = g_new0(struct tallies, 1);
 
-	tallies->sums = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+	tallies->sums = tally_set_create();
 	tallies->charges = scales_blame ? charges_create() : NULL;
 	return tallies;
 }
@@ -83,9 +90,7 @@ static bool is_wait(const struct sum *sum)
 
 static void sort_out_waits(const GPtrArray *sums, struct resolver *resolver)
 {
-	for (guint i = 0; i < sums->len; i++) {
-		struct sum *sum = sums->pdata[i];
-
+	FOR_EACH_POINTER (struct sum, sum, sums) {
 		if (!is_wait(sum))
 			continue;
 
@@ -99,9 +104,7 @@ static void sort_out_waits(const GPtrArray *sums, struct resolver *resolver)
 
 static void find_objects(const GPtrArray *sums, struct resolver *resolver, enum clarity clarity)
 {
-	for (guint i = 0; i < sums->len; i++) {
-		struct sum *sum = sums->pdata[i];
-
+	FOR_EACH_POINTER (struct sum, sum, sums) {
 		if (!is_wait(sum) || sum->clarity != clarity)
 			continue;
 
@@ -193,11 +196,10 @@ static uint32_t release_stack_of(const struct tally_key *key)
 
 static void scale_blame(const GPtrArray *sums, struct charges *charges)
 {
-	for (guint i = 0; i < sums->len; i++)
-		if (((const struct tally *)sums->pdata[i])->key.kind == TALLY_HOLD)
-			charges_add_booked(charges, sums->pdata[i]);
-	for (guint i = 0; i < sums->len; i++) {
-		struct tally *tally = sums->pdata[i];
+	FOR_EACH_POINTER (const struct tally, tally, sums)
+		if (tally->key.kind == TALLY_HOLD)
+			charges_add_booked(charges, tally);
+	FOR_EACH_POINTER (struct tally, tally, sums) {
 		uint32_t stack = release_stack_of(&tally->key);
 
 		if (is_blame(&tally->key))
@@ -226,19 +228,9 @@ static bool is_outside_hold(struct resolver *resolver, const struct tally_key *k
 /* NULL unless the tally is a hold, or a sample of one. */
 static struct running *running_of(GHashTable *table, const struct tally_key *key)
 {
-	bool is_sample = key->kind == TALLY_HOLDER_RUNNING;
-	uint64_t id = hash_mix(key->lock, release_stack_of(key));
-	struct running *running;
-
-	if (!is_sample && key->kind != TALLY_HOLD)
+	if (key->kind != TALLY_HOLDER_RUNNING && key->kind != TALLY_HOLD)
 		return NULL;
-	running = g_hash_table_lookup(table, &id);
-	if (!running) {
-		running = g_new0(struct running, 1);
-		running->key = id;
-		g_hash_table_add(table, running);
-	}
-	return running;
+	return by_id_get(table, hash_mix(key->lock, release_stack_of(key)), sizeof(struct running));
 }
 
 static void add_hold(struct resolver *resolver, struct lock *lock, const struct tally *tally,
@@ -283,11 +275,9 @@ static void add_activity(struct resolver *resolver, struct lock *lock, const str
 /* Most short holds meet no sample. Those that did stand for all that end at the same place. */
 static void add_holds(const GPtrArray *sums, struct resolver *resolver)
 {
-	g_autoptr(GHashTable) table =
-		g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	g_autoptr(GHashTable) table = by_id_create();
 
-	for (guint i = 0; i < sums->len; i++) {
-		const struct tally *tally = sums->pdata[i];
+	FOR_EACH_POINTER (const struct tally, tally, sums) {
 		struct running *running = running_of(table, &tally->key);
 
 		if (running && tally->key.kind == TALLY_HOLD)
@@ -295,8 +285,7 @@ static void add_holds(const GPtrArray *sums, struct resolver *resolver)
 		else if (running && !is_outside_hold(resolver, &tally->key))
 			running->sampled_ns += tally->ns;
 	}
-	for (guint i = 0; i < sums->len; i++) {
-		const struct tally *tally = sums->pdata[i];
+	FOR_EACH_POINTER (const struct tally, tally, sums) {
 		const struct running *running = running_of(table, &tally->key);
 		struct lock *lock = is_blame(&tally->key) && !is_outside_hold(resolver, &tally->key)
 					    ? resolver_lock_of_word(resolver, tally->key.lock,
@@ -373,26 +362,19 @@ static void add_time(struct resolver *resolver, const struct tally *tally)
 void tallies_flush(struct tallies *tallies, struct resolver *resolver)
 {
 	g_autoptr(GPtrArray) sums = g_ptr_array_sized_new(tallies_count(tallies));
-	GHashTableIter iterator;
-	void *element;
 
-	g_hash_table_iter_init(&iterator, tallies->sums);
-	while (g_hash_table_iter_next(&iterator, &element, NULL))
-		g_ptr_array_add(sums, element);
+	FOR_EACH_VALUE (struct sum, sum, tallies->sums)
+		g_ptr_array_add(sums, sum);
 	sort_out_waits(sums, resolver);
 	for (enum clarity clarity = 0; clarity < CLARITY_COUNT; clarity++)
 		find_objects(sums, resolver, clarity);
-	for (guint i = 0; i < sums->len; i++) {
-		struct sum *sum = sums->pdata[i];
-
+	FOR_EACH_POINTER (struct sum, sum, sums) {
 		if (sum->tally.key.kind == TALLY_HOLDER_OFFCPU)
 			observe_holder(resolver, &sum->tally);
 		else if (sum->tally.key.kind == TALLY_TIMED_HOLD)
 			sum->object = held_locks_find(resolver, &sum->tally);
 	}
-	for (guint i = 0; i < sums->len; i++) {
-		const struct sum *sum = sums->pdata[i];
-
+	FOR_EACH_POINTER (const struct sum, sum, sums) {
 		if (is_wait(sum))
 			add_wait(resolver, sum);
 		else if (sum->tally.key.kind == TALLY_OFFCPU || sum->tally.key.kind == TALLY_ONCPU)

@@ -4,6 +4,9 @@
 #include "resolve/rows/charges.h"
 #include "resolve/rows/resolver.h"
 
+/* A set, by their keys, of structures that begin with a struct tally. It frees its members. */
+GHashTable *tally_set_create(void);
+
 struct tallies;
 
 /* With `scales_blame`, holders get only what tallies_charges() is told of. */

@@ -1,5 +1,8 @@
 #include "resolve/rows/usages.h"
 
+#include "base/each.h"
+#include "resolve/rows/by_id.h"
+
 /* A thread's exit may be read before the scan that still had it alive. */
 #define SCANS_REMEMBERED 2
 
@@ -18,7 +21,7 @@ struct usages *usages_create(void)
 {
 	struct usages *usages = g_new(struct usages, 1);
 
-	usages->last = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	usages->last = by_id_create();
 	return usages;
 }
 
@@ -76,7 +79,7 @@ static const struct thread *any_of_its_process(struct profile *profile, const st
 
 void usages_add(struct usages *usages, struct resolver *resolver, const struct usage *reading)
 {
-	struct last_reading *last = g_hash_table_lookup(usages->last, &reading->task);
+	struct last_reading *last = by_id_get(usages->last, reading->task, sizeof(*last));
 	struct usage_row row = { .cpus = reading->cpus,
 				 .cpu_set = reading->cpu_set,
 				 .quota_millicpus = reading->quota.millicpus };
@@ -84,11 +87,6 @@ void usages_add(struct usages *usages, struct resolver *resolver, const struct u
 	bool has_user_stack = catalog_stack(resolver->catalog, reading->io_stacks.user);
 	bool has_kernel_stack = catalog_stack(resolver->catalog, reading->io_stacks.kernel);
 
-	if (!last) {
-		last = g_new0(struct last_reading, 1);
-		last->task = reading->task;
-		g_hash_table_add(usages->last, last);
-	}
 	last->scans_since = 0;
 	if (!subtract(&row, reading, last))
 		return;
@@ -111,8 +109,8 @@ static gboolean is_gone(void *key, G_GNUC_UNUSED void *value, G_GNUC_UNUSED void
 
 void usages_add_scan(struct usages *usages, struct resolver *resolver, const struct scan *scan)
 {
-	for (guint i = 0; i < scan->snapshots->len; i++)
-		if (snapshot_at(scan->snapshots, i)->usage.task)
-			usages_add(usages, resolver, &snapshot_at(scan->snapshots, i)->usage);
+	FOR_EACH (const struct thread_snapshot, snapshot, scan->snapshots)
+		if (snapshot->usage.task)
+			usages_add(usages, resolver, &snapshot->usage);
 	g_hash_table_foreach_remove(usages->last, is_gone, NULL);
 }

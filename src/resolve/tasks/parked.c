@@ -211,10 +211,6 @@ GArray *parked_take_waiters(struct parked *parked, uint64_t end_ns)
 
 void parked_book(struct parked *parked, uint64_t end_ns, bool is_last)
 {
-	GHashTableIter iterator;
-	void *wait;
-
-	g_hash_table_iter_init(&iterator, parked->waits);
-	while (g_hash_table_iter_next(&iterator, NULL, &wait))
+	FOR_EACH_VALUE (struct wait, wait, parked->waits)
 		book(parked, wait, end_ns, is_last ? OUTCOME_OPEN : OUTCOME_PART);
 }

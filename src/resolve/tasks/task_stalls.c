@@ -1,13 +1,13 @@
 #include "resolve/tasks/task_stalls.h"
 
+#include "base/each.h"
 #include "target/remote.h"
 
 static struct object *lock_of(struct resolver *resolver, const struct task_waiter *waiter)
 {
-	struct wait_facts facts = resolver_facts(resolver, &waiter->key);
-	struct wait_class class;
-
-	return facts.word ? objects_find(resolver->objects, &facts, 0, &class) : NULL;
+	return catalog_word(resolver->catalog, waiter->key.lock)
+		       ? resolver_object_of_wait(resolver, &waiter->key)
+		       : NULL;
 }
 
 /*
@@ -37,8 +37,7 @@ static GHashTable *find_stuck_locks(struct resolver *resolver, const GArray *wai
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)remote_destroy);
 	GHashTable *stuck = g_hash_table_new(NULL, NULL);
 
-	for (guint i = 0; i < waiters->len; i++) {
-		const struct task_waiter *waiter = &g_array_index(waiters, struct task_waiter, i);
+	FOR_EACH (const struct task_waiter, waiter, waiters) {
 		uint64_t unreleased_ns = end_ns - MIN(waiter->unreleased_since_ns, end_ns);
 		struct object *lock =
 			stall_fills(unreleased_ns, window_ns) ? lock_of(resolver, waiter) : NULL;

@@ -101,15 +101,11 @@ static bool is_deoptimized(const struct hotspot *jvm, uint64_t blob, uint64_t fr
 	       frame + 1 == hotspot_get_address(jvm, blob, COMPILED_HANDLE_DEOPTIMIZER, blob);
 }
 
-static void drop_frames(void *frames)
-{
-	g_ptr_array_unref(frames);
-}
-
 static GPtrArray *frames_of(struct hotspot *jvm, uint64_t label)
 {
 	if (!jvm->codes)
-		jvm->codes = g_hash_table_new_full(NULL, NULL, NULL, drop_frames);
+		jvm->codes =
+			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
 	return g_hash_table_lookup(jvm->codes, GSIZE_TO_POINTER(label));
 }
 
