@@ -82,65 +82,66 @@ static const struct lock *copy_reference(struct copier *copier, const struct loc
 	return redirected ? redirected : copier_lock(copier, lock);
 }
 
+void copier_add_row(struct copier *copier, const struct row_kind *kind, struct lock *lock,
+		    const void *row)
+{
+	union any_row copy = row_borrow(kind, row, NULL);
+
+	for (const struct column *column = kind->columns; column->name; column++) {
+		const void **reference =
+			column_is_reference(column) ? column_in(column, &copy) : NULL;
+
+		if (!reference || !*reference)
+			continue;
+		if (column->kind == COLUMN_THREAD)
+			*reference = copy_thread(copier, *reference);
+		else if (column->kind == COLUMN_STACK)
+			*reference = copy_stack(copier, *reference);
+		else
+			*reference = copy_reference(copier, *reference);
+	}
+	profile_add_row(copier->into, kind, lock, &copy);
+}
+
 void copier_add_wait(struct copier *copier, struct lock *lock, const struct wait_row *row)
 {
-	struct wait_row copy = *row;
-
-	copy.thread = copy_thread(copier, row->thread);
-	copy.stack = copy_stack(copier, row->stack);
-	profile_add_wait(copier->into, lock, &copy);
-}
-
-void copier_add_hold(struct copier *copier, struct lock *lock, const struct hold_row *row)
-{
-	struct hold_row copy = *row;
-
-	copy.thread = copy_thread(copier, row->thread);
-	copy.stack = copy_stack(copier, row->stack);
-	profile_add_hold(copier->into, lock, &copy);
-}
-
-void copier_add_activity(struct copier *copier, struct lock *lock, const struct activity_row *row)
-{
-	struct activity_row copy = *row;
-
-	copy.thread = copy_thread(copier, row->thread);
-	copy.stack = copy_stack(copier, row->stack);
-	copy.blocked_on = copy_reference(copier, row->blocked_on);
-	profile_add_activity(copier->into, lock, &copy);
+	copier_add_row(copier, &wait_rows, lock, row);
 }
 
 void copier_add_timed_hold(struct copier *copier, struct lock *lock,
 			   const struct timed_hold_row *row)
 {
-	struct timed_hold_row copy = *row;
-
-	copy.thread = copy_thread(copier, row->thread);
-	copy.stack = copy_stack(copier, row->stack);
-	profile_add_timed_hold(copier->into, lock, &copy);
+	copier_add_row(copier, &timed_hold_rows, lock, row);
 }
 
 void copier_add_time(struct copier *copier, const struct time_row *row)
 {
-	struct time_row copy = *row;
+	copier_add_row(copier, &time_rows, NULL, row);
+}
 
-	copy.thread = copy_thread(copier, row->thread);
-	copy.stack = copy_stack(copier, row->stack);
-	copy.waker = copy_thread(copier, row->waker);
-	copy.waker_stack = copy_stack(copier, row->waker_stack);
-	profile_add_time(copier->into, &copy);
+/* Where visited rows are copied to. */
+struct row_target {
+	struct copier *copier;
+	struct lock *lock; /* NULL for the profile's own rows */
+};
+
+static void copy_visited(void *context, const struct row_kind *kind, void *row)
+{
+	const struct row_target *to = context;
+
+	copier_add_row(to->copier, kind, to->lock, row);
 }
 
 void copier_add_rows(struct copier *copier, struct lock *lock, const struct lock *from)
 {
-	for (guint i = 0; i < from->waits->len; i++)
-		copier_add_wait(copier, lock, from->waits->pdata[i]);
-	for (guint i = 0; i < from->holds->len; i++)
-		copier_add_hold(copier, lock, from->holds->pdata[i]);
-	for (guint i = 0; i < from->activities->len; i++)
-		copier_add_activity(copier, lock, from->activities->pdata[i]);
-	for (guint i = 0; i < from->timed_holds->len; i++)
-		copier_add_timed_hold(copier, lock, from->timed_holds->pdata[i]);
+	rows_visit(ROWS_OF_LOCK, from, copy_visited, &(struct row_target){ copier, lock });
+}
+
+void copier_add_rest(struct copier *copier, const struct profile *from)
+{
+	rows_visit(ROWS_OF_PROFILE, from, copy_visited, &(struct row_target){ copier, NULL });
+	copier_add_long_waits(copier, from);
+	copier_add_summary(copier, from);
 }
 
 void copier_add_blame(struct copier *copier, struct lock *lock, const struct lock *from,
@@ -150,13 +151,13 @@ void copier_add_blame(struct copier *copier, struct lock *lock, const struct loc
 		struct hold_row row = *(struct hold_row *)from->holds->pdata[i];
 
 		row.blame_ns = scale(row.blame_ns, part_ns, whole_ns);
-		copier_add_hold(copier, lock, &row);
+		copier_add_row(copier, &hold_rows, lock, &row);
 	}
 	for (guint i = 0; i < from->activities->len; i++) {
 		struct activity_row row = *(struct activity_row *)from->activities->pdata[i];
 
 		row.blame_ns = scale(row.blame_ns, part_ns, whole_ns);
-		copier_add_activity(copier, lock, &row);
+		copier_add_row(copier, &activity_rows, lock, &row);
 	}
 }
 
@@ -183,15 +184,6 @@ void copier_add_long_waits(struct copier *copier, const struct profile *from)
 {
 	for (guint i = 0; i < from->long_waits->len; i++)
 		copier_add_long_wait(copier, &g_array_index(from->long_waits, struct long_wait, i));
-}
-
-void copier_add_usage(struct copier *copier, const struct usage_row *row)
-{
-	struct usage_row copy = *row;
-
-	copy.thread = copy_thread(copier, row->thread);
-	copy.io_stack = copy_stack(copier, row->io_stack);
-	profile_add_usage(copier->into, &copy);
 }
 
 static struct stuck_thread copy_stuck(struct copier *copier, struct stuck_thread stuck)
@@ -238,7 +230,7 @@ static void replace_stalls(struct copier *copier, const GArray *stalls)
 	}
 }
 
-void copier_add_summary(struct copier *copier, const struct profile *from)
+void copier_add_header(struct copier *copier, const struct profile *from)
 {
 	struct profile *into = copier->into;
 	bool first = !profile_span_ns(into);
@@ -278,25 +270,30 @@ void copier_add_summary(struct copier *copier, const struct profile *from)
 		add_deadlock(copier, from->deadlocks->pdata[i]);
 	for (guint i = 0; i < from->inversions->len; i++)
 		add_inversion(copier, from->inversions->pdata[i]);
-	for (guint i = 0; i < from->usages->len; i++)
-		copier_add_usage(copier, from->usages->pdata[i]);
 	replace_stalls(copier, from->stalls);
+}
+
+void copier_add_summary(struct copier *copier, const struct profile *from)
+{
+	copier_add_header(copier, from);
+	rows_visit(ROWS_OF_SUMMARY, from, copy_visited, &(struct row_target){ copier, NULL });
+}
+
+static bool has_rows(const struct lock *lock)
+{
+	for (const struct row_kind *const *kind = row_kinds; *kind; kind++)
+		if ((*kind)->owner == ROWS_OF_LOCK && (*row_list(*kind, lock))->len)
+			return true;
+	return false;
 }
 
 void profile_merge(struct profile *into, const struct profile *from)
 {
 	g_autoptr(copier_t) copier = copier_create(into);
 
-	for (guint i = 0; i < from->locks->len; i++) {
-		const struct lock *lock = from->locks->pdata[i];
-
-		/* Limits count rows, so they would never stop locks without any from piling up. */
-		if (lock->waits->len || lock->holds->len || lock->activities->len ||
-		    lock->timed_holds->len)
-			copier_add_lock(copier, lock);
-	}
-	for (guint i = 0; i < from->times->len; i++)
-		copier_add_time(copier, from->times->pdata[i]);
-	copier_add_long_waits(copier, from);
-	copier_add_summary(copier, from);
+	/* Limits count rows, so they would never stop locks without any from piling up. */
+	for (guint i = 0; i < from->locks->len; i++)
+		if (has_rows(from->locks->pdata[i]))
+			copier_add_lock(copier, from->locks->pdata[i]);
+	copier_add_rest(copier, from);
 }

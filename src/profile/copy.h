@@ -1,7 +1,7 @@
 /* Copying from one profile into another: whole, or row by row for those that filter or regroup. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/row_kinds.h"
 
 /*
  * Adds all of `from`, but for locks that have no rows and that nothing refers to. Locks with the
@@ -23,13 +23,12 @@ struct lock *copier_lock(struct copier *copier, const struct lock *lock);
 void copier_redirect(struct copier *copier, const struct lock *lock, struct lock *counterpart);
 
 /* These add a row of the other profile to `lock`, which is one of `into`. */
+void copier_add_row(struct copier *copier, const struct row_kind *kind, struct lock *lock,
+		    const void *row);
 void copier_add_wait(struct copier *copier, struct lock *lock, const struct wait_row *row);
-void copier_add_hold(struct copier *copier, struct lock *lock, const struct hold_row *row);
-void copier_add_activity(struct copier *copier, struct lock *lock, const struct activity_row *row);
 void copier_add_timed_hold(struct copier *copier, struct lock *lock,
 			   const struct timed_hold_row *row);
 void copier_add_time(struct copier *copier, const struct time_row *row);
-void copier_add_usage(struct copier *copier, const struct usage_row *row);
 void copier_add_long_wait(struct copier *copier, const struct long_wait *wait);
 void copier_add_long_waits(struct copier *copier, const struct profile *from);
 /* All the rows of `from`, under `lock`. */
@@ -43,7 +42,11 @@ void copier_add_blame(struct copier *copier, struct lock *lock, const struct loc
 /* A lock with all of its rows. */
 void copier_add_lock(struct copier *copier, const struct lock *lock);
 /*
- * All but the locks, times and long waits: target, coverage, losses, warnings, usages, hangs and
- * inversions. Stalls are about a profile's end, so those of `from` replace any others.
+ * Adds what is no row: target, duration, coverage, losses, warnings, hangs and inversions. Stalls
+ * are about a profile's end, so those of `from` replace any others.
  */
+void copier_add_header(struct copier *copier, const struct profile *from);
+/* Adds the header and the ROWS_OF_SUMMARY, which is all that no filter applies to. */
 void copier_add_summary(struct copier *copier, const struct profile *from);
+/* Adds all but the locks and their rows. Call it after any copier_redirect(). */
+void copier_add_rest(struct copier *copier, const struct profile *from);

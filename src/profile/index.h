@@ -14,17 +14,12 @@ struct profile_index {
 	GHashTable *threads;
 	GHashTable *locks; /* by key; profile->locks owns them */
 	GHashTable *warnings;
-	GHashTable *waits;
-	GHashTable *holds;
-	GHashTable *activities;
-	GHashTable *timed_holds;
-	GHashTable *times;
-	GHashTable *usages;
+	GHashTable *rows;
 	/* Many stacks are made of few frames, whose strings need not be hashed each time. */
 	const struct frame *recent_frames[RECENT_FRAMES];
 };
 
-void index_create_row_tables(struct profile_index *index);
+GHashTable *index_create_rows(void);
 
 /* For GLib's tables, which keep only the low 32 bits. It names nothing, so it may collide. */
 static inline uint64_t index_hash(uint64_t hash, uint64_t value)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "profile/index.h"
+#include "profile/row_kinds.h"
 
 const char *const layer_names[LAYER_COUNT] = { "user", "kernel-mutex", "spinlock" };
 const char *const coverage_names[COVERAGE_COUNT] = { "full", "partial", "none" };
@@ -69,16 +70,28 @@ static gboolean thread_equal(const void *left, const void *right)
 	       a->priority == b->priority;
 }
 
+/* `owner` is a lock if `is_lock`, and else a profile. */
+static void create_row_lists(void *owner, bool is_lock)
+{
+	for (const struct row_kind *const *kind = row_kinds; *kind; kind++)
+		if (((*kind)->owner == ROWS_OF_LOCK) == is_lock)
+			*row_list(*kind, owner) = g_ptr_array_new();
+}
+
+static void destroy_row_lists(void *owner, bool is_lock)
+{
+	for (const struct row_kind *const *kind = row_kinds; *kind; kind++)
+		if (((*kind)->owner == ROWS_OF_LOCK) == is_lock)
+			g_ptr_array_unref(*row_list(*kind, owner));
+}
+
 static void lock_destroy(void *data)
 {
 	struct lock *lock = data;
 
 	if (lock->mappings)
 		g_array_unref(lock->mappings);
-	g_ptr_array_unref(lock->waits);
-	g_ptr_array_unref(lock->holds);
-	g_ptr_array_unref(lock->activities);
-	g_ptr_array_unref(lock->timed_holds);
+	destroy_row_lists(lock, true);
 	g_free(lock);
 }
 
@@ -101,14 +114,13 @@ struct profile *profile_create(enum mode mode)
 	index->threads = g_hash_table_new_full(thread_hash, thread_equal, g_free, NULL);
 	index->locks = g_hash_table_new(g_str_hash, g_str_equal);
 	index->warnings = g_hash_table_new(NULL, NULL);
-	index_create_row_tables(index);
+	index->rows = index_create_rows();
 
 	profile->mode = mode;
 	profile->locks = g_ptr_array_new_with_free_func(lock_destroy);
-	profile->times = g_ptr_array_new();
+	create_row_lists(profile, false);
 	profile->deadlocks = g_ptr_array_new_with_free_func(deadlock_destroy);
 	profile->inversions = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
-	profile->usages = g_ptr_array_new();
 	profile->stalls = g_array_new(false, false, sizeof(struct stall));
 	profile->long_waits = g_array_new(false, false, sizeof(struct long_wait));
 	profile->warnings = g_array_new(false, false, sizeof(struct warning));
@@ -122,20 +134,17 @@ void profile_destroy(struct profile *profile)
 		return;
 
 	struct profile_index *index = profile->index;
-	GHashTable *tables[] = { index->frames, index->stacks,	   index->threads,
-				 index->locks,	index->warnings,   index->waits,
-				 index->holds,	index->activities, index->times,
-				 index->usages, index->timed_holds };
+	GHashTable *tables[] = { index->frames, index->stacks,	 index->threads,
+				 index->locks,	index->warnings, index->rows };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
 		g_hash_table_unref(tables[i]);
 	g_string_chunk_free(index->strings);
 	g_free(index);
 	g_ptr_array_unref(profile->locks);
-	g_ptr_array_unref(profile->times);
+	destroy_row_lists(profile, false);
 	g_ptr_array_unref(profile->deadlocks);
 	g_ptr_array_unref(profile->inversions);
-	g_ptr_array_unref(profile->usages);
 	g_array_unref(profile->stalls);
 	g_array_unref(profile->long_waits);
 	g_array_unref(profile->warnings);
@@ -237,10 +246,7 @@ struct lock *profile_lock(struct profile *profile, const struct lock_info *info)
 	lock->info.name = profile_string(profile, info->name);
 	lock->info.type = profile_string(profile, info->type);
 	lock->info.file = profile_string(profile, info->file);
-	lock->waits = g_ptr_array_new();
-	lock->holds = g_ptr_array_new();
-	lock->activities = g_ptr_array_new();
-	lock->timed_holds = g_ptr_array_new();
+	create_row_lists(lock, true);
 	g_hash_table_insert(profile->index->locks, (void *)lock->info.key, lock);
 	g_ptr_array_add(profile->locks, lock);
 	return lock;

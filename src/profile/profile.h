@@ -94,6 +94,7 @@ struct histogram {
 };
 
 void histogram_add(struct histogram *histogram, uint32_t bucket, int64_t count);
+void histogram_merge(struct histogram *sum, const struct histogram *more);
 
 struct wait_stats {
 	uint64_t wait_ns;
@@ -125,7 +126,10 @@ void hold_stats_clear(struct hold_stats *stats);
 
 struct lock;
 
-/* In each kind of row, the fields above the blank line are its key. */
+/*
+ * In each kind of row, the fields above the blank line are its key. The profile sets `lock`, which
+ * is a part of the key too. row_kinds.c describes each of these structs, member by member.
+ */
 struct wait_row {
 	const struct thread *thread;
 	const struct stack *stack;
@@ -134,6 +138,7 @@ struct wait_row {
 	bool failed;  /* these waits timed out, or were interrupted */
 
 	struct wait_stats stats;
+	struct lock *lock;
 };
 
 /* Holds of unlike lengths have rows of their own: see bucket_of_hold(). */
@@ -146,6 +151,7 @@ struct hold_row {
 	uint64_t blame_ns; /* waiters x time */
 	uint64_t held_ns;  /* how long it held the lock while someone waited */
 	uint64_t count;
+	struct lock *lock;
 };
 
 /* From --holds: each hold from its beginning, whether or not anyone waited. */
@@ -156,6 +162,7 @@ struct timed_hold_row {
 	enum hold_end end;
 
 	struct hold_stats stats;
+	struct lock *lock;
 };
 
 /* What holders did while others waited. A lock's rows add up to at most its holders' blame. */
@@ -166,6 +173,7 @@ struct activity_row {
 	enum holder_state state;
 
 	uint64_t blame_ns;
+	struct lock *lock;
 };
 
 struct lock_mapping {

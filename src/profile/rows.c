@@ -1,257 +1,215 @@
 /*
- * A profile's rows. One table for each kind serves all locks, so that a lock costs no table of its
- * own: an entry is a row followed by the lock that it belongs to.
+ * Sums a profile's rows, by the descriptors of their kinds.
+ *
+ * One hash table finds the rows of all kinds and all locks, so that a lock costs no table of its
+ * own. That table owns the rows. The lists in locks and profiles point into its entries.
  */
+#include <string.h>
+
 #include "base/arithmetic.h"
-#include "bpf/abi/bucket.h"
 #include "profile/index.h"
-#include "profile/profile.h"
+#include "profile/row_kinds.h"
 
-struct wait_entry {
-	struct wait_row row;
-	const struct lock *lock;
+/* In the table, an entry has only as much of `row` as its kind needs. */
+struct entry {
+	const struct row_kind *kind;
+	uint32_t size_class;
+	union any_row row;
 };
 
-struct hold_entry {
-	struct hold_row row;
-	const struct lock *lock;
-	uint32_t bucket; /* of the row's mean length, which stays in it as like rows are added */
-};
-
-struct activity_entry {
-	struct activity_row row;
-	const struct lock *lock;
-};
-
-struct timed_hold_entry {
-	struct timed_hold_row row;
-	const struct lock *lock;
-};
-
-static uint64_t place_hash(const void *owner, const struct thread *thread,
-			   const struct stack *stack)
+static size_t column_size_bytes(const struct column *column)
 {
-	return index_hash_pointer(index_hash_pointer(index_hash_pointer(0, owner), thread), stack);
-}
-
-static guint wait_hash(const void *key)
-{
-	const struct wait_entry *entry = key;
-
-	return place_hash(entry->lock, entry->row.thread, entry->row.stack);
-}
-
-static gboolean wait_equal(const void *left, const void *right)
-{
-	const struct wait_entry *a = left, *b = right;
-
-	return a->lock == b->lock && a->row.thread == b->row.thread &&
-	       a->row.stack == b->row.stack && a->row.access == b->row.access &&
-	       a->row.retaken == b->row.retaken && a->row.failed == b->row.failed;
-}
-
-static void wait_destroy(void *data)
-{
-	struct wait_entry *entry = data;
-
-	wait_stats_clear(&entry->row.stats);
-	g_free(entry);
-}
-
-static guint hold_hash(const void *key)
-{
-	const struct hold_entry *entry = key;
-
-	return place_hash(entry->lock, entry->row.thread, entry->row.stack);
-}
-
-static gboolean hold_equal(const void *left, const void *right)
-{
-	const struct hold_entry *a = left, *b = right;
-
-	return a->lock == b->lock && a->row.thread == b->row.thread &&
-	       a->row.stack == b->row.stack && a->row.evidence == b->row.evidence &&
-	       a->row.access == b->row.access && a->bucket == b->bucket;
-}
-
-static guint activity_hash(const void *key)
-{
-	const struct activity_entry *entry = key;
-
-	return index_hash_pointer(place_hash(entry->lock, entry->row.thread, entry->row.stack),
-				  entry->row.blocked_on);
-}
-
-static gboolean activity_equal(const void *left, const void *right)
-{
-	const struct activity_entry *a = left, *b = right;
-
-	return a->lock == b->lock && a->row.thread == b->row.thread &&
-	       a->row.stack == b->row.stack && a->row.blocked_on == b->row.blocked_on &&
-	       a->row.state == b->row.state;
-}
-
-static guint timed_hold_hash(const void *key)
-{
-	const struct timed_hold_entry *entry = key;
-
-	return place_hash(entry->lock, entry->row.thread, entry->row.stack);
-}
-
-static gboolean timed_hold_equal(const void *left, const void *right)
-{
-	const struct timed_hold_entry *a = left, *b = right;
-
-	return a->lock == b->lock && a->row.thread == b->row.thread &&
-	       a->row.stack == b->row.stack && a->row.is_read == b->row.is_read &&
-	       a->row.end == b->row.end;
-}
-
-static void timed_hold_destroy(void *data)
-{
-	struct timed_hold_entry *entry = data;
-
-	hold_stats_clear(&entry->row.stats);
-	g_free(entry);
-}
-
-static guint time_hash(const void *key)
-{
-	const struct time_row *row = key;
-
-	return index_hash_pointer(place_hash(row->waker, row->thread, row->stack),
-				  row->waker_stack);
-}
-
-static gboolean time_equal(const void *left, const void *right)
-{
-	const struct time_row *a = left, *b = right;
-
-	return a->thread == b->thread && a->stack == b->stack && a->reason == b->reason &&
-	       a->state == b->state && a->waker == b->waker && a->waker_stack == b->waker_stack;
-}
-
-static guint usage_hash(const void *key)
-{
-	const struct usage_row *row = key;
-
-	return place_hash(NULL, row->thread, row->io_stack);
-}
-
-static gboolean usage_equal(const void *left, const void *right)
-{
-	const struct usage_row *a = left, *b = right;
-
-	return a->thread == b->thread && a->io_stack == b->io_stack && a->cpus == b->cpus &&
-	       a->cpu_set == b->cpu_set && a->quota_millicpus == b->quota_millicpus;
-}
-
-void index_create_row_tables(struct profile_index *index)
-{
-	index->waits = g_hash_table_new_full(wait_hash, wait_equal, wait_destroy, NULL);
-	index->holds = g_hash_table_new_full(hold_hash, hold_equal, g_free, NULL);
-	index->activities = g_hash_table_new_full(activity_hash, activity_equal, g_free, NULL);
-	index->timed_holds =
-		g_hash_table_new_full(timed_hold_hash, timed_hold_equal, timed_hold_destroy, NULL);
-	index->times = g_hash_table_new_full(time_hash, time_equal, g_free, NULL);
-	index->usages = g_hash_table_new_full(usage_hash, usage_equal, g_free, NULL);
-}
-
-/* The entry with the key of `empty`; if there is none, a copy joins the table and the list. */
-static void *find_or_start(GHashTable *table, GPtrArray *list, const void *empty, size_t size_bytes)
-{
-	void *entry = g_hash_table_lookup(table, empty);
-
-	if (!entry) {
-		entry = g_memdup2(empty, size_bytes);
-		g_hash_table_add(table, entry);
-		g_ptr_array_add(list, entry);
+	switch (column->kind) {
+	case COLUMN_LETTER:
+	case COLUMN_BOOL:
+		return sizeof(char);
+	case COLUMN_NAME:
+	case COLUMN_U32:
+	case COLUMN_I32:
+		return sizeof(uint32_t);
+	case COLUMN_HISTOGRAM:
+		return sizeof(struct histogram);
+	default:
+		return sizeof(uint64_t);
 	}
+}
+
+static guint entry_hash(const void *key)
+{
+	const struct entry *entry = key;
+	uint64_t hash = index_hash_pointer(0, entry->kind);
+
+	for (const struct column *column = entry->kind->columns; column->name; column++)
+		if (column_is_reference(column))
+			hash = index_hash_pointer(hash, *(void **)column_in(column, &entry->row));
+	return hash;
+}
+
+/* All that a key points to is interned, so keys are compared by their bytes. */
+static gboolean entry_equal(const void *left, const void *right)
+{
+	const struct entry *a = left, *b = right;
+
+	if (a->kind != b->kind || a->size_class != b->size_class)
+		return false;
+	for (const struct column *column = a->kind->columns; column->name; column++)
+		if (column_is_key(column) &&
+		    memcmp(column_in(column, &a->row), column_in(column, &b->row),
+			   column_size_bytes(column)) != 0)
+			return false;
+	return true;
+}
+
+static void entry_destroy(void *data)
+{
+	struct entry *entry = data;
+
+	row_clear(entry->kind, &entry->row);
+	g_free(entry);
+}
+
+GHashTable *index_create_rows(void)
+{
+	return g_hash_table_new_full(entry_hash, entry_equal, entry_destroy, NULL);
+}
+
+union any_row row_borrow(const struct row_kind *kind, const void *row, struct lock *lock)
+{
+	union any_row copy;
+
+	memcpy(&copy, row, kind->size_bytes);
+	if (kind->owner == ROWS_OF_LOCK)
+		*(struct lock **)column_in(kind->columns, &copy) = lock;
+	return copy;
+}
+
+void row_clear(const struct row_kind *kind, void *row)
+{
+	for (const struct column *column = kind->columns; column->name; column++)
+		if (column->kind == COLUMN_HISTOGRAM)
+			g_free(((struct histogram *)column_in(column, row))->bins);
+}
+
+void row_erase_key(const struct row_kind *kind, void *row)
+{
+	for (const struct column *column = kind->columns; column->name; column++)
+		if (column_is_key(column))
+			memset(column_in(column, row), 0, column_size_bytes(column));
+}
+
+void row_scale(const struct row_kind *kind, void *row, double factor)
+{
+	for (const struct column *column = kind->columns; column->name; column++) {
+		uint64_t *amount = column->is_scaled ? column_in(column, row) : NULL;
+
+		if (amount)
+			*amount = (uint64_t)(2 * factor * *amount + 1) / 2;
+	}
+}
+
+static void add_measures(const struct row_kind *kind, void *sum, const void *row)
+{
+	for (const struct column *column = kind->columns; column->name; column++) {
+		void *to = column_in(column, sum);
+		const void *more = column_in(column, row);
+
+		if (column->kind == COLUMN_AMOUNT)
+			*(uint64_t *)to += *(const uint64_t *)more;
+		else if (column->kind == COLUMN_MOMENT)
+			*(uint64_t *)to = MAX(*(uint64_t *)to, *(const uint64_t *)more);
+		else if (column->kind == COLUMN_HISTOGRAM)
+			histogram_merge(to, more);
+	}
+}
+
+/* Adds an entry that has the given key, and has measured nothing yet. */
+static struct entry *start_entry(struct profile *profile, struct lock *lock,
+				 const struct entry *key)
+{
+	const struct row_kind *kind = key->kind;
+	struct entry *entry = g_memdup2(key, offsetof(struct entry, row) + kind->size_bytes);
+
+	for (const struct column *column = kind->columns; column->name; column++)
+		if (!column_is_key(column))
+			memset(column_in(column, &entry->row), 0, column_size_bytes(column));
+	g_hash_table_add(profile->index->rows, entry);
+	g_ptr_array_add(*row_list(kind, lock ? (void *)lock : profile), &entry->row);
 	return entry;
+}
+
+void profile_add_row(struct profile *profile, const struct row_kind *kind, struct lock *lock,
+		     const void *row)
+{
+	struct entry key = { kind, kind->size_class ? kind->size_class(row) : 0,
+			     row_borrow(kind, row, lock) };
+
+	/* Callers may pass texts as literals. */
+	for (const struct column *column = kind->columns; column->name; column++) {
+		const char **text =
+			column->kind == COLUMN_TEXT ? column_in(column, &key.row) : NULL;
+
+		if (text)
+			*text = profile_string(profile, *text);
+	}
+
+	struct entry *entry = g_hash_table_lookup(profile->index->rows, &key);
+
+	if (!entry)
+		entry = start_entry(profile, lock, &key);
+	add_measures(kind, &entry->row, row);
+}
+
+void rows_visit(enum row_owner owner, const void *lock_or_profile, row_visitor visit, void *context)
+{
+	for (const struct row_kind *const *kind = row_kinds; *kind; kind++) {
+		if ((*kind)->owner != owner)
+			continue;
+
+		const GPtrArray *rows = *row_list(*kind, lock_or_profile);
+
+		for (guint i = 0; i < rows->len; i++)
+			visit(context, *kind, rows->pdata[i]);
+	}
+}
+
+void profile_visit_rows(const struct profile *profile, row_visitor visit, void *context)
+{
+	for (guint i = 0; i < profile->locks->len; i++)
+		rows_visit(ROWS_OF_LOCK, profile->locks->pdata[i], visit, context);
+	rows_visit(ROWS_OF_PROFILE, profile, visit, context);
+	rows_visit(ROWS_OF_SUMMARY, profile, visit, context);
 }
 
 void profile_add_wait(struct profile *profile, struct lock *lock, const struct wait_row *row)
 {
-	struct wait_entry empty = { *row, lock };
-
-	empty.row.stats = (struct wait_stats){ 0 };
-
-	struct wait_row *sum =
-		find_or_start(profile->index->waits, lock->waits, &empty, sizeof(empty));
-
-	wait_stats_add(&sum->stats, &row->stats);
+	profile_add_row(profile, &wait_rows, lock, row);
 }
 
 void profile_add_hold(struct profile *profile, struct lock *lock, const struct hold_row *row)
 {
-	uint32_t bucket = row->count ? bucket_of_hold(row->held_ns / row->count) : BUCKET_COUNT;
-	struct hold_entry empty = { *row, lock, bucket };
-
-	empty.row.blame_ns = empty.row.held_ns = empty.row.count = 0;
-
-	struct hold_row *sum =
-		find_or_start(profile->index->holds, lock->holds, &empty, sizeof(empty));
-
-	sum->blame_ns += row->blame_ns;
-	sum->held_ns += row->held_ns;
-	sum->count += row->count;
+	profile_add_row(profile, &hold_rows, lock, row);
 }
 
 void profile_add_activity(struct profile *profile, struct lock *lock,
 			  const struct activity_row *row)
 {
-	struct activity_entry empty = { *row, lock };
-
-	empty.row.blame_ns = 0;
-
-	struct activity_row *sum =
-		find_or_start(profile->index->activities, lock->activities, &empty, sizeof(empty));
-
-	sum->blame_ns += row->blame_ns;
+	profile_add_row(profile, &activity_rows, lock, row);
 }
 
 void profile_add_timed_hold(struct profile *profile, struct lock *lock,
 			    const struct timed_hold_row *row)
 {
-	struct timed_hold_entry empty = { *row, lock };
-
-	empty.row.stats = (struct hold_stats){ 0 };
-
-	struct timed_hold_row *sum = find_or_start(profile->index->timed_holds, lock->timed_holds,
-						   &empty, sizeof(empty));
-
-	hold_stats_add(&sum->stats, &row->stats);
+	profile_add_row(profile, &timed_hold_rows, lock, row);
 }
 
 void profile_add_time(struct profile *profile, const struct time_row *row)
 {
-	struct time_row empty = *row;
-
-	empty.reason = profile_string(profile, row->reason); /* callers pass literals */
-	empty.time_ns = empty.runqueue_ns = empty.count = 0;
-
-	struct time_row *sum =
-		find_or_start(profile->index->times, profile->times, &empty, sizeof(empty));
-
-	sum->time_ns += row->time_ns;
-	sum->runqueue_ns += row->runqueue_ns;
-	sum->count += row->count;
+	profile_add_row(profile, &time_rows, NULL, row);
 }
 
 void profile_add_usage(struct profile *profile, const struct usage_row *row)
 {
-	struct usage_row empty = *row;
-
-	memset(empty.spent_ns, 0, sizeof(empty.spent_ns));
-	empty.quota_periods = empty.throttled_periods = 0;
-
-	struct usage_row *sum =
-		find_or_start(profile->index->usages, profile->usages, &empty, sizeof(empty));
-
-	for (int use = 0; use < USE_COUNT; use++)
-		sum->spent_ns[use] += row->spent_ns[use];
-	sum->quota_periods += row->quota_periods;
-	sum->throttled_periods += row->throttled_periods;
+	profile_add_row(profile, &usage_rows, NULL, row);
 }
 
 static int longest_first(const void *left, const void *right)

@@ -22,7 +22,7 @@ void histogram_add(struct histogram *histogram, uint32_t bucket, int64_t count)
 	histogram->length++;
 }
 
-static void histogram_merge(struct histogram *sum, const struct histogram *more)
+void histogram_merge(struct histogram *sum, const struct histogram *more)
 {
 	for (uint32_t i = 0; i < more->length; i++)
 		histogram_add(sum, more->bins[i].bucket, more->bins[i].count);

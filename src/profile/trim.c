@@ -1,60 +1,57 @@
+/*
+ * Trimming copies a profile through a sieve. The heaviest rows pass as they are. The others give up
+ * a part of their key, and so merge with one another, or are dropped. If the copy is still too
+ * large, it is trimmed again at the next step, which gives up more.
+ */
 #include "profile/trim.h"
 
 #include "base/arithmetic.h"
 #include "profile/copy.h"
 #include "profile/index.h"
 
-enum sacrifice {
-	SACRIFICE_THREADS,
-	SACRIFICE_STACKS,
-	SACRIFICE_HOLDERS,
-	SACRIFICE_ROWS
+/* What the light rows give up. Each step includes those before it. */
+enum step {
+	DROP_THREADS,
+	DROP_STACKS,
+	DROP_DETAILS,
+	DROP_ROWS
 };
 
-/* Keeps the rows above a size, and as many of just that size as there is room for. */
+/* Keeps the rows above a weight, and as many of just that weight as there is room for. */
 struct sieve {
+	enum step step;
+	GArray *weights; /* of uint64_t: those of all rows that compete for room */
 	uint64_t least_ns;
 	uint32_t room_for_least;
-	enum sacrifice sacrifice; /* of the others */
 	struct profile *from;
 	struct profile *into;
 	struct copier *copier;
+	const struct lock *lock; /* the last one that had a row copied */
+	struct lock *lock_copy;
 };
 
-static void add_size(GArray *sizes, uint64_t time_ns)
+static uint64_t weight_ns(const struct row_kind *kind, const void *row)
 {
-	g_array_append_val(sizes, time_ns);
+	uint64_t sum_ns = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(kind->weight_offsets) && kind->weight_offsets[i]; i++)
+		sum_ns += G_STRUCT_MEMBER(uint64_t, row, kind->weight_offsets[i]);
+	return sum_ns;
 }
 
-/* Threads that only sleep are the first to share a row. */
-static uint64_t usage_size_ns(const struct usage_row *row)
+/* A summary's time is never lost. Before any wait is, all its rows of a kind become one. */
+static bool collapses(const struct sieve *sieve, const struct row_kind *kind)
 {
-	return row->spent_ns[USE_RUNNING] + row->spent_ns[USE_IO];
+	return sieve->step == DROP_ROWS && kind->owner == ROWS_OF_SUMMARY;
 }
 
-static GArray *row_sizes(const struct profile *profile, enum sacrifice sacrifice)
+static void weigh(void *context, const struct row_kind *kind, void *row)
 {
-	GArray *sizes = g_array_new(false, false, sizeof(uint64_t));
+	struct sieve *sieve = context;
+	uint64_t row_ns = weight_ns(kind, row);
 
-	for (guint l = 0; l < profile->locks->len; l++) {
-		const struct lock *lock = profile->locks->pdata[l];
-
-		for (guint i = 0; i < lock->waits->len; i++)
-			add_size(sizes, ((struct wait_row *)lock->waits->pdata[i])->stats.wait_ns);
-		for (guint i = 0; i < lock->holds->len; i++)
-			add_size(sizes, ((struct hold_row *)lock->holds->pdata[i])->blame_ns);
-		for (guint i = 0; i < lock->activities->len; i++)
-			add_size(sizes,
-				 ((struct activity_row *)lock->activities->pdata[i])->blame_ns);
-		for (guint i = 0; i < lock->timed_holds->len; i++)
-			add_size(sizes, ((struct timed_hold_row *)lock->timed_holds->pdata[i])
-						->stats.total_ns);
-	}
-	for (guint i = 0; i < profile->times->len; i++)
-		add_size(sizes, ((struct time_row *)profile->times->pdata[i])->time_ns);
-	for (guint i = 0; sacrifice != SACRIFICE_ROWS && i < profile->usages->len; i++)
-		add_size(sizes, usage_size_ns(profile->usages->pdata[i]));
-	return sizes;
+	if (!collapses(sieve, kind))
+		g_array_append_val(sieve->weights, row_ns);
 }
 
 static int largest_first(const void *left, const void *right)
@@ -62,139 +59,100 @@ static int largest_first(const void *left, const void *right)
 	return descending(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
-static struct sieve sieve_for(GArray *sizes, uint32_t kept)
+static void choose_least(struct sieve *sieve, uint32_t kept)
 {
-	struct sieve sieve = { 0 };
-
-	if (sizes->len < kept)
-		return (struct sieve){ .room_for_least = kept };
-	g_array_sort(sizes, largest_first);
-	sieve.least_ns = g_array_index(sizes, uint64_t, kept - 1);
-	while (kept && g_array_index(sizes, uint64_t, --kept) == sieve.least_ns)
-		sieve.room_for_least++;
-	return sieve;
+	if (sieve->weights->len < kept) {
+		sieve->room_for_least = kept;
+		return;
+	}
+	g_array_sort(sieve->weights, largest_first);
+	sieve->least_ns = g_array_index(sieve->weights, uint64_t, kept - 1);
+	while (kept && g_array_index(sieve->weights, uint64_t, --kept) == sieve->least_ns)
+		sieve->room_for_least++;
 }
 
-static bool keeps(struct sieve *sieve, uint64_t time_ns)
+static bool keeps(struct sieve *sieve, uint64_t row_ns)
 {
-	if (time_ns != sieve->least_ns || !sieve->room_for_least)
-		return time_ns > sieve->least_ns;
+	if (row_ns != sieve->least_ns || !sieve->room_for_least)
+		return row_ns > sieve->least_ns;
 	sieve->room_for_least--;
 	return true;
 }
 
-/* Makes a row's key coarser, if it is a small one. False if it is to be dropped. */
-static bool sift(struct sieve *sieve, enum sacrifice dropped_at, uint64_t time_ns,
-		 const struct thread **thread, const struct stack **stack)
+/* Returns the address of the row's first column of this type. */
+static void *first_of(const struct row_kind *kind, void *row, enum column_kind type)
 {
+	const struct column *column = kind->columns;
+
+	while (column->kind != type)
+		column++;
+	return column_in(column, row);
+}
+
+/* Gives the row to its thread's whole process and, from the second step on, takes its stack. */
+static void coarsen(struct sieve *sieve, const struct row_kind *kind, void *row)
+{
+	const struct thread **thread = first_of(kind, row, COLUMN_THREAD);
+	const struct stack **stack = first_of(kind, row, COLUMN_STACK);
 	struct thread any = **thread;
 
-	if (keeps(sieve, time_ns))
-		return true;
-	if (sieve->sacrifice >= dropped_at)
-		return false;
 	any.tid = 0;
 	any.comm = any.process;
 	*thread = profile_thread(sieve->from, &any);
-	if (sieve->sacrifice >= SACRIFICE_STACKS && (*stack)->depth) {
+	if (sieve->step >= DROP_STACKS && (*stack)->depth) {
 		*stack = profile_stack(sieve->from, NULL, 0);
 		sieve->into->lost.stacks++;
 	}
-	return true;
 }
 
-/* A lock is copied only if one of its rows is. */
-static struct lock *counterpart(struct copier *copier, const struct lock *lock, struct lock **copy)
-{
-	if (!*copy)
-		*copy = copier_lock(copier, lock);
-	return *copy;
-}
-
-static void sift_lock(struct sieve *sieve, const struct lock *lock)
-{
-	struct copier *copier = sieve->copier;
-	struct lost *lost = &sieve->into->lost;
-	struct lock *copy = NULL;
-
-	for (guint i = 0; i < lock->waits->len; i++) {
-		struct wait_row row = *(struct wait_row *)lock->waits->pdata[i];
-
-		if (sift(sieve, SACRIFICE_ROWS, row.stats.wait_ns, &row.thread, &row.stack)) {
-			copier_add_wait(copier, counterpart(copier, lock, &copy), &row);
-			continue;
-		}
-		lost->events += row.stats.contended;
-		lost->wait_ns += row.stats.wait_ns;
-		lost->layer_ns[lock->info.layer] += lock->info.idle ? 0 : row.stats.wait_ns;
-	}
-	for (guint i = 0; i < lock->holds->len; i++) {
-		struct hold_row row = *(struct hold_row *)lock->holds->pdata[i];
-
-		if (sift(sieve, SACRIFICE_HOLDERS, row.blame_ns, &row.thread, &row.stack))
-			copier_add_hold(copier, counterpart(copier, lock, &copy), &row);
-	}
-	for (guint i = 0; i < lock->activities->len; i++) {
-		struct activity_row row = *(struct activity_row *)lock->activities->pdata[i];
-
-		if (sift(sieve, SACRIFICE_HOLDERS, row.blame_ns, &row.thread, &row.stack))
-			copier_add_activity(copier, counterpart(copier, lock, &copy), &row);
-	}
-	for (guint i = 0; i < lock->timed_holds->len; i++) {
-		struct timed_hold_row row = *(struct timed_hold_row *)lock->timed_holds->pdata[i];
-
-		if (sift(sieve, SACRIFICE_HOLDERS, row.stats.total_ns, &row.thread, &row.stack))
-			copier_add_timed_hold(copier, counterpart(copier, lock, &copy), &row);
-		else
-			lost->events += row.stats.count;
-	}
-}
-
-static void sift_time(struct sieve *sieve, struct time_row row)
-{
-	if (sift(sieve, SACRIFICE_ROWS, row.time_ns, &row.thread, &row.stack)) {
-		copier_add_time(sieve->copier, &row);
-	} else {
-		sieve->into->lost.events += row.count;
-		sieve->into->lost.wait_ns += row.time_ns;
-	}
-}
-
-/* Threads' time is never lost: before any wait is, it no longer says whose it is. */
-static void sift_usage(struct sieve *sieve, struct usage_row row)
+static void collapse(struct sieve *sieve, const struct row_kind *kind, void *row)
 {
 	static const struct thread anyone = { .comm = "[unknown]", .process = "[unknown]" };
+	const struct thread **thread = first_of(kind, row, COLUMN_THREAD);
+	const struct stack **stack = first_of(kind, row, COLUMN_STACK);
 
-	if (sieve->sacrifice != SACRIFICE_ROWS) {
-		sift(sieve, SACRIFICE_ROWS, usage_size_ns(&row), &row.thread, &row.io_stack);
-	} else {
-		row.thread = profile_thread(sieve->from, &anyone);
-		row.io_stack = profile_stack(sieve->from, NULL, 0);
-		row.cpus = row.cpu_set = row.quota_millicpus = 0;
-	}
-	copier_add_usage(sieve->copier, &row);
+	row_erase_key(kind, row);
+	*thread = profile_thread(sieve->from, &anyone);
+	*stack = profile_stack(sieve->from, NULL, 0);
 }
 
-static struct profile *shrink(struct profile *profile, uint32_t kept, enum sacrifice sacrifice)
+static void sift(void *context, const struct row_kind *kind, void *row)
 {
-	g_autoptr(GArray) sizes = row_sizes(profile, sacrifice);
-	g_autoptr(GPtrArray) no_usages = g_ptr_array_new();
-	struct sieve sieve = sieve_for(sizes, kept);
-	struct profile summary = *profile;
+	struct sieve *sieve = context;
+	struct lock *lock = row_lock(kind, row);
+	union any_row copy = row_borrow(kind, row, lock);
 
-	summary.usages = no_usages;
-	sieve.sacrifice = sacrifice;
-	sieve.from = profile;
+	if (collapses(sieve, kind)) {
+		collapse(sieve, kind, &copy);
+	} else if (!keeps(sieve, weight_ns(kind, row))) {
+		if (sieve->step >= (kind->is_detail ? DROP_DETAILS : DROP_ROWS)) {
+			if (kind->count_lost)
+				kind->count_lost(row, &sieve->into->lost);
+			return;
+		}
+		coarsen(sieve, kind, &copy);
+	}
+	/* A lock is copied only if one of its rows is, and only once, as it may have many mappings.
+	 */
+	if (lock != sieve->lock)
+		sieve->lock_copy = copier_lock(sieve->copier, lock);
+	sieve->lock = lock;
+	copier_add_row(sieve->copier, kind, sieve->lock_copy, &copy);
+}
+
+/* Takes the profile, and returns a copy in which only `kept` rows are as they were. */
+static struct profile *shrink(struct profile *profile, uint32_t kept, enum step step)
+{
+	g_autoptr(GArray) weights = g_array_new(false, false, sizeof(uint64_t));
+	struct sieve sieve = { .step = step, .weights = weights, .from = profile };
+
+	profile_visit_rows(profile, weigh, &sieve);
+	choose_least(&sieve, kept);
 	sieve.into = profile_create(profile->mode);
 	sieve.copier = copier_create(sieve.into);
-	copier_add_summary(sieve.copier, &summary);
+	copier_add_header(sieve.copier, profile);
 	copier_add_long_waits(sieve.copier, profile);
-	for (guint i = 0; i < profile->locks->len; i++)
-		sift_lock(&sieve, profile->locks->pdata[i]);
-	for (guint i = 0; i < profile->times->len; i++)
-		sift_time(&sieve, *(struct time_row *)profile->times->pdata[i]);
-	for (guint i = 0; i < profile->usages->len; i++)
-		sift_usage(&sieve, *(struct usage_row *)profile->usages->pdata[i]);
+	profile_visit_rows(profile, sift, &sieve);
 	copier_destroy(sieve.copier);
 	profile_destroy(profile);
 	return sieve.into;
@@ -202,11 +160,17 @@ static struct profile *shrink(struct profile *profile, uint32_t kept, enum sacri
 
 size_t profile_count_rows(const struct profile *profile)
 {
-	const struct profile_index *index = profile->index;
+	return g_hash_table_size(profile->index->rows);
+}
 
-	return (size_t)g_hash_table_size(index->waits) + g_hash_table_size(index->holds) +
-	       g_hash_table_size(index->activities) + g_hash_table_size(index->times) +
-	       g_hash_table_size(index->usages) + g_hash_table_size(index->timed_holds);
+/* How many rows the summary will have once it has collapsed. */
+static uint32_t count_summary_kinds(const struct profile *profile)
+{
+	uint32_t count = 0;
+
+	for (const struct row_kind *const *kind = row_kinds; *kind; kind++)
+		count += (*kind)->owner == ROWS_OF_SUMMARY && (*row_list(*kind, profile))->len;
+	return count;
 }
 
 struct profile *profile_trim(struct profile *profile, uint32_t max_rows)
@@ -215,12 +179,12 @@ struct profile *profile_trim(struct profile *profile, uint32_t max_rows)
 
 	if (profile_count_rows(profile) <= max_rows)
 		return profile;
-	/* The last step leaves room for one row of usage that is nobody's. */
-	for (enum sacrifice sacrifice = 0; profile_count_rows(profile) > goal; sacrifice++)
-		profile = shrink(profile,
-				 sacrifice == SACRIFICE_ROWS ? goal - !!profile->usages->len
-							     : max_rows / 4,
-				 sacrifice);
+	for (enum step step = 0; profile_count_rows(profile) > goal; step++) {
+		uint32_t kept =
+			step == DROP_ROWS ? goal - count_summary_kinds(profile) : max_rows / 4;
+
+		profile = shrink(profile, kept, step);
+	}
 	profile_warn(profile,
 		     "there were over %u rows, so the smallest were merged across threads, or "
 		     "lost; raise --max-entries to keep them",

@@ -156,7 +156,7 @@ const struct column *cells_read(sqlite3_stmt *select, enum table_id table, struc
 	for (int i = 0; columns[i].name; i++) {
 		g_assert(i < CELLS_LIMIT);
 		if (!read_cell(select, CELL_FIRST + i, &columns[i], &sums->of_column[i],
-			       (char *)row + columns[i].offset))
+			       column_in(&columns[i], row)))
 			return &columns[i];
 	}
 	return NULL;

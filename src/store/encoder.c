@@ -114,8 +114,7 @@ static void bind_row(struct encoder *encoder, enum table_id table, const void *r
 	if (schema_is_sliced(table))
 		note(encoder, sqlite3_bind_int64(insert, index++, encoder->slice));
 	for (const struct column *column = schema_tables[table].columns; column->name; column++)
-		note(encoder,
-		     bind(encoder, insert, index++, column, (const char *)row + column->offset));
+		note(encoder, bind(encoder, insert, index++, column, column_in(column, row)));
 }
 
 static void execute(struct encoder *encoder, enum table_id table)
@@ -182,8 +181,7 @@ static void share_lock(struct encoder *encoder, const struct lock *lock)
 static void share_references(struct encoder *encoder, enum table_id table, const void *row)
 {
 	for (const struct column *column = schema_tables[table].columns; column->name; column++) {
-		if (column->kind != COLUMN_THREAD && column->kind != COLUMN_STACK &&
-		    column->kind != COLUMN_LOCK)
+		if (!column_is_reference(column))
 			continue;
 
 		const void *pointer = G_STRUCT_MEMBER(const void *, row, column->offset);
@@ -206,22 +204,14 @@ static void add(struct encoder *encoder, enum table_id table, const void *row)
 	execute(encoder, table);
 }
 
-static void add_lock(struct encoder *encoder, struct lock *lock)
+static void add_row(void *encoder, const struct row_kind *kind, void *row)
 {
-	for (guint i = 0; i < lock->waits->len; i++)
-		add(encoder, TABLE_WAITS,
-		    &(struct stored_wait){ lock, *(struct wait_row *)lock->waits->pdata[i] });
-	for (guint i = 0; i < lock->holds->len; i++)
-		add(encoder, TABLE_HOLDS,
-		    &(struct stored_hold){ lock, *(struct hold_row *)lock->holds->pdata[i] });
-	for (guint i = 0; i < lock->activities->len; i++)
-		add(encoder, TABLE_ACTIVITIES,
-		    &(struct stored_activity){
-			    lock, *(struct activity_row *)lock->activities->pdata[i] });
-	for (guint i = 0; i < lock->timed_holds->len; i++)
-		add(encoder, TABLE_TIMED_HOLDS,
-		    &(struct stored_timed_hold){
-			    lock, *(struct timed_hold_row *)lock->timed_holds->pdata[i] });
+	enum table_id table = 0;
+
+	while (table < TABLE_COUNT && schema_tables[table].rows != kind)
+		table++;
+	g_assert(table < TABLE_COUNT);
+	add(encoder, table, row);
 }
 
 static void add_deadlock(struct encoder *encoder, uint32_t number, const struct deadlock *deadlock)
@@ -282,10 +272,7 @@ int encoder_add(struct encoder *encoder, sqlite3 *db, const struct profile *slic
 	if (!encoder->slice)
 		add_trace(encoder, slice);
 	encoder->slice++;
-	for (guint i = 0; i < slice->locks->len; i++)
-		add_lock(encoder, slice->locks->pdata[i]);
-	for (guint i = 0; i < slice->times->len; i++)
-		add(encoder, TABLE_TIMES, slice->times->pdata[i]);
+	profile_visit_rows(slice, add_row, encoder);
 	for (guint i = 0; i < slice->long_waits->len; i++)
 		add(encoder, TABLE_LONG_WAITS,
 		    &g_array_index(slice->long_waits, struct long_wait, i));
@@ -295,8 +282,6 @@ int encoder_add(struct encoder *encoder, sqlite3 *db, const struct profile *slic
 		add_inversion(encoder, i + 1, slice->inversions->pdata[i]);
 	for (guint i = 0; i < slice->stalls->len; i++)
 		add(encoder, TABLE_STALLS, &g_array_index(slice->stalls, struct stall, i));
-	for (guint i = 0; i < slice->usages->len; i++)
-		add(encoder, TABLE_USAGES, slice->usages->pdata[i]);
 	for (guint i = 0; i < slice->warnings->len; i++)
 		add(encoder, TABLE_WARNINGS,
 		    &(struct stored_text){ warning_at(slice->warnings, i)->text });

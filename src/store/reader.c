@@ -29,16 +29,12 @@ struct reader {
 	GError *error;	       /* the first */
 };
 
+/* A row of any table that belongs to a slice. */
 union row {
-	struct stored_wait wait;
-	struct stored_hold hold;
-	struct stored_activity activity;
-	struct time_row time;
+	union any_row summed;
 	struct long_wait long_wait;
 	struct stored_stuck_thread stuck;
 	struct stall stall;
-	struct usage_row usage;
-	struct stored_timed_hold timed_hold;
 	struct stored_order_edge order_edge;
 	struct stored_text warning;
 };
@@ -200,10 +196,10 @@ static bool read_references(struct reader *reader, enum table_id table, void *ro
 	for (int i = 0; columns[i].name; i++) {
 		enum column_kind kind = columns[i].kind;
 
-		if (kind != COLUMN_THREAD && kind != COLUMN_STACK && kind != COLUMN_LOCK)
+		if (!column_is_reference(&columns[i]))
 			continue;
 
-		const void **at = G_STRUCT_MEMBER_P(row, columns[i].offset);
+		const void **at = column_in(&columns[i], row);
 		int64_t id = sqlite3_column_int64(reader->cursors[table].select, CELL_FIRST + i);
 
 		if (id && kind == COLUMN_THREAD)
@@ -259,24 +255,16 @@ static void add_warning(struct profile *slice, const char *text)
 /* Rows that are only parts of a whole are left in `parts`. */
 static void add_row(struct profile *slice, enum table_id table, const union row *row, GArray *parts)
 {
-	if (table == TABLE_WAITS)
-		profile_add_wait(slice, row->wait.lock, &row->wait.row);
-	else if (table == TABLE_HOLDS)
-		profile_add_hold(slice, row->hold.lock, &row->hold.row);
-	else if (table == TABLE_ACTIVITIES)
-		profile_add_activity(slice, row->activity.lock, &row->activity.row);
-	else if (table == TABLE_TIMES)
-		profile_add_time(slice, &row->time);
+	const struct row_kind *kind = schema_tables[table].rows;
+
+	if (kind)
+		profile_add_row(slice, kind, row_lock(kind, row), row);
 	else if (table == TABLE_LONG_WAITS)
 		profile_add_long_wait(slice, &row->long_wait);
 	else if (table == TABLE_STUCK_THREADS || table == TABLE_ORDER_EDGES)
 		g_array_append_vals(parts, row, 1);
-	else if (table == TABLE_TIMED_HOLDS)
-		profile_add_timed_hold(slice, row->timed_hold.lock, &row->timed_hold.row);
 	else if (table == TABLE_STALLS)
 		g_array_append_val(slice->stalls, row->stall);
-	else if (table == TABLE_USAGES)
-		profile_add_usage(slice, &row->usage);
 	else
 		add_warning(slice, row->warning.text);
 }
@@ -307,10 +295,8 @@ static void read_rows(struct reader *reader, enum table_id table, int64_t slice_
 		memset(&row, 0, sizeof(row));
 		if (read_values(reader, table, &row) && read_references(reader, table, &row))
 			add_row(reader->slice, table, &row, parts);
-		if (table == TABLE_WAITS)
-			wait_stats_clear(&row.wait.row.stats);
-		if (table == TABLE_TIMED_HOLDS)
-			hold_stats_clear(&row.timed_hold.row.stats);
+		if (schema_tables[table].rows)
+			row_clear(schema_tables[table].rows, &row);
 		advance(reader, table);
 	}
 	add_wholes(reader->slice, table, parts);

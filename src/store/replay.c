@@ -256,10 +256,7 @@ static struct profile *key_by_name(struct replay *replay, const struct profile *
 
 		copier_add_rows(copier, namesake(replay, into, lock), lock);
 	}
-	for (guint i = 0; i < slice->times->len; i++)
-		copier_add_time(copier, slice->times->pdata[i]);
-	copier_add_long_waits(copier, slice);
-	copier_add_summary(copier, slice);
+	copier_add_rest(copier, slice);
 	return into;
 }
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/row_kinds.h"
 
 #define SCHEMA_APPLICATION_ID 0x4c4b5046 /* "LKPF" */
 #define SCHEMA_VERSION 2
@@ -13,35 +13,6 @@
 #define SCHEMA_TEXT_BYTES 65535
 #define SCHEMA_LIST_ITEMS 8192
 #define SCHEMA_ROW_BYTES (1 << 20)
-
-/* The comments give the type in memory. */
-enum column_kind {
-	COLUMN_TEXT,	  /* const char * */
-	COLUMN_LIST,	  /* const char *: a JSON list of integers, or of pairs of them */
-	COLUMN_NAME,	  /* an enum, stored as its name */
-	COLUMN_LETTER,	  /* char */
-	COLUMN_BOOL,	  /* bool */
-	COLUMN_U32,	  /* uint32_t */
-	COLUMN_I32,	  /* int32_t */
-	COLUMN_AMOUNT,	  /* uint64_t that is added up */
-	COLUMN_MOMENT,	  /* uint64_t that is not */
-	COLUMN_ADDRESS,	  /* uint64_t, stored as the signed number with the same bits */
-	COLUMN_THREAD,	  /* const struct thread *, stored as the id of its row */
-	COLUMN_STACK,	  /* const struct stack *, likewise */
-	COLUMN_LOCK,	  /* struct lock *, likewise */
-	COLUMN_HISTOGRAM, /* struct histogram, stored as a list of pairs */
-};
-
-struct column {
-	const char *name; /* NULL ends a table's columns */
-	enum column_kind kind;
-	size_t offset;
-	bool nullable;
-	const char *const *names; /* with COLUMN_NAME */
-	unsigned name_count;
-	bool open;		  /* a name that this version does not know reads as the last */
-	const char *in_version_1; /* for a later column: the SQL expression that stands for it */
-};
 
 enum table_id {
 	TABLE_PROGRESS,
@@ -70,6 +41,7 @@ enum table_id {
 struct table {
 	const char *name;
 	const struct column *columns;
+	const struct row_kind *rows; /* if its rows are of a kind that profiles sum; else NULL */
 	bool is_absent_in_version_1;
 };
 
@@ -106,30 +78,10 @@ struct stored_lock {
 	const char *mappings;
 };
 
-struct stored_wait {
-	struct lock *lock;
-	struct wait_row row;
-};
-
-struct stored_hold {
-	struct lock *lock;
-	struct hold_row row;
-};
-
-struct stored_activity {
-	struct lock *lock;
-	struct activity_row row;
-};
-
 struct stored_stuck_thread {
 	uint32_t deadlock; /* numbers the deadlocks of a slice */
 	enum deadlock_kind kind;
 	struct stuck_thread row;
-};
-
-struct stored_timed_hold {
-	struct lock *lock;
-	struct timed_hold_row row;
 };
 
 struct stored_order_edge {

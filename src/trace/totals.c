@@ -1,6 +1,6 @@
 #include "trace/totals.h"
 
-#include "base/each.h"
+#include "profile/row_kinds.h"
 #include "profile/traits.h"
 
 static void add_losses(struct lost *lost, const struct lost *before, const struct lost *now)
@@ -13,26 +13,12 @@ static void add_losses(struct lost *lost, const struct lost *before, const struc
 		lost->layer_ns[layer] += now->layer_ns[layer] - before->layer_ns[layer];
 }
 
-static void multiply(uint64_t *sum, double factor)
+static void fit_row(void *factor, const struct row_kind *kind, void *row)
 {
-	*sum = (uint64_t)(2 * factor * *sum + 1) / 2;
-}
+	const struct lock *lock = row_lock(kind, row);
 
-static void fit_lock(const struct lock *lock, double factor)
-{
-	FOR_EACH_POINTER (struct wait_row, row, lock->waits) {
-		struct wait_stats *stats = &row->stats;
-		uint64_t *sums[] = { &stats->wait_ns,	&stats->estimated_ns, &stats->wakeup_ns,
-				     &stats->contended, &stats->sleeps,	      &stats->retries,
-				     &stats->failed };
-
-		for (size_t sum = 0; sum < G_N_ELEMENTS(sums); sum++)
-			multiply(sums[sum], factor);
-	}
-	FOR_EACH_POINTER (struct hold_row, row, lock->holds)
-		multiply(&row->blame_ns, factor);
-	FOR_EACH_POINTER (struct activity_row, row, lock->activities)
-		multiply(&row->blame_ns, factor);
+	if (!lock || !lock_traits(&lock->info)->parks_tasks)
+		row_scale(kind, row, *(const double *)factor);
 }
 
 /*
@@ -43,17 +29,7 @@ static void fit_to_duration(struct profile *profile, uint64_t represented_ns)
 {
 	double factor = represented_ns ? (double)profile->duration_ns / represented_ns : 1;
 
-	FOR_EACH_POINTER (const struct lock, lock, profile->locks)
-		if (!lock_traits(&lock->info)->parks_tasks)
-			fit_lock(lock, factor);
-	FOR_EACH_POINTER (struct time_row, row, profile->times) {
-		multiply(&row->time_ns, factor);
-		multiply(&row->runqueue_ns, factor);
-		multiply(&row->count, factor);
-	}
-	FOR_EACH_POINTER (struct usage_row, row, profile->usages)
-		for (int use = 0; use < USE_COUNT; use++)
-			multiply(&row->spent_ns[use], factor);
+	profile_visit_rows(profile, fit_row, &factor);
 }
 
 void totals_advance(struct totals *totals, struct profile *slice, const struct edge *edge,

@@ -95,7 +95,8 @@ static inline void add_any_wait(struct profile *p, GRand *r)
 				  any_amount(r),
 				  any_amount(r),
 				  any_amount(r),
-				  { 0 } } };
+				  { 0 } },
+				NULL };
 
 	for (uint32_t i = below(r, 5); i; i--)
 		histogram_add(&row.stats.histogram, below(r, 200), (int)below(r, 1000) - 100);
@@ -105,13 +106,17 @@ static inline void add_any_wait(struct profile *p, GRand *r)
 
 static inline void add_any_timed_hold(struct profile *p, GRand *r)
 {
-	struct timed_hold_row row = {
-		any_thread(p, r),
-		any_stack(p, r),
-		below(r, 2),
-		below(r, HOLD_END_COUNT),
-		{ any_amount(r), any_amount(r), any_amount(r), any_amount(r), any_amount(r), { 0 } }
-	};
+	struct timed_hold_row row = { any_thread(p, r),
+				      any_stack(p, r),
+				      below(r, 2),
+				      below(r, HOLD_END_COUNT),
+				      { any_amount(r),
+					any_amount(r),
+					any_amount(r),
+					any_amount(r),
+					any_amount(r),
+					{ 0 } },
+				      NULL };
 
 	histogram_add(&row.stats.histogram, below(r, 200), below(r, 1000));
 	profile_add_timed_hold(p, any_lock(p, r), &row);
@@ -148,11 +153,12 @@ static inline void add_any_rows(struct profile *p, GRand *r)
 	profile_add_hold(p, any_lock(p, r),
 			 &(struct hold_row){ any_thread(p, r), any_stack(p, r),
 					     below(r, EVIDENCE_COUNT), below(r, ACCESS_COUNT),
-					     any_amount(r), any_amount(r), any_amount(r) });
+					     any_amount(r), any_amount(r), any_amount(r), NULL });
 	profile_add_activity(p, any_lock(p, r),
 			     &(struct activity_row){ any_thread(p, r), any_stack(p, r),
 						     known ? any_lock(p, r) : NULL,
-						     below(r, HOLDER_STATE_COUNT), any_amount(r) });
+						     below(r, HOLDER_STATE_COUNT), any_amount(r),
+						     NULL });
 	profile_add_time(p,
 			 &(struct time_row){ any_thread(p, r), any_stack(p, r), any_text(r),
 					     "SDRT"[below(r, 4)], known ? any_thread(p, r) : NULL,

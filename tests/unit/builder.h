@@ -113,7 +113,7 @@ static inline void add_activity(struct profile *profile, struct lock *lock, enum
 	profile_add_activity(profile, lock,
 			     &(struct activity_row){ thread_of(profile, 102),
 						     stack_of(profile, stack), blocked_on, state,
-						     blame_ns });
+						     .blame_ns = blame_ns });
 }
 
 static inline void add_time(struct profile *profile, uint32_t tid, const char *reason,

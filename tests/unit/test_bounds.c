@@ -226,10 +226,10 @@ static void test_no_holder_is_off_the_cpu_for_more_than_its_blame(void)
 				shop, lock,
 				&(struct hold_row){ thread, stack, .blame_ns = blame_ns[tid] });
 			for (enum holder_state state = HOLDER_SLEEP; state <= HOLDER_IO; state++)
-				profile_add_activity(shop, lock,
-						     &(struct activity_row){ thread, stack, NULL,
-									     state,
-									     asleep_ns[tid] / 2 });
+				profile_add_activity(
+					shop, lock,
+					&(struct activity_row){ thread, stack, NULL, state,
+								.blame_ns = asleep_ns[tid] / 2 });
 		}
 
 		g_autoptr(report_t) report = report_create(shop, &(struct view_options){ 0 });
