@@ -2,14 +2,11 @@
 
 #include <string.h>
 
-#include "analysis/group/callers.h"
-#include "analysis/group/kinship.h"
-#include "profile/names.h"
+#include "analysis/callers.h"
+#include "analysis/group/keys.h"
 
 /* More would split a site whenever the compiler inlines differently further out. */
 #define SITE_DEPTH 2
-/* A lock with no name of its own is "mutex in FUNCTION", after its busiest caller. */
-#define BEFORE_SITE " in "
 
 /* A change while it is added up: its times are not yet per second. */
 struct sum {
@@ -37,50 +34,12 @@ static void sum_destroy(void *data)
 	g_free(sum);
 }
 
-/* Cuts off an offset into a stripped file, and the suffixes that compilers give their clones. */
-static char *stable_place(const char *name)
-{
-	static const char *const marks[] = { "+0x",    ".constprop.", ".isra.",
-					     ".part.", ".llvm.",      ".lto_priv." };
-	char *place = g_strdup(g_str_has_prefix(name, "0x") ? "[unknown]" : name);
-
-	for (size_t i = 0; i < G_N_ELEMENTS(marks); i++) {
-		char *mark = strstr(place, marks[i]);
-
-		if (mark && mark > place)
-			*mark = '\0';
-	}
-	if (g_str_has_suffix(place, ".cold"))
-		*strrchr(place, '.') = '\0';
-	return place;
-}
-
-char *diff_frame_name(const struct frame *frame)
-{
-	g_autofree char *name = name_of_frame(frame, true);
-
-	return stable_place(name);
-}
-
-static char *lock_name(const struct lock *lock)
-{
-	g_autofree char *name = name_of_lock(lock);
-	const char *in = strstr(name, BEFORE_SITE);
-
-	if (!in)
-		return g_steal_pointer(&name);
-
-	g_autofree char *place = stable_place(in + strlen(BEFORE_SITE));
-
-	return g_strdup_printf("%.*s" BEFORE_SITE "%s", (int)(in - name), name, place);
-}
-
 static char *site_name(struct callers callers)
 {
 	GString *text = g_string_new(callers.count ? "" : "[unknown]");
 
 	for (uint32_t i = 0; i < MIN(callers.count, SITE_DEPTH); i++) {
-		g_autofree char *name = diff_frame_name(callers.frames[i]);
+		g_autofree char *name = keys_stable_frame_name(callers.frames[i]);
 
 		g_string_append_printf(text, "%s%s", i ? " < " : "", name);
 	}
@@ -128,23 +87,14 @@ static void add_sites(GHashTable *by_name, GPtrArray *list, enum side side, cons
 	}
 }
 
-static char *lock_key(const struct lock *lock)
-{
-	g_autofree char *name = lock_name(lock);
-	/* Which elements of an array are contended, and whether they make a family, may differ. */
-	g_autofree char *pattern = strchr(name, '[') ? kinship_pattern(name) : g_strdup(name);
-
-	return g_strdup_printf("%d %s %s", lock->info.layer, lock->info.type, pattern);
-}
-
 static void add_lock(struct sum *sum, enum side side, const struct report_lock *entry)
 {
 	struct change *change = sum->change;
-	g_autofree char *name = lock_name(entry->lock);
+	g_autofree char *name = keys_stable_lock_name(entry->lock);
 
 	if (strcmp(name, change->name) != 0 && !strstr(name, BEFORE_SITE)) {
 		g_free(change->name);
-		change->name = kinship_pattern(name);
+		change->name = keys_pattern(name);
 	}
 	change->lock_count[side] += report_count_parts(entry);
 	change->lock = &entry->lock->info;
@@ -165,7 +115,7 @@ static char *alias_key(const struct report_lock *entry, guint waiter)
 
 	const struct stack *stack = site_at(entry->waiters, waiter)->stack;
 	struct callers callers = callers_of_lock(stack, info->layer);
-	g_autofree char *caller = callers.count ? diff_frame_name(callers.frames[0]) : NULL;
+	g_autofree char *caller = callers.count ? keys_stable_frame_name(callers.frames[0]) : NULL;
 
 	return g_strdup_printf("%d %s %s", info->layer, info->type, caller ? caller : "");
 }
@@ -183,11 +133,12 @@ static GHashTable *find_aliases(const struct diff *diff, GHashTable *sums)
 			*after = diff->reports[AFTER]->locks;
 
 	for (guint i = 0; i < after->len; i++)
-		g_hash_table_add(staying, lock_key(((struct report_lock *)after->pdata[i])->lock));
+		g_hash_table_add(staying,
+				 keys_across_runs(((struct report_lock *)after->pdata[i])->lock));
 	/* The largest comes last, and so wins. */
 	for (guint i = before->len; i--;) {
 		const struct report_lock *entry = before->pdata[i];
-		g_autofree char *key = lock_key(entry->lock);
+		g_autofree char *key = keys_across_runs(entry->lock);
 		char *alias;
 
 		if (g_hash_table_contains(staying, key))
@@ -216,7 +167,8 @@ static void add_locks(struct diff *diff, GHashTable *sums, enum side side)
 
 	for (guint i = 0; i < entries->len; i++) {
 		const struct report_lock *entry = entries->pdata[i];
-		g_autofree char *key = lock_key(entry->lock), *name = lock_name(entry->lock);
+		g_autofree char *key = keys_across_runs(entry->lock),
+				*name = keys_stable_lock_name(entry->lock);
 		struct sum *sum = g_hash_table_lookup(sums, key);
 
 		if (!sum && aliases)
@@ -255,10 +207,10 @@ static void add_holds(struct diff *diff, GHashTable *sums, enum side side)
 
 	for (guint i = 0; i < holds->len; i++) {
 		const struct hold_sum *held = holds->pdata[i];
-		g_autofree char *lock = lock_key(held->lock),
+		g_autofree char *lock = keys_across_runs(held->lock),
 				*key = g_strconcat("held ", lock, NULL);
-		g_autofree char *name =
-			held->lock_count > 1 ? g_strdup(held->name) : lock_name(held->lock);
+		g_autofree char *name = held->lock_count > 1 ? g_strdup(held->name)
+							     : keys_stable_lock_name(held->lock);
 		struct sum *sum = find_sum(diff->holds, sums, key, name);
 
 		sum->change->lock = &held->lock->info;

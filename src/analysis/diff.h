@@ -47,8 +47,6 @@ const struct change *diff_worst(const struct diff *diff);
 
 /* A time of one side, per second traced. */
 uint64_t diff_rate(const struct diff *diff, enum side side, uint64_t time_ns);
-/* What a frame is matched by: a name that a rebuild does not change. To be freed. */
-char *diff_frame_name(const struct frame *frame);
 /* The name of the change that holds a ranked lock of either report. */
 const char *diff_lock_name(const struct diff *diff, const struct lock *lock);
 

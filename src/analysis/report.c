@@ -1,20 +1,18 @@
 /* Totals and ranks the locks, and chooses those that the report lists. */
 #include "analysis/report.h"
 
-#include "analysis/group/as_lock.h"
 #include "analysis/explain/blame.h"
 #include "analysis/explain/diagnosis.h"
-#include "analysis/group/families.h"
 #include "analysis/explain/gain.h"
-#include "analysis/group/groups.h"
 #include "analysis/explain/idle_places.h"
-#include "analysis/rank/measures.h"
 #include "analysis/explain/thread_time.h"
+#include "analysis/explain/verdict.h"
+#include "analysis/group/grouping.h"
+#include "analysis/rank/groups.h"
+#include "analysis/rank/measures.h"
 #include "analysis/rank/timed_holds.h"
 #include "analysis/rank/times.h"
-#include "analysis/explain/verdict.h"
 #include "analysis/rank/worst.h"
-#include "analysis/group/wrappers.h"
 #include "profile/traits.h"
 
 static struct report_lock *entry_create(const struct report *report, const struct lock *lock)
@@ -24,8 +22,7 @@ static struct report_lock *entry_create(const struct report *report, const struc
 
 	entry->lock = lock;
 	entry->family = g_hash_table_lookup(report->family_by_lock, lock);
-	entry->is_family =
-		entry->family && report->view.merges_families && report->view.by != BY_LOCK;
+	entry->is_family = entry->family && view_merges_families(&report->view);
 	for (guint i = 0; i < lock->waits->len; i++)
 		wait_stats_add(stats, &((const struct wait_row *)lock->waits->pdata[i])->stats);
 	measures_derive(entry, report->profile);
@@ -177,7 +174,7 @@ static void explain(struct report *report)
 /* Locks that nobody waited for get the last ids. */
 static void list_unwaited(struct report *report, uint32_t next_id)
 {
-	bool is_merged = report->view.merges_families && report->view.by != BY_LOCK;
+	bool is_merged = view_merges_families(&report->view);
 	uint32_t room = report->view.top ? report->view.top - report->locks->len : UINT32_MAX;
 
 	for (guint i = 0; !is_merged && i < report->holds->len; i++) {
@@ -230,42 +227,18 @@ static void rank_all(struct report *report)
 	groups_rank(report, ranked);
 }
 
-/* NULL leaves the profile as it is. */
-static void adopt(struct report *report, struct profile *copy)
-{
-	if (!copy)
-		return;
-	g_ptr_array_add(report->copies, copy);
-	report->profile = copy;
-}
-
-/* Decides what the locks are. Names are settled before the filter, which may ask for them. */
-static void reshape(struct report *report)
-{
-	const struct view_options *view = &report->view;
-
-	if (view->as_lock && view->as_lock->len)
-		adopt(report, as_lock_regroup(report->profile, view->as_lock));
-	adopt(report, wrappers_rename(report->profile));
-	thread_time_find(report);
-	if (filter_is_set(&view->filter)) {
-		report->selection = selection_make(report->profile, &view->filter);
-		report->filtered_ns = report->selection.dropped_ns +
-				      (view->idle ? report->selection.dropped_idle_ns : 0);
-		report->profile = report->selection.profile;
-	}
-	timed_holds_find(report);
-	families_find(report);
-}
-
 struct report *report_create(const struct profile *profile, const struct view_options *view)
 {
 	struct report *report = g_new0(struct report, 1);
 
 	report->profile = profile;
 	report->view = *view;
-	report->copies = g_ptr_array_new_with_free_func((GDestroyNotify)profile_destroy);
-	reshape(report);
+	grouping_name_locks(report);
+	/* Thread time is of all locks, so it comes before the filter. */
+	thread_time_find(report);
+	grouping_filter(report);
+	timed_holds_find(report);
+	grouping_join_families(report);
 	profile = report->profile;
 	report->locks = g_ptr_array_new();
 	report->idle_waits = g_ptr_array_new();
@@ -301,10 +274,11 @@ void report_destroy(struct report *report)
 	g_array_unref(report->times);
 	g_array_unref(report->reasons);
 	g_hash_table_unref(report->by_lock);
-	selection_clear(&report->selection);
+	g_clear_pointer(&report->context, g_hash_table_unref);
 	g_ptr_array_unref(report->families);
 	g_hash_table_unref(report->family_by_lock);
-	g_ptr_array_unref(report->copies);
+	profile_destroy(report->merged);
+	profile_destroy(report->unmerged);
 	g_free(report->largest_idle.name);
 	g_free(report);
 }

@@ -1,7 +1,7 @@
 /* The data of a report, which the steps of the analysis fill in and every format reads. */
 #pragma once
 
-#include "analysis/rank/selection.h"
+#include "analysis/filter.h"
 #include "base/arithmetic.h"
 #include "profile/profile.h"
 
@@ -90,6 +90,17 @@ struct view_options {
 	bool merges_families; /* each ranks as one lock, unless `by` is BY_LOCK */
 };
 
+static inline bool view_merges_families(const struct view_options *view)
+{
+	return view->merges_families && view->by != BY_LOCK;
+}
+
+/* How many of `count` rows the view lists. */
+static inline guint view_count_listed(const struct view_options *view, guint count)
+{
+	return view->top ? MIN(view->top, count) : count;
+}
+
 struct thread_time {
 	uint64_t total_ns; /* 0: unknown, as in a recording of format 1 */
 	uint64_t parts_ns[PART_COUNT];
@@ -108,6 +119,12 @@ struct gain {
 	char *text;	  /* likewise: a sentence or two */
 };
 
+static inline void gain_clear(struct gain *gain)
+{
+	g_free(gain->limit_text);
+	g_free(gain->text);
+}
+
 struct verdict {
 	enum verdict_kind kind;
 	char *text;	  /* untrusted; NULL in a view of times */
@@ -116,7 +133,7 @@ struct verdict {
 	bool is_final;	  /* the locks have nothing to add to it */
 };
 
-/* Locks that play one part in the program: see kinship.h. */
+/* Locks that play one part in the program: see group/clusters.h. */
 struct family {
 	uint32_t id;	    /* from 1, the most waited for first */
 	char *name;	    /* untrusted */
@@ -284,8 +301,9 @@ struct report {
 	/* Private. */
 	GHashTable *by_lock;
 	GHashTable *family_by_lock;
-	GPtrArray *copies; /* of struct profile: those that the analysis has made */
-	struct selection selection;
+	GHashTable *context;	  /* see struct selection; NULL without a filter */
+	struct profile *unmerged; /* the copies that the report owns; either may be NULL */
+	struct profile *merged;
 };
 
 /* The entry for a lock of report->profile. NULL gives NULL. */
@@ -303,7 +321,7 @@ static inline bool report_ranks(const struct report *report, const struct lock *
 /* Whether the filter kept it only to explain another lock. */
 static inline bool report_is_context(const struct report *report, const struct lock *lock)
 {
-	return report->selection.context && g_hash_table_contains(report->selection.context, lock);
+	return report->context && g_hash_table_contains(report->context, lock->info.key);
 }
 
 /* The locks that an entry stands for: a family's members, or else just its own. */

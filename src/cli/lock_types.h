@@ -1,7 +1,7 @@
 /* Checks the names that are given to --type. */
 #pragma once
 
-#include "analysis/group/filter.h"
+#include "analysis/filter.h"
 
 /*
  * Each type must be one that lockprof knows, or that one of the `count` profiles holds: a recording

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "flame/lines.h"
 #include "base/error.h"
+#include "flame/lines.h"
 
 /* Far above any profile, and low enough that no sum overflows. */
 #define LIMIT_COUNT 1e30

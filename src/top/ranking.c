@@ -1,7 +1,7 @@
 #include "top/ranking.h"
 
-#include "analysis/group/families.h"
 #include "analysis/explain/gain.h"
+#include "analysis/group/families.h"
 #include "profile/names.h"
 
 #define GAP 2

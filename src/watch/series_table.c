@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analysis/group/kinship.h"
+#include "analysis/group/keys.h"
 #include "output/export/prometheus.h"
 #include "profile/names.h"
 
@@ -64,7 +64,7 @@ static char *family_name(const struct report_lock *entry)
 							  : entry->lock->info.name };
 	g_autofree char *name = name_of_lock(&family);
 
-	return strchr(name, '[') ? kinship_pattern(name) : g_steal_pointer(&name);
+	return keys_array_name(name);
 }
 
 static void add_lock(GHashTable *gains, const struct report_lock *entry, bool by_family)

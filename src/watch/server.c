@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "output/export/prometheus.h"
 #include "base/error.h"
+#include "output/export/prometheus.h"
 
 #define METRICS_PATH "/metrics"
 #define LOOPBACK "127.0.0.1"

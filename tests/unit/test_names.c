@@ -1,5 +1,5 @@
 /* Names and numbers as reports show them. */
-#include "analysis/group/callers.h"
+#include "analysis/callers.h"
 #include "profile/names.h"
 #include "analysis/quantity.h"
 #include "output/escape.h"

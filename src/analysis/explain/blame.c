@@ -1,6 +1,6 @@
 #include "analysis/explain/blame.h"
 
-#include "analysis/group/callers.h"
+#include "analysis/callers.h"
 
 static uint32_t blocked_on_id(const struct site *site)
 {

@@ -1,11 +1,11 @@
 /* The rules are tried in the order of the table at the end; docs/report.md describes them. */
 #include "analysis/explain/diagnosis.h"
 
+#include "analysis/callers.h"
 #include "analysis/explain/blame.h"
-#include "analysis/group/callers.h"
 #include "analysis/explain/hold_lengths.h"
-#include "analysis/quantity.h"
 #include "analysis/explain/thread_time.h"
+#include "analysis/quantity.h"
 #include "profile/names.h"
 #include "profile/traits.h"
 

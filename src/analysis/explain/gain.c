@@ -280,9 +280,3 @@ struct gain gains_find(struct report *report, const GPtrArray *entries)
 	}
 	return estimate(report, &(struct suspects){ all, share_of(hottest_ns, wait_ns), top });
 }
-
-void gain_clear(struct gain *gain)
-{
-	g_free(gain->limit_text);
-	g_free(gain->text);
-}

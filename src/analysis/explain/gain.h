@@ -12,6 +12,5 @@
  * together. `entries` has the struct report_lock of every ranked lock.
  */
 struct gain gains_find(struct report *report, const GPtrArray *entries);
-void gain_clear(struct gain *gain);
 /* "~1.4x", or "-" if there is none. */
 struct quantity gain_show(const struct gain *gain);

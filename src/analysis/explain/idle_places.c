@@ -1,6 +1,6 @@
 #include "analysis/explain/idle_places.h"
 
-#include "analysis/group/callers.h"
+#include "analysis/callers.h"
 #include "profile/names.h"
 
 static void add_row(struct idle_place *largest, GHashTable *sums, const struct lock *lock,

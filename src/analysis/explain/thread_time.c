@@ -1,6 +1,6 @@
 #include "analysis/explain/thread_time.h"
 
-#include "analysis/group/callers.h"
+#include "analysis/callers.h"
 #include "profile/traits.h"
 
 const char *const part_names[PART_COUNT] = { "running", "runqueue", "lock", "io", "idle" };
@@ -8,6 +8,7 @@ const char *const part_titles[PART_COUNT] = { "running", "run queue", "locks", "
 
 struct ledger {
 	struct thread_sum sum;
+	struct usage_row latest_usage; /* only its numbers stay valid once a filter is applied */
 	uint64_t spent_ns[USE_COUNT];
 	uint64_t lock_ns;
 	uint64_t io_wait_ns; /* a part of that, which is a wait for the disk */
@@ -48,7 +49,8 @@ static void add_usage(struct report *report, const struct usage_row *row, GHashT
 {
 	struct ledger *ledger = ledger_of(report, row->thread);
 
-	ledger->sum.usage = row;
+	ledger->latest_usage = *row;
+	ledger->sum.usage = &ledger->latest_usage;
 	ledger->sum.quota_periods += row->quota_periods;
 	ledger->sum.throttled_periods += row->throttled_periods;
 	for (int use = 0; use < USE_COUNT; use++) {

@@ -1,7 +1,6 @@
 #include "analysis/explain/users.h"
 
-#include "analysis/group/callers.h"
-#include "analysis/group/origin.h"
+#include "analysis/callers.h"
 
 /* A thread that waits for less than this part of what the worst off does is a passer-by. */
 #define PASSER_BY_PARTS 10

@@ -3,7 +3,7 @@
 #include "profile/copy.h"
 #include "profile/names.h"
 
-struct regrouping {
+struct mover {
 	struct profile *into;
 	struct copier *copier;
 	const GPtrArray *texts;
@@ -18,18 +18,18 @@ struct portion {
 	uint64_t whole_ns;
 };
 
-static char *call_site(const struct regrouping *regrouping, const struct stack *stack)
+static char *call_site(const struct mover *mover, const struct stack *stack)
 {
-	return name_of_match(regrouping->texts, stack->frames, stack->depth, regrouping->used);
+	return name_of_match(mover->texts, stack->frames, stack->depth, mover->used);
 }
 
-static struct lock *destination(const struct regrouping *regrouping, const struct lock *lock,
+static struct lock *destination(const struct mover *mover, const struct lock *lock,
 				const struct wait_row *row)
 {
-	g_autofree char *function = call_site(regrouping, row->stack);
+	g_autofree char *function = call_site(mover, row->stack);
 
 	if (!function)
-		return copier_lock(regrouping->copier, lock);
+		return copier_lock(mover->copier, lock);
 
 	uint32_t pid = lock->info.pid ? lock->info.pid : row->thread->pid;
 	g_autofree char *name = g_strdup_printf("%s in %s", lock->info.type, function);
@@ -40,22 +40,21 @@ static struct lock *destination(const struct regrouping *regrouping, const struc
 				  .layer = lock->info.layer,
 				  .pid = pid };
 
-	return profile_lock(regrouping->into, &info);
+	return profile_lock(mover->into, &info);
 }
 
 /* Moves an idle object's waits, and appends where they went to `portions`. */
-static void move_waits(const struct regrouping *regrouping, const struct lock *lock,
-		       GArray *portions)
+static void move_waits(const struct mover *mover, const struct lock *lock, GArray *portions)
 {
 	guint first = portions->len;
 	uint64_t whole_ns = 0, most_ns = 0;
 
 	for (guint i = 0; i < lock->waits->len; i++) {
 		const struct wait_row *row = lock->waits->pdata[i];
-		struct portion portion = { .from = lock, .to = destination(regrouping, lock, row) };
+		struct portion portion = { .from = lock, .to = destination(mover, lock, row) };
 		guint at = first;
 
-		copier_add_wait(regrouping->copier, portion.to, row);
+		copier_add_wait(mover->copier, portion.to, row);
 		while (at < portions->len &&
 		       g_array_index(portions, struct portion, at).to != portion.to)
 			at++;
@@ -70,7 +69,7 @@ static void move_waits(const struct regrouping *regrouping, const struct lock *l
 		portion->whole_ns = whole_ns;
 		if (portion->wait_ns > most_ns) {
 			most_ns = portion->wait_ns;
-			copier_redirect(regrouping->copier, lock, portion->to);
+			copier_redirect(mover->copier, lock, portion->to);
 		}
 	}
 }
@@ -81,14 +80,14 @@ struct profile *as_lock_regroup(const struct profile *profile, const GPtrArray *
 	g_autoptr(copier_t) copier = copier_create(into);
 	g_autoptr(GArray) portions = g_array_new(false, false, sizeof(struct portion));
 	g_autofree bool *used = g_new0(bool, texts->len);
-	struct regrouping regrouping = { into, copier, texts, used };
+	struct mover mover = { into, copier, texts, used };
 
 	/* Idle waits go first, so that all references to them can be redirected. */
 	for (guint i = 0; i < profile->locks->len; i++) {
 		const struct lock *lock = profile->locks->pdata[i];
 
 		if (lock->info.idle)
-			move_waits(&regrouping, lock, portions);
+			move_waits(&mover, lock, portions);
 	}
 	for (guint i = 0; i < portions->len; i++) {
 		const struct portion *portion = &g_array_index(portions, struct portion, i);
@@ -104,7 +103,7 @@ struct profile *as_lock_regroup(const struct profile *profile, const GPtrArray *
 		copier_add_lock(copier, lock);
 		/* A trace that was given the option has made its locks already. */
 		for (guint w = 0; w < lock->waits->len; w++)
-			g_free(call_site(&regrouping,
+			g_free(call_site(&mover,
 					 ((const struct wait_row *)lock->waits->pdata[w])->stack));
 	}
 	copier_add_long_waits(copier, profile);

@@ -3,10 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/explain/gain.h"
-#include "analysis/group/kinship.h"
+#include "analysis/group/clusters.h"
+#include "analysis/group/keys.h"
+#include "analysis/group/regroup.h"
 #include "analysis/quantity.h"
-#include "profile/copy.h"
+#include "analysis/sums.h"
 #include "profile/names.h"
 
 static const struct lock *member_at(const struct family *family, guint index)
@@ -25,14 +26,14 @@ static void family_destroy(void *data)
 }
 
 /* Which of many even shards is the hottest is chance, so all of them vote with their waiting. */
-static const char *commonest_name(const struct kin *kin)
+static const char *commonest_name(const struct cluster *cluster)
 {
 	g_autoptr(GHashTable) sums = g_hash_table_new(g_str_hash, g_str_equal);
 	const char *best = NULL;
 	uint64_t most_ns = 0;
 
-	for (guint i = 0; i < kin->locks->len; i++) {
-		const struct lock *lock = kin->locks->pdata[i];
+	for (guint i = 0; i < cluster->locks->len; i++) {
+		const struct lock *lock = cluster->locks->pdata[i];
 		uint64_t sum_ns = GPOINTER_TO_SIZE(g_hash_table_lookup(sums, lock->info.name));
 
 		for (guint w = 0; w < lock->waits->len; w++)
@@ -46,27 +47,29 @@ static const char *commonest_name(const struct kin *kin)
 	return best;
 }
 
-static struct family *family_create(const struct kin *kin)
+static struct family *family_create(const struct cluster *cluster)
 {
 	struct family *family = g_new(struct family, 1);
 	g_autoptr(GHashTable) pids = g_hash_table_new(NULL, NULL);
-	const struct lock *hottest = kin->locks->pdata[0];
+	const struct lock *hottest = cluster->locks->pdata[0];
 	bool has_one_name = true;
 
-	for (guint i = 0; i < kin->locks->len; i++) {
-		const struct lock_info *info = &((const struct lock *)kin->locks->pdata[i])->info;
+	for (guint i = 0; i < cluster->locks->len; i++) {
+		const struct lock_info *info =
+			&((const struct lock *)cluster->locks->pdata[i])->info;
 
 		has_one_name &= !strcmp(info->name, hottest->info.name);
 		if (info->pid)
 			g_hash_table_add(pids, GUINT_TO_POINTER(info->pid));
 	}
 	*family = (struct family){
-		.name = has_one_name || kinship_site(hottest) ? g_strdup(commonest_name(kin))
-							      : kinship_pattern(hottest->info.name),
-		.members = g_ptr_array_ref(kin->locks),
+		.name = has_one_name || keys_caller_in_name(hottest)
+				? g_strdup(commonest_name(cluster))
+				: keys_pattern(hottest->info.name),
+		.members = g_ptr_array_ref(cluster->locks),
 		.process_count = g_hash_table_size(pids),
-		.wait_ns = kin->wait_ns,
-		.hottest_ns = kin->hottest_ns,
+		.wait_ns = cluster->wait_ns,
+		.hottest_ns = cluster->hottest_ns,
 	};
 	return family;
 }
@@ -110,64 +113,48 @@ static int largest_first(const void *left, const void *right)
 	return order ? order : strcmp(member_at(a, 0)->info.key, member_at(b, 0)->info.key);
 }
 
-/* Its key is made of what lasts while members come and go, so that `top` can follow it. */
-static struct lock *add_whole(struct profile *into, const struct family *family, GHashTable *keys)
+/*
+ * The key of the merged lock is made of what lasts while members come and go, so that `top` can
+ * follow it. `stems` counts the families so far that have each name.
+ */
+static void merge_family(struct report *report, struct regrouping *regrouping,
+			 struct family *family, GHashTable *stems)
 {
 	struct lock_info info = member_at(family, 0)->info;
 	char *stem = g_strdup_printf("%d:%s:%s", info.layer, info.type, family->name);
-	guint namesakes = GPOINTER_TO_UINT(g_hash_table_lookup(keys, stem));
-	g_autofree char *key = g_strdup_printf("family:%u:%s", namesakes, stem);
+	guint namesakes = (guint)sums_add(stems, stem, 1) - 1;
+	g_autofree char *key = g_strdup_printf("family:%u:%d:%s:%s", namesakes, info.layer,
+					       info.type, family->name);
 
-	g_hash_table_insert(keys, stem, GUINT_TO_POINTER(namesakes + 1));
 	info.key = key;
 	info.name = family->name;
 	info.address = 0;
 	info.pid = family->process_count > 1 ? 0 : info.pid;
-	return profile_lock(into, &info);
+	for (guint i = 0; i < family->members->len; i++)
+		g_hash_table_insert(report->family_by_lock,
+				    regroup_assign(regrouping, member_at(family, i), &info),
+				    family);
 }
 
-static void merge(struct report *report)
+struct profile *families_merge(struct report *report)
 {
-	const struct profile *from = report->profile;
-	struct profile *into = profile_create(from->mode);
-	g_autoptr(copier_t) copier = copier_create(into);
-	g_autoptr(GHashTable) keys = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	g_autofree struct lock **wholes = g_new(struct lock *, report->families->len);
+	struct regrouping regrouping = regroup_start(report->profile);
+	g_autoptr(GHashTable) stems = sums_by_text();
 
-	for (guint i = 0; i < report->families->len; i++) {
-		struct family *family = report->families->pdata[i];
-
-		wholes[i] = add_whole(into, family, keys);
-		g_hash_table_insert(report->family_by_lock, wholes[i], family);
-		for (guint m = 0; m < family->members->len; m++)
-			copier_redirect(copier, member_at(family, m), wholes[i]);
-	}
-	for (guint i = 0; i < from->locks->len; i++) {
-		const struct lock *lock = from->locks->pdata[i];
-		const struct family *family = g_hash_table_lookup(report->family_by_lock, lock);
-		struct lock *copy = family ? wholes[family->id - 1] : copier_lock(copier, lock);
-
-		copier_add_rows(copier, copy, lock);
-		if (report_is_context(report, lock))
-			g_hash_table_add(report->selection.context, copy);
-	}
-	for (guint i = 0; i < from->times->len; i++)
-		copier_add_time(copier, from->times->pdata[i]);
-	copier_add_long_waits(copier, from);
-	copier_add_summary(copier, from);
-	g_ptr_array_add(report->copies, into);
-	report->profile = into;
+	for (guint i = 0; i < report->families->len; i++)
+		merge_family(report, &regrouping, report->families->pdata[i], stems);
+	return regroup_finish(&regrouping);
 }
 
 void families_find(struct report *report)
 {
 	g_autoptr(GPtrArray) candidates = find_candidates(report);
-	g_autoptr(GPtrArray) all = kinship_find(candidates);
+	g_autoptr(GPtrArray) all = clusters_find(candidates);
 
 	report->families = g_ptr_array_new_with_free_func(family_destroy);
 	report->family_by_lock = g_hash_table_new(NULL, NULL);
 	for (guint i = 0; i < all->len; i++)
-		if (((const struct kin *)all->pdata[i])->locks->len > 1)
+		if (((const struct cluster *)all->pdata[i])->locks->len > 1)
 			g_ptr_array_add(report->families, family_create(all->pdata[i]));
 	g_ptr_array_sort(report->families, largest_first);
 	for (guint i = 0; i < report->families->len; i++) {
@@ -178,8 +165,6 @@ void families_find(struct report *report)
 			g_hash_table_insert(report->family_by_lock, family->members->pdata[m],
 					    family);
 	}
-	if (report->families->len && report->view.merges_families && report->view.by != BY_LOCK)
-		merge(report);
 }
 
 char *families_label(const struct report_lock *entry)

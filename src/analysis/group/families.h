@@ -1,13 +1,12 @@
-/* Families: two or more ranked locks that play one part (see kinship.h). */
+/* Families: two or more ranked locks that play one part (see group/clusters.h). */
 #pragma once
 
 #include "analysis/results.h"
 
-/*
- * Fills in report->families, from report->profile. If the view merges them, that profile is then
- * replaced by one in which each family is a single lock.
- */
+/* Fills in report->families from report->profile. Locks that are in a hang join no family. */
 void families_find(struct report *report);
+/* Returns a copy of report->profile, for the caller to own, in which each family is one lock. */
+struct profile *families_merge(struct report *report);
 
 /* The name, and for a whole family "(64 locks, hottest 4%)". To be freed; still untrusted. */
 char *families_label(const struct report_lock *entry);

@@ -2,25 +2,26 @@
 
 #include <string.h>
 
-#include "analysis/group/kinship.h"
-#include "profile/copy.h"
+#include "analysis/group/clusters.h"
+#include "analysis/group/keys.h"
+#include "analysis/group/regroup.h"
 #include "profile/names.h"
 
 /*
  * `users` says who has a use for a name, or for a function under a name. Its values are the one
- * struct kin that has, or NULL if several have.
+ * struct cluster that has, or NULL if several have.
  */
-static void note_use(GHashTable *users, char *key, const struct kin *kin)
+static void note_use(GHashTable *users, char *key, const struct cluster *cluster)
 {
 	void *user;
-	bool is_shared = g_hash_table_lookup_extended(users, key, NULL, &user) && user != kin;
+	bool is_shared = g_hash_table_lookup_extended(users, key, NULL, &user) && user != cluster;
 
-	g_hash_table_insert(users, key, is_shared ? NULL : (void *)kin);
+	g_hash_table_insert(users, key, is_shared ? NULL : (void *)cluster);
 }
 
-static const struct lock *hottest_of(const struct kin *kin)
+static const struct lock *hottest_of(const struct cluster *cluster)
 {
-	return kin->locks->pdata[0];
+	return cluster->locks->pdata[0];
 }
 
 static bool is_call(const struct frame *frame)
@@ -29,19 +30,19 @@ static bool is_call(const struct frame *frame)
 	       g_strcmp0(frame->function, FRAME_TRUNCATED);
 }
 
-static char *call_key(const struct kin *kin, const struct frame *frame)
+static char *call_key(const struct cluster *cluster, const struct frame *frame)
 {
 	g_autofree char *function = name_of_frame(frame, false);
 
-	return g_strconcat(hottest_of(kin)->info.name, "\n", function, NULL);
+	return g_strconcat(hottest_of(cluster)->info.name, "\n", function, NULL);
 }
 
-static void note_calls(GHashTable *users, const struct kin *kin)
+static void note_calls(GHashTable *users, const struct cluster *cluster)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
-	for (guint l = 0; l < kin->locks->len; l++) {
-		const GPtrArray *waits = ((const struct lock *)kin->locks->pdata[l])->waits;
+	for (guint l = 0; l < cluster->locks->len; l++) {
+		const GPtrArray *waits = ((const struct lock *)cluster->locks->pdata[l])->waits;
 
 		for (guint w = 0; w < waits->len; w++) {
 			const struct stack *stack =
@@ -50,38 +51,39 @@ static void note_calls(GHashTable *users, const struct kin *kin)
 			for (uint32_t i = 0; i < stack->depth; i++)
 				if (is_call(stack->frames[i]) &&
 				    g_hash_table_add(seen, (void *)stack->frames[i]))
-					note_use(users, call_key(kin, stack->frames[i]), kin);
+					note_use(users, call_key(cluster, stack->frames[i]),
+						 cluster);
 		}
 	}
 }
 
 /* The first function on its busiest path that none of its namesakes is waited for under. */
-static char *own_caller(GHashTable *users, const struct kin *kin)
+static char *own_caller(GHashTable *users, const struct cluster *cluster)
 {
-	for (uint32_t i = 0; i < kin->busiest->depth; i++) {
-		const struct frame *frame = kin->busiest->frames[i];
-		g_autofree char *key = call_key(kin, frame);
+	for (uint32_t i = 0; i < cluster->busiest->depth; i++) {
+		const struct frame *frame = cluster->busiest->frames[i];
+		g_autofree char *key = call_key(cluster, frame);
 
-		if (is_call(frame) && g_hash_table_lookup(users, key) == kin)
+		if (is_call(frame) && g_hash_table_lookup(users, key) == cluster)
 			return name_of_frame(frame, false);
 	}
 	return NULL;
 }
 
-/* A lock keeps the name that it is made with, so the rest of the profile can be merged in later. */
-static void add_renamed(struct profile *into, const struct kin *kin, const char *caller)
+static void rename_cluster(struct regrouping *regrouping, const struct cluster *cluster,
+			   const char *caller)
 {
-	const char *former = hottest_of(kin)->info.name;
+	const char *former = hottest_of(cluster)->info.name;
 	g_autofree char *name = g_strdup_printf(
-		"%.*s%s", (int)(kinship_site(hottest_of(kin)) - former), former, caller);
+		"%.*s%s", (int)(keys_caller_in_name(hottest_of(cluster)) - former), former, caller);
 
-	for (guint i = 0; i < kin->locks->len; i++) {
-		struct lock_info info = ((const struct lock *)kin->locks->pdata[i])->info;
+	for (guint i = 0; i < cluster->locks->len; i++) {
+		struct lock_info info = ((const struct lock *)cluster->locks->pdata[i])->info;
 
 		if (strcmp(info.name, former) != 0)
 			continue;
 		info.name = name;
-		profile_lock(into, &info);
+		regroup_assign(regrouping, cluster->locks->pdata[i], &info);
 	}
 }
 
@@ -92,10 +94,10 @@ static GPtrArray *find_candidates(const struct profile *profile)
 	for (guint i = 0; i < profile->locks->len; i++) {
 		struct lock *lock = profile->locks->pdata[i];
 
-		if (lock->info.layer == LAYER_USER && !lock->info.idle && kinship_site(lock))
+		if (lock->info.layer == LAYER_USER && !lock->info.idle && keys_caller_in_name(lock))
 			g_ptr_array_add(locks, lock);
 	}
-	return kinship_find(locks);
+	return clusters_find(locks);
 }
 
 struct profile *wrappers_rename(const struct profile *profile)
@@ -103,7 +105,7 @@ struct profile *wrappers_rename(const struct profile *profile)
 	g_autoptr(GHashTable) users = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GPtrArray) all = find_candidates(profile);
 	g_autoptr(GPtrArray) namesakes = g_ptr_array_new();
-	struct profile *into = NULL;
+	struct regrouping regrouping = { 0 };
 
 	for (guint i = 0; i < all->len; i++)
 		note_use(users, g_strdup(hottest_of(all->pdata[i])->info.name), all->pdata[i]);
@@ -118,11 +120,9 @@ struct profile *wrappers_rename(const struct profile *profile)
 
 		if (!caller)
 			continue;
-		if (!into)
-			into = profile_create(profile->mode);
-		add_renamed(into, namesakes->pdata[i], caller);
+		if (!regrouping.into)
+			regrouping = regroup_start(profile);
+		rename_cluster(&regrouping, namesakes->pdata[i], caller);
 	}
-	if (into)
-		profile_merge(into, profile);
-	return into;
+	return regrouping.into ? regroup_finish(&regrouping) : NULL;
 }

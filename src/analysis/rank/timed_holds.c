@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "analysis/group/kinship.h"
+#include "analysis/group/keys.h"
 #include "analysis/rank/summary.h"
 #include "profile/names.h"
 
@@ -92,21 +92,6 @@ static struct hold_sum *sum_lock(struct report *report, const struct lock *lock)
 	return sum;
 }
 
-/* "shards[*].lock" for an array's element. A name that is a place stays as it is. */
-static char *common_name(const struct hold_sum *sum)
-{
-	return strchr(sum->name, ' ') ? g_strdup(sum->name) : kinship_pattern(sum->name);
-}
-
-static char *likeness(const struct hold_sum *sum)
-{
-	const struct lock_info *info = &sum->lock->info;
-	g_autofree char *name = common_name(sum);
-
-	return g_strdup_printf("%s\n%s\n%s:%u", info->type, name, info->file ? info->file : "",
-			       info->line);
-}
-
 /* The first of each kind is the most held, and takes in the others. */
 static GPtrArray *merge_alike(GPtrArray *sums)
 {
@@ -115,7 +100,7 @@ static GPtrArray *merge_alike(GPtrArray *sums)
 
 	for (guint i = 0; i < sums->len; i++) {
 		struct hold_sum *sum = sums->pdata[i];
-		g_autofree char *key = likeness(sum);
+		g_autofree char *key = keys_for_holds(sum->lock);
 		struct hold_sum *first = g_hash_table_lookup(firsts, key);
 
 		if (!first) {
@@ -125,7 +110,7 @@ static GPtrArray *merge_alike(GPtrArray *sums)
 		}
 		if (strcmp(first->name, sum->name) != 0) {
 			g_free(first->name);
-			first->name = common_name(sum);
+			first->name = keys_name_for_holds(sum->lock);
 		}
 		first->lock_count++;
 		hold_stats_add(&first->stats, &sum->stats);
@@ -189,7 +174,7 @@ void timed_holds_find(struct report *report)
 	}
 	g_ptr_array_sort(report->holds, most_held_first);
 	g_array_sort(report->open_holds, longest_open_first);
-	if (report->view.merges_families && report->view.by != BY_LOCK)
+	if (view_merges_families(&report->view))
 		report->holds = merge_alike(report->holds);
 }
 

@@ -1,6 +1,6 @@
 #include "output/export/call_graph.h"
 
-#include "analysis/group/callers.h"
+#include "analysis/callers.h"
 #include "profile/names.h"
 
 static void node_destroy(void *data)

@@ -1,8 +1,8 @@
 /* Callgrind's format, for KCachegrind and callgrind_annotate. */
 #include <inttypes.h>
 
-#include "output/export/call_graph.h"
 #include "output/escape.h"
+#include "output/export/call_graph.h"
 #include "output/format.h"
 #include "output/losses.h"
 

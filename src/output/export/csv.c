@@ -1,7 +1,7 @@
 /* One table in CSV (RFC 4180): of groups, of locks or of stacks. What is unknown is empty. */
 #include <inttypes.h>
 
-#include "analysis/group/origin.h"
+#include "analysis/callers.h"
 #include "output/escape.h"
 #include "output/format.h"
 #include "profile/names.h"

@@ -1,12 +1,11 @@
 /* A call graph for Graphviz, drawn as gprof2dot does: the larger the share, the warmer. */
 #include <math.h>
 
-#include "analysis/group/origin.h"
+#include "analysis/callers.h"
 #include "analysis/quantity.h"
-#include "analysis/group/callers.h"
 #include "analysis/rank/timed_holds.h"
-#include "output/export/call_graph.h"
 #include "output/escape.h"
+#include "output/export/call_graph.h"
 #include "output/format.h"
 #include "output/losses.h"
 #include "output/row_sums.h"

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analysis/group/keys.h"
 #include "output/escape.h"
 #include "output/format.h"
 #include "output/samples.h"
@@ -49,7 +50,7 @@ static const char *frame_name(struct folder *folder, const struct frame *frame)
 		return known;
 
 	g_autofree char *name = folder->folding->diff
-					? diff_frame_name(frame)
+					? keys_stable_frame_name(frame)
 					: name_of_frame(frame, !folder->folding->whole_names);
 	GString *text = g_string_new(";");
 

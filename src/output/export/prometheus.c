@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "output/escape.h"
 #include "base/arithmetic.h"
+#include "output/escape.h"
 
 #define LABEL_CHARACTERS 160
 #define SECONDS_FORMAT "%" PRIu64 ".%09" PRIu64

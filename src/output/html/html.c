@@ -2,16 +2,16 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/group/callers.h"
-#include "analysis/group/families.h"
+#include "analysis/callers.h"
 #include "analysis/explain/gain.h"
+#include "analysis/group/families.h"
 #include "analysis/rank/timed_holds.h"
-#include "analysis/trend.h"
 #include "analysis/rank/worst.h"
+#include "analysis/trend.h"
 #include "bpf/abi/bucket.h"
 #include "output/escape.h"
-#include "output/html/flame.h"
 #include "output/format.h"
+#include "output/html/flame.h"
 #include "output/html/html_data.h"
 #include "output/losses.h"
 #include "output/text/text.h"

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/group/callers.h"
+#include "analysis/callers.h"
 #include "output/escape.h"
 #include "output/format.h"
 

@@ -1,7 +1,7 @@
 /* A comparison as text: the totals, then what got worse and what got better, with call sites. */
 #include "analysis/quantity.h"
-#include "output/text/grid.h"
 #include "output/losses.h"
+#include "output/text/grid.h"
 #include "profile/names.h"
 
 /* Unless asked for more: so many call sites, for so many locks in each direction. */

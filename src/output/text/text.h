@@ -1,7 +1,7 @@
 /* The parts of the text report. */
 #pragma once
 
-#include "analysis/group/callers.h"
+#include "analysis/callers.h"
 #include "output/text/page.h"
 
 /* A row with less than one part in so many of the total is noise. */

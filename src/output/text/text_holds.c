@@ -2,8 +2,8 @@
  */
 #include "analysis/quantity.h"
 #include "analysis/rank/timed_holds.h"
-#include "output/text/grid.h"
 #include "output/row_sums.h"
+#include "output/text/grid.h"
 #include "output/text/text.h"
 #include "profile/names.h"
 

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/group/families.h"
 #include "analysis/explain/gain.h"
+#include "analysis/group/families.h"
 #include "output/text/grid.h"
 #include "output/text/text.h"
 #include "profile/names.h"

@@ -1,10 +1,10 @@
-#include "analysis/group/groups.h"
+#include "analysis/rank/groups.h"
 
 #include <string.h>
 
+#include "analysis/callers.h"
 #include "analysis/explain/blame.h"
 #include "analysis/rank/measures.h"
-#include "analysis/group/origin.h"
 #include "profile/names.h"
 
 #define UNKNOWN "[unknown]"

@@ -8,7 +8,7 @@
 #include "profile/profile.h"
 
 /* Locks that play one part. */
-struct kin {
+struct cluster {
 	GPtrArray *locks;	     /* of const struct lock, the most waited for first */
 	const struct stack *busiest; /* where the first of them is most waited for */
 	uint64_t wait_ns;
@@ -16,12 +16,7 @@ struct kin {
 };
 
 /*
- * Sorts locks (const struct lock, all of one profile) into an array of struct kin. A lock that has
- * no waits, or whose name is like no other's, is in none.
+ * Sorts locks (const struct lock, all of one profile) into an array of struct cluster. A lock that
+ * has no waits, or whose name is like no other's, is in none.
  */
-GPtrArray *kinship_find(const GPtrArray *locks);
-
-/* For a lock that is named after a caller, as in "mutex in cache_get", that caller; else NULL. */
-const char *kinship_site(const struct lock *lock);
-/* The name with "[*]" for each index, and without an offset at its end. To be freed. */
-char *kinship_pattern(const char *name);
+GPtrArray *clusters_find(const GPtrArray *locks);

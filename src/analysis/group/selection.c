@@ -1,6 +1,6 @@
-#include "analysis/rank/selection.h"
+#include "analysis/group/selection.h"
 
-#include "analysis/group/origin.h"
+#include "analysis/callers.h"
 #include "base/arithmetic.h"
 #include "profile/copy.h"
 
@@ -217,7 +217,8 @@ static void take_context(struct selector *selector)
 		if (!g_hash_table_add(selector->taken, (void *)lock))
 			continue;
 		copier_add_lock(selector->copier, lock);
-		g_hash_table_add(selector->selection->context, copier_lock(selector->copier, lock));
+		g_hash_table_add(selector->selection->context,
+				 (void *)copier_lock(selector->copier, lock)->info.key);
 		want_blockers(selector, lock);
 	}
 }
@@ -244,7 +245,7 @@ static void warn_of_unmatched(const struct selector *selector)
 struct selection selection_make(const struct profile *profile, const struct filter *filter)
 {
 	struct selection selection = { .profile = profile_create(profile->mode),
-				       .context = g_hash_table_new(NULL, NULL) };
+				       .context = g_hash_table_new(g_str_hash, g_str_equal) };
 	g_autoptr(copier_t) copier = copier_create(selection.profile);
 	g_autoptr(GHashTable) matched = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
@@ -263,10 +264,4 @@ struct selection selection_make(const struct profile *profile, const struct filt
 	take_context(&selector);
 	warn_of_unmatched(&selector);
 	return selection;
-}
-
-void selection_clear(struct selection *selection)
-{
-	g_clear_pointer(&selection->context, g_hash_table_unref);
-	g_clear_pointer(&selection->profile, profile_destroy);
 }

@@ -1,16 +1,16 @@
 /* The part of a profile that passes a filter. */
 #pragma once
 
-#include "analysis/group/filter.h"
+#include "analysis/filter.h"
 
 struct selection {
 	struct profile *profile;
-	/* Its locks that did not pass, but that explain a holder or a deadlock. They are whole. */
+	/* The keys of locks that did not pass, but are kept whole to explain a holder or a
+	 * deadlock. */
 	GHashTable *context;
 	uint64_t dropped_ns; /* of the time, or of the waits that are not idle */
 	uint64_t dropped_idle_ns;
 };
 
+/* The caller owns the result's `profile` and `context`. */
 struct selection selection_make(const struct profile *profile, const struct filter *filter);
-/* One that is all zero may be cleared too. */
-void selection_clear(struct selection *selection);

@@ -1,8 +1,8 @@
-#include "analysis/group/filter.h"
+#include "analysis/filter.h"
 
 #include <string.h>
 
-#include "analysis/group/origin.h"
+#include "analysis/callers.h"
 #include "base/error.h"
 #include "profile/names.h"
 

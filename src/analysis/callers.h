@@ -19,3 +19,11 @@ struct callers callers_of_activity(const struct stack *stack, enum layer layer);
 char *callers_join(const struct callers *callers, uint32_t limit);
 /* The one whose line a reader wants: the first in the program; or NULL. */
 const struct frame *callers_own_frame(const struct callers *callers);
+
+/*
+ * The origin is the one frame that a flat profile charges, or NULL if the stack is unknown. For a
+ * wait or a hold, it is the function that took or released the lock. For time on the CPU it is the
+ * function that ran, and for time off it, the program's function that blocked.
+ */
+const struct frame *origin_of_wait(const struct stack *stack, enum layer layer);
+const struct frame *origin_of_time(const struct stack *stack, bool on_cpu);

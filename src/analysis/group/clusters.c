@@ -1,74 +1,19 @@
-#include "analysis/group/kinship.h"
+#include "analysis/group/clusters.h"
 
 #include <string.h>
 
-#include "analysis/group/callers.h"
+#include "analysis/callers.h"
+#include "analysis/group/keys.h"
 #include "base/arithmetic.h"
-#include "profile/names.h"
-
-#define BEFORE_SITE " in "
-#define BEFORE_OFFSET "+0x"
 
 /* A lock, as a node of a union-find forest. */
 struct member {
 	const struct lock *lock;
 	const struct stack *busiest;
 	uint64_t wait_ns;
-	struct member *parent; /* NULL at a root */
-	struct kin *kin;       /* of a root */
+	struct member *parent;	 /* NULL at a root */
+	struct cluster *cluster; /* of a root */
 };
-
-static bool has_frame(const struct stack *stack, const char *name)
-{
-	for (uint32_t i = 0; i < stack->depth; i++) {
-		const struct frame *frame = stack->frames[i];
-		g_autofree char *offset = frame->function ? NULL : name_of_frame(frame, false);
-
-		if (!g_strcmp0(offset ? offset : frame->function, name))
-			return true;
-	}
-	return false;
-}
-
-/* A file's path may have the same words in it, so the stacks have to bear the name out. */
-const char *kinship_site(const struct lock *lock)
-{
-	const char *in = strstr(lock->info.name, BEFORE_SITE);
-
-	for (guint i = 0; in && i < lock->waits->len; i++)
-		if (has_frame(((const struct wait_row *)lock->waits->pdata[i])->stack,
-			      in + strlen(BEFORE_SITE)))
-			return in + strlen(BEFORE_SITE);
-	return NULL;
-}
-
-char *kinship_pattern(const char *name)
-{
-	GString *pattern = g_string_new(NULL);
-
-	for (const char *at = name; *at && !g_str_has_prefix(at, BEFORE_OFFSET); at++) {
-		size_t digits = *at == '[' ? strspn(at + 1, "0123456789") : 0;
-
-		g_string_append_c(pattern, *at);
-		if (digits && at[1 + digits] == ']') {
-			g_string_append_c(pattern, '*');
-			at += digits;
-		}
-	}
-	return g_string_free(pattern, false);
-}
-
-/* Equal for locks that may be kin. Shards differ in their busiest callers, so those do not count.
- */
-static char *likeness(const struct lock *lock)
-{
-	const struct lock_info *info = &lock->info;
-	const char *site = kinship_site(lock);
-	g_autofree char *stem =
-		site ? g_strndup(info->name, site - info->name) : kinship_pattern(info->name);
-
-	return g_strdup_printf("%d %d %s %s", info->layer, info->idle, info->type, stem);
-}
 
 /* The program's calls that led to a wait. NULL if so few are known that they may be a wrapper's. */
 static GBytes *path_of(const struct stack *stack)
@@ -171,7 +116,7 @@ static int hottest_first(const void *left, const void *right)
 	return order ? order : strcmp(a->lock->info.key, b->lock->info.key);
 }
 
-static void add_kin(GPtrArray *all, GPtrArray *alike)
+static void add_clusters(GPtrArray *all, GPtrArray *alike)
 {
 	for (guint i = 0; i < alike->len; i++)
 		weigh(alike->pdata[i]);
@@ -181,32 +126,32 @@ static void add_kin(GPtrArray *all, GPtrArray *alike)
 	for (guint i = 0; i < alike->len; i++) {
 		struct member *member = alike->pdata[i], *root = root_of(member);
 
-		if (!root->kin) {
-			root->kin = g_new(struct kin, 1);
-			*root->kin = (struct kin){ .locks = g_ptr_array_new(),
-						   .busiest = member->busiest,
-						   .hottest_ns = member->wait_ns };
-			g_ptr_array_add(all, root->kin);
+		if (!root->cluster) {
+			root->cluster = g_new(struct cluster, 1);
+			*root->cluster = (struct cluster){ .locks = g_ptr_array_new(),
+							   .busiest = member->busiest,
+							   .hottest_ns = member->wait_ns };
+			g_ptr_array_add(all, root->cluster);
 		}
-		g_ptr_array_add(root->kin->locks, (void *)member->lock);
-		root->kin->wait_ns += member->wait_ns;
+		g_ptr_array_add(root->cluster->locks, (void *)member->lock);
+		root->cluster->wait_ns += member->wait_ns;
 	}
 }
 
-static void kin_destroy(void *data)
+static void cluster_destroy(void *data)
 {
-	struct kin *kin = data;
+	struct cluster *cluster = data;
 
-	g_ptr_array_unref(kin->locks);
-	g_free(kin);
+	g_ptr_array_unref(cluster->locks);
+	g_free(cluster);
 }
 
-GPtrArray *kinship_find(const GPtrArray *locks)
+GPtrArray *clusters_find(const GPtrArray *locks)
 {
 	g_autofree struct member *members = g_new0(struct member, locks->len);
 	g_autoptr(GHashTable) by_likeness = g_hash_table_new_full(
 		g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
-	GPtrArray *all = g_ptr_array_new_with_free_func(kin_destroy);
+	GPtrArray *all = g_ptr_array_new_with_free_func(cluster_destroy);
 	GHashTableIter iterator;
 	GPtrArray *alike;
 
@@ -215,7 +160,7 @@ GPtrArray *kinship_find(const GPtrArray *locks)
 		if (!members[i].lock->waits->len)
 			continue;
 
-		g_autofree char *key = likeness(members[i].lock);
+		g_autofree char *key = keys_for_cluster(members[i].lock);
 
 		alike = g_hash_table_lookup(by_likeness, key);
 		if (!alike) {
@@ -227,6 +172,6 @@ GPtrArray *kinship_find(const GPtrArray *locks)
 	g_hash_table_iter_init(&iterator, by_likeness);
 	while (g_hash_table_iter_next(&iterator, NULL, (void **)&alike))
 		if (alike->len > 1)
-			add_kin(all, alike);
+			add_clusters(all, alike);
 	return all;
 }

@@ -1,4 +1,4 @@
-#include "analysis/group/callers.h"
+#include "analysis/callers.h"
 
 #include "profile/names.h"
 
@@ -126,4 +126,19 @@ const struct frame *callers_own_frame(const struct callers *callers)
 		if (!callers->frames[i]->plumbing && callers->frames[i]->kind != FRAME_KERNEL)
 			return callers->frames[i];
 	return NULL;
+}
+
+static const struct frame *known(const struct frame *frame)
+{
+	return frame && g_strcmp0(frame->function, FRAME_TRUNCATED) ? frame : NULL;
+}
+
+const struct frame *origin_of_wait(const struct stack *stack, enum layer layer)
+{
+	return known(callers_of_lock(stack, layer).frames[0]);
+}
+
+const struct frame *origin_of_time(const struct stack *stack, bool on_cpu)
+{
+	return on_cpu && stack->depth ? known(stack->frames[0]) : origin_of_wait(stack, LAYER_USER);
 }
