@@ -8,30 +8,14 @@
 /* More would split a site whenever the compiler inlines differently further out. */
 #define SITE_DEPTH 2
 
-/* A change while it is added up: its times are not yet per second. */
-struct sum {
-	struct change *change;
-	GHashTable *waiters; /* of struct change, by name */
-	GHashTable *holders;
-};
-
 static void change_destroy(void *data)
 {
 	struct change *change = data;
 
 	g_free(change->name);
-	g_clear_pointer(&change->waiters, g_ptr_array_unref);
-	g_clear_pointer(&change->holders, g_ptr_array_unref);
+	g_ptr_array_unref(change->waiters);
+	g_ptr_array_unref(change->holders);
 	g_free(change);
-}
-
-static void sum_destroy(void *data)
-{
-	struct sum *sum = data;
-
-	g_hash_table_unref(sum->waiters);
-	g_hash_table_unref(sum->holders);
-	g_free(sum);
 }
 
 static char *site_name(struct callers callers)
@@ -46,50 +30,56 @@ static char *site_name(struct callers callers)
 	return g_string_free(text, false);
 }
 
-static struct change *find_site(GHashTable *by_name, GPtrArray *list, const char *name)
+/* One index serves all lists of changes, so a key in it begins with its list's address. */
+static char *key_in(const GPtrArray *list, const char *key)
 {
-	struct change *site = g_hash_table_lookup(by_name, name);
-
-	if (!site) {
-		site = g_new0(struct change, 1);
-		site->name = g_strdup(name);
-		g_hash_table_insert(by_name, site->name, site);
-		g_ptr_array_add(list, site);
-	}
-	return site;
+	return g_strdup_printf("%p %s", (const void *)list, key);
 }
 
-static struct sum *find_sum(GPtrArray *changes, GHashTable *sums, const char *key, const char *name)
+static struct change *look_up(const struct diff *diff, GHashTable *index, const char *key)
 {
-	struct sum *sum = g_hash_table_lookup(sums, key);
+	g_autofree char *list_key = key_in(diff->changes, key);
 
-	if (sum)
-		return sum;
-	sum = g_new(struct sum, 1);
-	*sum = (struct sum){ g_new0(struct change, 1), g_hash_table_new(g_str_hash, g_str_equal),
-			     g_hash_table_new(g_str_hash, g_str_equal) };
-	sum->change->name = g_strdup(name);
-	sum->change->waiters = g_ptr_array_new_with_free_func(change_destroy);
-	sum->change->holders = g_ptr_array_new_with_free_func(change_destroy);
-	g_hash_table_insert(sums, g_strdup(key), sum);
-	g_ptr_array_add(changes, sum->change);
-	return sum;
+	return g_hash_table_lookup(index, list_key);
 }
 
-static void add_sites(GHashTable *by_name, GPtrArray *list, enum side side, const GArray *sites,
+/* Finds the change of `list` that has this key, or starts one. A change that is new gets `name`. */
+static struct change *find_change(GHashTable *index, GPtrArray *list, const char *key,
+				  const char *name)
+{
+	g_autofree char *list_key = key_in(list, key);
+	struct change *change = g_hash_table_lookup(index, list_key);
+
+	if (change)
+		return change;
+	change = g_new0(struct change, 1);
+	change->name = g_strdup(name);
+	change->waiters = g_ptr_array_new_with_free_func(change_destroy);
+	change->holders = g_ptr_array_new_with_free_func(change_destroy);
+	g_hash_table_insert(index, g_steal_pointer(&list_key), change);
+	g_ptr_array_add(list, change);
+	return change;
+}
+
+static void add_site(GHashTable *index, GPtrArray *list, enum side side, struct callers callers,
+		     uint64_t time_ns)
+{
+	g_autofree char *name = site_name(callers);
+
+	find_change(index, list, name, name)->ns_per_s[side] += time_ns;
+}
+
+static void add_sites(GHashTable *index, GPtrArray *list, enum side side, const GArray *sites,
 		      enum layer layer)
 {
-	for (guint i = 0; i < sites->len; i++) {
-		const struct site *site = site_at(sites, i);
-		g_autofree char *name = site_name(callers_of_lock(site->stack, layer));
-
-		find_site(by_name, list, name)->ns_per_s[side] += site->time_ns;
-	}
+	for (guint i = 0; i < sites->len; i++)
+		add_site(index, list, side, callers_of_lock(site_at(sites, i)->stack, layer),
+			 site_at(sites, i)->time_ns);
 }
 
-static void add_lock(struct sum *sum, enum side side, const struct report_lock *entry)
+static void add_lock(GHashTable *index, struct change *change, enum side side,
+		     const struct report_lock *entry)
 {
-	struct change *change = sum->change;
 	g_autofree char *name = keys_stable_lock_name(entry->lock);
 
 	if (strcmp(name, change->name) != 0 && !strstr(name, BEFORE_SITE)) {
@@ -101,8 +91,8 @@ static void add_lock(struct sum *sum, enum side side, const struct report_lock *
 	change->estimated |= entry->estimated;
 	change->inferred |= entry->lock->info.inferred;
 	change->ns_per_s[side] += entry->stats.wait_ns;
-	add_sites(sum->waiters, change->waiters, side, entry->waiters, change->lock->layer);
-	add_sites(sum->holders, change->holders, side, entry->holders, change->lock->layer);
+	add_sites(index, change->waiters, side, entry->waiters, change->lock->layer);
+	add_sites(index, change->holders, side, entry->holders, change->lock->layer);
 }
 
 /* A waiter of a lock that is named after a caller; NULL for any other lock. */
@@ -124,7 +114,7 @@ static char *alias_key(const struct report_lock *entry, guint waiter)
  * A lock's busiest caller may be another in each run, and with it the lock's name. So the locks
  * whose names are gone afterwards can also be found by any of their callers.
  */
-static GHashTable *find_aliases(const struct diff *diff, GHashTable *sums)
+static GHashTable *find_aliases(const struct diff *diff, GHashTable *index)
 {
 	GHashTable *aliases = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GHashTable) staying =
@@ -144,39 +134,39 @@ static GHashTable *find_aliases(const struct diff *diff, GHashTable *sums)
 		if (g_hash_table_contains(staying, key))
 			continue;
 		for (guint w = 0; (alias = alias_key(entry, w)); w++)
-			g_hash_table_insert(aliases, alias, g_hash_table_lookup(sums, key));
+			g_hash_table_insert(aliases, alias, look_up(diff, index, key));
 	}
 	return aliases;
 }
 
-static struct sum *find_by_alias(GHashTable *aliases, const struct report_lock *entry)
+static struct change *find_by_alias(GHashTable *aliases, const struct report_lock *entry)
 {
 	for (guint w = 0;; w++) {
 		g_autofree char *alias = alias_key(entry, w);
-		struct sum *sum = alias ? g_hash_table_lookup(aliases, alias) : NULL;
+		struct change *change = alias ? g_hash_table_lookup(aliases, alias) : NULL;
 
-		if (sum || !alias)
-			return sum;
+		if (change || !alias)
+			return change;
 	}
 }
 
-static void add_locks(struct diff *diff, GHashTable *sums, enum side side)
+static void add_locks(struct diff *diff, GHashTable *index, enum side side)
 {
-	g_autoptr(GHashTable) aliases = side == AFTER ? find_aliases(diff, sums) : NULL;
+	g_autoptr(GHashTable) aliases = side == AFTER ? find_aliases(diff, index) : NULL;
 	const GPtrArray *entries = diff->reports[side]->locks;
 
 	for (guint i = 0; i < entries->len; i++) {
 		const struct report_lock *entry = entries->pdata[i];
 		g_autofree char *key = keys_across_runs(entry->lock),
 				*name = keys_stable_lock_name(entry->lock);
-		struct sum *sum = g_hash_table_lookup(sums, key);
+		struct change *change = look_up(diff, index, key);
 
-		if (!sum && aliases)
-			sum = find_by_alias(aliases, entry);
-		if (!sum)
-			sum = find_sum(diff->changes, sums, key, name);
-		add_lock(sum, side, entry);
-		g_hash_table_insert(diff->by_lock, (void *)entry->lock, sum->change);
+		if (!change && aliases)
+			change = find_by_alias(aliases, entry);
+		if (!change)
+			change = find_change(index, diff->changes, key, name);
+		add_lock(index, change, side, entry);
+		g_hash_table_insert(diff->by_lock, (void *)entry->lock, change);
 	}
 }
 
@@ -187,43 +177,41 @@ const char *diff_lock_name(const struct diff *diff, const struct lock *lock)
 	return change->name;
 }
 
-static void add_times(struct diff *diff, GHashTable *sums, enum side side)
+static void add_times(struct diff *diff, GHashTable *index, enum side side)
 {
 	const GArray *rows = diff->reports[side]->times;
 
 	for (guint i = 0; i < rows->len; i++) {
 		const struct time_row *row = &g_array_index(rows, struct time_row, i);
-		struct sum *sum = find_sum(diff->changes, sums, row->reason, row->reason);
-		g_autofree char *name = site_name(callers_of_activity(row->stack, LAYER_USER));
+		struct change *change = find_change(index, diff->changes, row->reason, row->reason);
 
-		sum->change->ns_per_s[side] += row->time_ns;
-		find_site(sum->waiters, sum->change->waiters, name)->ns_per_s[side] += row->time_ns;
+		change->ns_per_s[side] += row->time_ns;
+		add_site(index, change->waiters, side, callers_of_activity(row->stack, LAYER_USER),
+			 row->time_ns);
 	}
 }
 
-static void add_holds(struct diff *diff, GHashTable *sums, enum side side)
+static void add_holds(struct diff *diff, GHashTable *index, enum side side)
 {
 	const GPtrArray *holds = diff->reports[side]->holds;
 
 	for (guint i = 0; i < holds->len; i++) {
 		const struct hold_sum *held = holds->pdata[i];
-		g_autofree char *lock = keys_across_runs(held->lock),
-				*key = g_strconcat("held ", lock, NULL);
+		g_autofree char *key = keys_across_runs(held->lock);
 		g_autofree char *name = held->lock_count > 1 ? g_strdup(held->name)
 							     : keys_stable_lock_name(held->lock);
-		struct sum *sum = find_sum(diff->holds, sums, key, name);
+		struct change *change = find_change(index, diff->holds, key, name);
 
-		sum->change->lock = &held->lock->info;
-		sum->change->lock_count[side] += held->lock_count;
-		sum->change->ns_per_s[side] += held->stats.total_ns;
+		change->lock = &held->lock->info;
+		change->lock_count[side] += held->lock_count;
+		change->ns_per_s[side] += held->stats.total_ns;
 		for (guint s = 0; s < held->sites->len; s++) {
 			const struct hold_site *site =
 				&g_array_index(held->sites, struct hold_site, s);
-			g_autofree char *place =
-				site_name(callers_of_lock(site->stack, held->lock->info.layer));
 
-			find_site(sum->holders, sum->change->holders, place)->ns_per_s[side] +=
-				site->total_ns;
+			add_site(index, change->holders, side,
+				 callers_of_lock(site->stack, held->lock->info.layer),
+				 site->total_ns);
 		}
 	}
 }
@@ -241,6 +229,7 @@ static int compare_changes(const void *left, const void *right)
 	return order ? order : strcmp(a->name, b->name);
 }
 
+/* Turns the sums into rates, and sorts the changes and their call sites. */
 static void rank(const struct diff *diff, GPtrArray *changes)
 {
 	for (guint i = 0; i < changes->len; i++) {
@@ -248,17 +237,10 @@ static void rank(const struct diff *diff, GPtrArray *changes)
 
 		for (int side = 0; side < SIDE_COUNT; side++)
 			change->ns_per_s[side] = diff_rate(diff, side, change->ns_per_s[side]);
+		rank(diff, change->waiters);
+		rank(diff, change->holders);
 	}
 	g_ptr_array_sort(changes, compare_changes);
-}
-
-static void rank_with_sites(const struct diff *diff, GPtrArray *changes)
-{
-	rank(diff, changes);
-	for (guint i = 0; i < changes->len; i++) {
-		rank(diff, ((struct change *)changes->pdata[i])->waiters);
-		rank(diff, ((struct change *)changes->pdata[i])->holders);
-	}
 }
 
 /* What makes the comparison unfair. */
@@ -305,8 +287,7 @@ static void add_warnings(struct diff *diff)
 struct diff *diff_create(const struct profile *before, const struct profile *after,
 			 const struct view_options *view)
 {
-	g_autoptr(GHashTable) sums =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, sum_destroy);
+	g_autoptr(GHashTable) index = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	struct diff *diff = g_new0(struct diff, 1);
 	struct view_options whole = *view;
 
@@ -324,14 +305,14 @@ struct diff *diff_create(const struct profile *before, const struct profile *aft
 	for (int side = 0; side < SIDE_COUNT; side++) {
 		diff->ns_per_s[side] = diff_rate(diff, side, report_total_ns(diff->reports[side]));
 		if (mode_shows_locks(before->mode))
-			add_locks(diff, sums, side);
+			add_locks(diff, index, side);
 		else
-			add_times(diff, sums, side);
+			add_times(diff, index, side);
 		if (before->has_holds && after->has_holds)
-			add_holds(diff, sums, side);
+			add_holds(diff, index, side);
 	}
-	rank_with_sites(diff, diff->changes);
-	rank_with_sites(diff, diff->holds);
+	rank(diff, diff->changes);
+	rank(diff, diff->holds);
 	add_warnings(diff);
 	return diff;
 }

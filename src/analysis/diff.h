@@ -28,9 +28,9 @@ struct diff {
 	struct report *reports[SIDE_COUNT]; /* filtered, and not cut: they have every stack */
 	uint64_t ns_per_s[SIDE_COUNT];	    /* in all */
 	GPtrArray *changes;		    /* of struct change, the largest change first */
-	GPtrArray
-		*holds; /* the same for the time that locks are held; empty unless both timed it */
-	uint32_t top;	/* how many to list; 0: all */
+	/* The same for the time that locks are held. It is empty unless both sides timed that. */
+	GPtrArray *holds;
+	uint32_t top;	     /* how many to list; 0: all */
 	GPtrArray *warnings; /* of char * */
 	GHashTable *by_lock; /* private */
 };

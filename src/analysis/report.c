@@ -126,8 +126,7 @@ static uint32_t rank(struct report *report, GPtrArray *entries, uint32_t first_i
 	g_ptr_array_sort_with_data(entries, compare_entries, &report->view.sort);
 	for (guint i = 0; i < count; i++)
 		((struct report_lock *)entries->pdata[i])->id = first_id + i;
-	if (report->view.top && count > report->view.top)
-		g_ptr_array_set_size(entries, report->view.top);
+	g_ptr_array_set_size(entries, (int)view_count_listed(&report->view, count));
 	return count;
 }
 

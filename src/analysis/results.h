@@ -152,7 +152,6 @@ struct idle_place {
 };
 
 struct report_lock;
-struct thread_sums;
 
 /* The rows of all threads that have one stack: a waiter, a holder, or what holders did. */
 struct site {
@@ -269,7 +268,7 @@ struct report {
 
 	/* These two are of all locks, whatever the filter leaves out. */
 	struct thread_time thread_time;
-	struct thread_sums *thread_sums;
+	GHashTable *thread_sums; /* see explain/thread_time.h */
 
 	struct verdict verdict;
 	GPtrArray *worst_waits; /* of const struct long_wait, the longest first */

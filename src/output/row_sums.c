@@ -24,7 +24,8 @@ void row_sums_add(struct row_sums *sums, const char *key, const void *item, uint
 	if (!row) {
 		row = g_new0(struct row_sum, 1);
 		row->first = item;
-		g_hash_table_insert(sums->by_key, g_strdup(key), row);
+		row->key = g_strdup(key);
+		g_hash_table_insert(sums->by_key, (char *)row->key, row);
 		g_ptr_array_add(sums->rows, row);
 	}
 	row->time_ns += time_ns;

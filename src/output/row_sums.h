@@ -10,6 +10,7 @@ struct row_sums {
 };
 
 struct row_sum {
+	const char *key;
 	const void *first; /* the first item added, which stands for all */
 	uint64_t time_ns;
 	uint64_t count;

@@ -54,12 +54,6 @@ static void fit_to_screen(struct page *page, const struct canvas *canvas)
 	page->clip = true;
 }
 
-static void put_line(struct page *page, enum style style, const char *text)
-{
-	page_wrap(page, style, 0, "%s", text);
-	page_end_line(page);
-}
-
 static void put_title(struct page *page, const struct canvas *canvas)
 {
 	const struct view *view = canvas->view;
@@ -114,10 +108,8 @@ static void put_verdict(struct page *page, const struct report *report)
 		*space = 0;
 		rest = text + (space - first) + 1;
 	}
-	page_put(page, STYLE_STRONG, "%s", first);
-	page_end_line(page);
-	page_put(page, STYLE_STRONG, "%s", rest);
-	page_end_line(page);
+	page_line(page, STYLE_STRONG, 0, "%s", first);
+	page_line(page, STYLE_STRONG, 0, "%s", rest);
 }
 
 static void paint_head(struct page *page, const struct canvas *canvas)
@@ -146,13 +138,14 @@ static void paint_rows(struct page *page, const struct canvas *canvas)
 	for (int row = view->first_row; row < end; row++)
 		ranking_put_lock(page, &canvas->ranking, view->rows->pdata[row]);
 	if (!view->report)
-		put_line(page, STYLE_FAINT, "Tracing...");
+		page_paragraph(page, STYLE_FAINT, 0, "Tracing...");
 	else if (!view->report->locks->len)
-		put_line(page, STYLE_FAINT,
-			 view->report->idle_count ? "No lock contention. i shows the idle waits."
-						  : "No lock contention.");
+		page_paragraph(page, STYLE_FAINT, 0, "%s",
+			       view->report->idle_count
+				       ? "No lock contention. i shows the idle waits."
+				       : "No lock contention.");
 	else if (!view->rows->len)
-		put_line(page, STYLE_FAINT, "No lock matches the filter. Esc clears it.");
+		page_paragraph(page, STYLE_FAINT, 0, "No lock matches the filter. Esc clears it.");
 }
 
 static void paint_preview(struct page *page, const struct canvas *canvas)
@@ -166,10 +159,11 @@ static void paint_lock(struct page *page, const struct canvas *canvas)
 	const struct report_lock *entry = view_chosen(canvas->view);
 
 	if (!entry) {
-		put_line(page, STYLE_FAINT,
-			 canvas->view->totals
-				 ? "Nothing has waited for this lock."
-				 : "Nothing has waited for this lock lately. t shows the total.");
+		page_paragraph(
+			page, STYLE_FAINT, 0, "%s",
+			canvas->view->totals
+				? "Nothing has waited for this lock."
+				: "Nothing has waited for this lock lately. t shows the total.");
 		return;
 	}
 	if (entry->deadlock) {
@@ -185,9 +179,7 @@ static void paint_lock(struct page *page, const struct canvas *canvas)
 	g_autofree char *trend = ranking_trend(&canvas->ranking, entry, width);
 
 	page_put(page, STYLE_PLAIN, "  trend");
-	page_tab(page, TREND_COLUMN);
-	page_put(page, STYLE_FINDING, "%s", g_strchug(trend));
-	page_end_line(page);
+	page_line(page, STYLE_FINDING, TREND_COLUMN, "%s", g_strchug(trend));
 }
 
 static void paint_worst(struct page *page, const struct canvas *canvas)
@@ -197,9 +189,10 @@ static void paint_worst(struct page *page, const struct canvas *canvas)
 	if (report && report->worst_waits->len)
 		text_worst(page, report);
 	else
-		put_line(page, STYLE_FAINT,
-			 canvas->view->totals ? "No wait was long."
-					      : "No wait was long lately. t shows the total.");
+		page_paragraph(page, STYLE_FAINT, 0, "%s",
+			       canvas->view->totals
+				       ? "No wait was long."
+				       : "No wait was long lately. t shows the total.");
 }
 
 static void paint_help(struct page *page, const struct canvas *canvas)
@@ -229,11 +222,11 @@ static void paint_help(struct page *page, const struct canvas *canvas)
 	const struct snapshot *snapshot = canvas->view->snapshot;
 
 	for (guint i = 0; snapshot && i < snapshot->total->warnings->len; i++)
-		put_line(page, STYLE_FINDING, warning_at(snapshot->total->warnings, i)->text);
+		page_paragraph(page, STYLE_FINDING, 0, "%s",
+			       warning_at(snapshot->total->warnings, i)->text);
 	for (size_t i = 0; i < G_N_ELEMENTS(entries); i++) {
 		page_put(page, STYLE_STRONG, "  %s", entries[i][0]);
-		page_wrap(page, STYLE_PLAIN, HELP_COLUMN, "%s", entries[i][1]);
-		page_end_line(page);
+		page_paragraph(page, STYLE_PLAIN, HELP_COLUMN, "%s", entries[i][1]);
 	}
 }
 

@@ -27,21 +27,18 @@ static void write_table(FILE *out, const struct report *report,
 	put_title(&page, slice);
 	ranking_put_totals(&page, &ranking);
 	if (children) {
-		page_put(&page, STYLE_FINDING, "%s", children);
-		page_end_line(&page);
+		page_line(&page, STYLE_FINDING, 0, "%s", children);
 	}
 	if (report->locks->len)
 		ranking_put_headings(&page, &ranking);
 	for (guint i = 0; i < report->locks->len; i++)
 		ranking_put_lock(&page, &ranking, report->locks->pdata[i]);
-	page_wrap(&page, STYLE_STRONG, 0, "%s", report->verdict.text);
-	page_end_line(&page);
+	page_paragraph(&page, STYLE_STRONG, 0, "%s", report->verdict.text);
 	if (report->worst_waits->len)
 		text_worst(&page, report);
 	text_hangs(&page, report);
 	if (losses) {
-		page_put(&page, STYLE_FINDING, "%s", losses);
-		page_end_line(&page);
+		page_line(&page, STYLE_FINDING, 0, "%s", losses);
 	}
 	page_end_line(&page);
 }

@@ -67,7 +67,7 @@ static char *family_name(const struct report_lock *entry)
 	return keys_array_name(name);
 }
 
-static void add_lock(GHashTable *gains, const struct report_lock *entry, bool by_family)
+static void add_lock(GHashTable *increments, const struct report_lock *entry, bool by_family)
 {
 	const struct lock *lock = entry->lock;
 	g_autofree char *name = by_family ? family_name(entry) : name_of_lock(lock);
@@ -86,12 +86,13 @@ static void add_lock(GHashTable *gains, const struct report_lock *entry, bool by
 		prometheus_label(g_string_truncate(labels, common_length), "process",
 				 process ? process : "");
 
-		struct lock_series *gain = find_or_add(gains, labels->str, lock->info.layer);
+		struct lock_series *increment =
+			find_or_add(increments, labels->str, lock->info.layer);
 
-		gain->wait_ns += row->stats.wait_ns;
-		gain->estimated_ns += MIN(row->stats.estimated_ns, row->stats.wait_ns);
-		gain->contended += row->stats.contended;
-		gain->inferred |= lock->info.inferred;
+		increment->wait_ns += row->stats.wait_ns;
+		increment->estimated_ns += MIN(row->stats.estimated_ns, row->stats.wait_ns);
+		increment->contended += row->stats.contended;
+		increment->inferred |= lock->info.inferred;
 	}
 }
 
@@ -135,25 +136,26 @@ static bool make_room(struct series_table *series_table, double heat)
 	return true;
 }
 
-static struct lock_series *admit(struct series_table *series_table, const struct lock_series *gain,
-				 double heat)
+static struct lock_series *admit(struct series_table *series_table,
+				 const struct lock_series *increment, double heat)
 {
 	if (!make_room(series_table, heat))
 		return NULL;
 
-	struct lock_series *series = g_hash_table_lookup(series_table->retired, gain->labels);
+	struct lock_series *series = g_hash_table_lookup(series_table->retired, increment->labels);
 
 	if (series) {
 		g_queue_remove(&series_table->retirements, series->labels);
 		move(series, series_table->retired, series_table->listed);
 	} else {
-		series = find_or_add(series_table->listed, gain->labels, gain->layer);
+		series = find_or_add(series_table->listed, increment->labels, increment->layer);
 	}
 	series->heat = heat;
 	return series;
 }
 
-static void update_heat(struct series_table *series_table, GHashTable *gains, uint64_t duration_ns)
+static void update_heat(struct series_table *series_table, GHashTable *increments,
+			uint64_t duration_ns)
 {
 	double kept = exp(-(double)duration_ns / COOLING_NS);
 	GHashTableIter iterator;
@@ -162,11 +164,13 @@ static void update_heat(struct series_table *series_table, GHashTable *gains, ui
 	g_hash_table_iter_init(&iterator, series_table->listed);
 	while (g_hash_table_iter_next(&iterator, NULL, &value)) {
 		struct lock_series *series = value;
-		const struct lock_series *gain = g_hash_table_lookup(gains, series->labels);
+		const struct lock_series *increment =
+			g_hash_table_lookup(increments, series->labels);
 
 		series->heat *= kept;
-		if (gain)
-			series->heat += (1 - kept) * (double)gain->wait_ns / (double)duration_ns;
+		if (increment)
+			series->heat +=
+				(1 - kept) * (double)increment->wait_ns / (double)duration_ns;
 	}
 }
 
@@ -180,30 +184,30 @@ static int largest_first(const void *left, const void *right)
 void series_table_add(struct series_table *series_table, const struct report *report)
 {
 	uint64_t duration_ns = MAX(report->profile->duration_ns, 1);
-	g_autoptr(GHashTable) gains = table_create();
+	g_autoptr(GHashTable) increments = table_create();
 
 	for (guint i = 0; i < report->locks->len; i++)
-		add_lock(gains, report->locks->pdata[i], series_table->by_family);
-	update_heat(series_table, gains, duration_ns);
+		add_lock(increments, report->locks->pdata[i], series_table->by_family);
+	update_heat(series_table, increments, duration_ns);
 	series_table->credit_ns = MIN(series_table->credit_ns, NS_PER_EVICTION - 1) + duration_ns;
 
-	g_autoptr(GList) ranked = g_list_sort(g_hash_table_get_values(gains), largest_first);
+	g_autoptr(GList) ranked = g_list_sort(g_hash_table_get_values(increments), largest_first);
 
 	for (const GList *link = ranked; link; link = link->next) {
-		const struct lock_series *gain = link->data;
+		const struct lock_series *increment = link->data;
 		struct lock_series *series =
-			g_hash_table_lookup(series_table->listed, gain->labels);
+			g_hash_table_lookup(series_table->listed, increment->labels);
 
 		if (!series)
-			series = admit(series_table, gain,
-				       (double)gain->wait_ns / (double)duration_ns);
+			series = admit(series_table, increment,
+				       (double)increment->wait_ns / (double)duration_ns);
 		if (!series) {
-			series_table->unlisted_ns[gain->layer] += gain->wait_ns;
+			series_table->unlisted_ns[increment->layer] += increment->wait_ns;
 			continue;
 		}
-		series->wait_ns += gain->wait_ns;
-		series->estimated_ns += gain->estimated_ns;
-		series->contended += gain->contended;
-		series->inferred = gain->inferred;
+		series->wait_ns += increment->wait_ns;
+		series->estimated_ns += increment->estimated_ns;
+		series->contended += increment->contended;
+		series->inferred = increment->inferred;
 	}
 }

@@ -1,6 +1,7 @@
 #include "analysis/explain/blame.h"
 
 #include "analysis/callers.h"
+#include "analysis/sums.h"
 
 static uint32_t blocked_on_id(const struct site *site)
 {
@@ -32,8 +33,16 @@ static GArray *sites_create(guint size)
 	return g_array_sized_new(false, false, sizeof(struct site), size);
 }
 
-static void merge_threads(struct site *sum, const struct site *site)
+static void add_site(void *into, const void *row)
 {
+	struct site *sum = into;
+	const struct site *site = row;
+
+	sum->time_ns += site->time_ns;
+	sum->count += site->count;
+	sum->held_ns += site->held_ns;
+	if (!sum->thread || !site->thread)
+		return;
 	sum->has_other_threads |=
 		sum->thread->tid != site->thread->tid || sum->thread->pid != site->thread->pid;
 	if (site->thread_ns > sum->thread_ns ||
@@ -47,26 +56,10 @@ static void merge_threads(struct site *sum, const struct site *site)
 static uint64_t sites_merge(GArray *sites)
 {
 	uint64_t total_ns = 0;
-	guint kept = 0;
 
-	g_array_sort(sites, compare_keys);
-	for (guint i = 0; i < sites->len; i++) {
-		const struct site *site = site_at(sites, i);
-
-		total_ns += site->time_ns;
-		if (kept && !compare_keys(site_at(sites, kept - 1), site)) {
-			struct site *sum = site_at(sites, kept - 1);
-
-			sum->time_ns += site->time_ns;
-			sum->count += site->count;
-			sum->held_ns += site->held_ns;
-			if (sum->thread && site->thread)
-				merge_threads(sum, site);
-		} else {
-			*site_at(sites, kept++) = *site;
-		}
-	}
-	g_array_set_size(sites, kept);
+	sums_merge_rows(sites, compare_keys, add_site);
+	for (guint i = 0; i < sites->len; i++)
+		total_ns += site_at(sites, i)->time_ns;
 	return total_ns;
 }
 
@@ -141,20 +134,10 @@ static void find_holders(struct report_lock *entry)
 	sites_rescale(entry->holders, entry->booked_blame_ns, entry->blame_ns);
 }
 
+/* All threads that are not known share the key NULL. */
 static void *thread_key(const struct thread *thread)
 {
 	return GSIZE_TO_POINTER(thread->tid ? (uint64_t)thread->pid << 32 | thread->tid : 0);
-}
-
-static uint64_t sum_of_thread(GHashTable *sums, const struct thread *thread)
-{
-	return GPOINTER_TO_SIZE(g_hash_table_lookup(sums, thread_key(thread)));
-}
-
-static void add_to_thread(GHashTable *sums, const struct thread *thread, uint64_t ns)
-{
-	g_hash_table_insert(sums, thread_key(thread),
-			    GSIZE_TO_POINTER(sum_of_thread(sums, thread) + ns));
 }
 
 /* One thread's CPU samples stand for the holds of all that release at the same place. */
@@ -176,18 +159,19 @@ static void add_activities(const struct report *report, struct report_lock *entr
 	for (guint i = 0; i < lock->holds->len; i++) {
 		const struct hold_row *row = lock->holds->pdata[i];
 
-		add_to_thread(blamed, row->thread, row->blame_ns);
+		sums_add(blamed, thread_key(row->thread), row->blame_ns);
 	}
 	for (guint i = 0; i < lock->activities->len; i++) {
 		const struct activity_row *row = lock->activities->pdata[i];
 
-		add_to_thread(explained, row->thread, is_threads_own(row) ? row->blame_ns : 0);
+		sums_add(explained, thread_key(row->thread),
+			 is_threads_own(row) ? row->blame_ns : 0);
 	}
 	for (guint i = 0; i < lock->activities->len; i++) {
 		const struct activity_row *row = lock->activities->pdata[i];
-		uint64_t explained_ns = sum_of_thread(explained, row->thread);
-		uint64_t most_ns = sum_of_thread(blamed, row->thread) +
-				   sum_of_thread(blamed, &(struct thread){ .tid = 0 });
+		uint64_t explained_ns = sums_get(explained, thread_key(row->thread));
+		uint64_t most_ns =
+			sums_get(blamed, thread_key(row->thread)) + sums_get(blamed, NULL);
 		struct site site = { .stack = row->stack,
 				     .state = row->state,
 				     .blocked_on = report_find(report, row->blocked_on),
@@ -310,10 +294,8 @@ static const struct report_lock *next_in_chain(const struct report_lock *entry)
 		if (site->state != HOLDER_LOCK)
 			continue;
 
-		uint64_t sum_ns = site->time_ns +
-				  GPOINTER_TO_SIZE(g_hash_table_lookup(sums, site->blocked_on));
+		uint64_t sum_ns = sums_add(sums, site->blocked_on, site->time_ns);
 
-		g_hash_table_insert(sums, site->blocked_on, GSIZE_TO_POINTER(sum_ns));
 		if (sum_ns > most_ns) {
 			most_ns = sum_ns;
 			next = site->blocked_on;

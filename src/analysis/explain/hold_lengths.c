@@ -4,6 +4,7 @@
  * rest, until no run has a notable part.
  */
 #include "analysis/explain/hold_lengths.h"
+#include "analysis/sums.h"
 
 /* Lengths within this factor of one another are alike. */
 #define ALIKE_FACTOR 3
@@ -48,10 +49,8 @@ static struct hold_length merge(const GArray *rows, guint first, guint end)
 
 	for (guint i = first; i < end; i++) {
 		const struct hold_length *row = hold_length_at(rows, i);
-		uint64_t stack_ns =
-			row->blame_ns + GPOINTER_TO_SIZE(g_hash_table_lookup(blames, row->stack));
+		uint64_t stack_ns = sums_add(blames, row->stack, row->blame_ns);
 
-		g_hash_table_insert(blames, (void *)row->stack, GSIZE_TO_POINTER(stack_ns));
 		if (stack_ns >= most_ns) {
 			most_ns = stack_ns;
 			group.stack = row->stack;

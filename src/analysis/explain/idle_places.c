@@ -1,6 +1,7 @@
 #include "analysis/explain/idle_places.h"
 
 #include "analysis/callers.h"
+#include "analysis/sums.h"
 #include "profile/names.h"
 
 static void add_row(struct idle_place *largest, GHashTable *sums, const struct lock *lock,
@@ -8,10 +9,9 @@ static void add_row(struct idle_place *largest, GHashTable *sums, const struct l
 {
 	struct callers callers = callers_of_lock(row->stack, LAYER_USER);
 	g_autofree char *name = callers.count ? callers_join(&callers, 1) : name_of_lock(lock);
-	char *key = g_strconcat(lock->info.type, " ", name, NULL);
-	uint64_t sum_ns = row->stats.wait_ns + GPOINTER_TO_SIZE(g_hash_table_lookup(sums, key));
+	uint64_t sum_ns =
+		sums_add(sums, g_strconcat(lock->info.type, " ", name, NULL), row->stats.wait_ns);
 
-	g_hash_table_insert(sums, key, GSIZE_TO_POINTER(sum_ns));
 	if (sum_ns <= largest->wait_ns)
 		return;
 	g_free(largest->name);
@@ -20,7 +20,7 @@ static void add_row(struct idle_place *largest, GHashTable *sums, const struct l
 
 void idle_places_find(struct report *report)
 {
-	g_autoptr(GHashTable) sums = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) sums = sums_by_text();
 
 	for (guint i = 0; i < report->idle_waits->len; i++) {
 		const struct lock *lock =

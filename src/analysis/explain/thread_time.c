@@ -1,6 +1,7 @@
 #include "analysis/explain/thread_time.h"
 
 #include "analysis/callers.h"
+#include "analysis/sums.h"
 #include "profile/traits.h"
 
 const char *const part_names[PART_COUNT] = { "running", "runqueue", "lock", "io", "idle" };
@@ -17,10 +18,6 @@ struct ledger {
 	uint64_t idle_sleeps;
 };
 
-struct thread_sums {
-	GHashTable *ledgers; /* by key_of() */
-};
-
 static void *key_of(const struct thread *thread)
 {
 	return GSIZE_TO_POINTER((uint64_t)thread->pid << 32 | thread->tid);
@@ -28,21 +25,14 @@ static void *key_of(const struct thread *thread)
 
 static struct ledger *ledger_of(const struct report *report, const struct thread *thread)
 {
-	struct ledger *ledger = g_hash_table_lookup(report->thread_sums->ledgers, key_of(thread));
+	struct ledger *ledger = g_hash_table_lookup(report->thread_sums, key_of(thread));
 
 	if (!ledger) {
 		ledger = g_new0(struct ledger, 1);
 		ledger->sum = (struct thread_sum){ .pid = thread->pid, .tid = thread->tid };
-		g_hash_table_insert(report->thread_sums->ledgers, key_of(thread), ledger);
+		g_hash_table_insert(report->thread_sums, key_of(thread), ledger);
 	}
 	return ledger;
-}
-
-/* `places` has the I/O time of each stack. */
-static void add_io(GHashTable *places, const struct stack *stack, uint64_t io_ns)
-{
-	io_ns += GPOINTER_TO_SIZE(g_hash_table_lookup(places, stack));
-	g_hash_table_insert(places, (void *)stack, GSIZE_TO_POINTER(io_ns));
 }
 
 static void add_usage(struct report *report, const struct usage_row *row, GHashTable *places)
@@ -57,7 +47,7 @@ static void add_usage(struct report *report, const struct usage_row *row, GHashT
 		ledger->spent_ns[use] += row->spent_ns[use];
 		ledger->sum.total_ns += row->spent_ns[use];
 	}
-	add_io(places, row->io_stack, row->spent_ns[USE_IO]);
+	sums_add(places, row->io_stack, row->spent_ns[USE_IO]);
 }
 
 /* Returns the waiting for a lock by a thread that is not known. */
@@ -82,7 +72,7 @@ static uint64_t add_wait(struct report *report, const struct lock *lock, const s
 	ledger->lock_sleeps += lock->info.layer == LAYER_SPINLOCK ? 0 : stats->sleeps;
 	if (lock_traits(&lock->info)->is_io) {
 		ledger->io_wait_ns += stats->wait_ns;
-		add_io(places, row->stack, stats->wait_ns);
+		sums_add(places, row->stack, stats->wait_ns);
 	}
 	return 0;
 }
@@ -133,20 +123,17 @@ static uint64_t settle(struct ledger *ledger)
 /* NULL unless one place has over half of it. */
 static char *main_io_place(GHashTable *places, uint64_t io_ns)
 {
-	g_autoptr(GHashTable) sums = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) sums = sums_by_text();
 	GHashTableIter iterator;
 	void *stack, *time;
 
 	g_hash_table_iter_init(&iterator, places);
 	while (g_hash_table_iter_next(&iterator, &stack, &time)) {
 		struct callers callers = callers_of_activity(stack, LAYER_USER);
-		char *place = callers_join(&callers, 2);
-		uint64_t sum_ns =
-			GPOINTER_TO_SIZE(time) + GPOINTER_TO_SIZE(g_hash_table_lookup(sums, place));
+		g_autofree char *place = callers_join(&callers, 2);
 
-		if (*place && sum_ns > io_ns / 2)
-			return place;
-		g_hash_table_insert(sums, place, GSIZE_TO_POINTER(sum_ns));
+		if (*place && sums_add(sums, g_strdup(place), GPOINTER_TO_SIZE(time)) > io_ns / 2)
+			return g_steal_pointer(&place);
 	}
 	return NULL;
 }
@@ -179,8 +166,7 @@ void thread_time_find(struct report *report)
 	g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
 	uint64_t unplaced_ns = 0;
 
-	report->thread_sums = g_new(struct thread_sums, 1);
-	report->thread_sums->ledgers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	report->thread_sums = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	for (guint i = 0; i < profile->usages->len; i++) {
 		const struct usage_row *row = profile->usages->pdata[i];
 
@@ -205,20 +191,18 @@ void thread_time_find(struct report *report)
 
 void thread_time_clear(struct report *report)
 {
-	g_hash_table_unref(report->thread_sums->ledgers);
-	g_free(report->thread_sums);
+	g_hash_table_unref(report->thread_sums);
 	g_free(report->thread_time.io_place);
 }
 
 const struct thread_sum *thread_time_of(const struct report *report, const struct thread *thread)
 {
-	const struct thread_sum *sum =
-		g_hash_table_lookup(report->thread_sums->ledgers, key_of(thread));
+	const struct thread_sum *sum = g_hash_table_lookup(report->thread_sums, key_of(thread));
 
 	return sum && sum->usage && thread->tid ? sum : NULL;
 }
 
 GList *thread_time_list(const struct report *report)
 {
-	return g_hash_table_get_values(report->thread_sums->ledgers);
+	return g_hash_table_get_values(report->thread_sums);
 }

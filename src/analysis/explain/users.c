@@ -1,6 +1,7 @@
 #include "analysis/explain/users.h"
 
 #include "analysis/callers.h"
+#include "analysis/sums.h"
 
 /* A thread that waits for less than this part of what the worst off does is a passer-by. */
 #define PASSER_BY_PARTS 10
@@ -16,12 +17,6 @@ struct search {
 	uint64_t unowned_ns; /* the part of that whose thread is not known */
 	uint64_t sleeps;
 };
-
-static void add_to(GHashTable *sums, const void *key, uint64_t ns)
-{
-	ns += GPOINTER_TO_SIZE(g_hash_table_lookup(sums, key));
-	g_hash_table_insert(sums, (void *)key, GSIZE_TO_POINTER(ns));
-}
 
 /* A lock and its unlock are on different lines of a function, or in two that one calls. */
 static const void *place_key(const struct frame *frame)
@@ -52,7 +47,7 @@ static void add_waiters(struct search *search, const struct lock *lock, double s
 		search->sleeps +=
 			(uint64_t)(share * (double)(row->stats.sleeps + row->stats.retries));
 		if (sum)
-			add_to(search->waited, sum, wait_ns);
+			sums_add(search->waited, sum, wait_ns);
 		else
 			search->unowned_ns += wait_ns;
 		for (uint32_t c = 0; c < MIN(callers.count, 2); c++)
@@ -141,7 +136,7 @@ static void add_threads(const struct search *search, struct users *users)
 
 		if (!g_hash_table_contains(search->members, sum))
 			continue;
-		add_member(users, sum, GPOINTER_TO_SIZE(g_hash_table_lookup(search->waited, sum)));
+		add_member(users, sum, sums_get(search->waited, sum));
 		if (g_hash_table_insert(quotas, GUINT_TO_POINTER(sum->usage->cpu_set),
 					GSIZE_TO_POINTER(sum->usage->quota_millicpus + 1UL)))
 			cpus += sum->usage->cpus;
@@ -155,8 +150,7 @@ static void add_threads(const struct search *search, struct users *users)
 		const struct thread_sum *sum = link->data;
 
 		if (!sum->usage || g_hash_table_contains(search->members, sum) ||
-		    GPOINTER_TO_SIZE(
-			    g_hash_table_lookup(quotas, GUINT_TO_POINTER(sum->usage->cpu_set))) !=
+		    sums_get(quotas, GUINT_TO_POINTER(sum->usage->cpu_set)) !=
 			    sum->usage->quota_millicpus + 1UL)
 			continue;
 		users->others_running += (double)sum->parts_ns[PART_RUNNING];
@@ -198,15 +192,13 @@ static void add_holders(const struct search *search, struct users *users)
 		for (guint i = 0; i < lock->holds->len; i++) {
 			const struct hold_row *row = lock->holds->pdata[i];
 			const struct frame *holder = origin_of_wait(row->stack, lock->info.layer);
+			uint64_t holder_ns = sums_add(blames, place_key(holder), row->blame_ns);
 
 			blame_ns += row->blame_ns;
 			held_ns += row->held_ns;
 			users->holding += is_member(search, row->thread) ? (double)row->held_ns : 0;
-			add_to(blames, place_key(holder), row->blame_ns);
-			if (holder && GPOINTER_TO_SIZE(g_hash_table_lookup(
-					      blames, place_key(holder))) > most_ns) {
-				most_ns = GPOINTER_TO_SIZE(
-					g_hash_table_lookup(blames, place_key(holder)));
+			if (holder && holder_ns > most_ns) {
+				most_ns = holder_ns;
 				users->main_holder = holder;
 			}
 		}

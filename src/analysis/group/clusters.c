@@ -4,6 +4,7 @@
 
 #include "analysis/callers.h"
 #include "analysis/group/keys.h"
+#include "analysis/sums.h"
 #include "base/arithmetic.h"
 
 /* A lock, as a node of a union-find forest. */
@@ -96,10 +97,8 @@ static void weigh(struct member *member)
 
 	for (guint i = 0; i < member->lock->waits->len; i++) {
 		const struct wait_row *row = member->lock->waits->pdata[i];
-		uint64_t sum_ns = row->stats.wait_ns +
-				  GPOINTER_TO_SIZE(g_hash_table_lookup(sums, row->stack));
+		uint64_t sum_ns = sums_add(sums, row->stack, row->stats.wait_ns);
 
-		g_hash_table_insert(sums, (void *)row->stack, GSIZE_TO_POINTER(sum_ns));
 		member->wait_ns += row->stats.wait_ns;
 		if (sum_ns >= most_ns) {
 			most_ns = sum_ns;

@@ -34,11 +34,12 @@ static const char *commonest_name(const struct cluster *cluster)
 
 	for (guint i = 0; i < cluster->locks->len; i++) {
 		const struct lock *lock = cluster->locks->pdata[i];
-		uint64_t sum_ns = GPOINTER_TO_SIZE(g_hash_table_lookup(sums, lock->info.name));
+		uint64_t sum_ns = 0;
 
 		for (guint w = 0; w < lock->waits->len; w++)
-			sum_ns += ((const struct wait_row *)lock->waits->pdata[w])->stats.wait_ns;
-		g_hash_table_insert(sums, (void *)lock->info.name, GSIZE_TO_POINTER(sum_ns));
+			sum_ns =
+				sums_add(sums, lock->info.name,
+					 ((struct wait_row *)lock->waits->pdata[w])->stats.wait_ns);
 		if (!best || sum_ns > most_ns) {
 			best = lock->info.name;
 			most_ns = sum_ns;

@@ -194,6 +194,6 @@ void groups_rank(struct report *report, const GPtrArray *ranked)
 	g_ptr_array_sort_with_data(report->groups, compare_groups, &report->view.sort);
 	for (guint i = 0; i < report->group_count; i++)
 		((struct report_group *)report->groups->pdata[i])->sum.id = i + 1;
-	if (report->view.top && report->group_count > report->view.top)
-		g_ptr_array_set_size(report->groups, report->view.top);
+	g_ptr_array_set_size(report->groups,
+			     (int)view_count_listed(&report->view, report->group_count));
 }

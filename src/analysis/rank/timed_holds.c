@@ -4,6 +4,7 @@
 
 #include "analysis/group/keys.h"
 #include "analysis/rank/summary.h"
+#include "analysis/sums.h"
 #include "profile/names.h"
 
 /* The probes' share of the threads' time is an estimate, so its last tenth says nothing. */
@@ -22,9 +23,13 @@ static void sum_destroy(void *data)
 	g_free(sum);
 }
 
-static struct hold_site *site_of(const GArray *sites, guint index)
+static void add_site(void *into, const void *row)
 {
-	return &g_array_index(sites, struct hold_site, index);
+	struct hold_site *sum = into;
+	const struct hold_site *site = row;
+
+	sum->total_ns += site->total_ns;
+	sum->count += site->count;
 }
 
 static int compare_places(const void *left, const void *right)
@@ -47,20 +52,8 @@ static void finish_sum(struct hold_sum *sum)
 	const struct hold_stats *stats = &sum->stats;
 	struct summary summary =
 		summary_find(&stats->histogram, stats->total_ns, stats->count, stats->max_ns);
-	guint kept = 0;
 
-	g_array_sort(sum->sites, compare_places);
-	for (guint i = 0; i < sum->sites->len; i++) {
-		const struct hold_site *site = site_of(sum->sites, i);
-
-		if (kept && !compare_places(site_of(sum->sites, kept - 1), site)) {
-			site_of(sum->sites, kept - 1)->total_ns += site->total_ns;
-			site_of(sum->sites, kept - 1)->count += site->count;
-		} else {
-			*site_of(sum->sites, kept++) = *site;
-		}
-	}
-	g_array_set_size(sum->sites, kept);
+	sums_merge_rows(sum->sites, compare_places, add_site);
 	g_array_sort(sum->sites, longest_site_first);
 	sum->avg_ns = summary.avg_ns;
 	sum->p50_ns = summary.p50_ns;

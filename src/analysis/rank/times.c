@@ -1,4 +1,5 @@
 #include "analysis/rank/times.h"
+#include "analysis/sums.h"
 
 static int compare_places(const struct thread *a, const struct stack *a_stack,
 			  const struct thread *b, const struct stack *b_stack)
@@ -37,22 +38,14 @@ static int compare_reasons(const void *left, const void *right)
 			  ((const struct reason_total *)right)->time_ns);
 }
 
-static void merge_rows(GArray *times)
+static void add_row(void *into, const void *more)
 {
-	struct time_row *rows = (struct time_row *)times->data;
-	guint kept = 0;
+	struct time_row *sum = into;
+	const struct time_row *row = more;
 
-	g_array_sort(times, compare_keys);
-	for (guint i = 0; i < times->len; i++) {
-		if (kept && !compare_keys(&rows[kept - 1], &rows[i])) {
-			rows[kept - 1].time_ns += rows[i].time_ns;
-			rows[kept - 1].runqueue_ns += rows[i].runqueue_ns;
-			rows[kept - 1].count += rows[i].count;
-		} else {
-			rows[kept++] = rows[i];
-		}
-	}
-	g_array_set_size(times, kept);
+	sum->time_ns += row->time_ns;
+	sum->runqueue_ns += row->runqueue_ns;
+	sum->count += row->count;
 }
 
 static struct reason_total *find_reason(GArray *reasons, const char *reason)
@@ -88,7 +81,7 @@ void times_rank(struct report *report)
 		}
 		g_array_append_val(report->times, row);
 	}
-	merge_rows(report->times);
+	sums_merge_rows(report->times, compare_keys, add_row);
 	g_array_sort(report->times, compare_times);
 	g_array_sort(report->reasons, compare_reasons);
 }

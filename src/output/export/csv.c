@@ -134,7 +134,7 @@ static void put_thread(GString *record, const struct thread *thread)
 
 static void write_times(FILE *out, const struct report *report, GString *record, bool whole_names)
 {
-	guint count = MIN(report->times->len, report->view.top ? report->view.top : G_MAXUINT);
+	guint count = view_count_listed(&report->view, report->times->len);
 
 	fprintf(out, "pid,tid,comm,reason,count,time_ns,runqueue_ns,stack%s" END_OF_RECORD,
 		report->view.wakers ? ",waker_pid,waker_tid,waker_comm,waker_stack" : "");

@@ -20,23 +20,30 @@
 
 #define MOST_FRAMES 20000 /* in each graph */
 #define MOST_SITES 50	  /* of a lock's waiters, and of its holders */
+#define CALLERS_SHOWN 3
 #define SHA256_BYTES 32
 
-static void put_steps(struct writer *writer, const char *key, const uint64_t *steps_ns)
+void html_put_callers(struct json_writer *writer, struct callers callers)
 {
-	begin(writer, key, '[');
+	g_autofree char *text = callers.count ? callers_join(&callers, CALLERS_SHOWN) : NULL;
+	const struct frame *own = callers_own_frame(&callers);
+	g_autofree char *file = own && own->file ? g_path_get_basename(own->file) : NULL;
+	g_autofree char *source =
+		file && own->line ? g_strdup_printf("%s:%u", file, own->line) : NULL;
+
+	json_string(writer, "where", text);
+	json_string(writer, "source", source ? source : file);
+}
+
+static void put_steps(struct json_writer *writer, const char *key, const uint64_t *steps_ns)
+{
+	json_begin(writer, key, "[");
 	for (uint32_t i = 0; i < trend_length(writer->options->trend); i++)
-		put_number(writer, NULL, steps_ns[i]);
-	end(writer, "]");
+		json_number(writer, NULL, steps_ns[i]);
+	json_end(writer, "]");
 }
 
-static void put_trend(struct writer *writer, const char *key)
-{
-	if (writer->options->trend)
-		put_steps(writer, "trend_ns", trend_times_ns(writer->options->trend, key));
-}
-
-static void put_lock_trend(struct writer *writer, const struct report_lock *entry)
+static void put_lock_trend(struct json_writer *writer, const struct report_lock *entry)
 {
 	const struct trend *trend = writer->options->trend;
 
@@ -54,7 +61,7 @@ static void put_lock_trend(struct writer *writer, const struct report_lock *entr
 	put_steps(writer, "trend_ns", sums_ns);
 }
 
-static void put_flame(struct writer *writer, const char *key, struct folding folding,
+static void put_flame(struct json_writer *writer, const char *key, struct folding folding,
 		      const char *category)
 {
 	folding.whole_names = writer->options->verbose;
@@ -62,99 +69,99 @@ static void put_flame(struct writer *writer, const char *key, struct folding fol
 	g_autoptr(flame_t) flame =
 		flame_create(flame_fold(writer->report, folding, category), MOST_FRAMES, 1, "");
 
-	flame_append_json(put(writer, key), flame);
+	flame_append_json(json_key(writer, key), flame);
 }
 
-static void put_histogram(struct writer *writer, const struct histogram *histogram)
+static void put_histogram(struct json_writer *writer, const struct histogram *histogram)
 {
-	begin(writer, "histogram", '[');
+	json_begin(writer, "histogram", "[");
 	for (const struct histogram_bin *bin = histogram->bins;
 	     bin && bin < histogram->bins + histogram->length; bin++)
 		if (bin->count > 0)
-			g_string_append_printf(put(writer, NULL), "[%llu,%" PRId64 "]",
+			g_string_append_printf(json_key(writer, NULL), "[%llu,%" PRId64 "]",
 					       bucket_floor_ns(bin->bucket), bin->count);
-	end(writer, "]");
+	json_end(writer, "]");
 }
 
-static void put_sites(struct writer *writer, const char *key, const GArray *sites, enum layer layer)
+static void put_sites(struct json_writer *writer, const char *key, const GArray *sites,
+		      enum layer layer)
 {
-	begin(writer, key, '[');
+	json_begin(writer, key, "[");
 	for (guint i = 0; i < MIN(sites->len, MOST_SITES); i++) {
-		begin(writer, NULL, '{');
-		put_number(writer, "time_ns", site_at(sites, i)->time_ns);
-		put_callers(writer, "where", callers_of_lock(site_at(sites, i)->stack, layer));
-		end(writer, "}");
+		json_begin(writer, NULL, "{");
+		json_number(writer, "time_ns", site_at(sites, i)->time_ns);
+		html_put_callers(writer, callers_of_lock(site_at(sites, i)->stack, layer));
+		json_end(writer, "}");
 	}
-	end(writer, "]");
+	json_end(writer, "]");
 }
 
-static void put_activities(struct writer *writer, const struct report_lock *entry)
+static void put_activities(struct json_writer *writer, const struct report_lock *entry)
 {
-	begin(writer, "activities", '[');
+	json_begin(writer, "activities", "[");
 	for (guint i = 0; i < entry->activities->len; i++) {
 		const struct site *site = site_at(entry->activities, i);
 
-		begin(writer, NULL, '{');
-		put_string(writer, "state", holder_state_names[site->state]);
-		put_number(writer, "time_ns", site->time_ns);
-		put_number(writer, "blocked_on", site->blocked_on ? site->blocked_on->id : 0);
-		put_callers(writer, "where",
-			    callers_of_activity(site->stack, entry->lock->info.layer));
-		end(writer, "}");
+		json_begin(writer, NULL, "{");
+		json_string(writer, "state", holder_state_names[site->state]);
+		json_number(writer, "time_ns", site->time_ns);
+		json_number(writer, "blocked_on", site->blocked_on ? site->blocked_on->id : 0);
+		html_put_callers(writer, callers_of_activity(site->stack, entry->lock->info.layer));
+		json_end(writer, "}");
 	}
-	end(writer, "]");
+	json_end(writer, "]");
 }
 
 /* What is unknown is left out. */
-static void put_figures(struct writer *writer, const struct report_lock *entry)
+static void put_figures(struct json_writer *writer, const struct report_lock *entry)
 {
 	const struct wait_stats *stats = &entry->stats;
 
-	put_number(writer, "time_ns", stats->wait_ns);
-	put_number(writer, "estimated", entry->estimated);
-	put_number(writer, "wakeup_ns", entry->wakeup_ns);
-	put_number(writer, "failed", stats->failed);
-	put_number(writer, "in_progress", stats->in_progress);
-	put_number(writer, "stuck_ns", entry->stuck_ns);
+	json_number(writer, "time_ns", stats->wait_ns);
+	json_number(writer, "estimated", entry->estimated);
+	json_number(writer, "wakeup_ns", entry->wakeup_ns);
+	json_number(writer, "failed", stats->failed);
+	json_number(writer, "in_progress", stats->in_progress);
+	json_number(writer, "stuck_ns", entry->stuck_ns);
 	if (entry->gain.text) {
-		put_number(writer, "gain_percent", (uint64_t)(100 * entry->gain.factor));
-		put_string(writer, "gain", gain_show(&entry->gain).text);
-		put_string(writer, "gain_text", entry->gain.text);
+		json_number(writer, "gain_percent", (uint64_t)(100 * entry->gain.factor));
+		json_string(writer, "gain", gain_show(&entry->gain).text);
+		json_string(writer, "gain_text", entry->gain.text);
 	}
 	if (!stats->contended)
 		return;
-	put_number(writer, "count", stats->contended);
-	put_number(writer, "avg_ns", entry->avg_ns);
-	put_number(writer, "max_ns", stats->max_ns);
+	json_number(writer, "count", stats->contended);
+	json_number(writer, "avg_ns", entry->avg_ns);
+	json_number(writer, "max_ns", stats->max_ns);
 	if (entry->p99_ns) {
-		put_number(writer, "p50_ns", entry->p50_ns);
-		put_number(writer, "p99_ns", entry->p99_ns);
+		json_number(writer, "p50_ns", entry->p50_ns);
+		json_number(writer, "p99_ns", entry->p99_ns);
 	}
 }
 
-static void put_lock(struct writer *writer, const struct report_lock *entry)
+static void put_lock(struct json_writer *writer, const struct report_lock *entry)
 {
 	const struct lock_info *info = &entry->lock->info;
 	g_autofree char *name = families_label(entry), *family = families_describe(entry);
 	g_autofree char *file = info->file ? g_path_get_basename(info->file) : NULL;
 
-	begin(writer, NULL, '{');
-	put_number(writer, "id", entry->id);
-	put_string(writer, "name", writer->options->verbose && !family ? info->name : name);
-	put_string(writer, "family", family);
-	put_string(writer, "layer", layer_names[info->layer]);
-	put_string(writer, "category", info->idle ? "idle" : layer_names[info->layer]);
-	put_string(writer, "type", info->type);
-	put_number(writer, "inferred", info->inferred);
-	put_string(writer, "file", file);
-	put_number(writer, "line", info->line);
-	put_number(writer, "pid", info->pid);
+	json_begin(writer, NULL, "{");
+	json_number(writer, "id", entry->id);
+	json_string(writer, "name", writer->options->verbose && !family ? info->name : name);
+	json_string(writer, "family", family);
+	json_string(writer, "layer", layer_names[info->layer]);
+	json_string(writer, "category", info->idle ? "idle" : layer_names[info->layer]);
+	json_string(writer, "type", info->type);
+	json_number(writer, "inferred", info->inferred);
+	json_string(writer, "file", file);
+	json_number(writer, "line", info->line);
+	json_number(writer, "pid", info->pid);
 	if (info->address)
-		g_string_append_printf(put(writer, "address"), "\"0x%" PRIx64 "\"", info->address);
-	put_string(writer, "diagnosis", entry->diagnosis_text);
+		json_address(writer, "address", info->address);
+	json_string(writer, "diagnosis", entry->diagnosis_text);
 	if (entry->holders->len)
-		put_string(writer, "evidence",
-			   evidence_names[site_at(entry->holders, 0)->evidence]);
+		json_string(writer, "evidence",
+			    evidence_names[site_at(entry->holders, 0)->evidence]);
 	put_figures(writer, entry);
 	put_histogram(writer, &entry->stats.histogram);
 	put_activities(writer, entry);
@@ -163,149 +170,138 @@ static void put_lock(struct writer *writer, const struct report_lock *entry)
 	put_lock_trend(writer, entry);
 	put_flame(writer, "waiters", (struct folding){ .lock = entry }, NULL);
 	put_flame(writer, "holders", (struct folding){ .lock = entry, .holders = true }, NULL);
-	end(writer, "}\n");
+	json_end(writer, "}\n");
 }
 
-static void put_locks(struct writer *writer, const char *key, const GPtrArray *entries)
+static void put_locks(struct json_writer *writer, const char *key, const GPtrArray *entries)
 {
-	begin(writer, key, '[');
+	json_begin(writer, key, "[");
 	for (guint i = 0; i < entries->len; i++)
 		put_lock(writer, entries->pdata[i]);
-	end(writer, "]");
+	json_end(writer, "]");
 }
 
-static void put_stuck(struct writer *writer, const struct stuck_thread *stuck)
+static void put_stuck(struct json_writer *writer, const void *item)
 {
+	const struct stuck_thread *stuck = item;
 	const struct report_lock *entry = report_find(writer->report, stuck->waits_for);
 
-	begin(writer, NULL, '{');
-	put_number(writer, "tid", stuck->thread->tid);
-	put_string(writer, "comm", stuck->thread->comm);
-	put_number(writer, "waits_for", entry ? entry->id : 0);
-	put_number(writer, "held_by", stuck->held_by);
-	put_callers(writer, "where",
-		    callers_of_lock(stuck->stack, entry ? entry->lock->info.layer : LAYER_USER));
-	end(writer, "}");
+	json_number(writer, "tid", stuck->thread->tid);
+	json_string(writer, "comm", stuck->thread->comm);
+	json_number(writer, "waits_for", entry ? entry->id : 0);
+	json_number(writer, "held_by", stuck->held_by);
+	html_put_callers(writer, callers_of_lock(stuck->stack,
+						 entry ? entry->lock->info.layer : LAYER_USER));
 }
 
-static void put_deadlocks(struct writer *writer, const GPtrArray *deadlocks)
+static void put_deadlock(struct json_writer *writer, const void *item)
 {
-	begin(writer, "deadlocks", '[');
-	for (guint i = 0; i < deadlocks->len; i++) {
-		const struct deadlock *deadlock = deadlocks->pdata[i];
+	const struct deadlock *deadlock = item;
 
-		begin(writer, NULL, '{');
-		put_string(writer, "kind", deadlock_kind_names[deadlock->kind]);
-		begin(writer, "threads", '[');
-		for (guint t = 0; t < deadlock->threads->len; t++)
-			put_stuck(writer,
-				  &g_array_index(deadlock->threads, struct stuck_thread, t));
-		end(writer, "]}");
-	}
-	end(writer, "]");
+	json_string(writer, "kind", deadlock_kind_names[deadlock->kind]);
+	json_rows(writer, "threads", deadlock->threads, G_MAXUINT, put_stuck);
 }
 
-static void put_stalls(struct writer *writer, const struct report *report)
+static void put_stalls(struct json_writer *writer, const struct report *report)
 {
 	const GArray *stalls = report->profile->stalls;
 
-	begin(writer, "stalls", '[');
+	json_begin(writer, "stalls", "[");
 	for (guint i = 0; i < stalls->len; i++) {
 		const struct stuck_thread *waiter = &g_array_index(stalls, struct stall, i).waiter;
 		const struct report_lock *entry = report_find(report, waiter->waits_for);
 
 		if (entry->stuck_ns && !entry->deadlock)
-			put_stuck(writer, waiter);
+			json_record(writer, NULL, waiter, put_stuck);
 	}
-	end(writer, "]");
+	json_end(writer, "]");
 }
 
-static void put_worst_wait(struct writer *writer, const struct long_wait *wait)
+static void put_worst_wait(struct json_writer *writer, const void *item)
 {
+	const struct long_wait *wait = item;
 	enum layer layer = wait->lock->info.layer;
 
-	begin(writer, NULL, '{');
-	put_number(writer, "begin_ns", wait->begin_ns);
-	put_number(writer, "begin_unix_ms", worst_begin_unix_ns(writer->report, wait) / 1000000);
-	put_number(writer, "time_ns", wait->wait_ns);
-	put_number(writer, "lock", report_find(writer->report, wait->lock)->id);
-	put_number(writer, "tid", wait->thread->tid);
-	put_callers(writer, "where", callers_of_lock(wait->stack, layer));
-	begin(writer, "holders", '[');
+	json_number(writer, "begin_ns", wait->begin_ns);
+	json_number(writer, "begin_unix_ms", worst_begin_unix_ns(writer->report, wait) / 1000000);
+	json_number(writer, "time_ns", wait->wait_ns);
+	json_number(writer, "lock", report_find(writer->report, wait->lock)->id);
+	json_number(writer, "tid", wait->thread->tid);
+	html_put_callers(writer, callers_of_lock(wait->stack, layer));
+	json_begin(writer, "holders", "[");
 	for (int i = 0; i < long_wait_count_holders(wait); i++) {
-		begin(writer, NULL, '{');
-		put_number(writer, "time_ns", wait->holders[i].held_ns);
-		put_callers(writer, "where", callers_of_lock(wait->holders[i].stack, layer));
-		end(writer, "}");
+		json_begin(writer, NULL, "{");
+		json_number(writer, "time_ns", wait->holders[i].held_ns);
+		html_put_callers(writer, callers_of_lock(wait->holders[i].stack, layer));
+		json_end(writer, "}");
 	}
-	end(writer, "]}");
+	json_end(writer, "]");
 }
 
-static void put_verdict(struct writer *writer, const struct report *report)
+static void put_verdict(struct json_writer *writer, const struct report *report)
 {
 	static const char *const categories[PART_COUNT] = { "cpu", "preempted", "lock", "io",
 							    "idle" };
 	g_autofree char *next = text_next_command(report, writer->options);
 
-	put_string(writer, "verdict", report->verdict.text);
-	put_string(writer, "next", next);
-	put_number(writer, "is_final", report->verdict.is_final && !writer->options->wants_locks);
-	begin(writer, "thread_time", '[');
+	json_string(writer, "verdict", report->verdict.text);
+	json_string(writer, "next", next);
+	json_number(writer, "is_final", report->verdict.is_final && !writer->options->wants_locks);
+	json_begin(writer, "thread_time", "[");
 	for (int part = 0; report->thread_time.total_ns && part < PART_COUNT; part++) {
-		begin(writer, NULL, '{');
-		put_string(writer, "name", part_titles[part]);
-		put_string(writer, "category", categories[part]);
-		put_number(writer, "time_ns", report->thread_time.parts_ns[part]);
-		end(writer, "}");
+		json_begin(writer, NULL, "{");
+		json_string(writer, "name", part_titles[part]);
+		json_string(writer, "category", categories[part]);
+		json_number(writer, "time_ns", report->thread_time.parts_ns[part]);
+		json_end(writer, "}");
 	}
-	end(writer, "]");
-	begin(writer, "worst_waits", '[');
-	for (guint i = 0; i < report->worst_waits->len; i++)
-		put_worst_wait(writer, report->worst_waits->pdata[i]);
-	end(writer, "]");
+	json_end(writer, "]");
+	json_list(writer, "worst_waits", report->worst_waits, put_worst_wait);
 }
 
-static void put_reasons(struct writer *writer, const GArray *reasons)
+static void put_reasons(struct json_writer *writer, const GArray *reasons)
 {
-	begin(writer, "reasons", '[');
+	json_begin(writer, "reasons", "[");
 	for (guint i = 0; i < reasons->len; i++) {
 		const struct reason_total *total = &g_array_index(reasons, struct reason_total, i);
 
-		begin(writer, NULL, '{');
-		put_number(writer, "id", i + 1);
-		put_string(writer, "name", palette_label(palette_kind_of_category(total->reason)));
-		put_string(writer, "category", total->reason);
-		put_number(writer, "time_ns", total->time_ns);
-		put_number(writer, "runqueue_ns", total->runqueue_ns);
-		put_number(writer, "count", total->count);
-		put_trend(writer, total->reason);
+		json_begin(writer, NULL, "{");
+		json_number(writer, "id", i + 1);
+		json_string(writer, "name", palette_label(palette_kind_of_category(total->reason)));
+		json_string(writer, "category", total->reason);
+		json_number(writer, "time_ns", total->time_ns);
+		json_number(writer, "runqueue_ns", total->runqueue_ns);
+		json_number(writer, "count", total->count);
+		if (writer->options->trend)
+			put_steps(writer, "trend_ns",
+				  trend_times_ns(writer->options->trend, total->reason));
 		put_flame(writer, "stacks", (struct folding){ 0 }, total->reason);
-		end(writer, "}\n");
+		json_end(writer, "}\n");
 	}
-	end(writer, "]");
+	json_end(writer, "]");
 }
 
-static void put_layers(struct writer *writer, const struct report *report)
+static void put_layers(struct json_writer *writer, const struct report *report)
 {
-	begin(writer, "layers", '[');
+	json_begin(writer, "layers", "[");
 	for (int layer = 0; layer < LAYER_COUNT; layer++) {
-		begin(writer, NULL, '{');
-		put_string(writer, "name", layer_names[layer]);
-		put_string(writer, "category", layer_names[layer]);
-		put_string(writer, "coverage", coverage_names[report->profile->coverage[layer]]);
-		put_number(writer, "time_ns", report->layer_ns[layer]);
-		end(writer, "}");
+		json_begin(writer, NULL, "{");
+		json_string(writer, "name", layer_names[layer]);
+		json_string(writer, "category", layer_names[layer]);
+		json_string(writer, "coverage", coverage_names[report->profile->coverage[layer]]);
+		json_number(writer, "time_ns", report->layer_ns[layer]);
+		json_end(writer, "}");
 	}
-	end(writer, "]");
-	begin(writer, "colors", '{');
+	json_end(writer, "]");
+	json_begin(writer, "colors", "{");
 	for (enum flame_kind kind = 0; kind < FLAME_KIND_COUNT; kind++)
 		if (palette_category(kind))
-			g_string_append_printf(put(writer, palette_category(kind)), "\"#%06x\"",
-					       palette_color(kind));
-	end(writer, "}");
+			g_string_append_printf(json_key(writer, palette_category(kind)),
+					       "\"#%06x\"", palette_color(kind));
+	json_end(writer, "}");
 }
 
-static void put_summary(struct writer *writer, const struct report *report)
+static void put_summary(struct json_writer *writer, const struct report *report)
 {
 	const struct profile *profile = report->profile;
 	g_autofree char *losses =
@@ -313,39 +309,41 @@ static void put_summary(struct writer *writer, const struct report *report)
 	g_autofree char *children = losses_describe_children(profile);
 	g_autofree char *slowdown = timed_holds_warn_of_slowdown(report);
 
-	put_string(writer, "mode", mode_names[profile->mode]);
-	put_string(writer, "target", profile->target);
-	put_number(writer, "epoch_ms", profile->epoch_ns / 1000000);
-	put_number(writer, "start_ns", profile->start_ns);
-	put_number(writer, "duration_ns", profile->duration_ns);
-	put_number(writer, "thread_count", profile->thread_count);
-	put_string(writer, "untraced", children);
-	put_number(writer, "time_ns", report_total_ns(report));
-	put_number(writer, "lock_count", report->lock_count);
-	put_number(writer, "idle_ns", report->idle_ns);
-	put_number(writer, "filtered_ns", report->filtered_ns);
+	json_string(writer, "mode", mode_names[profile->mode]);
+	json_string(writer, "target", profile->target);
+	json_number(writer, "epoch_ms", profile->epoch_ns / 1000000);
+	json_number(writer, "start_ns", profile->start_ns);
+	json_number(writer, "duration_ns", profile->duration_ns);
+	json_number(writer, "thread_count", profile->thread_count);
+	json_string(writer, "untraced", children);
+	json_number(writer, "time_ns", report_total_ns(report));
+	json_number(writer, "lock_count", report->lock_count);
+	json_number(writer, "idle_ns", report->idle_ns);
+	json_number(writer, "filtered_ns", report->filtered_ns);
 	if (writer->options->trend)
 		put_steps(writer, "steps_ns", trend_durations_ns(writer->options->trend));
-	begin(writer, "warnings", '[');
+	json_begin(writer, "warnings", "[");
 	if (losses)
-		put_string(writer, NULL, losses);
+		json_string(writer, NULL, losses);
 	if (slowdown)
-		put_string(writer, NULL, slowdown);
+		json_string(writer, NULL, slowdown);
 	for (guint i = 0; i < profile->warnings->len; i++)
-		put_string(writer, NULL, warning_at(profile->warnings, i)->text);
-	end(writer, "]");
+		json_string(writer, NULL, warning_at(profile->warnings, i)->text);
+	json_end(writer, "]");
 }
 
 static GString *make_data(const struct report *report, const struct output_options *options)
 {
-	struct writer writer = { g_string_new("{"), report, options };
+	struct json_writer writer = { NULL, report, options, JSON_IN_SCRIPT,
+				      .text = g_string_new(NULL) };
 
+	json_begin(&writer, NULL, "{");
 	put_summary(&writer, report);
 	put_layers(&writer, report);
 	put_locks(&writer, "locks", report->locks);
 	put_locks(&writer, "idle_waits", report->idle_waits);
 	put_locks(&writer, "related", report->related);
-	put_deadlocks(&writer, report->profile->deadlocks);
+	json_list(&writer, "deadlocks", report->profile->deadlocks, put_deadlock);
 	put_stalls(&writer, report);
 	html_put_holds(&writer);
 	html_put_inversions(&writer);
@@ -353,7 +351,7 @@ static GString *make_data(const struct report *report, const struct output_optio
 	put_reasons(&writer, report->reasons);
 	if (!mode_shows_locks(report->profile->mode))
 		put_flame(&writer, "stacks", (struct folding){ 0 }, NULL);
-	end(&writer, "}");
+	json_end(&writer, "}");
 	return writer.text;
 }
 

@@ -5,6 +5,14 @@
 
 #define SCHEMA 1
 
+static void put_mapping(struct json_writer *writer, const void *item)
+{
+	const struct lock_mapping *mapping = item;
+
+	json_nonzero(writer, "pid", mapping->pid);
+	json_address(writer, "address", mapping->address);
+}
+
 static void put_identity(struct json_writer *writer, const struct lock *lock)
 {
 	json_string(writer, "name", lock->info.name);
@@ -16,19 +24,8 @@ static void put_identity(struct json_writer *writer, const struct lock *lock)
 	json_nonzero(writer, "pid", lock->info.pid);
 	json_string(writer, "file", lock->info.file);
 	json_nonzero(writer, "line", lock->info.line);
-	if (!lock->mappings)
-		return;
-	json_begin(writer, "mappings", "[");
-	for (guint i = 0; i < lock->mappings->len; i++) {
-		const struct lock_mapping *mapping =
-			&g_array_index(lock->mappings, struct lock_mapping, i);
-
-		json_begin(writer, NULL, "{");
-		json_nonzero(writer, "pid", mapping->pid);
-		json_address(writer, "address", mapping->address);
-		json_end(writer, "}");
-	}
-	json_end(writer, "]");
+	if (lock->mappings)
+		json_rows(writer, "mappings", lock->mappings, G_MAXUINT, put_mapping);
 }
 
 static void put_durations(struct json_writer *writer, const struct report_lock *entry)
@@ -76,14 +73,19 @@ static void put_histogram(struct json_writer *writer, const struct histogram *hi
 	json_end(writer, "]");
 }
 
-static void put_waiter(struct json_writer *writer, const struct site *site)
+static void put_waiter(struct json_writer *writer, const void *item)
 {
+	const struct site *site = item;
+
 	json_number(writer, "wait_ns", site->time_ns);
 	json_number(writer, "count", site->count);
+	json_stack(writer, site->stack);
 }
 
-static void put_holder(struct json_writer *writer, const struct site *site)
+static void put_holder(struct json_writer *writer, const void *item)
 {
+	const struct site *site = item;
+
 	json_number(writer, "blame_ns", site->time_ns);
 	json_string(writer, "evidence", evidence_names[site->evidence]);
 	json_number(writer, "count", site->count);
@@ -92,145 +94,110 @@ static void put_holder(struct json_writer *writer, const struct site *site)
 	json_nonzero(writer, "tid", site->thread ? site->thread->tid : 0);
 	json_string(writer, "comm", site->thread && site->thread->pid ? site->thread->comm : NULL);
 	json_bool(writer, "other_threads", site->has_other_threads);
+	json_stack(writer, site->stack);
 }
 
-static void put_activity(struct json_writer *writer, const struct site *site)
+static void put_activity(struct json_writer *writer, const void *item)
 {
+	const struct site *site = item;
+
 	json_string(writer, "state", holder_state_names[site->state]);
 	json_number(writer, "blame_ns", site->time_ns);
 	json_nonzero(writer, "blocked_on", site->blocked_on ? site->blocked_on->id : 0);
+	json_stack(writer, site->stack);
 }
 
-static void put_sites(struct json_writer *writer, const char *key, const GArray *sites,
-		      void (*put_fields)(struct json_writer *writer, const struct site *site))
+static void put_gain(struct json_writer *writer, const void *item)
 {
-	json_begin(writer, key, "[");
-	for (guint i = 0; i < sites->len; i++) {
-		json_begin(writer, NULL, "{");
-		put_fields(writer, site_at(sites, i));
-		json_stack(writer, site_at(sites, i)->stack);
-		json_end(writer, "}");
-	}
-	json_end(writer, "]");
-}
-
-static void put_gain(struct json_writer *writer, const struct gain *gain)
-{
+	const struct gain *gain = item;
 	char factor[G_ASCII_DTOSTR_BUF_SIZE];
 
-	if (!gain->text) {
-		json_literal(writer, "gain", "null");
-		return;
-	}
-	json_begin(writer, "gain", "{");
 	json_literal(writer, "factor",
 		     g_ascii_formatd(factor, sizeof(factor), "%.2f", gain->factor));
 	json_string(writer, "limit", gain_limit_names[gain->limit]);
 	json_string(writer, "text", gain->text);
-	json_end(writer, "}");
 }
 
-static void put_locks(struct json_writer *writer, const char *key, const GPtrArray *entries)
+static void put_diagnosis(struct json_writer *writer, const void *item)
 {
-	json_begin(writer, key, "[");
-	for (guint i = 0; i < entries->len; i++) {
-		const struct report_lock *entry = entries->pdata[i];
+	const struct report_lock *entry = item;
 
-		json_begin(writer, NULL, "{");
-		json_number(writer, "id", entry->id);
-		put_identity(writer, entry->lock);
-		json_nonzero(writer, "family", entry->family ? entry->family->id : 0);
-		put_measures(writer, entry);
-		if (entry->diagnosis_text) {
-			json_begin(writer, "diagnosis", "{");
-			json_string(writer, "kind", diagnosis_kind_names[entry->diagnosis]);
-			json_string(writer, "text", entry->diagnosis_text);
-			json_end(writer, "}");
-		} else {
-			json_literal(writer, "diagnosis", "null");
-		}
-		put_gain(writer, &entry->gain);
-		put_histogram(writer, &entry->stats.histogram);
-		put_sites(writer, "waiters", entry->waiters, put_waiter);
-		put_sites(writer, "holders", entry->holders, put_holder);
-		put_sites(writer, "holder_activity", entry->activities, put_activity);
-		json_holds(writer, entry->holds);
-		json_end(writer, "}");
+	json_string(writer, "kind", diagnosis_kind_names[entry->diagnosis]);
+	json_string(writer, "text", entry->diagnosis_text);
+}
+
+static void put_lock(struct json_writer *writer, const void *item)
+{
+	const struct report_lock *entry = item;
+
+	json_number(writer, "id", entry->id);
+	put_identity(writer, entry->lock);
+	json_nonzero(writer, "family", entry->family ? entry->family->id : 0);
+	put_measures(writer, entry);
+	json_record(writer, "diagnosis", entry->diagnosis_text ? entry : NULL, put_diagnosis);
+	json_record(writer, "gain", entry->gain.text ? &entry->gain : NULL, put_gain);
+	put_histogram(writer, &entry->stats.histogram);
+	json_rows(writer, "waiters", entry->waiters, G_MAXUINT, put_waiter);
+	json_rows(writer, "holders", entry->holders, G_MAXUINT, put_holder);
+	json_rows(writer, "holder_activity", entry->activities, G_MAXUINT, put_activity);
+	json_record(writer, "holds", entry->holds, json_holds);
+}
+
+static void put_family(struct json_writer *writer, const void *item)
+{
+	const struct family *family = item;
+	const struct lock *hottest = family->members->pdata[0];
+
+	json_number(writer, "id", family->id);
+	json_string(writer, "name", family->name);
+	json_string(writer, "layer", layer_names[hottest->info.layer]);
+	json_string(writer, "type", hottest->info.type);
+	json_number(writer, "lock_count", family->members->len);
+	json_number(writer, "wait_total_ns", family->wait_ns);
+	json_number(writer, "hottest_ns", family->hottest_ns);
+	json_record(writer, "gain", family->gain.text ? &family->gain : NULL, put_gain);
+}
+
+static void put_group(struct json_writer *writer, const void *item)
+{
+	const struct report_group *group = item;
+
+	json_string(writer, "key", group->key);
+	json_nonzero(writer, "contended", group->sum.stats.contended);
+	json_number(writer, "wait_total_ns", group->sum.stats.wait_ns);
+	if (mode_shows_locks(writer->report->profile->mode)) {
+		put_durations(writer, &group->sum);
+		json_string(writer, "main_lock",
+			    group->main_lock ? group->main_lock->lock->info.name : NULL);
+	} else {
+		json_number(writer, "runqueue_ns", group->runqueue_ns);
 	}
-	json_end(writer, "]");
 }
 
-static void put_families(struct json_writer *writer, const GPtrArray *families)
+static void put_deadlocked_thread(struct json_writer *writer, const void *item)
 {
-	json_begin(writer, "families", "[");
-	for (guint i = 0; i < families->len; i++) {
-		const struct family *family = families->pdata[i];
-		const struct lock *hottest = family->members->pdata[0];
+	const struct stuck_thread *stuck = item;
+	const struct report_lock *entry = report_find(writer->report, stuck->waits_for);
 
-		json_begin(writer, NULL, "{");
-		json_number(writer, "id", family->id);
-		json_string(writer, "name", family->name);
-		json_string(writer, "layer", layer_names[hottest->info.layer]);
-		json_string(writer, "type", hottest->info.type);
-		json_number(writer, "lock_count", family->members->len);
-		json_number(writer, "wait_total_ns", family->wait_ns);
-		json_number(writer, "hottest_ns", family->hottest_ns);
-		put_gain(writer, &family->gain);
-		json_end(writer, "}");
-	}
-	json_end(writer, "]");
+	json_thread(writer, stuck->thread);
+	json_nonzero(writer, "waits_for", entry ? entry->id : 0);
+	json_nonzero(writer, "held_by", stuck->held_by);
+	json_stack(writer, stuck->stack);
 }
 
-static void put_groups(struct json_writer *writer, const struct report *report)
+static void put_deadlock(struct json_writer *writer, const void *item)
 {
-	json_string(writer, "by", grouping_names[report->view.by]);
-	json_number(writer, "group_count", report->group_count);
-	json_begin(writer, "groups", "[");
-	for (guint i = 0; i < report->groups->len; i++) {
-		const struct report_group *group = report->groups->pdata[i];
+	const struct deadlock *deadlock = item;
 
-		json_begin(writer, NULL, "{");
-		json_string(writer, "key", group->key);
-		json_nonzero(writer, "contended", group->sum.stats.contended);
-		json_number(writer, "wait_total_ns", group->sum.stats.wait_ns);
-		if (mode_shows_locks(report->profile->mode)) {
-			put_durations(writer, &group->sum);
-			json_string(writer, "main_lock",
-				    group->main_lock ? group->main_lock->lock->info.name : NULL);
-		} else {
-			json_number(writer, "runqueue_ns", group->runqueue_ns);
-		}
-		json_end(writer, "}");
-	}
-	json_end(writer, "]");
-}
-
-static void put_deadlock(struct json_writer *writer, const struct deadlock *deadlock)
-{
-	json_begin(writer, NULL, "{");
 	json_string(writer, "kind", deadlock_kind_names[deadlock->kind]);
-	json_begin(writer, "threads", "[");
-	for (guint i = 0; i < deadlock->threads->len; i++) {
-		const struct stuck_thread *stuck =
-			&g_array_index(deadlock->threads, struct stuck_thread, i);
-		const struct report_lock *entry = report_find(writer->report, stuck->waits_for);
-
-		json_begin(writer, NULL, "{");
-		json_thread(writer, stuck->thread);
-		json_nonzero(writer, "waits_for", entry ? entry->id : 0);
-		json_nonzero(writer, "held_by", stuck->held_by);
-		json_stack(writer, stuck->stack);
-		json_end(writer, "}");
-	}
-	json_end(writer, "]");
-	json_end(writer, "}");
+	json_rows(writer, "threads", deadlock->threads, G_MAXUINT, put_deadlocked_thread);
 }
 
-static void put_stuck(struct json_writer *writer, const struct report_lock *entry)
+static void put_stuck(struct json_writer *writer, const void *item)
 {
+	const struct report_lock *entry = item;
 	const GArray *stalls = writer->report->profile->stalls;
 
-	json_begin(writer, NULL, "{");
 	json_number(writer, "lock", entry->id);
 	json_number(writer, "unreleased_ns", entry->stuck_ns);
 	json_begin(writer, "threads", "[");
@@ -246,12 +213,12 @@ static void put_stuck(struct json_writer *writer, const struct report_lock *entr
 		json_end(writer, "}");
 	}
 	json_end(writer, "]");
-	json_end(writer, "}");
 }
 
-static void put_worst_wait(struct json_writer *writer, const struct long_wait *wait)
+static void put_worst_wait(struct json_writer *writer, const void *item)
 {
-	json_begin(writer, NULL, "{");
+	const struct long_wait *wait = item;
+
 	json_nonzero(writer, "begin_unix_ns", worst_begin_unix_ns(writer->report, wait));
 	json_number(writer, "wait_ns", wait->wait_ns);
 	json_thread(writer, wait->thread);
@@ -266,93 +233,57 @@ static void put_worst_wait(struct json_writer *writer, const struct long_wait *w
 		json_end(writer, "}");
 	}
 	json_end(writer, "]");
-	json_end(writer, "}");
 }
 
-static void put_incidents(struct json_writer *writer, const struct report *report)
+static void put_verdict(struct json_writer *writer, const void *item)
 {
-	json_begin(writer, "deadlocks", "[");
-	for (guint i = 0; i < report->profile->deadlocks->len; i++)
-		put_deadlock(writer, report->profile->deadlocks->pdata[i]);
-	json_end(writer, "]");
-	json_begin(writer, "stuck", "[");
-	for (guint i = 0; i < report->stuck->len; i++)
-		put_stuck(writer, report->stuck->pdata[i]);
-	json_end(writer, "]");
-	json_begin(writer, "worst_waits", "[");
-	for (guint i = 0; i < report->worst_waits->len; i++)
-		put_worst_wait(writer, report->worst_waits->pdata[i]);
-	json_end(writer, "]");
+	const struct verdict *verdict = item;
+
+	json_string(writer, "kind", verdict_kind_names[verdict->kind]);
+	json_string(writer, "text", verdict->text);
 }
 
-static void put_verdict(struct json_writer *writer, const struct report *report)
+static void put_thread_time(struct json_writer *writer, const void *item)
 {
-	if (report->verdict.text) {
-		json_begin(writer, "verdict", "{");
-		json_string(writer, "kind", verdict_kind_names[report->verdict.kind]);
-		json_string(writer, "text", report->verdict.text);
-		json_end(writer, "}");
-	} else {
-		json_literal(writer, "verdict", "null");
-	}
-	if (!report->thread_time.total_ns) {
-		json_literal(writer, "thread_time", "null");
-		return;
-	}
-	json_begin(writer, "thread_time", "{");
+	const struct thread_time *time = item;
+
 	for (int part = 0; part < PART_COUNT; part++) {
 		g_autofree char *key = g_strconcat(part_names[part], "_ns", NULL);
 
-		json_number(writer, key, report->thread_time.parts_ns[part]);
+		json_number(writer, key, time->parts_ns[part]);
 	}
-	json_end(writer, "}");
 }
 
-static void put_waker(struct json_writer *writer, const struct time_row *row)
+static void put_waker(struct json_writer *writer, const void *item)
 {
-	if (!row->waker) {
-		json_literal(writer, "waker", "null");
-		return;
-	}
-	json_begin(writer, "waker", "{");
+	const struct time_row *row = item;
+
 	json_thread(writer, row->waker);
 	json_stack(writer, row->waker_stack);
-	json_end(writer, "}");
 }
 
-static void put_times(struct json_writer *writer, const struct report *report)
+static void put_reason(struct json_writer *writer, const void *item)
 {
-	guint count = MIN(report->times->len, report->view.top ? report->view.top : G_MAXUINT);
+	const struct reason_total *total = item;
 
-	json_begin(writer, "reasons", "[");
-	for (guint i = 0; i < report->reasons->len; i++) {
-		const struct reason_total *total =
-			&g_array_index(report->reasons, struct reason_total, i);
+	json_string(writer, "reason", total->reason);
+	json_number(writer, "time_ns", total->time_ns);
+	json_number(writer, "runqueue_ns", total->runqueue_ns);
+	json_number(writer, "count", total->count);
+}
 
-		json_begin(writer, NULL, "{");
-		json_string(writer, "reason", total->reason);
-		json_number(writer, "time_ns", total->time_ns);
-		json_number(writer, "runqueue_ns", total->runqueue_ns);
-		json_number(writer, "count", total->count);
-		json_end(writer, "}");
-	}
-	json_end(writer, "]");
-	json_begin(writer, "stacks", "[");
-	for (guint i = 0; i < count; i++) {
-		const struct time_row *row = &g_array_index(report->times, struct time_row, i);
+static void put_time(struct json_writer *writer, const void *item)
+{
+	const struct time_row *row = item;
 
-		json_begin(writer, NULL, "{");
-		json_thread(writer, row->thread);
-		json_string(writer, "reason", row->reason);
-		json_number(writer, "time_ns", row->time_ns);
-		json_number(writer, "runqueue_ns", row->runqueue_ns);
-		json_number(writer, "count", row->count);
-		json_stack(writer, row->stack);
-		if (report->view.wakers)
-			put_waker(writer, row);
-		json_end(writer, "}");
-	}
-	json_end(writer, "]");
+	json_thread(writer, row->thread);
+	json_string(writer, "reason", row->reason);
+	json_number(writer, "time_ns", row->time_ns);
+	json_number(writer, "runqueue_ns", row->runqueue_ns);
+	json_number(writer, "count", row->count);
+	json_stack(writer, row->stack);
+	if (writer->report->view.wakers)
+		json_record(writer, "waker", row->waker ? row : NULL, put_waker);
 }
 
 static void put_summary(struct json_writer *writer, const struct report *report)
@@ -417,24 +348,35 @@ void json_write(FILE *out, const struct report *report, const struct output_opti
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autoptr(GHashTable) frames = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	struct json_writer writer = { out,    report,	     text,
-				      frames, .empty = true, .one_line = options->in_series };
+	enum json_layout layout = options->in_series ? JSON_ONE_LINE : JSON_LINES;
+	struct json_writer writer = { out, report, options, layout, text, .frames = frames };
 	g_autoptr(GPtrArray) locks = g_ptr_array_copy(report->locks, NULL, NULL);
 
 	g_ptr_array_extend(locks, report->unwaited, NULL, NULL);
 	json_begin(&writer, NULL, "{");
 	put_summary(&writer, report);
-	put_verdict(&writer, report);
-	put_locks(&writer, "locks", locks);
-	put_families(&writer, report->families);
-	put_locks(&writer, "idle_waits", report->idle_waits);
-	put_locks(&writer, "related_locks", report->related);
-	put_incidents(&writer, report);
+	json_record(&writer, "verdict", report->verdict.text ? &report->verdict : NULL,
+		    put_verdict);
+	json_record(&writer, "thread_time",
+		    report->thread_time.total_ns ? &report->thread_time : NULL, put_thread_time);
+	json_list(&writer, "locks", locks, put_lock);
+	json_list(&writer, "families", report->families, put_family);
+	json_list(&writer, "idle_waits", report->idle_waits, put_lock);
+	json_list(&writer, "related_locks", report->related, put_lock);
+	json_list(&writer, "deadlocks", report->profile->deadlocks, put_deadlock);
+	json_list(&writer, "stuck", report->stuck, put_stuck);
+	json_list(&writer, "worst_waits", report->worst_waits, put_worst_wait);
 	json_inversions(&writer);
-	if (!mode_shows_locks(report->profile->mode))
-		put_times(&writer, report);
-	if (report->view.by != BY_NOTHING)
-		put_groups(&writer, report);
+	if (!mode_shows_locks(report->profile->mode)) {
+		json_rows(&writer, "reasons", report->reasons, G_MAXUINT, put_reason);
+		json_rows(&writer, "stacks", report->times,
+			  view_count_listed(&report->view, report->times->len), put_time);
+	}
+	if (report->view.by != BY_NOTHING) {
+		json_string(&writer, "by", grouping_names[report->view.by]);
+		json_number(&writer, "group_count", report->group_count);
+		json_list(&writer, "groups", report->groups, put_group);
+	}
 	put_caveats(&writer, report->profile);
 	json_end(&writer, "}");
 	fputc('\n', out);

@@ -1,20 +1,14 @@
 #include "output/json/json_holds.h"
 
-static void put_sites(struct json_writer *writer, const GArray *sites)
+static void put_site(struct json_writer *writer, const void *item)
 {
-	json_begin(writer, "sites", "[");
-	for (guint i = 0; i < sites->len; i++) {
-		const struct hold_site *site = &g_array_index(sites, struct hold_site, i);
+	const struct hold_site *site = item;
 
-		json_begin(writer, NULL, "{");
-		json_number(writer, "total_ns", site->total_ns);
-		json_number(writer, "count", site->count);
-		json_bool(writer, "read", site->is_read);
-		json_bool(writer, "from_before", site->is_release);
-		json_stack(writer, site->stack);
-		json_end(writer, "}");
-	}
-	json_end(writer, "]");
+	json_number(writer, "total_ns", site->total_ns);
+	json_number(writer, "count", site->count);
+	json_bool(writer, "read", site->is_read);
+	json_bool(writer, "from_before", site->is_release);
+	json_stack(writer, site->stack);
 }
 
 static void put_unreleased(struct json_writer *writer, const GPtrArray *rows)
@@ -35,13 +29,10 @@ static void put_unreleased(struct json_writer *writer, const GPtrArray *rows)
 	json_end(writer, "]");
 }
 
-void json_holds(struct json_writer *writer, const struct hold_sum *sum)
+void json_holds(struct json_writer *writer, const void *item)
 {
-	if (!sum) {
-		json_literal(writer, "holds", "null");
-		return;
-	}
-	json_begin(writer, "holds", "{");
+	const struct hold_sum *sum = item;
+
 	json_number(writer, "count", sum->stats.count);
 	json_number(writer, "waited", sum->stats.waited);
 	json_number(writer, "total_ns", sum->stats.total_ns);
@@ -49,9 +40,8 @@ void json_holds(struct json_writer *writer, const struct hold_sum *sum)
 	json_number(writer, "max_ns", sum->stats.max_ns);
 	json_known(writer, "p50_ns", sum->p50_ns, sum->stats.count);
 	json_known(writer, "p99_ns", sum->p99_ns, sum->stats.count);
-	put_sites(writer, sum->sites);
+	json_rows(writer, "sites", sum->sites, G_MAXUINT, put_site);
 	put_unreleased(writer, sum->lock->timed_holds);
-	json_end(writer, "}");
 }
 
 static void put_edge(struct json_writer *writer, const struct order_edge *edge,
@@ -70,29 +60,25 @@ static void put_edge(struct json_writer *writer, const struct order_edge *edge,
 	json_end(writer, "}");
 }
 
+static void put_inversion(struct json_writer *writer, const void *item)
+{
+	const GArray *inversion = item;
+
+	json_begin(writer, "locks", "[");
+	for (guint e = 0; e < inversion->len; e++)
+		json_string(writer, NULL, inversion_edge(inversion, e)->held->info.name);
+	json_end(writer, "]");
+	json_begin(writer, "edges", "[");
+	for (guint e = 0; e < inversion->len; e++)
+		put_edge(writer, inversion_edge(inversion, e),
+			 inversion_edge(inversion, e + 1)->held);
+	json_end(writer, "]");
+}
+
 void json_inversions(struct json_writer *writer)
 {
-	const GPtrArray *all = writer->report->inversions;
-
-	if (!writer->report->profile->has_order) {
+	if (writer->report->profile->has_order)
+		json_list(writer, "inversions", writer->report->inversions, put_inversion);
+	else
 		json_literal(writer, "inversions", "null");
-		return;
-	}
-	json_begin(writer, "inversions", "[");
-	for (guint i = 0; i < all->len; i++) {
-		const GArray *inversion = all->pdata[i];
-
-		json_begin(writer, NULL, "{");
-		json_begin(writer, "locks", "[");
-		for (guint e = 0; e < inversion->len; e++)
-			json_string(writer, NULL, inversion_edge(inversion, e)->held->info.name);
-		json_end(writer, "]");
-		json_begin(writer, "edges", "[");
-		for (guint e = 0; e < inversion->len; e++)
-			put_edge(writer, inversion_edge(inversion, e),
-				 inversion_edge(inversion, e + 1)->held);
-		json_end(writer, "]");
-		json_end(writer, "}");
-	}
-	json_end(writer, "]");
 }

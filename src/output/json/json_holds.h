@@ -3,6 +3,7 @@
 
 #include "output/json/json_writer.h"
 
-/* A lock's `holds`. `sum` may be NULL. */
-void json_holds(struct json_writer *writer, const struct hold_sum *sum);
+/* Writes the members of a lock's `holds`. The item is a struct hold_sum. */
+void json_holds(struct json_writer *writer, const void *item);
+/* Writes the report's `inversions`, which is null unless the order of locks was traced. */
 void json_inversions(struct json_writer *writer);

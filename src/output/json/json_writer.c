@@ -13,51 +13,87 @@ static void new_line(struct json_writer *writer)
 	g_string_append_printf(writer->text, "\n%*s", 2 * writer->depth, "");
 }
 
-static void put_key(struct json_writer *writer, const char *key)
+GString *json_key(struct json_writer *writer, const char *key)
 {
-	if (!writer->empty)
+	const char *space = writer->layout == JSON_IN_SCRIPT ? "" : " ";
+
+	if (writer->has_members)
 		g_string_append_c(writer->text, ',');
-	if (writer->depth && writer->depth <= LINE_DEPTH && !writer->one_line)
+	if (writer->depth && writer->depth <= LINE_DEPTH && writer->layout == JSON_LINES)
 		new_line(writer);
-	else if (!writer->empty)
-		g_string_append_c(writer->text, ' ');
-	writer->empty = false;
+	else if (writer->has_members)
+		g_string_append(writer->text, space);
+	writer->has_members = true;
 	if (key) {
 		g_string_append_c(writer->text, '"');
 		g_string_append(writer->text, key);
-		g_string_append(writer->text, "\": ");
+		g_string_append(writer->text, "\":");
+		g_string_append(writer->text, space);
 	}
+	return writer->text;
 }
 
 void json_literal(struct json_writer *writer, const char *key, const char *literal)
 {
-	put_key(writer, key);
-	g_string_append(writer->text, literal);
+	g_string_append(json_key(writer, key), literal);
 }
 
 void json_begin(struct json_writer *writer, const char *key, const char *bracket)
 {
 	json_literal(writer, key, bracket);
 	writer->depth++;
-	writer->empty = true;
+	writer->has_members = false;
 }
 
 void json_end(struct json_writer *writer, const char *bracket)
 {
-	if (writer->depth-- <= LINE_DEPTH && !writer->empty && !writer->one_line)
+	if (writer->depth-- <= LINE_DEPTH && writer->has_members && writer->layout == JSON_LINES)
 		new_line(writer);
 	g_string_append(writer->text, bracket);
-	writer->empty = false;
+	writer->has_members = true;
 	if (writer->out && (writer->text->len > FLUSH_BYTES || !writer->depth)) {
 		fwrite(writer->text->str, 1, writer->text->len, writer->out);
 		g_string_truncate(writer->text, 0);
 	}
 }
 
+void json_record(struct json_writer *writer, const char *key, const void *item, json_members put)
+{
+	if (!item) {
+		json_literal(writer, key, "null");
+		return;
+	}
+	json_begin(writer, key, "{");
+	put(writer, item);
+	json_end(writer, "}");
+}
+
+void json_list(struct json_writer *writer, const char *key, const GPtrArray *items,
+	       json_members put)
+{
+	json_begin(writer, key, "[");
+	for (guint i = 0; i < items->len; i++)
+		json_record(writer, NULL, items->pdata[i], put);
+	json_end(writer, "]");
+}
+
+void json_rows(struct json_writer *writer, const char *key, const GArray *rows, guint most,
+	       json_members put)
+{
+	size_t size_bytes = g_array_get_element_size((GArray *)rows);
+
+	json_begin(writer, key, "[");
+	for (guint i = 0; i < MIN(rows->len, most); i++)
+		json_record(writer, NULL, rows->data + i * size_bytes, put);
+	json_end(writer, "]");
+}
+
 void json_string(struct json_writer *writer, const char *key, const char *value)
 {
-	put_key(writer, key);
-	escape_append_json(writer->text, value);
+	if (writer->layout == JSON_IN_SCRIPT)
+		escape_append_script(json_key(writer, key), value);
+	else
+		escape_append_json(json_key(writer, key), value);
 }
 
 void json_bool(struct json_writer *writer, const char *key, bool value)
@@ -93,9 +129,7 @@ void json_address(struct json_writer *writer, const char *key, uint64_t address)
 
 static char *frame_text(const struct frame *frame)
 {
-	struct json_writer writer = { .text = g_string_new(NULL),
-				      .depth = LINE_DEPTH + 1,
-				      .empty = true };
+	struct json_writer writer = { .text = g_string_new(NULL), .layout = JSON_ONE_LINE };
 
 	json_begin(&writer, NULL, "{");
 	json_string(&writer, "function", frame->function);

@@ -6,20 +6,41 @@
 
 #include "output/format.h"
 
-struct json_writer {
-	FILE *out;
-	const struct report *report;
-	GString *text;	    /* not yet written */
-	GHashTable *frames; /* each one's text */
-	int depth;
-	bool empty; /* the open list or object has no member yet */
-	bool one_line;
+enum json_layout {
+	JSON_LINES,	/* members of the root, and of its lists, each start a line */
+	JSON_ONE_LINE,	/* for one report in a series */
+	JSON_IN_SCRIPT, /* no spaces, and strings that are safe inside an HTML script element */
 };
 
-/* In all of these, the key is NULL for a member of a list. What is not known is null. */
+struct json_writer {
+	FILE *out; /* NULL: all of the output stays in `text` */
+	const struct report *report;
+	const struct output_options *options;
+	enum json_layout layout;
+	GString *text;	    /* what is not yet written */
+	GHashTable *frames; /* the text of each frame so far; only stacks need it */
+	int depth;
+	bool has_members; /* whether the open list or object has any yet */
+};
+
+/* Writes the members of one object, whose braces are written for it. */
+typedef void (*json_members)(struct json_writer *writer, const void *item);
+
+/* In all that follow, the key is NULL for a member of a list. What is not known is null. */
+
+/* Writes only the key, and returns the text to which the caller must append one value. */
+GString *json_key(struct json_writer *writer, const char *key);
 void json_literal(struct json_writer *writer, const char *key, const char *literal);
 void json_begin(struct json_writer *writer, const char *key, const char *bracket);
 void json_end(struct json_writer *writer, const char *bracket);
+/* An object, or null if `item` is NULL. */
+void json_record(struct json_writer *writer, const char *key, const void *item, json_members put);
+/* A list with an object for each item. */
+void json_list(struct json_writer *writer, const char *key, const GPtrArray *items,
+	       json_members put);
+/* The same for an array of structures, of which at most `most` are written. */
+void json_rows(struct json_writer *writer, const char *key, const GArray *rows, guint most,
+	       json_members put);
 void json_string(struct json_writer *writer, const char *key, const char *value);
 void json_bool(struct json_writer *writer, const char *key, bool value);
 void json_known(struct json_writer *writer, const char *key, uint64_t value, bool known);

@@ -126,8 +126,7 @@ static guint put_direction(struct page *page, const struct diff *diff, const GPt
 	if (!listed)
 		return left_out;
 	page_end_line(page);
-	page_put(page, worse ? STYLE_ALARM : STYLE_STRONG, "%s", titles[of_holds][worse]);
-	page_end_line(page);
+	page_line(page, worse ? STYLE_ALARM : STYLE_STRONG, 0, "%s", titles[of_holds][worse]);
 	grid_measure(&grid);
 	grid_put(page, &grid);
 	return left_out;
@@ -137,11 +136,10 @@ static void put_side(struct page *page, const char *title, const struct profile 
 {
 	g_autofree char *losses = losses_describe(profile);
 
-	page_wrap(page, STYLE_PLAIN, 0, "%s: %s%s%s%s%s", title,
-		  profile->target ? profile->target : "", profile->target ? ", " : "",
-		  quantity_time(profile->duration_ns).text, losses ? ". " : "",
-		  losses ? losses : "");
-	page_end_line(page);
+	page_paragraph(page, STYLE_PLAIN, 0, "%s: %s%s%s%s%s", title,
+		       profile->target ? profile->target : "", profile->target ? ", " : "",
+		       quantity_time(profile->duration_ns).text, losses ? ". " : "",
+		       losses ? losses : "");
 }
 
 static void put_legend(struct page *page, const struct diff *diff)
@@ -150,8 +148,7 @@ static void put_legend(struct page *page, const struct diff *diff)
 		if (!((const struct change *)diff->changes->pdata[i])->inferred)
 			continue;
 		page_end_line(page);
-		page_wrap(page, STYLE_FAINT, 0, INFERRED_LEGEND);
-		page_end_line(page);
+		page_paragraph(page, STYLE_FAINT, 0, INFERRED_LEGEND);
 		return;
 	}
 }
@@ -165,9 +162,9 @@ void diff_text_write(FILE *out, const struct diff *diff, const struct output_opt
 
 	put_side(&page, "before", diff->reports[BEFORE]->profile);
 	put_side(&page, "after", diff->reports[AFTER]->profile);
-	page_wrap(&page, STYLE_STRONG, 0, "%s, per second traced: %s before, %s after (%s)",
-		  mode_infos[diff->reports[BEFORE]->profile->mode].subject, before, after, ratio);
-	page_end_line(&page);
+	page_paragraph(&page, STYLE_STRONG, 0, "%s, per second traced: %s before, %s after (%s)",
+		       mode_infos[diff->reports[BEFORE]->profile->mode].subject, before, after,
+		       ratio);
 
 	guint left_out = put_direction(&page, diff, diff->changes, true);
 
@@ -178,7 +175,6 @@ void diff_text_write(FILE *out, const struct diff *diff, const struct output_opt
 	if (!left_out)
 		return;
 	page_end_line(&page);
-	page_wrap(&page, STYLE_FAINT, 0, "Not listed: %s smaller change%s; -n 0 lists all.",
-		  quantity_count(left_out).text, plural(left_out));
-	page_end_line(&page);
+	page_paragraph(&page, STYLE_FAINT, 0, "Not listed: %s smaller change%s; -n 0 lists all.",
+		       quantity_count(left_out).text, plural(left_out));
 }

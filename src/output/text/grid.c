@@ -1,5 +1,7 @@
 #include "output/text/grid.h"
 
+#include "analysis/quantity.h"
+
 #define INDENT 1
 #define GAP 2
 
@@ -35,6 +37,11 @@ struct grid grid_start(const char *const headings[GRID_COLUMNS], int first_name,
 void grid_clear(struct grid *grid)
 {
 	g_ptr_array_unref(grid->rows);
+}
+
+char *grid_time_cell(uint64_t ns, bool is_known)
+{
+	return g_strdup(is_known ? quantity_time(ns).text : "-");
 }
 
 void grid_measure(struct grid *grid)

@@ -25,6 +25,9 @@ static inline char **grid_row(const struct grid *grid, guint index)
 	return grid->rows->pdata[index + 1];
 }
 
+/* A cell for a time, or "-" if that is not known. */
+char *grid_time_cell(uint64_t ns, bool is_known);
+
 /* Sets each width to that of the column's widest cell. */
 void grid_measure(struct grid *grid);
 /* The columns of the page before one of the grid's. */

@@ -145,6 +145,31 @@ void page_wrap(struct page *page, enum style style, int indent, const char *form
 	}
 }
 
+void page_paragraph(struct page *page, enum style style, int indent, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_autofree char *text = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+
+	page_wrap(page, style, indent, "%s", text);
+	page_end_line(page);
+}
+
+void page_line(struct page *page, enum style style, int column, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_autofree char *text = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+
+	page_tab(page, column);
+	page_put_within(page, style, page->width, text);
+	page_end_line(page);
+}
+
 void page_tab(struct page *page, int column)
 {
 	if (column > page->column) {

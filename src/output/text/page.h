@@ -37,6 +37,12 @@ void page_put_within(struct page *page, enum style style, int columns, const cha
 /* Goes on in further lines that begin at `indent`. */
 void page_wrap(struct page *page, enum style style, int indent, const char *format, ...)
 	G_GNUC_PRINTF(4, 5);
+/* Like page_wrap(), and then ends the line. */
+void page_paragraph(struct page *page, enum style style, int indent, const char *format, ...)
+	G_GNUC_PRINTF(4, 5);
+/* Moves right to `column`, writes as page_put() does, and ends the line. */
+void page_line(struct page *page, enum style style, int column, const char *format, ...)
+	G_GNUC_PRINTF(4, 5);
 /* Moves right to a column, unless already past it. */
 void page_tab(struct page *page, int column);
 void page_end_line(struct page *page);

@@ -9,12 +9,6 @@
 #define EXPLAINED_LOCKS 3
 #define EXPLAINED_PERCENT 5
 
-static void put_paragraph(struct page *page, enum style style, const char *text)
-{
-	page_wrap(page, style, 0, "%s", text);
-	page_end_line(page);
-}
-
 /* In a series, the time of day at the interval's end tells the reports apart. To be freed. */
 static char *title_start(const struct page *page, const struct profile *profile)
 {
@@ -59,7 +53,7 @@ static void put_title(struct page *page, const struct report *report)
 		g_string_append_printf(text, ", on average %.1f %swaiting",
 				       (double)report->wait_ns / profile->duration_ns,
 				       name_waiters(report));
-	put_paragraph(page, STYLE_PLAIN, text->str);
+	page_paragraph(page, STYLE_PLAIN, 0, "%s", text->str);
 }
 
 static void put_lock_totals(struct page *page, const struct report *report)
@@ -80,7 +74,7 @@ static void put_lock_totals(struct page *page, const struct report *report)
 		g_string_append_printf(text,
 				       ". Goroutines have %s of it, which is not thread time.",
 				       quantity_share(report->goroutine_ns, report->wait_ns).text);
-	put_paragraph(page, STYLE_PLAIN, text->str);
+	page_paragraph(page, STYLE_PLAIN, 0, "%s", text->str);
 }
 
 static bool is_noise(const struct page *page, const struct report *report,
@@ -95,11 +89,11 @@ static void put_rest(struct page *page, uint32_t count, bool is_all_noise)
 {
 	if (!count)
 		return;
-	page_wrap(page, STYLE_FAINT, 1, "and %s more%s; -n 0 lists all", quantity_count(count).text,
-		  !is_all_noise ? ""
-		  : count == 1	? ", under 0.1%"
-				: ", each under 0.1%");
-	page_end_line(page);
+	page_paragraph(page, STYLE_FAINT, 1, "and %s more%s; -n 0 lists all",
+		       quantity_count(count).text,
+		       !is_all_noise ? ""
+		       : count == 1  ? ", under 0.1%"
+				     : ", each under 0.1%");
 }
 
 /* Returns how many of the entries it lists. */
@@ -154,7 +148,8 @@ static void put_unseen(struct page *page, const struct report *report)
 		if (warning_at(profile->warnings, i)->gap == GAP_UNSEEN &&
 		    !(report->verdict.text &&
 		      strstr(report->verdict.text, warning_at(profile->warnings, i)->text)))
-			put_paragraph(page, STYLE_FINDING, warning_at(profile->warnings, i)->text);
+			page_paragraph(page, STYLE_FINDING, 0, "%s",
+				       warning_at(profile->warnings, i)->text);
 }
 
 static void put_locks(struct page *page, const struct report *report)
@@ -162,7 +157,7 @@ static void put_locks(struct page *page, const struct report *report)
 	if (report->wait_ns || report->lock_count)
 		put_lock_totals(page, report);
 	else if (filter_is_set(&report->view.filter))
-		put_paragraph(page, STYLE_STRONG, "No lock contention passes the filters.");
+		page_paragraph(page, STYLE_STRONG, 0, "No lock contention passes the filters.");
 	put_unseen(page, report);
 	text_hangs(page, report);
 	if (report->view.by > BY_LOCK)
@@ -188,7 +183,7 @@ static void put_locks(struct page *page, const struct report *report)
 static void put_idle_table(struct page *page, const struct report *report)
 {
 	page_end_line(page);
-	put_paragraph(page, STYLE_STRONG, "Idle waits");
+	page_paragraph(page, STYLE_STRONG, 0, "Idle waits");
 	put_table(page, report, report->idle_waits, report->idle_count, report->idle_ns);
 }
 
@@ -327,7 +322,7 @@ static void put_notes(struct page *page, const struct report *report)
 		if (first)
 			page_end_line(page);
 		first = false;
-		put_paragraph(page, notes[i].style, notes[i].text);
+		page_paragraph(page, notes[i].style, 0, "%s", notes[i].text);
 		g_free(notes[i].text);
 	}
 }
@@ -337,7 +332,7 @@ static void put_body(struct page *page, const struct report *report)
 	g_autofree char *children = losses_describe_children(report->profile);
 
 	if (children && !report->verdict.next)
-		put_paragraph(page, STYLE_FINDING, children);
+		page_paragraph(page, STYLE_FINDING, 0, "%s", children);
 	if (mode_shows_locks(report->profile->mode))
 		put_locks(page, report);
 	else

@@ -54,3 +54,8 @@ char *text_source(const struct page *page, const char *file, uint32_t line);
 /* Equal for stacks that text_callers(), or with -v text_stack(), shows alike. To be freed. */
 char *text_stack_key(const struct page *page, const struct stack *stack,
 		     const struct callers *callers);
+
+static inline const char *text_thread_name(const struct thread *thread)
+{
+	return thread->comm ? thread->comm : "unknown";
+}

@@ -29,7 +29,7 @@ static void put_stuck(struct page *page, const struct report *report,
 		g_string_printf(text, "a goroutine of process %u", stuck->thread->pid);
 	else
 		g_string_printf(text, "thread %u (%s)", stuck->thread->tid,
-				stuck->thread->comm ? stuck->thread->comm : "unknown");
+				text_thread_name(stuck->thread));
 	/* The only idle wait that can be part of a deadlock is a join. */
 	if (entry && entry->lock->info.idle) {
 		g_string_append_printf(text, " waits for thread %u to end", stuck->held_by);
@@ -42,9 +42,7 @@ static void put_stuck(struct page *page, const struct report *report,
 	}
 	if (!entry || !entry->lock->info.idle)
 		append_holder(text, stuck, kind_of_owner);
-	page_tab(page, 2);
-	page_wrap(page, STYLE_STRONG, 2, "%s", text->str);
-	page_end_line(page);
+	page_paragraph(page, STYLE_STRONG, 2, "%s", text->str);
 	text_stack(page, stuck->stack, 6);
 }
 
@@ -89,9 +87,8 @@ void text_stuck(struct page *page, const struct report *report, const struct rep
 	g_autofree char *name = name_of_lock(entry->lock);
 	guint others = 0;
 
-	page_wrap(page, STYLE_ALARM, 0, "STUCK: %s has had waiters, and no release, for %s", name,
-		  quantity_time(entry->stuck_ns).text);
-	page_end_line(page);
+	page_paragraph(page, STYLE_ALARM, 0, "STUCK: %s has had waiters, and no release, for %s",
+		       name, quantity_time(entry->stuck_ns).text);
 	for (guint i = 0; i < stalls->len; i++) {
 		const struct stuck_thread *waiter = &g_array_index(stalls, struct stall, i).waiter;
 
@@ -108,10 +105,8 @@ void text_stuck(struct page *page, const struct report *report, const struct rep
 	}
 	if (!others)
 		return;
-	page_tab(page, 2);
-	page_put(page, STYLE_FAINT, "and %s more %s%s", quantity_count(others).text,
-		 lock_waiter_noun(&entry->lock->info), plural(others));
-	page_end_line(page);
+	page_line(page, STYLE_FAINT, 2, "and %s more %s%s", quantity_count(others).text,
+		  lock_waiter_noun(&entry->lock->info), plural(others));
 }
 
 void text_hangs(struct page *page, const struct report *report)
@@ -133,6 +128,6 @@ void text_hangs(struct page *page, const struct report *report)
 	}
 	if (count <= MOST_STUCK_LOCKS || page->options->verbose)
 		return;
-	page_put(page, STYLE_FAINT, "and %u more stuck; -v shows all", count - MOST_STUCK_LOCKS);
-	page_end_line(page);
+	page_line(page, STYLE_FAINT, 0, "and %u more stuck; -v shows all",
+		  count - MOST_STUCK_LOCKS);
 }

@@ -39,9 +39,7 @@ void text_histogram(struct page *page, const struct histogram *histogram, int in
 		last = row;
 	}
 	if (!most) {
-		page_tab(page, indent);
-		page_put(page, STYLE_FAINT, "no single wait was timed");
-		page_end_line(page);
+		page_line(page, STYLE_FAINT, indent, "no single wait was timed");
 	}
 	for (uint32_t row = first; row <= last; row++) {
 		page_tab(page, indent);

@@ -28,11 +28,6 @@ enum column {
 	NAME
 };
 
-static char *time_cell(uint64_t ns, bool is_known)
-{
-	return g_strdup(is_known ? quantity_time(ns).text : "-");
-}
-
 char *text_hold_label(const struct hold_sum *sum)
 {
 	if (sum->lock_count == 1)
@@ -55,13 +50,13 @@ static void put_table(struct page *page, const struct report *report, guint coun
 
 		cells[HELD] =
 			g_strdup(quantity_share(sum->held_ns, report->profile->duration_ns).text);
-		cells[TOTAL] = time_cell(stats->total_ns, true);
+		cells[TOTAL] = grid_time_cell(stats->total_ns, true);
 		cells[COUNT] = g_strdup(quantity_count(stats->count).text);
 		cells[WAITED] = g_strdup(quantity_share(stats->waited, stats->count).text);
-		cells[AVG] = time_cell(sum->avg_ns, stats->count);
-		cells[P50] = time_cell(sum->p50_ns, stats->count);
-		cells[P99] = time_cell(sum->p99_ns, stats->count);
-		cells[LONGEST] = time_cell(stats->max_ns, true);
+		cells[AVG] = grid_time_cell(sum->avg_ns, stats->count);
+		cells[P50] = grid_time_cell(sum->p50_ns, stats->count);
+		cells[P99] = grid_time_cell(sum->p99_ns, stats->count);
+		cells[LONGEST] = grid_time_cell(stats->max_ns, true);
 		cells[TYPE] = g_strdup(sum->lock->info.type);
 		cells[NAME] = text_hold_label(sum);
 	}
@@ -80,8 +75,7 @@ static void put_place(struct page *page, const struct stack *stack, enum layer l
 
 	page_tab(page, TEXT_COLUMN);
 	text_callers(page, &callers, page_measure(note));
-	page_put(page, STYLE_FAINT, "%s", note);
-	page_end_line(page);
+	page_line(page, STYLE_FAINT, 0, "%s", note);
 	if (page->options->verbose)
 		text_stack(page, stack, TEXT_COLUMN + 2);
 }
@@ -101,8 +95,7 @@ static void put_sites(struct page *page, const struct hold_sum *sum)
 		row_sums_add(&sums, key, site, site->total_ns, site->count);
 	}
 	row_sums_sort(&sums);
-	page_put(page, STYLE_LOCK, "%s", label);
-	page_end_line(page);
+	page_line(page, STYLE_LOCK, 0, "%s", label);
 	for (guint i = 0;
 	     i < MIN(sums.rows->len, page->options->verbose ? VERBOSE_ROWS : BRIEF_ROWS); i++) {
 		const struct row_sum *row = sums.rows->pdata[i];
@@ -127,10 +120,8 @@ static void put_rest(struct page *page, guint count, const char *option)
 {
 	if (!count)
 		return;
-	page_tab(page, 1);
-	page_put(page, STYLE_FAINT, "and %s more; %s lists all", quantity_count(count).text,
-		 option);
-	page_end_line(page);
+	page_line(page, STYLE_FAINT, 1, "and %s more; %s lists all", quantity_count(count).text,
+		  option);
 }
 
 /* At any moment, a busy program has some locks that it is about to release. */
@@ -157,21 +148,18 @@ static void put_open_holds(struct page *page, const struct report *report)
 	if (!count)
 		return;
 	page_end_line(page);
-	page_put(page, STYLE_STRONG, "Not released");
-	page_end_line(page);
+	page_line(page, STYLE_STRONG, 0, "Not released");
 	for (guint i = 0; i < count; i++) {
 		const struct open_hold *hold = &g_array_index(holds, struct open_hold, i);
 		const struct timed_hold_row *row = hold->row;
 		g_autofree char *name = name_of_lock(hold->lock);
 
-		page_tab(page, 2);
-		page_wrap(page, row->end == END_ORPHANED ? STYLE_FINDING : STYLE_PLAIN, 2,
-			  "%s: thread %u (%s) %s %s", name, row->thread->tid,
-			  row->thread->comm ? row->thread->comm : "unknown",
-			  row->end == END_ORPHANED ? "exited with it, after"
-						   : "still had it at the end, after",
-			  quantity_time(row->stats.max_ns).text);
-		page_end_line(page);
+		page_paragraph(page, row->end == END_ORPHANED ? STYLE_FINDING : STYLE_PLAIN, 2,
+			       "%s: thread %u (%s) %s %s", name, row->thread->tid,
+			       text_thread_name(row->thread),
+			       row->end == END_ORPHANED ? "exited with it, after"
+							: "still had it at the end, after",
+			       quantity_time(row->stats.max_ns).text);
 		page_tab(page, 4);
 		page_put(page, STYLE_PLAIN, "taken in");
 		put_place(page, row->stack, hold->lock->info.layer, "");
@@ -181,7 +169,7 @@ static void put_open_holds(struct page *page, const struct report *report)
 
 void text_holds(struct page *page, const struct report *report)
 {
-	guint count = MIN(report->holds->len, report->view.top ? report->view.top : G_MAXUINT);
+	guint count = view_count_listed(&report->view, report->holds->len);
 
 	page_end_line(page);
 	page_put(page, STYLE_STRONG, "%s", count ? "Holds" : "No hold was seen.");

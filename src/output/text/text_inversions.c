@@ -25,24 +25,19 @@ static void put_inversion(struct page *page, const GArray *inversion)
 {
 	guint count = page->options->verbose ? inversion->len : MIN(inversion->len, BRIEF_EDGES);
 
-	page_wrap(page, STYLE_ALARM, 0, "INVERSION: %u locks are taken in orders that can deadlock",
-		  inversion->len);
-	page_end_line(page);
+	page_paragraph(page, STYLE_ALARM, 0,
+		       "INVERSION: %u locks are taken in orders that can deadlock", inversion->len);
 	for (guint i = 0; i < count; i++) {
 		const struct order_edge *edge = inversion_edge(inversion, i);
 
-		page_tab(page, 2);
-		page_put(page, STYLE_STRONG, "thread %u (%s)", edge->thread->tid,
-			 edge->thread->comm ? edge->thread->comm : "unknown");
-		page_end_line(page);
+		page_line(page, STYLE_STRONG, 2, "thread %u (%s)", edge->thread->tid,
+			  text_thread_name(edge->thread));
 		put_taking(page, "took", inversion, i, edge->holds_to_read, edge->held_stack);
 		put_taking(page, "then", inversion, i + 1, edge->takes_to_read, edge->stack);
 	}
 	if (count == inversion->len)
 		return;
-	page_tab(page, 2);
-	page_put(page, STYLE_FAINT, "and %u more; -v shows all", inversion->len - count);
-	page_end_line(page);
+	page_line(page, STYLE_FAINT, 2, "and %u more; -v shows all", inversion->len - count);
 }
 
 void text_inversions(struct page *page, const struct report *report)

@@ -296,8 +296,7 @@ static void put_heading(struct page *page, const struct report_lock *entry)
 				       quantity_share(stats->estimated_ns, stats->wait_ns).text);
 	page_put(page, STYLE_STRONG, "#%u ", entry->id);
 	page_put(page, STYLE_LOCK, "%s", name);
-	page_wrap(page, STYLE_FAINT, LABEL_COLUMN, " (%s)", facts->str);
-	page_end_line(page);
+	page_paragraph(page, STYLE_FAINT, LABEL_COLUMN, " (%s)", facts->str);
 }
 
 void text_lock(struct page *page, const struct report_lock *entry)
@@ -306,16 +305,13 @@ void text_lock(struct page *page, const struct report_lock *entry)
 
 	put_heading(page, entry);
 	if (family) {
-		page_wrap(page, STYLE_PLAIN, LABEL_COLUMN, "%s", family);
-		page_end_line(page);
+		page_paragraph(page, STYLE_PLAIN, LABEL_COLUMN, "%s", family);
 	}
 	if (entry->diagnosis_text) {
-		page_wrap(page, STYLE_FINDING, LABEL_COLUMN, "%s", entry->diagnosis_text);
-		page_end_line(page);
+		page_paragraph(page, STYLE_FINDING, LABEL_COLUMN, "%s", entry->diagnosis_text);
 	}
 	if (entry->gain.text) {
-		page_wrap(page, STYLE_FINDING, LABEL_COLUMN, "%s", entry->gain.text);
-		page_end_line(page);
+		page_paragraph(page, STYLE_FINDING, LABEL_COLUMN, "%s", entry->gain.text);
 	}
 	if (!page->options->holders)
 		put_sites(&(struct section){ page, entry, "waiters" }, entry->waiters);

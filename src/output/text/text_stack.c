@@ -119,8 +119,7 @@ void text_stack(struct page *page, const struct stack *stack, int indent)
 			  indent + MIN(widest, NAME_COLUMNS_LIMIT) + 2);
 	}
 	if (shown < frames->len) {
-		page_tab(page, indent);
-		page_put(page, STYLE_FAINT, "and %u more; -v shows all", frames->len - shown);
-		page_end_line(page);
+		page_line(page, STYLE_FAINT, indent, "and %u more; -v shows all",
+			  frames->len - shown);
 	}
 }

@@ -37,11 +37,6 @@ static const enum column sorted_columns[SORT_KEY_COUNT] = {
 	[SORT_P99] = P99,     [SORT_CONTENDED] = CONTENDED, [SORT_GAIN] = GAIN,
 };
 
-static char *time_cell(uint64_t ns, bool known)
-{
-	return g_strdup(known ? quantity_time(ns).text : "-");
-}
-
 /* Where `counted` is false, a count of 0 is unknown. */
 static char **add_numbers(struct grid *grid, const struct report_lock *entry, uint64_t whole_ns,
 			  bool counted)
@@ -55,9 +50,9 @@ static char **add_numbers(struct grid *grid, const struct report_lock *entry, ui
 	cells[SHARE] = g_strdup(quantity_share(stats->wait_ns, whole_ns).text);
 	cells[CONTENDED] =
 		g_strdup(stats->contended || counted ? quantity_count(stats->contended).text : "-");
-	cells[AVG] = time_cell(entry->avg_ns, stats->contended);
-	cells[P99] = time_cell(entry->p99_ns, stats->contended && entry->p99_ns);
-	cells[LONGEST] = time_cell(stats->max_ns, stats->contended);
+	cells[AVG] = grid_time_cell(entry->avg_ns, stats->contended);
+	cells[P99] = grid_time_cell(entry->p99_ns, stats->contended && entry->p99_ns);
+	cells[LONGEST] = grid_time_cell(stats->max_ns, stats->contended);
 	return cells;
 }
 
@@ -180,7 +175,7 @@ void text_groups(struct page *page, const struct report *report, guint count)
 		if (group->main_lock)
 			cells[MAIN_LOCK] = name_of_lock(group->main_lock->lock);
 		if (!of_locks)
-			replace(&cells[RUNQUEUE], time_cell(group->runqueue_ns, true));
+			replace(&cells[RUNQUEUE], grid_time_cell(group->runqueue_ns, true));
 	}
 	grid_measure(&grid);
 	if (of_locks) {

@@ -17,11 +17,6 @@ static const struct time_row *time_at(const struct report *report, guint index)
 	return &g_array_index(report->times, struct time_row, index);
 }
 
-static const char *comm_of(const struct thread *thread)
-{
-	return thread->comm ? thread->comm : "unknown";
-}
-
 static struct reason_total sampled_total(const struct report *report)
 {
 	for (guint i = 0; i < report->reasons->len; i++)
@@ -46,22 +41,19 @@ void text_time_totals(struct page *page, const struct report *report)
 	uint64_t off_ns = report->time_ns - cpu.time_ns;
 
 	if (!report->times->len) {
-		page_wrap(page, STYLE_STRONG, 0, "%s", explain_nothing(report));
-		page_end_line(page);
+		page_paragraph(page, STYLE_STRONG, 0, "%s", explain_nothing(report));
 		return;
 	}
 	if (mode_has(mode, SOURCE_ONCPU)) {
-		page_wrap(page, STYLE_STRONG, 0, "%s on the CPU, estimated from %s sample%s",
-			  quantity_time(cpu.time_ns).text, quantity_count(cpu.count).text,
-			  plural(cpu.count));
-		page_end_line(page);
+		page_paragraph(page, STYLE_STRONG, 0, "%s on the CPU, estimated from %s sample%s",
+			       quantity_time(cpu.time_ns).text, quantity_count(cpu.count).text,
+			       plural(cpu.count));
 	}
 	if (mode_has(mode, SOURCE_OFFCPU)) {
-		page_wrap(page, STYLE_STRONG, 0,
-			  "%s off the CPU, of which %s (%s) waiting for a CPU",
-			  quantity_time(off_ns).text, quantity_time(report->runqueue_ns).text,
-			  quantity_share(report->runqueue_ns, off_ns).text);
-		page_end_line(page);
+		page_paragraph(page, STYLE_STRONG, 0,
+			       "%s off the CPU, of which %s (%s) waiting for a CPU",
+			       quantity_time(off_ns).text, quantity_time(report->runqueue_ns).text,
+			       quantity_share(report->runqueue_ns, off_ns).text);
 	}
 }
 
@@ -123,17 +115,15 @@ static void put_functions(struct page *page, const struct report *report)
 		const struct time_row *row = time_at(report, i);
 		g_autofree char *leaf = describe_leaf(row->stack);
 
-		row_sums_add(&sums, leaf, row->stack, row->time_ns, row->count);
+		row_sums_add(&sums, leaf, NULL, row->time_ns, row->count);
 	}
 	row_sums_sort(&sums);
 	put_headings(page, report, "function, without its callees");
 	for (guint i = 0; i < sums.rows->len && (!limit || i < limit); i++) {
 		const struct row_sum *sum = sums.rows->pdata[i];
-		g_autofree char *leaf = describe_leaf(sum->first);
 
 		put_numbers(page, report, sum->time_ns, sum->count);
-		page_put(page, STYLE_PLAIN, "%s", leaf);
-		page_end_line(page);
+		page_line(page, STYLE_PLAIN, 0, "%s", sum->key);
 	}
 }
 
@@ -157,7 +147,7 @@ static char *key_of(const struct page *page, const struct time_row *row)
 	struct callers callers = callers_of(row, &leaf);
 	g_autofree char *place = text_stack_key(page, row->stack, &callers);
 
-	return g_strjoin("\n", row->reason, comm_of(row->thread), place, NULL);
+	return g_strjoin("\n", row->reason, text_thread_name(row->thread), place, NULL);
 }
 
 static void put_place(struct page *page, const struct time_row *row, int indent)
@@ -202,7 +192,7 @@ static void put_wakers(struct page *page, const GPtrArray *rows, const struct ro
 		page_tab(page, STACK_COLUMN);
 		page_put(page, STYLE_FAINT, "%4s woken by ",
 			 quantity_share(part->time_ns, sum->time_ns).text);
-		page_put(page, STYLE_PLAIN, "%s:", comm_of(waker.thread));
+		page_put(page, STYLE_PLAIN, "%s:", text_thread_name(waker.thread));
 		page_tab(page, page->column + 1);
 		put_place(page, &waker, 2 * STACK_COLUMN);
 	}
@@ -216,8 +206,7 @@ static void put_stack(struct page *page, const struct report *report, const stru
 	put_numbers(page, report, sum->time_ns, sum->count);
 	if (mode_has(report->profile->mode, SOURCE_OFFCPU))
 		put_reason(page, row->reason);
-	page_put(page, STYLE_PLAIN, "%s", comm_of(row->thread));
-	page_end_line(page);
+	page_line(page, STYLE_PLAIN, 0, "%s", text_thread_name(row->thread));
 	put_place(page, row, STACK_COLUMN);
 	put_wakers(page, rows, sum);
 }
@@ -244,7 +233,7 @@ static void put_stacks(struct page *page, const struct report *report)
 	}
 	row_sums_sort(&sums);
 	put_headings(page, report, "thread, and stack");
-	for (; shown < sums.rows->len && (!report->view.top || shown < report->view.top); shown++) {
+	for (; shown < view_count_listed(&report->view, sums.rows->len); shown++) {
 		const struct row_sum *sum = sums.rows->pdata[shown];
 
 		if (page->options->hide_noise && shown &&
@@ -254,10 +243,10 @@ static void put_stacks(struct page *page, const struct report *report)
 		rest_ns -= sum->time_ns;
 	}
 	if (shown < sums.rows->len) {
-		page_wrap(page, STYLE_FAINT, 1, "and %s more, with %s (%s); -n 0 lists all",
-			  quantity_count(sums.rows->len - shown).text, quantity_time(rest_ns).text,
-			  quantity_share(rest_ns, report->time_ns).text);
-		page_end_line(page);
+		page_paragraph(page, STYLE_FAINT, 1, "and %s more, with %s (%s); -n 0 lists all",
+			       quantity_count(sums.rows->len - shown).text,
+			       quantity_time(rest_ns).text,
+			       quantity_share(rest_ns, report->time_ns).text);
 	}
 }
 

@@ -25,11 +25,10 @@ static void put_thread_time(struct page *page, const struct report *report)
 		g_string_append_printf(text, " %s %s,", part_titles[largest],
 				       quantity_time(time->parts_ns[largest]).text);
 	}
-	page_wrap(page, STYLE_PLAIN, 0, "%s %s %s", text->str,
-		  report->profile->omits_waits ? "idle or in waits that are left out"
-					       : part_titles[PART_IDLE],
-		  quantity_time(time->parts_ns[PART_IDLE]).text);
-	page_end_line(page);
+	page_paragraph(page, STYLE_PLAIN, 0, "%s %s %s", text->str,
+		       report->profile->omits_waits ? "idle or in waits that are left out"
+						    : part_titles[PART_IDLE],
+		       quantity_time(time->parts_ns[PART_IDLE]).text);
 }
 
 char *text_next_command(const struct report *report, const struct output_options *options)
@@ -45,8 +44,7 @@ void text_verdict(struct page *page, const struct report *report)
 	g_autofree char *next = text_next_command(report, page->options);
 	struct page unclipped;
 
-	page_wrap(page, STYLE_STRONG, 0, "%s", report->verdict.text);
-	page_end_line(page);
+	page_paragraph(page, STYLE_STRONG, 0, "%s", report->verdict.text);
 	if (report->thread_time.total_ns)
 		put_thread_time(page, report);
 	if (!next || (page->options->in_series && report->profile->start_ns))
@@ -54,6 +52,5 @@ void text_verdict(struct page *page, const struct report *report)
 	/* It is there to be pasted. */
 	unclipped = *page;
 	unclipped.clip = false;
-	page_put(&unclipped, STYLE_PLAIN, "Next: %s", next);
-	page_end_line(&unclipped);
+	page_line(&unclipped, STYLE_PLAIN, 0, "Next: %s", next);
 }

@@ -30,8 +30,7 @@ static void put_party(struct page *page, const struct thread *thread, const stru
 	if (!page->options->verbose)
 		callers.count = MIN(callers.count, 2);
 	text_callers(page, &callers, page_measure(note));
-	page_put(page, STYLE_FAINT, "%s", note);
-	page_end_line(page);
+	page_line(page, STYLE_FAINT, 0, "%s", note);
 }
 
 static void put_wait(struct page *page, const struct report *report, const struct long_wait *wait)
@@ -62,16 +61,13 @@ static void put_wait(struct page *page, const struct report *report, const struc
 	}
 	if (wait->holders[0].thread)
 		return;
-	page_tab(page, LOCK_COLUMN);
-	page_put(page, STYLE_FAINT, "no long hold was seen");
-	page_end_line(page);
+	page_line(page, STYLE_FAINT, LOCK_COLUMN, "no long hold was seen");
 }
 
 void text_worst(struct page *page, const struct report *report)
 {
 	page_put(page, STYLE_STRONG, "Longest waits");
-	page_put(page, STYLE_FAINT, " (from, in local time)");
-	page_end_line(page);
+	page_line(page, STYLE_FAINT, 0, " (from, in local time)");
 	for (guint i = 0; i < report->worst_waits->len; i++)
 		put_wait(page, report, report->worst_waits->pdata[i]);
 }
