@@ -1,3 +1,8 @@
+/*
+ * Each record is handed to the room that knows it. Sums wait as tallies until there are many, or
+ * the slice ends. Then they become rows, the last scan gives the owners and hangs of that moment,
+ * and the profile is trimmed and handed over.
+ */
 #include "resolve/assembler.h"
 
 #include "base/each.h"
@@ -12,8 +17,6 @@
 
 /* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
 #define FLUSH_AT_TALLIES 20000
-/* A short slice does not make a stuck lock of one slow hold. */
-#define LEAST_STALL_WINDOW_NS 1000000000
 
 struct assembler {
 	struct assembler_plan plan;
@@ -27,7 +30,9 @@ struct assembler {
 	uint64_t slice_start_ns; /* 0 in the first */
 };
 
-/* The resolver remembers what it has put in a profile, so each starts afresh. */
+/*
+ * Starts to fill another profile. The resolver's cache points into the old one, so it is emptied.
+ */
 static void use_profile(struct assembler *assembler, struct profile *profile)
 {
 	resolver_clear(&assembler->resolver);
@@ -75,7 +80,7 @@ void assembler_destroy(struct assembler *assembler)
 	g_free(assembler);
 }
 
-/* Tells the kernel side of a user lock that no report will show. */
+/* If no report will show this user lock, tells the kernel side not to time its holds. */
 static void narrow_holds(struct assembler *assembler, const struct word *word)
 {
 	const struct trace_options *options = assembler->plan.options;
@@ -154,7 +159,7 @@ struct parked *assembler_parked(const struct assembler *assembler)
 	return assembler->parked;
 }
 
-/* The kernel side cannot ask about a stack that it has not taken itself. */
+/* The kernel side cannot ask about a stack that a scan copied, so those are answered unasked. */
 void assembler_add_scan(struct assembler *assembler, const struct scan *scan)
 {
 	struct catalog *catalog = assembler->resolver.catalog;
@@ -211,7 +216,9 @@ uint64_t assembler_long_wait_ns(const struct assembler *assembler)
 	return long_waits_least_ns(assembler->long_waits);
 }
 
-/* Threads that only sleep keep the ids of their stacks in the kernel, for when they wake. */
+/*
+ * A thread that only sleeps will use its ids again when it wakes. A lookup keeps them from a sweep.
+ */
 static void keep_ids_in_use(struct catalog *catalog, const GArray *snapshots)
 {
 	FOR_EACH (const struct thread_snapshot, snapshot, snapshots) {
@@ -226,9 +233,8 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 {
 	struct resolver *resolver = &assembler->resolver;
 	g_autoptr(GArray) stuck = NULL;
-	uint64_t window_ns = MAX(end_ns - MAX(assembler->slice_start_ns, start_ns),
-				 scan->is_last ? MIN(end_ns - start_ns, LEAST_STALL_WINDOW_NS)
-					       : LEAST_STALL_WINDOW_NS);
+	uint64_t window_ns = stalls_window_ns(end_ns - MAX(assembler->slice_start_ns, start_ns),
+					      end_ns - start_ns, scan->is_last);
 	g_autoptr(GArray) tasks = NULL;
 	struct profile *slice;
 

@@ -1,6 +1,15 @@
 /*
  * Turns what the kernel side sends into profiles. It needs no privileges, and knows nothing of
- * where records come from, so a test can replay them.
+ * where records come from, so a test can replay them. One thread makes all the calls.
+ *
+ * The data goes through these rooms, each of which includes only those above it:
+ *
+ *   catalog/   what each id stands for: processes, threads, words, stacks and scans
+ *   identity/  which lock a wait is for, its name, and whether it is a lock at all
+ *   order/     the graph of --lock-order
+ *   rows/      sums of ids become rows of a profile
+ *   hangs/     owners, deadlocks and stuck locks among threads
+ *   tasks/     waiters that are not threads
  */
 #pragma once
 
@@ -8,7 +17,7 @@
 #include "resolve/hangs/deadlocks.h"
 #include "resolve/tasks/parked.h"
 
-/* What it refers to must outlive the assembler. */
+/* Everything that the plan points to must outlive the assembler. */
 struct assembler_plan {
 	const struct trace_options *options;
 	struct processes *processes; /* up to date as of each record, when that is added */
@@ -24,14 +33,16 @@ struct assembler;
 struct assembler *assembler_create(const struct assembler_plan *plan);
 void assembler_destroy(struct assembler *assembler);
 
+/* Takes any record of the ring. The processes must be up to date as of its time. */
 void assembler_add_record(struct assembler *assembler, const struct record_header *record,
 			  size_t size_bytes);
+/* Returns the list of waiting tasks, for whoever keeps the probes on them to fill. */
 struct parked *assembler_parked(const struct assembler *assembler);
-/* Before the records that came with it. */
+/* Adds the stacks of a scan, and answers for its sleepers. Call it before adding its records. */
 void assembler_add_scan(struct assembler *assembler, const struct scan *scan);
-/* For such a scan within a slice, whose deadlocks may be gone by its end. */
+/* Searches a scan from within a slice for deadlocks, which may be gone by the slice's end. */
 void assembler_find_deadlocks(struct assembler *assembler, const struct scan *scan);
-/* For the scan that begins a rest, in which the holds under way will end unseen. */
+/* Blames the present owners as a rest begins, since their holds will end unseen. */
 void assembler_end_stretch(struct assembler *assembler, const struct scan *scan);
 /* Turns sums into rows if there are many. The ids in them must all have been announced. */
 void assembler_catch_up(struct assembler *assembler);
@@ -39,10 +50,10 @@ void assembler_catch_up(struct assembler *assembler);
 uint64_t assembler_long_wait_ns(const struct assembler *assembler);
 
 /*
- * The rows of all that was added since the last slice, for the caller to describe and destroy.
- * `scan` is of the slice's end, and `start_ns` is the start of the trace.
+ * Returns the rows of all that was added since the last slice, for the caller to describe and
+ * destroy. `scan` was taken at the slice's end, and `start_ns` is the start of the trace.
  */
 struct profile *assembler_finish_slice(struct assembler *assembler, const struct scan *scan,
 				       uint64_t start_ns, uint64_t end_ns);
-/* After a slice, once the kernel side has begun to announce all ids anew. */
+/* Frees what is no longer used. Call it after a slice at whose end all ids were announced anew. */
 void assembler_forget_unused(struct assembler *assembler);

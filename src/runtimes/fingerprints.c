@@ -1,9 +1,16 @@
+/*
+ * The symbols list the named functions that a frame's code calls, and these are compared with each
+ * fingerprint. Only the few frames nearest to the leaf are tried, which keeps false matches rare.
+ */
 #include "runtimes/fingerprints.h"
 
 #include "base/patterns.h"
 #include "runtimes/runtime.h"
 
-/* Of the modules' frames. A lock's function may sleep through two wrappers. */
+/*
+ * How many of the modules' frames are tried. A lock's function may sleep through two wrappers, and
+ * one with `is_far` through four. With more, an unrelated caller could fit by chance.
+ */
 #define NEAREST_FRAMES 3
 #define FURTHEST_FRAMES 5
 

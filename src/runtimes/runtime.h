@@ -1,7 +1,7 @@
 /*
  * What lockprof knows of one library, language or server: how to recognise its frames, which kinds
- * of lock they mean, and where such a lock and its owner lie. Each is one file in this folder, and
- * a row of the table in runtimes.c.
+ * of lock they mean, and where such a lock and its owner lie. Each is a struct runtime in one of
+ * the rooms here, and a row of the table in runtimes.c.
  *
  * Functions are matched short (no arguments or templates) and bare (without the underscores and the
  * GI_ that libc puts before them), against the patterns of base/patterns.h. All that is read from
@@ -57,6 +57,7 @@ struct owner {
 /* As much of a lock as any owner() reads. */
 #define KIND_OBJECT_BYTES 32
 
+/* One kind of lock, or of idle wait. Kinds are compared by their addresses. */
 struct lock_kind {
 	const char *type; /* as reports give it */
 	const char *noun; /* for one without a name: "mutex in cache_get" */
@@ -73,8 +74,10 @@ struct lock_kind {
 	bool is_named_by_class; /* read_name() gives only its noun, to which its site is added */
 	uint32_t place_flags;	/* more PLACE_ flags for its places */
 
-	/* If the kernel side announces a lock with this hint, it is of this kind, whatever its
-	 * stack. */
+	/*
+	 * If the kernel side announces a lock with this hint, it is of this kind, whatever its
+	 * stack.
+	 */
 	enum lock_hint hint;
 	bool has_readers; /* with `hint`: a wait with WAIT_READ is a reader's */
 
@@ -89,8 +92,10 @@ struct lock_kind {
 				   const struct thread_snapshot *waiter);
 	/* If a thread sleeps on a dummy word: the kind of its real lock, and that one's address. */
 	const struct lock_kind *(*unmask)(const struct thread_snapshot *waiter, uint64_t *address);
-	/* For a lock that tasks wait for: whether its memory now keeps out a waiter with these
-	 * flags. */
+	/*
+	 * For a lock that tasks wait for: whether its memory now keeps out a waiter with these
+	 * flags.
+	 */
 	bool (*keeps_task_out)(struct remote *memory, uint64_t address, uint32_t flags);
 };
 
@@ -115,6 +120,7 @@ struct frame_rule {
 	enum reach reach;
 };
 
+/* What a wait is for. */
 struct wait_class {
 	const struct lock_kind *kind;
 	enum access access;
@@ -125,10 +131,10 @@ struct wait_class {
 struct wait_scene {
 	const struct frame *frames; /* of its user stack, leaf first */
 	size_t depth;
-	bool has_call;	      /* else it is only a stretch off the CPU, and the rest is unknown */
-	uint32_t flags;	      /* WAIT_ flags */
-	const char *variable; /* the symbol that its word lies in, or NULL */
-	struct space *space;  /* of the stack, or NULL */
+	bool has_call;		    /* else only a sleep was seen, and the rest is unknown */
+	uint32_t flags;		    /* WAIT_ flags */
+	const char *variable;	    /* the symbol that its word lies in, or NULL */
+	struct space *space;	    /* of the stack, or NULL */
 	struct announced_lock lock; /* zeros, if only the place is known */
 };
 
@@ -169,20 +175,26 @@ struct runtime {
 	void (*refine_wait)(struct wait_class *class, const struct wait_scene *scene);
 	/* What programmers call the lock in this variable, or NULL. */
 	const char *(*lock_name)(const char *variable);
-	/* For a lock in the static data of `module`, which may be NULL: a name to be freed, such as
-	 * "libc lock in rand", if it is the runtime's own. Else NULL. */
+	/*
+	 * For a lock in the static data of `module`, which may be NULL: a name to be freed, such as
+	 * "libc lock in rand", if it is the runtime's own. Else NULL.
+	 */
 	char *(*name_inner_lock)(const struct lock_kind *kind, const char *module,
 				 const struct frame *frames, size_t depth);
 	/* A name, to be freed, that must be read as the lock is announced; or NULL. */
 	char *(*read_name)(const struct announced_lock *lock);
 
-	/* If the program has this runtime's tasks: a sentence, to be freed, on why they are unseen.
+	/*
+	 * If the program has this runtime's tasks: a sentence, to be freed, on why they are unseen.
 	 */
 	char *(*explain_unprobed_tasks)(struct space *space, enum task_probes probes);
 
-	/* Where the kernel side reads a program's waits from its memory: how it is to do that... */
+	/*
+	 * For a program whose waits the kernel side reads from its memory: writes where to read
+	 * them.
+	 */
 	void (*answer_program)(struct space *space, uint64_t program, struct answer_writer answers);
-	/* ...and what it would have read, for a thread that is already asleep. */
+	/* Writes what the kernel side would have read, for a thread that is already asleep. */
 	void (*answer_sleep)(struct space *space, const struct thread_snapshot *sleeper,
 			     struct answer_writer answers);
 };

@@ -1,3 +1,9 @@
+/*
+ * A stack is read from its leaf outwards, beginning as a bare futex. Each frame that matches a rule
+ * refines the kind of lock. Each frame also gets a role, from the system's up to the program's, and
+ * those below the highest role in the stack are plumbing. Matching patterns is slow, so what the
+ * tables say of each function is cached.
+ */
 #include "runtimes/runtimes.h"
 
 #include "base/each.h"

@@ -1,4 +1,7 @@
-/* Asks all the runtimes what a user stack says about the lock that it waits for. */
+/*
+ * The list of all runtimes, and what they say together of a user stack and of a wait. Only the
+ * reader's thread may call these functions, as they share a cache.
+ */
 #pragma once
 
 #include "runtimes/runtime.h"
@@ -9,7 +12,10 @@ extern const struct runtime *const runtimes[];
 #define FOR_EACH_RUNTIME(runtime)                                                                  \
 	for (const struct runtime *const *each = runtimes, *(runtime); ((runtime) = *each); each++)
 
-/* `frames` is of struct frame, leaf first. It is completed, and its plumbing is marked. */
+/*
+ * Returns what a stack waits for. `frames` is of struct frame, leaf first. Some nameless frames get
+ * names, and those that are not the program's own are marked as plumbing.
+ */
 struct wait_class runtimes_read_stack(struct space *space, GArray *frames);
 /* Corrects a stack's class by what only the wait shows. */
 struct wait_class runtimes_refine(struct wait_class class, const struct wait_scene *scene);

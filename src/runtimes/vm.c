@@ -1,3 +1,8 @@
+/*
+ * What all virtual machines share. Each runtime's reader is asked whether a process has its
+ * machine, and the one that is found is kept in the notes of that address space. Its layout is
+ * looked for at each use until it is known, as the machine may still be starting.
+ */
 #include "runtimes/vm.h"
 
 #include "base/hash.h"

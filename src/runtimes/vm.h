@@ -14,26 +14,36 @@ struct vm;
 /* How to read one kind of machine. Those after find_layout() may be NULL. */
 struct vm_reader {
 	enum vm_kind kind;
-	/* Returns a new machine if the process has one, and else NULL. vm.c sets the common
-	 * members. */
+	/*
+	 * Returns a new machine if the process has one, and else NULL. vm.c sets the common
+	 * members.
+	 */
 	struct vm *(*open)(struct space *space);
 	void (*destroy)(struct vm *vm);
 	/* Sets layout.kind, unless the machine has not started yet, or vm_give_up() is called. */
 	void (*find_layout)(struct vm *vm);
-	/* As a code_explainer does, but with the whole guard. */
+	/*
+	 * Gives the rule and guard for a frame of generated code. Returns false if it is not such
+	 * code.
+	 */
 	bool (*explain_code)(struct vm *vm, uint64_t frame, struct rule *rule, struct guard *guard);
-	/* Appends const struct frame *; false leaves the place as it is. A leaf has no callee. */
+	/*
+	 * Appends a const struct frame * for each function at a place in generated code. Returns
+	 * false to leave the place as it is. `callee` is NULL for a leaf.
+	 */
 	bool (*name_code)(struct vm *vm, const struct code_address *place,
 			  const struct code_address *callee, GPtrArray *frames);
-	/* Reads the frames of a sleeping thread's state. It runs on the collector's thread, so has
-	 * no vm. */
+	/*
+	 * Reads the frames of a sleeping thread's state. It runs on the collector's thread, so has
+	 * no vm.
+	 */
 	void (*read_script)(const struct vm_layout *layout, struct remote *memory, uint64_t state,
 			    struct script *script);
 	/* The native function that runs scripts, which stands for frames that have no anchor. */
 	const char *interpreter_function;
 	/* NULL for a frame that is not worth showing. */
 	const struct frame *(*name_script_frame)(struct vm *vm, const struct script_frame *frame);
-	/* To be freed; or NULL. */
+	/* Returns the name of the thread with this state, to be freed, or NULL. */
 	char *(*name_thread)(struct vm *vm, uint64_t state);
 };
 
@@ -62,9 +72,11 @@ struct vm *vm_of(struct space *space, uint64_t time_ns);
 const struct vm_layout *vm_layout(struct vm *vm);
 /* Puts the machine's frames in their places among the native ones. `script` may be NULL. */
 void vm_name_stack(struct vm *vm, GArray **places, const struct script *script, bool *is_whole);
-/* To be freed; or NULL. */
+/* Returns the machine's name for a thread, to be freed, or NULL. The machine may be NULL. */
 char *vm_name_thread(struct vm *vm, uint64_t thread_pointer);
-/* For a thread that sleeps. False if it has no interpreted frames. For any of lockprof's threads.
+/*
+ * Reads a sleeping thread's interpreted frames, and returns false if it has none. It takes no
+ * struct vm, so that the collector's thread can call it.
  */
 bool vm_read_script(const struct vm_layout *layout, struct remote *memory, uint64_t thread_pointer,
 		    struct script *script);
@@ -75,7 +87,7 @@ bool vm_read_script(const struct vm_layout *layout, struct remote *memory, uint6
 const struct frame *vm_keep_frame(struct vm *vm, struct frame frame);
 /* Finds where threads keep their state, from one whose control block and state are known. */
 bool vm_find_slot(struct vm *vm, uint64_t block, uint64_t state);
-/* From now on its frames stay native. The warning is "`name` is not a version that...". */
+/* Warns that the machine cannot be read, and with what consequence. Its frames then stay native. */
 void vm_give_up(struct vm *vm, const char *name, const char *consequence);
 /* A layout may be half built as the machine starts, so only a few failures in a row are final. */
 bool vm_fails_for_good(struct vm *vm);

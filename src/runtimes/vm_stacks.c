@@ -1,3 +1,9 @@
+/*
+ * Puts a virtual machine's frames into a native stack. Generated code is named where it stands. An
+ * interpreter keeps its frames apart, in a *script*. That is made of runs, one for each call of the
+ * interpreter's loop, and a run's *anchor* is an address in the native frame of that call. So each
+ * run is woven in where the native stack pointers pass its anchor.
+ */
 #include "runtimes/vm.h"
 
 static void append_named(GArray *places, const struct frame *frame)

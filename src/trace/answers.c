@@ -1,3 +1,4 @@
+/* Rules and places are each packed into 64 bits, and installed in the kernel side's cache. */
 #include "trace/answers.h"
 
 static void write_rule(void *capture, uint64_t key, struct rule rule)

@@ -1,3 +1,8 @@
+/*
+ * The writer fills an open batch, and publishes it by linking it to the end of a list. An eventfd
+ * counts the published batches, so the reader can poll for one. Atomic sums of their sizes decide
+ * which records are still let in.
+ */
 #include "trace/backlog.h"
 
 #include <errno.h>

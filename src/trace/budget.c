@@ -1,3 +1,8 @@
+/*
+ * After each period, what the hooks cost is compared with what the budget leaves for them. An
+ * excess first makes them lean, so that they take fewer stacks. If that is not enough, the weight
+ * rises.
+ */
 #include "trace/budget.h"
 
 #include <glib.h>

@@ -1,3 +1,8 @@
+/*
+ * One loop sleeps until the next duty is due, and then does whatever is: reading the ring, emptying
+ * the tables, seeding new threads, looking for deadlocks, or ending a slice. What the backlog has
+ * no room for goes to the overflow, and what that refuses is counted as lost.
+ */
 #include "trace/collector.h"
 
 #include <poll.h>
@@ -12,7 +17,10 @@
 
 /* The ring wakes nobody, and a stack is copied again and again until its first copy is read. */
 #define POLL_NS 10000000
-/* Once that long has passed without a question, or that much in the ring, it is read less often. */
+/*
+ * The ring is busy if one reading has a question, or QUIET_BYTES. Once it has not been for
+ * QUIET_NS, it is read less often.
+ */
 #define QUIET_NS 1000000000
 #define QUIET_BYTES (128 << 10)
 #define QUIET_POLL_NS 50000000
@@ -21,13 +29,13 @@
  * asleep at a place that has turned out to be a lock's.
  */
 #define SEEDING_NS 100000000
-/* Looks for deadlocks come this often, unless that would take over one part in so many of a CPU. */
-#define LOOK_NS 200000000
-#define LOOK_PARTS 300
+/* The kernel side announces its ids anew this often, so that unused ones can be forgotten. */
 #define RENEWAL_NS 3000000000
 /* With this many slices unread, the next one grows until the reader has taken one. */
 #define MOST_EDGES 32
-/* Such sums are few, and are the last to be shed. An edge books each long wait in one of them. */
+/*
+ * Sums of this much time are few, and are the last to be shed. An edge books each long wait as one.
+ */
 #define LARGE_SUM_NS 100000000
 #define NEVER UINT64_MAX
 
@@ -134,6 +142,7 @@ static void collect(struct collector *collector, uint64_t now_ns)
 	collector->collect_due_ns = now_ns + collector->plan.collect_ns;
 }
 
+/* Has the kernel side follow the threads that it should, and open the waits that they are in. */
 static void seed(struct collector *collector)
 {
 	const struct collector_plan *plan = &collector->plan;

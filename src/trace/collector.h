@@ -35,7 +35,7 @@ void collector_destroy(struct collector *collector);
 
 /* On the clock of capture_now_ns(). */
 uint64_t collector_start_ns(const struct collector *collector);
-/* How many waits, or stretches of time, have been collected so far. */
+/* How many waits, or sleeps and samples, have been collected so far. */
 uint64_t collector_count_events(const struct collector *collector);
 
 /* Each asks for an edge at once; after collector_stop(), it is the last. */

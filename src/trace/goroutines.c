@@ -1,3 +1,9 @@
+/*
+ * The reader's thread adds and ends programs, and lists their parked goroutines. A second thread
+ * counts the probes' hits in short windows. After a window with too many, it takes the probes out
+ * until the average is affordable again, and gives the next window a weight that stands for that
+ * rest.
+ */
 #include "trace/goroutines.h"
 
 #include <errno.h>
@@ -15,7 +21,7 @@
 #include "symbols/go_code.h"
 #include "target/status.h"
 
-/* A wait and its release make three, and each takes the target a few microseconds. */
+/* A wait and its release make three hits, and each takes the target a few microseconds. */
 #define MOST_HITS_PER_S 21000
 #define PART_OF_BUDGET 0.5
 #define WINDOW_NS 100000000ULL

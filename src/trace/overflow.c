@@ -1,3 +1,7 @@
+/*
+ * A tally is stripped of its user stack, and merged into a set. If that set is full, a wait is
+ * stripped of its thread too, and gets more room. The first wait for each lock keeps its stack.
+ */
 #include "trace/overflow.h"
 
 #include "base/each.h"

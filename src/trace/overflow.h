@@ -9,7 +9,8 @@
 #include "capture/tables.h"
 
 #define OVERFLOW_MOST_SUMS 32768
-/* Beyond those, a wait gives up its thread and its length too, and adds only to its lock's total.
+/*
+ * Beyond those, a wait gives up its thread and its length too, and adds only to its lock's total.
  */
 #define OVERFLOW_MOST_TOTALS 131072
 

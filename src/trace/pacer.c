@@ -1,3 +1,8 @@
+/*
+ * The pacer goes round three phases: tracing, resting, and a lead-in before it traces again. It
+ * adds up the cost of each period, asks budget.h for the next weight, and says when each phase is
+ * to end. The collector takes the steps.
+ */
 #include "trace/pacer.h"
 
 #include <unistd.h>

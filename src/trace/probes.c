@@ -1,3 +1,8 @@
+/*
+ * Each process has a set of the files that have been looked at, and the links of its probes.
+ * Whenever it maps something new, the files that are not in that set are searched for lock calls
+ * and switches. The cost of one hold is measured first, by probing lockprof's own mutex calls.
+ */
 #include "trace/probes.h"
 
 #include <errno.h>

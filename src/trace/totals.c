@@ -1,3 +1,7 @@
+/*
+ * The collector's edges carry sums since the trace began, so a slice gets the difference from the
+ * edge before. If the hooks rested during it, its rows are also scaled to its true length.
+ */
 #include "trace/totals.h"
 
 #include "profile/row_kinds.h"

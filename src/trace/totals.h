@@ -11,7 +11,8 @@ struct totals {
 	uint64_t switched_on_ns;
 };
 
-/* Gives the slice its losses and its cost, and takes the time that did not count off its duration.
+/*
+ * Gives the slice its losses and its cost, and takes the time that did not count off its duration.
  */
 void totals_advance(struct totals *totals, struct profile *slice, const struct edge *edge,
 		    struct cost cost);

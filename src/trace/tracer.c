@@ -1,3 +1,8 @@
+/*
+ * This owns the parts of a trace, and joins them. Each poll brings the processes up to date, takes
+ * one batch from the backlog, and gives its scan and records to the assembler. Probes follow the
+ * targets as they fork, exec and map libraries.
+ */
 #include "trace/tracer.h"
 
 #include <errno.h>
@@ -87,8 +92,10 @@ static void follow_targets(struct tracer *tracer, const struct sideband_event *e
 	bool has_exited = event->kind == SIDEBAND_EXIT && event->tid == event->pid;
 	void *pid = GUINT_TO_POINTER(event->pid);
 
-	/* A leader's exit does not end a process that another of its threads execs, but a fork
-	 * does. */
+	/*
+	 * A leader's exit does not end a process that another of its threads execs, but a fork
+	 * does.
+	 */
 	if (event->kind == SIDEBAND_FORK && event->pid != event->parent_pid) {
 		g_hash_table_remove(tracer->targets, pid);
 		if (is_target(tracer, event->parent_pid) &&
@@ -346,7 +353,9 @@ static gboolean is_forgotten(void *pid, G_GNUC_UNUSED void *unused, void *proces
 	       !processes_peek(processes, GPOINTER_TO_UINT(pid));
 }
 
-/* `read_ns` is the time up to which records have been read: later ones need their processes. */
+/*
+ * Does the upkeep of each second. Processes are kept for the records after `read_ns`, still unread.
+ */
 static void keep_up(struct tracer *tracer, uint64_t read_ns)
 {
 	if (tracer->sideband_ns - tracer->upkeep_ns < UPKEEP_NS)
@@ -424,7 +433,8 @@ struct profile *tracer_poll(struct tracer *tracer, struct edge *edge)
 	struct profile *slice = NULL;
 
 	update_processes(tracer);
-	/* Copies teach the kernel its rules, so they jump the queue. Their own turn does no harm.
+	/*
+	 * Copies give the kernel its rules, so they jump the queue. Seeing one twice does no harm.
 	 */
 	backlog_preview_copies(tracer->backlog, on_record, tracer);
 	if (!batch) {

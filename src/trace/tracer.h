@@ -1,4 +1,9 @@
-/* A trace under way: it turns what its collector gathers into profiles, at its own pace. */
+/*
+ * A trace under way, as the reader's thread sees it. Create it, begin it, and then poll it: each
+ * poll may give the profile of one slice, until an edge says that it is the last. The collector
+ * keeps the time in a thread of its own, so slow polling delays the profiles and does not stretch
+ * them.
+ */
 #pragma once
 
 #include "trace/collector.h"
@@ -37,7 +42,7 @@ void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS]);
  */
 struct profile *tracer_poll(struct tracer *tracer, struct edge *edge);
 
-/* How many waits, or stretches of time, have ended so far. */
+/* How many waits, or sleeps and samples, have ended so far. */
 uint64_t tracer_count_events(const struct tracer *tracer);
 
 /* Each ends the present slice at once; after tracer_stop(), it is the last. */

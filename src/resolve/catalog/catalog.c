@@ -1,3 +1,7 @@
+/*
+ * There is one hash table for each kind of entry. Each entry counts the sweeps since it was last
+ * looked up, and counts as a user of its process, so that the mappings that name it stay too.
+ */
 #include "resolve/catalog/catalog.h"
 
 #include "base/each.h"
@@ -129,10 +133,10 @@ void catalog_sweep(struct catalog *catalog, void (*keep)(struct object *object))
 		while (g_hash_table_iter_next(&iterator, NULL, &value)) {
 			if (++((struct entry *)value)->unused_for >= CATALOG_SWEEPS)
 				g_hash_table_iter_remove(&iterator);
-			else if (kind == ENTRY_WORD && ((struct word *)value)->object)
-				keep(((struct word *)value)->object);
-			else if (kind == ENTRY_QUEUE && ((struct queue *)value)->object)
-				keep(((struct queue *)value)->object);
+			else if (kind == ENTRY_WORD && ((struct word *)value)->lock.object)
+				keep(((struct word *)value)->lock.object);
+			else if (kind == ENTRY_QUEUE && ((struct queue *)value)->lock.object)
+				keep(((struct queue *)value)->lock.object);
 		}
 	}
 }
@@ -201,6 +205,7 @@ static void add_thread(struct catalog *catalog, const struct thread_record *reco
 					      record->thread_pointer);
 }
 
+/* Fills in a record from /proc, for a thread that is not followed. Returns false if it is gone. */
 static bool describe_outsider(struct thread_record *record, uint32_t id, bool is_process)
 {
 	struct status_names thread, process;
@@ -282,6 +287,7 @@ static struct word *add_word(struct catalog *catalog, const struct lock_record *
 	return word;
 }
 
+/* The record has the parts of the path from the file upwards, each ended by a NUL. */
 static void add_file(struct catalog *catalog, const struct file_record *record)
 {
 	const char *end = record->names + sizeof(record->names) - 1;
@@ -296,6 +302,7 @@ static void add_file(struct catalog *catalog, const struct file_record *record)
 	word->file_name = g_string_free(path, false);
 }
 
+/* A collector has moved an object, so its new word takes on the identity of the old. */
 static void add_move(struct catalog *catalog, const struct move_record *record)
 {
 	const struct word *former = catalog_word(catalog, record->former_id);

@@ -1,4 +1,11 @@
-/* What the ids in tallies stand for: the threads, lock words and stacks that were announced. */
+/*
+ * What the ids in tallies stand for. The kernel side announces each thread, lock word and stack
+ * once, and from then on sends only its id. The catalog keeps those announcements, with what the
+ * later rooms work out about each.
+ *
+ * The catalog owns its entries. A pointer to one is good until the next sweep, or for a thread or a
+ * waker, until its id is announced again.
+ */
 #pragma once
 
 #include "resolve/catalog/signs.h"
@@ -16,6 +23,7 @@ enum entry_kind {
 	ENTRY_KIND_COUNT
 };
 
+/* The first member of every entry. */
 struct entry {
 	uint64_t id;
 	struct process *process; /* NULL for what is the kernel's, or outside our PID namespace */
@@ -35,7 +43,13 @@ struct known_waker {
 
 struct object;
 
-/* A futex word, or a kernel lock. */
+/* A running vote among locks, weighted by their waiting: see objects_vote(). */
+struct vote {
+	struct object *object; /* the one that is in the lead, or NULL */
+	uint64_t lead_ns;
+};
+
+/* An address that threads wait on: a futex word or a kernel lock. One lock may have several. */
 struct word {
 	struct entry entry;
 	uint64_t address;
@@ -48,9 +62,7 @@ struct word {
 	GArray *mappings;		  /* with HINT_SHARED: of struct lock_mapping */
 	const struct lock_kind *unmasked; /* its true kind, if it stood for another word */
 
-	/* The lock that most of its waits are for, and so its holds. */
-	struct object *object;
-	uint64_t object_lead_ns;
+	struct vote lock; /* the lock that most of its waits are for, and so its holds */
 };
 
 /* The waiters of the places that are one lock's, or a site that releases them: see places.h. */
@@ -58,32 +70,29 @@ struct queue {
 	struct entry entry;
 	uint64_t number;
 	const struct lock_kind *kind;
-	uint64_t scope;	      /* its process and kind */
-	uint32_t site_frames; /* how many callers tell its sites apart */
-	uint64_t parent_id;   /* the queue that it was merged into, or that it releases; or 0 */
-	struct signs signs;   /* of its waits on words that are their threads' own */
+	uint64_t scope;	    /* its process and kind */
+	uint64_t parent_id; /* the queue that it was merged into, or that it releases; or 0 */
+	struct signs signs; /* of its waits on words that are their threads' own */
 
-	/* As for a word. */
-	struct object *object;
-	uint64_t object_lead_ns;
+	struct vote lock; /* as for a word */
 };
 
+/* A user or a kernel stack, as addresses, leaf first. */
 struct raw_stack {
 	struct entry entry;
 	bool is_kernel;
 	bool is_whole;
 	bool is_copy;	   /* its id is its own, and not that of every stack with these frames */
-	GArray *addresses; /* of struct code_address; for the kernel, only their addresses are set
-			    */
+	GArray *addresses; /* of struct code_address, with no module for the kernel */
 
-	/* See stacks.h. */
+	/* stacks_name() fills these in. Until then `frames` is NULL. */
 	GArray *frames;
 	struct wait_class class; /* of a user stack */
 	enum blocking blocking;	 /* of a kernel stack */
 	bool is_readers;
 	char *site;
 
-	/* See places.h. */
+	/* places_answer() fills these in. */
 	uint32_t place_flags;
 	uint64_t queue_id;
 	bool is_yield;
@@ -102,11 +111,13 @@ struct catalog *catalog_create(struct processes *processes, struct answer_writer
 			       uint32_t max_frames);
 void catalog_destroy(struct catalog *catalog);
 
-/* The processes must be up to date as of the record's time. */
+/*
+ * Adds what a record announces, except for stacks. The processes must be up to date as of its time.
+ */
 void catalog_add_record(struct catalog *catalog, const struct record_header *record);
-/* With no frames yet: see unwinding.h. */
+/* Adds a stack with no frames yet. unwinding.h gives it those. */
 struct raw_stack *catalog_add_stack(struct catalog *catalog, const struct record_header *header);
-/* The script that came before the stack with this id, to be freed; or NULL. */
+/* Removes the script that came before the stack with this id. Returns it, to be freed, or NULL. */
 struct script *catalog_take_script(struct catalog *catalog, uint64_t id);
 
 /*
@@ -115,12 +126,15 @@ struct script *catalog_take_script(struct catalog *catalog, uint64_t id);
  */
 uint64_t catalog_add_outsider(struct catalog *catalog, uint32_t id, bool is_process);
 
-/* NULL for an id that was never announced. */
+/* Each lookup returns NULL for an id that is unknown, and keeps a known one from being swept. */
 struct known_thread *catalog_thread(struct catalog *catalog, uint64_t id);
 struct word *catalog_word(struct catalog *catalog, uint64_t id);
-/* As that user stack saw it: a word in a library is another once that library is replaced. */
+/*
+ * Returns the word as that user stack saw it. A word in a library is another one once a different
+ * library has been loaded at that address.
+ */
 struct word *catalog_word_under(struct catalog *catalog, uint64_t id, uint64_t stack_id);
-/* NULL gives zeros. */
+/* Returns the word in the form that runtimes take. NULL gives zeros. */
 struct announced_lock word_announced(const struct word *word);
 struct raw_stack *catalog_stack(struct catalog *catalog, uint64_t id);
 struct known_waker *catalog_waker(struct catalog *catalog, uint64_t id);
@@ -132,7 +146,8 @@ struct queue *catalog_add_queue(struct catalog *catalog, uint64_t id);
 #define CATALOG_SWEEPS 3
 
 /*
- * Comes after the records from before a tables_forget_seen(), with no tally pending. `keep` is told
- * the lock of each word or queue that stays.
+ * Drops the entries that have gone unused, and calls `keep` with the lock of each word or queue
+ * that stays. Call it once the records from before a tables_forget_seen() are in, with no tally
+ * pending.
  */
 void catalog_sweep(struct catalog *catalog, void (*keep)(struct object *object));

@@ -1,9 +1,15 @@
+/*
+ * The runtimes know where the facts are. This file finds the process and the sleepers that each
+ * question is about, and passes them on.
+ */
 #include "resolve/catalog/facts.h"
 
 #include "base/each.h"
 #include "runtimes/vm.h"
 
-/* The list comes second, so that no sleep can begin unseen between the two. */
+/*
+ * The sleepers are listed after the program is answered, so no sleep can begin unseen in between.
+ */
 void facts_answer(struct catalog *catalog, struct lister lister, uint64_t program, uint32_t pid,
 		  uint64_t time_ns)
 {

@@ -1,15 +1,16 @@
 /*
- * Some servers write down what they wait for, and the kernel side reads that as they go to sleep.
- * It has to be told where. And it cannot read the memory of a thread that is asleep already.
+ * Answers the kernel side about a program's own memory. Some servers write down what they wait for,
+ * and the kernel side reads that as they go to sleep, once it has been told where. It cannot read
+ * the memory of a thread that is asleep already, so that is read here, and given as a fact.
  */
 #pragma once
 
 #include "resolve/catalog/scan.h"
 
-/* `pid` ran the program at that time. */
+/* Answers a question about a program, which `pid` ran at that time, and about its sleepers. */
 void facts_answer(struct catalog *catalog, struct lister lister, uint64_t program, uint32_t pid,
 		  uint64_t time_ns);
-/* The same for each program that has a sleeper whose facts are lacking. */
+/* Does the same for each program that has a sleeper whose facts the kernel side lacks. */
 void facts_answer_scan(struct catalog *catalog, struct lister lister, const struct scan *scan);
-/* Tells which object each sleeper of a virtual machine waits for, and announces that. */
+/* Announces the object that each sleeper of a virtual machine waits for, and gives it as a fact. */
 void facts_answer_awaited(struct catalog *catalog, const struct scan *scan);

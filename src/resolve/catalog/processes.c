@@ -1,3 +1,8 @@
+/*
+ * Each pid has a chain of processes, the newest first. An exec, the reuse of the pid, or a library
+ * that replaces another begins a new link. The kernel's sideband events keep the newest up to date.
+ * If events were lost it is marked stale, and is read again from /proc when it is next needed.
+ */
 #include "resolve/catalog/processes.h"
 
 #include <errno.h>

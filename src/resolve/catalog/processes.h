@@ -1,4 +1,7 @@
-/* The address spaces of traced processes, as they fork, exec, map code and end. */
+/*
+ * The address spaces of traced processes, as they fork, exec, map code and end. Records are read
+ * some time after they were made, so a process is looked up by its pid and a time.
+ */
 #pragma once
 
 #include "capture/sideband.h"
@@ -31,11 +34,13 @@ struct processes;
 struct processes *processes_create(struct symbols *symbols, enum descent descent);
 void processes_destroy(struct processes *processes);
 
-/* What ran under this pid at that time; NULL for pid 0. */
+/* Returns what ran under this pid at that time, and reads /proc if it must. Pid 0 gives NULL. */
 struct process *processes_find(struct processes *processes, uint32_t pid, uint64_t time_ns);
 /* The latest with this pid, if it has been met and is up to date; else NULL. */
 struct process *processes_peek(const struct processes *processes, uint32_t pid);
-/* True if code was replaced, so that what is known of its addresses is void. */
+/*
+ * Applies a fork, exec, mapping or exit. Returns true if code was replaced, which voids its rules.
+ */
 bool processes_update(struct processes *processes, const struct sideband_event *event);
 /* Reads the processes that did not answer before. True, as above, if one of them now has. */
 bool processes_catch_up(struct processes *processes);

@@ -1,3 +1,8 @@
+/*
+ * The task iterator passes over the threads twice, and the stacks of sleepers are copied in
+ * between. A thread that has the same sleep_id in both passes did not run meanwhile, so its copy is
+ * sound.
+ */
 #include "resolve/catalog/scan.h"
 
 #include "base/each.h"
@@ -43,7 +48,7 @@ bool scanner_sees_new_stall(struct scanner *scanner)
 		if (!snapshot_waits_without_end(snapshot))
 			continue;
 		g_hash_table_insert(scanner->looks, id, GSIZE_TO_POINTER(looks));
-		is_new |= looks == 2;
+		is_new |= looks == LOOKS_BEFORE_SCAN;
 	}
 	return is_new;
 }

@@ -1,6 +1,7 @@
 /*
- * Looks at every followed thread twice, and in between copies the stacks of those that sleep. A
- * scan holds what is needed of that moment, so another thread can make sense of it later.
+ * A scan is the state of every followed thread at one moment. The collector takes it, with copies
+ * of the sleepers' stacks and locks, so that the reader can make sense of it later, however far
+ * behind it is. Nothing is stopped for it.
  */
 #pragma once
 
@@ -26,27 +27,40 @@ struct lister {
 	void *context;
 };
 
-/* Remembers which stacks it has copied, so each of its scans must reach scan_add_stacks(). */
+/*
+ * Takes scans. It copies each sleep's stack only once, so every scan must reach scan_add_stacks().
+ */
 struct scanner;
 
 struct scanner *scanner_create(struct capture *capture);
 void scanner_destroy(struct scanner *scanner);
 
-/* A cheap look: whether a wait has newly lasted from the last such look until this one. */
+/*
+ * When to search for a deadlock before the slice's end, by which time a server may have broken it.
+ * The threads are listed every LOOK_NS, unless that would take more than one part in LOOK_PARTS of
+ * a CPU. A wait that LOOKS_BEFORE_SCAN lists in a row have seen earns a full scan. These are
+ * judgements that trade cost against the shortest deadlock that is found. They cannot make a false
+ * one.
+ */
+#define LOOK_NS 200000000
+#define LOOK_PARTS 300
+#define LOOKS_BEFORE_SCAN 2
+
+/* Takes one such look. Returns whether a wait has newly lasted long enough for a scan. */
 bool scanner_sees_new_stall(struct scanner *scanner);
 
+/* Makes the two passes over the threads, and copies memory in between. The caller owns the scan. */
 struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second);
 void scan_destroy(struct scan *scan);
 
-/* When a pass came to its threads, on average. */
+/* Returns the average of the times at which a pass came to these threads. */
 uint64_t scan_mean_time_ns(const GArray *snapshots);
 
 /* Unwinds the copies. The processes must be up to date as of the scan. */
 void scan_add_stacks(const struct scan *scan, struct catalog *catalog);
 /* Whether the thread has been off the CPU since before the first pass. */
 bool scan_is_still(const struct scan *scan, const struct thread_snapshot *snapshot);
-/* Reads the lock of one of the snapshots: as it was then, if it has blame to give; else as it is.
- */
+/* Reads a waiter's lock: as it was at the scan if there is blame to give, and else as it is now. */
 bool scan_read_lock(const struct scan *scan, const struct thread_snapshot *waiter, uint64_t address,
 		    void *buffer, size_t size_bytes);
 

@@ -1,3 +1,6 @@
+/*
+ * All waits of one tally have the same signs, so its time and count go whole to each that is set.
+ */
 #include "resolve/catalog/signs.h"
 
 void signs_add(struct signs *signs, const struct tally *wait)
@@ -9,7 +12,7 @@ void signs_add(struct signs *signs, const struct tally *wait)
 	signs->kept_turns += key->signs & (SIGN_KEPT_TURN | SIGN_OUT_OF_TURN) ? wait->count : 0;
 	signs->in_vain += key->signs & SIGN_IN_VAIN ? wait->count : 0;
 	signs->by_outsider += key->signs & SIGN_BY_OUTSIDER ? wait->count : 0;
-	signs->undone_ns += key->flags & WAIT_SEM_UNDO ? wait->ns : 0;
+	signs->sem_undo_ns += key->flags & WAIT_SEM_UNDO ? wait->ns : 0;
 	if (key->outcome == OUTCOME_SLEPT) {
 		signs->woken_ns += wait->ns;
 		signs->woken += wait->count;
@@ -20,8 +23,8 @@ void signs_add(struct signs *signs, const struct tally *wait)
 		signs->passed_on += wait->count;
 	}
 	if (key->signs & SIGN_BY_PAST_WAITER) {
-		signs->by_fellow_ns += wait->ns;
-		signs->by_fellow += wait->count;
+		signs->by_past_waiter_ns += wait->ns;
+		signs->by_past_waiter += wait->count;
 	}
 }
 
@@ -31,12 +34,12 @@ void signs_merge(struct signs *signs, const struct signs *more)
 	signs->woken_ns += more->woken_ns;
 	signs->unwatched_ns += more->unwatched_ns;
 	signs->passed_on_ns += more->passed_on_ns;
-	signs->by_fellow_ns += more->by_fellow_ns;
-	signs->undone_ns += more->undone_ns;
+	signs->by_past_waiter_ns += more->by_past_waiter_ns;
+	signs->sem_undo_ns += more->sem_undo_ns;
 	signs->on_held_ns += more->on_held_ns;
 	signs->holder_reading_ns += more->holder_reading_ns;
 	signs->passed_on += more->passed_on;
-	signs->by_fellow += more->by_fellow;
+	signs->by_past_waiter += more->by_past_waiter;
 	signs->woken += more->woken;
 	signs->by_outsider += more->by_outsider;
 	signs->kept_turns += more->kept_turns;

@@ -1,3 +1,9 @@
+/*
+ * A user stack is named by the symbols, and then read by the runtimes, which say what kind of lock
+ * it waits for and which frames are *plumbing*: those of locks and libraries, which no summary
+ * shows as the caller. A kernel stack is named from kallsyms, and loses the frames of lockprof's
+ * own hooks.
+ */
 #include "resolve/catalog/stacks.h"
 
 #include "profile/names.h"

@@ -11,9 +11,8 @@
 struct raw_stack *stacks_name(struct raw_stack *stack, const struct kernel_symbols *kernel_symbols);
 
 /*
- * A copy with frames and a class for now, whose frames the caller frees. Debug information takes
- * long to load, and a runtime may write its names only at its exit, so the stack itself stays
- * unnamed.
+ * Returns a copy with frames and a class, whose frames the caller frees. The stack itself stays
+ * unnamed, as debug information takes long to load, and a runtime may write its names only at exit.
  */
 struct raw_stack stacks_sketch(const struct raw_stack *user_stack, bool reads_sources);
 

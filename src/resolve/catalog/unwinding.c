@@ -1,8 +1,14 @@
+/*
+ * The kernel side sends a copy of the stack when it has no rule for a frame. That copy is unwound
+ * here, and each rule that this takes is written back, so the next such stack needs no copy. A
+ * virtual machine gives the rules for the code that it has generated.
+ */
 #include "resolve/catalog/unwinding.h"
 
 #include "resolve/catalog/stacks.h"
 #include "runtimes/vm.h"
 
+/* One unwinding, as its callbacks see it. */
 struct walk {
 	struct catalog *catalog;
 	uint64_t salted_image;

@@ -1,6 +1,10 @@
 /*
- * Nothing is stopped, so the owners were read at different moments. They still show one moment, if
- * every thread concerned has slept from before the first reading until after the last.
+ * Each thread that waits with no timeout has an edge to its lock's owner. A cycle of such edges is
+ * a deadlock, and so are the waiters of a lock whose owner has exited.
+ *
+ * Nothing is stopped, so the owners were read at different moments. They still show one moment if
+ * every thread concerned has slept from before the first reading until after the last. So the
+ * threads are listed once more before a deadlock is reported.
  */
 #include "resolve/hangs/deadlocks.h"
 

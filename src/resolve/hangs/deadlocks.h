@@ -3,6 +3,6 @@
 
 #include "resolve/hangs/owners.h"
 
-/* `stuck` is what owners_find() gave for the scan. */
+/* Adds the deadlocks to the resolver's profile. `stuck` is what owners_find() gave for the scan. */
 void deadlocks_find(struct resolver *resolver, struct lister lister, const struct scan *scan,
 		    const GArray *stuck);

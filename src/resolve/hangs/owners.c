@@ -1,9 +1,19 @@
+/*
+ * The scan itself has the owner of a kernel lock. For a user lock, its kind reads the owner from
+ * the process. That may be a tid in any PID namespace, a pthread_t or a pid, so the scan's threads
+ * are indexed by each id that they go by. If the owner of a private lock is not among them, it has
+ * exited.
+ */
 #include "resolve/hangs/owners.h"
 
 #include "base/each.h"
 #include "target/peek.h"
 #include "target/status.h"
 
+/*
+ * An address this near to a thread pointer, on either side, is in that thread's control block. Such
+ * a block adjoins its thread pointer, and two are at least a thread's smallest stack apart.
+ */
 #define CONTROL_BLOCK_BYTES 2048UL
 
 static struct tally_key key_of(const struct thread_snapshot *snapshot)
@@ -61,7 +71,7 @@ static const struct thread_snapshot *find_thread(GHashTable *threads, enum id_ki
 	return g_hash_table_lookup(threads, id_key(kind, scope, id));
 }
 
-/* Such a block adjoins its thread pointer, and two are at least a thread's smallest stack apart. */
+/* Returns the live thread of this process whose control block has the address, or NULL. */
 static const struct thread_snapshot *find_by_control_block(GHashTable *threads, uint32_t pid,
 							   uint64_t address)
 {
@@ -236,7 +246,10 @@ static uint64_t owner_id(struct resolver *resolver, const struct stuck *stuck)
 	return catalog_add_outsider(resolver->catalog, stuck->owner_tid, stuck->is_owner_process);
 }
 
-/* The owner's stack and state are those of now, so they explain only its present stretch. */
+/*
+ * The owner's stack and state are those of now, so they explain only the time since it last
+ * changed.
+ */
 static void blame_owner(struct resolver *resolver, struct long_waits *long_waits,
 			const struct stuck *stuck, uint64_t end_ns)
 {

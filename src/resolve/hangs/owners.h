@@ -4,6 +4,9 @@
 #include "resolve/rows/long_waits.h"
 #include "resolve/catalog/scan.h"
 
+/*
+ * A thread that sleeps on a lock at the time of a scan, and that lock's owner. It need not be hung.
+ */
 struct stuck {
 	const struct thread_snapshot *waiter;
 	struct object *object;
@@ -18,9 +21,13 @@ struct stuck {
 
 /* Finds the real lock of the threads that a runtime has put to sleep on a dummy. Do this first. */
 void owners_unmask(struct resolver *resolver, const struct scan *scan);
-/* Of struct stuck, for each thread that sleeps on a lock, or joins a followed thread. */
+/*
+ * Returns a struct stuck for each thread that sleeps on a lock, or joins a followed thread. They
+ * point into the scan. The caller unrefs the array.
+ */
 GArray *owners_find(struct resolver *resolver, const struct scan *scan);
 /* Charges each owner with the waiting that no release has taken. */
 void owners_blame(struct resolver *resolver, struct long_waits *long_waits, const GArray *stuck,
 		  uint64_t end_ns);
+/* Returns the waiter as a row of the resolver's profile. */
 struct stuck_thread owners_describe(struct resolver *resolver, const struct stuck *stuck);

@@ -1,6 +1,25 @@
+/*
+ * Each waiter's snapshot says when its queue last saw a release. The first pass finds the longest
+ * such time for each lock, and the second reports all the waiters of the locks for which it is long
+ * enough.
+ */
 #include "resolve/hangs/stalls.h"
 
 #include "base/each.h"
+
+/*
+ * A lock is stuck if it goes unreleased for the last three quarters of the window: see
+ * stall_fills(). The window is the slice, but no less than this, so that a short slice does not
+ * make a stuck lock of one slow hold. A second is a judgement: more would report a real hang later.
+ */
+#define LEAST_STALL_WINDOW_NS 1000000000
+
+/* A trace that is shorter than that must still be able to show a hang, at its end. */
+uint64_t stalls_window_ns(uint64_t slice_ns, uint64_t trace_ns, bool is_last)
+{
+	return MAX(slice_ns,
+		   is_last ? MIN(trace_ns, LEAST_STALL_WINDOW_NS) : LEAST_STALL_WINDOW_NS);
+}
 
 void stalls_find(struct resolver *resolver, const GArray *stuck, uint64_t window_ns,
 		 uint64_t end_ns)

@@ -1,4 +1,8 @@
-/* Weighs the signs of bpf/waits/behaviour.h, for a wait that may be for a lock or for work. */
+/*
+ * Decides by behaviour whether a wait is for a lock or for work, where its stack does not say: on a
+ * condition variable, a semaphore or a bare futex. Each function judges the signs of the whole
+ * trace so far, so an answer can change as more come in.
+ */
 #pragma once
 
 #include "resolve/catalog/signs.h"

@@ -1,13 +1,12 @@
-/* Which of the kernel's locks a wait is for, and its name. */
+/*
+ * Finds which of the kernel's locks a wait is for. A lock is known by its type and address. It is
+ * named by the kernel side's hint, else by its symbol, else by the well-known function that takes
+ * it, and failing those, by the site with the most waiting.
+ */
 #include <inttypes.h>
 
 #include "resolve/identity/objects_private.h"
 #include "resolve/catalog/stacks.h"
-
-struct leader {
-	struct object *object;
-	uint64_t lead_ns;
-};
 
 static char *kernel_lock_name(const struct objects *objects, const struct wait_facts *facts)
 {
@@ -56,7 +55,7 @@ struct object *objects_find_kernel_lock(struct objects *objects, const struct wa
 								 ? facts->word->entry.id
 								 : address)
 				       : g_strdup(site_key);
-	struct leader *leader = g_hash_table_lookup(objects->by_kernel_site, site_key);
+	struct vote *leader = g_hash_table_lookup(objects->by_kernel_site, site_key);
 	struct object *object = g_hash_table_lookup(objects->by_key, key);
 
 	if (facts->is_sample && leader)
@@ -74,11 +73,11 @@ struct object *objects_find_kernel_lock(struct objects *objects, const struct wa
 	if (!object->info.name)
 		object->info.name = kernel_lock_name(objects, facts);
 	if (address && !leader) {
-		leader = g_new0(struct leader, 1);
+		leader = g_new0(struct vote, 1);
 		g_hash_table_insert(objects->by_kernel_site, g_steal_pointer(&site_key), leader);
 	}
 	if (address)
-		objects_vote(&leader->object, &leader->lead_ns, object, wait_ns);
+		objects_vote(leader, object, wait_ns);
 	objects_count_site(object, site, wait_ns);
 	return object;
 }

@@ -1,3 +1,9 @@
+/*
+ * Objects are kept under a text key, which kernel_objects.c or user_objects.c makes. Holds and
+ * unclear waits give only a word, so each word votes for the object that most of its waiting was
+ * for. An object whose kind may or may not be a lock is judged anew with each wait that it is
+ * shown.
+ */
 #include "resolve/identity/objects.h"
 
 #include "resolve/identity/objects_private.h"
@@ -34,16 +40,15 @@ void objects_destroy(struct objects *objects)
 	g_free(objects);
 }
 
-void objects_vote(struct object **leader, uint64_t *lead_ns, struct object *object,
-		  uint64_t wait_ns)
+void objects_vote(struct vote *vote, struct object *object, uint64_t wait_ns)
 {
-	if (*leader == object) {
-		*lead_ns += wait_ns;
-	} else if (wait_ns >= *lead_ns) {
-		*leader = object;
-		*lead_ns = wait_ns - *lead_ns;
+	if (vote->object == object) {
+		vote->lead_ns += wait_ns;
+	} else if (wait_ns >= vote->lead_ns) {
+		vote->object = object;
+		vote->lead_ns = wait_ns - vote->lead_ns;
 	} else {
-		*lead_ns -= wait_ns;
+		vote->lead_ns -= wait_ns;
 	}
 }
 
@@ -124,13 +129,13 @@ struct object *objects_find(struct objects *objects, const struct wait_facts *fa
 	} else if ((!word && !is_placed_sleep) ||
 		   (facts->is_sample && class->kind != &kind_spinlock)) {
 		return NULL;
-	} else if (word && word->object && objects_clarity(facts) == UNCLEAR) {
-		return word->object;
+	} else if (word && word->lock.object && objects_clarity(facts) == UNCLEAR) {
+		return word->lock.object;
 	} else {
 		object = objects_find_user_lock(objects, facts, wait_ns, class);
 	}
 	if (word && object)
-		objects_vote(&word->object, &word->object_lead_ns, object, wait_ns);
+		objects_vote(&word->lock, object, wait_ns);
 	return object;
 }
 
@@ -147,6 +152,7 @@ void objects_observe_place(struct objects *objects, const struct wait_facts *fac
 		signs_add(&queue->signs, wait);
 }
 
+/* Decides from its signs so far whether the object is a lock, or idle. */
 static void judge(struct object *object)
 {
 	const struct signs *signs = &object->signs;

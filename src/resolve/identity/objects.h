@@ -1,4 +1,8 @@
-/* Merges words into the locks that they are parts of, and names those. */
+/*
+ * An *object* is one lock, as a report shows it. This finds the object that a wait is for, which
+ * may have several words, or none. Objects outlive slices, so a lock keeps its key and its name
+ * throughout a trace. A pointer to one is good until objects_sweep().
+ */
 #pragma once
 
 #include "resolve/identity/inference.h"
@@ -43,11 +47,18 @@ enum clarity {
 	CLARITY_COUNT
 };
 
+/* Returns the level at which this wait is to be given to objects_find(). */
 enum clarity objects_clarity(const struct wait_facts *facts);
-/* For all waits that are CLEAR_UNLESS_SHARED, before the lock of any of them is found. */
+/*
+ * Counts a wait's signs for its place. Do this for all that are CLEAR_UNLESS_SHARED, before finding
+ * any.
+ */
 void objects_observe_place(struct objects *objects, const struct wait_facts *facts,
 			   const struct tally *wait);
-/* The lock waited for, and `class`, or NULL if this is no wait. The time helps to name it. */
+/*
+ * Returns the lock that is waited for, and sets `class`. Returns NULL if this is no wait, or its
+ * word is unknown. `wait_ns` counts towards the lock's name.
+ */
 struct object *objects_find(struct objects *objects, const struct wait_facts *facts,
 			    uint64_t wait_ns, struct wait_class *class);
 /* The lock that begins at the facts' word, and was passed to a function for its kind. */

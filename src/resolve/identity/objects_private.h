@@ -15,8 +15,7 @@ struct object *objects_add(struct objects *objects, const char *key, struct lock
 /* Counts a wait towards the name of an object that has none yet. */
 void objects_count_site(struct object *object, const char *site, uint64_t wait_ns);
 /* A weighted majority vote: what has more than half of the time ends in the lead. */
-void objects_vote(struct object **leader, uint64_t *lead_ns, struct object *object,
-		  uint64_t wait_ns);
+void objects_vote(struct vote *vote, struct object *object, uint64_t wait_ns);
 
 struct object *objects_find_kernel_lock(struct objects *objects, const struct wait_facts *facts,
 					uint64_t wait_ns);

@@ -1,7 +1,8 @@
 /*
  * Where each waiter sleeps on a word of its own, the call site has to stand for the lock. But one
  * lock is taken in many places. A call that unlocks always unlocks the same lock, or one of the
- * same family, so the places whose waiters it wakes are merged into one queue.
+ * same family, so the places whose waiters it wakes are merged into one queue. Queues form a
+ * union-find forest, in which each site that releases is a leaf under the queue that it wakes.
  */
 #include "resolve/identity/places.h"
 
@@ -10,10 +11,19 @@
 #include "profile/names.h"
 #include "resolve/catalog/stacks.h"
 
-/* The first may be a wrapper that all of a program's locks go through. */
+/*
+ * How many callers tell one place from another. Both numbers are judgements: too few merge
+ * different locks into one row for good, while too many split one lock, until a release joins its
+ * parts.
+ *
+ * Two are used where the lock's own frames are known, as the first may be a wrapper that all of a
+ * program's locks go through. Where they are not known, they count as callers, so there are two
+ * more.
+ */
 #define SITE_FRAMES 2
-/* Where the lock's own frames are not known as such, they come first. */
 #define UNSURE_SITE_FRAMES 4
+
+/* A queue's number must fit in struct place. */
 #define QUEUE_NUMBERS (1ULL << 48)
 
 static bool has_caller(const struct raw_stack *stack)
@@ -68,7 +78,6 @@ static struct queue *find_or_add(const struct places *places, uint64_t hash, uin
 		queue->number = number;
 		queue->scope = scope;
 		queue->kind = kind;
-		queue->site_frames = site_frames_of(kind);
 	}
 	return queue;
 }
@@ -118,7 +127,9 @@ static void write_answer(const struct places *places, const struct raw_stack *st
 			    (struct place){ queue ? queue->number : 0, stack->place_flags });
 }
 
-/* --as-lock may name a function that was inlined. */
+/*
+ * Gives the stack its flags and its queue. Only --as-lock needs inlined functions, which are slow.
+ */
 static void classify(const struct places *places, struct raw_stack *stack, uint32_t wait_flags)
 {
 	struct raw_stack sketch = stacks_sketch(stack, has_asked_locks(places));
@@ -152,10 +163,12 @@ void places_answer(const struct places *places, struct raw_stack *stack, uint32_
 	write_answer(places, stack);
 }
 
-/* The one that has been reported for longer keeps its identity. */
+/*
+ * The queue that has had more waiting for its lock keeps its identity, so that rows stay the same.
+ */
 static void merge(const struct places *places, struct queue *a, struct queue *b)
 {
-	struct queue *root = b->object_lead_ns > a->object_lead_ns ? b : a;
+	struct queue *root = b->lock.lead_ns > a->lock.lead_ns ? b : a;
 	struct queue *absorbed = root == a ? b : a;
 
 	absorbed->parent_id = root->entry.id;
@@ -172,8 +185,9 @@ static void merge(const struct places *places, struct queue *a, struct queue *b)
 static uint64_t release_site_id(const struct raw_stack *release, const struct queue *woken)
 {
 	struct raw_stack sketch = stacks_sketch(release, false);
-	uint64_t id =
-		has_caller(&sketch) ? hash_site(~woken->scope, &sketch, woken->site_frames) | 1 : 0;
+	uint64_t id = has_caller(&sketch)
+			      ? hash_site(~woken->scope, &sketch, site_frames_of(woken->kind)) | 1
+			      : 0;
 
 	g_array_unref(sketch.frames);
 	return id;

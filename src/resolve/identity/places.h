@@ -1,6 +1,7 @@
 /*
- * Answers the kernel side's questions about places (bpf/stacks/place.h), and works out which places
- * are one lock's.
+ * Answers the kernel side's questions about places, which are the user stacks at which threads wait
+ * (bpf/stacks/place.h). An answer says how to treat a wait there, and which queue it joins. Queues
+ * that turn out to be one lock's are merged, and their places are answered again.
  */
 #pragma once
 

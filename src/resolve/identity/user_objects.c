@@ -1,4 +1,9 @@
-/* Which user lock a wait is for: by its word, its place, its process or an announced id. */
+/*
+ * Finds which user lock a wait is for. The runtimes give its kind, and the kind's `identity` says
+ * what goes into the key: its word, its place, its process or an announced id. A new lock takes the
+ * first name that it can get: from its runtime, from the library call that takes it, or from its
+ * variable. One without any is named later, by its largest site.
+ */
 #include <inttypes.h>
 
 #include "base/each.h"
@@ -223,7 +228,7 @@ static struct object *join_later_sleep(const struct objects *objects, struct use
 	struct queue *queue = places_queue(objects->places, wait->facts->user_stack->next_queue_id);
 
 	if (queue && queue->kind->identity == IDENTITY_WORD)
-		return queue->object;
+		return queue->lock.object;
 	if (queue) {
 		wait->queue = queue;
 		wait->kind = queue->kind;
@@ -262,8 +267,8 @@ struct object *objects_find_user_lock(struct objects *objects, const struct wait
 	wait.site = asked ? asked : stack ? stack->site : NULL;
 	object = asked ? find_asked_lock(objects, &wait) : find_own_lock(objects, &wait);
 	objects_count_site(object, wait.site, wait_ns);
-	if (queue && (facts->flags & (WAIT_BY_PLACE | WAIT_FOR_OBJECT) || !queue->object))
-		objects_vote(&queue->object, &queue->object_lead_ns, object, wait_ns);
+	if (queue && (facts->flags & (WAIT_BY_PLACE | WAIT_FOR_OBJECT) || !queue->lock.object))
+		objects_vote(&queue->lock, object, wait_ns);
 	return object;
 }
 
@@ -273,13 +278,13 @@ struct object *objects_find_held_lock(struct objects *objects, const struct wait
 	struct word *word = facts->word;
 	struct user_wait wait = { facts, kind, word->entry.process, .address = word->address };
 	const struct raw_stack *stack = facts->user_stack;
-	struct object *object = word->object;
+	struct object *object = word->lock.object;
 
 	/* Only a wait shows that a mutex inherits priority. */
 	if (!object || !object->kind || strcmp(object->kind->noun, kind->noun) != 0)
 		object = find_own_lock(objects, &wait);
-	if (!word->object)
-		word->object = object;
+	if (!word->lock.object)
+		word->lock.object = object;
 	/* A stack that was cut at once shows only the locking function. */
 	if (stack && stack->addresses->len > 1)
 		objects_count_site(object, stack->site, time_ns);

@@ -1,10 +1,16 @@
+/*
+ * Each lock is a node, and each order an edge that lists all the locks that its thread held. For a
+ * new edge, a breadth-first search gives each node's distance back to the edge's start. Then ever
+ * longer paths are tried, depth first, until one is found that could deadlock, or the steps run
+ * out.
+ */
 #include "resolve/order/order_graph.h"
 
 #include "base/arithmetic.h"
 #include "base/each.h"
 
 #define MOST_EDGES 500000
-/* From one lock to another, each with other locks held besides. */
+/* How many edges may join the same two locks, each with different locks held besides. */
 #define MOST_VARIANTS 16
 #define MOST_SEARCH_STEPS 20000
 
@@ -24,6 +30,7 @@ struct node {
 	bool is_on_path;
 };
 
+/* A lock that was held, and how. */
 struct grip {
 	struct node *node;
 	bool is_read;

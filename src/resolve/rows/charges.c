@@ -1,3 +1,8 @@
+/*
+ * There is an account for each lock, and one for each stack that releases it. It sets the blame
+ * that the kernel side booked against the waiting that passed -m, and their ratio scales that
+ * stack's rows.
+ */
 #include "resolve/rows/charges.h"
 
 #include "base/arithmetic.h"
@@ -35,10 +40,10 @@ static struct account *account_of(const struct charges *charges, uint64_t id)
 	return by_id_get(charges->accounts, id, sizeof(struct account));
 }
 
-static struct account *place_of(const struct charges *charges, uint64_t label,
+static struct account *place_of(const struct charges *charges, uint64_t blame_id,
 				uint32_t release_stack)
 {
-	return account_of(charges, hash_mix(label, release_stack + 1ULL));
+	return account_of(charges, hash_mix(blame_id, release_stack + 1ULL));
 }
 
 void charges_add_hold(struct charges *charges, const struct long_hold_record *record)
@@ -47,14 +52,14 @@ void charges_add_hold(struct charges *charges, const struct long_hold_record *re
 	account_of(charges, record->key.lock)->sent_ns += record->blame_ns;
 }
 
-void charges_add_wait(struct charges *charges, uint64_t label, uint64_t wait_ns,
+void charges_add_wait(struct charges *charges, uint64_t blame_id, uint64_t wait_ns,
 		      const GArray *holders)
 {
 	FOR_EACH (const struct held, held, holders) {
-		place_of(charges, label, held->key.stacks.user)->charged_ns += held->ns;
+		place_of(charges, blame_id, held->key.stacks.user)->charged_ns += held->ns;
 		wait_ns -= held->ns;
 	}
-	account_of(charges, label)->charged_ns += wait_ns;
+	account_of(charges, blame_id)->charged_ns += wait_ns;
 }
 
 void charges_add_booked(struct charges *charges, const struct tally *holds)
@@ -69,11 +74,11 @@ static uint64_t unsent_ns(const struct account *account)
 }
 
 /* The waiting that no long hold explains is shared among the short ones. */
-uint64_t charges_scale(const struct charges *charges, uint64_t label, uint32_t release_stack,
+uint64_t charges_scale(const struct charges *charges, uint64_t blame_id, uint32_t release_stack,
 		       uint64_t blame_ns)
 {
-	const struct account *place = place_of(charges, label, release_stack);
-	const struct account *lock = account_of(charges, label);
+	const struct account *place = place_of(charges, blame_id, release_stack);
+	const struct account *lock = account_of(charges, blame_id);
 	uint64_t short_ns =
 		scale(unsent_ns(place), lock->charged_ns, MAX(unsent_ns(lock), lock->charged_ns));
 

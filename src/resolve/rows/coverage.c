@@ -1,3 +1,7 @@
+/*
+ * A layer is not covered if the kernel lacks its hooks, and only partly if some of its waiting is
+ * estimated or cannot be sampled. Each missing feature adds a warning that says what it costs.
+ */
 #include "resolve/rows/coverage.h"
 
 #include <errno.h>

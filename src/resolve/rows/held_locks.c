@@ -1,3 +1,8 @@
+/*
+ * A probe gives the address and the type of the lock that a function was called on. That is
+ * resolved to the same object as its waits are, so that holds, waits and inversions meet in one
+ * row.
+ */
 #include "resolve/rows/held_locks.h"
 
 static struct object *find_object(struct resolver *resolver, const struct tally_key *key,

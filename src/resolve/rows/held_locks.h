@@ -4,9 +4,12 @@
 #include "resolve/order/order_graph.h"
 #include "resolve/rows/resolver.h"
 
-/* For all of a batch, before any is added: a lock is named after the place with the most time. */
+/*
+ * Returns the lock of a timed hold, or NULL. Do this for a whole batch before adding any of it, as
+ * a lock is named after the place with the most time.
+ */
 struct object *held_locks_find(struct resolver *resolver, const struct tally *tally);
-/* `object` may be NULL. */
+/* Adds the hold to the profile. With a NULL `object`, it is counted as lost. */
 void held_locks_add_hold(struct resolver *resolver, struct object *object,
 			 const struct tally *tally);
 

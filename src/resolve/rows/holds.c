@@ -1,3 +1,8 @@
+/*
+ * Each lock has an array of its holds, in the order of their arrival. A query walks it backwards
+ * from the end of the wait. Holds are numbered across all locks, so the oldest can be dropped
+ * together.
+ */
 #include "resolve/rows/holds.h"
 
 #include "base/arithmetic.h"
@@ -13,7 +18,7 @@ struct hold {
 };
 
 struct holds {
-	GHashTable *by_label; /* arrays of struct hold, the oldest first */
+	GHashTable *by_blame_id; /* arrays of struct hold, the oldest first */
 	uint64_t next_number;
 	uint64_t oldest_number;
 };
@@ -22,17 +27,17 @@ struct holds *holds_create(void)
 {
 	struct holds *holds = g_new0(struct holds, 1);
 
-	holds->by_label = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+	holds->by_blame_id = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
 	return holds;
 }
 
 void holds_destroy(struct holds *holds)
 {
-	g_hash_table_unref(holds->by_label);
+	g_hash_table_unref(holds->by_blame_id);
 	g_free(holds);
 }
 
-static gboolean forget_old(G_GNUC_UNUSED void *label, void *value, void *oldest_number)
+static gboolean forget_old(G_GNUC_UNUSED void *blame_id, void *value, void *oldest_number)
 {
 	GArray *of_lock = value;
 	guint count = 0;
@@ -46,20 +51,20 @@ static gboolean forget_old(G_GNUC_UNUSED void *label, void *value, void *oldest_
 
 void holds_add(struct holds *holds, const struct long_hold_record *record)
 {
-	void *label = GSIZE_TO_POINTER(record->key.lock);
-	GArray *of_lock = g_hash_table_lookup(holds->by_label, label);
+	void *blame_id = GSIZE_TO_POINTER(record->key.lock);
+	GArray *of_lock = g_hash_table_lookup(holds->by_blame_id, blame_id);
 	struct hold hold = { record->key, record->begin_ns, record->header.time_ns,
 			     holds->next_number++ };
 
 	if (!of_lock) {
 		of_lock = g_array_new(false, false, sizeof(hold));
-		g_hash_table_insert(holds->by_label, label, of_lock);
+		g_hash_table_insert(holds->by_blame_id, blame_id, of_lock);
 	}
 	g_array_append_val(of_lock, hold);
 	if (holds->next_number - holds->oldest_number < MOST_HOLDS)
 		return;
 	holds->oldest_number += MOST_HOLDS / 2;
-	g_hash_table_foreach_remove(holds->by_label, forget_old, &holds->oldest_number);
+	g_hash_table_foreach_remove(holds->by_blame_id, forget_old, &holds->oldest_number);
 }
 
 static void add_part(GArray *parts, const struct tally_key *key, uint64_t ns)
@@ -84,9 +89,10 @@ static int longest_first(const void *a, const void *b)
 }
 
 /* It goes back in time, and gives each moment to the first hold that covers it. */
-GArray *holds_between(const struct holds *holds, uint64_t label, uint64_t from_ns, uint64_t to_ns)
+GArray *holds_between(const struct holds *holds, uint64_t blame_id, uint64_t from_ns,
+		      uint64_t to_ns)
 {
-	const GArray *of_lock = g_hash_table_lookup(holds->by_label, GSIZE_TO_POINTER(label));
+	const GArray *of_lock = g_hash_table_lookup(holds->by_blame_id, GSIZE_TO_POINTER(blame_id));
 	GArray *parts = g_array_new(false, false, sizeof(struct held));
 
 	for (guint i = of_lock ? of_lock->len : 0; i--;) {

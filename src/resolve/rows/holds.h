@@ -7,7 +7,7 @@
 
 #include "bpf/abi.h"
 
-/* One holder's part of a stretch of time. */
+/* One holder's part of a span of time. */
 struct held {
 	struct tally_key key; /* of its holds */
 	uint64_t ns;
@@ -19,5 +19,9 @@ struct holds *holds_create(void);
 void holds_destroy(struct holds *holds);
 
 void holds_add(struct holds *holds, const struct long_hold_record *record);
-/* Of struct held, the longest first. They add up to no more than the time between the two. */
-GArray *holds_between(const struct holds *holds, uint64_t label, uint64_t from_ns, uint64_t to_ns);
+/*
+ * Returns a struct held for each holder between the two times, the longest first. They add up to no
+ * more than that time. The caller unrefs the array.
+ */
+GArray *holds_between(const struct holds *holds, uint64_t blame_id, uint64_t from_ns,
+		      uint64_t to_ns);

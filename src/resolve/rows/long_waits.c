@@ -1,3 +1,8 @@
+/*
+ * Waits are gathered until there are twice as many as were asked for, and then the shorter half is
+ * dropped. The longest of those becomes the bar for later ones, which the kernel side is told too.
+ * Each wait gets its holders as it arrives, while the holds of its time are still remembered.
+ */
 #include "resolve/rows/long_waits.h"
 
 #include "base/arithmetic.h"
@@ -104,6 +109,9 @@ static void add_holder(struct kept_wait *wait, const struct holder *holder, uint
 	wait->holders[at].held_ns = held_ns;
 }
 
+/*
+ * An acquisition is sent again after each of its sleeps, and the later record replaces the earlier.
+ */
 static void drop_earlier_sleeps(struct long_waits *waits, const struct long_wait_record *record)
 {
 	for (guint i = waits->kept->len; record->sleep_begin_ns > record->begin_ns && i--;) {
@@ -150,13 +158,13 @@ void long_waits_add(struct long_waits *waits, struct resolver *resolver,
 		keep(waits, record);
 }
 
-void long_waits_add_owner(struct long_waits *waits, uint64_t label, const struct holder *owner,
+void long_waits_add_owner(struct long_waits *waits, uint64_t blame_id, const struct holder *owner,
 			  uint64_t since_ns)
 {
 	FOR_EACH (struct kept_wait, wait, waits->kept) {
 		uint64_t from_ns = MAX(since_ns, wait->record.begin_ns);
 
-		if (wait->record.blame_id == label && from_ns < wait->record.header.time_ns)
+		if (wait->record.blame_id == blame_id && from_ns < wait->record.header.time_ns)
 			add_holder(wait, owner, wait->record.header.time_ns - from_ns);
 	}
 }

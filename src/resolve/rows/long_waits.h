@@ -9,14 +9,14 @@ struct long_waits;
 struct long_waits *long_waits_create(uint32_t count, uint64_t min_wait_ns, struct tallies *tallies);
 void long_waits_destroy(struct long_waits *waits);
 
-/* Shorter waits are of no use. */
+/* Returns the length below which a wait need not be sent. */
 uint64_t long_waits_least_ns(const struct long_waits *waits);
-/* A hold comes before the waits that it has ended. */
+/* Each hold must be added before the waits that it has ended. */
 void long_waits_add_hold(struct long_waits *waits, const struct long_hold_record *record);
 void long_waits_add(struct long_waits *waits, struct resolver *resolver,
 		    const struct long_wait_record *record);
 /* For a hold that lasts to the trace's end, and so comes after its waits. */
-void long_waits_add_owner(struct long_waits *waits, uint64_t label, const struct holder *owner,
+void long_waits_add_owner(struct long_waits *waits, uint64_t blame_id, const struct holder *owner,
 			  uint64_t since_ns);
 /* Moves them into the profile, with their times counted from `start_ns`. */
 void long_waits_flush(struct long_waits *waits, struct resolver *resolver, uint64_t start_ns);

@@ -1,3 +1,8 @@
+/*
+ * A profile's stack is a kernel stack with a user stack under it, and each such pair is joined
+ * once. A holder's state, such as I/O or another lock, is worked out from its task state and its
+ * stacks.
+ */
 #include "resolve/rows/resolver.h"
 
 #include "base/each.h"
@@ -135,7 +140,7 @@ struct object *resolver_object_of_word(struct resolver *resolver, uint64_t word_
 	const struct word *word = catalog_word_under(resolver->catalog, word_id, stack_id);
 	const struct queue *queue = word ? NULL : places_queue(resolver->places, word_id);
 
-	return word ? word->object : queue ? queue->object : NULL;
+	return word ? word->lock.object : queue ? queue->lock.object : NULL;
 }
 
 struct lock *resolver_lock_of_word(struct resolver *resolver, uint64_t word_id, uint64_t stack_id)

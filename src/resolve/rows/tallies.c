@@ -1,3 +1,12 @@
+/*
+ * Tallies with the same key are summed as they come. A flush then goes over them in steps, each of
+ * which needs the one before:
+ *
+ *   1. Find each wait's lock, the clearest waits first, and let their behaviour judge it.
+ *   2. Add the rows of waits, of time on and off the CPU, and of timed holds.
+ *   3. Under -m, scale the blame.
+ *   4. Add the rows of holders, which find their locks by the votes of the waits.
+ */
 #include "resolve/rows/tallies.h"
 
 #include "base/each.h"
@@ -153,8 +162,7 @@ static void add_wait(struct resolver *resolver, const struct sum *sum)
 	struct lost *lost = &resolver->profile->lost;
 
 	if (!sum->object) {
-		/* A sample or a sleep in question was no wait after all. Any other's lock was not
-		 * announced. */
+		/* A sample or an unclassified sleep was no wait. Any other has lost its lock. */
 		if (tally->key.kind == TALLY_WAIT && !(tally->key.wait.flags & WAIT_UNCLASSIFIED)) {
 			lost->events += tally->count;
 			lost->wait_ns += tally->ns;
@@ -313,7 +321,7 @@ static bool is_idle(const struct raw_stack *user)
 	return runtimes_refine(user->class, &scene).kind->idle;
 }
 
-/* A CPU sample's key is that of a stretch in TASK_IS_RUNNING. */
+/* A CPU sample has the key of time off the CPU, with the state TASK_IS_RUNNING. */
 static const char *reason_of(struct resolver *resolver, const struct tally_key *key)
 {
 	static const char *const reasons[BLOCKING_COUNT] = {

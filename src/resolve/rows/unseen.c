@@ -1,3 +1,8 @@
+/*
+ * Some locks make a task wait and no thread. The runtimes know them by the names of their threads,
+ * or by a program whose tasks have no probes, so every thread and process in the catalog is shown
+ * to them.
+ */
 #include "resolve/rows/unseen.h"
 
 #include "base/each.h"

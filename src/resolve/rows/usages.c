@@ -1,3 +1,7 @@
+/*
+ * The kernel side gives each thread's totals since it was first followed, at each scan and at its
+ * exit. The last reading of each thread is kept here, and a row has the difference.
+ */
 #include "resolve/rows/usages.h"
 
 #include "base/each.h"

@@ -1,3 +1,8 @@
+/*
+ * Each listed task gets a lock and a stack in the catalog, as if the kernel side had announced
+ * them. Its time is then added as ordinary tallies: a part at each slice's end, and the rest when
+ * it ends.
+ */
 #include "resolve/tasks/parked.h"
 
 #include "base/each.h"
@@ -14,7 +19,8 @@ struct parked {
 	GHashTable *releases;	   /* by the id of each lock that those are for: see below */
 };
 
-/* A value in `releases` is the time of the lock's last release, or 0, or this until a slice ends.
+/*
+ * A value in `releases` is the time of the lock's last release, or 0, or this until a slice ends.
  */
 #define IN_THIS_SLICE UINT64_MAX
 

@@ -1,6 +1,8 @@
 /*
- * Goroutines that were waiting for a mutex before there were probes to see them begin. Each waits
- * until the probe at the end of its wait says otherwise. In a program that hangs, these are all.
+ * The tasks that wait for a lock (runtimes/tasks.h). The kernel side books the waits that its
+ * probes saw begin. Those that began earlier are found in the runtime's memory, and booked here,
+ * until the probe at a wait's end says that it is over. In a program that hangs, there are no
+ * others.
  */
 #pragma once
 
@@ -15,26 +17,34 @@ struct parked *parked_create(struct catalog *catalog, struct tallies *tallies,
 			     uint64_t min_wait_ns);
 void parked_destroy(struct parked *parked);
 
-/* Its wait counts from `time_ns`, or from the start of the slice if that is later. */
+/*
+ * Adds a task that was found waiting. Its wait counts from `time_ns`, or from the start if that is
+ * later.
+ */
 void parked_add(struct parked *parked, uint32_t pid, const struct parked_task *task,
 		uint64_t time_ns);
-/* For a RECORD_GOROUTINE. With an id of 0, all of that process's waits end. */
+/*
+ * Ends the wait of the task that the record's id names. An id of 0 ends all of its process's waits.
+ */
 void parked_end(struct parked *parked, const struct record_header *record);
 /* Nothing before this time counts. */
 void parked_start(struct parked *parked, uint64_t start_ns);
-/* The probes have been taken out, so an end may go unseen: no later time counts. For any thread. */
+/*
+ * Says that the probes are out, so an end may go unseen, and no later time counts. Unlike the other
+ * functions, it may be called from any thread.
+ */
 void parked_lose_sight(struct parked *parked, uint64_t time_ns);
 /* Whether that has happened, and so the list is out of date. */
 bool parked_has_lost_sight(const struct parked *parked);
 /* Empties the list for a new one, now that the probes are back. */
 void parked_regain_sight(struct parked *parked);
-/* For each tally of the kernel side's: the end of any wait shows that its lock has been released.
- */
+/* Call it for each tally of the kernel side, as the end of any wait shows a release of its lock. */
 void parked_note_tally(struct parked *parked, const struct tally *tally);
 /* Books all that are still waiting, as a slice ends. */
 void parked_book(struct parked *parked, uint64_t end_ns, bool is_last);
 /* Notes a wait that the probes saw begin, and that is still open as the slice ends. */
 void parked_note_open_wait(struct parked *parked, const struct open_go_wait_record *record);
-/* Returns a struct task_waiter for each task that still waits at the slice's end. Unref the array.
+/*
+ * Returns a struct task_waiter for each task that still waits at the slice's end. Unref the array.
  */
 GArray *parked_take_waiters(struct parked *parked, uint64_t end_ns);

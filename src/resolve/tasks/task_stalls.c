@@ -1,3 +1,7 @@
+/*
+ * A lock is stuck if its waiters have seen no release for long enough, and its own memory still
+ * shows that they are kept out. All the waiters of such a lock are reported.
+ */
 #include "resolve/tasks/task_stalls.h"
 
 #include "base/each.h"
@@ -11,9 +15,9 @@ static struct object *lock_of(struct resolver *resolver, const struct task_waite
 }
 
 /*
- * Unlock calls nothing that is probed while the goroutine that it last woke has yet to run, which
- * takes seconds in a program that is short of CPUs. So the lock's own state must bear a stall out.
- * `memories` has a struct remote for each process that has been read.
+ * A release reaches no probe while the task that was last woken has yet to run, which takes seconds
+ * in a program that is short of CPUs. So the lock's own state must bear a stall out. `memories` has
+ * a struct remote for each process that has been read.
  */
 static bool is_kept_out(struct resolver *resolver, const struct lock_kind *kind,
 			const struct task_waiter *waiter, GHashTable *memories)

@@ -1,7 +1,6 @@
 /*
- * Finds the Go mutexes that are stuck, as stalls.h does for the locks that threads sleep on. A scan
- * of threads shows no goroutine, so those that are waiting at a slice's end are gathered here: from
- * the kernel side if a probe saw the wait begin, and else from parked.h.
+ * Finds the stuck locks that tasks wait for, as hangs/stalls.h does for threads. A scan of threads
+ * shows no task, so the waiters come from parked_take_waiters().
  */
 #pragma once
 

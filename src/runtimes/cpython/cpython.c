@@ -11,7 +11,8 @@
 
 static const struct lock_kind gil = { "python_gil", "GIL", .identity = IDENTITY_PROCESS,
 				      .has_word_pair = true };
-/* Without the GIL a waiter yields before it parks, and its place leads from the one to the other.
+/*
+ * Without the GIL a waiter yields before it parks, and its place leads from the one to the other.
  */
 static const struct lock_kind lock = { "python_lock", "lock", .yields_first = true };
 static const struct lock_kind logging_lock = { "python_lock", "logging lock",

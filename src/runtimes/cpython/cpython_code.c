@@ -1,4 +1,8 @@
-/* Names a Python frame by its code object, which may have been freed since the frame was seen. */
+/*
+ * Names a Python frame by its code object. That may have been freed since the frame was seen, so
+ * the frame carries a hash of its name, file and line, and a code object that does not match is
+ * unknown. Code objects are cached by their address and that hash.
+ */
 #include "runtimes/cpython/cpython_files.h"
 #include "runtimes/cpython/cpython_vm.h"
 

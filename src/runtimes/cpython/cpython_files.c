@@ -1,3 +1,7 @@
+/*
+ * A whole path is the library's if it lies under lib/python3.N, outside the installed packages. A
+ * relative one is the library's if it begins with the name of one of its modules.
+ */
 #include "runtimes/cpython/cpython_files.h"
 
 #include <glib.h>

@@ -8,7 +8,8 @@
 
 #include <stdbool.h>
 
-/* As patterns_match(), but a name with no leading folder is matched as if a slash came before it.
+/*
+ * As patterns_match(), but a name with no leading folder is matched as if a slash came before it.
  */
 bool cpython_file_matches(const char *patterns, const char *file);
 /* Whether it is part of the standard library. Both functions take NULL. */

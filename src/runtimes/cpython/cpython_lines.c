@@ -1,4 +1,7 @@
-/* The three formats of a code object's table of lines. */
+/*
+ * Finds the line of an instruction in a code object's table of lines. Each of its three formats, of
+ * 3.9, of 3.10 and of later versions, is a list of steps that is walked from the first line.
+ */
 #include "runtimes/cpython/cpython_vm.h"
 
 #define INSTRUCTION_BYTES 2
@@ -31,7 +34,8 @@ static uint32_t line_by_ranges(const uint8_t *table, size_t size_bytes, uint32_t
 	return 0;
 }
 
-/* The first byte of a location has its top bit set, then its form, then its instructions less one.
+/*
+ * The first byte of a location has its top bit set, then its form, then its instructions less one.
  */
 #define LOCATION_START 0x80
 #define FORM_SAME_LINE 10

@@ -1,4 +1,8 @@
-/* From 3.13, _PyRuntime begins with the offsets that a debugger needs. Before, they are listed. */
+/*
+ * Finds the layout of a running CPython. From 3.13, _PyRuntime begins with the offsets that a
+ * debugger needs, and for older versions they are listed here. A layout is used only once it has
+ * led from a live thread to a code object.
+ */
 #include "runtimes/cpython/cpython_vm.h"
 
 #define MODULES "libpython3*"

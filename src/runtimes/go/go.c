@@ -1,4 +1,6 @@
-/* Go: the locks of its runtime, where threads sleep, and those of package sync, which are probed.
+/*
+ * Go has two kinds of lock. Threads sleep on those of its runtime, which frames show as usual. Only
+ * goroutines wait for those of package sync, whose kind comes from the probes of go_sync.h.
  */
 
 #include "runtimes/go/go_sync.h"

@@ -1,3 +1,9 @@
+/*
+ * Package sync waits and releases through a few small functions that call the runtime's semaphore.
+ * Go's own table of functions finds those calls, even in a stripped program, and the probes go
+ * there. To find who waits already, each goroutine in runtime.allgs is checked for a return address
+ * of one.
+ */
 #include "runtimes/go/go_sync.h"
 
 #include "symbols/arch.h"

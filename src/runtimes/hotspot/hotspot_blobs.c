@@ -1,3 +1,7 @@
+/*
+ * The JVM's code cache is a few heaps, each cut into segments. The blob at an address is found as
+ * the JVM finds it: by the heap that has the address, and that heap's map of segments.
+ */
 #include "runtimes/hotspot/hotspot_blobs.h"
 
 #define MOST_HEAPS 8

@@ -93,7 +93,8 @@ static struct rule rule_of_blob(const struct hotspot *jvm, uint64_t blob, uint64
 	return rule_of_size(words * WORD);
 }
 
-/* To discard a method that is on a stack, the JVM points the frame's return address at a handler.
+/*
+ * To discard a method that is on a stack, the JVM points the frame's return address at a handler.
  */
 static bool is_deoptimized(const struct hotspot *jvm, uint64_t blob, uint64_t frame)
 {

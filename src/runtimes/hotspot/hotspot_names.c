@@ -1,3 +1,8 @@
+/*
+ * Names are symbols in a class's constant pool, which are read from the JVM's memory. Fields and
+ * lines are in compressed tables, whose forms are described where they are read. Methods are
+ * cached, but only for as long as one reading of the memory lasts.
+ */
 #include "runtimes/hotspot/hotspot_names.h"
 
 #include "base/patterns.h"

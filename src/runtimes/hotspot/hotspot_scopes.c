@@ -1,4 +1,8 @@
-/* The JVM keeps a *place*, with its scopes, wherever a thread may stop: after most calls. */
+/*
+ * A compiled method has a table of the places where a thread may stop, as after most calls:
+ * HotSpot's PcDescs. Each leads to a chain of scopes, one for each method that is inlined there.
+ * This finds the place for an address, and names its scopes.
+ */
 #include "runtimes/hotspot/hotspot_scopes.h"
 
 #include "base/patterns.h"
@@ -63,7 +67,8 @@ struct scope {
 	bool holds_monitor;
 };
 
-/* The method's number and the bytecode are each one more. Locals and operands come before monitors.
+/*
+ * The method's number and the bytecode are each one more. Locals and operands come before monitors.
  */
 static struct scope read_scope(const struct compiled *compiled, uint32_t offset)
 {

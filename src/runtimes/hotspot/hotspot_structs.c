@@ -1,3 +1,7 @@
+/*
+ * The members that lockprof needs are listed here, under each name that they have had. The JVM's
+ * own tables are read once, to give each its offset. A JVM that lacks a required one is given up.
+ */
 #include "runtimes/hotspot/hotspot_structs.h"
 
 #include "base/patterns.h"
@@ -226,7 +230,8 @@ bool hotspot_is_known(struct hotspot *jvm)
 
 	if (jvm->version || jvm->vm.is_unreadable)
 		return !jvm->vm.is_unreadable;
-	/* The table is filled in as the library is loaded, long before the JVM has a heap for code.
+	/*
+	 * The table is filled in as the library is loaded, long before the JVM has a heap for code.
 	 */
 	if (hotspot_has(jvm, CODE_HEAPS) && !hotspot_get(jvm, 0, JVM_VERSION))
 		return false;

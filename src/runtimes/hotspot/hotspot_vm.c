@@ -1,3 +1,8 @@
+/*
+ * Finds a running JVM's layout from its flags and its list of threads, and reads Java objects by
+ * it. The owner of a lock is found by asking of each thread whether it holds the monitor, or is the
+ * synchronizer's exclusiveOwnerThread.
+ */
 #include "runtimes/hotspot/hotspot_vm.h"
 
 #include "base/patterns.h"
@@ -87,7 +92,8 @@ static void describe_objects(struct hotspot *jvm, struct hotspot_layout *layout)
 	jvm->array_length_offset = sizeof(uint64_t) + (is_compact ? 0 : layout->class_bits / 8);
 }
 
-/* The oldest thread is main or the reference handler, and both are of the program's threads' class.
+/*
+ * The oldest thread is main or the reference handler, and both are of the program's threads' class.
  */
 static void find_layout(struct vm *vm)
 {

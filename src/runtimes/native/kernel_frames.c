@@ -1,3 +1,7 @@
+/*
+ * Each question is answered by patterns of the kernel's function names. They are wide, as names
+ * differ between versions and with inlining, and an unknown name only gives a vaguer answer.
+ */
 #include "runtimes/native/kernel_frames.h"
 
 #include "bpf/abi.h"

@@ -1,3 +1,8 @@
+/*
+ * The functions are listed in tables, and looked up among a module's own symbols. Each gets a point
+ * at its entry, and one that takes a lock gets another at each of its returns. A point's cookie
+ * tells the BPF program what the function does.
+ */
 #include "runtimes/native/lock_calls.h"
 
 #include "symbols/functions.h"

@@ -1,4 +1,6 @@
-/* System V semaphores. One is announced with its IPC namespace above its set's id, and its number.
+/*
+ * System V semaphores. The kernel side announces one with its IPC namespace and the id of its set
+ * in the high and low halves of `address`, and its number within the set in `value`.
  */
 #include <sys/sem.h>
 #include <sys/stat.h>

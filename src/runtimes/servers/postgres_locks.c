@@ -1,3 +1,7 @@
+/*
+ * A waiting backend's PGPROC leads to the LOCK that it wants. That has a list of PROCLOCKs, one for
+ * each backend that holds or awaits it, which is walked to find one whose mode is in the way.
+ */
 #include "runtimes/servers/postgres_locks.h"
 
 #include "target/peek.h"
@@ -56,7 +60,8 @@ static bool read_proc(uint32_t tid, uint64_t address, struct proc *proc)
 	return address && peek_memory(tid, address, proc->words, sizeof(proc->words));
 }
 
-/* waitLock and waitProcLock are the two words whose second points back at the first and the PGPROC.
+/*
+ * waitLock and waitProcLock are the two words whose second points back at the first and the PGPROC.
  */
 static bool read_request(uint32_t tid, uint64_t my_proc, struct request *request)
 {

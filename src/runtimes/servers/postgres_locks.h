@@ -1,4 +1,5 @@
-/* Reads PostgreSQL's lock table, through a backend that sleeps. No lock is taken, so it may change.
+/*
+ * Reads PostgreSQL's lock table, through a backend that sleeps. No lock is taken, so it may change.
  */
 #pragma once
 
