@@ -46,8 +46,8 @@ ABI_INLINE __u32 guard_check(__u32 number, __u64 code)
 #define PLACE_SLEEP 0x20   /* any sleep here is a wait */
 #define PLACE_IN_ORDER                                                                             \
 	0x40 /* each lock in its queue serves its waiters in the order that they came */
-#define PLACE_AFTER_YIELDS 0x80 /* a run of sched_yield calls just before is part of the wait */
-#define PLACE_SQLITE 0x800	/* with PLACE_SLEEP: SQLite's busy handler */
+#define PLACE_AFTER_YIELDS 0x80	 /* a run of sched_yield calls just before is part of the wait */
+#define PLACE_BUSY_HANDLER 0x800 /* with PLACE_SLEEP: SQLite's busy handler */
 
 struct place {
 	__u64 queue : 48; /* the same for all places that are known to be one lock's */

@@ -8,6 +8,9 @@
 /* While long waits are sent one by one, so is every hold of this length. */
 #define LONG_HOLD_NS 200000
 
+/* This many tasks, such as goroutines, can be waiting at once: see core/task_waits.h. */
+#define TASK_SLOTS 32768
+
 #define ABI_MAX_IDS 128
 #define ABI_MAX_CPUS 8192
 #define ABI_MAX_FRAMES 256

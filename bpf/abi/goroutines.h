@@ -3,8 +3,6 @@
 
 #include "bpf/abi/tallies.h"
 
-#define GOROUTINE_SLOTS 32768
-
 enum probe_role {
 	PROBE_RETURN,
 	PROBE_WAIT,

@@ -23,7 +23,8 @@ struct config {
 	/* The sources, in any combination. */
 	__u8 user_waits;
 	__u8 kernel_waits;
-	__u8 holders;
+	__u8 scheduler; /* The scheduler's hooks keep each thread's times, and its history. */
+	__u8 samples;	/* CPU samples add to that history, and show spinning. */
 	__u8 offcpu;
 	__u8 oncpu;
 

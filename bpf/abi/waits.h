@@ -14,6 +14,8 @@
 #define TRAIT_WOKEN_ALONE 0x4
 /* No wake ends it. Its queue is that of one hold, which may be over before the wait begins. */
 #define TRAIT_POLLED 0x8
+/* Nothing marks its end, so it is booked in many small pieces, which are not sent one by one. */
+#define TRAIT_IN_PIECES 0x10
 
 /* Each kind, with its traits. The file of the same name in bpf/waits or bpf/runtimes has more. */
 /* clang-format off */
@@ -23,7 +25,7 @@
 	row(argument, FOLIO, TRAIT_KERNEL | TRAIT_SLEEP | TRAIT_WOKEN_ALONE) \
 	row(argument, JOURNAL, TRAIT_KERNEL | TRAIT_SLEEP | TRAIT_WOKEN_ALONE) \
 	row(argument, SLEEP, TRAIT_SLEEP | TRAIT_WOKEN_ALONE) \
-	row(argument, YIELD, TRAIT_SLEEP | TRAIT_WOKEN_ALONE) \
+	row(argument, YIELD, TRAIT_SLEEP | TRAIT_IN_PIECES) \
 	row(argument, FILE_LOCK, TRAIT_SLEEP | TRAIT_WOKEN_ALONE) \
 	row(argument, FILE_POLL, TRAIT_SLEEP | TRAIT_POLLED) \
 	row(argument, SEMAPHORE, TRAIT_SLEEP | TRAIT_WOKEN_ALONE) \

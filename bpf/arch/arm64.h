@@ -202,17 +202,3 @@ static __always_inline __u64 arch_sampled_pc(const void *context)
 {
 	return ((const __u64 *)context)[32];
 }
-
-/* BPF has no fence, but an exchange is ordered against all accesses before and after it. */
-static __always_inline void arch_store_release(__u64 *place, __u64 value)
-{
-	__sync_lock_test_and_set(place, value);
-}
-
-/* Keeps later loads behind earlier ones. */
-static __always_inline void arch_order_loads(void)
-{
-	volatile __u64 unused = 0;
-
-	__sync_lock_test_and_set(&unused, 0);
-}

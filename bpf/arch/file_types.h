@@ -1,7 +1,4 @@
-/*
- * The kernel's types for file locks and System V semaphores. CO-RE ignores what follows "___" in a
- * name, so those add to the types of kernel.h, or give another version's layout.
- */
+/* The kernel's types for file locks and System V semaphores, beside those of kernel.h. */
 #pragma once
 
 #include "bpf/arch/kernel.h"
@@ -53,56 +50,6 @@ struct file_lock_context {
 	struct list_head flc_posix;
 };
 
-struct super_block___locks {
-	__u32 s_dev;
-};
-
-struct inode___locks {
-	struct super_block___locks *i_sb;
-	unsigned long i_ino;
-	__u32 i_generation;
-	struct file_lock_context *i_flctx;
-};
-
-struct qstr___locks {
-	__u64 hash_len;
-	const unsigned char *name;
-};
-
-struct dentry___locks {
-	struct dentry___locks *d_parent;
-	struct qstr___locks d_name;
-};
-
-struct vfsmount___locks {
-	struct dentry___locks *mnt_root;
-};
-
-struct mount___locks {
-	struct mount___locks *mnt_parent;
-	struct dentry___locks *mnt_mountpoint;
-	struct vfsmount___locks mnt;
-};
-
-struct path___locks {
-	struct vfsmount___locks *mnt;
-	struct dentry___locks *dentry;
-};
-
-struct file___locks {
-	struct path___locks f_path;
-	struct inode___locks *f_inode;
-};
-
-struct fdtable___locks {
-	unsigned int max_fds;
-	struct file **fd;
-};
-
-struct files_struct___locks {
-	struct fdtable___locks *fdt;
-};
-
 struct sembuf {
 	unsigned short sem_num;
 	short sem_op;
@@ -138,10 +85,6 @@ struct ipc_namespace {
 
 struct nsproxy {
 	struct ipc_namespace *ipc_ns;
-};
-
-struct task_struct___ipc {
-	struct nsproxy *nsproxy;
 };
 
 #pragma clang attribute pop

@@ -1,11 +1,8 @@
 /* The few kernel types that the programs read. CO-RE finds each field in the running kernel. */
 #pragma once
 
-#include <linux/types.h>
-#include <linux/bpf.h>
-#include <stdbool.h>
+#include "bpf/arch/barriers.h"
 
-#include <bpf/bpf_helpers.h>
 #include <bpf/bpf_core_read.h>
 
 #define TASK_INTERRUPTIBLE 0x1
@@ -122,10 +119,12 @@ struct hlist_head {
 };
 
 struct qstr {
+	__u64 hash_len;
 	const unsigned char *name;
 };
 
 struct dentry {
+	struct dentry *d_parent;
 	struct qstr d_name;
 	struct inode *d_inode;
 	struct hlist_node d_alias;
@@ -141,7 +140,13 @@ struct address_space {
 	struct inode *host;
 };
 
+struct super_block {
+	__u32 s_dev;
+};
+
 struct inode {
+	struct super_block *i_sb;
+	struct file_lock_context *i_flctx;
 	unsigned long i_ino;
 	__u32 i_generation;
 	struct rw_semaphore i_rwsem;
@@ -149,7 +154,18 @@ struct inode {
 	struct address_space i_data;
 };
 
+struct vfsmount {
+	struct dentry *mnt_root;
+};
+
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+};
+
 struct path {
+	struct vfsmount *mnt;
 	struct dentry *dentry;
 };
 
@@ -200,7 +216,13 @@ struct sighand_struct {
 	spinlock_t siglock;
 };
 
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
 struct files_struct {
+	struct fdtable *fdt;
 	spinlock_t file_lock;
 };
 
@@ -320,6 +342,7 @@ struct task_struct {
 	struct mutex *blocked_on;
 	struct rt_mutex_waiter *pi_blocked_on;
 	struct css_set *cgroups;
+	struct nsproxy *nsproxy;
 	struct thread_struct thread;
 };
 
@@ -337,13 +360,3 @@ struct bpf_iter__task {
 };
 
 #pragma clang attribute pop
-
-/*
- * For the bound of a loop that has a constant one too. Else clang 19 merges the two into one that
- * the verifier of Linux 6.1 cannot follow.
- */
-static __always_inline bool is_below(__u64 index, __u64 count)
-{
-	barrier_var(count);
-	return index < count;
-}

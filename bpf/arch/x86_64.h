@@ -235,16 +235,3 @@ static __always_inline __u64 arch_sampled_pc(const void *context)
 {
 	return ((const __u64 *)context)[16];
 }
-
-/* x86 never reorders a store with earlier accesses; only the compiler might. */
-static __always_inline void arch_store_release(__u64 *place, __u64 value)
-{
-	barrier();
-	*(volatile __u64 *)place = value;
-}
-
-/* Keeps later loads behind earlier ones. */
-static __always_inline void arch_order_loads(void)
-{
-	barrier();
-}

@@ -1,10 +1,6 @@
-/*
- * What a holder did while others waited. Who holds a lock shows only at its release, so each thread
- * keeps its last periods off the CPU and its last samples, and a release looks back over them.
- * The blame is shared out by time, as if the number of waiters had been constant.
+/* Shares a hold's blame out over the holder's history by time, as if its waiters had been steady.
  */
-#include "bpf/core/blame.h"
-#include "bpf/hooks/sched.h"
+#include "bpf/core/history.h"
 
 /* Shares are in 65536ths, which keeps the products within 64 bits. */
 #define SHARE_BITS 16
@@ -23,9 +19,6 @@ struct hold {
 	__u64 blame_ns; /* for the whole of that time */
 	__u64 booked_ns;
 };
-
-GLOBAL int activity_add_stretch(struct work *work, struct hold *hold, struct off_period *period);
-GLOBAL __u64 activity_add_samples(struct work *work, struct hold *hold, struct thread *thread);
 
 static __always_inline __u64 blame_between(const struct hold *hold, __u64 from_ns, __u64 to_ns)
 {
@@ -49,7 +42,7 @@ static __always_inline void book_offcpu(struct work *work, const struct hold *ho
 	tally->key.holder_offcpu.blocked_on = blocked_on;
 	tally->key.holder_offcpu.release_stack = hold->release_stack;
 	tally->ns = blame_ns;
-	tally_add(work);
+	tally_add(work, hold->to_ns);
 }
 
 static __always_inline void book_running(struct work *work, const struct hold *hold,
@@ -62,10 +55,10 @@ static __always_inline void book_running(struct work *work, const struct hold *h
 	tally = tally_begin(work, TALLY_HOLDER_RUNNING, hold->thread, hold->lock, stacks);
 	tally->key.holder_running.release_stack = hold->release_stack;
 	tally->ns = blame_ns;
-	tally_add(work);
+	tally_add(work, hold->to_ns);
 }
 
-GLOBAL int activity_add_stretch(struct work *work, struct hold *hold, struct off_period *period)
+GLOBAL int history_share_period(struct work *work, struct hold *hold, struct off_period *period)
 {
 	__u64 asleep_ns, runnable_ns;
 
@@ -84,45 +77,41 @@ GLOBAL int activity_add_stretch(struct work *work, struct hold *hold, struct off
 }
 
 /* Shares what is left among the samples. Returns it instead, if there are none. */
-GLOBAL __u64 activity_add_samples(struct work *work, struct hold *hold, struct thread *thread)
+GLOBAL __u64 history_share_samples(struct work *work, struct hold *hold, struct history *history)
 {
 	__u64 running_ns, count = 0;
 
-	if (!work || !hold || !thread)
+	if (!work || !hold || !history)
 		return 0;
 	running_ns = elapsed_ns(hold->booked_ns, hold->blame_ns);
 	for (__u32 i = 0; i < SAMPLES; i++)
-		count += thread->samples[i].time_ns - hold->from_ns < hold->to_ns - hold->from_ns;
+		count += history->samples[i].time_ns - hold->from_ns < hold->to_ns - hold->from_ns;
 	if (!count)
 		return running_ns;
 #pragma clang loop unroll(full)
 	for (__u32 i = 0; i < SAMPLES; i++)
-		if (thread->samples[i].time_ns - hold->from_ns < hold->to_ns - hold->from_ns)
-			book_running(work, hold, thread->samples[i].stacks, running_ns / count);
+		if (history->samples[i].time_ns - hold->from_ns < hold->to_ns - hold->from_ns)
+			book_running(work, hold, history->samples[i].stacks, running_ns / count);
 	return 0;
 }
 
-static __always_inline void note_blame(struct thread *thread, __u64 blame_ns, __u64 now_ns)
+static __always_inline void note_blame(struct history *history, __u64 blame_ns, __u64 now_ns)
 {
-	__u64 left_ns = elapsed_ns(now_ns, thread->blamed_until_ns) + blame_ns * BLAMED_FOR;
+	__u64 left_ns = elapsed_ns(now_ns, history->blamed_until_ns) + blame_ns * BLAMED_FOR;
 
-	thread->blamed_until_ns = now_ns + (left_ns < SUSPICION_NS ? left_ns : SUSPICION_NS);
+	history->blamed_until_ns = now_ns + (left_ns < SUSPICION_NS ? left_ns : SUSPICION_NS);
 }
 
-GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 from_ns, __u64 to_ns)
+GLOBAL int history_add_hold(struct work *work, struct history *history, struct off_period *unended,
+			    __u64 from_ns, __u64 to_ns)
 {
 	struct tally *tally;
 	struct hold hold;
 	__u64 known_from_ns;
 
-	if (!work)
+	if (!work || !history || !unended)
 		return 0;
-	/* Nothing is known of what it did in a rest. */
-	if (thread && from_ns < thread->usage.since_ns && thread->has_rested)
-		from_ns = thread->usage.since_ns;
-	if (!config.holders || !thread || to_ns <= from_ns)
-		return tally_add(work);
-	note_blame(thread, work->tally.ns, to_ns);
+	note_blame(history, work->tally.ns, to_ns);
 	tally = &work->set_aside;
 	*tally = work->tally;
 	hold = (struct hold){ .thread = tally->key.thread,
@@ -133,9 +122,9 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 			      .blame_ns = tally->ns };
 
 	/* Where a hold outlasts the history, the rest of the history stands for what is missing. */
-	known_from_ns = thread->periods[thread->period_count % PERIODS].from_ns;
-	if (thread->period_count > PERIODS && known_from_ns > from_ns && known_from_ns < to_ns) {
-		activity_add_stretch(work, &hold, &thread->longest);
+	known_from_ns = history_period(history, 0)->from_ns;
+	if (history->period_count > PERIODS && known_from_ns > from_ns && known_from_ns < to_ns) {
+		history_share_period(work, &hold, &history->longest);
 		hold.blame_ns -= hold.booked_ns;
 		hold.booked_ns = 0;
 		hold.from_ns = known_from_ns;
@@ -144,22 +133,21 @@ GLOBAL int activity_add_hold(struct work *work, struct thread *thread, __u64 fro
 	 * It is running, so the scheduler's hook was skipped as it came back. That period is left
 	 * for the hook to end at the next switch, as a wait may end with it.
 	 */
-	if (thread->off.from_ns && thread->off.woken_ns) {
-		thread->off.to_ns = thread->off.woken_ns;
-		activity_add_stretch(work, &hold, &thread->off);
+	if (unended->from_ns && unended->woken_ns) {
+		unended->to_ns = unended->woken_ns;
+		history_share_period(work, &hold, unended);
 	}
 #pragma clang loop unroll(disable)
 	for (__u32 back = 1; back <= PERIODS; back++) {
-		struct off_period *period =
-			&thread->periods[(thread->period_count - back) % PERIODS];
+		struct off_period *period = history_period(history, back);
 
 		if (period->to_ns <= hold.from_ns)
 			break;
-		activity_add_stretch(work, &hold, period);
+		history_share_period(work, &hold, period);
 	}
 	/* Samples reach further back than the history of a thread that is often preempted. */
 	hold.from_ns = from_ns;
-	tally->hold.unsampled_ns = activity_add_samples(work, &hold, thread);
+	tally->hold.unsampled_ns = history_share_samples(work, &hold, history);
 	work->tally = *tally;
-	return tally_add(work);
+	return tally_add(work, to_ns);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/core/blame.h"
+#include "bpf/core/queue.h"
 
 #define MOVE_SLOT_BITS 16
 
@@ -45,5 +45,5 @@ static __always_inline void move_drop(__u32 from_slot, __u64 now_ns)
 	__u32 slot = move_take(from_slot).slot;
 
 	if (slot != NO_SLOT)
-		blame_leave(slot, NO_SLOT, now_ns);
+		queue_leave(slot, NO_SLOT, now_ns);
 }

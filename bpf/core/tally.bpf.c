@@ -1,10 +1,5 @@
 #include "bpf/core/tally.h"
 
-char LICENSE[] SEC("license") = "Dual BSD/GPL";
-
-const volatile struct config config = { .ring_bytes = 1 };
-struct control control = { .salt = 1, .weight = 1 };
-
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
@@ -107,12 +102,12 @@ static __always_inline void add_to_table(struct work *work)
  * long, and the others' sums would flood the ring. So where there are probes, the table has a flag
  * of its own, which is held only while a sum is added.
  */
-GLOBAL int tally_add(struct work *work)
+GLOBAL int tally_add(struct work *work, __u64 end_ns)
 {
 	struct work *first;
 
 	if (!work || !work->tally.count || !work->weight ||
-	    (config.has_switches && !switches_cut_tally(work)) || is_one_too_many(work))
+	    (config.has_switches && !switches_cut_tally(work, end_ns)) || is_one_too_many(work))
 		return 0;
 	if (work->weight > 1)
 		tally_multiply(&work->tally, work->weight);

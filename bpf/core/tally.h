@@ -1,38 +1,11 @@
-/* Sums events, and announces what their ids stand for. */
+/*
+ * Sums events. A caller builds one tally in its work area, and adds that to its CPU's table. A sum
+ * that loses its place there goes through the ring, and what the ring cannot take counts as lost.
+ */
 #pragma once
 
+#include "bpf/core/announce.h"
 #include "bpf/core/switches.h"
-
-/* Ids that have been announced. One that loses its slot is only announced again. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__type(key, __u32);
-	__type(value, __u64);
-	__uint(max_entries, SEEN_SLOTS);
-} seen __weak SEC(".maps");
-
-static __always_inline __u64 *seen_slot(__u64 id)
-{
-	__u32 index = (id >> 8) % SEEN_SLOTS;
-
-	return bpf_map_lookup_elem(&seen, &index);
-}
-
-static __always_inline bool is_seen(__u64 id)
-{
-	const __u64 *slot = seen_slot(id);
-
-	return slot && *slot == id;
-}
-
-static __always_inline void mark_seen(__u64 id)
-{
-	__u64 *slot = seen_slot(id);
-
-	if (slot)
-		*slot = id;
-}
 
 /* Starts the work area's tally, with a count of one. */
 static __always_inline struct tally *tally_begin(struct work *work, enum tally_kind kind,
@@ -49,5 +22,5 @@ static __always_inline struct tally *tally_begin(struct work *work, enum tally_k
 	return &work->tally;
 }
 
-/* Adds the work area's tally. */
-int tally_add(struct work *work);
+/* Adds the work area's tally, which is of a time that ends at `end_ns`. */
+int tally_add(struct work *work, __u64 end_ns);

@@ -1,54 +1,146 @@
+/* The steps of a wait's life cycle. Each is described in wait.h. */
 #include "bpf/core/wait.h"
 
-GLOBAL int wait_open(struct wait *wait, const struct resource *resource, __u64 now_ns)
+#include "bpf/core/moves.h"
+
+/* Single waits and holds are sent only below this fill of the ring, in 64ths. Sums matter more. */
+#define LONG_WAIT_FILL 32
+
+GLOBAL int wait_open(struct wait *wait, const struct resource *resource, __u64 earlier_ns,
+		     __u64 time_ns)
 {
 	__u64 word;
 
 	if (!wait || !resource)
 		return 0;
 	word = resource->word ? resource->word : resource->lock;
-	wait->begin_ns = wait->queued_ns = now_ns;
-	wait->lock = resource->lock;
-	wait->blame_id = resource->blame_id ? resource->blame_id : resource->lock;
+	wait->begin_ns = wait->queued_ns = time_ns;
+	wait->earlier_ns = earlier_ns;
+	wait->lock = wait->blame_id = resource->lock;
 	wait->address = resource->address;
-	wait->pending = resource->pending;
 	wait->flags = resource->flags;
-	wait->released_ns = wait->nested = wait->signs = wait->slept = 0;
-	wait->script_mark = wait->resumed_ns = 0;
+	wait->released_ns = wait->signs = wait->has_slept = 0;
 	wait->slot = wait->queue_slot = NO_SLOT;
-	if (word)
-		wait->slot = wait_has(resource->flags, TRAIT_KERNEL)
-				     ? blame_enter(word, now_ns)
-				     : blame_enter_user(word, wait->blame_id, now_ns);
+	if (word && !resource->is_unqueued)
+		wait->slot = wait_has(wait->flags, TRAIT_KERNEL)
+				     ? queue_enter(word, time_ns)
+				     : queue_enter_user(word, wait->blame_id, time_ns);
 	if (resource->queue)
-		wait_join_queue(wait, resource->queue, wait->blame_id);
-	arch_store_release(&wait->booked_ns, now_ns);
+		wait_join_queue(wait, resource->queue);
+	arch_store_release(&wait->booked_ns, time_ns);
 	return 0;
 }
 
-GLOBAL __u64 wait_close(struct wait *wait, __u64 now_ns)
+/* After a release, what accrues until the woken waiter is back is no holder's doing. */
+static __always_inline __u64 take_wakeup_delay(const struct wait *wait, __u64 time_ns)
 {
-	__u64 booked_ns = wait ? __sync_lock_test_and_set(&wait->booked_ns, 0) : 0;
+	const struct lock_state *word =
+		wait_has(wait->flags, TRAIT_WOKEN_ALONE) ? NULL : queue_at(wait->slot);
+	struct blame blame = { .at_ns = time_ns, .slot = wait_queue_slot(wait) };
+	bool is_by_place = wait->flags & WAIT_BY_PLACE;
+	__u64 released_ns = wait->released_ns;
 
-	if (!wait || !booked_ns)
+	/* Otherwise the compiler chooses between the addresses, which the verifier refuses. */
+	barrier_var(released_ns);
+	if (word)
+		released_ns = word->released_ns;
+	if (released_ns >= wait->begin_ns || (released_ns && wait_has(wait->flags, TRAIT_POLLED))) {
+		queue_take(&blame, is_by_place ? released_ns : 0, ALL_WAITERS);
+		return blame.ns;
+	}
+	/* The release went unseen, and the next one must not be charged with this waiting. */
+	if (!is_by_place && !wait_has(wait->flags, TRAIT_SLEEP))
+		queue_take(&blame, 0, ALL_WAITERS);
+	return 0;
+}
+
+GLOBAL __u64 wait_close(struct work *work, struct wait *wait, int was_woken, __u64 time_ns)
+{
+	__u64 booked_ns = work && wait ? __sync_lock_test_and_set(&wait->booked_ns, 0) : 0;
+
+	if (!work || !wait || !booked_ns)
 		return 0;
-	blame_leave(wait->slot, wait->queue_slot, now_ns);
-	move_drop(wait->slot, now_ns);
+	work->booking = (struct booking){ .from_ns = booked_ns, .to_ns = time_ns };
+	if (wait->slot == NO_SLOT && wait->queue_slot == NO_SLOT)
+		return booked_ns;
+	if (was_woken && !work->is_late)
+		work->booking.wakeup_ns = take_wakeup_delay(wait, time_ns);
+	queue_leave(wait->slot, wait->queue_slot, time_ns);
+	move_drop(wait->slot, time_ns);
 	return booked_ns;
 }
 
-GLOBAL int wait_tally(struct work *work, const struct wait *wait, __u64 booked_ns,
-		      const struct holder *waiter, enum outcome outcome)
+/* The copy is made first. If the mark has not moved by then, it is a copy of this very wait. */
+GLOBAL int wait_cut(struct work *work, struct wait *wait, __u64 time_ns)
 {
+	__u64 booked_ns = wait ? *(volatile __u64 *)&wait->booked_ns : 0;
+
+	if (!work || !wait)
+		return false;
+	arch_order_loads();
+	work->cut = *wait;
+	work->booking = (struct booking){ .from_ns = booked_ns, .to_ns = time_ns };
+	return advance_mark(&wait->booked_ns, booked_ns, time_ns) != 0;
+}
+
+static __always_inline void *reserve_if_roomy(__u64 size_bytes)
+{
+	return ring_fill() < LONG_WAIT_FILL ? ring_reserve(size_bytes) : NULL;
+}
+
+GLOBAL int wait_send_long_wait(struct work *work, const struct wait *wait)
+{
+	struct long_wait_record *record;
+	__u64 end_ns = work ? work->booking.to_ns : 0;
+
+	if (!work || !wait ||
+	    (config.has_switches && !counted_until_ns(work->tally.wait.longest_ns, end_ns)))
+		return 0;
+	record = reserve_if_roomy(sizeof(*record));
+	if (!record)
+		return 0;
+	record->header = (struct record_header){ .kind = RECORD_LONG_WAIT, .time_ns = end_ns };
+	record->key = work->tally.key;
+	record->blame_id = wait->blame_id;
+	record->begin_ns = wait->begin_ns - wait->earlier_ns;
+	record->sleep_begin_ns = wait->begin_ns;
+	ring_commit(record, sizeof(*record));
+	return 0;
+}
+
+GLOBAL int wait_send_long_hold(struct work *work, __u64 end_ns)
+{
+	struct long_hold_record *record = work ? reserve_if_roomy(sizeof(*record)) : NULL;
+
+	if (!work || !record)
+		return 0;
+	record->header = (struct record_header){ .kind = RECORD_LONG_HOLD, .time_ns = end_ns };
+	record->key = work->tally.key;
+	record->begin_ns = end_ns - work->tally.hold.held_ns;
+	record->blame_ns = work->tally.ns;
+	ring_commit(record, sizeof(*record));
+	return 0;
+}
+
+/*
+ * An acquisition is counted with its first part. A later part names the bucket of the histogram
+ * that it was counted in, so that user space can move it. With a least length, nothing is booked
+ * until the acquisition has reached that, and then all of it so far.
+ */
+GLOBAL int wait_book(struct work *work, const struct wait *wait, enum outcome outcome)
+{
+	const struct booking *part;
 	struct tally *tally;
 	__u64 before_ns;
 
-	if (!work || !wait || !waiter)
+	if (!work || !wait)
 		return 0;
-	tally = tally_begin(work, TALLY_WAIT, waiter->thread, wait->lock, waiter->stacks);
-	before_ns = wait->earlier_ns + (booked_ns - wait->begin_ns);
-	tally->ns = elapsed_ns(booked_ns, work->now_ns);
-	tally->wait.longest_ns = before_ns + tally->ns;
+	part = &work->booking;
+	tally = tally_begin(work, TALLY_WAIT, part->waiter.thread, wait->lock, part->waiter.stacks);
+	before_ns = wait->earlier_ns + (part->from_ns - wait->begin_ns);
+	tally->ns = elapsed_ns(part->from_ns, part->to_ns);
+	tally->wait.longest_ns = wait_length_ns(work, wait);
+	tally->wait.wakeup_ns = part->wakeup_ns;
 	tally->key.wait.outcome = work->is_late ? OUTCOME_OPEN : outcome;
 	tally->key.wait.flags = wait->flags;
 	tally->key.wait.signs = wait->signs;
@@ -62,8 +154,8 @@ GLOBAL int wait_tally(struct work *work, const struct wait *wait, __u64 booked_n
 		tally->key.wait.from_bucket = bucket_of(before_ns);
 	}
 	if (config.long_waits && tally->count && tally->key.wait.outcome != OUTCOME_PART &&
-	    (wait_kind(wait->flags) != WAIT_KIND_YIELD || config.min_wait_ns) &&
+	    (!wait_has(wait->flags, TRAIT_IN_PIECES) || config.min_wait_ns) &&
 	    tally->wait.longest_ns >= control.long_wait_ns)
-		blame_send_long_wait(work, wait);
-	return 0;
+		wait_send_long_wait(work, wait);
+	return tally_add(work, part->to_ns);
 }

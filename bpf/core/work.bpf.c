@@ -3,7 +3,7 @@
 #define NO_WORK (~0U)
 
 /* The atomic operation also orders this claim before the reading of control.epoch. */
-static __always_inline bool claim(struct work *work, __u32 cpu, __u32 level)
+static __always_inline bool claim_work(struct work *work, __u32 cpu, __u32 level)
 {
 	__u64 now_ns, end_ns;
 
@@ -31,21 +31,20 @@ GLOBAL __u32 work_claim(void)
 		work = work_at(cpu, level);
 		if (!work)
 			return NO_WORK;
-		if (claim(work, cpu, level))
+		if (claim_work(work, cpu, level))
 			return cpu * WORK_LEVELS + level;
 	}
 	__sync_fetch_and_add(&work->head.lost.events, 1);
 	return NO_WORK;
 }
 
-GLOBAL int work_claim_spare(__u32 index);
-
 GLOBAL int work_claim_spare(__u32 index)
 {
 	struct work *work = bpf_map_lookup_elem(&works, &index);
 
 	/* A plain read passes over a busy one without taking its cache line. */
-	return work && !work->head.busy && claim(work, bpf_get_smp_processor_id(), WORK_LEVELS);
+	return work && !work->head.busy &&
+	       claim_work(work, bpf_get_smp_processor_id(), WORK_LEVELS);
 }
 
 GLOBAL __u32 work_claim_for_probe(void)
@@ -55,7 +54,7 @@ GLOBAL __u32 work_claim_for_probe(void)
 
 	if (!work)
 		return NO_WORK;
-	if (claim(work, cpu, 0))
+	if (claim_work(work, cpu, 0))
 		return cpu * WORK_LEVELS;
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i < config.spare_works; i++) {

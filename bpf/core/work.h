@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/core/ring.h"
+#include "bpf/core/wait_state.h"
 
 #define BUFFER_BYTES 1024
 #define KERNEL_WORDS 64
@@ -48,13 +49,10 @@ struct depth_total {
  * programs below it stay where they are meanwhile, so its two events get the same work area.
  */
 struct spin {
-	__u64 address;	 /* 0: none */
 	__u64 switch_id; /* see context_switch_id() */
-	__u64 begin_ns;
 	__u64 storm_key; /* or 0 */
 	__u64 owner;
-	__u32 slot;
-	__u32 flags;
+	struct wait wait;
 };
 
 /* See storm.h. */
@@ -68,53 +66,6 @@ struct storm {
 	__u64 last_ns;
 	struct carried carried;
 	struct holder waiter;
-};
-
-/* What a wait is for. Only `lock` must be given. */
-struct resource {
-	__u64 lock;	/* the id that the wait is booked to, which has been announced */
-	__u64 word;	/* the id by which a futex wake finds it; 0: that of `lock` */
-	__u64 queue;	/* the id under which its waiting accrues; 0: that of `word` */
-	__u64 blame_id; /* the id that its holders are booked to; 0: that of `lock` */
-	__u64 address;
-	__u64 pending; /* with TRAIT_SLEEP: a shared word that a release first zeroes, or 0 */
-	__u32 flags;
-};
-
-/* A thread has one at most: a wait inside another belongs to the outer. */
-struct wait {
-	/* Booked up to here; 0: none is open. Whoever changes it books the time. */
-	__u64 booked_ns;
-	__u64 begin_ns;
-	__u64 earlier_ns;	/* the waits before this one in the same acquisition */
-	struct carried carried; /* the waits of a storm, whose holder is taken to be this one's */
-	__u64 lock;
-	__u64 address;	   /* with `lock`, 0 for some kernel waits that began before the trace */
-	__u64 nested;	   /* the address of the last lock that was waited for inside this wait */
-	__u64 owner;	   /* of a kernel lock at the beginning: a task's address, or 0 */
-	__u64 blame_id;	   /* the id that its holders are booked to */
-	__u64 queued_ns;   /* since when it has been in the queue, but for moments */
-	__u64 released_ns; /* with TRAIT_SLEEP: when a thread woke it, or 0 */
-	__u64 resumed_ns;  /* when it last got a CPU after a sleep, or 0 */
-	__u64 pending;	   /* as in struct resource */
-	__u64 stack;	   /* of a futex wait: its user stack, or a guess at it, or 0 */
-	__u64 script_mark; /* see vm_mark(), as the call began; or 0 */
-	struct place place;
-	__u32 slot;	  /* of its word or lock */
-	__u32 queue_slot; /* where its waiting accrues, if that is elsewhere; else NO_SLOT */
-	__u32 is_stack_exact;
-	__u32 signs;
-	__u32 flags;
-	__u32 slept;
-	__u32 futex_value; /* that the word was expected to have */
-	__u32 has_failed;
-
-	/* Of a kernel lock: the last contention_begin of this wait, and the task's counts then. */
-	struct {
-		__u32 flags;
-		__u32 sleeps;
-		__u64 runtime_ns;
-	} event;
 };
 
 /* It also holds what would not fit on the stack, which has 512 bytes for a whole chain of calls. */
@@ -132,9 +83,10 @@ struct work {
 	__u64 quickest_yield_ns;	  /* or 0 */
 	struct tally tally;		  /* to be added */
 	struct tally set_aside;		  /* a hold's, while its parts are added */
-	struct wait closed;		  /* to be booked */
-	__u64 closed_thread;		  /* whose that is, if it is a goroutine's */
-	struct resource resource;	  /* to be waited for */
+	struct booking booking;		  /* to be booked by wait_book() */
+	struct wait cut;		  /* a copy of a wait, or a wait that is closed at once */
+	struct carried carried;	  /* the waits of a storm that end with a kernel lock's wait */
+	struct resource resource; /* to be waited for */
 	struct thread_snapshot snapshot;
 	__u64 kernel_words[KERNEL_WORDS]; /* the top of a sleeping task's stack */
 
@@ -210,9 +162,4 @@ static __always_inline void work_end(struct work *work)
 {
 	work->head.uses++;
 	arch_store_release(&work->head.busy, 0);
-}
-
-static __always_inline __u64 elapsed_ns(__u64 from_ns, __u64 to_ns)
-{
-	return to_ns > from_ns ? to_ns - from_ns : 0;
 }

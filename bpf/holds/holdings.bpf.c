@@ -4,8 +4,6 @@
 
 #define SIGNAL_GROUP_EXIT 0x4
 
-GLOBAL int holdings_book_open(struct work *work, struct held *held, __u64 task, __u64 thread);
-
 GLOBAL __u32 holdings_find(struct holdings *all, __u64 address)
 {
 #pragma clang loop unroll(disable)
@@ -63,7 +61,7 @@ GLOBAL int holdings_book(struct work *work, const struct held *held, __u64 from_
 						    .has_waited = held->has_waited,
 						    .ending = ending,
 						    .bucket = bucket_of(tally->timed.longest_ns) };
-	return tally_add(work);
+	return tally_add(work, work->now_ns);
 }
 
 GLOBAL int holdings_end(struct work *work, struct holdings *all, __u32 index,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/core/wait.h"
+#include "bpf/stacks/stacks.h"
 
 struct held {
 	__u64 booked_ns; /* as in struct wait; 0: the slot is free */

@@ -35,12 +35,10 @@ static __always_inline int note_return(void *context, bool has_lock)
 		return 0;
 	held = &all->kernel_call;
 	if (has_lock && !work->is_late) {
-		held->lock =
-			kernel_lock_id(held->address, WAIT_OF(WAIT_KIND_KERNEL_LOCK) | WAIT_MUTEX);
+		held->lock = kernel_lock_id(held->address, KERNEL_WAIT(WAIT_MUTEX));
 		held->type = HELD_KERNEL_MUTEX;
-		if (!is_seen(held->lock))
-			kernel_lock_announce(bpf_get_current_task(), held->address,
-					     WAIT_OF(WAIT_KIND_KERNEL_LOCK) | WAIT_MUTEX);
+		kernel_lock_announce(bpf_get_current_task(), held->address,
+				     KERNEL_WAIT(WAIT_MUTEX));
 		held->stacks.kernel = stacks_kernel(context, work);
 		held->stacks.user = stacks_user(work, WORTH_WAIT);
 		holdings_begin(work, all, held);

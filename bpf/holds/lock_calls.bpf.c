@@ -18,10 +18,6 @@
 #define GUESSED_BLOCK_BYTES 512
 #define CHUNK_FLAGS 0x7
 
-GLOBAL int lock_call_begin(struct work *work, struct holdings *all, __u64 address, __u64 cookie);
-GLOBAL __u64 lock_call_release(struct work *work, struct holdings *all, __u64 address, __u32 type);
-GLOBAL int lock_call_blame(struct work *work, __u64 address, __u64 begin_ns);
-
 static __always_inline __u64 identify(struct work *work, struct task_struct *task, __u64 address)
 {
 	struct futex_call word = { .address = address, .flags = WAIT_SHARED };
@@ -41,25 +37,25 @@ static __always_inline __u64 identify(struct work *work, struct task_struct *tas
 GLOBAL int lock_call_blame(struct work *work, __u64 address, __u64 begin_ns)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 slot = blame_find(futex_id(task, 0, address));
+	__u32 slot = queue_find(futex_id(task, 0, address));
 	struct lock_state *word;
-	struct holder holder = { 0 };
-	struct blame blame;
+	struct release release = { .evidence = HOLD_RELEASE };
+	__u64 released_ns;
 
 	if (slot == NO_SLOT)
-		slot = blame_find(futex_id(task, 0, address + MUSL_WORD_OFFSET));
-	word = blame_state(slot);
+		slot = queue_find(futex_id(task, 0, address + MUSL_WORD_OFFSET));
+	word = queue_at(slot);
 	if (!work || !word || !(word->accrual & WAITER_MASK) || word->user.queue ||
 	    word->released_ns != word->since_ns)
 		return 0;
-	blame = blame_take_since(slot, begin_ns, WAITER_MASK, work->now_ns);
-	if (!blame.ns)
-		return 0;
-	word->released_ns = work->now_ns;
-	holder.thread = thread_id(task);
-	holder.stacks.user = stacks_user_for(work, holder.thread - word->user.blame_id, blame.ns);
-	blame_tally(work, word->user.blame_id, &holder, HOLD_RELEASE, blame);
-	return activity_add_hold(work, thread_find(task), blame.since_ns, blame.at_ns);
+	release.blame = wait_release(&released_ns, slot, begin_ns, ALL_WAITERS, work->now_ns);
+	release.blame_id = word->user.blame_id;
+	/* The test above finds the two times equal only if a release that took nothing moves
+	 * neither. */
+	if (release.blame.ns)
+		word->released_ns = released_ns;
+	holder_charge(work, thread_find(task), &release);
+	return 0;
 }
 
 /* The thread was not seen to take it: it did so before the trace, or another thread did. */

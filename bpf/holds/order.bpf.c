@@ -21,11 +21,6 @@ struct {
 /* Added to all of those. */
 __u64 common_generation = 0;
 
-GLOBAL __u64 order_add_lock(struct ordered_lock *lock, const struct held *held, __u64 image);
-GLOBAL __u64 order_add_held(struct holdings *all, __u32 index);
-GLOBAL int order_announce(struct ordered_lock *lock);
-GLOBAL int order_renew_granule(__u64 image, __u64 address);
-
 static __always_inline __u64 *generation_at(__u64 image, __u64 address)
 {
 	__u32 index = (hash_mix(image, address / GRANULE_BYTES) >> 24) % ORDER_GRANULES;

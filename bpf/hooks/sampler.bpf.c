@@ -13,7 +13,7 @@ static __always_inline void book(struct work *work, enum tally_kind kind, struct
 
 	tally->key.spin.flags = flags;
 	tally->ns = config.sample_period_ns;
-	tally_add(work);
+	tally_add(work, work->now_ns);
 }
 
 /* A leaf that has no rule yet may be a spinlock too: user space will know. */
@@ -33,7 +33,7 @@ static __always_inline void book_kernel_spin(struct work *work, struct task_stru
 {
 	__u32 flags = range_flags(config.spin_loops, address);
 
-	if (flags && !work->spin.address && !work->level)
+	if (flags && !work->spin.wait.booked_ns && !work->level)
 		book(work, TALLY_SPIN, task, 0, stacks, flags);
 }
 
@@ -64,7 +64,7 @@ static __always_inline int take_sample(void *context)
 	if (!thread)
 		return 0;
 	is_time = config.oncpu && thread->counted && cpu_counts(bpf_get_smp_processor_id());
-	is_of_locks = (config.holders || traces_waits()) && !thread->wait.booked_ns;
+	is_of_locks = (config.samples || traces_waits()) && !thread->wait.booked_ns;
 	if (!is_time && !is_of_locks)
 		return 0;
 	work = work_begin();
@@ -80,7 +80,7 @@ static __always_inline int take_sample(void *context)
 	if (!is_of_locks)
 		goto done;
 	if (stacks.user || stacks.kernel)
-		thread->samples[thread->sample_count++ % SAMPLES] =
+		thread->history.samples[thread->history.sample_count++ % SAMPLES] =
 			(struct sample){ work->now_ns, stacks };
 	if (thread_counts(work, thread) && in_kernel)
 		book_kernel_spin(work, task, address, stacks);

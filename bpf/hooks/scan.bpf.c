@@ -13,8 +13,6 @@
 #include "bpf/threads/usage.h"
 #include "bpf/waits/user_spin.h"
 
-GLOBAL int scan_book(struct work *work, struct thread *thread, struct thread_snapshot *snapshot);
-
 static __always_inline bool is_on_cpu(struct task_struct *task)
 {
 	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
@@ -34,7 +32,7 @@ static __always_inline void seed_wait(struct work *work, struct task_struct *tas
 
 	if (config.user_waits && futex_is_waiting(task, &futex)) {
 		thread->wait.stack = thread->off.stacks.user;
-		futex_open(work, task, thread, &futex);
+		futex_open(work, task, thread, &futex, 0);
 	} else {
 		flags = config.kernel_waits ? find_kernel_wait(work, task, &address) : 0;
 		if (!flags) {
@@ -45,10 +43,10 @@ static __always_inline void seed_wait(struct work *work, struct task_struct *tas
 		}
 		if (address)
 			kernel_lock_announce(address_of(task), address, flags);
-		kernel_wait_note_event(&thread->wait, task, flags);
-		kernel_wait_open(&thread->wait, address, flags, work->now_ns);
+		kernel_wait_note_event(thread, task, flags);
+		kernel_wait_open(work, thread, address, flags, work->now_ns);
 	}
-	thread->wait.slept = true;
+	thread->wait.has_slept = true;
 	thread->off.lock = thread->wait.blame_id;
 }
 
@@ -77,7 +75,7 @@ static __always_inline void seed(struct work *work, struct task_struct *task, st
 			seed_wait(work, task, thread);
 		/* If it has run meanwhile, the hooks have missed the end of all that. */
 		if (has_run(task, snapshot->sleep_id)) {
-			wait_close(&thread->wait, work->now_ns);
+			wait_close(work, &thread->wait, false, work->now_ns);
 			thread->off.from_ns = thread->off_booked_ns = 0;
 		}
 	}
@@ -94,7 +92,7 @@ static __always_inline void refile(struct task_struct *task, struct thread *thre
 	bool is_waiting = wait->booked_ns;
 	struct place place = place_find(is_waiting ? wait->stack : thread->off.stacks.user);
 	__u64 sleep_id = sleep_id_of(task);
-	bool is_told = may_be_postgres(task) && postgres_told_event(sleep_id) > FACT_NONE;
+	bool is_told = may_be_server(task) && server_told_event(sleep_id) > FACT_NONE;
 	__u64 object = control.has_vms && is_waiting && !(wait->flags & WAIT_FOR_OBJECT)
 			       ? answer_lookup(fact_key(sleep_id, FACT_AWAITED))
 			       : 0;
@@ -105,7 +103,7 @@ static __always_inline void refile(struct task_struct *task, struct thread *thre
 	if (is_waiting && wait_kind(wait->flags) != WAIT_KIND_FUTEX)
 		return;
 	if (!is_told && !object &&
-	    (is_waiting ? wait->place.flags || !(place.flags & PLACE_OWN_WORD)
+	    (is_waiting ? thread->futex.place.flags || !(place.flags & PLACE_OWN_WORD)
 			: !(place.flags & PLACE_SLEEP)))
 		return;
 	work = work_begin();
@@ -113,21 +111,21 @@ static __always_inline void refile(struct task_struct *task, struct thread *thre
 		return;
 	if (__sync_lock_test_and_set(&thread->ready, false) && !has_run(task, sleep_id)) {
 		if (is_waiting) {
-			wait->place = place;
+			thread->futex.place = place;
 			if (is_told)
-				postgres_claim_wait(work, address_of(task), wait);
+				futex_claim_for_server(work, task, wait);
 			if (object)
 				wait_reassign(
 					wait, object,
 					answer_lookup(fact_key(sleep_id, FACT_AWAITED_FLAGS)));
-			futex_join_queue(wait);
+			futex_join_queue(thread);
 			thread->off.lock = wait->blame_id;
 		} else {
 			sleep_begin(NULL, work, task, thread, false);
 		}
 	}
 	if (has_run(task, sleep_id)) {
-		work->head.lost.events += wait_close(wait, wait->begin_ns) != 0;
+		wait_abandon(work, wait);
 		thread->off.from_ns = 0;
 	}
 	arch_store_release(&thread->ready, true);
@@ -137,39 +135,38 @@ static __always_inline void refile(struct task_struct *task, struct thread *thre
 static __always_inline void book_wait(struct work *work, struct thread *thread,
 				      struct thread_snapshot *snapshot)
 {
-	struct holder waiter = { snapshot->thread, { .user = snapshot->user_stack } };
-	__u64 booked_ns = *(volatile __u64 *)&thread->wait.booked_ns;
-	struct wait *wait = &work->closed;
+	struct blame blame = { .at_ns = work->now_ns };
+	struct wait *wait = &work->cut;
+	struct lock_state *queue;
 
 	/*
 	 * User space has no stack for a thread that has run since the list; the next slice will do.
 	 */
 	if (control.pass == PASS_BOOK && snapshot->since_ns >= control.listed_ns)
 		return;
-	arch_order_loads();
-	*wait = thread->wait;
-	if (!advance_mark(&thread->wait.booked_ns, booked_ns, work->now_ns))
+	if (!wait_cut(work, &thread->wait, work->now_ns))
 		return;
+	work->booking.waiter =
+		(struct holder){ snapshot->thread, { .user = snapshot->user_stack } };
 	if (wait_has(wait->flags, TRAIT_KERNEL))
-		waiter.stacks.kernel = snapshot->kernel_stack;
+		work->booking.waiter.stacks.kernel = snapshot->kernel_stack;
 	wait->flags = snapshot->wait_flags;
 	wait->signs = 0;
-	wait_tally(work, wait, booked_ns, &waiter, OUTCOME_PART);
-	tally_add(work);
-	if (control.pass >= PASS_CLOSE) {
-		struct blame blame = blame_take(wait_queue_slot(wait), work->now_ns);
-		struct lock_state *queue = blame_state(blame.slot);
-
-		snapshot->accrued_ns = blame.ns * work->weight;
-		if (config.has_switches)
-			snapshot->accrued_ns =
-				switch_share(blame.ns, counted_ns(blame.since_ns, work->now_ns),
-					     elapsed_ns(blame.since_ns, work->now_ns));
-		snapshot->accrued_since_ns = blame.since_ns;
-		/* That was no release. */
-		if (queue)
-			queue->since_ns = blame.since_ns;
-	}
+	wait_book(work, wait, OUTCOME_PART);
+	if (control.pass < PASS_CLOSE)
+		return;
+	/* No release has taken this, so user space charges the lock's owner with it. */
+	blame.slot = wait_queue_slot(wait);
+	queue_take(&blame, 0, ALL_WAITERS);
+	snapshot->accrued_ns = blame.ns * work->weight;
+	if (config.has_switches)
+		snapshot->accrued_ns =
+			switch_share(blame.ns, counted_ns(blame.since_ns, work->now_ns),
+				     elapsed_ns(blame.since_ns, work->now_ns));
+	snapshot->accrued_since_ns = blame.since_ns;
+	queue = queue_at(blame.slot);
+	if (queue)
+		queue->since_ns = blame.since_ns;
 }
 
 GLOBAL int scan_book(struct work *work, struct thread *thread, struct thread_snapshot *snapshot)
@@ -182,10 +179,10 @@ GLOBAL int scan_book(struct work *work, struct thread *thread, struct thread_sna
 
 		if (booked_ns)
 			offcpu_book(work, thread, switch_stacks_trusted(thread, work->now_ns),
-				    booked_ns);
+				    booked_ns, work->now_ns);
 	}
 	if (snapshot->state == TASK_IS_RUNNABLE)
-		user_spin_book(work, thread, false);
+		user_spin_book(work, thread, false, work->now_ns);
 	if (snapshot->wait_flags || snapshot->lock)
 		book_wait(work, thread, snapshot);
 	return 0;
@@ -217,11 +214,10 @@ static __always_inline void snapshot_wait(struct work *work, struct task_struct 
 	    !(wait_has(wait->flags, TRAIT_KERNEL) ? is_in_kernel_wait(work, task, wait)
 						  : futex_is_waiting(task, &futex)))
 		return;
-	if (wait_is_traced_by_contention(wait->flags) && wait->address) {
+	if (wait_kind(wait->flags) == WAIT_KIND_KERNEL_LOCK && wait->address) {
 		__u64 owner = kernel_lock_owner(wait->address, wait->flags);
 
-		if (!is_seen(wait->lock))
-			kernel_lock_announce(address_of(task), wait->address, wait->flags);
+		kernel_lock_announce(address_of(task), wait->address, wait->flags);
 		snapshot->owner = owner ? thread_id_at(owner) : 0;
 		snapshot->owner_tid = owner ? task_tid(owner) : 0;
 	}
@@ -231,7 +227,7 @@ static __always_inline void snapshot_wait(struct work *work, struct task_struct 
 		wait->flags |
 		(wait_kind(wait->flags) != WAIT_KIND_FUTEX ? 0 : futex_word_flags(wait));
 	snapshot->blame_id = wait->blame_id;
-	queue = blame_state(wait_queue_slot(wait));
+	queue = queue_at(wait_queue_slot(wait));
 	snapshot->unreleased_since_ns = wait->queued_ns;
 	barrier();
 	if (wait->flags & WAIT_RECHECKS)
@@ -241,8 +237,7 @@ static __always_inline void snapshot_wait(struct work *work, struct task_struct 
 }
 
 static __always_inline void take_snapshot(struct work *work, struct task_struct *task,
-					  const struct thread *thread,
-					  struct thread_snapshot *snapshot)
+					  struct thread *thread, struct thread_snapshot *snapshot)
 {
 	__u64 address = address_of(task);
 
@@ -262,9 +257,10 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 	snapshot->salted_image = snapshot->image + control.salt;
 	snapshot->stall_id = snapshot->sleep_id;
 	if (snapshot->state == TASK_IS_RUNNING) {
-		const struct sample *last = &thread->samples[(thread->sample_count - 1) % SAMPLES];
+		const struct sample *last =
+			&thread->history.samples[(thread->history.sample_count - 1) % SAMPLES];
 
-		snapshot->since_ns = thread->periods[(thread->period_count - 1) % PERIODS].to_ns;
+		snapshot->since_ns = history_period(&thread->history, 1)->to_ns;
 		snapshot->user_stack = last->stacks.user;
 		snapshot->kernel_stack = last->stacks.kernel;
 		/* The verifier refuses a load that the compiler has merged with one from a task. */
@@ -286,10 +282,10 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 	if (!snapshot->user_stack)
 		snapshot->user_stack = snapshot->sleep_id;
 	snapshot->is_unclassified = sleep_needs_place(task);
-	if (may_be_postgres(task)) {
-		snapshot->program = postgres_program(address);
+	if (may_be_server(task)) {
+		snapshot->program = server_program(address);
 		snapshot->lacks_facts = snapshot->user_stack == snapshot->sleep_id &&
-					!postgres_told_event(snapshot->sleep_id);
+					!server_told_event(snapshot->sleep_id);
 	}
 	snapshot->cursor = arch_user_cursor(task);
 	snapshot->stack_end = user_stack_end(task, snapshot->cursor.sp);
@@ -336,7 +332,7 @@ static __always_inline void visit(struct seq_file *output, struct work *work,
 		thread->has_rested = true;
 	}
 	if (!thread->ready && thread->has_rested)
-		rest_catch_up(thread, has_run(task, thread->rest_sleep_id), work->now_ns);
+		rest_catch_up(work, thread, has_run(task, thread->rest_sleep_id));
 	take_snapshot(work, task, thread, snapshot);
 	if (!thread->ready && control.pass == PASS_SEED)
 		seed(work, task, thread, snapshot);
@@ -344,7 +340,7 @@ static __always_inline void visit(struct seq_file *output, struct work *work,
 		snapshot_wait(work, task, thread, snapshot);
 	if (control.pass >= PASS_BOOK && thread->ready) {
 		scan_book(work, thread, snapshot);
-		if (config.holders && thread->counted)
+		if (config.scheduler && thread->counted)
 			usage_read(work, thread, address_of(task));
 		if (control.pass == PASS_OPEN)
 			usage_restart(thread, task, work->now_ns);

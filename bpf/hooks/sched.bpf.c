@@ -8,16 +8,12 @@
 #include "bpf/waits/user_spin.h"
 #include "bpf/waits/yield.h"
 
-GLOBAL int sched_note_spinner(struct work *work, struct thread *thread);
-
 GLOBAL int sched_note_spinner(struct work *work, struct thread *thread)
 {
 	if (work && thread)
 		user_spin_switch_out(work, bpf_get_current_task_btf(), thread);
 	return 0;
 }
-
-GLOBAL int sched_open_missed_wait(struct work *work, struct thread *thread);
 
 /* Both a call's hook and its spare can be skipped, but not this one. */
 GLOBAL int sched_open_missed_wait(struct work *work, struct thread *thread)
@@ -31,13 +27,11 @@ GLOBAL int sched_open_missed_wait(struct work *work, struct thread *thread)
 		control.has_unseen_calls = true;
 		return 0;
 	}
-	thread->wait.stack = thread->wait.earlier_ns = thread->wait.is_stack_exact = 0;
-	thread->wait.place = (struct place){ 0 };
-	futex_open(work, task, thread, &futex);
+	thread->wait.stack = thread->wait.is_stack_exact = 0;
+	thread->futex.place = (struct place){ 0 };
+	futex_open(work, task, thread, &futex, 0);
 	return 0;
 }
-
-GLOBAL int sched_end_missed_wait(struct work *work, struct thread *thread);
 
 /* For the current task, which is going to sleep or has exited. */
 GLOBAL int sched_end_missed_wait(struct work *work, struct thread *thread)
@@ -63,7 +57,7 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 	if (thread->yield.sp && state != TASK_IS_RUNNABLE)
 		yield_end_run(work, thread);
 	if (config.kernel_waits && !thread->wait.booked_ns)
-		kernel_wait_adopt_spin(work, task, &thread->wait);
+		kernel_wait_adopt_spin(work, task, thread);
 	if (config.user_waits &&
 	    (config.preempts_hooks || (config.has_call_events && config.children)) &&
 	    state == TASK_IS_SLEEPING && !thread->wait.booked_ns && !work->is_late &&
@@ -72,13 +66,13 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 	if (state == TASK_IS_RUNNABLE)
 		off->woken_ns = work->now_ns;
 	if (thread->wait.booked_ns) {
-		thread->wait.slept = true;
+		thread->wait.has_slept = true;
 		off->lock = thread->wait.blame_id;
 	}
 	if (work->is_late)
 		return;
 	is_measured = config.offcpu && thread_counts(work, thread);
-	is_history = config.holders && !thread->wait.booked_ns;
+	is_history = config.scheduler && !thread->wait.booked_ns;
 	if (is_measured || (is_history && state != TASK_IS_RUNNABLE))
 		switch_stacks_take(context, work, thread);
 	else if (is_history)
@@ -97,60 +91,54 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 		sleep_begin(context, work, task, thread, true);
 }
 
-GLOBAL int sched_end_period(struct work *work, struct thread *thread, __u64 image, __u64 id);
-
-/* `id` is the thread's, if any sleep can be a wait or end one. */
-GLOBAL int sched_end_period(struct work *work, struct thread *thread, __u64 image, __u64 id)
+/* Ends the period in thread->off. `id` is the thread's, if any sleep can be a wait or end one. */
+GLOBAL int sched_end_period(struct work *work, struct thread *thread, __u64 image, __u64 id,
+			    __u64 end_ns)
 {
 	__u64 booked_ns;
 
 	if (!work || !thread)
 		return 0;
 	if (thread->off.from_ns)
-		switch_stacks_settle(work, thread);
+		switch_stacks_settle(work, thread, end_ns);
 	booked_ns = config.offcpu ? __sync_lock_test_and_set(&thread->off_booked_ns, 0) : 0;
 	if (booked_ns)
-		offcpu_book(work, thread, thread->off.stacks, booked_ns);
-	if (config.holders)
-		usage_end_period(thread, work->now_ns);
+		offcpu_book(work, thread, thread->off.stacks, booked_ns, end_ns);
+	if (config.scheduler)
+		usage_end_period(thread, end_ns);
 	if (config.user_waits)
-		user_spin_book(work, thread, true);
+		user_spin_book(work, thread, true, end_ns);
 	if (config.preempts_hooks && thread->off.state == TASK_IS_SLEEPING &&
 	    thread->wait.booked_ns)
-		thread->wait.resumed_ns = work->now_ns;
+		thread->futex.resumed_ns = end_ns;
 	if (thread->wait.booked_ns && wait_has(thread->wait.flags, TRAIT_SLEEP))
-		sleep_end(work, thread);
+		sleep_end(work, thread, end_ns);
 	else if (config.asks_of_all_sleeps && thread->off.from_ns && thread->off.is_unclassified)
-		sleep_end_unclassified(work, thread, id);
+		sleep_end_unclassified(work, thread, id, end_ns);
 	else if (control.has_sleep_places && thread->off.from_ns &&
 		 thread->off.state != TASK_IS_RUNNABLE && !thread->wait.booked_ns)
-		yield_note_return(work, image, id, thread);
-	if (config.holders && thread->off.from_ns)
-		stretch_remember(thread, work->now_ns);
+		yield_note_return(thread, image, id, end_ns);
+	if (config.scheduler && thread->off.from_ns)
+		history_add_period(&thread->history, &thread->off, end_ns);
 	thread->off.from_ns = 0;
 	return 0;
 }
 
 static __always_inline void switch_in(struct work *work, struct task_struct *task,
-				      struct thread *thread)
+				      struct thread *thread, __u64 time_ns)
 {
 	if (config.asks_of_all_sleeps || control.has_sleep_places)
-		sched_end_period(work, thread, image_of(task), thread_id(task));
+		sched_end_period(work, thread, image_of(task), thread_id(task), time_ns);
 	else
-		sched_end_period(work, thread, 0, 0);
+		sched_end_period(work, thread, 0, 0, time_ns);
 }
 
 /* The kernel may skip a program. The CPU time used since then tells when the task came back. */
-static __always_inline void make_up_for_switch_in(struct work *work, struct task_struct *task,
-						  struct thread *thread, __u64 runtime_ns)
+static __always_inline __u64 missed_switch_in_ns(const struct work *work,
+						 const struct thread *thread, __u64 runtime_ns)
 {
-	__u64 now_ns = work->now_ns;
-	__u64 ran_ns = runtime_ns - thread->off_runtime_ns;
-
-	work->now_ns =
-		thread->off.from_ns + elapsed_ns(ran_ns, elapsed_ns(thread->off.from_ns, now_ns));
-	switch_in(work, task, thread);
-	work->now_ns = now_ns;
+	return thread->off.from_ns + elapsed_ns(runtime_ns - thread->off_runtime_ns,
+						elapsed_ns(thread->off.from_ns, work->now_ns));
 }
 
 static __always_inline int note_switch(__u64 *context)
@@ -169,13 +157,13 @@ static __always_inline int note_switch(__u64 *context)
 	if (in) {
 		if (yield_was_held_back(in) && arch_is_in_yield(coming))
 			in->yield.resumed_ns = work->now_ns;
-		switch_in(work, coming, in);
+		switch_in(work, coming, in, work->now_ns);
 	}
 	if (out) {
 		__u64 runtime_ns = leaving->se.sum_exec_runtime;
 
 		if (out->off.from_ns)
-			make_up_for_switch_in(work, leaving, out, runtime_ns);
+			switch_in(work, leaving, out, missed_switch_in_ns(work, out, runtime_ns));
 		out->off_runtime_ns = runtime_ns;
 		out->usage.is_new = false;
 		if (config.preempts_hooks && config.user_waits && out->wait.booked_ns &&
@@ -183,7 +171,7 @@ static __always_inline int note_switch(__u64 *context)
 			sched_end_missed_wait(work, out);
 		if (!leaving->exit_state)
 			switch_out(context, work, leaving, out, context[0] & 1);
-		else if (config.holders && out->counted)
+		else if (config.scheduler && out->counted)
 			usage_send_last(work, out);
 	}
 	work_end(work);
@@ -200,21 +188,25 @@ int on_switch(__u64 *context)
 /* In an interrupt the current task is no waker; user space sees that from the kernel stack. */
 static __always_inline void note_waker(void *context, struct thread *thread)
 {
-	struct waker_record record = { .header.kind = RECORD_WAKER };
+	struct task_struct *task = bpf_get_current_task_btf();
 	struct work *work = work_begin();
-	struct holder *waker = &record.waker;
+	struct holder waker = { 0 };
+	struct waker_record *record;
+	__u64 id;
 
 	if (!work)
 		return;
-	waker->thread = thread_id(bpf_get_current_task_btf());
-	waker->stacks.kernel = stacks_kernel(context, work);
-	if (thread_find(bpf_get_current_task_btf()))
-		waker->stacks.user = stacks_user(work, WORTH_WAIT);
-	record.header.id =
-		hash_mix(hash_mix(waker->thread, waker->stacks.kernel), waker->stacks.user) | 1;
-	if (!is_seen(record.header.id) && ring_send(&record, sizeof(record)))
-		mark_seen(record.header.id);
-	thread->off_waker = record.header.id;
+	waker.thread = thread_id(task);
+	waker.stacks.kernel = stacks_kernel(context, work);
+	if (thread_find(task))
+		waker.stacks.user = stacks_user(work, WORTH_WAIT);
+	id = hash_mix(hash_mix(waker.thread, waker.stacks.kernel), waker.stacks.user) | 1;
+	record = announce_begin(id, RECORD_WAKER, id, sizeof(*record));
+	if (record) {
+		record->waker = waker;
+		announce_end(id, record, sizeof(*record));
+	}
+	thread->off_waker = id;
 	work_end(work);
 }
 
@@ -240,7 +232,7 @@ static __always_inline __u64 waker_kernel_stack(void *context, struct work *work
 /* The hook of this call was skipped, or its thread was preempted after it while the waiter came. */
 static __always_inline bool is_unseen_futex_wake(void *context, const struct wait *wait)
 {
-	const struct lock_state *word = blame_state(wait->slot);
+	const struct lock_state *word = queue_at(wait->slot);
 
 	return config.user_waits && config.preempts_hooks &&
 	       wait_kind(wait->flags) == WAIT_KIND_FUTEX && word &&
@@ -269,7 +261,7 @@ static __always_inline void note_release(void *context, struct task_struct *woke
 		return;
 	if (!wait_has(flags, TRAIT_SLEEP))
 		kernel_lock_release(context, work, thread->wait.lock);
-	else if (!sleep_is_interrupted(work, thread->wait.pending))
+	else if (!sleep_is_interrupted(work, thread->cancel_word))
 		sleep_release(work, thread, waker_kernel_stack(context, work, &thread->wait));
 	work_end(work);
 }

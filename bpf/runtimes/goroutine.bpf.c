@@ -4,172 +4,37 @@
  * just after the first of those. There is no return probe: that would crash the program when it
  * moves a stack.
  *
- * A goroutine may go on in another thread, so its wait is kept in a table.
+ * A goroutine is a task, whose wait is kept in the table of core/task_waits.h.
  */
-#include "bpf/waits/futex.h"
+#include "bpf/core/task_waits.h"
 #include "bpf/core/uprobe.h"
+#include "bpf/waits/futex.h"
 
-#define GOROUTINE_WAYS 8
-#define NO_GOROUTINE GOROUTINE_SLOTS
-#define BEING_FILLED 1
-
-struct goroutine_wait {
-	__u64 key;
-	__u64 booked_ns; /* as in struct wait. With 0, any goroutine may claim the slot */
-	__u64 begin_ns;
-	__u64 earlier_ns;
-	__u64 lock;
-	__u64 stack;
-	__u64 thread; /* in which it parked */
-	__u64 is_stack_exact;
-	__u32 pid;
-	__u32 flags;
-	__u32 slot;
-	__u32 queue_slot;
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__type(key, __u32);
-	__type(value, struct goroutine_wait);
-	__uint(max_entries, GOROUTINE_SLOTS);
-} goroutines SEC(".maps");
-
-GLOBAL __u32 goroutine_find(__u64 key);
-GLOBAL __u32 goroutine_claim(__u64 key);
-GLOBAL int goroutine_book(struct work *work, __u64 booked_ns, enum outcome outcome);
-GLOBAL int goroutine_sweep(struct work *work, __u32 index, __u32 pid, int closes);
-GLOBAL int goroutine_list(__u32 index);
-
-static __always_inline struct goroutine_wait *goroutine_at(__u32 index)
+static __always_inline __u64 weight_at(__u64 time_ns)
 {
-	return bpf_map_lookup_elem(&goroutines, &index);
+	return time_ns < control.weighted_until_ns ? control.goroutine_weight : 1;
 }
 
-static __always_inline __u32 first_way(__u64 key)
+/* Books work->cut. Where the probes rest at times, it also stands for waits that were not seen. */
+GLOBAL int goroutine_book(struct work *work, enum outcome outcome)
 {
-	return (key >> 20) % (GOROUTINE_SLOTS / GOROUTINE_WAYS) * GOROUTINE_WAYS;
-}
+	struct booking *part;
+	__u64 weight;
 
-/* The slot of its last wait, open or not, or NO_GOROUTINE. */
-GLOBAL __u32 goroutine_find(__u64 key)
-{
-	for (__u32 way = 0; way < GOROUTINE_WAYS; way++) {
-		const struct goroutine_wait *parked = goroutine_at(first_way(key) + way);
-
-		if (parked && parked->key == key && parked->booked_ns != BEING_FILLED)
-			return first_way(key) + way;
-	}
-	return NO_GOROUTINE;
-}
-
-static __always_inline bool claim(struct goroutine_wait *parked)
-{
-	return parked && !parked->booked_ns &&
-	       !__sync_val_compare_and_swap(&parked->booked_ns, 0, BEING_FILLED);
-}
-
-/* Its own slot if that is free, so that no two have its key. */
-GLOBAL __u32 goroutine_claim(__u64 key)
-{
-	__u32 own = goroutine_find(key);
-
-	if (claim(goroutine_at(own)))
-		return own;
-	for (__u32 way = 0; way < GOROUTINE_WAYS; way++) {
-		__u32 index = first_way(key) + (way + (key >> 40)) % GOROUTINE_WAYS;
-
-		if (claim(goroutine_at(index)))
-			return index;
-	}
-	return NO_GOROUTINE;
-}
-
-static __always_inline __u64 weight_at(const struct work *work)
-{
-	return work->now_ns < control.weighted_until_ns ? control.goroutine_weight : 1;
-}
-
-/* Copies an open wait to work->closed. Returns how far it was booked; 0 if it is not open. */
-static __always_inline __u64 recall_wait(struct work *work, const struct goroutine_wait *parked)
-{
-	__u64 booked_ns = *(const volatile __u64 *)&parked->booked_ns;
-
-	arch_order_loads();
-	work->closed = (struct wait){ .begin_ns = parked->begin_ns,
-				      .earlier_ns = parked->earlier_ns,
-				      .lock = parked->lock,
-				      .stack = parked->stack,
-				      .is_stack_exact = parked->is_stack_exact,
-				      .slot = parked->slot,
-				      .queue_slot = parked->queue_slot,
-				      .flags = parked->flags };
-	work->closed_thread = parked->thread;
-	return booked_ns > BEING_FILLED ? booked_ns : 0;
-}
-
-/* Books work->closed. Where the probes rest at times, it also stands for waits that were not seen.
- */
-GLOBAL int goroutine_book(struct work *work, __u64 booked_ns, enum outcome outcome)
-{
-	__u64 weight, wakeup_ns = 0;
-	struct holder waiter = { 0 };
-	struct tally *tally;
-	struct wait *wait;
-
-	if (!work)
+	if (!work || work->booking.from_ns >= work->booking.to_ns)
 		return 0;
-	weight = weight_at(work);
-	wait = &work->closed;
-	if (outcome == OUTCOME_SLEPT && !work->is_late)
-		wakeup_ns = wait_take_wakeup_delay(wait, work->now_ns);
-	if (booked_ns >= work->now_ns)
-		return 0;
-	waiter.thread = work->closed_thread;
-	waiter.stacks.user = wait_trusted_stack(wait, work->now_ns);
-	work->head.lost.stacks += waiter.stacks.user != wait->stack;
-	wait_tally(work, wait, booked_ns, &waiter, outcome);
-	tally = &work->tally;
-	tally->wait.wakeup_ns = wakeup_ns * weight;
-	tally_add(work);
+	part = &work->booking;
+	weight = weight_at(part->to_ns);
+	part->wakeup_ns *= weight;
+	part->waiter.stacks.user = stacks_trusted(&work->cut, part->to_ns);
+	work->head.lost.stacks += part->waiter.stacks.user != work->cut.stack;
+	wait_book(work, &work->cut, outcome);
 	if (weight == 1)
 		return 0;
-	tally->key.wait =
-		(struct wait_key){ .flags = wait->flags | WAIT_SCALED, .is_continued = true };
-	tally->ns *= weight - 1;
-	return tally_add(work);
-}
-
-/* Takes an open wait away from all others. Returns how far it was booked, or 0. */
-static __always_inline __u64 seize(struct goroutine_wait *parked)
-{
-	/* A sweep may move the mark between the reading and the swap, but hardly twice. */
-#pragma clang loop unroll(full)
-	for (__u32 try = 0; try < 2; try++) {
-		__u64 booked_ns = *(volatile __u64 *)&parked->booked_ns;
-
-		if (booked_ns > BEING_FILLED &&
-		    __sync_val_compare_and_swap(&parked->booked_ns, booked_ns, BEING_FILLED) ==
-			    booked_ns)
-			return booked_ns;
-	}
-	return 0;
-}
-
-/* False if it was not open. */
-static __always_inline bool end_wait(struct work *work, struct goroutine_wait *parked,
-				     enum outcome outcome)
-{
-	__u64 booked_ns = seize(parked);
-
-	if (!booked_ns)
-		return false;
-	recall_wait(work, parked);
-	parked->earlier_ns += elapsed_ns(parked->begin_ns, work->now_ns);
-	arch_store_release(&parked->booked_ns, 0);
-	goroutine_book(work, booked_ns, outcome);
-	blame_leave(work->closed.slot, work->closed.queue_slot, work->now_ns);
-	return true;
+	work->tally.key.wait =
+		(struct wait_key){ .flags = work->cut.flags | WAIT_SCALED, .is_continued = true };
+	work->tally.ns *= weight - 1;
+	return tally_add(work, part->to_ns);
 }
 
 /* NULL unless the probes are at work. */
@@ -199,14 +64,15 @@ static __always_inline __u64 key_of(struct task_struct *task, __u64 goroutine)
  */
 static __always_inline void report_return(struct work *work, __u64 goroutine, __u64 key)
 {
-	struct record_header record = { RECORD_GOROUTINE, 0, goroutine, work->now_ns };
+	__u64 mention = hash_mix(key, control.goroutine_lists) | 1;
+	struct record_header *record =
+		announce_begin(mention, RECORD_GOROUTINE, goroutine, sizeof(*record));
 
-	key = hash_mix(key, control.goroutine_lists) | 1;
-	if (is_seen(key))
-		return;
-	record.pid = task_pid(bpf_get_current_task());
-	if (ring_send(&record, sizeof(record)))
-		mark_seen(key);
+	if (record) {
+		record->pid = task_pid(bpf_get_current_task());
+		record->time_ns = work->now_ns;
+		announce_end(mention, record, sizeof(*record));
+	}
 }
 
 static __always_inline enum go_semaphore which_semaphore(void *context, struct work *work,
@@ -232,42 +98,32 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 	struct go_call call = arch_go_call(task);
 	struct futex_call lock = { .address = call.semaphore - semaphore };
 	__u64 key = key_of(task, call.goroutine);
-	struct goroutine_wait *parked = goroutine_at(goroutine_find(key));
+	__u64 id = futex_id(task, 0, lock.address);
+	struct task_wait *parked;
 	struct lock_state *word;
 
 	/* The news of its return may have been lost, or the list made from a stack in motion. */
 	report_return(work, call.goroutine, key);
-	/* No goroutine waits twice at once, so the end of that wait was missed. */
-	if (parked && seize(parked)) {
-		blame_leave(parked->slot, parked->queue_slot, parked->begin_ns);
-		arch_store_release(&parked->booked_ns, 0);
-		work->head.lost.events++;
-	}
-	parked = goroutine_at(goroutine_claim(key));
-	if (!parked) {
-		work->head.lost.events++;
+	parked = task_wait_at(task_wait_claim(work, key));
+	if (!parked)
 		return;
-	}
-	if (!call.is_again || parked->key != key)
-		parked->earlier_ns = 0;
-	parked->key = key;
-	parked->begin_ns = work->now_ns;
-	parked->flags = go_wait_flags(semaphore);
-	parked->lock = futex_id(task, 0, lock.address);
-	futex_announce(address_of(task), parked->lock, 0, &lock);
-	parked->stack = stacks_user(work, WORTH_WAIT);
-	parked->is_stack_exact = !work->is_stack_borrowed;
+	futex_announce(address_of(task), id, 0, &lock);
+	parked->wait.stack = stacks_user(work, WORTH_WAIT);
+	parked->wait.is_stack_exact = !work->is_stack_borrowed;
 	parked->thread = thread_id(task);
 	parked->pid = task_pid(address_of(task));
-	parked->slot =
-		blame_enter_user(futex_id(task, 0, call.semaphore), parked->lock, work->now_ns);
-	parked->queue_slot = blame_enter_user(parked->lock, parked->lock, work->now_ns);
-	word = blame_state(parked->slot);
+	/* An RWMutex has several semaphores, whose waiting accrues in the one queue of the lock. */
+	work->resource = (struct resource){ .lock = id,
+					    .word = futex_id(task, 0, call.semaphore),
+					    .queue = id,
+					    .flags = go_wait_flags(semaphore) };
+	wait_open(&parked->wait, &work->resource, call.is_again ? parked->waited_ns : 0,
+		  work->now_ns);
+	word = queue_at(parked->wait.slot);
 	if (word) {
-		word->user.queue = parked->lock;
+		word->user.queue = id;
 		word->user.horizon_ns = semaphore == GO_READERS ? work->now_ns : 0;
 	}
-	arch_store_release(&parked->booked_ns, work->now_ns);
 }
 
 static __always_inline void note_wait(void *context)
@@ -289,13 +145,12 @@ static __always_inline void note_return(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 goroutine = arch_go_call(task).goroutine, key = key_of(task, goroutine);
-	struct goroutine_wait *parked = goroutine_at(goroutine_find(key));
 	struct work *work = begin_probe();
 
 	if (!work)
 		return;
-	if (parked)
-		end_wait(work, parked, OUTCOME_SLEPT);
+	if (task_wait_close(work, task_wait_at(task_wait_find(key)), true, work->now_ns))
+		goroutine_book(work, OUTCOME_SLEPT);
 	report_return(work, goroutine, key);
 	work_end(work);
 }
@@ -321,26 +176,26 @@ static __always_inline bool ends_hold(const struct lock_state *word, struct lock
 /* The thread's history is not the goroutine's, so what the holder did stays unknown. */
 static __always_inline void release(struct work *work, struct task_struct *task)
 {
-	__u32 slot = blame_find(futex_id(task, 0, arch_go_call(task).semaphore));
-	struct lock_state *word = blame_state(slot), *queue;
+	__u32 slot = queue_find(futex_id(task, 0, arch_go_call(task).semaphore));
+	struct lock_state *word = queue_at(slot), *queue;
 	struct holder holder = { 0 };
-	struct blame blame = { 0 };
+	struct blame blame;
 	__u64 lock;
 
 	if (!word)
 		return;
 	lock = word->user.queue;
-	slot = blame_find(lock);
-	queue = blame_state(slot);
-	if (queue && ends_hold(word, queue, work->now_ns))
-		blame = blame_take(slot, work->now_ns);
-	word->released_ns = work->now_ns;
+	slot = queue_find(lock);
+	queue = queue_at(slot);
+	if (!queue || !ends_hold(word, queue, work->now_ns))
+		slot = NO_SLOT;
+	blame = wait_release(&word->released_ns, slot, 0, ALL_WAITERS, work->now_ns);
 	if (!blame.ns)
 		return;
 	holder.thread = thread_id(task);
 	holder.stacks.user = stacks_user(work, WORTH_WAIT);
-	blame_tally(work, lock, &holder, HOLD_RELEASE, blame)->ns *= weight_at(work);
-	tally_add(work);
+	wait_charge(work, lock, &holder, HOLD_RELEASE, blame)->ns *= weight_at(work->now_ns);
+	tally_add(work, work->now_ns);
 }
 
 static __always_inline void note_release(void *context)
@@ -356,61 +211,57 @@ static __always_inline void note_release(void *context)
 
 UPROBE_PROGRAM(on_go_release, note_release)
 
-GLOBAL int goroutine_sweep(struct work *work, __u32 index, __u32 pid, int closes)
+/* Tells user space of an open wait. A queue's `since_ns` moves at each release. */
+static __always_inline void list_wait(const struct task_wait *parked)
 {
-	struct goroutine_wait *parked = goroutine_at(index);
-	__u64 booked_ns;
+	const struct lock_state *queue = queue_at(parked->wait.queue_slot);
+	struct open_go_wait_record *record = queue ? ring_reserve(sizeof(*record)) : NULL;
 
-	if (!work || !parked || parked->booked_ns <= BEING_FILLED || (pid && parked->pid != pid))
-		return 0;
-	if (closes)
-		return end_wait(work, parked, OUTCOME_PART);
-	booked_ns = advance_mark(&parked->booked_ns, recall_wait(work, parked), work->now_ns);
-	return booked_ns ? goroutine_book(work, booked_ns, OUTCOME_PART) : 0;
+	if (!record)
+		return;
+	record->header.kind = RECORD_OPEN_GO_WAIT;
+	record->header.id = parked->wait.lock;
+	record->thread = parked->thread;
+	record->stack = parked->wait.stack;
+	record->unreleased_since_ns = queue->since_ns;
+	record->flags = parked->wait.flags;
+	ring_commit(record, sizeof(*record));
 }
 
-/* A lock's `since_ns` moves at each release, and when the first waiter of a queue arrives. */
-GLOBAL int goroutine_list(__u32 index)
+GLOBAL int goroutine_sweep(struct work *work, __u32 index, const struct sweep *sweep)
 {
-	const struct goroutine_wait *parked = goroutine_at(index);
-	struct open_go_wait_record *record;
-	const struct lock_state *queue;
+	struct task_wait *parked = task_wait_at(index);
+	__u64 thread;
 
-	if (!parked || parked->booked_ns <= BEING_FILLED)
+	if (!work || !sweep || !parked || !parked->wait.booked_ns ||
+	    (sweep->pid && parked->pid != sweep->pid))
 		return 0;
-	queue = blame_state(parked->queue_slot);
-	record = queue ? ring_reserve(sizeof(*record)) : NULL;
-	if (!record)
-		return 0;
-	record->header.kind = RECORD_OPEN_GO_WAIT;
-	record->header.id = parked->lock;
-	record->thread = parked->thread;
-	record->stack = parked->stack;
-	record->unreleased_since_ns = queue->since_ns;
-	record->flags = parked->flags;
-	ring_commit(record, sizeof(*record));
+	thread = parked->thread;
+	if (sweep->closes ? task_wait_close(work, parked, false, sweep->until_ns)
+			  : wait_cut(work, &parked->wait, sweep->until_ns)) {
+		work->booking.waiter.thread = thread;
+		goroutine_book(work, OUTCOME_PART);
+	}
+	if (sweep->lists && parked->wait.booked_ns)
+		list_wait(parked);
 	return 0;
 }
 
 /* User space runs this itself. */
 SEC("raw_tp")
-int on_go_sweep(const struct sweep *sweep)
+int on_go_sweep(const struct sweep *request)
 {
-	__u32 first = sweep->first_slot, pid = sweep->pid, closes = sweep->closes;
-	__u64 until_ns = sweep->until_ns, lists = sweep->lists;
+	struct sweep sweep = *request;
 	struct work *work = work_begin();
 
 	if (!work)
 		return 0;
 	work->weight = 1;
-	if (until_ns < work->now_ns)
-		work->now_ns = until_ns;
+	if (sweep.until_ns > work->now_ns)
+		sweep.until_ns = work->now_ns;
 #pragma clang loop unroll(disable)
-	for (__u32 i = 0; i < SWEEP_SLOTS; i++) {
-		goroutine_sweep(work, first + i, pid, closes);
-		if (lists)
-			goroutine_list(first + i);
-	}
+	for (__u32 i = 0; i < SWEEP_SLOTS; i++)
+		goroutine_sweep(work, sweep.first_slot + i, &sweep);
 	work_end(work);
 	return 0;
 }

@@ -1,13 +1,25 @@
-#include "bpf/runtimes/postgres.h"
+/*
+ * PostgreSQL's locks. A backend sleeps on a latch or a semaphore of its own, whatever it waits for,
+ * but first writes down its wait event, which is what pg_stat_activity shows. A wait is booked to
+ * that event in that cluster.
+ */
+#include "bpf/abi/postgres.h"
+#include "bpf/stacks/stacks.h"
+#include "bpf/waits/runtime.h"
 
+/* These are "postgres" and "postmast", as the first word of a task's name. */
+#define POSTGRES_NAME 0x7365726774736f70ULL
+#define POSTMASTER_NAME 0x7473616d74736f70ULL
 /* Facts can be pushed out of their table, so a question is repeated this often. */
 #define QUESTION_PERIOD_NS (1ULL << 27)
 
-GLOBAL int postgres_try_lock(struct work *work, __u64 proc, __u32 index,
-			     struct postgres_wait *wait);
-GLOBAL int postgres_read_wait(struct work *work, __u64 program, struct postgres_wait *wait);
+GLOBAL int server_has_name(__u64 name)
+{
+	return name == POSTGRES_NAME || name == POSTMASTER_NAME;
+}
 
-GLOBAL __u64 postgres_program(__u64 address)
+/* All the children of one postmaster have its addresses. */
+GLOBAL __u64 server_program(__u64 address)
 {
 	struct task_struct *task = (struct task_struct *)address;
 	__u64 start_data = BPF_CORE_READ(task, mm, start_data);
@@ -22,21 +34,21 @@ static __always_inline __u64 recall(__u64 subject, enum postgres_fact fact)
 	return answer_lookup(fact_key(subject, fact));
 }
 
+GLOBAL __u64 server_told_event(__u64 sleep_id)
+{
+	return recall(sleep_id, POSTGRES_EVENT);
+}
+
 static __always_inline void ask(struct work *work, __u64 program)
 {
 	__u64 mention = hash_mix(program, work->now_ns / QUESTION_PERIOD_NS) | 1;
-	struct record_header *record;
-	__u32 pid;
+	struct record_header *record =
+		announce_begin(mention, RECORD_PROGRAM, program, sizeof(*record));
 
-	if (is_seen(mention))
-		return;
-	pid = task_pid(bpf_get_current_task());
-	record = ring_reserve(sizeof(*record));
-	if (!record)
-		return;
-	*record = (struct record_header){ RECORD_PROGRAM, pid, program, work->now_ns };
-	ring_commit(record, sizeof(*record));
-	mark_seen(mention);
+	if (record) {
+		record->pid = task_pid(bpf_get_current_task());
+		announce_end(mention, record, sizeof(*record));
+	}
 }
 
 /* The buffer holds the start of a PGPROC. Are its words at `index` waitLock and waitProcLock? */
@@ -63,13 +75,6 @@ GLOBAL int postgres_try_lock(struct work *work, __u64 proc, __u32 index, struct 
 	return true;
 }
 
-/* 0 if it cannot be read. */
-static __always_inline __u64 read_word(struct user_buffer *buffer, __u64 address)
-{
-	bpf_probe_read_user(buffer, sizeof(__u64), (const void *)address);
-	return buffer->words[0];
-}
-
 /* Of the current task. With no wait event to go by, only heavyweight locks show. */
 GLOBAL int postgres_read_wait(struct work *work, __u64 program, struct postgres_wait *wait)
 {
@@ -84,11 +89,11 @@ GLOBAL int postgres_read_wait(struct work *work, __u64 program, struct postgres_
 	if (my_proc <= FACT_NONE)
 		return 0;
 	if (my_event > FACT_NONE) {
-		wait->event = (__u32)read_word(buffer, read_word(buffer, my_event));
+		wait->event = (__u32)user_read_single(buffer, user_read_single(buffer, my_event));
 		if ((wait->event & POSTGRES_CLASS_MASK) != POSTGRES_CLASS_LOCK)
 			return 0;
 	}
-	proc = read_word(buffer, my_proc);
+	proc = user_read_single(buffer, my_proc);
 	if (!proc ||
 	    bpf_probe_read_user(buffer, POSTGRES_PROC_WORDS * sizeof(__u64), (const void *)proc))
 		return 0;
@@ -99,31 +104,12 @@ GLOBAL int postgres_read_wait(struct work *work, __u64 program, struct postgres_
 	return 0;
 }
 
-/* The lock is the postmaster's, which outlives the backends. */
-static __always_inline void announce(struct work *work, struct task_struct *task, __u64 lock,
-				     __u32 event)
-{
-	struct lock_record *record;
-	__u32 pid;
-
-	if (is_seen(lock))
-		return;
-	pid = task_pid((__u64)BPF_CORE_READ(task, real_parent));
-	record = ring_reserve(sizeof(*record));
-	if (!record)
-		return;
-	record->header = (struct record_header){ RECORD_LOCK, pid, lock, work->now_ns };
-	record->value = event;
-	record->hint = HINT_POSTGRES;
-	ring_commit(record, sizeof(*record));
-	mark_seen(lock);
-}
-
-GLOBAL int postgres_identify(struct work *work, __u64 address)
+GLOBAL int server_identify(struct work *work, __u64 address)
 {
 	struct task_struct *task = (struct task_struct *)address;
-	__u64 program = postgres_program(address), lock;
+	__u64 program = server_program(address), lock;
 	struct postgres_wait wait = { 0 };
+	struct lock_record *record;
 
 	if (!work || !program)
 		return false;
@@ -132,29 +118,27 @@ GLOBAL int postgres_identify(struct work *work, __u64 address)
 	} else {
 		__u64 sleep_id = sleep_id_of(task);
 
-		wait.event = postgres_told_event(sleep_id);
+		wait.event = server_told_event(sleep_id);
 		wait.object = recall(sleep_id, POSTGRES_OBJECT);
 		wait.wait_lock = recall(sleep_id, POSTGRES_WAIT_LOCK);
 	}
 	if (!postgres_is_lock_event(wait.event))
 		return false;
 	lock = hash_mix(program, wait.event) | 1;
-	announce(work, task, lock, wait.event);
+	record = announce_begin_lock(lock, HINT_POSTGRES, 0);
+	if (record) {
+		/* The lock is the postmaster's, which outlives the backends. */
+		record->header.pid = task_pid((__u64)BPF_CORE_READ(task, real_parent));
+		record->value = wait.event;
+		announce_end_lock(record);
+	}
 	/* Nothing says which LWLock of a tranche is waited for, so they share a queue. */
 	work->resource = (struct resource){
 		.lock = lock,
 		.word = wait.object ? hash_mix(program, wait.object) | 1 : 0,
 		.address = wait.object,
-		.pending = wait.wait_lock,
+		.cancel_word = wait.wait_lock,
 		.flags = WAIT_OF(WAIT_KIND_SLEEP) | (wait.object ? 0 : WAIT_BY_PLACE),
 	};
-	return true;
-}
-
-GLOBAL int postgres_claim_wait(struct work *work, __u64 task, struct wait *wait)
-{
-	if (!work || !wait || !postgres_identify(work, task) || wait->lock == work->resource.lock)
-		return false;
-	wait_reassign(wait, work->resource.lock, WAIT_BY_PLACE);
 	return true;
 }

@@ -3,33 +3,25 @@
 GLOBAL int place_send_question(__u64 stack, __u32 flags)
 {
 	__u64 mention = hash_mix(RECORD_QUESTION, stack) | 1;
-	struct question_record *record;
+	struct question_record *record =
+		stack ? announce_begin(mention, RECORD_QUESTION, stack, sizeof(*record)) : NULL;
 
-	if (!stack || is_seen(mention))
-		return 0;
-	record = ring_reserve(sizeof(*record));
-	if (!record)
-		return 0;
-	record->header = (struct record_header){ .kind = RECORD_QUESTION, .id = stack };
-	record->wait_flags = flags;
-	ring_commit(record, sizeof(*record));
-	mark_seen(mention);
+	if (record) {
+		record->wait_flags = flags;
+		announce_end(mention, record, sizeof(*record));
+	}
 	return 0;
 }
 
-GLOBAL int place_note_release(__u64 release_stack, __u64 queue)
+GLOBAL int place_note_release(__u64 stack, __u64 queue)
 {
-	__u64 mention = hash_mix(release_stack, queue) | 1;
-	struct handover_record *record;
+	__u64 mention = hash_mix(stack, queue) | 1;
+	struct handover_record *record =
+		stack ? announce_begin(mention, RECORD_HANDOVER, stack, sizeof(*record)) : NULL;
 
-	if (!release_stack || is_seen(mention))
-		return 0;
-	record = ring_reserve(sizeof(*record));
-	if (!record)
-		return 0;
-	record->header = (struct record_header){ .kind = RECORD_HANDOVER, .id = release_stack };
-	record->queue = queue;
-	ring_commit(record, sizeof(*record));
-	mark_seen(mention);
+	if (record) {
+		record->queue = queue;
+		announce_end(mention, record, sizeof(*record));
+	}
 	return 0;
 }

@@ -20,4 +20,4 @@ static __always_inline struct place place_ask(__u64 stack, __u32 flags)
 }
 
 /* Two places are one lock's if one release wakes waiters from both, which user space works out. */
-int place_note_release(__u64 release_stack, __u64 queue);
+int place_note_release(__u64 stack, __u64 queue);

@@ -19,8 +19,3 @@ static __always_inline __u64 vm_mark(struct work *work)
 {
 	return control.has_vms ? vm_read_mark(work) : 0;
 }
-
-/* The id, announced, of what a wait on this futex word is for; or 0. Sets work->awaited. */
-__u64 vm_identify(struct work *work, __u64 word);
-/* Tells user space that the two ids are one object's. */
-int vm_note_move(__u64 former_id, __u64 id);

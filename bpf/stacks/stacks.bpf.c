@@ -27,10 +27,6 @@ struct {
 #define SAMPLE_COPY_NS 40000000ULL
 #define SAMPLE_COPY_BURST 100
 
-GLOBAL __u32 stacks_check_guard(struct work *work, struct user_buffer *buffer);
-GLOBAL int stacks_step(struct work *work, struct user_buffer *buffer);
-GLOBAL int stacks_send_copy(struct work *work, struct user_buffer *buffer, __u64 id, __u64 end);
-
 static __always_inline __u64 recall(__u64 key)
 {
 	__u32 index = key % RULE_SETS;
@@ -199,7 +195,7 @@ static __always_inline __u64 ask_for_help(struct work *work, struct user_buffer 
 	return id;
 }
 
-static __always_inline __u64 announce(struct work *work, enum record_kind kind, __u64 id)
+static __always_inline __u64 announce_stack(struct work *work, enum record_kind kind, __u64 id)
 {
 	__u64 size_bytes = STACK_HEAD_BYTES + (__u64)work->stack.depth * sizeof(__u64);
 	bool is_sent;
@@ -253,7 +249,7 @@ GLOBAL __u64 stacks_user(struct work *work, enum worth worth)
 			return 0;
 	}
 	work->stack.whole = step == STEP_END;
-	return announce(work, RECORD_USER_STACK, hash_mix(work->hash, work->stack.whole) | 1);
+	return announce_stack(work, RECORD_USER_STACK, hash_mix(work->hash, work->stack.whole) | 1);
 }
 
 GLOBAL __u64 stacks_announce_kernel(struct work *work, long size_bytes)
@@ -269,7 +265,7 @@ GLOBAL __u64 stacks_announce_kernel(struct work *work, long size_bytes)
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i < ABI_MAX_KERNEL_FRAMES && work->stack.frames[i]; i++)
 		hash = hash_mix(hash, work->stack.frames[i]);
-	return announce(work, RECORD_KERNEL_STACK, hash | 1);
+	return announce_stack(work, RECORD_KERNEL_STACK, hash | 1);
 }
 
 GLOBAL __u64 stacks_user_for(struct work *work, __u64 place, __u64 time_ns)

@@ -184,3 +184,24 @@ static __always_inline struct stacks stacks_for(void *context, bool kernel, bool
 
 /* The same for a user stack alone. */
 __u64 stacks_user_for(struct work *work, __u64 place, __u64 time_ns);
+
+/* For a wait that cannot take a stack as it ends. A long one does without, sooner than guess. */
+static __always_inline __u64 stacks_trusted(const struct wait *wait, __u64 time_ns)
+{
+	return wait->is_stack_exact || elapsed_ns(wait->begin_ns, time_ns) < LONG_PERIOD_NS
+		       ? wait->stack
+		       : 0;
+}
+
+/* The scheduler's hook takes no stacks inside a wait, so its periods get those of the wait's end.
+ */
+static __always_inline void stacks_give_to_periods(struct thread *thread, struct stacks stacks)
+{
+	for (__u32 back = 1; back <= PERIODS; back++) {
+		struct off_period *period = history_period(&thread->history, back);
+
+		if (period->from_ns < thread->wait.begin_ns)
+			break;
+		period->stacks = stacks;
+	}
+}

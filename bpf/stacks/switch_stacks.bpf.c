@@ -4,8 +4,6 @@
 /* The frames of a stack that are looked for. The outer ones lie beyond the buffer anyway. */
 #define SOUGHT_FRAMES 20
 
-GLOBAL int switch_stacks_mark(struct work *work, struct kernel_site *site, __u32 index);
-
 /* The scheduler's hook reads no user memory into the spare buffer, so that is free. */
 static __always_inline void read_stack_top(struct work *work, __u64 sp, __u64 size_bytes)
 {

@@ -92,14 +92,15 @@ static __always_inline struct stacks switch_stacks_trusted(const struct thread *
 }
 
 /* As the period in thread->off ends. */
-static __always_inline void switch_stacks_settle(struct work *work, struct thread *thread)
+static __always_inline void switch_stacks_settle(struct work *work, struct thread *thread,
+						 __u64 end_ns)
 {
-	struct stacks trusted = switch_stacks_trusted(thread, work->now_ns);
+	struct stacks trusted = switch_stacks_trusted(thread, end_ns);
 
 	if (trusted.user != thread->off.stacks.user &&
 	    (config.offcpu || thread->off.state != TASK_IS_RUNNABLE))
 		work->head.lost.stacks++;
 	thread->off.stacks = trusted;
 	thread->has_borrowed_stack = false;
-	thread->last_off_ns = elapsed_ns(thread->off.from_ns, work->now_ns);
+	thread->last_off_ns = elapsed_ns(thread->off.from_ns, end_ns);
 }

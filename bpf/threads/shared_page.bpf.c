@@ -14,8 +14,6 @@
 #define MOST_LEVELS 10
 #define MOST_PIVOTS 32
 
-GLOBAL __u64 shared_page_descend(__u64 node, __u64 address);
-
 static __always_inline __u64 key_in(struct vm_area_struct *area, __u64 address)
 {
 	__u64 offset = BPF_CORE_READ(area, vm_pgoff) * config.page_bytes + address -

@@ -1,13 +1,7 @@
 #include "bpf/threads/thread.h"
 
-#include "bpf/holds/holdings.h"
-#include "bpf/threads/usage.h"
-
 /* Processes that are further below a target than this when the trace begins are not found. */
 #define MAX_GENERATIONS 64
-
-GLOBAL int task_is_in_scope(__u64 address);
-GLOBAL int task_is_listed(__u64 address);
 
 static __always_inline const struct upid *upid_at(const struct pid *pid, __u32 level)
 {
@@ -134,62 +128,19 @@ GLOBAL int task_is_counted(__u64 address)
 GLOBAL int task_announce(__u64 address, __u64 id)
 {
 	struct task_struct *task = (struct task_struct *)address;
-	struct thread_record record = {
-		.header = { RECORD_THREAD, task_pid(address), id, bpf_ktime_get_ns() },
-		.thread_pointer = arch_read_thread_pointer(task),
-		.tid = task_tid(address),
-		.uid = BPF_CORE_READ(task, real_cred, uid.val),
-		.priority = BPF_CORE_READ(task, normal_prio),
-	};
+	struct thread_record *record = announce_begin(id, RECORD_THREAD, id, sizeof(*record));
 
+	if (!record)
+		return 0;
+	record->header.pid = task_pid(address);
+	record->thread_pointer = arch_read_thread_pointer(task);
+	record->tid = task_tid(address);
+	record->uid = BPF_CORE_READ(task, real_cred, uid.val);
+	record->priority = BPF_CORE_READ(task, normal_prio);
 	if (bpf_core_field_exists(task->cgroups))
-		record.cgroup_id = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
-	BPF_CORE_READ_STR_INTO(&record.comm, task, comm);
-	BPF_CORE_READ_STR_INTO(&record.process, task, group_leader, comm);
-	if (ring_send(&record, sizeof(record)))
-		mark_seen(id);
-	return 0;
-}
-
-static __always_inline void follow(struct task_struct *task, bool is_new)
-{
-	struct work *work = work_begin();
-	struct thread *thread;
-
-	if (!work)
-		return;
-	thread = thread_create(work, task);
-	holdings_create(task, true);
-	/* Before the trace begins, and in a rest, it is only marked for the iterator to seed. */
-	if (thread && control.end_ns && !control.is_resting && !thread->ready &&
-	    !thread->has_rested) {
-		usage_restart(thread, task, work->now_ns);
-		thread->usage.is_new = is_new;
-		thread->ready = true;
-	}
-	work_end(work);
-}
-
-SEC("tp_btf/sched_process_fork")
-int on_fork(__u64 *context)
-{
-	struct task_struct *parent = (struct task_struct *)context[0];
-	struct task_struct *child = (struct task_struct *)context[1];
-
-	/* An orphan's ancestry no longer shows where it came from, but it is followed already. */
-	if (((config.command_pid || config.children) && thread_stored(parent)) ||
-	    task_is_target(address_of(child)))
-		follow(child, true);
-	return 0;
-}
-
-SEC("tp_btf/sched_process_exec")
-int on_exec(__u64 *context)
-{
-	struct task_struct *task = (struct task_struct *)context[0];
-
-	if (thread_stored(task) || task_is_target(address_of(task)) ||
-	    (config.command_pid && task_pid(address_of(task)) == config.command_pid))
-		follow(task, false);
+		record->cgroup_id = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
+	BPF_CORE_READ_STR_INTO(&record->comm, task, comm);
+	BPF_CORE_READ_STR_INTO(&record->process, task, group_leader, comm);
+	announce_end(id, record, sizeof(*record));
 	return 0;
 }

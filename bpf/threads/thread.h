@@ -1,34 +1,8 @@
 /* The threads that are followed: which they are, their ids, and what is kept for each. */
 #pragma once
 
-#include "bpf/abi/usage.h"
-#include "bpf/core/tally.h"
-
-/* Waiting that a holder is charged with. */
-struct blame {
-	__u64 ns;
-	__u64 since_ns;
-	__u64 at_ns;
-	__u64 slot;
-};
-
-/* A period of time off the CPU. */
-struct off_period {
-	__u64 from_ns;
-	__u64 woken_ns;
-	__u64 to_ns;
-	__u64 lock;
-	struct stacks stacks;
-	__u16 state;
-	__u16 is_pause;		  /* see USE_PAUSE */
-	__u16 is_for_one_of_many; /* `lock` stands for many, and it waited for one of them */
-	__u16 is_unclassified;	  /* user space had not yet said what its place is */
-};
-
-struct sample {
-	__u64 time_ns;
-	struct stacks stacks;
-};
+#include "bpf/arch/arch.h"
+#include "bpf/core/history.h"
 
 /* A futex wait that has ended. */
 struct visit {
@@ -53,13 +27,23 @@ struct refusal {
 	__u16 is_optional_trylock;
 };
 
-/* A search of a process's descriptors for the SQLite database that it writes to. */
+/* A search of a process's descriptors for the database that it writes to. */
 struct writer_search {
 	__u64 found_inode; /* the first such database in this pass, or 0 */
 	__u32 next;	   /* the descriptor to go on from */
 	__u32 found;	   /* one more than that database's descriptor; 0 for none, or several */
 	__u32 answer;	   /* the same, of the last whole pass */
 	__u32 reads;	   /* of memory, during this sleep */
+};
+
+/* How a holder was found, besides the blame that it has taken. */
+struct release {
+	struct blame blame;
+	__u64 blame_id;	    /* The hold is booked to this id. */
+	__u64 kernel_stack; /* This is 0 unless the lock is the kernel's. */
+	__u32 evidence;	    /* This is an enum hold_evidence. */
+	__u32 is_by_place;  /* User space must hear of the stack, to tell which places are one
+			       lock's. */
 };
 
 enum call_edge {
@@ -71,8 +55,6 @@ enum call_edge {
 #define VISITS 4
 /* One for each of the first levels of work. */
 #define BUFFERS 2
-#define PERIODS 8
-#define SAMPLES 4
 
 struct thread {
 	__u64 ready; /* the hooks leave a thread alone until the iterator has seeded it */
@@ -106,11 +88,27 @@ struct thread {
 	__u64 has_rested;    /* see rest.h */
 	__u64 rest_sleep_id; /* its sleep at the last rest's beginning, or 0 */
 
-	__u64 blamed_until_ns; /* see thread_is_blamed() */
-	__u32 period_count;
-	__u32 sample_count;
 	__u32 samples_met;
 	struct wait wait;
+
+	/* What the source of that wait keeps beside it. */
+	struct {
+		struct place place;
+		__u64 script_mark; /* This is vm_mark() as the call began, or 0. */
+		__u64 resumed_ns;  /* It last got a CPU after a sleep at this time, or 0. */
+		__u32 value;	   /* The word was expected to have this value. */
+	} futex;
+	struct {
+		__u64 nested; /* The lock at this address was the last to be waited for inside it.
+			       */
+		__u64 owner; /* The task at this address had the lock as it began, if that is known.
+			      */
+		/* These are the flags of its last contention_begin, and the task's counts then. */
+		__u32 flags;
+		__u32 sleeps;
+		__u64 runtime_ns;
+	} contention;
+	__u64 cancel_word; /* This is a sleep's, from its struct resource. */
 
 	/* A mutex that it has slept for, and has not released since. */
 	struct {
@@ -122,11 +120,7 @@ struct thread {
 	__u64 signalled_ns; /* when it was last woken on a word of its own: see requeue.h */
 
 	/* Blame that was taken on the way into a wake, and is booked on the way out. */
-	struct {
-		__u64 blame_id;
-		__u64 is_by_place;
-		struct blame blame;
-	} release;
+	struct release release;
 
 	/* The last sleep for a lock that no release ended. */
 	struct {
@@ -168,9 +162,7 @@ struct thread {
 	} page;
 
 	struct visit visits[VISITS];
-	struct off_period periods[PERIODS];
-	struct off_period longest; /* of those that no longer fit */
-	struct sample samples[SAMPLES];
+	struct history history;
 
 	struct user_buffer buffers[BUFFERS];
 };
@@ -291,7 +283,7 @@ static __always_inline struct thread *thread_create(struct work *work, struct ta
 /* Whether it has lately caused enough waiting for all that it does to be worth knowing. */
 static __always_inline bool thread_is_blamed(const struct work *work, const struct thread *thread)
 {
-	return work->now_ns < thread->blamed_until_ns;
+	return work->now_ns < thread->history.blamed_until_ns;
 }
 
 /* Whether a wait that begins here and now counts. */
@@ -333,8 +325,7 @@ static __always_inline __u64 thread_id_at(__u64 address)
 	struct task_struct *task = (struct task_struct *)address;
 	__u64 id = hash_mix(address, BPF_CORE_READ(task, start_time)) | 1;
 
-	if (!is_seen(id))
-		task_announce(address, id);
+	task_announce(address, id);
 	return id;
 }
 

@@ -87,8 +87,6 @@ GLOBAL int usage_end_period(struct thread *thread, __u64 end_ns)
 	return 0;
 }
 
-GLOBAL int usage_read_affinity(struct usage *usage, __u64 task_address);
-
 GLOBAL int usage_read_affinity(struct usage *usage, __u64 task_address)
 {
 	struct task_struct *task = (struct task_struct *)task_address;
@@ -106,8 +104,6 @@ GLOBAL int usage_read_affinity(struct usage *usage, __u64 task_address)
 	}
 	return 0;
 }
-
-GLOBAL int usage_read_group(struct quota *chosen, struct quota_counts *last, __u64 group_address);
 
 /* Brings `last` up to date, and makes this group's quota the chosen one if it binds more. */
 GLOBAL int usage_read_group(struct quota *chosen, struct quota_counts *last, __u64 group_address)

@@ -24,7 +24,7 @@ int usage_count_periods(struct thread *thread, __u64 task);
 static __always_inline void usage_restart(struct thread *thread, struct task_struct *task,
 					  __u64 now_ns)
 {
-	if (config.holders)
+	if (config.scheduler)
 		usage_count_periods(thread, address_of(task));
 	thread->usage.quota = (struct quota){ 0 };
 	__builtin_memset(thread->usage.spent_ns, 0, sizeof(thread->usage.spent_ns));

@@ -37,7 +37,7 @@ GLOBAL int behaviour_note_begin(struct thread *thread)
 		return 0;
 	wait = &thread->wait;
 	wait->signs = SIGN_WATCHED;
-	queue = blame_state(wait_queue_slot(wait));
+	queue = queue_at(wait_queue_slot(wait));
 	visit = queue ? visit_in(thread, queue->id, queue->id) : NULL;
 	if (!visit || visit->passed_ns)
 		return 0;
@@ -67,7 +67,7 @@ GLOBAL int behaviour_note_wake(struct work *work, struct thread *waker, struct l
 		.is_by_past_waiter = visit->word == word->id,
 	};
 	/* The stages of a pipeline each wake the next too, but have their turns all at once. */
-	line = queue == word->id ? NULL : blame_state(blame_find(queue));
+	line = queue == word->id ? NULL : queue_at(queue_find(queue));
 	if (line && line->user.last_turn_ns != (__u32)visit->ended_ns)
 		word->user.wake.is_out_of_turn = true;
 	visit->passed_ns = work->now_ns;
@@ -120,12 +120,12 @@ GLOBAL int behaviour_note_end(struct work *work, struct thread *thread, __u64 st
 	if (!work || !thread)
 		return 0;
 	wait = &thread->wait;
-	word = blame_state(wait->slot);
-	queue = blame_state(wait_queue_slot(wait));
+	word = queue_at(wait->slot);
+	queue = queue_at(wait_queue_slot(wait));
 	if (!word || !queue)
 		return 0;
 	was_woken = was_woken && word->released_ns >= wait->begin_ns;
-	if (was_woken && wait->place.flags & PLACE_UNSURE)
+	if (was_woken && thread->futex.place.flags & PLACE_UNSURE)
 		wait->signs |= signs_of_wake(wait, word);
 	if (was_woken)
 		queue->user.last_turn_ns = work->now_ns;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "bpf/core/wait.h"
+#include "bpf/stacks/stacks.h"
 
 /* A thread that is back in the queue this soon found the lock taken again, and had no turn. */
 #define REAL_TURN_NS 100000

@@ -12,9 +12,6 @@ struct path_walk {
 	__u64 used_bytes;
 };
 
-GLOBAL __u64 file_lock_next_blocker(__u64 request);
-GLOBAL int file_lock_step_up(struct file_record *record, struct path_walk *walk);
-
 GLOBAL __u64 file_lock_next_blocker(__u64 request)
 {
 	return lock_blocker(request);
@@ -43,8 +40,8 @@ GLOBAL __u64 file_lock_holding_up(__u64 request)
 /* Adds a name, or leaves a mount. False once the walk is over. */
 GLOBAL int file_lock_step_up(struct file_record *record, struct path_walk *walk)
 {
-	struct dentry___locks *entry, *parent;
-	struct mount___locks *mount;
+	struct dentry *entry, *parent;
+	struct mount *mount;
 	__u64 used_bytes;
 	long size_bytes;
 
@@ -71,31 +68,29 @@ GLOBAL int file_lock_step_up(struct file_record *record, struct path_walk *walk)
 
 GLOBAL __u64 file_lock_announce(__u64 address, __u32 hint)
 {
-	struct file___locks *file = (void *)address;
-	struct inode___locks *inode = BPF_CORE_READ(file, f_inode);
+	struct file *file = (void *)address;
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
 	__u64 number = BPF_CORE_READ(inode, i_ino), device = BPF_CORE_READ(inode, i_sb, s_dev);
 	/* A deleted file's number is soon another's. */
 	__u64 id = hash_mix(hash_mix(hash_mix(0, device << 8 | hint), number),
 			    BPF_CORE_READ(inode, i_generation)) |
 		   1;
-	struct file_record *record = is_seen(id) ? NULL : ring_reserve(sizeof(*record));
+	struct file_record *record = announce_begin(id, RECORD_FILE, id, sizeof(*record));
 	struct path_walk walk = { 0 };
 
 	if (!record)
 		return id;
-	record->lock.header = (struct record_header){ RECORD_FILE, 0, id, bpf_ktime_get_ns() };
 	record->lock.address = number;
 	record->lock.value = device;
 	record->lock.hint = hint;
 	walk.entry = (__u64)BPF_CORE_READ(file, f_path.dentry);
-	walk.mount = (__u64)BPF_CORE_READ(file, f_path.mnt) -
-		     bpf_core_field_offset(struct mount___locks, mnt);
+	walk.mount =
+		(__u64)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt);
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i < MOST_PATH_STEPS; i++)
 		if (!file_lock_step_up(record, &walk))
 			break;
-	ring_commit(record, sizeof(*record));
-	mark_seen(id);
+	announce_end(id, record, sizeof(*record));
 	return id;
 }
 

@@ -41,9 +41,9 @@ static __always_inline __u64 lock_contested_byte(__u64 one, __u64 other)
 	return first > second ? first : second;
 }
 
-static __always_inline struct inode___locks *lock_inode(__u64 lock)
+static __always_inline struct inode *lock_inode(__u64 lock)
 {
-	struct file___locks *file = (void *)LOCK_READ(lock, file);
+	struct file *file = (void *)LOCK_READ(lock, file);
 
 	return BPF_CORE_READ(file, f_inode);
 }
@@ -53,6 +53,17 @@ static __always_inline enum lock_hint lock_hint(__u64 lock)
 	__u32 flags = LOCK_READ(lock, flags);
 
 	return flags & FL_FLOCK ? HINT_FLOCK : flags & FL_OFDLCK ? HINT_OFD_LOCK : HINT_POSIX_LOCK;
+}
+
+/* The head of the list of the inode's held locks. */
+static __always_inline __u64 held_locks(struct inode *inode, bool are_flocks)
+{
+	__u64 context = (__u64)BPF_CORE_READ(inode, i_flctx);
+
+	if (!context)
+		return 0;
+	return context + (are_flocks ? bpf_core_field_offset(struct file_lock_context, flc_flock)
+				     : bpf_core_field_offset(struct file_lock_context, flc_posix));
 }
 
 /* What a request is queued behind, or 0. That may be another request, which holds nothing. */

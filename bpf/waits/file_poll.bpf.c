@@ -1,26 +1,13 @@
 #include "bpf/waits/file_poll.h"
 
-#include "bpf/core/blame.h"
 #include "bpf/core/meter.h"
 
 #define PENDING_BLAMES 1024
 #define MOST_HELD_LOCKS 256
-/* SQLite holds one or two locks on a file for each process that has it open. */
-#define MOST_SEARCHED_LOCKS 128
-/* One sleep's part of a search ends with the file in which it makes this many reads of memory. */
-#define MOST_SEARCH_READS 640
 /* This is no lock's address. */
 #define NO_CONFLICT 1
 /* A thread that runs for longer between a refusal and a sleep has found something else to do. */
 #define REFUSAL_LASTS_NS 2000000
-
-/* SQLite's file format fixes these. A writer takes RESERVED, and PENDING in order to commit. */
-#define SQLITE_PENDING_BYTE 0x40000000
-#define SQLITE_RESERVED_BYTE 0x40000001
-#define SQLITE_SHARED_BYTE 0x40000002
-/* With a write-ahead log, the locks are in the file DATABASE-shm. */
-#define SQLITE_LOG_WRITER_BYTE 120
-#define SQLITE_LOG_LOCKS 9
 
 struct pending_blame {
 	__u64 owner; /* owner_key(); 0 if the entry is free */
@@ -38,18 +25,6 @@ struct {
 	__type(value, struct pending_blame);
 	__uint(max_entries, PENDING_BLAMES);
 } pending_blames SEC(".maps");
-
-GLOBAL __u64 file_poll_queue_behind(__u64 held, __u64 lock, __u64 byte, __u32 flags,
-				    __u64 since_ns);
-GLOBAL int file_poll_conflicts(__u64 held, __u64 request);
-GLOBAL __u64 file_poll_find_conflict(__u64 request);
-GLOBAL int file_poll_is_sqlite(__u64 lock, __u64 byte);
-GLOBAL __u64 file_poll_writers_byte(__u64 held, __u64 files);
-GLOBAL __u64 file_poll_find_writer(struct writer_search *search, __u64 file_place, __u64 files);
-GLOBAL int file_poll_search_next(struct writer_search *search, __u64 places, __u64 files);
-GLOBAL int file_poll_settle_one(struct work *work, __u32 index);
-GLOBAL int file_poll_note_refusal(struct thread *thread, __u64 request);
-GLOBAL int file_poll_note_unlock(__u64 request);
 
 /* A flock belongs to an open file, and is no obstacle to the other two types. */
 static __always_inline __u64 owner_key(__u64 lock)
@@ -91,26 +66,20 @@ GLOBAL __u64 file_poll_queue_behind(__u64 held, __u64 lock, __u64 byte, __u32 fl
 	return pending->queue;
 }
 
-/* What accrues in the queue from here on is its pollers' own delay, even if none sleeps yet. */
-static __always_inline void mark_released(__u64 queue, __u64 now_ns)
+/*
+ * Returns the blame for a hold's queue. What accrues there from here on is its pollers' own delay.
+ * None of them may be asleep yet, so the queue is entered for a moment to make sure that it exists.
+ */
+static __always_inline struct blame release_pollers(__u64 queue, __u64 now_ns)
 {
-	__u32 slot = blame_enter(queue, now_ns);
-	struct lock_state *state = blame_state(slot);
+	__u32 slot = queue_enter(queue, now_ns);
+	struct lock_state *state = queue_at(slot);
+	struct blame blame = { .at_ns = now_ns };
 
 	if (state)
-		state->released_ns = now_ns;
-	blame_leave(slot, NO_SLOT, now_ns);
-}
-
-/* The head of the list of the inode's held locks. */
-static __always_inline __u64 held_locks(struct inode___locks *inode, bool are_flocks)
-{
-	__u64 context = (__u64)BPF_CORE_READ(inode, i_flctx);
-
-	if (!context)
-		return 0;
-	return context + (are_flocks ? bpf_core_field_offset(struct file_lock_context, flc_flock)
-				     : bpf_core_field_offset(struct file_lock_context, flc_posix));
+		blame = wait_release(&state->released_ns, slot, 0, ALL_WAITERS, now_ns);
+	queue_leave(slot, NO_SLOT, now_ns);
+	return blame;
 }
 
 GLOBAL int file_poll_conflicts(__u64 held, __u64 request)
@@ -138,63 +107,36 @@ GLOBAL __u64 file_poll_find_conflict(__u64 request)
 	return 0;
 }
 
-GLOBAL int file_poll_is_sqlite(__u64 lock, __u64 byte)
-{
-	struct file___locks *file = (void *)LOCK_READ(lock, file);
-	struct dentry___locks *entry = BPF_CORE_READ(file, f_path.dentry);
-	char end[4] = { 0 };
-	__u64 length;
-
-	if (byte - SQLITE_LOG_WRITER_BYTE >= SQLITE_LOG_LOCKS)
-		return byte - SQLITE_PENDING_BYTE <= SQLITE_SHARED_BYTE - SQLITE_PENDING_BYTE;
-	length = BPF_CORE_READ(entry, d_name.hash_len) >> 32;
-	if (length > sizeof(end))
-		bpf_probe_read_kernel(end, sizeof(end),
-				      BPF_CORE_READ(entry, d_name.name) + length - sizeof(end));
-	return end[0] == '-' && end[1] == 's' && end[2] == 'h' && end[3] == 'm';
-}
-
 GLOBAL int file_poll_note_refusal(struct thread *thread, __u64 request)
 {
-	__u64 first = lock_first_byte(request);
-	bool is_sqlite = file_poll_is_sqlite(request, first);
-	bool is_read = LOCK_READ(request, type) == F_RDLCK;
 	__u64 held = file_poll_find_conflict(request);
 	struct refusal *refusal;
 
 	if (!thread)
 		return 0;
 	refusal = &thread->refusal;
-	refusal->at_ns = bpf_ktime_get_ns();
-	refusal->sleeps = bpf_get_current_task_btf()->nvcsw;
+	*refusal = (struct refusal){
+		.byte = held == NO_CONFLICT ? lock_first_byte(request)
+					    : lock_contested_byte(request, held),
+		.at_ns = bpf_ktime_get_ns(),
+		.sleeps = bpf_get_current_task_btf()->nvcsw,
+		.flags = LOCK_READ(request, type) == F_RDLCK ? WAIT_READ : 0,
+	};
 	thread->refused_lock = file_lock_announce(LOCK_READ(request, file),
-						  is_sqlite ? HINT_SQLITE : lock_hint(request));
-	refusal->byte = held == NO_CONFLICT ? first : lock_contested_byte(request, held);
-	refusal->flags = is_read ? WAIT_READ : 0;
+						  library_classify_refusal(refusal, request)
+							  ?: lock_hint(request));
 	if (held == NO_CONFLICT) {
 		refusal->queue = hash_mix(thread->refused_lock, refusal->at_ns) | 1;
-		mark_released(refusal->queue, refusal->at_ns);
+		release_pollers(refusal->queue, refusal->at_ns);
 	} else {
 		refusal->queue = file_poll_queue_behind(held, thread->refused_lock, refusal->byte,
 							refusal->flags, refusal->at_ns);
 	}
-	/* SQLite tries its other write locks to see if it may tidy up, and mostly does not wait. */
-	refusal->is_optional_trylock = is_sqlite && !is_read && first != SQLITE_RESERVED_BYTE &&
-				       first != SQLITE_LOG_WRITER_BYTE;
 	return 0;
 }
 
-static __always_inline void identify(struct resource *resource, __u64 lock, __u64 queue, __u64 byte,
-				     __u32 flags)
-{
-	resource->lock = lock;
-	resource->word = queue;
-	resource->address = byte;
-	resource->flags = flags | WAIT_OF(WAIT_KIND_FILE_POLL) | WAIT_TIMED;
-}
-
 GLOBAL int file_poll_identify_refused(struct thread *thread, struct resource *resource,
-				      __u32 is_in_sqlite)
+				      __u32 is_in_busy_handler)
 {
 	const struct refusal *refusal;
 	const struct off_period *last;
@@ -203,140 +145,42 @@ GLOBAL int file_poll_identify_refused(struct thread *thread, struct resource *re
 	if (!thread || !resource)
 		return 0;
 	refusal = &thread->refusal;
-	last = &thread->periods[(thread->period_count - 1) % PERIODS];
+	last = history_period(&thread->history, 1);
 	ran_ns = elapsed_ns(refusal->at_ns, thread->off.from_ns);
 	if (last->from_ns > refusal->at_ns)
 		ran_ns -= last->to_ns - last->from_ns;
-	if (is_in_sqlite || (ran_ns < REFUSAL_LASTS_NS && !refusal->is_optional_trylock))
-		identify(resource, thread->refused_lock, refusal->queue, refusal->byte,
-			 refusal->flags);
+	if (is_in_busy_handler || (ran_ns < REFUSAL_LASTS_NS && !refusal->is_optional_trylock))
+		file_poll_describe(resource, thread->refused_lock, refusal->queue, refusal->byte,
+				   refusal->flags);
 	return 0;
 }
 
-/* The byte by which `held` makes this process an SQLite database's writer, or 0. */
-GLOBAL __u64 file_poll_writers_byte(__u64 held, __u64 files)
+GLOBAL int file_poll_note_return(struct thread *thread, __u64 end_ns)
 {
-	__u64 first, byte;
-
-	if (LOCK_READ(held, owner) != files || LOCK_READ(held, type) != F_WRLCK)
-		return 0;
-	first = lock_first_byte(held);
-	byte = first < SQLITE_PENDING_BYTE ? SQLITE_LOG_WRITER_BYTE : SQLITE_RESERVED_BYTE;
-	return first <= byte && byte <= lock_last_byte(held) && file_poll_is_sqlite(held, first)
-		       ? byte
-		       : 0;
-}
-
-/* That lock, on the file that `file_place` in the table of descriptors points to; or 0. */
-GLOBAL __u64 file_poll_find_writer(struct writer_search *search, __u64 file_place, __u64 files)
-{
-	struct file___locks *file = (void *)read_kernel_word(file_place);
-	__u64 head = file ? held_locks(BPF_CORE_READ(file, f_inode), false) : 0, link = head;
-
-	if (!search)
-		return 0;
-	search->reads += file ? 3 : 1;
-#pragma clang loop unroll(disable)
-	for (__u32 i = 0; head && i < MOST_SEARCHED_LOCKS; i++) {
-		link = link_next(link);
-		search->reads += 5;
-		if (!link || link == head)
-			break;
-		if (file_poll_writers_byte(link - LOCK_OFFSET(list), files))
-			return link - LOCK_OFFSET(list);
-	}
-	return 0;
-}
-
-/* Looks at the next descriptor of the table at `places`. */
-GLOBAL int file_poll_search_next(struct writer_search *search, __u64 places, __u64 files)
-{
-	__u64 held, inode;
-
-	if (!search)
-		return 0;
-	held = file_poll_find_writer(search, places + search->next++ * sizeof(__u64), files);
-	inode = held ? (__u64)lock_inode(held) : 0;
-	if (inode && inode != search->found_inode) {
-		search->found = search->found_inode ? 0 : search->next;
-		search->found_inode = search->found_inode ?: inode;
-	}
-	return 0;
-}
-
-/*
- * The lock by which the process writes to its one database, or 0. A table of descriptors may be too
- * large for one sleep, as interrupts are off. Then the search goes on at the thread's next sleep,
- * and meanwhile the descriptor that the last whole search found is looked at again.
- */
-static __always_inline __u64 find_sole_writer(struct writer_search *search, __u64 files)
-{
-	struct fdtable___locks *table = BPF_CORE_READ((struct files_struct___locks *)files, fdt);
-	__u64 places = (__u64)BPF_CORE_READ(table, fd);
-	__u32 count = BPF_CORE_READ(table, max_fds);
-
-	search->reads = 0;
-#pragma clang loop unroll(disable)
-	for (__u32 i = 0;
-	     i < MOST_SEARCH_READS && search->reads < MOST_SEARCH_READS && search->next < count;
-	     i++)
-		file_poll_search_next(search, places, files);
-	if (search->next >= count)
-		*search = (struct writer_search){ .answer = search->found };
-	if (!search->answer || search->answer > count)
-		return 0;
-	return file_poll_find_writer(search, places + (search->answer - 1) * sizeof(__u64), files);
-}
-
-GLOBAL int file_poll_identify_own(struct thread *thread, struct resource *resource, __u64 files)
-{
-	__u64 held = thread ? find_sole_writer(&thread->writer_search, files) : 0;
-	__u64 lock, byte, queue;
-
-	if (!thread || !resource || !held)
-		return 0;
-	lock = file_lock_announce(LOCK_READ(held, file), HINT_SQLITE);
-	byte = file_poll_writers_byte(held, files);
-	/* Between PENDING and its commit, the writer itself waits, for readers that nothing shows.
-	 */
-	if (lock_first_byte(held) == SQLITE_PENDING_BYTE && lock_last_byte(held) == byte)
-		queue = 0;
-	else
-		queue = file_poll_queue_behind(held, lock, byte, 0, thread->off.from_ns);
-	identify(resource, lock, queue, byte, 0);
-	return 0;
-}
-
-GLOBAL int file_poll_note_return(struct work *work, struct thread *thread)
-{
-	struct lock_state *state;
+	struct blame blame = { .at_ns = end_ns };
 	const struct wait *wait;
-	struct blame blame;
 	__u64 queue;
 
-	if (!work || !thread || !lock_is_queued(thread->queued.entry))
+	if (!thread || !lock_is_queued(thread->queued.entry))
 		return 0;
 	wait = &thread->wait;
-	blame = blame_take(wait->slot, work->now_ns);
-	queue = config.has_file_events
-			? file_poll_queue_behind(file_lock_holding_up(thread->queued.entry),
-						 wait->lock, wait->address, wait->flags,
-						 blame.since_ns)
-			: 0;
-	state = queue ? blame_state(blame_enter(queue, work->now_ns)) : NULL;
-	/* As if a waiter had come just now, and left that much later. */
-	if (state)
-		__sync_fetch_and_add(&state->accrual,
-				     ((work->now_ns + blame.ns) << WAITER_BITS) - 1);
+	blame.slot = wait->slot;
+	queue_take(&blame, 0, ALL_WAITERS);
+	if (!config.has_file_events)
+		return 0;
+	queue = file_poll_queue_behind(file_lock_holding_up(thread->queued.entry), wait->lock,
+				       wait->address, wait->flags, blame.since_ns);
+	/* This adds the blame to that queue without changing its count of waiters. */
+	if (queue)
+		queue_leave(queue_enter(queue, end_ns), NO_SLOT, end_ns + blame.ns);
 	return 0;
 }
 
-/* Closes the pending. */
+/* Frees the entry, and returns its blame. */
 static __always_inline struct blame collect(const struct work *work, struct pending_blame *pending)
 {
-	struct blame blame = blame_take(blame_find(pending->queue), work->now_ns);
+	struct blame blame = release_pollers(pending->queue, work->now_ns);
 
-	mark_released(pending->queue, work->now_ns);
 	blame.since_ns = pending->since_ns;
 	pending->owner = 0;
 	return blame;
@@ -344,12 +188,9 @@ static __always_inline struct blame collect(const struct work *work, struct pend
 
 GLOBAL int file_poll_note_unlock(__u64 request)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 owner = owner_key(request), lock;
+	__u64 owner = owner_key(request);
 	struct pending_blame *pending = pending_of(owner);
-	struct holder holder = { 0 };
-	struct thread *thread;
-	struct blame blame;
+	struct release release = { .evidence = HOLD_RELEASE };
 	struct work *work;
 
 	/* A write lock that becomes a read lock lets only readers in. */
@@ -359,16 +200,9 @@ GLOBAL int file_poll_note_unlock(__u64 request)
 	work = work_begin();
 	if (!work)
 		return 0;
-	lock = pending->lock;
-	blame = collect(work, pending);
-	if (blame.ns) {
-		thread = thread_find(task);
-		holder.thread = thread_id(task);
-		if (thread)
-			holder.stacks.user = stacks_user(work, WORTH_WAIT);
-		blame_tally(work, lock, &holder, HOLD_RELEASE, blame);
-		activity_add_hold(work, thread, blame.since_ns, blame.at_ns);
-	}
+	release.blame_id = pending->lock;
+	release.blame = collect(work, pending);
+	holder_charge(work, thread_find(bpf_get_current_task_btf()), &release);
 	work_end(work);
 	return 0;
 }
@@ -383,14 +217,16 @@ GLOBAL int file_poll_settle_one(struct work *work, __u32 index)
 	if (!work || !pending || !pending->owner)
 		return 0;
 	blame = collect(work, pending);
-	record = blame.ns ? ring_reserve(sizeof(*record)) : NULL;
-	if (!record)
+	if (!blame.ns)
 		return 0;
 	holder.thread = hash_mix(RECORD_OUTSIDER, pending->pid) | 1;
-	record->header = (struct record_header){ RECORD_OUTSIDER, pending->pid, holder.thread, 0 };
-	ring_commit(record, sizeof(*record));
-	blame_tally(work, pending->lock, &holder, HOLD_OWNER, blame);
-	return tally_add(work);
+	record = announce_begin(holder.thread, RECORD_OUTSIDER, holder.thread, sizeof(*record));
+	if (record) {
+		record->header.pid = pending->pid;
+		announce_end(holder.thread, record, sizeof(*record));
+	}
+	wait_charge(work, pending->lock, &holder, HOLD_OWNER, blame);
+	return tally_add(work, work->now_ns);
 }
 
 GLOBAL int file_poll_settle(struct work *work)

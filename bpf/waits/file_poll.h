@@ -1,20 +1,29 @@
 /*
  * Waits for a file lock that its release does not end: a refused try followed by a timed sleep, as
- * in SQLite's busy handler, and a wait that is given up. No wake shows their holder. So their
- * waiting accrues in a *pending* of the owner of the lock in their way, which is charged when that
- * owner unlocks, or else at the end of the trace.
+ * in a database's busy handler, and a wait that is given up. No wake shows their holder. So their
+ * waiting accrues as *pending blame* of the owner of the lock in their way, which is charged when
+ * that owner unlocks, or else at the end of the trace.
  */
 #pragma once
 
 #include "bpf/waits/file_lock.h"
+#include "bpf/waits/holder.h"
+#include "bpf/waits/runtime.h"
+
+/* Returns the queue in which waiting for the held lock accrues, or 0 for none. */
+__u64 file_poll_queue_behind(__u64 held, __u64 lock, __u64 byte, __u32 flags, __u64 since_ns);
+
+static __always_inline void file_poll_describe(struct resource *resource, __u64 lock, __u64 queue,
+					       __u64 byte, __u32 flags)
+{
+	resource->lock = lock;
+	resource->word = queue;
+	resource->address = byte;
+	resource->flags = flags | WAIT_OF(WAIT_KIND_FILE_POLL) | WAIT_TIMED;
+}
 
 int file_poll_identify_refused(struct thread *thread, struct resource *resource,
-			       __u32 is_in_sqlite);
-/*
- * SQLite refuses a second connection in one process by itself. Its lock is taken to be that of the
- * one database that the process is writing to. `files` is the process's struct files_struct.
- */
-int file_poll_identify_own(struct thread *thread, struct resource *resource, __u64 files);
+			       __u32 is_in_busy_handler);
 
 /* Leaves `resource` alone unless the task's sleep, at such a place, is between tries for a lock. */
 static __always_inline void file_poll_identify(struct task_struct *task, struct thread *thread,
@@ -24,13 +33,13 @@ static __always_inline void file_poll_identify(struct task_struct *task, struct 
 	if (thread->refused_lock && (__u32)task->nvcsw - thread->refusal.sleeps > 1)
 		thread->refused_lock = 0;
 	if (thread->refused_lock && (arch_is_in_timed_sleep(task) || arch_is_in_empty_poll(task)))
-		file_poll_identify_refused(thread, resource, place_flags & PLACE_SQLITE);
-	else if (place_flags & PLACE_SQLITE && config.has_file_events)
-		file_poll_identify_own(thread, resource, (__u64)BPF_CORE_READ(task, files));
+		file_poll_identify_refused(thread, resource, place_flags & PLACE_BUSY_HANDLER);
+	else if (place_flags & PLACE_BUSY_HANDLER && config.has_file_events)
+		library_identify_own(thread, resource, (__u64)BPF_CORE_READ(task, files));
 }
 
 /* For a thread that is back from a WAIT_KIND_FILE_LOCK, perhaps with a signal in place of the lock.
  */
-int file_poll_note_return(struct work *work, struct thread *thread);
+int file_poll_note_return(struct thread *thread, __u64 end_ns);
 /* Charges the owners that have not unlocked. */
 int file_poll_settle(struct work *work);

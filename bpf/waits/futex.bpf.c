@@ -1,10 +1,8 @@
 /* User locks: a futex wait is a wait, and a wake is a release. */
-#include <linux/errno.h>
-
 #include "bpf/waits/behaviour.h"
 #include "bpf/waits/futex.h"
-#include "bpf/waits/yield.h"
 #include "bpf/waits/requeue.h"
+#include "bpf/waits/yield.h"
 
 GLOBAL int futex_announce(__u64 task, __u64 lock, __u64 sharing_image,
 			  const struct futex_call *futex)
@@ -15,42 +13,39 @@ GLOBAL int futex_announce(__u64 task, __u64 lock, __u64 sharing_image,
 	if (!futex)
 		return 0;
 	mention = sharing_image ? hash_mix(lock + futex->address, sharing_image) | 1 : lock;
-	if (is_seen(mention))
-		return 0;
-	record = ring_reserve(sizeof(*record));
+	record = announce_begin(mention, RECORD_LOCK, lock, sizeof(*record));
 	if (!record)
 		return 0;
-	record->header =
-		(struct record_header){ RECORD_LOCK, task_pid(task), lock, bpf_ktime_get_ns() };
+	record->header.pid = task_pid(task);
 	record->address = futex->address;
 	record->value = futex->value;
 	record->hint = sharing_image ? HINT_SHARED : HINT_NONE;
-	ring_commit(record, sizeof(*record));
-	mark_seen(mention);
+	announce_end(mention, record, sizeof(*record));
 	return 0;
 }
 
-GLOBAL int futex_join_queue(struct wait *wait)
+GLOBAL int futex_join_queue(struct thread *thread)
 {
-	struct lock_state *word = wait ? blame_state(wait->slot) : NULL;
-	__u32 flags = wait ? wait->place.flags : 0;
-	struct lock_state *queue;
+	struct lock_state *word = thread ? queue_at(thread->wait.slot) : NULL, *queue;
+	struct wait *wait;
+	__u32 flags;
 
-	if (!wait || !word)
+	if (!thread || !word)
 		return 0;
+	wait = &thread->wait;
+	flags = thread->futex.place.flags;
 	if (wait->queue_slot == NO_SLOT &&
 	    (flags & PLACE_OWN_WORD || (flags & PLACE_UNSURE && !word->user.is_crowded &&
 					!wait_is_like_mutex(wait->flags)))) {
 		wait->flags |= WAIT_BY_PLACE;
-		wait_join_queue(wait, place_queue_id(wait->place.queue),
-				place_queue_id(wait->place.queue));
+		wait_join_queue(wait, place_queue_id(thread->futex.place.queue));
 	}
-	queue = blame_state(wait->queue_slot);
+	queue = queue_at(wait->queue_slot);
 	word->user.queue = queue ? queue->id : 0;
 	word->user.horizon_ns = wait_horizon_ns(wait);
 	/* Those that are refiled do not arrive in their order. */
 	if (queue)
-		word->user.ticket = flags & PLACE_IN_ORDER && !wait->slept
+		word->user.ticket = flags & PLACE_IN_ORDER && !wait->has_slept
 					    ? __sync_fetch_and_add(&queue->user.arrivals, 1) + 1
 					    : 0;
 	word->user.is_paired |= !!(flags & PLACE_PAIRED);
@@ -64,11 +59,11 @@ GLOBAL int futex_join_queue(struct wait *wait)
  * wake, more waits from the same place, with no other sleep between, are the same acquisition.
  * Robust mutexes are never private.
  */
-static __always_inline bool ends_with_wake(const struct wait *wait)
+static __always_inline bool ends_with_wake(const struct thread *thread)
 {
-	return !(wait->place.flags & (PLACE_NO_WAKE | PLACE_OWN_WORD)) &&
-	       (wait->flags & WAIT_ON_TWO ||
-		(wait->futex_value & FUTEX_WAITERS && wait->flags & WAIT_SHARED));
+	return !(thread->futex.place.flags & (PLACE_NO_WAKE | PLACE_OWN_WORD)) &&
+	       (thread->wait.flags & WAIT_ON_TWO ||
+		(thread->futex.value & FUTEX_WAITERS && thread->wait.flags & WAIT_SHARED));
 }
 
 /*
@@ -83,115 +78,118 @@ static __always_inline void find_place(struct work *work, struct thread *thread,
 	struct wait *wait = &thread->wait;
 
 	wait->stack = visit ? visit->stack : 0;
-	wait->place = place_find(wait->stack);
+	thread->futex.place = place_find(wait->stack);
 	wait->is_stack_exact =
-		!(visit && visit->was_short) && (wait->place.flags & PLACE_OWN_WORD ||
+		!(visit && visit->was_short) && (thread->futex.place.flags & PLACE_OWN_WORD ||
 						 (futex->value != 2 && !(futex->flags & WAIT_PI)));
 	if (wait->is_stack_exact) {
 		wait->stack = stacks_user(work, WORTH_WAIT);
 		wait->is_stack_exact = !work->is_stack_borrowed;
-		wait->place = place_ask(wait->stack, futex->flags);
+		thread->futex.place = place_ask(wait->stack, futex->flags);
 	}
 }
 
-GLOBAL int futex_claim_object(struct work *work, struct wait *wait);
-GLOBAL int futex_recheck_object(struct work *work, struct wait *wait);
-
-/* Python builds a semaphore from a new lock for each wait, so only its place can stand for it. */
-static __always_inline __u64 find_object(struct work *work, const struct wait *wait)
+/* Where an object may have been made for this one wait, only the place can stand for the lock. */
+static __always_inline __u64 find_object(struct work *work, const struct thread *thread)
 {
-	__u64 object = vm_identify(work, wait->address);
+	const __u32 unknown_lock = PLACE_UNSURE | PLACE_OWN_WORD;
+	__u64 object = vm_identify(work, thread->wait.address);
 
-	return work->awaited.hint == HINT_PYTHON_MUTEX && wait->place.flags & PLACE_UNSURE &&
-			       wait->place.flags & PLACE_OWN_WORD
-		       ? 0
-		       : object;
+	if (work->awaited.may_be_fleeting &&
+	    (thread->futex.place.flags & unknown_lock) == unknown_lock)
+		return 0;
+	return object;
 }
 
-GLOBAL int futex_claim_object(struct work *work, struct wait *wait)
+GLOBAL int futex_claim_object(struct work *work, struct thread *thread)
 {
-	__u64 object = work && wait ? find_object(work, wait) : 0;
+	__u64 object = work && thread ? find_object(work, thread) : 0;
 
-	if (!work || !wait || !object)
+	if (!work || !thread || !object)
 		return 0;
-	wait_reassign(wait, object, awaited_flags(&work->awaited));
-	return futex_join_queue(wait);
+	wait_reassign(&thread->wait, object, awaited_flags(&work->awaited));
+	return futex_join_queue(thread);
 }
 
 /* For a wait that has ended. It may have begun before the trace, or the object may have moved. */
-GLOBAL int futex_recheck_object(struct work *work, struct wait *wait)
+GLOBAL int futex_recheck_object(struct work *work, struct thread *thread)
 {
-	__u64 object = work && wait ? find_object(work, wait) : 0;
+	__u64 object = work && thread ? find_object(work, thread) : 0;
 
-	if (!work || !wait || !object || object == wait->lock)
+	if (!work || !thread || !object || object == thread->wait.lock)
 		return 0;
-	if (wait->flags & WAIT_FOR_OBJECT)
-		return vm_note_move(wait->lock, object);
-	wait->lock = object;
-	wait->flags |= awaited_flags(&work->awaited);
+	if (thread->wait.flags & WAIT_FOR_OBJECT)
+		return vm_note_move(thread->wait.lock, object);
+	thread->wait.lock = object;
+	thread->wait.flags |= awaited_flags(&work->awaited);
 	return 0;
 }
 
-static __always_inline void begin_wait(struct work *work, struct task_struct *task,
-				       struct thread *thread, const struct futex_call *futex)
+/* After the trace nothing counts, but the search for deadlocks asks whether a thread still waits.
+ */
+static __always_inline void reopen_late(struct work *work, struct wait *wait)
 {
-	bool continues = thread->acquiring.address == futex->address &&
-			 thread->acquiring.sp == arch_user_sp(task) &&
-			 thread->acquiring.sleeps == task->nvcsw;
-	struct wait *wait = &thread->wait;
-	__u64 queued_ns = wait->queued_ns, former_lock = wait->lock;
-	struct lock_state *word;
+	__u64 queued_ns = wait->queued_ns;
 
-	wait->earlier_ns = continues ? thread->acquiring.waited_ns : 0;
-	/* Nothing counts any more, but the search for deadlocks asks whether it has got anywhere.
-	 */
-	if (work->is_late && continues && wait->flags & WAIT_RECHECKS) {
-		wait->slot = wait->queue_slot = NO_SLOT;
-		arch_store_release(&wait->booked_ns, work->now_ns);
-	}
+	work->resource = (struct resource){ .lock = wait->lock,
+					    .address = wait->address,
+					    .flags = wait->flags,
+					    .is_unqueued = true };
+	wait_open(wait, &work->resource, 0, work->now_ns);
+	wait->queued_ns = queued_ns;
+}
+
+GLOBAL int futex_begin_wait(struct work *work, struct thread *thread,
+			    const struct futex_call *futex)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 queued_ns, former_lock;
+	struct lock_state *word;
+	struct wait *wait;
+	bool continues;
+
+	if (!work || !thread || !futex)
+		return 0;
+	wait = &thread->wait;
+	queued_ns = wait->queued_ns;
+	former_lock = wait->lock;
+	continues = thread->acquiring.address == futex->address &&
+		    thread->acquiring.sp == arch_user_sp(task) &&
+		    thread->acquiring.sleeps == task->nvcsw;
+	if (work->is_late && continues && wait->flags & WAIT_RECHECKS)
+		reopen_late(work, wait);
 	if (!thread_counts(work, thread) || work->is_late)
-		return;
+		return 0;
 	find_place(work, thread, futex);
-	futex_open(work, task, thread, futex);
-	wait->script_mark = work->script_mark;
+	futex_open(work, task, thread, futex, continues ? thread->acquiring.waited_ns : 0);
+	thread->futex.script_mark = work->script_mark;
 	if (control.has_vms)
-		futex_claim_object(work, wait);
+		futex_claim_object(work, thread);
 	if (wait->flags & WAIT_RECHECKS && continues && wait->lock == former_lock)
 		wait->queued_ns = queued_ns;
 	else if (wait->flags & WAIT_RECHECKS)
 		wait->earlier_ns = 0;
-	if (wait->place.flags & PLACE_AFTER_YIELDS && yield_has_just_ended(thread, work->now_ns))
-		place_note_release(thread->yield.stack, place_queue_id(wait->place.queue));
-	word = blame_state(wait->slot);
+	if (thread->futex.place.flags & PLACE_AFTER_YIELDS &&
+	    yield_has_just_ended(thread, work->now_ns))
+		place_note_release(thread->yield.stack, place_queue_id(thread->futex.place.queue));
+	word = queue_at(wait->slot);
 	if (word && word->user.is_watched) {
 		behaviour_note_begin(thread);
 		word->user.horizon_ns = wait_horizon_ns(wait);
 	}
-}
-
-static __always_inline void book_release(struct work *work, struct task_struct *task,
-					 struct thread *thread, __u64 blame_id, bool is_by_place,
-					 struct blame blame)
-{
-	struct holder holder = { .thread = thread_id(task) };
-
-	holder.stacks.user = stacks_user_for(work, holder.thread - blame_id, blame.ns);
-	if (is_by_place)
-		place_note_release(holder.stacks.user, blame_id);
-	blame_tally(work, blame_id, &holder, HOLD_RELEASE, blame);
-	activity_add_hold(work, thread, blame.since_ns, blame.at_ns);
+	return 0;
 }
 
 /* The slot that the waiters on this word have entered. */
 static __always_inline __u32 find_word(struct task_struct *task, __u64 page_key, __u64 address)
 {
-	__u32 slot = blame_find(futex_id(task, page_key, address)), pair_slot;
-	const struct lock_state *state = blame_state(slot);
+	__u32 slot = queue_find(futex_id(task, page_key, address)), pair_slot;
+	const struct lock_state *state = queue_at(slot);
 
 	if (address == futex_pair(address) || (state && state->accrual & WAITER_MASK))
 		return slot;
-	pair_slot = blame_find(futex_id(task, page_key, futex_pair(address)));
-	state = blame_state(pair_slot);
+	pair_slot = queue_find(futex_id(task, page_key, futex_pair(address)));
+	state = queue_at(pair_slot);
 	return state && state->user.is_paired ? pair_slot : slot;
 }
 
@@ -200,7 +198,7 @@ static __always_inline __u64 count_rivals(const struct lock_state *word,
 					  const struct lock_state *queue)
 {
 	if (!queue || !word->user.ticket)
-		return WAITER_MASK;
+		return ALL_WAITERS;
 	return (__u32)(queue->user.arrivals - word->user.ticket) + 1;
 }
 
@@ -218,68 +216,65 @@ static __always_inline void leave_out_own_wait(struct blame *blame, __u64 woken_
 static __always_inline struct blame take_blame(struct work *work, struct thread *thread, __u32 slot,
 					       struct lock_state *word, bool wakes_many)
 {
-	struct blame blame = blame_take(slot, work->now_ns);
+	struct blame blame = wait_release(&word->released_ns, slot, 0, ALL_WAITERS, work->now_ns);
 	__u64 queue = word->user.queue;
 
-	word->released_ns = work->now_ns;
 	if (word->user.is_watched)
 		behaviour_note_wake(work, thread, word, queue ? queue : word->id, wakes_many);
 	if (word->user.is_unclassified && !word->user.is_crowded && thread)
 		leave_out_own_wait(&blame, visit_latest_wake_ns(thread));
 	if (!queue || !blame.ns)
 		return blame;
-	slot = blame_find(queue);
-	return blame_take_since(slot, word->user.horizon_ns, count_rivals(word, blame_state(slot)),
-				work->now_ns);
+	slot = queue_find(queue);
+	return wait_release(&word->released_ns, slot, word->user.horizon_ns,
+			    count_rivals(word, queue_at(slot)), work->now_ns);
 }
 
-/* The stack can wait until the wake has been made. `thread` is NULL if the task is no target. */
-static __always_inline void release(struct work *work, struct task_struct *task,
-				    struct thread *thread, const struct futex_call *futex)
+GLOBAL int futex_end_release(struct work *work, struct thread *thread)
 {
-	__u64 page_key = shared_page_key(task, thread, futex, work->now_ns);
-	__u32 slot = find_word(task, page_key, futex->address);
-	struct lock_state *word = blame_state(slot), *queue;
-	struct blame blame;
-
-	if (thread && thread->acquiring.address == futex->address)
-		thread->acquiring.address = 0;
-	if (!word)
-		return;
-	if (thread && futex->flags & WAIT_MOVED) {
-		requeue_move(task, thread, slot, futex->flags, work->now_ns);
-		return;
-	}
-	blame = take_blame(work, thread, slot, word, futex->value > 1);
-	queue = blame_state(blame.slot);
-	if (!blame.ns || !queue)
-		return;
-	if (page_key && blame.slot == slot)
-		futex_announce(address_of(task), futex_id(task, page_key, futex->address),
-			       image_of(task), futex);
-	/* A long wait names its holder as it ends, which may be before this call returns. */
-	if (thread && !blame_is_slow(blame)) {
-		thread->release.blame_id = queue->user.blame_id;
-		thread->release.is_by_place = word->user.horizon_ns;
-		thread->release.blame = blame;
-	} else {
-		book_release(work, task, thread, queue->user.blame_id, word->user.horizon_ns,
-			     blame);
-	}
-}
-
-GLOBAL int futex_begin_wait(struct work *work, struct thread *thread,
-			    const struct futex_call *futex)
-{
-	if (work && thread && futex)
-		begin_wait(work, bpf_get_current_task_btf(), thread, futex);
+	if (!work || !thread)
+		return 0;
+	holder_charge(work, thread, &thread->release);
+	thread->release.blame_id = 0;
 	return 0;
 }
 
 GLOBAL int futex_release(struct work *work, struct thread *thread, const struct futex_call *futex)
 {
-	if (work && futex)
-		release(work, bpf_get_current_task_btf(), thread, futex);
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct release release = { .evidence = HOLD_RELEASE };
+	struct lock_state *word, *queue;
+	__u64 page_key;
+	__u32 slot;
+
+	if (!work || !futex)
+		return 0;
+	page_key = shared_page_key(task, thread, futex, work->now_ns);
+	slot = find_word(task, page_key, futex->address);
+	word = queue_at(slot);
+	if (thread && thread->acquiring.address == futex->address)
+		thread->acquiring.address = 0;
+	if (!word)
+		return 0;
+	if (thread && futex->flags & WAIT_MOVED)
+		return requeue_move(task, thread, slot, futex->flags, work->now_ns);
+	release.blame = take_blame(work, thread, slot, word, futex->value > 1);
+	queue = queue_at(release.blame.slot);
+	if (!release.blame.ns || !queue)
+		return 0;
+	if (page_key && release.blame.slot == slot)
+		futex_announce(address_of(task), futex_id(task, page_key, futex->address),
+			       image_of(task), futex);
+	release.blame_id = queue->user.blame_id;
+	release.is_by_place = word->user.horizon_ns != 0;
+	/*
+	 * The holder's stack can wait until the wake has been made. But a long wait names its
+	 * holder as it ends, which may be before this call returns.
+	 */
+	if (thread && !blame_is_slow(release.blame))
+		thread->release = release;
+	else
+		holder_charge(work, thread, &release);
 	return 0;
 }
 
@@ -297,18 +292,16 @@ GLOBAL int futex_note_unseen_wake(struct thread *woken)
 	    futex_decode(task, &futex) != ACTION_RELEASE || futex.address != woken->wait.address ||
 	    futex.flags & WAIT_MOVED)
 		return 0;
-	word = blame_state(woken->wait.slot);
+	word = queue_at(woken->wait.slot);
 	if (!word || word->user.is_watched || word->user.is_unclassified)
 		return 0;
-	word->released_ns = now_ns;
-	blame = blame_take(woken->wait.slot, now_ns);
+	blame = wait_release(&word->released_ns, woken->wait.slot, 0, ALL_WAITERS, now_ns);
 	if (thread->release.blame_id) {
 		thread->release.blame.ns += blame.ns;
 		thread->release.blame.at_ns = now_ns;
 	} else if (blame.ns) {
-		thread->release.blame_id = woken->wait.blame_id;
-		thread->release.is_by_place = false;
-		thread->release.blame = blame;
+		thread->release =
+			(struct release){ blame, woken->wait.blame_id, 0, HOLD_RELEASE, false };
 	}
 	return 0;
 }
@@ -332,61 +325,71 @@ static __always_inline void note_acquiring(struct task_struct *task, struct thre
 	thread->acquiring.sleeps = task->nvcsw;
 }
 
-static __always_inline void end_wait(struct work *work, struct task_struct *task,
-				     struct thread *thread, long result)
+static __always_inline enum outcome outcome_of(struct task_struct *task, long result)
 {
+	if (result >= 0)
+		return OUTCOME_SLEPT;
+	if (result == -EAGAIN)
+		return OUTCOME_RETRY;
+	/* A process that exits kills its other threads, which have not given up. */
+	return task->pending.signal.sig[0] & SIGKILL_BIT ? OUTCOME_OPEN : OUTCOME_FAILED;
+}
+
+/* Finds the stack of a wait that has just been closed, and notes what the wait has shown. */
+static __always_inline void describe_waiter(struct work *work, struct task_struct *task,
+					    struct thread *thread, bool was_woken)
+{
+	struct holder *waiter = &work->booking.waiter;
 	struct wait *wait = &thread->wait;
-	enum outcome outcome = result >= 0	   ? OUTCOME_SLEPT
-			       : result == -EAGAIN ? OUTCOME_RETRY
-						   : OUTCOME_FAILED;
-	__u64 wakeup_ns =
-		result >= 0 && !work->is_late ? wait_take_wakeup_delay(wait, work->now_ns) : 0;
-	struct holder waiter = { .stacks.user = wait->stack };
-	__u64 booked_ns = wait_close(wait, work->now_ns);
-	struct tally *tally;
+
+	waiter->thread = thread_id(task);
+	work->script_mark = thread->futex.script_mark;
+	waiter->stacks.user = wait->is_stack_exact
+				      ? wait->stack
+				      : stacks_user_for(work, waiter->thread + wait->lock,
+							elapsed_ns(wait->begin_ns, work->now_ns));
+	if (waiter->stacks.user != wait->stack || !thread->futex.place.flags)
+		thread->futex.place = place_ask(waiter->stacks.user, wait->flags);
+	/* A plain mutex's waits would only crowd out the thread's other visits. */
+	if (wait->stack || thread->futex.place.flags > PLACE_KNOWN)
+		behaviour_note_end(work, thread, waiter->stacks.user, was_woken);
+	if (thread->futex.place.flags != PLACE_KNOWN)
+		wait->flags |= futex_word_flags(wait);
+	if (thread->futex.place.flags & PLACE_OWN_WORD)
+		requeue_note_signal(thread);
+	if (wait->has_slept)
+		stacks_give_to_periods(thread, waiter->stacks);
+}
+
+GLOBAL int futex_end_wait(struct work *work, struct thread *thread, long result)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct wait *wait;
+	__u64 booked_ns;
 	bool is_recheck;
 
+	if (!work || !thread)
+		return 0;
+	wait = &thread->wait;
+	booked_ns = wait_close(work, wait, result >= 0, work->now_ns);
 	if (work->is_late && result == -ETIMEDOUT && wait->flags & WAIT_RECHECKS)
 		note_acquiring(task, thread);
 	if (!booked_ns || (work->is_late && booked_ns >= work->now_ns))
-		return;
+		return 0;
 	if (wait->flags & WAIT_VECTOR && result >= 0)
 		wait->lock = waking_word(task, thread, result, work->now_ns);
 	if (control.has_vms)
-		futex_recheck_object(work, wait);
+		futex_recheck_object(work, thread);
 	is_recheck = result == -ETIMEDOUT && wait->flags & WAIT_RECHECKS;
-	if (is_recheck)
-		outcome = OUTCOME_SLEPT;
-	/* A process that exits kills its other threads, which have not given up. */
-	if (outcome == OUTCOME_FAILED && task->pending.signal.sig[0] & SIGKILL_BIT)
-		outcome = OUTCOME_OPEN;
-	waiter.thread = thread_id(task);
-	work->script_mark = wait->script_mark;
-	if (!wait->is_stack_exact)
-		waiter.stacks.user = stacks_user_for(work, waiter.thread + wait->lock,
-						     elapsed_ns(wait->begin_ns, work->now_ns));
-	if (waiter.stacks.user != wait->stack || !wait->place.flags)
-		wait->place = place_ask(waiter.stacks.user, wait->flags);
-	/* A plain mutex's waits would only crowd out the thread's other visits. */
-	if (wait->stack || wait->place.flags > PLACE_KNOWN)
-		behaviour_note_end(work, thread, waiter.stacks.user, result >= 0);
-	if (wait->place.flags != PLACE_KNOWN)
-		wait->flags |= futex_word_flags(wait);
-	if (wait->place.flags & PLACE_OWN_WORD)
-		requeue_note_signal(thread);
-	if (wait->slept)
-		wait_label_stretches(thread, waiter.stacks);
-	wait_tally(work, wait, booked_ns, &waiter, outcome);
-	tally = &work->tally;
-	tally->wait.wakeup_ns = wakeup_ns;
+	describe_waiter(work, task, thread, result >= 0);
 	/* A signal does not end an acquisition, but a timeout does. */
-	if (is_recheck || (ends_with_wake(wait) && result != -ETIMEDOUT)) {
+	if (is_recheck || (ends_with_wake(thread) && result != -ETIMEDOUT)) {
 		note_acquiring(task, thread);
-		thread->acquiring.waited_ns = tally->wait.longest_ns;
+		thread->acquiring.waited_ns = wait_length_ns(work, wait);
 	} else {
 		thread->acquiring.address = 0;
 	}
-	tally_add(work);
+	return wait_book(work, wait, is_recheck ? OUTCOME_SLEPT : outcome_of(task, result));
 }
 
 GLOBAL int futex_adopt_requeued(struct work *work, struct thread *thread)
@@ -396,47 +399,23 @@ GLOBAL int futex_adopt_requeued(struct work *work, struct thread *thread)
 	return 0;
 }
 
-GLOBAL int futex_end_release(struct work *work, struct thread *thread)
-{
-	if (!work || !thread)
-		return 0;
-	book_release(work, bpf_get_current_task_btf(), thread, thread->release.blame_id,
-		     thread->release.is_by_place, thread->release.blame);
-	thread->release.blame_id = 0;
-	return 0;
-}
-
-GLOBAL int futex_end_wait(struct work *work, struct thread *thread, long result)
-{
-	if (work && thread)
-		end_wait(work, bpf_get_current_task_btf(), thread, result);
-	return 0;
-}
-
 /* Both hooks at its call's exit were skipped. The scheduler's has seen when its sleep ended. */
 GLOBAL int futex_end_missed_wait(struct work *work, struct thread *thread)
 {
-	struct holder waiter = { 0 };
-	__u64 now_ns, booked_ns;
+	struct holder *waiter;
 	struct wait *wait;
 
 	if (!work || !thread)
 		return 0;
 	wait = &thread->wait;
-	if (wait_kind(wait->flags) != WAIT_KIND_FUTEX || !wait->resumed_ns) {
-		work->head.lost.events += wait_close(wait, wait->begin_ns) != 0;
-		return 0;
+	waiter = &work->booking.waiter;
+	if (wait_kind(wait->flags) != WAIT_KIND_FUTEX || !thread->futex.resumed_ns) {
+		wait_abandon(work, wait);
+	} else if (wait_close(work, wait, false, thread->futex.resumed_ns)) {
+		waiter->thread = thread_id(bpf_get_current_task_btf());
+		waiter->stacks.user = stacks_trusted(wait, thread->futex.resumed_ns);
+		work->head.lost.stacks += !waiter->stacks.user;
+		wait_book(work, wait, OUTCOME_SLEPT);
 	}
-	now_ns = work->now_ns;
-	work->now_ns = wait->resumed_ns;
-	booked_ns = wait_close(wait, work->now_ns);
-	if (booked_ns) {
-		waiter.thread = thread_id(bpf_get_current_task_btf());
-		waiter.stacks.user = wait_trusted_stack(wait, work->now_ns);
-		work->head.lost.stacks += !waiter.stacks.user;
-		wait_tally(work, wait, booked_ns, &waiter, OUTCOME_SLEPT);
-		tally_add(work);
-	}
-	work->now_ns = now_ns;
 	return 0;
 }

@@ -3,10 +3,9 @@
 
 #include <linux/futex.h>
 
-#include "bpf/stacks/place.h"
-#include "bpf/runtimes/postgres.h"
+#include "bpf/waits/holder.h"
+#include "bpf/waits/runtime.h"
 #include "bpf/threads/shared_page.h"
-#include "bpf/core/wait.h"
 
 #define FUTEX2_PRIVATE_FLAG 128
 /* How long a thread trusts what it found out about a page. */
@@ -174,27 +173,35 @@ static __always_inline struct resource futex_identify(struct task_struct *task,
 }
 
 /* Puts an open wait in its place's queue, if it belongs there, and tells its word's wakers so. */
-int futex_join_queue(struct wait *wait);
+int futex_join_queue(struct thread *thread);
+
+/* Books an open wait to the lock that a server says it is for, if any. */
+static __always_inline void futex_claim_for_server(struct work *work, struct task_struct *task,
+						   struct wait *wait)
+{
+	if (server_identify(work, address_of(task)) && wait->lock != work->resource.lock)
+		wait_reassign(wait, work->resource.lock, WAIT_BY_PLACE);
+}
 
 /* The wait's stack and place must be set. */
 static __always_inline void futex_open(struct work *work, struct task_struct *task,
-				       struct thread *thread, const struct futex_call *futex)
+				       struct thread *thread, const struct futex_call *futex,
+				       __u64 earlier_ns)
 {
-	struct wait *wait = &thread->wait;
-	struct resource resource =
-		futex_identify(task, thread, futex, wait->place.flags & PLACE_PAIRED, work->now_ns);
-
-	wait->futex_value = futex->value;
-	wait_open(wait, &resource, work->now_ns);
-	if (futex->flags & WAIT_SHARED && may_be_postgres(task))
-		postgres_claim_wait(work, address_of(task), wait);
-	futex_join_queue(wait);
+	work->resource = futex_identify(task, thread, futex,
+					thread->futex.place.flags & PLACE_PAIRED, work->now_ns);
+	thread->futex.value = futex->value;
+	thread->futex.script_mark = thread->futex.resumed_ns = 0;
+	wait_open(&thread->wait, &work->resource, earlier_ns, work->now_ns);
+	if (futex->flags & WAIT_SHARED && may_be_server(task))
+		futex_claim_for_server(work, task, &thread->wait);
+	futex_join_queue(thread);
 }
 
 /* What the word's waiters have shown of it so far, as flags of a wait. */
 static __always_inline __u32 futex_word_flags(const struct wait *wait)
 {
-	const struct lock_state *word = blame_state(wait->slot);
+	const struct lock_state *word = queue_at(wait->slot);
 
 	return word && word->user.is_crowded ? WAIT_CROWDED : 0;
 }

@@ -1,7 +1,8 @@
 /* The names of the files that the kernel's locks belong to. */
 #pragma once
 
-#include "bpf/core/work.h"
+#include "bpf/arch/kernel.h"
+#include "bpf/abi/basics.h"
 
 /* These leave `name`, of ABI_FILE_NAME_BYTES, as it is if there is none. */
 static __always_inline void dentry_read_name(struct dentry *entry, char *name)

@@ -32,9 +32,6 @@ struct {
 	__uint(max_entries, WINS);
 } wins SEC(".maps");
 
-GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder *winner,
-			    __u64 booked_ns);
-
 static __always_inline struct win *win_slot(__u64 key)
 {
 	__u32 index = (key >> 32) % WINS;
@@ -86,115 +83,101 @@ static __always_inline enum lock_hint hint_of(struct task_struct *task, __u64 ad
 
 GLOBAL int kernel_lock_announce(__u64 task, __u64 address, __u32 flags)
 {
-	struct lock_record record = {
-		.header = { RECORD_LOCK, 0, kernel_lock_id(address, flags), bpf_ktime_get_ns() },
-		.address = address,
-		.hint = hint_of((struct task_struct *)task, address),
-	};
+	struct task_struct *waiter = (struct task_struct *)task;
+	struct lock_record *record =
+		announce_begin_lock(kernel_lock_id(address, flags), HINT_KERNEL, address);
 
+	if (!record)
+		return 0;
+	record->hint = hint_of(waiter, address);
 	/* On PREEMPT_RT, those who wait for an rwsem's writer wait for the rt-mutex inside it. */
-	if (flags == (WAIT_OF(WAIT_KIND_KERNEL_LOCK) | WAIT_RT) &&
-	    bpf_core_type_exists(struct rwbase_rt)) {
+	if (flags == KERNEL_WAIT(WAIT_RT) && bpf_core_type_exists(struct rwbase_rt)) {
 		address -= bpf_core_field_offset(struct rwbase_rt, rtmutex);
-		if (hint_of((struct task_struct *)task, address) == HINT_MMAP_LOCK)
-			record.hint = HINT_MMAP_LOCK;
+		if (hint_of(waiter, address) == HINT_MMAP_LOCK)
+			record->hint = HINT_MMAP_LOCK;
 	}
-	if (record.hint == HINT_KERNEL && flags & (WAIT_READ | WAIT_WRITE | WAIT_RT) &&
-	    read_inode_name(address, record.file_name))
-		record.hint = HINT_INODE;
-	if (record.hint == HINT_KERNEL && flags & (WAIT_MUTEX | WAIT_RT) &&
-	    read_open_file_name(record.address, record.file_name))
-		record.hint = HINT_POSITION;
-	if (ring_send(&record, sizeof(record)))
-		mark_seen(record.header.id);
+	if (record->hint == HINT_KERNEL && flags & (WAIT_READ | WAIT_WRITE | WAIT_RT) &&
+	    read_inode_name(address, record->file_name))
+		record->hint = HINT_INODE;
+	if (record->hint == HINT_KERNEL && flags & (WAIT_MUTEX | WAIT_RT) &&
+	    read_open_file_name(record->address, record->file_name))
+		record->hint = HINT_POSITION;
+	announce_end_lock(record);
 	return 0;
 }
 
 static __always_inline bool is_spinning_on(const struct work *work, struct task_struct *task,
 					   __u64 address)
 {
-	return work->spin.address == address && work->spin.switch_id == context_switch_id(task);
-}
-
-static __always_inline void abandon_spin(struct work *work)
-{
-	blame_leave(work->spin.slot, NO_SLOT, work->spin.begin_ns);
-	work->head.lost.events++;
+	return spin_is_open(work) && work->spin.wait.address == address &&
+	       work->spin.switch_id == context_switch_id(task);
 }
 
 /* An rwlock's inner lock, and an interrupt's spinning, belong to the spin that is open. */
 static __always_inline void begin_spin(struct work *work, struct task_struct *task, __u64 address,
 				       __u32 flags)
 {
-	struct spin *spin = &work->spin;
-
-	if (spin->address) {
-		if (spin->address != address && spin->switch_id == context_switch_id(task))
+	if (spin_is_open(work)) {
+		if (work->spin.wait.address != address &&
+		    work->spin.switch_id == context_switch_id(task))
 			return;
-		abandon_spin(work);
+		wait_abandon(work, &work->spin.wait);
 	}
-	*spin = (struct spin){ .address = address,
-			       .switch_id = context_switch_id(task),
-			       .begin_ns = work->now_ns,
-			       .flags = flags,
-			       .slot = NO_SLOT };
-	/* Above another handler its end may well be skipped, so its waiting accrues only at that
+	/* Above another handler its end may well be skipped, so it joins the queue only at that
 	 * end. */
-	if (!work->level)
-		spin->slot = blame_enter(kernel_lock_id(address, flags), work->now_ns);
+	spin_open(work, task, address, flags, work->level);
 }
 
 static __always_inline void begin_sleep(struct work *work, struct task_struct *task,
-					struct wait *wait, __u64 address, __u32 flags)
+					struct thread *thread, __u64 address, __u32 flags)
 {
 	__u64 begin_ns = work->now_ns;
 
-	wait->earlier_ns = 0;
-	kernel_wait_note_event(wait, task, flags);
-	wait->owner = kernel_lock_owner(address, flags);
+	kernel_wait_note_event(thread, task, flags);
+	thread->contention.owner = kernel_lock_owner(address, flags);
 	/* A mutex's spin that was begun as part of a storm has turned into a sleep. */
-	if (is_spinning_on(work, task, address) && flags & WAIT_MUTEX) {
-		begin_ns = work->spin.begin_ns;
-		work->spin.address = 0;
-	}
-	kernel_wait_open(wait, address, flags & ~WAIT_SPIN, begin_ns);
+	if (is_spinning_on(work, task, address) && flags & WAIT_MUTEX)
+		begin_ns = spin_hand_over(work);
+	kernel_wait_open(work, thread, address, flags & ~WAIT_SPIN, begin_ns);
 }
 
 /*
  * A mutex fires again whenever it changes between spinning and sleeping: so with other flags, after
  * one sleep at most, and before the task has used more CPU time than a spin can.
  */
-static __always_inline bool is_same_mutex_wait(const struct wait *wait, struct task_struct *task,
-					       __u32 flags)
+static __always_inline bool is_same_mutex_wait(const struct thread *thread,
+					       struct task_struct *task, __u32 flags)
 {
-	return flags & WAIT_MUTEX && flags != wait->event.flags &&
-	       (__u32)task->nvcsw - wait->event.sleeps <= 1 &&
-	       (wait->event.flags & WAIT_SPIN ||
-		task->se.sum_exec_runtime - wait->event.runtime_ns < BETWEEN_SLEEPS_NS);
+	return flags & WAIT_MUTEX && flags != thread->contention.flags &&
+	       (__u32)task->nvcsw - thread->contention.sleeps <= 1 &&
+	       (thread->contention.flags & WAIT_SPIN ||
+		task->se.sum_exec_runtime - thread->contention.runtime_ns < BETWEEN_SLEEPS_NS);
 }
 
 /*
  * Whether this begin is part of the open wait. On PREEMPT_RT, a wait may need a spinlock that
  * sleeps. Any other begin means that the end of the last was missed.
  */
-static __always_inline bool is_within(struct wait *wait, struct task_struct *task, __u64 address,
-				      __u32 flags)
+static __always_inline bool is_within(struct thread *thread, struct task_struct *task,
+				      __u64 address, __u32 flags)
 {
-	if (!wait_is_traced_by_contention(wait->flags) || wait_is_spinlock(flags) ||
+	const struct wait *wait = &thread->wait;
+
+	if (wait_kind(wait->flags) != WAIT_KIND_KERNEL_LOCK || wait_is_spinlock(flags) ||
 	    (flags & WAIT_RT && wait->address != address)) {
-		wait->nested = address;
+		thread->contention.nested = address;
 		return true;
 	}
-	if ((wait->address && wait->address != address) || !is_same_mutex_wait(wait, task, flags))
+	if ((wait->address && wait->address != address) || !is_same_mutex_wait(thread, task, flags))
 		return false;
-	kernel_wait_note_event(wait, task, flags);
+	kernel_wait_note_event(thread, task, flags);
 	return true;
 }
 
 static __always_inline int begin_contention(__u64 *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 flags = (context[1] & LCB_FLAGS) | WAIT_OF(WAIT_KIND_KERNEL_LOCK);
+	__u32 flags = KERNEL_WAIT(context[1] & LCB_FLAGS);
 	struct work *work = work_begin();
 	__u64 address = context[0];
 	struct thread *thread;
@@ -208,15 +191,14 @@ static __always_inline int begin_contention(__u64 *context)
 	if (!cpu_counts(work->cpu) || (thread ? !thread->counted : !config.everything || task->pid))
 		goto done;
 	if (thread && thread->wait.booked_ns) {
-		if (is_within(&thread->wait, task, address, flags))
+		if (is_within(thread, task, address, flags))
 			goto done;
-		wait_close(&thread->wait, thread->wait.begin_ns);
-		work->head.lost.events++;
+		wait_abandon(work, &thread->wait);
 	}
 	if (wait_is_spinlock(flags))
 		begin_spin(work, task, address, flags);
 	else if (thread)
-		begin_sleep(work, task, &thread->wait, address, flags);
+		begin_sleep(work, task, thread, address, flags);
 done:
 	work_end(work);
 	return 0;
@@ -231,19 +213,19 @@ int on_contention_begin(__u64 *context)
 
 /* Who held the lock, where no release was seen. Its thread is 0 if that is unknown. */
 static __always_inline enum hold_evidence find_holder(const struct lock_state *state,
-						      const struct wait *wait, __u64 winner,
-						      struct holder *holder)
+						      const struct wait *wait, __u64 owner,
+						      __u64 winner, struct holder *holder)
 {
 	if (state->kernel.won_ns >= wait->begin_ns) {
 		*holder = state->kernel.winners[0];
-	} else if (wait->owner) {
-		__u64 key = hash_mix(wait->lock, wait->owner);
+	} else if (owner) {
+		__u64 key = hash_mix(wait->lock, owner);
 		const struct win *win = win_slot(key);
 
 		if (win && win->key == key)
 			*holder = win->holder;
 		else
-			holder->thread = thread_id_at(wait->owner);
+			holder->thread = thread_id_at(owner);
 		return HOLD_OWNER;
 	} else if (wait->begin_ns - state->kernel.won_ns < RECENT_WIN_NS) {
 		*holder = state->kernel.winners[0].thread == winner ? state->kernel.winners[1]
@@ -269,119 +251,110 @@ static __always_inline void note_win(struct lock_state *state, const struct wait
 	}
 }
 
-/* Books a wait that has been closed, and the hold that it waited for. */
-GLOBAL int kernel_lock_book(struct work *work, struct wait *wait, struct holder *winner,
-			    __u64 booked_ns)
+/*
+ * Charges the hold that a closed wait was for, which needs the waiter in work->booking. If that
+ * hold's release was seen, what has accrued since is this wait's wake-up delay instead.
+ */
+GLOBAL int kernel_lock_charge(struct work *work, const struct wait *wait, __u64 owner)
 {
-	struct lock_state *state;
-	__u64 wakeup_ns = 0;
+	struct lock_state *state = wait ? queue_at(wait->slot) : NULL;
+	struct holder holder = { 0 };
+	struct blame blame = { 0 };
+	enum hold_evidence evidence;
+	struct tally *tally;
 
-	if (!work || !wait || !winner)
+	if (!work || !wait || !state)
 		return 0;
-	if (!is_seen(wait->lock))
-		kernel_lock_announce(bpf_get_current_task(), wait->address, wait->flags);
-	state = blame_state(wait->slot);
-	if (state && !wait->has_failed && !work->is_late) {
-		struct blame blame = blame_take(wait->slot, work->now_ns);
-		struct holder holder = { 0 };
-
-		/* Readers that are let in together do not hold each other up. */
-		if (state->released_ns >= wait->begin_ns &&
-		    (state->released_ns >= state->kernel.won_ns || wait->flags & WAIT_READ)) {
-			wakeup_ns = blame.ns;
-		} else {
-			enum hold_evidence evidence =
-				find_holder(state, wait, winner->thread, &holder);
-			struct tally *tally =
-				blame_tally(work, wait->lock, &holder, evidence, blame);
-
-			tally->count += wait->carried.count;
-			tally->ns += wait->carried.ns;
-			tally->hold.held_ns += wait->carried.ns;
-			/* Waiters spin only for as long as the holder is running. */
-			tally->hold.unsampled_ns = wait->slept ? 0 : tally->ns;
-			if (holder.thread && tally->ns)
-				tally_add(work);
-		}
-		note_win(state, wait, winner, work->now_ns);
+	blame.at_ns = work->booking.to_ns;
+	blame.slot = wait->slot;
+	queue_take(&blame, 0, ALL_WAITERS);
+	/* Readers that are let in together do not hold each other up. */
+	if (state->released_ns >= wait->begin_ns &&
+	    (state->released_ns >= state->kernel.won_ns || wait->flags & WAIT_READ)) {
+		work->booking.wakeup_ns = blame.ns;
+	} else {
+		evidence = find_holder(state, wait, owner, work->booking.waiter.thread, &holder);
+		tally = wait_charge(work, wait->lock, &holder, evidence, blame);
+		tally->count += work->carried.count;
+		tally->ns += work->carried.ns;
+		tally->hold.held_ns += work->carried.ns;
+		/* Waiters spin only for as long as the holder is running. */
+		tally->hold.unsampled_ns = wait->has_slept ? 0 : tally->ns;
+		if (holder.thread && tally->ns)
+			tally_add(work, blame.at_ns);
 	}
-	wait_tally(work, wait, booked_ns, winner,
-		   wait->has_failed ? OUTCOME_FAILED
-		   : wait->slept    ? OUTCOME_SLEPT
-				    : OUTCOME_SPUN);
-	work->tally.wait.wakeup_ns = wakeup_ns;
-	return tally_add(work);
+	note_win(state, wait, &work->booking.waiter, blame.at_ns);
+	return 0;
 }
 
-/* Closes the CPU's or the thread's wait for this lock into `closed`. Returns as wait_close(). */
+/* Closes the CPU's or the thread's wait for this lock, and copies it to work->cut. */
 static __always_inline __u64 close_wait(struct work *work, struct task_struct *task,
-					struct thread *thread, __u64 address, struct wait *closed)
+					struct thread *thread, __u64 address, __u64 *owner)
 {
-	struct spin *spin = &work->spin;
+	struct wait *spin = &work->spin.wait;
 
 	if (is_spinning_on(work, task, address)) {
-		*closed = (struct wait){ .booked_ns = spin->begin_ns,
-					 .begin_ns = spin->begin_ns,
-					 .lock = kernel_lock_id(address, spin->flags),
-					 .address = address,
-					 .owner = spin->owner,
-					 .slot = spin->slot,
-					 .queue_slot = NO_SLOT,
-					 .flags = spin->flags };
 		if (spin->slot == NO_SLOT)
-			closed->slot = blame_enter(closed->lock, spin->begin_ns);
-		spin->address = 0;
-		return wait_close(closed, work->now_ns);
+			spin->slot = queue_enter(spin->lock, spin->begin_ns);
+		work->cut = *spin;
+		*owner = work->spin.owner;
+		return wait_close(work, spin, false, work->now_ns);
 	}
-	if (!thread || !wait_is_traced_by_contention(thread->wait.flags))
+	if (!thread || wait_kind(thread->wait.flags) != WAIT_KIND_KERNEL_LOCK)
 		return 0;
-	if (thread->wait.nested == address) {
-		thread->wait.nested = 0;
+	if (thread->contention.nested == address) {
+		thread->contention.nested = 0;
 		return 0;
 	}
 	if (thread->wait.address && thread->wait.address != address)
 		return 0;
-	*closed = thread->wait;
-	closed->address = address;
-	closed->lock = kernel_lock_id(address, closed->flags);
-	return wait_close(&thread->wait, work->now_ns);
+	work->cut = thread->wait;
+	work->cut.address = address;
+	work->cut.lock = kernel_lock_id(address, work->cut.flags);
+	*owner = thread->contention.owner;
+	return wait_close(work, &thread->wait, false, work->now_ns);
 }
 
-static __always_inline int end_contention(__u64 *context)
+static __always_inline void end_wait(__u64 *context, struct work *work, struct task_struct *task,
+				     bool in_storm)
+{
+	struct holder *winner = &work->booking.waiter;
+	struct thread *thread = thread_find(task);
+	bool has_failed = (int)context[1] != 0;
+	const struct wait *wait = &work->cut;
+	__u64 owner = 0, booked_ns = close_wait(work, task, thread, context[0], &owner);
+
+	if (!booked_ns || booked_ns >= work->now_ns)
+		return;
+	winner->thread = thread_id(task);
+	winner->stacks = stacks_for(context, true, true, work, winner->thread + wait->lock,
+				    in_storm ? ALWAYS_OWN_NS : work->now_ns - wait->begin_ns);
+	storm_restart(work, task, wait, winner);
+	if (thread && wait->has_slept)
+		stacks_give_to_periods(thread, winner->stacks);
+	kernel_lock_announce(bpf_get_current_task(), wait->address, wait->flags);
+	if (!has_failed && !work->is_late)
+		kernel_lock_charge(work, wait, owner);
+	wait_book(work, wait,
+		  has_failed	    ? OUTCOME_FAILED
+		  : wait->has_slept ? OUTCOME_SLEPT
+				    : OUTCOME_SPUN);
+}
+
+static __always_inline void end_contention(__u64 *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct work *work = work_begin();
-	struct wait *wait;
-	struct thread *thread;
-	struct holder winner;
-	__u64 booked_ns;
 	bool in_storm;
 
 	if (!work) {
 		control.has_missed_ends = true;
-		return 0;
+		return;
 	}
 	in_storm = is_spinning_on(work, task, context[0]) && work->spin.storm_key;
-	if (in_storm && storm_end(work)) {
-		work_end(work);
-		return 0;
-	}
-	thread = thread_find(task);
-	wait = &work->closed;
-	booked_ns = close_wait(work, task, thread, context[0], wait);
-	if (booked_ns && booked_ns < work->now_ns) {
-		wait->has_failed = (int)context[1] != 0;
-		winner.thread = thread_id(task);
-		winner.stacks =
-			stacks_for(context, true, true, work, winner.thread + wait->lock,
-				   in_storm ? ALWAYS_OWN_NS : work->now_ns - wait->begin_ns);
-		storm_restart(work, task, wait, &winner);
-		if (thread && wait->slept)
-			wait_label_stretches(thread, winner.stacks);
-		kernel_lock_book(work, wait, &winner, booked_ns);
-	}
+	if (!in_storm || !storm_end(work))
+		end_wait(context, work, task, in_storm);
 	work_end(work);
-	return 0;
 }
 
 /* One that began just before a rest must not be left in its lock's queue. */
@@ -389,7 +362,7 @@ static __always_inline bool has_open_spin(void)
 {
 	const struct work *work = work_at(bpf_get_smp_processor_id(), 0);
 
-	return work && work->spin.address;
+	return work && spin_is_open(work);
 }
 
 SEC("tp_btf/contention_end")

@@ -1,7 +1,10 @@
 /* Ids and owners of the kernel's locks. */
 #pragma once
 
-#include "bpf/core/wait.h"
+#include "bpf/waits/holder.h"
+
+/* The flags of a wait for a kernel lock, from those of the kernel's own. */
+#define KERNEL_WAIT(details) (WAIT_OF(WAIT_KIND_KERNEL_LOCK) | (details))
 
 /* A semaphore or an rt-mutex begins with a spinlock, so the address alone is not enough. */
 static __always_inline __u64 kernel_lock_id(__u64 address, __u32 flags)
@@ -12,45 +15,54 @@ static __always_inline __u64 kernel_lock_id(__u64 address, __u32 flags)
 /* Recognises the lock if it is one of this task's own, an inode's or an open file's. */
 int kernel_lock_announce(__u64 task, __u64 address, __u32 flags);
 
-static __always_inline bool wait_is_traced_by_contention(__u32 flags)
+static __always_inline struct resource kernel_lock_resource(__u64 address, __u32 flags)
 {
-	return wait_kind(flags) == WAIT_KIND_KERNEL_LOCK;
+	return (struct resource){ .lock = address ? kernel_lock_id(address, flags) : 0,
+				  .address = address,
+				  .flags = flags };
 }
 
-/* `address` is 0 if it is unknown. */
-static __always_inline void kernel_wait_open(struct wait *wait, __u64 address, __u32 flags,
-					     __u64 begin_ns)
-{
-	struct resource resource = { .lock = address ? kernel_lock_id(address, flags) : 0,
-				     .address = address,
-				     .flags = flags };
-
-	wait_open(wait, &resource, begin_ns);
-}
-
-static __always_inline void kernel_wait_note_event(struct wait *wait, struct task_struct *task,
+static __always_inline void kernel_wait_note_event(struct thread *thread, struct task_struct *task,
 						   __u32 flags)
 {
-	wait->event.flags = flags;
-	wait->event.sleeps = task->nvcsw;
-	wait->event.runtime_ns = task->se.sum_exec_runtime;
+	thread->contention.flags = flags;
+	thread->contention.sleeps = task->nvcsw;
+	thread->contention.runtime_ns = task->se.sum_exec_runtime;
 }
 
-/* A mutex's spinner may give up the CPU. If its spin is a storm's, it then becomes the thread's
- * wait. */
-static __always_inline void kernel_wait_adopt_spin(struct work *work, struct task_struct *task,
-						   struct wait *wait)
+/* Opens a thread's wait for a lock that it may sleep on. `address` is 0 if that is unknown. */
+static __always_inline void kernel_wait_open(struct work *work, struct thread *thread,
+					     __u64 address, __u32 flags, __u64 begin_ns)
 {
-	struct spin *spin = &work->spin;
+	thread->contention.nested = 0;
+	work->resource = kernel_lock_resource(address, flags);
+	wait_open(&thread->wait, &work->resource, 0, begin_ns);
+}
 
-	if (!spin->address || !(spin->flags & WAIT_MUTEX) ||
+static __always_inline bool spin_is_open(const struct work *work)
+{
+	return work->spin.wait.booked_ns;
+}
+
+/* Closes the CPU's spin without booking it, for a thread's wait to take over. Returns its start. */
+static __always_inline __u64 spin_hand_over(struct work *work)
+{
+	return wait_close(work, &work->spin.wait, false, work->spin.wait.begin_ns);
+}
+
+/* A mutex's spinner may give up the CPU. If its spin is a storm's, that becomes the thread's wait.
+ */
+static __always_inline void kernel_wait_adopt_spin(struct work *work, struct task_struct *task,
+						   struct thread *thread)
+{
+	const struct spin *spin = &work->spin;
+
+	if (!spin_is_open(work) || !(spin->wait.flags & WAIT_MUTEX) ||
 	    spin->switch_id >> 32 != (__u32)task->pid)
 		return;
-	wait->earlier_ns = 0;
-	wait->owner = spin->owner;
-	kernel_wait_note_event(wait, task, spin->flags | WAIT_SPIN);
-	kernel_wait_open(wait, spin->address, spin->flags, spin->begin_ns);
-	spin->address = 0;
+	thread->contention.owner = spin->owner;
+	kernel_wait_note_event(thread, task, spin->wait.flags | WAIT_SPIN);
+	kernel_wait_open(work, thread, spin->wait.address, spin->wait.flags, spin_hand_over(work));
 }
 
 /* The address of the task that holds a sleeping lock exclusively, or 0. */
@@ -63,12 +75,11 @@ static __always_inline __u64 kernel_lock_owner(__u64 address, __u32 flags)
 
 		owner = bpf_core_field_exists(mutex->owner) ? BPF_CORE_READ(mutex, owner.counter)
 							    : 0;
-	} else if (flags == (WAIT_OF(WAIT_KIND_KERNEL_LOCK) | WAIT_RT)) {
+	} else if (flags == KERNEL_WAIT(WAIT_RT)) {
 		struct rt_mutex_base *mutex = (struct rt_mutex_base *)address;
 
 		owner = (__u64)BPF_CORE_READ(mutex, owner);
-	} else if (flags == (WAIT_OF(WAIT_KIND_KERNEL_LOCK) | WAIT_READ) ||
-		   flags == (WAIT_OF(WAIT_KIND_KERNEL_LOCK) | WAIT_WRITE)) {
+	} else if (flags == KERNEL_WAIT(WAIT_READ) || flags == KERNEL_WAIT(WAIT_WRITE)) {
 		struct rw_semaphore *semaphore = (struct rw_semaphore *)address;
 
 		owner = bpf_core_field_exists(semaphore->owner)
@@ -87,8 +98,8 @@ static __always_inline __u64 kernel_lock_owner(__u64 address, __u32 flags)
 static __always_inline void kernel_lock_release(void *context, struct work *work, __u64 lock)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 slot = blame_find(lock);
-	struct lock_state *state = blame_state(slot);
+	__u32 slot = queue_find(lock);
+	struct lock_state *state = queue_at(slot);
 	struct thread *thread;
 	struct holder holder;
 	struct blame blame;
@@ -99,13 +110,12 @@ static __always_inline void kernel_lock_release(void *context, struct work *work
 	/* One waiter for an rwsem may wake others. */
 	if (thread && thread->wait.booked_ns && thread->wait.lock == lock)
 		return;
-	state->released_ns = work->now_ns;
-	blame = blame_take(slot, work->now_ns);
+	blame = wait_release(&state->released_ns, slot, 0, ALL_WAITERS, work->now_ns);
 	if (!blame.ns)
 		return;
 	holder.thread = thread_id(task);
 	holder.stacks =
 		stacks_for(context, true, thread != NULL, work, holder.thread - lock, blame.ns);
-	blame_tally(work, lock, &holder, HOLD_RELEASE, blame);
-	activity_add_hold(work, thread, blame.since_ns, blame.at_ns);
+	wait_charge(work, lock, &holder, HOLD_RELEASE, blame);
+	holder_add(work, thread, blame);
 }

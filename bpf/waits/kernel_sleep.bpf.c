@@ -11,10 +11,6 @@
 /* Set in the `mapping` of a folio that is no file's. */
 #define MAPPING_FLAGS 0x3
 
-GLOBAL __u64 kernel_sleep_find_entry(struct work *work, __u64 task, __u64 from);
-GLOBAL __u64 kernel_sleep_find_head(__u64 address);
-GLOBAL int kernel_sleep_announce(__u64 id, __u64 address, __u32 hint);
-
 /* An entry that an earlier wait has left on the stack is linked to itself. */
 static __always_inline bool is_queued(struct wait_queue_entry *entry)
 {
@@ -77,17 +73,17 @@ GLOBAL __u64 kernel_sleep_find_head(__u64 address)
 
 GLOBAL int kernel_sleep_announce(__u64 id, __u64 address, __u32 hint)
 {
-	struct lock_record record = { .header = { RECORD_LOCK, 0, id, bpf_ktime_get_ns() },
-				      .address = address,
-				      .hint = hint };
+	struct lock_record *record = announce_begin_lock(id, hint, address);
 	struct journal_s *journal = (void *)address;
 
+	if (!record)
+		return 0;
 	if (hint == HINT_FOLIO)
-		inode_read_name((void *)address, record.file_name);
+		inode_read_name((void *)address, record->file_name);
 	else if (hint == HINT_JOURNAL && bpf_core_type_exists(struct journal_s))
-		bpf_core_read_str(record.file_name, sizeof(record.file_name), &journal->j_devname);
-	if (ring_send(&record, sizeof(record)))
-		mark_seen(id);
+		bpf_core_read_str(record->file_name, sizeof(record->file_name),
+				  &journal->j_devname);
+	announce_end_lock(record);
 	return 0;
 }
 
@@ -194,7 +190,7 @@ GLOBAL int kernel_sleep_identify(struct work *work, __u64 task, __u64 sp, struct
 	} else if (bpf_core_type_exists(struct journal_s)) {
 		hint = identify_journal(entry, resource);
 	}
-	if (hint && !is_seen(resource->lock))
+	if (hint)
 		kernel_sleep_announce(resource->lock, resource->address, hint);
 	return 0;
 }

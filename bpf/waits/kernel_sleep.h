@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/core/wait.h"
+#include "bpf/waits/holder.h"
 
 /* The most that the scheduler's hook takes to open a wait. */
 #define OPENING_NS 50000

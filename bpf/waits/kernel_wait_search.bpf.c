@@ -10,11 +10,6 @@
 /* In both kinds of waiter, after the two links. */
 #define WAITER_TASK_OFFSET 16
 
-GLOBAL __u32 scan_classify(__u64 word);
-GLOBAL __u32 scan_kernel_stack(struct work *work, __u64 sp, __u64 mmap_lock);
-GLOBAL int scan_is_queued(__u64 task, __u64 sp, __u64 lock, __u32 flags);
-GLOBAL __u64 scan_search(struct work *work, __u64 task, __u64 sp, __u32 flags);
-
 #define IS_SCHEDULER 0x80000000
 #define IS_MMAP_LOCK 0x40000000
 
@@ -110,7 +105,7 @@ GLOBAL __u32 scan_find_kernel_wait(struct work *work, __u64 task_address, __u64 
 			   ? (__u64)BPF_CORE_READ(task, pi_blocked_on, lock)
 			   : 0;
 	if (*address)
-		return WAIT_OF(WAIT_KIND_KERNEL_LOCK) | WAIT_RT;
+		return KERNEL_WAIT(WAIT_RT);
 	if (flags & WAIT_MUTEX && bpf_core_field_exists(task->blocked_on))
 		*address = (__u64)BPF_CORE_READ(task, blocked_on);
 	if (!*address && flags & (WAIT_MUTEX | WAIT_READ | WAIT_WRITE))

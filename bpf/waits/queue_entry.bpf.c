@@ -4,8 +4,6 @@
 #define SEARCHED_PIECES 6
 #define PIECE_BYTES (KERNEL_WORDS * sizeof(__u64))
 
-GLOBAL __u64 queue_entry_search(struct work *work, __u64 task, __u64 piece, __s64 link_offset);
-
 /* Earlier calls have left entries behind, but no list leads back to those. */
 GLOBAL __u64 queue_entry_search(struct work *work, __u64 task, __u64 piece, __s64 link_offset)
 {

@@ -5,35 +5,37 @@
  */
 #pragma once
 
+#include "bpf/core/moves.h"
 #include "bpf/waits/futex.h"
 
 /* By the thread that moves the only waiter on a word. */
-static __always_inline void requeue_move(struct task_struct *task, struct thread *thread,
-					 __u32 word_slot, __u32 flags, __u64 now_ns)
+static __always_inline int requeue_move(struct task_struct *task, struct thread *thread,
+					__u32 word_slot, __u32 flags, __u64 now_ns)
 {
-	struct lock_state *word = blame_state(word_slot);
+	struct lock_state *word = queue_at(word_slot);
 	struct futex_call mutex = { .flags = flags };
 	__u64 lock, since_ns = thread->signalled_ns;
 	struct call call;
 	__u32 slot;
 
 	if (!word || (word->accrual & WAITER_MASK) != 1)
-		return;
+		return 0;
 	arch_read_call(task, &call);
 	mutex.address = call.arguments[4];
 	lock = futex_identify(task, thread, &mutex, false, now_ns).lock;
-	slot = blame_enter_user(lock, lock, now_ns);
+	slot = queue_enter_user(lock, lock, now_ns);
 	if (slot == NO_SLOT)
-		return;
+		return 0;
 	/* The line is in order of arrival, so a signal during this wait was for both threads. */
 	if (since_ns < word->user.busy_since_ns)
 		since_ns = now_ns;
 	word->released_ns = now_ns;
 	if (!move_put(word_slot, (struct move){ slot, now_ns - since_ns }))
-		blame_leave(slot, NO_SLOT, now_ns);
+		queue_leave(slot, NO_SLOT, now_ns);
 	else if (!(word->accrual &
 		   WAITER_MASK)) /* it has left meanwhile, and may have missed the note */
 		move_drop(word_slot, now_ns);
+	return 0;
 }
 
 /* If a wait that is ending was moved, books its first part, and makes it a wait for the mutex. */
@@ -41,43 +43,41 @@ static __always_inline void requeue_adopt(struct work *work, struct task_struct 
 					  struct wait *wait)
 {
 	struct move move = move_take(wait->slot);
-	struct holder waiter = { .stacks.user = wait->stack };
 	__u64 since_ns, booked_ns, now_ns = work->now_ns;
 	const struct lock_state *word, *mutex;
 
 	if (move.slot == NO_SLOT)
 		return;
-	word = blame_state(wait->slot);
-	mutex = blame_state(move.slot);
+	word = queue_at(wait->slot);
+	mutex = queue_at(move.slot);
 	if (!word || !mutex)
 		return;
 	since_ns = word->released_ns - move.ready_ns;
-	booked_ns = wait_close(wait, now_ns);
+	booked_ns = wait_close(work, wait, false, now_ns);
 	if (!booked_ns) {
-		blame_leave(move.slot, NO_SLOT, now_ns);
+		queue_leave(move.slot, NO_SLOT, now_ns);
 		return;
 	}
 	since_ns = since_ns < booked_ns ? booked_ns : since_ns > now_ns ? now_ns : since_ns;
-	waiter.thread = thread_id(task);
-	if (!wait_trusted_stack(wait, since_ns))
-		waiter.stacks.user = stacks_user(work, WORTH_OWN);
-	work->now_ns = since_ns;
-	wait_tally(work, wait, booked_ns, &waiter, OUTCOME_SLEPT);
-	work->now_ns = now_ns;
-	tally_add(work);
-	wait->begin_ns = wait->queued_ns = since_ns;
-	wait->lock = wait->blame_id = mutex->id;
-	wait->flags = WAIT_MOVED | WAIT_CROWDED;
-	wait->earlier_ns = wait->signs = 0;
+	work->booking.to_ns = since_ns;
+	work->booking.waiter.thread = thread_id(task);
+	work->booking.waiter.stacks.user =
+		stacks_trusted(wait, since_ns) ?: stacks_user(work, WORTH_OWN);
+	wait_book(work, wait, OUTCOME_SLEPT);
+	/* The thread that moved it has joined the mutex's queue on its behalf. */
+	work->resource = (struct resource){ .lock = mutex->id,
+					    .address = wait->address,
+					    .flags = WAIT_MOVED | WAIT_CROWDED,
+					    .is_unqueued = true };
+	wait_open(wait, &work->resource, 0, since_ns);
 	wait->slot = move.slot;
-	wait->queue_slot = NO_SLOT;
-	arch_store_release(&wait->booked_ns, since_ns);
+	wait->has_slept = true;
 }
 
 /* As a wait on a word of the thread's own ends. */
 static __always_inline void requeue_note_signal(struct thread *thread)
 {
-	const struct lock_state *word = blame_state(thread->wait.slot);
+	const struct lock_state *word = queue_at(thread->wait.slot);
 
 	if (word)
 		thread->signalled_ns =

@@ -27,28 +27,15 @@ static __always_inline __u64 last_taker(struct sem_queue *queue)
 	return taker == BPF_CORE_READ(queue, pid) ? 0 : (__u64)taker;
 }
 
-static __always_inline void announce(__u64 id, __u64 address, __u32 number)
-{
-	struct lock_record *record = is_seen(id) ? NULL : ring_reserve(sizeof(*record));
-
-	if (!record)
-		return;
-	record->header = (struct record_header){ RECORD_LOCK, 0, id, bpf_ktime_get_ns() };
-	record->address = address;
-	record->value = number;
-	record->hint = HINT_SYSV_SEMAPHORE;
-	ring_commit(record, sizeof(*record));
-	mark_seen(id);
-}
-
 GLOBAL int semaphore_describe(struct thread *thread, struct resource *resource, __u64 address,
 			      __u32 set)
 {
 	struct sem_queue *queue = (void *)address;
-	struct task_struct___ipc *task = (void *)BPF_CORE_READ(queue, sleeper);
+	struct task_struct *task = (void *)BPF_CORE_READ(queue, sleeper);
 	struct sembuf *operation = BPF_CORE_READ(queue, blocking);
 	__u32 number = BPF_CORE_READ(operation, sem_num);
 	__u64 scoped_set = (__u64)BPF_CORE_READ(task, nsproxy, ipc_ns, ns.inum) << 32 | set;
+	struct lock_record *record;
 
 	/* To wait for zero and take nothing is to wait at a barrier. */
 	if (!thread || !resource || !BPF_CORE_READ(queue, alter))
@@ -57,7 +44,11 @@ GLOBAL int semaphore_describe(struct thread *thread, struct resource *resource, 
 	resource->flags = WAIT_OF(WAIT_KIND_SEMAPHORE);
 	if (BPF_CORE_READ(operation, sem_flg) & SEM_UNDO && !adjustment_of(queue, number))
 		resource->flags |= WAIT_SEM_UNDO;
-	announce(resource->lock, scoped_set, number);
+	record = announce_begin_lock(resource->lock, HINT_SYSV_SEMAPHORE, scoped_set);
+	if (record) {
+		record->value = number;
+		announce_end_lock(record);
+	}
 	thread->queued.entry = address;
 	thread->queued.behind = last_taker(queue);
 	thread->refused_lock = 0;

@@ -7,80 +7,66 @@ GLOBAL int sleep_identify_current(struct work *work, struct thread *thread)
 	return 0;
 }
 
-GLOBAL int sleep_open(struct thread *thread, struct resource *resource)
+GLOBAL int sleep_open(struct thread *thread, const struct resource *resource)
 {
-	struct wait *wait;
+	bool continues;
 
 	if (!thread || !resource)
 		return 0;
-	wait = &thread->wait;
-	wait->earlier_ns =
-		thread->slept.lock == resource->lock &&
-				thread->off.from_ns - thread->slept.until_ns < POLLING_GAP_NS
-			? thread->slept.waited_ns
-			: 0;
-	wait_open(wait, resource, thread->off.from_ns);
-	wait->slept = true;
-	thread->off.lock = wait->blame_id;
+	continues = thread->slept.lock == resource->lock &&
+		    thread->off.from_ns - thread->slept.until_ns < POLLING_GAP_NS;
+	thread->cancel_word = resource->cancel_word;
+	wait_open(&thread->wait, resource, continues ? thread->slept.waited_ns : 0,
+		  thread->off.from_ns);
+	thread->wait.has_slept = true;
+	thread->off.lock = thread->wait.blame_id;
 	thread->off.is_for_one_of_many = resource->word && resource->word != resource->lock;
 	return 0;
 }
 
-GLOBAL int sleep_end(struct work *work, struct thread *thread)
+GLOBAL int sleep_end(struct work *work, struct thread *thread, __u64 end_ns)
 {
-	__u64 wakeup_ns, booked_ns;
-	struct holder waiter;
-	struct tally *tally;
 	struct wait *wait;
+	__u64 booked_ns;
 
 	if (!work || !thread)
 		return 0;
 	wait = &thread->wait;
 	if (wait_kind(wait->flags) == WAIT_KIND_FILE_LOCK)
-		file_poll_note_return(work, thread);
+		file_poll_note_return(thread, end_ns);
 	if (wait_has(wait->flags, TRAIT_KERNEL))
 		kernel_sleep_note_early_wake(thread);
-	wakeup_ns = work->is_late ? 0 : wait_take_wakeup_delay(wait, work->now_ns);
-	booked_ns = wait_close(wait, work->now_ns);
-	if (!booked_ns || booked_ns >= work->now_ns)
+	booked_ns = wait_close(work, wait, true, end_ns);
+	if (!booked_ns || booked_ns >= end_ns)
 		return 0;
-	waiter = (struct holder){ thread->off_id, thread->off.stacks };
+	work->booking.waiter = (struct holder){ thread->off_id, thread->off.stacks };
 	if (!wait_has(wait->flags, TRAIT_KERNEL))
-		waiter.stacks.kernel = 0;
-	wait_tally(work, wait, booked_ns, &waiter, OUTCOME_SLEPT);
-	tally = &work->tally;
-	tally->wait.wakeup_ns = wakeup_ns;
+		work->booking.waiter.stacks.kernel = 0;
 	thread->slept.lock = wait->released_ns ? 0 : wait->lock;
-	thread->slept.until_ns = work->now_ns;
-	thread->slept.waited_ns = tally->wait.longest_ns;
-	return tally_add(work);
+	thread->slept.until_ns = end_ns;
+	thread->slept.waited_ns = wait_length_ns(work, wait);
+	return wait_book(work, wait, OUTCOME_SLEPT);
 }
 
 /* A task that has written the word has its page mapped. One that is not followed is trusted. */
-GLOBAL int sleep_is_interrupted(struct work *work, __u64 pending)
+GLOBAL int sleep_is_interrupted(struct work *work, __u64 cancel_word)
 {
-	struct user_buffer *buffer = work && pending ? user_buffer(work) : NULL;
+	struct user_buffer *buffer = work && cancel_word ? user_buffer(work) : NULL;
 
-	return buffer && (bpf_probe_read_user(buffer, sizeof(__u64), (const void *)pending) ||
+	return buffer && (bpf_probe_read_user(buffer, sizeof(__u64), (const void *)cancel_word) ||
 			  buffer->words[0]);
 }
 
-GLOBAL int sleep_end_unclassified(struct work *work, struct thread *thread, __u64 thread_id)
+GLOBAL int sleep_end_unclassified(struct work *work, struct thread *thread, __u64 thread_id,
+				  __u64 end_ns)
 {
-	struct holder waiter = { .thread = thread_id };
-
-	if (!work || !thread || thread->off.from_ns >= work->now_ns)
+	if (!work || !thread || thread->off.from_ns >= end_ns)
 		return 0;
-	waiter.stacks.user = thread->off.stacks.user;
-	work->closed = (struct wait){ .begin_ns = thread->off.from_ns,
-				      .slot = NO_SLOT,
-				      .queue_slot = NO_SLOT,
-				      .flags = WAIT_OF(WAIT_KIND_SLEEP) | WAIT_UNCLASSIFIED };
-	wait_tally(work, &work->closed, thread->off.from_ns, &waiter, OUTCOME_SLEPT);
-	return tally_add(work);
+	wait_pass(work, 0, WAIT_OF(WAIT_KIND_SLEEP) | WAIT_UNCLASSIFIED, thread->off.from_ns,
+		  thread->off.from_ns, end_ns);
+	work->booking.waiter = (struct holder){ thread_id, { .user = thread->off.stacks.user } };
+	return wait_book(work, &work->cut, OUTCOME_SLEPT);
 }
-
-GLOBAL int sleep_is_released(struct thread *sleeper, struct thread *waker);
 
 /* Where the kernel keeps the lock, it shows whether a wake is a release. `waker` may be NULL. */
 GLOBAL int sleep_is_released(struct thread *sleeper, struct thread *waker)
@@ -95,29 +81,17 @@ GLOBAL int sleep_is_released(struct thread *sleeper, struct thread *waker)
 
 GLOBAL int sleep_release(struct work *work, struct thread *sleeper, __u64 kernel_stack)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct thread *thread = thread_find(task);
-	struct holder holder = { 0 };
-	struct blame blame;
+	struct thread *thread = thread_find(bpf_get_current_task_btf());
+	struct release release = { .kernel_stack = kernel_stack, .evidence = HOLD_WAKER };
 	struct wait *wait;
 
-	if (!work || !sleeper)
+	if (!work || !sleeper || !sleep_is_released(sleeper, thread))
 		return 0;
 	wait = &sleeper->wait;
-	if (!sleep_is_released(sleeper, thread))
-		return 0;
-	wait->released_ns = work->now_ns;
-	blame = blame_take_since(wait_queue_slot(wait), wait_horizon_ns(wait), WAITER_MASK,
-				 work->now_ns);
-	if (!blame.ns)
-		return 0;
-	holder.thread = thread_id(task);
-	if (thread)
-		holder.stacks.user =
-			stacks_user_for(work, holder.thread - wait->blame_id, blame.ns);
-	holder.stacks.kernel = kernel_stack;
-	if (wait->flags & WAIT_BY_PLACE)
-		place_note_release(holder.stacks.user, wait->blame_id);
-	blame_tally(work, wait->blame_id, &holder, HOLD_WAKER, blame);
-	return activity_add_hold(work, thread, blame.since_ns, blame.at_ns);
+	release.blame = wait_release(&wait->released_ns, wait_queue_slot(wait),
+				     wait_horizon_ns(wait), ALL_WAITERS, work->now_ns);
+	release.blame_id = wait->blame_id;
+	release.is_by_place = !!(wait->flags & WAIT_BY_PLACE);
+	holder_charge(work, thread, &release);
+	return 0;
 }

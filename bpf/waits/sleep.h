@@ -6,10 +6,7 @@
 
 #include "bpf/waits/file_poll.h"
 #include "bpf/waits/kernel_sleep.h"
-#include "bpf/stacks/place.h"
-#include "bpf/runtimes/postgres.h"
 #include "bpf/waits/semaphore.h"
-#include "bpf/core/wait.h"
 
 /* A lock that is polled is slept for many times: sleeps this close together are one acquisition. */
 #define POLLING_GAP_NS 1000000
@@ -37,18 +34,18 @@ static __always_inline void sleep_identify_kept(struct work *work, struct task_s
 }
 
 /* Makes a wait of the sleep in thread->off. */
-int sleep_open(struct thread *thread, struct resource *resource);
+int sleep_open(struct thread *thread, const struct resource *resource);
 
 /* Sets work->resource to the user lock that the sleep in thread->off is for, or to zeros. */
 static __always_inline void sleep_identify(struct work *work, struct task_struct *task,
 					   struct thread *thread, bool is_current)
 {
 	struct place place = { 0 };
-	bool is_postgres = may_be_postgres(task) && postgres_identify(work, address_of(task));
+	bool is_told = may_be_server(task) && server_identify(work, address_of(task));
 
-	if (!is_postgres)
+	if (!is_told)
 		work->resource = (struct resource){ 0 };
-	if (!is_postgres && sleep_needs_place(task)) {
+	if (!is_told && sleep_needs_place(task)) {
 		__u64 stack = thread->off.stacks.user;
 
 		place = is_current ? place_ask(stack, WAIT_OF(WAIT_KIND_SLEEP)) : place_find(stack);
@@ -84,10 +81,10 @@ static __always_inline void sleep_begin(void *context, struct work *work, struct
 }
 
 /* For a thread that is about to run, and is not the current one. */
-int sleep_end(struct work *work, struct thread *thread);
+int sleep_end(struct work *work, struct thread *thread, __u64 end_ns);
 /* The same, for a sleep that was still in question: its time is kept, but its holders are unknown.
  */
-int sleep_end_unclassified(struct work *work, struct thread *thread, __u64 thread_id);
+int sleep_end_unclassified(struct work *work, struct thread *thread, __u64 thread_id, __u64 end_ns);
 
 static __always_inline bool is_on_own_stack(struct task_struct *task, const void *context)
 {
@@ -111,7 +108,7 @@ static __always_inline bool is_own_wake(const void *context, __u32 flags)
 }
 
 /* Whether the current task is waking a thread that it has not given the lock, as to cancel it. */
-int sleep_is_interrupted(struct work *work, __u64 pending);
+int sleep_is_interrupted(struct work *work, __u64 cancel_word);
 
 /* Books the current task, which is waking `sleeper`, as the holder of what that one waits for. */
 int sleep_release(struct work *work, struct thread *sleeper, __u64 kernel_stack);

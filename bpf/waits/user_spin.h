@@ -35,17 +35,17 @@ static __always_inline void user_spin_switch_out(struct work *work, struct task_
 }
 
 /* Books the time so far for which a spinner has been preempted, if the thread is one. */
-static __always_inline void user_spin_book(struct work *work, struct thread *thread, bool is_over)
+static __always_inline void user_spin_book(struct work *work, struct thread *thread, bool is_over,
+					   __u64 end_ns)
 {
 	__u64 booked_ns = thread->spin_booked_ns;
 
 	if (booked_ns)
-		booked_ns =
-			is_over ? __sync_lock_test_and_set(&thread->spin_booked_ns, 0)
-				: advance_mark(&thread->spin_booked_ns, booked_ns, work->now_ns);
+		booked_ns = is_over ? __sync_lock_test_and_set(&thread->spin_booked_ns, 0)
+				    : advance_mark(&thread->spin_booked_ns, booked_ns, end_ns);
 	if (!booked_ns)
 		return;
 	tally_begin(work, TALLY_SPIN, thread->off_id, thread->off.lock, thread->off.stacks)->ns =
-		elapsed_ns(booked_ns, work->now_ns);
-	tally_add(work);
+		elapsed_ns(booked_ns, end_ns);
+	tally_add(work, end_ns);
 }

@@ -8,8 +8,7 @@
  */
 #include "bpf/waits/yield.h"
 
-#include "bpf/stacks/place.h"
-#include "bpf/core/wait.h"
+#include "bpf/waits/holder.h"
 
 /* How long a holder may take from getting the CPU to releasing the lock. */
 #define RELEASE_DELAY_NS 100000
@@ -58,33 +57,22 @@ static __always_inline __u64 returned_ns(const struct thread *thread)
 	return thread->yield.left_ns + elapsed_ns(thread->yield.left_ns, thread->yield.resumed_ns);
 }
 
-GLOBAL int yield_book(struct work *work, struct thread *thread, __u64 until_ns);
-
 /* Until its place is known, a run is booked as one that user space may yet drop. */
 GLOBAL int yield_book(struct work *work, struct thread *thread, __u64 until_ns)
 {
 	const __u32 flags = WAIT_OF(WAIT_KIND_YIELD) | WAIT_BY_PLACE;
-	struct holder waiter = { 0 };
 	struct place place;
-	__u64 now_ns;
 
 	if (!work || !thread || thread->yield.left_ns >= until_ns)
 		return 0;
-	waiter.stacks.user = thread->yield.stack;
-	place = place_ask(waiter.stacks.user, flags);
-	if (place.flags ? place.flags & PLACE_SLEEP : waiter.stacks.user) {
-		waiter.thread = thread_id(bpf_get_current_task_btf());
-		work->closed =
-			(struct wait){ .begin_ns = thread->yield.begin_ns,
-				       .lock = place.flags ? place_queue_id(place.queue) : 0,
-				       .slot = NO_SLOT,
-				       .queue_slot = NO_SLOT,
-				       .flags = place.flags ? flags : flags | WAIT_UNCLASSIFIED };
-		now_ns = work->now_ns;
-		work->now_ns = until_ns;
-		wait_tally(work, &work->closed, thread->yield.left_ns, &waiter, OUTCOME_SPUN);
-		work->now_ns = now_ns;
-		tally_add(work);
+	place = place_ask(thread->yield.stack, flags);
+	if (place.flags ? place.flags & PLACE_SLEEP : thread->yield.stack) {
+		wait_pass(work, place.flags ? place_queue_id(place.queue) : 0,
+			  place.flags ? flags : flags | WAIT_UNCLASSIFIED, thread->yield.begin_ns,
+			  thread->yield.left_ns, until_ns);
+		work->booking.waiter.thread = thread_id(bpf_get_current_task_btf());
+		work->booking.waiter.stacks.user = thread->yield.stack;
+		wait_book(work, &work->cut, OUTCOME_SPUN);
 	}
 	thread->yield.left_ns = until_ns;
 	return 0;
@@ -97,17 +85,17 @@ static __always_inline struct returns *returns_of(__u64 image)
 	return bpf_map_lookup_elem(&returns, &index);
 }
 
-GLOBAL int yield_note_return(struct work *work, __u64 image, __u64 thread_id, struct thread *thread)
+GLOBAL int yield_note_return(struct thread *thread, __u64 image, __u64 thread_id, __u64 end_ns)
 {
 	struct returns *recent = returns_of(image);
 
-	if (!work || !thread || !recent || work->now_ns - thread->off.from_ns < RELEASE_DELAY_NS)
+	if (!thread || !recent || end_ns - thread->off.from_ns < RELEASE_DELAY_NS)
 		return 0;
 	recent->sleeps[__sync_fetch_and_add(&recent->count, 1) % RETURNS] =
 		(struct ended_sleep){ { thread_id, thread->off.stacks },
 				      image,
 				      thread->off.from_ns,
-				      work->now_ns,
+				      end_ns,
 				      thread->off.state };
 	return 0;
 }
@@ -133,12 +121,12 @@ static __always_inline void blame(struct work *work, const struct ended_sleep *s
 	tally->key.hold.evidence = HOLD_WAKER;
 	tally->key.hold.bucket = bucket_of_hold(blame_ns);
 	tally->ns = tally->hold.held_ns = blame_ns;
-	tally_add(work);
+	tally_add(work, work->now_ns);
 	tally = tally_begin(work, TALLY_HOLDER_OFFCPU, sleep->sleeper.thread, lock,
 			    sleep->sleeper.stacks);
 	tally->key.holder_offcpu.state = sleep->state;
 	tally->ns = blame_ns;
-	tally_add(work);
+	tally_add(work, work->now_ns);
 }
 
 /* Timers that expire together can wake the holders of two locks at once. Then neither is blamed. */
@@ -189,9 +177,9 @@ GLOBAL int yield_end_run(struct work *work, struct thread *thread)
 
 /* A spinner may be preempted between two calls. */
 static __always_inline bool continues_run(const struct work *work, struct task_struct *task,
-					  const struct thread *thread)
+					  struct thread *thread)
 {
-	const struct off_period *last = &thread->periods[(thread->period_count - 1) % PERIODS];
+	const struct off_period *last = history_period(&thread->history, 1);
 	__u64 gap_ns = elapsed_ns(returned_ns(thread), work->now_ns);
 
 	if (last->from_ns >= returned_ns(thread))
@@ -227,8 +215,7 @@ GLOBAL int yield_exit(struct thread *thread)
 		return 0;
 	call_ns = elapsed_ns(thread->yield.entered_ns, work->now_ns);
 	/* A call that was long only for switching tasks says nothing of the machine. */
-	if (thread->periods[(thread->period_count - 1) % PERIODS].to_ns <
-		    thread->yield.entered_ns &&
+	if (history_period(&thread->history, 1)->to_ns < thread->yield.entered_ns &&
 	    (!work->quickest_yield_ns || call_ns < work->quickest_yield_ns))
 		work->quickest_yield_ns = call_ns;
 	yield_book(work, thread, work->now_ns);

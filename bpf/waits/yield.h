@@ -29,4 +29,4 @@ int yield_exit(struct thread *thread);
 int yield_end_run(struct work *work, struct thread *thread);
 
 /* A thread of this image is back from the sleep in thread->off. */
-int yield_note_return(struct work *work, __u64 image, __u64 thread_id, struct thread *thread);
+int yield_note_return(struct thread *thread, __u64 image, __u64 thread_id, __u64 end_ns);

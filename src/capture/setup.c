@@ -69,7 +69,8 @@ bool setup_configure(const struct capture_plan *plan, int cpus, struct config *c
 	*config = (struct config){
 		.user_waits = plan->sources & SOURCE_USER_WAITS && has[FEATURE_SYSCALLS],
 		.kernel_waits = plan->sources & SOURCE_KERNEL_WAITS && has[FEATURE_CONTENTION],
-		.holders = !!(plan->sources & SOURCE_HOLDERS),
+		.scheduler = !!(plan->sources & SOURCE_HOLDERS),
+		.samples = plan->sources & SOURCE_HOLDERS && has[FEATURE_SAMPLING],
 		.offcpu = !!(plan->sources & SOURCE_OFFCPU),
 		.oncpu = !!(plan->sources & SOURCE_ONCPU),
 		.exact = options->exact,
@@ -170,10 +171,10 @@ void setup_choose_programs(const struct capture_plan *plan, struct lockprof_bpf 
 		{ skeleton->progs.on_contended_release, kernel && config->has_release_event },
 		{ skeleton->progs.on_flock, user && config->has_file_events },
 		{ skeleton->progs.on_posix_lock, user && config->has_file_events },
-		{ skeleton->progs.on_switch, config->holders || config->offcpu },
-		{ skeleton->progs.on_waking, config->holders || config->offcpu },
+		{ skeleton->progs.on_switch, config->scheduler || config->offcpu },
+		{ skeleton->progs.on_waking, config->scheduler || config->offcpu },
 		{ skeleton->progs.on_sample,
-		  (config->holders || config->oncpu) && has[FEATURE_SAMPLING] },
+		  config->samples || (config->oncpu && has[FEATURE_SAMPLING]) },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(hooks); i++)

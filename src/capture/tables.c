@@ -49,7 +49,7 @@ void tables_size(struct lockprof_bpf *skeleton, int cpus)
 				 config->first_spare_work + config->spare_works);
 	bpf_map__set_max_entries(skeleton->maps.tallies, cpus * 2 * TALLY_SETS);
 	if (!bpf_program__autoload(skeleton->progs.on_go_wait))
-		bpf_map__set_max_entries(skeleton->maps.goroutines, 1);
+		bpf_map__set_max_entries(skeleton->maps.task_waits, 1);
 	if (!config->follows_holds)
 		bpf_map__set_max_entries(skeleton->maps.hold_traces, 1);
 	if (!config->orders_locks)

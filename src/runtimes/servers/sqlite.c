@@ -19,7 +19,7 @@ static const struct lock_kind database = { "sqlite_busy",
 					   .identity = IDENTITY_ANNOUNCED,
 					   .is_sleep = true,
 					   .hint = HINT_SQLITE,
-					   .place_flags = PLACE_SQLITE,
+					   .place_flags = PLACE_BUSY_HANDLER,
 					   .name = name_database,
 					   .find_owner = file_locks_find_owner };
 

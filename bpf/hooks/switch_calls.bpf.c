@@ -1,14 +1,8 @@
+/* The probe on the functions of --switch-on and --switch-off, which logs each change. */
 #include "bpf/core/switches.h"
 
 #include "bpf/threads/thread.h"
 #include "bpf/core/uprobe.h"
-
-struct switches switches = { 0 };
-
-GLOBAL __u64 switches_on_ns(__u64 time_ns)
-{
-	return switches_read_on_ns(&switches, time_ns);
-}
 
 static __always_inline void flip(__u64 wishes)
 {

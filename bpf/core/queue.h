@@ -1,0 +1,100 @@
+/*
+ * How much waiting has accrued on each lock, for its holders to be charged with.
+ *
+ * One word holds the number of waiters n in its low bits, and above them X, the sum of their exit
+ * times less the sum of their entry times. At any time t the waiting so far is n * t + X, modulo
+ * the width of X. So entering and leaving are each one atomic add, and need no lock.
+ */
+#pragma once
+
+#include "bpf/abi/bucket.h"
+#include "bpf/core/wait_state.h"
+
+#define LOCK_SLOTS 16384
+#define LOCK_WAYS 4
+#define NO_SLOT LOCK_SLOTS
+#define WAITER_BITS 16
+#define WAITER_MASK ((1ULL << WAITER_BITS) - 1)
+
+/* What is known of the thread that made a futex wake: see behaviour.h. */
+struct wake {
+	__u64 turn_ns; /* when it was itself last woken in that queue, or 0 */
+	__u8 is_first; /* since then */
+	__u8 is_broadcast;
+	__u8 is_by_past_waiter;
+	__u8 is_by_outsider;
+	__u8 is_out_of_turn;
+};
+
+struct user_lock_state {
+	__u64 blame_id;	     /* as in its latest wait */
+	__u64 busy_since_ns; /* it has had waiters all the time since */
+	__u64 queue; /* of a futex word: the other queue that its latest wait joined, or 0 */
+	union {
+		__u64 horizon_ns; /* of a futex word: wait_horizon_ns() of its latest wait */
+		__u64 arrivals;	  /* of a place's queue: how many waits have joined it */
+	};
+	union {
+		__u32 ticket;	    /* of a word with a queue: its wait's number there, with
+				       PLACE_IN_ORDER */
+		__u32 last_turn_ns; /* of a queue: the low bits of when a thread was last woken in
+				       it */
+	};
+	__u8 is_paired;
+	__u8 is_crowded;
+	__u8 is_watched;
+	__u8 is_unclassified; /* its place is not known yet, and may have a queue */
+	struct wake wake;
+};
+
+struct kernel_lock_state {
+	__u64 won_ns;
+	struct holder winners[2]; /* the last two threads to get it after a wait */
+};
+
+/* Of a lock, a futex word or a queue. */
+struct lock_state {
+	__u64 id;
+	__u64 accrual;
+	__u64 taken;	/* how much of it has been charged, in the position of X */
+	__u64 since_ns; /* when the rest began to accrue */
+	__u64 released_ns;
+	union {
+		struct kernel_lock_state kernel;
+		struct user_lock_state user;
+	};
+	__u64 padding[4];
+};
+
+_Static_assert(sizeof(struct lock_state) == 128, "two cache lines");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE); /* which aligns each to its own cache lines */
+	__type(key, __u32);
+	__type(value, struct lock_state);
+	__uint(max_entries, LOCK_SLOTS);
+} lock_states __weak SEC(".maps");
+
+/* These return a slot, or NO_SLOT. A waiter that gets none is counted, but blames no one. */
+__u32 queue_find(__u64 lock);
+__u32 queue_enter(__u64 lock, __u64 now_ns);
+/* The same for a user lock. */
+__u32 queue_enter_user(__u64 id, __u64 blame_id, __u64 now_ns);
+
+/* Either slot may be NO_SLOT. */
+int queue_leave(__u32 slot, __u32 queue_slot, __u64 now_ns);
+
+/*
+ * Takes what has accrued in the queue at blame->slot, from the last taking until blame->at_ns, and
+ * fills in the rest of `blame`. A taker whose clock is older than the last one's gets nothing.
+ * Unless `horizon_ns` is 0, it gets no more than its present waiters, up to `most_waiters`, can
+ * have waited since that time.
+ */
+int queue_take(struct blame *blame, __u64 horizon_ns, __u64 most_waiters);
+#define ALL_WAITERS WAITER_MASK
+
+static __always_inline struct lock_state *queue_at(__u32 slot)
+{
+	return bpf_map_lookup_elem(&lock_states, &slot);
+}

@@ -1,0 +1,8 @@
+/* The virtual machines whose layouts user space has installed: see abi/vms.h. */
+#pragma once
+
+#include "bpf/threads/user_memory.h"
+
+/* Sets work->vm and work->vm_state. Returns false unless the current task is a virtual machine's.
+ */
+int vm_find(struct work *work, struct user_buffer *buffer);
