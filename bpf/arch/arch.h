@@ -63,3 +63,59 @@ static __always_inline struct pt_regs *arch_user_registers(struct task_struct *t
 #else
 #include "bpf/arch/x86_64.h"
 #endif
+
+/* Whether the task is in either of these system calls, which have their 64-bit numbers. */
+static __always_inline bool arch_is_in_either(struct task_struct *task, long one, long other)
+{
+	long number = arch_call_number(arch_user_registers(task));
+
+	return (number == one || number == other) && !arch_is_in_32_bit_call(task);
+}
+
+static __always_inline bool arch_is_in_yield(struct task_struct *task)
+{
+	return arch_is_in_either(task, NR_SCHED_YIELD, NR_SCHED_YIELD);
+}
+
+static __always_inline bool arch_is_in_timed_sleep(struct task_struct *task)
+{
+	return arch_is_in_either(task, NR_NANOSLEEP, NR_CLOCK_NANOSLEEP);
+}
+
+/*
+ * Chooses between two registers that have both been loaded. The compiler would choose between their
+ * addresses instead, for which Linux 7.3 verifies the whole program up to six times.
+ */
+static __always_inline __u64 arch_choose(bool is_first, __u64 first, __u64 second)
+{
+	barrier_var(first);
+	barrier_var(second);
+	return is_first ? first : second;
+}
+
+/* Returns the address of a timed sleep's struct timespec. */
+static __always_inline __u64 arch_sleep_request(struct task_struct *task)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+
+	return arch_choose(arch_call_number(registers) == NR_NANOSLEEP,
+			   registers->ARCH_FIRST_CALL_ARGUMENT, registers->ARCH_THIRD_ARGUMENT);
+}
+
+/* Some languages sleep by polling no descriptors. */
+static __always_inline bool arch_is_in_empty_poll(struct task_struct *task)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+	bool is_select = arch_is_in_either(task, NR_SELECT, NR_PSELECT6);
+
+	return (is_select || arch_is_in_either(task, NR_POLL, NR_PPOLL)) &&
+	       !(int)arch_choose(is_select, registers->ARCH_FIRST_CALL_ARGUMENT,
+				 registers->ARCH_SECOND_ARGUMENT);
+}
+
+/* Returns the first or the second argument of a function, from a probe at its beginning. */
+static __always_inline __u64 arch_probed_argument(const struct pt_regs *registers, bool is_second)
+{
+	return arch_choose(!is_second, registers->ARCH_FIRST_ARGUMENT,
+			   registers->ARCH_SECOND_ARGUMENT);
+}

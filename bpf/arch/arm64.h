@@ -15,6 +15,15 @@
 #define NR_SEMTIMEDOP 192
 #define NR_SEMOP 193
 #define NO_CALL (-1)
+/* There are only the newer forms of these two. */
+#define NR_SELECT NR_PSELECT6
+#define NR_POLL NR_PPOLL
+
+/* These are a system call's first arguments, and a function's. */
+#define ARCH_FIRST_CALL_ARGUMENT orig_x0
+#define ARCH_FIRST_ARGUMENT regs[0]
+#define ARCH_SECOND_ARGUMENT regs[1]
+#define ARCH_THIRD_ARGUMENT regs[2]
 
 #define FIRST_SAVED_REGISTER 19
 #define GOROUTINE_REGISTER 28
@@ -47,42 +56,6 @@ static __always_inline long native_call_number(struct task_struct *task)
 static __always_inline bool arch_is_in_call(const struct pt_regs *registers)
 {
 	return registers->regs[0] == registers->orig_x0;
-}
-
-static __always_inline bool arch_is_in_yield(struct task_struct *task)
-{
-	return native_call_number(task) == NR_SCHED_YIELD;
-}
-
-static __always_inline bool arch_is_in_timed_sleep(struct task_struct *task)
-{
-	long number = native_call_number(task);
-
-	return number == NR_NANOSLEEP || number == NR_CLOCK_NANOSLEEP;
-}
-
-/* Of such a sleep: where its struct timespec is. */
-static __always_inline __u64 arch_sleep_request(struct task_struct *task)
-{
-	const struct pt_regs *registers = arch_user_registers(task);
-	__u64 first = registers->orig_x0, third = registers->regs[2];
-
-	barrier_var(first);
-	barrier_var(third);
-	return arch_call_number(registers) == NR_NANOSLEEP ? first : third;
-}
-
-/* Some languages sleep by polling no descriptors. */
-static __always_inline bool arch_is_in_empty_poll(struct task_struct *task)
-{
-	const struct pt_regs *registers = arch_user_registers(task);
-	__u64 highest_descriptor = registers->orig_x0, descriptors = registers->regs[1];
-	long number = native_call_number(task);
-
-	barrier_var(highest_descriptor);
-	barrier_var(descriptors);
-	return (number == NR_PSELECT6 && !(int)highest_descriptor) ||
-	       (number == NR_PPOLL && !(int)descriptors);
 }
 
 static __always_inline enum queueing_call arch_queueing_call(struct task_struct *task)
@@ -138,19 +111,12 @@ static __always_inline __u64 arch_spun_lock(struct task_struct *task)
 	return arch_is_user_address(argument) ? argument : saved;
 }
 
-/* The first or second argument of a function, from a probe at its beginning. */
-static __always_inline __u64 arch_probed_argument(const struct pt_regs *registers, bool is_second)
-{
-	__u64 first = registers->regs[0], second = registers->regs[1];
-
-	barrier_var(first);
-	barrier_var(second);
-	return is_second ? second : first;
-}
-
 static __always_inline int arch_probed_result(const struct pt_regs *registers)
 {
-	return arch_probed_argument(registers, false);
+	__u64 result = registers->regs[0];
+
+	barrier_var(result);
+	return result;
 }
 
 static __always_inline void arch_saved_registers(struct task_struct *task, __u64 *saved)

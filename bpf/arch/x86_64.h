@@ -42,58 +42,28 @@ static __always_inline long arch_call_number(const struct pt_regs *registers)
 	return registers->orig_ax;
 }
 
+static __always_inline bool arch_is_in_32_bit_call(struct task_struct *task)
+{
+	return task->thread_info.status & TS_COMPAT;
+}
+
+/* These are a 64-bit system call's first arguments, and a function's. */
+#define ARCH_FIRST_CALL_ARGUMENT di
+#define ARCH_FIRST_ARGUMENT di
+#define ARCH_SECOND_ARGUMENT si
+#define ARCH_THIRD_ARGUMENT dx
+
 /* The kernel keeps -ENOSYS in ax until the call has a result. */
 static __always_inline bool arch_is_in_call(const struct pt_regs *registers)
 {
 	return (long)registers->ax == -ENOSYS;
 }
 
-static __always_inline bool arch_is_in_yield(struct task_struct *task)
-{
-	return arch_call_number(arch_user_registers(task)) == NR_SCHED_YIELD &&
-	       !(task->thread_info.status & TS_COMPAT);
-}
-
-static __always_inline bool arch_is_in_timed_sleep(struct task_struct *task)
-{
-	long number = arch_call_number(arch_user_registers(task));
-
-	return (number == NR_NANOSLEEP || number == NR_CLOCK_NANOSLEEP) &&
-	       !(task->thread_info.status & TS_COMPAT);
-}
-
-/* Of such a sleep: where its struct timespec is. */
-static __always_inline __u64 arch_sleep_request(struct task_struct *task)
-{
-	const struct pt_regs *registers = arch_user_registers(task);
-	__u64 first = registers->di, third = registers->dx;
-
-	barrier_var(first);
-	barrier_var(third);
-	return arch_call_number(registers) == NR_NANOSLEEP ? first : third;
-}
-
-/* Some languages sleep by polling no descriptors. */
-static __always_inline bool arch_is_in_empty_poll(struct task_struct *task)
-{
-	const struct pt_regs *registers = arch_user_registers(task);
-	long number = arch_call_number(registers);
-	int highest_descriptor = registers->di;
-
-	/* Else the compiler chooses between two addresses, which costs Linux 7.3 six passes. */
-	barrier_var(highest_descriptor);
-	if (task->thread_info.status & TS_COMPAT)
-		return false;
-	if (number == NR_SELECT || number == NR_PSELECT6)
-		return !highest_descriptor;
-	return (number == NR_POLL || number == NR_PPOLL) && !(int)registers->si;
-}
-
 static __always_inline enum queueing_call arch_queueing_call(struct task_struct *task)
 {
 	long number = arch_call_number(arch_user_registers(task));
 
-	if (!(task->thread_info.status & TS_COMPAT)) {
+	if (!arch_is_in_32_bit_call(task)) {
 		if (number == NR_FCNTL || number == NR_FLOCK)
 			return QUEUEING_FOR_FILE;
 		return number == NR_SEMOP || number == NR_SEMTIMEDOP ? QUEUEING_FOR_SEMAPHORE
@@ -111,16 +81,10 @@ static __always_inline __u32 arch_semaphore_set(struct task_struct *task)
 {
 	const struct pt_regs *registers = arch_user_registers(task);
 
-	if (!(task->thread_info.status & TS_COMPAT))
+	if (!arch_is_in_32_bit_call(task))
 		return BPF_CORE_READ(registers, di);
 	return arch_call_number(registers) == NR_COMPAT_IPC ? BPF_CORE_READ(registers, cx)
 							    : BPF_CORE_READ(registers, bx);
-}
-
-/* Those have no trace events of their own. */
-static __always_inline bool arch_is_in_32_bit_call(struct task_struct *task)
-{
-	return task->thread_info.status & TS_COMPAT;
 }
 
 static __always_inline void arch_read_call(struct task_struct *task, struct call *call)
@@ -160,16 +124,6 @@ static __always_inline __u64 arch_user_sp(struct task_struct *task)
 static __always_inline __u64 arch_spun_lock(struct task_struct *task)
 {
 	return arch_user_registers(task)->di;
-}
-
-/* The first or second argument of a function, from a probe at its beginning. */
-static __always_inline __u64 arch_probed_argument(const struct pt_regs *registers, bool is_second)
-{
-	__u64 first = registers->di, second = registers->si;
-
-	barrier_var(first);
-	barrier_var(second);
-	return is_second ? second : first;
 }
 
 static __always_inline int arch_probed_result(const struct pt_regs *registers)

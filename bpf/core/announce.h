@@ -9,13 +9,7 @@
 
 #include "bpf/core/ring.h"
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__type(key, __u32);
-	__type(value, __u64);
-	__uint(max_entries, SEEN_SLOTS);
-} seen __weak SEC(".maps");
+ARRAY_MAP(seen, __u64, SEEN_SLOTS);
 
 static __always_inline __u64 *seen_slot(__u64 id)
 {

@@ -33,16 +33,27 @@ int meter_note_run(enum atomic_hook hook, __u64 began_ns);
 			meter_end(began_ns);                                                       \
 	} while (0)
 
-#define METERED(call) METERED_IF(!control.is_resting, call)
+/*
+ * Declares the program `name`, which makes the call if `is_wanted`, and never in a rest. Both may
+ * use `context`. It returns 1, as 0 would hide a trace event from perf.
+ */
+#define HOOK(section, name, is_wanted, call)                                                       \
+	SEC(section)                                                                               \
+	int name(__u64 *context)                                                                   \
+	{                                                                                          \
+		METERED_IF((is_wanted) && !control.is_resting, call);                              \
+		return 1;                                                                          \
+	}
 
-/* The same for a hook that may run with interrupts off. */
-#define METERED_ATOMIC_IF(hook, is_open, call)                                                     \
-	do {                                                                                       \
+/* Declares a program that may run with interrupts off. `is_open` alone decides on the call. */
+#define ATOMIC_HOOK(section, name, hook, is_open, call)                                            \
+	SEC(section)                                                                               \
+	int name(__u64 *context)                                                                   \
+	{                                                                                          \
 		__u64 run_began_ns = config.times_hooks ? bpf_ktime_get_ns() : 0;                  \
                                                                                                    \
 		METERED_IF(is_open, call);                                                         \
 		if (config.times_hooks)                                                            \
 			meter_note_run(hook, run_began_ns);                                        \
-	} while (0)
-
-#define METERED_ATOMIC(hook, call) METERED_ATOMIC_IF(hook, !control.is_resting, call)
+		return 0;                                                                          \
+	}

@@ -9,12 +9,7 @@
 #define MOVE_SLOT_BITS 16
 
 /* By the slot of the sleeper's word: the new slot plus one, and above that a time; or 0. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__type(key, __u32);
-	__type(value, __u64);
-	__uint(max_entries, LOCK_SLOTS);
-} moves __weak SEC(".maps");
+ARRAY_MAP(moves, __u64, LOCK_SLOTS);
 
 struct move {
 	__u32 slot;	/* NO_SLOT if there was no move */

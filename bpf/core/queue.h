@@ -68,13 +68,7 @@ struct lock_state {
 
 _Static_assert(sizeof(struct lock_state) == 128, "two cache lines");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE); /* which aligns each to its own cache lines */
-	__type(key, __u32);
-	__type(value, struct lock_state);
-	__uint(max_entries, LOCK_SLOTS);
-} lock_states __weak SEC(".maps");
+ARRAY_MAP(lock_states, struct lock_state, LOCK_SLOTS);
 
 /* These return a slot, or NO_SLOT. A waiter that gets none is counted, but blames no one. */
 __u32 queue_find(__u64 lock);

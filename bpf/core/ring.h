@@ -14,13 +14,8 @@
 
 #include "bpf/core/settings.h"
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, RING_SEGMENT_BYTES + RING_OVERHANG_BYTES);
-	__uint(max_entries, 1); /* enough for config.ring_bytes */
-} ring __weak SEC(".maps");
+ARRAY_MAP(ring, char[RING_SEGMENT_BYTES + RING_OVERHANG_BYTES],
+	  1); /* enough for config.ring_bytes */
 
 extern struct ring_cursors ring_cursors;
 

@@ -19,6 +19,19 @@ extern struct control control;
  */
 #define GLOBAL __noinline
 
+/*
+ * Declares a table of `count` values, which user space may map. Every table is an array, since the
+ * other kinds of map take locks, and hooks run inside the kernel's own. It may be in a header.
+ */
+#define ARRAY_MAP(name, value, count)                                                              \
+	struct {                                                                                   \
+		__uint(type, BPF_MAP_TYPE_ARRAY);                                                  \
+		__uint(map_flags, BPF_F_MMAPABLE);                                                 \
+		__uint(key_size, sizeof(__u32));                                                   \
+		__uint(value_size, sizeof(value));                                                 \
+		__uint(max_entries, count);                                                        \
+	} name __weak SEC(".maps")
+
 static __always_inline bool traces_waits(void)
 {
 	return config.user_waits || config.kernel_waits;

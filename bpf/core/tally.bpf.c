@@ -1,12 +1,6 @@
 #include "bpf/core/tally.h"
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__type(key, __u32);
-	__type(value, struct tally_set);
-	__uint(max_entries, 2 * TALLY_SETS); /* for each CPU */
-} tallies SEC(".maps");
+ARRAY_MAP(tallies, struct tally_set, 2 * TALLY_SETS); /* for each CPU */
 
 #define KEY_WORDS (sizeof(struct tally_key) / sizeof(__u64))
 

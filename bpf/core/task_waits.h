@@ -20,12 +20,7 @@ struct task_wait {
 	struct wait wait;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__type(key, __u32);
-	__type(value, struct task_wait);
-	__uint(max_entries, TASK_SLOTS);
-} task_waits __weak SEC(".maps");
+ARRAY_MAP(task_waits, struct task_wait, TASK_SLOTS);
 
 /* Returns NULL for NO_TASK. */
 static __always_inline struct task_wait *task_wait_at(__u32 index)

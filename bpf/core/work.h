@@ -118,13 +118,7 @@ struct work {
 
 _Static_assert(sizeof(struct work) <= WORK_BYTES, "a work area outgrew its place");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, WORK_BYTES);
-	__uint(max_entries, WORK_LEVELS); /* for each CPU, and then the spares */
-} works __weak SEC(".maps");
+ARRAY_MAP(works, char[WORK_BYTES], WORK_LEVELS); /* for each CPU, and then the spares */
 
 static __always_inline struct work *work_at(__u32 cpu, __u32 level)
 {

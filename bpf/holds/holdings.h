@@ -51,12 +51,7 @@ struct hold_trace {
 	__u64 covered_until_ns;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__type(key, __u32);
-	__type(value, struct hold_trace);
-	__uint(max_entries, HOLD_TRACES);
-} hold_traces __weak SEC(".maps");
+ARRAY_MAP(hold_traces, struct hold_trace, HOLD_TRACES);
 
 static __always_inline struct hold_trace *hold_trace_slot(__u64 lock)
 {

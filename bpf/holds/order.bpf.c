@@ -11,12 +11,7 @@
 /* A larger block is taken to have had locks in it. */
 #define MOST_GRANULES 64
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__type(key, __u32);
-	__type(value, __u64);
-	__uint(max_entries, ORDER_GRANULES);
-} generations SEC(".maps");
+ARRAY_MAP(generations, __u64, ORDER_GRANULES);
 
 /* Added to all of those. */
 __u64 common_generation = 0;

@@ -85,72 +85,20 @@ static __always_inline int spare_exit_call(long result)
 	return first_hook_was_skipped(EDGE_EXIT) ? exit_call(result, EDGE_NONE) : 0;
 }
 
-SEC("tp_btf/sys_enter")
-int on_syscall_enter(__u64 *context)
-{
-	METERED_IF(arch_may_be_wait(context[1]) && !control.is_resting, enter_call(EDGE_ENTRY));
-	return 0;
-}
-
-SEC("tp_btf/sys_enter")
-int on_syscall_enter_spare(__u64 *context)
-{
-	METERED_IF(arch_may_be_wait(context[1]) && !control.is_resting, spare_enter_call());
-	return 0;
-}
+HOOK("tp_btf/sys_enter", on_syscall_enter, arch_may_be_wait(context[1]), enter_call(EDGE_ENTRY))
+HOOK("tp_btf/sys_enter", on_syscall_enter_spare, arch_may_be_wait(context[1]), spare_enter_call())
 
 static __always_inline bool may_end_wait(const __u64 *context)
 {
 	return arch_may_be_wait(arch_call_number((struct pt_regs *)context[0]));
 }
 
-SEC("tp_btf/sys_exit")
-int on_syscall_exit(__u64 *context)
-{
-	METERED_IF(may_end_wait(context) && !control.is_resting, exit_call(context[1], EDGE_EXIT));
-	return 0;
-}
+HOOK("tp_btf/sys_exit", on_syscall_exit, may_end_wait(context), exit_call(context[1], EDGE_EXIT))
+HOOK("tp_btf/sys_exit", on_syscall_exit_spare, may_end_wait(context), spare_exit_call(context[1]))
 
-SEC("tp_btf/sys_exit")
-int on_syscall_exit_spare(__u64 *context)
-{
-	METERED_IF(may_end_wait(context) && !control.is_resting, spare_exit_call(context[1]));
-	return 0;
-}
-
-/* In place of those, for the events of single calls. 0 would hide the event from perf. */
-#define PASS_ON 1
-
-struct exit_event {
-	__u64 common;
-	__u64 number;
-	long result;
-};
-
-SEC("tracepoint")
-int on_futex_enter(void *context)
-{
-	METERED(enter_call(EDGE_ENTRY));
-	return PASS_ON;
-}
-
-SEC("tracepoint")
-int on_futex_enter_spare(void *context)
-{
-	METERED(spare_enter_call());
-	return PASS_ON;
-}
-
-SEC("tracepoint")
-int on_futex_exit(const struct exit_event *context)
-{
-	METERED(exit_call(context->result, EDGE_EXIT));
-	return PASS_ON;
-}
-
-SEC("tracepoint")
-int on_futex_exit_spare(const struct exit_event *context)
-{
-	METERED(spare_exit_call(context->result));
-	return PASS_ON;
-}
+/* These take the place of those, on the events of single calls. An exit's third word is its result.
+ */
+HOOK("tracepoint", on_futex_enter, true, enter_call(EDGE_ENTRY))
+HOOK("tracepoint", on_futex_enter_spare, true, spare_enter_call())
+HOOK("tracepoint", on_futex_exit, true, exit_call(context[2], EDGE_EXIT))
+HOOK("tracepoint", on_futex_exit_spare, true, spare_exit_call(context[2]))

@@ -91,9 +91,4 @@ done:
 	return 0;
 }
 
-SEC("perf_event")
-int on_sample(void *context)
-{
-	METERED_ATOMIC(HOOK_SAMPLE, take_sample(context));
-	return 0;
-}
+ATOMIC_HOOK("perf_event", on_sample, HOOK_SAMPLE, !control.is_resting, take_sample(context))

@@ -178,12 +178,8 @@ static __always_inline int note_switch(__u64 *context)
 	return 0;
 }
 
-SEC("tp_btf/sched_switch")
-int on_switch(__u64 *context)
-{
-	METERED_ATOMIC(HOOK_SWITCH, note_switch(context));
-	return 0;
-}
+ATOMIC_HOOK("tp_btf/sched_switch", on_switch, HOOK_SWITCH, !control.is_resting,
+	    note_switch(context))
 
 /* In an interrupt the current task is no waker; user space sees that from the kernel stack. */
 static __always_inline void note_waker(void *context, struct thread *thread)
@@ -284,9 +280,5 @@ static __always_inline int note_waking(__u64 *context)
 	return 0;
 }
 
-SEC("tp_btf/sched_waking")
-int on_waking(__u64 *context)
-{
-	METERED_ATOMIC(HOOK_WAKING, note_waking(context));
-	return 0;
-}
+ATOMIC_HOOK("tp_btf/sched_waking", on_waking, HOOK_WAKING, !control.is_resting,
+	    note_waking(context))

@@ -3,13 +3,7 @@
 
 #include "bpf/waits/runtime.h"
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__type(key, __u32);
-	__type(value, struct vm_set);
-	__uint(max_entries, VM_SETS);
-} vms SEC(".maps");
+ARRAY_MAP(vms, struct vm_set, VM_SETS);
 
 GLOBAL int vm_find(struct work *work, struct user_buffer *buffer)
 {

@@ -5,13 +5,7 @@
  */
 #include "bpf/stacks/stacks.h"
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__type(key, __u32);
-	__type(value, struct rule_set);
-	__uint(max_entries, RULE_SETS);
-} rules SEC(".maps");
+ARRAY_MAP(rules, struct rule_set, RULE_SETS);
 
 #define STEP_MISS (STEP_CUT + 1)
 #define STACK_HEAD_BYTES __builtin_offsetof(struct stack_record, frames)

@@ -19,12 +19,7 @@ struct pending_blame {
 	__u32 is_to_writer;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__type(key, __u32);
-	__type(value, struct pending_blame);
-	__uint(max_entries, PENDING_BLAMES);
-} pending_blames SEC(".maps");
+ARRAY_MAP(pending_blames, struct pending_blame, PENDING_BLAMES);
 
 /* A flock belongs to an open file, and is no obstacle to the other two types. */
 static __always_inline __u64 owner_key(__u64 lock)
@@ -262,16 +257,5 @@ static __always_inline int on_request(__u64 *context)
 	return 0;
 }
 
-SEC("tp_btf/flock_lock_inode")
-int on_flock(__u64 *context)
-{
-	METERED(on_request(context));
-	return 0;
-}
-
-SEC("tp_btf/posix_lock_inode")
-int on_posix_lock(__u64 *context)
-{
-	METERED(on_request(context));
-	return 0;
-}
+HOOK("tp_btf/flock_lock_inode", on_flock, true, on_request(context))
+HOOK("tp_btf/posix_lock_inode", on_posix_lock, true, on_request(context))

@@ -24,13 +24,7 @@ struct win {
 	__u64 padding[4];
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__type(key, __u32);
-	__type(value, struct win);
-	__uint(max_entries, WINS);
-} wins SEC(".maps");
+ARRAY_MAP(wins, struct win, WINS);
 
 static __always_inline struct win *win_slot(__u64 key)
 {
@@ -204,12 +198,8 @@ done:
 	return 0;
 }
 
-SEC("tp_btf/contention_begin")
-int on_contention_begin(__u64 *context)
-{
-	METERED_ATOMIC(HOOK_CONTENTION_BEGIN, begin_contention(context));
-	return 0;
-}
+ATOMIC_HOOK("tp_btf/contention_begin", on_contention_begin, HOOK_CONTENTION_BEGIN,
+	    !control.is_resting, begin_contention(context))
 
 /* Who held the lock, where no release was seen. Its thread is 0 if that is unknown. */
 static __always_inline enum hold_evidence find_holder(const struct lock_state *state,
@@ -365,13 +355,8 @@ static __always_inline bool has_open_spin(void)
 	return work && spin_is_open(work);
 }
 
-SEC("tp_btf/contention_end")
-int on_contention_end(__u64 *context)
-{
-	METERED_ATOMIC_IF(HOOK_CONTENTION_END, !control.is_resting || has_open_spin(),
-			  end_contention(context));
-	return 0;
-}
+ATOMIC_HOOK("tp_btf/contention_end", on_contention_end, HOOK_CONTENTION_END,
+	    !control.is_resting || has_open_spin(), end_contention(context))
 
 static __always_inline int note_release(__u64 *context)
 {
@@ -386,9 +371,5 @@ static __always_inline int note_release(__u64 *context)
 }
 
 /* See FEATURE_RELEASE for what this costs. */
-SEC("tp_btf/contended_release")
-int on_contended_release(__u64 *context)
-{
-	METERED_ATOMIC(HOOK_CONTENDED_RELEASE, note_release(context));
-	return 0;
-}
+ATOMIC_HOOK("tp_btf/contended_release", on_contended_release, HOOK_CONTENDED_RELEASE,
+	    !control.is_resting, note_release(context))

@@ -37,12 +37,7 @@ struct returns {
 	struct ended_sleep sleeps[RETURNS];
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__type(key, __u32);
-	__type(value, struct returns);
-	__uint(max_entries, RETURN_SLOTS);
-} returns SEC(".maps");
+ARRAY_MAP(returns, struct returns, RETURN_SLOTS);
 
 static __always_inline __u64 at_own_pace(const struct work *work, __u64 limit_ns)
 {

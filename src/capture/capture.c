@@ -5,9 +5,8 @@
 #include <unistd.h>
 
 #include "base/kernel_clock.h"
-#include "capture/call_events.h"
+#include "capture/hooks.h"
 #include "capture/probe_guard.h"
-#include "capture/sampler.h"
 #include "capture/setup.h"
 #include "capture/slabs.h"
 #include "lockprof.skel.h"
@@ -31,12 +30,9 @@ struct capture {
 	int cpus;
 	struct lockprof_bpf *skeleton;
 	struct tables *tables;
-	struct sampler *sampler;
-	struct slab_bpf *slabs;		  /* or NULL */
-	struct call_events *call_events;  /* or NULL */
-	struct call_events *spare_events; /* likewise */
-	GPtrArray *closers;		  /* of GThread, each detaching one hook */
-	struct losses shed;		  /* by user space */
+	struct hooks *hooks;
+	struct slab_bpf *slabs; /* or NULL */
+	struct losses shed;	/* by user space */
 	uint64_t probe_ns;
 	bool is_scanning;
 	_Atomic uint32_t failed_scans;
@@ -92,14 +88,7 @@ static bool load(struct capture *capture, GError **error)
 		return fail_to("open", errno, error);
 	if (!setup_configure(&capture->plan, capture->cpus, &skeleton->rodata->config, error))
 		return false;
-	/* Single calls' events take a second to close, which is too slow for a budget's rests. */
-	if (skeleton->rodata->config.user_waits && capture->plan.is_all_native &&
-	    !capture->plan.options->budget && capture->features.has[FEATURE_CALL_EVENTS])
-		capture->call_events = call_events_open();
-	if (capture->call_events && capture->features.preempts_hooks)
-		capture->spare_events = call_events_open();
-	skeleton->rodata->config.has_call_events = !!capture->call_events;
-	setup_choose_programs(&capture->plan, skeleton, capture->spare_events);
+	capture->hooks = hooks_create(skeleton, &capture->plan, capture->cpus);
 	tables_size(skeleton, capture->cpus);
 	if (lockprof_bpf__load(skeleton))
 		return fail_to("load", errno, error);
@@ -109,37 +98,27 @@ static bool load(struct capture *capture, GError **error)
 	return capture->tables;
 }
 
-static bool attach_to_calls(struct call_events *events, const struct bpf_program *enter,
-			    const struct bpf_program *exit)
+/* The sampler stays through the rests, and a trace of locks can do without it. */
+static bool attach_from(struct capture *capture, enum hook_group first)
 {
-	return !events || call_events_attach(events, bpf_program__fd(enter), bpf_program__fd(exit));
+	for (enum hook_group group = first; group < HOOKS_SAMPLES; group++)
+		if (!hooks_attach(capture->hooks, group))
+			return false;
+	return true;
 }
 
 static bool attach(struct capture *capture, GError **error)
 {
 	struct lockprof_bpf *skeleton = capture->skeleton;
-	const struct config *config = &skeleton->rodata->config;
 
-	/* Programs run in the order of attaching, which the skeleton takes from the source. */
-	if (lockprof_bpf__attach(skeleton) ||
-	    !attach_to_calls(capture->call_events, skeleton->progs.on_futex_enter,
-			     skeleton->progs.on_futex_exit) ||
-	    !attach_to_calls(capture->spare_events, skeleton->progs.on_futex_enter_spare,
-			     skeleton->progs.on_futex_exit_spare))
+	if (!attach_from(capture, HOOKS_THREADS))
 		return fail_to("attach", errno, error);
 	if (skeleton->links.on_mmap_lock_scan)
 		probe_guard_start(bpf_link__fd(skeleton->links.on_mmap_lock_scan));
-	if (bpf_program__autoload(skeleton->progs.on_sample))
-		capture->sampler = sampler_start(skeleton->progs.on_sample, capture->cpus,
-						 config->sample_period_ns);
-	capture->features.has[FEATURE_SAMPLING] = capture->sampler;
-	return capture->sampler || !config->oncpu ||
+	hooks_attach(capture->hooks, HOOKS_SAMPLES);
+	capture->features.has[FEATURE_SAMPLING] = hooks_are_attached(capture->hooks, HOOKS_SAMPLES);
+	return capture->features.has[FEATURE_SAMPLING] || !skeleton->rodata->config.oncpu ||
 	       fail(error, "cannot sample the CPUs; use a kernel with perf events, as root");
-}
-
-static void join_closer(void *thread)
-{
-	g_thread_join(thread);
 }
 
 struct capture *capture_create(const struct capture_plan *plan, GError **error)
@@ -154,7 +133,6 @@ struct capture *capture_create(const struct capture_plan *plan, GError **error)
 	capture->probe_ns = CAPTURE_PROBE_NS;
 	if (plan->options->holds)
 		features_try_kernel_probes(&capture->features);
-	capture->closers = g_ptr_array_new_with_free_func(join_closer);
 	if (cpus <= 0)
 		(void)fail(error, "cannot count the CPUs: %s; mount /sys", g_strerror(-cpus));
 	else if (load(capture, error) && attach(capture, error))
@@ -186,13 +164,10 @@ void capture_destroy(struct capture *capture)
 		return;
 	if (capture->tables)
 		print_hook_times(capture->skeleton);
-	g_ptr_array_unref(capture->closers);
-	sampler_destroy(capture->sampler);
+	g_clear_pointer(&capture->hooks, hooks_destroy);
 	slabs_close(capture->slabs);
 	tables_destroy(capture->tables);
 	lockprof_bpf__destroy(capture->skeleton);
-	call_events_destroy(capture->call_events);
-	call_events_destroy(capture->spare_events);
 	g_free(capture);
 }
 
@@ -243,16 +218,6 @@ void capture_mark_listing(struct capture *capture)
 	capture->skeleton->data->control.listed_ns = capture_now_ns();
 }
 
-static uint64_t times_skipped(const struct bpf_program *program)
-{
-	struct bpf_prog_info info = { 0 };
-	uint32_t size_bytes = sizeof(info);
-
-	if (bpf_program__autoload(program))
-		bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size_bytes);
-	return info.recursion_misses;
-}
-
 GArray *capture_scan(struct capture *capture, enum pass pass)
 {
 	GArray *snapshots = g_array_new(false, false, sizeof(struct thread_snapshot));
@@ -260,7 +225,7 @@ GArray *capture_scan(struct capture *capture, enum pass pass)
 	ssize_t size_bytes = -1;
 	int fd;
 
-	if (times_skipped(capture->skeleton->progs.on_contention_end))
+	if (hooks_times_skipped(capture->skeleton->progs.on_contention_end))
 		capture->skeleton->data->control.has_missed_ends = true;
 	/* There is one `pass` for all. Not a mutex, whose waits another lockprof would report. */
 	while (__atomic_test_and_set(&capture->is_scanning, __ATOMIC_ACQUIRE))
@@ -343,44 +308,16 @@ void capture_send_waits_from(struct capture *capture, uint64_t wait_ns)
 }
 
 /* Threads and programs that are born in a rest must still be met. */
-static bool stays_in_rests(const struct lockprof_bpf *skeleton, const struct bpf_program *program)
-{
-	return program == skeleton->progs.on_task || program == skeleton->progs.on_fork ||
-	       program == skeleton->progs.on_exec || program == skeleton->progs.on_mmap_lock_scan;
-}
-
-static void *destroy_link(void *link)
-{
-	bpf_link__destroy(link);
-	return NULL;
-}
-
-/* The kernel may wait for a tenth of a second over each. */
-static void detach(struct capture *capture, struct bpf_link *link)
-{
-	GThread *closer = g_thread_try_new("closer", destroy_link, link, NULL);
-
-	if (closer)
-		g_ptr_array_add(capture->closers, closer);
-	else
-		destroy_link(link);
-}
-
 void capture_rest(struct capture *capture)
 {
-	const struct bpf_object_skeleton *all = capture->skeleton->skeleton;
-
 	__atomic_store_n(&capture->skeleton->data->control.is_resting, true, __ATOMIC_SEQ_CST);
-	for (int i = 0; i < all->prog_cnt; i++)
-		if (*all->progs[i].link && !stays_in_rests(capture->skeleton, *all->progs[i].prog))
-			detach(capture, g_steal_pointer(all->progs[i].link));
+	for (enum hook_group group = HOOKS_THREADS + 1; group < HOOKS_SAMPLES; group++)
+		hooks_detach(capture->hooks, group);
 }
 
 bool capture_resume(struct capture *capture)
 {
-	g_ptr_array_set_size(capture->closers, 0);
-	/* This attaches only those that have no link. */
-	if (lockprof_bpf__attach(capture->skeleton)) {
+	if (!attach_from(capture, HOOKS_THREADS + 1)) {
 		capture->failed_scans++;
 		return false;
 	}
@@ -423,7 +360,7 @@ void capture_forget_rules(struct capture *capture)
 
 void capture_follow_cpus(struct capture *capture)
 {
-	sampler_follow_cpus(capture->sampler);
+	hooks_follow_cpus(capture->hooks);
 }
 
 bool capture_has_unseen_calls(const struct capture *capture)
@@ -436,33 +373,6 @@ uint32_t capture_thread_count(const struct capture *capture)
 	return capture->skeleton->data->control.thread_count;
 }
 
-/* A hook and its spare lose an event only if both are skipped. */
-static uint64_t times_made_up_for(const struct bpf_program *first, const struct bpf_program *spare)
-{
-	return bpf_program__autoload(spare) ? MAX(times_skipped(first), times_skipped(spare)) : 0;
-}
-
-static uint64_t recursion_misses(const struct capture *capture)
-{
-	const struct lockprof_bpf *skeleton = capture->skeleton;
-	/* These are read first, as the counts keep rising. */
-	uint64_t made_up = times_made_up_for(skeleton->progs.on_syscall_enter,
-					     skeleton->progs.on_syscall_enter_spare) +
-			   times_made_up_for(skeleton->progs.on_syscall_exit,
-					     skeleton->progs.on_syscall_exit_spare) +
-			   times_made_up_for(skeleton->progs.on_futex_enter,
-					     skeleton->progs.on_futex_enter_spare) +
-			   times_made_up_for(skeleton->progs.on_futex_exit,
-					     skeleton->progs.on_futex_exit_spare);
-	struct bpf_program *program;
-	uint64_t misses = 0;
-
-	for (program = bpf_object__next_program(capture->skeleton->obj, NULL); program;
-	     program = bpf_object__next_program(capture->skeleton->obj, program))
-		misses += times_skipped(program);
-	return misses - made_up;
-}
-
 struct lost capture_lost(const struct capture *capture)
 {
 	struct losses sum = tables_losses(capture->tables, capture->shed);
@@ -471,7 +381,7 @@ struct lost capture_lost(const struct capture *capture)
 		.events = sum.events + capture->failed_scans,
 		.stacks = sum.stacks,
 		.wait_ns = sum.offcpu_ns + sum.user_ns + sum.sleeping_ns + sum.spinning_ns,
-		.recursion_misses = recursion_misses(capture),
+		.recursion_misses = hooks_count_missed(capture->hooks),
 		.layer_ns = { [LAYER_USER] = sum.user_ns,
 			      [LAYER_KERNEL_MUTEX] = sum.sleeping_ns,
 			      [LAYER_SPINLOCK] = sum.spinning_ns },

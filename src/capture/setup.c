@@ -5,9 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "capture/probe_sets.h"
 #include "capture/ranges.h"
-#include "lockprof.skel.h"
 
 /* Enough to put a second of spinning within a few per cent; not a multiple of any tick. */
 #define LOCK_SAMPLE_HZ 271
@@ -116,70 +114,4 @@ bool setup_configure(const struct capture_plan *plan, int cpus, struct config *c
 	if (config->kernel_waits)
 		ranges_find(plan->kernel_symbols, config);
 	return true;
-}
-
-/* Each of the two ways has a program for each of several functions. */
-static void choose_kernel_probes(const struct capture_plan *plan, struct lockprof_bpf *skeleton)
-{
-	bool is_wanted = setup_times_kernel_holds(plan);
-	bool has_fentry = plan->features->has[FEATURE_FENTRY];
-	struct bpf_program *program = NULL;
-
-	while ((program = bpf_object__next_program(skeleton->obj, program))) {
-		if (g_str_has_prefix(bpf_program__name(program), "on_fentry_"))
-			bpf_program__set_autoload(program, is_wanted && has_fentry);
-		if (g_str_has_prefix(bpf_program__name(program), "on_kprobe_"))
-			bpf_program__set_autoload(program, is_wanted && !has_fentry);
-	}
-}
-
-void setup_choose_programs(const struct capture_plan *plan, struct lockprof_bpf *skeleton,
-			   bool has_spare_events)
-{
-	const struct config *config = &skeleton->rodata->config;
-	const bool *has = plan->features->has;
-	bool single_calls = config->has_call_events;
-	bool all_calls_twice =
-		config->user_waits && !single_calls && plan->features->preempts_hooks;
-	bool user = config->user_waits, kernel = config->kernel_waits;
-	const struct {
-		struct bpf_program *program;
-		bool is_needed;
-	} hooks[] = {
-		{ skeleton->progs.on_exec, config->follows_holds || config->command_pid ||
-						   config->comm[0] || config->has_uid ||
-						   config->cgroup_id },
-		{ skeleton->progs.on_syscall_enter, user && !single_calls },
-		{ skeleton->progs.on_syscall_exit, user && !single_calls },
-		{ skeleton->progs.on_syscall_enter_spare, all_calls_twice },
-		{ skeleton->progs.on_syscall_exit_spare, all_calls_twice },
-		{ skeleton->progs.on_futex_enter, single_calls },
-		{ skeleton->progs.on_futex_exit, single_calls },
-		{ skeleton->progs.on_futex_enter_spare, has_spare_events },
-		{ skeleton->progs.on_futex_exit_spare, has_spare_events },
-		{ skeleton->progs.on_go_wait, plan->probes_goroutines },
-		{ skeleton->progs.on_go_return, plan->probes_goroutines },
-		{ skeleton->progs.on_go_release, plan->probes_goroutines },
-		{ skeleton->progs.on_go_sweep, plan->probes_goroutines },
-		{ skeleton->progs.on_lock_call, config->follows_holds },
-		{ skeleton->progs.on_holdings_scan, config->times_holds },
-		{ skeleton->progs.on_holder_exit, config->times_holds },
-		{ skeleton->progs.on_holder_contention, setup_times_kernel_holds(plan) },
-		{ skeleton->progs.on_switch_call, config->has_switches },
-		{ skeleton->progs.on_contention_begin, kernel },
-		{ skeleton->progs.on_contention_end, kernel },
-		{ skeleton->progs.on_contended_release, kernel && config->has_release_event },
-		{ skeleton->progs.on_flock, user && config->has_file_events },
-		{ skeleton->progs.on_posix_lock, user && config->has_file_events },
-		{ skeleton->progs.on_switch, config->scheduler || config->offcpu },
-		{ skeleton->progs.on_waking, config->scheduler || config->offcpu },
-		{ skeleton->progs.on_sample,
-		  config->samples || (config->oncpu && has[FEATURE_SAMPLING]) },
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(hooks); i++)
-		bpf_program__set_autoload(hooks[i].program, hooks[i].is_needed);
-	choose_kernel_probes(plan, skeleton);
-	bpf_program__set_autoload(skeleton->progs.on_mmap_lock_scan,
-				  probe_sets_prepare(skeleton->obj));
 }

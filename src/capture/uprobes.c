@@ -73,7 +73,6 @@ void uprobes_sweep(struct lockprof_bpf *skeleton, struct sweep sweep)
 
 	if (!__atomic_load_n(&skeleton->data->control.goroutine_weight, __ATOMIC_RELAXED))
 		return;
-	for (sweep.first_slot = 0; sweep.first_slot < TASK_SLOTS;
-	     sweep.first_slot += SWEEP_SLOTS)
+	for (sweep.first_slot = 0; sweep.first_slot < TASK_SLOTS; sweep.first_slot += SWEEP_SLOTS)
 		bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.on_go_sweep), &run);
 }
