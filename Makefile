@@ -28,6 +28,8 @@ BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*/*.bpf.c))
 SKELETONS := $(BUILD)/generated/lockprof.skel.h $(BUILD)/generated/slab.skel.h
 PPROF := $(BUILD)/generated/pprof.pb-c
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+NATIVE_CORE := $(filter-out %/settings.o, \
+	$(patsubst bpf/core/%.bpf.c,$(BUILD)/native/%.o,$(wildcard bpf/core/*.bpf.c)))
 
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -86,6 +88,16 @@ $(BUILD)/lockprof: $(BUILD)/src/commands/main.o $(BUILD)/liblockprof.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/liblockprof.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+# The kernel side's core, as ordinary C.
+$(BUILD)/native/%.o: bpf/core/%.bpf.c
+	@mkdir -p $(@D)
+	$(CC) -std=gnu11 -I. -include tests/unit/stand_in.h -Wall -Wno-unknown-pragmas $(CFLAGS) \
+		-MMD -MP -c $< -o $@
+
+$(filter $(BUILD)/tests/unit/test_core%,$(UNIT_TESTS)): %: %.o $(NATIVE_CORE) \
+		$(BUILD)/tests/unit/stand_in.o $(BUILD)/src/capture/ring.o
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 $(BUILD)/tests/symbols/probe: $(BUILD)/tests/symbols/probe.o \

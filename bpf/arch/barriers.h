@@ -5,7 +5,10 @@
 #include <linux/bpf.h>
 #include <stdbool.h>
 
+/* Where bpf/core is compiled as ordinary C, tests/unit/stand_in.h has come before this. */
+#ifdef __bpf__
 #include <bpf/bpf_helpers.h>
+#endif
 
 #ifdef __TARGET_ARCH_arm64
 

@@ -2,7 +2,7 @@
  * What user space has asked for, and a few helpers that every file needs.
  *
  * Nothing in bpf/core reads the kernel's structures or calls more than a few of its helpers. So it
- * also compiles as ordinary C, against tests/unit/stand_in, and is tested without a kernel.
+ * also compiles as ordinary C, against tests/unit/stand_in.h, and is tested without a kernel.
  */
 #pragma once
 

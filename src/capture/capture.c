@@ -164,9 +164,9 @@ void capture_destroy(struct capture *capture)
 		return;
 	if (capture->tables)
 		print_hook_times(capture->skeleton);
-	g_clear_pointer(&capture->hooks, hooks_destroy);
 	slabs_close(capture->slabs);
 	tables_destroy(capture->tables);
+	g_clear_pointer(&capture->hooks, hooks_destroy);
 	lockprof_bpf__destroy(capture->skeleton);
 	g_free(capture);
 }
