@@ -1,3 +1,7 @@
+/*
+ * A stack is leaf first: kernel frames, then libraries, then the program. Frames that the runtimes
+ * marked as plumbing are skipped, and the first few of the rest are the callers.
+ */
 #include "analysis/callers.h"
 
 #include "profile/names.h"
@@ -27,7 +31,7 @@ static bool repeats(const struct callers *callers, const struct frame *frame)
 	       !g_strcmp0(callers->frames[callers->count - 1]->function, frame->function);
 }
 
-/* Where only exported functions have names, a run of offsets would crowd out the next of those. */
+/* In a stripped library, a run of bare offsets would crowd out the next named function. */
 static bool hides_name(const struct callers *callers, const struct stack *stack, uint32_t at)
 {
 	const struct frame *last = callers->count ? callers->frames[callers->count - 1] : NULL;
@@ -40,7 +44,7 @@ static bool hides_name(const struct callers *callers, const struct stack *stack,
 	return false;
 }
 
-/* Without it, a handler would seem to have been called by the code that it has interrupted. */
+/* A signal's frame is kept, or its handler would seem to be called by the interrupted code. */
 static bool is_signal(const struct callers *callers, const struct frame *frame)
 {
 	return callers->count && !g_strcmp0(frame->function, FRAME_SIGNAL);
@@ -54,7 +58,7 @@ static void add_callers(struct callers *callers, const struct stack *stack, uint
 			add(callers, stack->frames[from]);
 }
 
-/* What a function of the program has called. For Python or Java, the interpreter is of no use. */
+/* Finds the library function that the program called, skipping an interpreter's own frames. */
 static const struct frame *callee_of(const struct stack *stack, uint32_t user, uint32_t in_program)
 {
 	const struct frame *const *frames = stack->frames;

@@ -1,4 +1,7 @@
-/* The few frames of a stack that say where in a program something happened. */
+/*
+ * Picks the few frames of a stack that say where in a program something happened. The results point
+ * into the stack's profile.
+ */
 #pragma once
 
 #include "profile/profile.h"

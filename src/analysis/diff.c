@@ -1,3 +1,8 @@
+/*
+ * Makes a full report of each profile, and sums the locks of both under keys that survive a rebuild
+ * (see group/keys.h). The sums are then divided by each trace's length, and ranked by how much they
+ * changed.
+ */
 #include "analysis/diff.h"
 
 #include <string.h>
@@ -5,7 +10,10 @@
 #include "analysis/callers.h"
 #include "analysis/group/keys.h"
 
-/* More would split a site whenever the compiler inlines differently further out. */
+/*
+ * Call sites are matched by this many callers. It is a judgement: one would merge all users of a
+ * wrapper, and more would split a site whenever the compiler inlines differently further out.
+ */
 #define SITE_DEPTH 2
 
 static void change_destroy(void *data)
@@ -95,7 +103,7 @@ static void add_lock(GHashTable *index, struct change *change, enum side side,
 	add_sites(index, change->holders, side, entry->holders, change->lock->layer);
 }
 
-/* A waiter of a lock that is named after a caller; NULL for any other lock. */
+/* For a lock that is named after a caller, returns a key for one of its waiters. Otherwise NULL. */
 static char *alias_key(const struct report_lock *entry, guint waiter)
 {
 	const struct lock_info *info = &entry->lock->info;
@@ -243,7 +251,7 @@ static void rank(const struct diff *diff, GPtrArray *changes)
 	g_ptr_array_sort(changes, compare_changes);
 }
 
-/* What makes the comparison unfair. */
+/* Warns of whatever makes the comparison unfair. */
 static void add_warnings(struct diff *diff)
 {
 	static const char *const titles[SIDE_COUNT] = { "Before", "After" };

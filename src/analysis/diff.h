@@ -1,4 +1,7 @@
-/* Two profiles of one mode, compared per second traced. It points into both. */
+/*
+ * Compares two profiles of one mode, per second traced. A diff points into both profiles, which
+ * must outlive it.
+ */
 #pragma once
 
 #include "analysis/report.h"

@@ -1,3 +1,8 @@
+/*
+ * Each option of the filter is a key with a list of items, and each key has a function that matches
+ * one item against a row. This file only tests rows; group/selection.c applies the tests to a
+ * profile.
+ */
 #include "analysis/filter.h"
 
 #include <string.h>
@@ -26,7 +31,7 @@ static guint count_items(const struct filter *filter, enum filter_key key)
 	return filter->items[key] ? filter->items[key]->len : 0;
 }
 
-/* Gives the text the case of the name that it spells. */
+/* Fails unless the text is one of the names, in any case. It is rewritten in the case of that. */
 static bool check_choice(char *text, const char *const *names, size_t count, GError **error)
 {
 	g_autoptr(GString) list = g_string_new(NULL);
@@ -300,7 +305,7 @@ bool filter_may_pass_lock(const void *context, const struct lock_info *info)
 	const struct filter *filter = context;
 	struct lock lock = { .info = *info };
 
-	/* Such a name is like "mutex in cache_get". */
+	/* A name like "mutex in cache_get" is not settled yet, so such a text may still match. */
 	for (guint i = 0; i < count_items(filter, FILTER_LOCK); i++) {
 		const char *text = item_at(filter->items[FILTER_LOCK], i)->text;
 

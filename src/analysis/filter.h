@@ -1,4 +1,6 @@
-/* Which waits a report is about: the conditions, and the test of one row against them. */
+/*
+ * The filter says which waits a report is about. It is built from options, and tested row by row.
+ */
 #pragma once
 
 #include "profile/profile.h"

@@ -1,3 +1,4 @@
+/* Formats each number into a small buffer that is returned by value, so nothing is allocated. */
 #include "analysis/quantity.h"
 
 #include <inttypes.h>

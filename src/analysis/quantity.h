@@ -1,4 +1,4 @@
-/* Numbers as people read them. */
+/* Formats times, counts and shares for people to read. All views use these, so they agree. */
 #pragma once
 
 #include <stdint.h>

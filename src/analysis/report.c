@@ -1,4 +1,9 @@
-/* Totals and ranks the locks, and chooses those that the report lists. */
+/*
+ * Runs the steps of the analysis in order. First group/ decides what the locks are. Then each lock
+ * gets an entry with its totals, from which the gains and the verdict follow. The entries are
+ * ranked and cut to --top. Last, explain/ shares out blame and diagnoses, but only for the locks
+ * that are listed or referred to, since that is the slow part.
+ */
 #include "analysis/report.h"
 
 #include "analysis/explain/blame.h"
@@ -47,6 +52,7 @@ static bool has_waits(const struct report_lock *entry)
 	return entry->stats.wait_ns || entry->stats.contended;
 }
 
+/* A lock that a holder or a deadlock waits for needs an id, even if it has no waits of its own. */
 static void mark_references(struct report *report)
 {
 	const struct profile *profile = report->profile;
@@ -118,7 +124,7 @@ static void add_to_totals(struct report *report, struct report_lock *entry)
 	report->idle_ns += entry->stats.wait_ns;
 }
 
-/* Returns the length before the cut. */
+/* Sorts and numbers the entries, and cuts them to --top. Returns the length before the cut. */
 static uint32_t rank(struct report *report, GPtrArray *entries, uint32_t first_id)
 {
 	uint32_t count = entries->len;
@@ -130,6 +136,7 @@ static uint32_t rank(struct report *report, GPtrArray *entries, uint32_t first_i
 	return count;
 }
 
+/* Adds a lock that is not listed, but that something listed refers to. */
 static void relate(struct report *report, GPtrArray *listed, struct report_lock *entry)
 {
 	if (!entry || entry->waiters)
@@ -139,7 +146,7 @@ static void relate(struct report *report, GPtrArray *listed, struct report_lock 
 	g_ptr_array_add(listed, entry);
 }
 
-/* Works out the listed locks, and those that they lead to. */
+/* Reconciles and diagnoses the listed locks, and the others that hangs or holders lead to. */
 static void explain(struct report *report)
 {
 	g_autoptr(GPtrArray) listed = g_ptr_array_new();

@@ -1,4 +1,7 @@
-/* A profile, ranked and reconciled. A report points into its profile. */
+/*
+ * Turns a profile into a report: ranked, with blame that adds up to the wait. It does no I/O and
+ * leaves the profile unchanged. The profile, and the lists in the view, must outlive the report.
+ */
 #pragma once
 
 #include "analysis/results.h"

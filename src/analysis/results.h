@@ -1,4 +1,8 @@
-/* The data of a report, which the steps of the analysis fill in and every format reads. */
+/*
+ * The data of a report, which the steps of the analysis fill in and every format reads. Strings
+ * marked untrusted come from traced programs, and must go through output/escape.h before they are
+ * shown.
+ */
 #pragma once
 
 #include "analysis/filter.h"
@@ -133,7 +137,7 @@ struct verdict {
 	bool is_final;	  /* the locks have nothing to add to it */
 };
 
-/* Locks that play one part in the program: see group/clusters.h. */
+/* Two or more locks that serve one purpose: see group/clusters.h. */
 struct family {
 	uint32_t id;	    /* from 1, the most waited for first */
 	char *name;	    /* untrusted */

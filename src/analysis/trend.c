@@ -1,6 +1,12 @@
+/*
+ * Each slice is analysed by itself, and its waiting is added to the current step of each lock's
+ * series. When the steps run out, neighbours are joined, so memory does not grow with the trace.
+ */
 #include "analysis/trend.h"
 
+/* These limits are judgements that trade detail against memory and the cost of ending a slice. */
 #define MOST_SERIES 8192
+#define SLICES_PER_TRACE 100
 #define SHORTEST_SLICE_NS 100000000
 #define OPEN_ENDED_SLICE_NS 200000000
 
@@ -140,5 +146,6 @@ const uint64_t *trend_times_ns(const struct trend *trend, const char *key)
 
 uint64_t trend_interval_ns(uint64_t duration_ns)
 {
-	return duration_ns ? MAX(duration_ns / 100, SHORTEST_SLICE_NS) : OPEN_ENDED_SLICE_NS;
+	return duration_ns ? MAX(duration_ns / SLICES_PER_TRACE, SHORTEST_SLICE_NS)
+			   : OPEN_ENDED_SLICE_NS;
 }

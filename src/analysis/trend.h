@@ -1,4 +1,4 @@
-/* How each lock's waiting, or each reason's time, went over a trace of any length. */
+/* Follows each lock's waiting, or each reason's time, over a trace of any length. */
 #pragma once
 
 #include "analysis/report.h"

@@ -1,3 +1,7 @@
+/*
+ * Reads chunks through zlib, converts them to UTF-8 if the first bytes show another encoding, and
+ * splits them at CR or LF. A NUL byte marks the file as binary.
+ */
 #include "flame/lines.h"
 
 #include <errno.h>

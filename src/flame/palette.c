@@ -1,3 +1,4 @@
+/* One table gives each kind its label and colour, and the category or suffix that selects it. */
 #include "flame/palette.h"
 
 #include <glib.h>

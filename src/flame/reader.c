@@ -1,3 +1,7 @@
+/*
+ * Each line is tidied, split into a stack and a count, and added to a tree. A second tree reads the
+ * lines as having two counts, and is dropped at the first line that has only one.
+ */
 #include "flame/reader.h"
 
 #include <inttypes.h>

@@ -1,3 +1,7 @@
+/*
+ * Nodes are found by their parent and name in one hash table. They are linked to their children
+ * only for a layout, which leaves out the narrowest and places the rest depth first.
+ */
 #include "flame/tree.h"
 
 #include <string.h>

@@ -1,3 +1,6 @@
+/*
+ * One loop decodes UTF-8 and copies what is harmless. Each format supplies what replaces the rest.
+ */
 #include "output/escape.h"
 
 #include <json.h>

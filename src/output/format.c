@@ -1,3 +1,4 @@
+/* The table of formats. A new format needs a row here, and a function that writes it. */
 #include "output/format.h"
 
 #include <string.h>

@@ -1,7 +1,12 @@
+/* Turns the profile's counts of losses into sentences, so that all formats use the same words. */
 #include "output/losses.h"
 
 #include "analysis/quantity.h"
 
+/*
+ * Losses are mentioned when they pass one part in so many of the time or of the events. This is a
+ * judgement: a smaller loss hardly moves the shares, which are shown in whole percent.
+ */
 #define NOTABLE_PARTS 100
 
 static void append_count(GString *text, uint64_t count, const char *noun, const char *rest)

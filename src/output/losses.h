@@ -1,4 +1,4 @@
-/* What a trace failed to record, in words. */
+/* Says what a trace failed to record, and whether that is enough to matter. */
 #pragma once
 
 #include "analysis/results.h"

@@ -1,3 +1,4 @@
+/* The rows are kept in the order in which their keys first came, with a hash table to find them. */
 #include "output/row_sums.h"
 
 #include "base/arithmetic.h"

@@ -1,4 +1,4 @@
-/* Sums the rows of a list that would read the same. */
+/* Sums the rows of a list that would read the same. Keys are copied; items are only pointed to. */
 #pragma once
 
 #include <glib.h>

@@ -1,3 +1,7 @@
+/*
+ * Each wait, hold or time row becomes one sample. Holds are scaled to the reconciled blame, and
+ * made-up frames carry the wake-up delay and the unattributed wait.
+ */
 #include "output/samples.h"
 
 #include "analysis/quantity.h"

@@ -1,3 +1,7 @@
+/*
+ * Each part of the screen is written to a page in memory, by the same code as the text report, and
+ * split into lines. The lines are then scrolled and cut to the screen's height.
+ */
 #include "top/panes.h"
 
 #include <stdlib.h>
@@ -8,7 +12,7 @@
 #include "top/ranking.h"
 
 #define FOOT_LINES 1
-/* A lower screen has only a title above the body. */
+/* A screen with fewer lines than this has only a title above the body. */
 #define LEAST_HEIGHT 8
 #define PREVIEW_LINES 10
 #define HELP_COLUMN 16

@@ -1,3 +1,4 @@
+/* A format like any other, which prints the table of `top`, the verdict and any hangs. */
 #include "top/plain.h"
 
 #include "analysis/quantity.h"

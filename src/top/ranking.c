@@ -1,3 +1,7 @@
+/*
+ * Columns have fixed widths. On a narrow screen they are dropped in a fixed order, but never the
+ * one that the table is sorted by.
+ */
 #include "top/ranking.h"
 
 #include "analysis/explain/gain.h"

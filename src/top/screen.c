@@ -1,3 +1,7 @@
+/*
+ * ncurses is started at the first drawing. Text arrives with a page's colour codes, which are
+ * turned into attributes. A handler for crashes restores the terminal from codes saved beforehand.
+ */
 #include "top/screen.h"
 
 #include <fcntl.h>

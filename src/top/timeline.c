@@ -1,3 +1,7 @@
+/*
+ * Keeps the latest slices, with each lock's rate in them, and two sums of bounded size: of all
+ * slices, and of those that have dropped out of the list.
+ */
 #include "top/timeline.h"
 
 #include "profile/copy.h"
@@ -48,7 +52,7 @@ void timeline_destroy(struct timeline *timeline)
 	g_free(timeline);
 }
 
-/* From a report, because the view decides which lock a wait belongs to, and whether it counts. */
+/* Rates come from a report, as the view decides which lock a wait is for, and if it counts. */
 static GHashTable *rates_of(const struct profile *slice, const struct view_options *view)
 {
 	GHashTable *rates = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

@@ -1,3 +1,7 @@
+/*
+ * A key changes the view's state and, if it changes the ranking, makes a new report from the
+ * snapshot. The cursor follows a lock's key, so it stays on that lock as the rows move.
+ */
 #include "top/view.h"
 
 #include <string.h>

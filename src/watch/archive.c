@@ -1,3 +1,7 @@
+/*
+ * Slices are appended to the current file until it is old or large enough to end. Before a new file
+ * begins, and whenever the cap is passed, the oldest files are deleted.
+ */
 #include "watch/archive.h"
 
 #include <errno.h>
@@ -53,7 +57,7 @@ struct archive *archive_open(const struct watch_options *options, GError **error
 	return take_folder(archive, error) ? g_steal_pointer(&archive) : NULL;
 }
 
-/* With its log, which a killed watch leaves behind. 0 for anything but a regular file. */
+/* Includes SQLite's log, which a killed watch leaves. It is 0 for anything but a regular file. */
 static uint64_t size_on_disk_bytes(const char *path)
 {
 	struct stat file;

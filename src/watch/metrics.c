@@ -1,3 +1,7 @@
+/*
+ * Each slice is analysed as a report, whose totals are added to counters. The text for a scrape is
+ * made from those counters alone.
+ */
 #include "watch/metrics.h"
 
 #include "bpf/abi/bucket.h"
@@ -54,7 +58,7 @@ void metrics_destroy(struct metrics *metrics)
 	g_free(metrics);
 }
 
-/* 0 for the last, which has none. */
+/* Returns a bucket's upper bound, or 0 for the last bucket, which has none. */
 static uint64_t bound_ns(int index)
 {
 	return index < BOUND_COUNT ? FIRST_BOUND_NS << (2 * index) : 0;

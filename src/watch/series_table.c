@@ -1,3 +1,7 @@
+/*
+ * A slice's waits are summed by their labels into increments. The largest are added first, each to
+ * its series if it has one or can get one, and otherwise to its layer's unlisted time.
+ */
 #include "watch/series_table.h"
 
 #include <math.h>
@@ -6,8 +10,16 @@
 #include "output/export/prometheus.h"
 #include "profile/names.h"
 
+/*
+ * The thresholds for giving a series to another lock. They are judgements that trade how soon a
+ * newly hot lock appears against how many series Prometheus sees come and go.
+ */
+
+/* A series' heat is a moving average with this time constant. */
 #define COOLING_NS 60e9
+/* A lock must be this many times as hot as the coldest to take its place. */
 #define HOTTER_BY 2
+/* There is at most one eviction for this much traced time. */
 #define NS_PER_EVICTION 1000000000
 /* An hour of evictions at the highest rate. */
 #define RETIREMENTS_KEPT 3600

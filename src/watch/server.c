@@ -1,3 +1,7 @@
+/*
+ * libmicrohttpd's thread answers each request with a copy of the latest text. The tracing thread
+ * only swaps that text, under a mutex.
+ */
 #include "watch/server.h"
 
 #include <errno.h>

@@ -1,3 +1,8 @@
+/*
+ * A lock's rows are summed into sites, one for each stack. Waits, blame and activities are recorded
+ * separately and may disagree, so holders are scaled to fit the wait, and activities to fit the
+ * holders. Wait that no holder explains is left as unattributed.
+ */
 #include "analysis/explain/blame.h"
 
 #include "analysis/callers.h"
@@ -140,15 +145,16 @@ static void *thread_key(const struct thread *thread)
 	return GSIZE_TO_POINTER(thread->tid ? (uint64_t)thread->pid << 32 | thread->tid : 0);
 }
 
-/* One thread's CPU samples stand for the holds of all that release at the same place. */
+/* A running row is not its thread's own: samples stand for all holders at the same place. */
 static bool is_threads_own(const struct activity_row *row)
 {
 	return row->state != HOLDER_RUNNING && row->thread->tid;
 }
 
 /*
- * What a thread did explains at most its own blame, or it would take another holder's. A loss can
- * part the two. Blame whose thread was given up to save rows may be any thread's.
+ * A thread's activities are scaled down to its own blame, which lost events can leave smaller, so
+ * that they do not explain another holder's. Blame whose thread was dropped to save rows may be
+ * any thread's, and is allowed to each.
  */
 static void add_activities(const struct report *report, struct report_lock *entry)
 {
@@ -223,7 +229,7 @@ uint64_t blame_in_state(const struct report_lock *entry, enum holder_state state
 	return blame_ns;
 }
 
-/* A woken thread keeps the stack that it slept in. */
+/* A woken thread keeps the stack that it slept in, which tells what it is resuming from. */
 uint64_t blame_resuming(const struct report_lock *entry, enum holder_state state)
 {
 	g_autoptr(GHashTable) slept_in = g_hash_table_new(NULL, NULL);

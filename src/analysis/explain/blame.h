@@ -1,4 +1,4 @@
-/* Shares out a lock's wait among its holders, and follows holders that wait in their turn. */
+/* Shares out a lock's wait among its holders, and follows holders that wait for other locks. */
 #pragma once
 
 #include "analysis/results.h"
@@ -6,12 +6,13 @@
 /* Fills in the entry's waiters, holders and activities, and the sums that go with them. */
 void blame_reconcile(const struct report *report, struct report_lock *entry);
 
+/* The rest need a reconciled entry. This sums the blame for what holders did in one state. */
 uint64_t blame_in_state(const struct report_lock *entry, enum holder_state state);
 
 /* The part of "preempted" spent on waking from `state`. Sleep and I/O count as one state. */
 uint64_t blame_resuming(const struct report_lock *entry, enum holder_state state);
 
-/* Activities in the same two innermost functions. Samples spread a function over many sites. */
+/* A place sums the activities in the same two innermost functions, whatever their lines. */
 struct place {
 	const struct site *site; /* the largest of them; NULL if there is none */
 	uint64_t blame_ns;

@@ -1,4 +1,7 @@
-/* The rules are tried in the order of the table at the end; docs/report.md describes them. */
+/*
+ * Gathers what a lock's holders did, and tries the rules in the table at the end, in order. The
+ * first that applies writes the sentence. docs/report.md describes them for users.
+ */
 #include "analysis/explain/diagnosis.h"
 
 #include "analysis/callers.h"
@@ -9,10 +12,29 @@
 #include "profile/names.h"
 #include "profile/traits.h"
 
-/* Well above the cost of handing a lock to a sleeping thread. */
+/*
+ * The thresholds of the diagnosis. All are judgements, not measurements; the programs in workloads/
+ * show that each pattern gets its name. Where a rule compares with half of the wait, it asks for
+ * "most", as its sentence says. A name that ends in _PARTS stands for one part in so many.
+ */
+
+/*
+ * The holders' main state must explain this part of the wait. With less, more locks would get a
+ * diagnosis, but it would describe only a small part of their waiting.
+ */
+#define MAIN_STATE_PARTS 4
+/* A sentence names one state or place without its share if the rest is at most this part. */
+#define NEARLY_ALL_REST_PARTS 10
+/* Longer holds are computation. It is meant to be well above the cost of waking a waiter. */
 #define COMPUTATION_NS 50000
-/* Fewer waits than this do not show a pattern of "many". */
+/* Fewer waits than this do not show a pattern of many short holds. */
 #define MANY_WAITS 100
+/* Wake-up delay is mentioned when it is over this part of the wait. */
+#define NOTABLE_WAKEUP_PARTS 10
+
+/* The kernel's priorities: under 100 is real-time, and the rest are 120 plus the nice value. */
+#define FIRST_NICE_PRIORITY 100
+#define NICE_0_PRIORITY 120
 
 const char *const diagnosis_kind_names[DIAGNOSIS_KIND_COUNT] = {
 	[DIAGNOSIS_BLOCKED_HOLDER] = "blocked-holder",
@@ -58,14 +80,14 @@ static enum holder_state main_state(const struct report_lock *entry, uint64_t *s
 	for (int i = 0; i < HOLDER_UNKNOWN; i++)
 		if (state_ns[i] >= state_ns[state])
 			state = i;
-	if (!state_ns[state] || state_ns[state] < entry->stats.wait_ns / 4)
+	if (!state_ns[state] || state_ns[state] < entry->stats.wait_ns / MAIN_STATE_PARTS)
 		return HOLDER_UNKNOWN;
 	return state == HOLDER_IO ? blocked_state(entry) : state;
 }
 
 /*
- * Weighted by blame. It tells long holds from short ones, and is never shown, as it may be the
- * length of none. It is 0 if most of the blame is for holds that were not timed.
+ * The mean length of a hold, weighted by blame. It tells long holds from short ones, and is never
+ * shown, as no single hold may be that long. It is 0 if most of the blame is for untimed holds.
  */
 static uint64_t mean_hold_ns(const struct report_lock *entry)
 {
@@ -102,7 +124,7 @@ static void append_holder(GString *text, const struct report_lock *entry, const 
 
 static bool is_nearly_all(uint64_t part_ns, uint64_t whole_ns)
 {
-	return part_ns >= whole_ns - whole_ns / 10;
+	return part_ns >= whole_ns - whole_ns / NEARLY_ALL_REST_PARTS;
 }
 
 /* What the holders did in their main state, as in "blocks on I/O (fsync < cache_flush)". */
@@ -274,7 +296,7 @@ static bool is_writer(const struct facts *facts, GString *text)
 	return true;
 }
 
-/* NULL if there is none. */
+/* Returns the row of the preempted holder with the most blame, or NULL if there is none. */
 static const struct activity_row *most_preempted(const struct lock *lock)
 {
 	const struct activity_row *holder = NULL;
@@ -306,8 +328,9 @@ static bool is_inversion(const struct facts *facts, GString *text)
 		return false;
 	g_string_append(text, "Priority inversion: ");
 	append_cause(text, facts);
-	if (holder->thread->priority >= 100)
-		g_string_append_printf(text, " at nice %d", holder->thread->priority - 120);
+	if (holder->thread->priority >= FIRST_NICE_PRIORITY)
+		g_string_append_printf(text, " at nice %d",
+				       holder->thread->priority - NICE_0_PRIORITY);
 	g_string_append(text, ", while threads of higher priority wait.");
 	return true;
 }
@@ -400,7 +423,8 @@ static bool is_spinning(const struct facts *facts, GString *text)
 	const struct report_lock *entry = facts->entry;
 	bool is_sampled = entry->stats.estimated_ns > entry->stats.wait_ns / 2;
 
-	/* A user lock whose waiters sleep is an estimate only for having been traced in part. */
+	/* If a user lock's waiters sleep, its wait is estimated because of the budget, not
+	 * spinning. */
 	if ((!is_sampled && entry->lock->info.layer != LAYER_SPINLOCK) ||
 	    (entry->lock->info.layer == LAYER_USER && entry->stats.sleeps))
 		return false;
@@ -436,7 +460,7 @@ static bool is_short_holds(const struct facts *facts, GString *text)
 		return false;
 	g_string_append_printf(text, "Many short holds: %s acquisitions waited",
 			       quantity_count(stats->contended).text);
-	if (entry->wakeup_ns > facts->wait_ns / 10)
+	if (entry->wakeup_ns > facts->wait_ns / NOTABLE_WAKEUP_PARTS)
 		g_string_append_printf(text, ", and %s of the wait is wake-up delay",
 				       share(facts, entry->wakeup_ns).text);
 	if (mostly_retries)

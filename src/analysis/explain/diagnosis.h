@@ -1,4 +1,4 @@
-/* One sentence on why a lock was waited for, where the measurements show a reason. */
+/* Gives a lock one sentence on why it was waited for, if the measurements show a reason. */
 #pragma once
 
 #include "analysis/results.h"

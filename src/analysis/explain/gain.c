@@ -1,3 +1,8 @@
+/*
+ * The gain is the least of three ceilings on the throughput of a lock's users: their number, their
+ * CPUs, and their next busiest lock. If the users are short of work, the gain is in latency
+ * instead. users.c measures what the model needs.
+ */
 #include "analysis/explain/gain.h"
 
 #include <stdio.h>
@@ -6,20 +11,50 @@
 #include "profile/names.h"
 #include "profile/traits.h"
 
+/*
+ * The thresholds of the gain. Each is a judgement, and none was fitted to measurements by itself.
+ * Their evidence is joint: docs/gain.md compares the gains that they predict with measured ones,
+ * and `make validate` repeats that. A name that ends in _PARTS stands for one part in so many.
+ */
+
+/* Only so many locks, and so many families, get an estimate, as each takes a pass over threads. */
 #define MOST_ESTIMATES 10
-/* Threads with more of their time left over than this are short of work, unless... */
+/*
+ * Demand is the limit if threads wait for work for more than SPARE_SHARE of their time, unless the
+ * lock has waiters for SATURATED of the time. A lower share would deny a gain to clients that think
+ * between requests; a higher one would promise a gain to a paced load. Both are among the validated
+ * loads.
+ */
 #define SPARE_SHARE 0.33
-/* ...the lock has waiters for this much of the time. */
 #define SATURATED 0.85
-/* With less work than this between sleeps, most of that work is the contention's own. */
+/*
+ * With less work than this between sleeps, most of the work is the contention's own, and there is
+ * no estimate. Lowering it gives more estimates, and worse ones.
+ */
 #define LEAST_WORK_S 50e-6
-/* What a holder spends on waking a waiter, with the tracing of that. It would go with the wait. */
+/*
+ * This is the assumed cost to a holder of waking a waiter, tracing included. It would go away with
+ * the wait, so it is taken off the CPU time, but never more than WAKE_MOST_SHARE of that.
+ */
 #define WAKE_S 5e-6
-/* Below this, a factor is shown as 1.0. */
+#define WAKE_MOST_SHARE 0.5
+/* A factor below this is printed as 1.0, so the text must not call it a gain. */
 #define NO_GAIN 1.05
-/* Even on idle CPUs a woken thread queues for a moment. Under this share of its time, that is all.
+/*
+ * Even on idle CPUs a woken thread queues for a moment, often for longer than it then runs. Nearly
+ * idle threads were once called short of CPU for that. So queueing counts only above this share of
+ * the time outside the wait.
  */
 #define QUEUED_SHARE 0.1
+/*
+ * There is no estimate if locks that the model does not fit have more than this part of the wait.
+ */
+#define MISFIT_PARTS 10
+/* The main holder is named unless it causes more than this share, and so is nearly the only one. */
+#define SOLE_HOLDER_SHARE 0.95
+/* Where demand is the limit, it is named only if the wait is over this part of the active time. */
+#define NOTABLE_LATENCY_PARTS 10
+/* This many halvings find the CPUs' ceiling to far more digits than are shown. */
 #define BISECTIONS 30
 
 const char *const gain_limit_names[LIMIT_COUNT] = { "threads", "cpu", "lock", "demand" };
@@ -29,18 +64,22 @@ struct ceiling {
 	enum gain_limit limit;
 };
 
-/* The threads that are at their work in any way but this wait. A pause is a part of the work. */
+/* Counts the threads that are at work and not in this wait. A regular pause counts as work. */
 static double count_working(const struct users *users)
 {
 	return MAX(MAX(users->alive - users->pool - users->waiting, users->holding),
 		   users->running + users->runqueue + users->io);
 }
 
-/* The scheduler shares the CPUs among runnable threads, so the others may have to give way. */
+/*
+ * Whether the CPUs could carry `factor` times the work. The scheduler shares them among runnable
+ * threads, so other traced threads keep only their fair share.
+ */
 static bool has_cpus_for(const struct users *users, double factor)
 {
 	double working = count_working(users);
-	double used = factor * MAX(users->running - WAKE_S * users->sleeps, users->running / 2);
+	double used = factor * MAX(users->running - WAKE_S * users->sleeps,
+				   WAKE_MOST_SHARE * users->running);
 	double blocked = factor * (working - users->running - users->runqueue);
 	double runnable = MAX(working + users->waiting - blocked, used);
 	double rivals = users->others_running + users->others_runqueue;
@@ -71,7 +110,7 @@ static bool queue_for_cpus(const struct users *users, double factor)
 		(factor < NO_GAIN && users->runqueue > users->running));
 }
 
-/* If that share of the wait were gone, and each thread began its next piece of work at once. */
+/* Finds the gain if `share` of the wait were gone, and threads began their next job at once. */
 static struct ceiling find_ceiling(const struct users *users, double share)
 {
 	double all = count_working(users) + users->waiting;
@@ -126,7 +165,7 @@ static void append_main_holder(GString *text, const struct users *users, const s
 	g_autofree char *name = users->main_holder ? name_of_frame(users->main_holder, true) : NULL;
 	double share = users->main_holder_share;
 
-	if (!name || share > 0.95)
+	if (!name || share > SOLE_HOLDER_SHARE)
 		return;
 	g_string_append_printf(text, " Of the holders, %s causes %.0f%%", name, 100 * share);
 	if (gain->limit != LIMIT_DEMAND)
@@ -155,7 +194,7 @@ static char *describe(const struct users *users, const struct gain *gain, struct
 		g_string_append_printf(
 			text, " If clients ask again as soon as they are answered, at most %s.",
 			show_factor(ceiling.factor).text);
-	if (gain->limit == LIMIT_DEMAND ? gain->wait_ns > gain->active_ns / 10
+	if (gain->limit == LIMIT_DEMAND ? gain->wait_ns > gain->active_ns / NOTABLE_LATENCY_PARTS
 					: gain->factor >= GAIN_OF_NOTE)
 		append_main_holder(text, users, gain);
 	return g_string_free(text, false);
@@ -172,45 +211,46 @@ static bool spins_unseen(const struct report_lock *entry)
 	return lock_traits(&entry->lock->info)->spins_first;
 }
 
-/* Whether such locks have over a tenth of the wait. */
-static bool has_many(const struct report *report, const struct suspects *suspects,
+/* Whether the locks that pass the test have enough of the wait to spoil an estimate. */
+static bool has_many(const struct report *report, const struct lock_set *set,
 		     bool (*is_such)(const struct report_lock *entry))
 {
 	uint64_t such_ns = 0, all_ns = 0;
 
-	for (guint i = 0; i < suspects->locks->len; i++) {
-		const struct report_lock *entry = report_find(report, suspects->locks->pdata[i]);
+	for (guint i = 0; i < set->locks->len; i++) {
+		const struct report_lock *entry = report_find(report, set->locks->pdata[i]);
 
 		all_ns += entry->stats.wait_ns;
 		such_ns += is_such(entry) ? entry->stats.wait_ns : 0;
 	}
-	return such_ns > all_ns / 10;
+	return such_ns > all_ns / MISFIT_PARTS;
 }
 
-static bool fits_model(const struct report *report, const struct suspects *suspects,
+static bool fits_model(const struct report *report, const struct lock_set *set,
 		       const struct users *users)
 {
 	return !report->profile->omits_waits && users->cpus > 0 && users->running > 0 &&
 	       count_working(users) - users->runqueue > LEAST_WORK_S * users->sleeps &&
-	       !has_many(report, suspects, is_outside_model);
+	       !has_many(report, set, is_outside_model);
 }
 
-static struct gain estimate(const struct report *report, const struct suspects *suspects)
+static struct gain estimate(const struct report *report, const struct lock_set *set)
 {
-	struct users users = users_find(report, suspects);
+	struct users users = users_find(report, set);
 	double active = MAX(users.alive - users.for_work, users.waiting + users.running);
 	struct gain gain = { .wait_ns = (uint64_t)(users.waiting * (double)users.span_ns),
 			     .active_ns = (uint64_t)(active * (double)users.span_ns) };
 
-	if (!users.count || !fits_model(report, suspects, &users))
+	if (!users.count || !fits_model(report, set, &users))
 		return gain;
 
 	struct ceiling ceiling = find_ceiling(&users, 1);
 	bool is_demand = is_short_of_work(&users) &&
 			 (ceiling.limit != LIMIT_CPU || ceiling.factor >= NO_GAIN);
 
-	/* How much of the CPUs' time such a fix would free is not known. */
-	if (!is_demand && ceiling.limit == LIMIT_CPU && has_many(report, suspects, spins_unseen))
+	/* Unseen spinning passes for work, so it is not known how much CPU time a fix would free.
+	 */
+	if (!is_demand && ceiling.limit == LIMIT_CPU && has_many(report, set, spins_unseen))
 		return gain;
 	gain.factor = is_demand ? 1 : ceiling.factor;
 	gain.limit = is_demand ? LIMIT_DEMAND : ceiling.limit;
@@ -232,7 +272,7 @@ static void estimate_lock(struct report *report, struct report_lock *entry, cons
 	g_ptr_array_add(one, (void *)entry->lock);
 	entry->gain = estimate(
 		report,
-		&(struct suspects){ one, family ? share_of(family->hottest_ns, family->wait_ns) : 1,
+		&(struct lock_set){ one, family ? share_of(family->hottest_ns, family->wait_ns) : 1,
 				    top });
 }
 
@@ -274,9 +314,9 @@ struct gain gains_find(struct report *report, const GPtrArray *entries)
 		if (member && !member->lock->info.idle && !lock_traits(&member->lock->info)->is_io)
 			family->gain = estimate(
 				report,
-				&(struct suspects){ family->members,
+				&(struct lock_set){ family->members,
 						    share_of(family->hottest_ns, family->wait_ns),
 						    top });
 	}
-	return estimate(report, &(struct suspects){ all, share_of(hottest_ns, wait_ns), top });
+	return estimate(report, &(struct lock_set){ all, share_of(hottest_ns, wait_ns), top });
 }

@@ -1,10 +1,12 @@
-/* What threads would gain if nobody had to wait for a lock. docs/gain.md has the model. */
+/*
+ * Estimates what threads would gain if nobody had to wait for a lock. docs/gain.md has the model.
+ */
 #pragma once
 
 #include "analysis/quantity.h"
 #include "analysis/results.h"
 
-/* A smaller factor is within the model's error. */
+/* A smaller factor is within the model's error, which was up to 8% on the loads in docs/gain.md. */
 #define GAIN_OF_NOTE 1.1
 
 /*

@@ -6,13 +6,25 @@
 #include "analysis/explain/hold_lengths.h"
 #include "analysis/sums.h"
 
+/*
+ * The thresholds for grouping holds by length. All are judgements: finer ones would list more
+ * lengths, and coarser ones would average unlike holds, as when 2 ms and 150 ms were once reported
+ * as 42 ms. A name that ends in _PARTS stands for one part in so many.
+ */
+
 /* Lengths within this factor of one another are alike. */
 #define ALIKE_FACTOR 3
-/* A length is notable with this part of the blame... */
+/* A length is reported if it has this part of the blame. */
 #define NOTABLE_PARTS 20
-/* ...or with this part, if it is so many times the length that has the most. */
+/* This smaller part is enough if it is SPIKE_FACTOR times the length with the most blame. */
 #define SPIKE_PARTS 100
 #define SPIKE_FACTOR 10
+/*
+ * A hold is timed only from when its first waiter comes, so some of the long holds of a function
+ * look short. Those should be under half as many as the rest. To allow for chance, short holds
+ * count as their own kind only if they are as many as the long ones, less this part.
+ */
+#define CUT_SHORT_MARGIN_PARTS 4
 
 static int shortest_first(const void *left, const void *right)
 {
@@ -21,7 +33,7 @@ static int shortest_first(const void *left, const void *right)
 	return a->ns != b->ns ? ascending(a->ns, b->ns) : stack_compare(a->stack, b->stack);
 }
 
-/* One for each row that was timed. Returns their blame. */
+/* Adds a length for each hold row that was timed, and returns the blame of those rows. */
 static uint64_t add_rows(GArray *rows, const struct lock *lock)
 {
 	uint64_t timed_ns = 0;
@@ -88,17 +100,14 @@ static struct hold_length take_largest_group(GArray *rows)
 	return group;
 }
 
-/*
- * A hold is timed from when its first waiter comes. So some of a function's long holds look short,
- * but those are under half as many as the rest.
- */
+/* Whether the group is likely to be only the ends of longer holds in the same function. */
 static bool is_end_of_longer(const struct hold_length *group, const GArray *lengths)
 {
 	for (guint i = 0; i < lengths->len; i++) {
 		const struct hold_length *other = hold_length_at(lengths, i);
 
 		if (other->stack == group->stack && other->ns > group->ns &&
-		    group->count < other->count - other->count / 4)
+		    group->count < other->count - other->count / CUT_SHORT_MARGIN_PARTS)
 			return true;
 	}
 	return false;

@@ -1,3 +1,4 @@
+/* Sums idle waits by their type and their innermost caller, and keeps the largest sum. */
 #include "analysis/explain/idle_places.h"
 
 #include "analysis/callers.h"

@@ -1,4 +1,6 @@
-/* Where threads wait for work. Each may sleep on an object of its own, so places are summed. */
+/*
+ * Finds where threads wait most for work. Each may sleep on its own object, so places are summed.
+ */
 #pragma once
 
 #include "analysis/results.h"

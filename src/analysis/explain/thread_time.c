@@ -1,3 +1,8 @@
+/*
+ * The scheduler tells whether a thread ran, queued or slept, but not that it was waiting for a
+ * lock. So each thread gets an account with both its usage and its waits, and its wait for locks is
+ * moved out of the parts in which the scheduler saw it.
+ */
 #include "analysis/explain/thread_time.h"
 
 #include "analysis/callers.h"
@@ -7,7 +12,7 @@
 const char *const part_names[PART_COUNT] = { "running", "runqueue", "lock", "io", "idle" };
 const char *const part_titles[PART_COUNT] = { "running", "run queue", "locks", "I/O", "idle" };
 
-struct ledger {
+struct account {
 	struct thread_sum sum;
 	struct usage_row latest_usage; /* only its numbers stay valid once a filter is applied */
 	uint64_t spent_ns[USE_COUNT];
@@ -23,61 +28,61 @@ static void *key_of(const struct thread *thread)
 	return GSIZE_TO_POINTER((uint64_t)thread->pid << 32 | thread->tid);
 }
 
-static struct ledger *ledger_of(const struct report *report, const struct thread *thread)
+static struct account *account_of(const struct report *report, const struct thread *thread)
 {
-	struct ledger *ledger = g_hash_table_lookup(report->thread_sums, key_of(thread));
+	struct account *account = g_hash_table_lookup(report->thread_sums, key_of(thread));
 
-	if (!ledger) {
-		ledger = g_new0(struct ledger, 1);
-		ledger->sum = (struct thread_sum){ .pid = thread->pid, .tid = thread->tid };
-		g_hash_table_insert(report->thread_sums, key_of(thread), ledger);
+	if (!account) {
+		account = g_new0(struct account, 1);
+		account->sum = (struct thread_sum){ .pid = thread->pid, .tid = thread->tid };
+		g_hash_table_insert(report->thread_sums, key_of(thread), account);
 	}
-	return ledger;
+	return account;
 }
 
 static void add_usage(struct report *report, const struct usage_row *row, GHashTable *places)
 {
-	struct ledger *ledger = ledger_of(report, row->thread);
+	struct account *account = account_of(report, row->thread);
 
-	ledger->latest_usage = *row;
-	ledger->sum.usage = &ledger->latest_usage;
-	ledger->sum.quota_periods += row->quota_periods;
-	ledger->sum.throttled_periods += row->throttled_periods;
+	account->latest_usage = *row;
+	account->sum.usage = &account->latest_usage;
+	account->sum.quota_periods += row->quota_periods;
+	account->sum.throttled_periods += row->throttled_periods;
 	for (int use = 0; use < USE_COUNT; use++) {
-		ledger->spent_ns[use] += row->spent_ns[use];
-		ledger->sum.total_ns += row->spent_ns[use];
+		account->spent_ns[use] += row->spent_ns[use];
+		account->sum.total_ns += row->spent_ns[use];
 	}
 	sums_add(places, row->io_stack, row->spent_ns[USE_IO]);
 }
 
-/* Returns the waiting for a lock by a thread that is not known. */
+/* Books a row to its thread. If the thread is not known, returns the row's waiting for locks. */
 static uint64_t add_wait(struct report *report, const struct lock *lock, const struct wait_row *row,
 			 GHashTable *places)
 {
 	const struct wait_stats *stats = &row->stats;
-	struct ledger *ledger;
+	struct account *account;
 
 	/* A goroutine gives up its thread while it waits, so that time is no thread's. */
 	if (lock_traits(&lock->info)->parks_tasks)
 		return 0;
 	if (!row->thread->tid)
 		return lock->info.idle ? 0 : stats->wait_ns;
-	ledger = ledger_of(report, row->thread);
+	account = account_of(report, row->thread);
 	if (lock->info.idle) {
-		ledger->idle_wait_ns += stats->wait_ns;
-		ledger->idle_sleeps += stats->sleeps;
+		account->idle_wait_ns += stats->wait_ns;
+		account->idle_sleeps += stats->sleeps;
 		return 0;
 	}
-	ledger->lock_ns += stats->wait_ns;
-	ledger->lock_sleeps += lock->info.layer == LAYER_SPINLOCK ? 0 : stats->sleeps;
+	account->lock_ns += stats->wait_ns;
+	account->lock_sleeps += lock->info.layer == LAYER_SPINLOCK ? 0 : stats->sleeps;
 	if (lock_traits(&lock->info)->is_io) {
-		ledger->io_wait_ns += stats->wait_ns;
+		account->io_wait_ns += stats->wait_ns;
 		sums_add(places, row->stack, stats->wait_ns);
 	}
 	return 0;
 }
 
-/* Moves as much of `ns` as there is. Returns that. */
+/* Moves up to `ns` from one part to another, and returns how much it moved. */
 static uint64_t move(uint64_t *parts_ns, enum part from, enum part to, uint64_t ns)
 {
 	ns = MIN(ns, parts_ns[from]);
@@ -90,14 +95,14 @@ static uint64_t move(uint64_t *parts_ns, enum part from, enum part to, uint64_t 
  * Takes the wait for locks out of the parts that the scheduler saw it in. Each wake is followed by
  * about the same time in the run queue, whatever the wait was for. Returns what found no place.
  */
-static uint64_t settle(struct ledger *ledger)
+static uint64_t split_into_parts(struct account *account)
 {
-	const uint64_t *spent_ns = ledger->spent_ns;
-	uint64_t *parts_ns = ledger->sum.parts_ns, left_ns = ledger->lock_ns;
-	uint64_t waits_ns = ledger->lock_ns + ledger->idle_wait_ns;
+	const uint64_t *spent_ns = account->spent_ns;
+	uint64_t *parts_ns = account->sum.parts_ns, left_ns = account->lock_ns;
+	uint64_t waits_ns = account->lock_ns + account->idle_wait_ns;
 	uint64_t off_ns = spent_ns[USE_WAIT_ASLEEP] + spent_ns[USE_WAIT_RUNQUEUE];
-	uint64_t queued_ns = scale(spent_ns[USE_WAIT_RUNQUEUE], ledger->lock_sleeps,
-				   ledger->lock_sleeps + ledger->idle_sleeps);
+	uint64_t queued_ns = scale(spent_ns[USE_WAIT_RUNQUEUE], account->lock_sleeps,
+				   account->lock_sleeps + account->idle_sleeps);
 
 	parts_ns[PART_RUNNING] = spent_ns[USE_RUNNING];
 	parts_ns[PART_RUNQUEUE] = spent_ns[USE_RUNQUEUE] + spent_ns[USE_WAIT_RUNQUEUE];
@@ -113,14 +118,14 @@ static uint64_t settle(struct ledger *ledger)
 	left_ns -= move(parts_ns, PART_RUNQUEUE, PART_LOCK, preempted_ns);
 	left_ns -= move(parts_ns, PART_RUNNING, PART_LOCK, spin_ns - preempted_ns);
 	left_ns -= move(parts_ns, PART_IDLE, PART_LOCK, left_ns);
-	move(parts_ns, PART_LOCK, PART_IO, ledger->io_wait_ns);
-	ledger->sum.pool_ns = parts_ns[PART_IDLE];
-	ledger->sum.pause_ns = spent_ns[USE_PAUSE];
+	move(parts_ns, PART_LOCK, PART_IO, account->io_wait_ns);
+	account->sum.pool_ns = parts_ns[PART_IDLE];
+	account->sum.pause_ns = spent_ns[USE_PAUSE];
 	parts_ns[PART_IDLE] += spent_ns[USE_PAUSE] + spent_ns[USE_ASLEEP] + spent_ns[USE_STOPPED];
 	return left_ns;
 }
 
-/* NULL unless one place has over half of it. */
+/* Names the place with over half of the I/O, or returns NULL. `places` has the time by stack. */
 static char *main_io_place(GHashTable *places, uint64_t io_ns)
 {
 	g_autoptr(GHashTable) sums = sums_by_text();
@@ -141,15 +146,15 @@ static char *main_io_place(GHashTable *places, uint64_t io_ns)
 static void add_up(struct report *report, uint64_t unplaced_ns)
 {
 	struct thread_time *time = &report->thread_time;
-	g_autoptr(GList) ledgers = thread_time_list(report);
+	g_autoptr(GList) accounts = thread_time_list(report);
 
-	for (const GList *link = ledgers; link; link = link->next) {
-		struct ledger *ledger = link->data;
-		const struct thread_sum *sum = &ledger->sum;
+	for (const GList *link = accounts; link; link = link->next) {
+		struct account *account = link->data;
+		const struct thread_sum *sum = &account->sum;
 
-		unplaced_ns += settle(ledger);
+		unplaced_ns += split_into_parts(account);
 		time->total_ns += sum->total_ns;
-		time->stopped_ns += ledger->spent_ns[USE_STOPPED];
+		time->stopped_ns += account->spent_ns[USE_STOPPED];
 		for (int part = 0; part < PART_COUNT; part++)
 			time->parts_ns[part] += sum->parts_ns[part];
 		if (sum->parts_ns[PART_IDLE] < sum->total_ns / 2)

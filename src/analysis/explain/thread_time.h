@@ -1,9 +1,9 @@
-/* Joins the threads' usage with their waits, which alone tell a lock from a wait for work. */
+/* Splits the threads' time into the parts of enum part, which add up to their time in the trace. */
 #pragma once
 
 #include "analysis/results.h"
 
-/* One thread's. A tid of 0 stands for several threads of a process. */
+/* Where one thread's time went. A tid of 0 stands for several threads of a process. */
 struct thread_sum {
 	uint32_t pid;
 	uint32_t tid;
@@ -21,7 +21,7 @@ struct thread_sum {
 void thread_time_find(struct report *report);
 void thread_time_clear(struct report *report);
 
-/* NULL if it is not known, or the filter leaves it out. */
+/* Returns NULL if the thread is not known, or the filter leaves it out. */
 const struct thread_sum *thread_time_of(const struct report *report, const struct thread *thread);
-/* Of const struct thread_sum. To be freed with g_list_free(). */
+/* Lists every thread's const struct thread_sum. Free the list with g_list_free(). */
 GList *thread_time_list(const struct report *report);

@@ -1,15 +1,34 @@
+/*
+ * The users are the threads that wait for a set of locks, directly or behind another lock's holder,
+ * and those that hold them in the same functions. Their thread time is summed, and divided by the
+ * length of their lives to give average numbers of threads.
+ */
 #include "analysis/explain/users.h"
 
 #include "analysis/callers.h"
 #include "analysis/sums.h"
 
-/* A thread that waits for less than this part of what the worst off does is a passer-by. */
-#define PASSER_BY_PARTS 10
+/*
+ * The thresholds that decide who a lock's users are. All are judgements, checked only through the
+ * gains that they lead to (see gain.c). A name that ends in _PARTS stands for one part in so many.
+ */
+
+/*
+ * A thread is no user if it waits for less than this part of the share that the worst-off thread
+ * does. Counting a busy thread that rarely takes the lock would dilute the gain.
+ */
+#define RARE_USER_PARTS 10
+/* If more than this part of the wait is by unknown threads, the users are not known. */
+#define UNKNOWN_THREAD_PARTS 10
+/* Threads that live for less than this part of the trace may have come one after another. */
+#define SHORT_LIFE_PARTS 2
+/* The holds that were seen stand for the whole wait if they explain over this part of it. */
+#define SEEN_HOLDS_PARTS 4
 
 struct search {
 	const struct report *report;
-	const struct suspects *suspects;
-	GHashTable *is_suspect;
+	const struct lock_set *set;
+	GHashTable *in_set;
 	GHashTable *waited;  /* by struct thread_sum: its wait in ns */
 	GHashTable *places;  /* where threads wait: see place_key() */
 	GHashTable *members; /* a set of struct thread_sum */
@@ -18,7 +37,7 @@ struct search {
 	uint64_t sleeps;
 };
 
-/* A lock and its unlock are on different lines of a function, or in two that one calls. */
+/* A place is a whole function, since locking and unlocking are on different lines of it. */
 static const void *place_key(const struct frame *frame)
 {
 	return frame && frame->function ? (const void *)frame->function : frame;
@@ -34,7 +53,7 @@ static bool is_at_waiters_place(const struct search *search, const struct stack 
 		 g_hash_table_contains(search->places, place_key(callers.frames[1]))));
 }
 
-/* `share` is the part of its wait that the suspects are the cause of. */
+/* `share` is the part of its wait that the set is the cause of. */
 static void add_waiters(struct search *search, const struct lock *lock, double share)
 {
 	for (guint i = 0; share > 0 && i < lock->waits->len; i++) {
@@ -55,17 +74,17 @@ static void add_waiters(struct search *search, const struct lock *lock, double s
 	}
 }
 
-/* How much of another lock's wait is for a holder that waits for a suspect. */
+/* How much of another lock's wait is for a holder that waits for a lock of the set. */
 static double share_behind(const struct search *search, const struct report_lock *other)
 {
 	uint64_t behind_ns = 0;
 
-	if (g_hash_table_contains(search->is_suspect, other->lock))
+	if (g_hash_table_contains(search->in_set, other->lock))
 		return 0;
 	for (guint i = 0; i < other->lock->activities->len; i++) {
 		const struct activity_row *row = other->lock->activities->pdata[i];
 
-		if (g_hash_table_contains(search->is_suspect, row->blocked_on))
+		if (g_hash_table_contains(search->in_set, row->blocked_on))
 			behind_ns += row->blame_ns;
 	}
 	return MIN(1, (double)behind_ns / (double)other->stats.wait_ns);
@@ -88,11 +107,10 @@ static void choose_members(struct search *search)
 		most = MAX(most, share_waited(sum, wait_ns));
 	g_hash_table_iter_init(&iterator, search->waited);
 	while (g_hash_table_iter_next(&iterator, &sum, &wait_ns))
-		if (share_waited(sum, wait_ns) * PASSER_BY_PARTS >= most)
+		if (share_waited(sum, wait_ns) * RARE_USER_PARTS >= most)
 			g_hash_table_add(search->members, sum);
-	for (guint l = 0; l < search->suspects->locks->len; l++) {
-		const GPtrArray *holds =
-			((const struct lock *)search->suspects->locks->pdata[l])->holds;
+	for (guint l = 0; l < search->set->locks->len; l++) {
+		const GPtrArray *holds = ((const struct lock *)search->set->locks->pdata[l])->holds;
 
 		for (guint i = 0; i < holds->len; i++) {
 			const struct hold_row *row = holds->pdata[i];
@@ -110,7 +128,7 @@ static bool is_member(const struct search *search, const struct thread *thread)
 	return g_hash_table_contains(search->members, thread_time_of(search->report, thread));
 }
 
-/* Times stay in ns until all are known. */
+/* The figures stay in nanoseconds until make_rates() divides them by the span. */
 static void add_member(struct users *users, const struct thread_sum *sum, uint64_t wait_ns)
 {
 	users->count++;
@@ -184,8 +202,8 @@ static void add_holders(const struct search *search, struct users *users)
 	g_autoptr(GHashTable) blames = g_hash_table_new(NULL, NULL);
 	uint64_t blame_ns = 0, held_ns = 0, most_ns = 0, wait_ns = 0;
 
-	for (guint l = 0; l < search->suspects->locks->len; l++) {
-		const struct lock *lock = search->suspects->locks->pdata[l];
+	for (guint l = 0; l < search->set->locks->len; l++) {
+		const struct lock *lock = search->set->locks->pdata[l];
 
 		wait_ns += report_find(search->report, lock)->stats.wait_ns;
 		users->for_work -= MIN(users->for_work, asleep_while_holding(search, lock));
@@ -204,10 +222,10 @@ static void add_holders(const struct search *search, struct users *users)
 		}
 	}
 	users->main_holder_share = blame_ns ? (double)most_ns / (double)blame_ns : 0;
-	/* The holds that were seen stand for the whole wait, unless they are few. */
 	users->saturation =
-		search->suspects->hottest_share *
-		(double)(blame_ns > wait_ns / 4 ? scale(held_ns, wait_ns, blame_ns) : wait_ns);
+		search->set->hottest_share * (double)(blame_ns > wait_ns / SEEN_HOLDS_PARTS
+							      ? scale(held_ns, wait_ns, blame_ns)
+							      : wait_ns);
 }
 
 /* Holds that are timed only while someone waits give the least that a lock is busy. */
@@ -246,8 +264,8 @@ static double held_in_all(const struct search *search, const struct lock *lock)
 static void consider_next_lock(const struct search *search, struct users *users,
 			       const struct report_lock *other)
 {
-	/* One with no address may be many. */
-	if (g_hash_table_contains(search->is_suspect, other->lock) || !other->lock->info.address)
+	/* A lock with no address may be many locks that were merged by their call site. */
+	if (g_hash_table_contains(search->in_set, other->lock) || !other->lock->info.address)
 		return;
 
 	double busy =
@@ -265,8 +283,8 @@ static void find_next_lock(const struct search *search, struct users *users)
 {
 	const struct profile *profile = search->report->profile;
 
-	for (guint i = 0; i < search->suspects->others->len; i++)
-		consider_next_lock(search, users, search->suspects->others->pdata[i]);
+	for (guint i = 0; i < search->set->others->len; i++)
+		consider_next_lock(search, users, search->set->others->pdata[i]);
 	for (guint i = 0; profile->has_holds && i < profile->locks->len; i++)
 		if (((const struct lock *)profile->locks->pdata[i])->timed_holds->len)
 			consider_next_lock(search, users,
@@ -295,30 +313,29 @@ static void make_rates(struct users *users)
 		*figures[i] /= (double)users->span_ns;
 }
 
-struct users users_find(const struct report *report, const struct suspects *suspects)
+struct users users_find(const struct report *report, const struct lock_set *set)
 {
-	g_autoptr(GHashTable) is_suspect = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) in_set = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) waited = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) members = g_hash_table_new(NULL, NULL);
-	struct search search = { report, suspects, is_suspect, waited, places, .members = members };
+	struct search search = { report, set, in_set, waited, places, .members = members };
 	struct users users = { 0 };
 
-	for (guint i = 0; i < suspects->locks->len; i++) {
-		g_hash_table_add(is_suspect, suspects->locks->pdata[i]);
-		add_waiters(&search, suspects->locks->pdata[i], 1);
+	for (guint i = 0; i < set->locks->len; i++) {
+		g_hash_table_add(in_set, set->locks->pdata[i]);
+		add_waiters(&search, set->locks->pdata[i], 1);
 	}
-	for (guint i = 0; i < suspects->others->len; i++) {
-		const struct report_lock *other = suspects->others->pdata[i];
+	for (guint i = 0; i < set->others->len; i++) {
+		const struct report_lock *other = set->others->pdata[i];
 
 		add_waiters(&search, other->lock, share_behind(&search, other));
 	}
 	choose_members(&search);
 	add_threads(&search, &users);
-	if (!users.span_ns || search.unowned_ns > search.wait_ns / PASSER_BY_PARTS)
+	if (!users.span_ns || search.unowned_ns > search.wait_ns / UNKNOWN_THREAD_PARTS)
 		return (struct users){ 0 };
-	/* Threads that live for less than half of the trace may have come one after another. */
-	if (users.span_ns < report->profile->duration_ns / 2)
+	if (users.span_ns < report->profile->duration_ns / SHORT_LIFE_PARTS)
 		users.span_ns = report->profile->duration_ns;
 	users.sleeps = (double)search.sleeps * NS_PER_S;
 	add_holders(&search, &users);

@@ -1,28 +1,31 @@
-/* The threads that use some locks, and what those threads and locks were doing. */
+/*
+ * Measures the threads that use a set of locks, as input to the gain. thread_time_find() must have
+ * run, and every lock must have its entry in the report.
+ */
 #pragma once
 
 #include "analysis/explain/thread_time.h"
 
-/* The locks in question, which stand or fall together. */
-struct suspects {
+/* The locks whose waiting is imagined away together: one lock, a family, or all of them. */
+struct lock_set {
 	GPtrArray *locks;	 /* of const struct lock */
 	double hottest_share;	 /* of their wait, for the one with the most */
 	const GPtrArray *others; /* of struct report_lock: the most waited for, these included */
 };
 
-/* The figures are time for each unit of time: 2 is two threads that are always at it. */
+/* Each figure is an average number of threads: `running` is 2 if two threads always run. */
 struct users {
 	uint32_t count;
 	uint64_t span_ns; /* that unit: the longest of their lives in the trace */
 	double alive;
-	double waiting; /* for the suspects, or for a lock whose holder does */
+	double waiting; /* for the set, or for a lock whose holder does */
 	double running;
 	double runqueue;
 	double io;
 	double pool;	 /* idle, as a pool's threads are until they are handed work */
-	double for_work; /* idle in any way but a pause, while they hold no suspect */
+	double for_work; /* idle in any way but a pause, while they hold none of the set */
 	double holding;
-	double saturation; /* how much of the time the hottest suspect had waiters */
+	double saturation; /* how much of the time the hottest of the set had waiters */
 	double sleeps;	   /* and attempts at one, for each second */
 
 	/* The CPUs that they may use, and the other traced threads there. */
@@ -39,5 +42,5 @@ struct users {
 	double main_holder_share;	 /* of the holders' blame */
 };
 
-/* `count` is 0 if the threads are not known. */
-struct users users_find(const struct report *report, const struct suspects *suspects);
+/* The result's `count` is 0 if the threads are not known. */
+struct users users_find(const struct report *report, const struct lock_set *set);

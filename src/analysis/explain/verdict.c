@@ -1,16 +1,37 @@
+/*
+ * The first of these that applies is the verdict: there is a hang; some lock, or all together,
+ * matter; something was not seen, so no all-clear can be given; or locks are not the problem, in
+ * which case it says where the time goes.
+ */
 #include "analysis/explain/verdict.h"
 
 #include "analysis/explain/gain.h"
 #include "profile/names.h"
 #include "profile/traits.h"
 
-/* Less waiting than this part of the trace's length is not worth anyone's time. */
+/*
+ * The thresholds of the verdict, which docs/gain.md states for users. All are judgements, not
+ * measurements. Lowering one calls more programs limited by locks; raising it gives more
+ * all-clears. GAIN_OF_NOTE in gain.h belongs with them. A name that ends in _PARTS stands for one
+ * part in so many.
+ */
+
+/* Less waiting than this part of the trace's length never matters. */
 #define NEGLIGIBLE_PARTS 100
 /* Where there is no factor, locks matter from this part of their threads' active time. */
 #define NOTABLE_PARTS 10
+/* Locks are "the bottleneck" from this gain or, without one, above this part of the active time. */
 #define BOTTLENECK_FACTOR 1.5
-/* A wait this long is felt, however rare it is. */
+#define BOTTLENECK_PARTS 2
+/* A wait this long is mentioned even in an all-clear, as it is felt however rare it is. */
 #define SPIKE_NS 100000000
+/*
+ * A program is idle if its busy threads are active for less than this part of the trace, and it
+ * runs for less than this share of all CPUs' time. The second test keeps a large pool of threads
+ * that are each mostly idle, but that fill the CPUs together, from passing for idle.
+ */
+#define IDLE_BUSY_PARTS 4
+#define IDLE_CPU_TENTHS 7ULL
 
 const char *const verdict_kind_names[VERDICT_KIND_COUNT] = { "locks", "cpu", "io", "idle",
 							     "unseen" };
@@ -100,7 +121,7 @@ static const char *headline_of(const struct gain *gain)
 	if (gain->factor > 0 && gain->limit == LIMIT_DEMAND)
 		return "Locks add latency";
 	if (gain->factor > 0 ? gain->factor >= BOTTLENECK_FACTOR
-			     : gain->wait_ns > gain->active_ns / 2)
+			     : gain->wait_ns > gain->active_ns / BOTTLENECK_PARTS)
 		return "Locks are the bottleneck";
 	return "Locks matter";
 }
@@ -136,7 +157,7 @@ static bool say_locks(struct findings *findings, const struct gain *of_all)
 	return true;
 }
 
-/* To be freed; NULL if nothing was left out. */
+/* Says what the trace could not see, or returns NULL. The caller frees the sentence. */
 static char *describe_gap(const struct findings *findings)
 {
 	const struct report *report = findings->report;
@@ -218,9 +239,9 @@ static bool is_idle(const struct report *report)
 	const struct thread_time *time = &report->thread_time;
 	const struct profile *profile = report->profile;
 
-	return time->busy_ns < profile->duration_ns / 4 &&
+	return time->busy_ns < profile->duration_ns / IDLE_BUSY_PARTS &&
 	       time->parts_ns[PART_RUNNING] <
-		       scale(profile->duration_ns, profile->cpu_count * 7ULL, 10);
+		       scale(profile->duration_ns, profile->cpu_count * IDLE_CPU_TENTHS, 10);
 }
 
 static enum verdict_kind say_where_time_goes(struct findings *findings)

@@ -1,4 +1,4 @@
-/* Whether locks matter at all and, if they do not, where the time goes. */
+/* Sets report->verdict: whether locks matter at all and, if they do not, where the time goes. */
 #pragma once
 
 #include "analysis/results.h"

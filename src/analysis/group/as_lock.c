@@ -1,3 +1,8 @@
+/*
+ * Copies the profile, moving each idle wait whose stack matches into a lock that is named after the
+ * matching function. One idle object's waits can go to several locks. Its blame is then shared
+ * among them in proportion, and references to it lead to the one that got the most.
+ */
 #include "analysis/group/as_lock.h"
 
 #include "profile/copy.h"

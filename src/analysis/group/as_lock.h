@@ -1,4 +1,4 @@
-/* --as-lock: locks that a program builds from condition variables or semaphores. */
+/* Applies --as-lock, for locks that a program builds from condition variables or semaphores. */
 #pragma once
 
 #include "profile/profile.h"

@@ -1,3 +1,7 @@
+/*
+ * Locks are first sorted into buckets by keys_for_cluster(). Within a bucket, a union-find joins
+ * those that share a declaration or a path of calls, and each resulting set is a cluster.
+ */
 #include "analysis/group/clusters.h"
 
 #include <string.h>
@@ -16,7 +20,7 @@ struct member {
 	struct cluster *cluster; /* of a root */
 };
 
-/* The program's calls that led to a wait. NULL if so few are known that they may be a wrapper's. */
+/* Returns the calls that led to a wait, or NULL if the few that are known may be a wrapper's. */
 static GBytes *path_of(const struct stack *stack)
 {
 	g_autofree const struct frame **calls = g_new(const struct frame *, stack->depth + 1);
@@ -45,7 +49,10 @@ static void join(struct member *member, struct member *other)
 		root_of(member)->parent = root_of(other);
 }
 
-/* Only a path that is some lock's busiest counts, as a rare walk over all locks proves nothing. */
+/*
+ * Joins locks that are waited for along one path of calls. Only a path that is some lock's busiest
+ * counts, since a rare function that visits every lock does not make them alike.
+ */
 static void join_by_paths(const GPtrArray *alike)
 {
 	g_autoptr(GHashTable) owners = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
@@ -89,7 +96,7 @@ static void join_by_declarations(const GPtrArray *alike)
 	}
 }
 
-/* One stack has a row for each thread. */
+/* Finds the lock's total wait and its busiest stack. A stack has a row for each thread. */
 static void weigh(struct member *member)
 {
 	g_autoptr(GHashTable) sums = g_hash_table_new(NULL, NULL);

@@ -1,13 +1,13 @@
 /*
- * Which locks play one part in a program, as the shards of a table do, or one global in many
- * processes. Such locks have one type and like names, and are either declared in one place or
- * waited for along one path of calls.
+ * Finds the locks that serve one purpose in a program, as the shards of a table do, or one global
+ * in many processes. Such locks have one type and similar names, and are either declared in one
+ * place or waited for along one path of calls.
  */
 #pragma once
 
 #include "profile/profile.h"
 
-/* Locks that play one part. */
+/* Locks that serve one purpose. With two or more, the cluster is reported as a family. */
 struct cluster {
 	GPtrArray *locks;	     /* of const struct lock, the most waited for first */
 	const struct stack *busiest; /* where the first of them is most waited for */

@@ -1,3 +1,7 @@
+/*
+ * Every cluster of two or more ranked locks becomes a family, which is named after its members and
+ * numbered by its total wait. Merging gives all members of a family one key.
+ */
 #include "analysis/group/families.h"
 
 #include <inttypes.h>
@@ -75,7 +79,7 @@ static struct family *family_create(const struct cluster *cluster)
 	return family;
 }
 
-/* A hang is about single locks, and those in one must stay apart to show it. */
+/* Lists the ranked locks, less those in a hang: a hang is shown lock by lock. */
 static GPtrArray *find_candidates(const struct report *report)
 {
 	const struct profile *profile = report->profile;

@@ -1,4 +1,7 @@
-/* Families: two or more ranked locks that play one part (see group/clusters.h). */
+/*
+ * A family is two or more ranked locks that serve one purpose (see clusters.h). Formats for people
+ * show it as one row, and formats for programs list each member.
+ */
 #pragma once
 
 #include "analysis/results.h"

@@ -20,7 +20,7 @@ static bool has_frame(const struct stack *stack, const char *name)
 	return false;
 }
 
-/* A file's path may have the same words in it, so the stacks have to bear the name out. */
+/* A file lock's path may contain " in " too, so some stack must have the function in it. */
 const char *keys_caller_in_name(const struct lock *lock)
 {
 	const char *in = strstr(lock->info.name, BEFORE_SITE);

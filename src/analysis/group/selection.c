@@ -1,3 +1,8 @@
+/*
+ * Copies the rows that pass the filter. A lock that keeps only a part of its wait keeps the same
+ * part of its blame. Locks that failed the filter are copied afterwards, as context, if a kept
+ * holder or deadlock waits for them.
+ */
 #include "analysis/group/selection.h"
 
 #include "analysis/callers.h"
@@ -163,7 +168,7 @@ static bool take_deadlock(struct selector *selector, const struct deadlock *dead
 	return passes;
 }
 
-/* Lost time has a layer and nothing more, so it stays in the totals only if no more is asked. */
+/* Of lost time only the layer is known, so any filter but --layer takes it out of the totals. */
 static void filter_losses(const struct filter *filter, struct lost *lost)
 {
 	struct filter others = *filter;
@@ -223,7 +228,7 @@ static void take_context(struct selector *selector)
 	}
 }
 
-/* The other keys' items are checked against a list, so they cannot be misspelt. */
+/* Only these keys can be misspelt: the items of the others are checked against a list. */
 static void warn_of_unmatched(const struct selector *selector)
 {
 	for (enum filter_key key = FILTER_LOCK; key <= FILTER_DSO; key++) {

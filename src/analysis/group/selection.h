@@ -1,4 +1,4 @@
-/* The part of a profile that passes a filter. */
+/* Makes a new profile from the part of one that passes a filter. */
 #pragma once
 
 #include "analysis/filter.h"

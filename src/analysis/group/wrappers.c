@@ -1,3 +1,7 @@
+/*
+ * Clusters the locks that are named after a caller, and looks for different clusters with the same
+ * name. Each of those is renamed after the nearest caller that only it has.
+ */
 #include "analysis/group/wrappers.h"
 
 #include <string.h>
@@ -8,15 +12,15 @@
 #include "profile/names.h"
 
 /*
- * `users` says who has a use for a name, or for a function under a name. Its values are the one
- * struct cluster that has, or NULL if several have.
+ * The keys of `owners` are lock names, and pairs of a name and a function. The value is the one
+ * cluster that uses the key, or NULL if several do. This takes the key.
  */
-static void note_use(GHashTable *users, char *key, const struct cluster *cluster)
+static void note_use(GHashTable *owners, char *key, const struct cluster *cluster)
 {
 	void *user;
-	bool is_shared = g_hash_table_lookup_extended(users, key, NULL, &user) && user != cluster;
+	bool is_shared = g_hash_table_lookup_extended(owners, key, NULL, &user) && user != cluster;
 
-	g_hash_table_insert(users, key, is_shared ? NULL : (void *)cluster);
+	g_hash_table_insert(owners, key, is_shared ? NULL : (void *)cluster);
 }
 
 static const struct lock *hottest_of(const struct cluster *cluster)
@@ -37,7 +41,7 @@ static char *call_key(const struct cluster *cluster, const struct frame *frame)
 	return g_strconcat(hottest_of(cluster)->info.name, "\n", function, NULL);
 }
 
-static void note_calls(GHashTable *users, const struct cluster *cluster)
+static void note_calls(GHashTable *owners, const struct cluster *cluster)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
@@ -51,20 +55,20 @@ static void note_calls(GHashTable *users, const struct cluster *cluster)
 			for (uint32_t i = 0; i < stack->depth; i++)
 				if (is_call(stack->frames[i]) &&
 				    g_hash_table_add(seen, (void *)stack->frames[i]))
-					note_use(users, call_key(cluster, stack->frames[i]),
+					note_use(owners, call_key(cluster, stack->frames[i]),
 						 cluster);
 		}
 	}
 }
 
-/* The first function on its busiest path that none of its namesakes is waited for under. */
-static char *own_caller(GHashTable *users, const struct cluster *cluster)
+/* Finds the first function on the cluster's busiest path that no namesake's waits pass through. */
+static char *own_caller(GHashTable *owners, const struct cluster *cluster)
 {
 	for (uint32_t i = 0; i < cluster->busiest->depth; i++) {
 		const struct frame *frame = cluster->busiest->frames[i];
 		g_autofree char *key = call_key(cluster, frame);
 
-		if (is_call(frame) && g_hash_table_lookup(users, key) == cluster)
+		if (is_call(frame) && g_hash_table_lookup(owners, key) == cluster)
 			return name_of_frame(frame, false);
 	}
 	return NULL;
@@ -102,21 +106,21 @@ static GPtrArray *find_candidates(const struct profile *profile)
 
 struct profile *wrappers_rename(const struct profile *profile)
 {
-	g_autoptr(GHashTable) users = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) owners = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GPtrArray) all = find_candidates(profile);
 	g_autoptr(GPtrArray) namesakes = g_ptr_array_new();
 	struct regrouping regrouping = { 0 };
 
 	for (guint i = 0; i < all->len; i++)
-		note_use(users, g_strdup(hottest_of(all->pdata[i])->info.name), all->pdata[i]);
+		note_use(owners, g_strdup(hottest_of(all->pdata[i])->info.name), all->pdata[i]);
 	for (guint i = 0; i < all->len; i++) {
-		if (g_hash_table_lookup(users, hottest_of(all->pdata[i])->info.name))
+		if (g_hash_table_lookup(owners, hottest_of(all->pdata[i])->info.name))
 			continue;
 		g_ptr_array_add(namesakes, all->pdata[i]);
-		note_calls(users, all->pdata[i]);
+		note_calls(owners, all->pdata[i]);
 	}
 	for (guint i = 0; i < namesakes->len; i++) {
-		g_autofree char *caller = own_caller(users, namesakes->pdata[i]);
+		g_autofree char *caller = own_caller(owners, namesakes->pdata[i]);
 
 		if (!caller)
 			continue;

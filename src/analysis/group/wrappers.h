@@ -1,4 +1,7 @@
-/* Unrelated locks that are all taken through one function would all be named after it. */
+/*
+ * Unrelated locks that are all taken through one wrapper function would all be named after it. This
+ * gives them names that differ.
+ */
 #pragma once
 
 #include "profile/profile.h"

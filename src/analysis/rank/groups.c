@@ -1,3 +1,7 @@
+/*
+ * Each wait row, holder or time row is added to the group that its key names. A group keeps its
+ * figures in a struct report_lock, so it is measured and sorted as a lock is.
+ */
 #include "analysis/rank/groups.h"
 
 #include <string.h>
@@ -27,7 +31,7 @@ static void group_destroy(void *data)
 	g_free(group);
 }
 
-/* Takes the key. */
+/* Takes the key. The group is not indexed, so locks with one name stay apart. */
 static struct report_group *start_group(struct grouper *grouper, char *key)
 {
 	struct report_group *group = g_new0(struct report_group, 1);

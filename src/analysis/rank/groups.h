@@ -1,4 +1,4 @@
-/* Sums the waiting by something other than the lock. */
+/* Applies --by, which sums the waiting by caller, thread or another key in place of the lock. */
 #pragma once
 
 #include "analysis/results.h"

@@ -1,3 +1,4 @@
+/* A row counts as an estimate if a budget left time untraced, or most of its wait is sampled. */
 #include "analysis/rank/measures.h"
 
 #include "analysis/rank/summary.h"

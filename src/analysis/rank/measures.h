@@ -1,4 +1,4 @@
-/* The figures of one line of a ranking, and the order of such lines. */
+/* Derives the figures of one row of a ranking, and compares such rows. */
 #pragma once
 
 #include "analysis/results.h"

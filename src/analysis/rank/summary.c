@@ -10,7 +10,7 @@
 #include "base/arithmetic.h"
 #include "bpf/abi/bucket.h"
 
-/* That of UINT64_MAX. Only a damaged recording has a later one. */
+/* This is the bucket of UINT64_MAX. Only a damaged recording has a later one. */
 #define LAST_BUCKET 251
 
 /* A length that is known to lie between two bounds. */

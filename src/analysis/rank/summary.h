@@ -1,4 +1,4 @@
-/* The average and the percentiles of some waits or holds, for every view and format. */
+/* Gives the average and the percentiles of some waits or holds, for every view and format. */
 #pragma once
 
 #include "profile/profile.h"

@@ -1,3 +1,7 @@
+/*
+ * Each lock's timed holds are summed by stack, and the locks are ranked by how long any thread had
+ * them. If the view merges families, locks with one keys_for_holds() then share a row.
+ */
 #include "analysis/rank/timed_holds.h"
 
 #include <inttypes.h>
@@ -7,10 +11,19 @@
 #include "analysis/sums.h"
 #include "profile/names.h"
 
-/* The probes' share of the threads' time is an estimate, so its last tenth says nothing. */
+/*
+ * The thresholds for warning that the probes slowed the program. All are judgements: lower ones
+ * would warn on most runs with --holds, and higher ones would let distorted shares pass.
+ */
+
+/* The probes' share of the threads' time is an estimate, too rough to tell larger factors apart. */
 #define MOST_SLOWDOWN 10
+/* The warning needs the program's work to take this many times as long. */
 #define NOTABLE_SLOWDOWN 1.5
-/* A program that hardly works is not held up, however much slower that work is. */
+/*
+ * It also needs the probes to take one part in so many of the trace's length, since a program that
+ * hardly works is not held up, however much slower that work is.
+ */
 #define NOTABLE_PARTS 20
 
 static void sum_destroy(void *data)
@@ -85,7 +98,7 @@ static struct hold_sum *sum_lock(struct report *report, const struct lock *lock)
 	return sum;
 }
 
-/* The first of each kind is the most held, and takes in the others. */
+/* Takes `sums`, which is sorted. The first with each key is the most held, and absorbs the rest. */
 static GPtrArray *merge_alike(GPtrArray *sums)
 {
 	g_autoptr(GHashTable) firsts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

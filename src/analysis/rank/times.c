@@ -1,3 +1,7 @@
+/*
+ * Copies the profile's time rows, merges those that the view does not tell apart, and sums them by
+ * reason.
+ */
 #include "analysis/rank/times.h"
 #include "analysis/sums.h"
 

@@ -1,4 +1,4 @@
-/* Ranks the time off or on the CPU. */
+/* Ranks the time off or on the CPU, for --offcpu and --oncpu. */
 #pragma once
 
 #include "analysis/results.h"

@@ -1,3 +1,4 @@
+/* Sorts the profile's long waits, and skips each that is an earlier record of a longer one. */
 #include "analysis/rank/worst.h"
 #include "profile/traits.h"
 
@@ -9,7 +10,10 @@ static int longest_first(const void *left, const void *right)
 	return order ? order : ascending(a->begin_ns, b->begin_ns);
 }
 
-/* An acquisition that is woken in vain in one slice is there again, and longer, in the next. */
+/*
+ * A waiter that is woken and fails to get the lock is recorded in one slice, and again, longer, in
+ * the next. Tasks are exempt, since different ones can wait under one thread at the same time.
+ */
 static bool is_part_of_any(const GPtrArray *longer, const struct long_wait *wait)
 {
 	for (guint i = 0; !lock_traits(&wait->lock->info)->parks_tasks && i < longer->len; i++) {

@@ -1,3 +1,7 @@
+/*
+ * Walks each sample from its root to its leaf, and charges every node and edge on the way. Each
+ * remembers the last sample that charged it, so a recursive stack counts once.
+ */
 #include "output/export/call_graph.h"
 
 #include "analysis/callers.h"
@@ -61,7 +65,7 @@ struct call_node *call_graph_function(struct call_graph *graph, const struct fra
 	return node;
 }
 
-/* `number` is the sample's, from 1. */
+/* Returns the node for this depth of a recursion. `number` is the sample's, from 1. */
 static struct call_node *level_of(struct call_graph *graph, struct call_node *function,
 				  guint number)
 {
@@ -78,7 +82,7 @@ static struct call_node *level_of(struct call_graph *graph, struct call_node *fu
 	return node;
 }
 
-/* NULL for a CPU sample, whose time is its leaf's. */
+/* Returns the lock or reason that a path ends in. A CPU sample has none: its time is its leaf's. */
 static struct call_node *end_of(struct call_graph *graph, const struct sample *sample)
 {
 	if (!sample->entry) {

@@ -20,7 +20,10 @@ struct writer {
 	GHashTable *numbers[NAME_KIND_COUNT]; /* of the names that have been written */
 };
 
-/* A name always follows a number, so none can be taken for one. `identity` tells them apart. */
+/*
+ * Each name is given a number and written once. As it always follows its number, a name that looks
+ * like "(3)" cannot be misread. `identity` tells equal names apart.
+ */
 static void put_name(struct writer *writer, const char *key, enum name_kind kind,
 		     const void *identity, const char *name)
 {

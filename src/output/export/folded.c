@@ -81,7 +81,7 @@ static void append_lock(struct walk *walk, const struct lock *lock)
 	escape_append_folded(walk->text, walk->lock_name);
 }
 
-/* As offwaketime draws it: the waker stands on its head, on the stack that it woke. */
+/* As in offwaketime, the waker's stack follows the one that it woke, in reverse order. */
 static void append_waker(struct walk *walk, const struct time_row *row)
 {
 	g_string_append(walk->text, ";--");

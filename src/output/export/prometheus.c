@@ -1,3 +1,4 @@
+/* Appends lines of the text format. Seconds are written from integers, so no digit is lost. */
 #include "output/export/prometheus.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* Prometheus's text format, version 0.0.4. */
+/* Writes Prometheus's text format, version 0.0.4, onto the end of a string. */
 #pragma once
 
 #include <glib.h>

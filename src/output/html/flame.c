@@ -1,3 +1,7 @@
+/*
+ * Feeds a report's folded stacks into a tree, lays that out, and adds a legend for the colours that
+ * are in use.
+ */
 #include "output/html/flame.h"
 
 #include <inttypes.h>

@@ -355,7 +355,7 @@ static GString *make_data(const struct report *report, const struct output_optio
 	return writer.text;
 }
 
-/* By this the page's policy lets its own script run, and no other. */
+/* With this hash, the page's Content-Security-Policy lets its own script run, and no other. */
 static char *script_hash(const char *script)
 {
 	g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);

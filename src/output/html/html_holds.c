@@ -1,4 +1,4 @@
-/* The data for src/web/holds.js. */
+/* Writes the timed holds and the inversions as data for src/web/holds.js. */
 #include "analysis/rank/timed_holds.h"
 #include "output/html/html_data.h"
 #include "output/text/text.h"

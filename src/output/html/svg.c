@@ -201,7 +201,7 @@ void svg_draw(FILE *out, const struct flame *flame, const char *title, const cha
 	fwrite(text->str, 1, text->len, out);
 }
 
-/* A picture travels without its warnings, so it says itself what it lacks. */
+/* A picture is shared without the warnings on standard error, so it states its own gaps. */
 static GString *remark_on(const struct report *report)
 {
 	const struct profile *profile = report->profile;

@@ -1,3 +1,4 @@
+/* Writes a lock's timed holds with their call sites, and each inversion with its edges. */
 #include "output/json/json_holds.h"
 
 static void put_site(struct json_writer *writer, const void *item)

@@ -1,3 +1,7 @@
+/*
+ * The writer keeps only its depth, and whether a comma is due. Text is flushed as objects end. A
+ * frame is in many stacks, so its JSON is made once and kept.
+ */
 #include "output/json/json_writer.h"
 
 #include <inttypes.h>
@@ -5,7 +9,7 @@
 #include "output/escape.h"
 
 #define FLUSH_BYTES 65536
-/* Members of the root, and of its lists, each start a line. */
+/* With JSON_LINES, members down to this depth each start a line. */
 #define LINE_DEPTH 2
 
 static void new_line(struct json_writer *writer)

@@ -1,6 +1,6 @@
 /*
- * Streams JSON, one lock or stack to a line: a tree of objects would take
- * hundreds of times the profile's memory, which holds each frame only once.
+ * Streams JSON for the JSON and HTML reports. A tree of objects would take hundreds of times the
+ * memory of the profile, which holds each frame only once. Keys are trusted; values are escaped.
  */
 #pragma once
 

@@ -1,3 +1,7 @@
+/*
+ * Cells are collected as strings and measured. The caller may then narrow or drop columns by
+ * setting their widths, before the rows are written.
+ */
 #include "output/text/grid.h"
 
 #include "analysis/quantity.h"

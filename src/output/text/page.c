@@ -1,3 +1,7 @@
+/*
+ * A page tracks its column in terminal cells, counted after escaping. Spaces are held back until
+ * text follows them, so no line ends in white space.
+ */
 #include "output/text/page.h"
 
 #include <string.h>

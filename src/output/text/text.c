@@ -8,6 +8,14 @@
 /* Unless asked for more: this many locks are explained, if they have this share of the wait. */
 #define EXPLAINED_LOCKS 3
 #define EXPLAINED_PERCENT 5
+/*
+ * The next three are judgements of what is worth a reader's time. The title gives the average
+ * number of waiters from a tenth of one. It calls them goroutines if nearly all are. Locks that
+ * cannot be seen are pointed out while less than half of one waiter was seen on average.
+ */
+#define AVERAGE_WAITERS_PARTS 10
+#define ALL_GOROUTINES_PERCENT 99
+#define LITTLE_WAITING_PARTS 2
 
 /* In a series, the time of day at the interval's end tells the reports apart. To be freed. */
 static char *title_start(const struct page *page, const struct profile *profile)
@@ -25,8 +33,9 @@ static const char *name_waiters(const struct report *report)
 {
 	if (!report->goroutine_ns)
 		return "";
-	return report->goroutine_ns >= scale(report->wait_ns, 99, 100) ? "goroutines "
-								       : "threads and goroutines ";
+	return report->goroutine_ns >= scale(report->wait_ns, ALL_GOROUTINES_PERCENT, 100)
+		       ? "goroutines "
+		       : "threads and goroutines ";
 }
 
 static void put_title(struct page *page, const struct report *report)
@@ -49,7 +58,7 @@ static void put_title(struct page *page, const struct report *report)
 		g_string_append_printf(text, ", %s thread%s",
 				       quantity_count(profile->thread_count).text,
 				       plural(profile->thread_count));
-	if (profile->duration_ns && report->wait_ns >= profile->duration_ns / 10)
+	if (profile->duration_ns && report->wait_ns >= profile->duration_ns / AVERAGE_WAITERS_PARTS)
 		g_string_append_printf(text, ", on average %.1f %swaiting",
 				       (double)report->wait_ns / profile->duration_ns,
 				       name_waiters(report));
@@ -142,7 +151,7 @@ static void put_unseen(struct page *page, const struct report *report)
 {
 	const struct profile *profile = report->profile;
 
-	if (report->wait_ns >= profile->duration_ns / 2)
+	if (report->wait_ns >= profile->duration_ns / LITTLE_WAITING_PARTS)
 		return;
 	for (guint i = 0; i < profile->warnings->len; i++)
 		if (warning_at(profile->warnings, i)->gap == GAP_UNSEEN &&

@@ -1,4 +1,7 @@
-/* The parts of the text report. */
+/*
+ * The parts of the text report, which `top` uses too. Each writes whole lines to a page, unless it
+ * says otherwise.
+ */
 #pragma once
 
 #include "analysis/callers.h"

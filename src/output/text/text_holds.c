@@ -11,6 +11,7 @@
 #define BRIEF_ROWS 3
 #define VERBOSE_ROWS 10
 #define BRIEF_OPEN_HOLDS 5
+/* An open hold is listed without -v if it has lasted for one part in so many of the trace. */
 #define NOTABLE_PARTS 100
 #define SHARE_COLUMN 13
 #define LEAST_NAME_COLUMNS 24

@@ -13,6 +13,10 @@
 #define SHARE_COLUMN 13
 #define BRIEF_ROWS 3
 #define VERBOSE_ROWS 10
+/* A row needs one part in so many of the wait. These trade detail against the length of a screen.
+ */
+#define BRIEF_PARTS 50
+#define VERBOSE_PARTS 200
 
 /* A list with a label before its first row. */
 struct section {
@@ -35,8 +39,8 @@ static const char *const evidence_notes[EVIDENCE_COUNT] = {
 
 static bool is_notable(const struct section *section, uint64_t time_ns)
 {
-	uint64_t least_ns =
-		section->entry->stats.wait_ns / (section->page->options->verbose ? 200 : 50);
+	uint64_t least_ns = section->entry->stats.wait_ns /
+			    (section->page->options->verbose ? VERBOSE_PARTS : BRIEF_PARTS);
 
 	return time_ns && time_ns >= least_ns;
 }
