@@ -9,6 +9,7 @@
 
 #include "analysis/callers.h"
 #include "analysis/group/keys.h"
+#include "base/each.h"
 
 /*
  * Call sites are matched by this many callers. It is a judgement: one would merge all users of a
@@ -80,9 +81,8 @@ static void add_site(GHashTable *index, GPtrArray *list, enum side side, struct 
 static void add_sites(GHashTable *index, GPtrArray *list, enum side side, const GArray *sites,
 		      enum layer layer)
 {
-	for (guint i = 0; i < sites->len; i++)
-		add_site(index, list, side, callers_of_lock(site_at(sites, i)->stack, layer),
-			 site_at(sites, i)->time_ns);
+	FOR_EACH (const struct site, site, sites)
+		add_site(index, list, side, callers_of_lock(site->stack, layer), site->time_ns);
 }
 
 static void add_lock(GHashTable *index, struct change *change, enum side side,
@@ -163,8 +163,7 @@ static void add_locks(struct diff *diff, GHashTable *index, enum side side)
 	g_autoptr(GHashTable) aliases = side == AFTER ? find_aliases(diff, index) : NULL;
 	const GPtrArray *entries = diff->reports[side]->locks;
 
-	for (guint i = 0; i < entries->len; i++) {
-		const struct report_lock *entry = entries->pdata[i];
+	FOR_EACH_POINTER (const struct report_lock, entry, entries) {
 		g_autofree char *key = keys_across_runs(entry->lock),
 				*name = keys_stable_lock_name(entry->lock);
 		struct change *change = look_up(diff, index, key);
@@ -189,8 +188,7 @@ static void add_times(struct diff *diff, GHashTable *index, enum side side)
 {
 	const GArray *rows = diff->reports[side]->times;
 
-	for (guint i = 0; i < rows->len; i++) {
-		const struct time_row *row = &g_array_index(rows, struct time_row, i);
+	FOR_EACH (const struct time_row, row, rows) {
 		struct change *change = find_change(index, diff->changes, row->reason, row->reason);
 
 		change->ns_per_s[side] += row->time_ns;
@@ -203,8 +201,7 @@ static void add_holds(struct diff *diff, GHashTable *index, enum side side)
 {
 	const GPtrArray *holds = diff->reports[side]->holds;
 
-	for (guint i = 0; i < holds->len; i++) {
-		const struct hold_sum *held = holds->pdata[i];
+	FOR_EACH_POINTER (const struct hold_sum, held, holds) {
 		g_autofree char *key = keys_across_runs(held->lock);
 		g_autofree char *name = held->lock_count > 1 ? g_strdup(held->name)
 							     : keys_stable_lock_name(held->lock);
@@ -213,14 +210,10 @@ static void add_holds(struct diff *diff, GHashTable *index, enum side side)
 		change->lock = &held->lock->info;
 		change->lock_count[side] += held->lock_count;
 		change->ns_per_s[side] += held->stats.total_ns;
-		for (guint s = 0; s < held->sites->len; s++) {
-			const struct hold_site *site =
-				&g_array_index(held->sites, struct hold_site, s);
-
+		FOR_EACH (const struct hold_site, site, held->sites)
 			add_site(index, change->holders, side,
 				 callers_of_lock(site->stack, held->lock->info.layer),
 				 site->total_ns);
-		}
 	}
 }
 
@@ -240,9 +233,7 @@ static int compare_changes(const void *left, const void *right)
 /* Turns the sums into rates, and sorts the changes and their call sites. */
 static void rank(const struct diff *diff, GPtrArray *changes)
 {
-	for (guint i = 0; i < changes->len; i++) {
-		struct change *change = changes->pdata[i];
-
+	FOR_EACH_POINTER (struct change, change, changes) {
 		for (int side = 0; side < SIDE_COUNT; side++)
 			change->ns_per_s[side] = diff_rate(diff, side, change->ns_per_s[side]);
 		rank(diff, change->waiters);

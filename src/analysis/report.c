@@ -18,6 +18,7 @@
 #include "analysis/rank/timed_holds.h"
 #include "analysis/rank/times.h"
 #include "analysis/rank/worst.h"
+#include "base/each.h"
 #include "profile/traits.h"
 
 static struct report_lock *entry_create(const struct report *report, const struct lock *lock)
@@ -28,8 +29,8 @@ static struct report_lock *entry_create(const struct report *report, const struc
 	entry->lock = lock;
 	entry->family = g_hash_table_lookup(report->family_by_lock, lock);
 	entry->is_family = entry->family && view_merges_families(&report->view);
-	for (guint i = 0; i < lock->waits->len; i++)
-		wait_stats_add(stats, &((const struct wait_row *)lock->waits->pdata[i])->stats);
+	FOR_EACH_POINTER (const struct wait_row, row, lock->waits)
+		wait_stats_add(stats, &row->stats);
 	measures_derive(entry, report->profile);
 	return entry;
 }
@@ -57,25 +58,16 @@ static void mark_references(struct report *report)
 {
 	const struct profile *profile = report->profile;
 
-	for (guint i = 0; i < profile->locks->len; i++) {
-		const struct lock *lock = profile->locks->pdata[i];
-
+	FOR_EACH_POINTER (const struct lock, lock, profile->locks) {
 		if (!report_find(report, lock)->stats.wait_ns)
 			continue;
-		for (guint a = 0; a < lock->activities->len; a++) {
-			const struct activity_row *row = lock->activities->pdata[a];
-
+		FOR_EACH_POINTER (const struct activity_row, row, lock->activities)
 			if (row->blocked_on)
 				report_find(report, row->blocked_on)->referred_to = true;
-		}
 	}
-	for (guint i = 0; i < profile->deadlocks->len; i++) {
-		const struct deadlock *deadlock = profile->deadlocks->pdata[i];
-
-		for (guint t = 0; t < deadlock->threads->len; t++) {
-			struct report_lock *entry = report_find(
-				report,
-				g_array_index(deadlock->threads, struct stuck_thread, t).waits_for);
+	FOR_EACH_POINTER (const struct deadlock, deadlock, profile->deadlocks) {
+		FOR_EACH (const struct stuck_thread, stuck, deadlock->threads) {
+			struct report_lock *entry = report_find(report, stuck->waits_for);
 
 			if (entry) {
 				entry->referred_to = true;
@@ -89,8 +81,7 @@ static void find_stuck(struct report *report)
 {
 	const GArray *stalls = report->profile->stalls;
 
-	for (guint i = 0; i < stalls->len; i++) {
-		const struct stall *stall = &g_array_index(stalls, struct stall, i);
+	FOR_EACH (const struct stall, stall, stalls) {
 		struct report_lock *entry = report_find(report, stall->waiter.waits_for);
 
 		if (entry->stuck_ns ||
@@ -161,16 +152,13 @@ static void explain(struct report *report)
 		if (entry->deadlock || entry->stuck_ns)
 			relate(report, listed, entry);
 	}
-	for (guint i = 0; i < report->worst_waits->len; i++)
-		relate(report, listed,
-		       report_find(
-			       report,
-			       ((const struct long_wait *)report->worst_waits->pdata[i])->lock));
+	FOR_EACH_POINTER (const struct long_wait, wait, report->worst_waits)
+		relate(report, listed, report_find(report, wait->lock));
 	for (guint i = 0; i < listed->len; i++) {
 		const struct report_lock *entry = listed->pdata[i];
 
-		for (guint a = 0; a < entry->activities->len; a++)
-			relate(report, listed, site_at(entry->activities, a)->blocked_on);
+		FOR_EACH (const struct site, site, entry->activities)
+			relate(report, listed, site->blocked_on);
 	}
 	for (guint i = 0; i < listed->len; i++)
 		diagnose(report, listed->pdata[i]);

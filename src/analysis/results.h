@@ -272,7 +272,7 @@ struct report {
 
 	/* These two are of all locks, whatever the filter leaves out. */
 	struct thread_time thread_time;
-	GHashTable *thread_sums; /* see explain/thread_time.h */
+	GHashTable *thread_sums; /* its values are struct thread_sum: see explain/thread_time.h */
 
 	struct verdict verdict;
 	GPtrArray *worst_waits; /* of const struct long_wait, the longest first */

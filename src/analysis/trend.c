@@ -4,6 +4,8 @@
  */
 #include "analysis/trend.h"
 
+#include "base/each.h"
+
 /* These limits are judgements that trade detail against memory and the cost of ending a slice. */
 #define MOST_SERIES 8192
 #define SLICES_PER_TRACE 100
@@ -111,17 +113,10 @@ void trend_add(struct trend *trend, const struct profile *slice)
 
 	choose_step(trend, profile_span_ns(slice));
 	add_to_series(trend, &trend->durations, profile_span_ns(slice));
-	for (guint i = 0; i < locks->len; i++) {
-		const struct lock *lock = locks->pdata[i];
-
+	FOR_EACH_POINTER (const struct lock, lock, locks)
 		add_time(trend, lock->info.key, report_find(report, lock)->stats.wait_ns);
-	}
-	for (guint i = 0; i < report->reasons->len; i++) {
-		const struct reason_total *total =
-			&g_array_index(report->reasons, struct reason_total, i);
-
+	FOR_EACH (const struct reason_total, total, report->reasons)
 		add_time(trend, total->reason, total->time_ns);
-	}
 	if (g_hash_table_size(trend->by_key) > MOST_SERIES)
 		forget_smallest(trend);
 }

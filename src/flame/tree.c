@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#include "base/each.h"
+
 /* A frame takes the colour of a kind that has this much of its time. */
 #define DOMINANT_SHARE 0.9
 
@@ -135,13 +137,10 @@ static int compare_widths(const void *left, const void *right)
 static double find_cut(GHashTable *set, uint32_t most)
 {
 	g_autoptr(GArray) widths = g_array_new(false, false, sizeof(double));
-	GHashTableIter iter;
-	struct node *node;
 
 	if (g_hash_table_size(set) < most)
 		return 0;
-	for (g_hash_table_iter_init(&iter, set);
-	     g_hash_table_iter_next(&iter, (void **)&node, NULL);) {
+	FOR_EACH_VALUE (const struct node, node, set) {
 		double width = flame_width(node->amount);
 
 		g_array_append_val(widths, width);
@@ -160,19 +159,15 @@ static int compare_names_backwards(const void *left, const void *right)
 static void link_children(struct flame_nodes *nodes, double cut)
 {
 	g_autoptr(GPtrArray) kept = g_ptr_array_new();
-	GHashTableIter iter;
-	struct node *node;
 
 	nodes->root.first_child = NULL;
-	for (g_hash_table_iter_init(&iter, nodes->by_place);
-	     g_hash_table_iter_next(&iter, (void **)&node, NULL);) {
+	FOR_EACH_VALUE (struct node, node, nodes->by_place) {
 		node->first_child = NULL;
 		if (flame_width(node->amount) > cut)
 			g_ptr_array_add(kept, node);
 	}
 	g_ptr_array_sort(kept, compare_names_backwards);
-	for (guint i = 0; i < kept->len; i++) {
-		node = kept->pdata[i];
+	FOR_EACH_POINTER (struct node, node, kept) {
 		node->next_sibling = node->parent->first_child;
 		node->parent->first_child = node;
 	}

@@ -2,6 +2,7 @@
 #include "output/losses.h"
 
 #include "analysis/quantity.h"
+#include "base/each.h"
 
 /*
  * Losses are mentioned when they pass one part in so many of the time or of the events. This is a
@@ -60,12 +61,12 @@ bool losses_matter(const struct report *report)
 	const struct lost *lost = &report->profile->lost;
 	uint64_t count = 0;
 
-	for (guint i = 0; i < report->locks->len; i++)
-		count += ((const struct report_lock *)report->locks->pdata[i])->stats.contended;
-	for (guint i = 0; i < report->reasons->len; i++)
-		count += g_array_index(report->reasons, struct reason_total, i).count;
-	for (guint i = 0; i < report->holds->len; i++)
-		count += ((const struct hold_sum *)report->holds->pdata[i])->stats.count;
+	FOR_EACH_POINTER (const struct report_lock, entry, report->locks)
+		count += entry->stats.contended;
+	FOR_EACH (const struct reason_total, total, report->reasons)
+		count += total->count;
+	FOR_EACH_POINTER (const struct hold_sum, sum, report->holds)
+		count += sum->stats.count;
 	return report->profile->rested_ns ||
 	       lost->wait_ns > report_total_ns(report) / NOTABLE_PARTS ||
 	       lost->events + lost->stacks + lost->recursion_misses > count / NOTABLE_PARTS;

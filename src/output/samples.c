@@ -5,6 +5,7 @@
 #include "output/samples.h"
 
 #include "analysis/quantity.h"
+#include "base/each.h"
 
 static const struct thread no_holder = { .comm = "[no holder]", .process = "[no holder]" };
 static const struct frame unknown_frame, wakeup_frame = { .function = "[wake-up delay]" },
@@ -23,12 +24,9 @@ static void add(GArray *samples, struct sample sample)
 
 static void add_waiters(GArray *samples, const struct report_lock *entry)
 {
-	for (guint i = 0; i < entry->lock->waits->len; i++) {
-		const struct wait_row *row = entry->lock->waits->pdata[i];
-
+	FOR_EACH_POINTER (const struct wait_row, row, entry->lock->waits)
 		add(samples, (struct sample){ entry, NULL, row->thread, row->stack,
 					      row->stats.wait_ns, row->stats.contended });
-	}
 }
 
 /* Scaling the running sum, not each row, loses nothing to rounding. */
@@ -36,9 +34,7 @@ static void add_holders(GArray *samples, const struct report_lock *entry)
 {
 	uint64_t booked_ns = 0, given_ns = 0;
 
-	for (guint i = 0; i < entry->lock->holds->len; i++) {
-		const struct hold_row *row = entry->lock->holds->pdata[i];
-
+	FOR_EACH_POINTER (const struct hold_row, row, entry->lock->holds) {
 		booked_ns += row->blame_ns;
 
 		uint64_t due_ns = scale(booked_ns, entry->blame_ns, entry->booked_blame_ns);
@@ -58,12 +54,9 @@ GArray *samples_of(const struct report *report, bool holders)
 
 	for (guint i = 0; mode_shows_locks(report->profile->mode) && i < report->locks->len; i++)
 		(holders ? add_holders : add_waiters)(samples, report->locks->pdata[i]);
-	for (guint i = 0; i < report->times->len; i++) {
-		const struct time_row *row = &g_array_index(report->times, struct time_row, i);
-
+	FOR_EACH (const struct time_row, row, report->times)
 		add(samples, (struct sample){ NULL, row, row->thread, row->stack, row->time_ns,
 					      row->count });
-	}
 	return samples;
 }
 

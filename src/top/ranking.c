@@ -6,6 +6,7 @@
 
 #include "analysis/explain/gain.h"
 #include "analysis/group/families.h"
+#include "base/each.h"
 #include "profile/names.h"
 
 #define GAP 2
@@ -154,9 +155,7 @@ char *ranking_process(const struct report_lock *entry)
 	const struct thread *thread = NULL;
 	uint64_t most_ns = 0;
 
-	for (guint i = 0; i < waits->len; i++) {
-		const struct wait_row *row = waits->pdata[i];
-
+	FOR_EACH_POINTER (const struct wait_row, row, waits) {
 		if (row->stats.wait_ns >= most_ns) {
 			most_ns = row->stats.wait_ns;
 			thread = row->thread;

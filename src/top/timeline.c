@@ -4,6 +4,7 @@
  */
 #include "top/timeline.h"
 
+#include "base/each.h"
 #include "profile/copy.h"
 #include "profile/history.h"
 #include "profile/trim.h"
@@ -58,8 +59,7 @@ static GHashTable *rates_of(const struct profile *slice, const struct view_optio
 	GHashTable *rates = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(report_t) report = report_create(slice, view);
 
-	for (guint i = 0; i < report->locks->len; i++) {
-		const struct report_lock *entry = report->locks->pdata[i];
+	FOR_EACH_POINTER (const struct report_lock, entry, report->locks) {
 		uint64_t rate = scale(entry->stats.wait_ns, NS_PER_S, slice->duration_ns);
 
 		g_hash_table_insert(rates, g_strdup(entry->lock->info.key), GSIZE_TO_POINTER(rate));

@@ -4,6 +4,7 @@
  */
 #include "watch/metrics.h"
 
+#include "base/each.h"
 #include "bpf/abi/bucket.h"
 #include "output/export/prometheus.h"
 #include "watch/series_table.h"
@@ -78,11 +79,8 @@ static void add_lengths(struct layer_totals *totals, const struct wait_stats *st
 
 static void add_layers(struct metrics *metrics, const struct report *report)
 {
-	for (guint i = 0; i < report->locks->len; i++) {
-		const struct report_lock *entry = report->locks->pdata[i];
-
+	FOR_EACH_POINTER (const struct report_lock, entry, report->locks)
 		add_lengths(&metrics->layers[entry->lock->info.layer], &entry->stats);
-	}
 	for (int layer = 0; layer < LAYER_COUNT; layer++) {
 		struct layer_totals *totals = &metrics->layers[layer];
 		int64_t highest = 0;
@@ -115,10 +113,8 @@ void metrics_add(struct metrics *metrics, const struct profile *slice,
 	metrics->deadlocks = report->profile->deadlocks->len;
 	metrics->stuck_locks = report->stuck->len;
 	metrics->longest_stuck_ns = 0;
-	for (guint i = 0; i < report->stuck->len; i++)
-		metrics->longest_stuck_ns =
-			MAX(metrics->longest_stuck_ns,
-			    ((const struct report_lock *)report->stuck->pdata[i])->stuck_ns);
+	FOR_EACH_POINTER (const struct report_lock, entry, report->stuck)
+		metrics->longest_stuck_ns = MAX(metrics->longest_stuck_ns, entry->stuck_ns);
 	for (int part = 0; part < PART_COUNT; part++)
 		metrics->thread_ns[part] += report->thread_time.parts_ns[part];
 	metrics->untraced_children = slice->untraced_children;

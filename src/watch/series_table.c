@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "analysis/group/keys.h"
+#include "base/each.h"
 #include "output/export/prometheus.h"
 #include "profile/names.h"
 
@@ -91,8 +92,7 @@ static void add_lock(GHashTable *increments, const struct report_lock *entry, bo
 
 	size_t common_length = labels->len;
 
-	for (guint i = 0; i < lock->waits->len; i++) {
-		const struct wait_row *row = lock->waits->pdata[i];
+	FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
 		const char *process = row->thread ? row->thread->process : NULL;
 
 		prometheus_label(g_string_truncate(labels, common_length), "process",
@@ -112,13 +112,10 @@ static void add_lock(GHashTable *increments, const struct report_lock *entry, bo
 static struct lock_series *find_coldest(const struct series_table *series_table)
 {
 	struct lock_series *coldest = NULL;
-	GHashTableIter iterator;
-	void *value;
 
-	g_hash_table_iter_init(&iterator, series_table->listed);
-	while (g_hash_table_iter_next(&iterator, NULL, &value))
-		if (!coldest || ((struct lock_series *)value)->heat < coldest->heat)
-			coldest = value;
+	FOR_EACH_VALUE (struct lock_series, series, series_table->listed)
+		if (!coldest || series->heat < coldest->heat)
+			coldest = series;
 	return coldest;
 }
 
@@ -170,12 +167,8 @@ static void update_heat(struct series_table *series_table, GHashTable *increment
 			uint64_t duration_ns)
 {
 	double kept = exp(-(double)duration_ns / COOLING_NS);
-	GHashTableIter iterator;
-	void *value;
 
-	g_hash_table_iter_init(&iterator, series_table->listed);
-	while (g_hash_table_iter_next(&iterator, NULL, &value)) {
-		struct lock_series *series = value;
+	FOR_EACH_VALUE (struct lock_series, series, series_table->listed) {
 		const struct lock_series *increment =
 			g_hash_table_lookup(increments, series->labels);
 

@@ -7,6 +7,7 @@
 
 #include "analysis/callers.h"
 #include "analysis/sums.h"
+#include "base/each.h"
 
 static uint32_t blocked_on_id(const struct site *site)
 {
@@ -63,8 +64,8 @@ static uint64_t sites_merge(GArray *sites)
 	uint64_t total_ns = 0;
 
 	sums_merge_rows(sites, compare_keys, add_site);
-	for (guint i = 0; i < sites->len; i++)
-		total_ns += site_at(sites, i)->time_ns;
+	FOR_EACH (const struct site, site, sites)
+		total_ns += site->time_ns;
 	return total_ns;
 }
 
@@ -91,8 +92,7 @@ static void find_waiters(struct report_lock *entry)
 	const GPtrArray *rows = entry->lock->waits;
 
 	entry->waiters = sites_create(rows->len);
-	for (guint i = 0; i < rows->len; i++) {
-		const struct wait_row *row = rows->pdata[i];
+	FOR_EACH_POINTER (const struct wait_row, row, rows) {
 		struct site site = { .stack = row->stack,
 				     .time_ns = row->stats.wait_ns,
 				     .count = row->stats.contended };
@@ -113,8 +113,7 @@ static void find_holders(struct report_lock *entry)
 	uint64_t wait_ns = entry->stats.wait_ns;
 
 	entry->holders = sites_create(rows->len);
-	for (guint i = 0; i < rows->len; i++) {
-		const struct hold_row *row = rows->pdata[i];
+	FOR_EACH_POINTER (const struct hold_row, row, rows) {
 		struct site site = { .stack = row->stack,
 				     .evidence = row->evidence,
 				     .time_ns = row->blame_ns,
@@ -162,19 +161,12 @@ static void add_activities(const struct report *report, struct report_lock *entr
 	g_autoptr(GHashTable) blamed = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) explained = g_hash_table_new(NULL, NULL);
 
-	for (guint i = 0; i < lock->holds->len; i++) {
-		const struct hold_row *row = lock->holds->pdata[i];
-
+	FOR_EACH_POINTER (const struct hold_row, row, lock->holds)
 		sums_add(blamed, thread_key(row->thread), row->blame_ns);
-	}
-	for (guint i = 0; i < lock->activities->len; i++) {
-		const struct activity_row *row = lock->activities->pdata[i];
-
+	FOR_EACH_POINTER (const struct activity_row, row, lock->activities)
 		sums_add(explained, thread_key(row->thread),
 			 is_threads_own(row) ? row->blame_ns : 0);
-	}
-	for (guint i = 0; i < lock->activities->len; i++) {
-		const struct activity_row *row = lock->activities->pdata[i];
+	FOR_EACH_POINTER (const struct activity_row, row, lock->activities) {
 		uint64_t explained_ns = sums_get(explained, thread_key(row->thread));
 		uint64_t most_ns =
 			sums_get(blamed, thread_key(row->thread)) + sums_get(blamed, NULL);
@@ -223,9 +215,9 @@ uint64_t blame_in_state(const struct report_lock *entry, enum holder_state state
 {
 	uint64_t blame_ns = 0;
 
-	for (guint i = 0; i < entry->activities->len; i++)
-		if (site_at(entry->activities, i)->state == state)
-			blame_ns += site_at(entry->activities, i)->time_ns;
+	FOR_EACH (const struct site, site, entry->activities)
+		if (site->state == state)
+			blame_ns += site->time_ns;
 	return blame_ns;
 }
 
@@ -235,20 +227,16 @@ uint64_t blame_resuming(const struct report_lock *entry, enum holder_state state
 	g_autoptr(GHashTable) slept_in = g_hash_table_new(NULL, NULL);
 	uint64_t blame_ns = 0;
 
-	for (guint i = 0; i < entry->activities->len; i++) {
-		const struct site *site = site_at(entry->activities, i);
+	FOR_EACH (const struct site, site, entry->activities) {
 		bool asleep = site->state == HOLDER_SLEEP || site->state == HOLDER_IO;
 
 		if ((state == HOLDER_LOCK ? site->state == HOLDER_LOCK : asleep) &&
 		    site->stack->depth)
 			g_hash_table_add(slept_in, (void *)site->stack);
 	}
-	for (guint i = 0; i < entry->activities->len; i++) {
-		const struct site *site = site_at(entry->activities, i);
-
+	FOR_EACH (const struct site, site, entry->activities)
 		if (site->state == HOLDER_PREEMPTED && g_hash_table_contains(slept_in, site->stack))
 			blame_ns += site->time_ns;
-	}
 	return blame_ns;
 }
 
@@ -258,9 +246,7 @@ struct place blame_top_place(const struct report_lock *entry, enum holder_state 
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	struct place top = { 0 }, unknown = { 0 };
 
-	for (guint i = 0; i < entry->activities->len; i++) {
-		const struct site *site = site_at(entry->activities, i);
-
+	FOR_EACH (const struct site, site, entry->activities) {
 		if (site->state != state)
 			continue;
 
@@ -294,9 +280,7 @@ static const struct report_lock *next_in_chain(const struct report_lock *entry)
 
 	g_autoptr(GHashTable) sums = g_hash_table_new(NULL, NULL);
 
-	for (guint i = 0; i < entry->activities->len; i++) {
-		const struct site *site = site_at(entry->activities, i);
-
+	FOR_EACH (const struct site, site, entry->activities) {
 		if (site->state != HOLDER_LOCK)
 			continue;
 

@@ -9,6 +9,7 @@
 #include "analysis/explain/hold_lengths.h"
 #include "analysis/explain/thread_time.h"
 #include "analysis/quantity.h"
+#include "base/each.h"
 #include "profile/names.h"
 #include "profile/traits.h"
 
@@ -94,9 +95,7 @@ static uint64_t mean_hold_ns(const struct report_lock *entry)
 	uint64_t timed_ns = 0;
 	double weighted = 0;
 
-	for (guint i = 0; i < entry->holders->len; i++) {
-		const struct site *holder = site_at(entry->holders, i);
-
+	FOR_EACH (const struct site, holder, entry->holders) {
 		if (!holder->held_ns || !holder->count)
 			continue;
 		timed_ns += holder->time_ns;
@@ -247,9 +246,7 @@ static bool is_herd(const struct facts *facts, GString *text)
 	g_autoptr(GHashTable) threads = NULL;
 	uint64_t retaken_ns = 0;
 
-	for (guint i = 0; i < rows->len; i++) {
-		const struct wait_row *row = rows->pdata[i];
-
+	FOR_EACH_POINTER (const struct wait_row, row, rows) {
 		if (!row->retaken)
 			continue;
 		if (!threads)
@@ -272,14 +269,9 @@ static bool is_writer(const struct facts *facts, GString *text)
 	const struct hold_row *writer = NULL;
 	uint64_t read_ns = 0, write_ns = 0;
 
-	for (guint i = 0; i < lock->waits->len; i++) {
-		const struct wait_row *row = lock->waits->pdata[i];
-
+	FOR_EACH_POINTER (const struct wait_row, row, lock->waits)
 		read_ns += row->access == ACCESS_READ ? row->stats.wait_ns : 0;
-	}
-	for (guint i = 0; i < lock->holds->len; i++) {
-		const struct hold_row *row = lock->holds->pdata[i];
-
+	FOR_EACH_POINTER (const struct hold_row, row, lock->holds) {
 		if (row->access == ACCESS_READ)
 			continue;
 		write_ns += row->blame_ns;
@@ -301,12 +293,9 @@ static const struct activity_row *most_preempted(const struct lock *lock)
 {
 	const struct activity_row *holder = NULL;
 
-	for (guint i = 0; i < lock->activities->len; i++) {
-		const struct activity_row *row = lock->activities->pdata[i];
-
+	FOR_EACH_POINTER (const struct activity_row, row, lock->activities)
 		if (row->state == HOLDER_PREEMPTED && (!holder || row->blame_ns > holder->blame_ns))
 			holder = row;
-	}
 	return holder;
 }
 

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "analysis/explain/users.h"
+#include "base/each.h"
 #include "profile/names.h"
 #include "profile/traits.h"
 
@@ -291,9 +292,7 @@ struct gain gains_find(struct report *report, const GPtrArray *entries)
 	uint64_t wait_ns = 0, hottest_ns = 0;
 
 	/* A program cannot do without its I/O, so a wait for that has no gain. */
-	for (guint i = 0; i < entries->len; i++) {
-		struct report_lock *entry = entries->pdata[i];
-
+	FOR_EACH_POINTER (struct report_lock, entry, entries) {
 		if (!entry->stats.wait_ns || entry->lock->info.idle ||
 		    lock_traits(&entry->lock->info)->is_io)
 			continue;

@@ -5,6 +5,7 @@
  */
 #include "analysis/explain/hold_lengths.h"
 #include "analysis/sums.h"
+#include "base/each.h"
 
 /*
  * The thresholds for grouping holds by length. All are judgements: finer ones would list more
@@ -38,8 +39,7 @@ static uint64_t add_rows(GArray *rows, const struct lock *lock)
 {
 	uint64_t timed_ns = 0;
 
-	for (guint i = 0; i < lock->holds->len; i++) {
-		const struct hold_row *row = lock->holds->pdata[i];
+	FOR_EACH_POINTER (const struct hold_row, row, lock->holds) {
 		struct hold_length length = { scale(row->held_ns, 1, row->count), row->blame_ns,
 					      row->stack, row->count };
 
@@ -103,13 +103,10 @@ static struct hold_length take_largest_group(GArray *rows)
 /* Whether the group is likely to be only the ends of longer holds in the same function. */
 static bool is_end_of_longer(const struct hold_length *group, const GArray *lengths)
 {
-	for (guint i = 0; i < lengths->len; i++) {
-		const struct hold_length *other = hold_length_at(lengths, i);
-
+	FOR_EACH (const struct hold_length, other, lengths)
 		if (other->stack == group->stack && other->ns > group->ns &&
 		    group->count < other->count - other->count / CUT_SHORT_MARGIN_PARTS)
 			return true;
-	}
 	return false;
 }
 

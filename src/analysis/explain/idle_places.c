@@ -3,6 +3,7 @@
 
 #include "analysis/callers.h"
 #include "analysis/sums.h"
+#include "base/each.h"
 #include "profile/names.h"
 
 static void add_row(struct idle_place *largest, GHashTable *sums, const struct lock *lock,
@@ -23,9 +24,8 @@ void idle_places_find(struct report *report)
 {
 	g_autoptr(GHashTable) sums = sums_by_text();
 
-	for (guint i = 0; i < report->idle_waits->len; i++) {
-		const struct lock *lock =
-			((struct report_lock *)report->idle_waits->pdata[i])->lock;
+	FOR_EACH_POINTER (struct report_lock, entry, report->idle_waits) {
+		const struct lock *lock = entry->lock;
 
 		for (guint w = 0; w < lock->waits->len; w++)
 			add_row(&report->largest_idle, sums, lock, lock->waits->pdata[w]);

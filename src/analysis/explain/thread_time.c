@@ -7,13 +7,14 @@
 
 #include "analysis/callers.h"
 #include "analysis/sums.h"
+#include "base/each.h"
 #include "profile/traits.h"
 
 const char *const part_names[PART_COUNT] = { "running", "runqueue", "lock", "io", "idle" };
 const char *const part_titles[PART_COUNT] = { "running", "run queue", "locks", "I/O", "idle" };
 
 struct account {
-	struct thread_sum sum;
+	struct thread_sum sum; /* first, so that others can read report->thread_sums as these */
 	struct usage_row latest_usage; /* only its numbers stay valid once a filter is applied */
 	uint64_t spent_ns[USE_COUNT];
 	uint64_t lock_ns;
@@ -146,10 +147,8 @@ static char *main_io_place(GHashTable *places, uint64_t io_ns)
 static void add_up(struct report *report, uint64_t unplaced_ns)
 {
 	struct thread_time *time = &report->thread_time;
-	g_autoptr(GList) accounts = thread_time_list(report);
 
-	for (const GList *link = accounts; link; link = link->next) {
-		struct account *account = link->data;
+	FOR_EACH_VALUE (struct account, account, report->thread_sums) {
 		const struct thread_sum *sum = &account->sum;
 
 		unplaced_ns += split_into_parts(account);
@@ -172,22 +171,13 @@ void thread_time_find(struct report *report)
 	uint64_t unplaced_ns = 0;
 
 	report->thread_sums = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	for (guint i = 0; i < profile->usages->len; i++) {
-		const struct usage_row *row = profile->usages->pdata[i];
-
+	FOR_EACH_POINTER (const struct usage_row, row, profile->usages)
 		if (filter_passes_thread(filter, row->thread))
 			add_usage(report, row, places);
-	}
-	for (guint l = 0; l < profile->locks->len; l++) {
-		const struct lock *lock = profile->locks->pdata[l];
-
-		for (guint i = 0; i < lock->waits->len; i++) {
-			const struct wait_row *row = lock->waits->pdata[i];
-
+	FOR_EACH_POINTER (const struct lock, lock, profile->locks)
+		FOR_EACH_POINTER (const struct wait_row, row, lock->waits)
 			if (filter_passes_thread(filter, row->thread))
 				unplaced_ns += add_wait(report, lock, row, places);
-		}
-	}
 	for (int layer = 0; !filter_has_threads(filter) && layer < LAYER_COUNT; layer++)
 		unplaced_ns += profile->lost.layer_ns[layer];
 	add_up(report, unplaced_ns);
@@ -205,9 +195,4 @@ const struct thread_sum *thread_time_of(const struct report *report, const struc
 	const struct thread_sum *sum = g_hash_table_lookup(report->thread_sums, key_of(thread));
 
 	return sum && sum->usage && thread->tid ? sum : NULL;
-}
-
-GList *thread_time_list(const struct report *report)
-{
-	return g_hash_table_get_values(report->thread_sums);
 }

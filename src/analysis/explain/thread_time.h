@@ -23,5 +23,3 @@ void thread_time_clear(struct report *report);
 
 /* Returns NULL if the thread is not known, or the filter leaves it out. */
 const struct thread_sum *thread_time_of(const struct report *report, const struct thread *thread);
-/* Lists every thread's const struct thread_sum. Free the list with g_list_free(). */
-GList *thread_time_list(const struct report *report);

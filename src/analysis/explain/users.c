@@ -7,6 +7,7 @@
 
 #include "analysis/callers.h"
 #include "analysis/sums.h"
+#include "base/each.h"
 
 /*
  * The thresholds that decide who a lock's users are. All are judgements, checked only through the
@@ -81,12 +82,9 @@ static double share_behind(const struct search *search, const struct report_lock
 
 	if (g_hash_table_contains(search->in_set, other->lock))
 		return 0;
-	for (guint i = 0; i < other->lock->activities->len; i++) {
-		const struct activity_row *row = other->lock->activities->pdata[i];
-
+	FOR_EACH_POINTER (const struct activity_row, row, other->lock->activities)
 		if (g_hash_table_contains(search->in_set, row->blocked_on))
 			behind_ns += row->blame_ns;
-	}
 	return MIN(1, (double)behind_ns / (double)other->stats.wait_ns);
 }
 
@@ -109,11 +107,10 @@ static void choose_members(struct search *search)
 	while (g_hash_table_iter_next(&iterator, &sum, &wait_ns))
 		if (share_waited(sum, wait_ns) * RARE_USER_PARTS >= most)
 			g_hash_table_add(search->members, sum);
-	for (guint l = 0; l < search->set->locks->len; l++) {
-		const GPtrArray *holds = ((const struct lock *)search->set->locks->pdata[l])->holds;
+	FOR_EACH_POINTER (const struct lock, lock, search->set->locks) {
+		const GPtrArray *holds = lock->holds;
 
-		for (guint i = 0; i < holds->len; i++) {
-			const struct hold_row *row = holds->pdata[i];
+		FOR_EACH_POINTER (const struct hold_row, row, holds) {
 			const struct thread_sum *holder =
 				thread_time_of(search->report, row->thread);
 
@@ -146,12 +143,9 @@ static void add_member(struct users *users, const struct thread_sum *sum, uint64
 static void add_threads(const struct search *search, struct users *users)
 {
 	g_autoptr(GHashTable) quotas = g_hash_table_new(NULL, NULL); /* by cpu_set */
-	g_autoptr(GList) all = thread_time_list(search->report);
 	uint32_t cpus = 0, millicpus = 0, online = search->report->profile->cpu_count;
 
-	for (const GList *link = all; link; link = link->next) {
-		const struct thread_sum *sum = link->data;
-
+	FOR_EACH_VALUE (const struct thread_sum, sum, search->report->thread_sums) {
 		if (!g_hash_table_contains(search->members, sum))
 			continue;
 		add_member(users, sum, sums_get(search->waited, sum));
@@ -164,9 +158,7 @@ static void add_threads(const struct search *search, struct users *users)
 	cpus = MIN(cpus, online);
 	users->has_quota = millicpus / 1000 < cpus;
 	users->cpus = users->has_quota ? millicpus / 1000.0 : cpus;
-	for (const GList *link = all; link; link = link->next) {
-		const struct thread_sum *sum = link->data;
-
+	FOR_EACH_VALUE (const struct thread_sum, sum, search->report->thread_sums) {
 		if (!sum->usage || g_hash_table_contains(search->members, sum) ||
 		    sums_get(quotas, GUINT_TO_POINTER(sum->usage->cpu_set)) !=
 			    sum->usage->quota_millicpus + 1UL)
@@ -181,19 +173,14 @@ static double asleep_while_holding(const struct search *search, const struct loc
 {
 	uint64_t blame_ns = 0, asleep_ns = 0, held_ns = 0;
 
-	for (guint i = 0; i < lock->holds->len; i++) {
-		const struct hold_row *row = lock->holds->pdata[i];
-
+	FOR_EACH_POINTER (const struct hold_row, row, lock->holds) {
 		blame_ns += row->blame_ns;
 		held_ns += row->held_ns;
 	}
-	for (guint i = 0; i < lock->activities->len; i++) {
-		const struct activity_row *row = lock->activities->pdata[i];
-
+	FOR_EACH_POINTER (const struct activity_row, row, lock->activities)
 		if ((row->state == HOLDER_SLEEP || row->state == HOLDER_IO) &&
 		    is_member(search, row->thread))
 			asleep_ns += row->blame_ns;
-	}
 	return (double)scale(held_ns, MIN(asleep_ns, blame_ns), blame_ns);
 }
 
@@ -202,13 +189,10 @@ static void add_holders(const struct search *search, struct users *users)
 	g_autoptr(GHashTable) blames = g_hash_table_new(NULL, NULL);
 	uint64_t blame_ns = 0, held_ns = 0, most_ns = 0, wait_ns = 0;
 
-	for (guint l = 0; l < search->set->locks->len; l++) {
-		const struct lock *lock = search->set->locks->pdata[l];
-
+	FOR_EACH_POINTER (const struct lock, lock, search->set->locks) {
 		wait_ns += report_find(search->report, lock)->stats.wait_ns;
 		users->for_work -= MIN(users->for_work, asleep_while_holding(search, lock));
-		for (guint i = 0; i < lock->holds->len; i++) {
-			const struct hold_row *row = lock->holds->pdata[i];
+		FOR_EACH_POINTER (const struct hold_row, row, lock->holds) {
 			const struct frame *holder = origin_of_wait(row->stack, lock->info.layer);
 			uint64_t holder_ns = sums_add(blames, place_key(holder), row->blame_ns);
 
@@ -233,12 +217,9 @@ static double held_while_waited_for(const struct search *search, const struct lo
 {
 	double busy = 0;
 
-	for (guint i = 0; i < lock->holds->len; i++) {
-		const struct hold_row *row = lock->holds->pdata[i];
-
+	FOR_EACH_POINTER (const struct hold_row, row, lock->holds)
 		if (row->access != ACCESS_READ && is_member(search, row->thread))
 			busy += (double)row->held_ns;
-	}
 	return busy;
 }
 
@@ -249,9 +230,7 @@ static double held_in_all(const struct search *search, const struct lock *lock)
 	bool is_shared = false;
 	double busy = 0;
 
-	for (guint i = 0; i < lock->timed_holds->len; i++) {
-		const struct timed_hold_row *row = lock->timed_holds->pdata[i];
-
+	FOR_EACH_POINTER (const struct timed_hold_row, row, lock->timed_holds) {
 		if (row->is_read || !is_member(search, row->thread))
 			continue;
 		first = first ? first : row->thread;
@@ -326,11 +305,8 @@ struct users users_find(const struct report *report, const struct lock_set *set)
 		g_hash_table_add(in_set, set->locks->pdata[i]);
 		add_waiters(&search, set->locks->pdata[i], 1);
 	}
-	for (guint i = 0; i < set->others->len; i++) {
-		const struct report_lock *other = set->others->pdata[i];
-
+	FOR_EACH_POINTER (const struct report_lock, other, set->others)
 		add_waiters(&search, other->lock, share_behind(&search, other));
-	}
 	choose_members(&search);
 	add_threads(&search, &users);
 	if (!users.span_ns || search.unowned_ns > search.wait_ns / UNKNOWN_THREAD_PARTS)

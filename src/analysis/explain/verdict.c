@@ -6,6 +6,7 @@
 #include "analysis/explain/verdict.h"
 
 #include "analysis/explain/gain.h"
+#include "base/each.h"
 #include "profile/names.h"
 #include "profile/traits.h"
 
@@ -76,8 +77,7 @@ static void consider(struct findings *findings, struct culprit culprit)
 
 static void gather(struct findings *findings, const GPtrArray *entries)
 {
-	for (guint i = 0; i < entries->len; i++) {
-		const struct report_lock *entry = entries->pdata[i];
+	FOR_EACH_POINTER (const struct report_lock, entry, entries) {
 		const struct family *family = entry->is_family ? NULL : entry->family;
 		bool is_go = lock_traits(&entry->lock->info)->parks_tasks;
 

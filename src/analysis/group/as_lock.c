@@ -5,6 +5,7 @@
  */
 #include "analysis/group/as_lock.h"
 
+#include "base/each.h"
 #include "profile/copy.h"
 #include "profile/names.h"
 
@@ -54,8 +55,7 @@ static void move_waits(const struct mover *mover, const struct lock *lock, GArra
 	guint first = portions->len;
 	uint64_t whole_ns = 0, most_ns = 0;
 
-	for (guint i = 0; i < lock->waits->len; i++) {
-		const struct wait_row *row = lock->waits->pdata[i];
+	FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
 		struct portion portion = { .from = lock, .to = destination(mover, lock, row) };
 		guint at = first;
 
@@ -88,28 +88,19 @@ struct profile *as_lock_regroup(const struct profile *profile, const GPtrArray *
 	struct mover mover = { into, copier, texts, used };
 
 	/* Idle waits go first, so that all references to them can be redirected. */
-	for (guint i = 0; i < profile->locks->len; i++) {
-		const struct lock *lock = profile->locks->pdata[i];
-
+	FOR_EACH_POINTER (const struct lock, lock, profile->locks)
 		if (lock->info.idle)
 			move_waits(&mover, lock, portions);
-	}
-	for (guint i = 0; i < portions->len; i++) {
-		const struct portion *portion = &g_array_index(portions, struct portion, i);
-
+	FOR_EACH (const struct portion, portion, portions)
 		copier_add_blame(copier, portion->to, portion->from, portion->wait_ns,
 				 portion->whole_ns);
-	}
-	for (guint i = 0; i < profile->locks->len; i++) {
-		const struct lock *lock = profile->locks->pdata[i];
-
+	FOR_EACH_POINTER (const struct lock, lock, profile->locks) {
 		if (lock->info.idle)
 			continue;
 		copier_add_lock(copier, lock);
 		/* A trace that was given the option has made its locks already. */
-		for (guint w = 0; w < lock->waits->len; w++)
-			g_free(call_site(&mover,
-					 ((const struct wait_row *)lock->waits->pdata[w])->stack));
+		FOR_EACH_POINTER (const struct wait_row, row, lock->waits)
+			g_free(call_site(&mover, row->stack));
 	}
 	copier_add_long_waits(copier, profile);
 	copier_add_summary(copier, profile);

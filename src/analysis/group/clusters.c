@@ -10,6 +10,7 @@
 #include "analysis/group/keys.h"
 #include "analysis/sums.h"
 #include "base/arithmetic.h"
+#include "base/each.h"
 
 /* A lock, as a node of a union-find forest. */
 struct member {
@@ -64,11 +65,8 @@ static void join_by_paths(const GPtrArray *alike)
 		if (path)
 			g_hash_table_insert(owners, path, alike->pdata[i]);
 	}
-	for (guint i = 0; i < alike->len; i++) {
-		struct member *member = alike->pdata[i];
-
-		for (guint w = 0; w < member->lock->waits->len; w++) {
-			const struct wait_row *row = member->lock->waits->pdata[w];
+	FOR_EACH_POINTER (struct member, member, alike) {
+		FOR_EACH_POINTER (const struct wait_row, row, member->lock->waits) {
 			g_autoptr(GBytes) path = path_of(row->stack);
 
 			if (path)
@@ -81,8 +79,7 @@ static void join_by_declarations(const GPtrArray *alike)
 {
 	g_autoptr(GHashTable) owners = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
-	for (guint i = 0; i < alike->len; i++) {
-		struct member *member = alike->pdata[i];
+	FOR_EACH_POINTER (struct member, member, alike) {
 		const struct lock_info *info = &member->lock->info;
 
 		/* Offsets may be those of a structure's different members. */
@@ -102,8 +99,7 @@ static void weigh(struct member *member)
 	g_autoptr(GHashTable) sums = g_hash_table_new(NULL, NULL);
 	uint64_t most_ns = 0;
 
-	for (guint i = 0; i < member->lock->waits->len; i++) {
-		const struct wait_row *row = member->lock->waits->pdata[i];
+	FOR_EACH_POINTER (const struct wait_row, row, member->lock->waits) {
 		uint64_t sum_ns = sums_add(sums, row->stack, row->stats.wait_ns);
 
 		member->wait_ns += row->stats.wait_ns;
@@ -158,8 +154,6 @@ GPtrArray *clusters_find(const GPtrArray *locks)
 	g_autoptr(GHashTable) by_likeness = g_hash_table_new_full(
 		g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
 	GPtrArray *all = g_ptr_array_new_with_free_func(cluster_destroy);
-	GHashTableIter iterator;
-	GPtrArray *alike;
 
 	for (guint i = 0; i < locks->len; i++) {
 		members[i].lock = locks->pdata[i];
@@ -167,16 +161,15 @@ GPtrArray *clusters_find(const GPtrArray *locks)
 			continue;
 
 		g_autofree char *key = keys_for_cluster(members[i].lock);
+		GPtrArray *alike = g_hash_table_lookup(by_likeness, key);
 
-		alike = g_hash_table_lookup(by_likeness, key);
 		if (!alike) {
 			alike = g_ptr_array_new();
 			g_hash_table_insert(by_likeness, g_steal_pointer(&key), alike);
 		}
 		g_ptr_array_add(alike, &members[i]);
 	}
-	g_hash_table_iter_init(&iterator, by_likeness);
-	while (g_hash_table_iter_next(&iterator, NULL, (void **)&alike))
+	FOR_EACH_VALUE (GPtrArray, alike, by_likeness)
 		if (alike->len > 1)
 			add_clusters(all, alike);
 	return all;

@@ -12,6 +12,7 @@
 #include "analysis/group/regroup.h"
 #include "analysis/quantity.h"
 #include "analysis/sums.h"
+#include "base/each.h"
 #include "profile/names.h"
 
 static const struct lock *member_at(const struct family *family, guint index)
@@ -36,14 +37,11 @@ static const char *commonest_name(const struct cluster *cluster)
 	const char *best = NULL;
 	uint64_t most_ns = 0;
 
-	for (guint i = 0; i < cluster->locks->len; i++) {
-		const struct lock *lock = cluster->locks->pdata[i];
+	FOR_EACH_POINTER (const struct lock, lock, cluster->locks) {
 		uint64_t sum_ns = 0;
 
-		for (guint w = 0; w < lock->waits->len; w++)
-			sum_ns =
-				sums_add(sums, lock->info.name,
-					 ((struct wait_row *)lock->waits->pdata[w])->stats.wait_ns);
+		FOR_EACH_POINTER (struct wait_row, row, lock->waits)
+			sum_ns = sums_add(sums, lock->info.name, row->stats.wait_ns);
 		if (!best || sum_ns > most_ns) {
 			best = lock->info.name;
 			most_ns = sum_ns;
@@ -59,9 +57,8 @@ static struct family *family_create(const struct cluster *cluster)
 	const struct lock *hottest = cluster->locks->pdata[0];
 	bool has_one_name = true;
 
-	for (guint i = 0; i < cluster->locks->len; i++) {
-		const struct lock_info *info =
-			&((const struct lock *)cluster->locks->pdata[i])->info;
+	FOR_EACH_POINTER (const struct lock, lock, cluster->locks) {
+		const struct lock_info *info = &lock->info;
 
 		has_one_name &= !strcmp(info->name, hottest->info.name);
 		if (info->pid)
@@ -86,27 +83,21 @@ static GPtrArray *find_candidates(const struct report *report)
 	g_autoptr(GHashTable) stuck = g_hash_table_new(NULL, NULL);
 	GPtrArray *locks = g_ptr_array_new();
 
-	for (guint i = 0; i < profile->deadlocks->len; i++) {
-		const GArray *threads = ((struct deadlock *)profile->deadlocks->pdata[i])->threads;
+	FOR_EACH_POINTER (struct deadlock, deadlock, profile->deadlocks) {
+		const GArray *threads = deadlock->threads;
 
 		for (guint t = 0; t < threads->len; t++)
 			g_hash_table_add(
 				stuck,
 				(void *)g_array_index(threads, struct stuck_thread, t).waits_for);
 	}
-	for (guint i = 0; i < profile->stalls->len; i++) {
-		const struct stall *stall = &g_array_index(profile->stalls, struct stall, i);
-
+	FOR_EACH (const struct stall, stall, profile->stalls)
 		if (stall_fills(stall->unreleased_ns, profile->duration_ns))
 			g_hash_table_add(stuck, (void *)stall->waiter.waits_for);
-	}
-	for (guint i = 0; i < profile->locks->len; i++) {
-		struct lock *lock = profile->locks->pdata[i];
-
+	FOR_EACH_POINTER (struct lock, lock, profile->locks)
 		if (report_ranks(report, lock) && !report_is_context(report, lock) &&
 		    !g_hash_table_contains(stuck, lock))
 			g_ptr_array_add(locks, lock);
-	}
 	return locks;
 }
 

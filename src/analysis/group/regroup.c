@@ -4,6 +4,8 @@
  */
 #include "analysis/group/regroup.h"
 
+#include "base/each.h"
+
 struct regrouping regroup_start(const struct profile *from)
 {
 	struct profile *into = profile_create(from->mode);
@@ -29,8 +31,7 @@ struct profile *regroup_finish(struct regrouping *regrouping)
 	const struct profile *from = regrouping->from;
 	struct copier *copier = regrouping->copier;
 
-	for (guint i = 0; i < from->locks->len; i++) {
-		const struct lock *lock = from->locks->pdata[i];
+	FOR_EACH_POINTER (const struct lock, lock, from->locks) {
 		struct lock *target = g_hash_table_lookup(regrouping->targets, lock);
 
 		copier_add_rows(copier, target ? target : copier_lock(copier, lock), lock);

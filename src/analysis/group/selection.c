@@ -7,6 +7,7 @@
 
 #include "analysis/callers.h"
 #include "base/arithmetic.h"
+#include "base/each.h"
 #include "profile/copy.h"
 
 struct selector {
@@ -51,8 +52,8 @@ static void want(struct selector *selector, const struct lock *lock)
 
 static void want_blockers(struct selector *selector, const struct lock *lock)
 {
-	for (guint i = 0; i < lock->activities->len; i++)
-		want(selector, ((struct activity_row *)lock->activities->pdata[i])->blocked_on);
+	FOR_EACH_POINTER (struct activity_row, row, lock->activities)
+		want(selector, row->blocked_on);
 }
 
 static void take_lock(struct selector *selector, const struct lock *lock)
@@ -61,9 +62,7 @@ static void take_lock(struct selector *selector, const struct lock *lock)
 	uint64_t whole_ns = 0, kept_ns = 0, wakeup_ns = 0;
 	bool passes = passes_lock(selector, lock);
 
-	for (guint i = 0; i < lock->waits->len; i++) {
-		struct wait_row *row = lock->waits->pdata[i];
-
+	FOR_EACH_POINTER (struct wait_row, row, lock->waits) {
 		whole_ns += row->stats.wait_ns;
 		wakeup_ns += row->stats.wakeup_ns;
 		if (passes_waiter(selector, lock, row->thread, row->stack) && passes &&
@@ -138,12 +137,9 @@ static void take_time(struct selector *selector, const struct time_row *row)
 /* A long wait does not say how it ended: it counts as failed if its thread failed at that place. */
 static bool may_have_failed(const struct long_wait *wait)
 {
-	for (guint i = 0; i < wait->lock->waits->len; i++) {
-		const struct wait_row *row = wait->lock->waits->pdata[i];
-
+	FOR_EACH_POINTER (const struct wait_row, row, wait->lock->waits)
 		if (row->failed && row->thread == wait->thread && row->stack == wait->stack)
 			return true;
-	}
 	return false;
 }
 
@@ -197,8 +193,7 @@ static void take_summary(struct selector *selector, const struct profile *profil
 	for (guint i = 0; i < profile->deadlocks->len; i++)
 		if (take_deadlock(selector, profile->deadlocks->pdata[i]))
 			g_ptr_array_add(deadlocks, profile->deadlocks->pdata[i]);
-	for (guint i = 0; i < profile->stalls->len; i++) {
-		const struct stall *stall = &g_array_index(profile->stalls, struct stall, i);
+	FOR_EACH (const struct stall, stall, profile->stalls) {
 		const struct stuck_thread *waiter = &stall->waiter;
 
 		if (passes_lock(selector, waiter->waits_for) &&
@@ -263,8 +258,8 @@ struct selection selection_make(const struct profile *profile, const struct filt
 	}
 	for (guint i = 0; i < profile->times->len; i++)
 		take_time(&selector, profile->times->pdata[i]);
-	for (guint i = 0; i < profile->long_waits->len; i++)
-		take_long_wait(&selector, &g_array_index(profile->long_waits, struct long_wait, i));
+	FOR_EACH (const struct long_wait, wait, profile->long_waits)
+		take_long_wait(&selector, wait);
 	take_summary(&selector, profile);
 	take_context(&selector);
 	warn_of_unmatched(&selector);

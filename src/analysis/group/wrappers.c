@@ -9,6 +9,7 @@
 #include "analysis/group/clusters.h"
 #include "analysis/group/keys.h"
 #include "analysis/group/regroup.h"
+#include "base/each.h"
 #include "profile/names.h"
 
 /*
@@ -45,12 +46,11 @@ static void note_calls(GHashTable *owners, const struct cluster *cluster)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
-	for (guint l = 0; l < cluster->locks->len; l++) {
-		const GPtrArray *waits = ((const struct lock *)cluster->locks->pdata[l])->waits;
+	FOR_EACH_POINTER (const struct lock, lock, cluster->locks) {
+		const GPtrArray *waits = lock->waits;
 
-		for (guint w = 0; w < waits->len; w++) {
-			const struct stack *stack =
-				((const struct wait_row *)waits->pdata[w])->stack;
+		FOR_EACH_POINTER (const struct wait_row, row, waits) {
+			const struct stack *stack = row->stack;
 
 			for (uint32_t i = 0; i < stack->depth; i++)
 				if (is_call(stack->frames[i]) &&
@@ -81,13 +81,13 @@ static void rename_cluster(struct regrouping *regrouping, const struct cluster *
 	g_autofree char *name = g_strdup_printf(
 		"%.*s%s", (int)(keys_caller_in_name(hottest_of(cluster)) - former), former, caller);
 
-	for (guint i = 0; i < cluster->locks->len; i++) {
-		struct lock_info info = ((const struct lock *)cluster->locks->pdata[i])->info;
+	FOR_EACH_POINTER (const struct lock, lock, cluster->locks) {
+		struct lock_info info = lock->info;
 
 		if (strcmp(info.name, former) != 0)
 			continue;
 		info.name = name;
-		regroup_assign(regrouping, cluster->locks->pdata[i], &info);
+		regroup_assign(regrouping, lock, &info);
 	}
 }
 
@@ -95,12 +95,9 @@ static GPtrArray *find_candidates(const struct profile *profile)
 {
 	g_autoptr(GPtrArray) locks = g_ptr_array_new();
 
-	for (guint i = 0; i < profile->locks->len; i++) {
-		struct lock *lock = profile->locks->pdata[i];
-
+	FOR_EACH_POINTER (struct lock, lock, profile->locks)
 		if (lock->info.layer == LAYER_USER && !lock->info.idle && keys_caller_in_name(lock))
 			g_ptr_array_add(locks, lock);
-	}
 	return clusters_find(locks);
 }
 

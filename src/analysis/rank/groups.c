@@ -9,6 +9,7 @@
 #include "analysis/callers.h"
 #include "analysis/explain/blame.h"
 #include "analysis/rank/measures.h"
+#include "base/each.h"
 #include "profile/names.h"
 
 #define UNKNOWN "[unknown]"
@@ -108,8 +109,7 @@ static char *row_key(enum grouping by, const struct thread *thread, const struct
 
 static void add_waiters(struct grouper *grouper, const struct report_lock *entry)
 {
-	for (guint i = 0; i < entry->lock->waits->len; i++) {
-		const struct wait_row *row = entry->lock->waits->pdata[i];
+	FOR_EACH_POINTER (const struct wait_row, row, entry->lock->waits) {
 		const struct frame *origin = origin_of_wait(row->stack, entry->lock->info.layer);
 
 		if (row->stats.wait_ns || row->stats.contended)
@@ -125,8 +125,7 @@ static void add_holders(struct grouper *grouper, const struct report_lock *entry
 	struct report_lock blamed = *entry;
 
 	blame_reconcile(grouper->report, &blamed);
-	for (guint i = 0; i < blamed.holders->len; i++) {
-		const struct site *site = site_at(blamed.holders, i);
+	FOR_EACH (const struct site, site, blamed.holders) {
 		g_autofree char *key =
 			function_key(origin_of_wait(site->stack, entry->lock->info.layer));
 

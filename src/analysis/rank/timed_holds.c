@@ -9,6 +9,7 @@
 #include "analysis/group/keys.h"
 #include "analysis/rank/summary.h"
 #include "analysis/sums.h"
+#include "base/each.h"
 #include "profile/names.h"
 
 /*
@@ -81,8 +82,7 @@ static struct hold_sum *sum_lock(struct report *report, const struct lock *lock)
 				  .name = name_of_lock(lock),
 				  .lock_count = 1,
 				  .sites = g_array_new(false, false, sizeof(struct hold_site)) };
-	for (guint i = 0; i < lock->timed_holds->len; i++) {
-		const struct timed_hold_row *row = lock->timed_holds->pdata[i];
+	FOR_EACH_POINTER (const struct timed_hold_row, row, lock->timed_holds) {
 		struct hold_site site = { row->stack, row->is_read, row->end == END_FROM_BEFORE,
 					  row->stats.total_ns, row->stats.count };
 
@@ -104,8 +104,7 @@ static GPtrArray *merge_alike(GPtrArray *sums)
 	g_autoptr(GHashTable) firsts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	GPtrArray *merged = g_ptr_array_new_with_free_func(sum_destroy);
 
-	for (guint i = 0; i < sums->len; i++) {
-		struct hold_sum *sum = sums->pdata[i];
+	FOR_EACH_POINTER (struct hold_sum, sum, sums) {
 		g_autofree char *key = keys_for_holds(sum->lock);
 		struct hold_sum *first = g_hash_table_lookup(firsts, key);
 
@@ -154,9 +153,8 @@ static double find_slowdown(const struct report *report)
 		scale(profile->probes_ns, profile->duration_ns, profile_span_ns(profile));
 	uint64_t running_ns = 0;
 
-	for (guint i = 0; i < profile->usages->len; i++)
-		running_ns += ((const struct usage_row *)profile->usages->pdata[i])
-				      ->spent_ns[USE_RUNNING];
+	FOR_EACH_POINTER (const struct usage_row, row, profile->usages)
+		running_ns += row->spent_ns[USE_RUNNING];
 	if (!probes_ns || !running_ns)
 		return 0;
 	if (probes_ns >= running_ns - running_ns / MOST_SLOWDOWN)
@@ -172,12 +170,9 @@ void timed_holds_find(struct report *report)
 	report->slowdown = find_slowdown(report);
 	report->holds = g_ptr_array_new_with_free_func(sum_destroy);
 	report->open_holds = g_array_new(false, false, sizeof(struct open_hold));
-	for (guint i = 0; i < locks->len; i++) {
-		const struct lock *lock = locks->pdata[i];
-
+	FOR_EACH_POINTER (const struct lock, lock, locks)
 		if (lock->timed_holds->len && !report_is_context(report, lock))
 			g_ptr_array_add(report->holds, sum_lock(report, lock));
-	}
 	g_ptr_array_sort(report->holds, most_held_first);
 	g_array_sort(report->open_holds, longest_open_first);
 	if (view_merges_families(&report->view))

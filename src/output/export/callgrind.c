@@ -1,6 +1,7 @@
 /* Callgrind's format, for KCachegrind and callgrind_annotate. */
 #include <inttypes.h>
 
+#include "base/each.h"
 #include "output/escape.h"
 #include "output/export/call_graph.h"
 #include "output/format.h"
@@ -56,9 +57,7 @@ static void put_node(struct writer *writer, const struct call_node *node)
 {
 	fputc('\n', writer->out);
 	put_function(writer, node, false);
-	for (guint i = 0; i < node->edges->len; i++) {
-		const struct call_edge *edge = node->edges->pdata[i];
-
+	FOR_EACH_POINTER (const struct call_edge, edge, node->edges) {
 		if (edge->callee) {
 			put_function(writer, edge->callee, true);
 			/* Readers take the cost of no calls for the caller's own. */

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analysis/callers.h"
+#include "base/each.h"
 #include "output/escape.h"
 #include "output/format.h"
 #include "profile/names.h"
@@ -63,8 +64,7 @@ static void write_locks(FILE *out, const struct report *report, GString *record)
 	      ",sleeps,retries,failed,in_progress,top_waiter,top_holder,diagnosis,inferred,"
 	      "family,family_name" END_OF_RECORD,
 	      out);
-	for (guint i = 0; i < report->locks->len; i++) {
-		const struct report_lock *entry = report->locks->pdata[i];
+	FOR_EACH_POINTER (const struct report_lock, entry, report->locks) {
 		const struct lock_info *info = &entry->lock->info;
 		g_autofree char *address = g_strdup_printf("0x%" PRIx64, info->address);
 
@@ -96,9 +96,7 @@ static void write_groups(FILE *out, const struct report *report, GString *record
 
 	fprintf(out, "key,%s" END_OF_RECORD,
 		of_locks ? MEASURES ",main_lock" : "count,time_ns,runqueue_ns");
-	for (guint i = 0; i < report->groups->len; i++) {
-		const struct report_group *group = report->groups->pdata[i];
-
+	FOR_EACH_POINTER (const struct report_group, group, report->groups) {
 		put_text(record, group->key);
 		if (of_locks) {
 			put_measures(record, &group->sum, false);

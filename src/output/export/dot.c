@@ -4,6 +4,7 @@
 #include "analysis/callers.h"
 #include "analysis/quantity.h"
 #include "analysis/rank/timed_holds.h"
+#include "base/each.h"
 #include "output/escape.h"
 #include "output/export/call_graph.h"
 #include "output/format.h"
@@ -74,12 +75,9 @@ static void put_amount(const struct writer *writer, const char *before, uint64_t
 
 static uint64_t self_ns(const struct call_node *node)
 {
-	for (guint i = 0; i < node->edges->len; i++) {
-		const struct call_edge *edge = node->edges->pdata[i];
-
+	FOR_EACH_POINTER (const struct call_edge, edge, node->edges)
 		if (!edge->callee)
 			return edge->cost.time_ns;
-	}
 	return 0;
 }
 
@@ -117,13 +115,10 @@ static void put_edge(const struct writer *writer, const struct call_node *from,
 
 static void put_calls(const struct writer *writer, const struct call_node *node)
 {
-	for (guint i = 0; i < node->edges->len; i++) {
-		const struct call_edge *edge = node->edges->pdata[i];
-
+	FOR_EACH_POINTER (const struct call_edge, edge, node->edges)
 		if (g_hash_table_contains(writer->drawn, edge->callee) &&
 		    edge->cost.time_ns >= writer->least_edge_ns)
 			put_edge(writer, node, edge->callee, edge->cost.time_ns, false);
-	}
 }
 
 static void put_holders(struct writer *writer, const struct call_node *lock)
@@ -131,8 +126,7 @@ static void put_holders(struct writer *writer, const struct call_node *lock)
 	const struct report_lock *entry = lock->entry;
 	g_auto(row_sums_t) sums = row_sums_start();
 
-	for (guint i = 0; i < entry->holders->len; i++) {
-		const struct site *site = site_at(entry->holders, i);
+	FOR_EACH (const struct site, site, entry->holders) {
 		const struct frame *origin = origin_of_wait(site->stack, entry->lock->info.layer);
 		const struct call_node *node =
 			origin ? call_graph_function(writer->graph, origin) : NULL;
@@ -141,9 +135,7 @@ static void put_holders(struct writer *writer, const struct call_node *lock)
 		if (node)
 			row_sums_add(&sums, key, node, site->time_ns, site->count);
 	}
-	for (guint i = 0; i < sums.rows->len; i++) {
-		const struct row_sum *holder = sums.rows->pdata[i];
-
+	FOR_EACH_POINTER (const struct row_sum, holder, sums.rows) {
 		if (holder->time_ns < writer->least_node_ns)
 			continue;
 		put_node(writer, holder->first);

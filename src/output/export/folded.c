@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analysis/group/keys.h"
+#include "base/each.h"
 #include "output/escape.h"
 #include "output/format.h"
 #include "output/row_sums.h"
@@ -126,8 +127,8 @@ void folded_walk(const struct report *report, const struct folding *folding)
 						  : samples_of(report, folding->holders);
 	struct walk walk = { .folding = folding, .frame_names = frame_names, .text = text };
 
-	for (guint i = 0; i < samples->len; i++)
-		add_sample(&walk, sample_at(samples, i));
+	FOR_EACH (const struct sample, sample, samples)
+		add_sample(&walk, sample);
 	g_free(walk.lock_name);
 }
 
@@ -143,8 +144,7 @@ void folded_write(FILE *out, const struct report *report, const struct output_op
 	g_ptr_array_sort(lines, compare_lines);
 	if (!mode_shows_locks(report->profile->mode))
 		g_ptr_array_set_size(lines, (int)view_count_listed(&report->view, lines->len));
-	for (guint i = 0; i < lines->len; i++) {
-		const struct row_sum *line = lines->pdata[i];
+	FOR_EACH_POINTER (const struct row_sum, line, lines) {
 		uint64_t time_us = (line->time_ns + 500) / 1000;
 
 		if (time_us)

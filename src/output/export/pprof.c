@@ -6,6 +6,7 @@
 #include <pprof.pb-c.h>
 #include <zlib.h>
 
+#include "base/each.h"
 #include "output/escape.h"
 #include "output/format.h"
 #include "output/losses.h"
@@ -251,8 +252,8 @@ static void put_header(struct writer *writer, const struct report *report, bool 
 /* pprof takes the first module for the program. */
 static void put_program(struct writer *writer, const GArray *samples)
 {
-	for (guint i = 0; i < samples->len; i++) {
-		const struct stack *stack = sample_at(samples, i)->stack;
+	FOR_EACH (const struct sample, sample, samples) {
+		const struct stack *stack = sample->stack;
 
 		for (uint32_t depth = stack->depth; depth--;) {
 			const struct frame *frame = stack->frames[depth];
@@ -295,8 +296,8 @@ void pprof_write(FILE *out, const struct report *report, const struct output_opt
 		g_error("no memory for compression");
 	put_header(&writer, report, options->holders);
 	put_program(&writer, samples);
-	for (guint i = 0; i < samples->len; i++)
-		put_sample(&writer, sample_at(samples, i));
+	FOR_EACH (const struct sample, sample, samples)
+		put_sample(&writer, sample);
 	compress_packed(&writer, Z_FINISH);
 	deflateEnd(&writer.gzip);
 }

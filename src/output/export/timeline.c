@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "analysis/rank/worst.h"
+#include "base/each.h"
 #include "output/escape.h"
 #include "output/format.h"
 #include "output/losses.h"
@@ -130,8 +131,7 @@ static GArray *listed_waits(const struct report *report)
 	g_autoptr(GPtrArray) all = worst_find(report, UINT32_MAX);
 	GArray *waits = g_array_new(false, false, sizeof(struct long_wait));
 
-	for (guint i = 0; i < all->len; i++) {
-		const struct long_wait *wait = all->pdata[i];
+	FOR_EACH_POINTER (const struct long_wait, wait, all) {
 		const struct report_lock *entry = report_find(report, wait->lock);
 
 		if (entry->id <= report->locks->len)

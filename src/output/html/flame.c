@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "analysis/quantity.h"
+#include "base/each.h"
 #include "output/escape.h"
 
 #define LONGEST_NAME_BYTES 2000
@@ -164,12 +165,8 @@ static void append_kinds(GString *out, const struct flame *flame)
 {
 	uint32_t used = 1; /* a bit for each kind */
 
-	for (guint i = 0; i < flame->frames->len; i++) {
-		const struct flame_frame *frame =
-			&g_array_index(flame->frames, struct flame_frame, i);
-
+	FOR_EACH (const struct flame_frame, frame, flame->frames)
 		used |= 1U << frame->kind | 1U << frame->code;
-	}
 	for (enum flame_kind kind = 0; kind < FLAME_KIND_COUNT; kind++)
 		if (used & 1U << kind)
 			g_string_append_printf(out, "%s\"%u\":\"%s\"", kind ? "," : "", kind,

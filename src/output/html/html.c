@@ -8,6 +8,7 @@
 #include "analysis/rank/timed_holds.h"
 #include "analysis/rank/worst.h"
 #include "analysis/trend.h"
+#include "base/each.h"
 #include "bpf/abi/bucket.h"
 #include "output/escape.h"
 #include "output/format.h"
@@ -99,9 +100,7 @@ static void put_sites(struct json_writer *writer, const char *key, const GArray 
 static void put_activities(struct json_writer *writer, const struct report_lock *entry)
 {
 	json_begin(writer, "activities", "[");
-	for (guint i = 0; i < entry->activities->len; i++) {
-		const struct site *site = site_at(entry->activities, i);
-
+	FOR_EACH (const struct site, site, entry->activities) {
 		json_begin(writer, NULL, "{");
 		json_string(writer, "state", holder_state_names[site->state]);
 		json_number(writer, "time_ns", site->time_ns);
@@ -207,8 +206,8 @@ static void put_stalls(struct json_writer *writer, const struct report *report)
 	const GArray *stalls = report->profile->stalls;
 
 	json_begin(writer, "stalls", "[");
-	for (guint i = 0; i < stalls->len; i++) {
-		const struct stuck_thread *waiter = &g_array_index(stalls, struct stall, i).waiter;
+	FOR_EACH (const struct stall, stall, stalls) {
+		const struct stuck_thread *waiter = &stall->waiter;
 		const struct report_lock *entry = report_find(report, waiter->waits_for);
 
 		if (entry->stuck_ns && !entry->deadlock)

@@ -1,5 +1,6 @@
 /* Writes the timed holds and the inversions as data for src/web/holds.js. */
 #include "analysis/rank/timed_holds.h"
+#include "base/each.h"
 #include "output/html/html_data.h"
 #include "output/text/text.h"
 #include "profile/names.h"
@@ -74,9 +75,7 @@ void html_put_inversions(struct json_writer *writer)
 	if (!writer->report->profile->has_order)
 		return;
 	json_begin(writer, "inversions", "[");
-	for (guint i = 0; i < all->len; i++) {
-		const GArray *inversion = all->pdata[i];
-
+	FOR_EACH_POINTER (const GArray, inversion, all) {
 		json_begin(writer, NULL, "[");
 		for (guint e = 0; e < inversion->len; e++) {
 			const struct order_edge *edge = inversion_edge(inversion, e);

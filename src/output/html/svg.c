@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "analysis/quantity.h"
+#include "base/each.h"
 #include "output/escape.h"
 #include "output/format.h"
 #include "output/losses.h"
@@ -106,13 +107,9 @@ static guint count_rows(const struct flame *flame)
 {
 	guint rows = 1;
 
-	for (guint i = 0; i < flame->frames->len; i++) {
-		const struct flame_frame *frame =
-			&g_array_index(flame->frames, struct flame_frame, i);
-
+	FOR_EACH (const struct flame_frame, frame, flame->frames)
 		if (is_visible(flame, frame))
 			rows = MAX(rows, frame->depth + 1);
-	}
 	return rows;
 }
 
@@ -129,8 +126,7 @@ static void append_header(GString *out, const struct flame *flame, const char *t
 	g_string_append_printf(out, "</text>\n<text x=\"%d\" y=\"51\" font-size=\"13\">", MARGIN);
 	escape_append_markup(out, subtitle);
 	g_string_append(out, "</text>\n");
-	for (guint i = 0; i < flame->legend->len; i++) {
-		const struct flame_key *key = &g_array_index(flame->legend, struct flame_key, i);
+	FOR_EACH (const struct flame_key, key, flame->legend) {
 		g_autofree char *text = g_strchomp(g_strjoin(" ", key->label, key->share, NULL));
 
 		g_string_append_printf(
@@ -148,14 +144,10 @@ static void append_header(GString *out, const struct flame *flame, const char *t
 static void append_still(GString *out, const struct flame *flame, guint rows)
 {
 	g_string_append(out, "<g font-family=\"monospace\" font-size=\"12\" fill=\"#17191d\">\n");
-	for (guint i = 0; i < flame->frames->len; i++) {
-		const struct flame_frame *frame =
-			&g_array_index(flame->frames, struct flame_frame, i);
-
+	FOR_EACH (const struct flame_frame, frame, flame->frames)
 		if (is_visible(flame, frame))
 			append_frame(out, flame, frame,
 				     HEADER_HEIGHT + (rows - 1 - frame->depth) * ROW_HEIGHT);
-	}
 	g_string_append(out, "</g>\n");
 }
 
@@ -209,8 +201,8 @@ static GString *remark_on(const struct report *report)
 	GString *text = g_string_new(NULL);
 	bool estimated = mode_has(profile->mode, SOURCE_ONCPU);
 
-	for (guint i = 0; i < report->locks->len; i++)
-		estimated |= ((const struct report_lock *)report->locks->pdata[i])->estimated;
+	FOR_EACH_POINTER (const struct report_lock, entry, report->locks)
+		estimated |= entry->estimated;
 	if (profile->deadlocks->len)
 		g_string_append(text, " There is a deadlock.");
 	if (report->locks->len < report->lock_count)

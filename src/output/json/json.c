@@ -1,5 +1,6 @@
 /* The JSON report. Its members are a promise: see docs/formats.md. */
 #include "analysis/rank/worst.h"
+#include "base/each.h"
 #include "bpf/abi/bucket.h"
 #include "output/json/json_holds.h"
 
@@ -201,8 +202,8 @@ static void put_stuck(struct json_writer *writer, const void *item)
 	json_number(writer, "lock", entry->id);
 	json_number(writer, "unreleased_ns", entry->stuck_ns);
 	json_begin(writer, "threads", "[");
-	for (guint i = 0; i < stalls->len; i++) {
-		const struct stuck_thread *waiter = &g_array_index(stalls, struct stall, i).waiter;
+	FOR_EACH (const struct stall, stall, stalls) {
+		const struct stuck_thread *waiter = &stall->waiter;
 
 		if (waiter->waits_for != entry->lock)
 			continue;

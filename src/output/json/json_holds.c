@@ -1,6 +1,8 @@
 /* Writes a lock's timed holds with their call sites, and each inversion with its edges. */
 #include "output/json/json_holds.h"
 
+#include "base/each.h"
+
 static void put_site(struct json_writer *writer, const void *item)
 {
 	const struct hold_site *site = item;
@@ -15,9 +17,7 @@ static void put_site(struct json_writer *writer, const void *item)
 static void put_unreleased(struct json_writer *writer, const GPtrArray *rows)
 {
 	json_begin(writer, "unreleased", "[");
-	for (guint i = 0; i < rows->len; i++) {
-		const struct timed_hold_row *row = rows->pdata[i];
-
+	FOR_EACH_POINTER (const struct timed_hold_row, row, rows) {
 		if (row->end != END_OPEN && row->end != END_ORPHANED)
 			continue;
 		json_begin(writer, NULL, "{");

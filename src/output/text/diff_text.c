@@ -1,5 +1,6 @@
 /* A comparison as text: the totals, then what got worse and what got better, with call sites. */
 #include "analysis/quantity.h"
+#include "base/each.h"
 #include "output/losses.h"
 #include "output/text/grid.h"
 #include "profile/names.h"
@@ -104,9 +105,7 @@ static guint put_direction(struct page *page, const struct diff *diff, const GPt
 		NOISE_ONE_IN;
 	guint listed = 0, left_out = 0;
 
-	for (guint i = 0; i < changes->len; i++) {
-		const struct change *change = changes->pdata[i];
-
+	FOR_EACH_POINTER (const struct change, change, changes) {
 		if (change_is_worse(change) != worse || !change_size(change))
 			continue;
 		if ((diff->top && listed == diff->top) ||
@@ -144,8 +143,8 @@ static void put_side(struct page *page, const char *title, const struct profile 
 
 static void put_legend(struct page *page, const struct diff *diff)
 {
-	for (guint i = 0; i < diff->changes->len; i++) {
-		if (!((const struct change *)diff->changes->pdata[i])->inferred)
+	FOR_EACH_POINTER (const struct change, change, diff->changes) {
+		if (!change->inferred)
 			continue;
 		page_end_line(page);
 		page_paragraph(page, STYLE_FAINT, 0, INFERRED_LEGEND);

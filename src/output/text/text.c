@@ -2,6 +2,7 @@
 #include "output/text/text.h"
 
 #include "analysis/quantity.h"
+#include "base/each.h"
 #include "output/losses.h"
 #include "profile/names.h"
 
@@ -230,16 +231,16 @@ static char *describe_filtered(const struct report *report)
 
 static char *describe_estimates(const struct report *report)
 {
-	for (guint i = 0; i < report->locks->len; i++)
-		if (((const struct report_lock *)report->locks->pdata[i])->estimated)
+	FOR_EACH_POINTER (const struct report_lock, entry, report->locks)
+		if (entry->estimated)
 			return g_strdup("~ before a wait marks an estimate, from samples.");
 	return NULL;
 }
 
 static char *describe_inferences(const struct report *report)
 {
-	for (guint i = 0; i < report->locks->len; i++)
-		if (((const struct report_lock *)report->locks->pdata[i])->lock->info.inferred)
+	FOR_EACH_POINTER (const struct report_lock, entry, report->locks)
+		if (entry->lock->info.inferred)
 			return report->view.by > BY_LOCK ? NULL : g_strdup(INFERRED_LEGEND);
 	return NULL;
 }

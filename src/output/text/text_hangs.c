@@ -1,5 +1,6 @@
 /* Deadlocks and stuck locks: each thread, what it waits for, and its stack. */
 #include "analysis/quantity.h"
+#include "base/each.h"
 #include "output/text/text.h"
 #include "profile/names.h"
 #include "profile/traits.h"
@@ -48,8 +49,8 @@ static void put_stuck(struct page *page, const struct report *report,
 
 static bool is_among(const struct deadlock *deadlock, uint32_t tid)
 {
-	for (guint i = 0; i < deadlock->threads->len; i++)
-		if (g_array_index(deadlock->threads, struct stuck_thread, i).thread->tid == tid)
+	FOR_EACH (const struct stuck_thread, stuck, deadlock->threads)
+		if (stuck->thread->tid == tid)
 			return true;
 	return false;
 }
@@ -89,8 +90,8 @@ void text_stuck(struct page *page, const struct report *report, const struct rep
 
 	page_paragraph(page, STYLE_ALARM, 0, "STUCK: %s has had waiters, and no release, for %s",
 		       name, quantity_time(entry->stuck_ns).text);
-	for (guint i = 0; i < stalls->len; i++) {
-		const struct stuck_thread *waiter = &g_array_index(stalls, struct stall, i).waiter;
+	FOR_EACH (const struct stall, stall, stalls) {
+		const struct stuck_thread *waiter = &stall->waiter;
 
 		if (waiter->waits_for != entry->lock)
 			continue;
@@ -118,9 +119,7 @@ void text_hangs(struct page *page, const struct report *report)
 		page_end_line(page);
 		text_deadlock(page, report, deadlocks->pdata[i]);
 	}
-	for (guint i = 0; i < report->stuck->len; i++) {
-		const struct report_lock *entry = report->stuck->pdata[i];
-
+	FOR_EACH_POINTER (const struct report_lock, entry, report->stuck) {
 		if (entry->deadlock || (++count > MOST_STUCK_LOCKS && !page->options->verbose))
 			continue;
 		page_end_line(page);

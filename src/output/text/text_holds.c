@@ -2,6 +2,7 @@
  */
 #include "analysis/quantity.h"
 #include "analysis/rank/timed_holds.h"
+#include "base/each.h"
 #include "output/row_sums.h"
 #include "output/text/grid.h"
 #include "output/text/text.h"
@@ -87,8 +88,7 @@ static void put_sites(struct page *page, const struct hold_sum *sum)
 	g_auto(row_sums_t) sums = row_sums_start();
 	g_autofree char *label = text_hold_label(sum);
 
-	for (guint i = 0; i < sum->sites->len; i++) {
-		const struct hold_site *site = &g_array_index(sum->sites, struct hold_site, i);
+	FOR_EACH (const struct hold_site, site, sum->sites) {
 		struct callers callers = callers_of_lock(site->stack, layer);
 		g_autofree char *place = text_stack_key(page, site->stack, &callers);
 		g_autofree char *key = g_strdup_printf("%d %s", site->is_read, place);

@@ -5,6 +5,7 @@
 #include "analysis/explain/blame.h"
 #include "analysis/group/families.h"
 #include "analysis/quantity.h"
+#include "base/each.h"
 #include "output/row_sums.h"
 #include "output/text/text.h"
 #include "profile/names.h"
@@ -108,8 +109,7 @@ static void put_sites(struct section *section, const GArray *sites)
 	g_auto(row_sums_t) sums = row_sums_start();
 	uint64_t rest_ns = 0;
 
-	for (guint i = 0; i < sites->len; i++) {
-		const struct site *site = site_at(sites, i);
+	FOR_EACH (const struct site, site, sites) {
 		struct callers callers = callers_of_lock(site->stack, layer);
 		g_autofree char *place = text_stack_key(page, site->stack, &callers);
 		g_autofree char *key = g_strdup_printf(
@@ -197,8 +197,7 @@ static void put_activities(struct page *page, const struct report_lock *entry)
 
 	if (blame_in_state(entry, HOLDER_UNKNOWN) == entry->blame_ns)
 		return;
-	for (guint i = 0; i < entry->activities->len; i++) {
-		const struct site *site = site_at(entry->activities, i);
+	FOR_EACH (const struct site, site, entry->activities) {
 		g_autofree char *key = activity_key(page, site, layer);
 
 		row_sums_add(&sums, key, site, site->time_ns, 0);

@@ -1,5 +1,6 @@
 /* Time off or on the CPU, ranked by reason or function, and then by stack. */
 #include "analysis/quantity.h"
+#include "base/each.h"
 #include "output/row_sums.h"
 #include "output/text/text.h"
 #include "profile/names.h"
@@ -85,10 +86,7 @@ static void put_headings(struct page *page, const struct report *report, const c
 static void put_reasons(struct page *page, const struct report *report)
 {
 	put_headings(page, report, "of it waiting for a CPU");
-	for (guint i = 0; i < report->reasons->len; i++) {
-		const struct reason_total *total =
-			&g_array_index(report->reasons, struct reason_total, i);
-
+	FOR_EACH (const struct reason_total, total, report->reasons) {
 		put_numbers(page, report, total->time_ns, total->count);
 		put_reason(page, total->reason);
 		if (!time_is_sampled(total->reason))
@@ -176,8 +174,7 @@ static void put_wakers(struct page *page, const GPtrArray *rows, const struct ro
 {
 	g_auto(row_sums_t) sums = row_sums_start();
 
-	for (guint i = 0; i < rows->len; i++) {
-		const struct time_row *row = rows->pdata[i];
+	FOR_EACH_POINTER (const struct time_row, row, rows) {
 		struct time_row waker = waker_of(row);
 		g_autofree char *key = row->waker ? key_of(page, &waker) : NULL;
 
