@@ -81,16 +81,25 @@ struct lock_kind {
 	enum lock_hint hint;
 	bool has_readers; /* with `hint`: a wait with WAIT_READ is a reader's */
 
-	/* Each of these may be NULL. */
-	/* Where the lock begins, if not at its word. */
+	/*
+	 * Each of the following functions may be NULL.
+	 *
+	 * Returns the address at which the lock begins, if that is not its word.
+	 */
 	uint64_t (*object)(struct word_use word);
 	/* Its name, to be freed; NULL leaves it to be named by its variable or its place. */
 	char *(*name)(const struct announced_lock *lock);
-	/* The owner that its own bytes record, or else one that takes more to find. */
+	/*
+	 * Both return the owner: the first from the lock's own bytes, and the second by other
+	 * means.
+	 */
 	struct owner (*owner)(const void *object);
 	struct owner (*find_owner)(const struct announced_lock *lock,
 				   const struct thread_snapshot *waiter);
-	/* If a thread sleeps on a dummy word: the kind of its real lock, and that one's address. */
+	/*
+	 * A library may put a thread to sleep on a dummy word. If so, this returns the kind of the
+	 * real lock, and sets its address. Else it returns NULL.
+	 */
 	const struct lock_kind *(*unmask)(const struct thread_snapshot *waiter, uint64_t *address);
 	/*
 	 * For a lock that tasks wait for: whether its memory now keeps out a waiter with these
@@ -138,6 +147,7 @@ struct wait_scene {
 	struct announced_lock lock; /* zeros, if only the place is known */
 };
 
+/* A frame is among these if its module matches, or its function does. Either may be NULL. */
 struct frame_patterns {
 	const char *modules;
 	const char *functions;
@@ -145,7 +155,10 @@ struct frame_patterns {
 
 struct vm_reader;
 
-/* Locks that a runtime keeps to itself, and a thread by whose name that runtime is known. */
+/*
+ * Locks that a runtime keeps to itself. A thread whose name matches `threads` shows that the
+ * runtime is in use, and the report then says `sentence`.
+ */
 struct hidden_locks {
 	const char *threads;
 	const char *sentence;
@@ -181,7 +194,10 @@ struct runtime {
 	 */
 	char *(*name_inner_lock)(const struct lock_kind *kind, const char *module,
 				 const struct frame *frames, size_t depth);
-	/* A name, to be freed, that must be read as the lock is announced; or NULL. */
+	/*
+	 * Returns a name, to be freed, or NULL. It is called as the lock is announced, while its
+	 * memory lasts.
+	 */
 	char *(*read_name)(const struct announced_lock *lock);
 
 	/*
@@ -217,4 +233,5 @@ bool libc_retakes_mutex(const struct wait_scene *scene);
 
 /* Whether the frame's function, short and bare, matches one of the patterns. */
 bool frame_is_function(const struct frame *frame, const char *patterns);
+/* Returns the name without the underscores and the GI_ that libc puts before it. */
 const char *bare_name(const char *name);

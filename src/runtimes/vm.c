@@ -14,9 +14,15 @@
 #define CONTROL_BLOCK_BYTES 2304
 #define KEY_TABLE_BYTES 1024
 #define MOST_FAILURES 3
-/* Many events may come while a machine takes one step of its start. */
+/*
+ * Failures closer than this count as one, as many events may come during one step of a machine's
+ * start.
+ */
 #define FAILURE_GAP_US 100000
-/* For one event, about a second's worth. Each walk is bounded, but they nest. */
+/*
+ * One event may take this many reads, which is about a second's worth. Each walk is bounded, but
+ * walks nest.
+ */
 #define MOST_READS 20000000
 /* A program that makes up functions without end must not use up lockprof's memory. */
 #define MOST_FRAMES 500000

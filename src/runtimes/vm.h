@@ -64,11 +64,17 @@ struct vm {
 	GStringChunk *strings;
 };
 
-/* NULL if the process has none, or `space` is NULL. It lives as long as the space. */
+/*
+ * Returns the process's machine, which lives as long as the space. Returns NULL if there is none,
+ * if it cannot be read, or if `space` is NULL.
+ */
 struct vm *vm_of(struct space *space, uint64_t time_ns);
 #define VM_NOW UINT64_MAX
 
-/* NULL until it is known, and for a NULL machine. */
+/*
+ * Returns the layout, and looks for it if it is not yet known. Returns NULL until then, and for
+ * NULL.
+ */
 const struct vm_layout *vm_layout(struct vm *vm);
 /* Puts the machine's frames in their places among the native ones. `script` may be NULL. */
 void vm_name_stack(struct vm *vm, GArray **places, const struct script *script, bool *is_whole);
@@ -83,7 +89,7 @@ bool vm_read_script(const struct vm_layout *layout, struct remote *memory, uint6
 
 /* ---- For the machines themselves ---- */
 
-/* A copy that lives as long as the machine, strings and all. */
+/* Returns a copy of the frame, strings and all, that lives as long as the machine. */
 const struct frame *vm_keep_frame(struct vm *vm, struct frame frame);
 /* Finds where threads keep their state, from one whose control block and state are known. */
 bool vm_find_slot(struct vm *vm, uint64_t block, uint64_t state);

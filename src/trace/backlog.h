@@ -65,7 +65,7 @@ int backlog_fd(const struct backlog *backlog);
 const struct batch *backlog_take(struct backlog *backlog);
 void backlog_release(struct backlog *backlog);
 void batch_visit(const struct batch *batch, record_handler handle, void *context);
-/* Shows each stack copy once before its turn, unless its batch has been taken by then. */
+/* Shows each stack copy early, once, unless its batch has been taken by then. */
 void backlog_preview_copies(struct backlog *backlog, record_handler handle, void *context);
 
 /* ---- For both ---- */

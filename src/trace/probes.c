@@ -16,10 +16,10 @@
 #include "symbols/functions.h"
 #include "target/status.h"
 
-/* Each may take a hundred descriptors. */
+/* Each process may take a hundred descriptors. */
 #define MOST_PROCESSES 128
 #define CLOSERS 8
-/* Its call, its return and its release. */
+/* A hold meets a probe at its call, at its return and at its release. */
 #define HITS_PER_HOLD 3
 
 struct probed {

@@ -138,7 +138,7 @@ static void on_record(void *context, const struct record_header *record, size_t 
 	if (record->pid && record->time_ns >= tracer->sideband_ns)
 		update_processes(tracer);
 	assembler_add_record(tracer->assembler, record, size_bytes);
-	/* What is long in this slice says nothing of a later one that is being traced by now. */
+	/* The bar for long waits is this slice's, so it must not reach a later one. */
 	if (record->kind == RECORD_LONG_WAIT && !backlog_count_edges(tracer->backlog))
 		capture_send_waits_from(tracer->capture, assembler_long_wait_ns(tracer->assembler));
 }

@@ -113,7 +113,10 @@ static void on_fork(struct processes *processes, const struct sideband_event *ev
 		begin(processes, event->pid, event->time_ns, NULL)->is_stale = true;
 }
 
-/* What was recorded before a library made way for another still needs the old one. */
+/*
+ * A library that replaces another begins a new link, as earlier records still need the old one's
+ * names.
+ */
 static bool on_map(struct processes *processes, struct process *process,
 		   const struct sideband_event *event)
 {

@@ -88,8 +88,8 @@ static void copy_script(const struct scanner *scanner, struct scan *scan, GHashT
 }
 
 /*
- * A wait without TRAIT_SLEEP takes its own stack when it ends. It needs this if it is booked before
- * that, or if its place may put it in another queue.
+ * Whether to copy this sleeper's stack. A wait on a lock takes its own stack when it ends. So it
+ * needs a copy only if it is booked before that, or if its place may put it in another queue.
  */
 static bool needs_stack(const struct scanner *scanner, const struct thread_snapshot *snapshot,
 			enum pass pass)
@@ -109,7 +109,7 @@ static GBytes *stack_of(const struct scan *scan, const struct thread_snapshot *s
 		       : NULL;
 }
 
-/* The second pass lists every thread, so a sleep that is not in it is over. */
+/* Keeps the sleeps that have been copied and still go on. The second pass lists all that do. */
 static void remember_copies(struct scanner *scanner, const struct scan *scan)
 {
 	GHashTable *copied = g_hash_table_new(NULL, NULL);
@@ -122,7 +122,10 @@ static void remember_copies(struct scanner *scanner, const struct scan *scan)
 	scanner->copied = copied;
 }
 
-/* By the time that the scan is read, a lock may have another owner, who is not to blame. */
+/*
+ * Copies each lock that has blame to give. By the time that the scan is read, it may have another
+ * owner.
+ */
 static void copy_locks(struct scan *scan)
 {
 	FOR_EACH (struct thread_snapshot, waiter, scan->snapshots) {

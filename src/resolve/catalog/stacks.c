@@ -58,8 +58,9 @@ static void name_user_frames(struct raw_stack *stack, bool reads_sources)
 }
 
 /*
- * Where all is plumbing, the kernel's caller of the lock will do. In a runtime's own thread, the
- * outermost function says the most.
+ * Returns the name of the first frame that is not plumbing. If all are, a kernel stack gives the
+ * caller of the lock, and a user stack, which is then of a runtime's own thread, that runtime's
+ * outermost function.
  */
 static char *find_site(const struct raw_stack *stack)
 {

@@ -43,7 +43,10 @@ static void report(struct search *search, enum deadlock_kind kind, const GPtrArr
 	profile_add_deadlock(resolver->profile, kind, threads, members->len);
 }
 
-/* A thread waits for one other, so a walk ends nowhere, on an earlier walk or in a new cycle. */
+/*
+ * Follows owners from one waiter, and removes each wait that it passes. A thread waits for only one
+ * other, so a walk ends at a thread that is free, on an earlier walk, or in a new cycle.
+ */
 static void walk(struct search *search, const struct stuck *from)
 {
 	g_autoptr(GPtrArray) path = g_ptr_array_new();

@@ -187,6 +187,7 @@ void objects_keep(struct object *object)
 	object->is_kept = true;
 }
 
+/* Also clears the mark, ready for the next sweep. */
 static gboolean is_dropped(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED void *unused)
 {
 	struct object *object = value;

@@ -34,7 +34,10 @@ static bool has_caller(const struct raw_stack *stack)
 	return false;
 }
 
-/* Generated code moves, so it goes by its name. Without one it may be any interpreted function. */
+/*
+ * Hashes the stack's first callers. Generated code moves, so it is hashed by its name. A generated
+ * frame with no name may be any interpreted function, so it does not count as a caller.
+ */
 static uint64_t hash_site(uint64_t hash, const struct raw_stack *stack, uint32_t site_frames)
 {
 	const struct frame *frames = stacks_frames(stack);
@@ -181,7 +184,10 @@ static void merge(const struct places *places, struct queue *a, struct queue *b)
 	}
 }
 
-/* 0 for a stack that is cut inside the lock, whose site would be that of every release. */
+/*
+ * Returns 0 for a stack that is cut inside the lock's own frames, which would stand for every
+ * release.
+ */
 static uint64_t release_site_id(const struct raw_stack *release, const struct queue *woken)
 {
 	struct raw_stack sketch = stacks_sketch(release, false);

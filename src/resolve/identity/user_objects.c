@@ -10,7 +10,11 @@
 #include "resolve/identity/objects_private.h"
 #include "resolve/catalog/stacks.h"
 
-/* DWARF knows where the object begins. Without it, trust the layout only within one symbol. */
+/*
+ * Names the lock after the variable that has its word. DWARF knows where that object begins.
+ * Without DWARF, the start that the kind gives is trusted only if it lies in the same symbol as the
+ * word.
+ */
 static void name_by_variable(struct object *object, const struct word *word)
 {
 	struct space *space = word->entry.process ? word->entry.process->space : NULL;
@@ -105,7 +109,10 @@ static char *key_by_place(const struct user_wait *wait, bool is_work)
 	return key_in_process(wait, number ? number : wait->site ? wait->site : "");
 }
 
-/* Words that have one waiter at a time, at a place where threads queue, are the threads' own. */
+/*
+ * Whether the word tells this lock from others. It does not if threads queue at this place while
+ * the word has only one waiter at a time, as then it is the thread's own.
+ */
 static bool is_known_by_word(const struct objects *objects, const struct user_wait *wait)
 {
 	const struct wait_facts *facts = wait->facts;

@@ -9,7 +9,7 @@
 #include "base/each.h"
 #include "resolve/rows/by_id.h"
 
-/* Of the holds that end at one place, or of all of a lock's. */
+/* The blame for the holds that end at one stack, or for all the holds of one lock. */
 struct account {
 	uint64_t id;
 	uint64_t booked_ns;  /* by the kernel side */

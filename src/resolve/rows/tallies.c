@@ -280,7 +280,10 @@ static void add_activity(struct resolver *resolver, struct lock *lock, const str
 	resolver_add_activity(resolver, lock, &activity, blame_ns);
 }
 
-/* Most short holds meet no sample. Those that did stand for all that end at the same place. */
+/*
+ * Adds the holders and what they did. Most short holds meet no CPU sample, so the samples of those
+ * that did are scaled up to stand for all the holds that end at the same stack.
+ */
 static void add_holds(const GPtrArray *sums, struct resolver *resolver)
 {
 	g_autoptr(GHashTable) table = by_id_create();

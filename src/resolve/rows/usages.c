@@ -44,7 +44,10 @@ static uint64_t total_ns(const void *spent_ns)
 	return sum_ns;
 }
 
-/* A sleep under way may turn out to be of another kind, so the parts are held to the whole. */
+/*
+ * Gives the row the time since the last reading, and returns false if there is none. A sleep under
+ * way may turn out to be of another kind, so the parts are capped to add up to the whole.
+ */
 static bool subtract(struct usage_row *row, const struct usage *reading, struct last_reading *last)
 {
 	uint64_t before_ns = total_ns(last->spent_ns), left_ns = total_ns(reading->spent_ns);
@@ -71,7 +74,7 @@ static void subtract_periods(struct usage_row *row, struct quota now, struct quo
 	*last = now;
 }
 
-/* A process may have thousands of threads that sleep through a slice. */
+/* Threads that sleep through a slice share one row for their process, as there may be thousands. */
 static const struct thread *any_of_its_process(struct profile *profile, const struct thread *thread)
 {
 	struct thread any = *thread;

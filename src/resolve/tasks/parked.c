@@ -20,7 +20,8 @@ struct parked {
 };
 
 /*
- * A value in `releases` is the time of the lock's last release, or 0, or this until a slice ends.
+ * `releases` has the time of each lock's last release, or 0 for none. This value says that it was
+ * at some unknown time in the present slice.
  */
 #define IN_THIS_SLICE UINT64_MAX
 
@@ -72,7 +73,7 @@ static void set_released(struct parked *parked, uint64_t lock, uint64_t time_ns)
 	g_hash_table_insert(parked->releases, GSIZE_TO_POINTER(lock), GSIZE_TO_POINTER(time_ns));
 }
 
-/* Which thread it last ran in is not known, so its process stands for that. */
+/* The thread that a task last ran in is not known, so its process stands for that. */
 void parked_add(struct parked *parked, uint32_t pid, const struct parked_task *task,
 		uint64_t time_ns)
 {

@@ -13,10 +13,16 @@
 #define OLDEST 19
 #define NEWEST 27
 #define WORD sizeof(uint64_t)
-/* Each costs a read of its stack, and the trace waits for them. */
+/*
+ * Each goroutine costs a read of its stack, and the trace waits for the list, so its time is
+ * bounded.
+ */
 #define LISTING_LIMIT_US (2 * G_TIME_SPAN_SECOND)
 #define MOST_GOROUTINES (1U << 24)
-/* From runtime.gopark to the function of package sync, with nothing inlined. */
+/*
+ * How many frames lie between runtime.gopark and the function of package sync, with nothing
+ * inlined.
+ */
 #define PARKING_FRAMES 3
 
 /* The low bits of a Mutex's state. */

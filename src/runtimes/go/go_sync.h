@@ -12,15 +12,20 @@ bool go_sync_knows(uint32_t version);
 
 struct go_sync;
 
-/* NULL unless the program is Go's, of one of those versions. */
+/*
+ * Finds the points to probe. Returns NULL unless the program is Go's, and of one of those versions.
+ */
 struct go_sync *go_sync_find(struct space *space);
 void go_sync_destroy(struct go_sync *sync);
-/* Of struct probe_point; empty for a program without package sync. */
+/* Returns an array of struct probe_point, which is empty for a program without package sync. */
 const GArray *go_sync_points(const struct go_sync *sync);
 
 typedef void (*parked_handler)(void *context, const struct parked_task *parked);
 
-/* Those that wait for a mutex now. False if there are more goroutines than can be looked at. */
+/*
+ * Calls `handle` for each goroutine that waits for a mutex now. Returns false if there were too
+ * many to look at in time.
+ */
 bool go_sync_list_parked(const struct go_sync *sync, struct space *space, parked_handler handle,
 			 void *context);
 /*

@@ -167,9 +167,9 @@ static void extend(GArray *paths, GHashTable *reached, uint64_t address, uint32_
 }
 
 /*
- * This call has no place, and lies out of line among those of other methods. So the code is
- * followed from all the places where a monitor is held, and the first to get here is the block that
- * it ends.
+ * The call that releases a monitor has no entry in the table, and lies out of line, among those of
+ * other inlined methods. So the code is followed forwards from every place where a monitor is held.
+ * The first path to reach the call comes from the synchronized block that it ends.
  */
 GPtrArray *hotspot_scopes_of_unlock(struct hotspot *jvm, uint64_t blob, uint64_t return_address)
 {

@@ -93,7 +93,8 @@ static void describe_objects(struct hotspot *jvm, struct hotspot_layout *layout)
 }
 
 /*
- * The oldest thread is main or the reference handler, and both are of the program's threads' class.
+ * The oldest thread is main or the reference handler. Both have the same C++ class as the program's
+ * threads, so its vtable tells those from the JVM's own.
  */
 static void find_layout(struct vm *vm)
 {

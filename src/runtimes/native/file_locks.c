@@ -25,7 +25,10 @@ static bool parse(const char *line, struct held_lock *held)
 		      &held->inode, &held->first_byte, &held->last_byte) >= 7;
 }
 
-/* A waiter's address is a byte that it wants, and could not have. */
+/*
+ * Whether a held lock blocks the waiter, whose `address` is a byte that it wants and could not
+ * have.
+ */
 static bool is_in_the_way(const struct held_lock *held, const struct announced_lock *lock,
 			  const struct thread_snapshot *waiter)
 {

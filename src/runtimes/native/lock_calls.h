@@ -15,5 +15,7 @@ enum lock_points {
 	POINTS_OF_ORDER, /* also where locks are made, destroyed and freed */
 };
 
-/* Of struct lock_point, in the order of attaching. Most modules have none. */
+/*
+ * Returns an array of struct lock_point, in the order of attaching. It is empty for most modules.
+ */
 GArray *lock_calls_find(struct module *module, enum lock_points wanted);

@@ -4,7 +4,10 @@
  */
 #include "runtimes/runtime.h"
 
-/* The call may be in a function that only backs off, or in libc. */
+/*
+ * How many frames are searched for a test-and-set. The call may be in libc, or in a function that
+ * only backs off. The number is a judgement: more could reach a caller that takes some other lock.
+ */
 #define LOOP_FRAMES 4
 
 const struct lock_kind kind_yield = { "sleep", "yield", .idle = true, .identity = IDENTITY_PLACE,
