@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "base/each.h"
 #include "resolve/assembler.h"
 #include "tests/unit/builder.h"
 
@@ -149,9 +150,7 @@ static inline struct profile *finish(struct replay *replay)
 	g_autoptr(GHashTable) locks = g_hash_table_new(NULL, NULL);
 	struct scan scan = { .snapshots = replay->snapshots, .sleeps = sleeps, .locks = locks };
 
-	for (guint i = 0; i < replay->snapshots->len; i++)
-		g_hash_table_insert(sleeps,
-				    GSIZE_TO_POINTER(snapshot_at(replay->snapshots, i)->sleep_id),
-				    NULL);
+	FOR_EACH (const struct thread_snapshot, snapshot, replay->snapshots)
+		g_hash_table_insert(sleeps, GSIZE_TO_POINTER(snapshot->sleep_id), NULL);
 	return assembler_finish_slice(replay->assembler, &scan, SECOND, 2 * SECOND);
 }

@@ -64,11 +64,6 @@ bool scan_is_still(const struct scan *scan, const struct thread_snapshot *snapsh
 bool scan_read_lock(const struct scan *scan, const struct thread_snapshot *waiter, uint64_t address,
 		    void *buffer, size_t size_bytes);
 
-static inline struct thread_snapshot *snapshot_at(const GArray *snapshots, guint index)
-{
-	return &g_array_index(snapshots, struct thread_snapshot, index);
-}
-
 /* Whether it is in a wait that no timeout will end. */
 static inline bool snapshot_waits_without_end(const struct thread_snapshot *snapshot)
 {

@@ -215,8 +215,8 @@ GArray *owners_find(struct resolver *resolver, const struct scan *scan)
 	g_autoptr(GHashTable) threads = index_threads(scan->snapshots);
 	GArray *all = g_array_new(false, false, sizeof(struct stuck));
 
-	for (guint i = 0; i < scan->snapshots->len; i++) {
-		struct stuck stuck = { .waiter = snapshot_at(scan->snapshots, i) };
+	FOR_EACH (const struct thread_snapshot, waiter, scan->snapshots) {
+		struct stuck stuck = { .waiter = waiter };
 		struct tally_key key = key_of(stuck.waiter);
 		struct wait_facts facts;
 		struct wait_class class;
