@@ -7,9 +7,9 @@
  */
 #pragma once
 
+#include "bpf/abi/answers.h"
 #include "bpf/abi/goroutines.h"
 #include "bpf/abi/hooks.h"
-#include "bpf/abi/answers.h"
 #include "bpf/abi/lock_calls.h"
 #include "bpf/abi/mmap_locks.h"
 #include "bpf/abi/records.h"

@@ -1,4 +1,7 @@
-/* The facts of the architecture's stack that the BPF side and user space share. */
+/*
+ * The facts of the architecture's stack that the BPF side and user space share. This file chooses
+ * x86_64.h or arm64.h, which define the same names.
+ */
 #pragma once
 
 #include <linux/types.h>

@@ -1,4 +1,7 @@
-/* Limits, and the hash that ids are made with. */
+/*
+ * The limits that the programs and user space must agree on, and the hash that both make ids with.
+ * Most ids have their lowest bit set after hashing, so that 0 can mean "none".
+ */
 #pragma once
 
 #include <linux/types.h>

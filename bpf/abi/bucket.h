@@ -25,7 +25,7 @@ ABI_INLINE __u32 bucket_of(__u64 ns)
 	return (power - 1) * 4 + ((ns >> (power - 2)) & 3);
 }
 
-/* The least time in a bucket. */
+/* Returns the least time that falls into this bucket. */
 static inline __u64 bucket_floor_ns(__u32 bucket)
 {
 	return bucket < 4 ? bucket : (4ULL + bucket % 4) << (bucket / 4 - 1);

@@ -1,9 +1,18 @@
-/* Reads a CPython thread's frames, and the mutex that it waits for. See vms.h. */
+/*
+ * Reads a CPython thread's frames, and the mutex that it waits for.
+ *
+ * cpython_begin() makes a cursor from the thread's state, and each cpython_step() follows one link
+ * of the chain of frames. Offsets differ between versions, so all come from a layout that user
+ * space has found. Callers go through vms.h, and vm_memory.h says what a read may return.
+ */
 #pragma once
 
 #include "bpf/abi/vm_memory.h"
 
-/* Offsets in PyThreadState, in a C frame (3.10 to 3.12), a frame, a code object and a string. */
+/*
+ * These are offsets in PyThreadState, in a C frame (3.10 to 3.12), and in a frame, a code object
+ * and a string.
+ */
 struct cpython_layout {
 	__u16 state_frame;
 	__u16 state_cframe;
@@ -12,13 +21,17 @@ struct cpython_layout {
 	__u16 frame_previous;
 	__u16 frame_code;
 	__u16 frame_position;
-	__u16 frame_entry; /* a byte; with NO_FIELD, each frame has a call of the interpreter */
+	/* This field is one byte. With NO_FIELD, each frame has its own call of the interpreter. */
+	__u16 frame_entry;
 	__u16 code_line;
 	__u16 code_file;
 	__u16 code_name;
 	__u16 string_hash;
-	__u8 least_entry; /* from this value of that byte, C has called the interpreter here */
-	__u8 has_shims;	  /* such a frame lies on the native stack, and runs no function */
+	/*
+	 * From this value of that byte up, the frame is one at which C has called the interpreter.
+	 */
+	__u8 least_entry;
+	__u8 has_shims; /* Such an entry frame lies on the native stack, and runs no function. */
 	__u8 position_is_pointer;
 	__u8 has_parking_lot;
 };
@@ -46,6 +59,7 @@ ABI_INLINE struct cpython_cursor cpython_begin(const struct cpython_layout *layo
 	return at;
 }
 
+/* Hashes a code object's line, file and name, to tell it from a later one at its address. */
 ABI_INLINE __u32 cpython_check(const struct cpython_layout *layout, __u64 code, rule_reader read,
 			       void *memory)
 {
@@ -57,7 +71,7 @@ ABI_INLINE __u32 cpython_check(const struct cpython_layout *layout, __u64 code, 
 			read(memory, read(memory, code + layout->code_name) + layout->string_hash));
 }
 
-/* Adds the cursor's frame to the script, and moves to its caller. False at the end. */
+/* Adds the cursor's frame to the script, and moves to its caller. Returns false at the end. */
 ABI_INLINE int cpython_step(const struct cpython_layout *layout, struct cpython_cursor *at,
 			    struct script *script, rule_reader read, void *memory)
 {
@@ -90,13 +104,17 @@ ABI_INLINE int cpython_step(const struct cpython_layout *layout, struct cpython_
 	return 1;
 }
 
-/* A struct wait_entry of Python/parking_lot.c, from its semaphore. It is on the waiter's stack. */
+/*
+ * These are offsets in a struct wait_entry of Python/parking_lot.c, from its semaphore. The entry
+ * is on the waiter's stack.
+ */
 #define PARKED_ADDRESS (-8)
 #define PARKED_NEXT 32
 #define PARKED_PREVIOUS 40
 #define PARKED_IS_WOKEN 48
 #define PARKED_MOST_DEPTH_BYTES 4096
 
+/* Returns the address that a thread is parked on, or 0 if `word` is in no such entry. */
 ABI_INLINE __u64 cpython_parked_on(__u64 word, __u64 sp, rule_reader read, void *memory)
 {
 	__u64 address, next;

@@ -1,4 +1,7 @@
-/* The probes in a Go program: see goroutine.bpf.c. */
+/*
+ * What user space and bpf/runtimes/goroutine.bpf.c share: where a Go program's probes lie, what
+ * their cookies say, and the request to book the waits that are still open.
+ */
 #pragma once
 
 #include "bpf/abi/tallies.h"
@@ -10,7 +13,7 @@ enum probe_role {
 	PROBE_ROLE_COUNT
 };
 
-/* What a semaphore belongs to. Each value is the semaphore's offset in that. */
+/* This says what a semaphore belongs to. Each value is the semaphore's offset in that lock. */
 enum go_semaphore {
 	GO_ANY = 0, /* before Go 1.20, one function waits for all three */
 	GO_MUTEX = 4,
@@ -42,11 +45,11 @@ struct probe_point {
 
 #define SWEEP_SLOTS 256
 
-/* Books the open waits in that many slots. */
+/* This asks for the open waits in SWEEP_SLOTS slots of the table of tasks to be booked. */
 struct sweep {
 	__u64 first_slot;
-	__u64 pid;	/* 0: of all processes */
-	__u64 until_ns; /* if that is before now */
+	__u64 pid;	/* the process whose waits are booked, or 0 for all */
+	__u64 until_ns; /* They are booked up to this time, or to now if that is earlier. */
 	__u64 closes;
 	__u64 lists; /* also sends a RECORD_OPEN_GO_WAIT for each */
 };

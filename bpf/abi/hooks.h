@@ -1,4 +1,7 @@
-/* The hooks that may run with interrupts off, whose longest runs LOCKPROF_HOOK_TIMES asks for. */
+/*
+ * The hooks that may run with interrupts off, whose longest runs LOCKPROF_HOOK_TIMES asks for.
+ * Their numbers index the programs' array of those times.
+ */
 #pragma once
 
 enum atomic_hook {

@@ -1,4 +1,8 @@
-/* Reads the object that a thread of a HotSpot JVM waits for. See vms.h. */
+/*
+ * Reads the object that a thread of a HotSpot JVM waits for. That is the object of its pending
+ * monitor if it has one, and else the parkBlocker of its java.lang.Thread. Callers go through
+ * vms.h, and vm_memory.h says what a read may return.
+ */
 #pragma once
 
 #include "bpf/abi/vm_memory.h"
@@ -35,7 +39,7 @@ ABI_INLINE __u64 hotspot_uncolour(const struct hotspot_layout *layout, __u64 ref
 	return layout->has_coloured_references ? reference >> shift : reference;
 }
 
-/* The object that a field of another refers to. */
+/* Returns the object that a field of another object refers to, or 0 for null. */
 ABI_INLINE __u64 hotspot_reference(const struct hotspot_layout *layout, __u64 field,
 				   rule_reader read, void *memory)
 {
@@ -47,7 +51,7 @@ ABI_INLINE __u64 hotspot_reference(const struct hotspot_layout *layout, __u64 fi
 	return reference ? layout->reference_base + (reference << layout->reference_shift) : 0;
 }
 
-/* The same for a field of one of the JVM's own structures. */
+/* Returns the object that a field of one of the JVM's own structures refers to. */
 ABI_INLINE __u64 hotspot_root(const struct hotspot_layout *layout, __u64 field, int is_handle,
 			      rule_reader read, void *memory)
 {

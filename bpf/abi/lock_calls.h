@@ -1,9 +1,12 @@
-/* The probes on the functions that take and release locks: see lock_calls.bpf.c. */
+/*
+ * What user space and bpf/holds share for --holds and --lock-order. One program serves all the
+ * probes on a C library, and each probe's cookie tells it what the probed function does.
+ */
 #pragma once
 
 #include "bpf/abi/records.h"
 
-/* A thread's further locks are not timed, and each counts as a lost event. */
+/* A thread's locks beyond this many are not timed, and each counts as a lost event. */
 #define HELD_MOST 32
 #define HOLD_TRACES 65536
 #define ORDER_GRANULES 262144
@@ -15,14 +18,14 @@ enum held_type {
 	HELD_KERNEL_MUTEX,
 };
 
-/* In the order of attaching: no hold may be seen to begin before its end can be. */
+/* Probes are attached in this order, so that no hold is seen to begin before its end can be. */
 enum lock_action {
 	LOCK_UNLOCK,
 	LOCK_RENEW,	 /* the lock is made, or destroyed */
-	LOCK_FREE,	 /* a block of the heap, of a size that is not known */
-	LOCK_FREE_CHUNK, /* the same, with glibc's header before it */
-	LOCK_FREE_SIZED, /* its size is the second argument */
-	LOCK_RETURN,	 /* from any of the following */
+	LOCK_FREE,	 /* a block of the heap is freed, whose size is not known */
+	LOCK_FREE_CHUNK, /* a block is freed, whose size is in glibc's header before it */
+	LOCK_FREE_SIZED, /* a block is freed, whose size is the second argument */
+	LOCK_RETURN,	 /* one of the three calls below returns */
 	LOCK_TAKE,
 	LOCK_TRY,   /* it gives up, at once or in time, and so is part of no deadlock */
 	LOCK_AWAIT, /* a condition variable, whose mutex is the second argument */

@@ -1,9 +1,9 @@
-/* The output of mmap_locks.bpf.c. */
+/* The output of bpf/hooks/mmap_locks.bpf.c: one record for each mmap_lock that is held. */
 #pragma once
 
 #include "bpf/abi/basics.h"
 
-/* In place of a writer's address. */
+/* An rwsem does not list its readers, so this stands in place of a writer's address. */
 #define HELD_BY_READERS 1
 
 struct held_mmap_lock {

@@ -14,7 +14,7 @@
 /* How much of a PGPROC is searched for waitLock, which waitProcLock and waitLockMode follow. */
 #define POSTGRES_PROC_WORDS 28
 
-/* The start of a LOCK. */
+/* A LOCK begins with this tag. */
 struct postgres_lock_tag {
 	__u64 object;
 	__u32 part;
@@ -23,17 +23,17 @@ struct postgres_lock_tag {
 	__u8 method;
 };
 
-/* The start of a PROCLOCK, which ties one backend to one lock. */
+/* A PROCLOCK, which ties one backend to one lock, begins with this tag. */
 struct postgres_proclock_tag {
 	__u64 lock;
 	__u64 proc;
 };
 
 enum postgres_fact {
-	/* Of a program: the addresses of two variables. */
+	/* These two are facts about a program: the addresses of two of its variables. */
 	POSTGRES_MY_PROC,
 	POSTGRES_MY_WAIT_EVENT, /* FACT_NONE before version 14 */
-	/* Of a sleep: the members of struct postgres_wait. */
+	/* These three are facts about a sleep: the members of struct postgres_wait. */
 	POSTGRES_EVENT,
 	POSTGRES_OBJECT,
 	POSTGRES_WAIT_LOCK,
@@ -41,7 +41,7 @@ enum postgres_fact {
 
 struct postgres_wait {
 	__u64 event;
-	/* Of a heavyweight lock, or 0: */
+	/* The next two are 0 unless the wait is for a heavyweight lock. */
 	__u64 object;	 /* tells it from the others with that event */
 	__u64 wait_lock; /* the address of the backend's waitLock */
 };

@@ -1,4 +1,9 @@
-/* The ring, and the records that go through it. */
+/*
+ * The ring, and the records that go through it from the programs to user space.
+ *
+ * Each record begins with a header, whose kind says which structure it is. Most announce what an id
+ * stands for; others carry sums or ask questions. bpf/core/ring.h has the protocol.
+ */
 #pragma once
 
 #include "bpf/abi/usage.h"
@@ -10,7 +15,7 @@
 #define RING_SEGMENT_BYTES (1U << 21)
 #define RING_OVERHANG_BYTES (68U << 10)
 
-/* Both count from the beginning. Each has a cache line of its own. */
+/* Both cursors count bytes since the beginning, and each has a cache line of its own. */
 struct ring_cursors {
 	__u64 claimed_bytes;
 	__u64 padding[7];
@@ -43,8 +48,11 @@ enum record_kind {
 	RECORD_OUTSIDER, /* a thread_record of which only the pid is known */
 	RECORD_SCRIPT,
 	RECORD_MOVE,
-	RECORD_GOROUTINE, /* only a header: this one has ended a wait whose beginning was not seen
-			   */
+	/*
+	 * This is only a header. It names a goroutine that has shown a sign of life, and so is no
+	 * longer in a wait from before the probes.
+	 */
+	RECORD_GOROUTINE,
 	RECORD_ORDER,
 	RECORD_RENEWAL,
 	RECORD_OPEN_GO_WAIT,
@@ -95,7 +103,7 @@ enum lock_hint {
 	HINT_INODE,
 	HINT_POSITION,
 	HINT_FOLIO,
-	HINT_OTHER_FOLIO, /* of no file */
+	HINT_OTHER_FOLIO, /* a folio that belongs to no file */
 	HINT_JOURNAL,
 	HINT_FLOCK,
 	HINT_POSIX_LOCK,
@@ -110,9 +118,9 @@ enum lock_hint {
 struct lock_record {
 	struct record_header header;
 	__u64 address;
-	__u32 value; /* that a futex was first expected to have */
+	__u32 value; /* the value that a futex was first expected to have */
 	__u32 hint;
-	__u64 class; /* of a Java object, as its header has it */
+	__u64 class; /* a Java object's class, as its header has it */
 	char file_name[ABI_FILE_NAME_BYTES];
 };
 
@@ -122,14 +130,17 @@ struct move_record {
 	__u64 former_id;
 };
 
-/* A file's locks. Their address is the inode's number, and their value its device. */
+/*
+ * This announces a file's locks. Their address is the inode's number, and their value is its
+ * device.
+ */
 struct file_record {
 	struct lock_record lock;
 	__u64 is_whole;	  /* the names reach the root */
 	char names[1024]; /* the file's, then each folder's above it, each with its NUL */
 };
 
-/* A thread, and where it was. */
+/* A holder, a waiter or a waker is described by its thread's id and the ids of its stacks. */
 struct holder {
 	__u64 thread;
 	struct stacks stacks;
@@ -140,20 +151,20 @@ struct waker_record {
 	struct holder waker;
 };
 
-/* The header's time is its end. */
+/* This is one long wait, sent by itself. The header's time is its end. */
 struct long_wait_record {
 	struct record_header header;
 	struct tally_key key;
 	__u64 blame_id;	      /* the id that its holders are booked to */
-	__u64 begin_ns;	      /* of the acquisition */
+	__u64 begin_ns;	      /* when the acquisition began */
 	__u64 sleep_begin_ns; /* later than that, if it has been woken in vain before */
 };
 
-/* The header's time is its end. */
+/* This is one long hold, sent by itself. The header's time is its end. */
 struct long_hold_record {
 	struct record_header header;
 	struct tally_key key;
-	__u64 begin_ns; /* or when the first waiter came, if that is later */
+	__u64 begin_ns; /* when the hold began or, if later, when the first waiter came */
 	__u64 blame_ns;
 };
 
@@ -162,7 +173,7 @@ struct exit_record {
 	struct usage usage;
 };
 
-/* What kind of wait is there at this user stack? */
+/* This asks what kind of wait there is at the user stack whose id is in the header. */
 struct question_record {
 	struct record_header header;
 	__u32 wait_flags;
@@ -179,7 +190,7 @@ struct stack_record {
 	struct record_header header;
 	__u32 depth;
 	__u16 whole;
-	__u16 has_script; /* which was sent just before, under the same id */
+	__u16 has_script; /* a script was sent just before, under the same id */
 	__u64 frames[ABI_MAX_FRAMES];
 };
 
@@ -212,7 +223,10 @@ struct script_record {
 
 #define COPY_MAX_BYTES 65536
 
-/* The frames up to one that has no rule, and the memory to go on from there, which follows. */
+/*
+ * This has a stack's frames up to one that has no rule. A copy of the stack's memory follows it,
+ * from which user space goes on.
+ */
 struct copy_record {
 	struct stack_record known;
 	__u64 salted_image;

@@ -9,7 +9,7 @@
 #include "bpf/abi/arch.h"
 
 enum rule_kind {
-	RULE_NONE, /* not learned yet */
+	RULE_NONE, /* user space has not installed one yet */
 	RULE_END,  /* the outermost frame: the stack is whole */
 	RULE_CUT,  /* no way to go on is known */
 	RULE_SP,   /* CFA = sp + cfa_offset */
@@ -47,8 +47,9 @@ struct rule {
 #define FRAME_EXACT (1ULL << 63)
 
 /*
- * In a stack, generated code has a *label* in place of its frame: an interpreted method with the
- * low bits of its bytecode pointer, or an address with the low bits of its guard's check.
+ * In a stack, generated code has a *label* in place of its frame, made by rule_label(): an
+ * interpreted method with the low bits of its bytecode pointer, or an address with the low bits of
+ * its guard's check.
  */
 #define FRAME_METHOD (1ULL << 62)
 #define FRAME_VERSIONED (1ULL << 61)
@@ -57,7 +58,7 @@ struct rule {
 #define FRAME_BYTECODE_BITS 16
 #define FRAME_METHOD_ALIGNMENT 8
 
-/* Tells one piece of generated code from any later one at the same address. */
+/* A guard tells one piece of generated code from any later one at the same address. */
 struct guard {
 	__u32 distance; /* from the frame back to the 32-bit number of its compilation */
 	__u32 check;	/* see guard_check() */
@@ -84,7 +85,7 @@ ABI_INLINE __u64 versioned_label(__u64 frame, __u32 check)
 	return frame | FRAME_VERSIONED | (__u64)(check & FRAME_VERSION_MASK) << FRAME_ADDRESS_BITS;
 }
 
-/* What stands for the cursor's frame in a stack. */
+/* Returns what stands for the cursor's frame in a stack: its address, or its label. */
 ABI_INLINE __u64 rule_label(struct rule rule, const struct cursor *at, __u32 check,
 			    rule_reader read, void *memory)
 {
@@ -100,13 +101,16 @@ ABI_INLINE __u64 rule_label(struct rule rule, const struct cursor *at, __u32 che
 		       << FRAME_BYTECODE_BITS;
 }
 
-/* From the CFA. A function that stores its own return address puts it just above its fp. */
+/*
+ * Returns the offset of the return address from the CFA. A function that stores its own return
+ * address puts it just above its fp.
+ */
 ABI_INLINE __s64 rule_return_offset(struct rule rule)
 {
 	return ARCH_CALL_PUSH_BYTES ? -ARCH_CALL_PUSH_BYTES : (rule.fp_words + 1) * 8LL;
 }
 
-/* Moves the cursor to the caller's frame. Always inlined, as BPF has no indirect calls. */
+/* Moves the cursor to the caller's frame. It is always inlined, as BPF has no indirect calls. */
 ABI_INLINE enum step rule_apply(struct rule rule, struct cursor *at, rule_reader read, void *memory)
 {
 	__u64 cfa, pc, link = at->link;

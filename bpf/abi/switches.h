@@ -17,7 +17,7 @@
 
 struct switch_entry {
 	__u64 time_ns;
-	__u64 on_ns; /* in all, until then */
+	__u64 on_ns; /* the total time switched on, up to time_ns */
 };
 
 /* Entry 0 is the beginning of the trace. Odd entries switch on, and even ones off. */
@@ -28,7 +28,7 @@ struct switches {
 	struct switch_entry log[SWITCHES_KEPT];
 };
 
-/* The part of an amount that `part_ns` is of `whole_ns`, without overflow. */
+/* Returns `amount` times `part_ns` over `whole_ns`, in a way that does not overflow. */
 ABI_INLINE __u64 switch_share(__u64 amount, __u64 part_ns, __u64 whole_ns)
 {
 	if (part_ns >= whole_ns)
@@ -36,7 +36,10 @@ ABI_INLINE __u64 switch_share(__u64 amount, __u64 part_ns, __u64 whole_ns)
 	return amount * ((part_ns << SWITCH_FRACTION_BITS) / whole_ns) >> SWITCH_FRACTION_BITS;
 }
 
-/* How long the trace had been switched on at that time. Before the log, that is interpolated. */
+/*
+ * Returns how long the trace had been switched on by that time. For a time that is older than the
+ * log, that is interpolated.
+ */
 ABI_INLINE __u64 switches_read_on_ns(const volatile struct switches *switches, __u64 time_ns)
 {
 	/* An entry's address depends on `last`, so no CPU loads the two out of order. */

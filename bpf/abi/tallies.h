@@ -1,4 +1,9 @@
-/* The sums that the programs keep, and what they could not keep. */
+/*
+ * The sums that the programs keep, and the counts of what they could not keep.
+ *
+ * Each CPU has two tables of tallies. The programs add to the one that control.epoch names, while
+ * user space drains the other. See bpf/core/tally.h and src/capture/tables.h.
+ */
 #pragma once
 
 #include "bpf/abi/waits.h"
@@ -14,8 +19,8 @@ enum tally_kind {
 	TALLY_WAIT,
 	TALLY_SPIN,	      /* spinning that only samples and preemptions show */
 	TALLY_HOLD,	      /* the time is blame: waiters x time */
-	TALLY_HOLDER_OFFCPU,  /* a part of a hold's blame */
-	TALLY_HOLDER_RUNNING, /* likewise, for one sample */
+	TALLY_HOLDER_OFFCPU,  /* the part of a hold's blame for time off the CPU */
+	TALLY_HOLDER_RUNNING, /* the part of a hold's blame for one CPU sample */
 	TALLY_OFFCPU,
 	TALLY_ONCPU,
 	TALLY_TIMED_HOLD, /* from taking to release, whether or not anyone waited */
@@ -57,9 +62,9 @@ enum task_state {
 struct wait_key {
 	__u32 flags;
 	__u8 outcome;
-	__u8 bucket;	   /* of the acquisition's whole wait so far */
-	__u8 is_continued; /* the acquisition is already counted... */
-	__u8 from_bucket;  /* ...in this bucket */
+	__u8 bucket;	   /* the bucket of the acquisition's whole wait so far */
+	__u8 is_continued; /* the acquisition has been counted already */
+	__u8 from_bucket;  /* the bucket that it was then counted in */
 	__u32 signs;
 };
 
@@ -79,11 +84,11 @@ struct holder_offcpu_key {
 };
 
 struct holder_running_key {
-	__u32 release_stack; /* likewise */
+	__u32 release_stack; /* the low bits of the user stack at the hold's end */
 };
 
 struct offcpu_key {
-	__u64 waker; /* or 0 */
+	__u64 waker; /* the id of a RECORD_WAKER, or 0 */
 	__u32 state;
 	__u32 is_continued; /* the period is already counted */
 };
@@ -93,7 +98,7 @@ struct timed_hold_key {
 	__u8 is_read;
 	__u8 has_waited;
 	__u8 ending;
-	__u8 bucket; /* of the whole hold so far */
+	__u8 bucket; /* the bucket of the whole hold so far */
 };
 
 /* Keys are compared whole, so the bytes that a kind does not use are zero. */
@@ -114,7 +119,7 @@ struct tally_key {
 	};
 };
 
-/* What the progress line and --max-events count. */
+/* Returns whether the tally is of events that the progress line and --max-events count. */
 ABI_INLINE int tally_is_event(const struct tally_key *key)
 {
 	return key->kind == TALLY_WAIT	   ? !key->wait.is_continued
@@ -123,12 +128,12 @@ ABI_INLINE int tally_is_event(const struct tally_key *key)
 }
 
 struct wait_sums {
-	__u64 longest_ns; /* of the acquisitions */
+	__u64 longest_ns; /* the longest whole wait of any of these acquisitions */
 	__u64 wakeup_ns;  /* the lock's waiting between a release and these waiters' return */
 };
 
 struct hold_sums {
-	__u64 held_ns;	    /* while someone waited */
+	__u64 held_ns;	    /* how long the lock was held while someone waited */
 	__u64 unsampled_ns; /* the blame for running in holds that met no sample */
 };
 
@@ -196,7 +201,7 @@ struct losses {
 	__u64 spinning_ns;
 };
 
-/* Nearly every sleep in question turns out to be no wait, so its time is not lost waiting. */
+/* Nearly every unclassified sleep turns out to be no wait, so its time is not lost waiting. */
 ABI_INLINE void losses_add(struct losses *lost, const struct tally *tally)
 {
 	__u32 flags = tally->key.wait.flags;
@@ -214,13 +219,13 @@ ABI_INLINE void losses_add(struct losses *lost, const struct tally *tally)
 		lost->sleeping_ns += tally->ns;
 }
 
-/* The start of a work area. */
+/* Each work area begins with this, which is all of it that user space reads. */
 struct work_head {
 	__u64 busy;
 	__u64 uses;
 	__u64 is_table_busy; /* in level 0 alone: see tally_add() */
 	__u64 probe_hits;
-	__u64 calls;	/* of hooks on this CPU, in level 0 alone */
-	__u64 hooks_ns; /* their time: see meter.h */
+	__u64 calls;	/* the calls of hooks on this CPU, in level 0 alone */
+	__u64 hooks_ns; /* the time of those calls: see core/meter.h */
 	struct losses lost;
 };

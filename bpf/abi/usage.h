@@ -1,4 +1,8 @@
-/* How a thread has spent its time since it was first followed, and which CPUs it may use. */
+/*
+ * How a thread has spent its time since it was first followed, and which CPUs it may use. The
+ * totals only grow between restarts, and user space takes their differences: see
+ * bpf/threads/usage.h.
+ */
 #pragma once
 
 #include "bpf/abi/tallies.h"
@@ -6,8 +10,8 @@
 
 /* A CPU quota of a thread's cgroup, or of one above it: see usage_count_periods(). */
 struct quota {
-	__u32 millicpus; /* 0: there is none */
-	__u32 periods;	 /* in which the cgroup ran, since the thread was first followed */
+	__u32 millicpus; /* 0 if there is no quota */
+	__u32 periods;	 /* those in which the cgroup ran, since the thread was followed */
 	__u32 throttled_periods;
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 enum use {
-	/* Off the CPU inside a traced wait, which may be for a lock or for work. */
+	/* The first two are time off the CPU inside a traced wait, for a lock or for work. */
 	USE_WAIT_ASLEEP,
 	USE_WAIT_RUNQUEUE,
 
@@ -10,7 +10,7 @@ enum use {
 	USE_RUNQUEUE,
 	USE_IO,	     /* any uninterruptible sleep */
 	USE_PAUSE,   /* a timed sleep of a fixed length, which is a part of its work */
-	USE_ASLEEP,  /* any other: until a request, a reply or a deadline */
-	USE_STOPPED, /* by a signal or a debugger */
+	USE_ASLEEP,  /* any other sleep, as until a request, a reply or a deadline */
+	USE_STOPPED, /* stopped by a signal or a debugger */
 	USE_COUNT
 };

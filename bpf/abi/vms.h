@@ -5,9 +5,9 @@
 #pragma once
 
 #include "bpf/abi/answers.h"
+#include "bpf/abi/arch.h"
 #include "bpf/abi/cpython.h"
 #include "bpf/abi/hotspot.h"
-#include "bpf/abi/arch.h"
 
 enum vm_kind {
 	VM_NONE,
@@ -19,10 +19,11 @@ struct vm_layout {
 	__u16 kind;
 	__u16 block_distance; /* from libc's control block up to the thread pointer */
 	/*
-	 * Both keep a thread's state under a pthread key, which is never cleared as a thread-local
-	 * pointer is. Its slot is at an offset in libc's control block, or in a table there.
+	 * Both machines keep a thread's state under a pthread key, which is never cleared as a
+	 * thread-local pointer is. Its slot is at an offset in libc's control block, or in a table
+	 * there.
 	 */
-	__u16 table_offset; /* or NO_FIELD */
+	__u16 table_offset; /* NO_FIELD if the slot is in the block itself */
 	__u16 slot_offset;
 	union {
 		struct cpython_layout cpython;
@@ -34,14 +35,14 @@ struct vm_layout {
 #define VM_WAYS 4
 
 struct vm_set {
-	__u64 installed; /* how many, ever */
+	__u64 installed; /* how many layouts this set has ever been given */
 	struct {
 		__u64 salted_image;
 		struct vm_layout layout;
 	} ways[VM_WAYS];
 };
 
-/* Its PyThreadState or JavaThread, or 0. */
+/* Returns the address of the thread's PyThreadState or JavaThread, or 0 if it has none. */
 ABI_INLINE __u64 vm_thread_state(const struct vm_layout *layout, __u64 thread_pointer,
 				 rule_reader read, void *memory)
 {
@@ -56,7 +57,10 @@ ABI_INLINE __u64 vm_thread_state(const struct vm_layout *layout, __u64 thread_po
 	return state;
 }
 
-/* For a thread with this state and stack pointer, in a futex wait on `word`. */
+/*
+ * Finds the object behind a futex wait on `word`, by a thread with this state and stack pointer. It
+ * leaves awaited->address 0 if there is none.
+ */
 ABI_INLINE void vm_awaited(const struct vm_layout *layout, __u64 state, __u64 word, __u64 sp,
 			   struct awaited *awaited, rule_reader read, void *memory)
 {
@@ -67,7 +71,7 @@ ABI_INLINE void vm_awaited(const struct vm_layout *layout, __u64 state, __u64 wo
 		cpython_awaited(&layout->cpython, word, sp, awaited, read, memory);
 }
 
-/* Above these, the ZGC of older JVMs has colours that change while the object stays. */
+/* Above these bits, the ZGC of older JVMs has colours that change while the object stays. */
 #define AWAITED_ADDRESS_BITS 42
 
 ABI_INLINE __u64 awaited_id(__u64 image, const struct awaited *awaited)

@@ -17,7 +17,11 @@
 /* Nothing marks its end, so it is booked in many small pieces, which are not sent one by one. */
 #define TRAIT_IN_PIECES 0x10
 
-/* Each kind, with its traits. The file of the same name in bpf/waits or bpf/runtimes has more. */
+/*
+ * This lists each kind with its traits. Most have their source in the file of the same name in
+ * bpf/waits. FOLIO and JOURNAL are in bpf/waits/kernel_sleep.h, and GOROUTINE is in
+ * bpf/runtimes/goroutine.bpf.c.
+ */
 /* clang-format off */
 #define WAIT_KINDS(row, argument) \
 	row(argument, FUTEX, 0) \
