@@ -1,10 +1,16 @@
-/* Registers, system calls and the order of memory accesses: what each architecture provides. */
+/*
+ * Registers, system calls and the order of memory accesses: what each architecture provides.
+ *
+ * Other code includes this file, which chooses x86_64.h or arm64.h. Both define the same functions.
+ * Those read the user registers that the kernel saved as the task entered it, so they also work on
+ * a task that sleeps.
+ */
 #pragma once
 
 #include <linux/errno.h>
 
-#include "bpf/arch/kernel.h"
 #include "bpf/abi/rule.h"
+#include "bpf/arch/kernel.h"
 
 enum call_kind {
 	CALL_OTHER,
@@ -45,7 +51,7 @@ enum queueing_call {
 	QUEUEING_FOR_SEMAPHORE,
 };
 
-/* What Go's register ABI has at a call of runtime.semacquire1 or semrelease1. */
+/* Go's register ABI has these arguments at a call of runtime.semacquire1 or semrelease1. */
 struct go_call {
 	__u64 goroutine;
 	__u64 semaphore;

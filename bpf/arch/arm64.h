@@ -30,7 +30,7 @@
 #define FP_REGISTER 29
 #define LINK_REGISTER 30
 
-/* All that any other system call costs. */
+/* Returns whether a call may be a wait or a wake. This test is all that any other call costs. */
 static __always_inline bool arch_may_be_wait(long number)
 {
 	return number == NR_FUTEX || number == NR_SCHED_YIELD || number == NR_RESTART_SYSCALL ||
@@ -98,8 +98,9 @@ static __always_inline __u64 arch_user_sp(struct task_struct *task)
 }
 
 /*
- * Of a task in the loop of pthread_spin_lock. Where that calls a helper for its atomic operation,
- * x0 has the lock's value, and its address has gone to a register that the call preserves.
+ * Returns the lock of a task in the loop of pthread_spin_lock. Where that calls a helper for its
+ * atomic operation, x0 has the lock's value, and its address has gone to a register that the call
+ * preserves.
  */
 static __always_inline __u64 arch_spun_lock(struct task_struct *task)
 {
@@ -131,7 +132,7 @@ static __always_inline __u64 arch_thread_pointer(struct task_struct *task)
 	return task->thread.uw.tp_value;
 }
 
-/* The same, for a task that the verifier knows only as an address. */
+/* Returns the thread pointer of a task that the verifier knows only as an address. */
 static __always_inline __u64 arch_read_thread_pointer(struct task_struct *task)
 {
 	return BPF_CORE_READ(task, thread.uw.tp_value);
@@ -145,19 +146,19 @@ static __always_inline struct go_call arch_go_call(struct task_struct *task)
 				 (__u8)registers->regs[1], registers->regs[3] };
 }
 
-/* Of a task that is off the CPU. */
+/* Returns the kernel stack pointer of a task that is off the CPU. */
 static __always_inline __u64 arch_kernel_sp(struct task_struct *task)
 {
 	return task->thread.cpu_context.sp;
 }
 
-/* The most from a return into the scheduler up to the return into its caller. */
+/* At most this many words lie between a return into the scheduler and that into its caller. */
 #define ARCH_SCHEDULER_FRAME_WORDS 24
 
 /* How many of a kernel stack's outermost frames may lie beyond its gap of random size. */
 #define ARCH_ENTRY_FRAMES 6
 
-/* What a word of a kernel stack says, if it is a return address, which may be signed. */
+/* Returns the address in a word of a kernel stack, without a return address's signature. */
 static __always_inline __u64 arch_kernel_return_address(__u64 word)
 {
 	return word | ~ARCH_RETURN_ADDRESS_MASK;

@@ -1,4 +1,7 @@
-/* The kernel's types for file locks and System V semaphores, beside those of kernel.h. */
+/*
+ * The kernel's types for file locks and System V semaphores, beside those of kernel.h. As there,
+ * CO-RE finds each field in the running kernel.
+ */
 #pragma once
 
 #include "bpf/arch/kernel.h"

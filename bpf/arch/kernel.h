@@ -1,4 +1,8 @@
-/* The few kernel types that the programs read. CO-RE finds each field in the running kernel. */
+/*
+ * The few kernel types that the programs read. CO-RE finds each field in the running kernel. So
+ * only the names and kinds of the members matter, and not their order. A type whose name has three
+ * underscores is the form that other versions of the kernel give it.
+ */
 #pragma once
 
 #include "bpf/arch/barriers.h"
@@ -17,7 +21,7 @@
 #define VM_MAYSHARE 0x80
 #define MAX_PID_NS_LEVEL 32
 #define MAX_CGROUP_LEVEL 64
-/* The low bits of a mutex's or an rwsem's owner. */
+/* The low bits of a mutex's or an rwsem's owner are flags, and no part of the task's address. */
 #define OWNER_FLAGS 0x7UL
 #define RWSEM_READER_OWNED 0x1
 

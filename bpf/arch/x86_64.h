@@ -25,7 +25,7 @@
 #define NR_COMPAT_FUTEX 240
 #define NR_COMPAT_FUTEX_TIME64 422
 
-/* All that any other system call costs. */
+/* Returns whether a call may be a wait or a wake. This test is all that any other call costs. */
 static __always_inline bool arch_may_be_wait(long number)
 {
 	if (number == NR_COMPAT_RESTART_SYSCALL)
@@ -120,7 +120,7 @@ static __always_inline __u64 arch_user_sp(struct task_struct *task)
 	return arch_user_registers(task)->sp;
 }
 
-/* Of a task in the loop of pthread_spin_lock. */
+/* Returns the lock of a task in the loop of pthread_spin_lock, which is still its argument. */
 static __always_inline __u64 arch_spun_lock(struct task_struct *task)
 {
 	return arch_user_registers(task)->di;
@@ -152,7 +152,7 @@ static __always_inline __u64 arch_thread_pointer(struct task_struct *task)
 	return task->thread.fsbase;
 }
 
-/* The same, for a task that the verifier knows only as an address. */
+/* Returns the thread pointer of a task that the verifier knows only as an address. */
 static __always_inline __u64 arch_read_thread_pointer(struct task_struct *task)
 {
 	return BPF_CORE_READ(task, thread.fsbase);
@@ -166,19 +166,19 @@ static __always_inline struct go_call arch_go_call(struct task_struct *task)
 				 registers->di };
 }
 
-/* Of a task that is off the CPU. */
+/* Returns the kernel stack pointer of a task that is off the CPU. */
 static __always_inline __u64 arch_kernel_sp(struct task_struct *task)
 {
 	return task->thread.sp;
 }
 
-/* The most from a return into the scheduler up to the return into its caller. */
+/* At most this many words lie between a return into the scheduler and that into its caller. */
 #define ARCH_SCHEDULER_FRAME_WORDS 6
 
 /* How many of a kernel stack's outermost frames may lie beyond its gap of random size. */
 #define ARCH_ENTRY_FRAMES 1
 
-/* What a word of a kernel stack says, if it is a return address. */
+/* Returns the address in a word of a kernel stack. On x86-64 return addresses are not signed. */
 static __always_inline __u64 arch_kernel_return_address(__u64 word)
 {
 	return word;
