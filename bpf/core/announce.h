@@ -56,7 +56,7 @@ static __always_inline void announce_end(__u64 mention, void *record, __u64 size
 	mark_seen(mention);
 }
 
-/* These two do the same for a lock whose id is its mention. */
+/* These two announce a lock whose id is its own mention, and work as the two above do. */
 static __always_inline struct lock_record *announce_begin_lock(__u64 id, enum lock_hint hint,
 							       __u64 address)
 {

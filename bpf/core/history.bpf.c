@@ -1,4 +1,6 @@
-/* Shares a hold's blame out over the holder's history by time, as if its waiters had been steady.
+/*
+ * Shares a hold's blame out over the holder's history by time, as if the number of waiters had been
+ * steady. Periods off the CPU take their shares first, and the CPU samples divide the rest.
  */
 #include "bpf/core/history.h"
 
@@ -7,7 +9,7 @@
 #define SUSPICION_NS 1000000000
 /* A thread counts as blamed for this many times as long as it has made others wait. */
 #define BLAMED_FOR 100
-/* An id that is never announced. */
+/* This id is never announced. It stands for another lock that shares the held lock's id. */
 #define SOME_OTHER_LOCK 2
 
 struct hold {
@@ -16,7 +18,7 @@ struct hold {
 	__u64 release_stack;
 	__u64 from_ns;
 	__u64 to_ns;
-	__u64 blame_ns; /* for the whole of that time */
+	__u64 blame_ns; /* the blame for all the time from from_ns to to_ns */
 	__u64 booked_ns;
 };
 
@@ -67,7 +69,7 @@ GLOBAL int history_share_period(struct work *work, struct hold *hold, struct off
 	asleep_ns = blame_between(hold, period->from_ns, period->woken_ns);
 	runnable_ns = blame_between(hold, period->woken_ns, period->to_ns);
 	hold->booked_ns += asleep_ns + runnable_ns;
-	/* It held no lock that it waited for, so that time stays unexplained. */
+	/* A thread cannot hold the lock that it waits for, so that time stays unexplained. */
 	if (period->lock == hold->lock && !period->is_for_one_of_many)
 		return 0;
 	book_offcpu(work, hold, period->stacks, period->state,

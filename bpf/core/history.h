@@ -64,9 +64,8 @@ static __always_inline void history_add_period(struct history *history,
 }
 
 /*
- * Adds the tally of a hold, which is in the work area, and tallies of what the holder did between
- * the two times. `unended` is its present period, which the scheduler's hook may have failed to
- * end.
+ * Adds a hold's tally, which is in the work area, and tallies of what the holder did between the
+ * two times. `unended` is its present period, which the scheduler's hook may have failed to end.
  */
 int history_add_hold(struct work *work, struct history *history, struct off_period *unended,
 		     __u64 from_ns, __u64 to_ns);

@@ -1,4 +1,7 @@
-/* Each hook goes through this gate, which is shut in a rest, and times one call in so many. */
+/*
+ * Declares hooks, and measures what they cost. A hook does nothing during a budget's rest. One call
+ * in 32 is timed, and its time is multiplied up, since reading the clock is itself a cost.
+ */
 #pragma once
 
 #include "bpf/core/work.h"
@@ -8,7 +11,10 @@
 /* A call that takes longer has been preempted, or its virtual CPU has. */
 #define METER_LONGEST_NS 200000
 
-/* The time, if this call is one to be timed; else 0. The choice keeps to no period. */
+/*
+ * Returns the time if this call is one to be timed, and else 0. The choice is a hash of the count
+ * of calls, so that it cannot fall in step with a pattern in the workload.
+ */
 static __always_inline __u64 meter_begin(void)
 {
 	struct work *work = work_at(bpf_get_smp_processor_id(), 0);
@@ -18,6 +24,7 @@ static __always_inline __u64 meter_begin(void)
 		       : 0;
 }
 
+/* Adds a timed call, and those that it stands for, to the CPU's total. */
 int meter_end(__u64 began_ns);
 
 /* Keeps the hook's longest run, which began at this time. */

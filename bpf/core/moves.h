@@ -8,7 +8,10 @@
 
 #define MOVE_SLOT_BITS 16
 
-/* By the slot of the sleeper's word: the new slot plus one, and above that a time; or 0. */
+/*
+ * A note is kept under the slot of the sleeper's word. It has the new slot plus one in its low
+ * bits, and `ready_ns` above them. 0 means that there is no note.
+ */
 ARRAY_MAP(moves, __u64, LOCK_SLOTS);
 
 struct move {
@@ -16,6 +19,7 @@ struct move {
 	__u64 ready_ns; /* how long before the move the sleeper had been signalled */
 };
 
+/* Leaves a note. Returns false if one is there already. */
 static __always_inline bool move_put(__u32 from_slot, struct move move)
 {
 	__u64 *note = bpf_map_lookup_elem(&moves, &from_slot);
@@ -35,6 +39,7 @@ static __always_inline struct move move_take(__u32 from_slot)
 			      bits >> MOVE_SLOT_BITS };
 }
 
+/* Takes the note, if there is one, and leaves the queue that it names. */
 static __always_inline void move_drop(__u32 from_slot, __u64 now_ns)
 {
 	__u32 slot = move_take(from_slot).slot;

@@ -1,4 +1,7 @@
-/* Finds a lock's slot. A slot belongs to its lock for as long as the lock has waiters. */
+/*
+ * The queues are a set-associative table. A slot belongs to its lock for as long as the lock has
+ * waiters, and may then be claimed for another by an atomic swap of its id.
+ */
 #include "bpf/core/queue.h"
 
 static __always_inline __u32 first_slot(__u64 lock)
@@ -17,7 +20,7 @@ GLOBAL __u32 queue_find(__u64 lock)
 	return NO_SLOT;
 }
 
-/* The slot without waiters that has been quiet for longest. */
+/* Claims the slot without waiters that has been quiet for longest, or returns NO_SLOT. */
 static __always_inline __u32 claim_slot(__u64 lock)
 {
 	__u64 oldest_ns = ~0ULL, former;
@@ -43,7 +46,7 @@ static __always_inline __u32 claim_slot(__u64 lock)
 	if (!(state->accrual & WAITER_MASK))
 		state->taken = state->accrual;
 	state->released_ns = 0;
-	/* The larger of the two. */
+	/* This is the larger member of the union, so it clears both. */
 	state->kernel = (struct kernel_lock_state){ 0 };
 	return slot;
 }

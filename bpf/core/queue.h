@@ -16,10 +16,10 @@
 #define WAITER_BITS 16
 #define WAITER_MASK ((1ULL << WAITER_BITS) - 1)
 
-/* What is known of the thread that made a futex wake: see behaviour.h. */
+/* This is what is known of the thread that made a futex wake: see waits/behaviour.h. */
 struct wake {
 	__u64 turn_ns; /* when it was itself last woken in that queue, or 0 */
-	__u8 is_first; /* since then */
+	__u8 is_first; /* this is its first wake in that queue since then */
 	__u8 is_broadcast;
 	__u8 is_by_past_waiter;
 	__u8 is_by_outsider;
@@ -27,18 +27,19 @@ struct wake {
 };
 
 struct user_lock_state {
-	__u64 blame_id;	     /* as in its latest wait */
-	__u64 busy_since_ns; /* it has had waiters all the time since */
-	__u64 queue; /* of a futex word: the other queue that its latest wait joined, or 0 */
+	__u64 blame_id;	     /* the blame_id of its latest wait */
+	__u64 busy_since_ns; /* it has had waiters without a break since this time */
+	/* A futex word has the id of the other queue that its latest wait joined, or 0 for none. */
+	__u64 queue;
 	union {
-		__u64 horizon_ns; /* of a futex word: wait_horizon_ns() of its latest wait */
-		__u64 arrivals;	  /* of a place's queue: how many waits have joined it */
+		__u64 horizon_ns; /* A futex word has the wait_horizon_ns() of its latest wait. */
+		__u64 arrivals;	  /* A place's queue counts the waits that have joined it. */
 	};
 	union {
-		__u32 ticket;	    /* of a word with a queue: its wait's number there, with
-				       PLACE_IN_ORDER */
-		__u32 last_turn_ns; /* of a queue: the low bits of when a thread was last woken in
-				       it */
+		/* With PLACE_IN_ORDER, a word has its wait's number in the place's queue here. */
+		__u32 ticket;
+		/* A queue has the low bits of the time at which a thread was last woken in it. */
+		__u32 last_turn_ns;
 	};
 	__u8 is_paired;
 	__u8 is_crowded;
@@ -52,12 +53,12 @@ struct kernel_lock_state {
 	struct holder winners[2]; /* the last two threads to get it after a wait */
 };
 
-/* Of a lock, a futex word or a queue. */
+/* This is one queue. Its id is that of a lock, a futex word or a place. */
 struct lock_state {
 	__u64 id;
 	__u64 accrual;
-	__u64 taken;	/* how much of it has been charged, in the position of X */
-	__u64 since_ns; /* when the rest began to accrue */
+	__u64 taken;	/* how much of `accrual` has been charged, shifted as X is */
+	__u64 since_ns; /* when the part that is not yet charged began to accrue */
 	__u64 released_ns;
 	union {
 		struct kernel_lock_state kernel;
@@ -73,10 +74,10 @@ ARRAY_MAP(lock_states, struct lock_state, LOCK_SLOTS);
 /* These return a slot, or NO_SLOT. A waiter that gets none is counted, but blames no one. */
 __u32 queue_find(__u64 lock);
 __u32 queue_enter(__u64 lock, __u64 now_ns);
-/* The same for a user lock. */
+/* Enters a user lock's queue, and notes there the id that its holders are booked to. */
 __u32 queue_enter_user(__u64 id, __u64 blame_id, __u64 now_ns);
 
-/* Either slot may be NO_SLOT. */
+/* Takes one waiter out of both queues. Either slot may be NO_SLOT. */
 int queue_leave(__u32 slot, __u32 queue_slot, __u64 now_ns);
 
 /*
@@ -88,6 +89,7 @@ int queue_leave(__u32 slot, __u32 queue_slot, __u64 now_ns);
 int queue_take(struct blame *blame, __u64 horizon_ns, __u64 most_waiters);
 #define ALL_WAITERS WAITER_MASK
 
+/* Returns NULL for NO_SLOT. */
 static __always_inline struct lock_state *queue_at(__u32 slot)
 {
 	return bpf_map_lookup_elem(&lock_states, &slot);

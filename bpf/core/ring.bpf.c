@@ -1,3 +1,4 @@
+/* Claims room in the ring by compare-and-swap. ring.h has the protocol, and the reasons for it. */
 #include "bpf/core/ring.h"
 
 /* Each failure is another writer's success, so this gives up only in a crowd. */
@@ -9,7 +10,10 @@ GLOBAL __u64 ring_claim(__u64 size_bytes)
 {
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i < CLAIM_ATTEMPTS; i++) {
-		/* In this order, so that the reader is never seen ahead of the writers. */
+		/*
+		 * They are read in this order, so that the reader is never seen ahead of the
+		 * writers.
+		 */
 		__u64 read_bytes = *(volatile __u64 *)&ring_cursors.read_bytes;
 		__u64 position = *(volatile __u64 *)&ring_cursors.claimed_bytes;
 

@@ -15,7 +15,7 @@
 #include "bpf/core/settings.h"
 
 ARRAY_MAP(ring, char[RING_SEGMENT_BYTES + RING_OVERHANG_BYTES],
-	  1); /* enough for config.ring_bytes */
+	  1); /* User space gives it enough segments for config.ring_bytes. */
 
 extern struct ring_cursors ring_cursors;
 
@@ -24,7 +24,7 @@ extern struct ring_cursors ring_cursors;
 /* Returns the position of that many bytes, or RING_NO_ROOM. */
 __u64 ring_claim(__u64 size_bytes);
 
-/* In 64ths. */
+/* Returns how full the ring is, in 64ths. */
 static __always_inline __u64 ring_fill(void)
 {
 	__u64 read_bytes = *(volatile __u64 *)&ring_cursors.read_bytes;
@@ -33,7 +33,10 @@ static __always_inline __u64 ring_fill(void)
 	       config.ring_bytes;
 }
 
-/* Zeroed room for a record, or NULL. No later record is read until it is committed. */
+/*
+ * Returns zeroed room for a record, or NULL if the ring is full. The caller must commit it, as no
+ * later record is read until then.
+ */
 static __always_inline void *ring_reserve(__u64 size_bytes)
 {
 	__u64 position = ring_claim(ring_slot_bytes(size_bytes));
@@ -54,6 +57,7 @@ static __always_inline void ring_commit(void *record, __u64 size_bytes)
 	arch_store_release((__u64 *)record - 1, size_bytes);
 }
 
+/* Copies a finished record into the ring. Returns false if there is no room. */
 static __always_inline bool ring_send(const void *record, __u64 size_bytes)
 {
 	void *room = ring_reserve(size_bytes);

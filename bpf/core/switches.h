@@ -1,4 +1,7 @@
-/* How much of a time counts, under --switch-on and --switch-off: see abi/switches.h. */
+/*
+ * Cuts times and sums down to the part that --switch-on and --switch-off let count. Without those
+ * options all time counts. abi/switches.h describes the log that this reads.
+ */
 #pragma once
 
 #include "bpf/core/work.h"
@@ -13,13 +16,16 @@ static __always_inline __u64 counted_ns(__u64 from_ns, __u64 to_ns)
 				   : elapsed_ns(from_ns, to_ns);
 }
 
-/* How much counts of a time of this length that ends at `end_ns`. */
+/* Returns how much counts of a time of this length that ends at `end_ns`. */
 static __always_inline __u64 counted_until_ns(__u64 length_ns, __u64 end_ns)
 {
 	return counted_ns(end_ns - length_ns, end_ns);
 }
 
-/* Cuts the work area's tally, of a time that ends at `end_ns`. False if none of that counts. */
+/*
+ * Cuts the work area's tally, of a time that ends at `end_ns`. Returns false if none of that
+ * counts.
+ */
 static __always_inline bool switches_cut_tally(struct work *work, __u64 end_ns)
 {
 	struct tally *tally = &work->tally;

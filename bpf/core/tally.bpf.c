@@ -1,6 +1,12 @@
+/*
+ * Adds tallies to their CPU's table, which has two ways in each set. A new key takes the way with
+ * the lower count, whose sum goes through the ring. A CPU has two such tables, so that user space
+ * can drain one while the programs use the other.
+ */
 #include "bpf/core/tally.h"
 
-ARRAY_MAP(tallies, struct tally_set, 2 * TALLY_SETS); /* for each CPU */
+/* User space multiplies this size by the number of CPUs. */
+ARRAY_MAP(tallies, struct tally_set, 2 * TALLY_SETS);
 
 #define KEY_WORDS (sizeof(struct tally_key) / sizeof(__u64))
 

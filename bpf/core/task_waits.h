@@ -11,8 +11,8 @@
 #define NO_TASK TASK_SLOTS
 
 struct task_wait {
-	__u64 key; /* A free entry keeps its last key, and `waited_ns`, until it is claimed again.
-		    */
+	/* A free entry keeps its last key, and `waited_ns`, until it is claimed again. */
+	__u64 key;
 	__u64 is_claimed;
 	__u64 waited_ns; /* Its last acquisition had waited this long when its last wait ended. */
 	__u64 thread;	 /* The task was parked in the thread with this id. */

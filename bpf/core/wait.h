@@ -28,21 +28,25 @@ int wait_open(struct wait *wait, const struct resource *resource, __u64 earlier_
  */
 __u64 wait_close(struct work *work, struct wait *wait, int was_woken, __u64 time_ns);
 
-/* Returns false if there is no new part. Otherwise work->cut is a copy of the wait, to be booked.
+/*
+ * Returns false if there is no new part. Otherwise work->cut is a copy of the wait, which the
+ * caller must book.
  */
 int wait_cut(struct work *work, struct wait *wait, __u64 time_ns);
 
 /* Books work->booking, whose waiter the caller has set. The tally stays in the work area. */
 int wait_book(struct work *work, const struct wait *wait, enum outcome outcome);
 
-/* How long the acquisition has waited in all, up to the end of work->booking. */
+/* Returns how long the acquisition has waited in all, up to the end of work->booking. */
 static __always_inline __u64 wait_length_ns(const struct work *work, const struct wait *wait)
 {
 	return wait->earlier_ns + (work->booking.from_ns - wait->begin_ns) +
 	       elapsed_ns(work->booking.from_ns, work->booking.to_ns);
 }
 
-/* Opens and closes work->cut, for a wait that has joined no queue and was booked up to `from_ns`.
+/*
+ * Opens and closes work->cut in one step, for a wait that has joined no queue and was booked up to
+ * `from_ns`.
  */
 static __always_inline void wait_pass(struct work *work, __u64 lock, __u32 flags, __u64 begin_ns,
 				      __u64 from_ns, __u64 to_ns)
@@ -77,7 +81,7 @@ static __always_inline struct blame wait_release(__u64 *released_ns, __u32 slot,
 /* Sends the hold whose tally is in the work area. */
 int wait_send_long_hold(struct work *work, __u64 end_ns);
 
-/* Whether the hold may be a notable part of a wait that is sent by itself. */
+/* Returns whether the hold may be a notable part of a wait that is sent by itself. */
 static __always_inline bool blame_is_slow(struct blame blame)
 {
 	__u64 held_ns = elapsed_ns(blame.since_ns, blame.at_ns);
@@ -119,7 +123,7 @@ static __always_inline void wait_reassign(struct wait *wait, __u64 lock, __u32 f
 	wait_join_queue(wait, lock);
 }
 
-/* The queue from which this wait's holders are charged. */
+/* Returns the slot of the queue from which this wait's holders are charged. */
 static __always_inline __u32 wait_queue_slot(const struct wait *wait)
 {
 	return wait->queue_slot == NO_SLOT ? wait->slot : wait->queue_slot;

@@ -24,11 +24,11 @@ struct wait {
 	__u64 released_ns; /* With TRAIT_WOKEN_ALONE, a release woke it then. */
 	__u64 lock; /* This and `address` are 0 for some kernel waits older than the trace. */
 	__u64 address;
-	__u64 blame_id;	  /* Its holders are booked to this id. */
-	__u64 stack;	  /* A source may keep a user stack here, or a guess at it. */
-	__u32 slot;	  /* This is the queue of its word or lock, or NO_SLOT. */
-	__u32 queue_slot; /* Its waiting is charged from this queue instead, unless it is NO_SLOT.
-			   */
+	__u64 blame_id; /* Its holders are booked to this id. */
+	__u64 stack;	/* A source may keep a user stack here, or a guess at it. */
+	__u32 slot;	/* This is the queue of its word or lock, or NO_SLOT. */
+	/* Its waiting is charged from this queue instead, unless this is NO_SLOT. */
+	__u32 queue_slot;
 	__u32 flags;
 	__u32 signs;
 	__u32 is_stack_exact;

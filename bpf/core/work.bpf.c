@@ -1,3 +1,7 @@
+/*
+ * Claims work areas, each by an atomic swap of its `busy` word. The totals of meter.h are kept here
+ * too, as they lie in each CPU's first work area.
+ */
 #include "bpf/core/meter.h"
 
 #define NO_WORK (~0U)

@@ -1,4 +1,11 @@
-/* The work area that a program holds while it runs. */
+/*
+ * The work area that a program holds while it runs: its scratch memory, its caches, and the time of
+ * its event.
+ *
+ * A program may interrupt or preempt another, so each CPU has several areas, called levels. A
+ * program takes the first free one with work_begin(), and must give it back with work_end(). NULL
+ * means that none was free, and the event has then been counted as lost.
+ */
 #pragma once
 
 #include "bpf/core/ring.h"
@@ -10,7 +17,7 @@
 #define DEPTH_TOTALS 512
 #define STORMS 32
 
-/* Where a piece of user memory is read to: see user_buffer(). */
+/* User memory is read into this, a piece at a time: see user_buffer(). */
 struct user_buffer {
 	__u64 words[BUFFER_BYTES / sizeof(__u64)];
 	__u64 single; /* for a word from elsewhere, which leaves those as they are */
@@ -28,11 +35,14 @@ struct kernel_site {
 struct recent_stacks {
 	__u64 key;
 	union {
-		__s64 credit_ns; /* of waits and holds: how much more may be booked to them */
-		__u64 taken_ns;	 /* of the rest; either is 0 once they are too old to be used */
+		__s64 credit_ns; /* For waits and holds, this much more may be booked to them. */
+		/*
+		 * Other uses note when they were taken. Either member is 0 once they are too old.
+		 */
+		__u64 taken_ns;
 	};
 	__u32 used_ticks;
-	__u32 check; /* of a site: a hash of its marked words */
+	__u32 check; /* a hash of the words that `site` marks */
 	union {
 		struct stacks stacks;
 		struct kernel_site site;
@@ -50,12 +60,12 @@ struct depth_total {
  */
 struct spin {
 	__u64 switch_id; /* see context_switch_id() */
-	__u64 storm_key; /* or 0 */
+	__u64 storm_key; /* 0 unless this spin is part of a storm */
 	__u64 owner;
 	struct wait wait;
 };
 
-/* See storm.h. */
+/* These are a storm's waits whose holder is not charged yet: see waits/storm.h. */
 struct carried {
 	__u64 ns;
 	__u64 count;
@@ -68,46 +78,49 @@ struct storm {
 	struct holder waiter;
 };
 
-/* It also holds what would not fit on the stack, which has 512 bytes for a whole chain of calls. */
+/*
+ * A work area also holds what would not fit on the BPF stack, which has 512 bytes for a whole chain
+ * of calls.
+ */
 struct work {
 	struct work_head head;
 	__u32 cpu;
 	__u32 level;
-	__u64 now_ns;	     /* never past control.end_ns */
+	__u64 now_ns;	     /* the event's time, but never past control.end_ns */
 	__u64 weight;	     /* as in struct control, unless the event is seen in rests too */
-	__u64 is_late;	     /* the true time is past it */
+	__u64 is_late;	     /* the event's true time is past control.end_ns */
 	__u64 holds_no_lock; /* see work_begin_in_call() */
 	struct spin spin;
 	__u64 sample_credit_at_ns;
-	__u64 preemption_credit_at_ns[2]; /* by thread_is_blamed() */
-	__u64 quickest_yield_ns;	  /* or 0 */
-	struct tally tally;		  /* to be added */
+	__u64 preemption_credit_at_ns[2]; /* indexed by thread_is_blamed() */
+	__u64 quickest_yield_ns;	  /* this CPU's quickest sched_yield, or 0 */
+	struct tally tally;		  /* the next for tally_add() */
 	struct tally set_aside;		  /* a hold's, while its parts are added */
 	struct booking booking;		  /* to be booked by wait_book() */
 	struct wait cut;		  /* a copy of a wait, or a wait that is closed at once */
 	struct carried carried;	  /* the waits of a storm that end with a kernel lock's wait */
-	struct resource resource; /* to be waited for */
+	struct resource resource; /* the next for wait_open() */
 	struct thread_snapshot snapshot;
 	__u64 kernel_words[KERNEL_WORDS]; /* the top of a sleeping task's stack */
 
-	/* The unwinder's. */
+	/* The next members belong to the unwinder. */
 	__u64 salted_image;
 	__u64 hash;
 	struct cursor cursor;
 	__u64 is_stack_borrowed; /* the last user stack is that of an earlier copy */
 	__u32 leaf_flags;
 	__u32 buffer_bytes;
-	__u64 reach_bytes; /* of each read */
+	__u64 reach_bytes; /* how much each read of user memory fetches */
 	__u64 buffer_address;
 	struct user_buffer spare_buffer;
 	struct stack_record stack;
 	struct script_record scripted;
 
-	/* Of the current task's virtual machine: see vm.h. */
+	/* These describe the current task's virtual machine: see runtimes/vm.h. */
 	struct vm_layout vm;
 	__u64 vm_state;
-	__u64 has_sought_vm; /* so those two are set */
-	__u64 script_mark;   /* 0 until it is asked for */
+	__u64 has_sought_vm; /* `vm` and `vm_state` are set for this event */
+	__u64 script_mark;   /* the result of vm_mark(), or 0 until that is called */
 	struct cpython_cursor script_cursor;
 	struct awaited awaited;
 
@@ -118,7 +131,8 @@ struct work {
 
 _Static_assert(sizeof(struct work) <= WORK_BYTES, "a work area outgrew its place");
 
-ARRAY_MAP(works, char[WORK_BYTES], WORK_LEVELS); /* for each CPU, and then the spares */
+/* User space makes room for each CPU's areas, and then for the spares. */
+ARRAY_MAP(works, char[WORK_BYTES], WORK_LEVELS);
 
 static __always_inline struct work *work_at(__u32 cpu, __u32 level)
 {
@@ -130,8 +144,9 @@ static __always_inline struct work *work_at(__u32 cpu, __u32 level)
 /* Claims a free work area of this CPU. Returns its index, or one that is out of range. */
 __u32 work_claim(void);
 /*
- * The same for a probe in user code. Any number of those may have been preempted on one CPU, and
- * must not take the areas that its other hooks need. So they get its first area, or a spare.
+ * Claims a work area for a probe in user code. Any number of those may have been preempted on one
+ * CPU, and must not take the areas that its other hooks need. So they get its first area, or a
+ * spare.
  */
 __u32 work_claim_for_probe(void);
 
@@ -142,7 +157,10 @@ static __always_inline struct work *work_begin(void)
 	return bpf_map_lookup_elem(&works, &index);
 }
 
-/* At a system call's entry or exit, where the task holds none of the kernel's locks. */
+/*
+ * Claims a work area at a system call's entry or exit, where the task holds none of the kernel's
+ * locks. That lets user_buffer() fall back on the area's own buffer.
+ */
 static __always_inline struct work *work_begin_in_call(void)
 {
 	struct work *work = work_begin();
