@@ -1,3 +1,8 @@
+/*
+ * Decides which tasks are targets, and announces threads. Ids are those of lockprof's own PID
+ * namespace, so each is looked up among the task's struct upids. Tasks are given by address and
+ * read in ways that cannot fault, so that any hook may ask about any task.
+ */
 #include "bpf/threads/thread.h"
 
 /* Processes that are further below a target than this when the trace begins are not found. */
@@ -40,6 +45,7 @@ GLOBAL __u32 task_inner_tid(__u64 address)
 	return BPF_CORE_READ(upid, nr);
 }
 
+/* An empty list lets any id pass. A task born after the list was made has only reused its id. */
 static __always_inline bool lists(const volatile struct id_list *list, __u32 id,
 				  struct task_struct *bearer)
 {

@@ -1,10 +1,16 @@
-/* The threads that are followed: which they are, their ids, and what is kept for each. */
+/*
+ * The threads that are followed: which they are, their ids, and what is kept for each.
+ *
+ * A followed thread has a struct thread in task storage, which is made at a fork, an exec or a
+ * scan. Hooks get it from thread_find(), and never allocate one. Only a *counted* thread has its
+ * waits booked. The others are followed because they may hold the locks that it waits for.
+ */
 #pragma once
 
 #include "bpf/arch/arch.h"
 #include "bpf/core/history.h"
 
-/* A futex wait that has ended. */
+/* A visit is a futex wait that has ended: see waits/behaviour.h. */
 struct visit {
 	__u64 spot; /* see visit_spot() */
 	__u64 stack;
@@ -12,7 +18,7 @@ struct visit {
 	__u64 queue;
 	__u64 queued_ns;
 	__u64 ended_ns;
-	__u64 passed_ns; /* when the thread last woke another in that queue since; or 0 */
+	__u64 passed_ns; /* when it has since last woken another in that queue, or 0 */
 	__u32 was_woken;
 	__u32 was_short;
 };
@@ -22,7 +28,7 @@ struct refusal {
 	__u64 queue;
 	__u64 byte;
 	__u64 at_ns;
-	__u32 sleeps; /* the task's count of them */
+	__u32 sleeps; /* the task's count of sleeps at that time */
 	__u16 flags;
 	__u16 is_optional_trylock;
 };
@@ -32,18 +38,18 @@ struct writer_search {
 	__u64 found_inode; /* the first such database in this pass, or 0 */
 	__u32 next;	   /* the descriptor to go on from */
 	__u32 found;	   /* one more than that database's descriptor; 0 for none, or several */
-	__u32 answer;	   /* the same, of the last whole pass */
-	__u32 reads;	   /* of memory, during this sleep */
+	__u32 answer;	   /* `found` as the last whole pass left it */
+	__u32 reads;	   /* the reads of memory during this sleep */
 };
 
-/* How a holder was found, besides the blame that it has taken. */
+/* This describes a release, until holder_charge() books it. */
 struct release {
 	struct blame blame;
 	__u64 blame_id;	    /* The hold is booked to this id. */
 	__u64 kernel_stack; /* This is 0 unless the lock is the kernel's. */
 	__u32 evidence;	    /* This is an enum hold_evidence. */
-	__u32 is_by_place;  /* User space must hear of the stack, to tell which places are one
-			       lock's. */
+	/* User space must hear of the stack, to tell which places are one lock's. */
+	__u32 is_by_place;
 };
 
 enum call_edge {
@@ -53,7 +59,7 @@ enum call_edge {
 };
 
 #define VISITS 4
-/* One for each of the first levels of work. */
+/* A thread has a buffer for each of this many levels of work: see user_buffer(). */
 #define BUFFERS 2
 
 struct thread {
@@ -66,17 +72,17 @@ struct thread {
 	__u64 off_id; /* its id when it left the CPU */
 	__u64 off_waker;
 	__u64 off_runtime_ns;	  /* the CPU time that it had used by then */
-	__u64 off_booked_ns;	  /* like wait.booked_ns */
-	__u64 spin_booked_ns;	  /* the same, if it was preempted in a user spinlock's loop */
+	__u64 off_booked_ns;	  /* its time off the CPU is booked up to here, if not 0 */
+	__u64 spin_booked_ns;	  /* the same mark for a preemption in a user spinlock's loop */
 	struct off_period off;	  /* from_ns is 0 while it runs */
-	__u64 has_borrowed_stack; /* in `off`: see switch_stacks.h */
-	__u64 last_off_ns;	  /* the length of the period before that */
+	__u64 has_borrowed_stack; /* `off` has another's stack: see stacks/switch_stacks.h */
+	__u64 last_off_ns;	  /* the length of its previous period off the CPU */
 
-	/* See usage.h. */
+	/* These are its totals of time, which usage.h describes. */
 	struct {
 		__u64 spent_ns[USE_COUNT]; /* in the periods that have ended */
 		__u64 since_ns;
-		__u64 ended_ns; /* or 0 */
+		__u64 ended_ns; /* when it exited, or 0 */
 		__u64 is_new;	/* it has not run yet */
 		__u64 requests; /* 16 bits for each of its last four timed sleeps */
 		__u64 io_lead_ns;
@@ -85,7 +91,7 @@ struct thread {
 		struct quota_counts groups[QUOTA_LEVELS]; /* as last read, from its own upwards */
 	} usage;
 
-	__u64 has_rested;    /* see rest.h */
+	__u64 has_rested;    /* it has been through a rest: see hooks/rest.h */
 	__u64 rest_sleep_id; /* its sleep at the last rest's beginning, or 0 */
 
 	__u32 samples_met;
@@ -99,10 +105,13 @@ struct thread {
 		__u32 value;	   /* The word was expected to have this value. */
 	} futex;
 	struct {
-		__u64 nested; /* The lock at this address was the last to be waited for inside it.
-			       */
-		__u64 owner; /* The task at this address had the lock as it began, if that is known.
-			      */
+		/* The lock at this address was the last to be waited for inside this wait. */
+		__u64 nested;
+		/*
+		 * The task at this address had the lock as the wait began. It is 0 if that is
+		 * unknown.
+		 */
+		__u64 owner;
 		/* These are the flags of its last contention_begin, and the task's counts then. */
 		__u32 flags;
 		__u32 sleeps;
@@ -114,10 +123,10 @@ struct thread {
 	struct {
 		__u64 address;
 		__u64 sp;
-		__u64 sleeps; /* the task's count of them, when that wait ended */
+		__u64 sleeps; /* the task's count of sleeps when that wait ended */
 		__u64 waited_ns;
 	} acquiring;
-	__u64 signalled_ns; /* when it was last woken on a word of its own: see requeue.h */
+	__u64 signalled_ns; /* when it was last woken on a word of its own: see waits/requeue.h */
 
 	/* Blame that was taken on the way into a wake, and is booked on the way out. */
 	struct release release;
@@ -129,12 +138,12 @@ struct thread {
 		__u64 waited_ns;
 	} slept;
 
-	/* Its last run of sched_yield calls: see yield.bpf.c. */
+	/* Its last run of sched_yield calls: see waits/yield.bpf.c. */
 	struct {
 		__u64 sp; /* 0 once the run has been dealt with */
 		__u64 stack;
 		__u64 begin_ns;
-		__u64 entered_ns; /* of the last call */
+		__u64 entered_ns; /* when the last call began */
 		__u64 left_ns;
 		__u64 resumed_ns; /* when it last got the CPU back inside a call */
 		__u64 suspect;	  /* the stack of the thread that may have ended the run before */
@@ -145,7 +154,7 @@ struct thread {
 	__u64 refused_lock; /* 0 unless `refusal` is in use */
 	union {
 		struct refusal refusal;
-		/* Of a WAIT_KIND_FILE_LOCK or a WAIT_KIND_SEMAPHORE. */
+		/* This is for a wait of WAIT_KIND_FILE_LOCK or WAIT_KIND_SEMAPHORE. */
 		struct {
 			__u64 entry;  /* the address of its struct file_lock or sem_queue */
 			__u64 behind; /* a request, the struct pid of a semaphore's taker, or 0 */
@@ -175,12 +184,19 @@ struct {
 } threads __weak SEC(".maps");
 
 /* These take the address of a task, which need not be the current one. */
-/* Its id in lockprof's PID namespace, or 0 if it has none there. */
+/*
+ * The first two return its thread's and its process's id in lockprof's PID namespace, or 0 if it
+ * has none there. The third returns its thread's id in its own namespace.
+ */
 __u32 task_tid(__u64 task);
 __u32 task_pid(__u64 task);
 __u32 task_inner_tid(__u64 task);
-/* Whether the targets include it, leaving descent from a COMMAND aside. */
+/*
+ * Returns whether the targets include the task. With a COMMAND it returns false, as that is
+ * followed by descent instead.
+ */
 int task_is_target(__u64 task);
+/* Returns whether the task's own waits count. */
 int task_is_counted(__u64 task);
 int task_announce(__u64 task, __u64 id);
 
@@ -198,7 +214,7 @@ static __always_inline bool is_current_task(const struct task_struct *task)
 	return task->pid == (int)bpf_get_current_pid_tgid();
 }
 
-/* 0 if it cannot be read. */
+/* Returns 0 if the word cannot be read. */
 static __always_inline __u64 read_kernel_word(__u64 address)
 {
 	__u64 word = 0;
@@ -207,11 +223,13 @@ static __always_inline __u64 read_kernel_word(__u64 address)
 	return word;
 }
 
+/* Returns NULL if the task is not followed. The thread may not be ready yet. */
 static __always_inline struct thread *thread_stored(struct task_struct *task)
 {
 	return bpf_task_storage_get(&threads, task, NULL, 0);
 }
 
+/* Returns NULL unless the task is followed and ready. What seeding wrote is then visible. */
 static __always_inline struct thread *thread_find(struct task_struct *task)
 {
 	struct thread *thread = thread_stored(task);
@@ -223,7 +241,7 @@ static __always_inline struct thread *thread_find(struct task_struct *task)
 }
 
 /*
- * Where the current task's memory may be read to, or NULL.
+ * Returns the buffer into which the current task's memory may be read, or NULL if none is safe.
  *
  * Linux 5.19 to 6.3 without commit d319f344561d check such a copy by looking up its destination
  * under vmap_area_lock, if that is vmalloc memory, as all arrays and the interrupt stacks are. The
@@ -241,13 +259,13 @@ static __always_inline struct user_buffer *user_buffer(struct work *work)
 	return work->holds_no_lock ? &work->spare_buffer : NULL;
 }
 
-/* Changes whenever the task leaves the CPU. */
+/* Returns a value that changes whenever the task leaves the CPU. */
 static __always_inline __u64 context_switch_id(struct task_struct *task)
 {
 	return ((__u64)task->pid << 32) + task->nvcsw + task->nivcsw;
 }
 
-/* See struct thread_snapshot. */
+/* Returns an id of the task's present sleep, which changes each time that it leaves a CPU. */
 static __always_inline __u64 sleep_id_of(struct task_struct *task)
 {
 	return hash_mix(BPF_CORE_READ(task, start_time) + BPF_CORE_READ(task, pid),
@@ -265,14 +283,19 @@ static __always_inline void thread_reconsider(struct thread *thread, struct task
 	}
 }
 
-/* This allocates, so it is never for the handlers of lock events. A new one is not yet ready. */
+/*
+ * Follows a task, or returns NULL if there is no memory. It allocates, so the handlers of lock
+ * events must never call it. A new thread is not yet ready.
+ */
 static __always_inline struct thread *thread_create(struct work *work, struct task_struct *task)
 {
 	struct thread *thread =
 		bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
-	/* The first lookup fills a cache under a lock, which a hook under other locks must not
-	 * take. */
+	/*
+	 * The first lookup fills a cache under a lock. It is made here, as a hook that runs under
+	 * other locks must not take that one.
+	 */
 	if (thread && thread_stored(task))
 		thread_reconsider(thread, task);
 	else
@@ -319,7 +342,7 @@ static __always_inline __u64 thread_id(struct task_struct *task)
 	return id;
 }
 
-/* For a task that is known only by its address, such as a lock's owner. */
+/* Returns an announced id for a task that is known only by its address, such as a lock's owner. */
 static __always_inline __u64 thread_id_at(__u64 address)
 {
 	struct task_struct *task = (struct task_struct *)address;

@@ -1,3 +1,8 @@
+/*
+ * Adds each period off the CPU to the use that fits it. Running time is not measured, but is what
+ * remains of the thread's life. A reading also has the thread's affinity and CPU quota, which bound
+ * what it could have done without its waits.
+ */
 #include "bpf/threads/usage.h"
 
 #include "bpf/threads/user_memory.h"
@@ -7,7 +12,10 @@
 #define MOST_MASK_WORDS (ABI_MAX_CPUS / 64)
 #define NO_QUOTA (~0ULL)
 
-/* A thread that keeps to a pace asks for another length, or another deadline, each time. */
+/*
+ * A sleep is a pause if it repeats one of the thread's last four requests. A thread that keeps to a
+ * pace asks for another length, or another deadline, each time.
+ */
 GLOBAL int usage_note_timed_sleep(struct work *work, struct thread *thread)
 {
 	struct user_buffer *buffer = work ? user_buffer(work) : NULL;
@@ -60,7 +68,7 @@ static __always_inline __u64 add_period(__u64 *spent_ns, const struct thread *th
 	return use == USE_IO ? asleep_ns : 0;
 }
 
-/* A majority vote, with time for ballots. */
+/* Finds the stack that has most of the thread's I/O, by a majority vote weighted with time. */
 static __always_inline void vote_for_io_place(struct thread *thread, __u64 io_ns)
 {
 	if (thread->usage.io_stacks.user == thread->off.stacks.user) {

@@ -6,13 +6,16 @@
 
 #include "bpf/threads/thread.h"
 
-/* For the current task, which is leaving the CPU for a timed sleep. */
+/* Decides whether the timed sleep for which the current task is leaving the CPU is a pause. */
 int usage_note_timed_sleep(struct work *work, struct thread *thread);
-/* For a thread that gets the CPU, before its wait is closed. */
+/*
+ * Adds the period of a thread that gets the CPU. It must come before the thread's wait is closed,
+ * as an open wait decides the period's use.
+ */
 int usage_end_period(struct thread *thread, __u64 end_ns);
 /* Fills in all of work->snapshot.usage but `thread`. */
 int usage_read(struct work *work, struct thread *thread, __u64 task);
-/* For the current task, which has exited. A later scan may no longer find it. */
+/* Sends the totals of the current task, which has exited. A later scan may no longer find it. */
 int usage_send_last(struct work *work, struct thread *thread);
 /*
  * Adds the periods since the last call to thread->usage.quota. They are those of the quota that

@@ -1,3 +1,7 @@
+/*
+ * Serves reads of user words from a buffer. A word that is not in it starts a new read at that
+ * address, since one call of the helper for many words costs less than one for each.
+ */
 #include "bpf/threads/user_memory.h"
 
 /* A read fails as a whole, so it stops at the end of the page. */

@@ -1,4 +1,7 @@
-/* Reads the current task's memory, a buffer at a time. */
+/*
+ * Reads the current task's memory, a buffer at a time. The caller gets its buffer from
+ * user_buffer(). No read takes a page fault, so memory that is not present reads as zeros.
+ */
 #pragma once
 
 #include "bpf/threads/thread.h"
@@ -7,14 +10,14 @@
 #define STACK_REACH_BYTES BUFFER_BYTES
 #define OBJECT_REACH_BYTES 96
 
-/* Comes before the first read, as the buffer may hold anything. */
+/* This must come before the first read, as the buffer may hold anything. */
 static __always_inline void user_begin_reading(struct work *work, __u64 reach_bytes)
 {
 	work->buffer_bytes = 0;
 	work->reach_bytes = reach_bytes;
 }
 
-/* 0 if the word cannot be read, or is not aligned. */
+/* Returns the word at this address, or 0 if it cannot be read or is not aligned. */
 __u64 user_read_word(struct work *work, struct user_buffer *buffer, __u64 address);
 
 struct reader {
@@ -22,7 +25,7 @@ struct reader {
 	struct user_buffer *buffer;
 };
 
-/* A rule_reader. */
+/* This is a rule_reader, whose `memory` is a struct reader. */
 static __always_inline __u64 read_user_word(void *memory, __u64 address)
 {
 	const struct reader *reader = memory;
@@ -30,7 +33,7 @@ static __always_inline __u64 read_user_word(void *memory, __u64 address)
 	return user_read_word(reader->work, reader->buffer, address);
 }
 
-/* At any alignment, and without moving the buffer. */
+/* Reads one word at any alignment, or 0 if it cannot. The buffered words stay as they are. */
 static __always_inline __u64 user_read_single(struct user_buffer *buffer, __u64 address)
 {
 	bpf_probe_read_user(&buffer->single, sizeof(buffer->single), (const void *)address);
