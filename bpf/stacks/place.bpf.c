@@ -1,3 +1,7 @@
+/*
+ * Sends user space the questions about places, and the releases that tie places together. Each is
+ * announced under a mention of its own, so it is sent once however often it comes up.
+ */
 #include "bpf/stacks/place.h"
 
 GLOBAL int place_send_question(__u64 stack, __u32 flags)

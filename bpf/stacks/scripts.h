@@ -1,12 +1,15 @@
 /*
- * What a virtual machine knows of the current task: its interpreted frames, and the object that it
- * waits for. CPython's mutexes and all of Java's locks have each waiter sleep on a word of its own.
+ * The current task's *script*: the frames that an interpreter keeps apart from the native stack.
+ * The unwinder asks for them here, and bpf/runtimes provides them.
  */
 #pragma once
 
 #include "bpf/threads/user_memory.h"
 
-/* Fills in work->scripted, and mixes it into work->hash. A brief one is only for vm_mark(). */
+/*
+ * Fills in work->scripted, and mixes it into work->hash. A brief script is only for vm_mark().
+ * Returns false if the task has no interpreted frames.
+ */
 int vm_read_script(struct work *work, struct user_buffer *buffer, int is_brief);
 
 __u64 vm_read_mark(struct work *work);

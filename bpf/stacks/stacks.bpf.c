@@ -11,8 +11,9 @@ ARRAY_MAP(rules, struct rule_set, RULE_SETS);
 #define STACK_HEAD_BYTES __builtin_offsetof(struct stack_record, frames)
 
 /*
- * Fills of the ring, in 64ths. Up to the first, a miss has its own copy. Up to the second, misses
- * with one leaf and depth share one, which is a sample of their callers, and so not for --exact.
+ * These are fills of the ring, in 64ths. Up to the first, a miss has its own copy. Up to the
+ * second, misses with one leaf and depth share one, which is a sample of their callers, and so not
+ * for --exact.
  */
 #define OWN_COPY_FILL 16
 #define SHARED_COPY_FILL 48
@@ -55,7 +56,7 @@ GLOBAL int stacks_is_spinning(__u64 salted_image, __u64 frame)
 	return find_rule(rule_key(salted_image, frame)).flags & RULE_FLAG_SPIN;
 }
 
-/* The check of the guard of the cursor's frame, or 0 if other code lies there now. */
+/* Returns the check of the guard of the cursor's frame, or 0 if other code lies there now. */
 GLOBAL __u32 stacks_check_guard(struct work *work, struct user_buffer *buffer)
 {
 	union {
@@ -114,7 +115,7 @@ static __always_inline void set_header(struct work *work, enum record_kind kind,
 						     bpf_ktime_get_ns() };
 }
 
-/* Comes between setting the stack's header and sending the stack. */
+/* This must come after the stack's header is set, and before the stack is sent. */
 static __always_inline bool send_script(struct work *work)
 {
 	if (!work->stack.has_script)

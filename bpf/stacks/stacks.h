@@ -1,4 +1,10 @@
-/* Takes the current task's stacks, and gives their ids. */
+/*
+ * Takes the current task's stacks, and gives their ids. An id of 0 means that there is no stack.
+ *
+ * Each distinct stack is announced once. Unwinding costs more than most short waits, so
+ * stacks_for() lets short events at one place share a stack, which is taken anew in proportion to
+ * their time. The caller must hold a work area, where the frames and that cache are kept.
+ */
 #pragma once
 
 #include "bpf/stacks/scripts.h"
@@ -6,24 +12,24 @@
 /* No wait, and no period off the CPU, of this length is shown with the stack of another. */
 #define LONG_PERIOD_NS 10000000
 
-/* How much a stack is worth, should it need a copy. */
+/* This says how much a stack is worth, in case it needs a copy to be sent. */
 enum worth {
 	WORTH_OWN,    /* it never borrows the copy of another event */
-	WORTH_WAIT,   /* it may, while the ring is filling up */
-	WORTH_SAMPLE, /* likewise, and it may get none */
+	WORTH_WAIT,   /* it may borrow one while the ring is filling up */
+	WORTH_SAMPLE, /* it may borrow one, or get none at all */
 };
 
 /*
- * 0 if it has no stack. Sets work->is_stack_borrowed, and work->leaf_flags to the flags of the
- * leaf's rule or to LEAF_UNKNOWN.
+ * Returns the id of the current task's user stack, or 0 if none could be taken. It sets
+ * work->is_stack_borrowed, and work->leaf_flags to the flags of the leaf's rule or to LEAF_UNKNOWN.
  */
 __u64 stacks_user(struct work *work, enum worth worth);
 #define LEAF_UNKNOWN 0x100
 
-/* What user space has installed under this key, or 0. */
+/* Returns the answer that user space has installed under this key, or 0 if there is none. */
 __u64 answer_lookup(__u64 key);
 
-/* What user space has said of the waits at this user stack, or all zeros. */
+/* Returns what user space has said of the waits at this user stack, or all zeros if nothing. */
 static __always_inline struct place place_find(__u64 stack)
 {
 	union {
@@ -37,7 +43,10 @@ static __always_inline struct place place_find(__u64 stack)
 /* Whether this frame is known to be in a user spinlock's loop. */
 int stacks_is_spinning(__u64 salted_image, __u64 frame);
 
-/* For the frames that a helper has left in work->stack; `size_bytes` is what it returned. */
+/*
+ * Returns the id of the kernel stack that a helper has left in work->stack, or 0 if it has failed.
+ * `size_bytes` is what the helper returned.
+ */
 __u64 stacks_announce_kernel(struct work *work, long size_bytes);
 
 #define KERNEL_STACK_BYTES (ABI_MAX_KERNEL_FRAMES * sizeof(__u64))
@@ -53,7 +62,7 @@ static __always_inline bool has_user_stack(struct task_struct *task)
 	return task->mm && !(task->flags & (PF_KTHREAD | PF_EXITING)) && arch_user_sp(task);
 }
 
-/* An address above the stack's outermost frame, or a guess. */
+/* Returns an address above the stack's outermost frame, or a guess if none is near. */
 static __always_inline __u64 user_stack_end(struct task_struct *task, __u64 sp)
 {
 	const __u64 largest_bytes = 1ULL << 30, guess_bytes = 15ULL * 1024;
@@ -70,7 +79,10 @@ static __always_inline __u64 stack_sampling_divisor(void)
 	return control.is_lean ? 8 : 1;
 }
 
-/* Takes one of a CPU's turns, of which it gets one in each `gap_ns` and can save up `most`. */
+/*
+ * Returns whether one more event is allowed now. One is earned in each `gap_ns`, and up to `most`
+ * can be saved up. `next_ns` keeps the state.
+ */
 static __always_inline bool rate_limit(__u64 *next_ns, __u64 now_ns, __u64 gap_ns, __u64 most)
 {
 	__u64 earliest_ns = elapsed_ns((most - 1) * gap_ns, now_ns);
@@ -83,10 +95,10 @@ static __always_inline bool rate_limit(__u64 *next_ns, __u64 now_ns, __u64 gap_n
 
 /* Events from one place share stacks, which are taken anew each time this much has been booked. */
 #define SHARED_STACKS_NS 200000
-/* That grows with the time booked there, but no stack stands for more than this part of it. */
+/* That amount grows with the time booked at the place, to one part in so many of it. */
 #define SHARED_STACKS_PARTS 2048
 #define SHARED_STACKS_MOST_NS 4000000
-/* An event that would take a quarter of that has stacks of its own. */
+/* An event that would take a quarter of the amount has stacks of its own. */
 #define OWN_STACKS_NS (SHARED_STACKS_NS / 4)
 #define ALWAYS_OWN_NS (SHARED_STACKS_MOST_NS / 4)
 
@@ -99,7 +111,7 @@ static __always_inline struct recent_stacks *recent_pair(struct work *work, __u6
 	return &work->recent[(key >> 32) % (RECENT_STACKS / 2) * 2];
 }
 
-/* NULL if the key has no slot. */
+/* Returns NULL if the key has no slot. */
 static __always_inline struct recent_stacks *recent_find(struct work *work, __u64 key)
 {
 	struct recent_stacks *pair = recent_pair(work, key);
@@ -107,7 +119,7 @@ static __always_inline struct recent_stacks *recent_find(struct work *work, __u6
 	return pair[0].key == key ? &pair[0] : pair[1].key == key ? &pair[1] : NULL;
 }
 
-/* One of two slots: the key's own or, for a key that has neither, the one used less lately. */
+/* Returns the key's own slot. A key that has none takes the less recently used of its two. */
 static __always_inline struct recent_stacks *recent_slot(struct work *work, __u64 key)
 {
 	struct recent_stacks *pair = recent_pair(work, key);
@@ -125,7 +137,10 @@ static __always_inline struct recent_stacks *recent_slot(struct work *work, __u6
 	return slot;
 }
 
-/* The total is of all locks at one stack pointer, which also tells threads apart. */
+/*
+ * Returns how much time one stack may stand for, from the total that has been booked at this stack
+ * pointer. That total is of all locks, and the pointer also tells threads apart.
+ */
 static __always_inline __u64 shared_stacks_ns(struct work *work, __u64 sp, __u64 time_ns)
 {
 	__u64 hash = hash_mix(0, sp), part_ns;
@@ -148,8 +163,8 @@ static __always_inline __u64 shared_stacks_ns(struct work *work, __u64 sp, __u64
 }
 
 /*
- * The stacks to book `time_ns` to. The event that uses up the credit gives the next stacks, so the
- * chance of being sampled is proportional to time, and the shares stay unbiased.
+ * Returns the stacks to book `time_ns` to. The event that uses up the credit gives the next stacks,
+ * so the chance of being sampled is proportional to time, and the shares stay unbiased.
  */
 static __always_inline struct stacks stacks_for(void *context, bool kernel, bool user,
 						struct work *work, __u64 place, __u64 time_ns)
@@ -182,10 +197,13 @@ static __always_inline struct stacks stacks_for(void *context, bool kernel, bool
 	return stacks;
 }
 
-/* The same for a user stack alone. */
+/* This is stacks_for() for a user stack alone. */
 __u64 stacks_user_for(struct work *work, __u64 place, __u64 time_ns);
 
-/* For a wait that cannot take a stack as it ends. A long one does without, sooner than guess. */
+/*
+ * Returns the stack for a wait that cannot take one as it ends. A long wait gets 0 if its stack is
+ * only a guess, since no stack is better than a wrong one.
+ */
 static __always_inline __u64 stacks_trusted(const struct wait *wait, __u64 time_ns)
 {
 	return wait->is_stack_exact || elapsed_ns(wait->begin_ns, time_ns) < LONG_PERIOD_NS
@@ -193,7 +211,9 @@ static __always_inline __u64 stacks_trusted(const struct wait *wait, __u64 time_
 		       : 0;
 }
 
-/* The scheduler's hook takes no stacks inside a wait, so its periods get those of the wait's end.
+/*
+ * The scheduler's hook takes no stacks inside a wait, so the wait's periods off the CPU get those
+ * of its end.
  */
 static __always_inline void stacks_give_to_periods(struct thread *thread, struct stacks stacks)
 {

@@ -1,7 +1,12 @@
+/*
+ * Recognises a kernel stack without unwinding it. When a stack is taken, the words above the stack
+ * pointer that hold its return addresses are marked. A later stack is taken to be the same if the
+ * words at those marks have the same hash.
+ */
 #include "bpf/stacks/switch_stacks.h"
 
 #define BUFFER_WORDS (BUFFER_BYTES / sizeof(__u64))
-/* The frames of a stack that are looked for. The outer ones lie beyond the buffer anyway. */
+/* Only this many of a stack's frames are looked for. The outer ones lie beyond the buffer. */
 #define SOUGHT_FRAMES 20
 
 /* The scheduler's hook reads no user memory into the spare buffer, so that is free. */
@@ -11,8 +16,7 @@ static __always_inline void read_stack_top(struct work *work, __u64 sp, __u64 si
 	if (size_bytes > BUFFER_BYTES)
 		size_bytes = BUFFER_BYTES;
 	bpf_probe_read_kernel(work->spare_buffer.words, size_bytes, (const void *)sp);
-	/* Unused marks point at this word, which is an argument of the hook and no return address.
-	 */
+	/* Unused marks point at this word, which is a hook's argument and no return address. */
 	work->spare_buffer.words[0] = 0;
 }
 

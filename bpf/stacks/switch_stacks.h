@@ -14,7 +14,7 @@
 #define BLAMED_PREEMPTION_GAP_NS 2000000
 #define PREEMPTION_GAP_NS 20000000
 #define PREEMPTION_BURST 8
-/* For how long later preemptions at the same place borrow such a stack without trying for one. */
+/* For this long, later preemptions at the same place borrow such a stack without trying for one. */
 #define PREEMPTION_TRUST_NS 100000000
 
 /*
@@ -50,7 +50,10 @@ static __always_inline void switch_stacks_take(void *context, struct work *work,
 		switch_stacks_remember(work, key, sp, stacks->kernel);
 }
 
-/* The same for a preemption in a thread's history. It needs no kernel stack beside a user stack. */
+/*
+ * Sets the stacks of a preemption in a thread's history. It needs no kernel stack beside a user
+ * stack.
+ */
 static __always_inline void switch_stacks_take_preempted(void *context, struct work *work,
 							 struct task_struct *task,
 							 struct thread *thread)
@@ -80,7 +83,7 @@ static __always_inline void switch_stacks_take_preempted(void *context, struct w
 	thread->has_borrowed_stack = work->is_stack_borrowed;
 }
 
-/* The stacks of thread->off, as they may be shown by now. */
+/* Returns the stacks of thread->off, less a borrowed user stack if the period has grown long. */
 static __always_inline struct stacks switch_stacks_trusted(const struct thread *thread,
 							   __u64 now_ns)
 {
@@ -91,7 +94,7 @@ static __always_inline struct stacks switch_stacks_trusted(const struct thread *
 	return stacks;
 }
 
-/* As the period in thread->off ends. */
+/* Fixes the stacks of thread->off as that period ends, and counts one that had to be given up. */
 static __always_inline void switch_stacks_settle(struct work *work, struct thread *thread,
 						 __u64 end_ns)
 {
