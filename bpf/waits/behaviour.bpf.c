@@ -1,3 +1,8 @@
+/*
+ * Works out the signs of behaviour.h. Each thread remembers its last few futex waits as *visits*. A
+ * waker looks up its own visit to the queue, and leaves what it finds in the word's state, from
+ * which the woken thread takes its signs.
+ */
 #include "bpf/waits/behaviour.h"
 
 GLOBAL __u32 visit_index(struct thread *thread, __u64 queue, __u64 word)

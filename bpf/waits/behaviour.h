@@ -15,7 +15,10 @@
 /* Wakes of single threads that come this close together are one broadcast. */
 #define BROADCAST_GAP_NS 20000
 
-/* The current task's instruction and stack depth, which cost much less than its stack. */
+/*
+ * Returns a hash of the current task's instruction and stack depth. It stands for the place, and
+ * costs much less than a stack.
+ */
 static __always_inline __u64 visit_spot(struct work *work)
 {
 	struct cursor cursor = arch_user_cursor(bpf_get_current_task_btf());
@@ -23,7 +26,7 @@ static __always_inline __u64 visit_spot(struct work *work)
 	return hash_mix(cursor.frame + vm_mark(work), cursor.sp);
 }
 
-/* The thread's last wait at this spot, or NULL. */
+/* Returns the thread's last wait at this spot, or NULL if it remembers none. */
 static __always_inline struct visit *visit_at(struct thread *thread, __u64 spot)
 {
 #pragma clang loop unroll(full)
@@ -33,7 +36,7 @@ static __always_inline struct visit *visit_at(struct thread *thread, __u64 spot)
 	return NULL;
 }
 
-/* The index of its last wait in this queue or on this word, or VISITS. */
+/* Returns the index of the thread's last wait in this queue or on this word, or else VISITS. */
 __u32 visit_index(struct thread *thread, __u64 queue, __u64 word);
 
 static __always_inline struct visit *visit_in(struct thread *thread, __u64 queue, __u64 word)
@@ -47,10 +50,13 @@ static __always_inline struct visit *visit_in(struct thread *thread, __u64 queue
 	return &thread->visits[index % VISITS];
 }
 
-/* When the thread was last woken from such a wait, or 0. */
+/* Returns when the thread was last woken from a wait that it remembers, or 0 if it never was. */
 __u64 visit_latest_wake_ns(struct thread *thread);
 
-/* These are for a wait that has been opened, and for one that is about to be closed. */
+/*
+ * These set the signs of the current thread's wait: the first just after it is opened, and the
+ * second after it is closed and before it is booked.
+ */
 int behaviour_note_begin(struct thread *thread);
 int behaviour_note_end(struct work *work, struct thread *thread, __u64 stack, int was_woken);
 /* Leaves in the word's state what the woken thread needs to know. `waker` may be NULL. */

@@ -1,3 +1,7 @@
+/*
+ * Describes a wait for a file lock from the kernel's own request. A file is announced with its
+ * path, which is gathered by a bounded walk up its dentries and mounts.
+ */
 #include "bpf/waits/file_lock.h"
 
 /* Each waiter for one range queues behind the one before it. */
@@ -37,7 +41,7 @@ GLOBAL __u64 file_lock_holding_up(__u64 request)
 	return 0;
 }
 
-/* Adds a name, or leaves a mount. False once the walk is over. */
+/* Adds a name, or leaves a mount. Returns false once the walk is over. */
 GLOBAL int file_lock_step_up(struct file_record *record, struct path_walk *walk)
 {
 	struct dentry *entry, *parent;

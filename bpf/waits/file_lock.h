@@ -33,7 +33,7 @@ static __always_inline bool lock_covers(__u64 lock, __u64 byte)
 	return lock_first_byte(lock) <= byte && byte <= lock_last_byte(lock);
 }
 
-/* The first byte that two overlapping locks share. */
+/* Returns the first byte that two overlapping locks share. */
 static __always_inline __u64 lock_contested_byte(__u64 one, __u64 other)
 {
 	__u64 first = lock_first_byte(one), second = lock_first_byte(other);
@@ -55,7 +55,7 @@ static __always_inline enum lock_hint lock_hint(__u64 lock)
 	return flags & FL_FLOCK ? HINT_FLOCK : flags & FL_OFDLCK ? HINT_OFD_LOCK : HINT_POSIX_LOCK;
 }
 
-/* The head of the list of the inode's held locks. */
+/* Returns the head of the list of the inode's held locks, or 0 if it has no such list. */
 static __always_inline __u64 held_locks(struct inode *inode, bool are_flocks)
 {
 	__u64 context = (__u64)BPF_CORE_READ(inode, i_flctx);
@@ -66,7 +66,10 @@ static __always_inline __u64 held_locks(struct inode *inode, bool are_flocks)
 				     : bpf_core_field_offset(struct file_lock_context, flc_posix));
 }
 
-/* What a request is queued behind, or 0. That may be another request, which holds nothing. */
+/*
+ * Returns what a request is queued behind, or 0 if it is not queued. That may be another request,
+ * which holds nothing.
+ */
 static __always_inline __u64 lock_blocker(__u64 request)
 {
 	__u64 blocker = LOCK_READ(request, blocker);
@@ -82,13 +85,17 @@ static __always_inline bool lock_is_queued(__u64 request)
 	return link_next(link) != link;
 }
 
-/* The held lock that a queued request waits for in the end, or 0. */
+/* Returns the held lock at the head of a request's line of waiters, or 0 if none is found. */
 __u64 file_lock_holding_up(__u64 request);
-/* The id of the row for this struct file and enum lock_hint, which is announced if it is new. */
+/* Returns the id of the row for this struct file and enum lock_hint, and announces it if new. */
 __u64 file_lock_announce(__u64 file, __u32 hint);
+/* Fills in `resource` from the thread's queued request, and keeps that request for its waker. */
 int file_lock_describe(struct thread *thread, struct resource *resource, __u64 request);
 
-/* For a task in flock() or fcntl(). Leaves `resource` alone unless it is queued for a lock. */
+/*
+ * Finds what a task in flock() or fcntl() waits for. It leaves `resource` alone unless the task is
+ * queued for a lock.
+ */
 static __always_inline void file_lock_identify(struct work *work, struct task_struct *task,
 					       struct thread *thread, struct resource *resource)
 {

@@ -1,3 +1,10 @@
+/*
+ * Follows tries and unlocks of file locks, by the kernel's filelock tracepoints.
+ *
+ * A refused try looks for the lock in its way, and gives that lock's owner an entry of pending
+ * blame with a queue. The poller's next sleep waits in that queue, and the owner's unlock takes
+ * what has accrued there. The table is direct-mapped, so one owner may displace another.
+ */
 #include "bpf/waits/file_poll.h"
 
 #include "bpf/core/meter.h"
@@ -15,7 +22,7 @@ struct pending_blame {
 	__u64 lock;
 	__u64 byte;
 	__u64 since_ns;
-	__u32 pid; /* in the initial PID namespace */
+	__u32 pid; /* the owner's, in the initial PID namespace */
 	__u32 is_to_writer;
 };
 
@@ -40,7 +47,7 @@ static __always_inline struct pending_blame *pending_of(__u64 owner)
 	return pending_at((owner >> 32) % PENDING_BLAMES);
 }
 
-/* The queue in which waiting for `held` accrues; 0 for none. */
+/* An owner's first poller makes its entry, and later ones share that entry's queue. */
 GLOBAL __u64 file_poll_queue_behind(__u64 held, __u64 lock, __u64 byte, __u32 flags, __u64 since_ns)
 {
 	__u64 owner = owner_key(held);
@@ -85,7 +92,7 @@ GLOBAL int file_poll_conflicts(__u64 held, __u64 request)
 	       owner_key(held) != owner_key(request);
 }
 
-/* The lock in the request's way; NO_CONFLICT if that has gone meanwhile; 0 if unknown. */
+/* Returns the lock in the request's way, NO_CONFLICT if that has gone, or 0 if it is unknown. */
 GLOBAL __u64 file_poll_find_conflict(__u64 request)
 {
 	__u64 head = held_locks(lock_inode(request), LOCK_READ(request, flags) & FL_FLOCK);
@@ -249,7 +256,7 @@ static __always_inline int on_request(__u64 *context)
 		return 0;
 	if (thread && thread->counted && error == -EAGAIN)
 		file_poll_note_refusal(thread, request);
-	/* With another lock in its place, it has no need to wait. */
+	/* A thread that has got another lock instead has no need to wait for the refused one. */
 	if (thread && !error && type != F_UNLCK)
 		thread->refused_lock = 0;
 	if (!error && type != F_WRLCK && control.has_pending_blame)

@@ -22,10 +22,14 @@ static __always_inline void file_poll_describe(struct resource *resource, __u64 
 	resource->flags = flags | WAIT_OF(WAIT_KIND_FILE_POLL) | WAIT_TIMED;
 }
 
+/* Fills in `resource` from the thread's last refusal, if its sleep follows from that. */
 int file_poll_identify_refused(struct thread *thread, struct resource *resource,
 			       __u32 is_in_busy_handler);
 
-/* Leaves `resource` alone unless the task's sleep, at such a place, is between tries for a lock. */
+/*
+ * Fills in `resource` if the task's sleep, at a place with these flags, is between two tries for a
+ * lock. Otherwise it leaves `resource` alone.
+ */
 static __always_inline void file_poll_identify(struct task_struct *task, struct thread *thread,
 					       struct resource *resource, __u32 place_flags)
 {
@@ -38,8 +42,10 @@ static __always_inline void file_poll_identify(struct task_struct *task, struct 
 		library_identify_own(thread, resource, (__u64)BPF_CORE_READ(task, files));
 }
 
-/* For a thread that is back from a WAIT_KIND_FILE_LOCK, perhaps with a signal in place of the lock.
+/*
+ * Comes before the close of a WAIT_KIND_FILE_LOCK. If a signal has ended the wait, the request is
+ * still queued, and its waiting becomes pending blame of the lock's owner.
  */
 int file_poll_note_return(struct thread *thread, __u64 end_ns);
-/* Charges the owners that have not unlocked. */
+/* Charges the owners that have not unlocked, as a trace or one of its stretches ends. */
 int file_poll_settle(struct work *work);

@@ -1,4 +1,11 @@
-/* User locks: a futex wait is a wait, and a wake is a release. */
+/*
+ * User locks: a futex wait is a wait, and a wake is a release.
+ *
+ * A wait is opened at its call's entry, in its word's queue. If its place or its runtime says that
+ * several words are one lock, it joins that lock's queue too. A wake takes the blame at its own
+ * entry, before the waiter can run, and mostly books it at its exit, so that taking the holder's
+ * stack does not delay the wake. The wait is closed and booked at its call's exit.
+ */
 #include "bpf/waits/behaviour.h"
 #include "bpf/waits/futex.h"
 #include "bpf/waits/requeue.h"
@@ -43,7 +50,7 @@ GLOBAL int futex_join_queue(struct thread *thread)
 	queue = queue_at(wait->queue_slot);
 	word->user.queue = queue ? queue->id : 0;
 	word->user.horizon_ns = wait_horizon_ns(wait);
-	/* Those that are refiled do not arrive in their order. */
+	/* A wait that a scan has moved here does not arrive in its order, and gets no ticket. */
 	if (queue)
 		word->user.ticket = flags & PLACE_IN_ORDER && !wait->has_slept
 					    ? __sync_fetch_and_add(&queue->user.arrivals, 1) + 1
@@ -111,7 +118,10 @@ GLOBAL int futex_claim_object(struct work *work, struct thread *thread)
 	return futex_join_queue(thread);
 }
 
-/* For a wait that has ended. It may have begun before the trace, or the object may have moved. */
+/*
+ * Looks again for the object of a wait that has ended. The wait may have begun before the trace, or
+ * a collector may have moved the object.
+ */
 GLOBAL int futex_recheck_object(struct work *work, struct thread *thread)
 {
 	__u64 object = work && thread ? find_object(work, thread) : 0;
@@ -125,7 +135,9 @@ GLOBAL int futex_recheck_object(struct work *work, struct thread *thread)
 	return 0;
 }
 
-/* After the trace nothing counts, but the search for deadlocks asks whether a thread still waits.
+/*
+ * After the trace nothing counts, but the search for deadlocks asks whether a thread still waits.
+ * So the wait is opened again, outside any queue.
  */
 static __always_inline void reopen_late(struct work *work, struct wait *wait)
 {
@@ -180,7 +192,7 @@ GLOBAL int futex_begin_wait(struct work *work, struct thread *thread,
 	return 0;
 }
 
-/* The slot that the waiters on this word have entered. */
+/* Returns the slot that the waiters on this word have entered, or NO_SLOT. */
 static __always_inline __u32 find_word(struct task_struct *task, __u64 page_key, __u64 address)
 {
 	__u32 slot = queue_find(futex_id(task, page_key, address)), pair_slot;

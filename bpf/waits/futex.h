@@ -1,11 +1,17 @@
-/* Decodes futex calls, and gives each futex word an id. */
+/*
+ * Decodes futex calls, gives each futex word an id, and declares the steps of a futex wait.
+ *
+ * A call is read from the task's saved registers, so the same code serves a hook on the current
+ * task and a scan of a sleeping one. A private word's id is a hash of its image and address. A word
+ * in shared memory goes by its page instead, so that all processes give it one id.
+ */
 #pragma once
 
 #include <linux/futex.h>
 
+#include "bpf/threads/shared_page.h"
 #include "bpf/waits/holder.h"
 #include "bpf/waits/runtime.h"
-#include "bpf/threads/shared_page.h"
 
 #define FUTEX2_PRIVATE_FLAG 128
 /* How long a thread trusts what it found out about a page. */
@@ -19,7 +25,7 @@ enum futex_action {
 
 struct futex_call {
 	__u64 address;
-	__u32 value; /* that a wait expects; how many a wake wakes */
+	__u32 value; /* the value that a wait expects, or how many threads a wake wakes */
 	__u32 flags;
 };
 
@@ -55,7 +61,7 @@ static __always_inline enum futex_action decode_operation(const struct call *cal
 	}
 }
 
-/* One of the words that the current task has given to futex_waitv. */
+/* Reads one of the words that the current task has given to futex_waitv. */
 static __always_inline void read_vector(const struct call *call, __u32 index,
 					struct futex_call *futex)
 {
@@ -68,7 +74,7 @@ static __always_inline void read_vector(const struct call *call, __u32 index,
 	futex->flags |= word.flags & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED;
 }
 
-/* The system call that a task is in. */
+/* Decodes the system call that a task is in. `futex` means nothing after ACTION_NONE. */
 static __always_inline enum futex_action futex_decode(struct task_struct *task,
 						      struct futex_call *futex)
 {
@@ -97,7 +103,10 @@ static __always_inline enum futex_action futex_decode(struct task_struct *task,
 		futex->flags = call.arguments[3] & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED;
 		return ACTION_RELEASE;
 	case CALL_FUTEX_WAITV:
-		/* It begins on its first word; another task's vector stands for that itself. */
+		/*
+		 * The wait begins on its first word. Another task's memory cannot be read, so there
+		 * the vector's own address stands in.
+		 */
 		futex->flags = WAIT_VECTOR | (call.arguments[3] ? WAIT_TIMED : 0);
 		if (is_current_task(task))
 			read_vector(&call, 0, futex);
@@ -113,7 +122,10 @@ static __always_inline bool futex_is_waiting(struct task_struct *task, struct fu
 	       futex_decode(task, futex) == ACTION_WAIT;
 }
 
-/* The same for a page of shared memory in every process; 0 for private memory. */
+/*
+ * Returns a key for the word's page that is the same in every process, or 0 for private memory.
+ * `thread` may be NULL; otherwise it caches the answer.
+ */
 static __always_inline __u64 shared_page_key(struct task_struct *task, struct thread *thread,
 					     const struct futex_call *futex, __u64 now_ns)
 {
@@ -147,11 +159,16 @@ static __always_inline __u64 futex_pair(__u64 address)
 	return address & -sizeof(__u64);
 }
 
-/* `task` is an address. Each image that uses a word in shared memory announces it; else that is 0.
+/*
+ * Announces a futex word. `task` is a task's address. Each image that uses a word in shared memory
+ * announces it for itself, as `sharing_image`, which is 0 for a private word.
  */
 int futex_announce(__u64 task, __u64 lock, __u64 sharing_image, const struct futex_call *futex);
 
-/* The id of a word that a thread waits for. With `is_paired`, a wake finds it by the pair's. */
+/*
+ * Describes and announces a word that a thread waits for. With `is_paired`, a wake finds the waiter
+ * by the id of the aligned pair of words.
+ */
 static __always_inline struct resource futex_identify(struct task_struct *task,
 						      struct thread *thread,
 						      const struct futex_call *futex,
@@ -183,7 +200,7 @@ static __always_inline void futex_claim_for_server(struct work *work, struct tas
 		wait_reassign(wait, work->resource.lock, WAIT_BY_PLACE);
 }
 
-/* The wait's stack and place must be set. */
+/* Opens the thread's futex wait. The caller must have set the wait's stack and place. */
 static __always_inline void futex_open(struct work *work, struct task_struct *task,
 				       struct thread *thread, const struct futex_call *futex,
 				       __u64 earlier_ns)
@@ -198,7 +215,7 @@ static __always_inline void futex_open(struct work *work, struct task_struct *ta
 	futex_join_queue(thread);
 }
 
-/* What the word's waiters have shown of it so far, as flags of a wait. */
+/* Returns what the word's waiters have shown of it so far, as flags of a wait. */
 static __always_inline __u32 futex_word_flags(const struct wait *wait)
 {
 	const struct lock_state *word = queue_at(wait->slot);
@@ -206,13 +223,22 @@ static __always_inline __u32 futex_word_flags(const struct wait *wait)
 	return word && word->user.is_crowded ? WAIT_CROWDED : 0;
 }
 
-/* For the current task, at the entry and the exit of a call. A releaser may have no `thread`. */
+/*
+ * The hooks of system calls call these for the current task: the first two at a call's entry, and
+ * the others at its exit. futex_release() takes a NULL `thread` for a waker that is not followed.
+ */
 int futex_begin_wait(struct work *work, struct thread *thread, const struct futex_call *futex);
 int futex_release(struct work *work, struct thread *thread, const struct futex_call *futex);
 int futex_adopt_requeued(struct work *work, struct thread *thread);
 int futex_end_wait(struct work *work, struct thread *thread, long result);
 int futex_end_release(struct work *work, struct thread *thread);
-/* For the current task, which has an open wait, and is in no call that could be that wait. */
+/*
+ * Ends the current task's open wait, whose end was missed. The task must be in no call that could
+ * be that wait.
+ */
 int futex_end_missed_wait(struct work *work, struct thread *thread);
-/* For the current task, as it wakes `woken`. The blame is booked at the exit of its call. */
+/*
+ * Makes up for a release that the call's hook has not seen, as the current task wakes `woken`. The
+ * blame is booked at the exit of its call.
+ */
 int futex_note_unseen_wake(struct thread *woken);

@@ -1,4 +1,8 @@
-/* Charges the current task, which has just released a lock, with the waiting that it has caused. */
+/*
+ * Charges the current task, which has just released a lock, with the waiting that it has caused.
+ * The source has taken the blame already, with wait_release(). This adds the holder's stacks and,
+ * for a followed thread, what it did during the hold (core/history.h).
+ */
 #pragma once
 
 #include "bpf/core/wait.h"
@@ -9,7 +13,7 @@ static __always_inline void holder_add(struct work *work, struct thread *thread,
 {
 	__u64 from_ns = blame.since_ns;
 
-	/* Nothing is known of what it did in a rest. */
+	/* Nothing is known of what the holder did in a rest. */
 	if (thread && thread->has_rested && from_ns < thread->usage.since_ns)
 		from_ns = thread->usage.since_ns;
 	if (thread && config.scheduler && from_ns < blame.at_ns)

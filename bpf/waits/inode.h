@@ -1,8 +1,11 @@
-/* The names of the files that the kernel's locks belong to. */
+/*
+ * Reads the names of the files that the kernel's locks belong to. An inode has no name of its own,
+ * so its first dentry's is taken. No lock is held, so that dentry is checked to point back.
+ */
 #pragma once
 
-#include "bpf/arch/kernel.h"
 #include "bpf/abi/basics.h"
+#include "bpf/arch/kernel.h"
 
 /* These leave `name`, of ABI_FILE_NAME_BYTES, as it is if there is none. */
 static __always_inline void dentry_read_name(struct dentry *entry, char *name)

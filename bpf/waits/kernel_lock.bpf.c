@@ -1,13 +1,16 @@
 /*
  * The kernel's locks, by its contention tracepoints. These fire with locks held and in interrupts:
- * the handlers never allocate, and wait for no lock themselves (see ring.h and user_buffer()).
+ * the handlers never allocate, and wait for no lock themselves (see core/ring.h and user_buffer()).
  *
  * The kernel skips a handler while the same one is interrupted or preempted on that CPU, so a
  * wait's end can go unseen. An open wait is therefore believed only while the task's state bears it
  * out.
+ *
+ * A wait for a spinlock is the CPU's, and any other is the thread's. Where no release is seen, the
+ * waiter that wins the lock charges the holder: the previous winner, or the owner that it saw.
  */
-#include "bpf/waits/inode.h"
 #include "bpf/core/meter.h"
+#include "bpf/waits/inode.h"
 #include "bpf/waits/storm.h"
 
 #define LCB_FLAGS 0x3f
@@ -44,7 +47,7 @@ static __always_inline bool read_inode_name(__u64 address, char *name)
 	return true;
 }
 
-/* Likewise, an open file and its directory entry point at the same inode. */
+/* An open file is recognised by its pointing at the same inode as its directory entry does. */
 static __always_inline bool read_open_file_name(__u64 address, char *name)
 {
 	struct file *file = (void *)(address - bpf_core_field_offset(struct file, f_pos_lock));
@@ -117,8 +120,10 @@ static __always_inline void begin_spin(struct work *work, struct task_struct *ta
 			return;
 		wait_abandon(work, &work->spin.wait);
 	}
-	/* Above another handler its end may well be skipped, so it joins the queue only at that
-	 * end. */
+	/*
+	 * Above another handler, the spin's end may well be skipped. So there it joins the queue
+	 * only at that end.
+	 */
 	spin_open(work, task, address, flags, work->level);
 }
 
@@ -201,7 +206,7 @@ done:
 ATOMIC_HOOK("tp_btf/contention_begin", on_contention_begin, HOOK_CONTENTION_BEGIN,
 	    !control.is_resting, begin_contention(context))
 
-/* Who held the lock, where no release was seen. Its thread is 0 if that is unknown. */
+/* Finds who held the lock, where no release was seen. holder->thread stays 0 if that is unknown. */
 static __always_inline enum hold_evidence find_holder(const struct lock_state *state,
 						      const struct wait *wait, __u64 owner,
 						      __u64 winner, struct holder *holder)
@@ -347,7 +352,7 @@ static __always_inline void end_contention(__u64 *context)
 	work_end(work);
 }
 
-/* One that began just before a rest must not be left in its lock's queue. */
+/* A spin that began just before a rest must still end, or it would stay in its lock's queue. */
 static __always_inline bool has_open_spin(void)
 {
 	const struct work *work = work_at(bpf_get_smp_processor_id(), 0);
@@ -370,6 +375,6 @@ static __always_inline int note_release(__u64 *context)
 	return 0;
 }
 
-/* See FEATURE_RELEASE for what this costs. */
+/* FEATURE_RELEASE in src/capture/features.h says what this hook costs. */
 ATOMIC_HOOK("tp_btf/contended_release", on_contended_release, HOOK_CONTENDED_RELEASE,
 	    !control.is_resting, note_release(context))

@@ -1,9 +1,13 @@
-/* Ids and owners of the kernel's locks. */
+/*
+ * Ids and owners of the kernel's locks, and the steps of their waits that the contention hooks, the
+ * scheduler's hooks and the scan share. A lock is known by its address, and is only ever read in
+ * ways that cannot fault. kernel_lock.bpf.c says how holders are found.
+ */
 #pragma once
 
 #include "bpf/waits/holder.h"
 
-/* The flags of a wait for a kernel lock, from those of the kernel's own. */
+/* Makes the flags of a wait for a kernel lock from the kernel's own LCB_F_ flags. */
 #define KERNEL_WAIT(details) (WAIT_OF(WAIT_KIND_KERNEL_LOCK) | (details))
 
 /* A semaphore or an rt-mutex begins with a spinlock, so the address alone is not enough. */
@@ -12,7 +16,7 @@ static __always_inline __u64 kernel_lock_id(__u64 address, __u32 flags)
 	return hash_mix(wait_is_spinlock(flags), address) | 1;
 }
 
-/* Recognises the lock if it is one of this task's own, an inode's or an open file's. */
+/* Announces the lock, with a hint if it is one of this task's own, an inode's or an open file's. */
 int kernel_lock_announce(__u64 task, __u64 address, __u32 flags);
 
 static __always_inline struct resource kernel_lock_resource(__u64 address, __u32 flags)
@@ -50,7 +54,9 @@ static __always_inline __u64 spin_hand_over(struct work *work)
 	return wait_close(work, &work->spin.wait, false, work->spin.wait.begin_ns);
 }
 
-/* A mutex's spinner may give up the CPU. If its spin is a storm's, that becomes the thread's wait.
+/*
+ * A mutex's spinner may give up the CPU. If its spin is part of a storm, and so is the CPU's, this
+ * makes it the thread's wait.
  */
 static __always_inline void kernel_wait_adopt_spin(struct work *work, struct task_struct *task,
 						   struct thread *thread)
@@ -65,7 +71,7 @@ static __always_inline void kernel_wait_adopt_spin(struct work *work, struct tas
 	kernel_wait_open(work, thread, spin->wait.address, spin->wait.flags, spin_hand_over(work));
 }
 
-/* The address of the task that holds a sleeping lock exclusively, or 0. */
+/* Returns the address of the task that holds a sleeping lock exclusively, or 0 if none shows. */
 static __always_inline __u64 kernel_lock_owner(__u64 address, __u32 flags)
 {
 	__u64 owner;

@@ -1,3 +1,8 @@
+/*
+ * Searches a sleeper's kernel stack for a wait queue entry that points to the task. An entry with
+ * the folios' wake function leads to its folio. Any other is followed to its queue's head, which
+ * may lie in a journal.
+ */
 #include "bpf/waits/kernel_sleep.h"
 
 #include <bpf/bpf_endian.h>
@@ -8,7 +13,7 @@
 #define SEARCHED_PIECES 2
 #define SEARCHED_ENTRIES 512
 #define JBD2_MAGIC 0xc03b3998
-/* Set in the `mapping` of a folio that is no file's. */
+/* One of these bits is set in the `mapping` of a folio that is no file's. */
 #define MAPPING_FLAGS 0x3
 
 /* An entry that an earlier wait has left on the stack is linked to itself. */
@@ -32,7 +37,7 @@ static __always_inline bool is_in_use(struct wait_queue_entry *entry, struct tas
 	       (is_for_folio(entry) && BPF_CORE_READ(task, __state) == TASK_WAKING);
 }
 
-/* The address of the task's entry in a wait queue, if it is in this piece of its stack; or 0. */
+/* Returns the address of the task's wait queue entry, or 0 if it is not in this piece of stack. */
 GLOBAL __u64 kernel_sleep_find_entry(struct work *work, __u64 task, __u64 from)
 {
 	if (!work ||
@@ -50,8 +55,8 @@ GLOBAL __u64 kernel_sleep_find_entry(struct work *work, __u64 task, __u64 from)
 }
 
 /*
- * The head of an entry's queue, if all its entries have one wake function; or 0. A new entry is
- * next to the head, on one side or the other.
+ * Returns the head of an entry's queue, or 0 if none is found. The head is the first link that
+ * lacks the entries' wake function. A new entry is next to it, on one side or the other.
  */
 GLOBAL __u64 kernel_sleep_find_head(__u64 address)
 {
@@ -120,14 +125,16 @@ static __always_inline enum lock_hint identify_folio(struct task_struct *task, _
 	enum lock_hint hint;
 	__u64 flags = 0;
 
-	/* Their type has changed, but they have always come first. */
+	/* The type of a folio's flags has changed, but they have always come first. */
 	bpf_probe_read_kernel(&flags, sizeof(flags), folio);
 	if (BPF_CORE_READ(waiter, bit_nr) != (int)bpf_core_enum_value(enum pageflags, PG_locked) ||
 	    !(flags & FOLIO_FLAG(PG_uptodate)))
 		return HINT_NONE;
 	hint = find_folio_lock(task, folio, resource);
-	/* One that is clean, and unlocked already, may just have been read, so it alone shows no
-	 * lock. */
+	/*
+	 * A folio that is clean, and unlocked already, may just have been read from disk. So it
+	 * counts only if its lock has been announced before.
+	 */
 	if (!(flags & (FOLIO_FLAG(PG_locked) | FOLIO_FLAG(PG_dirty))) && !is_seen(resource->lock)) {
 		resource->lock = resource->address = 0;
 		return HINT_NONE;
@@ -137,7 +144,10 @@ static __always_inline enum lock_hint identify_folio(struct task_struct *task, _
 	return hint;
 }
 
-/* The journal that has this queue at this offset, or 0. Its superblock begins with the magic. */
+/*
+ * Returns the journal that has this queue at this offset, or 0 if that memory is no journal. A
+ * journal is known by the magic number at the start of its superblock.
+ */
 static __always_inline __u64 journal_around(__u64 queue, __u64 offset)
 {
 	struct journal_s *journal = (void *)(queue - offset);
@@ -150,7 +160,9 @@ static __always_inline __u64 journal_around(__u64 queue, __u64 offset)
 #define JOURNAL_WITH(queue, member)                                                                \
 	journal_around(queue, bpf_core_field_offset(struct journal_s, member))
 
-/* Its other two queues are where the commit thread waits: for work, and for open handles. */
+/*
+ * A journal's other two queues are where the commit thread waits: for work, and for open handles.
+ */
 static __always_inline enum lock_hint identify_journal(__u64 entry, struct resource *resource)
 {
 	__u64 head = kernel_sleep_find_head(entry);

@@ -6,7 +6,7 @@
 
 #include "bpf/waits/holder.h"
 
-/* The most that the scheduler's hook takes to open a wait. */
+/* The scheduler's hook takes at most this long to open a wait. */
 #define OPENING_NS 50000
 
 /* Fills in `resource` if the stack above `sp` has the task's entry in the queue of such a lock. */

@@ -1,13 +1,18 @@
+/*
+ * Finds a sleeper's lock in two steps. A return address on its stack that lies in a lock's slow
+ * path gives the kind of lock. The lock itself is then one that the task points to, or else a word
+ * on that stack whose queue of waiters leads back to the task.
+ */
 #include "bpf/waits/kernel_wait_search.h"
 
 #include "bpf/waits/ranges.h"
 
-/* The scheduler's own frames, and the return into the function that called it. */
+/* This many words cover the scheduler's frames, and the return into its caller. */
 #define SCANNED_WORDS 48
-/* Those and the lock function's frame, which holds the task's place in the queue. */
+/* This many also cover the lock function's frame, which holds the task's place in the queue. */
 #define SEARCHED_WORDS KERNEL_WORDS
 #define SEARCHED_WAITERS 256
-/* In both kinds of waiter, after the two links. */
+/* A mutex's waiter and an rwsem's both have their task here, after the two links. */
 #define WAITER_TASK_OFFSET 16
 
 #define IS_SCHEDULER 0x80000000
@@ -21,9 +26,10 @@ GLOBAL __u32 scan_classify(__u64 word)
 }
 
 /*
- * The flags of the lock that a task sleeps on, or 0. The kernel's own walk of another task's stack
- * leaves out the lock functions, so this looks for one that has called the scheduler. A function
- * that sleeps on a lock keeps its address in a register, which the scheduler has saved.
+ * Returns the flags of the lock that a task sleeps on, or 0 if it sleeps on none. The kernel's own
+ * walk of another task's stack leaves out the lock functions, so this looks for one that has called
+ * the scheduler. A function that sleeps on a lock keeps its address in a register, which the
+ * scheduler has saved.
  */
 GLOBAL __u32 scan_kernel_stack(struct work *work, __u64 sp, __u64 mmap_lock)
 {
@@ -33,7 +39,10 @@ GLOBAL __u32 scan_kernel_stack(struct work *work, __u64 sp, __u64 mmap_lock)
 		return 0;
 	words = work->kernel_words;
 	bpf_probe_read_kernel(words, SEARCHED_WORDS * sizeof(__u64), (const void *)sp);
-	/* In the work area, so that the verifier does not follow each value that they can take. */
+	/*
+	 * These two are kept in the work area, so that the verifier does not follow each value that
+	 * they can take.
+	 */
 	work->hash = work->leaf_flags = 0;
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i < SCANNED_WORDS; i++) {
@@ -49,7 +58,10 @@ GLOBAL __u32 scan_kernel_stack(struct work *work, __u64 sp, __u64 mmap_lock)
 	return 0;
 }
 
-/* Where a lock points to its first waiter; 0 if it has no such queue, as on PREEMPT_RT. */
+/*
+ * This is the offset at which a lock points to its first waiter. It is 0 if the lock has no such
+ * queue, as on PREEMPT_RT.
+ */
 #define QUEUE_OFFSET(type)                                                                         \
 	(bpf_core_field_exists(type, first_waiter) ? bpf_core_field_offset(type, first_waiter)     \
 	 : bpf_core_field_exists(type, wait_list)  ? bpf_core_field_offset(type, wait_list)        \
@@ -82,7 +94,7 @@ GLOBAL int scan_is_queued(__u64 task, __u64 sp, __u64 lock, __u32 flags)
 	return false;
 }
 
-/* The lock's address, from among the words that scan_kernel_stack() has read; or 0. */
+/* Returns the lock's address if it is among the words that scan_kernel_stack() has read, else 0. */
 GLOBAL __u64 scan_search(struct work *work, __u64 task, __u64 sp, __u32 flags)
 {
 #pragma clang loop unroll(disable)

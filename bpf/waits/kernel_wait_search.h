@@ -3,7 +3,10 @@
 
 #include "bpf/waits/kernel_lock.h"
 
-/* The flags of the kernel lock that a task waits for, or 0. `sp` is 0 unless the task sleeps. */
+/*
+ * Returns the flags of the kernel lock that a task waits for, or 0 if it waits for none. `address`
+ * gets the lock's, or 0 if that is not found. `sp` is 0 unless the task sleeps.
+ */
 __u32 scan_find_kernel_wait(struct work *work, __u64 task_address, __u64 sp, __u64 *address);
 
 static __always_inline __u32 find_kernel_wait(struct work *work, struct task_struct *task,

@@ -1,6 +1,13 @@
+/*
+ * Searches a kernel stack from its top down, a piece at a time, for a word that points to the task
+ * and lies beside a list link that is in use.
+ */
 #include "bpf/waits/queue_entry.h"
 
-/* 3 KB, for a system call's first few frames and the random gap of up to 1 KB above them. */
+/*
+ * These make 3 KB, for a system call's first few frames and the random gap of up to 1 KB above
+ * them.
+ */
 #define SEARCHED_PIECES 6
 #define PIECE_BYTES (KERNEL_WORDS * sizeof(__u64))
 

@@ -8,8 +8,8 @@
 #include "bpf/threads/thread.h"
 
 /*
- * The address of the list link of an entry that points to `task`, and is in a list now; or 0.
- * `link_offset` leads from that pointer to the link.
+ * Returns the address of the list link of an entry that points to `task` and is in a list now, or 0
+ * if there is none. `link_offset` leads from that pointer to the link.
  */
 __u64 queue_entry_find(struct work *work, __u64 task, __u64 stack_top, __s64 link_offset);
 

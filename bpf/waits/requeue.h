@@ -8,7 +8,10 @@
 #include "bpf/core/moves.h"
 #include "bpf/waits/futex.h"
 
-/* By the thread that moves the only waiter on a word. */
+/*
+ * Joins the mutex's queue on behalf of the only waiter on a word. The thread that requeues that
+ * waiter calls this, at its call's entry.
+ */
 static __always_inline int requeue_move(struct task_struct *task, struct thread *thread,
 					__u32 word_slot, __u32 flags, __u64 now_ns)
 {
@@ -32,8 +35,7 @@ static __always_inline int requeue_move(struct task_struct *task, struct thread 
 	word->released_ns = now_ns;
 	if (!move_put(word_slot, (struct move){ slot, now_ns - since_ns }))
 		queue_leave(slot, NO_SLOT, now_ns);
-	else if (!(word->accrual &
-		   WAITER_MASK)) /* it has left meanwhile, and may have missed the note */
+	else if (!(word->accrual & WAITER_MASK)) /* It has left, and may have missed the note. */
 		move_drop(word_slot, now_ns);
 	return 0;
 }
@@ -74,7 +76,7 @@ static __always_inline void requeue_adopt(struct work *work, struct task_struct 
 	wait->has_slept = true;
 }
 
-/* As a wait on a word of the thread's own ends. */
+/* Notes when the thread was signalled, as a wait on a word of its own ends. */
 static __always_inline void requeue_note_signal(struct thread *thread)
 {
 	const struct lock_state *word = queue_at(thread->wait.slot);

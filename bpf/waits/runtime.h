@@ -18,7 +18,9 @@ static __always_inline bool may_be_server(struct task_struct *task)
 
 /* Returns an id that all the server's processes share, under which its facts are kept, or 0. */
 __u64 server_program(__u64 task);
-/* Returns what user space has read of a sleep: 0 if it has not looked, and FACT_NONE for no wait.
+/*
+ * Returns what user space has read of a sleep. That is 0 if it has not looked yet, and FACT_NONE if
+ * the sleep is no wait.
  */
 __u64 server_told_event(__u64 sleep_id);
 /* If the task sleeps for a lock, or is about to, this sets work->resource and returns true. */
@@ -36,8 +38,10 @@ int library_identify_own(struct thread *thread, struct resource *resource, __u64
 
 /* ---- A virtual machine, each of whose waiters sleeps on a futex word of its own ---- */
 
-/* Returns the id, announced, of the object that the current task waits for, or 0. It sets
- * work->awaited. */
+/*
+ * Returns the id of the object that the current task waits for, or 0 if there is none. It announces
+ * the id, and sets work->awaited.
+ */
 __u64 vm_identify(struct work *work, __u64 word);
 /* Tells user space that the two ids are one object's. */
 int vm_note_move(__u64 former_id, __u64 id);

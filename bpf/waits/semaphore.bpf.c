@@ -1,6 +1,10 @@
+/*
+ * Describes a wait for a System V semaphore from the sleeper's struct sem_queue. The lock is one
+ * semaphore of one set, in one IPC namespace.
+ */
 #include "bpf/waits/semaphore.h"
 
-/* What the kernel would add to the semaphore if the process ended now. */
+/* Returns what the kernel would add to the semaphore if the process ended now. */
 static __always_inline short adjustment_of(struct sem_queue *queue, __u32 number)
 {
 	struct sem_undo *undo = BPF_CORE_READ(queue, undo);
@@ -15,8 +19,9 @@ static __always_inline short adjustment_of(struct sem_queue *queue, __u32 number
 }
 
 /*
- * The other process that last changed the semaphore, and so took it, if it is a lock. Only the
- * first in the queue links to the semaphore; the rest get a value that is no process's.
+ * Returns the struct pid of the other process that last changed the semaphore, and so took it, if
+ * it is a lock. Only the first in the queue links to the semaphore; the rest get a value that is no
+ * process's.
  */
 static __always_inline __u64 last_taker(struct sem_queue *queue)
 {

@@ -1,3 +1,8 @@
+/*
+ * Opens, releases and closes the waits that have TRAIT_SLEEP, for the scheduler's hooks. Their
+ * times are those of the period in thread->off. Sleeps for one lock that follow each other closely,
+ * with no release, are booked as one acquisition.
+ */
 #include "bpf/waits/sleep.h"
 
 GLOBAL int sleep_identify_current(struct work *work, struct thread *thread)

@@ -1,6 +1,7 @@
 /*
  * Waits that are no futex call. Such a wait lasts from the thread's leaving the CPU until it is
- * back, and the thread that wakes it has released the lock.
+ * back, and the thread that wakes it has released the lock. The scheduler's hooks call
+ * sleep_begin() as it leaves, sleep_release() as it is woken, and sleep_end() as it comes back.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ static __always_inline bool sleep_needs_place(struct task_struct *task)
 	       (config.asks_of_all_sleeps || arch_is_in_timed_sleep(task));
 }
 
-/* The locks that the kernel keeps for programs: on files, and System V's semaphores. */
+/* Fills in `resource` if the sleep is for a file lock or a System V semaphore. */
 static __always_inline void sleep_identify_kept(struct work *work, struct task_struct *task,
 						struct thread *thread, struct resource *resource,
 						__u32 place_flags)
@@ -59,6 +60,7 @@ static __always_inline void sleep_identify(struct work *work, struct task_struct
 		sleep_identify_kept(work, task, thread, &work->resource, place.flags);
 }
 
+/* This is sleep_identify() for the current task, as a function that is verified only once. */
 int sleep_identify_current(struct work *work, struct thread *thread);
 
 /*
@@ -80,9 +82,14 @@ static __always_inline void sleep_begin(void *context, struct work *work, struct
 	thread->off_id = thread_id(task);
 }
 
-/* For a thread that is about to run, and is not the current one. */
+/*
+ * Closes and books the wait of a thread that is back on a CPU. That need not be the current task,
+ * so the stacks are those with which it left.
+ */
 int sleep_end(struct work *work, struct thread *thread, __u64 end_ns);
-/* The same, for a sleep that was still in question: its time is kept, but its holders are unknown.
+/*
+ * Books a sleep that has ended while its place was unclassified. Its time is kept in case it was a
+ * wait, but its holders are unknown.
  */
 int sleep_end_unclassified(struct work *work, struct thread *thread, __u64 thread_id, __u64 end_ns);
 

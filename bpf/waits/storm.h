@@ -32,7 +32,9 @@ static __always_inline void spin_open(struct work *work, struct task_struct *tas
 	wait_open(&work->spin.wait, &work->resource, 0, work->now_ns);
 }
 
-/* Opens the CPU's spin outside the lock's queue, if this wait is part of a storm. */
+/*
+ * Opens the CPU's spin outside the lock's queue, and returns true, if this wait is part of a storm.
+ */
 static __always_inline bool storm_begin(struct work *work, struct task_struct *task, __u64 address,
 					__u32 flags)
 {
@@ -48,7 +50,7 @@ static __always_inline bool storm_begin(struct work *work, struct task_struct *t
 	return true;
 }
 
-/* Closes and books the CPU's spin, if its storm has the credit. */
+/* Closes and books the CPU's spin, and returns true, if its storm has the credit. */
 static __always_inline bool storm_end(struct work *work)
 {
 	struct spin *spin = &work->spin;
@@ -67,7 +69,10 @@ static __always_inline bool storm_end(struct work *work)
 	return true;
 }
 
-/* After a wait that is booked in full. If it was a short spin, it takes over what was carried. */
+/*
+ * Starts a storm anew, after a wait that is booked in full. If that was a short spin, it takes over
+ * what the storm had carried, in work->carried.
+ */
 static __always_inline void storm_restart(struct work *work, struct task_struct *task,
 					  const struct wait *wait, const struct holder *waiter)
 {

@@ -6,7 +6,7 @@
 
 #include "bpf/waits/futex.h"
 
-/* The id of the spinlock that the current task is in the loop of, or 0. */
+/* Returns the id of the spinlock in whose loop the current task is, or 0 if no address shows. */
 static __always_inline __u64 user_spin_identify(struct work *work, struct task_struct *task,
 						struct thread *thread)
 {
@@ -21,6 +21,7 @@ static __always_inline __u64 user_spin_identify(struct work *work, struct task_s
 	return lock;
 }
 
+/* Begins to time the current task's preemption, if it is in a spinlock's loop. */
 static __always_inline void user_spin_switch_out(struct work *work, struct task_struct *task,
 						 struct thread *thread)
 {

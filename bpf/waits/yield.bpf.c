@@ -10,7 +10,7 @@
 
 #include "bpf/waits/holder.h"
 
-/* How long a holder may take from getting the CPU to releasing the lock. */
+/* A holder may take this long from getting the CPU to releasing the lock. */
 #define RELEASE_DELAY_NS 100000
 #define LONG_RUN_NS (2 * RELEASE_DELAY_NS)
 
@@ -95,7 +95,7 @@ GLOBAL int yield_note_return(struct thread *thread, __u64 image, __u64 thread_id
 	return 0;
 }
 
-/* How much of the run the sleep covers, if it ended just before the run did; else 0. */
+/* Returns how much of the run the sleep covers, or 0 unless it ended just before the run did. */
 static __always_inline __u64 covered_ns(const struct work *work, const struct ended_sleep *sleep,
 					const struct thread *thread, __u64 image)
 {
