@@ -1,3 +1,8 @@
+/*
+ * Begins, ends and books timed holds. A hold is booked at its release, at its thread's exit, and in
+ * parts by a task iterator at each slice's end. The iterator may race with the release, so each
+ * takes its part by changing `booked_ns` atomically, as with a wait.
+ */
 #include "bpf/holds/holdings.h"
 
 #include "bpf/waits/kernel_lock.h"

@@ -1,37 +1,43 @@
-/* The locks that each thread holds, for --holds and --lock-order. */
+/*
+ * The locks that each thread holds, for --holds and --lock-order.
+ *
+ * Each followed thread has a table of them in task storage, to which only that thread adds. What
+ * concerns several threads, such as a release by one that did not take the lock, is kept in a
+ * shared table of hold traces.
+ */
 #pragma once
 
 #include "bpf/core/wait.h"
 #include "bpf/stacks/stacks.h"
 
 struct held {
-	__u64 booked_ns; /* as in struct wait; 0: the slot is free */
+	__u64 booked_ns; /* the hold is booked up to this time; 0 in a free slot */
 	__u64 begin_ns;
 	__u64 lock;
 	__u64 address;
 	struct stacks stacks; /* where it was taken */
-	__u64 covered_ns;     /* of a read hold: see cover() */
+	__u64 covered_ns;     /* a read hold's share of the time held: see cover() */
 	__u32 depth;	      /* how often the thread has taken it again */
 	__u8 type;
 	__u8 is_read;
 	__u8 has_waited;
-	__u8 has_slept; /* for that, or on a condition variable */
+	__u8 has_slept; /* it slept for the lock, or on a condition variable */
 };
 
 struct holdings {
 	/* The call that the thread is in, and the hold that it would begin. */
 	struct {
-		__u64 sp; /* 0: none */
+		__u64 sp; /* the stack pointer at its entry, or 0 in no call */
 		__u64 action;
 		struct held held;
 	} call;
-	struct held kernel_call; /* likewise, for a kernel mutex */
+	struct held kernel_call; /* the hold that a call for a kernel mutex would begin */
 	__u64 is_fully_seen;	 /* it began during the trace, so it can hold nothing from before */
-	__u64 stray_return_ns;	 /* from a call whose beginning was not seen */
+	__u64 stray_return_ns;	 /* when a call returned whose entry was not seen, or 0 */
 	__u64 used;		 /* the slots from here on are free */
 	struct held slots[HELD_MOST];
-	struct held from_before;   /* to be booked */
-	struct order_record order; /* to be sent */
+	struct held from_before;   /* room to book a hold from before the trace */
+	struct order_record order; /* room to build a record before it is sent */
 };
 
 struct {
@@ -44,7 +50,7 @@ struct {
 /* What a lock's holders leave for one another. A lock may lose its place to another. */
 struct hold_trace {
 	__u64 lock;
-	__u64 has_been_owned; /* by one thread alone */
+	__u64 has_been_owned; /* some thread was seen to take it exclusively */
 	__u64 released_ns;
 	__u64 disowned_ns; /* when a thread released it that had not taken it */
 	__s64 readers;
@@ -60,7 +66,7 @@ static __always_inline struct hold_trace *hold_trace_slot(__u64 lock)
 	return bpf_map_lookup_elem(&hold_traces, &index);
 }
 
-/* Or NULL. */
+/* Returns NULL if the lock has no trace, or has lost its place to another. */
 static __always_inline struct hold_trace *hold_trace_find(__u64 lock)
 {
 	struct hold_trace *trace = hold_trace_slot(lock);
@@ -93,7 +99,7 @@ static __always_inline struct held *held_at(struct holdings *all, __u64 index)
 	return &all->slots[index % HELD_MOST];
 }
 
-/* When another thread released it; 0 if none has. */
+/* Returns when another thread released this hold, or 0 if none has. */
 static __always_inline __u64 held_disowned_ns(const struct held *held)
 {
 	const struct hold_trace *trace = held->is_read ? NULL : hold_trace_find(held->lock);
@@ -101,9 +107,9 @@ static __always_inline __u64 held_disowned_ns(const struct held *held)
 	return trace && trace->disowned_ns > held->begin_ns ? trace->disowned_ns : 0;
 }
 
-/* The slot with the lock at this address, or HELD_MOST. */
+/* Returns the slot with the lock at this address, or HELD_MOST if the thread does not hold it. */
 __u32 holdings_find(struct holdings *all, __u64 address);
-/* These two are for the current task. */
+/* These begin and end a hold of the current task. The second also books it. */
 int holdings_begin(struct work *work, struct holdings *all, const struct held *taken);
 int holdings_end(struct work *work, struct holdings *all, __u32 index, enum hold_ending ending);
 /* Books the part of a hold since `from_ns`. */

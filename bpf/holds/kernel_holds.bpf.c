@@ -5,7 +5,10 @@
 #include "bpf/holds/holdings.h"
 #include "bpf/waits/kernel_lock.h"
 
-/* NULL unless its holds count. Those outside a system call would mostly be of our own probes. */
+/*
+ * Returns the current task's holdings, or NULL if its holds do not count here. Those outside a
+ * system call would mostly be taken for lockprof's own probes.
+ */
 static __always_inline struct holdings *own_holdings(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -83,7 +86,7 @@ int on_holder_contention(__u64 *arguments)
 	return 0;
 }
 
-/* `has_lock` makes a condition of the function's result. */
+/* Declares the probes of one locking function. `has_lock` tells from its result if it succeeded. */
 #define PROBE_LOCKING(function, has_lock)                                                          \
 	SEC("fexit/" #function)                                                                    \
 	int on_fentry_##function(__u64 *arguments)                                                 \

@@ -3,18 +3,21 @@
  *
  * A return probe would replace a return address, which cuts stacks and breaks the unwinding of a
  * cancelled thread. So each return instruction has an ordinary probe, and belongs to the call that
- * began with the same stack pointer. Calls that such a function makes for the same lock are its own
- * business.
+ * began with the same stack pointer. Calls that such a function makes for the same lock are
+ * ignored.
  */
-#include "bpf/waits/futex.h"
 #include "bpf/core/meter.h"
-#include "bpf/holds/order.h"
 #include "bpf/core/uprobe.h"
+#include "bpf/holds/order.h"
+#include "bpf/waits/futex.h"
 
 /* The futex words of a mutex or an rwlock lie within this much of its start. */
 #define LOCK_WORDS_BYTES 16
 #define MUSL_WORD_OFFSET 4
-/* For an allocator that does not say. Too much only hides an inversion; too little invents one. */
+/*
+ * A freed block is taken to be this large if its allocator does not say. Too much only hides an
+ * inversion, while too little invents one.
+ */
 #define GUESSED_BLOCK_BYTES 512
 #define CHUNK_FLAGS 0x7
 
@@ -50,15 +53,20 @@ GLOBAL int lock_call_blame(struct work *work, __u64 address, __u64 begin_ns)
 		return 0;
 	release.blame = wait_release(&released_ns, slot, begin_ns, ALL_WAITERS, work->now_ns);
 	release.blame_id = word->user.blame_id;
-	/* The test above finds the two times equal only if a release that took nothing moves
-	 * neither. */
+	/*
+	 * The test above needs the two times to stay equal. A release that took nothing has not
+	 * moved `since_ns`, so it must not move `released_ns` either.
+	 */
 	if (release.blame.ns)
 		word->released_ns = released_ns;
 	holder_charge(work, thread_find(task), &release);
 	return 0;
 }
 
-/* The thread was not seen to take it: it did so before the trace, or another thread did. */
+/*
+ * Handles the release of a lock that the thread was not seen to take. Either it took the lock
+ * before the trace, or another thread took it.
+ */
 static __always_inline void release_unseen(struct work *work, struct holdings *all, __u64 address,
 					   __u32 type)
 {
@@ -198,7 +206,10 @@ static __always_inline void follow_call(struct work *work, const struct pt_regs 
 		lock_call_begin(work, all, address, call.bits);
 }
 
-/* lockprof holds a mutex of its own, and compares this with its own measure. */
+/*
+ * In a trial, lockprof holds a mutex of its own, and compares the time measured here with its own
+ * measure: see src/capture/calibration.c.
+ */
 static __always_inline void calibrate(enum lock_action action, __u64 now_ns)
 {
 	if (action == LOCK_RETURN)

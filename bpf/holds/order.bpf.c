@@ -1,4 +1,7 @@
 /*
+ * Sends each order once, under an id that is a hash of its locks. A lock's address may later be
+ * another lock's, so the id must change when its memory is freed.
+ *
  * Memory is cut into granules. One that has a lock that is part of some order has a generation,
  * which rises when anything in it is freed. Only then is user space told of the freeing, and the
  * generations are part of an order's id, so each order that is still in use is then sent again.
@@ -13,7 +16,7 @@
 
 ARRAY_MAP(generations, __u64, ORDER_GRANULES);
 
-/* Added to all of those. */
+/* This is part of every order's id, and rises when a block is too large to go through. */
 __u64 common_generation = 0;
 
 static __always_inline __u64 *generation_at(__u64 image, __u64 address)
