@@ -1,4 +1,8 @@
-/* Reads the current task's Python frames, as stacks/scripts.h asks. The reader is abi/cpython.h. */
+/*
+ * Reads the current task's Python frames, as stacks/scripts.h asks. The reader is abi/cpython.h.
+ * This file only drives it, with each step in a global function, so that the verifier checks a step
+ * once and not for each frame.
+ */
 #include "bpf/runtimes/vm.h"
 #include "bpf/stacks/scripts.h"
 
@@ -43,7 +47,10 @@ GLOBAL int vm_read_script(struct work *work, struct user_buffer *buffer, int is_
 
 	if (!work || !vm_find(work, buffer) || !cpython_begin_script(work, buffer, is_brief))
 		return false;
-		/* Some of the steps are over shims. */
+		/*
+		 * Some steps pass over shims, and add no frame, so there are more steps than
+		 * frames.
+		 */
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i < SCRIPT_FRAMES + SCRIPT_FRAMES / 2; i++)
 		if (!cpython_step_script(work, buffer, most_frames))

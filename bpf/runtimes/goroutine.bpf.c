@@ -37,7 +37,7 @@ GLOBAL int goroutine_book(struct work *work, enum outcome outcome)
 	return tally_add(work, part->to_ns);
 }
 
-/* NULL unless the probes are at work. */
+/* Returns a work area, or NULL if none is free or the probes are resting. */
 static __always_inline struct work *begin_probe(void)
 {
 	struct work *work = work_begin_in_probe();
@@ -45,7 +45,7 @@ static __always_inline struct work *begin_probe(void)
 	if (!work)
 		return NULL;
 	work->head.probe_hits++;
-	/* Probes have rests of their own, and go on through the hooks'. */
+	/* Probes have rests of their own, so the hooks' weight does not apply to them. */
 	work->weight = 1;
 	if (!control.probes_rest)
 		return work;

@@ -75,7 +75,10 @@ GLOBAL int postgres_try_lock(struct work *work, __u64 proc, __u32 index, struct 
 	return true;
 }
 
-/* Of the current task. With no wait event to go by, only heavyweight locks show. */
+/*
+ * Reads what the current task waits for. Before version 14 there is no wait event to go by, so only
+ * heavyweight locks show.
+ */
 GLOBAL int postgres_read_wait(struct work *work, __u64 program, struct postgres_wait *wait)
 {
 	__u64 my_proc = recall(program, POSTGRES_MY_PROC), proc;

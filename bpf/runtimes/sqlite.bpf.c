@@ -47,7 +47,7 @@ GLOBAL __u32 library_classify_refusal(struct refusal *refusal, __u64 request)
 	return HINT_SQLITE;
 }
 
-/* The byte by which `held` makes this process an SQLite database's writer, or 0. */
+/* Returns the byte by which `held` makes this process an SQLite database's writer, or 0. */
 GLOBAL __u64 sqlite_writers_byte(__u64 held, __u64 files)
 {
 	__u64 first, byte;
@@ -60,7 +60,10 @@ GLOBAL __u64 sqlite_writers_byte(__u64 held, __u64 files)
 											     : 0;
 }
 
-/* That lock, on the file that `file_place` in the table of descriptors points to; or 0. */
+/*
+ * Returns the lock that makes this process a database's writer, or 0 if it has none on the file
+ * that `file_place` in its table of descriptors points to.
+ */
 GLOBAL __u64 sqlite_find_writer(struct writer_search *search, __u64 file_place, __u64 files)
 {
 	struct file *file = (void *)read_kernel_word(file_place);
@@ -98,9 +101,9 @@ GLOBAL int sqlite_search_next(struct writer_search *search, __u64 places, __u64 
 }
 
 /*
- * The lock by which the process writes to its one database, or 0. A table of descriptors may be too
- * large for one sleep, as interrupts are off. Then the search goes on at the thread's next sleep,
- * and meanwhile the descriptor that the last whole search found is looked at again.
+ * Returns the lock by which the process writes to its one database, or 0. A table of descriptors
+ * may be too large for one sleep, as interrupts are off. Then the search goes on at the thread's
+ * next sleep, and meanwhile the descriptor that the last whole search found is looked at again.
  */
 static __always_inline __u64 find_sole_writer(struct writer_search *search, __u64 files)
 {
@@ -130,7 +133,9 @@ GLOBAL int library_identify_own(struct thread *thread, struct resource *resource
 		return 0;
 	lock = file_lock_announce(LOCK_READ(held, file), HINT_SQLITE);
 	byte = sqlite_writers_byte(held, files);
-	/* Between PENDING and its commit, the writer itself waits, for readers that nothing shows.
+	/*
+	 * Between PENDING and its commit, the writer itself waits, for readers that nothing shows.
+	 * So no owner is blamed.
 	 */
 	if (lock_first_byte(held) == SQLITE_PENDING_BYTE && lock_last_byte(held) == byte)
 		queue = 0;

@@ -1,4 +1,8 @@
-/* Finds the current task's virtual machine, and asks that machine's reader what it waits for. */
+/*
+ * Finds the current task's virtual machine, and asks that machine's reader what it waits for. The
+ * layout is looked up by the task's image, at most once for each event, and is then kept in the
+ * work area.
+ */
 #include "bpf/runtimes/vm.h"
 
 #include "bpf/waits/runtime.h"

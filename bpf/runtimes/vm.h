@@ -3,6 +3,8 @@
 
 #include "bpf/threads/user_memory.h"
 
-/* Sets work->vm and work->vm_state. Returns false unless the current task is a virtual machine's.
+/*
+ * Sets work->vm and work->vm_state. Returns false unless the current task is a thread of a virtual
+ * machine.
  */
 int vm_find(struct work *work, struct user_buffer *buffer);
