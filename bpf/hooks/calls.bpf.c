@@ -1,6 +1,11 @@
-/* The hooks of system calls, which pass futex calls and sched_yield on. */
-#include "bpf/waits/futex.h"
+/*
+ * The hooks of system calls, which pass futex calls and sched_yield on to bpf/waits.
+ *
+ * They come in two sets, of which user space attaches one. The first is on the tracepoints of all
+ * calls, and must turn other calls away cheaply. The second is on the trace events of single calls.
+ */
 #include "bpf/core/meter.h"
+#include "bpf/waits/futex.h"
 #include "bpf/waits/yield.h"
 
 static __always_inline int enter_call(enum call_edge mark)
@@ -96,7 +101,9 @@ static __always_inline bool may_end_wait(const __u64 *context)
 HOOK("tp_btf/sys_exit", on_syscall_exit, may_end_wait(context), exit_call(context[1], EDGE_EXIT))
 HOOK("tp_btf/sys_exit", on_syscall_exit_spare, may_end_wait(context), spare_exit_call(context[1]))
 
-/* These take the place of those, on the events of single calls. An exit's third word is its result.
+/*
+ * This set is attached to the events of single calls, in place of the set above. The third word of
+ * an exit's context is the call's result.
  */
 HOOK("tracepoint", on_futex_enter, true, enter_call(EDGE_ENTRY))
 HOOK("tracepoint", on_futex_enter_spare, true, spare_enter_call())

@@ -1,4 +1,7 @@
-/* Follows each new thread, and each new program, that the targets include. */
+/*
+ * Follows each new thread, and each new program, that the targets include. Its storage is made
+ * here, at a fork or an exec, because the hooks of lock events must not allocate.
+ */
 #include "bpf/holds/holdings.h"
 #include "bpf/threads/usage.h"
 

@@ -7,12 +7,12 @@
 /* An rwsem's count has a bit for the writer, and counts the readers from bit 8 up. */
 #define RWSEM_WRITER_LOCKED 0x1
 #define RWSEM_READER_SHIFT 8
-/* On PREEMPT_RT the count of readers has this value if the lock is free... */
+/* On PREEMPT_RT, the count of readers has this value if the lock is free. */
 #define RT_FREE (1U << 31)
-/* ...and this one if a writer has it. */
+/* That count has this value if a writer has the lock. */
 #define RT_WRITER_LOCKED (1U << 30)
 
-/* The address of the writer's task, HELD_BY_READERS, or 0 if the lock is free. */
+/* Returns the address of the writer's task, HELD_BY_READERS, or 0 if the lock is free. */
 static __always_inline __u64 holder_of(struct rw_semaphore *lock)
 {
 	struct rwbase_rt *realtime = (void *)lock;

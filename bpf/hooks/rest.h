@@ -1,8 +1,9 @@
 /*
- * Under a budget, a trace is stretches with rests between. The iterator books each thread's wait
- * at a rest's beginning, and seeds the thread anew at its end. One that has slept all the while
- * keeps its wait, so that a hang still shows. Seeding misses some short waits, so the hooks then
- * work for a while with a weight of 0 before the stretch counts.
+ * Under a budget, a trace is made of *stretches*, with *rests* between them in which the hooks are
+ * detached. The iterator books each thread's wait at a rest's beginning, and seeds the thread anew
+ * at its end. One that has slept all the while keeps its wait, so that a hang still shows. Seeding
+ * misses some short waits, so the hooks then work for a while with a weight of 0 before the stretch
+ * counts.
  */
 #pragma once
 

@@ -1,9 +1,14 @@
-/* CPU samples: what running holders do, and the spinning that no other hook shows. */
+/*
+ * CPU samples: what running holders do, and the spinning that no other hook shows.
+ *
+ * A timer interrupts each busy CPU. The sample's stacks go into the thread's history, where a later
+ * release may find them. A sample in a spin loop books one sampling interval of spinning.
+ */
 #include "bpf/core/meter.h"
 #include "bpf/waits/ranges.h"
 #include "bpf/waits/user_spin.h"
 
-/* Of a thread that nobody has waited for, one sample in this many is kept. */
+/* If nobody has waited for a thread, only one in this many of its samples is kept. */
 #define UNBLAMED_SAMPLES 4
 
 static __always_inline void book(struct work *work, enum tally_kind kind, struct task_struct *task,
@@ -37,8 +42,7 @@ static __always_inline void book_kernel_spin(struct work *work, struct task_stru
 		book(work, TALLY_SPIN, task, 0, stacks, flags);
 }
 
-/* Every sample of spinning counts. The others matter only if the thread turns out to be a holder.
- */
+/* Every sample of spinning counts. Others matter only if the thread proves to be a holder. */
 static __always_inline bool is_worth_stacks(const struct work *work, struct task_struct *task,
 					    struct thread *thread, __u64 address)
 {

@@ -1,16 +1,20 @@
 /*
  * The task iterator, for what the hooks cannot see: waits that are under way when the trace begins,
  * or when a slice of it ends. The tasks keep running meanwhile, so all that is read may be stale.
+ *
+ * User space sets control.pass, which says what is done with each thread, and reads the snapshots.
+ * Where a scan changes a thread's wait, it keeps the hooks away by `ready`, and afterwards checks
+ * that the thread has not run.
  */
 #include "bpf/holds/holdings.h"
+#include "bpf/hooks/rest.h"
+#include "bpf/hooks/sched.h"
+#include "bpf/stacks/switch_stacks.h"
+#include "bpf/threads/usage.h"
 #include "bpf/waits/kernel_lock.h"
 #include "bpf/waits/kernel_wait_search.h"
 #include "bpf/waits/ranges.h"
-#include "bpf/hooks/rest.h"
-#include "bpf/hooks/sched.h"
 #include "bpf/waits/sleep.h"
-#include "bpf/stacks/switch_stacks.h"
-#include "bpf/threads/usage.h"
 #include "bpf/waits/user_spin.h"
 
 static __always_inline bool is_on_cpu(struct task_struct *task)
@@ -140,7 +144,8 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 	struct lock_state *queue;
 
 	/*
-	 * User space has no stack for a thread that has run since the list; the next slice will do.
+	 * User space has no stack for a thread that has run since the list was made. So this part
+	 * is left for the next slice to book.
 	 */
 	if (control.pass == PASS_BOOK && snapshot->since_ns >= control.listed_ns)
 		return;
@@ -326,7 +331,7 @@ static __always_inline void visit(struct seq_file *output, struct work *work,
 {
 	struct thread_snapshot *snapshot = &work->snapshot;
 
-	/* One that was born as the rest began has been passed over. */
+	/* A thread that was born as the rest began has been passed over by PASS_REST. */
 	if (control.is_resting) {
 		thread->ready = false;
 		thread->has_rested = true;
@@ -367,7 +372,9 @@ int on_task(struct bpf_iter__task *context)
 	if (thread && control.pass == PASS_SEED) {
 		thread_reconsider(thread, task);
 		refile(task, thread);
-		/* This renews the mark on its process, which is forgotten with all that was seen.
+		/*
+		 * This renews its process's mark, which is lost when the table of announced ids is
+		 * emptied.
 		 */
 		if (config.comm[0])
 			task_is_target(address_of(task));

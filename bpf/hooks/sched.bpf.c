@@ -1,10 +1,17 @@
-/* The scheduler: each thread's periods off the CPU, as time of their own or as its history. */
-#include "bpf/waits/kernel_lock.h"
+/*
+ * The scheduler's hooks, which follow each thread's periods off the CPU.
+ *
+ * sched_switch begins a period as its thread leaves, and takes its stacks. sched_waking notes when
+ * the sleep ended, and stands for the release of a lock that has no event for that. The switch back
+ * ends the period, which then goes into the thread's history, its usage and its time off the CPU.
+ * These hooks also open and close the waits that the hooks of system calls have missed.
+ */
 #include "bpf/core/meter.h"
 #include "bpf/hooks/sched.h"
-#include "bpf/waits/sleep.h"
 #include "bpf/stacks/switch_stacks.h"
 #include "bpf/threads/usage.h"
+#include "bpf/waits/kernel_lock.h"
+#include "bpf/waits/sleep.h"
 #include "bpf/waits/user_spin.h"
 #include "bpf/waits/yield.h"
 
@@ -15,7 +22,10 @@ GLOBAL int sched_note_spinner(struct work *work, struct thread *thread)
 	return 0;
 }
 
-/* Both a call's hook and its spare can be skipped, but not this one. */
+/*
+ * Opens a futex wait whose entry was missed, as when the kernel has skipped both the call's hook
+ * and its spare.
+ */
 GLOBAL int sched_open_missed_wait(struct work *work, struct thread *thread)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -33,7 +43,10 @@ GLOBAL int sched_open_missed_wait(struct work *work, struct thread *thread)
 	return 0;
 }
 
-/* For the current task, which is going to sleep or has exited. */
+/*
+ * Ends the futex wait of the current task, which is going to sleep or has exited, if it is no
+ * longer in a call that could be that wait.
+ */
 GLOBAL int sched_end_missed_wait(struct work *work, struct thread *thread)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -44,7 +57,7 @@ GLOBAL int sched_end_missed_wait(struct work *work, struct thread *thread)
 	return futex_end_missed_wait(work, thread);
 }
 
-/* Only now can the task's memory be read. */
+/* Begins a period off the CPU. The task's memory can be read only now, while it is current. */
 static __always_inline void switch_out(void *context, struct work *work, struct task_struct *task,
 				       struct thread *thread, bool preempted)
 {
@@ -225,7 +238,10 @@ static __always_inline __u64 waker_kernel_stack(void *context, struct work *work
 	return recent->stacks.kernel;
 }
 
-/* The hook of this call was skipped, or its thread was preempted after it while the waiter came. */
+/*
+ * Returns whether this wake ends a futex wait whose release was not seen. Either the call's hook
+ * was skipped, or the waker was preempted after that hook and the waiter came meanwhile.
+ */
 static __always_inline bool is_unseen_futex_wake(void *context, const struct wait *wait)
 {
 	const struct lock_state *word = queue_at(wait->slot);

@@ -1,4 +1,8 @@
-/* Time off the CPU. */
+/*
+ * Books time off the CPU, for traces that measure it. The scheduler's hook books a period as it
+ * ends, and a scan books the part so far. Each first takes its part by changing `off_booked_ns`
+ * atomically, so no time is booked twice.
+ */
 #pragma once
 
 #include "bpf/stacks/stacks.h"

@@ -1,8 +1,11 @@
-/* The probe on the functions of --switch-on and --switch-off, which logs each change. */
+/*
+ * The probe on the functions of --switch-on and --switch-off, which logs each change. It fills in
+ * an entry before it moves `last`, so readers need no lock: see abi/switches.h.
+ */
 #include "bpf/core/switches.h"
 
-#include "bpf/threads/thread.h"
 #include "bpf/core/uprobe.h"
+#include "bpf/threads/thread.h"
 
 static __always_inline void flip(__u64 wishes)
 {
