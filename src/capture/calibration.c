@@ -1,4 +1,8 @@
-/* What a trap costs differs tenfold between machines, so lockprof tries the probes on itself. */
+/*
+ * Measures what the probes on lock calls add to a hold. A trap's cost differs tenfold between
+ * machines, so lockprof tries the probes on itself. It holds a mutex for a known time, and compares
+ * that with the time that the probes have measured.
+ */
 #include <pthread.h>
 #include <stdlib.h>
 

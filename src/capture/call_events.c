@@ -1,3 +1,7 @@
+/*
+ * Opens a perf event for the entry and the exit of each call that may be a wait or a wake. Their
+ * ids are read from tracefs, and the programs are attached to the events by an ioctl.
+ */
 #include "capture/call_events.h"
 
 #include <fcntl.h>
@@ -11,13 +15,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Only the first is in every kernel. */
+/* Only the first of these calls has its events in every kernel. */
 static const char *const calls[] = { "futex",	   "restart_syscall", "futex_waitv",
 				     "futex_wait", "futex_wake",      "sched_yield" };
 
 #define EVENTS (2 * G_N_ELEMENTS(calls))
 
-/* Each call's entry, then its exit; -1 where there is none. */
+/* This has each call's entry and then its exit, or -1 where the kernel has no such event. */
 struct call_events {
 	int fds[EVENTS];
 };
@@ -44,7 +48,7 @@ static int open_tracefs(void)
 	return root;
 }
 
-/* 0 if there is no such event. */
+/* Returns 0 if there is no such event. */
 static uint64_t event_id(int tracefs, size_t index)
 {
 	g_autofree char *path = g_strdup_printf("events/syscalls/sys_%s_%s/id",

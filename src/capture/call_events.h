@@ -8,7 +8,9 @@
 
 struct call_events;
 
-/* NULL if they cannot be had: that takes tracefs, mounted, or the right to mount it unseen. */
+/* Returns NULL if they cannot be had. They need a mounted tracefs, or the right to mount one. */
 struct call_events *call_events_open(void);
+/* Attaches the two programs to all the events. False sets errno. */
 bool call_events_attach(struct call_events *events, int enter_program_fd, int exit_program_fd);
+/* Takes NULL too. It leaves a child behind for about a second, to close the events. */
 void call_events_destroy(struct call_events *events);

@@ -1,3 +1,8 @@
+/*
+ * The child is cloned with this process's memory and descriptors, and the calling thread is
+ * suspended until it has ended. It starts a session of its own, so that a signal to lockprof's
+ * process group misses it. If there can be no child, the call is made directly.
+ */
 #include "capture/call_in_child.h"
 
 #include <errno.h>

@@ -5,5 +5,5 @@
  */
 #pragma once
 
-/* As syscall(). */
+/* Returns the call's result and sets errno, as syscall() does. */
 int call_in_child(long number, long first, long second, long third);

@@ -1,19 +1,24 @@
+/*
+ * Ties the parts of a capture together. setup.c writes the config, hooks.c chooses and attaches the
+ * programs, and tables.c maps their arrays. From then on the programs are steered by stores to
+ * their `control` variable, and are heard through the ring, the tallies and the task iterator.
+ */
 #include "capture/capture.h"
 
 #include <bpf/bpf.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/kernel_clock.h"
 #include "capture/hooks.h"
 #include "capture/probe_guard.h"
 #include "capture/setup.h"
 #include "capture/slabs.h"
 #include "lockprof.skel.h"
-#include "base/error.h"
 
 #define NS_PER_S 1000000000ULL
-/* Less than the iterator's buffer, as a task that overflows that is visited twice. */
+/* A batch is less than the iterator's buffer, as a task that overflows that is visited twice. */
 #define SCAN_BATCH 64
 #define SCAN_RETRY_US 200
 
@@ -31,8 +36,8 @@ struct capture {
 	struct lockprof_bpf *skeleton;
 	struct tables *tables;
 	struct hooks *hooks;
-	struct slab_bpf *slabs; /* or NULL */
-	struct losses shed;	/* by user space */
+	struct slab_bpf *slabs; /* NULL if slab caches are not looked up */
+	struct losses shed;	/* what user space was handed, and could not keep */
 	uint64_t probe_ns;
 	bool is_scanning;
 	_Atomic uint32_t failed_scans;
@@ -227,7 +232,10 @@ GArray *capture_scan(struct capture *capture, enum pass pass)
 
 	if (hooks_times_skipped(capture->skeleton->progs.on_contention_end))
 		capture->skeleton->data->control.has_missed_ends = true;
-	/* There is one `pass` for all. Not a mutex, whose waits another lockprof would report. */
+	/*
+	 * All scans share control.pass, so only one runs at a time. This is no mutex, since another
+	 * lockprof would report the waits for one.
+	 */
 	while (__atomic_test_and_set(&capture->is_scanning, __ATOMIC_ACQUIRE))
 		g_usleep(SCAN_RETRY_US);
 	capture->skeleton->data->control.pass = pass;

@@ -1,3 +1,7 @@
+/*
+ * Finds most features by a name in the kernel's BTF. What the types cannot show, such as
+ * privileges, lockdown and whether fentry is allowed, is found by loading a tiny program.
+ */
 #include "capture/features.h"
 
 #include <bpf/bpf.h>
@@ -38,7 +42,7 @@ const struct feature_info feature_infos[FEATURE_COUNT] = {
 	[FEATURE_KPROBES] = { "kprobes", "kprobes", NULL, KERNEL_HOLDS_LIMIT },
 };
 
-/* A type or a function that the kernel's BTF has with the feature, and not without it. */
+/* Each is a type or a function that the kernel's BTF has with the feature, and not without it. */
 static const char *const proofs[FEATURE_COUNT] = {
 	[FEATURE_CONTENTION] = "btf_trace_contention_begin",
 	[FEATURE_RELEASE] = "btf_trace_contended_release",

@@ -31,9 +31,9 @@ enum feature {
 struct feature_info {
 	const char *name; /* as LOCKPROF_WITHOUT lists it */
 	const char *what;
-	/* Of doing without it, and the remedy; NULL if there is none to speak of. */
+	/* This says what is lost without it, and the remedy. It is NULL if nothing much is. */
 	const char *cost;
-	/* The same, where only some options are the worse for it. */
+	/* This is said instead where only some options are the worse without it. */
 	const char *limit;
 };
 
@@ -41,8 +41,11 @@ extern const struct feature_info feature_infos[FEATURE_COUNT];
 
 struct features {
 	bool has[FEATURE_COUNT];
-	bool preempts_hooks; /* so the hooks of system calls need spares: see bpf/hooks/calls.bpf.c
-			      */
+	/*
+	 * The kernel can preempt the hooks of system calls, so they need spares: see
+	 * bpf/hooks/calls.bpf.c.
+	 */
+	bool preempts_hooks;
 };
 
 /*
@@ -54,8 +57,10 @@ bool features_probe(struct features *features, GError **error);
 /* The kernel's types do not show whether it allows fentry and kprobes. This tries them. */
 void features_try_kernel_probes(struct features *features);
 
-/* features_probe()'s three steps. features_find() needs no privileges; the last needs the first to
- * have passed. */
+/*
+ * These are the three steps of features_probe(). features_find() needs no privileges, and the last
+ * needs the first to have passed.
+ */
 bool features_may_load(GError **error);
 bool features_find(struct features *features, GError **error);
 bool features_may_read_kernel(GError **error);

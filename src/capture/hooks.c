@@ -9,7 +9,7 @@
 #include "capture/setup.h"
 #include "lockprof.skel.h"
 
-/* The programs whose names begin so. The first row that fits a name counts. */
+/* A row covers the programs whose names begin with its prefix. The first row that fits counts. */
 struct hook {
 	const char *prefix;
 	enum hook_group group;

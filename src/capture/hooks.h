@@ -42,7 +42,7 @@ bool hooks_are_attached(const struct hooks *hooks, enum hook_group group);
 
 /* Samples the CPUs that have come online since the last call. */
 void hooks_follow_cpus(struct hooks *hooks);
-/* How often the kernel has skipped this program. */
+/* Returns how often the kernel has skipped this program, or 0 if it is not loaded. */
 uint64_t hooks_times_skipped(const struct bpf_program *program);
-/* How many events the kernel has skipped for all programs, but for those that a spare has taken. */
+/* Returns how many events the kernel has skipped in all, less those that a spare has taken. */
 uint64_t hooks_count_missed(const struct hooks *hooks);

@@ -1,4 +1,7 @@
-/* What to trace, and how. */
+/*
+ * What to trace, and how. A command fills these in, and the capture turns them into the programs'
+ * config (setup.h). A capture keeps a pointer to them, so they must outlive it.
+ */
 #pragma once
 
 #include <glib.h>
@@ -9,20 +12,22 @@
 struct trace_options {
 	enum mode mode;
 
-	/* Targets. Different kinds intersect; an empty array, or NULL, is "any". */
+	/*
+	 * These are the targets. Different kinds intersect, and an empty array or NULL means "any".
+	 */
 	GArray *pids;  /* of uint32_t */
-	bool children; /* and their descendants, present and future */
+	bool children; /* their descendants are targets too, present and future */
 	GArray *tids;
 	GArray *cpus;
 	const char *cgroup; /* as the user gave it; nested cgroups are included */
-	const char *comm;   /* of a thread, or of its process */
+	const char *comm;   /* the name of a thread, or of its process */
 	bool has_uid;
 	uint32_t uid;
 	char **command; /* NULL, or a vector that ends in NULL */
 
 	uint64_t delay_ns;
 	uint64_t duration_ns; /* 0: until a signal or the targets' exit */
-	uint64_t interval_ns; /* of the slices; 0: there is only one */
+	uint64_t interval_ns; /* the length of a slice, or 0 for only one */
 	uint64_t max_events;  /* 0: no limit */
 	uint64_t min_wait_ns;
 	double budget; /* a share of all the CPUs' time; 0: no limit */
@@ -30,12 +35,18 @@ struct trace_options {
 	uint32_t long_waits; /* how many of the longest waits each slice keeps one by one */
 	uint32_t sample_hz;  /* with SOURCE_ONCPU */
 	const GPtrArray
-		*as_lock;      /* of char *, or NULL: any sleep under these is a wait for a lock */
+		/*
+		 * Any sleep under these functions is a wait for a lock. It is of char *, and may be
+		 * NULL.
+		 */
+		*as_lock;
 	const char *switch_on; /* a function, or NULL */
 	const char *switch_off;
 	bool holds;
 	bool lock_order;
-	/* With `holds`, or NULL: whether a report may show this lock. One on the heap has no name.
+	/*
+	 * With `holds`, this says whether a report may show a lock. If it is NULL, any may be
+	 * shown. A lock on the heap has no name.
 	 */
 	bool (*may_show_lock)(const void *filter, const struct lock_info *lock);
 	const void *filter;
@@ -62,7 +73,7 @@ static inline bool trace_has_switches(const struct trace_options *options)
 	return options->switch_on || options->switch_off;
 }
 
-/* One of the options that place probes in the targets, or NULL if none is given. */
+/* Returns one of the options that place probes in the targets, or NULL if none is given. */
 static inline const char *trace_probing_option(const struct trace_options *options)
 {
 	return options->holds	     ? "--holds"
@@ -78,7 +89,7 @@ static inline bool trace_blames_by_wait(const struct trace_options *options)
 	return mode_shows_locks(options->mode) && options->min_wait_ns >= LONG_HOLD_NS;
 }
 
-/* For the commands that always cut a trace into slices. */
+/* This is the interval of the commands that always cut a trace into slices. */
 #define TRACE_DEFAULT_INTERVAL_NS 1000000000
 #define TRACE_DEFAULT_LONG_WAITS 100
 

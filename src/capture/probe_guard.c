@@ -1,3 +1,8 @@
+/*
+ * Looks for stuck mmap_locks by running a task iterator again and again, and keeping only the holds
+ * that every run has shown. The keeper is cloned with lockprof's table of descriptors before the
+ * first probe is placed. A shared array tells it which of those are probes.
+ */
 #include "capture/probe_guard.h"
 
 #include <bpf/bpf.h>
@@ -30,7 +35,7 @@ struct held_locks {
 	struct held_mmap_lock locks[MOST_HELD_LOCKS];
 };
 
-static GMutex mutex; /* for all of these */
+static GMutex mutex; /* It guards the four variables below. */
 static int scan_fd = -1;
 static bool *is_probe; /* by descriptor, in memory that the keeper shares; NULL until it runs */
 static GQueue unclosed;
@@ -112,7 +117,7 @@ static int await_mmap_locks(void)
 	}
 }
 
-/* False if a stuck lock has kept some of them open. */
+/* Closes all the probes. Returns false if a stuck lock has kept some of them open. */
 static bool close_probes(void)
 {
 	for (int fd = 0; fd < MOST_DESCRIPTORS; fd++) {

@@ -10,14 +10,17 @@
  * open, and is closed after a later look. A *keeper* process shares lockprof's descriptors, so that
  * the same holds when lockprof exits or is killed.
  *
- * The keeper outlives every object of lockprof's, so the guard is the process's. It is for any
- * thread.
+ * The keeper outlives every object of lockprof's, so the guard is the process's. Any thread may
+ * call it.
  */
 #pragma once
 
 #include <stdbool.h>
 
-/* Comes first. It takes a copy of the link of the iterator in bpf/hooks/mmap_locks.bpf.c. */
+/*
+ * This must be called first. It takes a copy of the link of the iterator in
+ * bpf/hooks/mmap_locks.bpf.c.
+ */
 void probe_guard_start(int scan_link_fd);
 
 /*
@@ -29,8 +32,8 @@ bool probe_guard_allows_placing(void);
 void probe_guard_keep(int link_fd);
 /* Closes such a descriptor: now if that is safe, and else as soon as it is. */
 void probe_guard_close(int link_fd);
-/* Whether any is waiting for that. */
+/* Returns whether any probe is still waiting to be closed. */
 bool probe_guard_has_unclosed(void);
 
-/* The cause and the remedy for an errno from placing a probe. The caller frees the text. */
+/* Returns the cause and the remedy for an errno from placing a probe. The caller frees the text. */
 char *probe_guard_explain(int code);

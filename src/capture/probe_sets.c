@@ -1,3 +1,7 @@
+/*
+ * Makes one uprobe_multi link for a whole set where the kernel's work properly, and else one link
+ * for each probe. The guard is asked before each link is made, and then keeps its descriptor.
+ */
 #include "capture/probe_sets.h"
 
 #include <bpf/bpf.h>
@@ -7,8 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "capture/probe_guard.h"
 #include "capture/call_in_child.h"
+#include "capture/probe_guard.h"
 
 /* Debian 12's libbpf and headers are older than Linux 6.6, which has these. */
 #define ATTACH_UPROBE_MULTI 48
@@ -32,7 +36,10 @@ struct probe_set {
 	GArray *link_fds; /* of int: one for all the probes, or one for each */
 };
 
-/* If a probe cannot be placed, the kernel takes out those before it, which needs the shelter. */
+/*
+ * If a probe cannot be placed, the kernel takes out those before it. A pending SIGKILL would
+ * prevent that, so the call is made by call_in_child().
+ */
 static int create_multi_link(int program_fd, int32_t pid, const char *path, const GArray *probes)
 {
 	g_autofree uint64_t *offsets = g_new(uint64_t, probes->len);
@@ -52,7 +59,7 @@ static int create_multi_link(int program_fd, int32_t pid, const char *path, cons
 	return call_in_child(SYS_bpf, BPF_LINK_CREATE, (long)&attributes, sizeof(attributes));
 }
 
-/* No probe is placed, as the kernel refuses a folder. */
+/* Returns the errno with which a link on a folder is refused. No probe is ever placed. */
 static int refusal_of_folder(int program_fd, int32_t pid)
 {
 	uint64_t offset = 0;

@@ -18,11 +18,16 @@ struct probe {
 
 struct probe_set;
 
-/* Prepares an object's uprobe programs for loading. False if none is to be loaded. */
+/* Prepares an object's uprobe programs for loading. Returns false if none is to be loaded. */
 bool probe_sets_prepare(struct bpf_object *object);
-/* `probes` is of struct probe, in the order of placing. NULL sets errno, which
- * probe_guard_explain() puts into words. */
+/*
+ * Places the probes in the open `file`, for one process. `probes` is of struct probe, in the order
+ * of placing. NULL sets errno, which probe_guard_explain() puts into words.
+ */
 struct probe_set *probe_set_attach(const struct bpf_program *program, uint32_t pid, int file,
 				   const GArray *probes);
-/* If that is not safe now, it happens later, and also after a SIGKILL: see probe_guard.h. */
+/*
+ * Removes the probes and frees the set. If removing is not safe now, it happens later, even after a
+ * SIGKILL: see probe_guard.h.
+ */
 void probe_set_detach(struct probe_set *set);

@@ -1,3 +1,7 @@
+/*
+ * Matches the kernel's symbols against three lists of functions. A name may have several symbols,
+ * and each gets a range, until its list has ABI_RANGES of them.
+ */
 #include "capture/ranges.h"
 
 #include <glib.h>
@@ -7,7 +11,7 @@ struct function {
 	uint32_t flags;
 };
 
-/* Where spinning may fire no tracepoint. A mutex's always does. */
+/* Spinning in these may fire no tracepoint, so samples must show it. A mutex's always fires one. */
 static const struct function spin_loops[] = {
 	{ "native_queued_spin_lock_slowpath", WAIT_SPIN },
 	{ "queued_spin_lock_slowpath", WAIT_SPIN },
@@ -19,6 +23,7 @@ static const struct function spin_loops[] = {
 	{ NULL, 0 },
 };
 
+/* A return address in one of these shows which kind of lock a sleeper waits for. */
 static const struct function slow_paths[] = {
 	{ "__mutex_lock", WAIT_MUTEX },
 	{ "__ww_mutex_lock", WAIT_MUTEX },

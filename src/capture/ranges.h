@@ -4,4 +4,5 @@
 #include "bpf/abi.h"
 #include "symbols/kernel.h"
 
+/* Fills in the config's ranges and `folio_waker`. A function that has no symbol is left out. */
 void ranges_find(const struct kernel_symbols *symbols, struct config *config);

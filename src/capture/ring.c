@@ -1,3 +1,7 @@
+/*
+ * Reads records until one's size is still 0. Each is zeroed before the cursor passes it, since
+ * writers rely on zeroed room, and any of its words may later be the place of a size.
+ */
 #include "capture/ring.h"
 
 #include <stdint.h>

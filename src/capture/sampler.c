@@ -1,3 +1,7 @@
+/*
+ * Opens a perf event on each CPU's software clock, and attaches the program to it. An event stops
+ * for good when its CPU goes offline, so one whose clock stands still is replaced.
+ */
 #include "capture/sampler.h"
 
 #include <bpf/libbpf.h>
@@ -10,7 +14,7 @@
 #include "capture/perf_clock.h"
 
 struct clock {
-	struct bpf_link *link; /* which owns the descriptor */
+	struct bpf_link *link; /* the link owns `fd`, and is NULL if the CPU is not sampled */
 	int fd;
 	uint64_t enabled_ns;
 };

@@ -7,7 +7,7 @@
 struct bpf_program;
 struct sampler;
 
-/* NULL, with errno, if no CPU can be sampled. */
+/* Returns NULL, and sets errno, if no CPU can be sampled. */
 struct sampler *sampler_start(const struct bpf_program *program, int cpus, uint64_t period_ns);
 void sampler_destroy(struct sampler *sampler);
 /* Starts on the CPUs that have come online since the last call. */

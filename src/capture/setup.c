@@ -1,3 +1,7 @@
+/*
+ * Fills in the config from the plan. A source is switched on only if the trace asks for it and the
+ * kernel has what it needs. The ring grows with the number of CPUs.
+ */
 #include "capture/setup.h"
 
 #include <sys/stat.h>
@@ -7,7 +11,7 @@
 #include "base/error.h"
 #include "capture/ranges.h"
 
-/* Enough to put a second of spinning within a few per cent; not a multiple of any tick. */
+/* This rate puts a second of spinning within a few per cent, and is no multiple of any tick. */
 #define LOCK_SAMPLE_HZ 271
 #define RING_MIN_BYTES (8U << 20)
 #define RING_MAX_BYTES (64U << 20)

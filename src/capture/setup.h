@@ -3,6 +3,7 @@
 
 #include "capture/capture.h"
 
+/* Overwrites all of `config`. Returns false, and sets `error`, if a setting cannot be used. */
 bool setup_configure(const struct capture_plan *plan, int cpus, struct config *config,
 		     GError **error);
 

@@ -1,3 +1,7 @@
+/*
+ * Opens a dummy perf event on each CPU, which counts nothing but gets the side-band records. Each
+ * CPU has a ring of its own, so a drain copies the records out of all, and sorts them by time.
+ */
 #include "capture/sideband.h"
 
 #include <errno.h>
@@ -11,9 +15,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/kernel_clock.h"
 #include "capture/perf_clock.h"
-#include "base/error.h"
 
 /* Room for some 1,000 records, in a quarter of what perf_event_mlock_kb allows each CPU. */
 #define RING_PAGES 32
@@ -345,7 +349,7 @@ void sideband_drain(struct sideband *sideband, sideband_handler handle, void *co
 		return;
 	events = sideband->events;
 	sideband->events = events_create();
-	g_array_sort(events, compare_times); /* stable */
+	g_array_sort(events, compare_times); /* This sort is stable. */
 	for (guint i = 0; i < events->len; i++)
 		handle(context, &g_array_index(events, struct sideband_event, i));
 }

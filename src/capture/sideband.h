@@ -4,10 +4,10 @@
 #include "symbols/symbols.h"
 
 enum sideband_kind {
-	SIDEBAND_MAP, /* of executable memory */
+	SIDEBAND_MAP, /* executable memory was mapped */
 	SIDEBAND_EXEC,
-	SIDEBAND_FORK, /* of a process or, where pid == parent_pid, a thread */
-	SIDEBAND_EXIT, /* of a thread */
+	SIDEBAND_FORK, /* a new process or, where pid == parent_pid, a new thread */
+	SIDEBAND_EXIT, /* a thread has exited */
 	SIDEBAND_LOST, /* records were dropped: any process may have changed */
 };
 
@@ -24,9 +24,13 @@ typedef void (*sideband_handler)(void *context, const struct sideband_event *eve
 
 struct sideband;
 
+/* Returns NULL, and sets `error`, if a CPU that is online cannot be watched. */
 struct sideband *sideband_create(GError **error);
 void sideband_destroy(struct sideband *sideband);
-/* Readable as soon as a record waits: a short-lived process's files must be opened at once. */
+/*
+ * Returns a descriptor that is readable as soon as a record waits, since a short-lived process's
+ * files must be opened at once.
+ */
 int sideband_fd(const struct sideband *sideband);
 /* Hands over, in order of time, every record that was written before this call. */
 void sideband_drain(struct sideband *sideband, sideband_handler handle, void *context);

@@ -1,3 +1,7 @@
+/*
+ * Runs the program of bpf/hooks/slab.bpf.c on one address, by BPF_PROG_TEST_RUN. The name comes
+ * back in that program's one global variable, so only one thread at a time may ask.
+ */
 #include "capture/slabs.h"
 
 #include <bpf/bpf.h>

@@ -5,7 +5,7 @@
 
 struct slab_bpf;
 
-/* NULL if the program cannot be loaded. */
+/* Returns NULL if the program cannot be loaded. */
 struct slab_bpf *slabs_open(void);
 void slabs_close(struct slab_bpf *slabs);
 /*

@@ -1,9 +1,16 @@
+/*
+ * Maps the programs' arrays, and reads and writes them with no system call and no lock.
+ *
+ * To drain the tallies, it flips control.epoch, waits for each CPU's program that may still use the
+ * old table, and then has that table to itself. An answer is stored with a tag that matches its key
+ * only once both words are written.
+ */
 #include "capture/tables.h"
 
 #include <sys/mman.h>
 
-#include "lockprof.skel.h"
 #include "base/error.h"
+#include "lockprof.skel.h"
 
 /* A program holds its work area for microseconds, unless it, or its virtual CPU, is preempted. */
 #define BUSY_LIMIT_US 200000

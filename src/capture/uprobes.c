@@ -1,3 +1,8 @@
+/*
+ * Chooses the program for each kind of probe, and has probe_sets.h place it. Go's probes are then
+ * steered through the programs' `control`, and their open waits are booked by running a program for
+ * one batch of slots after another.
+ */
 #include "capture/uprobes.h"
 
 #include <bpf/bpf.h>

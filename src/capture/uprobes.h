@@ -1,4 +1,7 @@
-/* The probes in programs. All of these are for any thread. */
+/*
+ * The probes in programs: on lock calls, on the switches' functions, and in Go's package sync. Any
+ * thread may call these. `file` is a descriptor of the probed file, and `links` keeps the probes.
+ */
 #pragma once
 
 #include <glib.h>
@@ -10,7 +13,9 @@
 
 struct lockprof_bpf;
 
-/* For the links of the functions below. Emptying it detaches them, which takes the kernel a while.
+/*
+ * Returns an array for the links of the functions below. Emptying it detaches them, which takes the
+ * kernel a while.
  */
 GPtrArray *uprobes_new_links(void);
 
@@ -19,12 +24,12 @@ enum probed_call {
 	PROBED_SWITCH,	  /* see bpf/abi/switches.h */
 };
 
-/* `probes` is of struct probe. Returns 0, or an errno. */
+/* Attaches probes on such calls. `probes` is of struct probe. Returns 0, or an errno. */
 int uprobes_attach_calls(struct lockprof_bpf *skeleton, enum probed_call call, uint32_t pid,
 			 int file, const GArray *probes, GPtrArray *links);
 /*
- * With probes on lockprof's own pthread_mutex_lock and pthread_mutex_unlock: finds what they add to
- * a hold, which is then taken off each. Returns what their traps add to the two calls.
+ * This needs probes on lockprof's own pthread_mutex_lock and pthread_mutex_unlock. It finds what
+ * they add to a hold, which is then taken off each. Returns what their traps add to the two calls.
  */
 uint64_t uprobes_calibrate(struct lockprof_bpf *skeleton);
 
@@ -34,7 +39,7 @@ int uprobes_attach(struct lockprof_bpf *skeleton, uint32_t pid, int file, const 
 		   enum probe_role role, GPtrArray *links);
 /* Sets the probes to work. Until that time, each wait stands for `weight` of them. */
 void uprobes_work(struct lockprof_bpf *skeleton, uint32_t weight, uint64_t until_ns);
-/* From now on they do nothing. */
+/* Makes the probes do nothing from now on, though they stay in place. */
 void uprobes_rest(struct lockprof_bpf *skeleton);
 /* Books the open waits of goroutines, as `sweep` says but for its first slot. */
 void uprobes_sweep(struct lockprof_bpf *skeleton, struct sweep sweep);
