@@ -90,31 +90,6 @@ struct thread_record {
 	char process[ABI_COMM_BYTES];
 };
 
-enum lock_hint {
-	HINT_NONE,
-	HINT_SHARED,   /* a futex in shared memory: announced by each process that uses it */
-	HINT_POSTGRES, /* its value is a wait event */
-	HINT_KERNEL,
-	HINT_SLAB, /* user space has found it in a slab cache, whose name is in `file_name` */
-	HINT_MMAP_LOCK,
-	HINT_PAGE_TABLE_LOCK,
-	HINT_SIGLOCK,
-	HINT_FILE_LOCK,
-	HINT_INODE,
-	HINT_POSITION,
-	HINT_FOLIO,
-	HINT_OTHER_FOLIO, /* a folio that belongs to no file */
-	HINT_JOURNAL,
-	HINT_FLOCK,
-	HINT_POSIX_LOCK,
-	HINT_OFD_LOCK,
-	HINT_SQLITE,
-	HINT_SYSV_SEMAPHORE,
-	HINT_PYTHON_MUTEX,
-	HINT_JAVA_MONITOR,
-	HINT_JAVA_BLOCKER, /* what a thread has parked for, which may be no lock */
-};
-
 struct lock_record {
 	struct record_header header;
 	__u64 address;

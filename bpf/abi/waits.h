@@ -96,6 +96,32 @@ ABI_INLINE int wait_is_spinlock(__u32 flags)
 	return (flags & (WAIT_SPIN | WAIT_MUTEX)) == WAIT_SPIN;
 }
 
+/* What the kernel side knows of a lock as it announces it, by which user space names it. */
+enum lock_hint {
+	HINT_NONE,
+	HINT_SHARED,   /* a futex in shared memory: announced by each process that uses it */
+	HINT_POSTGRES, /* its value is a wait event */
+	HINT_KERNEL,
+	HINT_SLAB, /* user space has found it in a slab cache, whose name is in `file_name` */
+	HINT_MMAP_LOCK,
+	HINT_PAGE_TABLE_LOCK,
+	HINT_SIGLOCK,
+	HINT_FILE_LOCK,
+	HINT_INODE,
+	HINT_POSITION,
+	HINT_FOLIO,
+	HINT_OTHER_FOLIO, /* a folio that belongs to no file */
+	HINT_JOURNAL,
+	HINT_FLOCK,
+	HINT_POSIX_LOCK,
+	HINT_OFD_LOCK,
+	HINT_SQLITE,
+	HINT_SYSV_SEMAPHORE,
+	HINT_PYTHON_MUTEX,
+	HINT_JAVA_MONITOR,
+	HINT_JAVA_BLOCKER, /* what a thread has parked for, which may be no lock */
+};
+
 /* A wait's signs say what it showed of its queue: see bpf/waits/behaviour.h. */
 #define SIGN_PASSED_ON 0x1	/* It was ended by a thread that had got its turn during it. */
 #define SIGN_BY_PAST_WAITER 0x2 /* It was ended by a thread that has waited on the same word. */

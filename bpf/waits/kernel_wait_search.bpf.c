@@ -15,8 +15,9 @@
 /* A mutex's waiter and an rwsem's both have their task here, after the two links. */
 #define WAITER_TASK_OFFSET 16
 
-#define IS_SCHEDULER 0x80000000
-#define IS_MMAP_LOCK 0x40000000
+/* The search uses two bits just below a wait's kind, which are none of its flags. */
+#define IS_SCHEDULER (WAIT_OF(1) >> 1)
+#define IS_MMAP_LOCK (WAIT_OF(1) >> 2)
 
 GLOBAL __u32 scan_classify(__u64 word)
 {
