@@ -5,7 +5,8 @@
 #include <string.h>
 #include <time.h>
 
-#define SECOND_NS 1000000000LL
+#include "base/arithmetic.h"
+
 #define MICROSECOND_NS 1000
 #define CLOCK_NAME "monotonic"
 
@@ -20,7 +21,7 @@ static void read_offset(void)
 	if (!g_file_get_contents("/proc/self/timens_offsets", &text, NULL, NULL) ||
 	    !(field = strstr(text, CLOCK_NAME)))
 		return;
-	namespace_offset_ns = g_ascii_strtoll(field + strlen(CLOCK_NAME), &field, 10) * SECOND_NS;
+	namespace_offset_ns = g_ascii_strtoll(field + strlen(CLOCK_NAME), &field, 10) * NS_PER_S;
 	namespace_offset_ns += g_ascii_strtoll(field, NULL, 10);
 }
 
@@ -39,7 +40,7 @@ uint64_t kernel_clock_now_ns(void)
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * SECOND_NS + now.tv_nsec - shift_ns;
+	return now.tv_sec * NS_PER_S + now.tv_nsec - shift_ns;
 }
 
 int64_t kernel_clock_to_glib_us(uint64_t time_ns)

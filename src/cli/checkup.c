@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/ids.h"
 #include "capture/capture.h"
 #include "capture/sideband.h"
 #include "target/cgroups.h"
@@ -216,7 +217,7 @@ static void check_programs(GArray *findings, const struct features *features,
 			   const struct kernel_symbols *symbols)
 {
 	const struct trace_options options = { .max_stack = TRACE_DEFAULT_MAX_STACK };
-	g_autoptr(GArray) processes = g_array_new(false, false, sizeof(uint32_t));
+	g_autoptr(GArray) processes = ids_create();
 	const struct capture_plan plan = { &options, features, symbols, .processes = processes,
 					   .sources = mode_infos[MODE_LOCKS].sources };
 	g_autoptr(GError) error = NULL;

@@ -112,7 +112,7 @@ void man_write(FILE *out, const struct command *const *commands)
 	fprintf(out, "%s.SH SYNOPSIS\n", heading);
 	for (command = commands; *command; command++)
 		put_line(out, ".br\n.B", (*command)->usage);
-	put_line(out, ".SH DESCRIPTION", all_commands[0]->summary);
+	put_line(out, ".SH DESCRIPTION", commands[0]->summary);
 	fputs(".SH COMMANDS\n", out);
 	for (command = commands + 1; *command; command++)
 		put_entry(out, (*command)->name, (*command)->summary);

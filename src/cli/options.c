@@ -21,6 +21,38 @@ const char *const option_group_titles[GROUP_COUNT] = {
 			     G_GNUC_UNUSED const struct option_spec *option,                       \
 			     G_GNUC_UNUSED const char *value, G_GNUC_UNUSED GError **error)
 
+DEFINE_APPLY(set_flag)
+{
+	G_STRUCT_MEMBER(bool, settings, option->offset) = true;
+	return true;
+}
+
+DEFINE_APPLY(set_number)
+{
+	return value_number(value, option->least, option->most,
+			    G_STRUCT_MEMBER_P(settings, option->offset), error);
+}
+
+DEFINE_APPLY(set_duration)
+{
+	return value_duration(value, G_STRUCT_MEMBER_P(settings, option->offset), error);
+}
+
+DEFINE_APPLY(set_text)
+{
+	G_STRUCT_MEMBER(const char *, settings, option->offset) = value;
+	return *value || !option->wanted || fail_usage(error, "give %s", option->wanted);
+}
+
+DEFINE_APPLY(set_one_text)
+{
+	const char *former = G_STRUCT_MEMBER(const char *, settings, option->offset);
+
+	if (*value && former && strcmp(former, value))
+		return fail_usage(error, "'%s' is given too; give only one", former);
+	return set_text(settings, option, value, error);
+}
+
 DEFINE_APPLY(add_pids)
 {
 	return value_ids(value, settings->trace.pids, TRACE_LIMIT_IDS, error);
@@ -29,28 +61,6 @@ DEFINE_APPLY(add_pids)
 DEFINE_APPLY(add_tids)
 {
 	return value_ids(value, settings->trace.tids, TRACE_LIMIT_IDS, error);
-}
-
-static bool set_target_name(const char **name, const char *value, const char *what, GError **error)
-{
-	if (!*value)
-		return fail_usage(error, "give %s", what);
-	if (*name && strcmp(*name, value))
-		return fail_usage(error, "'%s' is given too; give only one", *name);
-	*name = value;
-	return true;
-}
-
-DEFINE_APPLY(set_cgroup)
-{
-	return set_target_name(&settings->trace.cgroup, value,
-			       "a cgroup's path, as /proc/PID/cgroup shows it", error);
-}
-
-DEFINE_APPLY(set_comm)
-{
-	return set_target_name(&settings->trace.comm, value, "a name, as ps -o comm shows it",
-			       error);
 }
 
 DEFINE_APPLY(add_cpus)
@@ -64,21 +74,6 @@ DEFINE_APPLY(set_uid)
 		return fail_usage(error, "another user is given too; give only one");
 	settings->trace.has_uid = true;
 	return value_user(value, &settings->trace.uid, error);
-}
-
-DEFINE_APPLY(set_delay)
-{
-	return value_duration(value, &settings->trace.delay_ns, error);
-}
-
-DEFINE_APPLY(set_switch_on)
-{
-	return set_target_name(&settings->trace.switch_on, value, "a function's name", error);
-}
-
-DEFINE_APPLY(set_switch_off)
-{
-	return set_target_name(&settings->trace.switch_off, value, "a function's name", error);
 }
 
 DEFINE_APPLY(set_interval)
@@ -104,11 +99,6 @@ DEFINE_APPLY(set_min_wait)
 	return value_time_with_unit(value, &settings->trace.min_wait_ns, error);
 }
 
-DEFINE_APPLY(set_duration)
-{
-	return value_duration(value, &settings->trace.duration_ns, error);
-}
-
 DEFINE_APPLY(set_offcpu)
 {
 	settings->trace.mode = mode_with_times(settings->trace.mode, SOURCE_OFFCPU);
@@ -119,11 +109,6 @@ DEFINE_APPLY(set_oncpu)
 {
 	settings->trace.mode = mode_with_times(settings->trace.mode, SOURCE_ONCPU);
 	return true;
-}
-
-DEFINE_APPLY(set_frequency)
-{
-	return value_number(value, 1, TRACE_LIMIT_SAMPLE_HZ, &settings->trace.sample_hz, error);
 }
 
 DEFINE_APPLY(set_wakers)
@@ -160,11 +145,6 @@ DEFINE_APPLY(set_grouping)
 	return true;
 }
 
-DEFINE_APPLY(set_fail_over)
-{
-	return value_duration(value, &settings->fail_over_ns, error);
-}
-
 DEFINE_APPLY(set_fail_on_inversion)
 {
 	settings->fail_on_inversion = settings->trace.lock_order = true;
@@ -179,11 +159,6 @@ DEFINE_APPLY(set_from)
 	       value_duration(value, &settings->from_ns, error);
 }
 
-DEFINE_APPLY(set_to)
-{
-	return value_duration(value, &settings->to_ns, error);
-}
-
 DEFINE_APPLY(set_sort)
 {
 	int index;
@@ -194,16 +169,6 @@ DEFINE_APPLY(set_sort)
 		return false;
 	settings->view.sort = index;
 	return true;
-}
-
-DEFINE_APPLY(set_top)
-{
-	return value_number(value, 0, INT32_MAX, &settings->view.top, error);
-}
-
-DEFINE_APPLY(set_worst)
-{
-	return value_number(value, 1, LONG_WAITS_KEPT, &settings->view.worst, error);
 }
 
 DEFINE_APPLY(set_color)
@@ -227,62 +192,9 @@ DEFINE_APPLY(set_format)
 	return true;
 }
 
-DEFINE_APPLY(set_output)
-{
-	if (!*value)
-		return fail_usage(error, "give a file's name, or - for standard output");
-	settings->output_path = value;
-	return true;
-}
-
-DEFINE_APPLY(set_title)
-{
-	settings->title = value;
-	return true;
-}
-
-DEFINE_APPLY(set_unit)
-{
-	settings->unit = value;
-	return *value || fail_usage(error, "give ns, us, ms, s or a word such as samples");
-}
-
 DEFINE_APPLY(set_budget)
 {
 	return value_percent(value, &settings->trace.budget, error);
-}
-
-DEFINE_APPLY(set_max_stack)
-{
-	return value_number(value, 1, TRACE_LIMIT_MAX_STACK, &settings->trace.max_stack, error);
-}
-
-DEFINE_APPLY(set_max_entries)
-{
-	return value_number(value, LEAST_ENTRIES, MOST_ENTRIES, &settings->trace.max_entries,
-			    error);
-}
-
-DEFINE_APPLY(set_listen)
-{
-	settings->watch.listen = value;
-	return true;
-}
-
-DEFINE_APPLY(set_max_series)
-{
-	return value_number(value, 1, WATCH_LIMIT_MAX_SERIES, &settings->watch.max_series, error);
-}
-
-DEFINE_APPLY(set_folder)
-{
-	settings->watch.folder = value;
-	return *value || fail_usage(error, "give a folder's name");
-}
-
-DEFINE_APPLY(set_rotate)
-{
-	return value_duration(value, &settings->watch.rotate_ns, error);
 }
 
 DEFINE_APPLY(set_max_disk)
@@ -293,7 +205,17 @@ DEFINE_APPLY(set_max_disk)
 	       fail_usage(error, "give 1M or more");
 }
 
-#define FLAG(member) .flag = offsetof(struct settings, member)
+/* The usual kinds of value. Each stores it in a member of the settings, of the type noted. */
+#define STORE(function, member) .apply = (function), .offset = offsetof(struct settings, member)
+/* bool */
+#define FLAG(member) STORE(set_flag, member)
+/* uint32_t */
+#define NUMBER(member, low, high) STORE(set_number, member), .least = (low), .most = (high)
+/* uint64_t, in nanoseconds */
+#define DURATION(member) STORE(set_duration, member)
+/* const char *. A later TEXT replaces an earlier one, and a ONE_TEXT refuses to. */
+#define TEXT(member, what) STORE(set_text, member), .wanted = (what)
+#define ONE_TEXT(member, what) STORE(set_one_text, member), .wanted = (what)
 
 /* Choices are in the order of their enum. */
 const struct option_spec option_specs[] = {
@@ -302,29 +224,30 @@ const struct option_spec option_specs[] = {
 	  FLAG(trace.children), .tracing = true },
 	{ GROUP_TARGET, 't', "tid", "TID[,TID]", "trace these threads", .apply = add_tids },
 	{ GROUP_TARGET, 'G', "cgroup", "PATH", "only this cgroup (v2), and those nested in it",
-	  .apply = set_cgroup },
+	  ONE_TEXT(trace.cgroup, "a cgroup's path, as /proc/PID/cgroup shows it") },
 	{ GROUP_TARGET, 'C', "cpu", "LIST", "only waits that begin on these CPUs, as in 0,2-5",
 	  .apply = add_cpus, .tracing = true },
 	{ GROUP_TARGET, 'u', "uid", "USER", "only this user's threads, by name or number",
 	  .apply = set_uid },
 	{ GROUP_TARGET, 0, "comm", "NAME", "only threads, or processes, with this name",
-	  .apply = set_comm },
+	  ONE_TEXT(trace.comm, "a name, as ps -o comm shows it") },
 	{ GROUP_TARGET, 'a', "all", NULL, "trace the whole system (the default)", FLAG(all) },
 
 	{ GROUP_TIME, 'd', "duration", "T",
 	  "stop after T: seconds, or with a unit (500ms, 2m); else at Ctrl-C or the target's exit",
-	  .apply = set_duration },
-	{ GROUP_TIME, 'D', "delay", "T", "begin after T, to skip a start-up", .apply = set_delay },
+	  DURATION(trace.duration_ns) },
+	{ GROUP_TIME, 'D', "delay", "T", "begin after T, to skip a start-up",
+	  DURATION(trace.delay_ns) },
 	{ GROUP_TIME, 0, "max-events", "N", "stop after N waits", .apply = set_max_events },
 	{ GROUP_TIME, 0, "switch-on", "FUNCTION", "count only from each call of FUNCTION",
-	  .apply = set_switch_on },
+	  ONE_TEXT(trace.switch_on, "a function's name") },
 	{ GROUP_TIME, 0, "switch-off", "FUNCTION", "stop counting at each call of FUNCTION",
-	  .apply = set_switch_off },
+	  ONE_TEXT(trace.switch_off, "a function's name") },
 	{ GROUP_TIME, 'i', "interval", "T", "report, record or refresh every T",
 	  .apply = set_interval },
 	{ GROUP_TIME, 0, "from", "T", "skip the first T of a recording", .apply = set_from,
 	  .own = true },
-	{ GROUP_TIME, 0, "to", "T", "stop T after the start of a recording", .apply = set_to,
+	{ GROUP_TIME, 0, "to", "T", "stop T after the start of a recording", DURATION(to_ns),
 	  .own = true },
 
 	{ GROUP_MODE, 0, "offcpu", NULL, "all time off the CPU, not only lock waits",
@@ -333,7 +256,7 @@ const struct option_spec option_specs[] = {
 	  .apply = set_oncpu },
 	{ GROUP_MODE, 'F', "freq", "HZ",
 	  "with --oncpu, samples a second (default " G_STRINGIFY(TRACE_DEFAULT_SAMPLE_HZ) ")",
-	  .apply = set_frequency },
+	  NUMBER(trace.sample_hz, 1, TRACE_LIMIT_SAMPLE_HZ) },
 	{ GROUP_MODE, 0, "holds", NULL,
 	  "also count and time every hold, contended or not; each costs microseconds",
 	  FLAG(trace.holds), .locks_only = true },
@@ -372,19 +295,20 @@ const struct option_spec option_specs[] = {
 	{ GROUP_VIEW, 'k', "sort", "KEY", "rank by", .apply = set_sort,
 	  .choices = "wait_total|wait_max|wait_avg|wait_p99|contended|gain", .locks_only = true },
 	{ GROUP_VIEW, 'n', "top", "N",
-	  "list the first N; 0 is all (text: 10; HTML: 1000; others: all)", .apply = set_top },
+	  "list the first N; 0 is all (text: 10; HTML: 1000; others: all)",
+	  NUMBER(view.top, 0, INT32_MAX) },
 	{ GROUP_VIEW, 0, "worst", "N",
-	  "the N longest single waits: when, and who held the lock meanwhile", .apply = set_worst,
-	  .locks_only = true },
+	  "the N longest single waits: when, and who held the lock meanwhile",
+	  NUMBER(view.worst, 1, LONG_WAITS_KEPT), .locks_only = true },
 	{ GROUP_VIEW, 0, "holders", NULL, "show the holders' stacks, not the waiters'",
 	  FLAG(output.holders), .locks_only = true },
 	{ GROUP_VIEW, 0, "wakers", NULL, "with --offcpu, also who woke each thread, and from where",
 	  .apply = set_wakers },
 	{ GROUP_VIEW, 0, "hist", NULL, "show a histogram of each lock's waits",
 	  FLAG(output.histograms), .locks_only = true },
-	{ GROUP_VIEW, 0, "title", "TEXT", "the graph's heading", .apply = set_title, .own = true },
+	{ GROUP_VIEW, 0, "title", "TEXT", "the graph's heading", TEXT(title, NULL), .own = true },
 	{ GROUP_VIEW, 0, "unit", "UNIT", "what is counted: ns, us, ms, s, or any word",
-	  .apply = set_unit, .own = true },
+	  TEXT(unit, "ns, us, ms, s or a word such as samples"), .own = true },
 	{ GROUP_VIEW, 'v', "verbose", NULL, "explain every listed lock, with whole stacks",
 	  FLAG(output.verbose) },
 	{ GROUP_VIEW, 'q', "quiet", NULL, "no progress line and no warnings", FLAG(quiet) },
@@ -405,7 +329,7 @@ const struct option_spec option_specs[] = {
 	{ GROUP_FORMAT, 0, "timeline", NULL, "the longest waits and their holders, for Perfetto",
 	  .apply = set_format },
 	{ GROUP_FORMAT, 'o', "output", "FILE", "write to FILE; its extension can pick the format",
-	  .apply = set_output },
+	  TEXT(output_path, "a file's name, or - for standard output") },
 
 	{ GROUP_COST, 0, "budget", "PERCENT",
 	  "use at most this much of the machine's CPU time, if need be by tracing only part of the "
@@ -415,16 +339,16 @@ const struct option_spec option_specs[] = {
 	  FLAG(trace.exact) },
 	{ GROUP_COST, 0, "max-stack", "N",
 	  "keep N frames of a stack (default " G_STRINGIFY(TRACE_DEFAULT_MAX_STACK) ")",
-	  .apply = set_max_stack },
+	  NUMBER(trace.max_stack, 1, TRACE_LIMIT_MAX_STACK) },
 	{ GROUP_COST, 0, "max-entries", "N",
 	  "past N rows, merge or drop the smallest (default " G_STRINGIFY(
 		  TRACE_DEFAULT_MAX_ENTRIES) ")",
-	  .apply = set_max_entries },
+	  NUMBER(trace.max_entries, LEAST_ENTRIES, MOST_ENTRIES) },
 	{ GROUP_COST, 0, "debuginfod", NULL, "fetch debug symbols from $DEBUGINFOD_URLS",
 	  FLAG(trace.debuginfod) },
 
 	{ GROUP_GATE, 0, "fail-over", "T", "exit with status 3 if a lock's total wait passes T",
-	  .apply = set_fail_over, .locks_only = true },
+	  DURATION(fail_over_ns), .locks_only = true },
 	{ GROUP_GATE, 0, "fail-on-deadlock", NULL, "exit with status 3 if there is a deadlock",
 	  FLAG(fail_on_deadlock), .locks_only = true },
 	{ GROUP_GATE, 0, "fail-on-stuck", NULL,
@@ -436,15 +360,15 @@ const struct option_spec option_specs[] = {
 
 	{ GROUP_WATCH, 0, "listen", "[IP:]PORT",
 	  "serve /metrics here (default " WATCH_DEFAULT_LISTEN "); port 0 picks one",
-	  .apply = set_listen, .own = true },
+	  TEXT(watch.listen, NULL), .own = true },
 	{ GROUP_WATCH, 0, "max-series", "N",
 	  "give N locks their own series (default " G_STRINGIFY(WATCH_DEFAULT_MAX_SERIES) ")",
-	  .apply = set_max_series, .own = true },
-	{ GROUP_WATCH, 0, "dir", "FOLDER", "keep recordings in FOLDER", .apply = set_folder,
-	  .own = true },
+	  NUMBER(watch.max_series, 1, WATCH_LIMIT_MAX_SERIES), .own = true },
+	{ GROUP_WATCH, 0, "dir", "FOLDER", "keep recordings in FOLDER",
+	  TEXT(watch.folder, "a folder's name"), .own = true },
 	{ GROUP_WATCH, 0, "rotate", "T",
 	  "begin a new one every T (default " G_STRINGIFY(WATCH_DEFAULT_ROTATE_MINUTES) "m)",
-	  .apply = set_rotate, .own = true },
+	  DURATION(watch.rotate_ns), .own = true },
 	{ GROUP_WATCH, 0, "max-disk", "SIZE",
 	  "delete the oldest beyond SIZE (default " G_STRINGIFY(WATCH_DEFAULT_MAX_DISK_GIB) "G)",
 	  .apply = set_max_disk, .own = true },

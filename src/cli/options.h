@@ -26,14 +26,16 @@ struct option_spec {
 	const char *name;
 	const char *value; /* its name in help; NULL if the option takes none */
 	const char *help;
-	/* Either this, or the offset in the settings of a bool to set. */
+	/* Checks the value and stores it. Its error says what a good value looks like. */
 	bool (*apply)(struct settings *settings, const struct option_spec *option,
 		      const char *value, GError **error);
-	size_t flag;
-	const char *choices; /* separated by `|`; or NULL */
-	bool locks_only;     /* it means nothing in the other modes */
-	bool tracing;	     /* it works only while tracing, though its group works on recordings */
-	bool own;	     /* only for the commands that name it in `adds` */
+	size_t offset;	      /* in the settings, for an `apply` that many options share */
+	uint32_t least, most; /* of a number */
+	const char *wanted;   /* what to ask for in place of an empty text; NULL allows one */
+	const char *choices;  /* separated by `|`; or NULL */
+	bool locks_only;      /* it means nothing in the other modes */
+	bool tracing; /* it works only while tracing, though its group works on recordings */
+	bool own;     /* only for the commands that name it in `adds` */
 };
 
 static inline bool option_needs_tracing(const struct option_spec *option)

@@ -3,10 +3,11 @@
 #include <getopt.h>
 #include <string.h>
 
+#include "base/error.h"
+#include "base/ids.h"
 #include "cli/lock_types.h"
 #include "cli/message.h"
 #include "cli/options.h"
-#include "base/error.h"
 #include "store/database.h"
 
 /* What getopt_long returns for a word that is no option, and for the table's first long option. */
@@ -165,10 +166,6 @@ static bool apply(struct parser *parser, const struct option_spec *option, const
 	note_option(parser, option, spelling);
 	if (option->locks_only)
 		parser->settings->locks_only = option->name;
-	if (!option->apply) {
-		G_STRUCT_MEMBER(bool, parser->settings, option->flag) = true;
-		return true;
-	}
 	if (option->apply(parser->settings, option, optarg, error))
 		return true;
 	if (option->value)
@@ -302,25 +299,10 @@ static bool check(const struct settings *settings, const struct command *command
 	       filter_check_types(&settings->view.filter, NULL, 0, error);
 }
 
-bool parser_read(struct settings *settings, const struct command *command, int argc, char **argv,
-		 GError **error)
+/* Fills in what follows from the options, once all of them have been read. */
+static void derive_settings(struct settings *settings, const struct command *command,
+			    const GString *target_options)
 {
-	g_autoptr(GString) target_options = g_string_new(NULL);
-	g_autoptr(GString) record_options = g_string_new(NULL);
-	struct parser parser = { settings, command, target_options, record_options };
-
-	*settings = (struct settings){
-		.trace.pids = g_array_new(false, false, sizeof(uint32_t)),
-		.trace.tids = g_array_new(false, false, sizeof(uint32_t)),
-		.trace.cpus = g_array_new(false, false, sizeof(uint32_t)),
-		.trace.max_stack = TRACE_DEFAULT_MAX_STACK,
-		.trace.max_entries = TRACE_DEFAULT_MAX_ENTRIES,
-		.operands = g_ptr_array_new(),
-		.view.top = TOP_NOT_GIVEN,
-		.view.as_lock = g_ptr_array_new(),
-	};
-	if (!read_options(&parser, argc, argv, error))
-		return false;
 	if (!settings->format && !command->own_output && !settings->quiet &&
 	    format_is_foreign(settings->output_path))
 		message_warning(
@@ -355,6 +337,28 @@ bool parser_read(struct settings *settings, const struct command *command, int a
 	settings->output.hide_noise = settings->view.top == TOP_NOT_GIVEN;
 	if (settings->view.top == TOP_NOT_GIVEN)
 		settings->view.top = settings->format->default_top;
+}
+
+bool parser_read(struct settings *settings, const struct command *command, int argc, char **argv,
+		 GError **error)
+{
+	g_autoptr(GString) target_options = g_string_new(NULL);
+	g_autoptr(GString) record_options = g_string_new(NULL);
+	struct parser parser = { settings, command, target_options, record_options };
+
+	*settings = (struct settings){
+		.trace.pids = ids_create(),
+		.trace.tids = ids_create(),
+		.trace.cpus = ids_create(),
+		.trace.max_stack = TRACE_DEFAULT_MAX_STACK,
+		.trace.max_entries = TRACE_DEFAULT_MAX_ENTRIES,
+		.operands = g_ptr_array_new(),
+		.view.top = TOP_NOT_GIVEN,
+		.view.as_lock = g_ptr_array_new(),
+	};
+	if (!read_options(&parser, argc, argv, error))
+		return false;
+	derive_settings(settings, command, target_options);
 	return settings->help || settings->version ||
 	       (check(settings, command, error) && check_output(&parser, error));
 }

@@ -7,15 +7,16 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/ids.h"
 #include "capture/capture.h"
 #include "capture/probe_guard.h"
 #include "cli/message.h"
 #include "cli/progress.h"
-#include "base/error.h"
-#include "trace/tracer.h"
-#include "target/memory_limit.h"
 #include "target/launch.h"
+#include "target/memory_limit.h"
 #include "target/targets.h"
+#include "trace/tracer.h"
 
 #define PROGRESS_NS 250000000
 #define NS_PER_MS 1000000
@@ -122,7 +123,7 @@ static char *describe(const struct trace_options *trace, const char *by_ids)
 static bool open_targets(struct session *session, int *status, GError **error)
 {
 	const struct trace_options *trace = session->options.trace;
-	g_autoptr(GArray) command = g_array_new(false, false, sizeof(uint32_t));
+	g_autoptr(GArray) command = ids_create();
 	g_autofree char *name = NULL;
 	uint32_t pid;
 
@@ -306,17 +307,18 @@ static void release_signals(struct session *session)
 	sigprocmask(SIG_SETMASK, &session->former_mask, NULL);
 }
 
-struct session *session_open(const struct session_options *options, int *command_status,
-			     GError **error)
+struct session *session_open(const struct session_options *options, GError **error)
 {
 	struct session *session = g_new0(struct session, 1);
+	int command_status = 0;
 
 	session->options = *options;
-	session->no_ids = g_array_new(false, false, sizeof(uint32_t));
+	session->no_ids = ids_create();
 	session->signal_fd = -1;
-	*command_status = 0;
-	if (!begin(session, command_status, error) ||
+	if (!begin(session, &command_status, error) ||
 	    (options->trace->delay_ns && !sit_out_delay(session, error))) {
+		if (command_status)
+			(*error)->code = command_status;
 		session_close(session);
 		return NULL;
 	}

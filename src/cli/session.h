@@ -13,10 +13,9 @@ struct session;
 
 /*
  * Begins to trace. From here on SIGINT, SIGTERM and SIGHUP are blocked, and end the trace. On
- * failure `command_status` is 126 or 127 if the COMMAND could not run, else 0.
+ * failure the error's code is the exit status, which is 126 or 127 if the COMMAND could not run.
  */
-struct session *session_open(const struct session_options *options, int *command_status,
-			     GError **error);
+struct session *session_open(const struct session_options *options, GError **error);
 
 enum session_event {
 	SESSION_SLICE,

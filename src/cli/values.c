@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/ids.h"
 
 #define DIGITS "0123456789"
 /* pidof separates with spaces, and pgrep with newlines. */
@@ -100,14 +101,6 @@ bool value_size(const char *text, uint64_t *bytes, GError **error)
 	return true;
 }
 
-static bool has_id(const GArray *ids, uint32_t id)
-{
-	for (guint i = 0; i < ids->len; i++)
-		if (g_array_index(ids, uint32_t, i) == id)
-			return true;
-	return false;
-}
-
 bool value_ids(const char *text, GArray *ids, uint32_t limit, GError **error)
 {
 	static const char remedy[] = "give ids above 0, with commas between them, as in 4121,4188";
@@ -122,7 +115,7 @@ bool value_ids(const char *text, GArray *ids, uint32_t limit, GError **error)
 			continue;
 		if (!value_number(*item, 1, INT32_MAX, &id, NULL))
 			return fail_usage(error, remedy);
-		if (has_id(ids, id))
+		if (ids_contain(ids, id))
 			continue;
 		if (ids->len == limit)
 			return fail_usage(error, "give at most %u ids, or trace all with -a",
@@ -141,7 +134,7 @@ static bool add_cpu_range(const char *text, GArray *cpus)
 	    !value_number(ends[1] ? ends[1] : ends[0], first, MOST_CPUS - 1, &last, NULL))
 		return false;
 	for (uint32_t cpu = first; cpu <= last; cpu++)
-		if (!has_id(cpus, cpu))
+		if (!ids_contain(cpus, cpu))
 			g_array_append_val(cpus, cpu);
 	return true;
 }

@@ -1,10 +1,11 @@
 /* `lockprof doctor`: what this machine allows, and how to get the rest. */
+#include "base/each.h"
+#include "base/error.h"
 #include "cli/checkup.h"
-#include "commands/commands.h"
 #include "cli/destination.h"
 #include "cli/options.h"
+#include "commands/commands.h"
 #include "output/text/page.h"
-#include "base/error.h"
 
 #define TOPIC_COLUMN 9
 #define TEXT_COLUMN 21
@@ -21,9 +22,7 @@ static bool put_findings(struct page *page, const GArray *findings)
 {
 	unsigned counts[HEALTH_COUNT] = { 0 };
 
-	for (guint i = 0; i < findings->len; i++) {
-		const struct finding *finding = &g_array_index(findings, struct finding, i);
-
+	FOR_EACH (const struct finding, finding, findings) {
 		counts[finding->health]++;
 		page_put(page, STYLE_PLAIN, "%s", health_names[finding->health]);
 		page_tab(page, TOPIC_COLUMN);

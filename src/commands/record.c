@@ -69,24 +69,25 @@ static int run(const struct settings *settings, GError **error)
 	struct trace_options trace = settings->trace;
 	struct session_options options = { .trace = &trace,
 					   .progress = !settings->quiet && isatty(STDERR_FILENO) };
-	int command_status;
 
 	if (!recording)
 		return (*error)->code;
 	trace.interval_ns = trace.interval_ns ? trace.interval_ns : TRACE_DEFAULT_INTERVAL_NS;
 	trace.long_waits = TRACE_DEFAULT_LONG_WAITS;
 
-	struct session *session = session_open(&options, &command_status, error);
+	struct session *session = session_open(&options, error);
 
 	if (!session)
-		return command_status ? command_status : (*error)->code;
+		return (*error)->code;
 
 	g_autoptr(profile_t) summary = profile_create(trace.mode);
 	bool recorded = record_to_the_end(session, recording, summary, error);
 
 	if (!recorded && options.progress)
 		progress_erase();
-	command_status = session_close(session);
+
+	int command_status = session_close(session);
+
 	if (!recorded)
 		return (*error)->code;
 	if (!settings->quiet)

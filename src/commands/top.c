@@ -97,16 +97,14 @@ static void interact(struct top *top)
 	}
 }
 
-static bool report_total(const struct top *top, const struct settings *settings, GError **error)
+/* A view that the user did not quit leaves its total on the terminal. */
+static void report_total(const struct top *top, const struct settings *settings, GError **error)
 {
-	const struct profile *total = timeline_total(top->timeline);
+	const struct profile *total = top->has_quit ? NULL : timeline_total(top->timeline);
+	g_autoptr(destination_t) destination = total ? destination_open(NULL, error) : NULL;
 
-	if (top->has_quit || !total)
-		return true;
-
-	g_autoptr(destination_t) destination = destination_open(NULL, error);
-
-	return destination && present_profile(total, NULL, settings, destination, error);
+	if (destination)
+		present_profile(total, NULL, settings, destination, error);
 }
 
 static int run_on_screen(const struct settings *settings, struct trace_options *trace,
@@ -130,8 +128,7 @@ static int run_on_screen(const struct settings *settings, struct trace_options *
 	struct redirection *redirection = trace->command ? redirection_begin() : NULL;
 
 	if (signal_pipe)
-		top.session =
-			session_open(&(struct session_options){ .trace = trace }, &status, error);
+		top.session = session_open(&(struct session_options){ .trace = trace }, error);
 	if (redirection)
 		redirection_end(redirection);
 	if (top.session)
@@ -141,11 +138,11 @@ static int run_on_screen(const struct settings *settings, struct trace_options *
 		status = session_close(top.session);
 	if (redirection)
 		redirection_replay(redirection);
-	if (top.session && !report_total(&top, settings, error))
-		status = 0;
+	if (top.session)
+		report_total(&top, settings, error);
 	view_clear(&top.view);
 	timeline_destroy(top.timeline);
-	return *error && !status ? (*error)->code : status;
+	return *error ? (*error)->code : status;
 }
 
 static void print_tables(struct session *session, struct series *series, uint64_t interval_ns)
@@ -165,21 +162,21 @@ static int run_plain(const struct settings *settings, const struct trace_options
 {
 	g_autoptr(destination_t) destination = destination_open(NULL, error);
 	struct settings plain = *settings;
-	int status = 0;
 	struct session *session =
-		destination
-			? session_open(&(struct session_options){ .trace = trace }, &status, error)
-			: NULL;
+		destination ? session_open(&(struct session_options){ .trace = trace }, error)
+			    : NULL;
 
 	if (!session)
-		return status ? status : (*error)->code;
+		return (*error)->code;
 	plain.format = &plain_format;
 
 	g_autoptr(series_t) series = series_begin(&plain, destination, error);
 
 	if (series)
 		print_tables(session, series, trace->interval_ns);
-	status = session_close(session);
+
+	int status = session_close(session);
+
 	return series && destination_commit(destination, error) ? status : (*error)->code;
 }
 

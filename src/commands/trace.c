@@ -103,11 +103,10 @@ static int run(const struct settings *settings, GError **error)
 			settings->format != format_text && destination_is_stdout(destination),
 	};
 
-	int command_status;
-	struct session *session = session_open(&options, &command_status, error);
+	struct session *session = session_open(&options, error);
 
 	if (!session)
-		return command_status ? command_status : (*error)->code;
+		return (*error)->code;
 	return trace_and_report(session, settings, destination, error);
 }
 

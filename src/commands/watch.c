@@ -202,14 +202,15 @@ static int run(const struct settings *settings, GError **error)
 		.command_output_to_stderr =
 			settings->format != format_text && destination_is_stdout(trial),
 	};
-	int status;
-	struct session *session = session_open(&options, &status, error);
+	struct session *session = session_open(&options, error);
 
 	if (!session)
-		return status ? status : (*error)->code;
+		return (*error)->code;
 	if (serve(&watch, error))
 		follow(&watch, session);
-	status = session_close(session);
+
+	int status = session_close(session);
+
 	if (*error || !dump(&watch, error))
 		return (*error)->code;
 	return status ? status : watch.is_recording_failing ? ERROR_FAILED : 0;

@@ -1,6 +1,7 @@
 /* A profile's inversions. One fault in the code may show on many locks, and is kept once. */
 #include <string.h>
 
+#include "base/each.h"
 #include "profile/profile.h"
 
 /* A function that takes two locks in the order of its arguments has one fault, whoever calls it. */
@@ -34,8 +35,7 @@ static bool are_alike(const struct lock *a, const struct lock *b)
 
 static bool has_places_of(const struct order_edge *edges, size_t count, const GArray *others)
 {
-	for (guint o = 0; o < others->len; o++) {
-		const struct order_edge *other = &g_array_index(others, struct order_edge, o);
+	FOR_EACH (const struct order_edge, other, others) {
 		size_t i = 0;
 
 		while (i < count && !(are_alike(edges[i].held, other->held) &&
@@ -50,12 +50,9 @@ static bool has_places_of(const struct order_edge *edges, size_t count, const GA
 
 static bool is_wanted(struct profile *profile, const struct order_edge *edges, size_t count)
 {
-	for (guint i = 0; i < profile->inversions->len; i++) {
-		const GArray *known = profile->inversions->pdata[i];
-
+	FOR_EACH_POINTER (const GArray, known, profile->inversions)
 		if (known->len <= count && has_places_of(edges, count, known))
 			return false;
-	}
 	if (profile->inversions->len < INVERSIONS_KEPT)
 		return true;
 	profile_warn(profile, "only the first %d inversions are kept", INVERSIONS_KEPT);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/each.h"
 #include "profile/index.h"
 #include "profile/row_kinds.h"
 
@@ -258,25 +259,17 @@ void profile_add_mapping(struct lock *lock, uint32_t pid, uint64_t address)
 
 	if (!lock->mappings)
 		lock->mappings = g_array_new(false, false, sizeof(mapping));
-	for (guint i = 0; i < lock->mappings->len; i++) {
-		const struct lock_mapping *known =
-			&g_array_index(lock->mappings, struct lock_mapping, i);
-
+	FOR_EACH (const struct lock_mapping, known, lock->mappings)
 		if (known->pid == pid && known->address == address)
 			return;
-	}
 	g_array_append_val(lock->mappings, mapping);
 }
 
 static bool deadlock_has(const struct deadlock *deadlock, const struct stuck_thread *stuck)
 {
-	for (guint i = 0; i < deadlock->threads->len; i++) {
-		const struct stuck_thread *known =
-			&g_array_index(deadlock->threads, struct stuck_thread, i);
-
+	FOR_EACH (const struct stuck_thread, known, deadlock->threads)
 		if (known->thread == stuck->thread && known->waits_for == stuck->waits_for)
 			return true;
-	}
 	return false;
 }
 
@@ -284,8 +277,7 @@ void profile_add_deadlock(struct profile *profile, enum deadlock_kind kind,
 			  const struct stuck_thread *threads, size_t count)
 {
 	/* Each slice of a trace sees the same deadlock again, perhaps from another thread. */
-	for (guint i = 0; i < profile->deadlocks->len; i++) {
-		const struct deadlock *known = profile->deadlocks->pdata[i];
+	FOR_EACH_POINTER (const struct deadlock, known, profile->deadlocks) {
 		bool same = known->kind == kind && known->threads->len == count;
 
 		for (size_t t = 0; same && t < count; t++)

@@ -307,15 +307,20 @@ bool database_lacks_log(sqlite3 *db)
 	       wal_file_bytes(path, WAL_LOG_SUFFIX) < 0;
 }
 
+int64_t database_number(sqlite3 *db, const char *query)
+{
+	sqlite3_stmt *statement;
+
+	sqlite3_prepare_v2(db, query, -1, &statement, NULL);
+	sqlite3_step(statement);
+
+	int64_t number = sqlite3_column_int64(statement, 0);
+
+	sqlite3_finalize(statement);
+	return number;
+}
+
 int database_version(sqlite3 *db)
 {
-	sqlite3_stmt *pragma;
-
-	sqlite3_prepare_v2(db, "PRAGMA user_version", -1, &pragma, NULL);
-	sqlite3_step(pragma);
-
-	int version = sqlite3_column_int(pragma, 0);
-
-	sqlite3_finalize(pragma);
-	return version;
+	return (int)database_number(db, "PRAGMA user_version");
 }

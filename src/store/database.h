@@ -18,5 +18,7 @@ bool database_lacks_log(sqlite3 *db);
 /* These are false. The second is for a call of SQLite that has just failed. */
 bool database_fail_damaged(const char *path, const char *cause, GError **error);
 bool database_fail(const char *path, sqlite3 *db, GError **error);
-/* Of the format. */
+/* Returns the first value that the query gives, or 0 if it fails. */
+int64_t database_number(sqlite3 *db, const char *query);
+/* Returns the version of the file's format. */
 int database_version(sqlite3 *db);

@@ -23,6 +23,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "store/database.h"
 #include "store/draft.h"
 #include "store/encoder.h"
 #include "store/schema.h"
@@ -255,16 +256,10 @@ void recording_destroy(struct recording *recording)
  */
 static bool commit(struct recording *recording, GError **error)
 {
-	sqlite3_stmt *count;
-
-	sqlite3_prepare_v2(recording->db, "PRAGMA page_count", -1, &count, NULL);
-	sqlite3_step(count);
-
-	int64_t needed_bytes = sqlite3_column_int64(count, 0) * PAGE_BYTES;
+	int64_t needed_bytes = database_number(recording->db, "PRAGMA page_count") * PAGE_BYTES;
 	int64_t more_bytes = needed_bytes - recording->allocated_bytes;
 	int number = 0;
 
-	sqlite3_finalize(count);
 	if (more_bytes > 0) {
 		do
 			number = posix_fallocate(recording->file.fd, recording->allocated_bytes,

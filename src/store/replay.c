@@ -3,8 +3,9 @@
 #include <inttypes.h>
 
 #include "base/arithmetic.h"
-#include "profile/copy.h"
+#include "base/each.h"
 #include "base/error.h"
+#include "profile/copy.h"
 #include "store/reader.h"
 
 struct file {
@@ -251,11 +252,8 @@ static struct profile *key_by_name(struct replay *replay, const struct profile *
 	for (guint l = 0; l < slice->locks->len; l++)
 		copier_redirect(copier, slice->locks->pdata[l],
 				namesake(replay, into, slice->locks->pdata[l]));
-	for (guint l = 0; l < slice->locks->len; l++) {
-		const struct lock *lock = slice->locks->pdata[l];
-
+	FOR_EACH_POINTER (const struct lock, lock, slice->locks)
 		copier_add_rows(copier, namesake(replay, into, lock), lock);
-	}
 	copier_add_rest(copier, slice);
 	return into;
 }

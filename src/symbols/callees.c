@@ -46,22 +46,10 @@ static GPtrArray *scan_calls(struct module *module, struct range function)
 	return names;
 }
 
-/* Two files may have one name, but a frame has its own module's copy of it. */
-static struct module *module_of(const struct space *space, const struct frame *frame)
-{
-	for (guint i = 0; i < space->modules->len; i++) {
-		struct module *module = space->modules->pdata[i];
-
-		if (module->name == frame->module)
-			return module;
-	}
-	return NULL;
-}
-
 const char *const *space_callees(struct space *space, const struct frame *frame)
 {
 	static const char *const none[] = { NULL };
-	struct module *module = module_of(space, frame);
+	struct module *module = space_module_of(space, frame);
 	void *key = GSIZE_TO_POINTER(frame->offset);
 	GPtrArray *names = module ? g_hash_table_lookup(module->callees, key) : NULL;
 	struct range function;

@@ -161,25 +161,14 @@ static void add_successors(struct walk *walk, struct path path,
 	uint64_t next = path.address + instruction->size_bytes;
 
 	track_stack(&path, instruction);
-	switch (instruction->operation) {
-	case OP_JUMP:
-		next = instruction->value;
-		break;
-	case OP_BRANCH:
+	if (instruction->operation == OP_JUMP || instruction->operation == OP_BRANCH) {
 		path.address = instruction->value;
 		g_array_append_val(walk->pending, path);
-		break;
-	case OP_JUMP_SLOT:
-	case OP_JUMP_TABLE:
-	case OP_JUMP_UNKNOWN:
-	case OP_RETURN:
-	case OP_TRAP:
-		return;
-	default:
-		break;
 	}
-	path.address = next;
-	g_array_append_val(walk->pending, path);
+	if (instruction_goes_on(instruction)) {
+		path.address = next;
+		g_array_append_val(walk->pending, path);
+	}
 }
 
 /* Gives each reachable instruction once, with the state before it. */

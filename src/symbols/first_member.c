@@ -18,11 +18,11 @@ static int64_t first_displacement(struct module *module, uint64_t address)
 
 int64_t space_first_member(const struct space *space, const char *modules, const char *function)
 {
-	struct module *module = space->modules->len ? space->modules->pdata[0] : NULL;
+	struct module *module = space_program(space);
 	struct range code;
 
 	/* The program comes first, and has the function only if it is static. */
-	if (!module || !module_is_intact(module) || !symtab_find_own(module, function, &code))
+	if (!module || !symtab_find_own(module, function, &code))
 		module = space_next_exporter(space, modules, function, &(guint){ 0 }, &code);
 	return module ? first_displacement(module, code.start) : 0;
 }

@@ -1,6 +1,7 @@
 /* Finds functions by the names that people type. */
 #include "symbols/functions.h"
 
+#include "base/each.h"
 #include "profile/names.h"
 #include "symbols/demangle.h"
 #include "symbols/space.h"
@@ -72,13 +73,10 @@ void functions_add_named(struct module *module, const char *name, GArray *addres
 
 	if (symtab_find_export(module, name, &alias) && module_file_offset(module, alias.start))
 		g_array_append_val(addresses, alias.start);
-	for (guint i = 0; i < functions->len; i++) {
-		const struct symbol *symbol = &g_array_index(functions, struct symbol, i);
-
+	FOR_EACH (const struct symbol, symbol, functions)
 		if (symbol->start != alias.start && strstr(symbol->name, word) &&
 		    is_called(symbol) && has_name(symbol, name))
 			g_array_append_val(addresses, symbol->start);
-	}
 }
 
 /* The edit distance, whatever the case. A name that contains the other is near to it. */
@@ -126,8 +124,7 @@ GStrv functions_list_nearest(const struct space *space, const char *name)
 	struct candidate nearest[FUNCTIONS_NEAREST] = { 0 };
 	GStrv names = g_new0(char *, FUNCTIONS_NEAREST + 1);
 
-	for (guint m = 0; m < space->modules->len; m++) {
-		struct module *module = space->modules->pdata[m];
+	FOR_EACH_POINTER (struct module, module, space->modules) {
 		const GArray *functions =
 			module_code_file(module) < 0 ? NULL : symtab_list_functions(module);
 

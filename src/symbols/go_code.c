@@ -1,5 +1,6 @@
 #include "symbols/go_code.h"
 
+#include "base/each.h"
 #include "symbols/code.h"
 #include "symbols/go_table.h"
 #include "symbols/space.h"
@@ -12,11 +13,9 @@
 
 static struct module *program_of(struct space *space)
 {
-	struct module *module = space->modules->len ? space->modules->pdata[0] : NULL;
+	struct module *module = space_program(space);
 
-	return module && module_is_intact(module) && go_table_of(module) && module->is_native
-		       ? module
-		       : NULL;
+	return module && go_table_of(module) && module->is_native ? module : NULL;
 }
 
 uint32_t go_code_version(struct space *space)
@@ -50,14 +49,11 @@ static struct range find_function(struct module *module, const char *name)
 
 	if (module)
 		go_table_list(module, functions);
-	for (guint i = 0; i < functions->len; i++) {
-		const struct symbol *symbol = &g_array_index(functions, struct symbol, i);
-
+	FOR_EACH (const struct symbol, symbol, functions)
 		if (!strcmp(symbol->name, name) && symbol->size_bytes <= MOST_FUNCTION_BYTES &&
 		    symbol->size_bytes > largest.end - largest.start)
 			largest =
 				(struct range){ symbol->start, symbol->start + symbol->size_bytes };
-	}
 	return largest;
 }
 

@@ -113,9 +113,7 @@ static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
 
-	if (a->start != b->start)
-		return a->start < b->start ? -1 : 1;
-	return (a->name > b->name) - (a->name < b->name);
+	return ascending(a->start, b->start) ?: ascending(a->name, b->name);
 }
 
 /* The image's own symbols, which are nearly all, come first and in order. */

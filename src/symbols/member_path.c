@@ -3,37 +3,19 @@
 #include <dwarf.h>
 #include <inttypes.h>
 
+#include "base/patterns.h"
 #include "symbols/debug_info.h"
 
 #define MAX_DIMENSIONS 16
 #define MAX_STEPS 1024
 
-/* As patterns of qualified names. */
-static const char *const lock_types[] = {
-	"pthread_*_t",
-	"sem_t",
-	"mtx_t",
-	"cnd_t",
-	"once_flag",
-	"_IO_lock_t",
-	"std::*mutex",
-	"std::*condition_variable",
-	"std::*condition_variable_any",
-	"std::*once_flag",
-	"std::*latch",
-	"std::barrier<*",
-	"std::counting_semaphore<*",
-	"std::atomic<*",
-	"std::__1::atomic<*",
-	"std::sync::*::Mutex<*",
-	"std::sync::*::RwLock<*",
-	"std::sync::*::Condvar",
-	"std::sync::*::Barrier",
-	"std::sync::*::Once",
-	"core::sync::atomic::*",
-	"lock_api::*",
-	"omp_*lock_t",
-};
+/* The qualified names of the types at which a path ends. */
+#define LOCK_TYPES                                                                                 \
+	"pthread_*_t sem_t mtx_t cnd_t once_flag _IO_lock_t omp_*lock_t "                          \
+	"std::*mutex std::*condition_variable std::*condition_variable_any std::*once_flag "       \
+	"std::*latch std::barrier<* std::counting_semaphore<* std::atomic<* std::__1::atomic<* "   \
+	"std::sync::*::Mutex<* std::sync::*::RwLock<* std::sync::*::Condvar "                      \
+	"std::sync::*::Barrier std::sync::*::Once core::sync::atomic::* lock_api::*"
 
 /* A byte of an object. */
 struct position {
@@ -55,14 +37,6 @@ static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
 	/* With -fdebug-types-section, this is a stand-in for the type in a unit of its own. */
 	return !dwarf_attr(type, DW_AT_signature, &attribute) ||
 	       dwarf_formref_die(&attribute, type);
-}
-
-static bool is_lock(const char *type_name)
-{
-	for (size_t i = 0; type_name && i < G_N_ELEMENTS(lock_types); i++)
-		if (g_pattern_match_simple(lock_types[i], type_name))
-			return true;
-	return false;
 }
 
 static uint64_t element_count(Dwarf_Die *subrange)
@@ -183,7 +157,7 @@ static bool descend(struct descent *descent, struct position *at, int depth)
 	if (depth > DEBUG_INFO_MAX_DEPTH || ++descent->steps > MAX_STEPS)
 		return false;
 	type_name = debug_info_qualified_name(&type);
-	if (is_lock(type_name))
+	if (patterns_match(LOCK_TYPES, type_name))
 		return true;
 	switch (dwarf_tag(&type)) {
 	case DW_TAG_typedef:

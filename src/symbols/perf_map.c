@@ -5,12 +5,14 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/arithmetic.h"
+#include "target/status.h"
+
 #define MAX_MAP_BYTES (256 << 20)
 #define SMALL_MAP_BYTES (64 << 10)
 #define MAX_NAME_BYTES 4096
 #define STAT_START_TIME_FIELD 22
 #define CLOCK_SLACK_SECONDS 2
-#define SECOND_NS 1000000000LL
 
 struct entry {
 	uint64_t start;
@@ -27,18 +29,10 @@ struct perf_map {
 	GStringChunk *names;
 };
 
-static char *read_proc(uint32_t pid, const char *name)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%u/%s", pid, name);
-	char *text;
-
-	return g_file_get_contents(path, &text, NULL, NULL) ? g_steal_pointer(&text) : NULL;
-}
-
 /* The last of its ids, one for each nested PID namespace. */
 static uint32_t read_inner_pid(uint32_t pid)
 {
-	g_autofree char *status = read_proc(pid, "status");
+	g_autofree char *status = status_read_file(pid, "status");
 	char *line = status ? strstr(status, "\nNSpid:\t") : NULL;
 
 	if (!line)
@@ -49,7 +43,7 @@ static uint32_t read_inner_pid(uint32_t pid)
 
 static time_t read_start_time(uint32_t pid)
 {
-	g_autofree char *text = read_proc(pid, "stat");
+	g_autofree char *text = status_read_file(pid, "stat");
 	const char *field = text ? strrchr(text, ')') : NULL;
 	struct timespec uptime;
 
@@ -62,10 +56,9 @@ static time_t read_start_time(uint32_t pid)
 	 * A time namespace shifts both clocks alike. A start that it moves to before the boot has
 	 * wrapped around in unsigned nanoseconds, and gets its sign back here.
 	 */
-	int64_t start_ns =
-		(int64_t)(strtoull(field, NULL, 10) * (SECOND_NS / sysconf(_SC_CLK_TCK)));
+	int64_t start_ns = (int64_t)(strtoull(field, NULL, 10) * (NS_PER_S / sysconf(_SC_CLK_TCK)));
 
-	return time(NULL) - uptime.tv_sec + start_ns / SECOND_NS;
+	return time(NULL) - uptime.tv_sec + start_ns / NS_PER_S;
 }
 
 struct perf_map *perf_map_create(uint32_t pid)

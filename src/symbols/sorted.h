@@ -2,13 +2,12 @@
 #pragma once
 
 #include <glib.h>
-#include <stdint.h>
+
+#include "base/arithmetic.h"
 
 static inline int sorted_compare(const void *left, const void *right)
 {
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-	return (a > b) - (a < b);
+	return ascending(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
 /* How many elements begin at or before the address. */

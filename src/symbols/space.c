@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
+#include "base/each.h"
 #include "base/patterns.h"
 #include "symbols/modules.h"
 #include "symbols/perf_map.h"
@@ -286,6 +287,22 @@ struct module *space_next_exporter(const struct space *space, const char *patter
 			return module;
 	}
 	return NULL;
+}
+
+/* Two files may have one name, but a frame points to its own module's copy of it. */
+struct module *space_module_of(const struct space *space, const struct frame *frame)
+{
+	FOR_EACH_POINTER (struct module, module, space->modules)
+		if (module->name == frame->module)
+			return module;
+	return NULL;
+}
+
+struct module *space_program(const struct space *space)
+{
+	struct module *module = space->modules->len ? space->modules->pdata[0] : NULL;
+
+	return module && module_is_intact(module) ? module : NULL;
 }
 
 bool space_has_code(const struct space *space)

@@ -34,6 +34,11 @@ bool space_find_bias(const struct space *space, const struct module *module, uin
 struct module *space_next_exporter(const struct space *space, const char *patterns,
 				   const char *name, guint *index, struct range *symbol);
 
+/* Returns the module that a frame of this space is in, or NULL. */
+struct module *space_module_of(const struct space *space, const struct frame *frame);
+/* Returns the program's own file, or NULL if none is mapped or it has been overwritten. */
+struct module *space_program(const struct space *space);
+
 bool space_has_code_at(const struct space *space, uint64_t address);
 
 /* For a module's tables by place. */

@@ -28,41 +28,24 @@ static bool leads_to_attempt(struct module *module, uint64_t address, int steps,
 					     module_read_code(module, address, code, sizeof(code))))
 			return true;
 		address += next.size_bytes;
-		switch (next.operation) {
-		case OP_BRANCH:
-			if (branches-- > 0 &&
-			    leads_to_attempt(module, next.value, steps - 1, branches))
-				return true;
-			break;
-		case OP_JUMP:
-			address = next.value;
-			break;
-		case OP_CALL:
+		if (next.operation == OP_CALL)
 			return is_trylock(module, next.value);
-		case OP_CALL_SLOT:
-		case OP_CALL_UNKNOWN:
-		case OP_JUMP_SLOT:
-		case OP_JUMP_TABLE:
-		case OP_JUMP_UNKNOWN:
-		case OP_RETURN:
-		case OP_TRAP:
+		if (next.operation == OP_BRANCH && branches-- > 0 &&
+		    leads_to_attempt(module, next.value, steps - 1, branches))
+			return true;
+		if (next.operation == OP_JUMP)
+			address = next.value;
+		else if (!instruction_goes_on(&next) || next.operation == OP_CALL_SLOT ||
+			 next.operation == OP_CALL_UNKNOWN)
 			return false;
-		default:
-			break;
-		}
 	}
 	return false;
 }
 
 bool space_tries_lock_after(struct space *space, const struct frame *frame)
 {
-	for (guint i = 0; i < space->modules->len; i++) {
-		struct module *module = space->modules->pdata[i];
+	struct module *module = space_module_of(space, frame);
 
-		/* A frame's offset is its return address, less one. */
-		if (module->name == frame->module)
-			return leads_to_attempt(module, frame->offset + 1, MOST_STEPS,
-						MOST_BRANCHES);
-	}
-	return false;
+	/* A frame's offset is its return address, less one. */
+	return module && leads_to_attempt(module, frame->offset + 1, MOST_STEPS, MOST_BRANCHES);
 }

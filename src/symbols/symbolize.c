@@ -1,4 +1,5 @@
 /* Names the frames of a stack, and says what would name the rest. */
+#include "base/each.h"
 #include "symbols/code.h"
 #include "symbols/demangle.h"
 #include "symbols/go_lines.h"
@@ -20,9 +21,7 @@ static const struct {
 
 static void advise_on_jit(struct space *space)
 {
-	for (guint i = 0; i < space->modules->len; i++) {
-		const struct module *module = space->modules->pdata[i];
-
+	FOR_EACH_POINTER (const struct module, module, space->modules) {
 		for (size_t j = 0; j < G_N_ELEMENTS(runtimes); j++) {
 			if (g_str_has_prefix(module->name, runtimes[j].module_prefix)) {
 				if (runtimes[j].advice)
@@ -163,24 +162,24 @@ static struct frame bare_frame(const struct code_address *place)
 	return frame;
 }
 
+/* A JIT compiler may have added to its map since the last stack. */
+static void refresh_perf_map(struct space *space, const struct code_address *places, size_t count)
+{
+	while (count && (places[count - 1].named || places[count - 1].module))
+		count--;
+	if (count)
+		perf_map_refresh(space->perf_map, space->root, space->symbols->warnings);
+}
+
 void space_name_functions(struct space *space, const struct code_address *places, size_t count,
 			  GArray *frames)
 {
-	bool refreshed = false;
-
+	refresh_perf_map(space, places, count);
 	for (size_t i = 0; i < count; i++) {
-		struct frame frame;
+		struct frame frame = places[i].named	? *places[i].named
+				     : places[i].module ? bare_frame(&places[i])
+							: generated_frame(space, places[i].address);
 
-		if (places[i].named) {
-			g_array_append_vals(frames, places[i].named, 1);
-			continue;
-		}
-		if (!places[i].module && !refreshed) {
-			perf_map_refresh(space->perf_map, space->root, space->symbols->warnings);
-			refreshed = true;
-		}
-		frame = places[i].module ? bare_frame(&places[i])
-					 : generated_frame(space, places[i].address);
 		g_array_append_val(frames, frame);
 	}
 }
@@ -188,8 +187,7 @@ void space_name_functions(struct space *space, const struct code_address *places
 void space_symbolize(struct space *space, const struct code_address *places, size_t count,
 		     GArray *frames)
 {
-	bool refreshed = false;
-
+	refresh_perf_map(space, places, count);
 	for (size_t i = 0; i < count; i++) {
 		struct hidden_frames hidden = { 0 };
 		GArray *named;
@@ -199,10 +197,6 @@ void space_symbolize(struct space *space, const struct code_address *places, siz
 			continue;
 		}
 		if (!places[i].module) {
-			if (!refreshed)
-				perf_map_refresh(space->perf_map, space->root,
-						 space->symbols->warnings);
-			refreshed = true;
 			append_generated(space, places[i].address, frames);
 			continue;
 		}

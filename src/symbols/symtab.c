@@ -100,11 +100,7 @@ static int compare_symbols(const void *left, const void *right)
 {
 	const struct symbol *a = left, *b = right;
 
-	if (a->start != b->start)
-		return a->start < b->start ? -1 : 1;
-	if (a->rank != b->rank)
-		return a->rank < b->rank ? -1 : 1;
-	return strcmp(a->name, b->name);
+	return ascending(a->start, b->start) ?: ascending(a->rank, b->rank) ?: strcmp(a->name, b->name);
 }
 
 static void sort_and_drop_aliases(GArray *array)

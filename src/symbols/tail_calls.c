@@ -5,6 +5,7 @@
  */
 #include "symbols/tail_calls.h"
 
+#include "base/each.h"
 #include "bpf/abi.h"
 #include "symbols/cfi.h"
 #include "symbols/code.h"
@@ -250,8 +251,7 @@ static void follow(struct search *search, const struct function *function)
 	jumps = jumps_of(function);
 	link = &chain->links[chain->count++];
 	*link = (struct link){ *function, 0, has_unknown_jump(function) };
-	for (guint i = 0; i < jumps->len; i++) {
-		const struct jump *jump = &g_array_index(jumps, struct jump, i);
+	FOR_EACH (const struct jump, jump, jumps) {
 		struct function next;
 
 		link->jump_address = jump->address;

@@ -1,4 +1,5 @@
 /* Chooses each frame's rule, and walks a copy of a stack with them. */
+#include "base/patterns.h"
 #include "symbols/cfi.h"
 #include "symbols/code.h"
 #include "symbols/demangle.h"
@@ -15,22 +16,12 @@ static const struct rule frame_pointer_rule = {
 /* Where stacks begin in musl and Go, which have no CFI to say so. */
 static bool begins_stacks(const char *symbol)
 {
-	static const char *const names[] = {
-		"_start",
-		"_start_c",
-		"__clone",
-		"__libc_start_main",
-		"runtime.clone",
-		"runtime.goexit",
-		"runtime.mstart",
-		"runtime.rt0_go",
-		"runtime.mcall",
-		"runtime.morestack",
-		NULL,
-	};
 	g_autofree char *name = demangle_function(symbol);
 
-	return g_strv_contains(names, name);
+	return patterns_match(
+		"_start _start_c __clone __libc_start_main runtime.clone runtime.goexit "
+		"runtime.mstart runtime.rt0_go runtime.mcall runtime.morestack",
+		name);
 }
 
 /* In a stripped musl, only `exit(main(...))` marks the function that begins the main thread. */

@@ -1,6 +1,7 @@
 /* Names an address in static data. */
 #include <dwarf.h>
 
+#include "base/each.h"
 #include "symbols/debug_info.h"
 #include "symbols/demangle.h"
 #include "symbols/member_path.h"
@@ -117,12 +118,9 @@ static bool find_bias(const struct region *region, uint64_t *bias)
 
 bool space_find_bias(const struct space *space, const struct module *module, uint64_t *bias)
 {
-	for (guint i = 0; i < space->regions->len; i++) {
-		const struct region *region = &g_array_index(space->regions, struct region, i);
-
+	FOR_EACH (const struct region, region, space->regions)
 		if (region->module == module && find_bias(region, bias))
 			return true;
-	}
 	return false;
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/ids.h"
 #include "target/status.h"
 
 static void add_child(GHashTable *children, uint32_t parent, uint32_t pid)
@@ -11,18 +12,10 @@ static void add_child(GHashTable *children, uint32_t parent, uint32_t pid)
 	GArray *pids = g_hash_table_lookup(children, GUINT_TO_POINTER(parent));
 
 	if (!pids) {
-		pids = g_array_new(false, false, sizeof(uint32_t));
+		pids = ids_create();
 		g_hash_table_insert(children, GUINT_TO_POINTER(parent), pids);
 	}
 	g_array_append_val(pids, pid);
-}
-
-static bool is_among(const GArray *pids, uint32_t pid)
-{
-	for (guint i = 0; i < pids->len; i++)
-		if (g_array_index(pids, uint32_t, i) == pid)
-			return true;
-	return false;
 }
 
 /* For each parent, an array of its children. */
@@ -37,7 +30,7 @@ static GHashTable *read_children(const GArray *roots)
 		uint32_t pid = strtoul(name, NULL, 10);
 		struct status status;
 
-		if (pid && pid != (uint32_t)getpid() && !is_among(roots, pid) &&
+		if (pid && pid != (uint32_t)getpid() && !ids_contain(roots, pid) &&
 		    status_of(pid, &status) && !status.exited)
 			add_child(children, status.parent, pid);
 	}

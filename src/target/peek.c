@@ -55,10 +55,9 @@ static void job_free(struct job *job)
 
 static bool read_maps(struct job *job, uint32_t tid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%u/maps", tid);
-	g_autofree char *text = NULL;
+	g_autofree char *text = status_read_file(tid, "maps");
 
-	if (!g_file_get_contents(path, &text, NULL, NULL) || !*text)
+	if (!text || !*text)
 		return false;
 	job->bytes = g_steal_pointer(&text);
 	return true;
@@ -97,14 +96,9 @@ static bool open_mapped_file(struct job *job, uint32_t tid)
 
 static bool has_exited(uint32_t tid)
 {
-	int fd = status_open(tid);
-	bool exited;
+	struct status status;
 
-	if (fd < 0)
-		return true;
-	exited = status_has_ended(fd);
-	close(fd);
-	return exited;
+	return !status_of(tid, &status) || status.exited;
 }
 
 /* A leader that has exited has no address space, though the other threads go on in it. */

@@ -9,8 +9,22 @@
 #include <unistd.h>
 
 #define STATE_FIELD "\nState:\t"
-#define PROCESS_FIELD "\nTgid:\t"
 #define PARENT_FIELD "\nPPid:\t"
+
+char *status_read_file(uint32_t tid, const char *name)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/%s", tid, name);
+	char *text;
+
+	return g_file_get_contents(path, &text, NULL, NULL) ? g_steal_pointer(&text) : NULL;
+}
+
+static uint32_t number_after(const char *text, const char *field)
+{
+	const char *found = strstr(text, field);
+
+	return found ? strtoul(found + strlen(field), NULL, 10) : 0;
+}
 
 int status_open(uint32_t tid)
 {
@@ -25,44 +39,32 @@ bool status_read(int fd, struct status *status)
 	/* The fields come early. The kernel escapes line ends in the name before them. */
 	char text[512];
 	ssize_t size = pread(fd, text, sizeof(text) - 1, 0);
-	const char *state, *process, *parent;
+	const char *state;
 
 	if (size <= 0)
 		return false;
 	text[size] = '\0';
 	state = strstr(text, STATE_FIELD);
-	process = strstr(text, PROCESS_FIELD);
-	parent = strstr(text, PARENT_FIELD);
-	if (!state || !process || !parent)
+	if (!state || !strstr(text, PARENT_FIELD))
 		return false;
 	state += strlen(STATE_FIELD);
 	status->exited = *state == 'Z' || *state == 'X';
-	status->pid = strtoul(process + strlen(PROCESS_FIELD), NULL, 10);
-	status->parent = strtoul(parent + strlen(PARENT_FIELD), NULL, 10);
+	status->pid = number_after(text, "\nTgid:\t");
+	status->parent = number_after(text, PARENT_FIELD);
 	return status->pid;
-}
-
-static uint32_t number_after(const char *text, const char *field)
-{
-	const char *found = strstr(text, field);
-
-	return found ? strtoul(found + strlen(field), NULL, 10) : 0;
 }
 
 bool status_read_names(uint32_t tid, struct status_names *names)
 {
-	g_autofree char *status_path = g_strdup_printf("/proc/%u/status", tid);
-	g_autofree char *comm_path = g_strdup_printf("/proc/%u/comm", tid);
-	g_autofree char *status = NULL, *comm = NULL;
-	size_t length;
+	g_autofree char *status = status_read_file(tid, "status");
+	g_autofree char *comm = status ? status_read_file(tid, "comm") : NULL;
 
-	if (!g_file_get_contents(status_path, &status, NULL, NULL) ||
-	    !g_file_get_contents(comm_path, &comm, &length, NULL))
+	if (!comm)
 		return false;
 	*names = (struct status_names){ .uid = number_after(status, "\nUid:\t"),
 					.thread_count = number_after(status, "\nThreads:\t") };
 	/* This leaves out the line's end. */
-	g_strlcpy(names->comm, comm, MIN(length, sizeof(names->comm)));
+	g_strlcpy(names->comm, comm, MIN(strlen(comm), sizeof(names->comm)));
 	return true;
 }
 

@@ -17,6 +17,8 @@ struct status_names {
 	uint32_t thread_count; /* of its process */
 };
 
+/* Returns the text of /proc/TID/NAME, to be freed, or NULL. Some files do take the mmap_lock. */
+char *status_read_file(uint32_t tid, const char *name);
 /* False if there is no such thread. */
 bool status_read_names(uint32_t tid, struct status_names *names);
 /* A descriptor that stays with this thread even if its id is used again; or -1, with errno. */

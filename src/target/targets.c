@@ -6,7 +6,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/each.h"
 #include "base/error.h"
+#include "base/ids.h"
 #include "target/status.h"
 
 /* Descriptors are -1 once what they watch has ended. */
@@ -22,14 +24,6 @@ struct targets {
 	int epoll_fd;
 	char *description;
 };
-
-static bool contains(const GArray *ids, guint count, uint32_t id)
-{
-	for (guint i = 0; i < count; i++)
-		if (g_array_index(ids, uint32_t, i) == id)
-			return true;
-	return false;
-}
 
 /* A pidfd is readable once every thread has exited, whether or not the process is reaped. */
 static bool process_ended(int pidfd)
@@ -86,7 +80,7 @@ static bool add_process(struct targets *targets, uint32_t pid, GError **error)
 	struct epoll_event event = { .events = EPOLLIN | EPOLLONESHOT };
 	struct watch watch = { .id = pid };
 
-	if (contains(targets->pids, targets->pids->len, pid))
+	if (ids_contain(targets->pids, pid))
 		return true;
 	if (pid == (uint32_t)getpid())
 		return fail(error, "process %u is lockprof itself; name another process", pid);
@@ -116,7 +110,7 @@ static bool add_thread(struct targets *targets, uint32_t tid, const GArray *pids
 		return fail(error, "no such thread: %u; list a process's threads with ps -T -p PID",
 			    tid);
 	}
-	if (pids->len && !contains(pids, pids->len, status.pid)) {
+	if (pids->len && !ids_contain(pids, status.pid)) {
 		watch_close(&watch);
 		return true;
 	}
@@ -126,6 +120,8 @@ static bool add_thread(struct targets *targets, uint32_t tid, const GArray *pids
 
 static bool add_all(struct targets *targets, const GArray *pids, const GArray *tids, GError **error)
 {
+	g_autoptr(GArray) seen = ids_create();
+
 	for (guint i = 0; i < pids->len; i++) {
 		uint32_t pid = g_array_index(pids, uint32_t, i);
 
@@ -135,8 +131,9 @@ static bool add_all(struct targets *targets, const GArray *pids, const GArray *t
 	for (guint i = 0; i < tids->len; i++) {
 		uint32_t tid = g_array_index(tids, uint32_t, i);
 
-		if (!contains(tids, i, tid) && !add_thread(targets, tid, pids, error))
+		if (!ids_contain(seen, tid) && !add_thread(targets, tid, pids, error))
 			return false;
+		g_array_append_val(seen, tid);
 	}
 	if (tids->len && !targets->threads->len)
 		return fail(error,
@@ -148,15 +145,13 @@ static bool add_all(struct targets *targets, const GArray *pids, const GArray *t
 /* A task chooses its own name, and this one goes to the terminal. */
 static char *printable_name(uint32_t id)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%u/comm", id);
-	g_autofree char *raw = NULL;
+	g_autofree char *raw = status_read_file(id, "comm");
 	g_autofree char *valid = NULL;
 	GString *name;
-	gsize size;
 
-	if (!g_file_get_contents(path, &raw, &size, NULL) || size < 2)
+	if (!raw || strlen(raw) < 2)
 		return g_strdup("?");
-	valid = g_utf8_make_valid(raw, size - 1);
+	valid = g_utf8_make_valid(raw, (gssize)strlen(raw) - 1);
 	name = g_string_new(NULL);
 	for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
 		gunichar character = g_utf8_get_char(at);
@@ -198,7 +193,7 @@ struct targets *targets_open(const GArray *pids, const GArray *tids, GError **er
 	}
 	targets = g_new0(struct targets, 1);
 	targets->epoll_fd = epoll_fd;
-	targets->pids = g_array_new(false, false, sizeof(uint32_t));
+	targets->pids = ids_create();
 	targets->processes = watches_create();
 	targets->threads = watches_create();
 	if (!add_all(targets, pids, tids, error)) {
@@ -241,9 +236,7 @@ static bool all_ended(GArray *watches, bool (*ended)(int fd))
 {
 	bool all = watches->len;
 
-	for (guint i = 0; i < watches->len; i++) {
-		struct watch *watch = &g_array_index(watches, struct watch, i);
-
+	FOR_EACH (struct watch, watch, watches) {
 		if (watch->fd >= 0 && ended(watch->fd))
 			watch_close(watch);
 		all = all && watch->fd < 0;

@@ -28,7 +28,7 @@ static int open_bytes(GBytes *bytes)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter) */
 
-/* By this, perf_map.c reads /proc. */
+/* By this, status.c reads /proc for perf_map.c. */
 gboolean g_file_get_contents(const gchar *filename, gchar **contents, gsize *length, GError **error)
 {
 	*contents = g_strdup(current.proc_text);
