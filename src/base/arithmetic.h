@@ -1,4 +1,4 @@
-/* Shares, rates and order, for times and counts. */
+/* Scales and compares times and counts, which are unsigned 64-bit numbers, without overflow. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,7 @@
-/* The one error domain. A message is a line for the user: the cause, then the remedy. */
+/*
+ * lockprof has one domain of errors. A message is one line for the user, which gives the cause and
+ * then the remedy. It is printed once, by main().
+ */
 #pragma once
 
 #include <glib.h>

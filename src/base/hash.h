@@ -1,4 +1,4 @@
-/* 64-bit hashes, which are wide enough to stand for what was hashed. */
+/* Hashes a text into 64 bits, which is wide enough for the hash to stand for the text. */
 #pragma once
 
 #include <stdint.h>

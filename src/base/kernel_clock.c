@@ -1,3 +1,6 @@
+/*
+ * Reads CLOCK_MONOTONIC, and takes off the time namespace's offset, which is read from /proc once.
+ */
 #include "base/kernel_clock.h"
 
 #include <glib.h>

@@ -1,3 +1,4 @@
+/* Compiles each list into GLib's patterns at its first use, and caches its answers by name. */
 #include "base/patterns.h"
 
 #include <glib.h>

@@ -1,3 +1,7 @@
+/*
+ * Tries each thing that tracing needs, in the order in which a trace would meet it, and notes a
+ * finding for each. Where a trial fails, the capabilities and namespaces are looked at to say why.
+ */
 #include "cli/checkup.h"
 
 #include <linux/capability.h>
@@ -42,7 +46,7 @@ static void G_GNUC_PRINTF(4, 5)
 	g_array_append_val(findings, finding);
 }
 
-/* Of a step that tracing cannot do without. */
+/* Adds the finding of a step that tracing cannot do without. Returns whether it worked. */
 static bool add_outcome(GArray *findings, const char *topic, const GError *error, const char *good)
 {
 	add(findings, error ? HEALTH_BLOCKED : HEALTH_OK, topic, "%s",

@@ -1,4 +1,4 @@
-/* What this machine lets this process trace. Each point is tried, where it can be. */
+/* Finds out what this machine lets this process trace, by trying each point where it can. */
 #pragma once
 
 #include <glib.h>
@@ -17,5 +17,8 @@ struct finding {
 	char *text; /* unless all is well: what it costs, and the remedy */
 };
 
-/* Of struct finding. The programs are loaded and attached for a moment, and follow no process. */
+/*
+ * Returns an array of struct finding. The BPF programs are loaded and attached for a moment, and
+ * follow no process.
+ */
 GArray *checkup_run(void);

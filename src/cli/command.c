@@ -1,3 +1,6 @@
+/*
+ * Decides whether a command takes an option. The parser, the help and the completions all ask here.
+ */
 #include "cli/command.h"
 
 #include "cli/options.h"

@@ -1,4 +1,4 @@
-/* What a command is. Each is one file in src/commands/, and a row of the table there. */
+/* Describes a command. Each is one file in src/commands/, and one row of the table there. */
 #pragma once
 
 #include "cli/settings.h"
@@ -33,5 +33,5 @@ struct option_spec;
 
 bool command_takes(const struct command *command, const struct option_spec *option);
 
-/* Up to a NULL. The first runs when none is named. */
+/* The list ends in NULL. The first command runs when none is named. */
 extern const struct command *const all_commands[];

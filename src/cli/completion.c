@@ -1,3 +1,7 @@
+/*
+ * Writes a shell's completion script from the tables of commands and options. A value is completed
+ * from its option's choices, or else by the name that it has in the help.
+ */
 #include "cli/completion.h"
 
 #include <string.h>

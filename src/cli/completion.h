@@ -1,4 +1,7 @@
-/* Scripts that make a shell complete commands, options and their values. */
+/*
+ * Writes the scripts that make a shell complete commands, options and their values. `commands` ends
+ * in NULL, and begins with the one that has no name.
+ */
 #pragma once
 
 #include "cli/command.h"

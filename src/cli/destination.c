@@ -1,3 +1,8 @@
+/*
+ * A regular file is written as a draft beside its target, and renamed at the commit. Anything else
+ * is written through a descriptor. The stream that callers get is our own, so that the errno of the
+ * first failed write is kept for the message.
+ */
 #include "cli/destination.h"
 
 #include <errno.h>

@@ -19,7 +19,7 @@ typedef struct destination destination_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(destination_t, destination_destroy)
 
 bool destination_is_stdout(const struct destination *destination);
-/* In columns; 0 unless it is a terminal. */
+/* Returns the width in columns, or 0 unless it is a terminal. */
 uint32_t destination_width(const struct destination *destination);
 
 /* Call this before destination_begin(). A regular file is then made as DRAFT_PRIVATE says. */

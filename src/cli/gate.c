@@ -1,3 +1,7 @@
+/*
+ * Makes a report with only the worst lock, whatever the user's view, and checks each gate against
+ * it. If none trips but the trace had a gap, a warning says what could not be checked.
+ */
 #include "cli/gate.h"
 
 #include "analysis/quantity.h"

@@ -1,4 +1,4 @@
-/* --fail-over, and the options that begin with --fail-on. */
+/* A gate turns a finding into an exit status: --fail-over, and the options --fail-on-*. */
 #pragma once
 
 #include "cli/settings.h"
@@ -9,5 +9,5 @@ static inline bool gate_is_set(const struct settings *settings)
 	       settings->fail_on_inversion || settings->fail_over_ns;
 }
 
-/* STATUS_GATE, with the reason on standard error, if what passes the filters trips one; else 0. */
+/* If what passes the filters trips a gate, prints why and returns STATUS_GATE. Else returns 0. */
 int gate_status(const struct profile *profile, const struct settings *settings);

@@ -1,3 +1,4 @@
+/* Lays out a command's usage and examples, and then the options that it takes, group by group. */
 #include "cli/help.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* --help, from a command and the table of options. */
+/* Writes --help, from a command and the table of options. */
 #pragma once
 
 #include "cli/command.h"

@@ -1,3 +1,4 @@
+/* Writes the man page in roff. All but its heading, environment and ending come from the tables. */
 #include "cli/man.h"
 
 #include "capture/features.h"
@@ -46,7 +47,7 @@ static void put_entry(FILE *out, const char *term, const char *text)
 	fputc('\n', out);
 }
 
-/* NULL if all commands take it. */
+/* Returns a sentence on which commands take the option, or NULL if all do. */
 static char *list_takers(const struct option_spec *option, const struct command *const *commands)
 {
 	g_autoptr(GString) names = g_string_new(NULL);

@@ -1,6 +1,7 @@
+/* Writes the man page, lockprof(1). */
 #pragma once
 
 #include "cli/command.h"
 
-/* lockprof(1), in roff. */
+/* `commands` ends in NULL, and begins with the one that has no name. */
 void man_write(FILE *out, const struct command *const *commands);

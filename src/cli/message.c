@@ -1,3 +1,4 @@
+/* Escapes each text before it is printed, so that no traced program can write to the terminal. */
 #include "cli/message.h"
 
 #include <stdio.h>

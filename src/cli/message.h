@@ -1,4 +1,6 @@
-/* One line on standard error. The text may hold untrusted names. */
+/*
+ * Prints errors and warnings, each as one line on standard error. A text may hold untrusted names.
+ */
 #pragma once
 
 #include <glib.h>

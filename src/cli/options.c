@@ -1,3 +1,8 @@
+/*
+ * Each option is a row of option_specs[], at the end of this file. The row names a function that
+ * checks the option's value and stores it in the settings. Most rows use one of the general
+ * functions, by way of a macro such as FLAG() or NUMBER().
+ */
 #include "cli/options.h"
 
 #include <string.h>
@@ -163,7 +168,7 @@ DEFINE_APPLY(set_sort)
 {
 	int index;
 
-	/* As perf lock spells it. */
+	/* avg_wait is accepted too, since perf lock spells it so. */
 	if (!value_choice(g_ascii_strcasecmp(value, "avg_wait") ? value : "wait_avg",
 			  option->choices, &index, error))
 		return false;

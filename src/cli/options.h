@@ -1,4 +1,7 @@
-/* The one table of options. Parsing and help are both made from it. */
+/*
+ * The one table of options. The parser, the help, the man page and the completions are all made
+ * from it.
+ */
 #pragma once
 
 #include "cli/settings.h"
@@ -44,7 +47,7 @@ static inline bool option_needs_tracing(const struct option_spec *option)
 	       (option->group == GROUP_TIME && !option->own);
 }
 
-/* Its help, with its choices. */
+/* Returns its help followed by its choices. The caller frees it. */
 char *option_describe(const struct option_spec *option);
 
 extern const struct option_spec option_specs[];

@@ -1,3 +1,9 @@
+/*
+ * getopt_long() splits the words, and each option is handed to the function in its row. Once all
+ * are read, the settings that follow from others are filled in, and the whole is checked. The
+ * options are also kept as they were typed, so that a message or a report can suggest a next
+ * command.
+ */
 #include "cli/parser.h"
 
 #include <getopt.h>
@@ -86,7 +92,7 @@ static void append_word(GString *line, const char *word)
 		g_regex_match_simple("^[\\w@%+=:,./-]+\\z", word, G_REGEX_RAW, 0) ? word : quoted);
 }
 
-/* What follows `--`. */
+/* Takes the words after `--`, which are a COMMAND or else more operands. */
 static bool take_rest(const struct parser *parser, char **words, GError **error)
 {
 	if (!parser->command->offline) {
@@ -226,7 +232,9 @@ static bool read_options(struct parser *parser, int argc, char **argv, GError **
 	}
 }
 
-/* What a live trace would have left out in the kernel. */
+/*
+ * On a recording, the targets become a filter, which drops what a live trace would have left out.
+ */
 static void filter_by_targets(struct settings *settings)
 {
 	const struct trace_options *trace = &settings->trace;

@@ -1,3 +1,7 @@
+/*
+ * Analyses a profile, has the chosen format write the report, and then prints on standard error
+ * whatever that format has no place for.
+ */
 #include "cli/present.h"
 
 #include <string.h>

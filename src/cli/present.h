@@ -10,14 +10,18 @@ struct output_options present_options(const struct settings *settings,
 				      const struct destination *destination);
 
 /*
- * NULL unless the format shows one. The caller adds the slices, and gives it to present_profile().
+ * Returns NULL unless the format shows a trend. The caller adds the slices to it, and gives it to
+ * present_profile().
  */
 struct trend *present_begin_trend(const struct settings *settings);
 bool present_profile(const struct profile *profile, const struct trend *trend,
 		     const struct settings *settings, struct destination *destination,
 		     GError **error);
 
-/* One report after another, in a format that has_series. Each warning is given once. */
+/*
+ * A series writes one report after another, in a format that has_series. It gives each warning
+ * once.
+ */
 struct series;
 
 struct series *series_begin(const struct settings *settings, struct destination *destination,

@@ -1,3 +1,4 @@
+/* Redraws one line on standard error, cut to the terminal's width. */
 #include "cli/progress.h"
 
 #include <glib.h>

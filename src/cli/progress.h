@@ -1,4 +1,4 @@
-/* The line that a terminal shows during a trace. */
+/* Shows and erases the progress line. Call these only if standard error is a terminal. */
 #pragma once
 
 #include <stdint.h>

@@ -1,3 +1,7 @@
+/*
+ * Checks the options against the recordings that are named, and merges their slices within a
+ * bounded size.
+ */
 #include "cli/recorded.h"
 
 #include <sys/stat.h>

@@ -1,3 +1,7 @@
+/*
+ * While the COMMAND is forked, the standard streams that are a terminal lead to a pipe, or for
+ * input to /dev/null. A thread empties the pipe, and keeps only the end of what it reads.
+ */
 #include "cli/redirection.h"
 
 #include <fcntl.h>
@@ -19,7 +23,8 @@ struct redirection {
 	int stop_fd;
 	int former[STREAMS]; /* -1 for a stream that is left alone */
 	/*
-	 * A thread, so that the COMMAND never waits for lockprof: not in --delay, nor at its end.
+	 * A thread reads, so that the COMMAND never waits for lockprof, even during --delay or at
+	 * the end.
 	 */
 	GThread *reader;
 	GString *kept;

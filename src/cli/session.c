@@ -1,3 +1,8 @@
+/*
+ * A session checks the limits, opens the targets or forks the COMMAND, and creates a tracer. It
+ * then polls the tracer for slices. Signals arrive through a signalfd, which the tracer watches
+ * together with the targets' exits.
+ */
 #include "cli/session.h"
 
 #include <errno.h>
@@ -26,7 +31,7 @@
 /* The kernel's types and symbols, and the maps. */
 #define LEAST_MEMORY_MB 52
 #define MEMORY_MB_PER_CPU 1
-#define HURRIED_NICE (-20)
+#define LOADING_NICE (-20)
 
 struct session {
 	struct session_options options;
@@ -45,7 +50,7 @@ struct session {
 	uint64_t progress_due_ns; /* from the start of the trace */
 };
 
-/* Asked first, since libbpf takes some failures to open for features that are missing. */
+/* This is checked first, since libbpf mistakes some failures to open for missing features. */
 static bool may_open_enough(GError **error)
 {
 	unsigned long least = LEAST_FILES + FILES_PER_CPU * sysconf(_SC_NPROCESSORS_CONF);
@@ -182,8 +187,10 @@ static bool create_tracer(struct session *session, GError **error)
 	return session->tracer;
 }
 
-/* Each thread has a priority of its own, which it inherits. */
-static void end_hurry(void)
+/*
+ * Resets every thread, since those that were started meanwhile have inherited the raised priority.
+ */
+static void reset_priority(void)
 {
 	g_autoptr(GDir) threads = g_dir_open("/proc/self/task", 0, NULL);
 	const char *name;
@@ -198,14 +205,14 @@ static void end_hurry(void)
  * goes ahead of other work, unless the user has chosen a priority. A COMMAND has been forked by
  * now.
  */
-static bool create_tracer_in_a_hurry(struct session *session, GError **error)
+static bool create_tracer_at_high_priority(struct session *session, GError **error)
 {
-	bool is_hurried =
-		!getpriority(PRIO_PROCESS, 0) && !setpriority(PRIO_PROCESS, 0, HURRIED_NICE);
+	bool is_raised =
+		!getpriority(PRIO_PROCESS, 0) && !setpriority(PRIO_PROCESS, 0, LOADING_NICE);
 	bool is_created = create_tracer(session, error);
 
-	if (is_hurried)
-		end_hurry();
+	if (is_raised)
+		reset_priority();
 	return is_created;
 }
 
@@ -215,7 +222,7 @@ static bool begin(struct session *session, int *status, GError **error)
 	    !open_targets(session, status, error))
 		return false;
 	allow_many_files();
-	if (!create_tracer_in_a_hurry(session, error) ||
+	if (!create_tracer_at_high_priority(session, error) ||
 	    (!session->options.trace->delay_ns && !tracer_begin(session->tracer, error)))
 		return false;
 	return !session->launch || launch_start(session->launch, status, error);
@@ -250,7 +257,7 @@ static bool await_input(struct session *session, int fd, uint64_t most_ms)
 }
 
 /* If the trace is ended meanwhile, it is an empty one. */
-static bool sit_out_delay(struct session *session, GError **error)
+static bool wait_for_delay(struct session *session, GError **error)
 {
 	uint64_t due_ns = capture_now_ns() + session->options.trace->delay_ns, now_ns;
 	struct edge unused;
@@ -316,7 +323,7 @@ struct session *session_open(const struct session_options *options, GError **err
 	session->no_ids = ids_create();
 	session->signal_fd = -1;
 	if (!begin(session, &command_status, error) ||
-	    (options->trace->delay_ns && !sit_out_delay(session, error))) {
+	    (options->trace->delay_ns && !wait_for_delay(session, error))) {
 		if (command_status)
 			(*error)->code = command_status;
 		session_close(session);

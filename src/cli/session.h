@@ -1,4 +1,7 @@
-/* One trace from start to end: the targets, the signals that end it, and the progress line. */
+/*
+ * Runs one trace from start to end, with its targets, the signals that end it, and the progress
+ * line. Call session_open(), then session_wait() until the last slice, and then session_close().
+ */
 #pragma once
 
 #include "capture/options.h"

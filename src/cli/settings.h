@@ -1,4 +1,6 @@
-/* What the command line asks for. */
+/*
+ * Holds all that the command line asks for. parser_read() fills it in, and commands only read it.
+ */
 #pragma once
 
 #include "capture/options.h"

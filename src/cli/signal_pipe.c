@@ -1,3 +1,7 @@
+/*
+ * The handler writes each signal's number to a pipe. An epoll descriptor joins that pipe with the
+ * caller's own descriptors.
+ */
 #include "cli/signal_pipe.h"
 
 #include <errno.h>

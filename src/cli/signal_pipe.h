@@ -1,9 +1,9 @@
 /*
- * Signals and readable descriptors, behind the one descriptor that session_wait() watches.
+ * Puts signals and readable descriptors behind the one descriptor that session_wait() watches.
  *
- * Signals are caught, not blocked: exec resets a handler, so an signal_pipe can be open before a
- * COMMAND starts, and it does not matter which thread a signal lands on. There is one signal_pipe
- * at a time.
+ * Signals are caught, and not blocked. Since exec resets a handler, this can be open before a
+ * COMMAND starts, and it does not matter which thread a signal lands on. Only one may be open at a
+ * time.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ typedef struct signal_pipe signal_pipe_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(signal_pipe_t, signal_pipe_close)
 
 int signal_pipe_fd(const struct signal_pipe *signal_pipe);
-/* Until it is closed. */
+/* Makes the pipe's descriptor readable whenever `fd` is, until `fd` is closed. */
 void signal_pipe_add(struct signal_pipe *signal_pipe, int fd);
-/* In order of arrival; 0 if there is none. */
+/* Returns the signals in order of arrival, and 0 when there is none. */
 int signal_pipe_take_signal(struct signal_pipe *signal_pipe);

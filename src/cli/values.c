@@ -1,3 +1,4 @@
+/* Each function accepts only the whole text, so that a typing error is never half understood. */
 #include "cli/values.h"
 
 #include <pwd.h>

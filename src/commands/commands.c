@@ -1,3 +1,4 @@
+/* Lists the commands in the order of the help. The first runs when none is named. */
 #include "commands/commands.h"
 
 const struct command *const all_commands[] = {

@@ -1,4 +1,6 @@
-/* lockprof diff: what got better or worse between two recordings. */
+/*
+ * lockprof diff merges each of two recordings into one profile, and says what got better or worse.
+ */
 #include "analysis/quantity.h"
 #include "cli/lock_types.h"
 #include "commands/commands.h"

@@ -1,4 +1,7 @@
-/* `lockprof doctor`: what this machine allows, and how to get the rest. */
+/*
+ * lockprof doctor prints the findings of a checkup: what this machine allows, and how to get the
+ * rest.
+ */
 #include "base/each.h"
 #include "base/error.h"
 #include "cli/checkup.h"

@@ -1,4 +1,4 @@
-/* lockprof flamegraph: anyone's folded stacks as an SVG file. */
+/* lockprof flamegraph reads the folded stacks of any profiler, and draws them as an SVG file. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* `lockprof generate`: the man page and the completions, from the tables that parsing uses. */
+/* lockprof generate prints the man page or a shell's completion, from the tables of the parser. */
 #include "commands/commands.h"
 #include "cli/completion.h"
 #include "cli/destination.h"

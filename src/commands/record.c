@@ -1,4 +1,4 @@
-/* lockprof record: trace into a file. */
+/* lockprof record appends each slice of a trace to a file as it ends, and then sums up. */
 #include <string.h>
 #include <unistd.h>
 

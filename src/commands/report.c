@@ -1,4 +1,4 @@
-/* lockprof report: the report of a trace that was recorded. */
+/* lockprof report replays recordings, and reports on them whole or interval by interval. */
 #include "cli/lock_types.h"
 #include "commands/commands.h"
 #include "cli/gate.h"
@@ -19,7 +19,7 @@ static int report_whole(struct replay *replay, const struct settings *settings,
 	return gate_status(whole, settings);
 }
 
-/* So that it can be given to --from. */
+/* The title tells where the interval begins, so that the user can give that to --from. */
 static void put_offset_in_title(struct profile *profile, uint64_t offset_ns)
 {
 	g_autofree char *title =

@@ -1,4 +1,7 @@
-/* lockprof top: a live view on a terminal, else a table every interval. */
+/*
+ * lockprof top redraws a live view after each slice and each key. Where the output is no terminal,
+ * it prints a table every interval.
+ */
 #include <signal.h>
 
 #include "commands/commands.h"
@@ -151,7 +154,7 @@ static void print_tables(struct session *session, struct series *series, uint64_
 		g_autoptr(profile_t) slice = NULL;
 
 		goes_on = session_wait(session, -1, &slice) != SESSION_LAST_SLICE;
-		/* The rates of a last sliver would be noise. */
+		/* A very short last slice is left out, as its rates would be noise. */
 		if (goes_on || is_first || profile_span_ns(slice) >= interval_ns / 10)
 			goes_on &= series_add(series, slice);
 	}

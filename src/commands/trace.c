@@ -1,4 +1,7 @@
-/* The default command: trace, then report. */
+/*
+ * The default command traces, merges the slices and reports. With -i it reports on each slice, and
+ * keeps the whole only if a gate needs it.
+ */
 #include <unistd.h>
 
 #include "commands/commands.h"

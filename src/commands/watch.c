@@ -1,4 +1,7 @@
-/* lockprof watch: trace for days, serve metrics, rotate recordings, and report when asked. */
+/*
+ * lockprof watch traces for days. Each slice goes to the metrics, to a history of bounded size and,
+ * with --dir, to rotating recordings. A signal has the history reported, or reset.
+ */
 #include <signal.h>
 
 #include "commands/commands.h"
@@ -134,7 +137,7 @@ static bool dump(const struct watch *watch, GError **error)
 	return destination && present_profile(watch->history, NULL, &settings, destination, error);
 }
 
-static void obey(struct watch *watch, int request)
+static void handle_request(struct watch *watch, int request)
 {
 	g_autoptr(GError) error = NULL;
 
@@ -166,7 +169,7 @@ static void follow(struct watch *watch, struct session *session)
 			return;
 		if (!is_due)
 			continue;
-		obey(watch, request);
+		handle_request(watch, request);
 		request = 0;
 	}
 }

@@ -1,3 +1,8 @@
+/*
+ * A row points to the threads, stacks and locks of its own profile. To copy it, each of those is
+ * interned in the other profile, and the row is added with the new pointers. The copier remembers
+ * each such counterpart, so that a stack is interned once however many rows share it.
+ */
 #include "profile/copy.h"
 
 #include "base/arithmetic.h"

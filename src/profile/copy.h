@@ -1,4 +1,4 @@
-/* Copying from one profile into another: whole, or row by row for those that filter or regroup. */
+/* Copies from one profile into another, either whole or, for filters and regrouping, row by row. */
 #pragma once
 
 #include "profile/row_kinds.h"
@@ -17,7 +17,10 @@ void copier_destroy(struct copier *copier);
 typedef struct copier copier_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(copier_t, copier_destroy)
 
-/* The counterpart of a lock, with its mappings but none of its rows. NULL gives NULL. */
+/*
+ * Returns the lock's counterpart in `into`, with its mappings but none of its rows. NULL gives
+ * NULL.
+ */
 struct lock *copier_lock(struct copier *copier, const struct lock *lock);
 /* From now on, activities and deadlocks that refer to `lock` refer to `counterpart` when copied. */
 void copier_redirect(struct copier *copier, const struct lock *lock, struct lock *counterpart);
@@ -31,15 +34,15 @@ void copier_add_timed_hold(struct copier *copier, struct lock *lock,
 void copier_add_time(struct copier *copier, const struct time_row *row);
 void copier_add_long_wait(struct copier *copier, const struct long_wait *wait);
 void copier_add_long_waits(struct copier *copier, const struct profile *from);
-/* All the rows of `from`, under `lock`. */
+/* Adds all the rows of `from` to `lock`. */
 void copier_add_rows(struct copier *copier, struct lock *lock, const struct lock *from);
 /*
- * The holds and activities of `from`, for a part of its wait. Nothing says which waiter a holder
- * kept waiting, so all holders stay, in proportion.
+ * Adds the holds and activities of `from`, for a part of its waiting. Nothing says which waiter a
+ * holder kept waiting, so all holders stay, with their blame in proportion.
  */
 void copier_add_blame(struct copier *copier, struct lock *lock, const struct lock *from,
 		      uint64_t part_ns, uint64_t whole_ns);
-/* A lock with all of its rows. */
+/* Adds a lock with all of its rows. */
 void copier_add_lock(struct copier *copier, const struct lock *lock);
 /*
  * Adds what is no row: target, duration, coverage, losses, warnings, hangs and inversions. Stalls

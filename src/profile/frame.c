@@ -1,3 +1,6 @@
+/*
+ * Orders stacks by their contents, so that ties in a report do not depend on addresses in memory.
+ */
 #include "profile/frame.h"
 
 #include <glib.h>

@@ -1,4 +1,4 @@
-/* A symbolized place in a program, and a stack of them. */
+/* A frame is a symbolized place in a program, and a stack is a list of frames. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,3 +1,7 @@
+/*
+ * Merges each slice in, and then bounds all that could grow: rows, mappings, deadlocks and
+ * warnings.
+ */
 #include "profile/history.h"
 
 #include "profile/copy.h"

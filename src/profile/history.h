@@ -1,4 +1,4 @@
-/* A profile that slices are added to for days, and that stays within a size. */
+/* A history is a profile that slices are added to for days, and that stays within a size. */
 #pragma once
 
 #include "profile/profile.h"

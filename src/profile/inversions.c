@@ -1,17 +1,21 @@
-/* A profile's inversions. One fault in the code may show on many locks, and is kept once. */
+/*
+ * Keeps a profile's inversions of lock order. One fault in the code may show on many locks, so an
+ * inversion is dropped if one that is no longer has the same places, and replaces any that is
+ * longer.
+ */
 #include <string.h>
 
 #include "base/each.h"
 #include "profile/profile.h"
 
 /* A function that takes two locks in the order of its arguments has one fault, whoever calls it. */
-#define TELLING_CALLERS 2
+#define COMPARED_CALLERS 2
 
 static bool is_same_place(const struct stack *a, const struct stack *b)
 {
 	uint32_t i = 0, j = 0;
 
-	for (int callers = 0; callers < TELLING_CALLERS; callers++, i++, j++) {
+	for (int callers = 0; callers < COMPARED_CALLERS; callers++, i++, j++) {
 		while (i < a->depth && a->frames[i]->plumbing)
 			i++;
 		while (j < b->depth && b->frames[j]->plumbing)

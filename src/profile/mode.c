@@ -1,3 +1,4 @@
+/* The table of modes gives each one's sources, its view and the title of its reports. */
 #include "profile/mode.h"
 
 const char *const mode_names[MODE_COUNT] = { "locks", "offcpu", "oncpu", "wall" };

@@ -1,3 +1,8 @@
+/*
+ * A demangled name is shortened in one pass, which skips or rewrites each group of brackets. The
+ * hard part is to tell brackets from operators such as `<<` and `->`. A name whose brackets do not
+ * match is left as it is.
+ */
 #include "profile/names.h"
 
 #include <inttypes.h>

@@ -1,4 +1,7 @@
-/* A profile's life, and the interning of its strings, frames, stacks, threads and locks. */
+/*
+ * Creates and destroys profiles, and interns their strings, frames, stacks, threads and locks in
+ * hash tables.
+ */
 #include "profile/profile.h"
 
 #include <string.h>

@@ -141,7 +141,7 @@ struct wait_row {
 	struct lock *lock;
 };
 
-/* Holds of unlike lengths have rows of their own: see bucket_of_hold(). */
+/* Holds of very different lengths stay in separate rows: see bucket_of_hold(). */
 struct hold_row {
 	const struct thread *thread;
 	const struct stack *stack;
@@ -283,7 +283,10 @@ struct stall {
 	uint64_t unreleased_ns; /* this may reach back before the profile's start */
 };
 
-/* Whether that is long enough to call the lock stuck. A command needs some time to get there. */
+/*
+ * Returns whether a lock that went unreleased for so long counts as stuck. Three quarters of the
+ * trace are enough, since a COMMAND needs some time to get stuck.
+ */
 static inline bool stall_fills(uint64_t unreleased_ns, uint64_t duration_ns)
 {
 	return duration_ns && unreleased_ns >= duration_ns - duration_ns / 4;
@@ -328,14 +331,12 @@ struct profile {
 	uint64_t duration_ns;
 	uint64_t rested_ns; /* of that, untraced under a budget; if any, all sums are estimates */
 	uint64_t cost_ns;   /* the CPU time that tracing took; 0 is unknown */
-	uint64_t switched_off_ns; /* beside the duration: see --switch-on */
-	uint64_t probes_ns; /* the part of the cost that probes on lock calls took from the targets
-			     */
-	uint64_t hold_cost_ns; /* what their traps add to one acquisition and release; 0 is unknown
-				*/
-	bool has_holds;	       /* it was traced with --holds */
-	bool has_order;	       /* and with --lock-order */
-	uint32_t thread_count; /* threads traced, waiting or not */
+	uint64_t switched_off_ns;   /* beside the duration: see --switch-on */
+	uint64_t probes_ns;	    /* the part of the cost that probes took from the targets */
+	uint64_t hold_cost_ns;	    /* what probes add to one lock and unlock; 0 is unknown */
+	bool has_holds;		    /* it was traced with --holds */
+	bool has_order;		    /* and with --lock-order */
+	uint32_t thread_count;	    /* threads traced, waiting or not */
 	uint32_t untraced_children; /* descendants of the targets, which --children would add */
 	uint32_t cpu_count;	    /* that were online; 0 is unknown */
 	bool omits_waits;	    /* as -m and -C do */
@@ -352,13 +353,13 @@ struct profile {
 	struct profile_index *index; /* private */
 };
 
-/* From its start to its end. */
+/* Returns the time from its start to its end, including any that was switched off. */
 static inline uint64_t profile_span_ns(const struct profile *profile)
 {
 	return profile->duration_ns + profile->switched_off_ns;
 }
 
-/* Of all the CPUs' time; 0 if it is unknown. */
+/* Returns the cost as a share of all the CPUs' time, or 0 if it is unknown. */
 static inline double profile_cost_share(const struct profile *profile)
 {
 	double whole_ns = (double)profile_span_ns(profile) * profile->cpu_count;
@@ -381,7 +382,7 @@ const char *profile_string(struct profile *profile, const char *text);
 const struct stack *profile_stack(struct profile *profile, const struct frame *frames,
 				  size_t depth);
 const struct frame *profile_frame(struct profile *profile, const struct frame *frame);
-/* Of frames that are interned already. */
+/* Makes a stack of frames that are interned already. */
 const struct stack *profile_stack_of(struct profile *profile, const struct frame *const *frames,
 				     size_t depth);
 const struct thread *profile_thread(struct profile *profile, const struct thread *thread);
@@ -411,5 +412,7 @@ void profile_add_usage(struct profile *profile, const struct usage_row *row);
 void profile_add_long_wait(struct profile *profile, const struct long_wait *wait);
 void profile_add_deadlock(struct profile *profile, enum deadlock_kind kind,
 			  const struct stuck_thread *threads, size_t count);
-/* Unless it has a like one that is no longer, or enough of them. */
+/*
+ * Adds it unless the profile has one at the same places that is no longer, or has INVERSIONS_KEPT.
+ */
 void profile_add_inversion(struct profile *profile, const struct order_edge *edges, size_t count);

@@ -1,4 +1,4 @@
-/* Sums of waits and of holds, and their histograms. */
+/* Adds up the statistics of waits and of holds, with their sparse histograms. */
 #include <string.h>
 
 #include "profile/profile.h"

@@ -1,4 +1,4 @@
-/* Keeps a profile within a size. */
+/* Keeps a profile within a number of rows, as --max-entries asks. */
 #pragma once
 
 #include "profile/profile.h"

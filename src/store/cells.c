@@ -1,3 +1,11 @@
+/*
+ * Checks each value against its column's type and range as it is read. Amounts are also added up
+ * over the whole table, so that no later sum can overflow.
+ *
+ * Lists are JSON, and are parsed here and not by json-c. Every row of waits has one, and json-c
+ * allocates an object for each number: with it, a report on 200,000 such rows takes over twice the
+ * CPU time.
+ */
 #include "store/cells.h"
 
 #include <errno.h>

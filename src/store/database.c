@@ -1,3 +1,9 @@
+/*
+ * Opens a recording in three steps. The file's header is checked by hand, since that gives better
+ * messages than SQLite's. A read-only connection is then made, in the way that suits the state of
+ * the write-ahead log. Last, each table is checked to be a plain one, so that reading runs no code
+ * from the file.
+ */
 #include "store/database.h"
 
 #include <errno.h>
@@ -176,7 +182,7 @@ static bool check_side_files(const char *real_path, GError **error)
 	return true;
 }
 
-static void distrust(sqlite3 *db)
+static void restrict_connection(sqlite3 *db)
 {
 	static const int features[] = {
 		SQLITE_DBCONFIG_ENABLE_VIEW,
@@ -216,7 +222,8 @@ static bool check_tables(const char *path, sqlite3 *db, GError **error)
 		g_autofree char *sql = g_strdup_printf("PRAGMA table_xinfo(%s)", name);
 		g_autofree char *cause = g_strdup_printf("'%s' is not a plain table", name);
 
-		if (schema_tables[table].is_absent_in_version_1 && database_version(db) == 1)
+		if (schema_tables[table].since_version &&
+		    !schema_has_table(table, database_version(db)))
 			continue;
 		/* This fails for a view, without looking into it. */
 		if (sqlite3_table_column_metadata(db, "main", name, NULL, NULL, NULL, NULL, NULL,
@@ -240,7 +247,9 @@ static int connect_read_only(const char *real_path, const struct file_state *sta
 	} else if (state->in_use) {
 		options = "readonly_shm=1";
 	} else if (state->log_bytes > WAL_HEADER_BYTES) {
-		/* A killed recorder's. This builds the index on the heap, and takes no real lock.
+		/*
+		 * The log is that of a killed recorder. This builds its index on the heap, and
+		 * takes no real lock.
 		 */
 		options = "vfs=unix-none";
 		setup = "PRAGMA locking_mode = EXCLUSIVE";
@@ -254,13 +263,13 @@ static int connect_read_only(const char *real_path, const struct file_state *sta
 
 	if (result != SQLITE_OK)
 		return result;
-	distrust(*db);
+	restrict_connection(*db);
 	sqlite3_db_config(*db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 	return sqlite3_exec(*db, setup, NULL, NULL, NULL);
 }
 
 /* A recorder is between two steps: it sets up its log, updates the index, or removes both. */
-static bool may_pass(const struct file_state *state, sqlite3 *db)
+static bool is_transient(const struct file_state *state, sqlite3 *db)
 {
 	return state->in_wal_mode && state->in_use &&
 	       (sqlite3_errcode(db) == SQLITE_CANTOPEN || sqlite3_errcode(db) == SQLITE_READONLY);
@@ -290,7 +299,7 @@ sqlite3 *database_open(const char *path, GError **error)
 			database_fail(path, db, &failure);
 		else if (check_tables(path, db, &failure))
 			return db;
-		is_last = is_last || !may_pass(&state, db);
+		is_last = is_last || !is_transient(&state, db);
 		sqlite3_close(db);
 		if (is_last) {
 			g_propagate_error(error, g_steal_pointer(&failure));

@@ -1,3 +1,4 @@
+/* A name holds the time in UTC. If it is taken, the time moves on by a millisecond. */
 #include "store/dated_name.h"
 
 #include <glib.h>

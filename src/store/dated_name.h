@@ -1,4 +1,4 @@
-/* Names for recordings that nobody named, as in watch-20260314T092653.589Z.lockprof. */
+/* Names the recordings that nobody has named, as in watch-20260314T092653.589Z.lockprof. */
 #pragma once
 
 #include <stdbool.h>

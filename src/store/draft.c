@@ -1,3 +1,7 @@
+/*
+ * Creates a temporary file in the target's folder, and gives it its owner and mode before anything
+ * is written.
+ */
 #include "store/draft.h"
 
 #include <errno.h>

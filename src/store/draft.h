@@ -1,4 +1,7 @@
-/* A file that is written beside its target, so that the target is replaced whole or not at all. */
+/*
+ * A draft is a file that is written beside its target and then renamed, so that the target is
+ * replaced whole or not at all.
+ */
 #pragma once
 
 struct draft {
@@ -7,8 +10,7 @@ struct draft {
 };
 
 enum draft_access {
-	/* It has the owner and mode of the file that it is to replace, or else follows the umask.
-	 */
+	/* It takes the owner and mode of the file that it replaces, or else follows the umask. */
 	DRAFT_ORDINARY,
 	/*
 	 * It will hold kernel addresses, which the kernel hides from other users. It has mode 0600

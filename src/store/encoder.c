@@ -1,3 +1,8 @@
+/*
+ * Binds each row to its table's INSERT, column by column. The threads, frames, stacks and locks
+ * that a row refers to are inserted first. Slices share those: each is known by its pointer within
+ * a slice, and by its contents from one slice to the next.
+ */
 #include "store/encoder.h"
 
 #include <inttypes.h>
@@ -44,7 +49,7 @@ void encoder_destroy(struct encoder *encoder)
 	g_free(encoder);
 }
 
-static void note(struct encoder *encoder, int result)
+static void keep_first_error(struct encoder *encoder, int result)
 {
 	if (encoder->result == SQLITE_OK && result != SQLITE_DONE)
 		encoder->result = result;
@@ -112,15 +117,16 @@ static void bind_row(struct encoder *encoder, enum table_id table, const void *r
 	int index = 1;
 
 	if (schema_is_sliced(table))
-		note(encoder, sqlite3_bind_int64(insert, index++, encoder->slice));
+		keep_first_error(encoder, sqlite3_bind_int64(insert, index++, encoder->slice));
 	for (const struct column *column = schema_tables[table].columns; column->name; column++)
-		note(encoder, bind(encoder, insert, index++, column, column_in(column, row)));
+		keep_first_error(encoder,
+				 bind(encoder, insert, index++, column, column_in(column, row)));
 }
 
 static void execute(struct encoder *encoder, enum table_id table)
 {
 	if (encoder->result == SQLITE_OK)
-		note(encoder, sqlite3_step(encoder->inserts[table]));
+		keep_first_error(encoder, sqlite3_step(encoder->inserts[table]));
 	sqlite3_reset(encoder->inserts[table]);
 }
 
@@ -134,7 +140,7 @@ static void share(struct encoder *encoder, enum table_id table, const void *row,
 	void *id = content ? g_hash_table_lookup(encoder->ids_by_content, content) : NULL;
 
 	if (!content) {
-		note(encoder, SQLITE_NOMEM);
+		keep_first_error(encoder, SQLITE_NOMEM);
 	} else if (id) {
 		sqlite3_free(content);
 	} else {
@@ -235,8 +241,8 @@ static void prepare_inserts(struct encoder *encoder)
 	for (int table = 0; table < TABLE_COUNT; table++) {
 		g_autofree char *insert = schema_insert(table);
 
-		note(encoder,
-		     sqlite3_prepare_v2(encoder->db, insert, -1, &encoder->inserts[table], NULL));
+		keep_first_error(encoder, sqlite3_prepare_v2(encoder->db, insert, -1,
+							     &encoder->inserts[table], NULL));
 	}
 }
 
@@ -245,7 +251,7 @@ static void create_tables(struct encoder *encoder)
 	for (int table = 0; table < TABLE_COUNT; table++) {
 		g_autofree char *create = schema_create(table);
 
-		note(encoder, sqlite3_exec(encoder->db, create, NULL, NULL, NULL));
+		keep_first_error(encoder, sqlite3_exec(encoder->db, create, NULL, NULL, NULL));
 	}
 }
 
@@ -286,8 +292,9 @@ int encoder_add(struct encoder *encoder, sqlite3 *db, const struct profile *slic
 		add(encoder, TABLE_WARNINGS,
 		    &(struct stored_text){ warning_at(slice->warnings, i)->text });
 	add(encoder, TABLE_SLICES, slice);
-	note(encoder, sqlite3_exec(encoder->db, "UPDATE progress SET slices = slices + 1", NULL,
-				   NULL, NULL));
+	keep_first_error(encoder,
+			 sqlite3_exec(encoder->db, "UPDATE progress SET slices = slices + 1", NULL,
+				      NULL, NULL));
 
 	g_hash_table_remove_all(encoder->ids_by_pointer);
 	if (encoder->remembered_bytes > MEMORY_BYTES) {

@@ -1,4 +1,4 @@
-/* Turns slices into rows. The caller begins and commits the transactions. */
+/* Turns slices into the rows of a recording. The caller begins and commits the transactions. */
 #pragma once
 
 #include <sqlite3.h>

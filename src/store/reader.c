@@ -103,13 +103,12 @@ static bool look_up(struct reader *reader, enum table_id table, int64_t id, void
 	return read_values(reader, table, row);
 }
 
-static void *recall(const struct reader *reader, enum table_id table, int64_t id)
+static void *find_cached(const struct reader *reader, enum table_id table, int64_t id)
 {
 	return g_hash_table_lookup(reader->cursors[table].found, GSIZE_TO_POINTER(id));
 }
 
-static const void *remember(struct reader *reader, enum table_id table, int64_t id,
-			    const void *found)
+static const void *cache(struct reader *reader, enum table_id table, int64_t id, const void *found)
 {
 	g_hash_table_insert(reader->cursors[table].found, GSIZE_TO_POINTER(id), (void *)found);
 	return found;
@@ -117,27 +116,27 @@ static const void *remember(struct reader *reader, enum table_id table, int64_t 
 
 static const struct thread *find_thread(struct reader *reader, int64_t id)
 {
-	const struct thread *known = recall(reader, TABLE_THREADS, id);
+	const struct thread *known = find_cached(reader, TABLE_THREADS, id);
 	struct thread thread = { 0 };
 
 	if (known || !look_up(reader, TABLE_THREADS, id, &thread))
 		return known;
-	return remember(reader, TABLE_THREADS, id, profile_thread(reader->slice, &thread));
+	return cache(reader, TABLE_THREADS, id, profile_thread(reader->slice, &thread));
 }
 
 static const struct frame *find_frame(struct reader *reader, int64_t id)
 {
-	const struct frame *known = recall(reader, TABLE_FRAMES, id);
+	const struct frame *known = find_cached(reader, TABLE_FRAMES, id);
 	struct frame frame = { 0 };
 
 	if (known || !look_up(reader, TABLE_FRAMES, id, &frame))
 		return known;
-	return remember(reader, TABLE_FRAMES, id, profile_frame(reader->slice, &frame));
+	return cache(reader, TABLE_FRAMES, id, profile_frame(reader->slice, &frame));
 }
 
 static const struct stack *find_stack(struct reader *reader, int64_t id)
 {
-	const struct stack *known = recall(reader, TABLE_STACKS, id);
+	const struct stack *known = find_cached(reader, TABLE_STACKS, id);
 	struct stored_text list = { 0 };
 
 	if (known || !look_up(reader, TABLE_STACKS, id, &list))
@@ -157,8 +156,7 @@ static const struct stack *find_stack(struct reader *reader, int64_t id)
 		if (!frames[i])
 			return NULL;
 	}
-	return remember(reader, TABLE_STACKS, id,
-			profile_stack_of(reader->slice, frames, ids->len));
+	return cache(reader, TABLE_STACKS, id, profile_stack_of(reader->slice, frames, ids->len));
 }
 
 static bool add_mappings(struct lock *lock, const char *list)
@@ -178,7 +176,7 @@ static bool add_mappings(struct lock *lock, const char *list)
 
 static const struct lock *find_lock(struct reader *reader, int64_t id)
 {
-	struct lock *lock = recall(reader, TABLE_LOCKS, id);
+	struct lock *lock = find_cached(reader, TABLE_LOCKS, id);
 	struct stored_lock stored = { 0 };
 
 	if (lock || !look_up(reader, TABLE_LOCKS, id, &stored))
@@ -186,7 +184,7 @@ static const struct lock *find_lock(struct reader *reader, int64_t id)
 	lock = profile_lock(reader->slice, &stored.info);
 	if (stored.mappings && !add_mappings(lock, stored.mappings))
 		refuse_value(reader, TABLE_LOCKS, "list of mappings");
-	return remember(reader, TABLE_LOCKS, id, lock);
+	return cache(reader, TABLE_LOCKS, id, lock);
 }
 
 static bool read_references(struct reader *reader, enum table_id table, void *row)
@@ -213,13 +211,13 @@ static bool read_references(struct reader *reader, enum table_id table, void *ro
 }
 
 /* The number of the deadlock or the inversion that a row is a part of. */
-static uint32_t whole_of(enum table_id table, const union row *row)
+static uint32_t group_number(enum table_id table, const union row *row)
 {
 	return table == TABLE_ORDER_EDGES ? row->order_edge.inversion : row->stuck.deadlock;
 }
 
 /* Rows with one number follow one another, and make one deadlock or inversion. */
-static void add_wholes(struct profile *slice, enum table_id table, const GArray *rows)
+static void add_groups(struct profile *slice, enum table_id table, const GArray *rows)
 {
 	bool are_edges = table == TABLE_ORDER_EDGES;
 	g_autoptr(GArray) parts = g_array_new(
@@ -230,7 +228,7 @@ static void add_wholes(struct profile *slice, enum table_id table, const GArray 
 
 		g_array_append_vals(
 			parts, are_edges ? (const void *)&row->order_edge.row : &row->stuck.row, 1);
-		if (i + 1 < rows->len && whole_of(table, row + 1) == whole_of(table, row))
+		if (i + 1 < rows->len && group_number(table, row + 1) == group_number(table, row))
 			continue;
 		if (are_edges)
 			profile_add_inversion(slice, (void *)parts->data, parts->len);
@@ -252,7 +250,7 @@ static void add_warning(struct profile *slice, const char *text)
 	profile_add_warning(slice, &warning);
 }
 
-/* Rows that are only parts of a whole are left in `parts`. */
+/* Rows that are only parts of a deadlock or an inversion are left in `parts`. */
 static void add_row(struct profile *slice, enum table_id table, const union row *row, GArray *parts)
 {
 	const struct row_kind *kind = schema_tables[table].rows;
@@ -299,7 +297,7 @@ static void read_rows(struct reader *reader, enum table_id table, int64_t slice_
 			row_clear(schema_tables[table].rows, &row);
 		advance(reader, table);
 	}
-	add_wholes(reader->slice, table, parts);
+	add_groups(reader->slice, table, parts);
 	if (!cursor->ended && cursor->slice > reader->contents.spans->len)
 		pass_unfinished_rows(reader, table);
 }

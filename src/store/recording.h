@@ -24,5 +24,5 @@ bool recording_append(struct recording *recording, const struct profile *slice, 
 /* Marks it as complete, and makes it one file, whoever is reading. It must have a slice. */
 bool recording_finish(struct recording *recording, GError **error);
 
-/* With its log, while it has one. */
+/* Returns its size on disk, including its log while it has one. */
 uint64_t recording_size_bytes(const struct recording *recording);

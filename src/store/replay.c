@@ -1,3 +1,8 @@
+/*
+ * First reads only which times each file covers, and sorts the files by trace and by time. Slices
+ * are then read one by one. Keys of locks mean nothing outside their own trace, so if there are
+ * several traces, each slice is copied with its locks keyed by name.
+ */
 #include "store/replay.h"
 
 #include <inttypes.h>
@@ -220,17 +225,18 @@ enum mode replay_mode(const struct replay *replay)
 /* What behaved as a lock in one trace is one, even if it was idle in a later trace. */
 static bool is_inferred(struct replay *replay, const char *key, const struct lock_info *info)
 {
-	g_autofree char *witness =
+	g_autofree char *shown_by =
 		g_strconcat(file_at(replay, replay->next_file)->trace, " ", info->key, NULL);
 
 	if (info->inferred)
-		g_hash_table_insert(replay->inferred, g_strdup(key), g_steal_pointer(&witness));
-	else if (!g_strcmp0(g_hash_table_lookup(replay->inferred, key), witness))
+		g_hash_table_insert(replay->inferred, g_strdup(key), g_steal_pointer(&shown_by));
+	else if (!g_strcmp0(g_hash_table_lookup(replay->inferred, key), shown_by))
 		g_hash_table_remove(replay->inferred, key);
 	return g_hash_table_contains(replay->inferred, key);
 }
 
-static struct lock *namesake(struct replay *replay, struct profile *into, const struct lock *lock)
+static struct lock *lock_by_name(struct replay *replay, struct profile *into,
+				 const struct lock *lock)
 {
 	struct lock_info info = lock->info;
 	g_autofree char *key = g_strdup_printf("%d:%d:%s:%s", info.layer,
@@ -251,9 +257,9 @@ static struct profile *key_by_name(struct replay *replay, const struct profile *
 
 	for (guint l = 0; l < slice->locks->len; l++)
 		copier_redirect(copier, slice->locks->pdata[l],
-				namesake(replay, into, slice->locks->pdata[l]));
+				lock_by_name(replay, into, slice->locks->pdata[l]));
 	FOR_EACH_POINTER (const struct lock, lock, slice->locks)
-		copier_add_rows(copier, namesake(replay, into, lock), lock);
+		copier_add_rows(copier, lock_by_name(replay, into, lock), lock);
 	copier_add_rest(copier, slice);
 	return into;
 }

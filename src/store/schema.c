@@ -1,3 +1,7 @@
+/*
+ * Lists the columns of each table, and makes the SQL from those lists. The columns of the rows that
+ * profiles sum are in profile/row_kinds.c.
+ */
 #include "store/schema.h"
 
 #define ROW stored_progress
@@ -184,12 +188,10 @@ const struct table schema_tables[TABLE_COUNT] = {
 	[TABLE_TIMES] = { "times", ROWS(time_rows) },
 	[TABLE_LONG_WAITS] = { "long_waits", .columns = long_waits },
 	[TABLE_STUCK_THREADS] = { "stuck_threads", .columns = stuck_threads },
-	[TABLE_STALLS] = { "stalls", .columns = stalls, .is_absent_in_version_1 = true },
-	[TABLE_USAGES] = { "usages", ROWS(usage_rows), .is_absent_in_version_1 = true },
-	[TABLE_TIMED_HOLDS] = { "timed_holds", ROWS(timed_hold_rows),
-				.is_absent_in_version_1 = true },
-	[TABLE_ORDER_EDGES] = { "order_edges", .columns = order_edges,
-				.is_absent_in_version_1 = true },
+	[TABLE_STALLS] = { "stalls", .columns = stalls, .since_version = 2 },
+	[TABLE_USAGES] = { "usages", ROWS(usage_rows), .since_version = 2 },
+	[TABLE_TIMED_HOLDS] = { "timed_holds", ROWS(timed_hold_rows), .since_version = 2 },
+	[TABLE_ORDER_EDGES] = { "order_edges", .columns = order_edges, .since_version = 2 },
 	[TABLE_WARNINGS] = { "warnings", .columns = warnings },
 };
 
@@ -240,7 +242,7 @@ char *schema_insert(enum table_id table)
 
 char *schema_select(enum table_id table, int version, const char *condition)
 {
-	if (version == 1 && schema_tables[table].is_absent_in_version_1)
+	if (!schema_has_table(table, version))
 		return g_strdup("SELECT NULL WHERE 0");
 
 	GString *sql = g_string_new(schema_is_sliced(table) ? "SELECT rowid, slice"

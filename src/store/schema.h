@@ -42,10 +42,16 @@ struct table {
 	const char *name;
 	const struct column *columns;
 	const struct row_kind *rows; /* if its rows are of a kind that profiles sum; else NULL */
-	bool is_absent_in_version_1;
+	int since_version;	     /* older files have no such table; 0 if all have it */
 };
 
 extern const struct table schema_tables[TABLE_COUNT];
+
+/* A version that could not be read is 0, and excuses no table. */
+static inline bool schema_has_table(enum table_id table, int version)
+{
+	return version < 1 || version >= schema_tables[table].since_version;
+}
 
 static inline bool schema_is_sliced(enum table_id table)
 {

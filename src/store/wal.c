@@ -1,3 +1,4 @@
+/* Finds the files beside a recording by their suffixes, without following links. */
 #include "store/wal.h"
 
 #include <glib.h>

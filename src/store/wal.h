@@ -15,9 +15,9 @@
 /* A log of this size or less holds no page. */
 #define WAL_HEADER_BYTES 32
 
-/* -1 if there is no such file. */
+/* Returns the size of the file with this suffix, or -1 if there is none. */
 int64_t wal_file_bytes(const char *path, const char *suffix);
-/* Of the log and its index together. */
+/* Returns the size of the log and its index together. */
 uint64_t wal_size_bytes(const char *path);
 /* Deletes them, and a rollback journal. */
 void wal_unlink(const char *path);

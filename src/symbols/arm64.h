@@ -1,4 +1,4 @@
-/* Only arch.h includes this. */
+/* The constants of arm64, for arch.h. No other file includes this. */
 #pragma once
 
 #define ARCH_ELF_MACHINE EM_AARCH64

@@ -1,4 +1,6 @@
-/* An interpreter for the few instructions that a table lookup compiles to. */
+/*
+ * Interprets the few A64 instructions that a look-up in a table compiles to. evaluate.h says why.
+ */
 #include "symbols/arm64_fields.h"
 #include "symbols/evaluate.h"
 #include "target/peek.h"

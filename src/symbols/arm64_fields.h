@@ -1,4 +1,4 @@
-/* The parts of an A64 instruction. */
+/* Takes the bit fields out of an A64 instruction. */
 #pragma once
 
 #include <stdint.h>

@@ -1,3 +1,7 @@
+/*
+ * Creates the state that all processes share, from the environment and the memory that is
+ * available.
+ */
 #include "symbols/cache.h"
 
 #include <libelf.h>

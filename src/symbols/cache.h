@@ -1,4 +1,4 @@
-/* What all spaces share: open files, settings and warnings. */
+/* Private to src/symbols: the open files, settings and warnings that all spaces share. */
 #pragma once
 
 #include "symbols/symbols.h"

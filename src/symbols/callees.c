@@ -1,4 +1,7 @@
-/* What a function calls, which can tell what it is when it has no name. */
+/*
+ * Decodes a function and names the targets of its direct calls. Those can tell what a function is
+ * when it has no name itself.
+ */
 #include "symbols/cfi.h"
 #include "symbols/imports.h"
 #include "symbols/space.h"

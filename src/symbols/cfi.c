@@ -1,3 +1,8 @@
+/*
+ * libdw evaluates the call frame information at an address, and this turns the result into a rule
+ * that the kernel side can apply. .eh_frame is tried first, and .debug_frame is loaded only if that
+ * has nothing.
+ */
 #include "symbols/cfi.h"
 
 #include <dwarf.h>

@@ -1,4 +1,4 @@
-/* A module's call frame information: .eh_frame and .debug_frame. */
+/* Reads a module's call frame information (CFI), from .eh_frame and .debug_frame. */
 #pragma once
 
 #include "symbols/module.h"

@@ -1,3 +1,8 @@
+/*
+ * Works out a frame's layout from machine code. A walk follows each branch, and tracks where the
+ * stack pointer, the frame pointer and their saved copies are, relative to where it began. The
+ * first path that reaches its goal gives the rule.
+ */
 #include "symbols/code.h"
 
 #include "symbols/frame_layout.h"

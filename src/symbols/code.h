@@ -1,4 +1,4 @@
-/* Reads a module's machine code, for what no table says. */
+/* Reads a module's machine code, to learn what none of its tables says. */
 #pragma once
 
 #include "symbols/module.h"

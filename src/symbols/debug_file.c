@@ -1,3 +1,7 @@
+/*
+ * Searches by build id, in the target's root and then in ours, and then by .gnu_debuglink. A file
+ * counts only if its build id or its checksum shows that it is of the same build.
+ */
 #include "symbols/debug_file.h"
 
 #include <elfutils/libdwelf.h>

@@ -3,12 +3,14 @@
 
 #include "symbols/module.h"
 
-/* By build id or .gnu_debuglink, on disk only. The module keeps it. NULL if there is none. */
+/*
+ * Searches the disk, by build id or .gnu_debuglink. The module keeps the result, which may be NULL.
+ */
 struct image *debug_file_local(struct module *module);
 /* The same, but asks debuginfod too if that is allowed. */
 struct image *debug_file_find(struct module *module);
 
-/* The caller closes these. The file in which dwz put what `debug` shares with others. */
+/* Opens the file in which dwz put what `debug` shares with others. The caller closes it. */
 struct image *debug_file_open_shared(struct module *module, const struct image *debug);
-/* MiniDebugInfo: a compressed symbol table inside the module. */
+/* Opens MiniDebugInfo, a compressed symbol table inside the module. The caller closes it. */
 struct image *debug_file_open_embedded(struct module *module);

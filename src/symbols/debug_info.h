@@ -1,4 +1,4 @@
-/* A module's DWARF: opening it, and the names and files of its entries. */
+/* Opens a module's DWARF, and gives the names and files of its entries. */
 #pragma once
 
 #include "symbols/module.h"
@@ -30,8 +30,10 @@ const char *debug_info_string(Dwarf_Die *die, unsigned int attribute);
 uint64_t debug_info_number(Dwarf_Die *die, unsigned int attribute);
 /* The file that DW_AT_decl_file or DW_AT_call_file names, or NULL. */
 const char *debug_info_file(Dwarf_Die *die, unsigned int attribute);
-/* With its namespaces, classes and functions: "ns::Registry::mutex". The caller frees it. */
+/* Returns the name with its scopes, as in "ns::Registry::mutex". The caller frees it. */
 char *debug_info_qualified_name(Dwarf_Die *die);
-/* The entry whose children are a unit's: its own or, if its DWARF is split, that in the other file.
+/*
+ * Returns the entry that has a unit's children: the unit itself or, if its DWARF is split, its twin
+ * in the .dwo file.
  */
 Dwarf_Die debug_info_contents(struct module *module, Dwarf_Die *unit);

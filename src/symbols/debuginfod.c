@@ -1,3 +1,7 @@
+/*
+ * Loads libdebuginfod with dlopen(), and stops its downloads once they have used up one shared
+ * limit of time.
+ */
 #include "symbols/debuginfod.h"
 
 #include <dlfcn.h>

@@ -1,3 +1,8 @@
+/*
+ * Strips the suffixes of compilers, and runs libiberty's demanglers for Rust and C++. Symbols are
+ * untrusted, so the length of the input and of the output are both bounded. A symbol that cannot be
+ * demangled stays as it is.
+ */
 #include "symbols/demangle.h"
 
 #include <glib.h>

@@ -4,6 +4,6 @@
 #include <stdbool.h>
 
 bool demangle_is_mangled(const char *symbol);
-/* Without symbol versions and compilers' suffixes. The caller frees the result. */
+/* These also drop symbol versions and the suffixes of compilers. The caller frees the result. */
 char *demangle_function(const char *symbol);
 char *demangle_variable(const char *symbol);

@@ -1,3 +1,7 @@
+/*
+ * Learns where a struct has a member, from the first displacement in the code of a function that
+ * uses it.
+ */
 #include "symbols/code.h"
 #include "symbols/space.h"
 #include "symbols/symtab.h"

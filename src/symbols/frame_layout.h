@@ -1,4 +1,7 @@
-/* Where a function keeps its caller's state, from call frame information or from its code. */
+/*
+ * Says where a function keeps its caller's state, as its call frame information or its code shows.
+ * The CFA, or canonical frame address, is the stack pointer as it was before the call.
+ */
 #pragma once
 
 #include "bpf/abi/rule.h"

@@ -1,4 +1,4 @@
-/* Finds functions by the names that people type. */
+/* Finds functions by the names that people type, and suggests near ones by edit distance. */
 #include "symbols/functions.h"
 
 #include "base/each.h"

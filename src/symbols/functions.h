@@ -15,7 +15,7 @@ void space_map_program(struct space *space, const char *path);
 
 /* The descriptor of a native ELF file, which the module keeps; else -1. */
 int module_code_file(struct module *module);
-/* The same only for one file. */
+/* Returns a text that is equal for two modules only if they are the same file. */
 const char *module_identity(const struct module *module);
 /* The address of a function or variable that it exports or, if it is static, has; else 0. */
 uint64_t module_find_own(struct module *module, const char *name);

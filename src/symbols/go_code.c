@@ -1,3 +1,7 @@
+/*
+ * Finds a function in Go's own table, and decodes its instructions for the calls and variables in
+ * them.
+ */
 #include "symbols/go_code.h"
 
 #include "base/each.h"

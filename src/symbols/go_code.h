@@ -3,7 +3,10 @@
 
 #include "symbols/symbols.h"
 
-/* The 26 of Go 1.26, if the program's own file is Go's; else 0. UINT32_MAX if it does not say. */
+/*
+ * Returns the minor version, such as 26 for Go 1.26. It is 0 unless the program is Go's, and
+ * UINT32_MAX if the program does not say.
+ */
 uint32_t go_code_version(struct space *space);
 /* A descriptor of that file, which stays the space's. */
 int go_code_file(struct space *space);
@@ -17,5 +20,5 @@ struct go_call_site {
 /* The first direct call of one function by another. */
 bool go_code_find_call(struct space *space, const char *caller, const char *callee,
 		       struct go_call_site *site);
-/* Of uint64_t: the addresses of the variables that a function uses. */
+/* Returns the addresses of the variables that a function uses, as an array of uint64_t. */
 GArray *go_code_list_variables(struct space *space, const char *function);

@@ -1,3 +1,7 @@
+/*
+ * Reads Go's tables of values, which give the file, the line and the inlined call for each byte of
+ * a function. Each inlined call leads to the place that it was called from, and so on outwards.
+ */
 #include "symbols/go_lines.h"
 
 #include "symbols/go_table.h"

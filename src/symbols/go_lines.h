@@ -1,4 +1,6 @@
-/* Files, lines and inlined functions from Go's own table, which even a stripped program has. */
+/*
+ * Gives files, lines and inlined functions from Go's own table, which even a stripped program has.
+ */
 #pragma once
 
 #include "symbols/module.h"

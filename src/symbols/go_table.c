@@ -1,3 +1,7 @@
+/*
+ * Finds Go's pclntab by its section and its magic number. The table is untrusted, so each read is a
+ * copy with its bounds checked.
+ */
 #include "symbols/go_table.h"
 
 #define MAGIC_1_18 0xfffffff0
@@ -80,7 +84,9 @@ static bool has_header_at(const Elf_Data *data, uint64_t offset, struct go_heade
 	       header->names_offset < data->d_size - offset;
 }
 
-/* Returns its address, or 0. C's linker puts it among other data in a position-independent program.
+/*
+ * Returns the table's address, or 0. In a position-independent program, C's linker puts it among
+ * other data.
  */
 static uint64_t find_table(const struct image *image, struct go_table *table)
 {
@@ -125,7 +131,9 @@ static bool read_entry(const struct go_table *table, uint64_t index, struct entr
 			     sizeof(*entry));
 }
 
-/* From Go 1.20, its first line comes between the two. */
+/*
+ * The id follows struct go_function. From Go 1.20, the function's first line number lies between.
+ */
 uint8_t go_table_function_id(const struct go_table *table, uint64_t offset)
 {
 	uint8_t id = 0;

@@ -1,4 +1,7 @@
-/* The table of functions that Go's runtime keeps for itself, and that stripping leaves in place. */
+/*
+ * Reads the table of functions that Go's runtime keeps for itself, and that stripping leaves in
+ * place.
+ */
 #pragma once
 
 #include "symbols/module.h"

@@ -1,3 +1,7 @@
+/*
+ * Wraps libelf and libdw, with bounds on all that a hostile file could make them allocate. For
+ * DWARF the file is opened again, with the unwanted sections hidden.
+ */
 #include "symbols/image.h"
 
 #include <elfutils/libdwelf.h>

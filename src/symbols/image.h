@@ -1,4 +1,7 @@
-/* One ELF file. It is read and never mapped, so that one cut short under us raises no SIGBUS. */
+/*
+ * An image is one ELF file. It is read and never mapped, so that a file which is cut short
+ * meanwhile raises no SIGBUS.
+ */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -24,7 +27,7 @@ int image_fd_from_memory(const void *bytes, size_t size_bytes);
 Elf_Scn *image_section(const struct image *image, const char *name);
 Elf_Scn *image_section_of_type(const struct image *image, uint32_t type);
 Elf_Data *image_data(Elf_Scn *section);
-/* In hexadecimal; the caller frees it. */
+/* Returns the build id in hexadecimal. The caller frees it. */
 char *image_build_id(const struct image *image);
 
 bool image_has_debug_info(const struct image *image);

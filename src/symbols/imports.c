@@ -1,3 +1,7 @@
+/*
+ * Lists the relocations of a module's GOT by slot. A PLT stub is decoded to find the slot that it
+ * jumps through.
+ */
 #include "symbols/imports.h"
 
 #include "symbols/code.h"

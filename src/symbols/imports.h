@@ -1,4 +1,4 @@
-/* Where a module's calls through its PLT and GOT lead, by its relocations. */
+/* Says where a module's calls through its PLT and GOT lead. */
 #pragma once
 
 #include "symbols/module.h"

@@ -1,3 +1,7 @@
+/*
+ * Reads /proc/kallsyms into one array in order of address. The file gives no sizes, so a symbol
+ * ends where the next begins. Among aliases, the name that people know best is chosen.
+ */
 #include "symbols/kernel.h"
 
 #include <glib.h>
@@ -211,7 +215,7 @@ struct kernel_symbol kernel_symbols_at(const struct kernel_symbols *symbols, uin
 }
 
 /* Among aliases: strong before weak, global before local, fewer underscores, a shorter name. */
-static int64_t merit(const struct kernel_symbols *symbols, const struct entry *entry)
+static int64_t alias_score(const struct kernel_symbols *symbols, const struct entry *entry)
 {
 	const char *name = symbols->names->str + entry->name;
 	bool weak = strchr("wWvV", entry->type);
@@ -227,19 +231,19 @@ bool kernel_symbols_find(const struct kernel_symbols *symbols, uint64_t address,
 {
 	uint32_t index = sorted_count_up_to(symbols->entries, address), best = 0;
 	uint64_t start = index ? entry_at(symbols, index - 1)->start : 0;
-	int64_t best_merit = 0;
+	int64_t best_score = 0;
 
 	if (start < KERNEL_HALF)
 		return false;
 	while (index-- && entry_at(symbols, index)->start == start) {
-		int64_t this_merit = merit(symbols, entry_at(symbols, index));
+		int64_t this_score = alias_score(symbols, entry_at(symbols, index));
 
-		if (this_merit >= best_merit) {
-			best_merit = this_merit;
+		if (this_score >= best_score) {
+			best_score = this_score;
 			best = index;
 		}
 	}
-	if (!best_merit || address >= end_of(symbols, best))
+	if (!best_score || address >= end_of(symbols, best))
 		return false;
 	*symbol = kernel_symbols_at(symbols, best);
 	return true;

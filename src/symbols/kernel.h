@@ -1,4 +1,4 @@
-/* The kernel's symbols, from /proc/kallsyms. */
+/* Names the kernel's addresses, from /proc/kallsyms. The names live as long as the table. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,7 +18,7 @@ struct kernel_symbol {
 struct kernel_symbols *kernel_symbols_load(const char *path);
 void kernel_symbols_destroy(struct kernel_symbols *symbols);
 
-/* In order of address. */
+/* These go through the symbols in order of address. */
 uint32_t kernel_symbols_count(const struct kernel_symbols *symbols);
 struct kernel_symbol kernel_symbols_at(const struct kernel_symbols *symbols, uint32_t index);
 

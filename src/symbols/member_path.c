@@ -1,3 +1,7 @@
+/*
+ * Descends through a variable's DWARF type, at each step into the member or element that holds the
+ * byte, until it meets the type of a lock.
+ */
 #include "symbols/member_path.h"
 
 #include <dwarf.h>

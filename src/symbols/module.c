@@ -1,3 +1,7 @@
+/*
+ * Parses a module's program headers at its first use, and translates between offsets in the file
+ * and ELF addresses by them.
+ */
 #include "symbols/module.h"
 
 #include <fcntl.h>

@@ -1,4 +1,7 @@
-/* One mapped file, and all that has been learned of it. Each part is read at its first use. */
+/*
+ * A module is one mapped file, with all that has been learned of it. Each part is read at its first
+ * use.
+ */
 #pragma once
 
 #include "symbols/cache.h"

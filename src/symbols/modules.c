@@ -1,3 +1,7 @@
+/*
+ * Opens the file behind a mapping, by its path or else through /proc/PID/map_files. Modules are
+ * shared by the file's identity, and counted by reference.
+ */
 #include "symbols/modules.h"
 
 #include <inttypes.h>

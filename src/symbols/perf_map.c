@@ -1,3 +1,4 @@
+/* Reads the whole map into a tree of disjoint ranges whenever the file has changed. */
 #include "symbols/perf_map.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* The names that a JIT compiler gives its code in /tmp/perf-PID.map. */
+/* Gives the names that a JIT compiler has written for its code in /tmp/perf-PID.map. */
 #pragma once
 
 #include <stdint.h>

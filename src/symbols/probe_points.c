@@ -1,4 +1,7 @@
-/* Where in a function's code a probe can lie. */
+/*
+ * Follows a function's jumps and branches, to find its returns and a cheap place for the probe at
+ * its entry.
+ */
 #include "symbols/code.h"
 #include "symbols/functions.h"
 #include "symbols/symtab.h"

@@ -1,4 +1,6 @@
-/* The files that a program will have mapped, before it runs. */
+/*
+ * Asks a program's loader which libraries it would map, so that they can be probed before it runs.
+ */
 #include <stdlib.h>
 #include <sys/stat.h>
 

@@ -1,3 +1,7 @@
+/*
+ * A path is resolved with openat2() inside the target's root, to an O_PATH descriptor, which opens
+ * nothing. Only if that is a plain file is it opened for reading.
+ */
 #include "symbols/root.h"
 
 #include <fcntl.h>

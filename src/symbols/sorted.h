@@ -1,4 +1,4 @@
-/* Arrays of structs whose first member is a 64-bit address, kept in order of it. */
+/* Searches arrays of structs that are in order of their first member, a 64-bit address. */
 #pragma once
 
 #include <glib.h>

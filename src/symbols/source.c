@@ -1,3 +1,7 @@
+/*
+ * Finds an address's unit and then its function, in indexes that are built on demand. From there it
+ * descends through the inlined calls that hold the address.
+ */
 #include "symbols/source.h"
 
 #include <dwarf.h>

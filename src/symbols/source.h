@@ -1,4 +1,4 @@
-/* Files, lines and inlined functions, from DWARF. */
+/* Gives files, lines and inlined functions from a module's DWARF. */
 #pragma once
 
 #include "symbols/module.h"

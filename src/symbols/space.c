@@ -1,3 +1,7 @@
+/*
+ * Keeps a process's executable memory as a sorted list of regions. It is filled from
+ * /proc/PID/maps, and each later mapping replaces what it overlaps.
+ */
 #include "symbols/space.h"
 
 #include <stdlib.h>
@@ -45,7 +49,7 @@ struct space *space_create(struct symbols *symbols, uint32_t pid)
 }
 
 /* The process may be gone by now, and then its predecessor's root is the best that is known. */
-static struct space *succeed(const struct space *former, uint32_t pid)
+static struct space *create_successor(const struct space *former, uint32_t pid)
 {
 	struct space *space = space_create(former->symbols, pid);
 
@@ -56,7 +60,7 @@ static struct space *succeed(const struct space *former, uint32_t pid)
 
 struct space *space_exec(const struct space *former)
 {
-	return succeed(former, former->pid);
+	return create_successor(former, former->pid);
 }
 
 static bool is_mapped(const struct space *space, const struct module *module)
@@ -69,7 +73,7 @@ static bool is_mapped(const struct space *space, const struct module *module)
 
 struct space *space_fork(const struct space *parent, uint32_t pid)
 {
-	struct space *space = succeed(parent, pid);
+	struct space *space = create_successor(parent, pid);
 
 	if (pid == parent->pid) {
 		perf_map_unref(space->perf_map);

@@ -1,4 +1,4 @@
-/* The inside of a space, for the files of this folder. */
+/* Private to src/symbols: the inside of a space. */
 #pragma once
 
 #include "symbols/module.h"

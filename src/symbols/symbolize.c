@@ -1,4 +1,7 @@
-/* Names the frames of a stack, and says what would name the rest. */
+/*
+ * Names the frames of a stack, and caches the names in each module. Where a frame has none, a
+ * warning says what would give it one.
+ */
 #include "base/each.h"
 #include "symbols/code.h"
 #include "symbols/demangle.h"

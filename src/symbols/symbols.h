@@ -119,7 +119,9 @@ void space_symbolize(struct space *space, const struct code_address *places, siz
 void space_name_functions(struct space *space, const struct code_address *places, size_t count,
 			  GArray *frames);
 
-/* Whether the code that this frame returns to soon tries to take a lock, as a spinlock's loop does.
+/*
+ * Returns whether the code that this frame returns to soon tries to take a lock, as the loop of a
+ * spinlock does.
  */
 bool space_tries_lock_after(struct space *space, const struct frame *frame);
 

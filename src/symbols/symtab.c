@@ -1,3 +1,7 @@
+/*
+ * Merges a module's symbol tables into one array of functions and one of variables, with the best
+ * name for each address. Look-ups by name scan the module's own table, and are cached.
+ */
 #include "symbols/symtab.h"
 
 #include "symbols/debug_file.h"

@@ -1,4 +1,4 @@
-/* A module's ELF symbols, from all the tables that it and its debug files have. */
+/* Looks up a module's ELF symbols, in all the tables that it and its debug files have. */
 #pragma once
 
 #include "symbols/module.h"
@@ -8,7 +8,7 @@ void symtab_destroy(struct symtab *symtab);
 /* The symbol whose extent holds the address, never a neighbour; or NULL. */
 const struct symbol *symtab_function(struct module *module, uint64_t address);
 const struct symbol *symtab_object(struct module *module, uint64_t address);
-/* Of struct symbol, one for each address. */
+/* Returns an array of struct symbol, with one for each address. */
 const GArray *symtab_list_functions(struct module *module);
 /* True if only exported functions have names. */
 bool symtab_is_stripped(struct module *module);

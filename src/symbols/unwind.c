@@ -120,8 +120,8 @@ bool space_unwind(struct space *space, struct cursor from, const struct stack_co
 		struct rule rule;
 
 		/*
-		 * Outside all known code, a return address is the fruit of a wrong guess. Nothing
-		 * is learned there, since the news of a mapping may only be late.
+		 * A return address outside all known code comes from a wrong guess. No rule is
+		 * installed for it, since its mapping may only be reported late.
 		 */
 		if (!space_has_code_at(space, from.frame & ~FRAME_EXACT)) {
 			if (place.exact)

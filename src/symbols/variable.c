@@ -1,4 +1,7 @@
-/* Names an address in static data. */
+/*
+ * Names an address in static data. The symbol table gives the variable, and DWARF its declaration
+ * and the member. Exports are found here too, as both need the bias at which a module is loaded.
+ */
 #include <dwarf.h>
 
 #include "base/each.h"

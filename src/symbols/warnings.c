@@ -1,3 +1,4 @@
+/* Collects warnings until they are taken, and remembers each text so that it is given only once. */
 #include "symbols/warnings.h"
 
 #define MAX_LISTED_NAMES 4

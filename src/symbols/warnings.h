@@ -1,4 +1,4 @@
-/* What the user is told of names that are missing. Nothing is said twice. */
+/* Collects what the user is told about names that are missing. Nothing is said twice. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,3 +1,4 @@
+/* Zydis decodes each instruction, and this sorts it into the few operations that arch.h knows. */
 #include "symbols/arch.h"
 
 #include <Zydis/Zydis.h>

@@ -1,4 +1,7 @@
-/* An interpreter for the few instructions that a table lookup compiles to. */
+/*
+ * Interprets the few x86-64 instructions that a look-up in a table compiles to. evaluate.h says
+ * why.
+ */
 #include <Zydis/Zydis.h>
 
 #include "symbols/evaluate.h"

@@ -1,3 +1,7 @@
+/*
+ * A cgroup's id is the inode number of its folder, and is also a file handle that leads back to the
+ * folder.
+ */
 #include "target/cgroups.h"
 
 #include <errno.h>

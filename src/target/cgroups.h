@@ -1,4 +1,6 @@
-/* The cgroup v2 hierarchy, wherever it is mounted. */
+/*
+ * Translates between the ids and paths of cgroups, wherever version 2 of the hierarchy is mounted.
+ */
 #pragma once
 
 #include <glib.h>
@@ -13,6 +15,6 @@ void cgroups_destroy(struct cgroups *cgroups);
 
 /* `path` is as /proc/PID/cgroup gives it, or a folder in the mounted hierarchy. */
 bool cgroups_find(const struct cgroups *cgroups, const char *path, uint64_t *id, GError **error);
-/* As /proc/PID/cgroup gives it; NULL if unknown. It lives until cgroups_forget(). */
+/* Returns the path as /proc/PID/cgroup gives it, or NULL. It lives until cgroups_forget(). */
 const char *cgroups_path(struct cgroups *cgroups, uint64_t id);
 void cgroups_forget(struct cgroups *cgroups);

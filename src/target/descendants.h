@@ -1,7 +1,7 @@
-/* The children of processes, their children, and so on. */
+/* Lists the children of processes, their children, and so on. */
 #pragma once
 
 #include <glib.h>
 
-/* Those that live now, but for lockprof itself and `roots`. Both arrays are of uint32_t. */
+/* Returns those that live now, but for lockprof itself and `roots`. Both arrays are of uint32_t. */
 GArray *descendants_list(const GArray *roots);

@@ -1,3 +1,7 @@
+/*
+ * The child is forked early, and waits on a socket for the word to exec. The socket closes at the
+ * exec, so the parent learns either that it worked or its errno.
+ */
 #include "target/launch.h"
 
 #include <errno.h>
@@ -32,7 +36,7 @@ struct launch {
 };
 
 /* 0 if the file looks as if it could be executed, else the errno that exec would give. */
-static int obstacle(const char *path)
+static int exec_errno(const char *path)
 {
 	struct stat file;
 
@@ -57,7 +61,7 @@ static char *search_path(const char *name)
 
 		if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
 			continue;
-		if (!obstacle(path))
+		if (!exec_errno(path))
 			return g_steal_pointer(&path);
 		if (!fallback)
 			fallback = g_steal_pointer(&path);
@@ -82,7 +86,7 @@ static char *find_program(const char *name, int *status, GError **error)
 {
 	bool is_path = strchr(name, '/');
 	g_autofree char *path = is_path ? g_strdup(name) : search_path(name);
-	int code = path ? obstacle(path) : ENOENT;
+	int code = path ? exec_errno(path) : ENOENT;
 
 	if (!code)
 		return g_steal_pointer(&path);

@@ -1,4 +1,7 @@
-/* A COMMAND, held before its exec so that it can be traced from its first instruction. */
+/*
+ * Starts a COMMAND, and holds it before its exec so that it can be traced from its first
+ * instruction.
+ */
 #pragma once
 
 #include <glib.h>

@@ -42,8 +42,8 @@ static GMutex mutex;
 static GCond finished;
 static GSList *abandoned_jobs;
 static GCond offered;
-static GQueue offers; /* no more than there are lingering workers */
-static guint lingering;
+static GQueue offers; /* no more than there are idle workers */
+static guint idle_workers;
 
 static void job_free(struct job *job)
 {
@@ -126,10 +126,10 @@ static struct job *await_next_job(void)
 {
 	int64_t deadline_us = g_get_monotonic_time() + LINGER_US;
 
-	lingering++;
+	idle_workers++;
 	while (g_queue_is_empty(&offers) && g_cond_wait_until(&offered, &mutex, deadline_us))
 		continue;
-	lingering--;
+	idle_workers--;
 	return g_queue_pop_head(&offers);
 }
 
@@ -170,7 +170,7 @@ static bool start_worker(struct job *job)
 
 static bool hand_over(struct job *job)
 {
-	if (lingering == offers.length)
+	if (idle_workers == offers.length)
 		return start_worker(job);
 	g_queue_push_tail(&offers, job);
 	g_cond_signal(&offered);

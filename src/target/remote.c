@@ -1,3 +1,4 @@
+/* Fetches the process's memory in chunks, and serves the reads from a bounded cache of them. */
 #include "target/remote.h"
 
 #include "bpf/abi/arch.h"

@@ -1,3 +1,4 @@
+/* Reads and parses the small files of a thread under /proc. */
 #include "target/status.h"
 
 #include <fcntl.h>
@@ -114,7 +115,8 @@ bool status_is_foreign(void)
 }
 
 /*
- * The vector begins with a type below 2^32 in the process's own words, and a value that is not 0.
+ * The auxiliary vector begins with a type and a value that is not 0. In a 32-bit process both fit
+ * in the first 64 bits, which then read as more than any type.
  */
 bool status_is_native(uint32_t pid)
 {

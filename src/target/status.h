@@ -1,4 +1,4 @@
-/* What /proc tells of a thread without taking its mmap_lock, which may be stuck. */
+/* Gives what /proc tells of a thread without taking its mmap_lock, which may be stuck. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +10,7 @@ struct status {
 	bool exited;	 /* a zombie */
 };
 
-/* Enough to show a thread that is not followed. */
+/* This is enough to show a thread that is not traced. */
 struct status_names {
 	char comm[16];
 	uint32_t uid;
@@ -25,7 +25,7 @@ bool status_read_names(uint32_t tid, struct status_names *names);
 int status_open(uint32_t tid);
 /* False once the thread is gone. */
 bool status_read(int fd, struct status *status);
-/* The same in one step. */
+/* Opens, reads and closes in one step. */
 bool status_of(uint32_t tid, struct status *status);
 /* Whether the thread is a zombie, or gone. */
 bool status_has_ended(int fd);

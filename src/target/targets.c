@@ -1,3 +1,7 @@
+/*
+ * Holds a descriptor for each process and thread that was named, so that an id which is used again
+ * cannot be mistaken for it.
+ */
 #include "target/targets.h"
 
 #include <errno.h>

@@ -1,4 +1,7 @@
-/* The processes and threads that the user named: that they exist, what they are, when they end. */
+/*
+ * Checks and describes the processes and threads that the user named, and tells when they have
+ * ended.
+ */
 #pragma once
 
 #include <glib.h>
