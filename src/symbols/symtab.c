@@ -103,8 +103,9 @@ static bool add_table(struct module *module, const struct image *image, uint32_t
 static int compare_symbols(const void *left, const void *right)
 {
 	const struct symbol *a = left, *b = right;
+	int order = ascending(a->start, b->start) ?: ascending(a->rank, b->rank);
 
-	return ascending(a->start, b->start) ?: ascending(a->rank, b->rank) ?: strcmp(a->name, b->name);
+	return order ?: strcmp(a->name, b->name);
 }
 
 static void sort_and_drop_aliases(GArray *array)

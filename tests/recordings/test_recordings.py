@@ -2,6 +2,9 @@
 
 It has three slices of 1 s. In them cache.lock has 100, 1000 and 100 waits of 2 ms, and mmap_lock
 100 waits of 100 us each. The first has a shared lock and a warning, the last a deadlock.
+
+The same holds for version2.lockprof. The first release of that format made it of the workload
+`deadlock`, with --holds --lock-order; only its host and kernel were renamed afterwards.
 """
 
 import contextlib
@@ -73,6 +76,26 @@ def test_version_1_reads(edited):
         7, ["Kernel addresses are hidden."])
     row, = report(edited("UPDATE trace SET mode = 'offcpu'"))["stacks"]
     assert (row["reason"], row["time_ns"], row["runqueue_ns"]) == ("io", 1500 * MS, 150 * MS)
+
+
+def test_version_2_reads():
+    path = SAMPLE.with_name("version2.lockprof")
+    with contextlib.closing(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+        waits_ns = dict(database.execute(
+            "SELECT name, sum(wait_ns) FROM waits JOIN locks ON locks.id = lock GROUP BY name"))
+        running_ns, = database.execute("SELECT sum(running_ns) FROM usages").fetchone()
+        warning, = database.execute("SELECT DISTINCT text FROM warnings").fetchone()
+    document = report(path)
+    assert (document["duration_ns"], document["warnings"]) == (1800 * MS, [warning])
+    assert {lock["name"]: lock["wait_total_ns"]
+            for lock in document["locks"] + document["idle_waits"] if lock["contended"]} == waits_ns
+    assert document["thread_time"]["running_ns"] == running_ns
+    assert [thread["tid"] for thread in document["deadlocks"][0]["threads"]] == [10692, 10693]
+    assert document["inversions"][0]["locks"] == ["accounts[0].lock", "accounts[1].lock"]
+    assert len(document["stuck"]) == 2
+    # Nobody waited for this lock, so only its timed holds can have brought it in.
+    assert "libc lock in pthread_create" in [lock["name"] for lock in document["locks"]]
 
 
 def test_additions_to_the_format_are_passed_over(edited):
