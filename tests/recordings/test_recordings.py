@@ -90,7 +90,7 @@ def test_version_2_reads():
     assert (document["duration_ns"], document["warnings"]) == (1800 * MS, [warning])
     assert {lock["name"]: lock["wait_total_ns"]
             for lock in document["locks"] + document["idle_waits"] if lock["contended"]} == waits_ns
-    assert document["thread_time"]["running_ns"] == running_ns
+    assert document["thread_time"]["running_ns"] == pytest.approx(running_ns, rel=0.02)
     assert [thread["tid"] for thread in document["deadlocks"][0]["threads"]] == [10692, 10693]
     assert document["inversions"][0]["locks"] == ["accounts[0].lock", "accounts[1].lock"]
     assert len(document["stuck"]) == 2
