@@ -73,3 +73,12 @@ static __always_inline void announce_end_lock(struct lock_record *record)
 {
 	announce_end(record->header.id, record, sizeof(*record));
 }
+
+/* Announces a record of any length that has been built elsewhere. False means a full ring. */
+static __always_inline bool announce_copy(__u64 mention, const void *record, __u64 size_bytes)
+{
+	if (!ring_send(record, size_bytes))
+		return false;
+	mark_seen(mention);
+	return true;
+}

@@ -90,9 +90,7 @@ GLOBAL int order_note_call(struct work *work, struct holdings *all)
 	size_bytes = __builtin_offsetof(struct order_record, held) +
 		     record->held_count * sizeof(*record->held);
 	barrier_var(size_bytes);
-	if (size_bytes <= sizeof(*record) && ring_send(record, size_bytes))
-		mark_seen(id);
-	else
+	if (size_bytes > sizeof(*record) || !announce_copy(id, record, size_bytes))
 		work->head.lost.events++;
 	return 0;
 }

@@ -200,11 +200,11 @@ static __always_inline __u64 announce_stack(struct work *work, enum record_kind 
 	set_header(work, kind, id);
 	is_sent = kind == RECORD_KERNEL_STACK || send_script(work);
 	barrier_var(size_bytes);
-	if (!is_sent || size_bytes > sizeof(work->stack) || !ring_send(&work->stack, size_bytes)) {
+	if (!is_sent || size_bytes > sizeof(work->stack) ||
+	    !announce_copy(id, &work->stack, size_bytes)) {
 		work->head.lost.stacks++;
 		return 0;
 	}
-	mark_seen(id);
 	return id;
 }
 
