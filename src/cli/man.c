@@ -111,7 +111,8 @@ void man_write(FILE *out, const struct command *const *commands)
 	const struct command *const *command;
 
 	fprintf(out, "%s.SH SYNOPSIS\n", heading);
-	for (command = commands; *command; command++)
+	put_line(out, ".br\n.B", commands[0]->usage);
+	for (command = commands + 1; *command; command++)
 		put_line(out, ".br\n.B", (*command)->usage);
 	put_line(out, ".SH DESCRIPTION", commands[0]->summary);
 	fputs(".SH COMMANDS\n", out);

@@ -12,6 +12,7 @@
 #define __weak __attribute__((weak))
 #define __noinline
 /* As in libbpf, a number is the length of an array that a member points to. */
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration cannot be put in parentheses.
 #define __uint(name, number) char(*name)[number]
 
 #define barrier() __asm__ volatile("" ::: "memory")

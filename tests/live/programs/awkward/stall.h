@@ -26,7 +26,7 @@ FRAME __attribute__((unused)) void stall(pthread_mutex_t *lock, long us)
 {
 	struct timespec deadline = in_us(CLOCK_REALTIME, us);
 
-	pthread_mutex_trylock(lock);
+	(void)pthread_mutex_trylock(lock);
 	pthread_mutex_timedlock(lock, &deadline);
 	NO_TAIL_CALL();
 }
