@@ -13,6 +13,7 @@
 #include "bpf/abi/lock_calls.h"
 #include "bpf/abi/mmap_locks.h"
 #include "bpf/abi/records.h"
+#include "bpf/abi/sampling.h"
 #include "bpf/abi/settings.h"
 #include "bpf/abi/snapshot.h"
 #include "bpf/abi/switches.h"

@@ -28,6 +28,12 @@ ABI_INLINE __u32 go_wait_flags(enum go_semaphore semaphore)
 									 : 0);
 }
 
+/* Go's waits are matched with their samples by their lock, which so takes the place of a site. */
+ABI_INLINE __u32 go_site(__u32 pid, __u64 lock_address, __u32 flags)
+{
+	return hash_mix(hash_mix(pid, lock_address), flags) >> 32 | 1;
+}
+
 /* The cookie of a PROBE_WAIT. */
 union probe_cookie {
 	__u64 bits;

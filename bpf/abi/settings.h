@@ -19,7 +19,7 @@ struct code_range {
 	__u32 unused;
 };
 
-#define ABI_RANGES 8
+#define ABI_RANGES 16
 
 /* This is fixed before loading, so the verifier drops the code that is not needed. */
 struct config {
@@ -49,6 +49,7 @@ struct config {
 	__u8 has_switches;
 	__u8 times_hooks; /* time every run of the hooks in hooks.h */
 	__u32 max_frames;
+	__u32 roster_entries;	/* 0 without a budget, as then nothing is ever sampled */
 	__u32 first_spare_work; /* see work_claim_for_probe() */
 	__u32 spare_works;
 	__u32 page_bytes;
@@ -81,16 +82,15 @@ struct config {
 
 /*
  * This says what one scan by the task iterator does. PASS_LIST only gives a snapshot of each
- * thread.
+ * thread. Any scan hands the threads over as control.is_sampling says.
  */
 enum pass {
 	PASS_LIST,
 	PASS_MEET,  /* give only the image of each process that is a target, followed or not */
+	PASS_TURN,  /* give nothing, and only hand each thread to the hooks or the sampler */
 	PASS_SEED,  /* follow, and list, the targets that are new; open their waits under way */
 	PASS_BOOK,  /* book the waits under way so far */
 	PASS_CLOSE, /* book them for the last time, and take the blame that is left */
-	PASS_OPEN,  /* as PASS_CLOSE, with a weight of 0: a stretch counts from here on */
-	PASS_REST,  /* as PASS_CLOSE, and leave each thread alone until it is seeded again */
 };
 
 /* This is read on every event, and rarely written, so it stays in each CPU's cache. */
@@ -98,20 +98,20 @@ struct control {
 	__u64 end_ns; /* no time after this counts; 0 until the trace begins */
 	/* This is mixed into rule keys and stack ids, and is changed when code is replaced. */
 	__u64 salt;
-	__u64 listed_ns;	 /* when the list for the next PASS_BOOK began */
-	__u64 long_wait_ns;	 /* a wait this long is also sent by itself */
-	__u64 weighted_until_ns; /* after this, goroutine_weight counts as 1 */
-	__u64 events;		 /* counted only with config.max_events */
-	__u64 is_in_trial;	 /* lockprof times the probes on itself */
+	__u64 listed_ns;    /* when the list for the next PASS_BOOK began */
+	__u64 long_wait_ns; /* a wait this long is also sent by itself */
+	__u64 events;	    /* counted only with config.max_events */
+	__u64 is_in_trial;  /* lockprof times the probes on itself */
 	__u64 trial_taken_ns;
 	__u64 trial_hold_ns;
 	/* What probes add to a hold: [1] just after a sleep, else [0]. */
 	__u64 probes_in_hold_ns[2];
 	__u32 epoch; /* which of each CPU's two tables of tallies is in use */
 	__u32 pass;
-	__u32 is_resting; /* the hooks do nothing: see hooks/rest.h */
-	__u32 is_lean;	  /* the hooks take fewer stacks, to keep a budget */
-	__u32 weight;	  /* how many events each stands for, to make up for the rests; may be 0 */
+	__u32 scan_number;
+	__u32 is_sampling; /* the sampler is to follow the threads: see hooks/handover.h */
+	__u32 is_unhooked; /* it has them all, so the hooks do nothing until they are detached */
+	__u32 is_calm;	   /* see CALM_SAMPLE_PERIODS */
 	__u32 thread_count;
 	__u32 has_shared_waiters;
 	__u32 has_moves;	 /* a waiter has been requeued: see core/moves.h */
@@ -120,8 +120,9 @@ struct control {
 	__u32 has_missed_ends;	 /* the end of some wait for a kernel lock has gone unseen */
 	__u32 has_unseen_calls;	 /* a 32-bit program has waited, unseen by the call events */
 	__u32 has_vms;		 /* some process has a layout: see abi/vms.h */
-	__u32 goroutine_weight;	 /* how many waits each stands for; 0 until there are probes */
-	__u32 goroutine_lists;	 /* how often parked goroutines have been listed again */
-	__u32 probes_rest;	 /* Go's probes do nothing, until they are taken out */
-	__u32 backlog_fill;	 /* copies that are out of the ring but unread, in 64ths of it */
+	__u32 has_go_probes;
+	__u32 samples_tasks;   /* so the waits that Go's probes see are only examples */
+	__u32 goroutine_lists; /* how often parked goroutines have been listed again */
+	__u32 probes_rest;     /* Go's probes do nothing, until they are taken out */
+	__u32 backlog_fill;    /* copies that are out of the ring but unread, in 64ths of it */
 };

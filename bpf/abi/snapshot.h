@@ -39,6 +39,7 @@ struct thread_snapshot {
 	__u64 owner;		   /* the id of the thread that owns its kernel lock, or 0 */
 	/* This is the id of its server's facts, or 0 if it is no server's. */
 	__u64 program;
+	__u64 sleep_key;    /* 0 unless the sampler has seen this sleep */
 	struct usage usage; /* with PASS_BOOK and PASS_CLOSE */
 	__u32 owner_tid;
 	__u32 pid;
@@ -50,5 +51,9 @@ struct thread_snapshot {
 	__u8 exited;
 	__u8 is_forked;	      /* its process has run no program of its own since its fork */
 	__u8 is_unclassified; /* its sleep may be a wait, by its place */
-	__u8 lacks_facts;     /* It is a server's, and has slept since before it was followed. */
+	/*
+	 * It has been sampled, and its stack is wanted only if it holds a lock or sleeps for long.
+	 */
+	__u8 is_stack_spare;
+	__u8 lacks_facts; /* It is a server's, and has slept since before it was followed. */
 };

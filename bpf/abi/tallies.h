@@ -31,8 +31,9 @@ enum outcome {
 	OUTCOME_SPUN,
 	OUTCOME_RETRY,
 	OUTCOME_FAILED,
-	OUTCOME_PART, /* still waiting at the end of a slice */
-	OUTCOME_OPEN, /* still waiting at the end of the trace, or of its process */
+	OUTCOME_PART,	   /* still waiting at the end of a slice */
+	OUTCOME_OPEN,	   /* still waiting at the end of the trace, or of its process */
+	OUTCOME_TOO_SHORT, /* under the least length; it is kept only to explain samples */
 };
 
 enum hold_evidence {
@@ -40,6 +41,7 @@ enum hold_evidence {
 	HOLD_OWNER,
 	HOLD_PREVIOUS_WINNER,
 	HOLD_WAKER,
+	HOLD_UNSEEN, /* the hooks were detached, so the tally has no thread */
 };
 
 enum hold_ending {
@@ -65,11 +67,14 @@ struct wait_key {
 	__u8 bucket;	   /* the bucket of the acquisition's whole wait so far */
 	__u8 is_continued; /* the acquisition has been counted already */
 	__u8 from_bucket;  /* the bucket that it was then counted in */
-	__u32 signs;
+	__u16 signs;
+	__u16 basis;
+	__u32 site; /* see site_of(); 0 without a budget */
 };
 
 struct spin_key {
 	__u32 flags;
+	__u32 is_unhooked;
 };
 
 struct hold_key {
@@ -89,8 +94,10 @@ struct holder_running_key {
 
 struct offcpu_key {
 	__u64 waker; /* the id of a RECORD_WAKER, or 0 */
-	__u32 state;
-	__u32 is_continued; /* the period is already counted */
+	__u8 state;
+	__u8 is_continued; /* the period is already counted */
+	__u16 basis;
+	__u32 site;
 };
 
 struct timed_hold_key {
@@ -122,7 +129,8 @@ struct tally_key {
 /* Returns whether the tally is of events that the progress line and --max-events count. */
 ABI_INLINE int tally_is_event(const struct tally_key *key)
 {
-	return key->kind == TALLY_WAIT	   ? !key->wait.is_continued
+	return key->kind == TALLY_WAIT
+		       ? !key->wait.is_continued && key->wait.outcome != OUTCOME_TOO_SHORT
 	       : key->kind == TALLY_OFFCPU ? !key->offcpu.is_continued
 					   : key->kind == TALLY_ONCPU;
 }

@@ -70,6 +70,16 @@ static __always_inline struct pt_regs *arch_user_registers(struct task_struct *t
 #include "bpf/arch/x86_64.h"
 #endif
 
+static __always_inline void arch_read_call(struct task_struct *task, struct call *call)
+{
+	arch_decode_call(arch_user_registers(task), arch_is_in_32_bit_call(task), call);
+}
+
+static __always_inline struct cursor arch_user_cursor(struct task_struct *task)
+{
+	return arch_cursor(arch_user_registers(task));
+}
+
 /* Whether the task is in either of these system calls, which have their 64-bit numbers. */
 static __always_inline bool arch_is_in_either(struct task_struct *task, long one, long other)
 {

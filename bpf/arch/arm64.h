@@ -47,6 +47,12 @@ static __always_inline bool arch_is_in_32_bit_call(struct task_struct *task)
 	return task->thread_info.flags & TIF_32BIT_MASK;
 }
 
+/* This is the same for a task that the verifier knows only as an address. */
+static __always_inline bool arch_read_is_32_bit(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, thread_info.flags) & TIF_32BIT_MASK;
+}
+
 static __always_inline long native_call_number(struct task_struct *task)
 {
 	return arch_is_in_32_bit_call(task) ? NO_CALL : arch_call_number(arch_user_registers(task));
@@ -73,10 +79,10 @@ static __always_inline __u32 arch_semaphore_set(struct task_struct *task)
 	return arch_user_registers(task)->orig_x0;
 }
 
-static __always_inline void arch_read_call(struct task_struct *task, struct call *call)
+static __always_inline void arch_decode_call(const struct pt_regs *registers, bool is_32_bit,
+					     struct call *call)
 {
-	const struct pt_regs *registers = arch_user_registers(task);
-	long number = native_call_number(task);
+	long number = is_32_bit ? NO_CALL : arch_call_number(registers);
 
 	*call = (struct call){ .arguments = { registers->orig_x0, registers->regs[1],
 					      registers->regs[2], registers->regs[3],
@@ -84,10 +90,8 @@ static __always_inline void arch_read_call(struct task_struct *task, struct call
 	call->kind = call_kind_of(number, NR_FUTEX, NR_RESTART_SYSCALL);
 }
 
-static __always_inline struct cursor arch_user_cursor(struct task_struct *task)
+static __always_inline struct cursor arch_cursor(const struct pt_regs *registers)
 {
-	const struct pt_regs *registers = arch_user_registers(task);
-
 	return (struct cursor){ registers->pc | FRAME_EXACT, registers->sp,
 				registers->regs[FP_REGISTER], registers->regs[LINK_REGISTER] };
 }
@@ -150,6 +154,11 @@ static __always_inline struct go_call arch_go_call(struct task_struct *task)
 static __always_inline __u64 arch_kernel_sp(struct task_struct *task)
 {
 	return task->thread.cpu_context.sp;
+}
+
+static __always_inline __u64 arch_read_kernel_sp(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, thread.cpu_context.sp);
 }
 
 /* At most this many words lie between a return into the scheduler and that into its caller. */

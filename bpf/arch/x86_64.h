@@ -47,6 +47,12 @@ static __always_inline bool arch_is_in_32_bit_call(struct task_struct *task)
 	return task->thread_info.status & TS_COMPAT;
 }
 
+/* This is the same for a task that the verifier knows only as an address. */
+static __always_inline bool arch_read_is_32_bit(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, thread_info.status) & TS_COMPAT;
+}
+
 /* These are a 64-bit system call's first arguments, and a function's. */
 #define ARCH_FIRST_CALL_ARGUMENT di
 #define ARCH_FIRST_ARGUMENT di
@@ -87,12 +93,12 @@ static __always_inline __u32 arch_semaphore_set(struct task_struct *task)
 							    : BPF_CORE_READ(registers, bx);
 }
 
-static __always_inline void arch_read_call(struct task_struct *task, struct call *call)
+static __always_inline void arch_decode_call(const struct pt_regs *registers, bool is_32_bit,
+					     struct call *call)
 {
-	const struct pt_regs *registers = arch_user_registers(task);
 	long number = arch_call_number(registers);
 
-	if (arch_is_in_32_bit_call(task)) {
+	if (is_32_bit) {
 		*call = (struct call){ .arguments = { (__u32)registers->bx, (__u32)registers->cx,
 						      (__u32)registers->dx, (__u32)registers->si,
 						      (__u32)registers->di } };
@@ -107,10 +113,8 @@ static __always_inline void arch_read_call(struct task_struct *task, struct call
 	}
 }
 
-static __always_inline struct cursor arch_user_cursor(struct task_struct *task)
+static __always_inline struct cursor arch_cursor(const struct pt_regs *registers)
 {
-	const struct pt_regs *registers = arch_user_registers(task);
-
 	return (struct cursor){ registers->ip | FRAME_EXACT, registers->sp, registers->bp,
 				registers->di };
 }
@@ -170,6 +174,11 @@ static __always_inline struct go_call arch_go_call(struct task_struct *task)
 static __always_inline __u64 arch_kernel_sp(struct task_struct *task)
 {
 	return task->thread.sp;
+}
+
+static __always_inline __u64 arch_read_kernel_sp(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, thread.sp);
 }
 
 /* At most this many words lie between a return into the scheduler and that into its caller. */

@@ -1,5 +1,5 @@
 /*
- * Declares hooks, and measures what they cost. A hook does nothing during a budget's rest. One call
+ * Declares hooks, and measures what they cost. One call
  * in 32 is timed, and its time is multiplied up, since reading the clock is itself a cost.
  */
 #pragma once
@@ -41,19 +41,22 @@ int meter_note_run(enum atomic_hook hook, __u64 began_ns);
 	} while (0)
 
 /*
- * Declares the program `name`, which makes the call if `is_wanted`, and never in a rest. Both may
- * use `context`. It returns 1, as 0 would hide a trace event from perf.
+ * Declares the program `name`, which makes the call if `is_wanted`, unless the hooks are on their
+ * way out. Both may use `context`. It returns 1, as 0 would hide a trace event from perf.
  */
 #define HOOK(section, name, is_wanted, call)                                                       \
 	SEC(section)                                                                               \
 	int name(__u64 *context)                                                                   \
 	{                                                                                          \
-		METERED_IF((is_wanted) && !control.is_resting, call);                              \
+		METERED_IF((is_wanted) && !control.is_unhooked, call);                             \
 		return 1;                                                                          \
 	}
 
 /* Declares a program that may run with interrupts off. `is_open` alone decides on the call. */
 #define ATOMIC_HOOK(section, name, hook, is_open, call)                                            \
+	ATOMIC_HOOK_RETURNING(section, name, hook, is_open, call, 0)
+
+#define ATOMIC_HOOK_RETURNING(section, name, hook, is_open, call, result)                          \
 	SEC(section)                                                                               \
 	int name(__u64 *context)                                                                   \
 	{                                                                                          \
@@ -62,5 +65,5 @@ int meter_note_run(enum atomic_hook hook, __u64 began_ns);
 		METERED_IF(is_open, call);                                                         \
 		if (config.times_hooks)                                                            \
 			meter_note_run(hook, run_began_ns);                                        \
-		return 0;                                                                          \
+		return (result);                                                                   \
 	}

@@ -4,4 +4,4 @@
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile struct config config = { .ring_bytes = 1 };
-struct control control = { .salt = 1, .weight = 1 };
+struct control control = { .salt = 1 };

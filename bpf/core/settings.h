@@ -37,6 +37,11 @@ static __always_inline bool traces_waits(void)
 	return config.user_waits || config.kernel_waits;
 }
 
+static __always_inline bool may_sample(void)
+{
+	return config.roster_entries;
+}
+
 static __always_inline bool cpu_counts(__u32 cpu)
 {
 	return !config.has_cpus || config.cpus[cpu / 64 % (ABI_MAX_CPUS / 64)] >> cpu % 64 & 1;

@@ -64,20 +64,6 @@ static __always_inline bool is_one_too_many(const struct work *work)
 	return number > config.max_events;
 }
 
-static __always_inline void tally_multiply(struct tally *tally, __u64 weight)
-{
-	tally->count *= weight;
-	tally->ns *= weight;
-	if (tally->key.kind == TALLY_WAIT) {
-		tally->wait.wakeup_ns *= weight;
-	} else if (tally->key.kind == TALLY_HOLD) {
-		tally->hold.held_ns *= weight;
-		tally->hold.unsampled_ns *= weight;
-	} else if (tally->key.kind == TALLY_OFFCPU) {
-		tally->offcpu.runqueue_ns *= weight;
-	}
-}
-
 static __always_inline void add_to_table(struct work *work)
 {
 	struct tally *more = &work->tally, *sum;
@@ -106,11 +92,9 @@ GLOBAL int tally_add(struct work *work, __u64 end_ns)
 {
 	struct work *first;
 
-	if (!work || !work->tally.count || !work->weight ||
+	if (!work || !work->tally.count ||
 	    (config.has_switches && !switches_cut_tally(work, end_ns)) || is_one_too_many(work))
 		return 0;
-	if (work->weight > 1)
-		tally_multiply(&work->tally, work->weight);
 	first = config.spare_works ? work_at(work->cpu, 0) : NULL;
 	if (first ? __sync_val_compare_and_swap(&first->head.is_table_busy, 0, 1) : work->level) {
 		spill(work, &work->tally);

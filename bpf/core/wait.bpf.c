@@ -19,7 +19,8 @@ GLOBAL int wait_open(struct wait *wait, const struct resource *resource, __u64 e
 	wait->lock = wait->blame_id = resource->lock;
 	wait->address = resource->address;
 	wait->flags = resource->flags;
-	wait->released_ns = wait->signs = wait->has_slept = 0;
+	wait->released_ns = wait->signs = wait->has_slept = wait->site = 0;
+	wait->basis = BASIS_HOOKS;
 	wait->slot = wait->queue_slot = NO_SLOT;
 	if (word && !resource->is_unqueued)
 		wait->slot = wait_has(wait->flags, TRAIT_KERNEL)
@@ -144,16 +145,22 @@ GLOBAL int wait_book(struct work *work, const struct wait *wait, enum outcome ou
 	tally->key.wait.outcome = work->is_late ? OUTCOME_OPEN : outcome;
 	tally->key.wait.flags = wait->flags;
 	tally->key.wait.signs = wait->signs;
+	tally->key.wait.basis = wait->basis;
+	tally->key.wait.site = wait->site;
 	tally->key.wait.bucket = bucket_of(tally->wait.longest_ns);
 	if (tally->wait.longest_ns < config.min_wait_ns) {
-		tally->count = 0;
-	} else if (before_ns < config.min_wait_ns) {
+		tally->key.wait.outcome = OUTCOME_TOO_SHORT;
+		tally->count = may_sample() && wait->basis <= BASIS_EXAMPLE;
+		return tally_add(work, part->to_ns);
+	}
+	if (before_ns < config.min_wait_ns) {
 		tally->ns = tally->wait.longest_ns;
 	} else if (before_ns) {
 		tally->key.wait.is_continued = true;
 		tally->key.wait.from_bucket = bucket_of(before_ns);
 	}
-	if (config.long_waits && tally->count && tally->key.wait.outcome != OUTCOME_PART &&
+	if (config.long_waits && wait->basis != BASIS_EXAMPLE &&
+	    tally->key.wait.outcome != OUTCOME_PART &&
 	    (!wait_has(wait->flags, TRAIT_IN_PIECES) || config.min_wait_ns) &&
 	    tally->wait.longest_ns >= control.long_wait_ns)
 		wait_send_long_wait(work, wait);

@@ -30,9 +30,11 @@ struct wait {
 	/* Its waiting is charged from this queue instead, unless this is NO_SLOT. */
 	__u32 queue_slot;
 	__u32 flags;
-	__u32 signs;
-	__u32 is_stack_exact;
-	__u32 has_slept;
+	__u32 site; /* See site_of(). A source sets it after the opening. */
+	__u16 signs;
+	__u16 basis;
+	__u16 is_stack_exact;
+	__u16 has_slept;
 };
 
 /* A part of a wait that has been taken off it, and is about to be booked. */

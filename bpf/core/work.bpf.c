@@ -17,7 +17,6 @@ static __always_inline bool claim_work(struct work *work, __u32 cpu, __u32 level
 	end_ns = control.end_ns;
 	work->cpu = cpu;
 	work->level = level;
-	work->weight = control.weight;
 	work->holds_no_lock = false;
 	work->script_mark = work->has_sought_vm = 0;
 	work->is_late = now_ns > end_ns;

@@ -87,7 +87,6 @@ struct work {
 	__u32 cpu;
 	__u32 level;
 	__u64 now_ns;	     /* the event's time, but never past control.end_ns */
-	__u64 weight;	     /* as in struct control, unless the event is seen in rests too */
 	__u64 is_late;	     /* the event's true time is past control.end_ns */
 	__u64 holds_no_lock; /* see work_begin_in_call() */
 	struct spin spin;

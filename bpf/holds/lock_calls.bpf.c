@@ -245,7 +245,7 @@ static __always_inline void handle(const struct pt_regs *registers)
 
 static __always_inline void handle_metered(const struct pt_regs *registers)
 {
-	METERED_IF(!control.is_resting, handle(registers));
+	METERED_IF(!control.is_unhooked, handle(registers));
 }
 
 UPROBE_PROGRAM(on_lock_call, handle_metered)

@@ -1,25 +1,35 @@
 /*
  * Follows each new thread, and each new program, that the targets include. Its storage is made
- * here, at a fork or an exec, because the hooks of lock events must not allocate.
+ * here, at a fork or an exec, because the hooks of lock events must not allocate. Under a budget,
+ * a thread is also in the roster until it exits.
  */
 #include "bpf/holds/holdings.h"
-#include "bpf/threads/usage.h"
+#include "bpf/hooks/handover.h"
+#include "bpf/waits/runtime.h"
 
 static __always_inline void follow(struct task_struct *task, bool is_new)
 {
 	struct work *work = work_begin();
+	struct roster_entry *entry;
 	struct thread *thread;
 
 	if (!work)
 		return;
 	thread = thread_create(work, task);
 	holdings_create(task, true);
-	/* Before the trace begins, and in a rest, it is only marked for the iterator to seed. */
-	if (thread && control.end_ns && !control.is_resting && !thread->ready &&
-	    !thread->has_rested) {
+	entry = thread ? roster_find(task, thread) : NULL;
+	if (entry) {
+		roster_describe(entry, task, thread);
+		entry->is_server = may_be_server(task);
+	}
+	/* Before the trace begins, it is only marked for the iterator to seed. */
+	if (thread && control.end_ns && !thread->ready && !thread->is_sampled) {
 		usage_restart(thread, task, work->now_ns);
 		thread->usage.is_new = is_new;
-		thread->ready = true;
+		if (may_sample() && control.is_sampling)
+			handover_running(work, thread, entry, 0);
+		else
+			thread->ready = true;
 	}
 	work_end(work);
 }
@@ -45,5 +55,27 @@ int on_exec(__u64 *context)
 	if (thread_stored(task) || task_is_target(address_of(task)) ||
 	    (config.command_pid && task_pid(address_of(task)) == config.command_pid))
 		follow(task, false);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit_of_thread(__u64 *context)
+{
+	struct thread *thread = thread_stored(bpf_get_current_task_btf());
+	struct roster_entry *entry = thread ? roster_at(thread->roster_place) : NULL;
+	struct work *work = entry && thread->is_sampled ? work_begin() : NULL;
+
+	if (!entry)
+		return 0;
+	if (work && roster_claim(entry)) {
+		handover_borrow(work, thread, entry);
+		entry->is_sampled = false;
+		roster_let_go(entry);
+		if (config.scheduler && thread->counted)
+			usage_send_last(work, thread);
+	}
+	if (work)
+		work_end(work);
+	roster_remove(__sync_lock_test_and_set(&thread->roster_place, 0));
 	return 0;
 }

@@ -7,20 +7,15 @@
  * that the thread has not run.
  */
 #include "bpf/holds/holdings.h"
-#include "bpf/hooks/rest.h"
+#include "bpf/hooks/handover.h"
 #include "bpf/hooks/sched.h"
-#include "bpf/stacks/switch_stacks.h"
+#include "bpf/hooks/snapshot.h"
 #include "bpf/threads/usage.h"
 #include "bpf/waits/kernel_lock.h"
 #include "bpf/waits/kernel_wait_search.h"
 #include "bpf/waits/ranges.h"
 #include "bpf/waits/sleep.h"
 #include "bpf/waits/user_spin.h"
-
-static __always_inline bool is_on_cpu(struct task_struct *task)
-{
-	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
-}
 
 static __always_inline bool has_run(struct task_struct *task, __u64 sleep_id)
 {
@@ -30,13 +25,14 @@ static __always_inline bool has_run(struct task_struct *task, __u64 sleep_id)
 static __always_inline void seed_wait(struct work *work, struct task_struct *task,
 				      struct thread *thread)
 {
+	__u64 begin_ns = thread->off.from_ns;
 	struct futex_call futex;
 	__u64 address;
 	__u32 flags;
 
 	if (config.user_waits && futex_is_waiting(task, &futex)) {
 		thread->wait.stack = thread->off.stacks.user;
-		futex_open(work, task, thread, &futex, 0);
+		futex_open(work, task, thread, &futex, 0, begin_ns);
 	} else {
 		flags = config.kernel_waits ? find_kernel_wait(work, task, &address) : 0;
 		if (!flags) {
@@ -48,49 +44,76 @@ static __always_inline void seed_wait(struct work *work, struct task_struct *tas
 		if (address)
 			kernel_lock_announce(address_of(task), address, flags);
 		kernel_wait_note_event(thread, task, flags);
-		kernel_wait_open(work, thread, address, flags, work->now_ns);
+		kernel_wait_open(work, thread, address, flags, begin_ns);
+		thread->wait.site = thread->off_site;
 	}
 	thread->wait.has_slept = true;
 	thread->off.lock = thread->wait.blame_id;
 }
 
-static __always_inline void seed(struct work *work, struct task_struct *task, struct thread *thread,
-				 const struct thread_snapshot *snapshot)
+/* Opens the period, and the wait if any, that the snapshot shows. Both begin at this time. */
+static __always_inline void open_sleep(struct work *work, struct task_struct *task,
+				       struct thread *thread, __u64 begin_ns)
 {
+	const struct thread_snapshot *snapshot = &work->snapshot;
 	bool counts = thread->counted && cpu_counts(task_last_cpu(task));
 
-	usage_restart(thread, task, work->now_ns);
-	thread->usage.ended_ns = snapshot->exited ? work->now_ns : 0;
-	if (snapshot->state != TASK_IS_RUNNING && !snapshot->exited) {
-		thread->off = (struct off_period){
-			.from_ns = work->now_ns,
-			.woken_ns = snapshot->state == TASK_IS_RUNNABLE ? work->now_ns : 0,
-			.stacks = { snapshot->user_stack, snapshot->kernel_stack },
-			.state = snapshot->state,
-		};
-		thread->has_borrowed_stack = false;
-		thread->off_id = snapshot->thread;
-		thread->off_runtime_ns = task->se.sum_exec_runtime;
-		if (counts && config.offcpu)
-			thread->off_booked_ns = work->now_ns;
-		if (thread->wait.booked_ns)
-			thread->off.lock = thread->wait.blame_id;
-		else if (counts)
-			seed_wait(work, task, thread);
-		/* If it has run meanwhile, the hooks have missed the end of all that. */
-		if (has_run(task, snapshot->sleep_id)) {
-			wait_close(work, &thread->wait, false, work->now_ns);
-			thread->off.from_ns = thread->off_booked_ns = 0;
-		}
+	thread->off = (struct off_period){
+		.from_ns = begin_ns,
+		.woken_ns = snapshot->state == TASK_IS_RUNNABLE ? work->now_ns : 0,
+		.stacks = { snapshot->user_stack, snapshot->kernel_stack },
+		.state = snapshot->state,
+	};
+	thread->off_site = site_of(task, snapshot->state == TASK_IS_RUNNABLE);
+	thread->is_off_adopted = thread->is_sampled;
+	thread->has_borrowed_stack = false;
+	thread->off_id = snapshot->thread;
+	thread->off_runtime_ns = task->se.sum_exec_runtime;
+	if (counts && config.offcpu)
+		thread->off_booked_ns = begin_ns;
+	if (thread->wait.booked_ns)
+		thread->off.lock = thread->wait.blame_id;
+	else if (counts)
+		seed_wait(work, task, thread);
+	if (thread->is_sampled)
+		thread->wait.basis = BASIS_ADOPTED;
+	/* If it has run meanwhile, the end of all that has been missed. */
+	if (has_run(task, snapshot->sleep_id)) {
+		wait_close(work, &thread->wait, false, begin_ns);
+		thread->off.from_ns = thread->off_booked_ns = 0;
 	}
-	arch_store_release(&thread->ready, true);
+}
+
+/*
+ * Returns when the sleep of a sampled thread began, if it is to be adopted now, and else 0. The
+ * hooks are to have any sleep, and the sampler then books what it has seen only once.
+ */
+static __always_inline __u64 adoption_ns(struct work *work, struct roster_entry *entry)
+{
+	struct sampled_sleep *sleep = entry ? &entry->sleep : NULL;
+
+	if (entry && entry->is_adopted)
+		return 0;
+	if (sleep && sleep->wait.booked_ns && sleep->visited_ns - sleep->first_ns >= LONG_SLEEP_NS)
+		return sleep->wait.begin_ns;
+	if (control.is_sampling && control.pass != PASS_CLOSE)
+		return 0;
+	if (sleep && sleep->wait.booked_ns && sleep->sightings > 1) {
+		/* The hooks can say nothing of a sleep whose lock is in the program's memory. */
+		sampler_board.long_sleeps += entry->is_server && entry->verdict != SLEEP_IDLE;
+		return sleep->wait.begin_ns;
+	}
+	if (sleep)
+		sampled_end(work, sleep, OUTCOME_PART, sleep->visited_ns);
+	return work->now_ns;
 }
 
 /*
  * A wait or a sleep may have begun before user space said what its place is. The hooks leave the
  * thread alone while it is put in its queue, as they do while it is seeded.
  */
-static __always_inline void refile(struct task_struct *task, struct thread *thread)
+static __always_inline void refile(struct work *work, struct task_struct *task,
+				   struct thread *thread)
 {
 	struct wait *wait = &thread->wait;
 	bool is_waiting = wait->booked_ns;
@@ -100,7 +123,6 @@ static __always_inline void refile(struct task_struct *task, struct thread *thre
 	__u64 object = control.has_vms && is_waiting && !(wait->flags & WAIT_FOR_OBJECT)
 			       ? answer_lookup(fact_key(sleep_id, FACT_AWAITED))
 			       : 0;
-	struct work *work;
 
 	if (!thread->counted || is_on_cpu(task) || !task->__state || !thread->off.from_ns)
 		return;
@@ -110,10 +132,8 @@ static __always_inline void refile(struct task_struct *task, struct thread *thre
 	    (is_waiting ? thread->futex.place.flags || !(place.flags & PLACE_OWN_WORD)
 			: !(place.flags & PLACE_SLEEP)))
 		return;
-	work = work_begin();
-	if (!work)
-		return;
-	if (__sync_lock_test_and_set(&thread->ready, false) && !has_run(task, sleep_id)) {
+	__sync_lock_test_and_set(&thread->ready, false);
+	if (!has_run(task, sleep_id)) {
 		if (is_waiting) {
 			thread->futex.place = place;
 			if (is_told)
@@ -126,14 +146,16 @@ static __always_inline void refile(struct task_struct *task, struct thread *thre
 			thread->off.lock = wait->blame_id;
 		} else {
 			sleep_begin(NULL, work, task, thread, false);
+			wait->basis = thread->is_off_adopted ? BASIS_ADOPTED : BASIS_HOOKS;
 		}
 	}
+	if (thread->is_sampled)
+		return;
 	if (has_run(task, sleep_id)) {
 		wait_abandon(work, wait);
 		thread->off.from_ns = 0;
 	}
 	arch_store_release(&thread->ready, true);
-	work_end(work);
 }
 
 static __always_inline void book_wait(struct work *work, struct thread *thread,
@@ -163,7 +185,7 @@ static __always_inline void book_wait(struct work *work, struct thread *thread,
 	/* No release has taken this, so user space charges the lock's owner with it. */
 	blame.slot = wait_queue_slot(wait);
 	queue_take(&blame, 0, ALL_WAITERS);
-	snapshot->accrued_ns = blame.ns * work->weight;
+	snapshot->accrued_ns = blame.ns;
 	if (config.has_switches)
 		snapshot->accrued_ns =
 			switch_share(blame.ns, counted_ns(blame.since_ns, work->now_ns),
@@ -193,115 +215,12 @@ GLOBAL int scan_book(struct work *work, struct thread *thread, struct thread_sna
 	return 0;
 }
 
-/* Whether the task's own state bears out its open wait for a kernel lock. */
-static __always_inline bool is_in_kernel_wait(struct work *work, struct task_struct *task,
-					      const struct wait *wait)
-{
-	bool can_tell = config.slow_paths[0].end && !(wait->flags & WAIT_RT);
-	__u64 address;
-
-	return !control.has_missed_ends || find_kernel_wait(work, task, &address) ||
-	       (!can_tell && thread_state(task) == TASK_IS_BLOCKED);
-}
-
-/* An open wait whose end was missed must not be taken for a long one. */
-static __always_inline void snapshot_wait(struct work *work, struct task_struct *task,
-					  const struct thread *thread,
-					  struct thread_snapshot *snapshot)
-{
-	const struct wait *wait = &thread->wait;
-	const struct lock_state *queue;
-	struct futex_call futex;
-
-	if (!wait->booked_ns || snapshot->state == TASK_IS_RUNNING || snapshot->exited)
-		return;
-	if (!wait_has(wait->flags, TRAIT_SLEEP) &&
-	    !(wait_has(wait->flags, TRAIT_KERNEL) ? is_in_kernel_wait(work, task, wait)
-						  : futex_is_waiting(task, &futex)))
-		return;
-	if (wait_kind(wait->flags) == WAIT_KIND_KERNEL_LOCK && wait->address) {
-		__u64 owner = kernel_lock_owner(wait->address, wait->flags);
-
-		kernel_lock_announce(address_of(task), wait->address, wait->flags);
-		snapshot->owner = owner ? thread_id_at(owner) : 0;
-		snapshot->owner_tid = owner ? task_tid(owner) : 0;
-	}
-	snapshot->lock = wait->lock;
-	snapshot->address = wait->address;
-	snapshot->wait_flags =
-		wait->flags |
-		(wait_kind(wait->flags) != WAIT_KIND_FUTEX ? 0 : futex_word_flags(wait));
-	snapshot->blame_id = wait->blame_id;
-	queue = queue_at(wait_queue_slot(wait));
-	snapshot->unreleased_since_ns = wait->queued_ns;
-	barrier();
-	if (wait->flags & WAIT_RECHECKS)
-		snapshot->stall_id = hash_mix(snapshot->thread, wait->queued_ns);
-	else if (queue)
-		snapshot->unreleased_since_ns = queue->since_ns;
-}
-
-static __always_inline void take_snapshot(struct work *work, struct task_struct *task,
-					  struct thread *thread, struct thread_snapshot *snapshot)
-{
-	__u64 address = address_of(task);
-
-	*snapshot = (struct thread_snapshot){
-		.taken_ns = work->now_ns,
-		.thread = thread_id(task),
-		.image = image_of(task),
-		.sleep_id = sleep_id_of(task),
-		.pid = task_pid(address),
-		.tid = task_tid(address),
-		.inner_tid = task_inner_tid(address),
-		.state = is_on_cpu(task) ? TASK_IS_RUNNING : thread_state(task),
-		.exited = task->exit_state != 0,
-		.is_forked = !!(task->group_leader->flags & PF_FORKNOEXEC),
-		.thread_pointer = arch_thread_pointer(task),
-	};
-	snapshot->salted_image = snapshot->image + control.salt;
-	snapshot->stall_id = snapshot->sleep_id;
-	if (snapshot->state == TASK_IS_RUNNING) {
-		const struct sample *last =
-			&thread->history.samples[(thread->history.sample_count - 1) % SAMPLES];
-
-		snapshot->since_ns = history_period(&thread->history, 1)->to_ns;
-		snapshot->user_stack = last->stacks.user;
-		snapshot->kernel_stack = last->stacks.kernel;
-		/* The verifier refuses a load that the compiler has merged with one from a task. */
-		barrier();
-		return;
-	}
-	if (!traces_waits() && !config.offcpu)
-		return;
-	if (thread->off.from_ns) {
-		snapshot->since_ns = thread->off.from_ns;
-		snapshot->user_stack = switch_stacks_trusted(thread, work->now_ns).user;
-		snapshot->kernel_stack = thread->off.stacks.kernel;
-	}
-	if (!snapshot->kernel_stack && !snapshot->exited)
-		snapshot->kernel_stack = stacks_announce_kernel(
-			work, bpf_get_task_stack(task, work->stack.frames, KERNEL_STACK_BYTES, 0));
-	if (!has_user_stack(task))
-		return;
-	if (!snapshot->user_stack)
-		snapshot->user_stack = snapshot->sleep_id;
-	snapshot->is_unclassified = sleep_needs_place(task);
-	if (may_be_server(task)) {
-		snapshot->program = server_program(address);
-		snapshot->lacks_facts = snapshot->user_stack == snapshot->sleep_id &&
-					!server_told_event(snapshot->sleep_id);
-	}
-	snapshot->cursor = arch_user_cursor(task);
-	snapshot->stack_end = user_stack_end(task, snapshot->cursor.sp);
-	arch_saved_registers(task, snapshot->saved_registers);
-}
-
 static __always_inline int after_last_task(void)
 {
 	bool has_pending_blame = config.has_file_events && control.has_pending_blame;
 	struct work *work =
-		has_pending_blame && (control.pass == PASS_CLOSE || control.pass == PASS_REST)
+		has_pending_blame && (control.pass == PASS_CLOSE ||
+				      (control.pass == PASS_TURN && control.is_sampling))
 			? work_begin()
 			: NULL;
 
@@ -326,35 +245,139 @@ static __always_inline int meet(struct seq_file *output, struct task_struct *tas
 	return 0;
 }
 
-static __always_inline void visit(struct seq_file *output, struct work *work,
-				  struct task_struct *task, struct thread *thread)
+/* Adds what the sampler knows of a thread to its snapshot, and the stacks to its adopted sleep. */
+GLOBAL int scan_note_sampled(struct work *work, struct thread *thread,
+			     const struct roster_entry *entry)
+{
+	struct thread_snapshot *snapshot;
+
+	if (!work || !thread || !entry)
+		return 0;
+	snapshot = &work->snapshot;
+	if (thread->is_sampled || thread->is_off_adopted) {
+		bool is_open = thread->wait.booked_ns || thread->off_booked_ns;
+
+		snapshot->sleep_key = thread->off.from_ns ? entry->key : 0;
+		snapshot->is_stack_spare = !snapshot->sleep_key || entry->verdict == SLEEP_IDLE ||
+					   !(is_open || entry->may_be_lock);
+	}
+	if (!thread->is_sampled)
+		return 0;
+	if (!thread->off.from_ns) {
+		snapshot->since_ns = entry->stirred_ns;
+	} else if (!thread->off.stacks.user) {
+		thread->off.stacks =
+			(struct stacks){ snapshot->user_stack, snapshot->kernel_stack };
+		if (!thread->wait.is_stack_exact)
+			thread->wait.stack = snapshot->user_stack;
+	}
+	return 0;
+}
+
+/* Takes the thread's snapshot, and does with it what the pass asks. */
+static __always_inline void visit(struct work *work, struct task_struct *task,
+				  struct thread *thread, struct roster_entry *entry, bool is_new)
 {
 	struct thread_snapshot *snapshot = &work->snapshot;
+	__u64 begin_ns = is_new ? work->now_ns : 0;
 
-	/* A thread that was born as the rest began has been passed over by PASS_REST. */
-	if (control.is_resting) {
-		thread->ready = false;
-		thread->has_rested = true;
+	take_snapshot(work, task, thread, entry);
+	if (may_sample() && thread->is_sampled)
+		begin_ns = adoption_ns(work, entry);
+	/* Nothing has counted the time of a sampled thread that has no entry. */
+	if (is_new || (begin_ns && !entry && !thread->usage.ended_ns)) {
+		usage_restart(thread, task, work->now_ns);
+		thread->usage.ended_ns = snapshot->exited ? work->now_ns : 0;
 	}
-	if (!thread->ready && thread->has_rested)
-		rest_catch_up(work, thread, has_run(task, thread->rest_sleep_id));
-	take_snapshot(work, task, thread, snapshot);
-	if (!thread->ready && control.pass == PASS_SEED)
-		seed(work, task, thread, snapshot);
+	if (begin_ns && snapshot->state != TASK_IS_RUNNING && !snapshot->exited)
+		open_sleep(work, task, thread, begin_ns);
+	if (begin_ns && entry && thread->is_sampled)
+		entry->is_adopted = thread->off.from_ns != 0;
+	if (entry)
+		handover_join_waits(thread, entry, task->nvcsw);
+	if (is_new)
+		arch_store_release(&thread->ready, true);
+	if (control.pass == PASS_TURN)
+		return;
+	if (may_sample())
+		scan_note_sampled(work, thread, entry);
 	if (traces_waits())
 		snapshot_wait(work, task, thread, snapshot);
-	if (control.pass >= PASS_BOOK && thread->ready) {
+	if (control.pass >= PASS_BOOK && (thread->ready || (entry && thread->is_sampled))) {
 		scan_book(work, thread, snapshot);
 		if (config.scheduler && thread->counted)
 			usage_read(work, thread, address_of(task));
-		if (control.pass == PASS_OPEN)
-			usage_restart(thread, task, work->now_ns);
-		if (control.pass == PASS_REST)
-			rest_begin(thread, snapshot);
 	}
 	snapshot->usage.thread = snapshot->thread;
 	snapshot->counted = thread->counted;
-	bpf_seq_write(output, snapshot, sizeof(*snapshot));
+}
+
+/* Leaves the thread with the sampler or with the hooks, as control.is_sampling says. */
+static __always_inline void hand_over(struct work *work, struct task_struct *task,
+				      struct thread *thread, struct roster_entry *entry)
+{
+	bool has_ended = false;
+	__u64 switches;
+
+	if (control.is_sampling && thread->is_sampled) {
+		has_ended = !entry;
+		handover_give_back(work, thread, entry);
+	} else if (control.is_sampling && __sync_lock_test_and_set(&thread->ready, false)) {
+		switches = switches_of(task);
+		thread_id(task);
+		handover_join_waits(thread, entry, task->nvcsw);
+		handover_to_sampler(work, thread, entry, switches);
+		has_ended = !switches || !entry;
+	} else if (thread->is_sampled) {
+		handover_to_hooks(work, thread);
+		if (entry) {
+			wait_close(work, &entry->sleep.wait, false, work->now_ns);
+			entry->is_sampled = false;
+		}
+		if (entry && switches_of(task) != entry->switches)
+			handover_end_sleep(work, thread, thread_id(task));
+		arch_store_release(&thread->ready, true);
+	}
+	if (has_ended)
+		handover_end_sleep(work, thread, thread_id(task));
+}
+
+static __always_inline void scan_thread(struct seq_file *output, struct work *work,
+					struct task_struct *task, struct thread *thread)
+{
+	bool is_new = control.pass == PASS_SEED && !thread->ready && !thread->is_sampled;
+	struct roster_entry *entry = may_sample() ? roster_find(task, thread) : NULL;
+	bool is_listed = control.pass != PASS_SEED && control.pass != PASS_TURN;
+	bool is_left = entry && !roster_claim(entry);
+
+	if (is_left)
+		entry = NULL;
+	if (entry) {
+		entry->head.scan_number = control.scan_number;
+		roster_describe(entry, task, thread);
+		entry->is_server = may_be_server(task);
+		if (is_new)
+			entry->known_switches = switches_of(task);
+	}
+	if (may_sample() && thread->is_sampled)
+		handover_borrow(work, thread, entry);
+	if (control.pass == PASS_SEED && !is_new) {
+		thread_reconsider(thread, task);
+		/* This renews its process's mark, which is lost with the table of announced ids. */
+		if (config.comm[0])
+			task_is_target(address_of(task));
+	}
+	if (!is_new && (control.pass == PASS_SEED || (thread->is_sampled && entry)))
+		refile(work, task, thread);
+	if (is_new || is_listed || (thread->is_sampled && !control.is_sampling)) {
+		visit(work, task, thread, entry, is_new);
+		if (is_new || is_listed)
+			bpf_seq_write(output, &work->snapshot, sizeof(work->snapshot));
+	}
+	if (may_sample() && !is_left)
+		hand_over(work, task, thread, entry);
+	if (entry)
+		roster_let_go(entry);
 }
 
 SEC("iter/task")
@@ -368,30 +391,18 @@ int on_task(struct bpf_iter__task *context)
 		return after_last_task();
 	if (control.pass == PASS_MEET)
 		return meet(context->meta->seq, task);
-	thread = thread_find(task);
-	if (thread && control.pass == PASS_SEED) {
-		thread_reconsider(thread, task);
-		refile(task, thread);
-		/*
-		 * This renews its process's mark, which is lost when the table of announced ids is
-		 * emptied.
-		 */
-		if (config.comm[0])
-			task_is_target(address_of(task));
-		return 0;
-	}
-	if (!thread_stored(task) &&
-	    !(control.pass == PASS_SEED && task_is_target(address_of(task))))
+	thread = thread_stored(task);
+	if (!thread && !(control.pass == PASS_SEED && task_is_target(address_of(task))))
 		return 0;
 	work = work_begin();
 	if (!work)
 		return 0;
-	if (!thread) {
+	if (!thread || !(thread->ready || thread->is_sampled)) {
 		thread = thread_create(work, task);
 		holdings_create(task, false);
 	}
 	if (thread)
-		visit(context->meta->seq, work, task, thread);
+		scan_thread(context->meta->seq, work, task, thread);
 	work_end(work);
 	return 0;
 }

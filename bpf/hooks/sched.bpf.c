@@ -39,7 +39,7 @@ GLOBAL int sched_open_missed_wait(struct work *work, struct thread *thread)
 	}
 	thread->wait.stack = thread->wait.is_stack_exact = 0;
 	thread->futex.place = (struct place){ 0 };
-	futex_open(work, task, thread, &futex, 0);
+	futex_open(work, task, thread, &futex, 0, work->now_ns);
 	return 0;
 }
 
@@ -67,6 +67,10 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 
 	*off = (struct off_period){ .from_ns = work->now_ns, .state = state };
 	thread->off_waker = thread->has_borrowed_stack = 0;
+	if (may_sample()) {
+		thread->off_site = site_of(task, state == TASK_IS_RUNNABLE);
+		thread->is_off_adopted = false;
+	}
 	if (thread->yield.sp && state != TASK_IS_RUNNABLE)
 		yield_end_run(work, thread);
 	if (config.kernel_waits && !thread->wait.booked_ns)
@@ -80,6 +84,8 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 		off->woken_ns = work->now_ns;
 	if (thread->wait.booked_ns) {
 		thread->wait.has_slept = true;
+		if (wait_has(thread->wait.flags, TRAIT_KERNEL))
+			thread->wait.site = thread->off_site;
 		off->lock = thread->wait.blame_id;
 	}
 	if (work->is_late)
@@ -126,6 +132,8 @@ GLOBAL int sched_end_period(struct work *work, struct thread *thread, __u64 imag
 		thread->futex.resumed_ns = end_ns;
 	if (thread->wait.booked_ns && wait_has(thread->wait.flags, TRAIT_SLEEP))
 		sleep_end(work, thread, end_ns);
+	else if (thread->is_off_adopted && thread->off.from_ns && !thread->wait.booked_ns)
+		sleep_end_adopted(work, thread, end_ns);
 	else if (config.asks_of_all_sleeps && thread->off.from_ns && thread->off.is_unclassified)
 		sleep_end_unclassified(work, thread, id, end_ns);
 	else if (control.has_sleep_places && thread->off.from_ns &&
@@ -191,7 +199,7 @@ static __always_inline int note_switch(__u64 *context)
 	return 0;
 }
 
-ATOMIC_HOOK("tp_btf/sched_switch", on_switch, HOOK_SWITCH, !control.is_resting,
+ATOMIC_HOOK("tp_btf/sched_switch", on_switch, HOOK_SWITCH, !control.is_unhooked,
 	    note_switch(context))
 
 /* In an interrupt the current task is no waker; user space sees that from the kernel stack. */
@@ -230,8 +238,7 @@ static __always_inline __u64 waker_kernel_stack(void *context, struct work *work
 		return 0;
 	place = hash_mix(wait->lock, context_switch_id(bpf_get_current_task_btf()));
 	recent = recent_slot(work, place);
-	if (config.exact ||
-	    work->now_ns >= recent->taken_ns + OWN_STACKS_NS * stack_sampling_divisor()) {
+	if (config.exact || work->now_ns >= recent->taken_ns + OWN_STACKS_NS) {
 		recent->taken_ns = work->now_ns;
 		recent->stacks.kernel = stacks_kernel(context, work);
 	}
@@ -296,5 +303,5 @@ static __always_inline int note_waking(__u64 *context)
 	return 0;
 }
 
-ATOMIC_HOOK("tp_btf/sched_waking", on_waking, HOOK_WAKING, !control.is_resting,
+ATOMIC_HOOK("tp_btf/sched_waking", on_waking, HOOK_WAKING, !control.is_unhooked,
 	    note_waking(context))

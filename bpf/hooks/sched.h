@@ -21,6 +21,8 @@ static __always_inline void offcpu_book(struct work *work, const struct thread *
 		booked_ns = thread->off.from_ns;
 	tally->key.offcpu.waker = thread->off_waker;
 	tally->key.offcpu.state = thread->off.state;
+	tally->key.offcpu.site = thread->off_site;
+	tally->key.offcpu.basis = thread->is_off_adopted ? BASIS_ADOPTED : BASIS_HOOKS;
 	tally->key.offcpu.is_continued = booked_ns > thread->off.from_ns;
 	tally->ns = end_ns - booked_ns;
 	if (woken_ns)

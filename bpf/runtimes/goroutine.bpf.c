@@ -10,31 +10,18 @@
 #include "bpf/core/uprobe.h"
 #include "bpf/waits/futex.h"
 
-static __always_inline __u64 weight_at(__u64 time_ns)
-{
-	return time_ns < control.weighted_until_ns ? control.goroutine_weight : 1;
-}
-
-/* Books work->cut. Where the probes rest at times, it also stands for waits that were not seen. */
+/* Books work->cut. */
 GLOBAL int goroutine_book(struct work *work, enum outcome outcome)
 {
 	struct booking *part;
-	__u64 weight;
 
 	if (!work || work->booking.from_ns >= work->booking.to_ns)
 		return 0;
 	part = &work->booking;
-	weight = weight_at(part->to_ns);
-	part->wakeup_ns *= weight;
 	part->waiter.stacks.user = stacks_trusted(&work->cut, part->to_ns);
 	work->head.lost.stacks += part->waiter.stacks.user != work->cut.stack;
-	wait_book(work, &work->cut, outcome);
-	if (weight == 1)
-		return 0;
-	work->tally.key.wait =
-		(struct wait_key){ .flags = work->cut.flags | WAIT_SCALED, .is_continued = true };
-	work->tally.ns *= weight - 1;
-	return tally_add(work, part->to_ns);
+	work->cut.basis = control.samples_tasks ? BASIS_EXAMPLE : BASIS_HOOKS;
+	return wait_book(work, &work->cut, outcome);
 }
 
 /* Returns a work area, or NULL if none is free or the probes are resting. */
@@ -45,8 +32,6 @@ static __always_inline struct work *begin_probe(void)
 	if (!work)
 		return NULL;
 	work->head.probe_hits++;
-	/* Probes have rests of their own, so the hooks' weight does not apply to them. */
-	work->weight = 1;
 	if (!control.probes_rest)
 		return work;
 	work_end(work);
@@ -70,7 +55,8 @@ static __always_inline void report_return(struct work *work, __u64 goroutine, __
 
 	if (record) {
 		record->pid = task_pid(bpf_get_current_task());
-		record->time_ns = work->now_ns;
+		/* Until the trace begins, its clock stands at 0. */
+		record->time_ns = work->now_ns ?: record->time_ns;
 		announce_end(mention, record, sizeof(*record));
 	}
 }
@@ -119,6 +105,7 @@ static __always_inline void begin_wait(struct work *work, struct task_struct *ta
 					    .flags = go_wait_flags(semaphore) };
 	wait_open(&parked->wait, &work->resource, call.is_again ? parked->waited_ns : 0,
 		  work->now_ns);
+	parked->wait.site = go_site(parked->pid, lock.address, parked->wait.flags);
 	word = queue_at(parked->wait.slot);
 	if (word) {
 		word->user.queue = id;
@@ -194,7 +181,7 @@ static __always_inline void release(struct work *work, struct task_struct *task)
 		return;
 	holder.thread = thread_id(task);
 	holder.stacks.user = stacks_user(work, WORTH_WAIT);
-	wait_charge(work, lock, &holder, HOLD_RELEASE, blame)->ns *= weight_at(work->now_ns);
+	wait_charge(work, lock, &holder, HOLD_RELEASE, blame);
 	tally_add(work, work->now_ns);
 }
 
@@ -242,7 +229,7 @@ GLOBAL int goroutine_sweep(struct work *work, __u32 index, const struct sweep *s
 		work->booking.waiter.thread = thread;
 		goroutine_book(work, OUTCOME_PART);
 	}
-	if (sweep->lists && parked->wait.booked_ns)
+	if (sweep->lists && !control.samples_tasks && parked->wait.booked_ns)
 		list_wait(parked);
 	return 0;
 }
@@ -256,7 +243,6 @@ int on_go_sweep(const struct sweep *request)
 
 	if (!work)
 		return 0;
-	work->weight = 1;
 	if (sweep.until_ns > work->now_ns)
 		sweep.until_ns = work->now_ns;
 #pragma clang loop unroll(disable)

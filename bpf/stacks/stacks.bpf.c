@@ -165,9 +165,8 @@ GLOBAL int stacks_send_copy(struct work *work, struct user_buffer *buffer, __u64
 
 static __always_inline bool may_copy_sample(struct work *work)
 {
-	return config.oncpu ||
-	       rate_limit(&work->sample_credit_at_ns, work->now_ns,
-			  SAMPLE_COPY_NS * stack_sampling_divisor(), SAMPLE_COPY_BURST);
+	return config.oncpu || rate_limit(&work->sample_credit_at_ns, work->now_ns, SAMPLE_COPY_NS,
+					  SAMPLE_COPY_BURST);
 }
 
 /* Returns the id under which user space will know the stack, or 0. */

@@ -62,21 +62,46 @@ static __always_inline bool has_user_stack(struct task_struct *task)
 	return task->mm && !(task->flags & (PF_KTHREAD | PF_EXITING)) && arch_user_sp(task);
 }
 
-/* Returns an address above the stack's outermost frame, or a guess if none is near. */
-static __always_inline __u64 user_stack_end(struct task_struct *task, __u64 sp)
+/* Returns the bytes from `sp` to just above the outermost frame, or a guess if no end is near. */
+static __always_inline __u64 stack_depth_bytes(__u64 sp, __u64 thread_pointer, __u64 first_stack)
 {
 	const __u64 largest_bytes = 1ULL << 30, guess_bytes = 15ULL * 1024;
-	__u64 to_control_block = arch_thread_pointer(task) - sp;
-	__u64 to_arguments = task->mm->start_stack - sp;
+	__u64 to_control_block = thread_pointer - sp, to_arguments = first_stack - sp;
 	__u64 size_bytes = to_control_block < to_arguments ? to_control_block : to_arguments;
 
-	return sp + (size_bytes < largest_bytes ? size_bytes : guess_bytes);
+	return size_bytes < largest_bytes ? size_bytes : guess_bytes;
 }
 
-/* Under a budget, this many times fewer stacks may be taken of the events that can share them. */
-static __always_inline __u64 stack_sampling_divisor(void)
+static __always_inline __u64 user_stack_end(struct task_struct *task, __u64 sp)
 {
-	return control.is_lean ? 8 : 1;
+	return sp + stack_depth_bytes(sp, arch_thread_pointer(task), task->mm->start_stack);
+}
+
+/*
+ * A *site* is a hash of a sleeper's instruction and the depth of its stack. It needs only the
+ * registers, so the sampler can tell it too, and it is the same in all threads that sleep there.
+ * Several stacks may have one site. A thread can be preempted at any instruction, so then only the
+ * depth counts.
+ */
+static __always_inline __u32 site_at(struct cursor cursor, bool is_preempted, __u64 thread_pointer,
+				     __u64 first_stack)
+{
+	return hash_mix(hash_mix(1, is_preempted ? 0 : cursor.frame),
+			stack_depth_bytes(cursor.sp, thread_pointer, first_stack)) >>
+		       32 |
+	       1;
+}
+
+#define KERNEL_THREAD_SITE 2
+
+static __always_inline __u32 site_of(struct task_struct *task, bool is_preempted)
+{
+	if (!may_sample())
+		return 0;
+	if (task->flags & PF_KTHREAD)
+		return KERNEL_THREAD_SITE;
+	return site_at(arch_user_cursor(task), is_preempted, arch_thread_pointer(task),
+		       task->mm->start_stack);
 }
 
 /*
@@ -178,7 +203,7 @@ static __always_inline struct stacks stacks_for(void *context, bool kernel, bool
 	__u64 shared_ns = 0;
 
 	if (may_share) {
-		shared_ns = shared_stacks_ns(work, sp + kernel, time_ns) * stack_sampling_divisor();
+		shared_ns = shared_stacks_ns(work, sp + kernel, time_ns);
 		may_share = time_ns < shared_ns / 4;
 	}
 	if (may_share) {

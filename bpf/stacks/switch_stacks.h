@@ -63,11 +63,9 @@ static __always_inline void switch_stacks_take_preempted(void *context, struct w
 	struct recent_stacks *recent = recent_find(work, place);
 	__u64 age_ns = work->now_ns - (recent ? recent->taken_ns : 0);
 	bool is_blamed = thread_is_blamed(work, thread);
-	__u64 gap_ns = (is_blamed ? BLAMED_PREEMPTION_GAP_NS : PREEMPTION_GAP_NS) *
-		       stack_sampling_divisor();
+	__u64 gap_ns = is_blamed ? BLAMED_PREEMPTION_GAP_NS : PREEMPTION_GAP_NS;
 
-	if (!config.exact && ((age_ns < PREEMPTION_TRUST_NS * stack_sampling_divisor() &&
-			       !was_last_period_long(thread)) ||
+	if (!config.exact && ((age_ns < PREEMPTION_TRUST_NS && !was_last_period_long(thread)) ||
 			      !rate_limit(&work->preemption_credit_at_ns[is_blamed], work->now_ns,
 					  gap_ns, PREEMPTION_BURST))) {
 		if (recent && age_ns < RECENT_PERIOD_TICKS * TICK_NS)

@@ -91,8 +91,12 @@ struct thread {
 		struct quota_counts groups[QUOTA_LEVELS]; /* as last read, from its own upwards */
 	} usage;
 
-	__u64 has_rested;    /* it has been through a rest: see hooks/rest.h */
-	__u64 rest_sleep_id; /* its sleep at the last rest's beginning, or 0 */
+	/* These are used only under a budget: see hooks/handover.h. */
+	__u64 hooked_ns;      /* when the hooks last got it back from the sampler, or 0 */
+	__u32 roster_place;   /* one more than the index of its entry, or 0 if it has none */
+	__u32 is_sampled;     /* the sampler has it, so it is not `ready` */
+	__u32 off_site;	      /* the site_of() its period off the CPU */
+	__u32 is_off_adopted; /* that period began while the sampler had it */
 
 	__u32 samples_met;
 	struct wait wait;
@@ -142,6 +146,7 @@ struct thread {
 	struct {
 		__u64 sp; /* 0 once the run has been dealt with */
 		__u64 stack;
+		__u64 site;
 		__u64 begin_ns;
 		__u64 entered_ns; /* when the last call began */
 		__u64 left_ns;
@@ -331,12 +336,18 @@ static __always_inline __u64 image_of(struct task_struct *task)
 }
 
 /* A new name or priority makes a new id, so no hook needs to watch for either. */
-static __always_inline __u64 thread_id(struct task_struct *task)
+static __always_inline __u64 thread_id_unannounced(struct task_struct *task)
 {
 	const __u64 *comm = (const __u64 *)task->comm;
 	__u64 id = hash_mix(task->start_time, (__u64)task->normal_prio << 32 | (__u32)task->pid);
 
-	id = hash_mix(hash_mix(id, comm[0]), comm[1] + task->self_exec_id) | 1;
+	return hash_mix(hash_mix(id, comm[0]), comm[1] + task->self_exec_id) | 1;
+}
+
+static __always_inline __u64 thread_id(struct task_struct *task)
+{
+	__u64 id = thread_id_unannounced(task);
+
 	if (!is_seen(id))
 		task_announce(address_of(task), id);
 	return id;
@@ -352,17 +363,26 @@ static __always_inline __u64 thread_id_at(__u64 address)
 	return id;
 }
 
-static __always_inline enum task_state thread_state(struct task_struct *task)
+static __always_inline enum task_state state_of(unsigned int state, bool is_in_iowait)
 {
-	unsigned int state = task->__state;
-
 	if (!state)
 		return TASK_IS_RUNNABLE;
 	if (state & TASK_STOPPED_OR_TRACED)
 		return TASK_IS_STOPPED;
-	// NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's macro has no default.
-	if (BPF_CORE_READ_BITFIELD(task, in_iowait))
+	if (is_in_iowait)
 		return TASK_IS_IO;
 	/* Killable, idle and freezable sleeps add bits to these two. */
 	return state & TASK_INTERRUPTIBLE ? TASK_IS_SLEEPING : TASK_IS_BLOCKED;
+}
+
+static __always_inline enum task_state thread_state(struct task_struct *task)
+{
+	// NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's macro has no default.
+	return state_of(task->__state, BPF_CORE_READ_BITFIELD(task, in_iowait));
+}
+
+/* The task may be known only as an address. */
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
 }

@@ -59,6 +59,8 @@ static __always_inline __u64 add_period(__u64 *spent_ns, const struct thread *th
 		return 0;
 	if (from_ns < thread->usage.since_ns)
 		from_ns = thread->usage.since_ns;
+	if (from_ns < thread->hooked_ns)
+		from_ns = thread->hooked_ns;
 	if (!woken_ns || woken_ns > now_ns)
 		woken_ns = now_ns;
 	asleep_ns = counted_ns(from_ns, woken_ns);
@@ -175,7 +177,7 @@ GLOBAL int usage_read(struct work *work, struct thread *thread, __u64 task_addre
 	for (__u32 use = 0; use < USE_COUNT; use++)
 		usage->spent_ns[use] = thread->usage.spent_ns[use];
 	/* If it is on a CPU, the hook was skipped as it came back, or is at work just now. */
-	if (!BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) &&
+	if (!is_on_cpu(task) && !thread->is_sampled &&
 	    add_period(usage->spent_ns, thread, end_ns) > thread->usage.io_lead_ns)
 		usage->io_stacks =
 			(struct stacks){ work->snapshot.user_stack, work->snapshot.kernel_stack };
@@ -183,8 +185,6 @@ GLOBAL int usage_read(struct work *work, struct thread *thread, __u64 task_addre
 		off_ns += usage->spent_ns[use];
 	usage->spent_ns[USE_RUNNING] =
 		elapsed_ns(off_ns, counted_ns(thread->usage.since_ns, end_ns));
-	for (__u32 use = 0; use < USE_COUNT; use++)
-		usage->spent_ns[use] *= work->weight;
 	usage_count_periods(thread, task_address);
 	usage->quota = thread->usage.quota;
 	return usage_read_affinity(usage, task_address);

@@ -1,6 +1,6 @@
 /*
- * Where each thread's time goes. Only the scheduler's hook writes a thread's sums, and they only
- * grow. User space takes the differences between one reading and the next.
+ * Where each thread's time goes. The scheduler's hook writes a thread's sums, or a scan adds the
+ * sampler's, and they only grow. User space takes the differences between one reading and the next.
  */
 #pragma once
 

@@ -47,5 +47,5 @@ static __always_inline void file_poll_identify(struct task_struct *task, struct 
  * still queued, and its waiting becomes pending blame of the lock's owner.
  */
 int file_poll_note_return(struct thread *thread, __u64 end_ns);
-/* Charges the owners that have not unlocked, as a trace or one of its stretches ends. */
+/* Charges the owners that have not unlocked, as a trace ends or its hooks go. */
 int file_poll_settle(struct work *work);

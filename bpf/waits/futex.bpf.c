@@ -173,7 +173,8 @@ GLOBAL int futex_begin_wait(struct work *work, struct thread *thread,
 	if (!thread_counts(work, thread) || work->is_late)
 		return 0;
 	find_place(work, thread, futex);
-	futex_open(work, task, thread, futex, continues ? thread->acquiring.waited_ns : 0);
+	futex_open(work, task, thread, futex, continues ? thread->acquiring.waited_ns : 0,
+		   work->now_ns);
 	thread->futex.script_mark = work->script_mark;
 	if (control.has_vms)
 		futex_claim_object(work, thread);

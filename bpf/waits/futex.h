@@ -74,46 +74,56 @@ static __always_inline void read_vector(const struct call *call, __u32 index,
 	futex->flags |= word.flags & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED;
 }
 
-/* Decodes the system call that a task is in. `futex` means nothing after ACTION_NONE. */
-static __always_inline enum futex_action futex_decode(struct task_struct *task,
-						      struct futex_call *futex)
+/*
+ * Decodes a system call of the task, which may be known only as an address. `futex` means nothing
+ * after ACTION_NONE.
+ */
+static __always_inline enum futex_action
+futex_decode_call(struct task_struct *task, const struct call *call, struct futex_call *futex)
 {
-	struct call call;
-
-	arch_read_call(task, &call);
-	*futex = (struct futex_call){ .address = call.arguments[0] };
-	/* A restarted call still has its arguments. The restart block shows that it was ours. */
-	if (call.kind == CALL_RESTART) {
-		if (call.arguments[0] != (__u64)BPF_CORE_READ(task, restart_block.futex.uaddr) ||
-		    (__u32)call.arguments[2] != BPF_CORE_READ(task, restart_block.futex.val) ||
-		    !arch_is_user_address(call.arguments[0]))
+	*futex = (struct futex_call){ .address = call->arguments[0] };
+	switch (call->kind) {
+	case CALL_RESTART:
+		/* It still has its arguments. The restart block shows that it was ours. */
+		if (call->arguments[0] != (__u64)BPF_CORE_READ(task, restart_block.futex.uaddr) ||
+		    (__u32)call->arguments[2] != BPF_CORE_READ(task, restart_block.futex.val) ||
+		    !arch_is_user_address(call->arguments[0]))
 			return ACTION_NONE;
-		call.kind = CALL_FUTEX;
-	}
-	switch (call.kind) {
+		__attribute__((fallthrough));
 	case CALL_FUTEX:
-		return decode_operation(&call, futex);
+		return decode_operation(call, futex);
 	case CALL_FUTEX_WAIT:
-		futex->value = call.arguments[1];
-		futex->flags = WAIT_BITSET | (call.arguments[4] ? WAIT_TIMED : 0) |
-			       (call.arguments[3] & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED);
+		futex->value = call->arguments[1];
+		futex->flags = WAIT_BITSET | (call->arguments[4] ? WAIT_TIMED : 0) |
+			       (call->arguments[3] & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED);
 		return ACTION_WAIT;
 	case CALL_FUTEX_WAKE:
-		futex->value = call.arguments[2];
-		futex->flags = call.arguments[3] & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED;
+		futex->value = call->arguments[2];
+		futex->flags = call->arguments[3] & FUTEX2_PRIVATE_FLAG ? 0 : WAIT_SHARED;
 		return ACTION_RELEASE;
 	case CALL_FUTEX_WAITV:
-		/*
-		 * The wait begins on its first word. Another task's memory cannot be read, so there
-		 * the vector's own address stands in.
-		 */
-		futex->flags = WAIT_VECTOR | (call.arguments[3] ? WAIT_TIMED : 0);
-		if (is_current_task(task))
-			read_vector(&call, 0, futex);
+		futex->flags = WAIT_VECTOR | (call->arguments[3] ? WAIT_TIMED : 0);
 		return ACTION_WAIT;
 	default:
 		return ACTION_NONE;
 	}
+}
+
+/*
+ * Decodes the system call that a task is in. A futex_waitv begins on its first word. Another task's
+ * memory cannot be read, so there the vector's own address stands in.
+ */
+static __always_inline enum futex_action futex_decode(struct task_struct *task,
+						      struct futex_call *futex)
+{
+	enum futex_action action;
+	struct call call;
+
+	arch_read_call(task, &call);
+	action = futex_decode_call(task, &call, futex);
+	if (call.kind == CALL_FUTEX_WAITV && is_current_task(task))
+		read_vector(&call, 0, futex);
+	return action;
 }
 
 static __always_inline bool futex_is_waiting(struct task_struct *task, struct futex_call *futex)
@@ -148,10 +158,21 @@ static __always_inline __u64 shared_page_key(struct task_struct *task, struct th
 	return key;
 }
 
-static __always_inline __u64 futex_id(struct task_struct *task, __u64 page_key, __u64 address)
+static __always_inline __u64 futex_id_in(__u64 image, __u64 page_key, __u64 address)
 {
 	return page_key ? hash_mix(page_key, address % SMALLEST_PAGE_BYTES) | 1
-			: hash_mix(image_of(task), address) | 1;
+			: hash_mix(image, address) | 1;
+}
+
+static __always_inline __u64 futex_id(struct task_struct *task, __u64 page_key, __u64 address)
+{
+	return futex_id_in(page_key ? 0 : image_of(task), page_key, address);
+}
+
+static __always_inline __u32 futex_wait_flags(const struct futex_call *futex)
+{
+	return futex->flags | (futex->value == 1 ? WAIT_ON_ONE : 0) |
+	       (futex->value == 2 ? WAIT_ON_TWO : 0);
 }
 
 static __always_inline __u64 futex_pair(__u64 address)
@@ -184,8 +205,7 @@ static __always_inline struct resource futex_identify(struct task_struct *task,
 		.lock = lock,
 		.word = is_paired ? futex_id(task, page_key, futex_pair(futex->address)) : lock,
 		.address = futex->address,
-		.flags = futex->flags | (futex->value == 1 ? WAIT_ON_ONE : 0) |
-			 (futex->value == 2 ? WAIT_ON_TWO : 0),
+		.flags = futex_wait_flags(futex),
 	};
 }
 
@@ -203,13 +223,14 @@ static __always_inline void futex_claim_for_server(struct work *work, struct tas
 /* Opens the thread's futex wait. The caller must have set the wait's stack and place. */
 static __always_inline void futex_open(struct work *work, struct task_struct *task,
 				       struct thread *thread, const struct futex_call *futex,
-				       __u64 earlier_ns)
+				       __u64 earlier_ns, __u64 begin_ns)
 {
 	work->resource = futex_identify(task, thread, futex,
 					thread->futex.place.flags & PLACE_PAIRED, work->now_ns);
 	thread->futex.value = futex->value;
 	thread->futex.script_mark = thread->futex.resumed_ns = 0;
-	wait_open(&thread->wait, &work->resource, earlier_ns, work->now_ns);
+	wait_open(&thread->wait, &work->resource, earlier_ns, begin_ns);
+	thread->wait.site = site_of(task, false);
 	if (futex->flags & WAIT_SHARED && may_be_server(task))
 		futex_claim_for_server(work, task, &thread->wait);
 	futex_join_queue(thread);

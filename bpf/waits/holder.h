@@ -13,9 +13,9 @@ static __always_inline void holder_add(struct work *work, struct thread *thread,
 {
 	__u64 from_ns = blame.since_ns;
 
-	/* Nothing is known of what the holder did in a rest. */
-	if (thread && thread->has_rested && from_ns < thread->usage.since_ns)
-		from_ns = thread->usage.since_ns;
+	/* Nothing is known of what the holder did while the sampler had it. */
+	if (thread && from_ns < thread->hooked_ns)
+		from_ns = thread->hooked_ns;
 	if (thread && config.scheduler && from_ns < blame.at_ns)
 		history_add_hold(work, &thread->history, &thread->off, from_ns, blame.at_ns);
 	else

@@ -204,7 +204,7 @@ done:
 }
 
 ATOMIC_HOOK("tp_btf/contention_begin", on_contention_begin, HOOK_CONTENTION_BEGIN,
-	    !control.is_resting, begin_contention(context))
+	    !control.is_unhooked, begin_contention(context))
 
 /* Finds who held the lock, where no release was seen. holder->thread stays 0 if that is unknown. */
 static __always_inline enum hold_evidence find_holder(const struct lock_state *state,
@@ -352,7 +352,9 @@ static __always_inline void end_contention(__u64 *context)
 	work_end(work);
 }
 
-/* A spin that began just before a rest must still end, or it would stay in its lock's queue. */
+/*
+ * A spin that began just before the hooks go must still end, or it would stay in its lock's queue.
+ */
 static __always_inline bool has_open_spin(void)
 {
 	const struct work *work = work_at(bpf_get_smp_processor_id(), 0);
@@ -361,7 +363,7 @@ static __always_inline bool has_open_spin(void)
 }
 
 ATOMIC_HOOK("tp_btf/contention_end", on_contention_end, HOOK_CONTENTION_END,
-	    !control.is_resting || has_open_spin(), end_contention(context))
+	    !control.is_unhooked || has_open_spin(), end_contention(context))
 
 static __always_inline int note_release(__u64 *context)
 {
@@ -377,4 +379,4 @@ static __always_inline int note_release(__u64 *context)
 
 /* FEATURE_RELEASE in src/capture/features.h says what this hook costs. */
 ATOMIC_HOOK("tp_btf/contended_release", on_contended_release, HOOK_CONTENDED_RELEASE,
-	    !control.is_resting, note_release(context))
+	    !control.is_unhooked, note_release(context))

@@ -15,9 +15,8 @@
 /* A mutex's waiter and an rwsem's both have their task here, after the two links. */
 #define WAITER_TASK_OFFSET 16
 
-/* The search uses two bits just below a wait's kind, which are none of its flags. */
+/* Like IS_MMAP_LOCK, this is a bit just below a wait's kind, and none of its flags. */
 #define IS_SCHEDULER (WAIT_OF(1) >> 1)
-#define IS_MMAP_LOCK (WAIT_OF(1) >> 2)
 
 GLOBAL __u32 scan_classify(__u64 word)
 {
@@ -27,10 +26,9 @@ GLOBAL __u32 scan_classify(__u64 word)
 }
 
 /*
- * Returns the flags of the lock that a task sleeps on, or 0 if it sleeps on none. The kernel's own
- * walk of another task's stack leaves out the lock functions, so this looks for one that has called
- * the scheduler. A function that sleeps on a lock keeps its address in a register, which the
- * scheduler has saved.
+ * The kernel's own walk of another task's stack leaves out the lock functions, so this looks for
+ * one that has called the scheduler. A function that sleeps on a lock keeps its address in a
+ * register, which the scheduler has saved.
  */
 GLOBAL __u32 scan_kernel_stack(struct work *work, __u64 sp, __u64 mmap_lock)
 {

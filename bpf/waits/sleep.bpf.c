@@ -24,6 +24,7 @@ GLOBAL int sleep_open(struct thread *thread, const struct resource *resource)
 	wait_open(&thread->wait, resource, continues ? thread->slept.waited_ns : 0,
 		  thread->off.from_ns);
 	thread->wait.has_slept = true;
+	thread->wait.site = thread->off_site;
 	thread->off.lock = thread->wait.blame_id;
 	thread->off.is_for_one_of_many = resource->word && resource->word != resource->lock;
 	return 0;
@@ -70,6 +71,21 @@ GLOBAL int sleep_end_unclassified(struct work *work, struct thread *thread, __u6
 	wait_pass(work, 0, WAIT_OF(WAIT_KIND_SLEEP) | WAIT_UNCLASSIFIED, thread->off.from_ns,
 		  thread->off.from_ns, end_ns);
 	work->booking.waiter = (struct holder){ thread_id, { .user = thread->off.stacks.user } };
+	return wait_book(work, &work->cut, OUTCOME_SLEPT);
+}
+
+GLOBAL int sleep_end_adopted(struct work *work, struct thread *thread, __u64 end_ns)
+{
+	if (!work || !thread || !config.user_waits || !thread->counted ||
+	    thread->off.state != TASK_IS_SLEEPING ||
+	    end_ns - thread->off.from_ns > NO_WAIT_AFTER_NS)
+		return 0;
+	wait_pass(work, 0, WAIT_OF(WAIT_KIND_SLEEP) | WAIT_UNCLASSIFIED, thread->off.from_ns,
+		  thread->off.from_ns, end_ns);
+	work->cut.site = thread->off_site;
+	work->cut.basis = BASIS_TIMED;
+	work->booking.waiter =
+		(struct holder){ thread->off_id, { .user = thread->off.stacks.user } };
 	return wait_book(work, &work->cut, OUTCOME_SLEPT);
 }
 

@@ -12,6 +12,9 @@
 /* A lock that is polled is slept for many times: sleeps this close together are one acquisition. */
 #define POLLING_GAP_NS 1000000
 
+/* An adopted sleep that no lock has claimed by this age is not left for its site to explain. */
+#define NO_WAIT_AFTER_NS 1000000000
+
 /* Whether user space is asked about the place of this task's sleep. */
 static __always_inline bool sleep_needs_place(struct task_struct *task)
 {
@@ -92,6 +95,12 @@ int sleep_end(struct work *work, struct thread *thread, __u64 end_ns);
  * wait, but its holders are unknown.
  */
 int sleep_end_unclassified(struct work *work, struct thread *thread, __u64 thread_id, __u64 end_ns);
+
+/*
+ * Books a sleep that began while the sampler had its thread, and that no scan has found a lock for.
+ * As with the sampler's own, user space goes by its site.
+ */
+int sleep_end_adopted(struct work *work, struct thread *thread, __u64 end_ns);
 
 static __always_inline bool is_on_own_stack(struct task_struct *task, const void *context)
 {

@@ -65,6 +65,7 @@ GLOBAL int yield_book(struct work *work, struct thread *thread, __u64 until_ns)
 		wait_pass(work, place.flags ? place_queue_id(place.queue) : 0,
 			  place.flags ? flags : flags | WAIT_UNCLASSIFIED, thread->yield.begin_ns,
 			  thread->yield.left_ns, until_ns);
+		work->cut.site = thread->yield.site;
 		work->booking.waiter.thread = thread_id(bpf_get_current_task_btf());
 		work->booking.waiter.stacks.user = thread->yield.stack;
 		wait_book(work, &work->cut, OUTCOME_SPUN);
@@ -195,6 +196,7 @@ GLOBAL int yield_enter(struct thread *thread)
 		thread->yield.sp = thread_counts(work, thread) ? arch_user_sp(task) : 0;
 		thread->yield.begin_ns = thread->yield.left_ns = work->now_ns;
 		thread->yield.stack = stacks_user(work, WORTH_WAIT);
+		thread->yield.site = site_of(task, false);
 	}
 	thread->yield.entered_ns = work->now_ns;
 	work_end(work);

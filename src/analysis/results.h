@@ -210,7 +210,9 @@ struct report_lock {
 	uint64_t p50_ns;
 	uint64_t p99_ns;
 	bool estimated;
-	bool referred_to;		 /* by an activity or a hang */
+	bool is_error_known;
+	uint64_t error_ns; /* half of the 95% interval of its wait; 0 if that is exact */
+	bool referred_to;  /* by an activity or a hang */
 	const struct deadlock *deadlock; /* one in which a thread waits for it, or NULL */
 	uint64_t stuck_ns; /* how long it has gone without a release; 0: it is not stuck */
 	struct gain gain;  /* only of the most waited for */

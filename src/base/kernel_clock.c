@@ -46,7 +46,10 @@ uint64_t kernel_clock_now_ns(void)
 	return now.tv_sec * NS_PER_S + now.tv_nsec - shift_ns;
 }
 
-int64_t kernel_clock_to_glib_us(uint64_t time_ns)
+uint64_t kernel_clock_thread_ns(void)
 {
-	return (int64_t)(time_ns / MICROSECOND_NS) + offset_ns() / MICROSECOND_NS;
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return time.tv_sec * NS_PER_S + time.tv_nsec;
 }

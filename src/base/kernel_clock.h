@@ -9,5 +9,5 @@
 #include <stdint.h>
 
 uint64_t kernel_clock_now_ns(void);
-/* The same moment as g_get_monotonic_time() has it, which is what g_cond_wait_until() takes. */
-int64_t kernel_clock_to_glib_us(uint64_t time_ns);
+/* The CPU time that the calling thread has used. */
+uint64_t kernel_clock_thread_ns(void);

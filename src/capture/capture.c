@@ -12,14 +12,13 @@
 #include "base/error.h"
 #include "base/kernel_clock.h"
 #include "capture/hooks.h"
+#include "capture/iterators.h"
 #include "capture/probe_guard.h"
 #include "capture/setup.h"
 #include "capture/slabs.h"
 #include "lockprof.skel.h"
 
 #define NS_PER_S 1000000000ULL
-/* A batch is less than the iterator's buffer, as a task that overflows that is visited twice. */
-#define SCAN_BATCH 64
 #define SCAN_RETRY_US 200
 
 struct poll {
@@ -40,6 +39,8 @@ struct capture {
 	struct losses shed;	/* what user space was handed, and could not keep */
 	uint64_t probe_ns;
 	bool is_scanning;
+	bool is_seeded;
+	_Atomic bool is_sampling; /* the next scan tells the programs, as none may see it change */
 	_Atomic uint32_t failed_scans;
 };
 
@@ -103,7 +104,7 @@ static bool load(struct capture *capture, GError **error)
 	return capture->tables;
 }
 
-/* The sampler stays through the rests, and a trace of locks can do without it. */
+/* CPU samples go on between bursts, and a trace of locks can do without them. */
 static bool attach_from(struct capture *capture, enum hook_group first)
 {
 	for (enum hook_group group = first; group < HOOKS_SAMPLES; group++)
@@ -155,6 +156,7 @@ static void print_hook_times(const struct lockprof_bpf *skeleton)
 		[HOOK_CONTENTION_END] = "contention_end",
 		[HOOK_CONTENDED_RELEASE] = "contended_release",
 		[HOOK_SAMPLE] = "cpu_sample",
+		[HOOK_TICK] = "sampler_tick",
 	};
 
 	for (int i = 0; i < ATOMIC_HOOK_COUNT; i++)
@@ -223,33 +225,42 @@ void capture_mark_listing(struct capture *capture)
 	capture->skeleton->data->control.listed_ns = capture_now_ns();
 }
 
+/*
+ * Only seeding can find a thread that is not in the roster, and after the first, only in a scope.
+ */
+static bool is_roster_enough(const struct capture *capture, enum pass pass)
+{
+	const struct config *config = &capture->skeleton->rodata->config;
+
+	/* The last scan also settles blame, which needs an iterator even if no thread is left. */
+	return config->roster_entries && capture->is_seeded && pass != PASS_CLOSE &&
+	       !config->everything && !tables_board(capture->tables)->has_overflowed &&
+	       !(pass == PASS_SEED && trace_has_scope(capture->plan.options));
+}
+
 GArray *capture_scan(struct capture *capture, enum pass pass)
 {
 	GArray *snapshots = g_array_new(false, false, sizeof(struct thread_snapshot));
-	struct thread_snapshot batch[SCAN_BATCH];
-	ssize_t size_bytes = -1;
-	int fd;
+	struct lockprof_bpf *skeleton = capture->skeleton;
+	bool is_whole;
 
-	if (hooks_times_skipped(capture->skeleton->progs.on_contention_end))
-		capture->skeleton->data->control.has_missed_ends = true;
+	if (hooks_times_skipped(skeleton->progs.on_contention_end))
+		skeleton->data->control.has_missed_ends = true;
 	/*
 	 * All scans share control.pass, so only one runs at a time. This is no mutex, since another
 	 * lockprof would report the waits for one.
 	 */
 	while (__atomic_test_and_set(&capture->is_scanning, __ATOMIC_ACQUIRE))
 		g_usleep(SCAN_RETRY_US);
-	capture->skeleton->data->control.pass = pass;
-	fd = bpf_iter_create(bpf_link__fd(capture->skeleton->links.on_task));
-	while (fd >= 0 && (size_bytes = read(fd, batch, sizeof(batch))) != 0) {
-		if (size_bytes > 0)
-			g_array_append_vals(snapshots, batch, size_bytes / sizeof(*batch));
-		else if (errno != EAGAIN && errno != EINTR)
-			break;
-	}
-	if (fd >= 0)
-		close(fd);
+	skeleton->data->control.pass = pass;
+	skeleton->data->control.scan_number++;
+	skeleton->data->control.is_sampling = capture->is_sampling;
+	is_whole = is_roster_enough(capture, pass)
+			   ? iterators_scan_roster(skeleton, capture->tables, snapshots)
+			   : iterators_scan_machine(skeleton, snapshots);
+	capture->is_seeded |= pass == PASS_SEED;
 	__atomic_clear(&capture->is_scanning, __ATOMIC_RELEASE);
-	capture->failed_scans += size_bytes < 0;
+	capture->failed_scans += !is_whole;
 	return snapshots;
 }
 
@@ -315,35 +326,53 @@ void capture_send_waits_from(struct capture *capture, uint64_t wait_ns)
 	capture->skeleton->data->control.long_wait_ns = wait_ns;
 }
 
-/* Threads and programs that are born in a rest must still be met. */
-void capture_rest(struct capture *capture)
+bool capture_may_sample(const struct capture *capture)
 {
-	__atomic_store_n(&capture->skeleton->data->control.is_resting, true, __ATOMIC_SEQ_CST);
-	for (enum hook_group group = HOOKS_THREADS + 1; group < HOOKS_SAMPLES; group++)
-		hooks_detach(capture->hooks, group);
+	return capture->skeleton->rodata->config.roster_entries;
 }
 
-bool capture_resume(struct capture *capture)
+/* Threads and programs that are born meanwhile must still be met, so their hooks stay. */
+bool capture_unhook(struct capture *capture)
 {
-	if (!attach_from(capture, HOOKS_THREADS + 1)) {
-		capture->failed_scans++;
+	if (!hooks_attach(capture->hooks, HOOKS_TICKS))
 		return false;
-	}
-	/* Before any release can take the blame for it, the rest is taken out of every queue. */
-	g_array_unref(capture_scan(capture, PASS_LIST));
-	capture->skeleton->data->control.weight = 0;
-	__atomic_store_n(&capture->skeleton->data->control.is_resting, false, __ATOMIC_SEQ_CST);
+	capture->is_sampling = true;
+	g_array_unref(capture_scan(capture, PASS_TURN));
+	__atomic_store_n(&capture->skeleton->data->control.is_unhooked, true, __ATOMIC_SEQ_CST);
+	for (enum hook_group group = HOOKS_THREADS + 1; group < HOOKS_SAMPLES; group++)
+		hooks_detach(capture->hooks, group);
 	return true;
 }
 
-void capture_set_weight(struct capture *capture, uint32_t weight)
+bool capture_hook(struct capture *capture)
 {
-	capture->skeleton->data->control.weight = weight;
+	if (!attach_from(capture, HOOKS_THREADS + 1))
+		return false;
+	__atomic_store_n(&capture->skeleton->data->control.is_unhooked, false, __ATOMIC_SEQ_CST);
+	capture->is_sampling = false;
+	g_array_unref(capture_scan(capture, PASS_TURN));
+	hooks_detach(capture->hooks, HOOKS_TICKS);
+	return true;
 }
 
-void capture_set_lean(struct capture *capture, bool is_lean)
+bool capture_is_sampling(const struct capture *capture)
 {
-	capture->skeleton->data->control.is_lean = is_lean;
+	return capture->is_sampling;
+}
+
+void capture_vary_ticks(struct capture *capture)
+{
+	hooks_vary_ticks(capture->hooks);
+}
+
+void capture_set_calm(struct capture *capture, bool is_calm)
+{
+	hooks_set_calm(capture->hooks, is_calm);
+}
+
+int capture_ticks_fd(const struct capture *capture)
+{
+	return hooks_ticks_fd(capture->hooks);
 }
 
 struct cost capture_cost(const struct capture *capture)

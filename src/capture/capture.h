@@ -76,16 +76,24 @@ uint64_t capture_end(struct capture *capture);
 /* With options->long_waits, each wait that is at least this long is a record too. */
 void capture_send_waits_from(struct capture *capture, uint64_t wait_ns);
 
-/* In a rest the hooks are detached. It comes after a PASS_REST, and a PASS_SEED follows its end. */
-void capture_rest(struct capture *capture);
 /*
- * Attaches the hooks again, with a weight of 0. Returns false if it cannot, and the rest goes on.
+ * Whether the trace has a budget, and a sampler to keep it with. Only then may the next be called.
  */
-bool capture_resume(struct capture *capture);
-/* From here on, each event stands for `weight` events. */
-void capture_set_weight(struct capture *capture, uint32_t weight);
-/* While the hooks are lean, they take fewer stacks. */
-void capture_set_lean(struct capture *capture, bool is_lean);
+bool capture_may_sample(const struct capture *capture);
+/*
+ * The first hands all threads to the sampler and detaches the hooks, and the second does the
+ * reverse. After false, things are as they were.
+ */
+bool capture_unhook(struct capture *capture);
+bool capture_hook(struct capture *capture);
+/* Any thread may ask this. */
+bool capture_is_sampling(const struct capture *capture);
+/* Call it several times a second while the sampler runs: see hooks_vary_ticks(). */
+void capture_vary_ticks(struct capture *capture);
+/* See hooks_set_calm(). */
+void capture_set_calm(struct capture *capture, bool is_calm);
+/* See hooks_ticks_fd(). */
+int capture_ticks_fd(const struct capture *capture);
 
 /* A probe's trap and its program take about this long from the thread that runs into it. */
 #define CAPTURE_PROBE_NS 3000

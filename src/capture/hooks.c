@@ -4,10 +4,17 @@
 #include <bpf/bpf.h>
 
 #include "capture/call_events.h"
+#include "capture/cpu_clocks.h"
 #include "capture/probe_sets.h"
-#include "capture/sampler.h"
 #include "capture/setup.h"
 #include "lockprof.skel.h"
+
+/*
+ * The sampler's period lies between these parts of its mean above or below that. The mean itself is
+ * a round number, which a program's timers may well have.
+ */
+#define LEAST_TICK_OFFSET 0.05
+#define MOST_TICK_OFFSET 0.12
 
 /* A row covers the programs whose names begin with its prefix. The first row that fits counts. */
 struct hook {
@@ -24,7 +31,8 @@ struct hooks {
 	/* Each of these may be NULL. */
 	struct call_events *call_events;
 	struct call_events *spare_events;
-	struct sampler *sampler;
+	struct cpu_clocks *samples;
+	struct cpu_clocks *ticks;
 	GPtrArray *closers; /* Each of these threads detaches one program. */
 };
 
@@ -33,12 +41,12 @@ static void join_closer(void *thread)
 	g_thread_join(thread);
 }
 
-/* The events of single calls take a second to close, which is too slow for a budget's rests. */
+/* The events of single calls take a second to close, which is too slow for a budget's bursts. */
 static void open_call_events(struct hooks *hooks, const struct capture_plan *plan)
 {
 	struct config *config = &hooks->skeleton->rodata->config;
 
-	if (config->user_waits && plan->is_all_native && !plan->options->budget &&
+	if (config->user_waits && plan->is_all_native && !config->roster_entries &&
 	    plan->features->has[FEATURE_CALL_EVENTS])
 		hooks->call_events = call_events_open();
 	if (hooks->call_events && config->preempts_hooks)
@@ -55,7 +63,9 @@ static void choose_programs(struct hooks *hooks, const struct capture_plan *plan
 	bool kernel_holds = setup_times_kernel_holds(plan);
 	const struct hook table[] = {
 		{ "on_exec", HOOKS_THREADS,
-		  config->follows_holds || config->command_pid || trace_has_scope(plan->options) },
+		  config->follows_holds || config->command_pid || config->roster_entries ||
+			  trace_has_scope(plan->options) },
+		{ "on_exit_of_thread", HOOKS_THREADS, config->roster_entries },
 		{ "on_holdings_scan", HOOKS_THREADS, config->times_holds },
 		{ "on_holder_exit", HOOKS_THREADS, config->times_holds },
 		{ "on_syscall_enter_spare", HOOKS_CALLS, all_calls && config->preempts_hooks },
@@ -78,6 +88,7 @@ static void choose_programs(struct hooks *hooks, const struct capture_plan *plan
 		{ "on_kprobe_", HOOKS_KERNEL_HOLDS, kernel_holds && !has[FEATURE_FENTRY] },
 		{ "on_sample", HOOKS_SAMPLES,
 		  config->samples || (config->oncpu && has[FEATURE_SAMPLING]) },
+		{ "on_tick", HOOKS_TICKS, config->roster_entries },
 		{ "on_go_", HOOKS_OF_PROBES, plan->probes_goroutines },
 		{ "on_lock_call", HOOKS_OF_PROBES, config->follows_holds },
 		{ "", HOOKS_THREADS, true },
@@ -111,7 +122,8 @@ struct hooks *hooks_create(struct lockprof_bpf *skeleton, const struct capture_p
 void hooks_destroy(struct hooks *hooks)
 {
 	g_ptr_array_unref(hooks->closers);
-	sampler_destroy(hooks->sampler);
+	cpu_clocks_destroy(hooks->samples);
+	cpu_clocks_destroy(hooks->ticks);
 	call_events_destroy(hooks->call_events);
 	call_events_destroy(hooks->spare_events);
 	g_free(hooks->groups);
@@ -124,6 +136,15 @@ static bool attach_to_calls(struct call_events *events, const struct bpf_program
 	return !events || call_events_attach(events, bpf_program__fd(enter), bpf_program__fd(exit));
 }
 
+static bool start_ticks(struct hooks *hooks)
+{
+	if (hooks->ticks)
+		cpu_clocks_run(hooks->ticks, true);
+	else
+		hooks->ticks = cpu_clocks_start_one(hooks->skeleton->progs.on_tick, TICK_PERIOD_NS);
+	return hooks->ticks;
+}
+
 /* Programs run in the order of attaching, which is that of their source. So a spare runs second. */
 bool hooks_attach(struct hooks *hooks, enum hook_group group)
 {
@@ -132,6 +153,8 @@ bool hooks_attach(struct hooks *hooks, enum hook_group group)
 
 	if (hooks->is_attached[group])
 		return true;
+	if (group == HOOKS_TICKS)
+		return hooks->is_attached[group] = start_ticks(hooks);
 	g_ptr_array_set_size(hooks->closers, 0);
 	if (group == HOOKS_CALLS && hooks->call_events)
 		return hooks->is_attached[group] =
@@ -146,12 +169,12 @@ bool hooks_attach(struct hooks *hooks, enum hook_group group)
 		if (hooks->groups[i] != group || !bpf_program__autoload(program))
 			continue;
 		if (group == HOOKS_SAMPLES)
-			hooks->sampler = sampler_start(program, hooks->cpus,
-						       skeleton->rodata->config.sample_period_ns);
+			hooks->samples = cpu_clocks_start_busy(
+				program, hooks->cpus, skeleton->rodata->config.sample_period_ns);
 		else if (!*all->progs[i].link)
 			*all->progs[i].link = bpf_program__attach(program);
 		hooks->is_attached[group] =
-			group == HOOKS_SAMPLES ? !!hooks->sampler : !!*all->progs[i].link;
+			group == HOOKS_SAMPLES ? !!hooks->samples : !!*all->progs[i].link;
 		if (!hooks->is_attached[group])
 			return false;
 	}
@@ -170,7 +193,9 @@ void hooks_detach(struct hooks *hooks, enum hook_group group)
 	const struct bpf_object_skeleton *all = hooks->skeleton->skeleton;
 
 	if (group == HOOKS_SAMPLES)
-		g_clear_pointer(&hooks->sampler, sampler_destroy);
+		g_clear_pointer(&hooks->samples, cpu_clocks_destroy);
+	if (group == HOOKS_TICKS && hooks->ticks)
+		cpu_clocks_run(hooks->ticks, false);
 	for (int i = 0; i < all->prog_cnt; i++) {
 		void *link = hooks->groups[i] == group ? g_steal_pointer(all->progs[i].link) : NULL;
 		GThread *closer =
@@ -191,7 +216,34 @@ bool hooks_are_attached(const struct hooks *hooks, enum hook_group group)
 
 void hooks_follow_cpus(struct hooks *hooks)
 {
-	sampler_follow_cpus(hooks->sampler);
+	if (hooks->samples)
+		cpu_clocks_follow(hooks->samples);
+}
+
+void hooks_set_calm(struct hooks *hooks, bool is_calm)
+{
+	const struct config *config = &hooks->skeleton->rodata->config;
+	struct control *control = &hooks->skeleton->data->control;
+
+	if (!hooks->samples || config->oncpu || control->is_calm == is_calm)
+		return;
+	control->is_calm = is_calm;
+	cpu_clocks_set_period(hooks->samples,
+			      config->sample_period_ns * (is_calm ? CALM_SAMPLE_PERIODS : 1));
+}
+
+void hooks_vary_ticks(struct hooks *hooks)
+{
+	double offset = g_random_double_range(LEAST_TICK_OFFSET, MOST_TICK_OFFSET);
+
+	cpu_clocks_follow(hooks->ticks);
+	cpu_clocks_set_period(hooks->ticks,
+			      TICK_PERIOD_NS * (1 + (g_random_boolean() ? offset : -offset)));
+}
+
+int hooks_ticks_fd(const struct hooks *hooks)
+{
+	return cpu_clocks_fd(hooks->ticks);
 }
 
 uint64_t hooks_times_skipped(const struct bpf_program *program)
@@ -229,6 +281,7 @@ uint64_t hooks_count_missed(const struct hooks *hooks)
 
 	for (program = bpf_object__next_program(skeleton->obj, NULL); program;
 	     program = bpf_object__next_program(skeleton->obj, program))
-		misses += hooks_times_skipped(program);
+		/* A tick that is skipped only makes the next one stand for longer. */
+		misses += program == skeleton->progs.on_tick ? 0 : hooks_times_skipped(program);
 	return misses - made_up;
 }

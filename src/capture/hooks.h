@@ -16,6 +16,11 @@ enum hook_group {
 	HOOKS_SCHEDULER,
 	HOOKS_KERNEL_HOLDS,
 	HOOKS_SAMPLES,
+	/*
+	 * This is the sampler, which runs only while those from HOOKS_CALLS to HOOKS_KERNEL_HOLDS
+	 * are detached.
+	 */
+	HOOKS_TICKS,
 	HOOK_GROUP_COUNT,
 	/* These are attached to each target, or run by user space, as uprobes.h describes. */
 	HOOKS_OF_PROBES = HOOK_GROUP_COUNT,
@@ -42,6 +47,12 @@ bool hooks_are_attached(const struct hooks *hooks, enum hook_group group);
 
 /* Samples the CPUs that have come online since the last call. */
 void hooks_follow_cpus(struct hooks *hooks);
+/* Has CPU samples come less often, or as usual again: see CALM_SAMPLE_PERIODS. */
+void hooks_set_calm(struct hooks *hooks, bool is_calm);
+/* Gives the sampler another period, so that it cannot keep in step with any work. */
+void hooks_vary_ticks(struct hooks *hooks);
+/* Returns what polls as readable when the sampler has found a long sleep, or -1. It may change. */
+int hooks_ticks_fd(const struct hooks *hooks);
 /* Returns how often the kernel has skipped this program, or 0 if it is not loaded. */
 uint64_t hooks_times_skipped(const struct bpf_program *program);
 /* Returns how many events the kernel has skipped in all, less those that a spare has taken. */

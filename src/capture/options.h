@@ -30,7 +30,8 @@ struct trace_options {
 	uint64_t interval_ns; /* the length of a slice, or 0 for only one */
 	uint64_t max_events;  /* 0: no limit */
 	uint64_t min_wait_ns;
-	double budget; /* a share of all the CPUs' time; 0: no limit */
+	double budget; /* as it was given, or 0: see trace_budget() */
+	bool is_watching;
 
 	uint32_t long_waits; /* how many of the longest waits each slice keeps one by one */
 	uint32_t sample_hz;  /* with SOURCE_ONCPU */
@@ -93,7 +94,23 @@ static inline bool trace_blames_by_wait(const struct trace_options *options)
 #define TRACE_DEFAULT_INTERVAL_NS 1000000000
 #define TRACE_DEFAULT_LONG_WAITS 100
 
+#define TRACE_DEFAULT_PERCENT 2
 #define TRACE_DEFAULT_WATCH_PERCENT 1
+
+/* Returns the share of all the CPUs' time that the trace may take, or 0 if there is no limit. */
+static inline double trace_budget(const struct trace_options *options)
+{
+	if (options->budget)
+		return options->budget < 1 ? options->budget : 0;
+	if (options->exact || trace_probing_option(options))
+		return 0;
+	if (options->is_watching)
+		return TRACE_DEFAULT_WATCH_PERCENT / 100.0;
+	/* To count events, it must see them all. */
+	if (!mode_shows_locks(options->mode) || options->max_events)
+		return 0;
+	return TRACE_DEFAULT_PERCENT / 100.0;
+}
 
 #define TRACE_DEFAULT_SAMPLE_HZ 99
 #define TRACE_LIMIT_SAMPLE_HZ 10000

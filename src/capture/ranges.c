@@ -11,7 +11,7 @@ struct function {
 	uint32_t flags;
 };
 
-/* Spinning in these may fire no tracepoint, so samples must show it. A mutex's always fires one. */
+/* Spinning in these may fire no tracepoint, or the hooks may be detached, so samples show it. */
 static const struct function spin_loops[] = {
 	{ "native_queued_spin_lock_slowpath", WAIT_SPIN },
 	{ "queued_spin_lock_slowpath", WAIT_SPIN },
@@ -20,6 +20,10 @@ static const struct function spin_loops[] = {
 	{ "rwsem_optimistic_spin", WAIT_WRITE },
 	{ "rwsem_down_write_slowpath", WAIT_WRITE },
 	{ "osq_lock", WAIT_WRITE },
+	{ "mutex_spin_on_owner", WAIT_MUTEX },
+	{ "__mutex_lock", WAIT_MUTEX },
+	{ "queued_read_lock_slowpath", WAIT_SPIN | WAIT_READ },
+	{ "queued_write_lock_slowpath", WAIT_SPIN | WAIT_WRITE },
 	{ NULL, 0 },
 };
 

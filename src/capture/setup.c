@@ -5,6 +5,7 @@
 #include "capture/setup.h"
 
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "base/arithmetic.h"
@@ -17,6 +18,19 @@
 #define RING_MAX_BYTES (64U << 20)
 #define RING_LIMIT_KB (1U << 20)
 #define RING_BYTES_PER_CPU (512U << 10)
+/* The roster has room for all the machine's threads, and this many more. */
+#define ROSTER_SPARE_ENTRIES 4096
+
+static uint32_t roster_entries(const struct capture_plan *plan)
+{
+	struct sysinfo machine = { 0 };
+
+	if (!trace_budget(plan->options) || !(plan->sources & (SOURCE_WAITS | SOURCE_OFFCPU)) ||
+	    !plan->features->has[FEATURE_SAMPLING])
+		return 0;
+	sysinfo(&machine);
+	return MIN(machine.procs + ROSTER_SPARE_ENTRIES, ROSTER_MOST_ENTRIES);
+}
 
 static void copy_ids(struct id_list *list, const GArray *ids)
 {
@@ -94,6 +108,7 @@ bool setup_configure(const struct capture_plan *plan, int cpus, struct config *c
 		.has_switches = trace_has_switches(options),
 		.times_hooks = !!g_getenv("LOCKPROF_HOOK_TIMES"),
 		.max_frames = options->max_stack,
+		.roster_entries = roster_entries(plan),
 		.own_pid = getpid(),
 		.pid_namespace = pid_namespace.st_ino,
 		.command_pid = plan->command_pid,

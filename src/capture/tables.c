@@ -15,6 +15,9 @@
 /* A program holds its work area for microseconds, unless it, or its virtual CPU, is preempted. */
 #define BUSY_LIMIT_US 200000
 
+/* The kernel takes about this long to call a hook, which the hook's own timing leaves out. */
+#define CALLING_NS 30
+
 /*
  * How many threads may be preempted inside a probe at once, beyond one on each CPU. Any thread may
  * be in a lock call, but Go runs only about as many threads as there are CPUs.
@@ -29,6 +32,7 @@ enum table {
 	TABLE_SEEN,
 	TABLE_RING,
 	TABLE_VMS,
+	TABLE_ROSTER,
 	TABLE_COUNT
 };
 
@@ -36,11 +40,13 @@ struct tables {
 	int cpus;
 	int works;
 	struct control *control;
+	struct sampler_board *board;
 	void *memory[TABLE_COUNT];
 	size_t size_bytes[TABLE_COUNT];
 	struct ring ring;
 	uint32_t next_way;
 	bool has_new_places;
+	bool has_new_facts;
 };
 
 void tables_size(struct lockprof_bpf *skeleton, int cpus)
@@ -61,6 +67,7 @@ void tables_size(struct lockprof_bpf *skeleton, int cpus)
 		bpf_map__set_max_entries(skeleton->maps.hold_traces, 1);
 	if (!config->orders_locks)
 		bpf_map__set_max_entries(skeleton->maps.generations, 1);
+	bpf_map__set_max_entries(skeleton->maps.roster, MAX(1, config->roster_entries));
 	bpf_map__set_max_entries(skeleton->maps.ring,
 				 MAX(1, config->ring_bytes / RING_SEGMENT_BYTES));
 }
@@ -68,15 +75,17 @@ void tables_size(struct lockprof_bpf *skeleton, int cpus)
 struct tables *tables_map(struct lockprof_bpf *skeleton, int cpus, GError **error)
 {
 	const struct bpf_map *maps[TABLE_COUNT] = {
-		[TABLE_WORKS] = skeleton->maps.works, [TABLE_TALLIES] = skeleton->maps.tallies,
-		[TABLE_RULES] = skeleton->maps.rules, [TABLE_SEEN] = skeleton->maps.seen,
-		[TABLE_RING] = skeleton->maps.ring,   [TABLE_VMS] = skeleton->maps.vms,
+		[TABLE_WORKS] = skeleton->maps.works,	[TABLE_TALLIES] = skeleton->maps.tallies,
+		[TABLE_RULES] = skeleton->maps.rules,	[TABLE_SEEN] = skeleton->maps.seen,
+		[TABLE_RING] = skeleton->maps.ring,	[TABLE_VMS] = skeleton->maps.vms,
+		[TABLE_ROSTER] = skeleton->maps.roster,
 	};
 	struct tables *tables = g_new0(struct tables, 1);
 
 	tables->cpus = cpus;
 	tables->works = (int)bpf_map__max_entries(skeleton->maps.works);
 	tables->control = &skeleton->data->control;
+	tables->board = &skeleton->bss->sampler_board;
 	for (int i = 0; i < TABLE_COUNT; i++) {
 		size_t size_bytes =
 			(size_t)bpf_map__max_entries(maps[i]) * bpf_map__value_size(maps[i]);
@@ -168,9 +177,11 @@ uint64_t tables_hooks_ns(const struct tables *tables)
 {
 	uint64_t sum_ns = 0;
 
-	for (int cpu = 0; cpu < tables->cpus; cpu++)
-		sum_ns += __atomic_load_n(&work_at(tables, cpu * WORK_LEVELS)->hooks_ns,
-					  __ATOMIC_RELAXED);
+	for (int cpu = 0; cpu < tables->cpus; cpu++) {
+		const volatile struct work_head *work = work_at(tables, cpu * WORK_LEVELS);
+
+		sum_ns += work->hooks_ns + work->calls * CALLING_NS;
+	}
 	return sum_ns;
 }
 
@@ -183,7 +194,23 @@ uint64_t tables_count_probe_hits(const struct tables *tables)
 	return hits;
 }
 
-void tables_install(struct tables *tables, uint64_t key, uint64_t bits)
+const volatile struct sampler_board *tables_board(const struct tables *tables)
+{
+	return tables->board;
+}
+
+const volatile struct roster_head *tables_roster_at(const struct tables *tables, uint32_t index)
+{
+	return (void *)((char *)tables->memory[TABLE_ROSTER] + (size_t)index * ROSTER_ENTRY_BYTES);
+}
+
+void tables_install_verdict(struct tables *tables, uint64_t key, enum sleep_verdict verdict)
+{
+	__atomic_store_n(&tables->board->verdicts[verdict_slot(key)], key | verdict,
+			 __ATOMIC_RELAXED);
+}
+
+bool tables_install(struct tables *tables, uint64_t key, uint64_t bits)
 {
 	struct rule_set *set = (struct rule_set *)tables->memory[TABLE_RULES] + key % RULE_SETS;
 	uint32_t way = 0;
@@ -194,9 +221,10 @@ void tables_install(struct tables *tables, uint64_t key, uint64_t bits)
 	if (way == RULE_WAYS)
 		way = tables->next_way++ % RULE_WAYS;
 	else if (set->ways[way].rule == bits)
-		return;
+		return false;
 	__atomic_store_n(&set->ways[way].rule, bits, __ATOMIC_RELAXED);
 	__atomic_store_n(&set->ways[way].tag, key ^ bits, __ATOMIC_RELAXED);
+	return true;
 }
 
 void tables_note_place(struct tables *tables, struct place place)
@@ -209,7 +237,8 @@ void tables_note_place(struct tables *tables, struct place place)
 
 void tables_install_fact(struct tables *tables, uint64_t key, uint64_t value)
 {
-	tables_install(tables, key, value);
+	if (tables_install(tables, key, value) && value > FACT_NONE)
+		__atomic_store_n(&tables->has_new_facts, true, __ATOMIC_RELEASE);
 	__atomic_store_n(&tables->has_new_places, true, __ATOMIC_RELEASE);
 }
 
@@ -252,6 +281,11 @@ void tables_install_vm(struct tables *tables, uint64_t salted_image, const struc
 bool tables_take_new_places(struct tables *tables)
 {
 	return __atomic_exchange_n(&tables->has_new_places, false, __ATOMIC_ACQUIRE);
+}
+
+bool tables_take_new_facts(struct tables *tables)
+{
+	return __atomic_exchange_n(&tables->has_new_facts, false, __ATOMIC_ACQUIRE);
 }
 
 void tables_forget_seen(struct tables *tables)

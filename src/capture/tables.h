@@ -31,8 +31,14 @@ uint64_t tables_hooks_ns(const struct tables *tables);
 /* Returns how often probes have been hit since the beginning, whether or not the hits were used. */
 uint64_t tables_count_probe_hits(const struct tables *tables);
 
-/* Stores an unwind rule, or what a place is, under its key. */
-void tables_install(struct tables *tables, uint64_t key, uint64_t bits);
+const volatile struct sampler_board *tables_board(const struct tables *tables);
+/* The index must be below the board's `entries_used`. */
+const volatile struct roster_head *tables_roster_at(const struct tables *tables, uint32_t index);
+
+/* Tells the sampler what the sleeps with this sleep_key() are. */
+void tables_install_verdict(struct tables *tables, uint64_t key, enum sleep_verdict verdict);
+/* Stores an unwind rule, or what a place is, under its key. False means that it was there. */
+bool tables_install(struct tables *tables, uint64_t key, uint64_t bits);
 /* Follows the installing of a place, so that the hooks and the next scan act on its flags. */
 void tables_note_place(struct tables *tables, struct place place);
 /* Stores a fact, which may make a wait of a sleep that is under way. */
@@ -43,5 +49,7 @@ void tables_install_vm(struct tables *tables, uint64_t salted_image,
 bool tables_find_vm(const struct tables *tables, uint64_t salted_image, struct vm_layout *layout);
 /* Whether waits under way may belong in a queue that has been installed since the last call. */
 bool tables_take_new_places(struct tables *tables);
+/* This is the same for facts alone, which say what one sleep is for. */
+bool tables_take_new_facts(struct tables *tables);
 /* The programs will announce each id again when they next use it. */
 void tables_forget_seen(struct tables *tables);

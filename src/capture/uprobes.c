@@ -53,16 +53,20 @@ int uprobes_attach(struct lockprof_bpf *skeleton, uint32_t pid, int file, const 
 	return attach(programs[role], pid, file, probes, links);
 }
 
-void uprobes_work(struct lockprof_bpf *skeleton, uint32_t weight, uint64_t until_ns)
+void uprobes_work(struct lockprof_bpf *skeleton)
 {
-	skeleton->data->control.weighted_until_ns = until_ns;
-	skeleton->data->control.goroutine_weight = weight;
+	skeleton->data->control.has_go_probes = true;
 	__atomic_store_n(&skeleton->data->control.probes_rest, false, __ATOMIC_SEQ_CST);
 }
 
 void uprobes_rest(struct lockprof_bpf *skeleton)
 {
 	__atomic_store_n(&skeleton->data->control.probes_rest, true, __ATOMIC_SEQ_CST);
+}
+
+void uprobes_give_examples(struct lockprof_bpf *skeleton, bool are_examples)
+{
+	__atomic_store_n(&skeleton->data->control.samples_tasks, are_examples, __ATOMIC_SEQ_CST);
 }
 
 void uprobes_begin_listing(struct lockprof_bpf *skeleton)
@@ -76,7 +80,7 @@ void uprobes_sweep(struct lockprof_bpf *skeleton, struct sweep sweep)
 					 .ctx_in = &sweep,
 					 .ctx_size_in = sizeof(sweep) };
 
-	if (!__atomic_load_n(&skeleton->data->control.goroutine_weight, __ATOMIC_RELAXED))
+	if (!__atomic_load_n(&skeleton->data->control.has_go_probes, __ATOMIC_RELAXED))
 		return;
 	for (sweep.first_slot = 0; sweep.first_slot < TASK_SLOTS; sweep.first_slot += SWEEP_SLOTS)
 		bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.on_go_sweep), &run);

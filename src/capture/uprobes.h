@@ -37,8 +37,10 @@ uint64_t uprobes_calibrate(struct lockprof_bpf *skeleton);
 /* Attaches those of the struct probe_points that have this role. Returns 0, or an errno. */
 int uprobes_attach(struct lockprof_bpf *skeleton, uint32_t pid, int file, const GArray *points,
 		   enum probe_role role, GPtrArray *links);
-/* Sets the probes to work. Until that time, each wait stands for `weight` of them. */
-void uprobes_work(struct lockprof_bpf *skeleton, uint32_t weight, uint64_t until_ns);
+/* Sets the probes to work. */
+void uprobes_work(struct lockprof_bpf *skeleton);
+/* Says whether the waits that they book from now on have BASIS_EXAMPLE. */
+void uprobes_give_examples(struct lockprof_bpf *skeleton, bool are_examples);
 /* Makes the probes do nothing from now on, though they stay in place. */
 void uprobes_rest(struct lockprof_bpf *skeleton);
 /* Books the open waits of goroutines, as `sweep` says but for its first slot. */

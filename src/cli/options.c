@@ -337,8 +337,9 @@ const struct option_spec option_specs[] = {
 	  TEXT(output_path, "a file's name, or - for standard output") },
 
 	{ GROUP_COST, 0, "budget", "PERCENT",
-	  "use at most this much of the machine's CPU time, if need be by tracing only part of the "
-	  "time (watch: " G_STRINGIFY(TRACE_DEFAULT_WATCH_PERCENT) "%)",
+	  "use at most this much of the machine's CPU time, if need be by sampling; 100% hooks every "
+	  "event (locks: " G_STRINGIFY(TRACE_DEFAULT_PERCENT) "%; watch: " G_STRINGIFY(
+		  TRACE_DEFAULT_WATCH_PERCENT) "%)",
 	  .apply = set_budget },
 	{ GROUP_COST, 0, "exact", NULL, "take a stack for every wait, however short",
 	  FLAG(trace.exact) },

@@ -28,7 +28,7 @@ bool settings_check_trace(const struct settings *settings, GError **error)
 	if (trace->children && !trace->pids->len && !trace->command)
 		return fail_usage(error,
 				  "--children adds the descendants of a process; add -p PID");
-	if (trace_probing_option(trace) && trace->budget)
+	if (trace_probing_option(trace) && trace_budget(trace))
 		return fail_usage(
 			error,
 			"%s must see every call, and --budget would skip some; leave one out",

@@ -195,8 +195,7 @@ static int run(const struct settings *settings, GError **error)
 		return (*error)->code;
 	if (!trace.interval_ns)
 		trace.interval_ns = TRACE_DEFAULT_INTERVAL_NS;
-	if (!trace.budget && !trace_probing_option(&trace))
-		trace.budget = TRACE_DEFAULT_WATCH_PERCENT / 100.0;
+	trace.is_watching = true;
 	if (watch.archive && !trace.long_waits)
 		trace.long_waits = TRACE_DEFAULT_LONG_WAITS;
 

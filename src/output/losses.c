@@ -39,8 +39,8 @@ char *losses_describe(const struct profile *profile)
 	if (!profile->rested_ns)
 		return g_steal_pointer(&lost);
 	return g_strdup_printf(
-		"To keep to --budget, only %s of the time was traced: totals are "
-		"estimates, and long waits may be missed or cut short.%s%s",
+		"To keep to --budget, the hooks ran for %s of the time, and threads were sampled for "
+		"the rest. Counts and the shares of short waits are from the hooks' part.%s%s",
 		quantity_share(profile_traced_ns(profile), profile->duration_ns).text,
 		lost ? " " : "", lost ? lost : "");
 }

@@ -33,15 +33,16 @@ struct column {
 	enum column_kind kind;
 	size_t offset;
 	bool nullable;
-	bool is_scaled;		  /* row_scale() multiplies this amount */
 	const char *const *names; /* with COLUMN_NAME */
 	unsigned name_count;
-	bool open;		  /* a name that this version does not know reads as the last */
-	const char *in_version_1; /* for a later column: the SQL expression that stands for it */
+	bool open;	    /* a name that this version does not know reads as the last */
+	int since_version;  /* recordings of older formats lack it; 0 if all have it */
+	const char *before; /* the SQL expression that stands for it in those */
 };
 
 /* For lists of columns. Define ROW as the tag of the struct that they describe. */
 #define AT(member) .offset = offsetof(struct ROW, member)
+#define SINCE(version, expression) .since_version = (version), .before = (expression)
 #define NAMES(array) .names = (array), .name_count = G_N_ELEMENTS(array)
 
 static inline bool column_is_key(const struct column *column)

@@ -106,6 +106,7 @@ struct wait_stats {
 	uint64_t in_progress; /* still waiting when the trace ended; these are in `contended` too */
 	uint64_t estimated_ns; /* the part of wait_ns that comes from samples */
 	uint64_t wakeup_ns;    /* the lock's waiting between a release and these waiters' return */
+	uint64_t variance_us2; /* of wait_ns, where the sampler has had a part in it; else 0 */
 	struct histogram histogram; /* of the acquisitions */
 };
 
@@ -329,7 +330,7 @@ struct profile {
 	uint64_t epoch_ns;  /* when the trace began, since 1970; 0 is unknown */
 	uint64_t start_ns;  /* of this slice, or of the first that was merged, from then */
 	uint64_t duration_ns;
-	uint64_t rested_ns; /* of that, untraced under a budget; if any, all sums are estimates */
+	uint64_t rested_ns; /* of that, with the hooks detached; if any, all sums are estimates */
 	uint64_t cost_ns;   /* the CPU time that tracing took; 0 is unknown */
 	uint64_t switched_off_ns;   /* beside the duration: see --switch-on */
 	uint64_t probes_ns;	    /* the part of the cost that probes took from the targets */

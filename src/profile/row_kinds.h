@@ -27,7 +27,8 @@ struct row_kind {
 	bool is_detail; /* trimming drops such rows before any that measure waiting */
 	/* Counts a row that trimming drops. It may be NULL. */
 	void (*count_lost)(const void *row, struct lost *lost);
-	/* Keeps rows with equal keys apart. It must not change as like rows merge, and may be NULL.
+	/*
+	 * Keeps rows with equal keys apart. It must not change as like rows merge, and may be NULL.
 	 */
 	uint32_t (*size_class)(const void *row);
 	struct column columns[];
@@ -60,15 +61,14 @@ static inline struct lock *row_lock(const struct row_kind *kind, const void *row
 	return kind->owner == ROWS_OF_LOCK ? *(struct lock **)column_in(kind->columns, row) : NULL;
 }
 
-/* Returns a copy of the row that belongs to `lock`, if its kind has one. It shares any histogram.
+/*
+ * Returns a copy of the row that belongs to `lock`, if its kind has one. It shares any histogram.
  */
 union any_row row_borrow(const struct row_kind *kind, const void *row, struct lock *lock);
 /* Frees the histograms of a row. */
 void row_clear(const struct row_kind *kind, void *row);
 /* Sets each key column to zero. */
 void row_erase_key(const struct row_kind *kind, void *row);
-/* Multiplies the amounts that are marked `is_scaled`, and rounds them. */
-void row_scale(const struct row_kind *kind, void *row, double factor);
 
 /* Does what profile_add_wait() and its like do, for any kind. `lock` is NULL if it has none. */
 void profile_add_row(struct profile *profile, const struct row_kind *kind, struct lock *lock,

@@ -97,16 +97,6 @@ void row_erase_key(const struct row_kind *kind, void *row)
 			memset(column_in(column, row), 0, column_size_bytes(column));
 }
 
-void row_scale(const struct row_kind *kind, void *row, double factor)
-{
-	for (const struct column *column = kind->columns; column->name; column++) {
-		uint64_t *amount = column->is_scaled ? column_in(column, row) : NULL;
-
-		if (amount)
-			*amount = (uint64_t)(2 * factor * *amount + 1) / 2;
-	}
-}
-
 static void add_measures(const struct row_kind *kind, void *sum, const void *row)
 {
 	for (const struct column *column = kind->columns; column->name; column++) {

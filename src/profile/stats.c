@@ -39,6 +39,7 @@ void wait_stats_add(struct wait_stats *sum, const struct wait_stats *more)
 	sum->in_progress += more->in_progress;
 	sum->estimated_ns += more->estimated_ns;
 	sum->wakeup_ns += more->wakeup_ns;
+	sum->variance_us2 += more->variance_us2;
 	histogram_merge(&sum->histogram, &more->histogram);
 }
 

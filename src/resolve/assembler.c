@@ -17,6 +17,8 @@
 
 /* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
 #define FLUSH_AT_TALLIES 20000
+/* Once the sampler has had a turn, it also needs this to be done now and then, for its verdicts. */
+#define FLUSH_NS 900000000
 
 struct assembler {
 	struct assembler_plan plan;
@@ -26,6 +28,11 @@ struct assembler {
 	struct parked *parked;
 	struct long_waits *long_waits;
 	struct usages *usages;
+	struct examples *examples;
+	struct owners_seen *owners_seen;
+	struct trace_clock clock;
+	uint64_t flushed_ns; /* by that clock */
+	bool has_new_tallies;
 	struct order_graph *order;
 	uint64_t slice_start_ns; /* 0 in the first */
 };
@@ -55,10 +62,14 @@ struct assembler *assembler_create(const struct assembler_plan *plan)
 		.cgroups = plan->cgroups,
 		.profile = profile_create(plan->options->mode),
 	};
-	assembler->tallies = tallies_create(trace_blames_by_wait(plan->options));
-	assembler->parked = parked_create(catalog, assembler->tallies, plan->options->min_wait_ns);
+	assembler->examples = examples_create(catalog);
+	assembler->tallies =
+		tallies_create(trace_blames_by_wait(plan->options), assembler->examples);
 	assembler->long_waits = long_waits_create(plan->options->long_waits,
 						  plan->options->min_wait_ns, assembler->tallies);
+	assembler->parked = parked_create(&assembler->resolver, assembler->tallies,
+					  assembler->long_waits, plan->options->min_wait_ns);
+	assembler->owners_seen = owners_seen_create(assembler->tallies, assembler->long_waits);
 	assembler->usages = usages_create();
 	assembler->order = order_graph_create();
 	return assembler;
@@ -73,6 +84,8 @@ void assembler_destroy(struct assembler *assembler)
 	parked_destroy(assembler->parked);
 	tallies_destroy(assembler->tallies);
 	long_waits_destroy(assembler->long_waits);
+	owners_seen_destroy(assembler->owners_seen);
+	examples_destroy(assembler->examples);
 	usages_destroy(assembler->usages);
 	order_graph_destroy(assembler->order);
 	catalog_destroy(assembler->resolver.catalog);
@@ -97,6 +110,24 @@ static void narrow_holds(struct assembler *assembler, const struct word *word)
 	g_free(variable.name);
 }
 
+static void add_long_wait(struct assembler *assembler, struct long_wait_record record)
+{
+	if (record.key.wait.basis != BASIS_HOOKS)
+		resolver_raw_stack(&assembler->resolver, record.key.stacks.user);
+	examples_place(assembler->examples, &record.key);
+	if (examples_are_needed(assembler->resolver.catalog, &record.key))
+		record.key.stacks.user = 0;
+	long_waits_add(assembler->long_waits, &assembler->resolver, &record);
+}
+
+static void add_long_hold(struct assembler *assembler, const struct long_hold_record *record)
+{
+	if (record->key.hold.evidence == HOLD_UNSEEN)
+		owners_seen_charge(assembler->owners_seen, record);
+	else
+		long_waits_add_hold(assembler->long_waits, record);
+}
+
 void assembler_add_record(struct assembler *assembler, const struct record_header *record,
 			  size_t size_bytes)
 {
@@ -104,14 +135,15 @@ void assembler_add_record(struct assembler *assembler, const struct record_heade
 
 	switch (record->kind) {
 	case RECORD_TALLY:
+		assembler->has_new_tallies = true;
 		tallies_add(assembler->tallies, &((const struct tally_record *)record)->tally);
 		parked_note_tally(assembler->parked, &((const struct tally_record *)record)->tally);
 		break;
 	case RECORD_LONG_WAIT:
-		long_waits_add(assembler->long_waits, &assembler->resolver, (const void *)record);
+		add_long_wait(assembler, *(const struct long_wait_record *)record);
 		break;
 	case RECORD_LONG_HOLD:
-		long_waits_add_hold(assembler->long_waits, (const void *)record);
+		add_long_hold(assembler, (const void *)record);
 		break;
 	case RECORD_EXIT:
 		usages_add(assembler->usages, &assembler->resolver,
@@ -178,35 +210,44 @@ void assembler_add_scan(struct assembler *assembler, const struct scan *scan)
 	}
 }
 
-void assembler_find_deadlocks(struct assembler *assembler, const struct scan *scan)
-{
-	g_autoptr(GArray) stuck = NULL;
-
-	owners_unmask(&assembler->resolver, scan);
-	stuck = owners_find(&assembler->resolver, scan);
-	deadlocks_find(&assembler->resolver, assembler->plan.lister, scan, stuck);
-}
-
-void assembler_end_stretch(struct assembler *assembler, const struct scan *scan)
+void assembler_look_at_waits(struct assembler *assembler, const struct scan *scan)
 {
 	struct resolver *resolver = &assembler->resolver;
 	g_autoptr(GArray) stuck = NULL;
 
 	owners_unmask(resolver, scan);
 	stuck = owners_find(resolver, scan);
-	owners_blame(resolver, assembler->long_waits, stuck, scan->time_ns);
-	usages_add_scan(assembler->usages, resolver, scan);
+	owners_note_for_sampler(resolver, assembler->owners_seen, scan, stuck);
+	deadlocks_find(resolver, assembler->plan.lister, scan, stuck);
+}
+
+void assembler_set_clock(struct assembler *assembler, struct trace_clock clock)
+{
+	assembler->clock = clock;
+	tallies_set_clock(assembler->tallies, clock);
+}
+
+static void flush(struct assembler *assembler, bool is_final)
+{
+	tallies_flush(assembler->tallies, &assembler->resolver, is_final);
+	assembler->flushed_ns = assembler->clock.traced_ns;
+	assembler->has_new_tallies = false;
 }
 
 void assembler_catch_up(struct assembler *assembler)
 {
-	uint32_t most_rows = assembler->plan.options->max_entries;
-
+	const struct trace_options *options = assembler->plan.options;
+	uint32_t most_rows = options->max_entries;
 	/* Threads that come and go add rows without any tally. */
-	if (tallies_count(assembler->tallies) < FLUSH_AT_TALLIES &&
-	    assembler->resolver.profile->usages->len <= most_rows)
+	bool is_full = tallies_count(assembler->tallies) >= FLUSH_AT_TALLIES ||
+		       assembler->resolver.profile->usages->len > most_rows;
+	bool has_frequent_edges = options->interval_ns && options->interval_ns <= 2 * FLUSH_NS;
+
+	if (!is_full &&
+	    (!assembler->clock.unhooked_ns || !assembler->has_new_tallies || has_frequent_edges ||
+	     assembler->clock.traced_ns < assembler->flushed_ns + FLUSH_NS))
 		return;
-	tallies_flush(assembler->tallies, &assembler->resolver);
+	flush(assembler, is_full);
 	if (profile_count_rows(assembler->resolver.profile) > most_rows)
 		use_profile(assembler, profile_trim(assembler->resolver.profile, most_rows));
 }
@@ -240,8 +281,9 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 
 	parked_book(assembler->parked, end_ns, scan->is_last);
 	owners_unmask(resolver, scan);
-	tallies_flush(assembler->tallies, resolver);
+	flush(assembler, true);
 	stuck = owners_find(resolver, scan);
+	owners_note_for_sampler(resolver, assembler->owners_seen, scan, stuck);
 	owners_blame(resolver, assembler->long_waits, stuck, end_ns);
 	long_waits_flush(assembler->long_waits, resolver, start_ns);
 	deadlocks_find(resolver, assembler->plan.lister, scan, stuck);
@@ -264,6 +306,8 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 void assembler_forget_unused(struct assembler *assembler)
 {
 	order_graph_visit(assembler->order, held_locks_keep_ids, assembler->resolver.catalog);
+	examples_keep_ids(assembler->examples);
+	owners_seen_sweep(assembler->owners_seen, assembler->resolver.catalog);
 	catalog_sweep(assembler->resolver.catalog, objects_keep);
 	objects_sweep(assembler->resolver.objects);
 }

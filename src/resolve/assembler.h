@@ -40,11 +40,17 @@ void assembler_add_record(struct assembler *assembler, const struct record_heade
 struct parked *assembler_parked(const struct assembler *assembler);
 /* Adds the stacks of a scan, and answers for its sleepers. Call it before adding its records. */
 void assembler_add_scan(struct assembler *assembler, const struct scan *scan);
-/* Searches a scan from within a slice for deadlocks, which may be gone by the slice's end. */
-void assembler_find_deadlocks(struct assembler *assembler, const struct scan *scan);
-/* Blames the present owners as a rest begins, since their holds will end unseen. */
-void assembler_end_stretch(struct assembler *assembler, const struct scan *scan);
-/* Turns sums into rows if there are many. The ids in them must all have been announced. */
+/*
+ * Searches a scan from within a slice for deadlocks, which may be gone by the slice's end, and for
+ * the owners of long waits.
+ */
+void assembler_look_at_waits(struct assembler *assembler, const struct scan *scan);
+/* Call it before each batch of records, if the trace has a budget. */
+void assembler_set_clock(struct assembler *assembler, struct trace_clock clock);
+/*
+ * Turns sums into rows if there are many, or the sampler needs verdicts. The ids in them must all
+ * have been announced.
+ */
 void assembler_catch_up(struct assembler *assembler);
 /* How long a wait must now be, to be worth a record of its own. */
 uint64_t assembler_long_wait_ns(const struct assembler *assembler);

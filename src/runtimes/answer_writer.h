@@ -17,5 +17,7 @@ struct answer_writer {
 	void (*write_fact)(void *context, uint64_t key, uint64_t value);
 	/* The layout of one process's virtual machine. */
 	void (*write_vm)(void *context, uint64_t salted_image, const struct vm_layout *layout);
+	/* What the sleeps with one sleep_key() are. */
+	void (*write_verdict)(void *context, uint64_t key, enum sleep_verdict verdict);
 	void *context;
 };

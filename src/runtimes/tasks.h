@@ -30,3 +30,24 @@ struct parked_task {
 	uint32_t flags;		   /* those of its wait */
 	struct stack_record stack; /* the header is left empty */
 };
+
+/* What a sampler of tasks has seen. */
+struct task_sighting {
+	enum {
+		TASK_SAMPLE, /* tasks have waited as `parked` does, for `wait_ns` in all */
+		TASK_BEGIN,  /* `parked` is in a long wait, which began at this time */
+		TASK_END,    /* that of `task` is over; all are, if that is 0 */
+	} kind;
+	uint64_t time_ns;
+	uint64_t wait_ns;
+	uint32_t waiters;
+	uint32_t lane; /* see BASIS_BRIEF */
+	uint64_t task;
+	struct sighted_task *parked; /* a reference, or NULL */
+};
+
+/* Many sightings share one, by g_atomic_rc_box_acquire(). */
+struct sighted_task {
+	struct parked_task parked;
+	struct tally_key key; /* the reader's own: zeros, until it has met this one */
+};

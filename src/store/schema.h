@@ -8,7 +8,7 @@
 #include "profile/row_kinds.h"
 
 #define SCHEMA_APPLICATION_ID 0x4c4b5046 /* "LKPF" */
-#define SCHEMA_VERSION 2
+#define SCHEMA_VERSION 3
 /* The writer cuts what is longer, and the reader refuses it. */
 #define SCHEMA_TEXT_BYTES 65535
 #define SCHEMA_LIST_ITEMS 8192

@@ -19,6 +19,8 @@
 #define ARCH_RESOLVER_SLOT_OFFSET 16
 /* Go's fp is at the bottom of its frame, so arguments lie two words above the caller's. */
 #define ARCH_GO_ARGUMENTS_BY_CALLER true
+/* What Go pads to a cache line takes one line of 64 bytes, or in later versions two. */
+#define ARCH_GO_MOST_LINES 2
 /* Whether libc's control block ends at the thread pointer, and does not begin there. */
 #define ARCH_CONTROL_BLOCK_IS_BELOW true
 /* What HotSpot's code may push below its frame for the time of a call into the JVM. */

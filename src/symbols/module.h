@@ -54,6 +54,7 @@ struct module {
 	GHashTable *frames;    /* by frame: a GArray of struct frame */
 	GHashTable *functions; /* by frame: its name in the symbol tables, or NULL */
 	GHashTable *jumps;     /* by function: the GArray of its tail jumps */
+	GHashTable *attempts;  /* by address: whether the code there soon tries a lock */
 	GHashTable *callees;   /* by frame: the GPtrArray of space_callees() */
 };
 

@@ -38,6 +38,7 @@ static struct module *module_create(struct symbols *symbols, char *identity, con
 	module->rules = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	module->frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
 	module->functions = g_hash_table_new(NULL, NULL);
+	module->attempts = g_hash_table_new(NULL, NULL);
 	module->jumps = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
 	module->callees =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
@@ -161,6 +162,7 @@ void modules_unref(struct module *module)
 		return;
 	g_hash_table_remove(module->symbols->modules, module->identity);
 	g_hash_table_unref(module->functions);
+	g_hash_table_unref(module->attempts);
 	g_hash_table_unref(module->jumps);
 	g_hash_table_unref(module->callees);
 	g_hash_table_unref(module->frames);

@@ -45,7 +45,15 @@ static bool leads_to_attempt(struct module *module, uint64_t address, int steps,
 bool space_tries_lock_after(struct space *space, const struct frame *frame)
 {
 	struct module *module = space_module_of(space, frame);
-
 	/* A frame's offset is its return address, less one. */
-	return module && leads_to_attempt(module, frame->offset + 1, MOST_STEPS, MOST_BRANCHES);
+	uint64_t address = frame->offset + 1;
+	void *does = NULL;
+
+	if (module && !g_hash_table_lookup_extended(module->attempts, GSIZE_TO_POINTER(address),
+						    NULL, &does)) {
+		does = GINT_TO_POINTER(
+			leads_to_attempt(module, address, MOST_STEPS, MOST_BRANCHES));
+		g_hash_table_insert(module->attempts, GSIZE_TO_POINTER(address), does);
+	}
+	return does;
 }

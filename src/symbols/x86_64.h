@@ -19,6 +19,8 @@
 #define ARCH_RESOLVER_SLOT_OFFSET 16
 /* Go's arguments lie two words above the callee's fp, and not above the caller's. */
 #define ARCH_GO_ARGUMENTS_BY_CALLER false
+/* What Go pads to a cache line takes this many lines of 64 bytes. */
+#define ARCH_GO_MOST_LINES 1
 /* Whether libc's control block ends at the thread pointer, and does not begin there. */
 #define ARCH_CONTROL_BLOCK_IS_BELOW false
 /* What HotSpot's code may push below its frame for the time of a call into the JVM. */

@@ -12,6 +12,11 @@
 struct remote;
 
 struct remote *remote_create(uint32_t tid);
+/*
+ * This one reads an open /proc/PID/mem itself, which is far quicker and has no deadline. So only a
+ * thread that nobody waits for may use it. The descriptor stays the caller's.
+ */
+struct remote *remote_create_direct(int memory_fd);
 void remote_destroy(struct remote *remote);
 typedef struct remote remote_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(remote_t, remote_destroy)

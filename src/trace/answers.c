@@ -28,7 +28,13 @@ static void write_vm(void *capture, uint64_t salted_image, const struct vm_layou
 	tables_install_vm(capture_tables(capture), salted_image, layout);
 }
 
+static void write_verdict(void *capture, uint64_t key, enum sleep_verdict verdict)
+{
+	tables_install_verdict(capture_tables(capture), key, verdict);
+}
+
 struct answer_writer answers_writer_of(struct capture *capture)
 {
-	return (struct answer_writer){ write_rule, write_place, write_fact, write_vm, capture };
+	return (struct answer_writer){ write_rule, write_place,	  write_fact,
+				       write_vm,   write_verdict, capture };
 }

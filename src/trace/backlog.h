@@ -5,7 +5,6 @@
 #pragma once
 
 #include "resolve/catalog/scan.h"
-#include "trace/pacer.h"
 
 /* The end of a slice. */
 struct edge {
@@ -13,7 +12,7 @@ struct edge {
 	uint64_t switched_on_ns; /* see capture_switched_on_ns() */
 	struct lost lost;	 /* since the beginning */
 	uint32_t thread_count;	 /* likewise */
-	struct pacing pacing;	 /* likewise */
+	uint64_t unhooked_ns;	 /* likewise */
 	bool is_last;
 	bool is_cut; /* it was asked for, and need not lie on the grid */
 	/* All ids are announced anew from here on, so those that are not may be forgotten. */

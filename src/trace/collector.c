@@ -1,7 +1,7 @@
 /*
  * One loop sleeps until the next duty is due, and then does whatever is: reading the ring, emptying
- * the tables, seeding new threads, looking for deadlocks, or ending a slice. What the backlog has
- * no room for goes to the overflow, and what that refuses is counted as lost.
+ * the tables, keeping to the budget, seeding new threads, scanning long waits, or ending a slice.
+ * What the backlog has no room for goes to the overflow, and what that refuses is counted as lost.
  */
 #include "trace/collector.h"
 
@@ -9,10 +9,13 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/kernel_clock.h"
 #include "capture/uprobes.h"
+#include "trace/budget.h"
 #include "trace/overflow.h"
 
 /* The ring wakes nobody, and a stack is copied again and again until its first copy is read. */
@@ -24,6 +27,13 @@
 #define QUIET_NS 1000000000
 #define QUIET_BYTES (128 << 10)
 #define QUIET_POLL_NS 50000000
+/* The sampler wakes the collector for a long sleep, but scans are at least this far apart. */
+#define BETWEEN_SCANS_NS 25000000
+/* Just after one, the reader may tell what a runtime's threads wait for, which takes another. */
+#define AFTER_SCAN_POLL_NS 7000000
+#define SAMPLING_POLL_NS 100000000
+/* The sampler keeps one period for this long. */
+#define VARYING_NS 200000000
 /*
  * How late a thread may be found that has taken the name, user or cgroup that is traced, or that is
  * asleep at a place that has turned out to be a lock's.
@@ -49,10 +59,18 @@ struct collector {
 	atomic_bool is_cut;
 	atomic_bool is_stopped;
 	_Atomic uint64_t events;
+	_Atomic uint64_t unhooked_ns;
 
 	struct scanner *scanner;
 	struct overflow *overflow;
-	struct pacer *pacer;
+	struct budget budget; /* all zeros without one */
+	uint64_t long_sleeps; /* the sampler's counts, as of the last scan */
+	uint64_t aged_sleeps;
+	uint32_t thread_count; /* as the last scan of them all has found */
+	uint64_t scan_ns;      /* when the last was taken for the sampler */
+	uint64_t edge_ns;
+	uint64_t turn_ns; /* when the hooks last came or went */
+	uint64_t varying_due_ns;
 	uint64_t slice_due_ns;
 	uint64_t collect_due_ns;
 	uint64_t seeding_due_ns;
@@ -146,11 +164,12 @@ static void collect(struct collector *collector, uint64_t now_ns)
 static void seed(struct collector *collector)
 {
 	const struct collector_plan *plan = &collector->plan;
-	uint64_t now_ns = capture_now_ns();
+	uint64_t now_ns = capture_now_ns(), used_ns = kernel_clock_thread_ns();
 
 	if (backlog_has_room(plan->backlog, PRIORITY_ESSENTIAL)) {
 		struct scan *scan = scan_take(collector->scanner, PASS_SEED, PASS_LIST);
 
+		collector->thread_count += scan->snapshots->len;
 		if (!scan->snapshots->len)
 			g_clear_pointer(&scan, scan_destroy);
 		backlog_publish(plan->backlog, now_ns, scan, NULL);
@@ -160,31 +179,108 @@ static void seed(struct collector *collector)
 	/* Most places are learnt at the start, and a sleep that ends before its turn is missed. */
 	now_ns = capture_now_ns();
 	collector->seeding_due_ns = now_ns + MIN(SEEDING_NS, (now_ns - collector->start_ns) / 2);
+	/* A scope's new threads may be any of the machine's, however many those are. */
+	if (collector->budget.allowed_cpus && now_ns - collector->start_ns > NS_PER_S)
+		collector->seeding_due_ns =
+			MAX(collector->seeding_due_ns,
+			    now_ns + (kernel_clock_thread_ns() - used_ns) * LOOK_PARTS);
 }
 
-static uint64_t own_cpu_ns(void)
+static void scan_waits(struct collector *collector, uint64_t now_ns)
 {
-	struct timespec time;
+	struct scan *scan = scan_take(collector->scanner, PASS_LIST, PASS_LIST);
 
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return time.tv_sec * NS_PER_S + time.tv_nsec;
+	scan->is_of_long_waits = true;
+	collector->thread_count = scan->snapshots->len;
+	read_ring(collector);
+	backlog_publish(collector->plan.backlog, now_ns, scan, NULL);
 }
 
 /* A deadlock may be gone at the slice's end: a server breaks it, or the process is ended. */
 static void look_for_deadlocks(struct collector *collector, uint64_t now_ns)
 {
-	struct backlog *backlog = collector->plan.backlog;
-	uint64_t used_ns = own_cpu_ns();
+	uint64_t used_ns = kernel_clock_thread_ns();
 
-	if (backlog_has_room(backlog, PRIORITY_EVENT) &&
-	    scanner_sees_new_stall(collector->scanner)) {
-		struct scan *scan = scan_take(collector->scanner, PASS_LIST, PASS_LIST);
+	if (backlog_has_room(collector->plan.backlog, PRIORITY_EVENT) &&
+	    scanner_sees_new_stall(collector->scanner))
+		scan_waits(collector, now_ns);
+	collector->look_due_ns =
+		now_ns + MAX(LOOK_NS, (kernel_clock_thread_ns() - used_ns) * LOOK_PARTS);
+}
 
-		scan->is_for_deadlocks = true;
-		read_ring(collector);
-		backlog_publish(backlog, now_ns, scan, NULL);
+static bool is_sampling(const struct collector *collector)
+{
+	return collector->budget.allowed_cpus && !collector->budget.is_hooked;
+}
+
+/* While the sampler has the threads, a scan also moves their waits to the places that are new. */
+static void scan_for_sampler(struct collector *collector, uint64_t now_ns)
+{
+	struct tables *tables = capture_tables(collector->plan.capture);
+	const volatile struct sampler_board *board = tables_board(tables);
+	bool is_due = now_ns - collector->scan_ns >= BETWEEN_SCANS_NS &&
+		      (board->long_sleeps != collector->long_sleeps ||
+		       (board->aged_sleeps != collector->aged_sleeps &&
+			budget_allows_further_scan(&collector->budget)));
+	uint64_t used_ns;
+
+	if (!budget_allows_scan(&collector->budget) ||
+	    !backlog_has_room(collector->plan.backlog, PRIORITY_EVENT))
+		return;
+	if (!is_due && !(is_sampling(collector) && tables_take_new_facts(tables)))
+		return;
+	collector->long_sleeps = board->long_sleeps;
+	collector->aged_sleeps = board->aged_sleeps;
+	collector->scan_ns = now_ns;
+	used_ns = kernel_clock_thread_ns();
+	scan_waits(collector, now_ns);
+	budget_note_scan(&collector->budget, kernel_clock_thread_ns() - used_ns);
+}
+
+static struct budget_reading read_spending(const struct collector *collector, uint64_t now_ns)
+{
+	const volatile struct sampler_board *board =
+		tables_board(capture_tables(collector->plan.capture));
+	struct cost cost = capture_cost(collector->plan.capture);
+	const struct goroutines *goroutines = collector->plan.goroutines;
+
+	return (struct budget_reading){ now_ns,
+					cost.hooks_ns + cost.probes_ns,
+					cost.other_ns - cost.probes_ns,
+					board->lock_ns + board->spin_ns +
+						(goroutines ? goroutines_sampled_ns(goroutines)
+							    : 0),
+					board->unknown_ns,
+					collector->thread_count };
+}
+
+/* Brings the budget up to this time, and returns whether the hooks should be attached. */
+static bool review_budget(struct collector *collector, uint64_t now_ns)
+{
+	bool wants_hooks = budget_review(&collector->budget, read_spending(collector, now_ns));
+
+	collector->unhooked_ns = collector->budget.unhooked_ns;
+	return wants_hooks;
+}
+
+static void keep_to_budget(struct collector *collector, uint64_t now_ns)
+{
+	struct capture *capture = collector->plan.capture;
+	bool wants_hooks = review_budget(collector, now_ns);
+
+	if (wants_hooks != collector->budget.is_hooked &&
+	    (wants_hooks ? capture_hook(capture) : capture_unhook(capture))) {
+		budget_note_turn(&collector->budget);
+		collector->turn_ns = now_ns;
+		if (collector->plan.goroutines)
+			goroutines_follow_hooks(collector->plan.goroutines, wants_hooks);
 	}
-	collector->look_due_ns = now_ns + MAX(LOOK_NS, (own_cpu_ns() - used_ns) * LOOK_PARTS);
+	if (is_sampling(collector) && now_ns >= collector->varying_due_ns) {
+		capture_vary_ticks(capture);
+		collector->varying_due_ns = now_ns + VARYING_NS;
+	}
+	capture_set_calm(capture, budget_is_calm(&collector->budget));
+	scan_for_sampler(collector, now_ns);
 }
 
 /* Slices keep to their grid, even after one that was cut short or grew. */
@@ -214,7 +310,11 @@ static void end_slice(struct collector *collector, struct edge edge)
 	edge.lost = capture_lost(plan->capture);
 	edge.lost.stacks += overflow_count_stacks(collector->overflow);
 	edge.thread_count = capture_thread_count(plan->capture);
-	edge.pacing = pacer_end_slice(collector->pacer, edge.time_ns);
+	if (collector->budget.allowed_cpus)
+		review_budget(collector, edge.time_ns);
+	edge.unhooked_ns = collector->unhooked_ns;
+	collector->thread_count = scan->snapshots->len;
+	collector->edge_ns = edge.time_ns;
 	edge.renews_ids = !edge.is_last && edge.time_ns >= collector->renewal_due_ns;
 	if (edge.renews_ids) {
 		tables_forget_seen(capture_tables(plan->capture));
@@ -224,56 +324,15 @@ static void end_slice(struct collector *collector, struct edge edge)
 	backlog_publish(plan->backlog, edge.time_ns, scan, g_memdup2(&edge, sizeof(edge)));
 }
 
-static bool has_room_for_edge(const struct backlog *backlog)
+static bool may_end_slice(const struct collector *collector, uint64_t now_ns)
 {
+	const struct backlog *backlog = collector->plan.backlog;
+
 	return backlog_count_edges(backlog) < MOST_EDGES &&
-	       backlog_has_room(backlog, PRIORITY_ESSENTIAL);
-}
-
-static void begin_rest(struct collector *collector)
-{
-	struct scan *scan = scan_take(collector->scanner, PASS_LIST, PASS_REST);
-
-	capture_rest(collector->plan.capture);
-	pacer_note_rest(collector->pacer, scan_mean_time_ns(scan->snapshots));
-	scan->begins_rest = true;
-	collect(collector, scan->time_ns);
-	backlog_publish(collector->plan.backlog, scan->time_ns, scan, NULL);
-}
-
-static void resume(struct collector *collector)
-{
-	if (!capture_resume(collector->plan.capture))
-		return;
-	seed(collector);
-	pacer_note_resumption(collector->pacer, capture_now_ns());
-}
-
-static void open_stretch(struct collector *collector)
-{
-	struct capture *capture = collector->plan.capture;
-	g_autoptr(GArray) snapshots = NULL;
-
-	if (tables_take_new_places(capture_tables(capture)))
-		seed(collector);
-	snapshots = capture_scan(capture, PASS_OPEN);
-	capture_set_weight(capture, pacer_weight(collector->pacer));
-	pacer_note_opening(collector->pacer, scan_mean_time_ns(snapshots));
-}
-
-static void keep_to_budget(struct collector *collector)
-{
-	uint64_t edge_ns = MIN(collector->slice_due_ns, capture_end_ns(collector->plan.capture));
-	enum pacer_step step;
-
-	while ((step = pacer_step(collector->pacer, capture_now_ns(), edge_ns)) != PACER_GO_ON) {
-		if (step == PACER_REST)
-			begin_rest(collector);
-		else if (step == PACER_RESUME)
-			resume(collector);
-		else
-			open_stretch(collector);
-	}
+	       backlog_has_room(backlog, PRIORITY_ESSENTIAL) &&
+	       now_ns - collector->edge_ns >=
+		       budget_least_slice_ns(&collector->budget,
+					     collector->plan.options->is_watching);
 }
 
 static void do_what_is_due(struct collector *collector, uint64_t now_ns)
@@ -284,38 +343,54 @@ static void do_what_is_due(struct collector *collector, uint64_t now_ns)
 
 	if (is_slice_due)
 		plan_slice(collector, now_ns);
-	if (is_cut || (is_slice_due && has_room_for_edge(backlog)))
+	if (is_cut || (is_slice_due && may_end_slice(collector, now_ns)))
 		end_slice(collector, (struct edge){ .time_ns = now_ns, .is_cut = is_cut });
 	else if (now_ns >= collector->collect_due_ns)
 		collect(collector, now_ns);
 	else
 		read_ring(collector);
 	backlog_publish(backlog, now_ns, NULL, NULL);
-	keep_to_budget(collector);
-	if (pacer_is_resting(collector->pacer))
-		return;
-	if (now_ns >= collector->look_due_ns)
+	if (collector->budget.allowed_cpus)
+		keep_to_budget(collector, capture_now_ns());
+	if (!is_sampling(collector) && now_ns >= collector->look_due_ns &&
+	    now_ns - collector->turn_ns >= LOOK_NS)
 		look_for_deadlocks(collector, now_ns);
 	if (now_ns >= collector->seeding_due_ns &&
-	    (tables_take_new_places(capture_tables(collector->plan.capture)) ||
+	    ((!is_sampling(collector) &&
+	      tables_take_new_places(capture_tables(collector->plan.capture))) ||
 	     trace_has_scope(collector->plan.options)))
 		seed(collector);
+}
+
+static bool awaits_long_sleep(const struct collector *collector, uint64_t now_ns)
+{
+	return is_sampling(collector) && budget_allows_scan(&collector->budget) &&
+	       now_ns - collector->scan_ns >= BETWEEN_SCANS_NS;
+}
+
+static uint64_t poll_ns(const struct collector *collector, uint64_t now_ns)
+{
+	if (is_sampling(collector) && now_ns - collector->scan_ns < BETWEEN_SCANS_NS)
+		return AFTER_SCAN_POLL_NS;
+	if (is_sampling(collector))
+		return SAMPLING_POLL_NS * (budget_is_calm(&collector->budget) ? 2 : 1);
+	return now_ns - MAX(collector->busy_ns, collector->turn_ns) < QUIET_NS ? POLL_NS
+									       : QUIET_POLL_NS;
 }
 
 static void await_duty(const struct collector *collector)
 {
 	uint64_t now_ns = capture_now_ns();
-	uint64_t due_ns = MIN(MIN(collector->slice_due_ns, pacer_due_ns(collector->pacer)),
-			      capture_end_ns(collector->plan.capture));
-	uint64_t until_ns =
-		CLAMP(due_ns, now_ns,
-		      now_ns + (now_ns - collector->busy_ns < QUIET_NS ? POLL_NS : QUIET_POLL_NS));
+	uint64_t due_ns = MIN(collector->slice_due_ns, capture_end_ns(collector->plan.capture));
+	uint64_t until_ns = CLAMP(due_ns, now_ns, now_ns + poll_ns(collector, now_ns));
 	struct timespec timeout = { .tv_nsec = (long)(until_ns - now_ns) };
-	struct pollfd fds[ENDING_FDS];
+	struct pollfd fds[ENDING_FDS + 1] = { [ENDING_FDS] = { -1, POLLIN, 0 } };
 
 	for (size_t i = 0; i < ENDING_FDS; i++)
 		fds[i] = (struct pollfd){ .fd = collector->plan.ending.fds[i], .events = POLLIN };
-	ppoll(fds, ENDING_FDS, &timeout, NULL);
+	if (awaits_long_sleep(collector, now_ns))
+		fds[ENDING_FDS].fd = capture_ticks_fd(collector->plan.capture);
+	ppoll(fds, G_N_ELEMENTS(fds), &timeout, NULL);
 }
 
 static void *run(void *data)
@@ -363,7 +438,10 @@ struct collector *collector_start(const struct collector_plan *plan, GError **er
 	collector->plan = *plan;
 	collector->scanner = scanner_create(plan->capture);
 	collector->overflow = overflow_create();
-	collector->pacer = pacer_create(plan->capture, plan->options->budget, start_ns);
+	if (capture_may_sample(plan->capture))
+		collector->budget =
+			budget_start(trace_budget(plan->options) * sysconf(_SC_NPROCESSORS_ONLN),
+				     read_spending(collector, start_ns));
 	collector->start_ns = collector->busy_ns = start_ns;
 	collector->collect_due_ns = start_ns + plan->collect_ns;
 	collector->renewal_due_ns = start_ns + RENEWAL_NS;
@@ -389,7 +467,6 @@ void collector_destroy(struct collector *collector)
 		pthread_join(collector->thread, NULL);
 	scanner_destroy(collector->scanner);
 	overflow_destroy(collector->overflow);
-	pacer_destroy(collector->pacer);
 	g_free(collector);
 }
 
@@ -401,6 +478,11 @@ uint64_t collector_start_ns(const struct collector *collector)
 uint64_t collector_count_events(const struct collector *collector)
 {
 	return collector->events;
+}
+
+uint64_t collector_unhooked_ns(const struct collector *collector)
+{
+	return collector->unhooked_ns;
 }
 
 void collector_cut(struct collector *collector)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "trace/backlog.h"
+#include "trace/goroutines.h"
 
 #define ENDING_FDS 2
 
@@ -21,6 +22,7 @@ struct collector_plan {
 	const struct trace_options *options;
 	struct capture *capture;
 	struct backlog *backlog;
+	struct goroutines *goroutines; /* or NULL */
 	struct ending ending;
 	uint64_t collect_ns;	     /* how often the tables are emptied */
 	uint64_t long_wait_floor_ns; /* what capture_send_waits_from() begins each slice with */
@@ -37,6 +39,8 @@ void collector_destroy(struct collector *collector);
 uint64_t collector_start_ns(const struct collector *collector);
 /* How many waits, or sleeps and samples, have been collected so far. */
 uint64_t collector_count_events(const struct collector *collector);
+/* For how long in all the hooks have been detached. */
+uint64_t collector_unhooked_ns(const struct collector *collector);
 
 /* Each asks for an edge at once; after collector_stop(), it is the last. */
 void collector_cut(struct collector *collector);

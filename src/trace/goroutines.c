@@ -1,31 +1,34 @@
 /*
- * The reader's thread adds and ends programs, and lists their parked goroutines. A second thread
- * counts the probes' hits in short windows. After a window with too many, it takes the probes out
- * until the average is affordable again, and gives the next window a weight that stands for that
- * rest.
+ * The reader's thread adds and ends programs, and lists their parked goroutines. The kernel takes
+ * long to place or remove a probe, so a second thread, the prober, does that as the hooks come and
+ * go.
  */
 #include "trace/goroutines.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/arithmetic.h"
 #include "base/each.h"
-#include "base/kernel_clock.h"
 #include "capture/probe_guard.h"
 #include "capture/uprobes.h"
-#include "profile/traits.h"
 #include "runtimes/go/go_sync.h"
 #include "symbols/go_code.h"
 #include "target/status.h"
+#include "trace/task_sampler.h"
 
-/* A wait and its release make three hits, and each takes the target a few microseconds. */
-#define MOST_HITS_PER_S 21000
-#define PART_OF_BUDGET 0.5
-#define WINDOW_NS 100000000ULL
-#define LONGEST_REST_NS (3ULL * NS_PER_S)
+/* The samplers together get this part of the budget, or of the default one if there is none. */
+#define SAMPLERS_PART 0.25
+/* The prober looks at the samplers this often. */
+#define ROUND_MS 100
+/* A burst gets probes only if this many goroutines have lately waited, on average. */
+#define NOTABLE_WAITERS 0.05
+/* Hooks that have stayed this long are no burst. */
+#define SETTLED_NS 1000000000
 /* Listing the parked goroutines again takes no more than one part in this many of the time. */
 #define RELISTING_PARTS 100
 
@@ -35,6 +38,8 @@ struct program {
 	int status_fd; /* see status_open() */
 	struct go_sync *sync;
 	GPtrArray *links;
+	struct task_sampler *sampler; /* or NULL */
+	struct go_census census;
 	bool has_ended;
 };
 
@@ -42,26 +47,29 @@ struct goroutines {
 	struct capture *capture;
 	struct lockprof_bpf *skeleton;
 	struct parked *parked;
-	uint64_t most_hits_per_s;
+	double sampler_cpus;
 	uint32_t added;
 	uint64_t relisting_due_ns;
-	GThread *pacer; /* NULL until there is a program */
+	GThread *prober; /* NULL until there is a program */
+	int wake_fd;	 /* an eventfd for the prober */
+
+	_Atomic uint64_t hooked_ns; /* since when the hooks are attached; 0 while they are not */
+	_Atomic uint64_t sampled_ns;
+	_Atomic bool is_stopped;
 
 	GMutex mutex; /* for the rest */
-	GCond stop;
 	GPtrArray *programs;
-	uint64_t rest_began_ns; /* of the last rest */
-	uint64_t rest_ended_ns;
-	uint64_t weighted_until_ns; /* the end of the window that stands for it */
-	bool is_stopped;
-	bool is_resting;
-	bool has_rested;
+	uint64_t probed_ns; /* since when the probes are in; 0 while they are out */
+	uint64_t waited_ns; /* when the samplers last saw notable waiting */
+	bool is_sampling;
+	bool has_blind_spot;
 };
 
 static void program_destroy(void *data)
 {
 	struct program *program = data;
 
+	g_clear_pointer(&program->sampler, task_sampler_stop);
 	g_ptr_array_unref(program->links);
 	go_sync_destroy(program->sync);
 	close(program->file);
@@ -72,11 +80,12 @@ static void program_destroy(void *data)
 struct goroutines *goroutines_create(struct capture *capture, struct parked *parked, double budget)
 {
 	struct goroutines *goroutines = g_new0(struct goroutines, 1);
-	double affordable = budget * PART_OF_BUDGET * sysconf(_SC_NPROCESSORS_ONLN) * NS_PER_S /
-			    CAPTURE_PROBE_NS;
 
-	goroutines->most_hits_per_s =
-		budget ? CLAMP(affordable, 1, MOST_HITS_PER_S) : MOST_HITS_PER_S;
+	goroutines->sampler_cpus = SAMPLERS_PART *
+				   (budget ? budget : TRACE_DEFAULT_PERCENT / 100.0) *
+				   sysconf(_SC_NPROCESSORS_ONLN);
+	goroutines->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	goroutines->hooked_ns = goroutines->probed_ns = capture_now_ns();
 	goroutines->capture = capture;
 	goroutines->skeleton = capture_programs(capture);
 	goroutines->parked = parked;
@@ -86,12 +95,11 @@ struct goroutines *goroutines_create(struct capture *capture, struct parked *par
 
 void goroutines_destroy(struct goroutines *goroutines)
 {
-	g_mutex_lock(&goroutines->mutex);
 	goroutines->is_stopped = true;
-	g_cond_signal(&goroutines->stop);
-	g_mutex_unlock(&goroutines->mutex);
-	if (goroutines->pacer)
-		g_thread_join(goroutines->pacer);
+	eventfd_write(goroutines->wake_fd, 1);
+	if (goroutines->prober)
+		g_thread_join(goroutines->prober);
+	close(goroutines->wake_fd);
 	g_ptr_array_unref(goroutines->programs);
 	g_free(goroutines);
 }
@@ -105,15 +113,6 @@ static int attach(struct goroutines *goroutines, struct program *program, enum p
 		code = uprobes_attach(goroutines->skeleton, program->pid, program->file,
 				      go_sync_points(program->sync), role, program->links);
 	return code;
-}
-
-/* With the mutex held, which it lets go meanwhile. False once the trace is over. */
-static bool sleep_until(struct goroutines *goroutines, uint64_t time_ns)
-{
-	while (!goroutines->is_stopped && g_cond_wait_until(&goroutines->stop, &goroutines->mutex,
-							    kernel_clock_to_glib_us(time_ns)))
-		continue;
-	return !goroutines->is_stopped && !capture_has_ended(goroutines->capture);
 }
 
 /* The kernel takes long over each probe, and others need the mutex meanwhile. */
@@ -134,92 +133,113 @@ static void detach_programs(struct goroutines *goroutines, bool all)
 	g_mutex_lock(&goroutines->mutex);
 }
 
-/* Other targets may take seconds to look at, before the trace begins. */
-static uint64_t planned_end_ns(const struct goroutines *goroutines)
+/* This and the next few are called with the mutex held. */
+static void start_sampler(struct goroutines *goroutines, struct program *program)
 {
-	uint64_t end_ns = capture_end_ns(goroutines->capture);
-
-	return end_ns ? end_ns : UINT64_MAX;
+	if (!program->has_ended && !program->sampler)
+		program->sampler = task_sampler_start(program->pid, program->sync,
+						      goroutines->sampler_cpus /
+							      MAX(goroutines->programs->len, 1));
 }
 
-static uint64_t count_hits(const struct goroutines *goroutines)
+static void close_probed_waits(struct goroutines *goroutines)
 {
-	return tables_count_probe_hits(capture_tables(goroutines->capture));
-}
-
-/*
- * Rests until the hits since `from_ns` are within the budget. A window stands for the rest before
- * it, so one is fitted in before the trace's end. Returns the length of the next window, or 0.
- */
-static uint64_t rest(struct goroutines *goroutines, uint64_t from_ns, uint64_t former_hits)
-{
-	uint64_t began_ns = capture_now_ns(), due_ns, rested_ns, rested_windows, window_ns;
-	struct sweep close_all = { .until_ns = began_ns, .closes = true };
-
-	uprobes_rest(goroutines->skeleton);
-	/* What is open at the window's end has its weight up to there. */
 	uprobes_sweep(goroutines->skeleton,
-		      (struct sweep){ .until_ns = goroutines->weighted_until_ns - 1 });
-	uprobes_sweep(goroutines->skeleton, close_all);
-	goroutines->is_resting = goroutines->has_rested = true;
-	goroutines->rest_began_ns = began_ns;
-	parked_lose_sight(goroutines->parked, began_ns);
+		      (struct sweep){ .until_ns = capture_now_ns(), .closes = true });
+}
+
+static void begin_sampling(struct goroutines *goroutines)
+{
+	close_probed_waits(goroutines);
+	uprobes_give_examples(goroutines->skeleton, true);
+	goroutines->is_sampling = true;
+	goroutines->waited_ns = capture_now_ns();
+	FOR_EACH_POINTER (struct program, program, goroutines->programs)
+		start_sampler(goroutines, program);
+}
+
+static void take_probes_out(struct goroutines *goroutines)
+{
+	uprobes_rest(goroutines->skeleton);
+	begin_sampling(goroutines);
+	goroutines->probed_ns = 0;
 	detach_programs(goroutines, true);
-	due_ns = from_ns +
-		 (count_hits(goroutines) - former_hits) * NS_PER_S / goroutines->most_hits_per_s;
-	due_ns = MIN(MIN(due_ns, began_ns + LONGEST_REST_NS),
-		     planned_end_ns(goroutines) - 2 * WINDOW_NS);
-	do {
-		if (!sleep_until(goroutines, due_ns))
-			return 0;
-		due_ns = capture_now_ns() + LONGEST_REST_NS;
-	} while (!probe_guard_allows_placing());
-	FOR_EACH_POINTER (struct program, program, goroutines->programs) {
-		/* One that was added during the rest has its probes. */
+}
+
+static void put_probes_in(struct goroutines *goroutines)
+{
+	FOR_EACH_POINTER (struct program, program, goroutines->programs)
 		if (!program->has_ended && !program->links->len &&
 		    !status_has_ended(program->status_fd))
 			attach(goroutines, program, PROBE_RETURN, PROBE_RELEASE);
-	}
-	/* A probe that was running as the rest began may have opened one more wait. */
-	uprobes_sweep(goroutines->skeleton, close_all);
-	goroutines->is_resting = false;
-	rested_ns = capture_now_ns() - began_ns;
-	rested_windows = rested_ns / WINDOW_NS + 1;
-	window_ns = rested_ns / rested_windows + 1;
-	goroutines->rest_ended_ns = began_ns + rested_ns;
-	goroutines->weighted_until_ns = goroutines->rest_ended_ns + window_ns;
-	uprobes_work(goroutines->skeleton, rested_windows + 1, goroutines->weighted_until_ns);
-	return window_ns;
+	/* A probe that was running as they went may have opened one more wait. */
+	close_probed_waits(goroutines);
+	uprobes_work(goroutines->skeleton);
+	goroutines->probed_ns = capture_now_ns();
 }
 
-static gpointer pace(gpointer data)
+static void take_census(struct goroutines *goroutines, uint64_t now_ns)
+{
+	uint64_t wait_ns = 0;
+
+	FOR_EACH_POINTER (struct program, program, goroutines->programs) {
+		program->census = program->sampler ? task_sampler_census(program->sampler)
+						   : (struct go_census){ 0 };
+		wait_ns += program->census.wait_ns;
+		goroutines->has_blind_spot |= !goroutines->probed_ns && !program->sampler &&
+					      !program->has_ended &&
+					      go_sync_points(program->sync)->len;
+	}
+	goroutines->sampled_ns += wait_ns;
+	if (wait_ns >= NOTABLE_WAITERS * ROUND_MS * NS_PER_S / 1000)
+		goroutines->waited_ns = now_ns;
+}
+
+static void follow_hooks(struct goroutines *goroutines)
+{
+	uint64_t hooked_ns = goroutines->hooked_ns, now_ns = capture_now_ns();
+	bool is_worth_it =
+		now_ns < goroutines->waited_ns + SETTLED_NS || now_ns > hooked_ns + SETTLED_NS;
+
+	take_census(goroutines, now_ns);
+	if (!hooked_ns && goroutines->probed_ns)
+		take_probes_out(goroutines);
+	else if (hooked_ns && !goroutines->probed_ns && is_worth_it && probe_guard_allows_placing())
+		put_probes_in(goroutines);
+	detach_programs(goroutines, false);
+}
+
+static gpointer run_prober(gpointer data)
 {
 	struct goroutines *goroutines = data;
-	uint64_t window_ns = WINDOW_NS;
+	struct pollfd wake = { .fd = goroutines->wake_fd, .events = POLLIN };
+	eventfd_t unused;
 	sigset_t all;
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, NULL);
-	g_mutex_lock(&goroutines->mutex);
-	while (window_ns) {
-		uint64_t from_ns = capture_now_ns(), hits = count_hits(goroutines);
-		uint64_t end_ns = planned_end_ns(goroutines);
-
-		if (!sleep_until(goroutines, from_ns + window_ns))
-			break;
-		/* A rest needs time for a window after it. */
-		if ((count_hits(goroutines) - hits) * NS_PER_S >
-			    goroutines->most_hits_per_s * (capture_now_ns() - from_ns) &&
-		    end_ns > capture_now_ns() + 3 * WINDOW_NS) {
-			window_ns = rest(goroutines, from_ns, hits);
-			continue;
-		}
-		window_ns = WINDOW_NS;
-		detach_programs(goroutines, false);
+	while (!goroutines->is_stopped && !capture_has_ended(goroutines->capture)) {
+		g_mutex_lock(&goroutines->mutex);
+		follow_hooks(goroutines);
+		g_mutex_unlock(&goroutines->mutex);
+		if (poll(&wake, 1, ROUND_MS) > 0)
+			eventfd_read(goroutines->wake_fd, &unused);
 	}
+	g_mutex_lock(&goroutines->mutex);
 	detach_programs(goroutines, true);
 	g_mutex_unlock(&goroutines->mutex);
 	return NULL;
+}
+
+void goroutines_follow_hooks(struct goroutines *goroutines, bool are_attached)
+{
+	goroutines->hooked_ns = are_attached ? capture_now_ns() : 0;
+	eventfd_write(goroutines->wake_fd, 1);
+}
+
+uint64_t goroutines_sampled_ns(const struct goroutines *goroutines)
+{
+	return goroutines->sampled_ns;
 }
 
 struct listing {
@@ -235,6 +255,39 @@ static void on_parked(void *context, const struct parked_task *goroutine)
 	parked_add(listing->parked, listing->pid, goroutine, listing->time_ns);
 }
 
+static void on_sighting(void *context, struct task_sighting *sighting)
+{
+	const struct listing *listing = context;
+
+	parked_add_sighting(listing->parked, listing->pid, sighting);
+}
+
+static void collect(struct goroutines *goroutines, const struct program *program, uint64_t until_ns)
+{
+	if (program->sampler)
+		task_sampler_take(program->sampler, until_ns, on_sighting,
+				  &(struct listing){ goroutines->parked, program->pid, 0 });
+}
+
+void goroutines_collect(struct goroutines *goroutines, uint64_t until_ns)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&goroutines->mutex);
+
+	FOR_EACH_POINTER (const struct program, program, goroutines->programs)
+		collect(goroutines, program, until_ns);
+}
+
+/* The waits that it lists count from this time. If there are too many, all are sampled instead. */
+static void list_parked(struct goroutines *goroutines, struct program *program, struct space *space,
+			uint64_t time_ns)
+{
+	struct listing listing = { goroutines->parked, program->pid, time_ns };
+
+	if (!goroutines->is_sampling &&
+	    !go_sync_list_parked(program->sync, space, on_parked, &listing))
+		begin_sampling(goroutines);
+}
+
 /*
  * The list is made between the probes for a wait's end and those for its beginning. So each wait in
  * it will be seen to end, and none is counted twice.
@@ -242,14 +295,11 @@ static void on_parked(void *context, const struct parked_task *goroutine)
 static int begin_probing(struct goroutines *goroutines, struct program *program,
 			 struct space *space)
 {
-	struct listing listing = { goroutines->parked, program->pid, capture_now_ns() };
+	uint64_t began_ns = capture_now_ns();
 	int code = attach(goroutines, program, PROBE_RETURN, PROBE_RETURN);
 
-	if (!code && !go_sync_list_parked(program->sync, space, on_parked, &listing))
-		space_warn(space,
-			   "process %u has too many goroutines to look at: some that were "
-			   "waiting before the trace began may be missing",
-			   program->pid);
+	if (!code)
+		list_parked(goroutines, program, space, began_ns);
 	return code ? code : attach(goroutines, program, PROBE_WAIT, PROBE_RELEASE);
 }
 
@@ -257,6 +307,8 @@ static void end_program(struct goroutines *goroutines, struct program *program, 
 {
 	uint64_t end_ns = capture_end_ns(goroutines->capture);
 
+	collect(goroutines, program, time_ns);
+	g_clear_pointer(&program->sampler, task_sampler_stop);
 	program->has_ended = true;
 	uprobes_sweep(goroutines->skeleton,
 		      (struct sweep){ .pid = program->pid, .until_ns = time_ns, .closes = true });
@@ -264,13 +316,13 @@ static void end_program(struct goroutines *goroutines, struct program *program, 
 								MIN(time_ns, end_ns) });
 }
 
-static int start_pacer(struct goroutines *goroutines)
+static int start_prober(struct goroutines *goroutines)
 {
-	if (!goroutines->pacer) {
-		uprobes_work(goroutines->skeleton, 1, 0);
-		goroutines->pacer = g_thread_try_new("pacer", pace, goroutines, NULL);
+	if (!goroutines->prober && goroutines->wake_fd >= 0) {
+		uprobes_work(goroutines->skeleton);
+		goroutines->prober = g_thread_try_new("prober", run_prober, goroutines, NULL);
 	}
-	return goroutines->pacer ? 0 : EAGAIN;
+	return goroutines->prober ? 0 : EAGAIN;
 }
 
 void goroutines_add(struct goroutines *goroutines, struct process *process)
@@ -292,9 +344,13 @@ void goroutines_add(struct goroutines *goroutines, struct process *process)
 				  .links = uprobes_new_links(),
 				  .file = fcntl(go_code_file(process->space), F_DUPFD_CLOEXEC, 0),
 				  .status_fd = status_open(process->pid) };
-	code = program->status_fd < 0 ? ESRCH : start_pacer(goroutines);
-	if (!code)
+	g_mutex_lock(&goroutines->mutex);
+	g_ptr_array_add(goroutines->programs, program);
+	code = program->status_fd < 0 ? ESRCH : start_prober(goroutines);
+	if (!code && goroutines->probed_ns)
 		code = begin_probing(goroutines, program, process->space);
+	if (!code && goroutines->is_sampling)
+		start_sampler(goroutines, program);
 	if (code && code != ESRCH) {
 		g_autofree char *refusal = probe_guard_explain(code);
 
@@ -307,8 +363,6 @@ void goroutines_add(struct goroutines *goroutines, struct process *process)
 			       : code == ESRCH ? TASK_PROBES_TOO_LATE
 					       : TASK_PROBES_REFUSED;
 	goroutines->added += code != ESRCH;
-	g_mutex_lock(&goroutines->mutex);
-	g_ptr_array_add(goroutines->programs, program);
 	g_mutex_unlock(&goroutines->mutex);
 }
 
@@ -322,44 +376,43 @@ void goroutines_remove(struct goroutines *goroutines, uint32_t pid, uint64_t tim
 	g_mutex_unlock(&goroutines->mutex);
 }
 
-/*
- * Returns the programs to list again, which is none while the storm may still be going on. The
- * waits that are open in the kernel are closed, as the new list will have them.
- */
-static GPtrArray *begin_relisting(struct goroutines *goroutines, uint64_t now_ns)
+/* A wait that the samplers are following would be cut in two, so that must be over first. */
+static bool may_stop_sampling(const struct goroutines *goroutines, uint64_t now_ns)
 {
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&goroutines->mutex);
-	GPtrArray *programs = g_ptr_array_new();
-
-	if (!parked_has_lost_sight(goroutines->parked) || goroutines->is_resting ||
-	    now_ns < goroutines->weighted_until_ns + 2 * WINDOW_NS ||
-	    now_ns < goroutines->relisting_due_ns || capture_has_ended(goroutines->capture))
-		return programs;
-	parked_regain_sight(goroutines->parked);
-	uprobes_sweep(goroutines->skeleton, (struct sweep){ .until_ns = now_ns, .closes = true });
-	uprobes_begin_listing(goroutines->skeleton);
-	/* The pacer frees only those that have ended, which is this thread's to say. */
-	FOR_EACH_POINTER (struct program, program, goroutines->programs)
-		if (!program->has_ended)
-			g_ptr_array_add(programs, program);
-	return programs;
+	if (!goroutines->is_sampling || !goroutines->probed_ns ||
+	    now_ns < goroutines->probed_ns + SETTLED_NS || now_ns < goroutines->relisting_due_ns ||
+	    capture_has_ended(goroutines->capture))
+		return false;
+	FOR_EACH_POINTER (const struct program, program, goroutines->programs)
+		if (program->census.followed || program->census.waiters > GO_MOST_LISTED / 2)
+			return false;
+	return true;
 }
 
 void goroutines_relist(struct goroutines *goroutines, const struct processes *processes)
 {
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&goroutines->mutex);
 	uint64_t began_ns = capture_now_ns();
-	g_autoptr(GPtrArray) programs = begin_relisting(goroutines, began_ns);
 
-	FOR_EACH_POINTER (const struct program, program, programs) {
-		const struct process *process = processes_peek(processes, program->pid);
-		struct listing listing = { goroutines->parked, program->pid, began_ns };
-
-		if (process)
-			go_sync_list_parked(program->sync, process->space, on_parked, &listing);
+	if (!may_stop_sampling(goroutines, began_ns))
+		return;
+	close_probed_waits(goroutines);
+	uprobes_give_examples(goroutines->skeleton, false);
+	uprobes_begin_listing(goroutines->skeleton);
+	goroutines->is_sampling = false;
+	FOR_EACH_POINTER (struct program, program, goroutines->programs) {
+		collect(goroutines, program, began_ns);
+		g_clear_pointer(&program->sampler, task_sampler_stop);
+		parked_end(goroutines->parked,
+			   &(struct record_header){ RECORD_GOROUTINE, program->pid, 0, began_ns });
 	}
-	if (programs->len)
-		goroutines->relisting_due_ns =
-			began_ns + (capture_now_ns() - began_ns) * RELISTING_PARTS;
+	FOR_EACH_POINTER (struct program, program, goroutines->programs) {
+		const struct process *process = processes_peek(processes, program->pid);
+
+		if (process && !program->has_ended)
+			list_parked(goroutines, program, process->space, began_ns);
+	}
+	goroutines->relisting_due_ns = began_ns + (capture_now_ns() - began_ns) * RELISTING_PARTS;
 }
 
 bool goroutines_run_in_any(struct symbols *symbols, const GArray *pids)
@@ -375,46 +428,14 @@ bool goroutines_run_in_any(struct symbols *symbols, const GArray *pids)
 	return is_go;
 }
 
-/* How much of the last rest no window stands for, if the trace ends at `end_ns`. */
-static uint64_t uncovered_ns(const struct goroutines *goroutines, uint64_t end_ns)
-{
-	uint64_t began_ns = goroutines->rest_began_ns, ended_ns = goroutines->rest_ended_ns;
-	uint64_t until_ns = goroutines->weighted_until_ns;
-
-	if (goroutines->is_resting || end_ns < ended_ns)
-		return end_ns - MIN(began_ns, end_ns);
-	return scale(ended_ns - began_ns, until_ns - MIN(end_ns, until_ns), until_ns - ended_ns);
-}
-
-/* Assumes that the lock went on, while it was unseen, as it did while it was seen. */
-static void extend(const struct lock *lock, uint64_t unseen_ns, uint64_t seen_ns)
-{
-	FOR_EACH_POINTER (struct wait_row, row, lock->waits) {
-		struct wait_stats *stats = &row->stats;
-		uint64_t more_ns = scale(stats->wait_ns, unseen_ns, seen_ns);
-
-		stats->wait_ns += more_ns;
-		stats->estimated_ns += more_ns;
-		stats->wakeup_ns += scale(stats->wakeup_ns, unseen_ns, seen_ns);
-	}
-	FOR_EACH_POINTER (struct hold_row, row, lock->holds)
-		row->blame_ns += scale(row->blame_ns, unseen_ns, seen_ns);
-}
-
-void goroutines_describe(struct goroutines *goroutines, struct profile *slice, uint64_t end_ns,
-			 bool is_last)
+void goroutines_describe(struct goroutines *goroutines, struct profile *slice)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&goroutines->mutex);
-	uint64_t unseen_ns = uncovered_ns(goroutines, end_ns);
 
-	if (goroutines->has_rested)
-		profile_warn(slice,
-			     "Go's mutexes were contended too often to probe all the time: their "
-			     "totals are estimates, and waits of over 0.1 s are mostly missing");
-	goroutines->has_rested = goroutines->is_resting;
-	if (!is_last || unseen_ns >= slice->duration_ns)
-		return;
-	FOR_EACH_POINTER (const struct lock, lock, slice->locks)
-		if (lock_traits(&lock->info)->parks_tasks)
-			extend(lock, unseen_ns, slice->duration_ns - unseen_ns);
+	if (goroutines->has_blind_spot)
+		profile_warn_of_gap(
+			slice, GAP_UNSEEN,
+			"Go's sync.Mutex between bursts, as a program's semaphores could "
+			"not be read. Trace with --budget 100%%.");
+	goroutines->has_blind_spot = false;
 }

@@ -1,9 +1,10 @@
 /*
  * Keeps probes on the mutexes of the targets that are Go programs.
  *
- * Each hit is a trap that costs the target microseconds, whatever the BPF program then does. So in
- * a storm a thread of its own takes the probes out for most of the time, and the waits that are
- * seen between those rests stand for the others.
+ * Each hit is a trap that costs the target microseconds, whatever the BPF program then does. So the
+ * probes go when the budget takes the hooks away, and the programs' semaphores are sampled instead.
+ * All totals then come from those samples, and in bursts the probes give only examples. The same
+ * holds while more goroutines wait than can be listed.
  */
 #pragma once
 
@@ -23,14 +24,17 @@ void goroutines_destroy(struct goroutines *goroutines);
 void goroutines_add(struct goroutines *goroutines, struct process *process);
 /* The process has ended at this time, or has become another program. 0 is any that has ended. */
 void goroutines_remove(struct goroutines *goroutines, uint32_t pid, uint64_t time_ns);
+/* Books what has been sampled up to this time. */
+void goroutines_collect(struct goroutines *goroutines, uint64_t until_ns);
 /*
- * Once a storm is over, finds the goroutines that parked while the probes were out. A hang is one
- * way for a storm to end. Call it now and then, from the thread that adds programs.
+ * Once the probes have been back for a while, lists the parked goroutines and stops sampling. Call
+ * it now and then.
  */
 void goroutines_relist(struct goroutines *goroutines, const struct processes *processes);
-/*
- * For a finished slice: warns if the probes have rested in it. The last slice also gets an estimate
- * for the part of a rest that no window stands for, because the trace ended first.
- */
-void goroutines_describe(struct goroutines *goroutines, struct profile *slice, uint64_t end_ns,
-			 bool is_last);
+/* For a finished slice: warns of a program that has been neither probed nor sampled in it. */
+void goroutines_describe(struct goroutines *goroutines, struct profile *slice);
+
+/* The reader's thread calls all of the above. These two are for the collector's, and never wait. */
+void goroutines_follow_hooks(struct goroutines *goroutines, bool are_attached);
+/* Returns all the waiting that has been sampled so far. */
+uint64_t goroutines_sampled_ns(const struct goroutines *goroutines);

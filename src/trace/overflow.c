@@ -5,7 +5,7 @@
 #include "trace/overflow.h"
 
 #include "base/each.h"
-#include "resolve/rows/tallies.h"
+#include "resolve/rows/tally_keys.h"
 
 struct overflow {
 	GHashTable *sums;  /* a set of struct tally */

@@ -6,7 +6,7 @@
 /* As of the last slice's end. */
 struct totals {
 	struct lost lost;
-	struct pacing pacing;
+	uint64_t unhooked_ns;
 	struct cost cost;
 	uint64_t switched_on_ns;
 };

@@ -22,6 +22,8 @@
 #include "trace/totals.h"
 
 #define UPKEEP_NS 1000000000
+/* An edge may take this long to reach the backlog, and nothing later must come before it. */
+#define EDGE_UNDER_WAY_NS 500000000
 /* The backlog holds this many rings' worth, within bounds. */
 #define BACKLOG_RINGS 4
 #define BACKLOG_LEAST_BYTES (1U << 20)
@@ -203,7 +205,7 @@ static bool start_capture(struct tracer *tracer, GError **error)
 	if (capture_plan.probes_goroutines)
 		tracer->goroutines =
 			goroutines_create(tracer->capture, assembler_parked(tracer->assembler),
-					  plan->options->budget);
+					  trace_budget(plan->options));
 	tracer->backlog = backlog_create(CLAMP(BACKLOG_RINGS * capture_ring_bytes(tracer->capture),
 					       BACKLOG_LEAST_BYTES, BACKLOG_MOST_BYTES),
 					 error);
@@ -235,6 +237,7 @@ bool tracer_begin(struct tracer *tracer, GError **error)
 		.options = tracer->plan.options,
 		.capture = tracer->capture,
 		.backlog = tracer->backlog,
+		.goroutines = tracer->goroutines,
 		.ending = tracer->plan.ending,
 		.collect_ns = count_ns ? count_ns : UPKEEP_NS,
 		.long_wait_floor_ns = assembler_long_wait_ns(tracer->assembler),
@@ -344,7 +347,8 @@ uint64_t tracer_start_ns(const struct tracer *tracer)
 void tracer_fds(const struct tracer *tracer, int fds[TRACER_FDS])
 {
 	fds[0] = backlog_fd(tracer->backlog);
-	fds[1] = sideband_fd(tracer->sideband);
+	/* Between bursts a new process needs no haste, and is dealt with among others. */
+	fds[1] = capture_is_sampling(tracer->capture) ? -1 : sideband_fd(tracer->sideband);
 }
 
 static gboolean is_forgotten(void *pid, G_GNUC_UNUSED void *unused, void *processes)
@@ -397,6 +401,11 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 	if (tracer->probes)
 		probes_describe(tracer->probes, profile);
 	coverage_state(profile, capture_features(tracer->capture), tracer->kernel_symbols);
+	if (edge->unhooked_ns > tracer->totals.unhooked_ns &&
+	    tables_board(capture_tables(tracer->capture))->has_overflowed)
+		profile_warn_of_gap(profile, GAP_UNSEEN,
+				    "some threads between bursts, as their number has grown by "
+				    "thousands. Trace again, now that they are there.");
 	if (capture_has_unseen_calls(tracer->capture))
 		profile_warn_of_gap(
 			profile, GAP_UNSEEN,
@@ -415,7 +424,7 @@ static struct profile *finish_slice(struct tracer *tracer, const struct scan *sc
 	describe(tracer, slice, &edge);
 	totals_advance(&tracer->totals, slice, &edge, capture_cost(tracer->capture));
 	if (tracer->goroutines)
-		goroutines_describe(tracer->goroutines, slice, edge.time_ns, edge.is_last);
+		goroutines_describe(tracer->goroutines, slice);
 	tracer->slice_start_ns = edge.time_ns;
 	tracer->threads_gone_before_slice = edge.thread_count;
 	FOR_EACH (const struct thread_snapshot, snapshot, scan->snapshots)
@@ -437,17 +446,23 @@ struct profile *tracer_poll(struct tracer *tracer, struct edge *edge)
 	 * Copies give the kernel its rules, so they jump the queue. Seeing one twice does no harm.
 	 */
 	backlog_preview_copies(tracer->backlog, on_record, tracer);
+	if (tracer->goroutines)
+		goroutines_collect(tracer->goroutines,
+				   batch ? batch->time_ns
+					 : tracer->sideband_ns - EDGE_UNDER_WAY_NS);
 	if (!batch) {
 		keep_up(tracer, tracer->sideband_ns);
 		return NULL;
 	}
+	assembler_set_clock(
+		tracer->assembler,
+		(struct trace_clock){ batch->time_ns - MIN(tracer->start_ns, batch->time_ns),
+				      collector_unhooked_ns(tracer->collector) });
 	if (batch->scan)
 		assembler_add_scan(tracer->assembler, batch->scan);
 	batch_visit(batch, on_record, tracer);
-	if (batch->scan && batch->scan->is_for_deadlocks)
-		assembler_find_deadlocks(tracer->assembler, batch->scan);
-	if (batch->scan && batch->scan->begins_rest)
-		assembler_end_stretch(tracer->assembler, batch->scan);
+	if (batch->scan && batch->scan->is_of_long_waits)
+		assembler_look_at_waits(tracer->assembler, batch->scan);
 	if (batch->edge && batch->scan) {
 		*edge = *batch->edge;
 		slice = finish_slice(tracer, batch->scan, *edge);

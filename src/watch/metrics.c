@@ -261,7 +261,7 @@ static void write_totals(GString *out, const struct metrics *metrics)
 		{ "lockprof_traced_seconds_total", "Time that the other counters cover.",
 		  metrics->traced_ns },
 		{ "lockprof_rested_seconds_total",
-		  "The part of that time that the budget left untraced, and that they estimate.",
+		  "The part of that time in which the hooks were detached, and threads sampled.",
 		  metrics->rested_ns },
 		{ "lockprof_cost_seconds_total", "CPU time that tracing took.", metrics->cost_ns },
 		{ "lockprof_idle_wait_seconds_total",

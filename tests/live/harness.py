@@ -19,6 +19,14 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LOCKPROF_BUILD", ROOT / "build")).resolve()
 LOCKPROF = BUILD / "lockprof"
 TIMEOUT_S = 60
+# Whether a default budget samples a scene depends on the machine's load, so a trace gets this one.
+# It runs the programs of a default budget, which one of 100% does not, and keeps the hooks.
+HOOKED = ["--budget", "90%"]
+# Among a test's options, this leaves the budget as a user has it. It is not passed on.
+DEFAULT_BUDGET = "(the default budget)"
+SETTLE_THE_BUDGET = {DEFAULT_BUDGET, "--budget", "--exact", "--max-events", "--offcpu", "--oncpu",
+                     "--holds", "--lock-order", "--fail-on-inversion", "--switch-on",
+                     "--switch-off"}
 STACK_ROOTS = {"main", "start_thread", "clone", "__clone", "clone3", "__clone3"}
 
 Json = dict[str, Any]
@@ -107,11 +115,19 @@ def started(command: Sequence[str]) -> Iterator["subprocess.Popen[str]"]:
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def with_budget(args: Sequence[str]) -> list[str]:
+    """Adds HOOKED to the arguments of a trace, unless they settle its budget."""
+    end = args.index("--") if "--" in args else len(args)
+    is_settled = SETTLE_THE_BUDGET.intersection(str(arg).split("=")[0] for arg in args[:end])
+    return [*(arg for arg in args[:end] if arg != DEFAULT_BUDGET), *([] if is_settled else HOOKED),
+            *args[end:]]
+
+
 def lockprof(*args: str, status: int = 0) -> tuple[str, str, str]:
     """Runs lockprof with `-o FILE`. Returns the file's text, standard output and standard error."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "report"
-        command = [built(LOCKPROF), "-o", str(output), *args]
+        command = [built(LOCKPROF), "-o", str(output), *with_budget(args)]
         with started(command) as process:
             try:
                 stdout, stderr = process.communicate(timeout=TIMEOUT_S)
@@ -205,8 +221,8 @@ def tracing(*args: str) -> Iterator[Terminal]:
     master, slave = os.openpty()
     termios.tcsetwinsize(slave, (24, 120))
     with tempfile.NamedTemporaryFile() as output, subprocess.Popen(
-            [built(LOCKPROF), *args], cwd=BUILD, env={**os.environ, "TERM": "xterm"}, stdin=slave,
-            stdout=output, stderr=slave, start_new_session=True,
+            [built(LOCKPROF), *with_budget(args)], cwd=BUILD, env={**os.environ, "TERM": "xterm"},
+            stdin=slave, stdout=output, stderr=slave, start_new_session=True,
             preexec_fn=_take_terminal) as process:
         os.close(slave)
         try:

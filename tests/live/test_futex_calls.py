@@ -67,7 +67,8 @@ def test_32_bit_calls_have_their_own_numbers():
 def test_32_bit_child_that_begins_during_the_trace_is_no_all_clear():
     with subprocess.Popen(["sh", "-c", 'read go; "$0"; true', build("compat", *COMPAT)],
                           stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as parent, \
-            harness.tracing("--json", "-p", str(parent.pid), "--children") as terminal:
+            harness.tracing("--json", "--budget", "100%", "-p", str(parent.pid),
+                            "--children") as terminal:
         parent.communicate(b"\n")
         report = json.loads(terminal.finish())
     assert report["verdict"]["kind"] == "unseen" and "32-bit" in report["verdict"]["text"]

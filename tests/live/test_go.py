@@ -16,7 +16,7 @@ import pytest
 import shops
 import watching
 from answers import holder, idle_types, trace, waiter
-from harness import BUILD, LOCKPROF, TIMEOUT_S, functions, lockprof, tracing
+from harness import BUILD, DEFAULT_BUDGET, LOCKPROF, TIMEOUT_S, functions, lockprof, tracing
 from serving import await_true
 
 DEBIAN_GO = "/usr/bin/go"
@@ -24,6 +24,7 @@ BUILDS = {"plain": [], "stripped": ["-ldflags=-s -w"],
           "cgo": ["-buildmode=pie", "-ldflags=-s -w -linkmode=external"]}
 # From this version, the mutex profile counts the time of every waiter, and not only the first.
 WHOLE_PROFILE_VERSION = 22
+THRONG = 20000
 DEADLOCK = {"main.tableLock": ["main.audit"], "main.auditLock": ["main.transfer"]}
 
 
@@ -141,14 +142,25 @@ class GoChecks:
         assert 3 * 0.5e9 < table["wait_total_ns"] < 3 * (report["duration_ns"] - 0.9e9)
 
     def test_storm_is_an_estimate_and_says_so(self, go):
-        report, truth = shops.trace_scene(build(go, "stripped"), "storm")
+        report, truth = shops.trace_scene(build(go, "stripped"), "storm", options=[DEFAULT_BUDGET])
         lock = report["locks"][0]
         assert (lock["type"], lock["estimated"]) == ("go_mutex", True)
-        assert any("estimates" in warning for warning in report["warnings"])
-        assert not report["stuck"]
-        # The probes see one or two tenths of a second of the three, and only the time that is
-        # spent parked, while the program times the whole of Lock. So the estimate runs low.
-        assert 0.75 < lock["wait_total_ns"] / truth["wait"] < 1.1
+        assert 0 < lock["wait_error_ns"] < lock["wait_total_ns"] / 10 and not report["stuck"]
+        assert lock["wait_total_ns"] == pytest.approx(truth["wait"], rel=0.1)
+
+    def test_stall_beside_a_storm_has_its_length(self, go):
+        report, truth = shops.trace_scene(build(go, "plain"), "storm-and-stall",
+                                          options=[DEFAULT_BUDGET, "-Lmain.auditLock", "--worst=1"])
+        assert report["cost"]["traced_share"] < 0.7
+        assert report["worst_waits"][0]["wait_ns"] == pytest.approx(truth["stall"], rel=0.05)
+        assert "main.stall" in functions(report["worst_waits"][0]["stack"])
+
+    def test_more_waiters_than_can_be_listed_are_all_counted(self, go):
+        with shops.ready(build(go, "stripped"), "throng") as shop:
+            shops.play(shop)
+            report = json.loads(lockprof("--json", "-d1", "-p", str(shop.pid))[0])
+        waiters = report["locks"][0]["wait_total_ns"] / report["duration_ns"]
+        assert waiters == pytest.approx(THRONG, rel=0.05)
 
     def test_channel_lock_in_a_stripped_program(self, go):
         lock = trace("env", "GOMAXPROCS=8", build(go, "stripped"), "channel")["locks"][0]
@@ -216,11 +228,11 @@ def test_recording_of_a_deadlock_is_stuck(tmp_path):
 
 def test_watch_counts_the_locks_of_a_deadlock_that_began_while_the_probes_were_out():
     with shops.ready(build(DEBIAN_GO, "plain"), "storm-then-deadlock") as shop:
-        with watching.watch("-i", "200ms", "-p", shop.pid) as watch:
+        with watching.watch(DEFAULT_BUDGET, "-i", "200ms", "-p", shop.pid) as watch:
             watch.scrape_until(lambda metrics: metrics.sum("lockprof_traced_seconds_total"))
             shops.play(shop)
             watch.scrape_until(lambda metrics: metrics.sum("lockprof_stuck_locks") == 2)
-            assert "too often to probe" in watch.stop()[2]
+            assert watch.scrape_until(lambda metrics: metrics.sum("lockprof_rested_seconds_total"))
 
 
 def test_program_outlives_lockprofs_that_are_killed():
@@ -229,11 +241,11 @@ def test_program_outlives_lockprofs_that_are_killed():
 
 def await_change_of_probes(pid):
     """Returns as the thread that makes it, after a pause, begins to wait for the kernel."""
-    (pacer,) = [stat for stat in Path(f"/proc/{pid}/task").glob("*/stat")
-                if "(pacer)" in stat.read_text()]
+    (prober,) = [stat for stat in Path(f"/proc/{pid}/task").glob("*/stat")
+                 if "(prober)" in stat.read_text()]
     began_s = busy_s = time.monotonic()
     while (now_s := time.monotonic()) < began_s + TIMEOUT_S:
-        if "(pacer) D" in pacer.read_text():
+        if "(prober) D" in prober.read_text():
             if now_s > busy_s + 0.03:
                 return
             busy_s = now_s
@@ -244,7 +256,7 @@ def await_change_of_probes(pid):
 def test_kill_while_probes_go_in_or_out_leaves_none(changes):
     with shops.ready(build(DEBIAN_GO, "stripped"), "endless") as shop:
         print(file=shop.stdin, flush=True)
-        with tracing("-p", str(shop.pid)) as terminal:
+        with tracing(DEFAULT_BUDGET, "-p", str(shop.pid)) as terminal:
             for _ in range(changes):
                 await_change_of_probes(terminal.process.pid)
             # Some kernels take out a forgotten probe when it is hit.

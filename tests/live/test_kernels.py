@@ -23,14 +23,18 @@ WHOLE_SYSTEM = f"""
     sleepy_mutex -d 600 >/dev/null & user=$!
     kernel_mutex -d 600 >/dev/null & kernel=$!
     echo $user >/out/user.pid
-    lockprof --json -d {WINDOW_S} >/out/system.json
+    lockprof --json --budget 100% -d {WINDOW_S} >/out/system.json
     kill $user $kernel
 """
 # With lockprof stopped, no stack is learned, and each wait sends a copy.
 READER_BEHIND = """
-    lockprof -o /dev/null -- sh -c 'kill -STOP $PPID; grep IWI /proc/interrupts >/out/interrupts
+    lockprof -o /dev/null --budget 100% -- \
+        sh -c 'kill -STOP $PPID; grep IWI /proc/interrupts >/out/interrupts
         sleepy_mutex -d 2 >/out/behind.truth; grep IWI /proc/interrupts >>/out/interrupts
         kill -CONT $PPID'
+"""
+SAMPLED = """
+    lockprof --json --budget 0.01% -o /out/sampled.json -- sleepy_mutex -d 2 >/out/sampled.truth
 """
 # Each write takes the pipe's mutex once.
 PIPE_WRITES = 300
@@ -44,7 +48,7 @@ KERNEL_HOLDS = f"""
 # One boot for each kernel: its CPUs, the workloads to trace, and whether to trace the system too.
 BOOTS = {
     "6.1": (2, ["kernel_mutex", "kernel_rwsem", "kernel_holder"],
-            WHOLE_SYSTEM + READER_BEHIND + KERNEL_HOLDS),
+            WHOLE_SYSTEM + READER_BEHIND + KERNEL_HOLDS + SAMPLED),
     "6.12": (4, ["kernel_mutex", "kernel_spinlock", "kernel_rwlock"], WHOLE_SYSTEM),
     "6.12-rt": (2, ["kernel_mutex"], ""),
 }
@@ -56,7 +60,8 @@ SYSTEMS = [kernel for kernel, (_, _, script) in BOOTS.items() if script]
 def boot(kernel):
     """A failure is kept too, so that the guest is not booted again for each test."""
     cpus, workloads, script = BOOTS[kernel]
-    lines = [f"lockprof --json -o /out/{name}.json -- {name} -d {WINDOW_S} >/out/{name}.truth"
+    lines = [f"lockprof --json --budget 100% -o /out/{name}.json -- {name} -d {WINDOW_S}"
+             f" >/out/{name}.truth"
              for name in workloads]
     try:
         return guest.run("\n".join(["set -e", *lines, script]), kernel=kernel, cpus=cpus,
@@ -116,6 +121,14 @@ def test_80_percent_of_the_pipes_wait_has_a_holder(kernel):
     _, lock = traced(kernel, "kernel_mutex")
     with_stack = [holder for holder in lock["holders"] if holder["stack"]]
     assert validate.blame_ns(with_stack) >= 0.8 * lock["wait_total_ns"]
+
+
+def test_the_sampler_works_on_the_oldest_kernel():
+    run, lock = traced("6.1", "sampled")
+    assert run.report["cost"]["traced_share"] < 0.5
+    assert lock["wait_total_ns"] == pytest.approx(int(run.truths[0]["wait_ns"]), rel=0.1)
+    waiter = validate.largest(lock["waiters"], "wait_ns")
+    assert "journal_append" in harness.functions(waiter["stack"])
 
 
 @pytest.mark.parametrize("kernel", SYSTEMS)

@@ -65,7 +65,8 @@ def stalled(*args, interval_s=INTERVAL_S):
     reading, writing = os.pipe()
     os.write(writing, b"\n" * fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ))
     with open(reading) as output, subprocess.Popen(
-            [LOCKPROF, "--json", "-i", str(interval_s), "--max-entries", "1000", *map(str, args)],
+            [LOCKPROF, "--json", "-i", str(interval_s), "--max-entries", "1000",
+             *harness.with_budget([*map(str, args)])],
             stdout=writing, stderr=subprocess.PIPE, text=True,
             start_new_session=True) as process:
         os.close(writing)

@@ -102,8 +102,8 @@ class Server:
         return json.loads(lockprof("--json", "-p", str(self.pid), "--children", "-d", "1",
                                    *options, status=status)[0])
 
-    def trace_during(self, work):
-        with tracing("--json", "-p", str(self.pid), "--children") as terminal:
+    def trace_during(self, work, *options):
+        with tracing("--json", "-p", str(self.pid), "--children", *options) as terminal:
             result = work()
             terminal.press_ctrl_c()
             return json.loads(terminal.finish()), result
@@ -205,20 +205,22 @@ def test_idle_transaction_is_named_for_all_who_queue_behind_it(server):
     assert "Lock:relation" in text and f"[owner: pid {idler.pid}, postgres]" in text
 
 
-def test_long_wait_is_not_charged_to_quick_holders_of_other_rows(server):
+@pytest.mark.parametrize("budget", ["90%", "1%"], ids=["hooked", "sampled"])
+def test_long_wait_is_not_charged_to_quick_holders_of_other_rows(server, budget):
+    """The waiter wakes after a second to look for a deadlock, which does not end its wait."""
     slow, blocked = server.session(f"begin; {update(2)}"), server.session()
     server.repeat(update(1), clients=2)
 
     def wait_for_slow():
         """A rollback has a stack of its own, and so a row of its own among the holders."""
         server.block(blocked, update(2), "Lock:transactionid")
-        server.query("select pg_sleep(1)")
+        server.query("select pg_sleep(1.6)")
         waited_s = slow.ask("select extract(epoch from clock_timestamp() - query_start) "
                             f"from pg_stat_activity where pid = {blocked.pid}; rollback;")
         blocked.run("")
         return float(waited_s)
 
-    report, waited_s = server.trace_during(wait_for_slow)
+    report, waited_s = server.trace_during(wait_for_slow, "--budget", budget)
     lock = first_lock(report, "postgres_lock", "Lock:transactionid")
     assert blame_ns(lock, slow) == pytest.approx(waited_s * SECOND_NS, rel=0.1)
     assert lock["wait_max_ns"] == pytest.approx(waited_s * SECOND_NS, rel=0.1)

@@ -14,7 +14,7 @@ def twins(tmp_path_factory):
     return harness.compile_with_harness("twins", tmp_path_factory.mktemp("programs"))
 
 
-@pytest.mark.parametrize("options", [[], ["--exact"]], ids=["sampled", "exact"])
+@pytest.mark.parametrize("options", [[], ["--exact"]], ids=["shared", "exact"])
 @pytest.mark.alone
 def test_callers_at_one_depth_get_the_shares_that_they_measured(twins, options):
     output, stdout, _ = harness.lockprof("--json", "--idle", "-Y", "futex", *options,

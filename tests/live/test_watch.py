@@ -179,7 +179,7 @@ def test_every_warning_is_logged_however_many_there_are(tmp_path):
                     harness.ROOT / "tests/bench/churn.c"], check=True)
     for name in names:
         subprocess.run(["cp", tmp_path / "churn", tmp_path / name], check=True)
-    done = run("watch", "--listen", "0", "-i", "10ms", "--", "sh", "-c",
+    done = run("watch", "--listen", "0", "-i", "10ms", *harness.HOOKED, "--", "sh", "-c",
                'for each in "$0"/stripped-*; do "$each" job; sleep 0.05; done', tmp_path)
     assert [name for name in names if name not in done.stderr] == []
 

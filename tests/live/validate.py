@@ -35,6 +35,10 @@ BLAME_POINTS = 5
 SLOW_HOLDER_SHARE = 0.9
 ACTIVITY_POINTS = 10
 REASON_POINTS = 5
+SAMPLED_SECONDS = 3
+SAMPLED_TOLERANCE = 0.10
+# The beginnings of the names of the checks that need every event.
+ONLY_HOOKS_TELL = ("wait time", "longest wait", "acquisitions", "waits, by", "blame as booked")
 
 # How to run each workload. What to expect comes only from its output.
 VARIANTS = {
@@ -371,10 +375,35 @@ def run_case(case: str) -> Run:
     return trace(workload, *args, options=OPTIONS.get(workload, []))
 
 
-def validate(case: str) -> bool:
-    print(f"\n{case}", flush=True)
+def check_hooked(case: str) -> list[Check]:
+    return check_run(run_case(case))
+
+
+def check_by_default(case: str) -> list[Check]:
+    """A workload that the budget has sampled must get the same names and shares."""
+    workload, *args = case.split()
+    trace = harness.attach if workload in ATTACHED else harness.launch
+    run = trace(workload, *args, options=[harness.DEFAULT_BUDGET], seconds=SAMPLED_SECONDS)
+    checks = check_run(run)
+    if run.report["cost"]["traced_share"] == 1:
+        return checks
+    checks = [check for check in checks if not check.what.startswith(ONLY_HOOKS_TELL)]
+    for truth in run.facts("lock"):
+        lock, true_ns = find_lock(run, truth), int(truth["wait_ns"])
+        if lock and truth["timing"] == "exact" and true_ns > run.report["duration_ns"] / 2:
+            # A few bursts may not show that a yielding lock's callers share it.
+            rows = ([row for row in run.report["locks"] if row["type"] == "yield_spin"]
+                    if lock["type"] == "yield_spin" else [lock])
+            checks.append(near(f"wait time, {run.report['cost']['traced_share']:.0%} hooked",
+                               true_ns, sum(row["wait_total_ns"] for row in rows),
+                               SAMPLED_TOLERANCE))
+    return checks
+
+
+def validate(title: str, case: str, check_case: Callable[[str], list[Check]]) -> bool:
+    print(f"\n{title}", flush=True)
     try:
-        checks = check_run(run_case(case))
+        checks = check_case(case)
     except harness.RunError as error:
         print(f"  FAILED: {error}")
         return False
@@ -395,8 +424,10 @@ def main() -> int:
     sandbox.enter()
 
     print(f"  {'':<30} {'expected':<24} {'found':<24} {'error':>9}")
-    runs = cases(selected)
-    wrong = [case for case in runs if not validate(case)]
+    runs = [(case, case, check_hooked) for case in cases(selected)]
+    runs += [(f"{case}, with no options", case, check_by_default) for case in cases(selected)
+             if case not in OPTIONS]
+    wrong = [title for title, *rest in runs if not validate(title, *rest)]
     print(f"\n{len(runs) - len(wrong)} of {len(runs)} runs are right.")
     if wrong:
         print(f"Wrong: {', '.join(wrong)}")

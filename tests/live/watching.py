@@ -96,6 +96,7 @@ class Watch:
 
 @contextlib.contextmanager
 def watch(*args: object, prefix: Sequence[str] = ()) -> Iterator[Watch]:
-    command = [*prefix, harness.built(harness.LOCKPROF), "watch", "--listen", "0", *map(str, args)]
+    command = [*prefix, harness.built(harness.LOCKPROF), "watch", "--listen", "0",
+               *harness.with_budget([*map(str, args)])]
     with harness.started(command) as process:
         yield Watch(process)

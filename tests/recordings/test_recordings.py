@@ -181,7 +181,7 @@ ENDLESS = "WITH RECURSIVE n(text) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT
 
 @pytest.mark.parametrize("sql, cause", [
     ("PRAGMA application_id = 1", "another program's"),
-    ("PRAGMA user_version = 3", "use a newer lockprof"),
+    ("PRAGMA user_version = 4", "use a newer lockprof"),
     ("DROP TABLE holds", "'holds' is not a plain table"),
     (f"DROP TABLE warnings; CREATE VIEW warnings AS {ENDLESS}", "not a plain table"),
     ("DROP TABLE warnings; CREATE VIRTUAL TABLE warnings USING fts5(slice, text)", "plain table"),

@@ -1,4 +1,5 @@
-/* Slices in which every field is random, and a text of all of a slice's fields to compare them by.
+/*
+ * Slices in which every field is random, and a text of all of a slice's fields to compare them by.
  */
 #pragma once
 
@@ -87,6 +88,7 @@ static inline void add_any_wait(struct profile *p, GRand *r)
 				below(r, 2),
 				below(r, 2),
 				{ any_amount(r),
+				  any_amount(r),
 				  any_amount(r),
 				  any_amount(r),
 				  any_amount(r),

@@ -42,7 +42,7 @@ static inline struct work *core_start(void)
 {
 	stand_in_reset();
 	settings = (struct config){ .ring_bytes = RING_SEGMENT_BYTES };
-	control = (struct control){ .weight = 1, .end_ns = UINT64_MAX };
+	control = (struct control){ .end_ns = UINT64_MAX };
 	ring_cursors = (struct ring_cursors){ 0 };
 	stand_in_now_ns = 1000ULL * START_NS;
 	return work_begin();

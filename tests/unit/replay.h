@@ -17,6 +17,7 @@ struct replay {
 	GHashTable *places; /* what was taught, by key */
 	GArray *snapshots;  /* of the threads at the end of the slice */
 	uint64_t last_id;
+	uint64_t last_verdict;
 };
 
 static inline void ignore_rule(void *context, uint64_t key, struct rule rule)
@@ -40,6 +41,11 @@ static inline GArray *list_snapshots(void *context)
 	return g_array_ref(((struct replay *)context)->snapshots);
 }
 
+static inline void keep_verdict(void *context, uint64_t key, enum sleep_verdict verdict)
+{
+	((struct replay *)context)->last_verdict = key | verdict;
+}
+
 static inline struct replay *replay_create(void)
 {
 	struct replay *replay = g_new0(struct replay, 1);
@@ -52,14 +58,14 @@ static inline struct replay *replay_create(void)
 	replay->cgroups = cgroups_create();
 	replay->places = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	replay->snapshots = g_array_new(false, true, sizeof(struct thread_snapshot));
-	replay->assembler = assembler_create(
-		&(struct assembler_plan){ &replay->options,
-					  replay->processes,
-					  replay->kernel_symbols,
-					  replay->cgroups,
-					  { ignore_rule, keep_place, ignore_fact, NULL, replay },
-					  { list_snapshots, replay },
-					  .has_uprobes = true });
+	replay->assembler = assembler_create(&(struct assembler_plan){
+		&replay->options,
+		replay->processes,
+		replay->kernel_symbols,
+		replay->cgroups,
+		{ ignore_rule, keep_place, ignore_fact, NULL, keep_verdict, replay },
+		{ list_snapshots, replay },
+		.has_uprobes = true });
 	return replay;
 }
 

@@ -3,83 +3,160 @@
 
 #include "trace/budget.h"
 
-#define PERIOD_NS 500000000ULL
-#define ALLOWED_CPUS 0.02
+#define ADD_TEST(name) g_test_add_func("/" #name, test_##name)
+#define ALLOWED_CPUS 0.04
+#define STEP_NS 10000000
+#define STEPS_PER_S 100
 
 struct service {
-	double hook_cpus;
-	double lean_hook_cpus;
-	double fixed_cpus;
+	double hook_cpus; /* while they are attached */
+	double process_cpus;
+	double lock_waiters;
+	double unknown_waiters;
 };
 
-/* Returns the CPUs that it took on average. */
-static double run(struct budget *budget, struct service service, int periods)
+struct trace {
+	struct budget budget;
+	struct budget_reading reading;
+};
+
+struct result {
+	double cpus;
+	double hooked_share;
+	int bursts;
+};
+
+static struct trace start(void)
 {
-	double total_ns = 0;
+	return (struct trace){ budget_start(ALLOWED_CPUS, (struct budget_reading){ 0 }), { 0 } };
+}
 
-	for (int i = 0; i < periods; i++) {
-		struct spending spending = { .period_ns = PERIOD_NS,
-					     .traced_ns = PERIOD_NS / budget->weight,
-					     .fixed_ns = service.fixed_cpus * PERIOD_NS };
+static struct result run(struct trace *trace, struct service service, double seconds)
+{
+	struct budget_reading *reading = &trace->reading, before = *reading;
+	int steps = (int)(seconds * STEPS_PER_S), hooked_steps = 0, bursts = 0;
 
-		spending.hooks_ns = spending.traced_ns *
-				    (budget->is_lean ? service.lean_hook_cpus : service.hook_cpus);
-		total_ns += spending.hooks_ns + spending.fixed_ns;
-		budget_review(budget, spending);
+	for (int i = 0; i < steps; i++) {
+		bool is_hooked = trace->budget.is_hooked;
+
+		reading->time_ns += STEP_NS;
+		reading->process_ns += service.process_cpus * STEP_NS;
+		reading->hooks_ns += is_hooked ? service.hook_cpus * STEP_NS : 0;
+		reading->lock_ns += is_hooked ? 0 : service.lock_waiters * STEP_NS;
+		reading->unknown_ns += is_hooked ? 0 : service.unknown_waiters * STEP_NS;
+		hooked_steps += is_hooked;
+		if (budget_review(&trace->budget, *reading) != is_hooked) {
+			budget_note_turn(&trace->budget);
+			bursts += !is_hooked;
+		}
 	}
-	return total_ns / periods / PERIOD_NS;
+	return (struct result){ (reading->hooks_ns - before.hooks_ns + reading->process_ns -
+				 before.process_ns) /
+					(seconds * 1e9),
+				(double)hooked_steps / steps, bursts };
 }
 
-static void test_detail_goes_before_time_and_both_come_back(void)
-{
-	const struct service cheap = { 0.004, 0.002, 0.003 };
-	struct budget budget = budget_start(ALLOWED_CPUS);
+static const struct service cheap = { 0.01, 0.003, 1, 0 };
 
-	run(&budget, cheap, 10);
-	g_assert_true(!budget.is_lean && budget.weight == 1);
-	run(&budget, (struct service){ 0.025, 0.012, 0.003 }, 10);
-	g_assert_true(budget.is_lean && budget.weight == 1);
-	run(&budget, (struct service){ 0.3, 0.14, 0.003 }, 10);
-	g_assert_cmpuint(budget.weight, ==, 10);
-	run(&budget, cheap, 10);
-	g_assert_true(!budget.is_lean && budget.weight == 1);
+static void test_hooks_that_fit_stay_and_come_back_for_good_after_a_busy_spell(void)
+{
+	struct trace trace = start();
+
+	g_assert_cmpfloat(run(&trace, cheap, 60).hooked_share, ==, 1);
+	g_assert_cmpfloat(run(&trace, (struct service){ 0.4, 0.003, 1, 0 }, 10).hooked_share, <,
+			  0.1);
+	run(&trace, cheap, 2);
+	g_assert_cmpfloat(run(&trace, cheap, 60).hooked_share, ==, 1);
 }
 
-static void test_reading_symbols_once_leads_to_no_rest(void)
+static void test_reading_symbols_once_does_not_take_the_hooks_away(void)
 {
-	struct budget budget = budget_start(ALLOWED_CPUS);
+	struct trace trace = start();
 
-	run(&budget, (struct service){ 0.01, 0.01, 0.003 }, 5);
-	run(&budget, (struct service){ 0.01, 0.01, 1 }, 2);
-	g_assert_true(!budget.is_lean && budget.weight == 1);
+	run(&trace, (struct service){ 0.01, 1, 1, 0 }, 2);
+	run(&trace, cheap, 5);
+	g_assert_cmpuint(trace.budget.unhooked_ns, ==, 0);
 }
 
-static void test_a_costly_service_gets_most_of_the_budget_and_no_more(void)
+static void test_a_process_that_is_always_too_costly_does(void)
 {
-	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	struct trace trace = start();
 
-	for (int i = 0; i < 1000; i++) {
-		double lean_cpus = g_rand_double_range(random, 0.02, 0.4);
-		struct service service = { lean_cpus * g_rand_double_range(random, 1, 3), lean_cpus,
-					   g_rand_double_range(random, 0, 0.01) };
-		struct budget budget = budget_start(ALLOWED_CPUS);
-		double cpus;
+	run(&trace, (struct service){ 0.01, 0.06, 1, 0 }, 10);
+	g_assert_cmpuint(trace.budget.unhooked_ns, >, 4000000000);
+}
 
-		run(&budget, service, 20);
-		cpus = run(&budget, service, 20);
-		g_assert_cmpfloat(cpus, <=, ALLOWED_CPUS);
-		g_assert_cmpfloat(cpus, >=, ALLOWED_CPUS * 0.45);
+static void test_a_costly_service_with_waiters_gets_most_of_the_budget_and_no_more(void)
+{
+	g_autoptr(GRand) rand = g_rand_new_with_seed(1);
+
+	for (int i = 0; i < 200; i++) {
+		struct service service = { g_rand_double_range(rand, 0.05, 1.5),
+					   g_rand_double_range(rand, 0, 0.015),
+					   g_rand_double_range(rand, 1, 50),
+					   g_rand_boolean(rand) ? 0
+								: g_rand_double_range(rand, 0, 5) };
+		struct trace trace = start();
+		struct result result;
+
+		run(&trace, service, 5);
+		result = run(&trace, service, 60);
+		g_assert_cmpfloat(result.cpus, <=, ALLOWED_CPUS);
+		g_assert_cmpfloat(result.cpus, >=, 0.7 * ALLOWED_CPUS);
 	}
+}
+
+static void test_a_costly_service_with_no_waiters_gets_only_brief_trials(void)
+{
+	const struct service service = { 0.1, 0.002, 0.04, 0.04 };
+	struct trace trace = start();
+	struct result result;
+
+	run(&trace, service, 5);
+	result = run(&trace, service, 60);
+	g_assert_cmpint(result.bursts, ==, 2);
+	g_assert_cmpfloat(result.cpus, <, 0.1 * ALLOWED_CPUS);
+}
+
+static void test_waits_that_no_hook_has_seen_get_a_burst_at_once(void)
+{
+	struct trace trace = start();
+
+	run(&trace, (struct service){ 0.3, 0.002, 0, 0 }, 5);
+	g_assert_false(trace.budget.is_hooked);
+	g_assert_cmpint(run(&trace, (struct service){ 0.3, 0.002, 0, 2 }, 0.06).bursts, ==, 1);
+}
+
+static void test_they_get_a_few_early_ones_even_if_the_budget_is_never_met(void)
+{
+	const struct service service = { 0.3, 0.1, 0, 2 };
+	struct trace trace = start();
+
+	while (trace.budget.is_hooked)
+		run(&trace, service, 0.015);
+	g_assert_cmpint(run(&trace, service, 2).bursts, ==, 3);
+	run(&trace, service, 12);
+	g_assert_cmpfloat_with_epsilon(run(&trace, service, 60).bursts, 7.5, 1);
+}
+
+static void test_bursts_grow_rare_where_there_are_thousands_of_threads_to_hand_over(void)
+{
+	struct trace trace = start();
+
+	trace.reading.threads = 20000;
+	g_assert_cmpint(run(&trace, (struct service){ 0.3, 0.002, 2, 0 }, 59).bursts, ==, 4);
 }
 
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
-	g_test_add_func("/detail-goes-before-time-and-both-come-back",
-			test_detail_goes_before_time_and_both_come_back);
-	g_test_add_func("/reading-symbols-once-leads-to-no-rest",
-			test_reading_symbols_once_leads_to_no_rest);
-	g_test_add_func("/a-costly-service-gets-most-of-the-budget-and-no-more",
-			test_a_costly_service_gets_most_of_the_budget_and_no_more);
+	ADD_TEST(hooks_that_fit_stay_and_come_back_for_good_after_a_busy_spell);
+	ADD_TEST(reading_symbols_once_does_not_take_the_hooks_away);
+	ADD_TEST(a_process_that_is_always_too_costly_does);
+	ADD_TEST(a_costly_service_with_waiters_gets_most_of_the_budget_and_no_more);
+	ADD_TEST(a_costly_service_with_no_waiters_gets_only_brief_trials);
+	ADD_TEST(waits_that_no_hook_has_seen_get_a_burst_at_once);
+	ADD_TEST(they_get_a_few_early_ones_even_if_the_budget_is_never_met);
+	ADD_TEST(bursts_grow_rare_where_there_are_thousands_of_threads_to_hand_over);
 	return g_test_run();
 }

@@ -20,7 +20,7 @@ SCRIPT = """
         shop=$!
         exec 3>/tmp/in
         until grep -q ready /out/$scene.truth; do sleep 1; done
-        step $scene lockprof --json -p $shop &
+        step $scene lockprof --json --budget 100% -p $shop &
         until grep -qsx collector /proc/$(pidof lockprof)/task/*/comm; do sleep 1; done
         sleep 3 # for lockprof to read the JVM's tables
         echo >&3

@@ -41,7 +41,7 @@ SET_UP = """
         while read -r line && [ "$line" != ready ]; do
             echo "$line"
         done </tmp/ready >"/out/$name.truth"
-        step "$name" lockprof --json -d 2 -p $!
+        step "$name" lockprof --json --budget 100% -d 2 -p $!
         kill $!
         wait
     }
@@ -51,8 +51,8 @@ MODES = """
     step wakers lockprof --offcpu --wakers --json -- time_split -d 1
     sleepy_mutex -d 600 >/dev/null &
     echo $! >/out/pid
-    step running lockprof --json -d 1 -p $!
-    step record lockprof record -o /out/run.lockprof -i 0.5 -d 1.5 -p $!
+    step running lockprof --json --budget 100% -d 1 -p $!
+    step record lockprof record --budget 100% -o /out/run.lockprof -i 0.5 -d 1.5 -p $!
     step report lockprof report --json /out/run.lockprof
     kill $!
 """
@@ -65,7 +65,7 @@ LOW_MEMORY = """
     echo 16M >small/memory.max
     step starved confined lockprof -- echo ran
     awk '{ print $(NF - 1) "M" }' /out/starved.err >small/memory.max
-    step frugal confined lockprof --json -- sleepy_mutex -d 0.5
+    step frugal confined lockprof --json --budget 100% -- sleepy_mutex -d 0.5
 """
 
 
@@ -74,7 +74,7 @@ def command(case):
     if workload in validate.ATTACHED:
         return f"attached '{case}' {case}"
     options = " ".join(validate.OPTIONS.get(workload, []))
-    return f"step '{case}' lockprof --json {options} -- {case} -d {SECONDS}"
+    return f"step '{case}' lockprof --json --budget 100% {options} -- {case} -d {SECONDS}"
 
 
 @pytest.fixture(scope="module", params=[*guest.KERNELS, "6.1-arm64", WITH_SIGNED_RETURNS])

@@ -40,6 +40,6 @@ def test_every_wait_of_a_goroutine_is_counted(tmp_path):
     subprocess.run(["/usr/bin/go", "build", "-o", program,
                     harness.ROOT / "tests/live/programs/handoffs.go"],
                    env={**os.environ, "GOCACHE": str(harness.BUILD / "go/cache")}, check=True)
-    report, waits = trace(program)
+    report, waits = trace(program, "--budget", "100%")
     assert sum(lock["contended"] for lock in report["locks"]
                if lock["name"].startswith("main.handed")) == waits

@@ -60,7 +60,7 @@ def test_no_wait_is_longer_than_the_window_and_blame_adds_up(boot, tracer):
 
 
 def test_hooks_that_come_and_go_under_a_budget_keep_sight_of_a_stuck_lock(boot):
-    report = boot.report("resting")
+    report = boot.report("sampled")
     names = {lock["id"]: lock["name"] for lock in report["locks"]}
     assert report["cost"]["traced_share"] < 0.9 and report["deadlocks"] == []
     assert "table_lock" in [names[stuck["lock"]] for stuck in report["stuck"]]

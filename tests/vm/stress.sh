@@ -57,7 +57,7 @@ known_sleeps -d 86400 -t 8 >/dev/null &
 sleepers=$!
 sleep 1
 
-trace locks lockprof --max-entries 2000
+trace locks lockprof --max-entries 2000 --budget 100%
 # shellcheck disable=SC2086
 {
 	# These two are compared, so they trace the same: in a whole system, each would see the other.
@@ -65,7 +65,7 @@ trace locks lockprof --max-entries 2000
 	trace roomy_locks $unsampled --exact --uid $nobody
 	trace tiny_sleeps $tiny --offcpu -p $sleepers
 }
-trace resting lockprof --max-entries 2000 --budget 1%
+trace sampled lockprof --max-entries 2000 --budget 1%
 trace wall lockprof --max-entries 2000 --offcpu --oncpu -F 19 --wakers
 await_tracers
 programs >/out/programs_during

@@ -24,12 +24,13 @@ SCRIPT = """
         (sleep 2; echo) | shop mutex >/out/go.truth
         (sleep 4; echo) | SHOP_HOLD_S=0.05 /usr/bin/python3.* shop.py lock >/out/python.truth
 END
-    step record lockprof record -o /out/run.lockprof -- sh /tmp/all
+    step record lockprof record --budget 100% -o /out/run.lockprof -- sh /tmp/all
     step report lockprof report --json /out/run.lockprof
+    step sampled lockprof --json --budget 0.01% -- sh -c './sleepy_mutex -d 3 >/out/sampled.truth'
     mkfifo /tmp/ready
     kernel_stuck /tmp/ledger.db >/tmp/ready &
     read -r _ </tmp/ready
-    step stuck lockprof --json -d 1 -p $!
+    step stuck lockprof --json --budget 100% -d 1 -p $!
     step evaluate test_evaluate
 """
 
@@ -91,6 +92,14 @@ def test_a_runtimes_lock_has_its_waiter_and_holder(boot, language, lock_type, wa
 
 def test_waits_for_kernel_locks_from_before_the_trace_are_found(boot):
     assert_stuck_throughout(boot.report("stuck"))
+
+
+def test_the_samplers_total_is_the_programs_own(boot):
+    report = boot.report("sampled")
+    found, truth = lock(report, "journal_lock"), harness.parse_truth(boot.text("sampled.truth"))[0]
+    assert report["cost"]["traced_share"] < 0.5
+    assert found["wait_total_ns"] == pytest.approx(int(truth["wait_ns"]), rel=0.1)
+    assert own(awkward.waiter(found))[0] == "journal_append"
 
 
 def test_lookups_are_evaluated(boot):

@@ -412,10 +412,13 @@ static bool is_spinning(const struct facts *facts, GString *text)
 	const struct report_lock *entry = facts->entry;
 	bool is_sampled = entry->stats.estimated_ns > entry->stats.wait_ns / 2;
 
-	/* If a user lock's waiters sleep, its wait is estimated because of the budget, not
-	 * spinning. */
+	/*
+	 * If waiters sleep, and theirs is a user lock or has an error, the budget is why it is
+	 * sampled.
+	 */
 	if ((!is_sampled && entry->lock->info.layer != LAYER_SPINLOCK) ||
-	    (entry->lock->info.layer == LAYER_USER && entry->stats.sleeps))
+	    (entry->lock->info.layer == LAYER_USER && entry->stats.sleeps) ||
+	    (entry->error_ns && entry->stats.sleeps && !entry->stats.contended))
 		return false;
 	g_string_append_printf(
 		text, "Spinning: waiters burn %s%s of CPU time", entry->estimated ? "about " : "",

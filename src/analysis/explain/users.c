@@ -205,6 +205,9 @@ static void add_holders(const struct search *search, struct users *users)
 			}
 		}
 	}
+	/* Where most of the wait has no holder, the few that are known say little of it. */
+	if (blame_ns <= wait_ns / SEEN_HOLDS_PARTS)
+		users->main_holder = NULL;
 	users->main_holder_share = blame_ns ? (double)most_ns / (double)blame_ns : 0;
 	users->saturation =
 		search->set->hottest_share * (double)(blame_ns > wait_ns / SEEN_HOLDS_PARTS

@@ -1,7 +1,16 @@
-/* A row counts as an estimate if a budget left time untraced, or most of its wait is sampled. */
+/*
+ * A row counts as an estimate if the hooks were detached for a time, or most of its wait is
+ * sampled.
+ */
 #include "analysis/rank/measures.h"
 
+#include <math.h>
+
 #include "analysis/rank/summary.h"
+
+/* 95% of estimates lie within this many standard deviations of the truth. */
+#define DEVIATIONS 1.96
+#define NS_PER_US 1000
 
 const char *const sort_key_names[SORT_KEY_COUNT] = {
 	"wait_total", "wait_max", "wait_avg", "wait_p99", "contended", "gain",
@@ -12,7 +21,13 @@ void measures_derive(struct report_lock *entry, const struct profile *profile)
 	struct wait_stats *stats = &entry->stats;
 
 	stats->estimated_ns = MIN(stats->estimated_ns, stats->wait_ns);
-	entry->estimated = profile->rested_ns || stats->estimated_ns > stats->wait_ns / 2;
+	entry->estimated = profile->rested_ns || stats->variance_us2 ||
+			   stats->estimated_ns > stats->wait_ns / 2;
+	/* The variance knows nothing of threads that were not sampled at all. */
+	entry->error_ns = profile_find_gap(profile, GAP_UNSEEN)
+				  ? 0
+				  : DEVIATIONS * NS_PER_US * sqrt(stats->variance_us2);
+	entry->is_error_known = entry->error_ns || !(profile->rested_ns || stats->estimated_ns);
 
 	/* Sampled time has no count of acquisitions, so it has no place in their average. */
 	struct summary summary =

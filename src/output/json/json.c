@@ -50,6 +50,7 @@ static void put_measures(struct json_writer *writer, const struct report_lock *e
 	json_number(writer, "failed", stats->failed);
 	json_number(writer, "in_progress", stats->in_progress);
 	json_number(writer, "wait_total_ns", stats->wait_ns);
+	json_known(writer, "wait_error_ns", entry->error_ns, entry->is_error_known);
 	put_durations(writer, entry);
 	json_number(writer, "estimated_ns", stats->estimated_ns);
 	json_number(writer, "wakeup_ns", entry->wakeup_ns);

@@ -53,7 +53,7 @@ static void put_title(struct page *page, const struct report *report)
 				       quantity_time(profile_span_ns(profile)).text);
 	if (profile->rested_ns)
 		g_string_append_printf(
-			text, " (%s traced)",
+			text, " (%s hooked)",
 			quantity_share(profile_traced_ns(profile), profile->duration_ns).text);
 	if (profile->thread_count)
 		g_string_append_printf(text, ", %s thread%s",

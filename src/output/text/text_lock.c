@@ -14,7 +14,8 @@
 #define SHARE_COLUMN 13
 #define BRIEF_ROWS 3
 #define VERBOSE_ROWS 10
-/* A row needs one part in so many of the wait. These trade detail against the length of a screen.
+/*
+ * A row needs one part in so many of the wait. These trade detail against the length of a screen.
  */
 #define BRIEF_PARTS 50
 #define VERBOSE_PARTS 200
@@ -294,6 +295,9 @@ static void put_heading(struct page *page, const struct report_lock *entry)
 	if (stats->in_progress)
 		g_string_append_printf(facts, "; %s still waiting",
 				       quantity_count(stats->in_progress).text);
+	if (entry->error_ns)
+		g_string_append_printf(facts, "; its wait is good to %s either way",
+				       quantity_time(entry->error_ns).text);
 	if (stats->estimated_ns && !entry->estimated)
 		g_string_append_printf(facts, "; %s estimated",
 				       quantity_share(stats->estimated_ns, stats->wait_ns).text);

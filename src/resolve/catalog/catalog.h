@@ -61,6 +61,8 @@ struct word {
 	char *name;			  /* see `read_name` in struct runtime; may be NULL */
 	GArray *mappings;		  /* with HINT_SHARED: of struct lock_mapping */
 	const struct lock_kind *unmasked; /* its true kind, if it stood for another word */
+	const char *symbol;		  /* of the variable that it lies in, or NULL */
+	bool has_sought_symbol;
 
 	struct vote lock; /* the lock that most of its waits are for, and so its holds */
 };

@@ -7,38 +7,63 @@
 #include "base/each.h"
 #include "runtimes/vm.h"
 
+/* Returns the space of a process whose program has been answered for, or NULL. */
+static struct space *answer_program(struct catalog *catalog, uint64_t program, uint32_t pid,
+				    uint64_t time_ns)
+{
+	const struct process *process = processes_find(catalog->processes, pid, time_ns);
+
+	/* A process that is gone may have left no mappings, and cannot speak for the others. */
+	if (!process || !space_has_code(process->space))
+		return NULL;
+	FOR_EACH_RUNTIME (runtime)
+		if (runtime->answer_program)
+			runtime->answer_program(process->space, program, catalog->answers);
+	return process->space;
+}
+
+static void answer_sleep(struct catalog *catalog, struct space *space,
+			 const struct thread_snapshot *sleeper)
+{
+	FOR_EACH_RUNTIME (runtime)
+		if (space && runtime->answer_sleep)
+			runtime->answer_sleep(space, sleeper, catalog->answers);
+}
+
 /*
  * The sleepers are listed after the program is answered, so no sleep can begin unseen in between.
  */
 void facts_answer(struct catalog *catalog, struct lister lister, uint64_t program, uint32_t pid,
 		  uint64_t time_ns)
 {
-
-	const struct process *process = processes_find(catalog->processes, pid, time_ns);
+	struct space *space = answer_program(catalog, program, pid, time_ns);
 	g_autoptr(GArray) snapshots = NULL;
 
-	/* A process that is gone may have left no mappings, and cannot speak for the others. */
-	if (!process || !space_has_code(process->space))
+	if (!space)
 		return;
-	FOR_EACH_RUNTIME (runtime)
-		if (runtime->answer_program)
-			runtime->answer_program(process->space, program, catalog->answers);
 	snapshots = lister.list(lister.context);
 	FOR_EACH (const struct thread_snapshot, sleeper, snapshots)
-		FOR_EACH_RUNTIME (runtime)
-			if (sleeper->program == program && runtime->answer_sleep)
-				runtime->answer_sleep(process->space, sleeper, catalog->answers);
+		if (sleeper->program == program)
+			answer_sleep(catalog, space, sleeper);
 }
 
+/* A sleep that the sampler has seen is answered alone, as the others' are no concern of its. */
 void facts_answer_scan(struct catalog *catalog, struct lister lister, const struct scan *scan)
 {
 	g_autoptr(GHashTable) answered = g_hash_table_new(NULL, NULL);
 
-	FOR_EACH (const struct thread_snapshot, snapshot, scan->snapshots)
-		if (snapshot->lacks_facts &&
-		    g_hash_table_add(answered, GSIZE_TO_POINTER(snapshot->program)))
-			facts_answer(catalog, lister, snapshot->program, snapshot->pid,
+	FOR_EACH (const struct thread_snapshot, sleeper, scan->snapshots) {
+		if (!sleeper->lacks_facts || sleeper->is_stack_spare)
+			continue;
+		if (sleeper->sleep_key)
+			answer_sleep(catalog,
+				     answer_program(catalog, sleeper->program, sleeper->pid,
+						    scan->time_ns),
+				     sleeper);
+		else if (g_hash_table_add(answered, GSIZE_TO_POINTER(sleeper->program)))
+			facts_answer(catalog, lister, sleeper->program, sleeper->pid,
 				     scan->time_ns);
+	}
 }
 
 /* If the thread has run since the scan, what is read is of no use, and so is its sleep's id. */
@@ -72,7 +97,7 @@ static void answer_awaited(struct catalog *catalog, struct vm *vm,
 void facts_answer_awaited(struct catalog *catalog, const struct scan *scan)
 {
 	FOR_EACH (const struct thread_snapshot, sleeper, scan->snapshots) {
-		bool is_unclaimed = sleeper->lock &&
+		bool is_unclaimed = sleeper->lock && !sleeper->is_stack_spare &&
 				    wait_kind(sleeper->wait_flags) == WAIT_KIND_FUTEX &&
 				    !(sleeper->wait_flags & WAIT_FOR_OBJECT);
 		const struct process *process =

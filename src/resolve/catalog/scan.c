@@ -6,11 +6,9 @@
 #include "resolve/catalog/scan.h"
 
 #include "base/each.h"
+#include "resolve/catalog/worth_copying.h"
 #include "runtimes/vm.h"
 #include "target/peek.h"
-
-/* Whichever of its words is waited for, a lock lies within this much on either side. */
-#define LOCK_REACH_BYTES ((size_t)KIND_OBJECT_BYTES)
 
 struct scanner {
 	struct capture *capture;
@@ -53,7 +51,7 @@ bool scanner_sees_new_stall(struct scanner *scanner)
 	return is_new;
 }
 
-static void *sleep_key(const struct thread_snapshot *snapshot)
+static void *key_of_sleep(const struct thread_snapshot *snapshot)
 {
 	return GSIZE_TO_POINTER(snapshot->sleep_id);
 }
@@ -83,7 +81,7 @@ static void copy_script(const struct scanner *scanner, struct scan *scan, GHashT
 		g_hash_table_insert(memories, pid, remote_create(snapshot->tid));
 	if (vm_read_script(&layout, g_hash_table_lookup(memories, pid), snapshot->thread_pointer,
 			   &script))
-		g_hash_table_insert(scan->scripts, sleep_key(snapshot),
+		g_hash_table_insert(scan->scripts, key_of_sleep(snapshot),
 				    g_memdup2(&script, sizeof(script)));
 }
 
@@ -98,14 +96,14 @@ static bool needs_stack(const struct scanner *scanner, const struct thread_snaps
 	       !(pass == PASS_SEED && !wait_has(snapshot->wait_flags, TRAIT_SLEEP) &&
 		 (wait_has(snapshot->wait_flags, TRAIT_KERNEL) ||
 		  wait_is_like_mutex(snapshot->wait_flags))) &&
-	       !g_hash_table_contains(scanner->copied, sleep_key(snapshot));
+	       !g_hash_table_contains(scanner->copied, key_of_sleep(snapshot));
 }
 
 /* A copy is good only if the thread has not run since before it was made. */
 static GBytes *stack_of(const struct scan *scan, const struct thread_snapshot *snapshot)
 {
 	return scan_is_still(scan, snapshot)
-		       ? g_hash_table_lookup(scan->sleeps, sleep_key(snapshot))
+		       ? g_hash_table_lookup(scan->sleeps, key_of_sleep(snapshot))
 		       : NULL;
 }
 
@@ -116,36 +114,33 @@ static void remember_copies(struct scanner *scanner, const struct scan *scan)
 
 	FOR_EACH (const struct thread_snapshot, snapshot, scan->snapshots)
 		if (stack_of(scan, snapshot) ||
-		    g_hash_table_contains(scanner->copied, sleep_key(snapshot)))
-			g_hash_table_add(copied, sleep_key(snapshot));
+		    g_hash_table_contains(scanner->copied, key_of_sleep(snapshot)))
+			g_hash_table_add(copied, key_of_sleep(snapshot));
 	g_hash_table_unref(scanner->copied);
 	scanner->copied = copied;
 }
 
 /*
- * Copies each lock that has blame to give. By the time that the scan is read, it may have another
- * owner.
+ * Copies each lock that has blame to give, now or at an unseen release. By the time that the scan
+ * is read, it may have another owner.
  */
 static void copy_locks(struct scan *scan)
 {
+	g_autoptr(GHashTable) met = g_hash_table_new(NULL, NULL);
+
 	FOR_EACH (struct thread_snapshot, waiter, scan->snapshots) {
 		char bytes[2 * LOCK_REACH_BYTES];
 
-		if (waiter->accrued_ns && waiter->tid &&
+		/* One waiter is enough to see each lock's owner by. */
+		if (!waiter->accrued_ns && snapshot_is_sampled_waiter(waiter) &&
+		    !g_hash_table_add(met, GSIZE_TO_POINTER(waiter->blame_id)))
+			continue;
+		if ((waiter->accrued_ns || snapshot_is_sampled_waiter(waiter)) && waiter->tid &&
 		    !wait_has(waiter->wait_flags, TRAIT_KERNEL) &&
 		    peek_memory(waiter->tid, waiter->address - LOCK_REACH_BYTES, bytes,
 				sizeof(bytes)))
 			g_hash_table_insert(scan->locks, waiter, g_memdup2(bytes, sizeof(bytes)));
 	}
-}
-
-uint64_t scan_mean_time_ns(const GArray *snapshots)
-{
-	uint64_t now_ns = capture_now_ns(), ages_ns = 0;
-
-	FOR_EACH (const struct thread_snapshot, snapshot, snapshots)
-		ages_ns += now_ns - (snapshot->taken_ns ?: now_ns);
-	return now_ns - ages_ns / MAX(snapshots->len, 1);
 }
 
 struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second)
@@ -154,6 +149,7 @@ struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass secon
 	g_autoptr(GHashTable) memories =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)remote_destroy);
 	g_autoptr(GArray) before = NULL;
+	struct copy_choice choice;
 
 	capture_mark_listing(scanner->capture);
 	before = capture_scan(scanner->capture, first);
@@ -168,16 +164,19 @@ struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass secon
 		scan->snapshots = g_steal_pointer(&before);
 		return scan;
 	}
+	choice = worth_copying_begin(before, scanner->copied, scan->is_last);
 	FOR_EACH (const struct thread_snapshot, snapshot, before) {
-		bool is_copied = needs_stack(scanner, snapshot, first);
+		bool is_copied =
+			needs_stack(scanner, snapshot, first) && worth_copying(&choice, snapshot);
 
 		if (snapshot->state == TASK_IS_RUNNING)
 			continue;
-		g_hash_table_insert(scan->sleeps, sleep_key(snapshot),
+		g_hash_table_insert(scan->sleeps, key_of_sleep(snapshot),
 				    is_copied ? copy_stack(snapshot) : NULL);
 		if (is_copied)
 			copy_script(scanner, scan, memories, snapshot);
 	}
+	worth_copying_end(&choice);
 	scan->snapshots = capture_scan(scanner->capture, second);
 	remember_copies(scanner, scan);
 	copy_locks(scan);
@@ -203,14 +202,14 @@ void scan_add_stacks(const struct scan *scan, struct catalog *catalog)
 			continue;
 		copy.bytes = g_bytes_get_data(bytes, &copy.size_bytes);
 		unwinding_add_peek(catalog, snapshot, scan->time_ns, &copy,
-				   g_hash_table_lookup(scan->scripts, sleep_key(snapshot)));
+				   g_hash_table_lookup(scan->scripts, key_of_sleep(snapshot)));
 	}
 }
 
 bool scan_is_still(const struct scan *scan, const struct thread_snapshot *snapshot)
 {
 	return snapshot->state != TASK_IS_RUNNING &&
-	       g_hash_table_contains(scan->sleeps, sleep_key(snapshot));
+	       g_hash_table_contains(scan->sleeps, key_of_sleep(snapshot));
 }
 
 bool scan_read_lock(const struct scan *scan, const struct thread_snapshot *waiter, uint64_t address,

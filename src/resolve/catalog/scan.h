@@ -11,8 +11,7 @@
 struct scan {
 	GArray *snapshots; /* of struct thread_snapshot, from the second pass */
 	uint64_t time_ns;
-	bool is_for_deadlocks;
-	bool begins_rest;
+	bool is_of_long_waits; /* it is from within a slice */
 	bool is_last;
 
 	/* Private. */
@@ -52,9 +51,6 @@ bool scanner_sees_new_stall(struct scanner *scanner);
 /* Makes the two passes over the threads, and copies memory in between. The caller owns the scan. */
 struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second);
 void scan_destroy(struct scan *scan);
-
-/* Returns the average of the times at which a pass came to these threads. */
-uint64_t scan_mean_time_ns(const GArray *snapshots);
 
 /* Unwinds the copies. The processes must be up to date as of the scan. */
 void scan_add_stacks(const struct scan *scan, struct catalog *catalog);

@@ -102,3 +102,24 @@ struct raw_stack stacks_sketch(const struct raw_stack *user_stack, bool reads_so
 	name_user_frames(&sketch, reads_sources);
 	return sketch;
 }
+
+struct raw_stack *stacks_cut_callers(struct catalog *catalog, const struct raw_stack *user_stack)
+{
+	const struct process *process = user_stack->entry.process;
+	struct record_header header = { RECORD_COPY, process ? process->pid : 0,
+					hash_mix(RECORD_COPY, user_stack->entry.id) | 1,
+					process ? process->since_ns : 0 };
+	struct raw_stack *cut = catalog_stack(catalog, header.id);
+	size_t depth = 0;
+
+	if (cut)
+		return cut;
+	while (depth < stacks_depth(user_stack) && stacks_frames(user_stack)[depth].plumbing)
+		depth++;
+	cut = catalog_add_stack(catalog, &header);
+	cut->frames = g_array_new(false, false, sizeof(struct frame));
+	g_array_append_vals(cut->frames, stacks_frames(user_stack), depth);
+	cut->class = user_stack->class;
+	cut->place_flags = PLACE_KNOWN;
+	return cut;
+}

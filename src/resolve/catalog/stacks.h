@@ -16,6 +16,12 @@ struct raw_stack *stacks_name(struct raw_stack *stack, const struct kernel_symbo
  */
 struct raw_stack stacks_sketch(const struct raw_stack *user_stack, bool reads_sources);
 
+/*
+ * Returns a stack with only the plumbing at the leaf of a named one, which shows the kind of wait
+ * and no caller. It is added to the catalog if it is new.
+ */
+struct raw_stack *stacks_cut_callers(struct catalog *catalog, const struct raw_stack *user_stack);
+
 static inline struct frame *stacks_frames(const struct raw_stack *stack)
 {
 	return stack ? (struct frame *)(void *)stack->frames->data : NULL;

@@ -7,6 +7,7 @@
 #include "resolve/hangs/owners.h"
 
 #include "base/each.h"
+#include "resolve/catalog/worth_copying.h"
 #include "target/peek.h"
 #include "target/status.h"
 
@@ -48,8 +49,10 @@ void owners_unmask(struct resolver *resolver, const struct scan *scan)
 		    !facts.user_stack->class.kind->unmask)
 			continue;
 		facts.word->unmasked = facts.user_stack->class.kind->unmask(snapshot, &address);
-		if (facts.word->unmasked)
+		if (facts.word->unmasked) {
 			facts.word->address = address;
+			facts.word->has_sought_symbol = false;
+		}
 	}
 }
 
@@ -221,7 +224,9 @@ GArray *owners_find(struct resolver *resolver, const struct scan *scan)
 		struct wait_facts facts;
 		struct wait_class class;
 
-		if (!is_asleep_on_lock(stuck.waiter))
+		if (!is_asleep_on_lock(waiter) ||
+		    (waiter->is_stack_spare &&
+		     !catalog_stack(resolver->catalog, waiter->user_stack)))
 			continue;
 		facts = resolver_facts(resolver, &key);
 		stuck.object = objects_find(resolver->objects, &facts, 0, &class);
@@ -246,6 +251,30 @@ static uint64_t owner_id(struct resolver *resolver, const struct stuck *stuck)
 	return catalog_add_outsider(resolver->catalog, stuck->owner_tid, stuck->is_owner_process);
 }
 
+/* Only an owner that is followed has more than its id. */
+static struct holder_activity owner_now(struct resolver *resolver, const struct stuck *stuck)
+{
+	const struct thread_snapshot *owner = stuck->owner;
+	struct holder_activity now = { .thread = owner_id(resolver, stuck) };
+
+	if (owner) {
+		if (!owner->is_stack_spare || catalog_stack(resolver->catalog, owner->user_stack))
+			now.stacks.user = owner->user_stack;
+		now.stacks.kernel = owner->kernel_stack;
+		now.blocked_on = owner->blame_id;
+		now.state = owner->state;
+	}
+	return now;
+}
+
+static struct holder holder_of(const struct stuck *stuck, const struct holder_activity *now)
+{
+	bool is_kernels = wait_has(stuck->waiter->wait_flags, TRAIT_KERNEL);
+
+	return (struct holder){ now->thread,
+				{ now->stacks.user, is_kernels ? now->stacks.kernel : 0 } };
+}
+
 /*
  * The owner's stack and state are those of now, so they explain only the time since it last
  * changed.
@@ -255,7 +284,8 @@ static void blame_owner(struct resolver *resolver, struct long_waits *long_waits
 {
 	const struct thread_snapshot *waiter = stuck->waiter, *owner = stuck->owner;
 	struct lock *lock = resolver_lock(resolver, stuck->object);
-	struct holder_activity now = { .thread = owner_id(resolver, stuck) };
+	struct holder_activity now = owner_now(resolver, stuck);
+	struct holder holder = holder_of(stuck, &now);
 	struct hold_row row = { .evidence = EVIDENCE_OWNER,
 				.blame_ns = waiter->accrued_ns,
 				.held_ns = end_ns - waiter->accrued_since_ns,
@@ -263,18 +293,6 @@ static void blame_owner(struct resolver *resolver, struct long_waits *long_waits
 
 	if (!now.thread)
 		return;
-	if (owner) {
-		now.stacks.user = owner->user_stack;
-		now.stacks.kernel = owner->kernel_stack;
-		now.blocked_on = owner->blame_id;
-		now.state = owner->state;
-	}
-
-	struct holder holder = { now.thread,
-				 { now.stacks.user, wait_has(waiter->wait_flags, TRAIT_KERNEL)
-							    ? now.stacks.kernel
-							    : 0 } };
-
 	row.thread = resolver_thread(resolver, holder.thread);
 	row.stack = resolver_stack(resolver, holder.stacks.user, holder.stacks.kernel);
 	profile_add_hold(resolver->profile, lock, &row);
@@ -298,6 +316,49 @@ void owners_blame(struct resolver *resolver, struct long_waits *long_waits, cons
 		    !one->object->info.idle)
 			blame_owner(resolver, long_waits, one, end_ns);
 	}
+}
+
+/* A server's sleep is known to be no wait only once its facts have been read. */
+static bool shows_idle(struct catalog *catalog, const struct thread_snapshot *sleeper)
+{
+	return sleeper->sleep_key && sleeper->state > TASK_IS_RUNNABLE &&
+	       (sleeper->lock || !sleeper->lacks_facts) &&
+	       catalog_stack(catalog, sleeper->user_stack);
+}
+
+void owners_note_for_sampler(struct resolver *resolver, struct owners_seen *seen,
+			     const struct scan *scan, const GArray *stuck)
+{
+	struct answer_writer answers = resolver->catalog->answers;
+	g_autoptr(GHashTable) for_locks = g_hash_table_new(NULL, NULL);
+
+	FOR_EACH (const struct stuck, one, stuck) {
+		const struct thread_snapshot *waiter = one->waiter;
+		struct holder_activity now;
+		struct holder holder;
+
+		if (!waiter->sleep_key || one->object->info.idle)
+			continue;
+		if (g_hash_table_add(for_locks, GSIZE_TO_POINTER(waiter->sleep_key)))
+			answers.write_verdict(answers.context, waiter->sleep_key, SLEEP_FOR_LOCK);
+		/*
+		 * A running owner's stack is of its last CPU sample, which may be older than this.
+		 */
+		if (one->owner && one->owner->state == TASK_IS_RUNNING &&
+		    scan->time_ns < waiter->since_ns + LONG_SLEEP_NS)
+			continue;
+		now = owner_now(resolver, one);
+		if (!catalog_stack(resolver->catalog, now.stacks.user))
+			now.stacks.user = 0;
+		holder = holder_of(one, &now);
+		now.thread = one->owner ? now.thread : 0;
+		if (holder.thread && one->owner != waiter)
+			owners_seen_add(seen, waiter->blame_id, scan->time_ns, &holder, &now);
+	}
+	FOR_EACH (const struct thread_snapshot, sleeper, scan->snapshots)
+		if (shows_idle(resolver->catalog, sleeper) &&
+		    !g_hash_table_contains(for_locks, GSIZE_TO_POINTER(sleeper->sleep_key)))
+			answers.write_verdict(answers.context, sleeper->sleep_key, SLEEP_IDLE);
 }
 
 struct stuck_thread owners_describe(struct resolver *resolver, const struct stuck *stuck)

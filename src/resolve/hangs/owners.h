@@ -1,7 +1,7 @@
 /* Who holds the locks that threads are still waiting for, by the owner that each lock records. */
 #pragma once
 
-#include "resolve/rows/long_waits.h"
+#include "resolve/rows/owners_seen.h"
 #include "resolve/catalog/scan.h"
 
 /*
@@ -29,5 +29,8 @@ GArray *owners_find(struct resolver *resolver, const struct scan *scan);
 /* Charges each owner with the waiting that no release has taken. */
 void owners_blame(struct resolver *resolver, struct long_waits *long_waits, const GArray *stuck,
 		  uint64_t end_ns);
+/* Notes the owners that the sampler's waiters are waiting for, and tells it what each sleep is. */
+void owners_note_for_sampler(struct resolver *resolver, struct owners_seen *seen,
+			     const struct scan *scan, const GArray *stuck);
 /* Returns the waiter as a row of the resolver's profile. */
 struct stuck_thread owners_describe(struct resolver *resolver, const struct stuck *stuck);

@@ -197,8 +197,14 @@ static gboolean is_dropped(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED v
 	return !is_kept;
 }
 
+static gboolean loses_leader(G_GNUC_UNUSED void *site, void *vote, G_GNUC_UNUSED void *unused)
+{
+	((struct vote *)vote)->lead_ns = 0;
+	return !((struct vote *)vote)->object->is_kept;
+}
+
 void objects_sweep(struct objects *objects)
 {
-	g_hash_table_remove_all(objects->by_kernel_site);
+	g_hash_table_foreach_remove(objects->by_kernel_site, loses_leader, NULL);
 	g_hash_table_foreach_remove(objects->by_key, is_dropped, NULL);
 }

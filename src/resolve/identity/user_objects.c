@@ -44,15 +44,19 @@ static void name_by_variable(struct object *object, const struct word *word)
 	object->info.line = at_word.line;
 }
 
-static const char *variable_of(const struct word *word)
+static const char *variable_of(struct word *word)
 {
 	struct variable variable;
 
-	if (!word || !word->entry.process ||
-	    !space_variable(word->entry.process->space, word->address, &variable))
+	if (!word || !word->entry.process)
 		return NULL;
-	g_free(variable.name);
-	return variable.symbol;
+	if (!word->has_sought_symbol &&
+	    space_variable(word->entry.process->space, word->address, &variable)) {
+		g_free(variable.name);
+		word->symbol = g_intern_string(variable.symbol);
+	}
+	word->has_sought_symbol = true;
+	return word->symbol;
 }
 
 static struct wait_class refine(struct wait_class class, const struct wait_facts *facts)

@@ -100,6 +100,19 @@ void resolver_waker(struct resolver *resolver, uint64_t id, struct time_row *row
 	}
 }
 
+/* A mutex's spinners queue in the same function as an rwsem's, so only its callers tell. */
+static uint32_t flags_of_spin(struct resolver *resolver, const struct tally_key *key)
+{
+	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->stacks.kernel);
+
+	for (size_t i = 0; key->spin.is_unhooked && key->spin.flags & WAIT_WRITE &&
+			   i < MIN(stacks_depth(kernel), 3);
+	     i++)
+		if (strstr(stacks_frames(kernel)[i].function ?: "", "mutex_"))
+			return WAIT_OF(WAIT_KIND_KERNEL_LOCK) | WAIT_MUTEX;
+	return key->spin.flags;
+}
+
 struct wait_facts resolver_facts(struct resolver *resolver, const struct tally_key *key)
 {
 	const struct known_thread *thread = catalog_thread(resolver->catalog, key->thread);
@@ -108,7 +121,7 @@ struct wait_facts resolver_facts(struct resolver *resolver, const struct tally_k
 		.word = catalog_word_under(resolver->catalog, key->lock, key->stacks.user),
 		.user_stack = resolver_raw_stack(resolver, key->stacks.user),
 		.kernel_stack = resolver_raw_stack(resolver, key->stacks.kernel),
-		.flags = key->kind == TALLY_SPIN ? key->spin.flags : key->wait.flags,
+		.flags = key->kind == TALLY_SPIN ? flags_of_spin(resolver, key) : key->wait.flags,
 		.pid = thread ? thread->record.header.pid : 0,
 		.is_sample = key->kind == TALLY_SPIN,
 	};

@@ -3,17 +3,23 @@
  * which needs the one before:
  *
  *   1. Find each wait's lock, the clearest waits first, and let their behaviour judge it.
- *   2. Add the rows of waits, of time on and off the CPU, and of timed holds.
- *   3. Under -m, scale the blame.
- *   4. Add the rows of holders, which find their locks by the votes of the waits.
+ *   2. Once the sampler has had a turn, learn from those tallies, and explain its own by them.
+ *   3. Add the rows of waits, of time on and off the CPU, and of timed holds.
+ *   4. Under -m, scale the blame.
+ *   5. Add the rows of holders, which find their locks by the votes of the waits.
  */
 #include "resolve/rows/tallies.h"
 
 #include "base/each.h"
-#include "profile/traits.h"
+#include "resolve/catalog/stacks.h"
 #include "resolve/rows/by_id.h"
 #include "resolve/rows/held_locks.h"
-#include "resolve/catalog/stacks.h"
+#include "resolve/rows/hold_rows.h"
+#include "resolve/rows/spread.h"
+#include "resolve/rows/time_rows.h"
+
+/* Fewer waiters than this on average are not worth a warning that nothing explains them. */
+#define NOTABLE_UNEXPLAINED 0.2
 
 struct sum {
 	struct tally tally;
@@ -21,43 +27,24 @@ struct sum {
 	enum clarity clarity;
 	struct object *object;
 	struct wait_class class;
+	bool is_only_example;
 };
 
 struct tallies {
 	GHashTable *sums;	 /* a set of struct sum */
 	struct charges *charges; /* or NULL */
+	struct examples *examples;
+	struct trace_clock clock;
+	uint64_t flushed_unhooked_ns; /* the clock's, at the last flush */
+	uint64_t final_traced_ns;     /* the clock's, at the last final one */
 };
 
-/* The running time of the holds that end at one place. */
-struct running {
-	uint64_t key;
-	uint64_t sampled_ns;
-	uint64_t unsampled_ns;
-};
-
-static guint hash_key(const void *data)
-{
-	const struct tally_key *key = data;
-	uint64_t hash = hash_mix(key->thread + key->lock, key->stacks.user + key->stacks.kernel);
-
-	return hash_mix(hash_mix(hash + key->kind, key->words[0]), key->words[1]);
-}
-
-static gboolean keys_equal(const void *a, const void *b)
-{
-	return !memcmp(a, b, sizeof(struct tally_key));
-}
-
-GHashTable *tally_set_create(void)
-{
-	return g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
-}
-
-struct tallies *tallies_create(bool scales_blame)
+struct tallies *tallies_create(bool scales_blame, struct examples *examples)
 {
 	struct tallies *tallies = g_new0(struct tallies, 1);
 
 	tallies->sums = tally_set_create();
+	tallies->examples = examples;
 	tallies->charges = scales_blame ? charges_create() : NULL;
 	return tallies;
 }
@@ -74,9 +61,9 @@ struct charges *tallies_charges(const struct tallies *tallies)
 	return tallies->charges;
 }
 
-void tallies_add(struct tallies *tallies, const struct tally *tally)
+static void add_to_set(void *sums, const struct tally *tally)
 {
-	struct sum *sum = g_hash_table_lookup(tallies->sums, &tally->key);
+	struct sum *sum = g_hash_table_lookup(sums, &tally->key);
 
 	if (sum) {
 		tally_merge(&sum->tally, tally);
@@ -84,7 +71,17 @@ void tallies_add(struct tallies *tallies, const struct tally *tally)
 	}
 	sum = g_new0(struct sum, 1);
 	sum->tally = *tally;
-	g_hash_table_add(tallies->sums, sum);
+	g_hash_table_add(sums, sum);
+}
+
+void tallies_add(struct tallies *tallies, const struct tally *tally)
+{
+	add_to_set(tallies->sums, tally);
+}
+
+void tallies_set_clock(struct tallies *tallies, struct trace_clock clock)
+{
+	tallies->clock = clock;
 }
 
 uint32_t tallies_count(const struct tallies *tallies)
@@ -97,6 +94,13 @@ static bool is_wait(const struct sum *sum)
 	return sum->tally.key.kind == TALLY_WAIT || sum->tally.key.kind == TALLY_SPIN;
 }
 
+/* Only the hooks see how a wait was ended. */
+static bool shows_behaviour(const struct tally_key *key)
+{
+	return key->kind == TALLY_WAIT && key->wait.basis == BASIS_HOOKS &&
+	       key->wait.outcome != OUTCOME_TOO_SHORT;
+}
+
 static void sort_out_waits(const GPtrArray *sums, struct resolver *resolver)
 {
 	FOR_EACH_POINTER (struct sum, sum, sums) {
@@ -106,7 +110,7 @@ static void sort_out_waits(const GPtrArray *sums, struct resolver *resolver)
 		struct wait_facts facts = resolver_facts(resolver, &sum->tally.key);
 
 		sum->clarity = objects_clarity(&facts);
-		if (sum->clarity == CLEAR_UNLESS_SHARED && sum->tally.key.kind == TALLY_WAIT)
+		if (sum->clarity == CLEAR_UNLESS_SHARED && shows_behaviour(&sum->tally.key))
 			objects_observe_place(resolver->objects, &facts, &sum->tally);
 	}
 }
@@ -120,7 +124,7 @@ static void find_objects(const GPtrArray *sums, struct resolver *resolver, enum 
 		struct wait_facts facts = resolver_facts(resolver, &sum->tally.key);
 
 		sum->object = objects_find(resolver->objects, &facts, sum->tally.ns, &sum->class);
-		if (sum->object && sum->tally.key.kind == TALLY_WAIT)
+		if (sum->object && shows_behaviour(&sum->tally.key))
 			objects_observe(sum->object, &sum->tally);
 	}
 }
@@ -156,11 +160,27 @@ static void count_waits(struct wait_stats *stats, const struct tally *tally)
 		stats->contended = tally->count;
 }
 
-static void add_wait(struct resolver *resolver, const struct sum *sum)
+static struct spread *spread_of(GHashTable *spreads, const struct object *object)
+{
+	return by_id_get(spreads, GPOINTER_TO_SIZE(object), sizeof(struct spread));
+}
+
+static bool makes_no_row(const struct sum *sum)
+{
+	const struct tally_key *key = &sum->tally.key;
+
+	return sum->is_only_example ||
+	       (key->kind == TALLY_WAIT && key->wait.outcome == OUTCOME_TOO_SHORT);
+}
+
+/* `spreads` is NULL if the hooks have been attached all the time since the last flush. */
+static void add_wait(struct resolver *resolver, const struct sum *sum, GHashTable *spreads)
 {
 	const struct tally *tally = &sum->tally;
 	struct lost *lost = &resolver->profile->lost;
 
+	if (makes_no_row(sum))
+		return;
 	if (!sum->object) {
 		/* A sample or an unclassified sleep was no wait. Any other has lost its lock. */
 		if (tally->key.kind == TALLY_WAIT && !(tally->key.wait.flags & WAIT_UNCLASSIFIED)) {
@@ -185,21 +205,17 @@ static void add_wait(struct resolver *resolver, const struct sum *sum)
 		row.stats.estimated_ns = tally->ns;
 	else
 		count_waits(&row.stats, tally);
+	/* How many waits these stand for is unknown, but each was seen asleep. */
+	if (row.stats.estimated_ns && basis_of(&tally->key) >= BASIS_BRIEF)
+		row.stats.sleeps = tally->count;
+	if (spreads)
+		row.stats.wakeup_ns += spread_wakeup_ns(spread_of(spreads, sum->object), tally->ns);
+	/* No sample shows spinning with interrupts off, so a spinlock's error is unknown. */
+	if (spreads && sum->object->info.layer != LAYER_SPINLOCK && !is_yielding(&tally->key))
+		row.stats.variance_us2 =
+			spread_variance_us2(spread_of(spreads, sum->object), tally->ns);
 	profile_add_wait(resolver->profile, resolver_lock(resolver, sum->object), &row);
 	wait_stats_clear(&row.stats);
-}
-
-static bool is_blame(const struct tally_key *key)
-{
-	return key->kind == TALLY_HOLD || key->kind == TALLY_HOLDER_OFFCPU ||
-	       key->kind == TALLY_HOLDER_RUNNING;
-}
-
-static uint32_t release_stack_of(const struct tally_key *key)
-{
-	return key->kind == TALLY_HOLDER_RUNNING  ? key->holder_running.release_stack
-	       : key->kind == TALLY_HOLDER_OFFCPU ? key->holder_offcpu.release_stack
-						  : key->stacks.user;
 }
 
 static void scale_blame(const GPtrArray *sums, struct charges *charges)
@@ -208,9 +224,9 @@ static void scale_blame(const GPtrArray *sums, struct charges *charges)
 		if (tally->key.kind == TALLY_HOLD)
 			charges_add_booked(charges, tally);
 	FOR_EACH_POINTER (struct tally, tally, sums) {
-		uint32_t stack = release_stack_of(&tally->key);
+		uint32_t stack = tally_release_stack(&tally->key);
 
-		if (is_blame(&tally->key))
+		if (tally_is_blame(&tally->key))
 			tally->ns = charges_scale(charges, tally->key.lock, stack, tally->ns);
 		if (tally->key.kind == TALLY_HOLD)
 			tally->hold.unsampled_ns = charges_scale(charges, tally->key.lock, stack,
@@ -219,163 +235,8 @@ static void scale_blame(const GPtrArray *sums, struct charges *charges)
 	charges_clear(charges);
 }
 
-/*
- * A kernel lock is taken and released within one entry to the kernel. So what its holder did under
- * another user stack came before the hold, while the lock was free or another thread's.
- */
-static bool is_outside_hold(struct resolver *resolver, const struct tally_key *key)
+static void find_locks(const GPtrArray *sums, struct resolver *resolver)
 {
-	const struct object *object = resolver_object_of_word(resolver, key->lock, 0);
-	const struct raw_stack *user = catalog_stack(resolver->catalog, key->stacks.user);
-
-	return object && object->info.layer != LAYER_USER && !lock_traits(&object->info)->is_io &&
-	       user && !user->is_copy && release_stack_of(key) &&
-	       (uint32_t)key->stacks.user != release_stack_of(key);
-}
-
-/* NULL unless the tally is a hold, or a sample of one. */
-static struct running *running_of(GHashTable *table, const struct tally_key *key)
-{
-	if (key->kind != TALLY_HOLDER_RUNNING && key->kind != TALLY_HOLD)
-		return NULL;
-	return by_id_get(table, hash_mix(key->lock, release_stack_of(key)), sizeof(struct running));
-}
-
-static void add_hold(struct resolver *resolver, struct lock *lock, const struct tally *tally,
-		     const struct running *running)
-{
-	static const enum evidence evidence[] = {
-		[HOLD_RELEASE] = EVIDENCE_RELEASE,
-		[HOLD_OWNER] = EVIDENCE_OWNER,
-		[HOLD_PREVIOUS_WINNER] = EVIDENCE_PREVIOUS_WINNER,
-		[HOLD_WAKER] = EVIDENCE_WAKER,
-	};
-	const struct tally_key *key = &tally->key;
-	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->stacks.kernel);
-	struct holder_activity unsampled = { .thread = key->thread, .state = TASK_IS_RUNNING };
-	struct hold_row row = {
-		.thread = resolver_thread(resolver, key->thread),
-		.stack = resolver_stack(resolver, key->stacks.user, key->stacks.kernel),
-		.evidence = evidence[key->hold.evidence],
-		.access = kernel && kernel->is_readers ? ACCESS_READ : ACCESS_EXCLUSIVE,
-		.blame_ns = tally->ns,
-		.held_ns = tally->hold.held_ns,
-		.count = tally->count,
-	};
-
-	profile_add_hold(resolver->profile, lock, &row);
-	if (!running->sampled_ns)
-		resolver_add_activity(resolver, lock, &unsampled, tally->hold.unsampled_ns);
-}
-
-static void add_activity(struct resolver *resolver, struct lock *lock, const struct tally_key *key,
-			 uint64_t blame_ns)
-{
-	struct holder_activity activity = { key->thread, key->stacks, TASK_IS_RUNNING, 0 };
-
-	if (key->kind == TALLY_HOLDER_OFFCPU) {
-		activity.state = key->holder_offcpu.state;
-		activity.blocked_on = key->holder_offcpu.blocked_on;
-	}
-	resolver_add_activity(resolver, lock, &activity, blame_ns);
-}
-
-/*
- * Adds the holders and what they did. Most short holds meet no CPU sample, so the samples of those
- * that did are scaled up to stand for all the holds that end at the same stack.
- */
-static void add_holds(const GPtrArray *sums, struct resolver *resolver)
-{
-	g_autoptr(GHashTable) table = by_id_create();
-
-	FOR_EACH_POINTER (const struct tally, tally, sums) {
-		struct running *running = running_of(table, &tally->key);
-
-		if (running && tally->key.kind == TALLY_HOLD)
-			running->unsampled_ns += tally->hold.unsampled_ns;
-		else if (running && !is_outside_hold(resolver, &tally->key))
-			running->sampled_ns += tally->ns;
-	}
-	FOR_EACH_POINTER (const struct tally, tally, sums) {
-		const struct running *running = running_of(table, &tally->key);
-		struct lock *lock = is_blame(&tally->key) && !is_outside_hold(resolver, &tally->key)
-					    ? resolver_lock_of_word(resolver, tally->key.lock,
-								    tally->key.stacks.user)
-					    : NULL;
-		uint64_t more_ns = 0;
-
-		if (!lock)
-			continue;
-		if (running && tally->key.kind == TALLY_HOLD) {
-			add_hold(resolver, lock, tally, running);
-			continue;
-		}
-		if (running && running->sampled_ns)
-			more_ns = (unsigned __int128)tally->ns * running->unsampled_ns /
-				  running->sampled_ns;
-		add_activity(resolver, lock, &tally->key, tally->ns + more_ns);
-	}
-}
-
-static bool is_idle(const struct raw_stack *user)
-{
-	struct wait_scene scene = { .frames = stacks_frames(user), .depth = stacks_depth(user) };
-
-	return runtimes_refine(user->class, &scene).kind->idle;
-}
-
-/* A CPU sample has the key of time off the CPU, with the state TASK_IS_RUNNING. */
-static const char *reason_of(struct resolver *resolver, const struct tally_key *key)
-{
-	static const char *const reasons[BLOCKING_COUNT] = {
-		[BLOCKING_OTHER] = "other",	[BLOCKING_FUTEX] = "lock",
-		[BLOCKING_LOCK] = "lock",	[BLOCKING_IDLE] = "idle",
-		[BLOCKING_SLEEP] = "sleep",	[BLOCKING_DISK] = "io",
-		[BLOCKING_NETWORK] = "network", [BLOCKING_PIPE] = "pipe",
-		[BLOCKING_FAULT] = "fault",
-	};
-	const struct raw_stack *kernel = resolver_raw_stack(resolver, key->stacks.kernel);
-	const struct raw_stack *user = resolver_raw_stack(resolver, key->stacks.user);
-	enum blocking blocking = kernel ? kernel->blocking : BLOCKING_OTHER;
-
-	if (key->offcpu.state == TASK_IS_RUNNING)
-		return "cpu";
-	if (key->offcpu.state == TASK_IS_RUNNABLE)
-		return "preempted";
-	if (blocking == BLOCKING_FUTEX && user && is_idle(user))
-		blocking = BLOCKING_IDLE;
-	if (key->offcpu.state == TASK_IS_IO && blocking != BLOCKING_FAULT)
-		blocking = BLOCKING_DISK;
-	return reasons[blocking];
-}
-
-static void add_time(struct resolver *resolver, const struct tally *tally)
-{
-	static const char states[] = {
-		[TASK_IS_RUNNING] = 'R', [TASK_IS_RUNNABLE] = 'R', [TASK_IS_SLEEPING] = 'S',
-		[TASK_IS_BLOCKED] = 'D', [TASK_IS_IO] = 'D',	   [TASK_IS_STOPPED] = 'T',
-	};
-	const struct tally_key *key = &tally->key;
-	struct time_row row = {
-		.thread = resolver_thread(resolver, key->thread),
-		.stack = resolver_stack(resolver, key->stacks.user, key->stacks.kernel),
-		.reason = profile_string(resolver->profile, reason_of(resolver, key)),
-		.state = states[key->offcpu.state],
-		.time_ns = tally->ns,
-		.runqueue_ns = tally->offcpu.runqueue_ns,
-		.count = key->offcpu.is_continued ? 0 : tally->count,
-	};
-
-	resolver_waker(resolver, key->offcpu.waker, &row);
-	profile_add_time(resolver->profile, &row);
-}
-
-void tallies_flush(struct tallies *tallies, struct resolver *resolver)
-{
-	g_autoptr(GPtrArray) sums = g_ptr_array_sized_new(tallies_count(tallies));
-
-	FOR_EACH_VALUE (struct sum, sum, tallies->sums)
-		g_ptr_array_add(sums, sum);
 	sort_out_waits(sums, resolver);
 	for (enum clarity clarity = 0; clarity < CLARITY_COUNT; clarity++)
 		find_objects(sums, resolver, clarity);
@@ -385,16 +246,179 @@ void tallies_flush(struct tallies *tallies, struct resolver *resolver)
 		else if (sum->tally.key.kind == TALLY_TIMED_HOLD)
 			sum->object = held_locks_find(resolver, &sum->tally);
 	}
+}
+
+static bool is_unseen_hold(const struct tally_key *key)
+{
+	return key->kind == TALLY_HOLD && key->hold.evidence == HOLD_UNSEEN;
+}
+
+static void learn(struct examples *examples, const GPtrArray *sums, struct resolver *resolver)
+{
+	FOR_EACH_POINTER (const struct sum, sum, sums) {
+		const struct tally_key *key = &sum->tally.key;
+		struct object *object =
+			tally_is_blame(key)
+				? resolver_object_of_word(resolver, key->lock, key->stacks.user)
+				: sum->object;
+
+		/* A wait that was cut short as the probes went would pass for a brief one. */
+		if (sum->is_only_example && !tally_is_whole(key))
+			continue;
+		if (tally_is_blame(key) ? object && !object->info.idle
+					: (key->kind == TALLY_WAIT || key->kind == TALLY_OFFCPU) &&
+						  basis_of(key) < BASIS_BRIEF)
+			examples_learn(examples, &sum->tally, object);
+	}
+}
+
+/* Such a sample has a stack, though only that of one task among many. */
+static bool is_sample_of_tasks(const struct tally_key *key)
+{
+	return key->kind == TALLY_WAIT && wait_kind(key->wait.flags) == WAIT_KIND_GOROUTINE &&
+	       key->wait.basis >= BASIS_BRIEF;
+}
+
+/*
+ * A sample with no example waits for one until the slice ends. Then a wait for a word or a kernel
+ * lock counts with no stack, and any other sleep was no wait that lockprof knows of.
+ */
+static void explain(struct tallies *tallies, const struct tally *sample, GHashTable *made,
+		    bool is_final)
+{
+	struct tally bare = *sample;
+
+	bare.key.stacks.user = 0;
+	if (examples_explain(tallies->examples, &bare, is_final,
+			     (struct tally_sink){ add_to_set, made }))
+		return;
+	if (sample->key.kind == TALLY_WAIT && !sample->key.lock &&
+	    !wait_has(sample->key.wait.flags, TRAIT_KERNEL) && is_final)
+		return;
+	if (is_sample_of_tasks(&sample->key))
+		bare = *sample;
+	if (bare.key.kind == TALLY_WAIT && bare.key.wait.basis >= BASIS_BRIEF && is_final)
+		bare.key.wait.flags |= WAIT_SCALED;
+	add_to_set(is_final ? made : tallies->sums, &bare);
+}
+
+/* Returns whether examples are to explain a sum. One that is not is made ready for its row. */
+static bool is_sample(struct tallies *tallies, struct sum *sum, struct resolver *resolver)
+{
+	struct tally_key *key = &sum->tally.key;
+
+	if (basis_of(key) == BASIS_EXAMPLE) {
+		sum->is_only_example = true;
+		key->wait.basis = BASIS_HOOKS;
+	}
+	if (basis_of(key) == BASIS_HOOKS)
+		return false;
+	if (examples_are_needed(resolver->catalog, key) || is_sample_of_tasks(key))
+		return true;
+	resolver_raw_stack(resolver, key->stacks.user);
+	examples_place(tallies->examples, key);
+	if (key->kind == TALLY_WAIT && key->wait.basis >= BASIS_BRIEF)
+		key->wait.flags |= WAIT_SCALED;
+	return false;
+}
+
+/* A word that no burst has seen a wait for passes as idle, but there is no evidence of that. */
+static void warn_of_unexplained(struct tallies *tallies, const GPtrArray *explained,
+				struct profile *profile)
+{
+	uint64_t wait_ns = 0;
+
+	FOR_EACH_POINTER (const struct sum, sum, explained)
+		if (is_wait(sum) && sum->object && sum->object->info.idle &&
+		    !sum->tally.key.stacks.user)
+			wait_ns += sum->tally.ns;
+	if (wait_ns > NOTABLE_UNEXPLAINED * (tallies->clock.traced_ns - tallies->final_traced_ns))
+		profile_warn_of_gap(profile, GAP_UNSEEN,
+				    "what some futex waits were for, as they fell between the "
+				    "budget's bursts. Trace for longer, or with --budget 100%%.");
+	tallies->final_traced_ns = tallies->clock.traced_ns;
+}
+
+static void append_all(GPtrArray *sums, GHashTable *set)
+{
+	FOR_EACH_VALUE (struct sum, sum, set)
+		g_ptr_array_add(sums, sum);
+}
+
+/* Returns a struct spread for each lock. The holders of unexplained waiting go to `blame`. */
+static GHashTable *find_spreads(struct tallies *tallies, struct resolver *resolver,
+				const GPtrArray *sums, const GPtrArray *unseen, GHashTable *blame)
+{
+	GHashTable *spreads = by_id_create();
+
+	FOR_EACH_POINTER (const struct sum, sum, sums)
+		if (sum->is_only_example && sum->object)
+			spread_of(spreads, sum->object)->probed_ns += sum->tally.ns;
+		else if (is_wait(sum) && sum->object && !makes_no_row(sum))
+			spread_add(spread_of(spreads, sum->object), &sum->tally);
+	FOR_EACH_POINTER (const struct tally, hold, unseen)
+		spread_add(spread_of(spreads, resolver_object_of_word(resolver, hold->key.lock, 0)),
+			   hold);
+	FOR_EACH_VALUE (struct spread, spread, spreads)
+		if (spread->id)
+			spread->wakeup_ns =
+				examples_blame(tallies->examples, GSIZE_TO_POINTER(spread->id),
+					       spread_unexplained(spread),
+					       (struct tally_sink){ add_to_set, blame });
+	return spreads;
+}
+
+static void add_rows(struct tallies *tallies, const GPtrArray *sums, struct resolver *resolver,
+		     GHashTable *spreads)
+{
 	FOR_EACH_POINTER (const struct sum, sum, sums) {
 		if (is_wait(sum))
-			add_wait(resolver, sum);
+			add_wait(resolver, sum, spreads);
 		else if (sum->tally.key.kind == TALLY_OFFCPU || sum->tally.key.kind == TALLY_ONCPU)
-			add_time(resolver, &sum->tally);
+			time_rows_add(resolver, &sum->tally);
 		else if (sum->tally.key.kind == TALLY_TIMED_HOLD)
 			held_locks_add_hold(resolver, sum->object, &sum->tally);
 	}
 	if (tallies->charges)
 		scale_blame(sums, tallies->charges);
-	add_holds(sums, resolver);
-	g_hash_table_remove_all(tallies->sums);
+	hold_rows_add(resolver, sums);
+}
+
+void tallies_flush(struct tallies *tallies, struct resolver *resolver, bool is_final)
+{
+	g_autoptr(GHashTable) taken = tallies->sums;
+	g_autoptr(GHashTable) made = tally_set_create();
+	g_autoptr(GHashTable) blame = tally_set_create();
+	g_autoptr(GHashTable) spreads = NULL;
+	g_autoptr(GPtrArray) sums = g_ptr_array_sized_new(g_hash_table_size(taken));
+	g_autoptr(GPtrArray) samples = g_ptr_array_new();
+	g_autoptr(GPtrArray) unseen = g_ptr_array_new();
+	g_autoptr(GPtrArray) explained = g_ptr_array_new();
+
+	tallies->sums = tally_set_create();
+	FOR_EACH_VALUE (struct sum, sum, taken) {
+		const struct tally_key *key = &sum->tally.key;
+
+		g_ptr_array_add(is_sample(tallies, sum, resolver) ? samples
+				: is_unseen_hold(key)		  ? unseen
+								  : sums,
+				sum);
+	}
+	find_locks(sums, resolver);
+	if (tallies->clock.unhooked_ns || samples->len) {
+		examples_begin(tallies->examples, tallies->clock);
+		learn(tallies->examples, sums, resolver);
+	}
+	FOR_EACH_POINTER (const struct tally, sample, samples)
+		explain(tallies, sample, made, is_final);
+	append_all(explained, made);
+	find_locks(explained, resolver);
+	if (is_final)
+		warn_of_unexplained(tallies, explained, resolver->profile);
+	append_all(sums, made);
+	if (samples->len || tallies->clock.unhooked_ns > tallies->flushed_unhooked_ns)
+		spreads = find_spreads(tallies, resolver, sums, unseen, blame);
+	tallies->flushed_unhooked_ns = tallies->clock.unhooked_ns;
+	append_all(sums, blame);
+	add_rows(tallies, sums, resolver, spreads);
 }

@@ -9,14 +9,17 @@
 #include "bpf/abi/bucket.h"
 
 struct parked {
+	struct resolver *resolver;
 	struct catalog *catalog;
 	struct tallies *tallies;
+	struct long_waits *long_waits;
+	uint32_t last_pid; /* to name a process takes long, and most calls are for the same one */
+	uint64_t last_thread;
 	uint64_t min_wait_ns;
-	uint64_t start_ns;	   /* 0 until the trace begins */
-	_Atomic uint64_t blind_ns; /* see parked_lose_sight(); or 0 */
-	GArray *waiters;	   /* of struct task_waiter, for this slice's end */
-	GHashTable *waits;	   /* by key_of() */
-	GHashTable *releases;	   /* by the id of each lock that those are for: see below */
+	uint64_t start_ns;    /* 0 until the trace begins */
+	GArray *waiters;      /* of struct task_waiter, for this slice's end */
+	GHashTable *waits;    /* by key_of() */
+	GHashTable *releases; /* by the id of each lock that those are for: see below */
 };
 
 /*
@@ -32,11 +35,14 @@ struct wait {
 	uint64_t booked_ns; /* or 0 */
 };
 
-struct parked *parked_create(struct catalog *catalog, struct tallies *tallies, uint64_t min_wait_ns)
+struct parked *parked_create(struct resolver *resolver, struct tallies *tallies,
+			     struct long_waits *long_waits, uint64_t min_wait_ns)
 {
 	struct parked *parked = g_new(struct parked, 1);
 
-	*parked = (struct parked){ .catalog = catalog,
+	*parked = (struct parked){ .resolver = resolver,
+				   .catalog = resolver->catalog,
+				   .long_waits = long_waits,
 				   .tallies = tallies,
 				   .min_wait_ns = min_wait_ns,
 				   .waiters = g_array_new(false, false, sizeof(struct task_waiter)),
@@ -74,33 +80,85 @@ static void set_released(struct parked *parked, uint64_t lock, uint64_t time_ns)
 }
 
 /* The thread that a task last ran in is not known, so its process stands for that. */
-void parked_add(struct parked *parked, uint32_t pid, const struct parked_task *task,
-		uint64_t time_ns)
+static uint64_t thread_of(struct parked *parked, uint32_t pid)
+{
+	if (parked->last_pid != pid || !catalog_thread(parked->catalog, parked->last_thread))
+		parked->last_thread = catalog_add_outsider(parked->catalog, pid, true);
+	parked->last_pid = pid;
+	return parked->last_thread;
+}
+
+static struct tally_key announce(struct parked *parked, uint32_t pid,
+				 const struct parked_task *task, uint64_t time_ns)
 {
 	struct catalog *catalog = parked->catalog;
 	struct lock_record lock = { .header = { RECORD_LOCK, pid, lock_id(pid, task->lock),
 						time_ns },
 				    .address = task->lock };
 	struct stack_record stack = task->stack;
-	struct wait *wait = g_new0(struct wait, 1);
 	uint64_t hash = pid;
 
-	stack.depth = MIN(stack.depth, parked->catalog->max_frames);
+	stack.depth = MIN(stack.depth, catalog->max_frames);
 	stack.whole &= stack.depth == task->stack.depth;
 	for (uint32_t i = 0; i < stack.depth; i++)
 		hash = hash_mix(hash, stack.frames[i]);
 	stack.header = (struct record_header){ RECORD_USER_STACK, pid, hash | 1, time_ns };
-	unwinding_add_record(parked->catalog, &stack.header, sizeof(stack));
-	catalog_add_record(catalog, &lock.header);
-	wait->pid = pid;
-	wait->begin_ns = time_ns;
-	wait->key.kind = TALLY_WAIT;
-	wait->key.thread = catalog_add_outsider(catalog, pid, true);
-	wait->key.lock = lock.header.id;
-	wait->key.stacks.user = stack.header.id;
-	wait->key.wait.flags = task->flags;
+	unwinding_add_record(catalog, &stack.header, sizeof(stack));
+	if (!catalog_word(catalog, lock.header.id))
+		catalog_add_record(catalog, &lock.header);
+	return (struct tally_key){ TALLY_WAIT,
+				   thread_of(parked, pid),
+				   lock.header.id,
+				   { .user = stack.header.id },
+				   .wait.flags = task->flags };
+}
+
+static struct wait *add_wait(struct parked *parked, uint32_t pid, const struct parked_task *task,
+			     uint64_t time_ns)
+{
+	struct wait *wait = g_new(struct wait, 1);
+
+	*wait = (struct wait){ pid, announce(parked, pid, task, time_ns), time_ns, 0 };
 	g_hash_table_insert(parked->waits, key_of(pid, task->task), wait);
-	set_released(parked, wait->key.lock, 0);
+	set_released(parked, wait->key.lock, released_ns(parked, wait->key.lock));
+	return wait;
+}
+
+void parked_add(struct parked *parked, uint32_t pid, const struct parked_task *task,
+		uint64_t time_ns)
+{
+	add_wait(parked, pid, task, time_ns);
+}
+
+/*
+ * One stack stands for many samples, so the probes' examples are to explain them, if there are any.
+ */
+static void add_sample(struct parked *parked, uint32_t pid, const struct task_sighting *sighting)
+{
+	struct sighted_task *task = sighting->parked;
+	struct tally tally = { .count = sighting->waiters, .ns = sighting->wait_ns };
+
+	if (!parked->start_ns || sighting->time_ns < parked->start_ns)
+		return;
+	if (!task->key.kind || !catalog_stack(parked->catalog, task->key.stacks.user))
+		task->key = announce(parked, pid, &task->parked, sighting->time_ns);
+	tally.key = task->key;
+	tally.key.wait.basis = BASIS_BRIEF + sighting->lane;
+	tally.key.wait.site = go_site(pid, task->parked.lock, task->parked.flags);
+	tally.count = MAX(tally.count, 1);
+	tallies_add(parked->tallies, &tally);
+}
+
+void parked_add_sighting(struct parked *parked, uint32_t pid, struct task_sighting *sighting)
+{
+	if (sighting->kind == TASK_SAMPLE)
+		add_sample(parked, pid, sighting);
+	else if (sighting->kind == TASK_BEGIN)
+		add_wait(parked, pid, &sighting->parked->parked, sighting->time_ns)
+			->key.wait.basis = BASIS_TIMED;
+	else
+		parked_end(parked, &(struct record_header){ RECORD_GOROUTINE, pid, sighting->task,
+							    sighting->time_ns });
 }
 
 void parked_start(struct parked *parked, uint64_t start_ns)
@@ -108,15 +166,8 @@ void parked_start(struct parked *parked, uint64_t start_ns)
 	parked->start_ns = start_ns;
 }
 
-void parked_lose_sight(struct parked *parked, uint64_t time_ns)
+static void book(struct parked *parked, struct wait *wait, uint64_t until_ns, enum outcome outcome)
 {
-	if (!parked->blind_ns)
-		parked->blind_ns = time_ns;
-}
-
-static void book(struct parked *parked, struct wait *wait, uint64_t time_ns, enum outcome outcome)
-{
-	uint64_t until_ns = parked->blind_ns ? MIN(time_ns, parked->blind_ns) : time_ns;
 	uint64_t begin_ns = MAX(wait->begin_ns, parked->start_ns),
 		 from_ns = MAX(begin_ns, wait->booked_ns);
 	struct tally tally = { .key = wait->key, .count = 1, .ns = until_ns - from_ns };
@@ -130,6 +181,13 @@ static void book(struct parked *parked, struct wait *wait, uint64_t time_ns, enu
 	tally.key.wait.from_bucket = bucket_of(from_ns - begin_ns);
 	tallies_add(parked->tallies, &tally);
 	wait->booked_ns = until_ns;
+	if (outcome != OUTCOME_PART)
+		long_waits_add(parked->long_waits, parked->resolver,
+			       &(struct long_wait_record){ { .time_ns = until_ns },
+							   wait->key,
+							   wait->key.lock,
+							   begin_ns,
+							   begin_ns });
 }
 
 void parked_end(struct parked *parked, const struct record_header *record)
@@ -152,19 +210,6 @@ void parked_end(struct parked *parked, const struct record_header *record)
 			g_hash_table_iter_remove(&iterator);
 		}
 	}
-}
-
-bool parked_has_lost_sight(const struct parked *parked)
-{
-	return parked->blind_ns;
-}
-
-void parked_regain_sight(struct parked *parked)
-{
-	parked_book(parked, parked->blind_ns, false);
-	g_hash_table_remove_all(parked->waits);
-	g_hash_table_remove_all(parked->releases);
-	parked->blind_ns = 0;
 }
 
 /* A tally does not say when its waits ended, so the latest possible time is assumed. */
@@ -205,8 +250,6 @@ GArray *parked_take_waiters(struct parked *parked, uint64_t end_ns)
 	FOR_EACH_VALUE (const struct wait, wait, parked->waits) {
 		struct task_waiter waiter = { wait->key, MAX(wait->begin_ns, parked->start_ns) };
 
-		if (parked->blind_ns)
-			break;
 		if (released_ns(parked, wait->key.lock) == IN_THIS_SLICE)
 			set_released(parked, wait->key.lock, end_ns);
 		waiter.unreleased_since_ns =
@@ -218,6 +261,8 @@ GArray *parked_take_waiters(struct parked *parked, uint64_t end_ns)
 
 void parked_book(struct parked *parked, uint64_t end_ns, bool is_last)
 {
+	if (!g_hash_table_size(parked->waits))
+		g_hash_table_remove_all(parked->releases);
 	FOR_EACH_VALUE (struct wait, wait, parked->waits)
 		book(parked, wait, end_ns, is_last ? OUTCOME_OPEN : OUTCOME_PART);
 }

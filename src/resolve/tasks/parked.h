@@ -2,19 +2,19 @@
  * The tasks that wait for a lock (runtimes/tasks.h). The kernel side books the waits that its
  * probes saw begin. Those that began earlier are found in the runtime's memory, and booked here,
  * until the probe at a wait's end says that it is over. In a program that hangs, there are no
- * others.
+ * others. What a sampler of tasks sees is booked here too.
  */
 #pragma once
 
 #include "resolve/tasks/task_stalls.h"
-#include "resolve/rows/tallies.h"
+#include "resolve/rows/long_waits.h"
 #include "resolve/catalog/unwinding.h"
 
 struct parked;
 
 /* What it refers to must outlive it. */
-struct parked *parked_create(struct catalog *catalog, struct tallies *tallies,
-			     uint64_t min_wait_ns);
+struct parked *parked_create(struct resolver *resolver, struct tallies *tallies,
+			     struct long_waits *long_waits, uint64_t min_wait_ns);
 void parked_destroy(struct parked *parked);
 
 /*
@@ -29,15 +29,8 @@ void parked_add(struct parked *parked, uint32_t pid, const struct parked_task *t
 void parked_end(struct parked *parked, const struct record_header *record);
 /* Nothing before this time counts. */
 void parked_start(struct parked *parked, uint64_t start_ns);
-/*
- * Says that the probes are out, so an end may go unseen, and no later time counts. Unlike the other
- * functions, it may be called from any thread.
- */
-void parked_lose_sight(struct parked *parked, uint64_t time_ns);
-/* Whether that has happened, and so the list is out of date. */
-bool parked_has_lost_sight(const struct parked *parked);
-/* Empties the list for a new one, now that the probes are back. */
-void parked_regain_sight(struct parked *parked);
+/* Books a sample, or begins or ends a wait. */
+void parked_add_sighting(struct parked *parked, uint32_t pid, struct task_sighting *sighting);
 /* Call it for each tally of the kernel side, as the end of any wait shows a release of its lock. */
 void parked_note_tally(struct parked *parked, const struct tally *tally);
 /* Books all that are still waiting, as a slice ends. */

@@ -6,6 +6,7 @@
  */
 #include "runtimes/go/go_sync.h"
 
+#include "base/each.h"
 #include "symbols/arch.h"
 #include "symbols/go_code.h"
 #include "target/remote.h"
@@ -14,11 +15,11 @@
 #define NEWEST 27
 #define WORD sizeof(uint64_t)
 /*
- * Each goroutine costs a read of its stack, and the trace waits for the list, so its time is
- * bounded.
+ * Each goroutine costs a read of its stack, and the trace waits for the list. So with more than
+ * this, only the semaphores' queues are read, which lack the goroutines that have just been woken.
  */
-#define LISTING_LIMIT_US (2 * G_TIME_SPAN_SECOND)
-#define MOST_GOROUTINES (1U << 24)
+#define MOST_GOROUTINES 8192
+#define MARKED_BYTES 512
 /*
  * How many frames lie between runtime.gopark and the function of package sync, with nothing
  * inlined.
@@ -28,6 +29,7 @@
 /* The low bits of a Mutex's state. */
 #define MUTEX_LOCKED 1
 #define MUTEX_WOKEN 2
+#define MUTEX_WAITER_SHIFT 3
 
 const char go_sync_versions[] = "Go 1." G_STRINGIFY(OLDEST) " to 1." G_STRINGIFY(NEWEST);
 
@@ -52,6 +54,7 @@ struct go_sync {
 	bool has_one_wait;
 	uint64_t mutex_return;
 	uint64_t writer_return;
+	struct go_semaphores semaphores;
 };
 
 static uint64_t return_of(struct space *space, const char *caller, const char *callee)
@@ -94,6 +97,7 @@ struct go_sync *go_sync_find(struct space *space)
 		return NULL;
 	sync = g_new0(struct go_sync, 1);
 	sync->points = g_array_new(false, false, sizeof(struct probe_point));
+	sync->semaphores = go_semaphores_find(space, version);
 	sync->has_one_wait = version == OLDEST;
 	if (sync->has_one_wait) {
 		sync->mutex_return = return_of(space, "sync.(*Mutex).lockSlow", waits[0].function);
@@ -119,6 +123,19 @@ void go_sync_destroy(struct go_sync *sync)
 	g_free(sync);
 }
 
+struct go_sync *go_sync_copy(const struct go_sync *sync)
+{
+	struct go_sync *copy = g_memdup2(sync, sizeof(*sync));
+
+	copy->points = g_array_new(false, false, sizeof(struct probe_point));
+	return copy;
+}
+
+struct go_semaphores go_sync_semaphores(const struct go_sync *sync)
+{
+	return sync->semaphores;
+}
+
 const GArray *go_sync_points(const struct go_sync *sync)
 {
 	return sync->points;
@@ -140,7 +157,7 @@ static uint64_t find_all(struct space *space, struct remote *memory, uint64_t *c
 			 all = remote_word(memory, slice);
 		uint64_t first = remote_word(memory, all);
 
-		*count = MIN(remote_word(memory, slice + WORD), MOST_GOROUTINES);
+		*count = remote_word(memory, slice + WORD);
 		if (first && remote_word(memory, first + offsetof(struct goroutine, self)) == first)
 			return all;
 	}
@@ -180,8 +197,8 @@ static bool read_wait(const struct go_sync *sync, struct remote *memory, uint64_
 	return false;
 }
 
-static bool read_parked(const struct go_sync *sync, struct remote *memory,
-			struct parked_task *parked)
+bool go_sync_read_parked(const struct go_sync *sync, struct remote *memory,
+			 struct parked_task *parked)
 {
 	struct goroutine state;
 	uint64_t fp;
@@ -197,19 +214,56 @@ static bool read_parked(const struct go_sync *sync, struct remote *memory,
 	return false;
 }
 
-/* False if the time was up first. */
+uint64_t go_sync_mark_of_wait(struct remote *memory, uint64_t task)
+{
+	struct goroutine state;
+	uint64_t hash = 1;
+
+	if (!remote_read(memory, task, &state, sizeof(state)))
+		return 0;
+	for (uint64_t at = state.sp; at && at < state.stack_high && at < state.sp + MARKED_BYTES;
+	     at += WORD)
+		hash = hash_mix(hash, remote_word(memory, at));
+	return hash;
+}
+
+uint32_t go_sync_count_waiters(struct remote *memory, uint64_t mutex)
+{
+	uint32_t state = remote_number(memory, mutex, sizeof(state));
+
+	return (state >> MUTEX_WAITER_SHIFT) + !!(state & MUTEX_WOKEN);
+}
+
+/* Appends the goroutines in the queues of mutexes. False if there are too many. */
+static bool list_queued(const struct go_sync *sync, struct remote *memory, GArray *goroutines)
+{
+	g_autoptr(GArray) queues = go_semaphores_list(sync->semaphores, memory);
+
+	FOR_EACH (const struct go_queue, queue, queues) {
+		struct parked_task parked = { .task = queue->head.task };
+
+		if (!go_sync_read_parked(sync, memory, &parked))
+			continue;
+		if (goroutines->len + queue->length > GO_MOST_LISTED)
+			return false;
+		for (struct go_waiter at = queue->head; at.task && goroutines->len < GO_MOST_LISTED;
+		     at = go_semaphores_next(sync->semaphores, memory, at))
+			g_array_append_val(goroutines, at.task);
+	}
+	return true;
+}
+
 static bool list_candidates(const struct go_sync *sync, struct space *space, GArray *goroutines)
 {
 	g_autoptr(remote_t) memory = space_open_memory(space);
-	int64_t deadline_us = g_get_monotonic_time() + LISTING_LIMIT_US;
 	uint64_t count, all = find_all(space, memory, &count);
 
+	if (count > MOST_GOROUTINES)
+		return list_queued(sync, memory, goroutines);
 	for (uint64_t i = 0; i < count; i++) {
 		struct parked_task parked = { .task = remote_word(memory, all + i * WORD) };
 
-		if (g_get_monotonic_time() > deadline_us)
-			return false;
-		if (read_parked(sync, memory, &parked))
+		if (go_sync_read_parked(sync, memory, &parked))
 			g_array_append_val(goroutines, parked.task);
 	}
 	return true;
@@ -226,10 +280,10 @@ bool go_sync_list_parked(const struct go_sync *sync, struct space *space, parked
 	bool is_whole = list_candidates(sync, space, candidates);
 	g_autoptr(remote_t) memory = space_open_memory(space);
 
-	for (guint i = 0; i < candidates->len; i++) {
+	for (guint i = 0; is_whole && i < candidates->len; i++) {
 		struct parked_task parked = { .task = g_array_index(candidates, uint64_t, i) };
 
-		if (read_parked(sync, memory, &parked))
+		if (go_sync_read_parked(sync, memory, &parked))
 			handle(context, &parked);
 	}
 	return is_whole;

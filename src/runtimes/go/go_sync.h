@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/abi.h"
+#include "runtimes/go/go_semaphores.h"
 #include "runtimes/tasks.h"
 #include "symbols/symbols.h"
 
@@ -22,9 +23,26 @@ const GArray *go_sync_points(const struct go_sync *sync);
 
 typedef void (*parked_handler)(void *context, const struct parked_task *parked);
 
+/* Returns a copy with no points, which any one thread may use and destroy. */
+struct go_sync *go_sync_copy(const struct go_sync *sync);
+struct go_semaphores go_sync_semaphores(const struct go_sync *sync);
+
+/* Fills in all but `task`, and returns true, if that goroutine is waiting for a mutex. */
+bool go_sync_read_parked(const struct go_sync *sync, struct remote *memory,
+			 struct parked_task *parked);
 /*
- * Calls `handle` for each goroutine that waits for a mutex now. Returns false if there were too
- * many to look at in time.
+ * Returns a hash of the top of a parked goroutine's stack. A Mutex's waiter keeps there the time at
+ * which it began, so this tells one wait from the next.
+ */
+uint64_t go_sync_mark_of_wait(struct remote *memory, uint64_t task);
+/* Returns how many wait for a Mutex, with one that has been woken and has yet to run. */
+uint32_t go_sync_count_waiters(struct remote *memory, uint64_t mutex);
+
+#define GO_MOST_LISTED 4096
+
+/*
+ * Calls `handle` for each goroutine that waits for a mutex now. Returns false, and calls it for
+ * none, if there may be more than GO_MOST_LISTED.
  */
 bool go_sync_list_parked(const struct go_sync *sync, struct space *space, parked_handler handle,
 			 void *context);

@@ -24,6 +24,7 @@ var (
 	waitNs    int64
 	heldNs    int64
 	holds     int64
+	stallNs   int64
 )
 
 func since(asked time.Time) {
@@ -70,6 +71,25 @@ func storm() {
 	since(asked)
 	runtime.Gosched()
 	tableLock.Unlock()
+}
+
+// One long wait, well after the probes have become too dear.
+func stall() {
+	time.Sleep(1200 * time.Millisecond)
+	auditLock.Lock()
+	time.AfterFunc(700*time.Millisecond, auditLock.Unlock)
+	asked := time.Now()
+	auditLock.Lock()
+	stallNs = int64(time.Since(asked))
+	auditLock.Unlock()
+}
+
+func gatherThrong() {
+	tableLock.Lock()
+	for i := 0; i < 20000; i++ {
+		go serve()
+	}
+	time.Sleep(200 * time.Millisecond)
 }
 
 // The runtime copies each large element while it holds the channel's lock.
@@ -145,6 +165,11 @@ func play() {
 	switch scene {
 	case "storm":
 		repeat(&done, 16, storm, 0, 3*time.Second)
+	case "storm-and-stall":
+		repeat(&done, 16, storm, 0, 3*time.Second)
+		stall()
+	case "throng":
+		gatherThrong()
 	case "endless":
 		repeat(&done, 16, storm, 0, time.Hour)
 	case "deadlock":
@@ -223,7 +248,7 @@ func main() {
 	} else {
 		play()
 	}
-	fmt.Printf("wait_ns=%d hold_ns=%.0f profile_ns=%.0f\n", atomic.LoadInt64(&waitNs),
-		float64(heldNs)/float64(holds), profiledNs())
+	fmt.Printf("wait_ns=%d hold_ns=%.0f profile_ns=%.0f stall_ns=%d\n", atomic.LoadInt64(&waitNs),
+		float64(heldNs)/float64(holds), profiledNs(), stallNs)
 	input.ReadString('\n')
 }

@@ -5,7 +5,9 @@
  * release may find them. A sample in a spin loop books one sampling interval of spinning.
  */
 #include "bpf/core/meter.h"
+#include "bpf/waits/kernel_lock.h"
 #include "bpf/waits/ranges.h"
+#include "bpf/waits/sighting.h"
 #include "bpf/waits/user_spin.h"
 
 /* If nobody has waited for a thread, only one in this many of its samples is kept. */
@@ -17,7 +19,11 @@ static __always_inline void book(struct work *work, enum tally_kind kind, struct
 	struct tally *tally = tally_begin(work, kind, thread_id(task), lock, stacks);
 
 	tally->key.spin.flags = flags;
-	tally->ns = config.sample_period_ns;
+	tally->key.spin.is_unhooked = kind == TALLY_SPIN && control.is_unhooked;
+	tally->ns = config.sample_period_ns * (control.is_calm ? CALM_SAMPLE_PERIODS : 1);
+	/* A leaf that has no rule yet is seldom a spinlock's. */
+	if (tally->key.spin.is_unhooked && (flags || work->leaf_flags & RULE_FLAG_SPIN))
+		__sync_fetch_and_add(&sampler_board.spin_ns, tally->ns);
 	tally_add(work, work->now_ns);
 }
 
@@ -38,6 +44,10 @@ static __always_inline void book_kernel_spin(struct work *work, struct task_stru
 {
 	__u32 flags = range_flags(config.spin_loops, address);
 
+	/* The hooks miss no spinning for a mutex or an rwlock. */
+	if (!control.is_unhooked &&
+	    (flags & WAIT_MUTEX || (flags & WAIT_SPIN && flags & ~KERNEL_WAIT(WAIT_SPIN))))
+		return;
 	if (flags && !work->spin.wait.booked_ns && !work->level)
 		book(work, TALLY_SPIN, task, 0, stacks, flags);
 }
@@ -46,10 +56,11 @@ static __always_inline void book_kernel_spin(struct work *work, struct task_stru
 static __always_inline bool is_worth_stacks(const struct work *work, struct task_struct *task,
 					    struct thread *thread, __u64 address)
 {
-	__u64 one_in =
-		(thread_is_blamed(work, thread) ? 1 : UNBLAMED_SAMPLES) * (control.is_lean ? 2 : 1);
+	bool may_hold = thread->is_sampled ? work->now_ns < long_wait_until_ns
+					   : thread_is_blamed(work, thread) ||
+						     ++thread->samples_met % UNBLAMED_SAMPLES == 0;
 
-	return config.exact || ++thread->samples_met % one_in == 0 ||
+	return config.exact || may_hold ||
 	       (arch_is_user_address(address) ? stacks_is_spinning(image_of(task) + control.salt,
 								   arch_user_cursor(task).frame)
 					      : range_flags(config.spin_loops, address));
@@ -58,14 +69,14 @@ static __always_inline bool is_worth_stacks(const struct work *work, struct task
 static __always_inline int take_sample(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct thread *thread = thread_find(task);
+	struct thread *thread = thread_stored(task);
 	__u64 address = arch_sampled_pc(context);
 	bool in_kernel = !arch_is_user_address(address);
 	struct stacks stacks = { 0 };
 	bool is_time, is_of_locks;
 	struct work *work;
 
-	if (!thread)
+	if (!thread || !(thread->ready || thread->is_sampled))
 		return 0;
 	is_time = config.oncpu && thread->counted && cpu_counts(bpf_get_smp_processor_id());
 	is_of_locks = (config.samples || traces_waits()) && !thread->wait.booked_ns;
@@ -95,4 +106,4 @@ done:
 	return 0;
 }
 
-ATOMIC_HOOK("perf_event", on_sample, HOOK_SAMPLE, !control.is_resting, take_sample(context))
+ATOMIC_HOOK("perf_event", on_sample, HOOK_SAMPLE, true, take_sample(context))

@@ -1,0 +1,12 @@
+/* Runs the task iterator: over the whole machine, or over just the threads of the roster. */
+#pragma once
+
+#include "capture/tables.h"
+
+/*
+ * Each appends to an array of struct thread_snapshot, and returns false if it has failed. The
+ * caller has set control.pass and control.scan_number, and runs one at a time.
+ */
+bool iterators_scan_machine(const struct lockprof_bpf *skeleton, GArray *snapshots);
+bool iterators_scan_roster(const struct lockprof_bpf *skeleton, const struct tables *tables,
+			   GArray *snapshots);
