@@ -1,12 +1,15 @@
-"""What the savings cost in accuracy. Two lockprofs trace a service at once, and are compared."""
+"""What the savings cost in accuracy, against --exact and against programs' own measurements."""
 
 import collections
 import concurrent.futures
+import contextlib
 import json
+import signal
 import statistics
 import subprocess
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
+import gains
 import harness
 import tracers
 import works
@@ -15,10 +18,12 @@ Json = Any
 SECONDS = 12
 MOST_POINTS = 3
 MOST_ERROR = 0.1
-# Locks with less of the waiting than this have too few waits for shares to mean much.
-LEAST_SHARE = 0.05
+# A total has a target only for a lock with this many waiters on average.
+LEAST_WAITERS = 0.5
+SAMPLED_SECONDS = 10
 SERVERS = {"MariaDB": (works.mariadb, []), "PostgreSQL": (works.postgresql, ["--children"]),
-           "db_bench": (works.db_bench, [])}
+           "db_bench": (works.db_bench, []), "Python": (works.python, []),
+           "Java": (works.java, []), "Go": (works.go, [])}
 
 
 def trace_twice(start: works.Starter, first: list[str], second: list[str]) -> list[Json]:
@@ -30,6 +35,7 @@ def trace_twice(start: works.Starter, first: list[str], second: list[str]) -> li
         command = [tracers.BUILD / "lockprof", "--json", "-p", str(work.pid),
                    "-i", str(SECONDS), "-d", str(2 * SECONDS)]
         with concurrent.futures.ThreadPoolExecutor() as pool:
+            pool.submit(work.rate, 2 * SECONDS + 3)
             return list(pool.map(lambda options: json.loads(subprocess.run(
                 [*command, *options], check=True, capture_output=True).stdout.splitlines()[1]),
                 (first, second)))
@@ -54,18 +60,6 @@ def shares(report: Json, rows: str, time: str) -> dict[str, float]:
     return found
 
 
-def against_exact(rounds: int) -> None:
-    print("\nexact: the largest difference from --exact in a caller's share of the waiting")
-    for name, (start, options) in SERVERS.items():
-        reports = trace_twice(start, options, [*options, "--exact"])
-        for rows, time in ("waiters", "wait_ns"), ("holders", "blame_ns"):
-            usual, exact = (shares(report, rows, time) for report in reports)
-            points, worst = max((abs(usual[key] - exact[key]), key) for key in {*usual, *exact})
-            print(f"  {name:12}{rows}: {points:.1f} points, of {exact[worst]:.0f}% at {worst[:50]};"
-                  f" target {MOST_POINTS}: {'met' if points <= MOST_POINTS else 'MISSED'}",
-                  flush=True)
-
-
 def waiting_by_type(report: Json) -> dict[str, float]:
     """How many threads wait, on average."""
     totals: dict[str, float] = collections.defaultdict(float)
@@ -74,17 +68,54 @@ def waiting_by_type(report: Json) -> dict[str, float]:
     return totals
 
 
-def against_whole(rounds: int) -> None:
-    print("\nbudget: the waiting for each type of lock under --budget 1%, against a whole trace")
+def verdict(figure: float, target: float) -> str:
+    return "met" if abs(figure) <= target else "MISSED"
+
+
+def against_exact(rounds: int) -> None:
+    print("\nexact: the default options against --exact, in two traces of one service at once")
     for name, (start, options) in SERVERS.items():
-        paced, whole = trace_twice(start, [*options, "--budget", "1%"], options)
-        estimates, totals = waiting_by_type(paced), waiting_by_type(whole)
+        reports = trace_twice(start, options, [*options, "--exact"])
+        print(f"  {name}, {reports[0]['cost']['traced_share']:.0%} hooked:")
+        for rows, time in ("waiters", "wait_ns"), ("holders", "blame_ns"):
+            usual, exact = (shares(report, rows, time) for report in reports)
+            points, worst = max((abs(usual[key] - exact[key]), key) for key in {*usual, *exact})
+            print(f"    {rows}: at most {points:.1f} points, of {exact[worst]:.0f}% at "
+                  f"{worst[:50]}; target {MOST_POINTS}: {verdict(points, MOST_POINTS)}")
+        estimates, totals = map(waiting_by_type, reports)
         for kind, total in totals.items():
-            if total >= LEAST_SHARE * sum(totals.values()):
+            if total >= min(LEAST_WAITERS, max(totals.values())):
                 error = estimates[kind] / total - 1
-                print(f"  {name:12}{kind}: {error:+.1%} of {total:.2f} threads, with "
-                      f"{paced['cost']['traced_share']:.0%} traced; target {MOST_ERROR:.0%}: "
-                      f"{'met' if abs(error) <= MOST_ERROR else 'MISSED'}", flush=True)
+                print(f"    {kind}: {error:+.1%} of {total:.2f} waiters" +
+                      (f"; target {MOST_ERROR:.0%}: {verdict(error, MOST_ERROR)}"
+                       if total >= LEAST_WAITERS else ""), flush=True)
+
+
+def sampled_error(command: Sequence[str]) -> tuple[float, float]:
+    """The error of the total, and half of its stated interval, as parts of the true total."""
+    with harness.started(command) as process:
+        harness.read_until_ready(process)
+        with harness.tracing("--json", harness.DEFAULT_BUDGET, "-L", "ledger_lock",
+                             "-p", str(process.pid)) as terminal:
+            process.send_signal(signal.SIGUSR1)
+            true_ns = int(harness.parse_truth(process.communicate()[0])[-1]["wait_ns"])
+            (lock,) = json.loads(terminal.finish())["locks"]
+    return lock["wait_total_ns"] / true_ns - 1, lock["wait_error_ns"] / true_ns
+
+
+def against_truth(rounds: int) -> None:
+    print(f"\nsampled: a total over {SAMPLED_SECONDS} s, against the program's own")
+    program = harness.compile_with_harness("too_busy", tracers.BUILD / "bench")
+    for scene in "steady", "periodic", "saturated", "quota", "crowd":
+        with gains.quota(1) if scene == "quota" else contextlib.nullcontext([]) as prefix:
+            runs = [sampled_error([*prefix, "env", "AWAIT_SIGNAL=1", program, "-m",
+                                   "steady" if prefix else scene, "-d", str(SAMPLED_SECONDS)])
+                    for _ in range(rounds)]
+        errors, halves = zip(*runs)
+        inside = sum(abs(error) <= half for error, half in runs)
+        print(f"  {scene:10}{min(errors):+.1%} to {max(errors):+.1%}; target {MOST_ERROR:.0%}: "
+              f"{verdict(max(map(abs, errors)), MOST_ERROR)}. Inside the stated interval, of "
+              f"{statistics.median(halves):.1%} either way, in {inside} of {rounds}", flush=True)
 
 
 def timed_holds(rounds: int) -> None:
@@ -104,5 +135,5 @@ def timed_holds(rounds: int) -> None:
               f"({min(found):+.1%} to {max(found):+.1%})")
 
 
-CASES: dict[str, Callable[[int], None]] = {"exact": against_exact, "budget": against_whole,
+CASES: dict[str, Callable[[int], None]] = {"exact": against_exact, "sampled": against_truth,
                                            "hold-times": timed_holds}

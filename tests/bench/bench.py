@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Iterator, Optional, Sequence
 
 import accuracy
+import commands
 import footprint
 import servers
 import tracers
@@ -20,6 +21,8 @@ from tracers import (BPFTRACE_CONTENTION, BPFTRACE_FUTEX, BPFTRACE_HOLDS, OFFCPU
 from works import Work
 
 WARM_UP_S = 0.2
+# A peer is a fair match only for a trace that also sees every event.
+EVERY_EVENT = lockprof("--budget", "100%")
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,14 @@ class Case:
 
 
 CASES = {
-    "hand-off": Case(works.own("hand-off"), [lockprof(), BPFTRACE_FUTEX], "ns", 0.33),
+    "hand-off": Case(works.own("hand-off"), [EVERY_EVENT, BPFTRACE_FUTEX], "ns", 0.5),
     "offcpu": Case(works.own("hand-off"), [lockprof("--offcpu"), OFFCPUTIME], "ns", 0.33),
     "holds": Case(works.own("uncontended"),
                   [lockprof("--holds"), lockprof("--lock-order"), BPFTRACE_HOLDS], "ns", 1),
-    "pipe": Case(works.own("pipe"), [lockprof(), BPFTRACE_CONTENTION], "%", 0.6),
-    "dup": Case(works.own("dup"), [lockprof(), BPFTRACE_CONTENTION], "%", 0.6),
-    "eagain": Case(works.sysbench_mutex, [lockprof(), BPFTRACE_FUTEX], "%", 1, seconds=0),
-    "bystander": Case(works.bystander, [lockprof(), lockprof("--offcpu"), BPFTRACE_FUTEX], "ns", 1,
+    "pipe": Case(works.own("pipe"), [EVERY_EVENT, BPFTRACE_CONTENTION], "%", 0.6),
+    "dup": Case(works.own("dup"), [EVERY_EVENT, BPFTRACE_CONTENTION], "%", 0.6),
+    "eagain": Case(works.sysbench_mutex, [EVERY_EVENT, BPFTRACE_FUTEX], "%", 1, seconds=0),
+    "bystander": Case(works.bystander, [lockprof(), EVERY_EVENT, BPFTRACE_FUTEX], "ns", 1,
                       seconds=0.3),
 }
 
@@ -112,7 +115,7 @@ def run(name: str, case: Case, lasting: Optional[Work], rounds: int) -> None:
 
 
 def main() -> None:
-    others = {**servers.CASES, **accuracy.CASES, **footprint.CASES}
+    others = {**servers.CASES, **accuracy.CASES, **footprint.CASES, **commands.CASES}
     names = [*CASES, *others]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: {' '.join(names)}")

@@ -61,7 +61,7 @@ def scale(rounds: int) -> None:
           "  wait in no row")
     for *size, seconds in SIZES:
         with works.own_work("many", *map(str, size)) as work:
-            report, costs = report_on(work, seconds, "-n", "10")
+            report, costs = report_on(work, seconds, "-n", "10", "--budget", "100%")
         lost = report["lost"]["wait_ns"] / report["layers"]["user"]["wait_total_ns"]
         print(f"      {size[0]:9,}{size[1]:9,}{size[2]:9,}{seconds:9} |{report['lock_count']:12,}"
               f"{costs.cpu_s:8.1f}{costs.end_s:7.1f}{costs.memory_mb:11.0f}{lost:16.1%}",

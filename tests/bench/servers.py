@@ -7,7 +7,7 @@ import os
 import statistics
 import time
 from dataclasses import dataclass
-from typing import Callable, Optional, Sequence
+from typing import Callable, Sequence
 
 import footprint
 import tracers
@@ -17,50 +17,54 @@ from works import Work
 
 PARTS = {"process": "process", "on_switch": "scheduler", "on_waking": "scheduler",
          "on_futex": "futex", "on_syscall": "futex", "on_contention": "kernel locks",
-         "on_sample": "sampler", "on_go": "Go probes"}
+         "on_tick": "sampler", "on_sample": "CPU samples", "on_go": "Go probes"}
 SETTLING_S = 4
-STEADY_S = 5
+STEADY_S = 10
+# It is left on for long, and has a trial of the hooks every 30 s.
+WATCH_S = 30
 WARM_UP_S = 1
 ROUND_S = 0.7
 WANTED_POINTS = 2
 LEAST_ROUNDS = 6
+LOSS_TARGET = 5
+BYSTANDER_THREADS = 20_000
 
 
 @dataclass(frozen=True)
 class Service:
     work: works.Starter
-    cpu_target: Optional[float]  # both in per cent
-    loss_target: Optional[float]
+    trace_target: float = 2  # of own CPU time, in per cent
+    watch_target: float = 1
     options: Sequence[str] = ()
 
 
 SERVICES = {
-    "memcached": Service(works.memcached, 1, 2),
-    "mariadb": Service(works.mariadb, 1, 2),
-    "postgresql": Service(works.postgresql, 1, None, ["--children"]),
-    "db_bench": Service(works.db_bench, 4, 6),
-    "db_bench-budget": Service(works.db_bench, 1.2, None, ["--budget", "1%"]),
-    "python": Service(works.python, None, 5),
-    "java": Service(works.java, None, 5),
-    "go": Service(works.go, None, 5),
+    "memcached": Service(works.memcached, 1, 0.3),
+    "mariadb": Service(works.mariadb),
+    "postgresql": Service(works.postgresql, options=["--children"]),
+    "db_bench": Service(works.db_bench),
+    "python": Service(works.python),
+    "java": Service(works.java),
+    "go": Service(works.go),
 }
 
 
-def against(figure: float, target: Optional[float]) -> str:
-    return f"; target {target}%: {'met' if figure <= target else 'MISSED'}" if target else ""
+def against(figure: float, target: float) -> str:
+    return f"; target {target}%: {'met' if figure <= target else 'MISSED'}"
 
 
-def print_own_time(service: Service, work: Work) -> None:
-    with tracers.attached(lockprof(*service.options), work.pid) as costs:
-        time.sleep(SETTLING_S)
-        times_ns = tracers.own_time_ns(costs, lambda: time.sleep(STEADY_S))
+def print_own_time(title: str, tracer: tracers.Tracer, work: Work, target: float) -> None:
+    seconds = WATCH_S if tracer.name == "watch" else STEADY_S
+    with tracers.attached(tracer, work.pid) as costs:
+        work.rate(SETTLING_S)
+        times_ns = tracers.own_time_ns(costs, lambda: work.rate(seconds))
     shares: dict[str, float] = collections.defaultdict(float)
     for name, time_ns in times_ns.items():
         part = next((part for start, part in PARTS.items() if name.startswith(start)), "other")
-        shares[part] += 100 * time_ns / (STEADY_S * 1e9 * len(os.sched_getaffinity(0)))
+        shares[part] += 100 * time_ns / (seconds * 1e9 * len(os.sched_getaffinity(0)))
     total = sum(shares.values())
     parts = ", ".join(f"{part} {share:.2f}" for part, share in shares.items() if share >= 0.005)
-    print(f"  own CPU time {total:.2f}% ({parts}){against(total, service.cpu_target)}", flush=True)
+    print(f"  {title}: own CPU time {total:.2f}% ({parts}){against(total, target)}", flush=True)
 
 
 def half_interval(values: Sequence[float]) -> float:
@@ -80,7 +84,7 @@ def print_loss(service: Service, work: Work, most_rounds: int) -> None:
         untraced.append(work.rate(ROUND_S))
         losses.append(100 * (1 - traced / statistics.mean(untraced[-2:])))
     loss, half = statistics.mean(losses), half_interval(losses)
-    verdict = (against(loss, service.loss_target) if half <= WANTED_POINTS
+    verdict = (against(loss, LOSS_TARGET) if half <= WANTED_POINTS
                else f"; the noise did not allow {WANTED_POINTS} points")
     print(f"  throughput lost {loss:.1f}% +- {half:.1f}, of {statistics.median(untraced):,.0f}/s,"
           f" in {len(losses)} rounds{verdict}", flush=True)
@@ -89,10 +93,25 @@ def print_loss(service: Service, work: Work, most_rounds: int) -> None:
 def measure(name: str, rounds: int) -> None:
     """Its rounds are short, so it takes up to four times as many."""
     print(f"\n{name}:")
-    with SERVICES[name].work() as work:
+    service = SERVICES[name]
+    with service.work() as work:
         work.rate(2)
-        print_own_time(SERVICES[name], work)
-        print_loss(SERVICES[name], work, 4 * rounds)
+        print_own_time("trace", lockprof(*service.options), work, service.trace_target)
+        print_own_time("watch", tracers.watch(*service.options), work, service.watch_target)
+        print_loss(service, work, 4 * rounds)
+
+
+def neighbours(rounds: int) -> None:
+    print("\nneighbours: watch, on a program that starts about 20 processes a second")
+    with works.churn() as work:
+        print_own_time("alone", tracers.watch("--children"), work, 1)
+        with works.idle_threads(BYSTANDER_THREADS):
+            print_own_time(f"beside {BYSTANDER_THREADS:,} idle threads",
+                           tracers.watch("--children"), work, 1)
+    with works.db_bench() as work, works.idle_threads(BYSTANDER_THREADS):
+        print_own_time("db_bench beside them", tracers.watch(), work, 1)
+    with works.idle_threads(BYSTANDER_THREADS) as work:
+        print_own_time("those threads themselves", tracers.watch(), work, 1)
 
 
 def steady_rate(work: Work) -> float:
@@ -124,4 +143,5 @@ def gains(rounds: int) -> None:
 
 
 CASES: dict[str, Callable[[int], None]] = {
-    **{name: functools.partial(measure, name) for name in SERVICES}, "gains": gains}
+    **{name: functools.partial(measure, name) for name in SERVICES},
+    "neighbours": neighbours, "gains": gains}

@@ -1,6 +1,7 @@
 """Starts lockprof and its peers on one process, and reads what each costs."""
 
 import collections
+import concurrent.futures
 import contextlib
 import ctypes
 import os
@@ -15,6 +16,7 @@ from typing import Callable, Iterator, Sequence
 
 BUILD = Path(os.environ.get("LOCKPROF_BUILD", Path(__file__).resolve().parents[2] / "build"))
 TIMEOUT_S = 120
+HAS_BEGUN = re.compile(r"\b([Tt]racing\b(?!/)|serving)")
 
 # What bcc's futexctn does: time by lock and user stack.
 FUTEX_SCRIPT = """
@@ -60,6 +62,11 @@ def lockprof(*options: str) -> Tracer:
                   [str(BUILD / "lockprof"), "-p", "PID", *options])
 
 
+def watch(*options: str) -> Tracer:
+    return Tracer("watch", [str(BUILD / "lockprof"), "watch", "-p", "PID", "--listen", "0",
+                            *options])
+
+
 UNTRACED = Tracer("untraced", [])
 BPFTRACE_FUTEX = Tracer("bpftrace", [*WITH_TRACEFS, "bpftrace", "-e", READY_SCRIPT + FUTEX_SCRIPT])
 BPFTRACE_CONTENTION = Tracer("bpftrace",
@@ -79,6 +86,16 @@ class Costs:
     cpu_s: float = 0
     memory_mb: float = 0  # the peak resident size, and its BPF maps
     output: str = ""
+    terminal: int = -1
+
+    def drain_while(self, action: Callable[[], object]) -> None:
+        """A tracer that draws on its terminal would stop once that is full."""
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            done = pool.submit(action)
+            while not done.done():
+                if select.select([self.terminal], [], [], 0.1)[0]:
+                    read(self.terminal, 0)
+            done.result()
 
     def bpf_objects(self, kind: str) -> dict[int, dict[str, str]]:
         """The tracer's BPF objects of one kind (map, prog or link), by id."""
@@ -141,14 +158,14 @@ def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
     process = subprocess.Popen([word.replace("PID", str(pid)) for word in tracer.command],
                                stdin=subprocess.DEVNULL, stdout=its_end, stderr=its_end)
     os.close(its_end)
-    costs.pid = process.pid
+    costs.pid, costs.terminal = process.pid, terminal
     programs: list[int] = []
     try:
         while tracer.is_silent and not costs.bpf_objects("link"):
             if process.poll() is not None:
                 raise RuntimeError(f"{tracer.name} did not start: {read(terminal, TIMEOUT_S)}")
             time.sleep(0.01)
-        while not tracer.is_silent and not re.search(r"\b[Tt]racing\b(?!/)", costs.output):
+        while not tracer.is_silent and not HAS_BEGUN.search(costs.output):
             text = read(terminal, TIMEOUT_S)
             if not text:
                 raise RuntimeError(f"{tracer.name} did not start: {costs.output}")
@@ -177,8 +194,18 @@ def attached(tracer: Tracer, pid: int) -> Iterator[Costs]:
 
 
 def process_time_ns(pid: int) -> int:
-    return sum(int(stat.read_text().split()[0])
-               for stat in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    """From the process's CPU clock, which also has the threads that have ended."""
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
+    return time.clock_gettime_ns(clock.value)
+
+
+def times_so_far(libbpf: ctypes.CDLL, pid: int, programs: Sequence[int]) -> collections.Counter:
+    times = collections.Counter(process=process_time_ns(pid))
+    for fd in programs:
+        times[program_name(libbpf, fd)] += int(
+            fields_of(Path(f"/proc/self/fdinfo/{fd}"))["run_time_ns"])
+    return times
 
 
 def own_time_ns(costs: Costs, action: Callable[[], object]) -> dict[str, int]:
@@ -192,12 +219,10 @@ def own_time_ns(costs: Costs, action: Callable[[], object]) -> dict[str, int]:
     if min(fds) < 0:
         raise RuntimeError(f"cannot time BPF programs: {os.strerror(-min(fds))}")
     try:
-        before_ns = process_time_ns(costs.pid)
+        before = times_so_far(libbpf, costs.pid, fds[1:])
         action()
-        times = collections.Counter(process=process_time_ns(costs.pid) - before_ns)
-        for fd in fds[1:]:
-            times[program_name(libbpf, fd)] += int(
-                fields_of(Path(f"/proc/self/fdinfo/{fd}"))["run_time_ns"])
+        times = times_so_far(libbpf, costs.pid, fds[1:])
+        times.subtract(before)
         # The task iterator runs within the process.
         del times["on_task"]
         return times

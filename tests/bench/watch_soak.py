@@ -6,7 +6,6 @@ import os
 import re
 import signal
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "live"))
 
 import harness  # noqa: E402
 import watching  # noqa: E402
+import works  # noqa: E402
 
 PARTS = 10
 SAMPLES_PER_PART = 30
@@ -23,12 +23,6 @@ MAX_DISK_MIB = 8
 # The last three tenths over the three before them. The first four let the bounded tables fill.
 LEVEL = 1.05
 LATE_S = 5
-
-
-def build_churn(folder: Path) -> Path:
-    subprocess.run(["cc", "-O2", "-g", "-pthread", "-o", folder / "churn",
-                    Path(__file__).with_name("churn.c")], check=True)
-    return folder / "churn"
 
 
 def kernel_bytes(pid: int) -> int:
@@ -98,7 +92,7 @@ def main() -> int:
     seconds = parser.parse_args().seconds
     with tempfile.TemporaryDirectory(dir=harness.BUILD) as name, watching.watch(
             "--dir", Path(name) / "recordings", "--rotate", "30", "--max-disk", f"{MAX_DISK_MIB}M",
-            "--", build_churn(Path(name))) as watch:
+            "--", works.build_churn(Path(name))) as watch:
         assert watch.process.stdout
         churn_pid = int(watch.process.stdout.readline())
         parts = soak(watch, seconds)

@@ -90,6 +90,32 @@ def rate_of(count: Callable[[], int]) -> Callable[[float], float]:
     return rate
 
 
+def unmeasured(pid: int) -> Work:
+    return Work(pid, rate_of(lambda: 0))
+
+
+def build_churn(folder: Path) -> Path:
+    subprocess.run(["cc", "-O2", "-g", "-pthread", "-o", folder / "churn", HERE / "churn.c"],
+                   check=True)
+    return folder / "churn"
+
+
+@contextlib.contextmanager
+def churn() -> Iterator[Work]:
+    with running([str(build_churn(BUILD / "bench"))]) as process:
+        yield unmeasured(process.pid)
+
+
+@contextlib.contextmanager
+def idle_threads(count: int) -> Iterator[Work]:
+    with running([str(BUILD / "bench/work"), "many", str(count), "1", "1"]) as process:
+        while len(os.listdir(f"/proc/{process.pid}/task")) <= count:
+            if process.poll() is not None:
+                raise RuntimeError(f"cannot start {count} threads")
+            time.sleep(0.2)
+        yield unmeasured(process.pid)
+
+
 def await_file(path: Path, server: "subprocess.Popen[str]") -> None:
     while not path.exists():
         if server.poll() is not None:
