@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
-RUNS = ["side-by-side", "alone", "guests"]
+RUNS = ["side-by-side", "alone", "fuzz", "guests"]
 
 
 def read_cases(junit: Path) -> list[ElementTree.Element]:

@@ -1,4 +1,4 @@
-# Ways to look for memory faults: test-sanitize, test-valgrind and fuzz.
+# Ways to look for memory faults: test-sanitize, test-valgrind, test-fuzz and fuzz.
 
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 SANITIZED = $(BUILD)/sanitize
@@ -6,7 +6,7 @@ FUZZ_SECONDS ?= 60
 FUZZ_CFLAGS ?= -O1 -gline-tables-only
 FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 
-.PHONY: test-sanitize test-valgrind fuzz fuzzers fuzz-targets
+.PHONY: test-sanitize test-valgrind test-fuzz fuzz fuzzers fuzz-targets
 
 # Findings go to files, so that one fails the run even where a test expects lockprof to fail. With
 # gcc's shared runtimes, UBSan would ignore log_path. The workloads are built as usual.
@@ -27,6 +27,11 @@ test-valgrind:
 	@.ci/packages build test
 	@$(MAKE) -s -j$$(nproc) program
 	$(PYTEST) tests/fuzz/memcheck.py $(PYTEST_FLAGS)
+
+test-fuzz:
+	@.ci/packages build test
+	@$(MAKE) -s -j$$(nproc) all
+	$(PYTEST) tests/fuzz --junitxml=$(BUILD)/junit-fuzz.xml $(PYTEST_FLAGS)
 
 fuzz:
 	@.ci/packages build test
