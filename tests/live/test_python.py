@@ -40,6 +40,7 @@ class PythonChecks:
             assert shops.largest_caller(lock["holder_activity"], "blame_ns") == (
                 "shop.py", shops.line_of("shop.py", "the holder sleeps here"))
 
+    @pytest.mark.alone
     def test_holder_of_the_gil_is_a_python_function(self, python):
         report, _ = shops.trace_scene("env", "PYTHON_GIL=1", python, SHOP, "gil")
         lock, *others = [lock for lock in report["locks"] if lock["layer"] == "user"]
