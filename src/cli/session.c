@@ -29,7 +29,7 @@
 #define LEAST_FILES 96
 #define FILES_PER_CPU 3
 /* The kernel's types and symbols, and the maps. */
-#define LEAST_MEMORY_MB 52
+#define LEAST_MEMORY_MB 64
 #define MEMORY_MB_PER_CPU 1
 #define LOADING_NICE (-20)
 

@@ -65,7 +65,7 @@ LOW_MEMORY = """
     echo 16M >small/memory.max
     step starved confined lockprof -- echo ran
     awk '{ print $(NF - 1) "M" }' /out/starved.err >small/memory.max
-    step frugal confined lockprof --json --budget 100% -- sleepy_mutex -d 0.5
+    step frugal confined lockprof --json -- sleepy_mutex -d 0.5
 """
 
 
