@@ -110,6 +110,7 @@ static int attach_switches(struct probes *probes, uint32_t pid, struct module *m
 				    module_code_file(module), list, links);
 }
 
+/* Returns NULL if there are too many. The entry of one that has ended is freed and made anew. */
 static struct probed *find_process(struct probes *probes, uint32_t pid)
 {
 	struct probed *probed = g_hash_table_lookup(probes->processes, GUINT_TO_POINTER(pid));
@@ -128,11 +129,14 @@ static struct probed *find_process(struct probes *probes, uint32_t pid)
 	return probed;
 }
 
-/* Returns 0, or an errno. A probe belongs to a file, so it outlasts an exec. */
-static int attach_to_new_modules(struct probes *probes, uint32_t pid, struct space *space)
+/*
+ * Returns 0, or an errno. `probed` is what find_process() gave. A probe belongs to a file, so it
+ * outlasts an exec.
+ */
+static int attach_to_new_modules(struct probes *probes, uint32_t pid, struct probed *probed,
+				 struct space *space)
 {
 	const struct trace_options *options = probes->options;
-	struct probed *probed = find_process(probes, pid);
 	int code = probed ? 0 : EMFILE;
 
 	for (uint32_t i = 0; !code && i < space_count_modules(space); i++) {
@@ -203,7 +207,7 @@ void probes_destroy(struct probes *probes)
 bool probes_add_target(struct probes *probes, uint32_t pid, const char *program, GError **error)
 {
 	struct space *space = space_create(probes->symbols, pid);
-	const struct probed *probed;
+	struct probed *probed = find_process(probes, pid);
 	int code;
 
 	g_ptr_array_add(probes->first_spaces, space);
@@ -211,13 +215,12 @@ bool probes_add_target(struct probes *probes, uint32_t pid, const char *program,
 		space_map_program(space, program);
 	else
 		space_load(space);
-	code = attach_to_new_modules(probes, pid, space);
+	code = attach_to_new_modules(probes, pid, probed, space);
 	if (code && code != ESRCH) {
 		g_autofree char *refusal = probe_guard_explain(code);
 
 		return fail(error, "cannot place probes in process %u: %s", pid, refusal);
 	}
-	probed = g_hash_table_lookup(probes->processes, GUINT_TO_POINTER(pid));
 	probes->has_target_without_calls |= !code && !probed->has_lock_calls;
 	return true;
 }
@@ -247,10 +250,10 @@ bool probes_check_functions(struct probes *probes, GError **error)
 
 void probes_update(struct probes *probes, uint32_t pid, struct space *space)
 {
-	const struct probed *probed = g_hash_table_lookup(probes->processes, GUINT_TO_POINTER(pid));
-	bool is_new = !probed || status_has_ended(probed->status_fd);
+	struct probed *probed = find_process(probes, pid);
+	bool is_new = !probed || !g_hash_table_size(probed->files);
 	guint before = is_new ? 0 : probed->links->len;
-	int code = attach_to_new_modules(probes, pid, space);
+	int code = attach_to_new_modules(probes, pid, probed, space);
 
 	if (code && code != ESRCH) {
 		g_autofree char *refusal = probe_guard_explain(code);

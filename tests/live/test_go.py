@@ -1,5 +1,6 @@
 """Go, started with no flags. tests/real runs the same on a newer version than Debian's."""
 
+import contextlib
 import functools
 import json
 import os
@@ -239,10 +240,18 @@ def test_program_outlives_lockprofs_that_are_killed():
     check_survival(build(DEBIAN_GO, "stripped"), attachments=3)
 
 
+def find_prober(pid):
+    """Threads are listed oldest first. The short-lived ones that it starts have its name too."""
+    for stat in Path(f"/proc/{pid}/task").glob("*/stat"):
+        with contextlib.suppress(OSError):
+            if "(prober)" in stat.read_text():
+                return stat
+    pytest.fail("lockprof has no prober")
+
+
 def await_change_of_probes(pid):
     """Returns as the thread that makes it, after a pause, begins to wait for the kernel."""
-    (prober,) = [stat for stat in Path(f"/proc/{pid}/task").glob("*/stat")
-                 if "(prober)" in stat.read_text()]
+    prober = find_prober(pid)
     began_s = busy_s = time.monotonic()
     while (now_s := time.monotonic()) < began_s + TIMEOUT_S:
         if "(prober) D" in prober.read_text():
