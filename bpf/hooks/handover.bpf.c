@@ -83,9 +83,10 @@ GLOBAL int handover_join_waits(struct thread *thread, struct roster_entry *entry
 	if (wait->booked_ns)
 		entry->wait_sleeps = sleeps;
 	if (sleeps == entry->ended_sleeps + 1 && wait->booked_ns == wait->begin_ns &&
-	    wait->basis == BASIS_ADOPTED && wait->lock && wait->lock == entry->ended_lock &&
-	    (wait->flags & WAIT_RECHECKS ||
-	     (entry->is_server && wait_has(wait->flags, TRAIT_SLEEP))))
+	    wait->basis == BASIS_ADOPTED && wait->lock &&
+	    (wait->flags & WAIT_RECHECKS ? entry->ended_for == entry->key
+					 : entry->ended_for == wait->lock && entry->is_server &&
+						   wait_has(wait->flags, TRAIT_SLEEP)))
 		wait->earlier_ns = entry->ended_length_ns;
 	return 0;
 }

@@ -40,10 +40,10 @@ struct roster_entry {
 	struct sampled_sleep sleep;
 
 	/* These describe the last wait to end, which the next may continue. */
-	__u64 ended_lock; /* 0 unless it was adopted */
+	__u64 ended_for; /* a futex wait's `key`, an adopted wait's lock, or else 0 */
 	__u64 ended_length_ns;
 	__u32 ended_sleeps;
-	__u32 wait_sleeps; /* the task's count of sleeps, when a scan last found it waiting */
+	__u32 wait_sleeps; /* the task's count of sleeps, when it was last found waiting */
 
 	__u64 stirred_ns;     /* since when it is known to be in its present state */
 	__u64 ran_ns;	      /* when it was last found to have run */

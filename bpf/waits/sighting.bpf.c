@@ -144,6 +144,13 @@ static __always_inline enum use use_in(enum task_state state)
 	return state == TASK_IS_IO || state == TASK_IS_BLOCKED ? USE_IO : USE_ASLEEP;
 }
 
+static __always_inline __u32 count_sleeps(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+
+	return BPF_CORE_READ(task, nvcsw);
+}
+
 /* Opens a wait for whatever the task is in now, unless that is only running. Returns the effort. */
 GLOBAL __u32 sighting_begin(struct work *work, struct roster_entry *entry, enum task_state state,
 			    __u32 kernel_state)
@@ -166,6 +173,8 @@ GLOBAL __u32 sighting_begin(struct work *work, struct roster_entry *entry, enum 
 		kernel_sleep_identify(work, entry->head.task,
 				      arch_read_kernel_sp((void *)entry->head.task),
 				      &work->resource);
+	if (work->resource.flags & WAIT_TIMED)
+		entry->wait_sleeps = count_sleeps(entry->head.task);
 	work->resource.is_unqueued = true;
 	sampled_begin(&entry->sleep, &work->resource, work->now_ns);
 	entry->sleep.wait.site = site;
@@ -249,9 +258,37 @@ static __always_inline void end_sleep(struct work *work, struct roster_entry *en
 	if (!wait->booked_ns)
 		return;
 	sampled_end(work, &entry->sleep, OUTCOME_SLEPT, work->now_ns);
-	entry->ended_lock = wait->basis == BASIS_ADOPTED ? wait->lock : 0;
+	entry->ended_for = wait_kind(wait->flags) == WAIT_KIND_FUTEX ? entry->key
+			   : wait->basis == BASIS_ADOPTED	     ? wait->lock
+								     : 0;
 	entry->ended_length_ns = wait_length_ns(work, wait);
 	entry->ended_sleeps = entry->wait_sleeps;
+}
+
+/*
+ * Carries a wait with WAIT_RECHECKS over into the task's next sleep, if that is at the same site.
+ * Such timeouts begin short and grow. So only a long sleep is carried over, and a new acquisition
+ * that is taken for the old one ends it at the next tick.
+ */
+GLOBAL int sighting_follow_recheck(struct work *work, struct roster_entry *entry, __u64 switches)
+{
+	const struct pt_regs *registers;
+
+	if (!work || !entry || !entry->sleep.wait.booked_ns || !switches ||
+	    elapsed_ns(entry->stirred_ns, work->now_ns) < LONG_SLEEP_NS ||
+	    count_sleeps(entry->head.task) != entry->wait_sleeps + 1)
+		return 0;
+	registers = (const void *)work->kernel_words;
+	bpf_probe_read_kernel(work->kernel_words, bpf_core_type_size(struct pt_regs),
+			      (const void *)entry->registers);
+	if (site_at(arch_cursor(registers), false, entry->thread_pointer, entry->first_stack) !=
+	    entry->sleep.wait.site)
+		return 0;
+	entry->wait_sleeps++;
+	entry->switches = switches;
+	entry->stirred_ns = work->now_ns;
+	entry->sleep.wait.released_ns = 0;
+	return 0;
 }
 
 GLOBAL int sighting_catch_up(struct work *work, struct roster_entry *entry)
@@ -260,6 +297,8 @@ GLOBAL int sighting_catch_up(struct work *work, struct roster_entry *entry)
 
 	if (!work || !entry || !entry->is_counted)
 		return 0;
+	if (entry->sleep.wait.flags & WAIT_RECHECKS)
+		sighting_follow_recheck(work, entry, switches_of(task));
 	if (entry->switches && entry->switches == switches_of(task)) {
 		/*
 		 * A scan comes when lockprof has a CPU, so it must not make a sample a timed wait.
@@ -296,6 +335,8 @@ static __always_inline __u32 visit(struct work *work, struct roster_entry *entry
 					 BPF_CORE_READ(task, start_time) != entry->start_time))
 		return effort;
 	roster_note_switches(entry, switches, work->now_ns);
+	if (entry->sleep.wait.flags & WAIT_RECHECKS && switches != entry->switches)
+		sighting_follow_recheck(work, entry, switches);
 	if (!switches || switches != entry->switches) {
 		end_sleep(work, entry);
 		entry->switches = switches;

@@ -10,7 +10,7 @@ import pytest
 
 import shops
 from answers import holder
-from harness import functions, lockprof
+from harness import DEFAULT_BUDGET, functions, lockprof
 
 DEBIAN_JDK = Path("/usr/lib/jvm/default-java")
 
@@ -19,7 +19,7 @@ DEBIAN_JDK = Path("/usr/lib/jvm/default-java")
 def classes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("java")
     subprocess.run([DEBIAN_JDK / "bin/javac", "--release", "11", "-encoding", "UTF-8", "-d", folder,
-                    shops.PROGRAMS / "Shop.java"], check=True)
+                    shops.PROGRAMS / "Shop.java", shops.PROGRAMS / "Stalls.java"], check=True)
     return folder
 
 
@@ -118,3 +118,15 @@ def test_jvm_that_lockprof_starts_is_read_too(classes):
                                                   rel=shops.TOTAL_TOLERANCE)
     # A JVM that starts runs so much new code that some of its first stacks are lost.
     assert holder(lock, "Shop.rebuildSynchronized") == "Shop.rebuildSynchronized"
+
+
+@pytest.mark.alone
+def test_sampled_wait_for_a_monitor_is_whole_though_it_wakes_to_look_again(classes):
+    report, truth = shops.trace_scene(DEBIAN_JDK / "bin/java", "-cp", classes, "Stalls",
+                                      options=[DEFAULT_BUDGET, "--worst", "4"])
+    assert report["cost"]["traced_share"] < 0.5
+    seen = [wait["wait_ns"] for wait in report["worst_waits"]]
+    whole = [ns for ns in truth.values() if pytest.approx(ns, rel=0.1) in seen]
+    assert len(whole) >= 3, (seen, truth)  # docs/design.md has the limit that may split one
+    for wait in report["worst_waits"]:
+        assert "Stalls.closeBooks" in functions(wait["holders"][0]["stack"])
