@@ -8,6 +8,7 @@
 #pragma once
 
 #include "bpf/abi/answers.h"
+#include "bpf/abi/channels.h"
 #include "bpf/abi/goroutines.h"
 #include "bpf/abi/hooks.h"
 #include "bpf/abi/lock_calls.h"

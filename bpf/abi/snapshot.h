@@ -29,6 +29,7 @@ struct thread_snapshot {
 	__u64 stack_end;
 	__u64 thread_pointer;
 	__u64 saved_registers[ARCH_SAVED_REGISTERS];
+	__u64 call_arguments[2];
 	__u64 lock;	/* the lock that it waits for, or 0 */
 	__u64 blame_id; /* the id that that wait's holders are booked to */
 	__u64 address;
@@ -46,6 +47,7 @@ struct thread_snapshot {
 	__u32 tid;
 	__u32 inner_tid; /* its tid in its own PID namespace */
 	__u32 wait_flags;
+	__s32 call_number; /* of the 64-bit system call that it sleeps in, or -1 */
 	__u8 state; /* enum task_state */
 	__u8 counted;
 	__u8 exited;

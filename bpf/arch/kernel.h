@@ -152,6 +152,7 @@ struct super_block {
 struct inode {
 	struct super_block *i_sb;
 	struct file_lock_context *i_flctx;
+	unsigned short i_mode;
 	unsigned long i_ino;
 	__u32 i_generation;
 	struct rw_semaphore i_rwsem;
@@ -178,6 +179,7 @@ struct file {
 	struct path f_path;
 	struct inode *f_inode;
 	struct mutex f_pos_lock;
+	void *private_data;
 	struct address_space *f_mapping;
 };
 

@@ -73,6 +73,18 @@ static __always_inline enum task_state state_for_scan(struct task_struct *task,
 	return state == TASK_IS_RUNNABLE && has_just_run ? TASK_IS_RUNNING : state;
 }
 
+static __always_inline void snapshot_call(struct task_struct *task,
+					  struct thread_snapshot *snapshot)
+{
+	const struct pt_regs *registers = arch_user_registers(task);
+
+	if (arch_is_in_32_bit_call(task))
+		return;
+	snapshot->call_number = (__s32)arch_call_number(registers);
+	snapshot->call_arguments[0] = registers->ARCH_FIRST_CALL_ARGUMENT;
+	snapshot->call_arguments[1] = registers->ARCH_SECOND_ARGUMENT;
+}
+
 static __always_inline void take_snapshot(struct work *work, struct task_struct *task,
 					  struct thread *thread, const struct roster_entry *entry)
 {
@@ -91,6 +103,7 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 		.exited = task->exit_state != 0,
 		.is_forked = !!(task->group_leader->flags & PF_FORKNOEXEC),
 		.thread_pointer = arch_thread_pointer(task),
+		.call_number = -1,
 	};
 	snapshot->salted_image = snapshot->image + control.salt;
 	snapshot->stall_id = snapshot->sleep_id;
@@ -128,6 +141,7 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 		snapshot->lacks_facts = snapshot->user_stack == snapshot->sleep_id &&
 					!server_told_event(snapshot->sleep_id);
 	}
+	snapshot_call(task, snapshot);
 	snapshot->cursor = arch_user_cursor(task);
 	snapshot->stack_end = user_stack_end(task, snapshot->cursor.sp);
 	arch_saved_registers(task, snapshot->saved_registers);

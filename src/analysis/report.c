@@ -13,6 +13,7 @@
 #include "analysis/explain/thread_time.h"
 #include "analysis/explain/verdict.h"
 #include "analysis/group/grouping.h"
+#include "analysis/judge/judge.h"
 #include "analysis/rank/groups.h"
 #include "analysis/rank/measures.h"
 #include "analysis/rank/timed_holds.h"
@@ -83,13 +84,15 @@ static void find_stuck(struct report *report)
 
 	FOR_EACH (const struct stall, stall, stalls) {
 		struct report_lock *entry = report_find(report, stall->waiter.waits_for);
+		const struct lock_info *info = &entry->lock->info;
 
-		if (entry->stuck_ns ||
+		if (entry->stuck_ns || (info->idle && !info->is_blocking) ||
 		    !stall_fills(stall->unreleased_ns, report->profile->duration_ns))
 			continue;
 		entry->stuck_ns = stall->unreleased_ns;
 		entry->referred_to = true;
-		g_ptr_array_add(report->stuck, entry);
+		if (!info->is_blocking)
+			g_ptr_array_add(report->stuck, entry);
 	}
 }
 
@@ -105,14 +108,40 @@ static void add_to_totals(struct report *report, struct report_lock *entry)
 {
 	const struct lock_info *info = &entry->lock->info;
 
+	if (info->is_blocking)
+		g_ptr_array_add(report->blocked, entry);
 	if (report_ranks(report, entry->lock)) {
 		g_ptr_array_add(report->locks, entry);
 		report->layer_ns[info->layer] += entry->stats.wait_ns;
 		report->goroutine_ns += lock_traits(info)->parks_tasks ? entry->stats.wait_ns : 0;
 		return;
 	}
+	if (info->is_blocking)
+		return;
 	g_ptr_array_add(report->idle_waits, entry);
 	report->idle_ns += entry->stats.wait_ns;
+}
+
+/* A hang comes first, and threads that wait say more than the requests that queue behind them. */
+static int compare_blocked(const void *left, const void *right)
+{
+	const struct report_lock *a = *(void *const *)left, *b = *(void *const *)right;
+	int order = ascending(!a->stuck_ns, !b->stuck_ns);
+
+	if (!order)
+		order = ascending(!strcmp(a->lock->info.type, "backlog"),
+				  !strcmp(b->lock->info.type, "backlog"));
+	return order ? order : compare_entries(left, right, &(enum sort_key){ SORT_TOTAL });
+}
+
+/* With --idle they have their ids as locks. Returns the next id. */
+static uint32_t number_blocked(struct report *report, uint32_t next_id)
+{
+	g_ptr_array_set_size(report->blocked,
+			     (int)view_count_listed(&report->view, report->blocked->len));
+	FOR_EACH_POINTER (struct report_lock, entry, report->blocked)
+		entry->id = entry->id ? entry->id : next_id++;
+	return next_id;
 }
 
 /* Sorts and numbers the entries, and cuts them to --top. Returns the length before the cut. */
@@ -144,6 +173,9 @@ static void explain(struct report *report)
 
 	g_ptr_array_extend(listed, report->locks, NULL, NULL);
 	g_ptr_array_extend(listed, report->idle_waits, NULL, NULL);
+	FOR_EACH_POINTER (struct report_lock, entry, report->blocked)
+		if (!g_ptr_array_find(report->locks, entry, NULL))
+			g_ptr_array_add(listed, entry);
 	for (guint i = 0; i < listed->len; i++)
 		blame_reconcile(report, listed->pdata[i]);
 	for (guint i = 0; i < report->profile->locks->len; i++) {
@@ -205,6 +237,7 @@ static void rank_all(struct report *report)
 
 	g_autoptr(GPtrArray) ranked = g_ptr_array_copy(report->locks, NULL, NULL);
 
+	g_ptr_array_sort(report->blocked, compare_blocked);
 	if (mode_shows_locks(profile->mode)) {
 		struct gain of_all = gains_find(report, ranked);
 
@@ -213,10 +246,11 @@ static void rank_all(struct report *report)
 	}
 	idle_places_find(report);
 	report->lock_count = rank(report, report->locks, 1);
-	report->idle_count = rank(report, report->idle_waits, report->lock_count + 1);
 
-	uint32_t first_id = report->lock_count + report->idle_count + 1;
+	uint32_t first_id = number_blocked(report, report->lock_count + 1);
 
+	report->idle_count = rank(report, report->idle_waits, first_id);
+	first_id += report->idle_count;
 	list_unwaited(report, first_id + rank(report, context, first_id));
 	groups_rank(report, ranked);
 }
@@ -236,6 +270,7 @@ struct report *report_create(const struct profile *profile, const struct view_op
 	profile = report->profile;
 	report->locks = g_ptr_array_new();
 	report->idle_waits = g_ptr_array_new();
+	report->blocked = g_ptr_array_new();
 	report->related = g_ptr_array_new();
 	report->unwaited = g_ptr_array_new();
 	report->stuck = g_ptr_array_new();
@@ -257,12 +292,15 @@ void report_destroy(struct report *report)
 {
 	g_ptr_array_unref(report->locks);
 	g_ptr_array_unref(report->idle_waits);
+	g_ptr_array_unref(report->blocked);
 	g_ptr_array_unref(report->related);
 	g_ptr_array_unref(report->unwaited);
 	g_ptr_array_unref(report->stuck);
 	timed_holds_clear(report);
 	g_ptr_array_unref(report->worst_waits);
 	g_free(report->verdict.text);
+	g_free(report->verdict.next);
+	judged_clear(&report->judged);
 	thread_time_clear(report);
 	g_ptr_array_unref(report->groups);
 	g_array_unref(report->times);

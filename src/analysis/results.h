@@ -54,6 +54,9 @@ enum part {
 	PART_LOCK,
 	PART_IO,
 	PART_IDLE,
+	/* These two come out of the idle time, and only in the total of all threads. */
+	PART_BLOCKED,
+	PART_UNKNOWN,
 	PART_COUNT
 };
 
@@ -67,6 +70,7 @@ enum gain_limit {
 
 enum verdict_kind {
 	VERDICT_LOCKS,
+	VERDICT_BLOCKED,
 	VERDICT_CPU,
 	VERDICT_IO,
 	VERDICT_IDLE,
@@ -74,6 +78,18 @@ enum verdict_kind {
 	VERDICT_KIND_COUNT
 };
 
+/* What a place's sleeps are judged to be. */
+enum standing {
+	STANDING_IDLE,
+	STANDING_UNKNOWN,
+	STANDING_BLOCKED,
+	STANDING_POOL, /* or any other lock that only the judgement finds */
+	STANDING_LOCK,
+	STANDING_ACTIVE, /* they are no sleeps */
+	STANDING_COUNT
+};
+
+extern const char *const standing_names[STANDING_COUNT];
 extern const char *const part_names[PART_COUNT];
 extern const char *const part_titles[PART_COUNT]; /* for people */
 extern const char *const gain_limit_names[LIMIT_COUNT];
@@ -133,8 +149,37 @@ struct verdict {
 	enum verdict_kind kind;
 	char *text;	  /* untrusted; NULL in a view of times */
 	const char *gap;  /* with VERDICT_UNSEEN: the end of that, which says what was not seen */
-	const char *next; /* the option that would tell more, or NULL */
+	char *next; /* the option that would tell more, or NULL; untrusted, but quoted for a shell */
+	bool shows_unknown; /* it is about the places that could not be judged */
 	bool is_final;	  /* the locks have nothing to add to it */
+};
+
+struct judged_place {
+	char *where;	/* untrusted */
+	char *function; /* likewise: what to give to --as-lock, or NULL */
+	enum standing standing;
+	const char *reason; /* follows "as" in a sentence */
+	uint64_t time_ns;
+};
+
+/* The counts are averages over the trace. */
+struct requests {
+	bool is_known;	  /* a target is a server */
+	bool are_pending; /* they wait for longer than a healthy service takes */
+	double unanswered;
+	double in_backlog; /* a part of that */
+	uint64_t oldest_ns;
+};
+
+/* What judge/judge.h has found, of all threads, whatever the filter leaves out. */
+struct judged {
+	GArray *places; /* of struct judged_place, the longest first */
+	uint64_t blocked_ns;
+	uint64_t unknown_ns;
+	uint64_t unknown_still_ns; /* the part of that, in the program's functions, that never moved */
+	uint64_t spinning_ns;	   /* on a CPU, in loops that could not be judged */
+	bool has_unseen_tasks;
+	struct requests requests;
 };
 
 /* Two or more locks that serve one purpose: see group/clusters.h. */
@@ -276,6 +321,7 @@ struct report {
 	struct thread_time thread_time;
 	GHashTable *thread_sums; /* its values are struct thread_sum: see explain/thread_time.h */
 
+	struct judged judged;
 	struct verdict verdict;
 	GPtrArray *worst_waits; /* of const struct long_wait, the longest first */
 	GPtrArray *stuck;	/* of struct report_lock; profile->stalls has their threads */
@@ -283,6 +329,7 @@ struct report {
 	/* Of struct report_lock. */
 	GPtrArray *locks;      /* worst first, cut to view.top */
 	GPtrArray *idle_waits; /* likewise */
+	GPtrArray *blocked;    /* likewise: what holds jobs up and is no lock; hangs come first */
 	GPtrArray *related;    /* cut or filtered out, but something that is listed needs it */
 	GPtrArray *unwaited; /* only held, the most first; they follow `locks` as far as view.top */
 
@@ -321,6 +368,14 @@ static inline struct report_lock *report_find(const struct report *report, const
 static inline bool report_ranks(const struct report *report, const struct lock *lock)
 {
 	return !lock->info.idle || report->view.idle || filter_names_locks(&report->view.filter);
+}
+
+/* Returns the entry of a hang that is no lock's, or NULL. */
+static inline const struct report_lock *report_hang(const struct report *report)
+{
+	const struct report_lock *first = report->blocked->len ? report->blocked->pdata[0] : NULL;
+
+	return first && first->stuck_ns ? first : NULL;
 }
 
 /* Whether the filter kept it only to explain another lock. */

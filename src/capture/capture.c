@@ -264,6 +264,11 @@ GArray *capture_scan(struct capture *capture, enum pass pass)
 	return snapshots;
 }
 
+bool capture_list_channels(struct capture *capture, uint32_t pid, GArray *channels)
+{
+	return iterators_list_channels(capture->skeleton, pid, channels);
+}
+
 void capture_book_holds(struct capture *capture)
 {
 	const struct bpf_link *link = capture->skeleton->links.on_holdings_scan;

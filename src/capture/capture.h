@@ -54,6 +54,8 @@ void capture_count_as_lost(struct capture *capture, const struct tally *tally);
  * free. Any thread may call it. A scan that fails counts as a lost event.
  */
 GArray *capture_scan(struct capture *capture, enum pass pass);
+/* Appends a process's pipes and sockets to an array of struct channel. */
+bool capture_list_channels(struct capture *capture, uint32_t pid, GArray *channels);
 /* With --holds, books the holds that are under way, up to now. */
 void capture_book_holds(struct capture *capture);
 bool capture_times_kernel_holds(const struct capture *capture);

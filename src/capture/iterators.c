@@ -15,15 +15,16 @@
 #define SCAN_BATCH 64
 #define THREADS_PER_ATTACHING 100
 
-static bool read_all(int link_fd, GArray *snapshots)
+static bool read_all(int link_fd, GArray *records)
 {
 	struct thread_snapshot batch[SCAN_BATCH];
+	size_t record_bytes = g_array_get_element_size(records);
 	int fd = bpf_iter_create(link_fd);
 	ssize_t size_bytes = -1;
 
-	while (fd >= 0 && (size_bytes = read(fd, batch, sizeof(batch))) != 0) {
+	while (fd >= 0 && (size_bytes = read(fd, batch, SCAN_BATCH * record_bytes)) != 0) {
 		if (size_bytes > 0)
-			g_array_append_vals(snapshots, batch, size_bytes / sizeof(*batch));
+			g_array_append_vals(records, batch, size_bytes / record_bytes);
 		else if (errno != EAGAIN && errno != EINTR)
 			break;
 	}
@@ -37,18 +38,25 @@ bool iterators_scan_machine(const struct lockprof_bpf *skeleton, GArray *snapsho
 	return read_all(bpf_link__fd(skeleton->links.on_task), snapshots);
 }
 
-static bool scan_part(const struct lockprof_bpf *skeleton, union bpf_iter_link_info part,
-		      GArray *snapshots)
+static bool scan_part(const struct bpf_program *program, union bpf_iter_link_info part,
+		      GArray *records)
 {
 	LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &part,
 		    .iter_info_len = sizeof(part));
-	int fd = bpf_link_create(bpf_program__fd(skeleton->progs.on_task), 0, BPF_TRACE_ITER,
-				 &options);
-	bool is_read = fd >= 0 && read_all(fd, snapshots);
+	int fd = bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, &options);
+	bool is_read = fd >= 0 && read_all(fd, records);
 
 	if (fd >= 0)
 		close(fd);
 	return is_read;
+}
+
+bool iterators_list_channels(const struct lockprof_bpf *skeleton, uint32_t pid, GArray *channels)
+{
+	G_STATIC_ASSERT(sizeof(struct channel) <= sizeof(struct thread_snapshot));
+
+	return scan_part(skeleton->progs.on_channel, (union bpf_iter_link_info){ .task.pid = pid },
+			 channels);
 }
 
 static bool is_machine_cheaper(const struct tables *tables)
@@ -90,7 +98,7 @@ bool iterators_scan_roster(const struct lockprof_bpf *skeleton, const struct tab
 		} else {
 			part.task.tid = head.tid;
 		}
-		is_whole &= scan_part(skeleton, part, snapshots);
+		is_whole &= scan_part(skeleton->progs.on_task, part, snapshots);
 		/* Before Linux 6.1, no iterator can be narrowed. */
 		if (!is_whole && !snapshots->len)
 			return iterators_scan_machine(skeleton, snapshots);

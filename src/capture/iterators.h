@@ -10,3 +10,5 @@
 bool iterators_scan_machine(const struct lockprof_bpf *skeleton, GArray *snapshots);
 bool iterators_scan_roster(const struct lockprof_bpf *skeleton, const struct tables *tables,
 			   GArray *snapshots);
+/* Appends a process's channels to an array of struct channel. It fails before Linux 6.1. */
+bool iterators_list_channels(const struct lockprof_bpf *skeleton, uint32_t pid, GArray *channels);

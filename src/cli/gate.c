@@ -26,6 +26,10 @@ static char *find_reason(const struct report *report, const struct settings *set
 		return g_strdup_printf("--fail-on-stuck: %s has had no release for %s", name,
 				       quantity_time(stuck->stuck_ns).text);
 	}
+	if (settings->fail_on_stuck && report_hang(report))
+		return g_strdup_printf("--fail-on-stuck: jobs have been held up by the %s for %s",
+				       report_hang(report)->lock->info.name,
+				       quantity_time(report_hang(report)->stuck_ns).text);
 	if (!settings->fail_over_ns || !worst || worst->stats.wait_ns <= settings->fail_over_ns)
 		return NULL;
 

@@ -69,6 +69,8 @@ static void warn(const struct report *report, const struct settings *settings)
 		message_warning("There is a deadlock; the text report shows it.");
 	else if (report->stuck->len)
 		message_warning("A lock is stuck; the text report shows it.");
+	else if (report->verdict.kind == VERDICT_BLOCKED)
+		message_warning("Jobs are held up by what is no lock; the text report shows it.");
 	if (report->holds->len || (report->inversions->len && !settings->format->has_inversions))
 		message_warning(
 			"This format has only the waits; text, --json and --html have the rest.");

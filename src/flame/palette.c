@@ -30,6 +30,8 @@ static const struct {
 	[FLAME_SLEEP] = { "sleep", 0xad94f2, .category = "sleep" },
 	[FLAME_FAULT] = { "page fault", 0xee8bc0, .category = "fault" },
 	[FLAME_IDLE] = { "idle", 0x9bb4c8, .category = "idle" },
+	[FLAME_BLOCKED] = { "blocked", 0xd9739a, .category = "blocked" },
+	[FLAME_UNKNOWN] = { "unknown", 0xb8b2d6, .category = "unknown" },
 	[FLAME_OTHER] = { "other", 0xc2ab90, .category = "other" },
 	[FLAME_USER_CODE] = { "user code", .color = 0xf7a145 },
 	[FLAME_KERNEL_CODE] = { "kernel", 0xad94f2, .suffix = "_[k]" },

@@ -20,6 +20,8 @@ enum flame_kind {
 	FLAME_SLEEP,
 	FLAME_FAULT,
 	FLAME_IDLE,
+	FLAME_BLOCKED,
+	FLAME_UNKNOWN,
 	FLAME_OTHER,
 	/* Kinds of code, where nothing else is known of a stack. */
 	FLAME_USER_CODE,

@@ -13,7 +13,12 @@
 const char *const layer_names[LAYER_COUNT] = { "user", "kernel-mutex", "spinlock" };
 const char *const coverage_names[COVERAGE_COUNT] = { "full", "partial", "none" };
 const char *const evidence_names[EVIDENCE_COUNT] = { "release", "owner", "previous-winner",
-						     "waker" };
+						     "waker", "census" };
+const char *const seen_names[SEEN_COUNT] = {
+	"running", "preempted", "spinning", "spinning-lock", "retrying", "polling-lock", "lock", "disk", "futex",
+	"timer", "child", "accept", "poll", "event", "client", "reply", "input", "full",
+	"serving", "unanswered", "unread", "backlog", "unclear", "awaited", "other",
+};
 const char *const holder_state_names[HOLDER_STATE_COUNT] = {
 	"running", "preempted", "sleep", "io", "lock", "unknown",
 };
@@ -250,6 +255,7 @@ struct lock *profile_lock(struct profile *profile, const struct lock_info *info)
 	lock->info.name = profile_string(profile, info->name);
 	lock->info.type = profile_string(profile, info->type);
 	lock->info.file = profile_string(profile, info->file);
+	lock->info.peer = profile_string(profile, info->peer);
 	create_row_lists(lock, true);
 	g_hash_table_insert(profile->index->locks, (void *)lock->info.key, lock);
 	g_ptr_array_add(profile->locks, lock);

@@ -10,6 +10,7 @@
 #include <glib.h>
 
 #include "bpf/abi/use.h"
+#include "profile/census.h"
 #include "profile/frame.h"
 #include "profile/mode.h"
 #include "profile/warning.h"
@@ -31,6 +32,7 @@ enum evidence {
 	EVIDENCE_OWNER,
 	EVIDENCE_PREVIOUS_WINNER,
 	EVIDENCE_WAKER,
+	EVIDENCE_CENSUS,
 	EVIDENCE_COUNT
 };
 enum holder_state {
@@ -193,6 +195,11 @@ struct lock_info {
 	uint32_t pid;	  /* 0 for a kernel lock */
 	uint64_t address; /* 0 if unknown, or if this is many objects merged by call site */
 	bool inferred;	  /* only its behaviour shows that it is a lock */
+
+	/* Only the analysis sets these: see analysis/judge/judge.h. */
+	bool is_blocking;   /* it is `idle` as it is no lock, but it holds jobs up */
+	const char *reason; /* a literal that says why it was so judged, or NULL */
+	const char *peer;   /* the address of whoever is waited for, or NULL */
 };
 
 /*
@@ -346,6 +353,7 @@ struct profile {
 	GPtrArray *locks;
 	GPtrArray *times;
 	GPtrArray *usages;
+	GPtrArray *census;
 	GPtrArray *deadlocks;
 	GPtrArray *inversions;	     /* see struct order_edge */
 	GArray *stalls;		     /* of struct stall */

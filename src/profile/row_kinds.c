@@ -184,6 +184,24 @@ const struct row_kind usage_rows = {
 };
 #undef ROW
 
+#define ROW census_row
+const struct row_kind census_rows = {
+	.size_bytes = sizeof(struct ROW),
+	.owner = ROWS_OF_SUMMARY,
+	.list_offset = offsetof(struct profile, census),
+	.weight_offsets = { offsetof(struct ROW, time_ns) },
+	.columns = {
+		{ "thread", COLUMN_THREAD, AT(thread) },
+		{ "stack", COLUMN_STACK, AT(stack) },
+		{ "seen", COLUMN_NAME, AT(seen), NAMES(seen_names), .open = true },
+		{ "address", COLUMN_TEXT, AT(address), .nullable = true },
+		{ "time_ns", COLUMN_AMOUNT, AT(time_ns) },
+		{ "longest_ns", COLUMN_MOMENT, AT(longest_ns) },
+		{ 0 },
+	},
+};
+#undef ROW
+
 const struct row_kind *const row_kinds[] = {
-	&wait_rows, &hold_rows, &activity_rows, &timed_hold_rows, &time_rows, &usage_rows, NULL,
+	&wait_rows, &hold_rows, &activity_rows, &timed_hold_rows, &time_rows, &usage_rows, &census_rows, NULL,
 };

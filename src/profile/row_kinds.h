@@ -35,7 +35,7 @@ struct row_kind {
 };
 
 extern const struct row_kind wait_rows, hold_rows, activity_rows, timed_hold_rows, time_rows,
-	usage_rows;
+	usage_rows, census_rows;
 /* All of those, up to a NULL. */
 extern const struct row_kind *const row_kinds[];
 
@@ -47,6 +47,7 @@ union any_row {
 	struct timed_hold_row timed_hold;
 	struct time_row time;
 	struct usage_row usage;
+	struct census_row census;
 };
 
 /* `owner` is a struct lock for ROWS_OF_LOCK, and else a struct profile. */

@@ -10,6 +10,9 @@ static const struct {
 	struct lock_traits traits;
 } types[] = {
 	{ "journal", { .is_io = true, .default_diagnosis = JOURNAL_DIAGNOSIS } },
+	{ "pool", { .is_polled = true, .has_slots = true } },
+	{ "executor", { .has_slots = true } },
+	{ "polled_lock", { .is_polled = true } },
 	{ "go_mutex", { .parks_tasks = true } },
 	{ "go_rwmutex", { .parks_tasks = true } },
 	/* The locks of the JVM, jemalloc and tcmalloc spin first too, but are not treated so. */

@@ -21,6 +21,10 @@ struct lock_traits {
 	bool is_io;
 	/* Its waiters may spin before they sleep. The spinning is not seen, and passes for work. */
 	bool spins_first;
+	/* Its waiters may poll, which the scheduler sees as a sleep for no lock. */
+	bool is_polled;
+	/* Several threads hold it at once, and they need not be those that wait for it. */
+	bool has_slots;
 	/* The diagnosis to give when nothing is known of what its holders did, or NULL. */
 	const char *default_diagnosis;
 };

@@ -8,6 +8,7 @@
 #include "base/each.h"
 #include "profile/trim.h"
 #include "resolve/catalog/facts.h"
+#include "resolve/rows/census_rows.h"
 #include "resolve/rows/held_locks.h"
 #include "resolve/rows/long_waits.h"
 #include "resolve/hangs/stalls.h"
@@ -28,6 +29,7 @@ struct assembler {
 	struct parked *parked;
 	struct long_waits *long_waits;
 	struct usages *usages;
+	struct census_memory *census;
 	struct examples *examples;
 	struct owners_seen *owners_seen;
 	struct trace_clock clock;
@@ -71,6 +73,7 @@ struct assembler *assembler_create(const struct assembler_plan *plan)
 					  assembler->long_waits, plan->options->min_wait_ns);
 	assembler->owners_seen = owners_seen_create(assembler->tallies, assembler->long_waits);
 	assembler->usages = usages_create();
+	assembler->census = census_memory_create();
 	assembler->order = order_graph_create();
 	return assembler;
 }
@@ -87,6 +90,7 @@ void assembler_destroy(struct assembler *assembler)
 	owners_seen_destroy(assembler->owners_seen);
 	examples_destroy(assembler->examples);
 	usages_destroy(assembler->usages);
+	census_memory_destroy(assembler->census);
 	order_graph_destroy(assembler->order);
 	catalog_destroy(assembler->resolver.catalog);
 	objects_destroy(assembler->resolver.objects);
@@ -210,6 +214,19 @@ void assembler_add_scan(struct assembler *assembler, const struct scan *scan)
 	}
 }
 
+static void add_census(struct assembler *assembler, const struct scan *scan, const GArray *stuck)
+{
+	g_autoptr(GHashTable) at_locks = NULL;
+
+	if (!scan->census)
+		return;
+	at_locks = g_hash_table_new(NULL, NULL);
+	FOR_EACH (const struct stuck, one, stuck)
+		if (!one->object->info.idle && !one->object->info.inferred)
+			g_hash_table_add(at_locks, (void *)one->waiter);
+	census_rows_add(assembler->census, &assembler->resolver, scan, at_locks);
+}
+
 void assembler_look_at_waits(struct assembler *assembler, const struct scan *scan)
 {
 	struct resolver *resolver = &assembler->resolver;
@@ -219,6 +236,7 @@ void assembler_look_at_waits(struct assembler *assembler, const struct scan *sca
 	stuck = owners_find(resolver, scan);
 	owners_note_for_sampler(resolver, assembler->owners_seen, scan, stuck);
 	deadlocks_find(resolver, assembler->plan.lister, scan, stuck);
+	add_census(assembler, scan, stuck);
 }
 
 void assembler_set_clock(struct assembler *assembler, struct trace_clock clock)
@@ -287,6 +305,7 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 	owners_blame(resolver, assembler->long_waits, stuck, end_ns);
 	long_waits_flush(assembler->long_waits, resolver, start_ns);
 	deadlocks_find(resolver, assembler->plan.lister, scan, stuck);
+	add_census(assembler, scan, stuck);
 	stalls_find(resolver, stuck, window_ns, end_ns);
 	tasks = parked_take_waiters(assembler->parked, end_ns);
 	task_stalls_find(resolver, tasks, window_ns, end_ns);

@@ -81,6 +81,19 @@ bool arch_decode_call(const uint8_t code[ARCH_CALL_BYTES], uint64_t return_addre
 /* Whether the code is the trampoline that a signal handler returns to. */
 bool arch_is_signal_return(const uint8_t *code, size_t size_bytes);
 
+/* What an instruction does, as far as that tells a loop that waits from one that works. */
+struct effect {
+	bool is_pause;	    /* a hint to the CPU that this is a spin */
+	bool is_swap;	    /* an atomic exchange, test-and-set or compare-and-swap */
+	bool is_ticket;	    /* an atomic addition that gives what was there before */
+	bool is_work;	    /* arithmetic, or any other store than to the stack */
+	bool loads;	    /* from outside the stack */
+	uint32_t written;   /* a bit for each register */
+	uint32_t addresses; /* likewise, for those that make the address of its load */
+};
+
+struct effect arch_effect(const uint8_t *code, size_t size_bytes);
+
 #define ARCH_LOCK_ATTEMPT_BYTES 48
 
 /*

@@ -243,3 +243,12 @@ bool arch_begins_lock_attempt(const uint8_t *code, size_t size_bytes)
 	}
 	return false;
 }
+
+/* Only the hints are known here, so a loop that has none passes for work. */
+struct effect arch_effect(const uint8_t *code, size_t size_bytes)
+{
+	uint32_t word = word_at(code, size_bytes, 0);
+	bool is_pause = word == 0xd503203f || word == 0xd503205f || word == 0xd5033fdf; /* yield, wfe, isb */
+
+	return (struct effect){ .is_pause = is_pause, .is_work = !is_pause && !classify_flow(word, 0).operation };
+}

@@ -1,4 +1,7 @@
-/* Follows the code after a call for a little way, looking for an attempt to take a lock. */
+/*
+ * Follows the code from a place for a little way. That shows whether it soon tries to take a lock,
+ * and whether it comes back to that place having done nothing but wait.
+ */
 #include "base/patterns.h"
 #include "symbols/code.h"
 #include "symbols/imports.h"
@@ -7,6 +10,7 @@
 
 #define MOST_STEPS 24
 #define MOST_BRANCHES 4
+#define TICKET_REACH_BYTES 48
 
 static bool is_trylock(struct module *module, uint64_t address)
 {
@@ -56,4 +60,103 @@ bool space_tries_lock_after(struct space *space, const struct frame *frame)
 		g_hash_table_insert(module->attempts, GSIZE_TO_POINTER(address), does);
 	}
 	return does;
+}
+
+/* What one way round a loop has done. */
+struct lap {
+	int steps;
+	int branches;
+	struct effect sum;
+	bool swaps_variable; /* one at a fixed address */
+	bool calls_trylock;
+};
+
+struct loop_search {
+	struct module *module;
+	uint64_t start;
+	bool is_leaf; /* else `start` follows a call, which is the only one that a lap may make */
+};
+
+static struct effect effect_at(struct module *module, uint64_t address)
+{
+	uint8_t code[ARCH_MAX_INSTRUCTION_BYTES];
+
+	return arch_effect(code, module_read_code(module, address, code, sizeof(code)));
+}
+
+static void add_step(struct lap *lap, const struct instruction *step, struct effect effect)
+{
+	lap->sum.is_pause |= effect.is_pause;
+	lap->sum.is_swap |= effect.is_swap;
+	lap->sum.is_work |= effect.is_work;
+	lap->sum.loads |= effect.loads;
+	lap->sum.written |= effect.written;
+	lap->sum.addresses |= effect.addresses;
+	lap->swaps_variable |= effect.is_swap && step->variable;
+}
+
+/* A loop whose addresses change is a search. A pause tells all, as a backoff may count and load. */
+static enum loop judge_lap(const struct loop_search *search, const struct lap *lap)
+{
+	const struct effect *sum = &lap->sum;
+
+	if (lap->calls_trylock || (sum->is_swap && (sum->is_pause || !sum->is_work)))
+		return LOOP_FOR_LOCK;
+	if (lap->swaps_variable)
+		return LOOP_RETRIES;
+	return search->is_leaf && (sum->is_pause || (sum->loads && !sum->is_work &&
+						     !(sum->written & sum->addresses)))
+		       ? LOOP_WAITS
+		       : LOOP_NONE;
+}
+
+static enum loop follow(const struct loop_search *search, uint64_t address, struct lap lap)
+{
+	struct instruction next;
+
+	while (lap.steps++ < MOST_STEPS && code_decode(search->module, address, &next)) {
+		bool is_call = next.operation >= OP_CALL && next.operation <= OP_CALL_UNKNOWN;
+		enum loop loop = LOOP_NONE;
+
+		if (!is_call)
+			add_step(&lap, &next, effect_at(search->module, address));
+		address = next.operation == OP_JUMP ? (uint64_t)next.value
+						    : address + next.size_bytes;
+		if (next.operation == OP_BRANCH && (uint64_t)next.value == search->start)
+			loop = judge_lap(search, &lap);
+		else if (next.operation == OP_BRANCH && lap.branches++ < MOST_BRANCHES)
+			loop = follow(search, next.value, lap);
+		if (loop != LOOP_NONE)
+			return loop;
+		if (next.operation == OP_CALL && is_trylock(search->module, next.value))
+			lap.calls_trylock = true;
+		else if (is_call ? search->is_leaf || address != search->start
+				 : next.operation != OP_JUMP && !instruction_goes_on(&next))
+			return LOOP_NONE;
+		if (address == search->start)
+			return judge_lap(search, &lap);
+	}
+	return LOOP_NONE;
+}
+
+/* A ticket lock draws its number just before its loop. */
+static bool follows_ticket(struct module *module, uint64_t address)
+{
+	for (uint64_t back = 1; back <= TICKET_REACH_BYTES && back < address; back++)
+		if (effect_at(module, address - back).is_ticket)
+			return true;
+	return false;
+}
+
+enum loop space_find_loop(struct space *space, const struct frame *frame, bool is_leaf)
+{
+	struct loop_search search = { space_module_of(space, frame), frame->offset + !is_leaf,
+				      is_leaf };
+	enum loop loop = search.module ? follow(&search, search.start, (struct lap){ 0 }) : LOOP_NONE;
+
+	if (loop == LOOP_WAITS &&
+	    (leads_to_attempt(search.module, search.start, MOST_STEPS, MOST_BRANCHES) ||
+	     follows_ticket(search.module, search.start)))
+		return LOOP_FOR_LOCK;
+	return loop;
 }

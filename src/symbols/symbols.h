@@ -125,6 +125,18 @@ void space_name_functions(struct space *space, const struct code_address *places
  */
 bool space_tries_lock_after(struct space *space, const struct frame *frame);
 
+enum loop {
+	LOOP_NONE,
+	LOOP_WAITS,    /* it does no work, and ends when another thread changes what it reads */
+	LOOP_FOR_LOCK, /* the same, and it takes a lock */
+	LOOP_RETRIES,  /* it works, and begins again if a compare-and-swap of a fixed variable fails */
+};
+
+/*
+ * Returns the kind of loop that a leaf is in. For any other frame, it is the loop around its call.
+ */
+enum loop space_find_loop(struct space *space, const struct frame *frame, bool is_leaf);
+
 /*
  * The linker's names of what the function of a symbolized frame calls directly, up to a NULL.
  * Callees without a name are left out, and code that cannot be read has none.

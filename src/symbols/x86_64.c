@@ -233,3 +233,55 @@ bool arch_begins_lock_attempt(const uint8_t *code, size_t size_bytes)
 	return is_constant && whole_register_of(operands) == ZYDIS_REGISTER_RAX &&
 	       is_used(code, size_bytes, ZYDIS_REGISTER_RAX, true);
 }
+
+static uint32_t bit_of(ZydisRegister name)
+{
+	ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+
+	return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15
+		       ? 1U << (whole - ZYDIS_REGISTER_RAX)
+		       : 0;
+}
+
+static bool only_moves_or_tests(const ZydisDecodedInstruction *decoded)
+{
+	ZydisInstructionCategory category = decoded->meta.category;
+
+	return category == ZYDIS_CATEGORY_DATAXFER || category == ZYDIS_CATEGORY_LOGICAL ||
+	       category == ZYDIS_CATEGORY_COND_BR || category == ZYDIS_CATEGORY_UNCOND_BR ||
+	       category == ZYDIS_CATEGORY_NOP || category == ZYDIS_CATEGORY_WIDENOP ||
+	       category == ZYDIS_CATEGORY_SETCC || decoded->mnemonic == ZYDIS_MNEMONIC_CMP;
+}
+
+struct effect arch_effect(const uint8_t *code, size_t size_bytes)
+{
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	ZydisDecodedInstruction decoded;
+	struct effect effect = { 0 };
+	bool is_atomic;
+
+	if (!decode(code, size_bytes, &decoded, operands))
+		return effect;
+	is_atomic = decoded.attributes & ZYDIS_ATTRIB_HAS_LOCK ||
+		    (decoded.mnemonic == ZYDIS_MNEMONIC_XCHG &&
+		     operands->type == ZYDIS_OPERAND_TYPE_MEMORY);
+	effect.is_pause = decoded.mnemonic == ZYDIS_MNEMONIC_PAUSE;
+	effect.is_ticket = is_atomic && decoded.mnemonic == ZYDIS_MNEMONIC_XADD;
+	effect.is_swap = is_atomic && (decoded.mnemonic == ZYDIS_MNEMONIC_XCHG ||
+				       decoded.mnemonic == ZYDIS_MNEMONIC_CMPXCHG ||
+				       decoded.mnemonic == ZYDIS_MNEMONIC_BTS);
+	effect.is_work = !effect.is_pause && !effect.is_swap && !only_moves_or_tests(&decoded);
+	for (const ZydisDecodedOperand *at = operands; at < operands + decoded.operand_count; at++) {
+		bool is_written = at->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
+
+		effect.written |= is_written ? bit_of(register_of(at)) : 0;
+		if (at->type != ZYDIS_OPERAND_TYPE_MEMORY || at->mem.base == ZYDIS_REGISTER_RSP ||
+		    decoded.meta.category == ZYDIS_CATEGORY_WIDENOP ||
+		    (at->mem.base == ZYDIS_REGISTER_RBP && at->mem.disp.value < 0))
+			continue;
+		effect.loads = true;
+		effect.addresses |= bit_of(at->mem.base) | bit_of(at->mem.index);
+		effect.is_work |= is_written && !effect.is_swap;
+	}
+	return effect;
+}

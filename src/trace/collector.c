@@ -16,6 +16,7 @@
 #include "base/kernel_clock.h"
 #include "capture/uprobes.h"
 #include "trace/budget.h"
+#include "trace/census_clock.h"
 #include "trace/overflow.h"
 
 /* The ring wakes nobody, and a stack is copied again and again until its first copy is read. */
@@ -62,6 +63,7 @@ struct collector {
 	_Atomic uint64_t unhooked_ns;
 
 	struct scanner *scanner;
+	struct census_clock census;
 	struct overflow *overflow;
 	struct budget budget; /* all zeros without one */
 	uint64_t long_sleeps; /* the sampler's counts, as of the last scan */
@@ -167,7 +169,7 @@ static void seed(struct collector *collector)
 	uint64_t now_ns = capture_now_ns(), used_ns = kernel_clock_thread_ns();
 
 	if (backlog_has_room(plan->backlog, PRIORITY_ESSENTIAL)) {
-		struct scan *scan = scan_take(collector->scanner, PASS_SEED, PASS_LIST);
+		struct scan *scan = scan_take(collector->scanner, PASS_SEED, PASS_LIST, 0);
 
 		collector->thread_count += scan->snapshots->len;
 		if (!scan->snapshots->len)
@@ -188,7 +190,8 @@ static void seed(struct collector *collector)
 
 static void scan_waits(struct collector *collector, uint64_t now_ns)
 {
-	struct scan *scan = scan_take(collector->scanner, PASS_LIST, PASS_LIST);
+	struct scan *scan = 
+		census_clock_scan(&collector->census, collector->scanner, PASS_LIST, now_ns);
 
 	scan->is_of_long_waits = true;
 	collector->thread_count = scan->snapshots->len;
@@ -297,7 +300,7 @@ static void end_slice(struct collector *collector, struct edge edge)
 {
 	const struct collector_plan *plan = &collector->plan;
 	struct scan *scan =
-		scan_take(collector->scanner, PASS_LIST, edge.is_last ? PASS_CLOSE : PASS_BOOK);
+		census_clock_scan(&collector->census, collector->scanner, edge.is_last ? PASS_CLOSE : PASS_BOOK, edge.time_ns);
 
 	uprobes_sweep(capture_programs(plan->capture),
 		      (struct sweep){ .until_ns = edge.time_ns, .lists = true });
@@ -352,6 +355,8 @@ static void do_what_is_due(struct collector *collector, uint64_t now_ns)
 	backlog_publish(backlog, now_ns, NULL, NULL);
 	if (collector->budget.allowed_cpus)
 		keep_to_budget(collector, capture_now_ns());
+	if (now_ns >= collector->census.due_ns && backlog_has_room(backlog, PRIORITY_EVENT))
+		scan_waits(collector, capture_now_ns());
 	if (!is_sampling(collector) && now_ns >= collector->look_due_ns &&
 	    now_ns - collector->turn_ns >= LOOK_NS)
 		look_for_deadlocks(collector, now_ns);
@@ -446,6 +451,7 @@ struct collector *collector_start(const struct collector_plan *plan, GError **er
 	collector->collect_due_ns = start_ns + plan->collect_ns;
 	collector->renewal_due_ns = start_ns + RENEWAL_NS;
 	collector->look_due_ns = mode_shows_locks(plan->options->mode) ? start_ns + LOOK_NS : NEVER;
+	collector->census = census_clock_start(plan->options, start_ns);
 	plan_slice(collector, start_ns);
 	capture_send_waits_from(plan->capture, plan->long_wait_floor_ns);
 	capture_begin(plan->capture, start_ns, duration_ns ? start_ns + duration_ns : NEVER);

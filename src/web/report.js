@@ -2,8 +2,9 @@
 
 const report = JSON.parse(document.getElementById("data").textContent);
 const ofLocks = report.mode === "locks";
-const locks = new Map([report.locks, report.idle_waits, report.related].flat()
+const locks = new Map([report.locks, report.blocked, report.idle_waits, report.related].flat()
   .map((lock) => [lock.id, lock]));
+const isBlocked = report.verdict_kind === "blocked";
 const MOST_STUCK = 3;
 const MODE_WORDS = {
   locks: "waiting for locks", offcpu: "off the CPU", oncpu: "on the CPU", wall: "of wall-clock time",
@@ -89,7 +90,7 @@ function mainCaller(stacks) {
 function verdict(worst) {
   if (!worst && report.filtered_ns) return html("h2", {}, "Nothing passes the filters");
   const next = report.next && html("p", {}, "Next: ", html("span", { class: "code", id: "next" }, report.next));
-  if (ofLocks && (!worst || report.is_final)) return [html("h2", {}, report.verdict), next];
+  if (ofLocks && (!worst || report.is_final || isBlocked)) return [html("h2", {}, report.verdict), next];
   if (!worst) return html("h2", {}, "No time was seen");
   const share = formatShare(worst.time_ns, report.time_ns);
   if (!ofLocks) {
@@ -199,4 +200,4 @@ document.body.append(html("main", {}, masthead(), deadlockCards, stuckCards(), i
       html("div", { class: "flame-tools" }, table.status, table.input)), table.element), detail],
   caveats()));
 table.draw();
-if (items.length) choose(items[0]);
+if (items.length) choose(isBlocked ? locks.get(report.blocked[0].id) : items[0]);

@@ -10,8 +10,16 @@
 #include "base/each.h"
 #include "profile/traits.h"
 
-const char *const part_names[PART_COUNT] = { "running", "runqueue", "lock", "io", "idle" };
-const char *const part_titles[PART_COUNT] = { "running", "run queue", "locks", "I/O", "idle" };
+/*
+ * A program is idle if its busy threads are active for less than this part of the trace, and it
+ * runs for less than this share of all CPUs' time. The second test keeps a large pool of threads
+ * that are each mostly idle, but that fill the CPUs together, from passing for idle.
+ */
+#define IDLE_BUSY_PARTS 4
+#define IDLE_CPU_TENTHS 7ULL
+
+const char *const part_names[PART_COUNT] = { "running", "runqueue", "lock", "io", "idle", "blocked", "unknown" };
+const char *const part_titles[PART_COUNT] = { "running", "run queue", "locks", "I/O", "idle", "blocked", "unknown" };
 
 struct account {
 	struct thread_sum sum; /* first, so that others can read report->thread_sums as these */
@@ -69,6 +77,19 @@ static uint64_t add_wait(struct report *report, const struct lock *lock, const s
 	if (!row->thread->tid)
 		return lock->info.idle ? 0 : stats->wait_ns;
 	account = account_of(report, row->thread);
+	/* Only the census saw this, so the scheduler has it as an ordinary sleep. */
+	if (lock->info.is_blocking && !stats->contended && !stats->sleeps)
+		return 0;
+	if (lock_traits(&lock->info)->is_polled) {
+		uint64_t napped_ns = MIN(stats->wait_ns, account->spent_ns[USE_PAUSE]);
+		uint64_t slept_ns = MIN(stats->wait_ns - napped_ns, account->spent_ns[USE_ASLEEP]);
+
+		if (!stats->sleeps) {
+			account->spent_ns[USE_PAUSE] -= napped_ns;
+			account->spent_ns[USE_ASLEEP] -= slept_ns;
+			account->spent_ns[USE_WAIT_ASLEEP] += napped_ns + slept_ns;
+		}
+	}
 	if (lock->info.idle) {
 		account->idle_wait_ns += stats->wait_ns;
 		account->idle_sleeps += stats->sleeps;
@@ -161,6 +182,10 @@ static void add_up(struct report *report, uint64_t unplaced_ns)
 	}
 	/* Waiting that no thread's account has room for was most likely spent asleep. */
 	move(time->parts_ns, PART_IDLE, PART_LOCK, unplaced_ns);
+	if (filter_has_threads(&report->view.filter))
+		return;
+	move(time->parts_ns, PART_IDLE, PART_BLOCKED, report->judged.blocked_ns);
+	move(time->parts_ns, PART_IDLE, PART_UNKNOWN, report->judged.unknown_ns);
 }
 
 void thread_time_find(struct report *report)
@@ -195,4 +220,18 @@ const struct thread_sum *thread_time_of(const struct report *report, const struc
 	const struct thread_sum *sum = g_hash_table_lookup(report->thread_sums, key_of(thread));
 
 	return sum && sum->usage && thread->tid ? sum : NULL;
+}
+
+bool thread_time_fills_cpus(const struct report *report)
+{
+	const struct profile *profile = report->profile;
+
+	return report->thread_time.parts_ns[PART_RUNNING] >=
+	       scale(profile->duration_ns, profile->cpu_count * IDLE_CPU_TENTHS, 10);
+}
+
+bool thread_time_is_idle(const struct report *report)
+{
+	return report->thread_time.busy_ns < report->profile->duration_ns / IDLE_BUSY_PARTS &&
+	       !thread_time_fills_cpus(report);
 }

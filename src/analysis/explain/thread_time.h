@@ -23,3 +23,14 @@ void thread_time_clear(struct report *report);
 
 /* Returns NULL if the thread is not known, or the filter leaves it out. */
 const struct thread_sum *thread_time_of(const struct report *report, const struct thread *thread);
+
+/* Returns the time that was spent asleep, and not for a lock or a disk. */
+static inline uint64_t thread_time_asleep_ns(const struct thread_time *time)
+{
+	return time->parts_ns[PART_IDLE] + time->parts_ns[PART_BLOCKED] + time->parts_ns[PART_UNKNOWN];
+}
+
+/* Returns whether the threads use most of the machine's CPUs. */
+bool thread_time_fills_cpus(const struct report *report);
+/* Returns whether they do next to no work. */
+bool thread_time_is_idle(const struct report *report);

@@ -8,6 +8,7 @@
 #include "analysis/callers.h"
 #include "analysis/sums.h"
 #include "base/each.h"
+#include "profile/traits.h"
 
 /*
  * The thresholds that decide who a lock's users are. All are judgements, checked only through the
@@ -114,7 +115,7 @@ static void choose_members(struct search *search)
 			const struct thread_sum *holder =
 				thread_time_of(search->report, row->thread);
 
-			if (holder && is_at_waiters_place(search, row->stack))
+			if (holder && (lock_traits(&lock->info)->has_slots || is_at_waiters_place(search, row->stack)))
 				g_hash_table_add(search->members, (void *)holder);
 		}
 	}

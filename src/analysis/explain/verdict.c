@@ -1,11 +1,13 @@
 /*
- * The first of these that applies is the verdict: there is a hang; some lock, or all together,
- * matter; something was not seen, so no all-clear can be given; or locks are not the problem, in
- * which case it says where the time goes.
+ * The first of these that applies is the verdict: there is a hang; locks matter, or jobs are
+ * blocked, whichever has more waiting; something was not seen or could not be judged, so no
+ * all-clear can be given; or locks are not the problem, in which case it says where the time goes.
  */
 #include "analysis/explain/verdict.h"
 
 #include "analysis/explain/gain.h"
+#include "analysis/explain/held_up.h"
+#include "analysis/explain/thread_time.h"
 #include "base/each.h"
 #include "profile/names.h"
 #include "profile/traits.h"
@@ -26,15 +28,8 @@
 #define BOTTLENECK_PARTS 2
 /* A wait this long is mentioned even in an all-clear, as it is felt however rare it is. */
 #define SPIKE_NS 100000000
-/*
- * A program is idle if its busy threads are active for less than this part of the trace, and it
- * runs for less than this share of all CPUs' time. The second test keeps a large pool of threads
- * that are each mostly idle, but that fill the CPUs together, from passing for idle.
- */
-#define IDLE_BUSY_PARTS 4
-#define IDLE_CPU_TENTHS 7ULL
 
-const char *const verdict_kind_names[VERDICT_KIND_COUNT] = { "locks", "cpu", "io", "idle",
+const char *const verdict_kind_names[VERDICT_KIND_COUNT] = { "locks", "blocked", "cpu", "io", "idle",
 							     "unseen" };
 
 /* A family, or a lock that is in none. */
@@ -206,7 +201,7 @@ static bool say_unseen(struct findings *findings)
 			       "Locks cannot be ruled out, though %s waiting was seen. %s", amount,
 			       gap);
 	findings->gap_offset = findings->text->len - strlen(gap);
-	report->verdict.next = report->profile->untraced_children ? "--children" : NULL;
+	report->verdict.next = g_strdup(report->profile->untraced_children ? "--children" : NULL);
 	return true;
 }
 
@@ -234,30 +229,21 @@ static void say_no_locks(struct findings *findings, const struct gain *of_all)
 				       quantity_time(longest->stats.max_ns).text);
 }
 
-static bool is_idle(const struct report *report)
-{
-	const struct thread_time *time = &report->thread_time;
-	const struct profile *profile = report->profile;
-
-	return time->busy_ns < profile->duration_ns / IDLE_BUSY_PARTS &&
-	       time->parts_ns[PART_RUNNING] <
-		       scale(profile->duration_ns, profile->cpu_count * IDLE_CPU_TENTHS, 10);
-}
-
 static enum verdict_kind say_where_time_goes(struct findings *findings)
 {
 	struct report *report = findings->report;
 	const struct thread_time *time = &report->thread_time;
-	uint64_t active_ns = time->total_ns - time->parts_ns[PART_IDLE];
+	uint64_t asleep_ns = thread_time_asleep_ns(time), active_ns = time->total_ns - asleep_ns;
 	uint64_t cpu_ns = time->parts_ns[PART_RUNNING] + time->parts_ns[PART_RUNQUEUE];
 	GString *text = findings->text;
 
-	report->verdict.next = "--offcpu";
-	if (is_idle(report)) {
+	if (thread_time_is_idle(report)) {
 		g_string_append_printf(
 			text,
 			" Threads spend %s of their time idle: waiting for work, a socket or a timer.",
 			quantity_share(time->parts_ns[PART_IDLE], time->total_ns).text);
+		if (report->judged.requests.is_known)
+			g_string_append(text, " No request is kept waiting.");
 		return VERDICT_IDLE;
 	}
 	if (time->parts_ns[PART_IO] > cpu_ns) {
@@ -268,7 +254,6 @@ static enum verdict_kind say_where_time_goes(struct findings *findings)
 		g_string_append_c(text, '.');
 		return VERDICT_IO;
 	}
-	report->verdict.next = "--oncpu";
 	if (time->parts_ns[PART_LOCK] < active_ns / NOTABLE_PARTS)
 		g_string_append_printf(
 			text,
@@ -277,23 +262,44 @@ static enum verdict_kind say_where_time_goes(struct findings *findings)
 	return VERDICT_CPU;
 }
 
+static bool say_unknown(struct findings *findings)
+{
+	findings->gap_offset = 0;
+	return held_up_say_unknown(findings->report, findings->text);
+}
+
+/* Requests in a backlog are the effect of whatever the threads wait for. */
+static bool outweighs_locks(const struct findings *findings, const struct report_lock *blocked)
+{
+	return strcmp(blocked->lock->info.type, "backlog") != 0 &&
+	       (blocked->stuck_ns || blocked->stats.wait_ns > findings->wait_ns);
+}
+
 void verdict_find(struct report *report, const GPtrArray *entries, const struct gain *of_all)
 {
 	struct findings findings = { report, g_string_new(NULL),
 				     .negligible_ns =
 					     report->profile->duration_ns / NEGLIGIBLE_PARTS };
 	struct verdict *verdict = &report->verdict;
+	const struct report_lock *blocked;
 
 	gather(&findings, entries);
-	if (say_hang(&findings) || say_locks(&findings, of_all)) {
+	blocked = held_up_find(report);
+	if (say_hang(&findings) || ((!blocked || !outweighs_locks(&findings, blocked)) &&
+				    say_locks(&findings, of_all))) {
 		verdict->kind = VERDICT_LOCKS;
-	} else if (say_unseen(&findings)) {
+		held_up_say_requests(report, findings.text);
+	} else if (blocked) {
+		verdict->kind = VERDICT_BLOCKED;
+		held_up_say(report, blocked, findings.text);
+	} else if (say_unseen(&findings) || say_unknown(&findings)) {
 		verdict->kind = VERDICT_UNSEEN;
 		verdict->is_final =
 			report->wait_ns <= findings.negligible_ns && report->thread_time.total_ns;
 	} else {
 		say_no_locks(&findings, of_all);
 		verdict->kind = say_where_time_goes(&findings);
+		verdict->next = g_strdup(verdict->kind == VERDICT_CPU ? "--oncpu" : "--offcpu");
 		verdict->is_final = true;
 	}
 	verdict->text = g_string_free(findings.text, false);

@@ -9,6 +9,7 @@
 #include "analysis/group/families.h"
 #include "analysis/group/selection.h"
 #include "analysis/group/wrappers.h"
+#include "analysis/judge/judge.h"
 
 /* Takes the copy. NULL leaves the profile as it is. */
 static void replace_profile(struct report *report, struct profile *copy)
@@ -25,6 +26,7 @@ void grouping_name_locks(struct report *report)
 
 	if (as_lock && as_lock->len)
 		replace_profile(report, as_lock_regroup(report->profile, as_lock));
+	replace_profile(report, judge_sleeps(report));
 	replace_profile(report, wrappers_rename(report->profile));
 }
 

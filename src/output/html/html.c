@@ -149,7 +149,7 @@ static void put_lock(struct json_writer *writer, const struct report_lock *entry
 	json_string(writer, "name", writer->options->verbose && !family ? info->name : name);
 	json_string(writer, "family", family);
 	json_string(writer, "layer", layer_names[info->layer]);
-	json_string(writer, "category", info->idle ? "idle" : layer_names[info->layer]);
+	json_string(writer, "category", info->is_blocking ? "blocked" : info->idle ? "idle" : layer_names[info->layer]);
 	json_string(writer, "type", info->type);
 	json_number(writer, "inferred", info->inferred);
 	json_string(writer, "file", file);
@@ -210,7 +210,7 @@ static void put_stalls(struct json_writer *writer, const struct report *report)
 		const struct stuck_thread *waiter = &stall->waiter;
 		const struct report_lock *entry = report_find(report, waiter->waits_for);
 
-		if (entry->stuck_ns && !entry->deadlock)
+		if (entry->stuck_ns && !entry->deadlock && !entry->lock->info.is_blocking)
 			json_record(writer, NULL, waiter, put_stuck);
 	}
 	json_end(writer, "]");
@@ -240,10 +240,11 @@ static void put_worst_wait(struct json_writer *writer, const void *item)
 static void put_verdict(struct json_writer *writer, const struct report *report)
 {
 	static const char *const categories[PART_COUNT] = { "cpu", "preempted", "lock", "io",
-							    "idle" };
+							    "idle", "blocked", "unknown" };
 	g_autofree char *next = text_next_command(report, writer->options);
 
 	json_string(writer, "verdict", report->verdict.text);
+	json_string(writer, "verdict_kind", verdict_kind_names[report->verdict.kind]);
 	json_string(writer, "next", next);
 	json_number(writer, "is_final", report->verdict.is_final && !writer->options->wants_locks);
 	json_begin(writer, "thread_time", "[");
@@ -340,6 +341,7 @@ static GString *make_data(const struct report *report, const struct output_optio
 	put_summary(&writer, report);
 	put_layers(&writer, report);
 	put_locks(&writer, "locks", report->locks);
+	put_locks(&writer, "blocked", report->blocked);
 	put_locks(&writer, "idle_waits", report->idle_waits);
 	put_locks(&writer, "related", report->related);
 	json_list(&writer, "deadlocks", report->profile->deadlocks, put_deadlock);

@@ -1,4 +1,6 @@
 /* The JSON report. Its members are a promise: see docs/formats.md. */
+#include <math.h>
+
 #include "analysis/rank/worst.h"
 #include "base/each.h"
 #include "bpf/abi/bucket.h"
@@ -143,6 +145,49 @@ static void put_lock(struct json_writer *writer, const void *item)
 	json_rows(writer, "holders", entry->holders, G_MAXUINT, put_holder);
 	json_rows(writer, "holder_activity", entry->activities, G_MAXUINT, put_activity);
 	json_record(writer, "holds", entry->holds, json_holds);
+}
+
+static void put_peer(struct json_writer *writer, const void *address)
+{
+	json_string(writer, "address", address);
+	json_nonzero(writer, "pid", 0);
+	json_string(writer, "comm", NULL);
+}
+
+static void put_blocked(struct json_writer *writer, const void *item)
+{
+	const struct report_lock *entry = item;
+	const struct lock_info *info = &entry->lock->info;
+
+	json_number(writer, "id", entry->id);
+	json_string(writer, "kind", info->type);
+	json_string(writer, "name", info->name);
+	json_string(writer, "reason", info->reason);
+	json_number(writer, "wait_total_ns", entry->stats.wait_ns);
+	json_bool(writer, "estimated", entry->estimated);
+	json_nonzero(writer, "hung_ns", entry->stuck_ns);
+	json_rows(writer, "waiters", entry->waiters, G_MAXUINT, put_waiter);
+	json_rows(writer, "ended_by", entry->holders, G_MAXUINT, put_holder);
+	json_record(writer, "peer", info->peer, put_peer);
+}
+
+static void put_requests(struct json_writer *writer, const void *item)
+{
+	const struct requests *requests = item;
+
+	json_number(writer, "unanswered", (uint64_t)lround(requests->unanswered));
+	json_number(writer, "in_backlog", (uint64_t)lround(requests->in_backlog));
+	json_number(writer, "oldest_ns", requests->oldest_ns);
+}
+
+static void put_judged_place(struct json_writer *writer, const void *item)
+{
+	const struct judged_place *place = item;
+
+	json_string(writer, "where", place->where);
+	json_string(writer, "judgement", standing_names[place->standing]);
+	json_string(writer, "reason", place->reason);
+	json_number(writer, "time_ns", place->time_ns);
 }
 
 static void put_family(struct json_writer *writer, const void *item)
@@ -362,6 +407,11 @@ void json_write(FILE *out, const struct report *report, const struct output_opti
 	json_record(&writer, "thread_time",
 		    report->thread_time.total_ns ? &report->thread_time : NULL, put_thread_time);
 	json_list(&writer, "locks", locks, put_lock);
+	json_list(&writer, "blocked", report->blocked, put_blocked);
+	json_record(&writer, "requests",
+		    report->judged.requests.is_known ? &report->judged.requests : NULL, put_requests);
+	json_rows(&writer, "sleeps", report->judged.places,
+		  view_count_listed(&report->view, report->judged.places->len), put_judged_place);
 	json_list(&writer, "families", report->families, put_family);
 	json_list(&writer, "idle_waits", report->idle_waits, put_lock);
 	json_list(&writer, "related_locks", report->related, put_lock);

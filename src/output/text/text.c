@@ -340,13 +340,24 @@ static void put_notes(struct page *page, const struct report *report)
 static void put_body(struct page *page, const struct report *report)
 {
 	g_autofree char *children = losses_describe_children(report->profile);
+	bool is_blocked = report->verdict.kind == VERDICT_BLOCKED;
 
 	if (children && !report->verdict.next)
 		page_paragraph(page, STYLE_FINDING, 0, "%s", children);
+	if (is_blocked)
+		text_blocked(page, report);
+	if (is_blocked && report->wait_ns >= report->profile->duration_ns / AVERAGE_WAITERS_PARTS)
+		page_end_line(page);
+	else if (is_blocked && !page->options->wants_locks)
+		return;
 	if (mode_shows_locks(report->profile->mode))
 		put_locks(page, report);
 	else
 		put_time_totals(page, report);
+	if (!is_blocked)
+		text_blocked(page, report);
+	if (page->options->verbose)
+		text_judgements(page, report);
 	if (page->options->verbose && report->idle_waits->len)
 		put_idle_table(page, report);
 }

@@ -37,6 +37,7 @@ static const char *const evidence_notes[EVIDENCE_COUNT] = {
 	[EVIDENCE_OWNER] = "owner",
 	[EVIDENCE_PREVIOUS_WINNER] = "inferred",
 	[EVIDENCE_WAKER] = "waker",
+	[EVIDENCE_CENSUS] = "sampled",
 };
 
 static bool is_notable(const struct section *section, uint64_t time_ns)
@@ -143,7 +144,7 @@ static void put_sites(struct section *section, const GArray *sites)
 
 static void put_holders(struct page *page, const struct report_lock *entry)
 {
-	struct section section = { page, entry, "holders" };
+	struct section section = { page, entry, entry->lock->info.is_blocking ? "ended by" : "holders" };
 
 	put_sites(&section, entry->holders);
 	put_remark(&section, entry->wakeup_ns,
@@ -189,7 +190,7 @@ static char *activity_key(const struct page *page, const struct site *site, enum
 
 static void put_activities(struct page *page, const struct report_lock *entry)
 {
-	struct section section = { page, entry, "held while" };
+	struct section section = { page, entry, entry->lock->info.is_blocking ? "meanwhile" : "held while" };
 	enum layer layer = entry->lock->info.layer;
 	guint limit = page->options->verbose ? VERBOSE_ROWS : BRIEF_ROWS;
 	uint64_t rest_ns[HOLDER_STATE_COUNT] = { 0 };
@@ -281,6 +282,9 @@ static void put_heading(struct page *page, const struct report_lock *entry)
 	g_string_append(facts, info->type);
 	if (info->inferred)
 		g_string_append(facts, ", inferred to be a lock");
+	if (info->is_blocking)
+		g_string_append_printf(facts, ", %s%s blocked", entry->estimated ? "~" : "",
+				       quantity_time(stats->wait_ns).text);
 	if (source)
 		g_string_append_printf(facts, ", %s", source);
 	if (info->address && (page->options->verbose || (!source && info->layer == LAYER_USER)))
@@ -314,13 +318,16 @@ void text_lock(struct page *page, const struct report_lock *entry)
 	if (family) {
 		page_paragraph(page, STYLE_PLAIN, LABEL_COLUMN, "%s", family);
 	}
+	if (entry->lock->info.is_blocking)
+		page_paragraph(page, STYLE_FINDING, LABEL_COLUMN, "%s: %s.",
+			       entry->stuck_ns ? "Hung" : "Blocked", entry->lock->info.reason);
 	if (entry->diagnosis_text) {
 		page_paragraph(page, STYLE_FINDING, LABEL_COLUMN, "%s", entry->diagnosis_text);
 	}
 	if (entry->gain.text) {
 		page_paragraph(page, STYLE_FINDING, LABEL_COLUMN, "%s", entry->gain.text);
 	}
-	if (!page->options->holders)
+	if (!page->options->holders && !(entry->lock->info.is_blocking && entry->waiters->len == 1 && !site_at(entry->waiters, 0)->stack->depth))
 		put_sites(&(struct section){ page, entry, "waiters" }, entry->waiters);
 	if (!entry->lock->info.idle || entry->holders->len)
 		put_holders(page, entry);

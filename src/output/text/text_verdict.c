@@ -10,12 +10,12 @@ static void put_thread_time(struct page *page, const struct report *report)
 	const struct thread_time *time = &report->thread_time;
 	uint64_t least_ns = (time->total_ns - time->parts_ns[PART_IDLE]) / LEAST_PARTS;
 	g_autoptr(GString) text = g_string_new("Thread time:");
-	bool is_shown[PART_IDLE] = { false };
+	bool is_shown[PART_COUNT] = { [PART_IDLE] = true };
 
-	for (int rank = 0; rank < PART_IDLE; rank++) {
+	for (int rank = 0; rank < PART_COUNT; rank++) {
 		int largest = -1;
 
-		for (int part = 0; part < PART_IDLE; part++)
+		for (int part = 0; part < PART_COUNT; part++)
 			if (!is_shown[part] && time->parts_ns[part] > least_ns &&
 			    (largest < 0 || time->parts_ns[part] > time->parts_ns[largest]))
 				largest = part;
@@ -45,6 +45,8 @@ void text_verdict(struct page *page, const struct report *report)
 	struct page unclipped;
 
 	page_paragraph(page, STYLE_STRONG, 0, "%s", report->verdict.text);
+	if (report->verdict.shows_unknown)
+		text_unknown(page, report);
 	if (report->thread_time.total_ns)
 		put_thread_time(page, report);
 	if (!next || (page->options->in_series && report->profile->start_ns))

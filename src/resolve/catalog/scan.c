@@ -143,7 +143,8 @@ static void copy_locks(struct scan *scan)
 	}
 }
 
-struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second)
+struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second,
+		       uint64_t census_ns)
 {
 	struct scan *scan = g_new(struct scan, 1);
 	g_autoptr(GHashTable) memories =
@@ -164,15 +165,18 @@ struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass secon
 		scan->snapshots = g_steal_pointer(&before);
 		return scan;
 	}
+	scan->census = census_ns ? census_take(scanner->capture, before, census_ns) : NULL;
 	choice = worth_copying_begin(before, scanner->copied, scan->is_last);
 	FOR_EACH (const struct thread_snapshot, snapshot, before) {
 		bool is_copied =
-			needs_stack(scanner, snapshot, first) && worth_copying(&choice, snapshot);
+			needs_stack(scanner, snapshot, first) &&
+			(census_includes(scan->census, snapshot) || worth_copying(&choice, snapshot));
 
 		if (snapshot->state == TASK_IS_RUNNING)
 			continue;
 		g_hash_table_insert(scan->sleeps, key_of_sleep(snapshot),
 				    is_copied ? copy_stack(snapshot) : NULL);
+		scan->copy_count += is_copied;
 		if (is_copied)
 			copy_script(scanner, scan, memories, snapshot);
 	}
@@ -189,6 +193,7 @@ void scan_destroy(struct scan *scan)
 	g_hash_table_unref(scan->sleeps);
 	g_hash_table_unref(scan->scripts);
 	g_hash_table_unref(scan->locks);
+	g_clear_pointer(&scan->census, census_destroy);
 	g_free(scan);
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "capture/capture.h"
+#include "resolve/catalog/census.h"
 #include "resolve/catalog/unwinding.h"
 
 struct scan {
@@ -13,6 +14,8 @@ struct scan {
 	uint64_t time_ns;
 	bool is_of_long_waits; /* it is from within a slice */
 	bool is_last;
+	struct census *census; /* NULL unless it serves as one */
+	uint32_t copy_count;   /* of stacks */
 
 	/* Private. */
 	GHashTable *sleeps;  /* by the sleep_ids of the first pass: a stack's copy, or NULL */
@@ -48,8 +51,12 @@ void scanner_destroy(struct scanner *scanner);
 /* Takes one such look. Returns whether a wait has newly lasted long enough for a scan. */
 bool scanner_sees_new_stall(struct scanner *scanner);
 
-/* Makes the two passes over the threads, and copies memory in between. The caller owns the scan. */
-struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second);
+/*
+ * Makes the two passes over the threads, and copies memory in between. Unless `census_ns` is 0, it
+ * is also a census that stands for that much time. The caller owns the scan.
+ */
+struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second,
+		       uint64_t census_ns);
 void scan_destroy(struct scan *scan);
 
 /* Unwinds the copies. The processes must be up to date as of the scan. */

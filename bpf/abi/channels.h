@@ -1,0 +1,48 @@
+/*
+ * The output of bpf/hooks/channels.bpf.c: one record for each *channel* of a process, which is a
+ * pipe, a TCP socket or a Unix socket. Nothing that was sent through one is read.
+ */
+#pragma once
+
+#include "bpf/abi/basics.h"
+
+enum channel_family {
+	CHANNEL_PIPE,
+	CHANNEL_UNIX,
+	CHANNEL_IPV4,
+	CHANNEL_IPV6,
+};
+
+enum channel_role {
+	CHANNEL_PAIRED, /* a pipe, or one of a pair of sockets */
+	CHANNEL_LISTENS,
+	CHANNEL_ACCEPTED,
+	CHANNEL_CONNECTED, /* or it is trying to be */
+};
+
+/* Which end has sent last. */
+enum last_sender {
+	SENDER_UNKNOWN,
+	SENDER_NOBODY,
+	SENDER_SELF,
+	SENDER_PEER,
+};
+
+#define CHANNEL_ADDRESS_BYTES 64
+
+struct channel {
+	__u64 id;	/* the same in each process that has it open */
+	__u64 first_id; /* of a listener: that of the first connection in its backlog, or 0 */
+	__u64 sent_bytes;
+	__u64 received_bytes;
+	__u32 pid;
+	__u32 fd;
+	__u32 unread; /* bytes; or connections, in a listener's backlog */
+	/* The kernel's ticks since data last came, or since that first connection did. */
+	__u32 quiet_ticks;
+	__u16 port; /* this and the address are the peer's, or a listener's own */
+	__u8 family;
+	__u8 role;
+	__u8 last_sender;
+	char address[CHANNEL_ADDRESS_BYTES]; /* an IP address, or the start of a path */
+};

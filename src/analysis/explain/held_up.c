@@ -1,0 +1,166 @@
+/* The thresholds are judgements, which docs/judgement.md states for users. */
+#include "analysis/explain/held_up.h"
+
+#include "analysis/explain/thread_time.h"
+#include "analysis/quantity.h"
+#include "base/each.h"
+#include "profile/names.h"
+
+/* Fewer threads than this, on average, do not make a verdict. */
+#define NOTABLE_THREADS 0.5
+/* Nor do threads that are blocked for less than this part of their time, as they have room to spare. */
+#define NOTABLE_PARTS 3
+
+static double count_of(const struct report *report, uint64_t time_ns)
+{
+	return (double)time_ns / (double)MAX(report->profile->duration_ns, 1);
+}
+
+static bool is_backlog(const struct report_lock *entry)
+{
+	return !strcmp(entry->lock->info.type, "backlog");
+}
+
+/* An entry that the sockets have shown counts requests, and has no stacks. */
+static bool counts_requests(const struct report_lock *entry)
+{
+	FOR_EACH_POINTER (const struct wait_row, row, entry->lock->waits)
+		if (row->stack->depth)
+			return false;
+	return is_backlog(entry) || entry->lock->info.peer;
+}
+
+/* Returns the time of the threads that are blocked in this way, and in `blocked_ns` how much is. */
+static uint64_t sum_threads(const struct report *report, const char *type, uint64_t *blocked_ns)
+{
+	g_autoptr(GHashTable) met = g_hash_table_new(NULL, NULL);
+	uint64_t total_ns = 0;
+
+	FOR_EACH_POINTER (const struct report_lock, entry, report->blocked) {
+		if (strcmp(entry->lock->info.type, type) != 0)
+			continue;
+		*blocked_ns += entry->stats.wait_ns;
+		FOR_EACH_POINTER (const struct wait_row, row, entry->lock->waits) {
+			const struct thread_sum *sum = thread_time_of(report, row->thread);
+
+			total_ns += sum && g_hash_table_add(met, (void *)sum) ? sum->total_ns : 0;
+		}
+	}
+	return total_ns;
+}
+
+/* A helper that waits for the busy threads is no bottleneck, and nor is anything if the CPUs are. */
+static bool matters(const struct report *report, const struct report_lock *entry)
+{
+	const char *type = entry->lock->info.type;
+	uint64_t blocked_ns = 0, threads_ns;
+
+	if (entry->stuck_ns)
+		return true;
+	if (counts_requests(entry))
+		return !thread_time_fills_cpus(report) &&
+		       (!is_backlog(entry) || thread_time_is_idle(report));
+	threads_ns = sum_threads(report, type, &blocked_ns);
+	if (count_of(report, blocked_ns) < NOTABLE_THREADS || blocked_ns < threads_ns / NOTABLE_PARTS)
+		return false;
+	return !strcmp(type, "pause") ||
+	       (!thread_time_fills_cpus(report) &&
+		(double)blocked_ns > 1.5 * (double)(report->thread_time.parts_ns[PART_RUNNING] +
+						    report->thread_time.parts_ns[PART_IO]));
+}
+
+const struct report_lock *held_up_find(const struct report *report)
+{
+	g_autoptr(GHashTable) tried = g_hash_table_new(NULL, NULL);
+
+	FOR_EACH_POINTER (const struct report_lock, entry, report->blocked)
+		if (g_hash_table_add(tried, (void *)entry->lock->info.type) && matters(report, entry))
+			return entry;
+	return NULL;
+}
+
+static struct quantity whole(double count)
+{
+	return quantity_count((uint64_t)MAX(count + 0.5, 1));
+}
+
+void held_up_say_requests(const struct report *report, GString *text)
+{
+	const struct requests *requests = &report->judged.requests;
+
+	if (!requests->are_pending)
+		return;
+	g_string_append_printf(text, " %s %s unanswered", whole(requests->unanswered).text,
+			       requests->unanswered < 1.5 ? "request is" : "requests are");
+	if (requests->in_backlog >= 0.5)
+		g_string_append_printf(text, " (%s in the listen backlog)", whole(requests->in_backlog).text);
+	g_string_append_printf(text, ", the oldest for %s.", quantity_time(requests->oldest_ns).text);
+}
+
+void held_up_say(const struct report *report, const struct report_lock *entry, GString *text)
+{
+	g_autofree char *name = name_of_lock(entry->lock);
+	double count = count_of(report, entry->stats.wait_ns);
+	const char *noun = counts_requests(entry) ? "request" : "thread";
+	const char *preposition = is_backlog(entry) ? "in" : "on";
+
+	if (entry->stuck_ns)
+		g_string_append_printf(text, "Hung: %s %s been blocked %s the %s, for %s.", whole(count).text,
+				       count < 1.5 ? (*noun == 'r' ? "request has" : "thread has")
+						   : (*noun == 'r' ? "requests have" : "threads have"),
+				       preposition, name, quantity_time(entry->stuck_ns).text);
+	else
+		g_string_append_printf(text, "Jobs are held up: on average %.1f %ss are blocked %s the %s.", count,
+				       noun, preposition, name);
+	held_up_say_requests(report, text);
+}
+
+static char *next_option(const struct report *report)
+{
+	FOR_EACH (const struct judged_place, place, report->judged.places) {
+		g_autofree char *quoted = NULL;
+
+		if (place->standing != STANDING_UNKNOWN)
+			continue;
+		if (!place->function)
+			break;
+		quoted = strspn(place->function, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.:+-") ==
+					 strlen(place->function)
+				 ? g_strdup(place->function)
+				 : g_shell_quote(place->function);
+		return g_strconcat("--as-lock ", quoted, NULL);
+	}
+	return g_strdup(report->judged.spinning_ns > report->judged.unknown_ns ? "--oncpu" : "--offcpu");
+}
+
+bool held_up_say_unknown(struct report *report, GString *text)
+{
+	const struct judged *judged = &report->judged;
+	const struct thread_time *time = &report->thread_time;
+	bool is_idle = thread_time_is_idle(report);
+	/* In a busy program, a few helpers that wait now and then do not change what the time goes to. */
+	bool has_unknown = is_idle ? count_of(report, judged->unknown_ns) >= NOTABLE_THREADS
+				   : !thread_time_fills_cpus(report) &&
+					     judged->unknown_ns > 2 * time->busy_ns &&
+					     count_of(report, judged->unknown_ns) > 2 && !judged->has_unseen_tasks;
+	bool has_spinning = count_of(report, judged->spinning_ns) >= NOTABLE_THREADS &&
+			    judged->spinning_ns > time->parts_ns[PART_RUNNING] / NOTABLE_PARTS;
+	bool has_requests = judged->requests.are_pending && is_idle;
+
+	if (!has_unknown && !has_spinning && !has_requests)
+		return false;
+	if (has_spinning)
+		g_string_append(text, "lockprof cannot tell whether the threads that spin or retry hold one another up.");
+	else if (has_requests)
+		g_string_append(text, "lockprof cannot tell whether requests are held up, or are long polls.");
+	else if (judged->has_unseen_tasks)
+		g_string_append(text, "No lock is contended, but lockprof cannot tell whether the program's tasks "
+				      "or goroutines are waiting for work or are held up.");
+	else
+		g_string_append(text, "No lock is contended, but lockprof cannot tell whether some threads are "
+				      "waiting for work or are held up.");
+	held_up_say_requests(report, text);
+	report->verdict.shows_unknown = true;
+	report->verdict.next = next_option(report);
+	return true;
+}

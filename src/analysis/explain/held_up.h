@@ -1,0 +1,13 @@
+/* The verdict's part that is not about locks: blocked jobs, requests, and what was not judged. */
+#pragma once
+
+#include "analysis/results.h"
+
+/* Returns the first of report->blocked that matters to the whole program, or NULL. */
+const struct report_lock *held_up_find(const struct report *report);
+
+/* Each appends whole sentences. */
+void held_up_say(const struct report *report, const struct report_lock *entry, GString *text);
+void held_up_say_requests(const struct report *report, GString *text);
+/* Returns false, and says nothing, if there is evidence enough for an all-clear. */
+bool held_up_say_unknown(struct report *report, GString *text);

@@ -1,0 +1,56 @@
+/*
+ * The census: a few times a second, lockprof notes where each thread is, and the state of each
+ * socket. A sighting stands for the time since the census before, so all these times are estimates.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum seen {
+	/* Threads. */
+	SEEN_RUNNING,
+	SEEN_PREEMPTED,
+	SEEN_SPINNING,	    /* in a loop that waits for memory to change */
+	SEEN_SPINNING_LOCK, /* in such a loop, which then tries to take a lock */
+	SEEN_RETRYING,	    /* in a loop that ends in a compare-and-swap of one variable */
+	SEEN_POLLING_LOCK,  /* asleep between two tries of a lock */
+	SEEN_LOCK,	    /* waiting for a lock that has rows of its own */
+	SEEN_DISK,
+	SEEN_FUTEX,
+	SEEN_TIMER,
+	SEEN_CHILD,
+	SEEN_ACCEPT,
+	SEEN_POLL,   /* for any of several descriptors */
+	SEEN_EVENT,  /* for a signal, a terminal, a datagram or the like */
+	SEEN_CLIENT, /* reading a connection that it has accepted */
+	SEEN_REPLY,  /* reading one that it has made and sent last on, or making one */
+	SEEN_INPUT,  /* reading a pipe, or any other connection */
+	SEEN_FULL,   /* writing to a pipe or a socket */
+	/* Sockets. Their rows have any thread of their process, and no stack. */
+	SEEN_SERVING,	 /* one for each process that has a listener or a client */
+	SEEN_UNANSWERED, /* a client has sent last, and no thread waits for more from it */
+	SEEN_UNREAD,	 /* the same, and its request has not even been read */
+	SEEN_BACKLOG,	 /* a connection that has not been accepted */
+	SEEN_UNCLEAR,	 /* a client that may or may not be waiting, as on a Unix socket */
+	SEEN_AWAITED,	 /* a connection that the process has made, and sent last on */
+	SEEN_OTHER,
+	SEEN_COUNT
+};
+
+extern const char *const seen_names[SEEN_COUNT];
+
+static inline bool seen_is_socket(enum seen seen)
+{
+	return seen >= SEEN_SERVING && seen <= SEEN_AWAITED;
+}
+
+struct census_row {
+	const struct thread *thread;
+	const struct stack *stack; /* of user space */
+	enum seen seen;
+	const char *address; /* of the other end, or of a listener; or NULL */
+
+	uint64_t time_ns;
+	uint64_t longest_ns; /* the greatest age that such a sleep or request was seen to have */
+};

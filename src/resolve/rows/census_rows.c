@@ -1,0 +1,232 @@
+/*
+ * Threads come first, as they show which connections are being read. A client that has sent last
+ * has an unanswered request, unless a thread waits for more from it, or it keeps on sending with no
+ * answer, as in a one-way protocol.
+ */
+#include "resolve/rows/census_rows.h"
+
+#include <arpa/inet.h>
+#include <time.h>
+
+#include "base/each.h"
+#include "profile/row_kinds.h"
+#include "resolve/catalog/stacks.h"
+#include "resolve/rows/by_id.h"
+
+/* How many of a running thread's frames are searched for a loop that retries. */
+#define RETRY_FRAMES 3
+
+struct known_socket {
+	uint64_t id;
+	struct channel last;
+	uint64_t since_ns; /* since when the same has been waiting in it */
+	bool is_stream;
+};
+
+struct census_memory {
+	GHashTable *sockets; /* a set of struct known_socket: those that had something waiting */
+	uint64_t tick_ns;
+};
+
+struct count {
+	struct resolver *resolver;
+	const struct scan *scan;
+	GHashTable *being_read; /* a set of channels' ids */
+	GHashTable *threads;	/* by pid: a snapshot of that process, its first thread's if any */
+};
+
+struct census_memory *census_memory_create(void)
+{
+	struct census_memory *memory = g_new(struct census_memory, 1);
+	struct timespec tick;
+
+	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+	*memory = (struct census_memory){ by_id_create(), tick.tv_nsec };
+	return memory;
+}
+
+void census_memory_destroy(struct census_memory *memory)
+{
+	g_hash_table_unref(memory->sockets);
+	g_free(memory);
+}
+
+/* Clients come from ever new ports, and who they are is not lockprof's to keep. */
+static const char *address_of(struct profile *profile, const struct channel *channel)
+{
+	g_autofree char *text = NULL;
+	char ip[INET6_ADDRSTRLEN];
+	bool is_mapped;
+
+	if (!channel || channel->role == CHANNEL_ACCEPTED || channel->role == CHANNEL_PAIRED)
+		return NULL;
+	if (channel->family == CHANNEL_UNIX)
+		return *channel->address ? profile_string(profile, channel->address) : NULL;
+	inet_ntop(channel->family == CHANNEL_IPV4 ? AF_INET : AF_INET6, channel->address, ip,
+		  sizeof(ip));
+	is_mapped = g_str_has_prefix(ip, "::ffff:") && strchr(ip, '.');
+	text = channel->family == CHANNEL_IPV4 || is_mapped
+		       ? g_strdup_printf("%s:%u", ip + (is_mapped ? strlen("::ffff:") : 0),
+					 channel->port)
+		       : g_strdup_printf("[%s]:%u", ip, channel->port);
+	return profile_string(profile, text);
+}
+
+static enum seen seen_running(const struct raw_stack *stack, enum seen otherwise)
+{
+	const struct frame *frames = stacks_frames(stack);
+	struct space *space = stacks_space(stack);
+
+	for (size_t i = 0, looked = 0; space && i < stacks_depth(stack) && looked < RETRY_FRAMES;
+	     i++) {
+		enum loop loop = frames[i].inlined ? LOOP_NONE
+						   : space_find_loop(space, &frames[i], !looked++);
+
+		if (loop == LOOP_RETRIES)
+			return SEEN_RETRYING;
+		if (loop != LOOP_NONE && looked == 1)
+			return loop == LOOP_FOR_LOCK ? SEEN_SPINNING_LOCK : SEEN_SPINNING;
+	}
+	return otherwise;
+}
+
+/* The sleep is in a library, and the loop around it in the first function outside that. */
+static bool polls_lock(const struct raw_stack *stack)
+{
+	const struct frame *frames = stacks_frames(stack);
+
+	for (size_t i = 1; stacks_space(stack) && i < stacks_depth(stack); i++)
+		if (!frames[i].inlined && g_strcmp0(frames[i].module, frames[0].module) != 0)
+			return space_find_loop(stacks_space(stack), &frames[i], false) ==
+			       LOOP_FOR_LOCK;
+	return false;
+}
+
+static void add_thread(struct count *count, const struct thread_snapshot *snapshot, bool is_at_lock)
+{
+	const struct census *census = count->scan->census;
+	struct resolver *resolver = count->resolver;
+	const struct raw_stack *stack = resolver_raw_stack(resolver, snapshot->user_stack);
+	const struct channel *channel = NULL;
+	struct census_row row = {
+		.thread = resolver_thread(resolver, snapshot->thread),
+		.stack = resolver_stack(resolver, stack ? snapshot->user_stack : 0, 0),
+		.seen = SEEN_DISK,
+		.time_ns = census->weight_ns * census->stride,
+	};
+
+	if (is_at_lock || wait_has(snapshot->wait_flags, TRAIT_KERNEL))
+		row.seen = SEEN_LOCK;
+	else if (snapshot->state == TASK_IS_SLEEPING)
+		row.seen = census_read_call(census, snapshot, &channel);
+	else if (snapshot->state <= TASK_IS_RUNNABLE)
+		row.seen = seen_running(stack, snapshot->state == TASK_IS_RUNNING ? SEEN_RUNNING
+										  : SEEN_PREEMPTED);
+	if (row.seen == SEEN_TIMER && polls_lock(stack))
+		row.seen = SEEN_POLLING_LOCK;
+	if (row.seen == SEEN_CLIENT)
+		g_hash_table_add(count->being_read, GSIZE_TO_POINTER(channel->id));
+	if (snapshot->state > TASK_IS_RUNNABLE && snapshot->since_ns)
+		row.longest_ns = snapshot->taken_ns - MIN(snapshot->since_ns, snapshot->taken_ns);
+	row.address = address_of(resolver->profile, channel);
+	profile_add_row(resolver->profile, &census_rows, NULL, &row);
+}
+
+static void add_socket_row(struct count *count, const struct channel *channel, enum seen seen,
+			   uint64_t age_ns)
+{
+	const struct thread_snapshot *any =
+		g_hash_table_lookup(count->threads, GUINT_TO_POINTER(channel->pid));
+	struct resolver *resolver = count->resolver;
+	struct census_row row = {
+		.thread = resolver_thread(resolver, any ? any->thread : 0),
+		.stack = resolver_stack(resolver, 0, 0),
+		.seen = seen,
+		.address = seen == SEEN_SERVING ? NULL : address_of(resolver->profile, channel),
+		.time_ns = count->scan->census->weight_ns *
+			   (seen == SEEN_BACKLOG ? channel->unread : 1),
+		.longest_ns = age_ns,
+	};
+
+	profile_add_row(resolver->profile, &census_rows, NULL, &row);
+}
+
+/* Returns SEEN_OTHER if nothing is waiting in it. */
+static enum seen seen_in(const struct count *count, const struct channel *channel)
+{
+	if (channel->role == CHANNEL_LISTENS)
+		return channel->unread ? SEEN_BACKLOG : SEEN_OTHER;
+	if (channel->role == CHANNEL_CONNECTED)
+		return channel->last_sender == SENDER_SELF ? SEEN_AWAITED : SEEN_OTHER;
+	if (channel->role == CHANNEL_PAIRED ||
+	    g_hash_table_contains(count->being_read, GSIZE_TO_POINTER(channel->id)))
+		return SEEN_OTHER;
+	if (channel->unread)
+		return SEEN_UNREAD;
+	if (channel->last_sender == SENDER_UNKNOWN)
+		return SEEN_UNCLEAR;
+	return channel->last_sender == SENDER_PEER ? SEEN_UNANSWERED : SEEN_OTHER;
+}
+
+static void remember(struct known_socket *now, const struct known_socket *before,
+		     const struct channel *channel, uint64_t time_ns)
+{
+	bool is_same = before && before->last.first_id == channel->first_id &&
+		       before->last.sent_bytes == channel->sent_bytes &&
+		       before->last.unread <= channel->unread;
+
+	now->last = *channel;
+	now->since_ns = is_same ? before->since_ns : time_ns;
+	now->is_stream =
+		is_same && (before->is_stream ||
+			    (!channel->unread && before->last.received_bytes != channel->received_bytes));
+}
+
+static void add_sockets(struct count *count, struct census_memory *memory)
+{
+	g_autoptr(GHashTable) before = memory->sockets;
+	uint64_t time_ns = count->scan->time_ns;
+	uint32_t serving_pid = 0;
+
+	memory->sockets = by_id_create();
+	FOR_EACH (const struct channel, channel, count->scan->census->channels) {
+		enum seen seen = seen_in(count, channel);
+		struct known_socket *known;
+
+		if (channel->pid != serving_pid &&
+		    (channel->role == CHANNEL_LISTENS || channel->role == CHANNEL_ACCEPTED)) {
+			add_socket_row(count, channel, SEEN_SERVING, 0);
+			serving_pid = channel->pid;
+		}
+		if (seen == SEEN_OTHER || g_hash_table_contains(memory->sockets, &channel->id))
+			continue;
+		known = by_id_get(memory->sockets, channel->id, sizeof(*known));
+		remember(known, g_hash_table_lookup(before, &channel->id), channel, time_ns);
+		if (seen == SEEN_UNANSWERED && known->is_stream)
+			continue;
+		/* A Unix socket keeps no times. */
+		add_socket_row(count, channel, seen,
+			       channel->family == CHANNEL_UNIX || seen == SEEN_AWAITED
+				       ? time_ns - known->since_ns
+				       : channel->quiet_ticks * memory->tick_ns);
+	}
+}
+
+void census_rows_add(struct census_memory *memory, struct resolver *resolver,
+		     const struct scan *scan, GHashTable *at_locks)
+{
+	g_autoptr(GHashTable) being_read = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
+	struct count count = { resolver, scan, being_read, threads };
+
+	FOR_EACH (struct thread_snapshot, snapshot, scan->snapshots) {
+		void *pid = GUINT_TO_POINTER(snapshot->pid);
+
+		if (snapshot->tid == snapshot->pid || !g_hash_table_contains(threads, pid))
+			g_hash_table_insert(threads, pid, snapshot);
+		if (census_includes(scan->census, snapshot) && snapshot->state != TASK_IS_STOPPED)
+			add_thread(&count, snapshot, g_hash_table_contains(at_locks, snapshot));
+	}
+	if (!scan->census->lacks_channels)
+		add_sockets(&count, memory);
+}

@@ -1,0 +1,123 @@
+#!/usr/bin/python3
+"""Run scenarios with a known answer, and score lockprof's first screen on each.
+
+A scenario is a bash script. It is run in an empty folder and a network namespace of its own, with
+$HERE as its own folder. It prints "READY PID" once its state is steady, and then stays. It begins
+with these comments:
+
+    # truth: what is going on
+    # state: trouble, hung, healthy or busy
+    # names: functions that wait, of which the screen must show one; or -
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+LOCKPROF = Path(os.environ.get("LOCKPROF_BUILD", HERE.parents[1] / "build")) / "lockprof"
+TRACE_S = 3
+START_S = 60
+RIGHT, CANNOT_TELL, WRONG = "right", "cannot tell", "wrong"
+
+
+@dataclass
+class Outcome:
+    report: dict[str, Any]
+    screen: str
+    is_stuck: bool
+
+
+def header(script: Path, key: str) -> str:
+    return re.findall(rf"^# {key}: *(.*)", script.read_text(), re.M)[0].strip()
+
+
+@contextlib.contextmanager
+def started(script: Path) -> Iterator[int]:
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
+        os.chmod(folder, 0o755)
+        process = subprocess.Popen(
+            ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec bash "$0"', script.resolve()],
+            cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, bufsize=0,
+            env={**os.environ, "HERE": str(script.resolve().parent)}, start_new_session=True)
+        try:
+            assert process.stdout
+            line = b"..."
+            while line and not line.startswith(b"READY "):
+                is_readable = select.select([process.stdout], [], [], START_S)[0]
+                line = process.stdout.readline() if is_readable else b""
+            errors.seek(0)
+            assert line, f"{script.name} never got ready: {errors.read().decode()[-2000:]}"
+            yield int(line.split()[1])
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.communicate(timeout=START_S)
+
+
+def judge(recording: Path, knows_names: bool = True) -> Outcome:
+    def report(*options: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run([LOCKPROF, "report", *options, recording], capture_output=True, text=True,
+                              env={**os.environ, "LOCKPROF_NO_NAMES": str(int(not knows_names))})
+
+    gated = report("--json", "--fail-on-stuck")
+    assert gated.returncode in (0, 3), gated.stderr
+    return Outcome(json.loads(gated.stdout), report().stdout, gated.returncode == 3)
+
+
+def record(script: Path, recording: Path) -> None:
+    with started(script) as pid:
+        subprocess.run([LOCKPROF, "record", "-q", "-p", str(pid), "--children", "-d", str(TRACE_S),
+                        "-o", recording], check=True, stdout=subprocess.DEVNULL)
+
+
+def score(script: Path, outcome: Outcome) -> str:
+    state, names = header(script, "state").split()[0], header(script, "names").split()
+    kind = outcome.report["verdict"]["kind"]
+    is_alarm = kind in ("locks", "blocked")
+    if state in ("healthy", "busy"):
+        return WRONG if is_alarm or outcome.is_stuck else CANNOT_TELL if kind == "unseen" else RIGHT
+    if not is_alarm:
+        return CANNOT_TELL if kind == "unseen" else WRONG
+    is_named = names == ["-"] or any(name in outcome.screen for name in names)
+    return RIGHT if is_named and (outcome.is_stuck or state != "hung") else CANNOT_TELL
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("scripts", nargs="*", type=Path, default=sorted(HERE.glob("*.sh")))
+    parser.add_argument("--keep", type=Path, metavar="FOLDER",
+                        help="keep the recordings here, and use any that are there already")
+    arguments = parser.parse_args()
+    totals: Counter[str] = Counter()
+    nameless_totals: Counter[str] = Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        for script in arguments.scripts:
+            recording = (arguments.keep or Path(scratch)) / f"{script.stem}.lockprof"
+            if not recording.exists():
+                record(script, recording)
+            outcome = judge(recording)
+            result, nameless = score(script, outcome), score(script, judge(recording, False))
+            totals[result] += 1
+            nameless_totals[nameless] += 1
+            print(f"{script.stem:30} {header(script, 'state').split()[0]:8} {result:12} "
+                  f"without names: {nameless:12} {outcome.report['verdict']['text'][:150]}", flush=True)
+    for label, counts in (("in all", totals), ("without names", nameless_totals)):
+        print(f"{label}: " + ", ".join(f"{counts[key]} {key}" for key in (RIGHT, CANNOT_TELL, WRONG)))
+    return 1 if totals[WRONG] or nameless_totals[WRONG] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
