@@ -85,6 +85,7 @@ bool arch_is_signal_return(const uint8_t *code, size_t size_bytes);
 struct effect {
 	bool is_pause;	    /* a hint to the CPU that this is a spin */
 	bool is_swap;	    /* an atomic exchange, test-and-set or compare-and-swap */
+	bool is_compared;   /* that is a compare-and-swap */
 	bool is_ticket;	    /* an atomic addition that gives what was there before */
 	bool is_work;	    /* arithmetic, or any other store than to the stack */
 	bool loads;	    /* from outside the stack */

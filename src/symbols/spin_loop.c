@@ -69,12 +69,13 @@ struct lap {
 	struct effect sum;
 	bool swaps_variable; /* one at a fixed address */
 	bool calls_trylock;
+	bool calls_others;
 };
 
 struct loop_search {
 	struct module *module;
 	uint64_t start;
-	bool is_leaf; /* else `start` follows a call, which is the only one that a lap may make */
+	bool is_leaf; /* else `start` follows a call */
 };
 
 static struct effect effect_at(struct module *module, uint64_t address)
@@ -92,7 +93,7 @@ static void add_step(struct lap *lap, const struct instruction *step, struct eff
 	lap->sum.loads |= effect.loads;
 	lap->sum.written |= effect.written;
 	lap->sum.addresses |= effect.addresses;
-	lap->swaps_variable |= effect.is_swap && step->variable;
+	lap->swaps_variable |= effect.is_compared && step->variable;
 }
 
 /* A loop whose addresses change is a search. A pause tells all, as a backoff may count and load. */
@@ -100,6 +101,8 @@ static enum loop judge_lap(const struct loop_search *search, const struct lap *l
 {
 	const struct effect *sum = &lap->sum;
 
+	if (lap->calls_others)
+		return lap->swaps_variable ? LOOP_RETRIES : LOOP_NONE;
 	if (lap->calls_trylock || (sum->is_swap && (sum->is_pause || !sum->is_work)))
 		return LOOP_FOR_LOCK;
 	if (lap->swaps_variable)
@@ -130,8 +133,9 @@ static enum loop follow(const struct loop_search *search, uint64_t address, stru
 			return loop;
 		if (next.operation == OP_CALL && is_trylock(search->module, next.value))
 			lap.calls_trylock = true;
-		else if (is_call ? search->is_leaf || address != search->start
-				 : next.operation != OP_JUMP && !instruction_goes_on(&next))
+		else if (is_call)
+			lap.calls_others |= search->is_leaf || address != search->start;
+		else if (next.operation != OP_JUMP && !instruction_goes_on(&next))
 			return LOOP_NONE;
 		if (address == search->start)
 			return judge_lap(search, &lap);

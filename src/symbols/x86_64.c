@@ -270,6 +270,7 @@ struct effect arch_effect(const uint8_t *code, size_t size_bytes)
 	effect.is_swap = is_atomic && (decoded.mnemonic == ZYDIS_MNEMONIC_XCHG ||
 				       decoded.mnemonic == ZYDIS_MNEMONIC_CMPXCHG ||
 				       decoded.mnemonic == ZYDIS_MNEMONIC_BTS);
+	effect.is_compared = is_atomic && decoded.mnemonic == ZYDIS_MNEMONIC_CMPXCHG;
 	effect.is_work = !effect.is_pause && !effect.is_swap && !only_moves_or_tests(&decoded);
 	for (const ZydisDecodedOperand *at = operands; at < operands + decoded.operand_count; at++) {
 		bool is_written = at->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;

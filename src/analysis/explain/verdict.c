@@ -21,6 +21,9 @@
 
 /* Less waiting than this part of the trace's length never matters. */
 #define NEGLIGIBLE_PARTS 100
+/* Where demand is the limit, nor does less than this part, unless one wait was this long. */
+#define UNFELT_PARTS 20
+#define FELT_NS 20000000
 /* Where there is no factor, locks matter from this part of their threads' active time. */
 #define NOTABLE_PARTS 10
 /* Locks are "the bottleneck" from this gain or, without one, above this part of the active time. */
@@ -47,6 +50,7 @@ struct findings {
 	size_t gap_offset;
 	uint64_t wait_ns; /* for locks, which leaves out I/O and whatever --idle adds */
 	uint64_t negligible_ns;
+	uint64_t longest_ns;
 	struct culprit largest;
 	struct culprit worst; /* the largest that matters; `name` is NULL if none does */
 	const struct report_lock *longest_waited;
@@ -58,6 +62,10 @@ static bool matters(const struct findings *findings, const struct gain *gain, ui
 		return false;
 	if (gain->factor > 0 && gain->limit != LIMIT_DEMAND)
 		return gain->factor >= GAIN_OF_NOTE;
+	/* Threads that are nearly idle may wait for much of their little time, and nobody feels it. */
+	if (gain->factor > 0 && wait_ns < findings->report->profile->duration_ns / UNFELT_PARTS &&
+	    findings->longest_ns < FELT_NS)
+		return false;
 	return gain->wait_ns >= gain->active_ns / NOTABLE_PARTS;
 }
 
@@ -79,6 +87,7 @@ static void gather(struct findings *findings, const GPtrArray *entries)
 		if (entry->lock->info.idle || lock_traits(&entry->lock->info)->is_io)
 			continue;
 		findings->wait_ns += entry->stats.wait_ns;
+		findings->longest_ns = MAX(findings->longest_ns, entry->stats.max_ns);
 		consider(findings,
 			 family ? (struct culprit){ NULL, family->name, family->wait_ns,
 						    &family->gain, is_go }
@@ -259,6 +268,8 @@ static enum verdict_kind say_where_time_goes(struct findings *findings)
 			text,
 			" Active threads spend %s of their time on a CPU, or waiting for one.",
 			quantity_share(cpu_ns, active_ns).text);
+	if (report->judged.has_unseen_tasks)
+		g_string_append(text, " Whether that holds its tasks up cannot be seen.");
 	return VERDICT_CPU;
 }
 

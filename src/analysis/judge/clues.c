@@ -77,6 +77,8 @@ bool frame_is_standard(const struct frame *frame)
 		return frame->plumbing || (patterns_match(STANDARD_PYTHON_FILES, frame->file) &&
 					   !patterns_match(PYTHON_PACKAGES, frame->file));
 	name = name_to_match(frame);
+	if (!frame->plumbing && patterns_match(THREAD_STARTERS, name))
+		return false;
 	return frame->plumbing || patterns_match(STANDARD_MODULES, frame->module) ||
 	       patterns_match(STANDARD_FUNCTIONS, name);
 }
@@ -165,6 +167,9 @@ static const struct frame_clue *clue_of(struct clue_reader *reader, const struct
 	name = name_to_match(frame);
 	clue->is_standard = frame_is_standard(frame);
 	clue->runs_tasks = patterns_match(TASK_SCHEDULERS, name);
+	/* What a JVM does is no framework's name, any more than its monitors are. */
+	if (clue->is_standard && (reader->knows_names || act_of_library(name) >= ACT_INITIALISE))
+		clue->act = act_of_library(name);
 	if (!reader->knows_names)
 		return clue;
 	clue->is_dispatcher = patterns_match(DISPATCHERS, name) && clue->is_standard;
@@ -172,9 +177,7 @@ static const struct frame_clue *clue_of(struct clue_reader *reader, const struct
 			: patterns_match(JOB_RUNNERS, name)	 ? SETTING_JOB
 			: patterns_match(CALLBACK_RUNNERS, name) ? SETTING_CALLBACK
 								 : SETTING_UNKNOWN;
-	if (clue->is_standard)
-		clue->act = act_of_library(name);
-	else
+	if (!clue->is_standard)
 		read_words(clue, frame, name);
 	return clue;
 }

@@ -6,12 +6,12 @@
 
 #include "base/each.h"
 
-/* Two addresses in a stripped program that lie this close are taken to be in one function. */
+/* Without lines, two addresses that lie this close, under one name or none, are in one function. */
 #define FUNCTION_BYTES 2048
 
 static bool is_near(const struct frame *a, const struct frame *b)
 {
-	return !a->function && !b->function && a->module == b->module &&
+	return a->function == b->function && a->module == b->module &&
 	       a->offset - b->offset + FUNCTION_BYTES < 2 * FUNCTION_BYTES;
 }
 
@@ -27,9 +27,10 @@ static bool goes_on_to(const struct sleep_place *waiters, const struct stack *ot
 		if (frame_is_standard(frame))
 			continue;
 		for (uint32_t k = 0; k + 1 < other->depth; k++)
-			if (frame->function ? frame->function == other->frames[k]->function
-					    : is_near(frame, other->frames[k]) &&
-						      stack->frames[i + 1] == other->frames[k + 1])
+			if (frame->function && frame->line
+				    ? frame->function == other->frames[k]->function
+				    : is_near(frame, other->frames[k]) &&
+					      (frame->function || stack->frames[i + 1] == other->frames[k + 1]))
 				return true;
 		if (frame->function && !is_wrapper)
 			break;

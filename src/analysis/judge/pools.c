@@ -192,6 +192,21 @@ static GHashTable *find_holding_functions(const GPtrArray *places)
 				    !g_hash_table_contains(calls, call_key(row->stack, i)))
 					g_hash_table_add(holders, (void *)frame->function);
 			}
+	if (g_hash_table_size(holders))
+		return holders;
+	/* With no release to go by, any of the takers may hold it, but for a thread's own loop. */
+	FOR_EACH_POINTER (const struct sleep_place, place, places) {
+		const struct frame *inner = NULL;
+
+		for (uint32_t i = 0; i < place->stack->depth; i++) {
+			const struct frame *frame = place->stack->frames[i];
+
+			if (frame_is_standard(frame) || !frame->function)
+				continue;
+			g_hash_table_add(holders, (void *)(inner ? inner : frame)->function);
+			inner = frame;
+		}
+	}
 	return holders;
 }
 
@@ -255,7 +270,7 @@ uint32_t pools_count_busy_workers(const struct sleeps *sleeps, const GPtrArray *
 		    !g_hash_table_contains(waking, GUINT_TO_POINTER(row->thread->tid)))
 			continue;
 		all_ns += row->time_ns;
-		idle_ns += place->judgement.takes_work || place->judgement.standing == STANDING_UNKNOWN
+		idle_ns += place->judgement.takes_work || (place->judgement.standing == STANDING_UNKNOWN && place->seen != SEEN_TIMER && place->clues.act != ACT_SLEEP)
 				   ? row->time_ns
 				   : 0;
 	}

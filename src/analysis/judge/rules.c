@@ -213,6 +213,9 @@ static struct judgement judge_alone(const struct sleeps *sleeps, const struct sl
 		return (struct judgement){ .standing = STANDING_LOCK };
 	if (place->seen <= SEEN_PREEMPTED || place->seen == SEEN_DISK || seen_is_socket(place->seen))
 		return (struct judgement){ .standing = STANDING_ACTIVE };
+	/* The rows of waits have all futex time, so this is only a stack that the census got wrong. */
+	if (place->seen == SEEN_FUTEX && !place->wait_ns && !sleeps->profile->omits_waits)
+		return (struct judgement){ .standing = STANDING_ACTIVE };
 	if (place->pool)
 		return pool("pool", "those who wait here also end the waits, by giving something back");
 	if (place->is_slight)

@@ -67,6 +67,8 @@
 #define STANDARD_FUNCTIONS \
 	"java.* javax.* jdk.* sun.* com.sun.net.httpserver.* *$$Lambda* runtime.* std::* core::* alloc::* <std::* " \
 	"<core::* <alloc::* <&* __gthread* gthread_* gnu_cxx::* rust_* start Interpreter StubRoutines* call_stub"
+/* A thread's own function is often inlined into these. */
+#define THREAD_STARTERS "*rust_begin_short_backtrace std::thread::*State_impl::*M_run"
 #define STANDARD_PYTHON_FILES "*/lib/python3*/* */lib64/python3*/* <frozen*"
 #define PYTHON_PACKAGES "*-packages/*"
 
