@@ -58,14 +58,11 @@ static void meet(int index)
 	pthread_mutex_unlock(&guard);
 }
 
-/*
- * In a ring, the last stage gives its buffer back to the first. Its stages work at once, whatever
- * CPUs are free: buffers that travel together would look like one turn at a lock.
- */
+/* In a ring, the last stage gives its buffer back to the first. */
 static void pass_on(int index)
 {
 	METERED(&waits, sem_wait(&stages[index]));
-	(mode == RING ? sleep_us : compute_us)(JOB_US);
+	compute_us(JOB_US);
 	if (mode == RING || index + 1 < threads)
 		sem_post(&stages[(index + 1) % threads]);
 }

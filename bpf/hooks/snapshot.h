@@ -11,6 +11,8 @@
 #include "bpf/waits/kernel_wait_search.h"
 #include "bpf/waits/sleep.h"
 
+#define JUST_WOKEN_NS 1000000
+
 /* Whether the task's own state bears out its open wait for a kernel lock. */
 static __always_inline bool is_in_kernel_wait(struct work *work, struct task_struct *task,
 					      const struct wait *wait)
@@ -116,6 +118,12 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 		    elapsed_ns(last->time_ns, work->now_ns) < LONG_SLEEP_NS) {
 			snapshot->user_stack = last->stacks.user;
 			snapshot->kernel_stack = last->stacks.kernel;
+		}
+		/* One that has only just woken, as for a timer, is still about where it slept. */
+		if (!thread->is_sampled && last->time_ns < snapshot->since_ns &&
+		    elapsed_ns(snapshot->since_ns, work->now_ns) < JUST_WOKEN_NS) {
+			snapshot->user_stack = history_period(&thread->history, 1)->stacks.user;
+			snapshot->kernel_stack = 0;
 		}
 		/* The verifier refuses a load that the compiler has merged with one from a task. */
 		barrier();

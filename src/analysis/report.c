@@ -9,6 +9,7 @@
 #include "analysis/explain/blame.h"
 #include "analysis/explain/diagnosis.h"
 #include "analysis/explain/gain.h"
+#include "analysis/explain/held_up.h"
 #include "analysis/explain/idle_places.h"
 #include "analysis/explain/thread_time.h"
 #include "analysis/explain/verdict.h"
@@ -192,8 +193,11 @@ static void explain(struct report *report)
 		FOR_EACH (const struct site, site, entry->activities)
 			relate(report, listed, site->blocked_on);
 	}
-	for (guint i = 0; i < listed->len; i++)
-		diagnose(report, listed->pdata[i]);
+	FOR_EACH_POINTER (struct report_lock, entry, listed) {
+		diagnose(report, entry);
+		if (entry->lock->info.is_blocking)
+			held_up_explain(entry);
+	}
 	g_ptr_array_sort_with_data(report->related, compare_entries, &report->view.sort);
 }
 

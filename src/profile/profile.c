@@ -17,7 +17,7 @@ const char *const evidence_names[EVIDENCE_COUNT] = { "release", "owner", "previo
 const char *const seen_names[SEEN_COUNT] = {
 	"running", "preempted", "spinning", "spinning-lock", "retrying", "polling-lock", "lock", "disk", "futex",
 	"timer", "child", "accept", "poll", "event", "client", "reply", "input", "full",
-	"serving", "unanswered", "unread", "backlog", "unclear", "awaited", "other",
+	"serving", "answering", "unanswered", "unread", "backlog", "unclear", "awaited", "other",
 };
 const char *const holder_state_names[HOLDER_STATE_COUNT] = {
 	"running", "preempted", "sleep", "io", "lock", "unknown",

@@ -87,7 +87,7 @@ struct effect {
 	bool is_swap;	    /* an atomic exchange, test-and-set or compare-and-swap */
 	bool is_compared;   /* that is a compare-and-swap */
 	bool is_ticket;	    /* an atomic addition that gives what was there before */
-	bool is_work;	    /* arithmetic, or any other store than to the stack */
+	bool is_work;	    /* arithmetic but for counting, or another store than to the stack */
 	bool loads;	    /* from outside the stack */
 	uint32_t written;   /* a bit for each register */
 	uint32_t addresses; /* likewise, for those that make the address of its load */

@@ -253,6 +253,15 @@ static bool only_moves_or_tests(const ZydisDecodedInstruction *decoded)
 	       category == ZYDIS_CATEGORY_SETCC || decoded->mnemonic == ZYDIS_MNEMONIC_CMP;
 }
 
+static bool only_counts(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operands)
+{
+	ZydisMnemonic mnemonic = decoded->mnemonic;
+
+	return mnemonic == ZYDIS_MNEMONIC_INC || mnemonic == ZYDIS_MNEMONIC_DEC ||
+	       ((mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB) &&
+		operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operands[1].imm.value.u == 1);
+}
+
 struct effect arch_effect(const uint8_t *code, size_t size_bytes)
 {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -271,7 +280,8 @@ struct effect arch_effect(const uint8_t *code, size_t size_bytes)
 				       decoded.mnemonic == ZYDIS_MNEMONIC_CMPXCHG ||
 				       decoded.mnemonic == ZYDIS_MNEMONIC_BTS);
 	effect.is_compared = is_atomic && decoded.mnemonic == ZYDIS_MNEMONIC_CMPXCHG;
-	effect.is_work = !effect.is_pause && !effect.is_swap && !only_moves_or_tests(&decoded);
+	effect.is_work = !effect.is_pause && !effect.is_swap && !only_moves_or_tests(&decoded) &&
+			 !only_counts(&decoded, operands);
 	for (const ZydisDecodedOperand *at = operands; at < operands + decoded.operand_count; at++) {
 		bool is_written = at->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
 

@@ -62,8 +62,7 @@ def test_parked_threads_are_idle(tmp_path, edit, function):
 def test_a_mutex_that_is_really_stuck_still_ranks(tmp_path):
     module = compile_to(tmp_path / "stuck.so", "cc", "-O2", "-g", "-shared", "-fPIC",
                         ROOT / "tests/live/programs/redis_stuck_module.c")
-    # An owner that is awake at the trace's end, as for its periodic work, has no stack to read.
-    with redis(tmp_path, "--loadmodule", module, "--hz", "1") as pid:
+    with redis(tmp_path, "--loadmodule", module) as pid:
         report = trace_a_second(pid)
     lock = only_lock(report, "pthread_mutex")
     assert lock["wait_total_ns"] == pytest.approx(report["duration_ns"], rel=0.05)

@@ -490,7 +490,7 @@ void diagnose(const struct report *report, struct report_lock *entry)
 	if (!entry->deadlock && (entry->lock->info.idle || !entry->stats.wait_ns))
 		return;
 	for (size_t i = 0; i < G_N_ELEMENTS(rules); i++) {
-		if (rules[i].applies(&facts, text)) {
+		if (!(entry->stuck_ns && rules[i].kind == DIAGNOSIS_SHORT_HOLDS) && rules[i].applies(&facts, text)) {
 			entry->diagnosis = rules[i].kind;
 			entry->diagnosis_text = g_strdup(text->str);
 			return;

@@ -97,7 +97,7 @@ void held_up_say_requests(const struct report *report, GString *text)
 	g_string_append_printf(text, ", the oldest for %s.", quantity_time(requests->oldest_ns).text);
 }
 
-void held_up_say(const struct report *report, const struct report_lock *entry, GString *text)
+void held_up_say(struct report *report, const struct report_lock *entry, GString *text)
 {
 	g_autofree char *name = name_of_lock(entry->lock);
 	double count = count_of(report, entry->stats.wait_ns);
@@ -113,6 +113,30 @@ void held_up_say(const struct report *report, const struct report_lock *entry, G
 		g_string_append_printf(text, "Jobs are held up: on average %.1f %ss are blocked %s the %s.", count,
 				       noun, preposition, name);
 	held_up_say_requests(report, text);
+	report->verdict.shows_unknown = is_backlog(entry);
+}
+
+void held_up_explain(struct report_lock *entry)
+{
+	static const char *const steps[][2] = {
+		{ "reply", "Look at that peer next, and give the call a timeout." },
+		{ "queue", "Make whoever takes from it faster, or add more of them." },
+		{ "pipe", "Find out why the other end does not read." },
+		{ "future", "See what the threads that should finish it are doing, and that it is not queued behind its own waiters." },
+		{ "init", "See what the thread in <clinit> waits for." },
+		{ "pause", "Give it more heap, or allocate less." },
+		{ "loop", "Move the call off the event loop." },
+		{ "backlog", "See what the threads that should take them are doing, or add more." },
+		{ "client", "Give reads a timeout, or put a proxy in front that buffers." },
+	};
+	const struct lock_info *info = &entry->lock->info;
+	GString *text = g_string_new(NULL);
+
+	g_string_printf(text, "%s: %s.", entry->stuck_ns ? "Hung" : "Blocked", info->reason);
+	for (size_t i = 0; i < G_N_ELEMENTS(steps); i++)
+		if (!strcmp(steps[i][0], info->type))
+			g_string_append_printf(text, " %s", steps[i][1]);
+	entry->diagnosis_text = g_string_free(text, false);
 }
 
 static char *next_option(const struct report *report)

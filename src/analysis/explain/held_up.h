@@ -7,7 +7,10 @@
 const struct report_lock *held_up_find(const struct report *report);
 
 /* Each appends whole sentences. */
-void held_up_say(const struct report *report, const struct report_lock *entry, GString *text);
+void held_up_say(struct report *report, const struct report_lock *entry, GString *text);
 void held_up_say_requests(const struct report *report, GString *text);
 /* Returns false, and says nothing, if there is evidence enough for an all-clear. */
 bool held_up_say_unknown(struct report *report, GString *text);
+
+/* Sets the diagnosis of one of report->blocked: why it was so judged, and what to do. */
+void held_up_explain(struct report_lock *entry);

@@ -289,6 +289,7 @@ struct clues clues_read(struct clue_reader *reader, const struct stack *stack, c
 			if (!clues.act && reader->knows_names)
 				clues.act = act_of_object(object);
 			clues.is_act_of_library = clues.act;
+			clues.is_in_main = patterns_match("main *.main *::main", clues.caller->function);
 		}
 		if (wrappers == clues.own_depth && wrappers < ACTING_FRAMES)
 			wrappers += read_caller(&clues, clue, wrappers);

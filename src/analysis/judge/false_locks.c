@@ -133,7 +133,9 @@ void false_locks_judge(struct sleeps *sleeps)
 {
 	FOR_EACH_POINTER (struct sleep_place, place, sleeps->places) {
 		const struct clues *clues = &place->clues;
-		bool is_inferred = place->lock && place->lock->info.inferred;
+		/* Threads that each wait on one semaphore and post another are a ring of stages. */
+		bool is_inferred = place->lock && place->lock->info.inferred &&
+				   (strcmp(place->lock->info.type, "posix_sem") != 0 || place->lock->info.address);
 
 		if (clues->act == ACT_COLLECT && clues->caller && place->seen >= SEEN_LOCK)
 			place->judgement = (struct judgement){

@@ -71,7 +71,8 @@ static bool is_given_back(const GPtrArray *locks)
 			if (row->stack->depth && is_member(&waiters, row))
 				g_hash_table_add(release_stacks, (void *)row->stack);
 	FOR_EACH_POINTER (const struct lock, lock, locks) {
-		bool is_semaphore = g_str_has_suffix(lock->info.type, "_sem");
+		/* One function may both take and give back a semaphore. */
+		bool is_semaphore = !strcmp(lock->info.type, "posix_sem") && lock->info.address;
 
 		FOR_EACH_POINTER (const struct hold_row, row, lock->holds) {
 			all_ns += row->stack->depth ? row->blame_ns : 0;

@@ -50,7 +50,7 @@ static const char *noun_of(const char *kind)
 	static const char *const nouns[][2] = {
 		{ "queue", "full queue" },	   { "pipe", "full pipe or socket" },
 		{ "init", "class initialisation" }, { "pause", "garbage collection" },
-		{ "loop", "blocking call" },	   { "backlog", "backlog" },
+		{ "loop", "blocking call" },	   { "backlog", "listen backlog" },
 		{ "user_spin", "spinlock" },	   { "polled_lock", "lock" },
 		{ "child", "child process" },	   { "client", "silent client" },
 	};
@@ -63,7 +63,7 @@ static const char *noun_of(const char *kind)
 
 static char *name_of_place(const struct sleep_place *place, const char *kind)
 {
-	GString *name = g_string_new(noun_of(kind));
+	GString *name = g_string_new(place->seen == SEEN_UNREAD ? "backlog of unread requests" : noun_of(kind));
 	g_autofree char *function = place->clues.application && strcmp(kind, "pause") != 0
 					    ? name_of_frame(place->clues.application, true)
 					    : NULL;

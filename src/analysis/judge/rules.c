@@ -13,8 +13,8 @@
 
 /* More threads than this at one place are a crowd, and no single helper. */
 #define CROWD 1.5
-/* A wait that nobody ends in this many tenths of its time is a timer. */
-#define TIMEOUT_TENTHS 9
+/* A wait that times out more than this often for each time that it is woken is a timer. */
+#define TIMEOUTS_PER_WAKE 9
 /* A client that gets its replies within this time is at work. A slower one may be a long poll. */
 #define PROMPT_REPLY_NS 900000000
 /* A job that sleeps for this long is held up, even if no other waits behind it. */
@@ -57,10 +57,8 @@ static bool is_timer(const struct sleep_place *place)
 	enum act act = place->clues.act;
 
 	return place->seen == SEEN_TIMER || act == ACT_SLEEP ||
-	       ((act == ACT_UNKNOWN || act == ACT_SIGNAL) && place->wait_ns && !place->wakes &&
-		place->timeout_ns >= scale(place->wait_ns - MIN(place->wait_ns, place->longest_ns *
-					   g_hash_table_size(place->tids)), TIMEOUT_TENTHS, 10) &&
-		place->timeout_ns);
+	       ((act == ACT_UNKNOWN || act == ACT_SIGNAL) && place->timeout_ns &&
+		place->timeouts > TIMEOUTS_PER_WAKE * place->wakes);
 }
 
 /* What a sleep that holds a job up is called. */
@@ -84,6 +82,12 @@ static const char *kind_of(const struct sleep_place *place)
 static bool is_still(const struct sleep_place *place)
 {
 	return place->still_ns > place->seen_ns / 2;
+}
+
+/* A JVM runs the main function in a thread of its own. */
+static bool is_main(const struct sleep_place *place)
+{
+	return place->has_only_main_threads || place->clues.is_in_main;
 }
 
 static double count_active(const struct sleeps *sleeps, const struct program *program)
@@ -149,8 +153,10 @@ static struct judgement judge_call(const struct sleep_place *place)
 	case SEEN_REPLY:
 		return judge_reply(place);
 	case SEEN_INPUT:
-		return place->clues.is_in_worker && place->clues.own_depth <= 2
-			       ? for_work("a worker's loop reads its next job")
+		if (place->clues.is_in_worker && place->clues.own_depth <= 2)
+			return for_work("a worker's loop reads its next job");
+		return place->clues.own_depth == 1 && !place->clues.setting && !is_main(place)
+			       ? for_others("a thread's own loop reads what others write")
 			       : unknown("it reads what may be work, or a result");
 	default:
 		return unknown("nothing shows what it waits for");
@@ -175,7 +181,7 @@ static struct judgement judge_waiting_for_threads(const struct sleeps *sleeps,
 			       ? blocked("barrier", "the last thread never comes to the barrier")
 			       : for_others("it waits for its fellows at a barrier");
 	case ACT_SIGNAL:
-		return place->has_only_main_threads ? for_others("a main thread waits to be told to end")
+		return is_main(place) ? for_others("a main thread waits to be told to end")
 						    : unknown("it waits for an event");
 	default:
 		return for_others("it waits for other threads to end");
@@ -198,7 +204,7 @@ static struct judgement judge_futex(const struct sleeps *sleeps, const struct sl
 		return pool("pool", "an executor's task waits for a semaphore");
 	if (clues->is_in_worker && clues->act != ACT_PERMIT && clues->own_depth <= 2)
 		return for_work("it is called straight from a worker's loop");
-	if (place->has_only_main_threads && clues->own_depth <= 1 && clues->caller &&
+	if (is_main(place) && clues->own_depth <= 1 && clues->caller &&
 	    clues->caller->function)
 		return for_others("a main thread waits to be told to end");
 	return unknown("nothing shows whether it waits for work, or within a job");
@@ -338,7 +344,8 @@ static bool is_hung(const struct sleeps *sleeps, const struct sleep_place *place
 			place_threads(sleeps, place) >= 0.75 &&
 			sleeps_is_throughout(sleeps, sleeps->profile->duration_ns);
 
-	if (place->pool || place->wakes > g_hash_table_size(place->tids))
+	if (place->pool || place->wakes > g_hash_table_size(place->tids) ||
+	    (seen_is_socket(place->seen) && place->program->seen_ns[SEEN_ANSWERING]))
 		return false;
 	return place->still_ns || (gives_up && !place->wakes);
 }

@@ -115,6 +115,7 @@ static void add_lock(struct sleeps *sleeps, const struct lock *lock, GHashTable 
 		g_ptr_array_add(place->waits, row);
 		place->wait_ns += row->stats.wait_ns;
 		place->timeout_ns += row->failed ? row->stats.wait_ns : 0;
+		place->timeouts += row->stats.failed;
 		if (own_ns >= sums_get(most_ns, place)) {
 			g_hash_table_insert(most_ns, place, GSIZE_TO_POINTER(own_ns));
 			place->lock = lock;

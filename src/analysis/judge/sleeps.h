@@ -43,6 +43,7 @@ struct sleep_place {
 	bool has_only_main_threads;
 	uint64_t wait_ns;    /* of `waits` */
 	uint64_t timeout_ns; /* the part of that which nobody ended */
+	uint64_t timeouts;
 	uint64_t seen_ns;    /* of `sightings` */
 	uint64_t still_ns;   /* the part of that by threads that were in one sleep throughout */
 	uint64_t longest_ns;

@@ -318,9 +318,6 @@ void text_lock(struct page *page, const struct report_lock *entry)
 	if (family) {
 		page_paragraph(page, STYLE_PLAIN, LABEL_COLUMN, "%s", family);
 	}
-	if (entry->lock->info.is_blocking)
-		page_paragraph(page, STYLE_FINDING, LABEL_COLUMN, "%s: %s.",
-			       entry->stuck_ns ? "Hung" : "Blocked", entry->lock->info.reason);
 	if (entry->diagnosis_text) {
 		page_paragraph(page, STYLE_FINDING, LABEL_COLUMN, "%s", entry->diagnosis_text);
 	}

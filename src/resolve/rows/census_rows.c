@@ -142,7 +142,7 @@ static void add_socket_row(struct count *count, const struct channel *channel, e
 		.thread = resolver_thread(resolver, any ? any->thread : 0),
 		.stack = resolver_stack(resolver, 0, 0),
 		.seen = seen,
-		.address = seen == SEEN_SERVING ? NULL : address_of(resolver->profile, channel),
+		.address = seen <= SEEN_ANSWERING ? NULL : address_of(resolver->profile, channel),
 		.time_ns = count->scan->census->weight_ns *
 			   (seen == SEEN_BACKLOG ? channel->unread : 1),
 		.longest_ns = age_ns,
@@ -166,6 +166,12 @@ static enum seen seen_in(const struct count *count, const struct channel *channe
 	if (channel->last_sender == SENDER_UNKNOWN)
 		return SEEN_UNCLEAR;
 	return channel->last_sender == SENDER_PEER ? SEEN_UNANSWERED : SEEN_OTHER;
+}
+
+static bool has_moved(const struct known_socket *before, const struct channel *now)
+{
+	return before && now->role != CHANNEL_CONNECTED &&
+	       (before->last.first_id != now->first_id || before->last.sent_bytes != now->sent_bytes);
 }
 
 static void remember(struct known_socket *now, const struct known_socket *before,
@@ -198,6 +204,8 @@ static void add_sockets(struct count *count, struct census_memory *memory)
 			add_socket_row(count, channel, SEEN_SERVING, 0);
 			serving_pid = channel->pid;
 		}
+		if (has_moved(g_hash_table_lookup(before, &channel->id), channel))
+			add_socket_row(count, channel, SEEN_ANSWERING, 0);
 		if (seen == SEEN_OTHER || g_hash_table_contains(memory->sockets, &channel->id))
 			continue;
 		known = by_id_get(memory->sockets, channel->id, sizeof(*known));
