@@ -22,7 +22,7 @@ STRIPPED_CASES = ["sleepy_mutex", "slow_holder", "idle_pool", "rwlock", "once", 
                   "deadlock -t 2", *validate.cases(["mutex_kinds"])]
 
 # Their threads sleep nearly all the time, so other tests may run beside them.
-SLEEPERS = {"chain", "convoy", "dead_owner", "deadlock", "file_lock", "long_wait", "mutex_kinds",
+SLEEPERS = {"accept_mutex", "chain", "convoy", "dead_owner", "deadlock", "file_lock", "long_wait", "mutex_kinds",
             "once", "rwlock", "rwlock_writer", "sleepy_mutex", "starvation"}
 
 # Each case is traced once, however many tests read its report.
@@ -73,8 +73,8 @@ def test_99_percent_of_wait_time_has_a_whole_stack(trace, case):
     # Only the workload's own locks: a wait in an interrupt or in exit() has no user stack.
     locks = [validate.find_lock(run, truth) for truth in run.facts("lock")]
     locks = locks or [lock for lock in run.report["locks"] if lock["layer"] == "user"]
-    if run.facts("only_lock"):
-        locks += run.report["idle_waits"]
+    if run.facts("only_lock") or run.facts("verdict"):
+        locks += run.report["idle_waits"] + run.report["blocked"]
     assert locks and all(locks)
     whole_ns = sum(waiter["wait_ns"] for lock in locks for waiter in lock["waiters"]
                    if harness.is_whole(waiter["stack"]))

@@ -48,6 +48,7 @@ VARIANTS = {
                    "-m stealing", "-m polling"],
     "file_lock": ["-m flock", "-m posix", "-m ofd", "-m sysv", "-m poll"],
     "mutex_kinds": ["-m recursive", "-m timed", "-m robust", "-m pi"],
+    "pool": ["-m condvar", "-m semaphore"],
     "preempted_holder": ["-m inversion", "-m equal"],
     "user_spinlock": ["-m spread", "-m one-cpu"],
 }
@@ -320,6 +321,23 @@ def check_only_lock(run: Run, truth: Truth) -> Iterator[Check]:
         and lock["wait_total_ns"] > int(truth["wait_ns"]) * NEGLIGIBLE_SHARE])
 
 
+def check_verdict(run: Run, truth: Truth) -> Iterator[Check]:
+    """For what only the judgement of sleeps finds. Its holders are known from samples."""
+    yield same("verdict", truth["verdict"], run.report["verdict"]["kind"])
+    yield same("stuck locks", 0, len(run.report["stuck"]))
+    if "type" not in truth:
+        return
+    is_lock = truth["verdict"] == "locks"
+    entry = largest(run.report["locks" if is_lock else "blocked"], "wait_total_ns")
+    yield same("type", truth["type"], entry.get("type" if is_lock else "kind"))
+    yield same("waiter", truth["waiter"],
+               run.function(largest(entry.get("waiters", []), "wait_ns")["stack"]))
+    holders = entry.get("holders" if is_lock else "ended_by", [])
+    yield same("holder", truth["holder"], run.function(largest(holders, "blame_ns")["stack"]))
+    yield near("time held up", int(truth["wait_ns"]), entry.get("wait_total_ns", 0),
+               SAMPLED_TOLERANCE)
+
+
 def check_deadlock(run: Run, truth: Truth) -> Iterator[Check]:
     deadlocks = run.report["deadlocks"]
     yield same("deadlock", truth["deadlock"], ", ".join(d["kind"] for d in deadlocks) or None)
@@ -354,6 +372,7 @@ CHECKERS: dict[str, Callable[[Run, Truth], Iterator[Check]]] = {
     "only_lock": check_only_lock,
     "deadlock": check_deadlock,
     "stuck": check_stuck,
+    "verdict": check_verdict,
 }
 
 

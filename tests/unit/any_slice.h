@@ -73,7 +73,7 @@ static inline struct lock *any_lock(struct profile *profile, GRand *outer)
 		profile,
 		&(struct lock_info){ key, any_text(rand), any_text(rand), any_text_or_null(rand),
 				     g_rand_int(rand), below(rand, LAYER_COUNT), below(rand, 2),
-				     g_rand_int(rand), any_address(rand), false });
+				     g_rand_int(rand), any_address(rand), .inferred = false });
 
 	for (uint32_t i = below(rand, 3); i; i--)
 		profile_add_mapping(lock, g_rand_int(rand), any_address(rand));

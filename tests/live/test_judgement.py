@@ -1,0 +1,111 @@
+"""Idle, blocked or unknown: requests as the sockets show them, and pools. See also tests/scenarios."""
+
+import contextlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness import lockprof
+
+CONVERSATION = [sys.executable, str(Path(__file__).parent / "programs/conversation.py")]
+CLIENTS = 6
+SERVER_ADDRESS, CLIENT_ADDRESS = "192.0.2.1", "192.0.2.2"
+
+
+@contextlib.contextmanager
+def running(*command):
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+                          bufsize=1) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def inside(process):
+    return ["nsenter", f"--net=/proc/{process.pid}/ns/net"]
+
+
+@contextlib.contextmanager
+def conversation(mode):
+    """The two sides are in network namespaces of their own, joined by a cable."""
+    anchor = ["unshare", "--net", "sh", "-c", "echo; exec sleep 60"]
+    with running(*anchor) as here, running(*anchor) as there:
+        here.stdout.readline(), there.stdout.readline()
+        subprocess.run([*inside(here), "ip", "link", "add", "cable", "type", "veth", "peer", "name",
+                        "cable", "netns", str(there.pid)], check=True)
+        for side, address in (here, SERVER_ADDRESS), (there, CLIENT_ADDRESS):
+            subprocess.run([*inside(side), "sh", "-c",
+                            f"ip address add {address}/24 dev cable && ip link set cable up"], check=True)
+        with running(*inside(here), *CONVERSATION, "serve", mode, SERVER_ADDRESS) as server, \
+                running(*inside(there), *CONVERSATION, "ask", mode, SERVER_ADDRESS) as client:
+            port = server.stdout.readline()
+            client.stdin.write(port)
+            assert server.stdout.readline() == client.stdout.readline() == "ready\n"
+            yield server, client, int(port)
+
+
+def trace(process, *options, status=0):
+    return json.loads(lockprof("--json", "-p", str(process.pid), "-d", "1.5", *options,
+                               status=status)[0])
+
+
+@pytest.mark.parametrize("mode, unanswered", [("answered", 0), ("unanswered", CLIENTS)])
+def test_requests_of_remote_clients_are_counted(mode, unanswered):
+    with conversation(mode) as (server, _, _):
+        report = trace(server, "--fail-on-stuck")
+    assert (report["requests"]["unanswered"], report["requests"]["in_backlog"]) == (unanswered, 0)
+    assert report["verdict"]["kind"] == ("unseen" if unanswered else "idle")
+    if unanswered:
+        assert 1.4e9 < report["requests"]["oldest_ns"] < 30e9
+
+
+def test_client_that_only_ever_sends_has_no_request():
+    with conversation("stream") as (server, _, _):
+        report = trace(server, "--fail-on-stuck")
+    assert report["requests"]["unanswered"] <= 1
+    assert not report["blocked"]
+
+
+def test_backlog_that_nobody_accepts_is_a_hang():
+    with conversation("backlog") as (server, _, port):
+        report = trace(server, "--fail-on-stuck", status=3)
+    assert (report["requests"]["unanswered"], report["requests"]["in_backlog"]) == (CLIENTS, CLIENTS)
+    assert report["verdict"]["kind"] == "blocked"
+    assert f"{SERVER_ADDRESS}:{port}" in [(entry["peer"] or {}).get("address")
+                                          for entry in report["blocked"]]
+
+
+def test_lone_client_with_no_reply_may_be_polling_for_work():
+    with conversation("unanswered") as (_, client, _):
+        report = trace(client, "--fail-on-stuck")
+    assert report["verdict"]["kind"] == "unseen" and report["requests"] is None
+    assert [(sleep["judgement"], sleep["where"].split(" < ")[1]) for sleep in report["sleeps"]] == [
+        ("unknown", "ask")]
+    assert report["thread_time"]["unknown_ns"] == pytest.approx(report["duration_ns"], rel=0.1)
+
+
+@pytest.mark.alone
+def test_gain_of_a_pool_is_what_a_larger_one_gives():
+    small = harness.launch("pool", seconds=2)
+    large = harness.launch("pool", "-m", "large", seconds=2)
+    measured = int(large.truths[0]["calls"]) / int(small.truths[0]["calls"])
+    assert small.report["locks"][0]["gain"]["factor"] == pytest.approx(measured, rel=0.2)
+    assert large.report["verdict"]["kind"] == "idle"
+
+
+def test_offcpu_calls_a_full_queue_blocked():
+    run = harness.launch("full_queue", options=["--offcpu"])
+    blocked_ns = sum(row["time_ns"] for row in run.report["stacks"] if row["reason"] == "blocked"
+                     and "log_event" in harness.functions(row["stack"]))
+    assert blocked_ns == pytest.approx(int(run.truths[0]["wait_ns"]), rel=0.1)
+
+
+def test_verbose_report_gives_the_reason_for_each_judgement():
+    text = " ".join(harness.launch("accept_mutex", form="-v").output.split())
+    assert "the lock's holder waits for work, and so would they" in text
+    assert "it waits for a connection" in text
