@@ -47,7 +47,7 @@ struct thread_snapshot {
 	__u32 tid;
 	__u32 inner_tid; /* its tid in its own PID namespace */
 	__u32 wait_flags;
-	__s32 call_number; /* of the 64-bit system call that it sleeps in, or -1 */
+	__s32 call_number; /* of the 64-bit system call by which it last entered the kernel, or -1 */
 	__u8 state; /* enum task_state */
 	__u8 counted;
 	__u8 exited;

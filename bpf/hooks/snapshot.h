@@ -109,6 +109,8 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 	};
 	snapshot->salted_image = snapshot->image + control.salt;
 	snapshot->stall_id = snapshot->sleep_id;
+	if (has_user_stack(task))
+		snapshot_call(task, snapshot);
 	if (snapshot->state == TASK_IS_RUNNING) {
 		const struct sample *last =
 			&thread->history.samples[(thread->history.sample_count - 1) % SAMPLES];
@@ -149,7 +151,6 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 		snapshot->lacks_facts = snapshot->user_stack == snapshot->sleep_id &&
 					!server_told_event(snapshot->sleep_id);
 	}
-	snapshot_call(task, snapshot);
 	snapshot->cursor = arch_user_cursor(task);
 	snapshot->stack_end = user_stack_end(task, snapshot->cursor.sp);
 	arch_saved_registers(task, snapshot->saved_registers);

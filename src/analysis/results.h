@@ -176,7 +176,6 @@ struct judged {
 	GArray *places; /* of struct judged_place, the longest first */
 	uint64_t blocked_ns;
 	uint64_t unknown_ns;
-	uint64_t unknown_still_ns; /* the part of that, in the program's functions, that never moved */
 	uint64_t spinning_ns;	   /* on a CPU, in loops that could not be judged */
 	bool has_unseen_tasks;
 	struct requests requests;

@@ -50,7 +50,8 @@ struct census_row {
 	const struct thread *thread;
 	const struct stack *stack; /* of user space */
 	enum seen seen;
-	const char *address; /* of the other end, or of a listener; or NULL */
+	/* The other end's, or a listener's; in a view of times, also a futex's variable; or NULL. */
+	const char *address;
 
 	uint64_t time_ns;
 	uint64_t longest_ns; /* the greatest age that such a sleep or request was seen to have */

@@ -209,7 +209,8 @@ def test_report_tells_the_time_of_goroutines_from_that_of_threads(tmp_path):
                      if lock["type"] != "go_mutex")
     idle_ns = sum(wait["wait_total_ns"] for wait in report["idle_waits"])
     assert report["thread_time"]["lock_ns"] == pytest.approx(threads_ns, abs=20e6)
-    assert 1e9 < idle_ns < report["thread_time"]["idle_ns"] + report["thread_time"]["runqueue_ns"]
+    assert 1e9 < idle_ns < sum(report["thread_time"][f"{part}_ns"]
+                               for part in ("idle", "unknown", "runqueue"))
     assert re.search(r"goroutines waiting .* goroutines waited \S+ s for main.tableLock", text)
     assert re.search(r"Goroutines have \S+ of it, which is not thread time", text)
 

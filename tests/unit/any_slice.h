@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 
+#include "profile/row_kinds.h"
 #include "tests/unit/builder.h"
 
 static inline uint32_t below(GRand *rand, uint32_t limit)
@@ -152,6 +153,10 @@ static inline void add_any_rows(struct profile *p, GRand *r)
 	usage.throttled_periods = any_amount(r);
 	add_any_wait(p, r);
 	add_any_timed_hold(p, r);
+	profile_add_row(p, &census_rows, NULL,
+			&(struct census_row){ any_thread(p, r), any_stack(p, r), below(r, SEEN_COUNT),
+					      profile_string(p, below(r, 2) ? "[::1]:80" : NULL),
+					      any_amount(r), any_amount(r) });
 	profile_add_hold(p, any_lock(p, r),
 			 &(struct hold_row){ any_thread(p, r), any_stack(p, r),
 					     below(r, EVIDENCE_COUNT), below(r, ACCESS_COUNT),
@@ -344,6 +349,13 @@ static inline void put_lists(GString *out, const struct profile *p)
 		PUT(out, row->cpus, row->cpu_set, row->quota_millicpus);
 		PUT(out, row->quota_periods, row->throttled_periods);
 		put_numbers(out, row->spent_ns, USE_COUNT);
+	}
+	for (guint i = 0; i < p->census->len; i++) {
+		const struct census_row *row = p->census->pdata[i];
+
+		put_place(out, row->thread, row->stack);
+		put_text(out, row->address);
+		PUT(out, row->seen, row->time_ns, row->longest_ns);
 	}
 	for (guint i = 0; i < p->stalls->len; i++) {
 		const struct stall *stall = &g_array_index(p->stalls, struct stall, i);

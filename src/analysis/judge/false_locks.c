@@ -39,6 +39,17 @@ static bool goes_on_to(const struct sleep_place *waiters, const struct stack *ot
 	return false;
 }
 
+/* An interpreter's stacks may not show that, but its threads' behaviour does. */
+static bool takes_turns(const struct sleep_place *waiters, const struct sleep_place *holder)
+{
+	bool is_process_lock = !waiters->lock->info.pid;
+
+	return holder->program == waiters->program &&
+	       ((holder->seen == SEEN_ACCEPT && (is_process_lock || places_share_threads(waiters, holder))) || goes_on_to(waiters, holder->stack) ||
+		(holder->judgement.takes_work && holder->seen == SEEN_FUTEX &&
+		 places_share_threads(waiters, holder)));
+}
+
 static bool may_wait_for_work(const struct sleep_place *place)
 {
 	return place && !place->is_slight &&
@@ -65,8 +76,7 @@ static const struct sleep_place *find_turn(const struct sleeps *sleeps, const st
 		const struct sleep_place *place = sleeps_find(sleeps, row->stack);
 
 		all_ns += row->blame_ns;
-		if (may_wait_for_work(place) && row->state != HOLDER_RUNNING &&
-		    goes_on_to(waiters, place->stack)) {
+		if (may_wait_for_work(place) && (row->state == HOLDER_SLEEP || row->state == HOLDER_IO) && takes_turns(waiters, place)) {
 			idle_ns += row->blame_ns;
 			turn = place;
 		}
@@ -74,27 +84,39 @@ static const struct sleep_place *find_turn(const struct sleeps *sleeps, const st
 	if (all_ns || !stall)
 		return idle_ns > all_ns / 2 ? turn : NULL;
 	FOR_EACH_POINTER (const struct sleep_place, place, sleeps->places)
-		if (may_wait_for_work(place) && place->program == waiters->program &&
-		    place->still_ns && goes_on_to(waiters, place->stack) &&
+		if (may_wait_for_work(place) && place->still_ns && takes_turns(waiters, place) &&
 		    (!stall->waiter.held_by ||
 		     g_hash_table_contains(place->tids, GUINT_TO_POINTER(stall->waiter.held_by))))
 			return place;
 	return NULL;
 }
 
-/* A main thread may wait for a lock that has no owner, until a signal's handler releases it. */
+static bool is_held_until_end(const struct sleeps *sleeps, uint32_t holder_tid)
+{
+	FOR_EACH_POINTER (const struct sleep_place, place, sleeps->places)
+		if (place->judgement.follows && place->has_only_main_threads && place->still_ns &&
+		    place->clues.act != ACT_JOIN && place->clues.act != ACT_FUTURE && place->seen == SEEN_FUTEX &&
+		    g_hash_table_contains(place->tids, GUINT_TO_POINTER(holder_tid)))
+			return true;
+	return false;
+}
+
+/*
+ * A lock may serve as the signal to end. One thread then waits for it, outside any job, and either
+ * that is the main thread or the main thread holds it.
+ */
 static bool may_be_signal(const struct sleeps *sleeps, const struct sleep_place *place)
 {
 	const struct stall *stall = find_stall(sleeps, place->lock);
 
-	if (!stall || stall->waiter.held_by || !place->has_only_main_threads ||
-	    place->clues.own_depth > 2 || !place->clues.caller ||
-	    place->clues.caller->kind != FRAME_PYTHON || g_strcmp0(place->lock->info.type, "python_lock"))
+	if (!stall || place->clues.own_depth > 2 || !place->clues.caller)
 		return false;
 	FOR_EACH_POINTER (const struct wait_row, row, place->lock->waits)
-		if (row->thread->tid != row->thread->pid)
+		if (row->thread->tid != stall->waiter.thread->tid)
 			return false;
-	return true;
+	if (stall->waiter.held_by)
+		return place->clues.own_depth <= 1 && is_held_until_end(sleeps, stall->waiter.held_by);
+	return place->has_only_main_threads && !strcmp(place->lock->info.type, "python_lock");
 }
 
 static bool is_in_deadlock(const struct sleeps *sleeps, const struct lock *lock)
@@ -114,11 +136,14 @@ static void judge_lock(const struct sleeps *sleeps, struct sleep_place *place)
 		return;
 	if (may_be_signal(sleeps, place)) {
 		place->judgement = (struct judgement){
-			STANDING_UNKNOWN, .reason = "a main thread alone waits for a lock, perhaps as a signal to end"
+			STANDING_UNKNOWN, .reason = "one thread waits for a lock outside any job, perhaps as a signal to end"
 		};
 		return;
 	}
 	turn = place->program->has_queued_requests ? NULL : find_turn(sleeps, place);
+	/* A server's holder that polls may be waiting for its own client, as within a transaction. */
+	if (turn && turn->seen == SEEN_POLL && place->program->seen_ns[SEEN_SERVING] && !place->program->is_calm)
+		return;
 	if (turn && turn->judgement.takes_work)
 		place->judgement = (struct judgement){
 			STANDING_IDLE, "the lock's holder waits for work, and so would they", .takes_work = true

@@ -59,10 +59,10 @@ static void summarize(struct judged *judged, const struct sleeps *sleeps)
 	FOR_EACH_POINTER (const struct sleep_place, place, sleeps->places) {
 		enum standing standing = place->judgement.standing;
 
-		if (place->is_slight || standing >= STANDING_LOCK)
+		if (place->is_slight || standing >= STANDING_LOCK || seen_is_socket(place->seen))
 			continue;
 		add_line(judged->places, indexes, place);
-		if (standing == STANDING_BLOCKED && !seen_is_socket(place->seen))
+		if (standing == STANDING_BLOCKED)
 			judged->blocked_ns += place_time_ns(place);
 		if (standing != STANDING_UNKNOWN)
 			continue;
@@ -70,7 +70,6 @@ static void summarize(struct judged *judged, const struct sleeps *sleeps)
 			judged->spinning_ns += place_time_ns(place);
 		else
 			judged->unknown_ns += place_time_ns(place);
-		judged->unknown_still_ns += place->clues.caller ? place->still_ns : 0;
 		judged->has_unseen_tasks |= place->clues.runs_tasks;
 	}
 	g_array_sort(judged->places, longest_first);

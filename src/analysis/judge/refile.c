@@ -63,8 +63,10 @@ static const char *noun_of(const char *kind)
 
 static char *name_of_place(const struct sleep_place *place, const char *kind)
 {
+	const struct frame *application = place->clues.application;
+	bool is_named = application && (application->function || !frame_is_generated(application));
 	GString *name = g_string_new(place->seen == SEEN_UNREAD ? "backlog of unread requests" : noun_of(kind));
-	g_autofree char *function = place->clues.application && strcmp(kind, "pause") != 0
+	g_autofree char *function = is_named && strcmp(kind, "pause") != 0
 					    ? name_of_frame(place->clues.application, true)
 					    : NULL;
 

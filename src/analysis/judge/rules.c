@@ -99,7 +99,7 @@ static double count_active(const struct sleeps *sleeps, const struct program *pr
 
 static struct judgement judge_spinner(const struct sleep_place *place)
 {
-	if (!place->clues.caller || place->clues.setting == SETTING_DISPATCH ||
+	if (place->clues.setting == SETTING_RUNTIME || place->clues.setting == SETTING_DISPATCH ||
 	    g_hash_table_size(place->tids) < 2)
 		return (struct judgement){ .standing = STANDING_ACTIVE };
 	if (place->seen == SEEN_POLLING_LOCK)
@@ -202,7 +202,7 @@ static struct judgement judge_futex(const struct sleeps *sleeps, const struct sl
 		return blocked("wait", "its callers' names are those of a job");
 	if (clues->act == ACT_PERMIT && clues->setting == SETTING_TASK)
 		return pool("pool", "an executor's task waits for a semaphore");
-	if (clues->is_in_worker && clues->act != ACT_PERMIT && clues->own_depth <= 2)
+	if (clues->is_in_worker && (clues->act != ACT_PERMIT || place->wakes) && clues->own_depth <= 2)
 		return for_work("it is called straight from a worker's loop");
 	if (is_main(place) && clues->own_depth <= 1 && clues->caller &&
 	    clues->caller->function)
@@ -242,7 +242,9 @@ static struct judgement judge_alone(const struct sleeps *sleeps, const struct sl
 		return blocked("queue", "it waits to put something on a full queue");
 	if (is_sleep && clues->act == ACT_BORROW)
 		return pool("pool", "its caller's name is that of borrowing from a pool");
-	if (clues->setting >= SETTING_JOB && place->seen != SEEN_ACCEPT)
+	/* A worker thread's whole life may be one callback, which only its name would tell. */
+	if (clues->setting >= SETTING_JOB && place->seen != SEEN_ACCEPT &&
+	    (clues->setting == SETTING_JOB || is_main(place) || (clues->caller && clues->caller->function)))
 		return judge_in_job(place);
 	if (is_timer(place) && clues->is_named_lock && place_threads(sleeps, place) > CROWD)
 		return pool("polled_lock", "they sleep in a function that takes a lock");
@@ -251,17 +253,10 @@ static struct judgement judge_alone(const struct sleeps *sleeps, const struct sl
 	return place->seen == SEEN_FUTEX ? judge_futex(sleeps, place) : judge_call(place);
 }
 
-static bool share_threads(const struct sleep_place *a, const struct sleep_place *b)
-{
-	FOR_EACH_VALUE (void, tid, a->tids)
-		if (g_hash_table_contains(b->tids, tid))
-			return true;
-	return false;
-}
-
 /* What the rest of its program does, for a place that is not judged yet. */
 struct company {
 	bool has_loop;		/* its own threads wait for work elsewhere */
+	bool has_work;		/* some thread is in a job, or may be */
 	bool has_spare_workers; /* an executor has threads between jobs */
 	bool has_own_others;	/* the program's functions sleep at some other place, and not for threads */
 };
@@ -278,12 +273,15 @@ static struct company find_company(const struct sleeps *sleeps, const struct sle
 		company.has_own_others |= !other->judgement.follows &&
 					  (other->clues.caller || other->judgement.takes_work) &&
 					  place_threads(sleeps, other) >= NOBODY;
+		company.has_work |= (other->judgement.standing != STANDING_IDLE ||
+				     (other->clues.caller && !other->judgement.takes_work)) &&
+				    other->seen != SEEN_LOCK;
 		if (other->program != place->program || !other->judgement.takes_work)
 			continue;
 		company.has_loop |= other->clues.own_depth < place->clues.own_depth &&
-				    share_threads(place, other);
+				    places_share_threads(place, other);
 		company.has_spare_workers |= place_threads(sleeps, other) >= 0.5 &&
-					     share_threads(place, other);
+					     places_share_threads(place, other);
 	}
 	return company;
 }
@@ -327,7 +325,11 @@ static void judge_in_company(const struct sleeps *sleeps, struct sleep_place *pl
 		    place_threads(sleeps, place) > CROWD && place->longest_ns < PROMPT_REPLY_NS)
 			*judgement = unknown("its executor's threads are all in tasks, and others may queue");
 	} else if (judgement->follows) {
-		if (!company.has_own_others && !place->program->is_calm &&
+		/* A Java service may wait on a future to be told to end, which is not done in Python. */
+		if (place->clues.act == ACT_FUTURE && is_still(place) && !company.has_work && place->clues.caller &&
+		    place->clues.caller->kind == FRAME_PYTHON)
+			*judgement = blocked("future", "it waits for a result that no thread is working on");
+		else if ((!company.has_own_others || (place->clues.act == ACT_FUTURE && !company.has_work)) && !place->program->is_calm &&
 		    count_active(sleeps, place->program) < NOBODY && place->seen != SEEN_CHILD)
 			*judgement = unknown("it waits for other threads, but none is at work");
 	} else if (company.has_loop) {

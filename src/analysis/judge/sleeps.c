@@ -74,7 +74,7 @@ static struct program *program_of(struct sleeps *sleeps, const struct thread *th
 static struct sleep_place *place_of(struct sleeps *sleeps, const void *row, struct census_row like)
 {
 	uint64_t key = hash_mix(hash_mix(key_of_stack(sleeps, like.stack), like.seen),
-				hash_mix(GPOINTER_TO_SIZE(like.address),
+				hash_mix(like.seen == SEEN_FUTEX ? 0 : GPOINTER_TO_SIZE(like.address),
 					 GPOINTER_TO_SIZE(like.thread->process)));
 	struct sleep_place *place = g_hash_table_lookup(sleeps->by_key, GSIZE_TO_POINTER(key));
 
@@ -135,8 +135,7 @@ static void add_sighting(struct sleeps *sleeps, struct census_row *row)
 	place->still_ns += sleeps_is_throughout(sleeps, row->longest_ns) ? row->time_ns : 0;
 	place->longest_ns = MAX(place->longest_ns, row->longest_ns);
 	program->seen_ns[row->seen] += row->time_ns;
-	if (!seen_is_socket(row->seen))
-		sums_add(sleeps->thread_ns, GUINT_TO_POINTER(row->thread->tid), row->time_ns);
+	place->address = row->address;
 	if (!is_request)
 		return;
 	program->unanswered += count;
@@ -164,7 +163,7 @@ static void finish(struct sleeps *sleeps)
 		place->is_slight = place_time_ns(place) < sleeps->profile->duration_ns / SLIGHT_PARTS;
 		if (!place->is_slight)
 			place->clues = clues_read(sleeps->reader, place->stack,
-						  place->lock ? place->lock->info.name : NULL);
+						  place->lock ? place->lock->info.name : place->seen == SEEN_FUTEX ? place->address : NULL);
 		if (place->seen > SEEN_DISK && place->stack->depth &&
 		    !g_hash_table_contains(sleeps->by_stack_key, key))
 			g_hash_table_insert(sleeps->by_stack_key, key, place);
@@ -190,7 +189,6 @@ struct sleeps sleeps_gather(const struct profile *profile)
 		.by_key = g_hash_table_new(NULL, NULL),
 		.stack_keys = g_hash_table_new(NULL, NULL),
 		.by_stack_key = g_hash_table_new(NULL, NULL),
-		.thread_ns = g_hash_table_new(NULL, NULL),
 	};
 
 	FOR_EACH_POINTER (const struct lock, lock, profile->locks)
@@ -216,7 +214,6 @@ void sleeps_clear(struct sleeps *sleeps)
 	g_hash_table_unref(sleeps->by_key);
 	g_hash_table_unref(sleeps->stack_keys);
 	g_hash_table_unref(sleeps->by_stack_key);
-	g_hash_table_unref(sleeps->thread_ns);
 }
 
 const struct sleep_place *sleeps_find(const struct sleeps *sleeps, const struct stack *stack)
@@ -225,11 +222,10 @@ const struct sleep_place *sleeps_find(const struct sleeps *sleeps, const struct 
 				   GSIZE_TO_POINTER(key_of_stack(sleeps, stack)));
 }
 
-double place_share(const struct sleeps *sleeps, const struct sleep_place *place)
+bool places_share_threads(const struct sleep_place *a, const struct sleep_place *b)
 {
-	uint64_t all_ns = 0;
-
-	FOR_EACH_VALUE (void, tid, place->tids)
-		all_ns += sums_get(sleeps->thread_ns, tid);
-	return all_ns ? (double)place->seen_ns / (double)all_ns : 0;
+	FOR_EACH_VALUE (void, tid, a->tids)
+		if (g_hash_table_contains(b->tids, tid))
+			return true;
+	return false;
 }

@@ -65,7 +65,6 @@ struct sleeps {
 	GHashTable *by_key;
 	GHashTable *stack_keys;
 	GHashTable *by_stack_key;
-	GHashTable *thread_ns; /* by tid: the time for which the census saw it */
 };
 
 struct sleeps sleeps_gather(const struct profile *profile);
@@ -73,8 +72,7 @@ void sleeps_clear(struct sleeps *sleeps);
 
 /* Returns the largest place, not a lock's, at which a thread with this stack may sleep; or NULL. */
 const struct sleep_place *sleeps_find(const struct sleeps *sleeps, const struct stack *stack);
-/* Returns the part of its threads' time that they spend at the place. */
-double place_share(const struct sleeps *sleeps, const struct sleep_place *place);
+bool places_share_threads(const struct sleep_place *a, const struct sleep_place *b);
 
 static inline uint64_t place_time_ns(const struct sleep_place *place)
 {

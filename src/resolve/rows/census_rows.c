@@ -6,6 +6,7 @@
 #include "resolve/rows/census_rows.h"
 
 #include <arpa/inet.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "base/each.h"
@@ -72,6 +73,21 @@ static const char *address_of(struct profile *profile, const struct channel *cha
 	return profile_string(profile, text);
 }
 
+/* In a view of locks, the futex's own row has its name. */
+static const char *variable_of(struct profile *profile, const struct raw_stack *stack,
+			       const struct thread_snapshot *sleeper)
+{
+	struct variable variable;
+	const char *name;
+
+	if (mode_shows_locks(profile->mode) || !stacks_space(stack) ||
+	    !space_variable(stacks_space(stack), sleeper->call_arguments[0], &variable))
+		return NULL;
+	name = profile_string(profile, variable.name);
+	g_free(variable.name);
+	return name;
+}
+
 static enum seen seen_running(const struct raw_stack *stack, enum seen otherwise)
 {
 	const struct frame *frames = stacks_frames(stack);
@@ -119,6 +135,8 @@ static void add_thread(struct count *count, const struct thread_snapshot *snapsh
 		row.seen = SEEN_LOCK;
 	else if (snapshot->state == TASK_IS_SLEEPING)
 		row.seen = census_read_call(census, snapshot, &channel);
+	else if (snapshot->state <= TASK_IS_RUNNABLE && snapshot->call_number == SYS_sched_yield)
+		row.seen = SEEN_SPINNING;
 	else if (snapshot->state <= TASK_IS_RUNNABLE)
 		row.seen = seen_running(stack, snapshot->state == TASK_IS_RUNNING ? SEEN_RUNNING
 										  : SEEN_PREEMPTED);
@@ -128,7 +146,8 @@ static void add_thread(struct count *count, const struct thread_snapshot *snapsh
 		g_hash_table_add(count->being_read, GSIZE_TO_POINTER(channel->id));
 	if (snapshot->state > TASK_IS_RUNNABLE && snapshot->since_ns)
 		row.longest_ns = snapshot->taken_ns - MIN(snapshot->since_ns, snapshot->taken_ns);
-	row.address = address_of(resolver->profile, channel);
+	row.address = row.seen == SEEN_FUTEX ? variable_of(resolver->profile, stack, snapshot)
+					     : address_of(resolver->profile, channel);
 	profile_add_row(resolver->profile, &census_rows, NULL, &row);
 }
 
