@@ -34,7 +34,7 @@ NATIVE_CORE := $(filter-out %/settings.o, \
 .DELETE_ON_ERROR:
 .SECONDARY:
 .PHONY: bench all program unit-tests demo test test-quick test-guests test-real test-vm stress check \
-	validate clean check-types print-libraries print-tidy-flags print-bpf-flags
+	validate scenarios clean check-types print-libraries print-tidy-flags print-bpf-flags
 
 all:
 
@@ -162,6 +162,11 @@ validate: $(if $(LIBC),program,all)
 	$(if $(LIBC),$(PYTHON) tests/vm/libcs.py $(LIBC) $(BUILD) $(notdir $(WORKLOADS)))
 	LOCKPROF_BUILD=$(abspath $(BUILD)/$(LIBC)) $(PYTHON) tests/live/validate.py
 	$(if $(LIBC),,LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/live/gains.py)
+
+scenarios:
+	@.ci/packages build test real
+	@$(MAKE) -s -j$$(nproc) program
+	LOCKPROF_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/live:tests/vm $(PYTHON) tests/scenarios/scenarios.py
 
 $(BUILD)/bench/work: tests/bench/work.c workloads/harness/clock.c
 	@mkdir -p $(@D)

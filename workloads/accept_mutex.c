@@ -40,10 +40,12 @@ int main(int argc, char **argv)
 		.min_threads = 2,
 	};
 	struct options options = workload_start(argc, argv, &workload);
-	struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	struct sockaddr_in address = { .sin_family = AF_INET,
+				       .sin_addr = { htonl(INADDR_LOOPBACK) } };
 
 	listener = socket(AF_INET, SOCK_STREAM, 0);
-	if (bind(listener, (struct sockaddr *)&address, sizeof(address)) || listen(listener, SOMAXCONN))
+	if (bind(listener, (struct sockaddr *)&address, sizeof(address)) ||
+	    listen(listener, SOMAXCONN))
 		workload_check(errno, "listen on the loopback interface");
 	workload_spawn(serve, options.threads);
 	workload_sleep_to_end();

@@ -1,6 +1,6 @@
 /*
- * Threads share a few connections. One job in four exports a report, and keeps its connection ten times
- * as long as a lookup does. With -m large there is a connection for each thread.
+ * Threads share a few connections. One job in four exports a report, and keeps its connection ten
+ * times as long as a lookup does. With -m large there is a connection for each thread.
  */
 #include "harness/workload.h"
 
@@ -96,7 +96,9 @@ int main(int argc, char **argv)
 	sem_init(&lines, 0, SMALL_POOL);
 	workload_spawn(serve, options.threads);
 	workload_join();
-	truth_print(&waits, mode == LARGE ? "verdict=idle"
-					  : "verdict=locks type=pool waiter=line_open holder=export_report");
+	truth_print(&waits,
+		    mode == LARGE
+			    ? "verdict=idle"
+			    : "verdict=locks type=pool waiter=line_open holder=export_report");
 	return 0;
 }

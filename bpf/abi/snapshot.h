@@ -47,8 +47,9 @@ struct thread_snapshot {
 	__u32 tid;
 	__u32 inner_tid; /* its tid in its own PID namespace */
 	__u32 wait_flags;
-	__s32 call_number; /* of the 64-bit system call by which it last entered the kernel, or -1 */
-	__u8 state; /* enum task_state */
+	__s32 call_number; /* of the 64-bit system call by which it last entered the kernel, or -1
+			    */
+	__u8 state;	   /* enum task_state */
 	__u8 counted;
 	__u8 exited;
 	__u8 is_forked;	      /* its process has run no program of its own since its fork */

@@ -147,18 +147,20 @@ static inline void gain_clear(struct gain *gain)
 
 struct verdict {
 	enum verdict_kind kind;
-	char *text;	  /* untrusted; NULL in a view of times */
-	const char *gap;  /* with VERDICT_UNSEEN: the end of that, which says what was not seen */
-	char *next; /* the option that would tell more, or NULL; untrusted, but quoted for a shell */
+	char *text;	 /* untrusted; NULL in a view of times */
+	const char *gap; /* with VERDICT_UNSEEN: the end of that, which says what was not seen */
+	char *next; /* the option that would tell more, or NULL; untrusted, but quoted for a shell
+		     */
 	bool shows_unknown; /* it is about the places that could not be judged */
-	bool is_final;	  /* the locks have nothing to add to it */
+	bool is_final;	    /* the locks have nothing to add to it */
 };
 
 struct judged_place {
 	char *where;	/* untrusted */
 	char *function; /* likewise: what to give to --as-lock, or NULL */
 	enum standing standing;
-	const char *reason; /* follows "as" in a sentence */
+	const char *reason; /* a literal */
+	bool is_scheduler;  /* it is where a runtime's threads wait while their tasks do */
 	uint64_t time_ns;
 };
 
@@ -176,7 +178,7 @@ struct judged {
 	GArray *places; /* of struct judged_place, the longest first */
 	uint64_t blocked_ns;
 	uint64_t unknown_ns;
-	uint64_t spinning_ns;	   /* on a CPU, in loops that could not be judged */
+	uint64_t spinning_ns; /* on a CPU, in loops that could not be judged */
 	bool has_unseen_tasks;
 	struct requests requests;
 };

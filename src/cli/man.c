@@ -101,6 +101,7 @@ static void put_environment(FILE *out)
 	put_entry(out, "LOCKPROF_WITHOUT", features->str);
 	put_entry(out, "LOCKPROF_HOOK_TIMES",
 		  "If set, show the longest run of each hook that has interrupts off.");
+	put_entry(out, "LOCKPROF_NO_NAMES", "If 1, judge sleeps without the names of frameworks.");
 	put_entry(out, "LOCKPROF_BPF_LOG", "If set, show why the kernel refuses a BPF program.");
 	put_entry(out, "DEBUGINFOD_URLS", "The servers for --debuginfod.");
 	put_entry(out, "NO_COLOR", "If set, use no colour unless --color asks for it.");

@@ -50,7 +50,8 @@ struct census_row {
 	const struct thread *thread;
 	const struct stack *stack; /* of user space */
 	enum seen seen;
-	/* The other end's, or a listener's; in a view of times, also a futex's variable; or NULL. */
+	/* The other end's, or a listener's; in a view of times, also a futex's variable; or NULL.
+	 */
 	const char *address;
 
 	uint64_t time_ns;

@@ -203,5 +203,6 @@ const struct row_kind census_rows = {
 #undef ROW
 
 const struct row_kind *const row_kinds[] = {
-	&wait_rows, &hold_rows, &activity_rows, &timed_hold_rows, &time_rows, &usage_rows, &census_rows, NULL,
+	&wait_rows, &hold_rows,	 &activity_rows, &timed_hold_rows,
+	&time_rows, &usage_rows, &census_rows,	 NULL,
 };

@@ -48,6 +48,7 @@ struct word_use {
 struct owner {
 	uint32_t tid;		/* in the PID namespace of the lock's process */
 	uint64_t control_block; /* libc's, as pthread_self() gives it */
+	uint64_t vm_state;	/* its virtual machine's, as vm_thread_state() gives it */
 	uint32_t outer_tid;	/* in lockprof's PID namespace, and of any process */
 	uint32_t outer_pid; /* likewise, where the lock does not tell a process's threads apart */
 
@@ -68,9 +69,10 @@ struct lock_kind {
 	bool has_own_words;   /* with IDENTITY_PROCESS: each waiter sleeps on a word of its own */
 	bool yields_first;    /* its waiters call sched_yield for a while before they sleep */
 	bool serves_in_order; /* first come, first served */
-	bool is_sleep;	      /* it is waited for in some other sleep than a futex's */
-	bool is_semaphore;    /* it is a lock if those who post it also take it */
-	bool is_join;	      /* the wait is for a thread's end, on a word of its control block */
+	bool outlasts_timeouts; /* its waiters wait again at once, for ever */
+	bool is_sleep;		/* it is waited for in some other sleep than a futex's */
+	bool is_semaphore;	/* it is a lock if those who post it also take it */
+	bool is_join;		/* the wait is for a thread's end, on a word of its control block */
 	bool is_named_by_class; /* read_name() gives only its noun, to which its site is added */
 	uint32_t place_flags;	/* more PLACE_ flags for its places */
 

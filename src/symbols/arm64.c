@@ -248,7 +248,9 @@ bool arch_begins_lock_attempt(const uint8_t *code, size_t size_bytes)
 struct effect arch_effect(const uint8_t *code, size_t size_bytes)
 {
 	uint32_t word = word_at(code, size_bytes, 0);
-	bool is_pause = word == 0xd503203f || word == 0xd503205f || word == 0xd5033fdf; /* yield, wfe, isb */
+	bool is_pause = word == 0xd503203f || word == 0xd503205f ||
+			word == 0xd5033fdf; /* yield, wfe, isb */
 
-	return (struct effect){ .is_pause = is_pause, .is_work = !is_pause && !classify_flow(word, 0).operation };
+	return (struct effect){ .is_pause = is_pause,
+				.is_work = !is_pause && !classify_flow(word, 0).operation };
 }

@@ -156,7 +156,8 @@ enum loop space_find_loop(struct space *space, const struct frame *frame, bool i
 {
 	struct loop_search search = { space_module_of(space, frame), frame->offset + !is_leaf,
 				      is_leaf };
-	enum loop loop = search.module ? follow(&search, search.start, (struct lap){ 0 }) : LOOP_NONE;
+	enum loop loop =
+		search.module ? follow(&search, search.start, (struct lap){ 0 }) : LOOP_NONE;
 
 	if (loop == LOOP_WAITS &&
 	    (leads_to_attempt(search.module, search.start, MOST_STEPS, MOST_BRANCHES) ||

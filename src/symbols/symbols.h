@@ -129,7 +129,8 @@ enum loop {
 	LOOP_NONE,
 	LOOP_WAITS,    /* it does no work, and ends when another thread changes what it reads */
 	LOOP_FOR_LOCK, /* the same, and it takes a lock */
-	LOOP_RETRIES,  /* it works, and begins again if a compare-and-swap of a fixed variable fails */
+	LOOP_RETRIES,  /* it works, and begins again if a compare-and-swap of a fixed variable fails
+			*/
 };
 
 /*

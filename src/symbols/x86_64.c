@@ -282,7 +282,8 @@ struct effect arch_effect(const uint8_t *code, size_t size_bytes)
 	effect.is_compared = is_atomic && decoded.mnemonic == ZYDIS_MNEMONIC_CMPXCHG;
 	effect.is_work = !effect.is_pause && !effect.is_swap && !only_moves_or_tests(&decoded) &&
 			 !only_counts(&decoded, operands);
-	for (const ZydisDecodedOperand *at = operands; at < operands + decoded.operand_count; at++) {
+	for (const ZydisDecodedOperand *at = operands; at < operands + decoded.operand_count;
+	     at++) {
 		bool is_written = at->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
 
 		effect.written |= is_written ? bit_of(register_of(at)) : 0;

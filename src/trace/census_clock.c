@@ -12,10 +12,12 @@
 /* What the reader takes to unwind and name one stack. */
 #define COPY_NS 100000
 
-struct census_clock census_clock_start(const struct trace_options *options, uint64_t now_ns)
+struct census_clock census_clock_start(struct scanner *scanner, const struct trace_options *options,
+				       uint64_t now_ns)
 {
 	return (struct census_clock){
 		.due_ns = options->mode == MODE_ONCPU ? UINT64_MAX : now_ns + LEAST_GAP_NS,
+		.scanner = scanner,
 		.last_ns = now_ns,
 		.affordable_ns = options->mode == MODE_ONCPU ? UINT64_MAX : now_ns,
 		.parts = options->is_watching ? WATCH_PARTS : TRACE_PARTS,
@@ -23,15 +25,14 @@ struct census_clock census_clock_start(const struct trace_options *options, uint
 	};
 }
 
-struct scan *census_clock_scan(struct census_clock *clock, struct scanner *scanner, enum pass pass,
-			       uint64_t now_ns)
+struct scan *census_clock_scan(struct census_clock *clock, enum pass pass, uint64_t now_ns)
 {
 	bool is_census = clock->due_ns != UINT64_MAX &&
 			 (pass == PASS_CLOSE ||
 			  now_ns >= (pass == PASS_BOOK ? clock->affordable_ns : clock->due_ns));
 	bool is_early = now_ns - clock->start_ns < EARLY_NS && clock->parts == TRACE_PARTS;
 	uint64_t used_ns = kernel_clock_thread_ns(), gap_ns;
-	struct scan *scan = scan_take(scanner, PASS_LIST, pass,
+	struct scan *scan = scan_take(clock->scanner, PASS_LIST, pass,
 				      is_census ? now_ns - MIN(clock->last_ns, now_ns) : 0);
 
 	if (!is_census)
@@ -40,6 +41,7 @@ struct scan *census_clock_scan(struct census_clock *clock, struct scanner *scann
 		 (is_early ? EARLY_PARTS : clock->parts);
 	clock->last_ns = now_ns;
 	clock->affordable_ns = now_ns + gap_ns / clock->parts * TRACE_PARTS / 2;
-	clock->due_ns = now_ns + (uint64_t)(MAX(gap_ns, LEAST_GAP_NS) * g_random_double_range(0.5, 1.5));
+	clock->due_ns =
+		now_ns + (uint64_t)(MAX(gap_ns, LEAST_GAP_NS) * g_random_double_range(0.5, 1.5));
 	return scan;
 }

@@ -10,14 +10,15 @@ struct census_clock {
 	uint64_t due_ns;
 
 	/* Private. */
+	struct scanner *scanner;
 	uint64_t last_ns;
 	uint64_t affordable_ns; /* from when a slice's end may serve as one */
 	uint32_t parts;		/* it may take one part in so many of a CPU */
 	uint64_t start_ns;
 };
 
-struct census_clock census_clock_start(const struct trace_options *options, uint64_t now_ns);
+struct census_clock census_clock_start(struct scanner *scanner, const struct trace_options *options,
+				       uint64_t now_ns);
 
 /* Takes a scan, which serves as a census if one is due or, at a slice's end, can be afforded. */
-struct scan *census_clock_scan(struct census_clock *clock, struct scanner *scanner, enum pass pass,
-			       uint64_t now_ns);
+struct scan *census_clock_scan(struct census_clock *clock, enum pass pass, uint64_t now_ns);

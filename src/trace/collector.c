@@ -44,9 +44,7 @@
 #define RENEWAL_NS 3000000000
 /* With this many slices unread, the next one grows until the reader has taken one. */
 #define MOST_EDGES 32
-/*
- * Sums of this much time are few, and are the last to be shed. An edge books each long wait as one.
- */
+/* Sums of this much time are few, and are shed last. An edge books each long wait as one. */
 #define LARGE_SUM_NS 100000000
 #define NEVER UINT64_MAX
 
@@ -190,8 +188,7 @@ static void seed(struct collector *collector)
 
 static void scan_waits(struct collector *collector, uint64_t now_ns)
 {
-	struct scan *scan = 
-		census_clock_scan(&collector->census, collector->scanner, PASS_LIST, now_ns);
+	struct scan *scan = census_clock_scan(&collector->census, PASS_LIST, now_ns);
 
 	scan->is_of_long_waits = true;
 	collector->thread_count = scan->snapshots->len;
@@ -299,8 +296,8 @@ static void plan_slice(struct collector *collector, uint64_t now_ns)
 static void end_slice(struct collector *collector, struct edge edge)
 {
 	const struct collector_plan *plan = &collector->plan;
-	struct scan *scan =
-		census_clock_scan(&collector->census, collector->scanner, edge.is_last ? PASS_CLOSE : PASS_BOOK, edge.time_ns);
+	struct scan *scan = census_clock_scan(&collector->census,
+					      edge.is_last ? PASS_CLOSE : PASS_BOOK, edge.time_ns);
 
 	uprobes_sweep(capture_programs(plan->capture),
 		      (struct sweep){ .until_ns = edge.time_ns, .lists = true });
@@ -451,7 +448,7 @@ struct collector *collector_start(const struct collector_plan *plan, GError **er
 	collector->collect_due_ns = start_ns + plan->collect_ns;
 	collector->renewal_due_ns = start_ns + RENEWAL_NS;
 	collector->look_due_ns = mode_shows_locks(plan->options->mode) ? start_ns + LOOK_NS : NEVER;
-	collector->census = census_clock_start(plan->options, start_ns);
+	collector->census = census_clock_start(collector->scanner, plan->options, start_ns);
 	plan_slice(collector, start_ns);
 	capture_send_waits_from(plan->capture, plan->long_wait_floor_ns);
 	capture_begin(plan->capture, start_ns, duration_ns ? start_ns + duration_ns : NEVER);

@@ -1,4 +1,4 @@
-"""Idle, blocked or unknown: requests as the sockets show them, and pools. See also tests/scenarios."""
+"""Requests as the sockets show them, pools, and spinning. See also test_scenarios.py."""
 
 import contextlib
 import json
@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from answers import compile_to, waiter
 from harness import lockprof
 
 CONVERSATION = [sys.executable, str(Path(__file__).parent / "programs/conversation.py")]
@@ -39,8 +40,8 @@ def conversation(mode):
         subprocess.run([*inside(here), "ip", "link", "add", "cable", "type", "veth", "peer", "name",
                         "cable", "netns", str(there.pid)], check=True)
         for side, address in (here, SERVER_ADDRESS), (there, CLIENT_ADDRESS):
-            subprocess.run([*inside(side), "sh", "-c",
-                            f"ip address add {address}/24 dev cable && ip link set cable up"], check=True)
+            for words in f"address add {address}/24 dev cable", "link set cable up":
+                subprocess.run([*inside(side), "ip", *words.split()], check=True)
         with running(*inside(here), *CONVERSATION, "serve", mode, SERVER_ADDRESS) as server, \
                 running(*inside(there), *CONVERSATION, "ask", mode, SERVER_ADDRESS) as client:
             port = server.stdout.readline()
@@ -74,7 +75,7 @@ def test_client_that_only_ever_sends_has_no_request():
 def test_backlog_that_nobody_accepts_is_a_hang():
     with conversation("backlog") as (server, _, port):
         report = trace(server, "--fail-on-stuck", status=3)
-    assert (report["requests"]["unanswered"], report["requests"]["in_backlog"]) == (CLIENTS, CLIENTS)
+    assert report["requests"]["unanswered"] == report["requests"]["in_backlog"] == CLIENTS
     assert report["verdict"]["kind"] == "blocked"
     assert f"{SERVER_ADDRESS}:{port}" in [(entry["peer"] or {}).get("address")
                                           for entry in report["blocked"]]
@@ -109,3 +110,40 @@ def test_verbose_report_gives_the_reason_for_each_judgement():
     text = " ".join(harness.launch("accept_mutex", form="-v").output.split())
     assert "the lock's holder waits for work, and so would they" in text
     assert "it waits for a connection" in text
+
+
+@pytest.fixture(scope="module")
+def spinners(tmp_path_factory):
+    return harness.compile_with_harness("spinners", tmp_path_factory.mktemp("spinners"))
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("mode, lock_type", [("tas", "user_spin"), ("ticket", "user_spin"),
+                                             ("trylock", "polled_lock")])
+def test_lock_that_stays_in_user_space_is_estimated(spinners, mode, lock_type):
+    text, stdout, _ = lockprof("--json", "--", spinners, "-m", mode, "-d", "3")
+    report = json.loads(text)
+    lock = report["locks"][0]
+    assert (report["verdict"]["kind"], lock["type"]) == ("locks", lock_type) and lock["estimated"]
+    assert waiter(lock, "enter_by") == "enter_by"
+    # About thirty sightings of each thread.
+    assert lock["wait_total_ns"] == pytest.approx(int(harness.parse_truth(stdout)[0]["wait_ns"]),
+                                                  rel=0.25)
+
+
+@pytest.mark.alone
+def test_spinlock_that_nobody_waits_for_is_none(spinners):
+    report = json.loads(lockprof("--json", "--", spinners, "-m", "alone", "-d", "1")[0])
+    assert report["verdict"]["kind"] == "cpu"
+    assert "user_spin" not in [lock["type"] for lock in report["locks"]]
+
+
+def test_deadlock_through_the_gil_is_found(tmp_path):
+    program = compile_to(tmp_path / "gil_cycle", "cc", "-g", "-pthread",
+                         Path(__file__).parent / "programs/gil_cycle.c")
+    with running(program, f"libpython3.{sys.version_info.minor}.so.1.0") as process:
+        assert process.stdout.readline() == "ready\n"
+        report = trace(process, "--fail-on-deadlock", status=3)
+    names = {lock["id"]: lock["name"] for lock in report["locks"]}
+    deadlock, = report["deadlocks"]
+    assert {names[thread["waits_for"]] for thread in deadlock["threads"]} == {"GIL", "cache_lock"}

@@ -22,8 +22,9 @@ STRIPPED_CASES = ["sleepy_mutex", "slow_holder", "idle_pool", "rwlock", "once", 
                   "deadlock -t 2", *validate.cases(["mutex_kinds"])]
 
 # Their threads sleep nearly all the time, so other tests may run beside them.
-SLEEPERS = {"accept_mutex", "chain", "convoy", "dead_owner", "deadlock", "file_lock", "long_wait", "mutex_kinds",
-            "once", "rwlock", "rwlock_writer", "sleepy_mutex", "starvation"}
+SLEEPERS = {"accept_mutex", "chain", "convoy", "dead_owner", "deadlock", "file_lock",
+            "long_wait", "mutex_kinds", "once", "rwlock", "rwlock_writer", "sleepy_mutex",
+            "starvation"}
 
 # Each case is traced once, however many tests read its report.
 traced = functools.cache(validate.run_case)

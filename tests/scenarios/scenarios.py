@@ -1,9 +1,7 @@
-#!/usr/bin/python3
 """Run scenarios with a known answer, and score lockprof's first screen on each.
 
-A scenario is a bash script. It is run in an empty folder and a network namespace of its own, with
-$HERE as its own folder. It prints "READY PID" once its state is steady, and then stays. It begins
-with these comments:
+A scenario is a bash script. It is run in an empty folder and a network namespace of its own. It
+prints "READY PID" once its state is steady, and then stays. It begins with these comments:
 
     # truth: what is going on
     # state: trouble, hung, healthy or busy
@@ -26,8 +24,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import debs
+from harness import BUILD, LOCKPROF
+
 HERE = Path(__file__).resolve().parent
-LOCKPROF = Path(os.environ.get("LOCKPROF_BUILD", HERE.parents[1] / "build")) / "lockprof"
 TRACE_S = 3
 START_S = 60
 RIGHT, CANNOT_TELL, WRONG = "right", "cannot tell", "wrong"
@@ -44,14 +44,23 @@ def header(script: Path, key: str) -> str:
     return re.findall(rf"^# {key}: *(.*)", script.read_text(), re.M)[0].strip()
 
 
+def servers() -> Path:
+    """Their packages would start them as services, so only the programs are taken out."""
+    folder = BUILD / "scenarios"
+    debs.extract("redis-tools", "usr/bin/redis-check-rdb", folder / "redis-server", "bookworm")
+    debs.extract("nginx", "usr/sbin/nginx", folder / "nginx", "bookworm")
+    return folder
+
+
 @contextlib.contextmanager
 def started(script: Path) -> Iterator[int]:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
         os.chmod(folder, 0o755)
         process = subprocess.Popen(
-            ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec bash "$0"', script.resolve()],
+            ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec bash "$0"',
+             script.resolve()],
             cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, bufsize=0,
-            env={**os.environ, "HERE": str(script.resolve().parent)}, start_new_session=True)
+            env={**os.environ, "PATH": f"{servers()}:{os.environ['PATH']}"}, start_new_session=True)
         try:
             assert process.stdout
             line = b"..."
@@ -69,8 +78,9 @@ def started(script: Path) -> Iterator[int]:
 
 def judge(recording: Path, knows_names: bool = True) -> Outcome:
     def report(*options: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run([LOCKPROF, "report", *options, recording], capture_output=True, text=True,
-                              env={**os.environ, "LOCKPROF_NO_NAMES": str(int(not knows_names))})
+        return subprocess.run(
+            [LOCKPROF, "report", *options, recording], capture_output=True, text=True,
+            env={**os.environ, "LOCKPROF_NO_NAMES": str(int(not knows_names))})
 
     gated = report("--json", "--fail-on-stuck")
     assert gated.returncode in (0, 3), gated.stderr
@@ -96,7 +106,8 @@ def score(script: Path, outcome: Outcome) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(description=__doc__,
+                                     formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("scripts", nargs="*", type=Path, default=sorted(HERE.glob("*.sh")))
     parser.add_argument("--keep", type=Path, metavar="FOLDER",
                         help="keep the recordings here, and use any that are there already")
@@ -113,9 +124,11 @@ def main() -> int:
             totals[result] += 1
             nameless_totals[nameless] += 1
             print(f"{script.stem:30} {header(script, 'state').split()[0]:8} {result:12} "
-                  f"without names: {nameless:12} {outcome.report['verdict']['text'][:150]}", flush=True)
+                  f"without names: {nameless:12} {outcome.report['verdict']['text'][:150]}",
+                  flush=True)
     for label, counts in (("in all", totals), ("without names", nameless_totals)):
-        print(f"{label}: " + ", ".join(f"{counts[key]} {key}" for key in (RIGHT, CANNOT_TELL, WRONG)))
+        parts = [f"{counts[key]} {key}" for key in (RIGHT, CANNOT_TELL, WRONG)]
+        print(f"{label}: {', '.join(parts)}")
     return 1 if totals[WRONG] or nameless_totals[WRONG] else 0
 
 

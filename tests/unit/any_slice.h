@@ -154,7 +154,8 @@ static inline void add_any_rows(struct profile *p, GRand *r)
 	add_any_wait(p, r);
 	add_any_timed_hold(p, r);
 	profile_add_row(p, &census_rows, NULL,
-			&(struct census_row){ any_thread(p, r), any_stack(p, r), below(r, SEEN_COUNT),
+			&(struct census_row){ any_thread(p, r), any_stack(p, r),
+					      below(r, SEEN_COUNT),
 					      profile_string(p, below(r, 2) ? "[::1]:80" : NULL),
 					      any_amount(r), any_amount(r) });
 	profile_add_hold(p, any_lock(p, r),

@@ -447,7 +447,7 @@ static bool is_short_holds(const struct facts *facts, GString *text)
 	bool mostly_retries = stats->retries > stats->sleeps;
 	bool brief = facts->hold_ns && facts->hold_ns < COMPUTATION_NS;
 
-	if (MAX(stats->contended, stats->retries) < MANY_WAITS ||
+	if (MAX(stats->contended, stats->retries) < MANY_WAITS || entry->stuck_ns ||
 	    !(brief || slow_hand_over || mostly_retries))
 		return false;
 	g_string_append_printf(text, "Many short holds: %s acquisitions waited",
@@ -490,7 +490,7 @@ void diagnose(const struct report *report, struct report_lock *entry)
 	if (!entry->deadlock && (entry->lock->info.idle || !entry->stats.wait_ns))
 		return;
 	for (size_t i = 0; i < G_N_ELEMENTS(rules); i++) {
-		if (!(entry->stuck_ns && rules[i].kind == DIAGNOSIS_SHORT_HOLDS) && rules[i].applies(&facts, text)) {
+		if (rules[i].applies(&facts, text)) {
 			entry->diagnosis = rules[i].kind;
 			entry->diagnosis_text = g_strdup(text->str);
 			return;

@@ -55,6 +55,11 @@
 #define SOLE_HOLDER_SHARE 0.95
 /* Where demand is the limit, it is named only if the wait is over this part of the active time. */
 #define NOTABLE_LATENCY_PARTS 10
+/*
+ * Threads that do next to no work, and wait for an outsider, would seem to gain without bound. So
+ * there is no estimate beyond this factor for each of them, with that outsider.
+ */
+#define MOST_FOR_EACH_THREAD 2
 /* This many halvings find the CPUs' ceiling to far more digits than are shown. */
 #define BISECTIONS 30
 
@@ -252,6 +257,8 @@ static struct gain estimate(const struct report *report, const struct lock_set *
 	/* Unseen spinning passes for work, so it is not known how much CPU time a fix would free.
 	 */
 	if (!is_demand && ceiling.limit == LIMIT_CPU && has_many(report, set, spins_unseen))
+		return gain;
+	if (!is_demand && ceiling.factor > MOST_FOR_EACH_THREAD * (users.count + 1))
 		return gain;
 	gain.factor = is_demand ? 1 : ceiling.factor;
 	gain.limit = is_demand ? LIMIT_DEMAND : ceiling.limit;

@@ -8,7 +8,8 @@
 
 /* Fewer threads than this, on average, do not make a verdict. */
 #define NOTABLE_THREADS 0.5
-/* Nor do threads that are blocked for less than this part of their time, as they have room to spare. */
+/* Nor do threads that are blocked for less than this part of their time, as they have room to
+ * spare. */
 #define NOTABLE_PARTS 3
 
 static double count_of(const struct report *report, uint64_t time_ns)
@@ -49,7 +50,8 @@ static uint64_t sum_threads(const struct report *report, const char *type, uint6
 	return total_ns;
 }
 
-/* A helper that waits for the busy threads is no bottleneck, and nor is anything if the CPUs are. */
+/* A helper that waits for the busy threads is no bottleneck, and nor is anything if the CPUs are.
+ */
 static bool matters(const struct report *report, const struct report_lock *entry)
 {
 	const char *type = entry->lock->info.type;
@@ -61,7 +63,8 @@ static bool matters(const struct report *report, const struct report_lock *entry
 		return !thread_time_fills_cpus(report) &&
 		       (!is_backlog(entry) || thread_time_is_idle(report));
 	threads_ns = sum_threads(report, type, &blocked_ns);
-	if (count_of(report, blocked_ns) < NOTABLE_THREADS || blocked_ns < threads_ns / NOTABLE_PARTS)
+	if (count_of(report, blocked_ns) < NOTABLE_THREADS ||
+	    blocked_ns < threads_ns / NOTABLE_PARTS)
 		return false;
 	return !strcmp(type, "pause") ||
 	       (!thread_time_fills_cpus(report) &&
@@ -74,7 +77,8 @@ const struct report_lock *held_up_find(const struct report *report)
 	g_autoptr(GHashTable) tried = g_hash_table_new(NULL, NULL);
 
 	FOR_EACH_POINTER (const struct report_lock, entry, report->blocked)
-		if (g_hash_table_add(tried, (void *)entry->lock->info.type) && matters(report, entry))
+		if (g_hash_table_add(tried, (void *)entry->lock->info.type) &&
+		    matters(report, entry))
 			return entry;
 	return NULL;
 }
@@ -93,8 +97,10 @@ void held_up_say_requests(const struct report *report, GString *text)
 	g_string_append_printf(text, " %s %s unanswered", whole(requests->unanswered).text,
 			       requests->unanswered < 1.5 ? "request is" : "requests are");
 	if (requests->in_backlog >= 0.5)
-		g_string_append_printf(text, " (%s in the listen backlog)", whole(requests->in_backlog).text);
-	g_string_append_printf(text, ", the oldest for %s.", quantity_time(requests->oldest_ns).text);
+		g_string_append_printf(text, " (%s in the listen backlog)",
+				       whole(requests->in_backlog).text);
+	g_string_append_printf(text, ", the oldest for %s.",
+			       quantity_time(requests->oldest_ns).text);
 }
 
 void held_up_say(struct report *report, const struct report_lock *entry, GString *text)
@@ -105,13 +111,15 @@ void held_up_say(struct report *report, const struct report_lock *entry, GString
 	const char *preposition = is_backlog(entry) ? "in" : "on";
 
 	if (entry->stuck_ns)
-		g_string_append_printf(text, "Hung: %s %s been blocked %s the %s, for %s.", whole(count).text,
-				       count < 1.5 ? (*noun == 'r' ? "request has" : "thread has")
-						   : (*noun == 'r' ? "requests have" : "threads have"),
-				       preposition, name, quantity_time(entry->stuck_ns).text);
+		g_string_append_printf(
+			text, "Hung: %s %s been blocked %s the %s, for %s.", whole(count).text,
+			count < 1.5 ? (*noun == 'r' ? "request has" : "thread has")
+				    : (*noun == 'r' ? "requests have" : "threads have"),
+			preposition, name, quantity_time(entry->stuck_ns).text);
 	else
-		g_string_append_printf(text, "Jobs are held up: on average %.1f %ss are blocked %s the %s.", count,
-				       noun, preposition, name);
+		g_string_append_printf(
+			text, "Jobs are held up: on average %.1f %ss are blocked %s the %s.", count,
+			noun, preposition, name);
 	held_up_say_requests(report, text);
 	report->verdict.shows_unknown = is_backlog(entry);
 }
@@ -122,7 +130,8 @@ void held_up_explain(struct report_lock *entry)
 		{ "reply", "Look at that peer next, and give the call a timeout." },
 		{ "queue", "Make whoever takes from it faster, or add more of them." },
 		{ "pipe", "Find out why the other end does not read." },
-		{ "future", "See what the threads that should finish it are doing, and that it is not queued behind its own waiters." },
+		{ "future",
+		  "See what the threads that should finish it are doing, and that it is not queued behind its own waiters." },
 		{ "init", "See what the thread in <clinit> waits for." },
 		{ "pause", "Give it more heap, or allocate less." },
 		{ "loop", "Move the call off the event loop." },
@@ -154,7 +163,8 @@ static char *next_option(const struct report *report)
 				 : g_shell_quote(place->function);
 		return g_strconcat("--as-lock ", quoted, NULL);
 	}
-	return g_strdup(report->judged.spinning_ns > report->judged.unknown_ns ? "--oncpu" : "--offcpu");
+	return g_strdup(report->judged.spinning_ns > report->judged.unknown_ns ? "--oncpu"
+									       : "--offcpu");
 }
 
 bool held_up_say_unknown(struct report *report, GString *text)
@@ -162,11 +172,13 @@ bool held_up_say_unknown(struct report *report, GString *text)
 	const struct judged *judged = &report->judged;
 	const struct thread_time *time = &report->thread_time;
 	bool is_idle = thread_time_is_idle(report);
-	/* In a busy program, a few helpers that wait now and then do not change what the time goes to. */
+	/* In a busy program, a few helpers that wait now and then do not change what the time goes
+	 * to. */
 	bool has_unknown = is_idle ? count_of(report, judged->unknown_ns) >= NOTABLE_THREADS
 				   : !thread_time_fills_cpus(report) &&
 					     judged->unknown_ns > 2 * time->busy_ns &&
-					     count_of(report, judged->unknown_ns) > 2 && !judged->has_unseen_tasks;
+					     count_of(report, judged->unknown_ns) > 2 &&
+					     !judged->has_unseen_tasks;
 	bool has_spinning = count_of(report, judged->spinning_ns) >= NOTABLE_THREADS &&
 			    judged->spinning_ns > time->parts_ns[PART_RUNNING] / NOTABLE_PARTS;
 	bool has_requests = judged->requests.are_pending && is_idle;
@@ -174,15 +186,23 @@ bool held_up_say_unknown(struct report *report, GString *text)
 	if (!has_unknown && !has_spinning && !has_requests)
 		return false;
 	if (has_spinning)
-		g_string_append(text, "lockprof cannot tell whether the threads that spin or retry hold one another up.");
+		g_string_append(
+			text,
+			"lockprof cannot tell whether the threads that spin or retry hold one another up.");
 	else if (has_requests)
-		g_string_append(text, "lockprof cannot tell whether requests are held up, or are long polls.");
+		g_string_append(
+			text,
+			"lockprof cannot tell whether requests are held up, or are long polls.");
 	else if (judged->has_unseen_tasks)
-		g_string_append(text, "No lock is contended, but lockprof cannot tell whether the program's tasks "
-				      "or goroutines are waiting for work or are held up.");
+		g_string_append(
+			text,
+			"No lock is contended, but lockprof cannot tell whether the program's tasks "
+			"or goroutines are waiting for work or are held up.");
 	else
-		g_string_append(text, "No lock is contended, but lockprof cannot tell whether some threads are "
-				      "waiting for work or are held up.");
+		g_string_append(
+			text,
+			"No lock is contended, but lockprof cannot tell whether some threads are "
+			"waiting for work or are held up.");
 	held_up_say_requests(report, text);
 	report->verdict.shows_unknown = true;
 	report->verdict.next = next_option(report);

@@ -18,8 +18,10 @@
 #define IDLE_BUSY_PARTS 4
 #define IDLE_CPU_TENTHS 7ULL
 
-const char *const part_names[PART_COUNT] = { "running", "runqueue", "lock", "io", "idle", "blocked", "unknown" };
-const char *const part_titles[PART_COUNT] = { "running", "run queue", "locks", "I/O", "idle", "blocked", "unknown" };
+const char *const part_names[PART_COUNT] = { "running", "runqueue", "lock",   "io",
+					     "idle",	"blocked",  "unknown" };
+const char *const part_titles[PART_COUNT] = { "running", "run queue", "locks",	"I/O",
+					      "idle",	 "blocked",   "unknown" };
 
 struct account {
 	struct thread_sum sum; /* first, so that others can read report->thread_sums as these */

@@ -27,7 +27,8 @@ const struct thread_sum *thread_time_of(const struct report *report, const struc
 /* Returns the time that was spent asleep, and not for a lock or a disk. */
 static inline uint64_t thread_time_asleep_ns(const struct thread_time *time)
 {
-	return time->parts_ns[PART_IDLE] + time->parts_ns[PART_BLOCKED] + time->parts_ns[PART_UNKNOWN];
+	return time->parts_ns[PART_IDLE] + time->parts_ns[PART_BLOCKED] +
+	       time->parts_ns[PART_UNKNOWN];
 }
 
 /* Returns whether the threads use most of the machine's CPUs. */

@@ -115,7 +115,8 @@ static void choose_members(struct search *search)
 			const struct thread_sum *holder =
 				thread_time_of(search->report, row->thread);
 
-			if (holder && (lock_traits(&lock->info)->has_slots || is_at_waiters_place(search, row->stack)))
+			if (holder && (lock_traits(&lock->info)->has_slots ||
+				       is_at_waiters_place(search, row->stack)))
 				g_hash_table_add(search->members, (void *)holder);
 		}
 	}

@@ -32,8 +32,8 @@
 /* A wait this long is mentioned even in an all-clear, as it is felt however rare it is. */
 #define SPIKE_NS 100000000
 
-const char *const verdict_kind_names[VERDICT_KIND_COUNT] = { "locks", "blocked", "cpu", "io", "idle",
-							     "unseen" };
+const char *const verdict_kind_names[VERDICT_KIND_COUNT] = { "locks", "blocked", "cpu",
+							     "io",    "idle",	 "unseen" };
 
 /* A family, or a lock that is in none. */
 struct culprit {
@@ -62,7 +62,8 @@ static bool matters(const struct findings *findings, const struct gain *gain, ui
 		return false;
 	if (gain->factor > 0 && gain->limit != LIMIT_DEMAND)
 		return gain->factor >= GAIN_OF_NOTE;
-	/* Threads that are nearly idle may wait for much of their little time, and nobody feels it. */
+	/* Threads that are nearly idle may wait for much of their little time, and nobody feels it.
+	 */
 	if (gain->factor > 0 && wait_ns < findings->report->profile->duration_ns / UNFELT_PARTS &&
 	    findings->longest_ns < FELT_NS)
 		return false;
@@ -296,8 +297,8 @@ void verdict_find(struct report *report, const GPtrArray *entries, const struct 
 
 	gather(&findings, entries);
 	blocked = held_up_find(report);
-	if (say_hang(&findings) || ((!blocked || !outweighs_locks(&findings, blocked)) &&
-				    say_locks(&findings, of_all))) {
+	if (say_hang(&findings) ||
+	    ((!blocked || !outweighs_locks(&findings, blocked)) && say_locks(&findings, of_all))) {
 		verdict->kind = VERDICT_LOCKS;
 		held_up_say_requests(report, findings.text);
 	} else if (blocked) {

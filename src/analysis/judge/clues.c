@@ -86,9 +86,10 @@ bool frame_is_standard(const struct frame *frame)
 static uint32_t meaning_of(const char *word)
 {
 	static const char *const lists[] = {
-		WORDS_OF_TAKING,  WORDS_OF_PUTTING, WORDS_OF_BORROWING, WORDS_OF_GETTING,
-		WORDS_OF_POOLS,	  WORDS_OF_WORK,    WORDS_OF_WORKERS,	WORDS_OF_REQUESTS,
-		WORDS_OF_WAITING, WORDS_OF_LOCKING, "barrier",		"thread threadpool executor",
+		WORDS_OF_TAKING,  WORDS_OF_PUTTING,  WORDS_OF_BORROWING,
+		WORDS_OF_GETTING, WORDS_OF_POOLS,    WORDS_OF_WORK,
+		WORDS_OF_WORKERS, WORDS_OF_REQUESTS, WORDS_OF_WAITING,
+		WORDS_OF_LOCKING, "barrier",	     "thread threadpool executor",
 	};
 	uint32_t meaning = 0;
 
@@ -106,7 +107,8 @@ static uint32_t words_in(const char *text, const char *end)
 	for (const char *at = text; at <= end; at++) {
 		bool is_letter = at < end && g_ascii_isalpha(*at);
 
-		if (word->len && (!is_letter || (g_ascii_isupper(*at) && g_ascii_islower(at[-1])))) {
+		if (word->len &&
+		    (!is_letter || (g_ascii_isupper(*at) && g_ascii_islower(at[-1])))) {
 			words |= meaning_of(word->str);
 			g_string_truncate(word, 0);
 		}
@@ -188,8 +190,8 @@ static enum act act_of_words(const struct frame_clue *clue)
 
 	if (own & WORD_WORKER)
 		return ACT_UNKNOWN;
-	if (own & WORD_BORROWS ||
-	    (own & WORD_GETS && all & WORD_POOL && !(all & (WORD_WORK | WORD_WORKER | WORD_THREAD))))
+	if (own & WORD_BORROWS || (own & WORD_GETS && all & WORD_POOL &&
+				   !(all & (WORD_WORK | WORD_WORKER | WORD_THREAD))))
 		return ACT_BORROW;
 	if (own & WORD_PUTS)
 		return ACT_PUT;
@@ -198,7 +200,8 @@ static enum act act_of_words(const struct frame_clue *clue)
 	return all & WORD_BARRIER ? ACT_BARRIER : ACT_UNKNOWN;
 }
 
-/* Reads the `index`th of the program's own functions, and returns whether it only wraps the wait. */
+/* Reads the `index`th of the program's own functions, and returns whether it only wraps the wait.
+ */
 static bool read_caller(struct clues *clues, const struct frame_clue *clue, uint32_t index)
 {
 	enum act act = act_of_words(clue);
@@ -220,7 +223,8 @@ static bool read_caller(struct clues *clues, const struct frame_clue *clue, uint
 
 static enum act act_of_object(const char *object)
 {
-	g_autofree char *name = object && !strstr(object, " in ") ? g_ascii_strdown(object, -1) : NULL;
+	g_autofree char *name =
+		object && !strstr(object, " in ") ? g_ascii_strdown(object, -1) : NULL;
 
 	if (patterns_match(OBJECTS_OF_PUTTING, name))
 		return ACT_PUT;
@@ -243,7 +247,8 @@ static bool is_of_library(const struct frame *frame, const struct frame *innermo
 	if (frame->kind == FRAME_PYTHON)
 		return patterns_match(PYTHON_PACKAGES, frame->file);
 	if (frame->kind == FRAME_JAVA)
-		return length && frame->function && !strncmp(frame->function, innermost->function, length);
+		return length && frame->function &&
+		       !strncmp(frame->function, innermost->function, length);
 	return patterns_match("*.so *.so.*", frame->module);
 }
 
@@ -256,7 +261,8 @@ static uint32_t find_application(const struct stack *stack)
 		if (frame_is_standard(stack->frames[i]))
 			continue;
 		first = MIN(first, i);
-		if (stack->frames[i]->function && !is_of_library(stack->frames[i], stack->frames[first]))
+		if (stack->frames[i]->function &&
+		    !is_of_library(stack->frames[i], stack->frames[first]))
 			return i;
 	}
 	return first;
@@ -265,8 +271,9 @@ static uint32_t find_application(const struct stack *stack)
 struct clues clues_read(struct clue_reader *reader, const struct stack *stack, const char *object)
 {
 	uint32_t application = find_application(stack), wrappers = 0, library_depth = 0;
-	struct clues clues = { .application =
-				       application < stack->depth ? stack->frames[application] : NULL };
+	struct clues clues = { .application = application < stack->depth
+						      ? stack->frames[application]
+						      : NULL };
 
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		const struct frame_clue *clue = clue_of(reader, stack->frames[i]);
@@ -278,7 +285,8 @@ struct clues clues_read(struct clue_reader *reader, const struct stack *stack, c
 			clues.setting = clue->setting;
 		if (clue->is_standard) {
 			/* Python's waits are all built on a semaphore, which then says nothing. */
-			if (!clues.caller && stack->frames[i]->kind == FRAME_PYTHON && !library_depth++)
+			if (!clues.caller && stack->frames[i]->kind == FRAME_PYTHON &&
+			    !library_depth++)
 				clues.act = ACT_UNKNOWN;
 			if (!clues.caller && clue->act && clues.act < ACT_INITIALISE)
 				clues.act = clue->act;
@@ -289,7 +297,8 @@ struct clues clues_read(struct clue_reader *reader, const struct stack *stack, c
 			if (!clues.act && reader->knows_names)
 				clues.act = act_of_object(object);
 			clues.is_act_of_library = clues.act;
-			clues.is_in_main = patterns_match("main *.main *::main", clues.caller->function);
+			clues.is_in_main =
+				patterns_match("main *.main *::main", clues.caller->function);
 		}
 		if (wrappers == clues.own_depth && wrappers < ACTING_FRAMES)
 			wrappers += read_caller(&clues, clue, wrappers);

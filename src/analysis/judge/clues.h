@@ -41,7 +41,8 @@ struct clues {
 	bool is_named_lock;	/* the innermost function's name is that of taking a lock */
 	bool is_in_main;	/* the caller is the program's main function */
 	bool runs_tasks;	/* this is the scheduler of tasks that lockprof does not see */
-	uint32_t own_depth;	/* its functions, but for a standard library's and wrappers of the wait */
+	uint32_t own_depth; /* its functions, but for a standard library's and wrappers of the wait
+			     */
 	/* These may be NULL. */
 	const struct frame *caller;	 /* the innermost that is not a standard library's */
 	const struct frame *application; /* the innermost that is no other library's either */

@@ -8,6 +8,8 @@
 
 /* Without lines, two addresses that lie this close, under one name or none, are in one function. */
 #define FUNCTION_BYTES 2048
+/* With fewer waits, a bare futex's values say nothing. */
+#define LEAST_WAITS 8
 
 static bool is_near(const struct frame *a, const struct frame *b)
 {
@@ -30,7 +32,8 @@ static bool goes_on_to(const struct sleep_place *waiters, const struct stack *ot
 			if (frame->function && frame->line
 				    ? frame->function == other->frames[k]->function
 				    : is_near(frame, other->frames[k]) &&
-					      (frame->function || stack->frames[i + 1] == other->frames[k + 1]))
+					      (frame->function ||
+					       stack->frames[i + 1] == other->frames[k + 1]))
 				return true;
 		if (frame->function && !is_wrapper)
 			break;
@@ -45,7 +48,9 @@ static bool takes_turns(const struct sleep_place *waiters, const struct sleep_pl
 	bool is_process_lock = !waiters->lock->info.pid;
 
 	return holder->program == waiters->program &&
-	       ((holder->seen == SEEN_ACCEPT && (is_process_lock || places_share_threads(waiters, holder))) || goes_on_to(waiters, holder->stack) ||
+	       ((holder->seen == SEEN_ACCEPT &&
+		 (is_process_lock || places_share_threads(waiters, holder))) ||
+		goes_on_to(waiters, holder->stack) ||
 		(holder->judgement.takes_work && holder->seen == SEEN_FUTEX &&
 		 places_share_threads(waiters, holder)));
 }
@@ -66,7 +71,8 @@ static const struct stall *find_stall(const struct sleeps *sleeps, const struct 
 }
 
 /* Returns the place at which the lock's holder mostly waits for what may be work, or NULL. */
-static const struct sleep_place *find_turn(const struct sleeps *sleeps, const struct sleep_place *waiters)
+static const struct sleep_place *find_turn(const struct sleeps *sleeps,
+					   const struct sleep_place *waiters)
 {
 	const struct stall *stall = find_stall(sleeps, waiters->lock);
 	const struct sleep_place *turn = NULL;
@@ -76,7 +82,9 @@ static const struct sleep_place *find_turn(const struct sleeps *sleeps, const st
 		const struct sleep_place *place = sleeps_find(sleeps, row->stack);
 
 		all_ns += row->blame_ns;
-		if (may_wait_for_work(place) && (row->state == HOLDER_SLEEP || row->state == HOLDER_IO) && takes_turns(waiters, place)) {
+		if (may_wait_for_work(place) &&
+		    (row->state == HOLDER_SLEEP || row->state == HOLDER_IO) &&
+		    takes_turns(waiters, place)) {
 			idle_ns += row->blame_ns;
 			turn = place;
 		}
@@ -95,7 +103,8 @@ static bool is_held_until_end(const struct sleeps *sleeps, uint32_t holder_tid)
 {
 	FOR_EACH_POINTER (const struct sleep_place, place, sleeps->places)
 		if (place->judgement.follows && place->has_only_main_threads && place->still_ns &&
-		    place->clues.act != ACT_JOIN && place->clues.act != ACT_FUTURE && place->seen == SEEN_FUTEX &&
+		    place->clues.act != ACT_JOIN && place->clues.act != ACT_FUTURE &&
+		    place->seen == SEEN_FUTEX &&
 		    g_hash_table_contains(place->tids, GUINT_TO_POINTER(holder_tid)))
 			return true;
 	return false;
@@ -115,7 +124,8 @@ static bool may_be_signal(const struct sleeps *sleeps, const struct sleep_place 
 		if (row->thread->tid != stall->waiter.thread->tid)
 			return false;
 	if (stall->waiter.held_by)
-		return place->clues.own_depth <= 1 && is_held_until_end(sleeps, stall->waiter.held_by);
+		return place->clues.own_depth <= 1 &&
+		       is_held_until_end(sleeps, stall->waiter.held_by);
 	return place->has_only_main_threads && !strcmp(place->lock->info.type, "python_lock");
 }
 
@@ -136,36 +146,55 @@ static void judge_lock(const struct sleeps *sleeps, struct sleep_place *place)
 		return;
 	if (may_be_signal(sleeps, place)) {
 		place->judgement = (struct judgement){
-			STANDING_UNKNOWN, .reason = "one thread waits for a lock outside any job, perhaps as a signal to end"
+			STANDING_UNKNOWN,
+			.reason =
+				"one thread waits for a lock outside any job, perhaps as a signal to end"
 		};
 		return;
 	}
 	turn = place->program->has_queued_requests ? NULL : find_turn(sleeps, place);
-	/* A server's holder that polls may be waiting for its own client, as within a transaction. */
-	if (turn && turn->seen == SEEN_POLL && place->program->seen_ns[SEEN_SERVING] && !place->program->is_calm)
+	/* A server's holder that polls may be waiting for its own client, as within a transaction.
+	 */
+	if (turn && turn->seen == SEEN_POLL && place->program->seen_ns[SEEN_SERVING] &&
+	    !place->program->is_calm)
 		return;
 	if (turn && turn->judgement.takes_work)
-		place->judgement = (struct judgement){
-			STANDING_IDLE, "the lock's holder waits for work, and so would they", .takes_work = true
-		};
+		place->judgement =
+			(struct judgement){ STANDING_IDLE,
+					    "the lock's holder waits for work, and so would they",
+					    .takes_work = true };
 	else if (turn && !place->program->has_pending_requests)
 		place->judgement = (struct judgement){
-			STANDING_UNKNOWN, .reason = "the lock's holder waits for what may be work, and so would they"
+			STANDING_UNKNOWN,
+			.reason = "the lock's holder waits for what may be work, and so would they"
 		};
+}
+
+/*
+ * Threads that each wait on one semaphore and post another are a ring of stages. A condition
+ * variable's counter has the values of a lock for its first few waits.
+ */
+static bool is_well_inferred(const struct lock *lock)
+{
+	uint64_t waits = 0;
+
+	if (!lock->info.inferred || (!strcmp(lock->info.type, "posix_sem") && !lock->info.address))
+		return false;
+	for (guint i = 0; i < lock->waits->len && waits < LEAST_WAITS; i++)
+		waits += ((const struct wait_row *)lock->waits->pdata[i])->stats.contended;
+	return waits >= LEAST_WAITS || strcmp(lock->info.type, "futex") != 0;
 }
 
 void false_locks_judge(struct sleeps *sleeps)
 {
 	FOR_EACH_POINTER (struct sleep_place, place, sleeps->places) {
 		const struct clues *clues = &place->clues;
-		/* Threads that each wait on one semaphore and post another are a ring of stages. */
-		bool is_inferred = place->lock && place->lock->info.inferred &&
-				   (strcmp(place->lock->info.type, "posix_sem") != 0 || place->lock->info.address);
+		bool is_inferred = place->lock && is_well_inferred(place->lock);
 
 		if (clues->act == ACT_COLLECT && clues->caller && place->seen >= SEEN_LOCK)
-			place->judgement = (struct judgement){
-				STANDING_BLOCKED, "it waits for the garbage collector", .kind = "pause"
-			};
+			place->judgement = (struct judgement){ STANDING_BLOCKED,
+							       "it waits for the garbage collector",
+							       .kind = "pause" };
 		/* The signs of a lock weigh more than anything but a library's own word. */
 		else if (is_inferred && !place->pool && clues->setting != SETTING_DISPATCH &&
 			 !(clues->is_act_of_library && clues->act != ACT_PERMIT))

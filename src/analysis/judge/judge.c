@@ -31,7 +31,8 @@ static void add_line(GArray *lines, GHashTable *indexes, const struct sleep_plac
 	g_autofree struct stack *stack = NULL;
 	g_autofree struct frame *frames = NULL;
 	struct judged_place line = { .standing = place->judgement.standing,
-				     .reason = place->judgement.reason };
+				     .reason = place->judgement.reason,
+				     .is_scheduler = place->clues.runs_tasks };
 	struct callers callers;
 	char *key;
 	size_t index;
@@ -54,7 +55,8 @@ static void add_line(GArray *lines, GHashTable *indexes, const struct sleep_plac
 
 static void summarize(struct judged *judged, const struct sleeps *sleeps)
 {
-	g_autoptr(GHashTable) indexes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) indexes =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
 	FOR_EACH_POINTER (const struct sleep_place, place, sleeps->places) {
 		enum standing standing = place->judgement.standing;

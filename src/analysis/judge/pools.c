@@ -77,7 +77,8 @@ static bool is_given_back(const GPtrArray *locks)
 		FOR_EACH_POINTER (const struct hold_row, row, lock->holds) {
 			all_ns += row->stack->depth ? row->blame_ns : 0;
 			if (!row->stack->depth || !is_member(&waiters, row) ||
-			    (!is_semaphore && g_hash_table_contains(operations, operation_of(row->stack))))
+			    (!is_semaphore &&
+			     g_hash_table_contains(operations, operation_of(row->stack))))
 				continue;
 			given_ns += row->blame_ns;
 			wakes += row->count;
@@ -90,7 +91,7 @@ static bool is_given_back(const GPtrArray *locks)
 static bool may_be_pool(const struct sleep_place *place)
 {
 	return place && place->seen == SEEN_FUTEX && !place->is_slight && place->wakes &&
-	       place->clues.setting != SETTING_DISPATCH && place->clues.setting != SETTING_RUNTIME &&
+	       place->clues.caller && place->clues.setting != SETTING_DISPATCH &&
 	       place->clues.act != ACT_FUTURE && place->clues.act != ACT_SIGNAL &&
 	       place->clues.act != ACT_BARRIER && place->clues.act != ACT_PUT;
 }
@@ -104,7 +105,8 @@ static void mark_if_pool(struct sleeps *sleeps, const GPtrArray *locks)
 	for (int round = 0; round < 2; round++) {
 		FOR_EACH_POINTER (const struct lock, lock, locks) {
 			FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
-				struct sleep_place *place = g_hash_table_lookup(sleeps->by_row, row);
+				struct sleep_place *place =
+					g_hash_table_lookup(sleeps->by_row, row);
 
 				if (!largest || (!round && place->wait_ns > largest->wait_ns))
 					largest = place;
@@ -246,7 +248,8 @@ GArray *pools_find_slots(const struct sleeps *sleeps, const GPtrArray *places)
 		      (!is_executor && g_hash_table_contains(waiting, tid))))
 			continue;
 		/* Where the stacks do not show who holds, all that these threads do must serve. */
-		while (!is_executor && g_hash_table_size(holders) && slot.holder < row->stack->depth &&
+		while (!is_executor && g_hash_table_size(holders) &&
+		       slot.holder < row->stack->depth &&
 		       !g_hash_table_contains(holders, row->stack->frames[slot.holder]->function))
 			slot.holder++;
 		if (slot.holder < row->stack->depth)
@@ -271,9 +274,12 @@ uint32_t pools_count_busy_workers(const struct sleeps *sleeps, const GPtrArray *
 		    !g_hash_table_contains(waking, GUINT_TO_POINTER(row->thread->tid)))
 			continue;
 		all_ns += row->time_ns;
-		idle_ns += place->judgement.takes_work || (place->judgement.standing == STANDING_UNKNOWN && place->seen != SEEN_TIMER && place->clues.act != ACT_SLEEP)
-				   ? row->time_ns
-				   : 0;
+		idle_ns +=
+			place->judgement.takes_work ||
+					(place->judgement.standing == STANDING_UNKNOWN &&
+					 place->seen != SEEN_TIMER && place->clues.act != ACT_SLEEP)
+				? row->time_ns
+				: 0;
 	}
 	return all_ns && idle_ns <= all_ns / SPARE_PARTS ? g_hash_table_size(waking) : 0;
 }

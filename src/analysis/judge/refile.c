@@ -48,11 +48,11 @@ static void entry_destroy(void *data)
 static const char *noun_of(const char *kind)
 {
 	static const char *const nouns[][2] = {
-		{ "queue", "full queue" },	   { "pipe", "full pipe or socket" },
+		{ "queue", "full queue" },	    { "pipe", "full pipe or socket" },
 		{ "init", "class initialisation" }, { "pause", "garbage collection" },
-		{ "loop", "blocking call" },	   { "backlog", "listen backlog" },
-		{ "user_spin", "spinlock" },	   { "polled_lock", "lock" },
-		{ "child", "child process" },	   { "client", "silent client" },
+		{ "loop", "blocking call" },	    { "backlog", "listen backlog" },
+		{ "user_spin", "spinlock" },	    { "polled_lock", "lock" },
+		{ "child", "child process" },	    { "client", "silent client" },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(nouns); i++)
@@ -65,13 +65,15 @@ static char *name_of_place(const struct sleep_place *place, const char *kind)
 {
 	const struct frame *application = place->clues.application;
 	bool is_named = application && (application->function || !frame_is_generated(application));
-	GString *name = g_string_new(place->seen == SEEN_UNREAD ? "backlog of unread requests" : noun_of(kind));
+	GString *name = g_string_new(place->seen == SEEN_UNREAD ? "backlog of unread requests"
+								: noun_of(kind));
 	g_autofree char *function = is_named && strcmp(kind, "pause") != 0
 					    ? name_of_frame(place->clues.application, true)
 					    : NULL;
 
 	if (place->address)
-		g_string_append_printf(name, strcmp(kind, "reply") ? " at %s" : " from %s", place->address);
+		g_string_append_printf(name, strcmp(kind, "reply") ? " at %s" : " from %s",
+				       place->address);
 	if (function)
 		g_string_append_printf(name, " in %s", function);
 	return g_string_free(name, false);
@@ -145,7 +147,9 @@ static uint32_t pid_of(const struct sleep_place *place)
 {
 	if (place->lock)
 		return place->lock->info.pid;
-	return place->sightings->len ? ((struct census_row *)place->sightings->pdata[0])->thread->pid : 0;
+	return place->sightings->len
+		       ? ((struct census_row *)place->sightings->pdata[0])->thread->pid
+		       : 0;
 }
 
 static void make_lock(struct refiling *refiling, struct entry *entry)
@@ -157,15 +161,22 @@ static void make_lock(struct refiling *refiling, struct entry *entry)
 	const char *kind = is_executor ? "executor" : first->judgement.kind;
 	g_autofree char *key = key_of(first);
 	g_autofree char *name = kind ? name_of_place(first, kind) : NULL;
-	struct lock_info info = { key, name, kind, .idle = !is_pool, .pid = pid_of(first),
-				  .inferred = is_pool, .is_blocking = !is_pool, .peer = first->address };
+	struct lock_info info = { key,
+				  name,
+				  kind,
+				  .idle = !is_pool,
+				  .pid = pid_of(first),
+				  .inferred = is_pool,
+				  .is_blocking = !is_pool,
+				  .peer = first->address };
 
 	if (is_pool)
 		entry->slots = pools_find_slots(sleeps, entry->places);
 	if (first->pool && first->lock->info.inferred && entry->slots &&
 	    sleeps_count(sleeps, sum_slots(entry->slots)) < SEVERAL_HOLDERS)
 		return;
-	if (entry->slots && sum_slots(entry->slots) < MIN(LEAST_SLOT_NS, sleeps->profile->duration_ns / 4))
+	if (entry->slots &&
+	    sum_slots(entry->slots) < MIN(LEAST_SLOT_NS, sleeps->profile->duration_ns / 4))
 		g_clear_pointer(&entry->slots, g_array_unref);
 	if (!kind) {
 		info = first->lock->info;
@@ -178,12 +189,14 @@ static void make_lock(struct refiling *refiling, struct entry *entry)
 		info.line = first->lock->info.line;
 		info.address = first->lock->info.address;
 	}
-	info.reason = is_executor ? "more wait for its results than it has threads, which are never idle"
-				  : first->judgement.reason;
+	info.reason =
+		is_executor ? "more wait for its results than it has threads, which are never idle"
+			    : first->judgement.reason;
 	entry->lock = profile_lock(refiling->into, &info);
 }
 
-/* Returns the stack from this frame outwards, in the new profile, with the application's in front. */
+/* Returns the stack from this frame outwards, in the new profile, with the application's in front.
+ */
 static const struct stack *show(struct refiling *refiling, const struct stack *stack, uint32_t from)
 {
 	g_autofree struct frame *frames = NULL;
@@ -254,13 +267,15 @@ static void move_lock(struct refiling *refiling, const struct lock *lock)
 		kept_ns += row->stats.wait_ns;
 	}
 	if (kept_ns)
-		copier_add_blame(refiling->copier, copier_lock(refiling->copier, lock), lock, kept_ns, whole_ns);
+		copier_add_blame(refiling->copier, copier_lock(refiling->copier, lock), lock,
+				 kept_ns, whole_ns);
 	FOR_EACH_POINTER (const struct timed_hold_row, row, lock->timed_holds)
 		copier_add_timed_hold(refiling->copier, copier_lock(refiling->copier, lock), row);
 	g_hash_table_iter_init(&iterator, moved_ns);
 	while (g_hash_table_iter_next(&iterator, (void **)&entry, &part_ns))
 		if (!entry->slots)
-			copier_add_blame(refiling->copier, entry->lock, lock, GPOINTER_TO_SIZE(part_ns), whole_ns);
+			copier_add_blame(refiling->copier, entry->lock, lock,
+					 GPOINTER_TO_SIZE(part_ns), whole_ns);
 }
 
 static enum holder_state state_of(enum seen seen)
@@ -269,7 +284,8 @@ static enum holder_state state_of(enum seen seen)
 		return seen == SEEN_PREEMPTED ? HOLDER_PREEMPTED : HOLDER_RUNNING;
 	if (seen <= SEEN_LOCK)
 		return HOLDER_LOCK;
-	return seen == SEEN_DISK || (seen >= SEEN_CLIENT && seen <= SEEN_FULL) ? HOLDER_IO : HOLDER_SLEEP;
+	return seen == SEEN_DISK || (seen >= SEEN_CLIENT && seen <= SEEN_FULL) ? HOLDER_IO
+									       : HOLDER_SLEEP;
 }
 
 static void add_holders(struct refiling *refiling, const struct entry *entry)
@@ -283,7 +299,8 @@ static void add_holders(struct refiling *refiling, const struct entry *entry)
 					 .blame_ns = scale(entry->ranked_ns, row->time_ns, all_ns),
 					 .held_ns = row->time_ns };
 		struct activity_row activity = { hold.thread, show(refiling, row->stack, 0),
-						 .state = state_of(row->seen), .blame_ns = hold.blame_ns };
+						 .state = state_of(row->seen),
+						 .blame_ns = hold.blame_ns };
 
 		profile_add_hold(refiling->into, entry->lock, &hold);
 		profile_add_activity(refiling->into, entry->lock, &activity);
@@ -291,7 +308,8 @@ static void add_holders(struct refiling *refiling, const struct entry *entry)
 }
 
 /* Adds the waits that only the census has seen, and the threads that are hung. */
-static void add_sightings(struct refiling *refiling, const struct entry *entry, const struct sleep_place *place)
+static void add_sightings(struct refiling *refiling, const struct entry *entry,
+			  const struct sleep_place *place)
 {
 	FOR_EACH_POINTER (const struct census_row, row, place->sightings) {
 		struct stall stall = { { profile_thread(refiling->into, row->thread),
@@ -300,8 +318,9 @@ static void add_sightings(struct refiling *refiling, const struct entry *entry, 
 
 		if (!place->wait_ns)
 			add_wait(refiling, entry,
-				 (struct wait_row){ row->thread, row->stack,
-						    .stats = { row->time_ns, .estimated_ns = row->time_ns } });
+				 (struct wait_row){
+					 row->thread, row->stack,
+					 .stats = { row->time_ns, .estimated_ns = row->time_ns } });
 		if (place->still_ns)
 			stall.unreleased_ns = row->longest_ns;
 		if (place->is_hung && sleeps_is_throughout(refiling->sleeps, stall.unreleased_ns))
@@ -312,12 +331,14 @@ static void add_sightings(struct refiling *refiling, const struct entry *entry, 
 static void add_times(struct refiling *refiling)
 {
 	FOR_EACH_POINTER (const struct time_row, row, refiling->sleeps->profile->times) {
-		const struct sleep_place *place = g_hash_table_lookup(refiling->sleeps->by_row, row);
+		const struct sleep_place *place =
+			g_hash_table_lookup(refiling->sleeps->by_row, row);
 		enum standing standing = place ? place->judgement.standing : STANDING_IDLE;
 		struct time_row judged = *row;
 
 		if (standing != STANDING_IDLE)
-			judged.reason = standing_names[standing == STANDING_POOL ? STANDING_LOCK : standing];
+			judged.reason = standing_names[standing == STANDING_POOL ? STANDING_LOCK
+										 : standing];
 		judged.reason = profile_string(refiling->into, judged.reason);
 		copier_add_time(refiling->copier, &judged);
 	}
@@ -329,7 +350,8 @@ struct profile *refile(const struct sleeps *sleeps)
 	g_autoptr(GPtrArray) entries = g_ptr_array_new_with_free_func(entry_destroy);
 	g_autoptr(GHashTable) by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GHashTable) by_place = g_hash_table_new(NULL, NULL);
-	struct refiling refiling = { sleeps, .entries = entries, .by_key = by_key, .by_place = by_place };
+	struct refiling refiling = { sleeps, .entries = entries, .by_key = by_key,
+				     .by_place = by_place };
 
 	FOR_EACH_POINTER (struct sleep_place, place, sleeps->places)
 		if (mode_shows_locks(from->mode) && must_move(place))

@@ -21,6 +21,8 @@
 #define LONG_NAP_NS 200000000
 /* Fewer threads than this count as none. */
 #define NOBODY 0.1
+/* A thread that is at a place for this share of its time does next to nothing else. */
+#define ALWAYS 0.9
 
 static struct judgement idle(const char *reason)
 {
@@ -105,7 +107,8 @@ static struct judgement judge_spinner(const struct sleep_place *place)
 	if (place->seen == SEEN_POLLING_LOCK)
 		return pool("polled_lock", "they sleep between tries of a lock");
 	if (place->seen == SEEN_RETRYING)
-		return unknown("they are in a loop that begins again when another thread gets there first");
+		return unknown(
+			"they are in a loop that begins again when another thread gets there first");
 	if (place->seen == SEEN_SPINNING_LOCK || place->clues.is_named_lock)
 		return pool("user_spin", "they spin in a loop that takes a lock");
 	return unknown("they spin, for work or for each other");
@@ -118,9 +121,10 @@ static struct judgement judge_in_job(const struct sleep_place *place)
 		return idle("it is a job's brief sleep, and no request waits behind it");
 	if (place->clues.act == ACT_TAKE || place->clues.act == ACT_PERMIT)
 		return pool("pool", "a job waits to take something");
-	return blocked(kind_of(place), place->clues.setting == SETTING_JOB
-					       ? "it is under a function that runs a job"
-					       : "it is in a callback, and keeps an event loop from other work");
+	return blocked(kind_of(place),
+		       place->clues.setting == SETTING_JOB
+			       ? "it is under a function that runs a job"
+			       : "it is in a callback, and keeps an event loop from other work");
 }
 
 static struct judgement judge_reply(const struct sleep_place *place)
@@ -182,7 +186,7 @@ static struct judgement judge_waiting_for_threads(const struct sleeps *sleeps,
 			       : for_others("it waits for its fellows at a barrier");
 	case ACT_SIGNAL:
 		return is_main(place) ? for_others("a main thread waits to be told to end")
-						    : unknown("it waits for an event");
+				      : unknown("it waits for an event");
 	default:
 		return for_others("it waits for other threads to end");
 	}
@@ -202,10 +206,10 @@ static struct judgement judge_futex(const struct sleeps *sleeps, const struct sl
 		return blocked("wait", "its callers' names are those of a job");
 	if (clues->act == ACT_PERMIT && clues->setting == SETTING_TASK)
 		return pool("pool", "an executor's task waits for a semaphore");
-	if (clues->is_in_worker && (clues->act != ACT_PERMIT || place->wakes) && clues->own_depth <= 2)
+	if (clues->is_in_worker && (clues->act != ACT_PERMIT || place->wakes) &&
+	    clues->own_depth <= 2)
 		return for_work("it is called straight from a worker's loop");
-	if (is_main(place) && clues->own_depth <= 1 && clues->caller &&
-	    clues->caller->function)
+	if (is_main(place) && clues->own_depth <= 1 && clues->caller && clues->caller->function)
 		return for_others("a main thread waits to be told to end");
 	return unknown("nothing shows whether it waits for work, or within a job");
 }
@@ -217,13 +221,16 @@ static struct judgement judge_alone(const struct sleeps *sleeps, const struct sl
 
 	if (place->seen == SEEN_LOCK)
 		return (struct judgement){ .standing = STANDING_LOCK };
-	if (place->seen <= SEEN_PREEMPTED || place->seen == SEEN_DISK || seen_is_socket(place->seen))
+	if (place->seen <= SEEN_PREEMPTED || place->seen == SEEN_DISK ||
+	    seen_is_socket(place->seen))
 		return (struct judgement){ .standing = STANDING_ACTIVE };
-	/* The rows of waits have all futex time, so this is only a stack that the census got wrong. */
+	/* The rows of waits have all futex time, so this is only a stack that the census got wrong.
+	 */
 	if (place->seen == SEEN_FUTEX && !place->wait_ns && !sleeps->profile->omits_waits)
 		return (struct judgement){ .standing = STANDING_ACTIVE };
 	if (place->pool)
-		return pool("pool", "those who wait here also end the waits, by giving something back");
+		return pool("pool",
+			    "those who wait here also end the waits, by giving something back");
 	if (place->is_slight)
 		return idle("it is too brief to matter");
 	if (place->seen <= SEEN_POLLING_LOCK)
@@ -244,7 +251,8 @@ static struct judgement judge_alone(const struct sleeps *sleeps, const struct sl
 		return pool("pool", "its caller's name is that of borrowing from a pool");
 	/* A worker thread's whole life may be one callback, which only its name would tell. */
 	if (clues->setting >= SETTING_JOB && place->seen != SEEN_ACCEPT &&
-	    (clues->setting == SETTING_JOB || is_main(place) || (clues->caller && clues->caller->function)))
+	    (clues->setting == SETTING_JOB || is_main(place) ||
+	     (clues->caller && clues->caller->function)))
 		return judge_in_job(place);
 	if (is_timer(place) && clues->is_named_lock && place_threads(sleeps, place) > CROWD)
 		return pool("polled_lock", "they sleep in a function that takes a lock");
@@ -258,7 +266,8 @@ struct company {
 	bool has_loop;		/* its own threads wait for work elsewhere */
 	bool has_work;		/* some thread is in a job, or may be */
 	bool has_spare_workers; /* an executor has threads between jobs */
-	bool has_own_others;	/* the program's functions sleep at some other place, and not for threads */
+	bool has_own_others;	/* the program's functions sleep at some other place, and not for
+				   threads */
 };
 
 static struct company find_company(const struct sleeps *sleeps, const struct sleep_place *place)
@@ -280,8 +289,8 @@ static struct company find_company(const struct sleeps *sleeps, const struct sle
 			continue;
 		company.has_loop |= other->clues.own_depth < place->clues.own_depth &&
 				    places_share_threads(place, other);
-		company.has_spare_workers |= place_threads(sleeps, other) >= 0.5 &&
-					     places_share_threads(place, other);
+		company.has_spare_workers |=
+			place_threads(sleeps, other) >= 0.5 && places_share_threads(place, other);
 	}
 	return company;
 }
@@ -295,7 +304,9 @@ static bool matches_requests(const struct sleeps *sleeps, const struct sleep_pla
 						    program->seen_ns[SEEN_UNREAD]);
 	double threads = place_threads(sleeps, place);
 
-	if (!program->has_pending_requests || !place->clues.caller)
+	/* A sleep that began long before any of them came is for none of them. */
+	if (!program->has_pending_requests || !place->clues.caller ||
+	    place->longest_ns > 2 * program->oldest_request_ns)
 		return false;
 	if (threads < CROWD)
 		return program->has_queued_requests && threads >= 0.5 && !company.has_own_others;
@@ -316,30 +327,45 @@ static void judge_in_company(const struct sleeps *sleeps, struct sleep_place *pl
 	company = find_company(sleeps, place);
 	if (is_slow_client) {
 		if (place->program->in_backlog >= 0.5)
-			*judgement = blocked("client", "its threads wait for clients, while others queue");
+			*judgement = blocked("client",
+					     "its threads wait for clients, while others queue");
 	} else if (matches_requests(sleeps, place, company) &&
-		   (!is_nap || place->program->has_queued_requests || place->longest_ns >= LONG_NAP_NS)) {
-		*judgement = blocked(kind_of(place), "as many requests are unanswered as threads wait here");
+		   (!is_nap || place->program->has_queued_requests ||
+		    place->longest_ns >= LONG_NAP_NS)) {
+		*judgement = blocked(kind_of(place),
+				     "as many requests are unanswered as threads wait here");
 	} else if (is_nap) {
 		if (place->clues.setting == SETTING_TASK && !company.has_spare_workers &&
 		    place_threads(sleeps, place) > CROWD && place->longest_ns < PROMPT_REPLY_NS)
-			*judgement = unknown("its executor's threads are all in tasks, and others may queue");
+			*judgement = unknown(
+				"its executor's threads are all in tasks, and others may queue");
+		else if (place->clues.own_depth > 1 && place->clues.setting == SETTING_UNKNOWN &&
+			 !place->program->is_calm && g_hash_table_size(place->tids) > 1 &&
+			 place_threads(sleeps, place) > ALWAYS * g_hash_table_size(place->tids))
+			*judgement = unknown(
+				"several threads only ever sleep here, which may be to try again");
 	} else if (judgement->follows) {
-		/* A Java service may wait on a future to be told to end, which is not done in Python. */
-		if (place->clues.act == ACT_FUTURE && is_still(place) && !company.has_work && place->clues.caller &&
-		    place->clues.caller->kind == FRAME_PYTHON)
-			*judgement = blocked("future", "it waits for a result that no thread is working on");
-		else if ((!company.has_own_others || (place->clues.act == ACT_FUTURE && !company.has_work)) && !place->program->is_calm &&
-		    count_active(sleeps, place->program) < NOBODY && place->seen != SEEN_CHILD)
+		/* A Java service may wait on a future to be told to end, which is not done in
+		 * Python. */
+		if (place->clues.act == ACT_FUTURE && is_still(place) && !company.has_work &&
+		    place->clues.caller && place->clues.caller->kind == FRAME_PYTHON)
+			*judgement = blocked("future",
+					     "it waits for a result that no thread is working on");
+		else if ((!company.has_own_others ||
+			  (place->clues.act == ACT_FUTURE && !company.has_work)) &&
+			 !place->program->is_calm &&
+			 count_active(sleeps, place->program) < NOBODY && place->seen != SEEN_CHILD)
 			*judgement = unknown("it waits for other threads, but none is at work");
 	} else if (company.has_loop) {
-		*judgement = blocked(kind_of(place), "its threads wait for work at a shallower place");
+		*judgement =
+			blocked(kind_of(place), "its threads wait for work at a shallower place");
 	} else if (place->program->is_calm && place->clues.setting != SETTING_TASK) {
 		*judgement = for_work("it is in a server that has no request waiting");
 	}
 }
 
-/* A thread may starve at a place that others pass, or sleep for long on purpose. Neither is a hang. */
+/* A thread may starve at a place that others pass, or sleep for long on purpose. Neither is a hang.
+ */
 static bool is_hung(const struct sleeps *sleeps, const struct sleep_place *place)
 {
 	bool gives_up = place->timeout_ns > place->wait_ns / 2 && !is_timer(place) &&
@@ -361,10 +387,13 @@ static void judge_requests(const struct sleeps *sleeps, struct sleep_place *plac
 	if (place->seen == SEEN_AWAITED && program->has_pending_requests &&
 	    count >= MAX(0.5, (program->unanswered - program->in_backlog) / 2) &&
 	    !program->seen_ns[SEEN_REPLY] && program->unanswered > CROWD)
-		place->judgement = blocked("reply", "its unanswered requests match those that it has passed on");
-	else if (program->has_queued_requests && count >= (place->seen == SEEN_BACKLOG ? 0.5 : CROWD) &&
+		place->judgement = blocked(
+			"reply", "its unanswered requests match those that it has passed on");
+	else if (program->has_queued_requests &&
+		 count >= (place->seen == SEEN_BACKLOG ? 0.5 : CROWD) &&
 		 (place->seen == SEEN_BACKLOG || place->seen == SEEN_UNREAD))
-		place->judgement = blocked("backlog", "requests have come, and nobody takes them up");
+		place->judgement =
+			blocked("backlog", "requests have come, and nobody takes them up");
 }
 
 void rules_judge(struct sleeps *sleeps)

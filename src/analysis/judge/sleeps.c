@@ -73,21 +73,22 @@ static struct program *program_of(struct sleeps *sleeps, const struct thread *th
 
 static struct sleep_place *place_of(struct sleeps *sleeps, const void *row, struct census_row like)
 {
-	uint64_t key = hash_mix(hash_mix(key_of_stack(sleeps, like.stack), like.seen),
-				hash_mix(like.seen == SEEN_FUTEX ? 0 : GPOINTER_TO_SIZE(like.address),
-					 GPOINTER_TO_SIZE(like.thread->process)));
+	uint64_t key =
+		hash_mix(hash_mix(key_of_stack(sleeps, like.stack), like.seen),
+			 hash_mix(like.seen == SEEN_FUTEX ? 0 : GPOINTER_TO_SIZE(like.address),
+				  GPOINTER_TO_SIZE(like.thread->process)));
 	struct sleep_place *place = g_hash_table_lookup(sleeps->by_key, GSIZE_TO_POINTER(key));
 
 	if (!place) {
 		place = g_new(struct sleep_place, 1);
 		*place = (struct sleep_place){ program_of(sleeps, like.thread),
-					 like.stack,
-					 like.seen,
-					 like.address,
-					 .waits = g_ptr_array_new(),
-					 .sightings = g_ptr_array_new(),
-					 .tids = g_hash_table_new(NULL, NULL),
-					 .has_only_main_threads = true };
+					       like.stack,
+					       like.seen,
+					       like.address,
+					       .waits = g_ptr_array_new(),
+					       .sightings = g_ptr_array_new(),
+					       .tids = g_hash_table_new(NULL, NULL),
+					       .has_only_main_threads = true };
 		g_hash_table_insert(sleeps->by_key, GSIZE_TO_POINTER(key), place);
 		g_ptr_array_add(sleeps->places, place);
 	}
@@ -116,7 +117,9 @@ static void add_lock(struct sleeps *sleeps, const struct lock *lock, GHashTable 
 		place->wait_ns += row->stats.wait_ns;
 		place->timeout_ns += row->failed ? row->stats.wait_ns : 0;
 		place->timeouts += row->stats.failed;
-		if (own_ns >= sums_get(most_ns, place)) {
+		if (!place->lock ||
+		    (place->lock->info.idle == lock->info.idle ? own_ns >= sums_get(most_ns, place)
+							       : place->lock->info.idle)) {
 			g_hash_table_insert(most_ns, place, GSIZE_TO_POINTER(own_ns));
 			place->lock = lock;
 		}
@@ -160,10 +163,13 @@ static void finish(struct sleeps *sleeps)
 	FOR_EACH_POINTER (struct sleep_place, place, sleeps->places) {
 		void *key = GSIZE_TO_POINTER(key_of_stack(sleeps, place->stack));
 
-		place->is_slight = place_time_ns(place) < sleeps->profile->duration_ns / SLIGHT_PARTS;
+		place->is_slight =
+			place_time_ns(place) < sleeps->profile->duration_ns / SLIGHT_PARTS;
 		if (!place->is_slight)
 			place->clues = clues_read(sleeps->reader, place->stack,
-						  place->lock ? place->lock->info.name : place->seen == SEEN_FUTEX ? place->address : NULL);
+						  place->lock ? place->lock->info.name
+						  : place->seen == SEEN_FUTEX ? place->address
+									      : NULL);
 		if (place->seen > SEEN_DISK && place->stack->depth &&
 		    !g_hash_table_contains(sleeps->by_stack_key, key))
 			g_hash_table_insert(sleeps->by_stack_key, key, place);

@@ -15,14 +15,15 @@ struct program {
 	double unanswered; /* requests, with those in a backlog */
 	double in_backlog;
 	uint64_t oldest_request_ns;
-	bool has_pending_requests; /* some wait for longer than a healthy service takes to see them */
+	bool has_pending_requests; /* some wait for longer than a healthy service takes to see them
+				    */
 	bool has_queued_requests;  /* some of those have not even been read */
 	bool is_calm;		   /* it is a server, and is known to have none pending */
 };
 
 struct judgement {
 	enum standing standing;
-	const char *reason; /* a literal, which follows "as" in a sentence */
+	const char *reason; /* a literal */
 	const char *kind;   /* with STANDING_BLOCKED or STANDING_POOL: its type in the report */
 	bool takes_work;    /* with STANDING_IDLE: it waits for its next job, and not for a timer */
 	bool follows;	    /* likewise: it waits for other threads, which are judged themselves */
@@ -33,7 +34,7 @@ struct sleep_place {
 	const struct stack *stack;
 	enum seen seen;
 	const char *address;
-	const struct lock *lock; /* the one that has most of its waits, or NULL */
+	const struct lock *lock; /* its most waited for, a ranked one if any; or NULL */
 	bool is_slight;		 /* it has too little time to be worth judging */
 	struct clues clues;
 
@@ -44,8 +45,8 @@ struct sleep_place {
 	uint64_t wait_ns;    /* of `waits` */
 	uint64_t timeout_ns; /* the part of that which nobody ended */
 	uint64_t timeouts;
-	uint64_t seen_ns;    /* of `sightings` */
-	uint64_t still_ns;   /* the part of that by threads that were in one sleep throughout */
+	uint64_t seen_ns;  /* of `sightings` */
+	uint64_t still_ns; /* the part of that by threads that were in one sleep throughout */
 	uint64_t longest_ns;
 	uint64_t wakes; /* of its locks */
 

@@ -149,7 +149,10 @@ static void put_lock(struct json_writer *writer, const struct report_lock *entry
 	json_string(writer, "name", writer->options->verbose && !family ? info->name : name);
 	json_string(writer, "family", family);
 	json_string(writer, "layer", layer_names[info->layer]);
-	json_string(writer, "category", info->is_blocking ? "blocked" : info->idle ? "idle" : layer_names[info->layer]);
+	json_string(writer, "category",
+		    info->is_blocking ? "blocked"
+		    : info->idle      ? "idle"
+				      : layer_names[info->layer]);
 	json_string(writer, "type", info->type);
 	json_number(writer, "inferred", info->inferred);
 	json_string(writer, "file", file);
@@ -239,8 +242,8 @@ static void put_worst_wait(struct json_writer *writer, const void *item)
 
 static void put_verdict(struct json_writer *writer, const struct report *report)
 {
-	static const char *const categories[PART_COUNT] = { "cpu", "preempted", "lock", "io",
-							    "idle", "blocked", "unknown" };
+	static const char *const categories[PART_COUNT] = { "cpu",  "preempted", "lock",   "io",
+							    "idle", "blocked",	 "unknown" };
 	g_autofree char *next = text_next_command(report, writer->options);
 
 	json_string(writer, "verdict", report->verdict.text);

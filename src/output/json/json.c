@@ -409,7 +409,8 @@ void json_write(FILE *out, const struct report *report, const struct output_opti
 	json_list(&writer, "locks", locks, put_lock);
 	json_list(&writer, "blocked", report->blocked, put_blocked);
 	json_record(&writer, "requests",
-		    report->judged.requests.is_known ? &report->judged.requests : NULL, put_requests);
+		    report->judged.requests.is_known ? &report->judged.requests : NULL,
+		    put_requests);
 	json_rows(&writer, "sleeps", report->judged.places,
 		  view_count_listed(&report->view, report->judged.places->len), put_judged_place);
 	json_list(&writer, "families", report->families, put_family);

@@ -26,7 +26,8 @@ void text_verdict(struct page *page, const struct report *report);
 /* To be freed; NULL if there is none. */
 char *text_next_command(const struct report *report, const struct output_options *options);
 
-/* text_blocked.c: the places of a verdict that cannot tell; and, each after an empty line, the rest. */
+/* text_blocked.c: the places of a verdict that cannot tell; and, each after an empty line, the
+ * rest. */
 void text_unknown(struct page *page, const struct report *report);
 void text_blocked(struct page *page, const struct report *report);
 void text_judgements(struct page *page, const struct report *report);

@@ -5,7 +5,8 @@
 
 #define BRIEF_ROWS 3
 #define VERBOSE_ROWS 30
-/* Unless it is a hang, an entry needs a quarter of one thread's time, and a twentieth of the locks'. */
+/* Unless it is a hang, an entry needs a quarter of one thread's time, and a twentieth of the
+ * locks'. */
 #define LEAST_THREAD_PARTS 4
 #define LEAST_LOCK_PARTS 20
 
@@ -13,7 +14,8 @@ static void put_place(struct page *page, const struct report *report,
 		      const struct judged_place *place, const char *label)
 {
 	page_paragraph(page, STYLE_PLAIN, 2, "%s%.1f threads in %s", label,
-		       (double)place->time_ns / (double)MAX(report->profile->duration_ns, 1), place->where);
+		       (double)place->time_ns / (double)MAX(report->profile->duration_ns, 1),
+		       place->where);
 }
 
 void text_unknown(struct page *page, const struct report *report)
@@ -21,7 +23,8 @@ void text_unknown(struct page *page, const struct report *report)
 	guint shown = 0;
 
 	FOR_EACH (const struct judged_place, place, report->judged.places)
-		if (place->standing == STANDING_UNKNOWN && shown++ < BRIEF_ROWS)
+		if (place->standing == STANDING_UNKNOWN && !place->is_scheduler &&
+		    shown++ < BRIEF_ROWS)
 			put_place(page, report, place, "");
 	if (shown > BRIEF_ROWS)
 		page_line(page, STYLE_FAINT, 2, "and %u more; -v lists all", shown - BRIEF_ROWS);

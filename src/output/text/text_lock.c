@@ -144,7 +144,8 @@ static void put_sites(struct section *section, const GArray *sites)
 
 static void put_holders(struct page *page, const struct report_lock *entry)
 {
-	struct section section = { page, entry, entry->lock->info.is_blocking ? "ended by" : "holders" };
+	struct section section = { page, entry,
+				   entry->lock->info.is_blocking ? "ended by" : "holders" };
 
 	put_sites(&section, entry->holders);
 	put_remark(&section, entry->wakeup_ns,
@@ -190,7 +191,8 @@ static char *activity_key(const struct page *page, const struct site *site, enum
 
 static void put_activities(struct page *page, const struct report_lock *entry)
 {
-	struct section section = { page, entry, entry->lock->info.is_blocking ? "meanwhile" : "held while" };
+	struct section section = { page, entry,
+				   entry->lock->info.is_blocking ? "meanwhile" : "held while" };
 	enum layer layer = entry->lock->info.layer;
 	guint limit = page->options->verbose ? VERBOSE_ROWS : BRIEF_ROWS;
 	uint64_t rest_ns[HOLDER_STATE_COUNT] = { 0 };
@@ -324,7 +326,9 @@ void text_lock(struct page *page, const struct report_lock *entry)
 	if (entry->gain.text) {
 		page_paragraph(page, STYLE_FINDING, LABEL_COLUMN, "%s", entry->gain.text);
 	}
-	if (!page->options->holders && !(entry->lock->info.is_blocking && entry->waiters->len == 1 && !site_at(entry->waiters, 0)->stack->depth))
+	if (!page->options->holders &&
+	    !(entry->lock->info.is_blocking && entry->waiters->len == 1 &&
+	      !site_at(entry->waiters, 0)->stack->depth))
 		put_sites(&(struct section){ page, entry, "waiters" }, entry->waiters);
 	if (!entry->lock->info.idle || entry->holders->len)
 		put_holders(page, entry);

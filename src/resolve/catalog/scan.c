@@ -168,9 +168,9 @@ struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass secon
 	scan->census = census_ns ? census_take(scanner->capture, before, census_ns) : NULL;
 	choice = worth_copying_begin(before, scanner->copied, scan->is_last);
 	FOR_EACH (const struct thread_snapshot, snapshot, before) {
-		bool is_copied =
-			needs_stack(scanner, snapshot, first) &&
-			(census_includes(scan->census, snapshot) || worth_copying(&choice, snapshot));
+		bool is_copied = needs_stack(scanner, snapshot, first) &&
+				 (census_includes(scan->census, snapshot) ||
+				  worth_copying(&choice, snapshot));
 
 		if (snapshot->state == TASK_IS_RUNNING)
 			continue;

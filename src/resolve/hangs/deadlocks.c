@@ -17,6 +17,12 @@ struct search {
 	struct lister lister;
 };
 
+/* Such a waiter wakes all the time, but cannot get past an owner that sleeps. */
+static bool outlasts_timeouts(const struct stuck *stuck)
+{
+	return stuck->object->kind && stuck->object->kind->outlasts_timeouts && stuck->owner;
+}
+
 static bool is_still_asleep(struct search *search, const struct thread_snapshot *snapshot)
 {
 	if (!search->still) {
@@ -36,7 +42,7 @@ static void report(struct search *search, enum deadlock_kind kind, const GPtrArr
 	struct resolver *resolver = search->resolver;
 
 	FOR_EACH_POINTER (const struct stuck, member, members)
-		if (!is_still_asleep(search, member->waiter))
+		if (!outlasts_timeouts(member) && !is_still_asleep(search, member->waiter))
 			return;
 	for (guint i = 0; i < members->len; i++)
 		threads[i] = owners_describe(resolver, members->pdata[i]);
@@ -75,8 +81,9 @@ void deadlocks_find(struct resolver *resolver, struct lister lister, const struc
 	struct search search = { .resolver = resolver, .waits = waits, .lister = lister };
 
 	FOR_EACH (struct stuck, one, stuck) {
-		if (!snapshot_waits_without_end(one->waiter) || one->has_other_way_out ||
-		    !scan_is_still(scan, one->waiter))
+		if (!outlasts_timeouts(one) &&
+		    (!snapshot_waits_without_end(one->waiter) || one->has_other_way_out ||
+		     !scan_is_still(scan, one->waiter)))
 			continue;
 		g_hash_table_insert(waits, (void *)one->waiter, one);
 		if (!one->owner_exited)

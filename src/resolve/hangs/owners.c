@@ -8,6 +8,7 @@
 
 #include "base/each.h"
 #include "resolve/catalog/worth_copying.h"
+#include "runtimes/vm.h"
 #include "target/peek.h"
 #include "target/status.h"
 
@@ -182,10 +183,31 @@ static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable 
 	}
 }
 
+/* Only an owner that sleeps is of use, as any other may have let go since it was read. */
+static void find_by_vm_state(struct stuck *stuck, uint64_t state, const struct word *word,
+			     const struct scan *scan)
+{
+	const struct process *process = word ? word->entry.process : NULL;
+	struct vm *vm = vm_of(process ? process->space : NULL, scan->time_ns);
+
+	for (guint i = 0; vm_layout(vm) && i < scan->snapshots->len && !stuck->owner; i++) {
+		const struct thread_snapshot *thread =
+			&g_array_index(scan->snapshots, struct thread_snapshot, i);
+
+		if (thread->pid == stuck->waiter->pid && thread->state > TASK_IS_RUNNABLE &&
+		    thread->since_ns + LONG_SLEEP_NS < scan->time_ns &&
+		    scan_is_still(scan, thread) &&
+		    vm_thread_state(&vm->layout, thread->thread_pointer, remote_word, vm->memory) ==
+			    state)
+			stuck->owner = thread;
+	}
+}
+
 static void find_owner(struct stuck *stuck, const struct word *word, const struct scan *scan,
 		       GHashTable *threads)
 {
 	const struct thread_snapshot *waiter = stuck->waiter;
+	struct owner owner;
 
 	if (wait_has(waiter->wait_flags, TRAIT_KERNEL)) {
 		stuck->owner_tid = waiter->owner_tid;
@@ -195,7 +217,11 @@ static void find_owner(struct stuck *stuck, const struct word *word, const struc
 		/* A lock in shared memory may be at another address in each process. */
 		stuck->address = stuck->object->info.address +
 				 (!word || word->unmasked ? 0 : waiter->address - word->address);
-		find_user_owner(stuck, read_owner(stuck, word, scan), threads);
+		owner = read_owner(stuck, word, scan);
+		if (owner.vm_state)
+			find_by_vm_state(stuck, owner.vm_state, word, scan);
+		else
+			find_user_owner(stuck, owner, threads);
 	}
 	if (stuck->owner) {
 		stuck->owner_tid = stuck->owner->tid;

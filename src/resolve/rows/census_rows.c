@@ -190,7 +190,8 @@ static enum seen seen_in(const struct count *count, const struct channel *channe
 static bool has_moved(const struct known_socket *before, const struct channel *now)
 {
 	return before && now->role != CHANNEL_CONNECTED &&
-	       (before->last.first_id != now->first_id || before->last.sent_bytes != now->sent_bytes);
+	       (before->last.first_id != now->first_id ||
+		before->last.sent_bytes != now->sent_bytes);
 }
 
 static void remember(struct known_socket *now, const struct known_socket *before,
@@ -203,8 +204,9 @@ static void remember(struct known_socket *now, const struct known_socket *before
 	now->last = *channel;
 	now->since_ns = is_same ? before->since_ns : time_ns;
 	now->is_stream =
-		is_same && (before->is_stream ||
-			    (!channel->unread && before->last.received_bytes != channel->received_bytes));
+		is_same &&
+		(before->is_stream ||
+		 (!channel->unread && before->last.received_bytes != channel->received_bytes));
 }
 
 static void add_sockets(struct count *count, struct census_memory *memory)

@@ -2,15 +2,47 @@
  * CPython's locks. The GIL is a mutex and two condition variables in _PyRuntime. Every other wait
  * is on a semaphore, and only the Python frames above it tell a lock from a queue or a join.
  */
+#include <pthread.h>
+
 #include "base/patterns.h"
 #include "runtimes/cpython/cpython_files.h"
 #include "runtimes/cpython/cpython_vm.h"
+#include "target/peek.h"
 
 #define INTERPRETER "python python2* python3* libpython*"
 #define LIBC "libc.so* libpthread* ld-musl-*"
 
-static const struct lock_kind gil = { "python_gil", "GIL", .identity = IDENTITY_PROCESS,
-				      .has_word_pair = true };
+/* The start of struct _gil_runtime_state, which its condition variable follows. */
+struct gil_head {
+	uint64_t interval_us;
+	uint64_t last_holder;
+	int32_t is_locked;
+	uint64_t switch_count;
+};
+
+#define LONGEST_INTERVAL_US 10000000
+
+/* Which of the condition variable's words is waited on depends on the C library. */
+static struct owner find_gil_owner(G_GNUC_UNUSED const struct announced_lock *lock,
+				   const struct thread_snapshot *waiter)
+{
+	uint64_t word = waiter->address & -sizeof(uint64_t);
+	struct gil_head head;
+
+	for (uint64_t offset = 0; offset < sizeof(pthread_cond_t); offset += sizeof(uint64_t))
+		if (peek_memory(waiter->tid, word - offset - sizeof(head), &head, sizeof(head)) &&
+		    head.interval_us - 1 < LONGEST_INTERVAL_US && head.is_locked == 1 &&
+		    head.last_holder > UINT16_MAX)
+			return (struct owner){ .vm_state = head.last_holder };
+	return (struct owner){ 0 };
+}
+
+static const struct lock_kind gil = { "python_gil",
+				      "GIL",
+				      .identity = IDENTITY_PROCESS,
+				      .has_word_pair = true,
+				      .outlasts_timeouts = true,
+				      .find_owner = find_gil_owner };
 /*
  * Without the GIL a waiter yields before it parks, and its place leads from the one to the other.
  */
