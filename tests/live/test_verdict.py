@@ -40,7 +40,9 @@ def traced(service, load):
 @pytest.mark.parametrize("load", ANSWERS)
 def test_thread_time_agrees_with_the_services_own(service, load):
     report, truth = traced(service, load)
-    found = report["thread_time"]
+    found = dict(report["thread_time"])
+    # The service knows only that it slept.
+    found["idle_ns"] += found.pop("blocked_ns") + found.pop("unknown_ns")
     assert list(found) == PARTS
     whole_ns = sum(int(truth[part]) for part in PARTS)
     assert sum(found.values()) == pytest.approx(whole_ns, rel=THREAD_TIME_POINTS / 100)
