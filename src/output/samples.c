@@ -72,6 +72,8 @@ const char *sample_category(const struct sample *sample)
 {
 	if (sample->time)
 		return sample->time->reason;
+	if (sample->entry->lock->info.is_blocking)
+		return "blocked";
 	return sample->entry->lock->info.idle ? "idle"
 					      : layer_names[sample->entry->lock->info.layer];
 }

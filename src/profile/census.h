@@ -28,7 +28,7 @@ enum seen {
 	SEEN_INPUT,  /* reading a pipe, or any other connection */
 	SEEN_FULL,   /* writing to a pipe or a socket */
 	/* Sockets. Their rows have any thread of their process, and no stack. */
-	SEEN_SERVING,	 /* one for each process that has a listener or a client */
+	SEEN_SERVING,	 /* one for each process that has a TCP listener, or a client */
 	SEEN_ANSWERING,	 /* a request that was waiting at the census before has been taken up */
 	SEEN_UNANSWERED, /* a client has sent last, and no thread waits for more from it */
 	SEEN_UNREAD,	 /* the same, and its request has not even been read */

@@ -147,3 +147,14 @@ def test_deadlock_through_the_gil_is_found(tmp_path):
     names = {lock["id"]: lock["name"] for lock in report["locks"]}
     deadlock, = report["deadlocks"]
     assert {names[thread["waits_for"]] for thread in deadlock["threads"]} == {"GIL", "cache_lock"}
+
+
+@pytest.mark.parametrize("family, address, kind", [("AF_INET", ("127.0.0.1", 0), "idle"),
+                                                   ("AF_UNIX", "", "unseen")])
+def test_only_a_server_gets_an_all_clear_from_having_no_requests(family, address, kind):
+    program = (f"import socket, threading; s = socket.socket(socket.{family}); s.bind({address!r});"
+               "s.listen(); threading.Thread(target=lambda: threading.Event().wait()).start();"
+               "print(flush=True)")
+    with running(sys.executable, "-c", program) as process:
+        process.stdout.readline()
+        assert trace(process)["verdict"]["kind"] == kind

@@ -182,7 +182,7 @@ static struct judgement judge_waiting_for_threads(const struct sleeps *sleeps,
 				: for_others("it waits for the result of other threads' work");
 	case ACT_BARRIER:
 		return is_still(place) && is_all_asleep
-			       ? blocked("barrier", "the last thread never comes to the barrier")
+			       ? unknown("its barrier does not move, but may only be where it waits for work")
 			       : for_others("it waits for its fellows at a barrier");
 	case ACT_SIGNAL:
 		return is_main(place) ? for_others("a main thread waits to be told to end")

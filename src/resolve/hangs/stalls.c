@@ -26,12 +26,18 @@ void stalls_find(struct resolver *resolver, const GArray *stuck, uint64_t window
 {
 	g_autoptr(GHashTable) longest = g_hash_table_new(NULL, NULL);
 
-	/* The waiters of one lock may be in several queues. */
+	/*
+	 * The waiters of one lock may be in several queues. One that is inferred may also have
+	 * drawn in a thread that waits for something else, so all of its queues must be still.
+	 */
 	FOR_EACH (const struct stuck, one, stuck) {
 		uint64_t unreleased_ns = end_ns - MIN(one->waiter->unreleased_since_ns, end_ns);
+		void *known_ns;
 
-		if (!one->object->info.idle && one->waiter->unreleased_since_ns &&
-		    unreleased_ns > GPOINTER_TO_SIZE(g_hash_table_lookup(longest, one->object)))
+		if (one->object->info.idle || !one->waiter->unreleased_since_ns)
+			continue;
+		if (!g_hash_table_lookup_extended(longest, one->object, NULL, &known_ns) ||
+		    one->object->info.inferred == (unreleased_ns < GPOINTER_TO_SIZE(known_ns)))
 			g_hash_table_insert(longest, one->object, GSIZE_TO_POINTER(unreleased_ns));
 	}
 	FOR_EACH (const struct stuck, one, stuck) {

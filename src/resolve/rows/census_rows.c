@@ -187,6 +187,14 @@ static enum seen seen_in(const struct count *count, const struct channel *channe
 	return channel->last_sender == SENDER_PEER ? SEEN_UNANSWERED : SEEN_OTHER;
 }
 
+/* Many programs listen on a Unix socket only to be managed, or debugged. */
+static bool shows_server(const struct channel *channel)
+{
+	return channel->role == CHANNEL_ACCEPTED ||
+	       (channel->role == CHANNEL_LISTENS &&
+		(channel->family != CHANNEL_UNIX || channel->unread));
+}
+
 static bool has_moved(const struct known_socket *before, const struct channel *now)
 {
 	return before && now->role != CHANNEL_CONNECTED &&
@@ -220,8 +228,7 @@ static void add_sockets(struct count *count, struct census_memory *memory)
 		enum seen seen = seen_in(count, channel);
 		struct known_socket *known;
 
-		if (channel->pid != serving_pid &&
-		    (channel->role == CHANNEL_LISTENS || channel->role == CHANNEL_ACCEPTED)) {
+		if (channel->pid != serving_pid && shows_server(channel)) {
 			add_socket_row(count, channel, SEEN_SERVING, 0);
 			serving_pid = channel->pid;
 		}
