@@ -95,6 +95,7 @@ def test_gain_of_a_pool_is_what_a_larger_one_gives():
     small = harness.launch("pool", seconds=2)
     large = harness.launch("pool", "-m", "large", seconds=2)
     measured = int(large.truths[0]["calls"]) / int(small.truths[0]["calls"])
+    assert small.report["locks"][0]["type"] == "pool"
     assert small.report["locks"][0]["gain"]["factor"] == pytest.approx(measured, rel=0.2)
     assert large.report["verdict"]["kind"] == "idle"
 
