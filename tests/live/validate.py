@@ -52,6 +52,8 @@ VARIANTS = {
     "preempted_holder": ["-m inversion", "-m equal"],
     "user_spinlock": ["-m spread", "-m one-cpu"],
 }
+# A pool's holders come from the census, which has too few sightings in one second.
+SECONDS = {"pool": 3}
 ATTACHED = {"deadlock", "dead_owner"}
 OPTIONS = {"known_sleeps": ["--offcpu"], "time_split": ["--offcpu", "--oncpu", "-F", "999"]}
 
@@ -391,7 +393,8 @@ def cases(workloads: list[str]) -> list[str]:
 def run_case(case: str) -> Run:
     workload, *args = case.split()
     trace = harness.attach if workload in ATTACHED else harness.launch
-    return trace(workload, *args, options=OPTIONS.get(workload, []))
+    return trace(workload, *args, options=OPTIONS.get(workload, []),
+                 seconds=SECONDS.get(workload, 1))
 
 
 def check_hooked(case: str) -> list[Check]:
