@@ -196,6 +196,15 @@ static void test_busy_cpus_do_not_clear_a_lock_whose_waiters_spin_first(void)
 	assert_gain(shop, 0, LIMIT_THREADS, VERDICT_LOCKS, "88% of their active time");
 }
 
+static void test_a_lock_of_two_nearly_idle_helpers_does_not_limit_busy_workers(void)
+{
+	struct profile *shop = shop_with((struct crew){ 2, .waiting = 0.008, .running = 0.0001 });
+
+	shop->cpu_count = 2;
+	add_crew(shop, FIRST_TID + 2, (struct crew){ 2, .running = 0.97 });
+	assert_gain(shop, 0, LIMIT_THREADS, VERDICT_CPU, "Locks are not the problem");
+}
+
 static void test_what_was_not_seen_is_no_all_clear(void)
 {
 	struct crew quiet = { 2, .waiting = 0.0001, .asleep = 0.9, .running = 0.01, .cpus = 2 };
@@ -225,6 +234,7 @@ int main(int argc, char **argv)
 	ADD_TEST(the_lock_with_more_waiting_may_have_less_to_gain);
 	ADD_TEST(there_is_no_estimate_where_waits_are_left_out_or_work_is_tiny);
 	ADD_TEST(busy_cpus_do_not_clear_a_lock_whose_waiters_spin_first);
+	ADD_TEST(a_lock_of_two_nearly_idle_helpers_does_not_limit_busy_workers);
 	ADD_TEST(what_was_not_seen_is_no_all_clear);
 	return g_test_run();
 }

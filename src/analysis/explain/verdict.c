@@ -21,7 +21,7 @@
 
 /* Less waiting than this part of the trace's length never matters. */
 #define NEGLIGIBLE_PARTS 100
-/* Where demand is the limit, nor does less than this part, unless one wait was this long. */
+/* Where no factor decides, nor does less than this part, unless one wait was this long. */
 #define UNFELT_PARTS 20
 #define FELT_NS 20000000
 /* Where there is no factor, locks matter from this part of their threads' active time. */
@@ -56,16 +56,28 @@ struct findings {
 	const struct report_lock *longest_waited;
 };
 
+/*
+ * Threads that are nearly idle may wait for much of their little time, and nobody feels it. Nor is
+ * the waiting of a few helpers felt while other threads fill the CPUs with the program's work.
+ */
+static bool is_unfelt(const struct findings *findings, uint64_t wait_ns)
+{
+	const struct report *report = findings->report;
+
+	if (thread_time_fills_cpus(report) && findings->longest_ns < SPIKE_NS &&
+	    wait_ns < report->thread_time.parts_ns[PART_RUNNING] / NOTABLE_PARTS)
+		return true;
+	return wait_ns < report->profile->duration_ns / UNFELT_PARTS &&
+	       findings->longest_ns < FELT_NS;
+}
+
 static bool matters(const struct findings *findings, const struct gain *gain, uint64_t wait_ns)
 {
 	if (wait_ns < findings->negligible_ns || !wait_ns)
 		return false;
 	if (gain->factor > 0 && gain->limit != LIMIT_DEMAND)
 		return gain->factor >= GAIN_OF_NOTE;
-	/* Threads that are nearly idle may wait for much of their little time, and nobody feels it.
-	 */
-	if (gain->factor > 0 && wait_ns < findings->report->profile->duration_ns / UNFELT_PARTS &&
-	    findings->longest_ns < FELT_NS)
+	if (gain->active_ns && is_unfelt(findings, wait_ns))
 		return false;
 	return gain->wait_ns >= gain->active_ns / NOTABLE_PARTS;
 }
