@@ -8,6 +8,8 @@
 
 /* The sampler's mean period. At this one, a wait of 100 ms is timed to within 5%. */
 #define TICK_PERIOD_NS 4000000
+/* This many clocks share each tick, and their cookies count from 0. */
+#define TICK_CLOCKS 2
 /* A sleep that lasts this long gets a stack of its own, and its lock's owner is read. */
 #define LONG_SLEEP_NS 30000000
 

@@ -20,7 +20,7 @@ static __always_inline void book(struct work *work, enum tally_kind kind, struct
 
 	tally->key.spin.flags = flags;
 	tally->key.spin.is_unhooked = kind == TALLY_SPIN && control.is_unhooked;
-	tally->ns = config.sample_period_ns * (control.is_calm ? CALM_SAMPLE_PERIODS : 1);
+	tally->ns = control.sample_period_ns ?: config.sample_period_ns;
 	/* A leaf that has no rule yet is seldom a spinlock's. */
 	if (tally->key.spin.is_unhooked && (flags || work->leaf_flags & RULE_FLAG_SPIN))
 		__sync_fetch_and_add(&sampler_board.spin_ns, tally->ns);

@@ -209,9 +209,9 @@ GLOBAL int sighting_report(struct roster_entry *entry, __u64 gap_ns, __u64 now_n
 					    : entry->verdict == SLEEP_IDLE)
 		return 0;
 	if (entry->verdict == SLEEP_FOR_LOCK)
-		sampler_board.lock_ns += gap_ns;
+		__sync_fetch_and_add(&sampler_board.lock_ns, gap_ns);
 	else if (age_ns < LONG_SLEEP_NS)
-		sampler_board.unknown_ns += gap_ns;
+		__sync_fetch_and_add(&sampler_board.unknown_ns, gap_ns);
 	if (age_ns >= WARNING_NS)
 		long_wait_until_ns = now_ns + WARNING_NS;
 	if (now_ns < entry->scan_due_ns)
@@ -219,9 +219,9 @@ GLOBAL int sighting_report(struct roster_entry *entry, __u64 gap_ns, __u64 now_n
 	entry->scan_due_ns =
 		now_ns + (2 * age_ns < MOST_BETWEEN_SCANS_NS ? 2 * age_ns : MOST_BETWEEN_SCANS_NS);
 	if (entry->is_adopted)
-		sampler_board.aged_sleeps++;
+		__sync_fetch_and_add(&sampler_board.aged_sleeps, 1);
 	else
-		sampler_board.long_sleeps++;
+		__sync_fetch_and_add(&sampler_board.long_sleeps, 1);
 	return 0;
 }
 

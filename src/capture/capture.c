@@ -365,14 +365,9 @@ bool capture_is_sampling(const struct capture *capture)
 	return capture->is_sampling;
 }
 
-void capture_vary_ticks(struct capture *capture)
+void capture_set_clocks(struct capture *capture, bool is_calm)
 {
-	hooks_vary_ticks(capture->hooks);
-}
-
-void capture_set_calm(struct capture *capture, bool is_calm)
-{
-	hooks_set_calm(capture->hooks, is_calm);
+	hooks_set_clocks(capture->hooks, is_calm);
 }
 
 int capture_ticks_fd(const struct capture *capture)

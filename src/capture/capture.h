@@ -90,10 +90,8 @@ bool capture_unhook(struct capture *capture);
 bool capture_hook(struct capture *capture);
 /* Any thread may ask this. */
 bool capture_is_sampling(const struct capture *capture);
-/* Call it several times a second while the sampler runs: see hooks_vary_ticks(). */
-void capture_vary_ticks(struct capture *capture);
-/* See hooks_set_calm(). */
-void capture_set_calm(struct capture *capture, bool is_calm);
+/* Call it when the hooks come or go, and now and then in between: see hooks_set_clocks(). */
+void capture_set_clocks(struct capture *capture, bool is_calm);
 /* See hooks_ticks_fd(). */
 int capture_ticks_fd(const struct capture *capture);
 

@@ -20,13 +20,13 @@ struct clock {
 	struct bpf_link *link; /* the link owns `fd`, and is NULL if the CPU is not sampled */
 	int fd;
 	uint64_t enabled_ns;
-	void *buffer; /* of a single clock. It is never read, but poll() needs one. */
+	void *buffer; /* of one of a few. It is never read, but poll() needs one. */
 };
 
 struct cpu_clocks {
 	const struct bpf_program *program;
 	uint64_t period_ns;
-	bool is_single; /* its one clock is on whichever CPU the caller was on */
+	bool is_few; /* its clocks run on idle CPUs too, and may be on any that lockprof may use */
 	bool is_stopped;
 	GMutex mutex; /* One thread may replace a clock while another sets its period. */
 	int count;
@@ -45,6 +45,18 @@ static void stop_clock(struct clock *clock)
 	g_clear_pointer(&clock->link, bpf_link__destroy);
 }
 
+/* Counts round the CPUs that lockprof may run on, which leaves out any that are isolated. */
+static int nth_allowed_cpu(int index)
+{
+	cpu_set_t allowed;
+
+	if (sched_getaffinity(0, sizeof(allowed), &allowed))
+		return sched_getcpu();
+	for (int cpu = 0;; cpu = (cpu + 1) % CPU_SETSIZE)
+		if (CPU_ISSET(cpu, &allowed) && !index--)
+			return cpu;
+}
+
 static bool start_clock(struct cpu_clocks *clocks, int index)
 {
 	struct perf_event_attr attributes = {
@@ -53,21 +65,22 @@ static bool start_clock(struct cpu_clocks *clocks, int index)
 		.config = PERF_COUNT_SW_CPU_CLOCK,
 		.sample_period = clocks->period_ns,
 		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
-		.exclude_idle = !clocks->is_single,
+		.exclude_idle = !clocks->is_few,
 		.disabled = 1,
 		.wakeup_events = 1,
 	};
 	struct clock *clock = &clocks->each[index];
-	int cpu = clocks->is_single ? sched_getcpu() : index;
+	int cpu = clocks->is_few ? nth_allowed_cpu(index) : index;
+	LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = index);
 
 	*clock = (struct clock){ .fd = syscall(SYS_perf_event_open, &attributes, -1, cpu, -1,
 					       PERF_FLAG_FD_CLOEXEC) };
 	if (clock->fd < 0)
 		return false;
-	clock->link = bpf_program__attach_perf_event(clocks->program, clock->fd);
+	clock->link = bpf_program__attach_perf_event_opts(clocks->program, clock->fd, &options);
 	if (!clock->link)
 		close(clock->fd);
-	if (clock->link && clocks->is_single) {
+	if (clock->link && clocks->is_few) {
 		void *buffer = mmap(NULL, buffer_bytes(), PROT_READ, MAP_SHARED, clock->fd, 0);
 
 		if (buffer == MAP_FAILED)
@@ -81,13 +94,13 @@ static bool start_clock(struct cpu_clocks *clocks, int index)
 static struct cpu_clocks *start(const struct cpu_clocks *plan)
 {
 	struct cpu_clocks *clocks = g_malloc0(sizeof(*clocks) + plan->count * sizeof(struct clock));
-	bool any = false;
+	int started = 0;
 
 	*clocks = *plan;
 	for (int i = 0; i < plan->count; i++)
-		any |= start_clock(clocks, i);
-	if (!any)
-		g_clear_pointer(&clocks, g_free);
+		started += start_clock(clocks, i);
+	if (started < (plan->is_few ? plan->count : 1))
+		g_clear_pointer(&clocks, cpu_clocks_destroy);
 	return clocks;
 }
 
@@ -97,9 +110,10 @@ struct cpu_clocks *cpu_clocks_start_busy(const struct bpf_program *program, int 
 	return start(&(struct cpu_clocks){ program, period_ns, .count = cpus });
 }
 
-struct cpu_clocks *cpu_clocks_start_one(const struct bpf_program *program, uint64_t period_ns)
+struct cpu_clocks *cpu_clocks_start_few(const struct bpf_program *program, int count,
+					uint64_t period_ns)
 {
-	return start(&(struct cpu_clocks){ program, period_ns, .is_single = true, .count = 1 });
+	return start(&(struct cpu_clocks){ program, period_ns, .is_few = true, .count = count });
 }
 
 void cpu_clocks_destroy(struct cpu_clocks *clocks)

@@ -1,4 +1,5 @@
-/* Runs a BPF program from the CPUs' clocks: on each CPU that is not idle, or always on just one. */
+/* Runs a BPF program from the CPUs' clocks: on each CPU that is not idle, or always on just a few.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -7,15 +8,17 @@
 struct bpf_program;
 struct cpu_clocks;
 
-/* Both return NULL, and set errno, if no CPU's clock can be had. */
+/* Both return NULL, and set errno, if the clocks cannot be had. A clock's cookie is its index. */
 struct cpu_clocks *cpu_clocks_start_busy(const struct bpf_program *program, int cpus,
 					 uint64_t period_ns);
-struct cpu_clocks *cpu_clocks_start_one(const struct bpf_program *program, uint64_t period_ns);
+struct cpu_clocks *cpu_clocks_start_few(const struct bpf_program *program, int count,
+					uint64_t period_ns);
 void cpu_clocks_destroy(struct cpu_clocks *clocks);
 
 /* Makes up for CPUs that have come online, or gone offline, since the last call. */
 void cpu_clocks_follow(struct cpu_clocks *clocks);
-/* Returns what polls as readable once the program of a single clock has returned 1, or else -1. */
+/* Returns what polls as readable once the program of the first of a few has returned 1, or else -1.
+ */
 int cpu_clocks_fd(const struct cpu_clocks *clocks);
 void cpu_clocks_set_period(struct cpu_clocks *clocks, uint64_t period_ns);
 /* Stops the clocks, or starts them again. That costs far less than to destroy them. */

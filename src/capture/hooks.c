@@ -141,7 +141,8 @@ static bool start_ticks(struct hooks *hooks)
 	if (hooks->ticks)
 		cpu_clocks_run(hooks->ticks, true);
 	else
-		hooks->ticks = cpu_clocks_start_one(hooks->skeleton->progs.on_tick, TICK_PERIOD_NS);
+		hooks->ticks = cpu_clocks_start_few(hooks->skeleton->progs.on_tick, TICK_CLOCKS,
+						    TICK_PERIOD_NS);
 	return hooks->ticks;
 }
 
@@ -220,25 +221,23 @@ void hooks_follow_cpus(struct hooks *hooks)
 		cpu_clocks_follow(hooks->samples);
 }
 
-void hooks_set_calm(struct hooks *hooks, bool is_calm)
+/* The clocks are set in a row, so that they interrupt together: see bpf/hooks/tick.bpf.c. */
+void hooks_set_clocks(struct hooks *hooks, bool is_calm)
 {
 	const struct config *config = &hooks->skeleton->rodata->config;
-	struct control *control = &hooks->skeleton->data->control;
-
-	if (!hooks->samples || config->oncpu || control->is_calm == is_calm)
-		return;
-	control->is_calm = is_calm;
-	cpu_clocks_set_period(hooks->samples,
-			      config->sample_period_ns * (is_calm ? CALM_SAMPLE_PERIODS : 1));
-}
-
-void hooks_vary_ticks(struct hooks *hooks)
-{
 	double offset = g_random_double_range(LEAST_TICK_OFFSET, MOST_TICK_OFFSET);
+	uint64_t period_ns = config->sample_period_ns;
 
-	cpu_clocks_follow(hooks->ticks);
-	cpu_clocks_set_period(hooks->ticks,
-			      TICK_PERIOD_NS * (1 + (g_random_boolean() ? offset : -offset)));
+	if (hooks->is_attached[HOOKS_TICKS]) {
+		period_ns = TICK_PERIOD_NS * (1 + (g_random_boolean() ? offset : -offset));
+		cpu_clocks_follow(hooks->ticks);
+		cpu_clocks_set_period(hooks->ticks, period_ns);
+	}
+	if (hooks->samples && !config->oncpu) {
+		period_ns *= is_calm ? CALM_SAMPLE_PERIODS : 1;
+		cpu_clocks_set_period(hooks->samples, period_ns);
+		hooks->skeleton->data->control.sample_period_ns = period_ns;
+	}
 }
 
 int hooks_ticks_fd(const struct hooks *hooks)

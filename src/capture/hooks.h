@@ -47,10 +47,11 @@ bool hooks_are_attached(const struct hooks *hooks, enum hook_group group);
 
 /* Samples the CPUs that have come online since the last call. */
 void hooks_follow_cpus(struct hooks *hooks);
-/* Has CPU samples come less often, or as usual again: see CALM_SAMPLE_PERIODS. */
-void hooks_set_calm(struct hooks *hooks, bool is_calm);
-/* Gives the sampler another period, so that it cannot keep in step with any work. */
-void hooks_vary_ticks(struct hooks *hooks);
+/*
+ * Gives the sampler, if it runs, another period, so that it cannot keep in step with any work. CPU
+ * samples follow it, and come less often if it is calm: see CALM_SAMPLE_PERIODS.
+ */
+void hooks_set_clocks(struct hooks *hooks, bool is_calm);
 /* Returns what polls as readable when the sampler has found a long sleep, or -1. It may change. */
 int hooks_ticks_fd(const struct hooks *hooks);
 /* Returns how often the kernel has skipped this program, or 0 if it is not loaded. */

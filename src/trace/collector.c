@@ -33,8 +33,8 @@
 /* Just after one, the reader may tell what a runtime's threads wait for, which takes another. */
 #define AFTER_SCAN_POLL_NS 7000000
 #define SAMPLING_POLL_NS 100000000
-/* The sampler keeps one period for this long. */
-#define VARYING_NS 200000000
+/* The sampler keeps one period for this long. Each change loses half a period of CPU samples. */
+#define VARYING_NS 500000000
 /*
  * How late a thread may be found that has taken the name, user or cgroup that is traced, or that is
  * asleep at a place that has turned out to be a lock's.
@@ -275,11 +275,11 @@ static void keep_to_budget(struct collector *collector, uint64_t now_ns)
 		if (collector->plan.goroutines)
 			goroutines_follow_hooks(collector->plan.goroutines, wants_hooks);
 	}
-	if (is_sampling(collector) && now_ns >= collector->varying_due_ns) {
-		capture_vary_ticks(capture);
+	if (collector->turn_ns == now_ns ||
+	    (is_sampling(collector) && now_ns >= collector->varying_due_ns)) {
+		capture_set_clocks(capture, budget_is_calm(&collector->budget));
 		collector->varying_due_ns = now_ns + VARYING_NS;
 	}
-	capture_set_calm(capture, budget_is_calm(&collector->budget));
 	scan_for_sampler(collector, now_ns);
 }
 
