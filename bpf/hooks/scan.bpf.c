@@ -94,7 +94,9 @@ static __always_inline __u64 adoption_ns(struct work *work, struct roster_entry 
 
 	if (entry && entry->is_adopted)
 		return 0;
-	if (sleep && sleep->wait.booked_ns && sleep->visited_ns - sleep->first_ns >= LONG_SLEEP_NS)
+	/* A sleep that is half as long is taken too, as the next scan cannot come soon enough. */
+	if (sleep && sleep->wait.booked_ns &&
+	    sleep->visited_ns - sleep->first_ns >= LONG_SLEEP_NS / 2)
 		return sleep->wait.begin_ns;
 	if (control.is_sampling && control.pass != PASS_CLOSE)
 		return 0;

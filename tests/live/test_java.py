@@ -125,6 +125,8 @@ def test_sampled_wait_for_a_monitor_is_whole_though_it_wakes_to_look_again(class
     report, truth = shops.trace_scene(DEBIAN_JDK / "bin/java", "-cp", classes, "Stalls",
                                       options=[DEFAULT_BUDGET, "--worst", "4"])
     assert report["cost"]["traced_share"] < 0.5
-    # The first two may be split or missed: see "The sampler" in docs/design.md.
-    assert [wait["wait_ns"] for wait in report["worst_waits"][:2]] == pytest.approx(
-        [truth["stall3"], truth["stall2"]], rel=0.1)
+    waits = report["worst_waits"]
+    assert [len(wait["holders"]) for wait in waits] == [1] * 4
+    # The shortest may lack its first 9 ms, which is a tenth: see "The sampler" in docs/design.md.
+    assert [wait["wait_ns"] for wait in waits[:3]] == pytest.approx(
+        [truth[f"stall{index}"] for index in (3, 2, 1)], rel=0.1)
