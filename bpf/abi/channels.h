@@ -18,6 +18,7 @@ enum channel_role {
 	CHANNEL_LISTENS,
 	CHANNEL_ACCEPTED,
 	CHANNEL_CONNECTED, /* or it is trying to be */
+	CHANNEL_QUEUED,	   /* a connection in a backlog, with its listener's id and descriptor */
 };
 
 /* Which end has sent last. */
@@ -29,10 +30,13 @@ enum last_sender {
 };
 
 #define CHANNEL_ADDRESS_BYTES 64
+/* So many of the connections in a backlog, the oldest, get a record each. */
+#define CHANNELS_QUEUED 16
 
 struct channel {
-	__u64 id;	/* the same in each process that has it open */
-	__u64 first_id; /* of a listener: that of the first connection in its backlog, or 0 */
+	__u64 id;	  /* the same in each process that has it open */
+	__u64 connection; /* the same at both ends, whatever translates their addresses; or 0 */
+	__u64 first_id;	  /* of a listener: that of the first connection in its backlog, or 0 */
 	__u64 sent_bytes;
 	__u64 received_bytes;
 	__u32 pid;
@@ -40,9 +44,13 @@ struct channel {
 	__u32 unread; /* bytes; or connections, in a listener's backlog */
 	/* The kernel's ticks since data last came, or since that first connection did. */
 	__u32 quiet_ticks;
-	__u16 port; /* this and the address are the peer's, or a listener's own */
+	__u32 sent_ticks; /* likewise, since data last went */
+	__u32 network;	  /* the same within one network namespace */
+	__u16 port;	  /* this and the address are the peer's, or a listener's own */
 	__u8 family;
 	__u8 role;
 	__u8 last_sender;
+	__u8 can_read;
+	__u8 can_write;
 	char address[CHANNEL_ADDRESS_BYTES]; /* an IP address, or the start of a path */
 };

@@ -37,6 +37,7 @@ struct config {
 	__u8 everything;	 /* no target: the whole system */
 	__u8 asks_of_all_sleeps; /* any sleep may be a wait, and not only a timed one */
 	__u8 children;		 /* the descendants of `processes` are targets too */
+	__u8 workers;		 /* those that run the same program are */
 	__u8 has_find_vma;
 	__u8 has_release_event;
 	__u8 has_file_events;

@@ -24,12 +24,13 @@ struct thread_snapshot {
 	 */
 	__u64 user_stack;
 	__u64 kernel_stack;
-	__u64 since_ns; /* when it last left or got the CPU; 0 if that was before the trace */
+	__u64 since_ns;	 /* when it last left or got the CPU; 0 if that was before the trace */
+	__u64 asleep_ns; /* how long ago it last ran, to within a few ms; 0 is also unknown */
 	struct cursor cursor;
 	__u64 stack_end;
 	__u64 thread_pointer;
 	__u64 saved_registers[ARCH_SAVED_REGISTERS];
-	__u64 call_arguments[2];
+	__u64 call_arguments[3];
 	__u64 lock;	/* the lock that it waits for, or 0 */
 	__u64 blame_id; /* the id that that wait's holders are booked to */
 	__u64 address;

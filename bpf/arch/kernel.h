@@ -178,6 +178,7 @@ struct path {
 struct file {
 	struct path f_path;
 	struct inode *f_inode;
+	unsigned int f_mode;
 	struct mutex f_pos_lock;
 	void *private_data;
 	struct address_space *f_mapping;
@@ -213,6 +214,7 @@ enum maple_type {
 
 struct mm_struct {
 	struct maple_tree mm_mt;
+	struct file *exe_file;
 	unsigned long start_data;
 	unsigned long start_stack;
 	struct rw_semaphore mmap_lock;
@@ -298,6 +300,11 @@ struct signal_struct {
 
 struct sched_entity {
 	__u64 sum_exec_runtime;
+	__u64 prev_sum_exec_runtime;
+};
+
+struct sched_info {
+	unsigned long long last_arrival;
 };
 
 struct cpumask {
@@ -324,6 +331,7 @@ struct task_struct {
 	int on_cpu;
 	int normal_prio;
 	struct sched_entity se;
+	struct sched_info sched_info;
 	struct task_group *sched_task_group;
 	int nr_cpus_allowed;
 	struct cpumask cpus_mask;

@@ -6,6 +6,8 @@
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
 #define S_IFIFO 0010000
+#define FMODE_READ 1
+#define FMODE_WRITE 2
 #define AF_UNIX 1
 #define AF_INET 2
 #define AF_INET6 10
@@ -31,8 +33,16 @@ struct sock_common {
 	__u16 skc_num;
 	unsigned short skc_family;
 	unsigned char skc_state;
+	struct {
+		struct net *net;
+	} skc_net;
 	struct in6_addr skc_v6_daddr;
 	struct in6_addr skc_v6_rcv_saddr;
+};
+
+struct sk_buff {
+	struct sk_buff *next;
+	struct sock *sk;
 };
 
 struct sk_buff_head {
@@ -54,6 +64,7 @@ struct socket {
 };
 
 struct request_sock {
+	struct request_sock *dl_next;
 	struct sock *sk;
 };
 
@@ -77,6 +88,7 @@ struct tcp_sock {
 	__u32 lsndtime;
 	__u64 bytes_sent;
 	__u64 bytes_received;
+	__u64 bytes_acked;
 };
 
 struct sockaddr_un {

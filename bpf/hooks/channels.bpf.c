@@ -40,6 +40,27 @@ static __always_inline enum last_sender find_last_sender(const struct tcp_sock *
 		       : SENDER_SELF;
 }
 
+/*
+ * A connection is known by the positions at which its two streams began. Those are random, and no
+ * translation of addresses changes them. A client counts its SYN among the acknowledged bytes.
+ */
+GLOBAL __u64 channel_identify_tcp(__u64 address, bool is_client)
+{
+	const struct tcp_sock *tcp = (const void *)address;
+	__u32 sent = BPF_CORE_READ(tcp, snd_una) - BPF_CORE_READ(tcp, bytes_acked) + is_client;
+	__u32 received = BPF_CORE_READ(tcp, rcv_nxt) - BPF_CORE_READ(tcp, bytes_received);
+
+	return is_client ? (__u64)sent << 32 | received : (__u64)received << 32 | sent;
+}
+
+static __always_inline __u64 identify_unix(const void *sock)
+{
+	const struct unix_sock *own = sock;
+	__u64 peer = address_of(BPF_CORE_READ(own, peer));
+
+	return peer ? hash_mix(0, address_of(own)) + hash_mix(0, peer) : 0;
+}
+
 static __always_inline void read_ip_address(const struct sock *sock, bool is_own,
 					    struct channel *channel)
 {
@@ -62,6 +83,7 @@ static __always_inline bool read_tcp(const struct sock *sock, __u8 state, struct
 	const struct sock *first;
 
 	read_ip_address(sock, state == TCP_LISTEN, channel);
+	channel->network = hash_mix(0, address_of(BPF_CORE_READ(sock, __sk_common.skc_net.net)));
 	if (state == TCP_LISTEN) {
 		first = BPF_CORE_READ(connection, icsk_accept_queue.rskq_accept_head, sk);
 		channel->role = CHANNEL_LISTENS;
@@ -73,6 +95,10 @@ static __always_inline bool read_tcp(const struct sock *sock, __u8 state, struct
 	/* An accepted socket begins as a copy of its listener, with that one's limit. */
 	channel->role =
 		BPF_CORE_READ(sock, sk_max_ack_backlog) ? CHANNEL_ACCEPTED : CHANNEL_CONNECTED;
+	if (state != TCP_SYN_SENT)
+		channel->connection =
+			channel_identify_tcp(address_of(sock), channel->role == CHANNEL_CONNECTED);
+	channel->sent_ticks = (__u32)bpf_jiffies64() - BPF_CORE_READ(tcp, lsndtime);
 	channel->sent_bytes = BPF_CORE_READ(tcp, bytes_sent);
 	channel->received_bytes = BPF_CORE_READ(tcp, bytes_received);
 	if (state == TCP_ESTABLISHED)
@@ -91,6 +117,7 @@ static __always_inline void read_unix(const struct sock *sock, __u8 state, struc
 	const struct unix_address *address = BPF_CORE_READ(own, addr);
 
 	channel->unread = BPF_CORE_READ(sock, sk_receive_queue.qlen);
+	channel->connection = identify_unix(sock);
 	if (state == TCP_LISTEN) {
 		channel->role = CHANNEL_LISTENS;
 		if (channel->unread)
@@ -127,6 +154,34 @@ static __always_inline bool read_socket(const struct socket *socket, struct chan
 	       BPF_CORE_READ(sock, sk_protocol) == IPPROTO_TCP && read_tcp(sock, state, channel);
 }
 
+/* `channel` is the listener's, and is changed. */
+static __always_inline void list_backlog(struct seq_file *output, const struct socket *socket,
+					 struct channel *channel)
+{
+	const struct sock *sock = BPF_CORE_READ(socket, sk);
+	const struct inet_connection_sock *listener = (const void *)sock;
+	const struct request_sock *request = NULL;
+	const struct sk_buff *packet = NULL;
+
+	if (channel->family == CHANNEL_UNIX)
+		packet = BPF_CORE_READ(sock, sk_receive_queue.next);
+	else
+		request = BPF_CORE_READ(listener, icsk_accept_queue.rskq_accept_head);
+	channel->role = CHANNEL_QUEUED;
+#pragma clang loop unroll(disable)
+	for (__u32 i = 0; i < CHANNELS_QUEUED && is_below(i, channel->unread); i++) {
+		if (channel->family == CHANNEL_UNIX) {
+			channel->connection = identify_unix(BPF_CORE_READ(packet, sk));
+			packet = BPF_CORE_READ(packet, next);
+		} else {
+			channel->connection =
+				channel_identify_tcp(address_of(BPF_CORE_READ(request, sk)), false);
+			request = BPF_CORE_READ(request, dl_next);
+		}
+		bpf_seq_write(output, channel, sizeof(*channel));
+	}
+}
+
 SEC("iter/task_file")
 int on_channel(struct bpf_iter__task_file *context)
 {
@@ -145,6 +200,12 @@ int on_channel(struct bpf_iter__task_file *context)
 	channel.id = hash_mix(address_of(file), BPF_CORE_READ(file, f_inode, i_ino));
 	channel.pid = task_pid(address_of(task));
 	channel.fd = context->fd;
+	channel.can_read = !!(BPF_CORE_READ(file, f_mode) & FMODE_READ);
+	channel.can_write = !!(BPF_CORE_READ(file, f_mode) & FMODE_WRITE);
+	if (type == S_IFIFO)
+		channel.connection = hash_mix(0, address_of(BPF_CORE_READ(file, f_inode)));
 	bpf_seq_write(context->meta->seq, &channel, sizeof(channel));
+	if (channel.role == CHANNEL_LISTENS)
+		list_backlog(context->meta->seq, BPF_CORE_READ(file, private_data), &channel);
 	return 0;
 }

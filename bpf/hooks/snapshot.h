@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/hooks/glance.h"
 #include "bpf/stacks/switch_stacks.h"
 #include "bpf/threads/roster.h"
 #include "bpf/waits/futex.h"
@@ -75,42 +76,15 @@ static __always_inline enum task_state state_for_scan(struct task_struct *task,
 	return state == TASK_IS_RUNNABLE && has_just_run ? TASK_IS_RUNNING : state;
 }
 
-static __always_inline void snapshot_call(struct task_struct *task,
-					  struct thread_snapshot *snapshot)
-{
-	const struct pt_regs *registers = arch_user_registers(task);
-
-	if (arch_is_in_32_bit_call(task))
-		return;
-	snapshot->call_number = (__s32)arch_call_number(registers);
-	snapshot->call_arguments[0] = registers->ARCH_FIRST_CALL_ARGUMENT;
-	snapshot->call_arguments[1] = registers->ARCH_SECOND_ARGUMENT;
-}
-
 static __always_inline void take_snapshot(struct work *work, struct task_struct *task,
 					  struct thread *thread, const struct roster_entry *entry)
 {
 	struct thread_snapshot *snapshot = &work->snapshot;
 	__u64 address = address_of(task);
 
-	*snapshot = (struct thread_snapshot){
-		.taken_ns = work->now_ns,
-		.thread = thread_id(task),
-		.image = image_of(task),
-		.sleep_id = sleep_id_of(task),
-		.pid = task_pid(address),
-		.tid = task_tid(address),
-		.inner_tid = task_inner_tid(address),
-		.state = state_for_scan(task, entry),
-		.exited = task->exit_state != 0,
-		.is_forked = !!(task->group_leader->flags & PF_FORKNOEXEC),
-		.thread_pointer = arch_thread_pointer(task),
-		.call_number = -1,
-	};
-	snapshot->salted_image = snapshot->image + control.salt;
-	snapshot->stall_id = snapshot->sleep_id;
-	if (has_user_stack(task))
-		snapshot_call(task, snapshot);
+	glance_at_task(task, snapshot, state_for_scan(task, entry));
+	snapshot->taken_ns = work->now_ns;
+	snapshot->thread = thread_id(task);
 	if (snapshot->state == TASK_IS_RUNNING) {
 		const struct sample *last =
 			&thread->history.samples[(thread->history.sample_count - 1) % SAMPLES];
@@ -151,7 +125,5 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 		snapshot->lacks_facts = snapshot->user_stack == snapshot->sleep_id &&
 					!server_told_event(snapshot->sleep_id);
 	}
-	snapshot->cursor = arch_user_cursor(task);
-	snapshot->stack_end = user_stack_end(task, snapshot->cursor.sp);
-	arch_saved_registers(task, snapshot->saved_registers);
+	glance_at_stack(task, snapshot);
 }

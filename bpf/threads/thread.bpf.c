@@ -93,14 +93,22 @@ GLOBAL int task_is_listed(__u64 address)
 	return lists(&config.processes, task_pid(address), BPF_CORE_READ(task, group_leader));
 }
 
-static __always_inline bool has_listed_ancestor(struct task_struct *task)
+static __always_inline __u64 program_of(struct task_struct *task)
 {
-	for (__u32 i = 0; i < MAX_GENERATIONS; i++) {
-		task = BPF_CORE_READ(task, real_parent);
-		if (!BPF_CORE_READ(task, pid) || task_pid((__u64)task) == config.own_pid)
+	return (__u64)BPF_CORE_READ(task, mm, exe_file, f_inode);
+}
+
+/* With config.workers, it must run its ancestor's program too. */
+GLOBAL int task_is_descendant(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address, *ancestor = task;
+
+	for (__u32 i = 0; (config.children || config.workers) && i < MAX_GENERATIONS; i++) {
+		ancestor = BPF_CORE_READ(ancestor, real_parent);
+		if (!BPF_CORE_READ(ancestor, pid) || task_pid((__u64)ancestor) == config.own_pid)
 			return false;
-		if (task_is_listed((__u64)task))
-			return true;
+		if (task_is_listed((__u64)ancestor))
+			return config.children || program_of(ancestor) == program_of(task);
 	}
 	return false;
 }
@@ -114,7 +122,7 @@ GLOBAL int task_is_target(__u64 address)
 
 	if (config.command_pid || task_pid(address) == config.own_pid || !task_is_in_scope(address))
 		return false;
-	if (!task_is_listed(address) && !(config.children && has_listed_ancestor(task)))
+	if (!task_is_listed(address) && !task_is_descendant(address))
 		return false;
 	if (config.comm[0] && (has_comm(task) || has_comm(leader)))
 		mark_seen(mark);
@@ -126,7 +134,9 @@ GLOBAL int task_is_counted(__u64 address)
 	struct task_struct *task = (struct task_struct *)address;
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 
-	return task_is_in_scope(address) && lists(&config.pids, task_pid(address), leader) &&
+	return task_is_in_scope(address) &&
+	       (lists(&config.pids, task_pid(address), leader) ||
+		(config.workers && task_is_descendant(address))) &&
 	       lists(&config.tids, task_tid(address), task) &&
 	       (!config.comm[0] || has_comm(task) || has_comm(leader));
 }

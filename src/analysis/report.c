@@ -6,6 +6,8 @@
  */
 #include "analysis/report.h"
 
+#include "analysis/cause/cause.h"
+#include "analysis/explain/next_step.h"
 #include "analysis/explain/blame.h"
 #include "analysis/explain/diagnosis.h"
 #include "analysis/explain/gain.h"
@@ -130,8 +132,8 @@ static int compare_blocked(const void *left, const void *right)
 	int order = ascending(!a->stuck_ns, !b->stuck_ns);
 
 	if (!order)
-		order = ascending(!strcmp(a->lock->info.type, "backlog"),
-				  !strcmp(b->lock->info.type, "backlog"));
+		order = ascending(lock_traits(&a->lock->info)->is_backlog,
+				  lock_traits(&b->lock->info)->is_backlog);
 	return order ? order : compare_entries(left, right, &(enum sort_key){ SORT_TOTAL });
 }
 
@@ -288,6 +290,8 @@ struct report *report_create(const struct profile *profile, const struct view_op
 	rank_all(report);
 	report->worst_waits = worst_find(report, view->worst);
 	explain(report);
+	cause_find(report);
+	next_step_find(report);
 	times_rank(report);
 	return report;
 }
@@ -304,6 +308,8 @@ void report_destroy(struct report *report)
 	g_ptr_array_unref(report->worst_waits);
 	g_free(report->verdict.text);
 	g_free(report->verdict.next);
+	g_free(report->verdict.step);
+	cause_clear(&report->cause);
 	judged_clear(&report->judged);
 	thread_time_clear(report);
 	g_ptr_array_unref(report->groups);

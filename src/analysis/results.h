@@ -145,14 +145,35 @@ static inline void gain_clear(struct gain *gain)
 	g_free(gain->text);
 }
 
+struct report_lock;
+
 struct verdict {
 	enum verdict_kind kind;
 	char *text;	 /* untrusted; NULL in a view of times */
 	const char *gap; /* with VERDICT_UNSEEN: the end of that, which says what was not seen */
 	char *next; /* the option that would tell more, or NULL; untrusted, but quoted for a shell
 		     */
-	bool shows_unknown; /* it is about the places that could not be judged */
-	bool is_final;	    /* the locks have nothing to add to it */
+	/* These two are only for trouble, and may be NULL even then. */
+	const struct report_lock *entry; /* what it is about */
+	char *step;			 /* what to do; untrusted */
+	bool shows_unknown;		 /* it is about the places that could not be judged */
+	bool is_final;			 /* the locks have nothing to add to it */
+};
+
+/* One step of the way from the waiters to the cause. It owns its strings, which are untrusted. */
+struct cause_step {
+	const struct thread *thread; /* the one with the largest part; its ids may be 0 */
+	const struct stack *stack;
+	char *does;	       /* "4 threads wait for 127.0.0.1:5432" */
+	char *where;	       /* "charge_account (app.py:12)", or NULL */
+	const char *waits_for; /* an address, a lock's name or a word; or NULL */
+	bool is_suspect;       /* nothing proves that the step before waits for it */
+};
+
+struct cause {
+	char *text;   /* untrusted; NULL if no wait could be followed */
+	GArray *path; /* of struct cause_step, the waiters first */
+	bool is_cycle;
 };
 
 struct judged_place {
@@ -200,8 +221,6 @@ struct idle_place {
 	const char *type;
 	uint64_t wait_ns;
 };
-
-struct report_lock;
 
 /* The rows of all threads that have one stack: a waiter, a holder, or what holders did. */
 struct site {
@@ -260,8 +279,9 @@ struct report_lock {
 	uint64_t error_ns; /* half of the 95% interval of its wait; 0 if that is exact */
 	bool referred_to;  /* by an activity or a hang */
 	const struct deadlock *deadlock; /* one in which a thread waits for it, or NULL */
-	uint64_t stuck_ns; /* how long it has gone without a release; 0: it is not stuck */
-	struct gain gain;  /* only of the most waited for */
+	uint64_t stuck_ns;	   /* how long it has gone without a release; 0: it is not stuck */
+	const struct thread *peer; /* of what is no lock: one at its other end, or NULL */
+	struct gain gain;	   /* only of the most waited for */
 	const struct family *family;  /* or NULL */
 	const struct hold_sum *holds; /* or NULL, as always where families are merged */
 	bool is_family;		      /* it stands for all of that family, and is no member */
@@ -324,6 +344,7 @@ struct report {
 
 	struct judged judged;
 	struct verdict verdict;
+	struct cause cause;
 	GPtrArray *worst_waits; /* of const struct long_wait, the longest first */
 	GPtrArray *stuck;	/* of struct report_lock; profile->stalls has their threads */
 

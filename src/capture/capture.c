@@ -264,9 +264,14 @@ GArray *capture_scan(struct capture *capture, enum pass pass)
 	return snapshots;
 }
 
-bool capture_list_channels(struct capture *capture, uint32_t pid, GArray *channels)
+bool capture_list_channels(struct capture *capture, uint32_t pid, GArray *channels, guint most)
 {
-	return iterators_list_channels(capture->skeleton, pid, channels);
+	return iterators_list_channels(capture->skeleton, pid, channels, most);
+}
+
+bool capture_glance(struct capture *capture, uint32_t pid, GArray *snapshots, guint most)
+{
+	return iterators_glance(capture->skeleton, pid, snapshots, most);
 }
 
 void capture_book_holds(struct capture *capture)

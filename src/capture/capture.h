@@ -55,7 +55,9 @@ void capture_count_as_lost(struct capture *capture, const struct tally *tally);
  */
 GArray *capture_scan(struct capture *capture, enum pass pass);
 /* Appends a process's pipes and sockets to an array of struct channel. */
-bool capture_list_channels(struct capture *capture, uint32_t pid, GArray *channels);
+bool capture_list_channels(struct capture *capture, uint32_t pid, GArray *channels, guint most);
+/* Appends the threads of any process to an array of struct thread_snapshot: see iterators.h. */
+bool capture_glance(struct capture *capture, uint32_t pid, GArray *snapshots, guint most);
 /* With --holds, books the holds that are under way, up to now. */
 void capture_book_holds(struct capture *capture);
 bool capture_times_kernel_holds(const struct capture *capture);

@@ -64,7 +64,7 @@ static void choose_programs(struct hooks *hooks, const struct capture_plan *plan
 	const struct hook table[] = {
 		{ "on_exec", HOOKS_THREADS,
 		  config->follows_holds || config->command_pid || config->roster_entries ||
-			  trace_has_scope(plan->options) },
+			  config->workers || trace_has_scope(plan->options) },
 		{ "on_exit_of_thread", HOOKS_THREADS, config->roster_entries },
 		{ "on_holdings_scan", HOOKS_THREADS, config->times_holds },
 		{ "on_holder_exit", HOOKS_THREADS, config->times_holds },

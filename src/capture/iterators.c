@@ -15,14 +15,17 @@
 #define SCAN_BATCH 64
 #define THREADS_PER_ATTACHING 100
 
-static bool read_all(int link_fd, GArray *records)
+/* It stops once it has added `most` records, or somewhat more. */
+static bool read_up_to(int link_fd, GArray *records, guint most)
 {
+	guint before = records->len;
 	struct thread_snapshot batch[SCAN_BATCH];
 	size_t record_bytes = g_array_get_element_size(records);
 	int fd = bpf_iter_create(link_fd);
 	ssize_t size_bytes = -1;
 
-	while (fd >= 0 && (size_bytes = read(fd, batch, SCAN_BATCH * record_bytes)) != 0) {
+	while (fd >= 0 && records->len - before < most &&
+	       (size_bytes = read(fd, batch, SCAN_BATCH * record_bytes)) != 0) {
 		if (size_bytes > 0)
 			g_array_append_vals(records, batch, size_bytes / record_bytes);
 		else if (errno != EAGAIN && errno != EINTR)
@@ -35,28 +38,36 @@ static bool read_all(int link_fd, GArray *records)
 
 bool iterators_scan_machine(const struct lockprof_bpf *skeleton, GArray *snapshots)
 {
-	return read_all(bpf_link__fd(skeleton->links.on_task), snapshots);
+	return read_up_to(bpf_link__fd(skeleton->links.on_task), snapshots, G_MAXUINT);
 }
 
 static bool scan_part(const struct bpf_program *program, union bpf_iter_link_info part,
-		      GArray *records)
+		      GArray *records, guint most)
 {
 	LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &part,
 		    .iter_info_len = sizeof(part));
 	int fd = bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, &options);
-	bool is_read = fd >= 0 && read_all(fd, records);
+	bool is_read = fd >= 0 && read_up_to(fd, records, most);
 
 	if (fd >= 0)
 		close(fd);
 	return is_read;
 }
 
-bool iterators_list_channels(const struct lockprof_bpf *skeleton, uint32_t pid, GArray *channels)
+bool iterators_list_channels(const struct lockprof_bpf *skeleton, uint32_t pid, GArray *channels,
+			     guint most)
 {
 	G_STATIC_ASSERT(sizeof(struct channel) <= sizeof(struct thread_snapshot));
 
 	return scan_part(skeleton->progs.on_channel, (union bpf_iter_link_info){ .task.pid = pid },
-			 channels);
+			 channels, most);
+}
+
+bool iterators_glance(const struct lockprof_bpf *skeleton, uint32_t pid, GArray *snapshots,
+		      guint most)
+{
+	return scan_part(skeleton->progs.on_glance, (union bpf_iter_link_info){ .task.pid = pid },
+			 snapshots, most);
 }
 
 static bool is_machine_cheaper(const struct tables *tables)
@@ -98,7 +109,7 @@ bool iterators_scan_roster(const struct lockprof_bpf *skeleton, const struct tab
 		} else {
 			part.task.tid = head.tid;
 		}
-		is_whole &= scan_part(skeleton->progs.on_task, part, snapshots);
+		is_whole &= scan_part(skeleton->progs.on_task, part, snapshots, G_MAXUINT);
 		/* Before Linux 6.1, no iterator can be narrowed. */
 		if (!is_whole && !snapshots->len)
 			return iterators_scan_machine(skeleton, snapshots);

@@ -10,5 +10,11 @@
 bool iterators_scan_machine(const struct lockprof_bpf *skeleton, GArray *snapshots);
 bool iterators_scan_roster(const struct lockprof_bpf *skeleton, const struct tables *tables,
 			   GArray *snapshots);
-/* Appends a process's channels to an array of struct channel. It fails before Linux 6.1. */
-bool iterators_list_channels(const struct lockprof_bpf *skeleton, uint32_t pid, GArray *channels);
+/*
+ * These append one process's channels or threads, and stop soon after `most` of them. They fail
+ * before Linux 6.1.
+ */
+bool iterators_glance(const struct lockprof_bpf *skeleton, uint32_t pid, GArray *snapshots,
+		      guint most);
+bool iterators_list_channels(const struct lockprof_bpf *skeleton, uint32_t pid, GArray *channels,
+			     guint most);

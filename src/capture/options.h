@@ -15,8 +15,10 @@ struct trace_options {
 	/*
 	 * These are the targets. Different kinds intersect, and an empty array or NULL means "any".
 	 */
-	GArray *pids;  /* of uint32_t */
-	bool children; /* their descendants are targets too, present and future */
+	GArray *pids;	  /* of uint32_t */
+	bool children;	  /* their descendants are targets too, present and future */
+	bool no_children; /* not even their workers are */
+	bool no_follow;	  /* no process outside the targets is looked at */
 	GArray *tids;
 	GArray *cpus;
 	const char *cgroup; /* as the user gave it; nested cgroups are included */
@@ -62,6 +64,13 @@ struct trace_options {
 static inline bool trace_has_scope(const struct trace_options *options)
 {
 	return options->cgroup || options->comm || options->has_uid;
+}
+
+/* Whether the descendants that run the same program, as a server's workers do, are targets. */
+static inline bool trace_takes_workers(const struct trace_options *options)
+{
+	return options->pids && options->pids->len && !options->children && !options->no_children &&
+	       !(options->tids && options->tids->len);
 }
 
 static inline bool trace_follows_holds(const struct trace_options *options)

@@ -96,6 +96,7 @@ bool setup_configure(const struct capture_plan *plan, int cpus, struct config *c
 		.everything =
 			!plan->command_pid && !plan->processes->len && !trace_has_scope(options),
 		.children = options->children,
+		.workers = trace_takes_workers(options),
 		.page_bytes = getpagesize(),
 		.has_find_vma = has[FEATURE_FIND_VMA],
 		.has_release_event = has[FEATURE_RELEASE] && options->exact,

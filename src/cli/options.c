@@ -224,9 +224,14 @@ DEFINE_APPLY(set_max_disk)
 
 /* Choices are in the order of their enum. */
 const struct option_spec option_specs[] = {
-	{ GROUP_TARGET, 'p', "pid", "PID[,PID]", "trace these processes", .apply = add_pids },
-	{ GROUP_TARGET, 0, "children", NULL, "with -p, also their descendants, present and future",
+	{ GROUP_TARGET, 'p', "pid", "PID[,PID]", "trace these processes, and their workers",
+	  .apply = add_pids },
+	{ GROUP_TARGET, 0, "children", NULL, "with -p, all descendants, whatever program they run",
 	  FLAG(trace.children), .tracing = true },
+	{ GROUP_TARGET, 0, "no-children", NULL, "with -p, no descendants, not even workers",
+	  FLAG(trace.no_children), .tracing = true },
+	{ GROUP_TARGET, 0, "no-follow", NULL, "look at no process outside the target",
+	  FLAG(trace.no_follow), .tracing = true },
 	{ GROUP_TARGET, 't', "tid", "TID[,TID]", "trace these threads", .apply = add_tids },
 	{ GROUP_TARGET, 'G', "cgroup", "PATH", "only this cgroup (v2), and those nested in it",
 	  ONE_TEXT(trace.cgroup, "a cgroup's path, as /proc/PID/cgroup shows it") },

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/shell.h"
 #include "base/ids.h"
 #include "cli/lock_types.h"
 #include "cli/message.h"
@@ -85,11 +86,9 @@ static bool add_operand(const struct parser *parser, const char *word, GError **
 
 static void append_word(GString *line, const char *word)
 {
-	g_autofree char *quoted = g_shell_quote(word);
+	g_autofree char *quoted = shell_word(word);
 
-	g_string_append_printf(
-		line, "%s%s", line->len ? " " : "",
-		g_regex_match_simple("^[\\w@%+=:,./-]+\\z", word, G_REGEX_RAW, 0) ? word : quoted);
+	g_string_append_printf(line, "%s%s", line->len ? " " : "", quoted);
 }
 
 /* Takes the words after `--`, which are a COMMAND or else more operands. */

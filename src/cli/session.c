@@ -18,6 +18,7 @@
 #include "capture/probe_guard.h"
 #include "cli/message.h"
 #include "cli/progress.h"
+#include "target/descendants.h"
 #include "target/launch.h"
 #include "target/memory_limit.h"
 #include "target/targets.h"
@@ -106,6 +107,17 @@ static bool catch_signals(struct session *session, GError **error)
 	return true;
 }
 
+static void describe_workers(GString *text, const GArray *pids)
+{
+	g_autoptr(GArray) descendants = descendants_list(pids);
+	uint32_t count = 0;
+
+	FOR_EACH (const uint32_t, pid, descendants)
+		count += descendants_is_worker(*pid, pids);
+	if (count)
+		g_string_append_printf(text, " and %u worker%s", count, count == 1 ? "" : "s");
+}
+
 static char *describe(const struct trace_options *trace, const char *by_ids)
 {
 	bool has_ids = trace->pids->len || trace->tids->len;
@@ -114,6 +126,8 @@ static char *describe(const struct trace_options *trace, const char *by_ids)
 	if (trace->children)
 		g_string_append(text,
 				trace->pids->len > 1 ? " and their children" : " and its children");
+	if (trace_takes_workers(trace))
+		describe_workers(text, trace->pids);
 	if (trace->comm)
 		g_string_append_printf(text, " named %s", trace->comm);
 	if (trace->has_uid)

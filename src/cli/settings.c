@@ -22,6 +22,9 @@ bool settings_check_trace(const struct settings *settings, GError **error)
 				  "a command is a target of its own; leave out %s, or the "
 				  "command (-d sets how long to trace)",
 				  settings->all ? "-a" : "-p and -t");
+	if (trace->no_children && (trace->children || !trace->pids->len))
+		return fail_usage(error, "--no-children narrows -p; give it with -p PID, and "
+					 "without --children");
 	if (trace->children && trace->tids->len)
 		return fail_usage(error, "--children adds whole processes, and -t chooses threads; "
 					 "give only one");

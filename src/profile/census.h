@@ -35,6 +35,7 @@ enum seen {
 	SEEN_BACKLOG,	 /* a connection that has not been accepted */
 	SEEN_UNCLEAR,	 /* a client that may or may not be waiting, as on a Unix socket */
 	SEEN_AWAITED,	 /* a connection that the process has made, and sent last on */
+	SEEN_STOPPED,	 /* a thread, by a signal or a debugger; only steps have this */
 	SEEN_OTHER,
 	SEEN_COUNT
 };

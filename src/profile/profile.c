@@ -14,12 +14,16 @@ const char *const layer_names[LAYER_COUNT] = { "user", "kernel-mutex", "spinlock
 const char *const coverage_names[COVERAGE_COUNT] = { "full", "partial", "none" };
 const char *const evidence_names[EVIDENCE_COUNT] = { "release", "owner", "previous-winner", "waker",
 						     "census" };
+const char *const link_names[LINK_COUNT] = {
+	"start",   "holder",	"suspect",    "peer",	"worker",     "among",	 "cycle",
+	"process", "too-large", "unreadable", "remote", "unsearched", "too-far", "not-found",
+};
 const char *const seen_names[SEEN_COUNT] = {
 	"running", "preempted", "spinning",   "spinning-lock", "retrying", "polling-lock",
 	"lock",	   "disk",	"futex",      "timer",	       "child",	   "accept",
 	"poll",	   "event",	"client",     "reply",	       "input",	   "full",
 	"serving", "answering", "unanswered", "unread",	       "backlog",  "unclear",
-	"awaited", "other",
+	"awaited", "stopped",	"other",
 };
 const char *const holder_state_names[HOLDER_STATE_COUNT] = {
 	"running", "preempted", "sleep", "io", "lock", "unknown",

@@ -13,6 +13,7 @@
 #include "profile/census.h"
 #include "profile/frame.h"
 #include "profile/mode.h"
+#include "profile/steps.h"
 #include "profile/warning.h"
 
 enum layer {
@@ -354,6 +355,7 @@ struct profile {
 	GPtrArray *times;
 	GPtrArray *usages;
 	GPtrArray *census;
+	GPtrArray *steps;
 	GPtrArray *deadlocks;
 	GPtrArray *inversions;	     /* see struct order_edge */
 	GArray *stalls;		     /* of struct stall */
@@ -366,6 +368,12 @@ struct profile {
 static inline uint64_t profile_span_ns(const struct profile *profile)
 {
 	return profile->duration_ns + profile->switched_off_ns;
+}
+
+/* Returns so much time as an average number of threads, or of requests. */
+static inline double profile_count(const struct profile *profile, uint64_t time_ns)
+{
+	return (double)time_ns / (double)MAX(profile->duration_ns, 1);
 }
 
 /* Returns the cost as a share of all the CPUs' time, or 0 if it is unknown. */

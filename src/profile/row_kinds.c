@@ -202,7 +202,31 @@ const struct row_kind census_rows = {
 };
 #undef ROW
 
+#define ROW step_row
+const struct row_kind step_rows = {
+	.size_bytes = sizeof(struct ROW),
+	.owner = ROWS_OF_SUMMARY,
+	.list_offset = offsetof(struct profile, steps),
+	.weight_offsets = { offsetof(struct ROW, time_ns) },
+	.columns = {
+		{ "thread", COLUMN_THREAD, AT(thread) },
+		{ "stack", COLUMN_STACK, AT(stack) },
+		{ "step", COLUMN_U32, AT(step) },
+		{ "after_step", COLUMN_U32, AT(after) },
+		{ "link", COLUMN_NAME, AT(link), NAMES(link_names), .open = true },
+		{ "is_timely", COLUMN_BOOL, AT(is_timely) },
+		{ "seen", COLUMN_NAME, AT(seen), NAMES(seen_names), .open = true },
+		{ "what", COLUMN_TEXT, AT(what), .nullable = true },
+		{ "session", COLUMN_TEXT, AT(session), .nullable = true },
+		{ "remedy", COLUMN_TEXT, AT(remedy), .nullable = true },
+		{ "time_ns", COLUMN_AMOUNT, AT(time_ns) },
+		{ "longest_ns", COLUMN_MOMENT, AT(longest_ns) },
+		{ 0 },
+	},
+};
+#undef ROW
+
 const struct row_kind *const row_kinds[] = {
-	&wait_rows, &hold_rows,	 &activity_rows, &timed_hold_rows,
-	&time_rows, &usage_rows, &census_rows,	 NULL,
+	&wait_rows,   &hold_rows, &activity_rows, &timed_hold_rows, &time_rows, &usage_rows,
+	&census_rows, &step_rows, NULL,
 };

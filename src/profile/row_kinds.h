@@ -35,7 +35,7 @@ struct row_kind {
 };
 
 extern const struct row_kind wait_rows, hold_rows, activity_rows, timed_hold_rows, time_rows,
-	usage_rows, census_rows;
+	usage_rows, census_rows, step_rows;
 /* All of those, up to a NULL. */
 extern const struct row_kind *const row_kinds[];
 
@@ -48,6 +48,7 @@ union any_row {
 	struct time_row time;
 	struct usage_row usage;
 	struct census_row census;
+	struct step_row step;
 };
 
 /* `owner` is a struct lock for ROWS_OF_LOCK, and else a struct profile. */

@@ -5,14 +5,50 @@
 #define JOURNAL_DIAGNOSIS                                                                          \
 	"Journal commits: the wait is for the file system to write its journal to disk."
 
+#define POOL_STEP "give what is borrowed back sooner, look for a leak, or make the pool larger"
+
 static const struct {
 	const char *type;
 	struct lock_traits traits;
 } types[] = {
 	{ "journal", { .is_io = true, .default_diagnosis = JOURNAL_DIAGNOSIS } },
-	{ "pool", { .is_polled = true, .has_slots = true } },
-	{ "executor", { .has_slots = true } },
-	{ "polled_lock", { .is_polled = true } },
+	{ "pool", { .is_polled = true, .has_slots = true, .step = POOL_STEP } },
+	{ "executor",
+	  { .has_slots = true, .step = "give it more threads, or make its jobs shorter" } },
+	{ "polled_lock", { .is_polled = true, .noun = "lock" } },
+	{ "user_spin", { .noun = "spinlock" } },
+	{ "innodb_row", { .is_many = true } },
+	{ "mysql_mdl", { .is_many = true } },
+	{ "mysql_table", { .is_many = true } },
+	{ "postgres_lock", { .is_many = true } },
+	{ "channel", { .is_channel = true } },
+	/* What holds jobs up, and is no lock. */
+	{ "reply", { .step = "look at that peer, and give the call a timeout" } },
+	{ "queue",
+	  { .noun = "full queue",
+	    .step = "make whoever takes from it faster, or add more of them" } },
+	{ "pipe",
+	  { .noun = "full pipe or socket", .step = "find out why the other end does not read" } },
+	{ "future",
+	  { .step = "see what the threads that should finish it are doing, and that it is not queued behind its own waiters" } },
+	{ "init",
+	  { .noun = "class initialisation", .step = "see what the thread in <clinit> waits for" } },
+	{ "pause",
+	  { .is_pause = true,
+	    .noun = "garbage collection",
+	    .step = "give it more heap, or allocate less" } },
+	{ "loop", { .noun = "blocking call", .step = "move the call off the event loop" } },
+	{ "backlog",
+	  { .is_backlog = true,
+	    .noun = "listen backlog",
+	    .step = "see what the threads that should take them are doing, or add more" } },
+	{ "client",
+	  { .noun = "silent client",
+	    .step = "give reads a timeout, or put a proxy in front that buffers" } },
+	{ "child", { .noun = "child process", .step = "trace the child too, with --children" } },
+	{ "input", { .step = "find out why the other end does not write" } },
+	{ "sleep", { .step = "take the sleep out of the job, or run more jobs at once" } },
+	{ "wait", { .step = "see which thread should end that wait, and what it is doing" } },
 	{ "go_mutex", { .parks_tasks = true } },
 	{ "go_rwmutex", { .parks_tasks = true } },
 	/* The locks of the JVM, jemalloc and tcmalloc spin first too, but are not treated so. */

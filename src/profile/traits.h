@@ -25,6 +25,17 @@ struct lock_traits {
 	bool is_polled;
 	/* Several threads hold it at once, and they need not be those that wait for it. */
 	bool has_slots;
+	/* It stands for many locks, such as a database's rows, which cannot be told apart. */
+	bool is_many;
+	/* Its waiters are requests, which queue as an effect of whatever the threads wait for. */
+	bool is_backlog;
+	/* It stops the whole program, and not the function in which a thread happens to be. */
+	bool is_pause;
+	/* It is a pipe, a connection or a child in a deadlock, and has no waits of its own. */
+	bool is_channel;
+	/* These two are for the types that the judgement finds. Either may be NULL. */
+	const char *noun; /* where that is not the type itself */
+	const char *step; /* what to do about it */
 	/* The diagnosis to give when nothing is known of what its holders did, or NULL. */
 	const char *default_diagnosis;
 };

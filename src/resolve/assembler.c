@@ -8,6 +8,7 @@
 #include "base/each.h"
 #include "profile/trim.h"
 #include "resolve/catalog/facts.h"
+#include "resolve/follow/follower.h"
 #include "resolve/rows/census_rows.h"
 #include "resolve/rows/held_locks.h"
 #include "resolve/rows/long_waits.h"
@@ -30,6 +31,7 @@ struct assembler {
 	struct long_waits *long_waits;
 	struct usages *usages;
 	struct census_memory *census;
+	struct follower *follower;
 	struct examples *examples;
 	struct owners_seen *owners_seen;
 	struct trace_clock clock;
@@ -74,6 +76,7 @@ struct assembler *assembler_create(const struct assembler_plan *plan)
 	assembler->owners_seen = owners_seen_create(assembler->tallies, assembler->long_waits);
 	assembler->usages = usages_create();
 	assembler->census = census_memory_create();
+	assembler->follower = follower_create(plan->capture, plan->options);
 	assembler->order = order_graph_create();
 	return assembler;
 }
@@ -91,6 +94,7 @@ void assembler_destroy(struct assembler *assembler)
 	examples_destroy(assembler->examples);
 	usages_destroy(assembler->usages);
 	census_memory_destroy(assembler->census);
+	follower_destroy(assembler->follower);
 	order_graph_destroy(assembler->order);
 	catalog_destroy(assembler->resolver.catalog);
 	objects_destroy(assembler->resolver.objects);
@@ -225,6 +229,7 @@ static void add_census(struct assembler *assembler, const struct scan *scan, con
 		if (!one->object->info.idle && !one->object->info.inferred)
 			g_hash_table_add(at_locks, (void *)one->waiter);
 	census_rows_add(assembler->census, &assembler->resolver, scan, at_locks);
+	follower_walk(assembler->follower, &assembler->resolver, scan, stuck);
 }
 
 void assembler_look_at_waits(struct assembler *assembler, const struct scan *scan)

@@ -9,6 +9,7 @@
  *   order/     the graph of --lock-order
  *   rows/      sums of ids become rows of a profile
  *   hangs/     owners, deadlocks and stuck locks among threads
+ *   follow/    who must act for a wait, in whichever process
  *   tasks/     waiters that are not threads
  */
 #pragma once
@@ -25,7 +26,8 @@ struct assembler_plan {
 	struct cgroups *cgroups;
 	struct answer_writer answers;
 	struct lister lister;
-	bool has_uprobes; /* so that a warning can say why Go's mutexes are not seen */
+	bool has_uprobes;	 /* so that a warning can say why Go's mutexes are not seen */
+	struct capture *capture; /* to look at other processes with, or NULL */
 };
 
 struct assembler;

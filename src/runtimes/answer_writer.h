@@ -21,3 +21,6 @@ struct answer_writer {
 	void (*write_verdict)(void *context, uint64_t key, enum sleep_verdict verdict);
 	void *context;
 };
+
+/* Returns one that drops all that it is given. */
+struct answer_writer answer_writer_of_nobody(void);

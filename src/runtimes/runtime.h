@@ -74,7 +74,12 @@ struct lock_kind {
 	bool is_semaphore;	/* it is a lock if those who post it also take it */
 	bool is_join;		/* the wait is for a thread's end, on a word of its control block */
 	bool is_named_by_class; /* read_name() gives only its noun, to which its site is added */
-	uint32_t place_flags;	/* more PLACE_ flags for its places */
+	/*
+	 * A database's session may keep it between statements, and the lock records no owner. This
+	 * is the query that tells. It is NULL for other kinds.
+	 */
+	const char *holder_query;
+	uint32_t place_flags; /* more PLACE_ flags for its places */
 
 	/*
 	 * If the kernel side announces a lock with this hint, it is of this kind, whatever its
@@ -166,6 +171,13 @@ struct hidden_locks {
 	const char *sentence;
 };
 
+/* What a database says of the session that a thread serves. The caller frees the strings. */
+struct database_session {
+	char *state;
+	char *remedy; /* the statement that ends it */
+	bool is_idle; /* it waits for its client */
+};
+
 /* Any member may be left out. */
 struct runtime {
 	const struct lock_kind *const *kinds; /* up to a NULL */
@@ -215,6 +227,16 @@ struct runtime {
 	/* Writes what the kernel side would have read, for a thread that is already asleep. */
 	void (*answer_sleep)(struct space *space, const struct thread_snapshot *sleeper,
 			     struct answer_writer answers);
+	/*
+	 * These two are for a thread that a wait has led to, and `process` is its process's name.
+	 *
+	 * If it waits for one of the runtime's locks, this fills in what the kernel side would have
+	 * announced of that, and the sleeper's `address` and `wait_flags`.
+	 */
+	bool (*identify_sleep)(struct space *space, const char *process,
+			       struct thread_snapshot *sleeper, struct lock_record *lock);
+	bool (*describe_session)(const char *process, const struct thread_snapshot *thread,
+				 struct database_session *session);
 };
 
 /* What other runtimes build their locks on. */

@@ -187,6 +187,7 @@ const struct table schema_tables[TABLE_COUNT] = {
 	[TABLE_STALLS] = { "stalls", .columns = stalls, .since_version = 2 },
 	[TABLE_USAGES] = { "usages", ROWS(usage_rows), .since_version = 2 },
 	[TABLE_CENSUS] = { "census", ROWS(census_rows), .since_version = 3 },
+	[TABLE_STEPS] = { "steps", ROWS(step_rows), .since_version = 3 },
 	[TABLE_TIMED_HOLDS] = { "timed_holds", ROWS(timed_hold_rows), .since_version = 2 },
 	[TABLE_ORDER_EDGES] = { "order_edges", .columns = order_edges, .since_version = 2 },
 	[TABLE_WARNINGS] = { "warnings", .columns = warnings },

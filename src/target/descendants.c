@@ -1,9 +1,6 @@
 /* Not every kernel has /proc/PID/task/TID/children, so this asks each process for its parent. */
 #include "target/descendants.h"
 
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "base/ids.h"
 #include "target/status.h"
 
@@ -23,17 +20,12 @@ static GHashTable *read_children(const GArray *roots)
 {
 	GHashTable *children =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-	g_autoptr(GDir) folder = g_dir_open("/proc", 0, NULL);
-	const char *name;
+	g_autoptr(GArray) pids = status_list_processes();
+	struct status status;
 
-	while (folder && (name = g_dir_read_name(folder))) {
-		uint32_t pid = strtoul(name, NULL, 10);
-		struct status status;
-
-		if (pid && pid != (uint32_t)getpid() && !ids_contain(roots, pid) &&
-		    status_of(pid, &status) && !status.exited)
-			add_child(children, status.parent, pid);
-	}
+	FOR_EACH (const uint32_t, pid, pids)
+		if (!ids_contain(roots, *pid) && status_of(*pid, &status) && !status.exited)
+			add_child(children, status.parent, *pid);
 	return children;
 }
 
@@ -50,4 +42,25 @@ GArray *descendants_list(const GArray *roots)
 			g_array_append_vals(found, pids->data, pids->len);
 	}
 	return g_array_remove_range(found, 0, roots->len);
+}
+
+/* The link's text is compared, as to open or stat the file may wait for its file system. */
+static char *read_program(uint32_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/exe", pid);
+
+	return g_file_read_link(path, NULL);
+}
+
+bool descendants_is_worker(uint32_t pid, const GArray *roots)
+{
+	g_autofree char *program = read_program(pid);
+
+	FOR_EACH (const uint32_t, root, roots) {
+		g_autofree char *roots_program = program ? read_program(*root) : NULL;
+
+		if (program && !g_strcmp0(program, roots_program))
+			return true;
+	}
+	return false;
 }

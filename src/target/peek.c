@@ -63,6 +63,12 @@ static bool read_maps(struct job *job, uint32_t tid)
 	return true;
 }
 
+static bool read_title(struct job *job, uint32_t tid)
+{
+	job->bytes = status_read_file(tid, "cmdline");
+	return job->bytes;
+}
+
 static bool read_memory(struct job *job, uint32_t tid)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/mem", tid);
@@ -221,9 +227,9 @@ static struct job *run(struct job request)
 	return job;
 }
 
-char *peek_maps(uint32_t pid)
+static char *run_for_text(struct job request)
 {
-	struct job *job = run((struct job){ .read = read_maps, .tid = pid });
+	struct job *job = run(request);
 	char *text;
 
 	if (!job)
@@ -231,6 +237,16 @@ char *peek_maps(uint32_t pid)
 	text = g_steal_pointer(&job->bytes);
 	job_free(job);
 	return text;
+}
+
+char *peek_maps(uint32_t pid)
+{
+	return run_for_text((struct job){ .read = read_maps, .tid = pid });
+}
+
+char *peek_title(uint32_t pid)
+{
+	return run_for_text((struct job){ .read = read_title, .tid = pid });
 }
 
 bool peek_memory(uint32_t tid, uint64_t address, void *buffer, size_t size_bytes)

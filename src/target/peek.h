@@ -14,6 +14,8 @@ bool peek_is_stuck(uint32_t tid);
 
 /* The text of /proc/PID/maps, which the caller frees; NULL if it cannot be had. */
 char *peek_maps(uint32_t pid);
+/* Likewise, the first word of its command line, which a server may have made its title. */
+char *peek_title(uint32_t pid);
 
 /* Copies memory; pages that cannot be read become zero. False if none could be. */
 bool peek_memory(uint32_t tid, uint64_t address, void *buffer, size_t size_bytes);

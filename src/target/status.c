@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/ids.h"
+
 #define STATE_FIELD "\nState:\t"
 #define PARENT_FIELD "\nPPid:\t"
 
@@ -130,4 +132,39 @@ bool status_is_native(uint32_t pid)
 		type = 0;
 	close(fd);
 	return type && type <= UINT32_MAX;
+}
+
+GArray *status_list_processes(void)
+{
+	g_autoptr(GDir) folder = g_dir_open("/proc", 0, NULL);
+	GArray *pids = ids_create();
+	const char *name;
+
+	while (folder && (name = g_dir_read_name(folder))) {
+		uint32_t pid = strtoul(name, NULL, 10);
+
+		if (pid && pid != (uint32_t)getpid())
+			g_array_append_val(pids, pid);
+	}
+	return pids;
+}
+
+/* The line has its id in each namespace, and the innermost comes last. */
+static bool has_inner_pid(uint32_t pid, uint32_t inner_pid)
+{
+	g_autofree char *status = status_read_file(pid, "status");
+	g_autofree char *ending = g_strdup_printf("\t%u\nNSpgid:", inner_pid);
+
+	return status && strstr(status, ending);
+}
+
+uint32_t status_find_neighbour(uint32_t neighbour, uint32_t inner_pid)
+{
+	g_autoptr(GArray) pids = status_list_processes();
+	uint64_t namespace = status_pid_namespace(neighbour);
+
+	FOR_EACH (const uint32_t, pid, pids)
+		if (status_pid_namespace(*pid) == namespace && has_inner_pid(*pid, inner_pid))
+			return *pid;
+	return 0;
 }

@@ -1,6 +1,7 @@
 /* Gives what /proc tells of a thread without taking its mmap_lock, which may be stuck. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -33,6 +34,10 @@ bool status_has_ended(int fd);
 uint32_t status_process_of(uint32_t tid);
 /* The inode of the PID namespace in which a thread knows its own id; 0 if it is gone. */
 uint64_t status_pid_namespace(uint32_t tid);
+/* Returns our id for the process that has this one in the PID namespace of `neighbour`, or 0. */
+uint32_t status_find_neighbour(uint32_t neighbour, uint32_t inner_pid);
+/* Returns the ids of all processes but lockprof's, in an array of uint32_t to unref. */
+GArray *status_list_processes(void);
 /*
  * True if /proc was mounted in another PID namespace, so that our ids mean other processes there.
  */

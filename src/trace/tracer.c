@@ -17,6 +17,7 @@
 #include "target/descendants.h"
 #include "target/status.h"
 #include "trace/goroutines.h"
+#include "trace/offspring.h"
 #include "trace/probes.h"
 #include "trace/answers.h"
 #include "trace/totals.h"
@@ -53,27 +54,16 @@ struct tracer {
 	struct totals totals;
 	uint32_t threads_gone_before_slice;
 
-	/* Of -p without --children: those alive at the start, and those forked since. */
-	uint32_t untraced_at_start;
-	uint32_t untraced_forks;
+	struct offspring *offspring;
 };
 
-static bool leaves_out_children(const struct tracer_plan *plan)
+static enum descent descent_of(const struct tracer_plan *plan)
 {
-	const struct trace_options *options = plan->options;
-
-	return plan->processes->len && !options->children && !(options->tids && options->tids->len);
-}
-
-static void count_untraced_fork(struct tracer *tracer, const struct sideband_event *event)
-{
-	const GArray *pids = tracer->plan.processes;
-
-	if (event->kind != SIDEBAND_FORK || event->pid == event->parent_pid ||
-	    !leaves_out_children(&tracer->plan))
-		return;
-	FOR_EACH (const uint32_t, pid, pids)
-		tracer->untraced_forks += *pid == event->parent_pid;
+	if (plan->processes->len)
+		return plan->options->children || trace_takes_workers(plan->options)
+			       ? FOLLOW_CHILDREN
+			       : FOLLOW_NO_CHILDREN;
+	return plan->command_pid || trace_has_scope(plan->options) ? FOLLOW_CHILDREN : FOLLOW_ALL;
 }
 
 static bool is_target(const struct tracer *tracer, uint32_t pid)
@@ -101,7 +91,7 @@ static void follow_targets(struct tracer *tracer, const struct sideband_event *e
 	if (event->kind == SIDEBAND_FORK && event->pid != event->parent_pid) {
 		g_hash_table_remove(tracer->targets, pid);
 		if (is_target(tracer, event->parent_pid) &&
-		    (tracer->plan.command_pid || tracer->plan.options->children))
+		    descent_of(&tracer->plan) == FOLLOW_CHILDREN)
 			g_hash_table_add(tracer->targets, pid);
 	}
 	if (!is_target(tracer, event->pid))
@@ -110,6 +100,8 @@ static void follow_targets(struct tracer *tracer, const struct sideband_event *e
 		probe_tasks(tracer, event->pid);
 	if (tracer->goroutines && (has_exited || event->kind == SIDEBAND_EXEC))
 		goroutines_remove(tracer->goroutines, event->pid, event->time_ns);
+	if (event->kind == SIDEBAND_EXEC && !offspring_is_traced(tracer->offspring, event->pid))
+		g_hash_table_remove(tracer->targets, pid);
 	if (tracer->probes && (event->kind == SIDEBAND_MAP || event->kind == SIDEBAND_FORK) &&
 	    processes_peek(tracer->processes, event->pid))
 		probes_update(tracer->probes, event->pid,
@@ -120,7 +112,7 @@ static void on_sideband(void *context, const struct sideband_event *event)
 {
 	struct tracer *tracer = context;
 
-	count_untraced_fork(tracer, event);
+	offspring_update(tracer->offspring, event);
 	if (processes_update(tracer->processes, event))
 		capture_forget_rules(tracer->capture);
 	if (tracer->goroutines || tracer->probes)
@@ -201,6 +193,7 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.answers = answers_writer_of(tracer->capture),
 		.lister = { list_threads, tracer->capture },
 		.has_uprobes = plan->features->has[FEATURE_UPROBES],
+		.capture = tracer->capture,
 	});
 	if (capture_plan.probes_goroutines)
 		tracer->goroutines =
@@ -256,28 +249,10 @@ bool tracer_begin(struct tracer *tracer, GError **error)
 	return tracer->collector;
 }
 
-static enum descent descent_of(const struct tracer_plan *plan)
-{
-	if (plan->processes->len)
-		return plan->options->children ? FOLLOW_CHILDREN : FOLLOW_NO_CHILDREN;
-	return plan->command_pid || trace_has_scope(plan->options) ? FOLLOW_CHILDREN : FOLLOW_ALL;
-}
-
 static void meet_target(struct tracer *tracer, uint32_t pid)
 {
 	if (processes_find(tracer->processes, pid, 0))
 		g_hash_table_add(tracer->targets, GUINT_TO_POINTER(pid));
-}
-
-/* A descendant's mappings are read now, so that its own children inherit them. */
-static void meet_descendants(struct tracer *tracer)
-{
-	g_autoptr(GArray) pids = descendants_list(tracer->plan.processes);
-
-	if (leaves_out_children(&tracer->plan))
-		tracer->untraced_at_start = pids->len;
-	for (guint i = 0; tracer->plan.options->children && i < pids->len; i++)
-		meet_target(tracer, g_array_index(pids, uint32_t, i));
 }
 
 static bool place_probes(struct tracer *tracer, GError **error)
@@ -294,8 +269,10 @@ struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 {
 	struct tracer *tracer = g_new0(struct tracer, 1);
 	struct symbols_options symbols_options = { .debuginfod = plan->options->debuginfod };
+	g_autoptr(GArray) descendants = NULL;
 
 	tracer->plan = *plan;
+	tracer->offspring = offspring_create(plan->options, plan->processes);
 	tracer->kernel_symbols = kernel_symbols_load("/proc/kallsyms");
 	tracer->symbols = symbols_create(&symbols_options);
 	tracer->processes = processes_create(tracer->symbols, descent_of(plan));
@@ -307,8 +284,10 @@ struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 	}
 	FOR_EACH (const uint32_t, pid, plan->processes)
 		meet_target(tracer, *pid);
-	if (plan->processes->len)
-		meet_descendants(tracer);
+	/* A descendant's mappings are read now, so that its own children inherit them. */
+	descendants = offspring_list_traced(tracer->offspring);
+	FOR_EACH (const uint32_t, pid, descendants)
+		meet_target(tracer, *pid);
 	meet_target(tracer, plan->command_pid);
 	if (trace_probing_option(plan->options) && !place_probes(tracer, error))
 		g_clear_pointer(&tracer, tracer_destroy);
@@ -328,6 +307,7 @@ void tracer_destroy(struct tracer *tracer)
 	g_clear_pointer(&tracer->goroutines, goroutines_destroy);
 	g_clear_pointer(&tracer->probes, probes_destroy);
 	g_hash_table_unref(tracer->targets);
+	offspring_destroy(tracer->offspring);
 	capture_destroy(tracer->capture);
 	backlog_destroy(tracer->backlog);
 	g_clear_pointer(&tracer->sideband, sideband_destroy);
@@ -390,7 +370,7 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 	profile->start_ns = tracer->slice_start_ns - tracer->start_ns;
 	profile->duration_ns = edge->time_ns - tracer->slice_start_ns;
 	profile->thread_count = edge->thread_count - tracer->threads_gone_before_slice;
-	profile->untraced_children = tracer->untraced_at_start + tracer->untraced_forks;
+	profile->untraced_children = offspring_count_untraced(tracer->offspring);
 	profile->cpu_count = sysconf(_SC_NPROCESSORS_ONLN);
 	profile->omits_waits = options->min_wait_ns || (options->cpus && options->cpus->len);
 	profile->has_holds = options->holds;

@@ -4,7 +4,9 @@
 #include "analysis/explain/thread_time.h"
 #include "analysis/quantity.h"
 #include "base/each.h"
+#include "base/shell.h"
 #include "profile/names.h"
+#include "profile/traits.h"
 
 /* Fewer threads than this, on average, do not make a verdict. */
 #define NOTABLE_THREADS 0.5
@@ -12,14 +14,9 @@
  * spare. */
 #define NOTABLE_PARTS 3
 
-static double count_of(const struct report *report, uint64_t time_ns)
-{
-	return (double)time_ns / (double)MAX(report->profile->duration_ns, 1);
-}
-
 static bool is_backlog(const struct report_lock *entry)
 {
-	return !strcmp(entry->lock->info.type, "backlog");
+	return lock_traits(&entry->lock->info)->is_backlog;
 }
 
 /* An entry that the sockets have shown counts requests, and has no stacks. */
@@ -63,10 +60,10 @@ static bool matters(const struct report *report, const struct report_lock *entry
 		return !thread_time_fills_cpus(report) &&
 		       (!is_backlog(entry) || thread_time_is_idle(report));
 	threads_ns = sum_threads(report, type, &blocked_ns);
-	if (count_of(report, blocked_ns) < NOTABLE_THREADS ||
+	if (profile_count(report->profile, blocked_ns) < NOTABLE_THREADS ||
 	    blocked_ns < threads_ns / NOTABLE_PARTS)
 		return false;
-	return !strcmp(type, "pause") ||
+	return lock_traits(&entry->lock->info)->is_pause ||
 	       (!thread_time_fills_cpus(report) &&
 		(double)blocked_ns > 1.5 * (double)(report->thread_time.parts_ns[PART_RUNNING] +
 						    report->thread_time.parts_ns[PART_IO]));
@@ -106,16 +103,14 @@ void held_up_say_requests(const struct report *report, GString *text)
 void held_up_say(struct report *report, const struct report_lock *entry, GString *text)
 {
 	g_autofree char *name = name_of_lock(entry->lock);
-	double count = count_of(report, entry->stats.wait_ns);
+	double count = profile_count(report->profile, entry->stats.wait_ns);
 	const char *noun = counts_requests(entry) ? "request" : "thread";
 	const char *preposition = is_backlog(entry) ? "in" : "on";
 
 	if (entry->stuck_ns)
-		g_string_append_printf(
-			text, "Hung: %s %s been blocked %s the %s, for %s.", whole(count).text,
-			count < 1.5 ? (*noun == 'r' ? "request has" : "thread has")
-				    : (*noun == 'r' ? "requests have" : "threads have"),
-			preposition, name, quantity_time(entry->stuck_ns).text);
+		g_string_append_printf(text, "Hung: %s %s%s been blocked %s the %s, for %s.",
+				       whole(count).text, noun, count < 1.5 ? " has" : "s have",
+				       preposition, name, quantity_time(entry->stuck_ns).text);
 	else
 		g_string_append_printf(
 			text, "Jobs are held up: on average %.1f %ss are blocked %s the %s.", count,
@@ -126,26 +121,8 @@ void held_up_say(struct report *report, const struct report_lock *entry, GString
 
 void held_up_explain(struct report_lock *entry)
 {
-	static const char *const steps[][2] = {
-		{ "reply", "Look at that peer next, and give the call a timeout." },
-		{ "queue", "Make whoever takes from it faster, or add more of them." },
-		{ "pipe", "Find out why the other end does not read." },
-		{ "future",
-		  "See what the threads that should finish it are doing, and that it is not queued behind its own waiters." },
-		{ "init", "See what the thread in <clinit> waits for." },
-		{ "pause", "Give it more heap, or allocate less." },
-		{ "loop", "Move the call off the event loop." },
-		{ "backlog", "See what the threads that should take them are doing, or add more." },
-		{ "client", "Give reads a timeout, or put a proxy in front that buffers." },
-	};
-	const struct lock_info *info = &entry->lock->info;
-	GString *text = g_string_new(NULL);
-
-	g_string_printf(text, "%s: %s.", entry->stuck_ns ? "Hung" : "Blocked", info->reason);
-	for (size_t i = 0; i < G_N_ELEMENTS(steps); i++)
-		if (!strcmp(steps[i][0], info->type))
-			g_string_append_printf(text, " %s", steps[i][1]);
-	entry->diagnosis_text = g_string_free(text, false);
+	entry->diagnosis_text = g_strdup_printf("%s: %s.", entry->stuck_ns ? "Hung" : "Blocked",
+						entry->lock->info.reason);
 }
 
 static char *next_option(const struct report *report)
@@ -157,10 +134,7 @@ static char *next_option(const struct report *report)
 			continue;
 		if (!place->function)
 			break;
-		quoted = strspn(place->function, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.:+-") ==
-					 strlen(place->function)
-				 ? g_strdup(place->function)
-				 : g_shell_quote(place->function);
+		quoted = shell_word(place->function);
 		return g_strconcat("--as-lock ", quoted, NULL);
 	}
 	return g_strdup(report->judged.spinning_ns > report->judged.unknown_ns ? "--oncpu"
@@ -174,13 +148,15 @@ bool held_up_say_unknown(struct report *report, GString *text)
 	bool is_idle = thread_time_is_idle(report);
 	/* In a busy program, a few helpers that wait now and then do not change what the time goes
 	 * to. */
-	bool has_unknown = is_idle ? count_of(report, judged->unknown_ns) >= NOTABLE_THREADS
-				   : !thread_time_fills_cpus(report) &&
-					     judged->unknown_ns > 2 * time->busy_ns &&
-					     count_of(report, judged->unknown_ns) > 2 &&
-					     !judged->has_unseen_tasks;
-	bool has_spinning = count_of(report, judged->spinning_ns) >= NOTABLE_THREADS &&
-			    judged->spinning_ns > time->parts_ns[PART_RUNNING] / NOTABLE_PARTS;
+	bool has_unknown =
+		is_idle ? profile_count(report->profile, judged->unknown_ns) >= NOTABLE_THREADS
+			: !thread_time_fills_cpus(report) &&
+				  judged->unknown_ns > 2 * time->busy_ns &&
+				  profile_count(report->profile, judged->unknown_ns) > 2 &&
+				  !judged->has_unseen_tasks;
+	bool has_spinning =
+		profile_count(report->profile, judged->spinning_ns) >= NOTABLE_THREADS &&
+		judged->spinning_ns > time->parts_ns[PART_RUNNING] / NOTABLE_PARTS;
 	bool has_requests = judged->requests.are_pending && is_idle;
 
 	if (!has_unknown && !has_spinning && !has_requests)

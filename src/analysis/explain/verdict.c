@@ -42,6 +42,7 @@ struct culprit {
 	uint64_t wait_ns;
 	const struct gain *gain;
 	bool parks_goroutines;
+	const struct report_lock *entry; /* its own, or a member's */
 };
 
 struct findings {
@@ -101,11 +102,11 @@ static void gather(struct findings *findings, const GPtrArray *entries)
 			continue;
 		findings->wait_ns += entry->stats.wait_ns;
 		findings->longest_ns = MAX(findings->longest_ns, entry->stats.max_ns);
-		consider(findings,
-			 family ? (struct culprit){ NULL, family->name, family->wait_ns,
-						    &family->gain, is_go }
-				: (struct culprit){ entry->lock, entry->lock->info.name,
-						    entry->stats.wait_ns, &entry->gain, is_go });
+		consider(findings, family ? (struct culprit){ NULL, family->name, family->wait_ns,
+							      &family->gain, is_go, entry }
+					  : (struct culprit){ entry->lock, entry->lock->info.name,
+							      entry->stats.wait_ns, &entry->gain,
+							      is_go, entry });
 		if (!findings->longest_waited ||
 		    entry->stats.max_ns > findings->longest_waited->stats.max_ns)
 			findings->longest_waited = entry;
@@ -118,13 +119,23 @@ static char *name_of(const struct culprit *culprit)
 					  : &(struct lock){ .info.name = culprit->name });
 }
 
+static bool has_deadlock_of_locks(const struct profile *profile)
+{
+	FOR_EACH_POINTER (const struct deadlock, deadlock, profile->deadlocks)
+		FOR_EACH (const struct stuck_thread, stuck, deadlock->threads)
+			if (!stuck->waits_for || !lock_traits(&stuck->waits_for->info)->is_channel)
+				return true;
+	return false;
+}
+
 static bool say_hang(struct findings *findings)
 {
-	const struct report *report = findings->report;
+	struct report *report = findings->report;
 	const struct report_lock *stuck = report->stuck->len ? report->stuck->pdata[0] : NULL;
 	g_autofree char *name = stuck ? name_of_lock(stuck->lock) : NULL;
 
-	if (report->profile->deadlocks->len)
+	report->verdict.entry = stuck;
+	if (has_deadlock_of_locks(report->profile))
 		g_string_append(findings->text, "Locks are the problem: threads are deadlocked.");
 	else if (stuck)
 		g_string_append_printf(findings->text,
@@ -153,6 +164,7 @@ static bool say_locks(struct findings *findings, const struct gain *of_all)
 
 	if (!findings->worst.name && !matters(findings, of_all, findings->wait_ns))
 		return false;
+	findings->report->verdict.entry = culprit->entry;
 	if (!gain->active_ns || findings->report->profile->omits_waits)
 		g_string_append_printf(findings->text,
 				       "Locks matter: %s of waiting, the most for %s.",
@@ -295,7 +307,7 @@ static bool say_unknown(struct findings *findings)
 /* Requests in a backlog are the effect of whatever the threads wait for. */
 static bool outweighs_locks(const struct findings *findings, const struct report_lock *blocked)
 {
-	return strcmp(blocked->lock->info.type, "backlog") != 0 &&
+	return !lock_traits(&blocked->lock->info)->is_backlog &&
 	       (blocked->stuck_ns || blocked->stats.wait_ns > findings->wait_ns);
 }
 
@@ -313,8 +325,14 @@ void verdict_find(struct report *report, const GPtrArray *entries, const struct 
 	    ((!blocked || !outweighs_locks(&findings, blocked)) && say_locks(&findings, of_all))) {
 		verdict->kind = VERDICT_LOCKS;
 		held_up_say_requests(report, findings.text);
+	} else if (report->profile->deadlocks->len) {
+		verdict->kind = VERDICT_BLOCKED;
+		verdict->entry = blocked;
+		g_string_append(findings.text, "Hung: threads are deadlocked.");
+		held_up_say_requests(report, findings.text);
 	} else if (blocked) {
 		verdict->kind = VERDICT_BLOCKED;
+		verdict->entry = blocked;
 		held_up_say(report, blocked, findings.text);
 	} else if (say_unseen(&findings) || say_unknown(&findings)) {
 		verdict->kind = VERDICT_UNSEEN;

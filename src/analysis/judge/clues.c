@@ -268,12 +268,17 @@ static uint32_t find_application(const struct stack *stack)
 	return first;
 }
 
+const struct frame *clues_find_application(const struct stack *stack)
+{
+	uint32_t index = find_application(stack);
+
+	return index < stack->depth ? stack->frames[index] : NULL;
+}
+
 struct clues clues_read(struct clue_reader *reader, const struct stack *stack, const char *object)
 {
-	uint32_t application = find_application(stack), wrappers = 0, library_depth = 0;
-	struct clues clues = { .application = application < stack->depth
-						      ? stack->frames[application]
-						      : NULL };
+	struct clues clues = { .application = clues_find_application(stack) };
+	uint32_t wrappers = 0, library_depth = 0;
 
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		const struct frame_clue *clue = clue_of(reader, stack->frames[i]);

@@ -60,6 +60,9 @@ struct clues clues_read(struct clue_reader *reader, const struct stack *stack, c
 /* Whether it is a function of a language's runtime, or of its standard library. */
 bool frame_is_standard(const struct frame *frame);
 
+/* Returns the innermost frame that is no library's, or NULL. */
+const struct frame *clues_find_application(const struct stack *stack);
+
 /*
  * Returns a copy of the stack, in which the frames of libraries under the application's are
  * plumbing. The caller frees it, and `frames` too.

@@ -11,6 +11,7 @@
 #include "base/each.h"
 #include "profile/copy.h"
 #include "profile/names.h"
+#include "profile/traits.h"
 
 /* With fewer sightings of holders than this, the wakes say more. */
 #define LEAST_SLOT_NS 300000000
@@ -34,6 +35,7 @@ struct refiling {
 	GPtrArray *entries;
 	GHashTable *by_key;
 	GHashTable *by_place;
+	GHashTable *shown; /* by a stack: the same in the new profile, as show() has made it */
 };
 
 static void entry_destroy(void *data)
@@ -45,34 +47,22 @@ static void entry_destroy(void *data)
 	g_free(entry);
 }
 
-static const char *noun_of(const char *kind)
-{
-	static const char *const nouns[][2] = {
-		{ "queue", "full queue" },	    { "pipe", "full pipe or socket" },
-		{ "init", "class initialisation" }, { "pause", "garbage collection" },
-		{ "loop", "blocking call" },	    { "backlog", "listen backlog" },
-		{ "user_spin", "spinlock" },	    { "polled_lock", "lock" },
-		{ "child", "child process" },	    { "client", "silent client" },
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(nouns); i++)
-		if (!strcmp(nouns[i][0], kind))
-			return nouns[i][1];
-	return kind;
-}
-
 static char *name_of_place(const struct sleep_place *place, const char *kind)
 {
+	const struct lock_traits *traits = lock_traits(&(struct lock_info){ .type = kind });
 	const struct frame *application = place->clues.application;
 	bool is_named = application && (application->function || !frame_is_generated(application));
 	GString *name = g_string_new(place->seen == SEEN_UNREAD ? "backlog of unread requests"
-								: noun_of(kind));
-	g_autofree char *function = is_named && strcmp(kind, "pause") != 0
+								: traits->noun ?: kind);
+	g_autofree char *function = is_named && !traits->is_pause
 					    ? name_of_frame(place->clues.application, true)
 					    : NULL;
 
 	if (place->address)
-		g_string_append_printf(name, strcmp(kind, "reply") ? " at %s" : " from %s",
+		g_string_append_printf(name,
+				       place->seen == SEEN_REPLY || place->seen == SEEN_AWAITED
+					       ? " from %s"
+					       : " at %s",
 				       place->address);
 	if (function)
 		g_string_append_printf(name, " in %s", function);
@@ -173,7 +163,7 @@ static void make_lock(struct refiling *refiling, struct entry *entry)
 	if (is_pool)
 		entry->slots = pools_find_slots(sleeps, entry->places);
 	if (first->pool && first->lock->info.inferred && entry->slots &&
-	    sleeps_count(sleeps, sum_slots(entry->slots)) < SEVERAL_HOLDERS)
+	    profile_count(sleeps->profile, sum_slots(entry->slots)) < SEVERAL_HOLDERS)
 		return;
 	if (entry->slots &&
 	    sum_slots(entry->slots) < MIN(LEAST_SLOT_NS, sleeps->profile->duration_ns / 4))
@@ -199,10 +189,16 @@ static void make_lock(struct refiling *refiling, struct entry *entry)
  */
 static const struct stack *show(struct refiling *refiling, const struct stack *stack, uint32_t from)
 {
-	g_autofree struct frame *frames = NULL;
-	g_autofree struct stack *shown = clues_show_application(stack, &frames);
+	const struct stack *whole = g_hash_table_lookup(refiling->shown, stack);
 
-	return profile_stack(refiling->into, frames + from, shown->depth - from);
+	if (!whole) {
+		g_autofree struct frame *frames = NULL;
+		g_autofree struct stack *shown = clues_show_application(stack, &frames);
+
+		whole = profile_stack(refiling->into, frames, shown->depth);
+		g_hash_table_insert(refiling->shown, (void *)stack, (void *)whole);
+	}
+	return profile_stack_of(refiling->into, whole->frames + from, whole->depth - from);
 }
 
 static void add_wait(struct refiling *refiling, const struct entry *entry, struct wait_row row)
@@ -350,8 +346,9 @@ struct profile *refile(const struct sleeps *sleeps)
 	g_autoptr(GPtrArray) entries = g_ptr_array_new_with_free_func(entry_destroy);
 	g_autoptr(GHashTable) by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GHashTable) by_place = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
 	struct refiling refiling = { sleeps, .entries = entries, .by_key = by_key,
-				     .by_place = by_place };
+				     .by_place = by_place, .shown = shown };
 
 	FOR_EACH_POINTER (struct sleep_place, place, sleeps->places)
 		if (mode_shows_locks(from->mode) && must_move(place))

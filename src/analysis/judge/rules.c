@@ -94,9 +94,9 @@ static bool is_main(const struct sleep_place *place)
 
 static double count_active(const struct sleeps *sleeps, const struct program *program)
 {
-	return sleeps_count(sleeps, program->seen_ns[SEEN_RUNNING] +
-					    program->seen_ns[SEEN_PREEMPTED] +
-					    program->seen_ns[SEEN_DISK]);
+	return profile_count(sleeps->profile, program->seen_ns[SEEN_RUNNING] +
+						      program->seen_ns[SEEN_PREEMPTED] +
+						      program->seen_ns[SEEN_DISK]);
 }
 
 static struct judgement judge_spinner(const struct sleep_place *place)
@@ -300,8 +300,8 @@ static bool matches_requests(const struct sleeps *sleeps, const struct sleep_pla
 			     struct company company)
 {
 	const struct program *program = place->program;
-	double taken = sleeps_count(sleeps, program->seen_ns[SEEN_UNANSWERED] +
-						    program->seen_ns[SEEN_UNREAD]);
+	double taken = profile_count(sleeps->profile, program->seen_ns[SEEN_UNANSWERED] +
+							      program->seen_ns[SEEN_UNREAD]);
 	double threads = place_threads(sleeps, place);
 
 	/* A sleep that began long before any of them came is for none of them. */
@@ -382,7 +382,7 @@ static bool is_hung(const struct sleeps *sleeps, const struct sleep_place *place
 static void judge_requests(const struct sleeps *sleeps, struct sleep_place *place)
 {
 	const struct program *program = place->program;
-	double count = sleeps_count(sleeps, place->seen_ns);
+	double count = profile_count(sleeps->profile, place->seen_ns);
 
 	if (place->seen == SEEN_AWAITED && program->has_pending_requests &&
 	    count >= MAX(0.5, (program->unanswered - program->in_backlog) / 2) &&

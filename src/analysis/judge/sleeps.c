@@ -131,7 +131,7 @@ static void add_sighting(struct sleeps *sleeps, struct census_row *row)
 	struct program *program = program_of(sleeps, row->thread);
 	struct sleep_place *place = place_of(sleeps, row, *row);
 	bool is_request = row->seen >= SEEN_UNANSWERED && row->seen <= SEEN_BACKLOG;
-	double count = sleeps_count(sleeps, row->time_ns);
+	double count = profile_count(sleeps->profile, row->time_ns);
 
 	g_ptr_array_add(place->sightings, row);
 	place->seen_ns += row->time_ns;
@@ -144,9 +144,9 @@ static void add_sighting(struct sleeps *sleeps, struct census_row *row)
 	program->unanswered += count;
 	program->in_backlog += row->seen == SEEN_BACKLOG ? count : 0;
 	program->oldest_request_ns = MAX(program->oldest_request_ns, row->longest_ns);
-	program->has_queued_requests |= row->seen != SEEN_UNANSWERED &&
-					row->longest_ns >= PENDING_NS &&
-					sleeps_count(sleeps, place->seen_ns) >= PENDING_COUNT;
+	program->has_queued_requests |=
+		row->seen != SEEN_UNANSWERED && row->longest_ns >= PENDING_NS &&
+		profile_count(sleeps->profile, place->seen_ns) >= PENDING_COUNT;
 }
 
 static int largest_first(const void *left, const void *right)
@@ -177,9 +177,10 @@ static void finish(struct sleeps *sleeps)
 	FOR_EACH_VALUE (struct program, program, sleeps->programs) {
 		program->has_pending_requests = program->unanswered >= PENDING_COUNT &&
 						program->oldest_request_ns >= PENDING_NS;
-		program->is_calm =
-			program->seen_ns[SEEN_SERVING] && !program->has_pending_requests &&
-			sleeps_count(sleeps, program->seen_ns[SEEN_UNCLEAR]) < PENDING_COUNT;
+		program->is_calm = program->seen_ns[SEEN_SERVING] &&
+				   !program->has_pending_requests &&
+				   profile_count(sleeps->profile, program->seen_ns[SEEN_UNCLEAR]) <
+					   PENDING_COUNT;
 	}
 }
 

@@ -80,15 +80,9 @@ static inline uint64_t place_time_ns(const struct sleep_place *place)
 	return place->wait_ns ? place->wait_ns : place->seen_ns;
 }
 
-/* Returns so much time as an average number of threads. */
-static inline double sleeps_count(const struct sleeps *sleeps, uint64_t time_ns)
-{
-	return (double)time_ns / (double)MAX(sleeps->profile->duration_ns, 1);
-}
-
 static inline double place_threads(const struct sleeps *sleeps, const struct sleep_place *place)
 {
-	return sleeps_count(sleeps, place_time_ns(place));
+	return profile_count(sleeps->profile, place_time_ns(place));
 }
 
 /* Returns whether so long a wait fills the trace. As for a lock, a slice counts as a second. */

@@ -173,6 +173,29 @@ static void put_inversion(FILE *out, const GArray *inversion, guint number)
 	fputs("\t}\n", out);
 }
 
+static void put_path(FILE *out, const struct cause *cause)
+{
+	fputs("\tsubgraph cluster_cause {\n\tgraph [color=firebrick, label=\"", out);
+	put_line(out, cause->text, TITLE_CHARACTERS);
+	fputs("\"];\n", out);
+	for (guint i = 0; i < cause->path->len; i++) {
+		const struct cause_step *step = &g_array_index(cause->path, struct cause_step, i);
+		g_autofree char *who =
+			g_strdup_printf("%s (pid %u)", step->thread->process, step->thread->pid);
+
+		fprintf(out, "\tc%u [color=%s, label=\"", i,
+			i + 1 == cause->path->len ? "firebrick" : "gray30");
+		put_line(out, who, NAME_CHARACTERS);
+		put_line(out, step->does, NAME_CHARACTERS);
+		put_line(out, step->where, NAME_CHARACTERS);
+		fputs("\"];\n", out);
+		if (i)
+			fprintf(out, "\tc%u -> c%u%s;\n", i - 1, i,
+				step->is_suspect ? " [style=dashed, label=\" suspect\"]" : "");
+	}
+	fputs("\t}\n", out);
+}
+
 /* A lock is the point of the picture, so it goes before functions of the same size. */
 static int compare_nodes(const void *left, const void *right)
 {
@@ -246,5 +269,7 @@ void dot_write(FILE *out, const struct report *report, const struct output_optio
 			put_holders(&writer, nodes->pdata[i]);
 	for (guint i = 0; i < report->inversions->len; i++)
 		put_inversion(out, report->inversions->pdata[i], i);
+	if (report->cause.text)
+		put_path(out, &report->cause);
 	fputs("}\n", out);
 }

@@ -147,11 +147,32 @@ static void put_lock(struct json_writer *writer, const void *item)
 	json_record(writer, "holds", entry->holds, json_holds);
 }
 
-static void put_peer(struct json_writer *writer, const void *address)
+static void put_peer(struct json_writer *writer, const void *item)
 {
-	json_string(writer, "address", address);
-	json_nonzero(writer, "pid", 0);
-	json_string(writer, "comm", NULL);
+	const struct report_lock *entry = item;
+
+	json_string(writer, "address", entry->lock->info.peer);
+	json_nonzero(writer, "pid", entry->peer ? entry->peer->pid : 0);
+	json_string(writer, "comm", entry->peer ? entry->peer->process : NULL);
+}
+
+static void put_cause_step(struct json_writer *writer, const void *item)
+{
+	const struct cause_step *step = item;
+
+	json_thread(writer, step->thread);
+	json_string(writer, "waits_for", step->waits_for);
+	json_string(writer, "text", step->does);
+	json_bool(writer, "is_suspect", step->is_suspect);
+	json_stack(writer, step->stack);
+}
+
+static void put_cause(struct json_writer *writer, const void *item)
+{
+	const struct cause *cause = item;
+
+	json_string(writer, "text", cause->text);
+	json_rows(writer, "path", cause->path, G_MAXUINT, put_cause_step);
 }
 
 static void put_blocked(struct json_writer *writer, const void *item)
@@ -168,7 +189,7 @@ static void put_blocked(struct json_writer *writer, const void *item)
 	json_nonzero(writer, "hung_ns", entry->stuck_ns);
 	json_rows(writer, "waiters", entry->waiters, G_MAXUINT, put_waiter);
 	json_rows(writer, "ended_by", entry->holders, G_MAXUINT, put_holder);
-	json_record(writer, "peer", info->peer, put_peer);
+	json_record(writer, "peer", info->peer || entry->peer ? entry : NULL, put_peer);
 }
 
 static void put_requests(struct json_writer *writer, const void *item)
@@ -288,6 +309,7 @@ static void put_verdict(struct json_writer *writer, const void *item)
 
 	json_string(writer, "kind", verdict_kind_names[verdict->kind]);
 	json_string(writer, "text", verdict->text);
+	json_string(writer, "step", verdict->step);
 }
 
 static void put_thread_time(struct json_writer *writer, const void *item)
@@ -406,6 +428,7 @@ void json_write(FILE *out, const struct report *report, const struct output_opti
 		    put_verdict);
 	json_record(&writer, "thread_time",
 		    report->thread_time.total_ns ? &report->thread_time : NULL, put_thread_time);
+	json_record(&writer, "cause", report->cause.text ? &report->cause : NULL, put_cause);
 	json_list(&writer, "locks", locks, put_lock);
 	json_list(&writer, "blocked", report->blocked, put_blocked);
 	json_record(&writer, "requests",

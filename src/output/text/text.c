@@ -348,7 +348,7 @@ static void put_body(struct page *page, const struct report *report)
 		text_blocked(page, report);
 	if (is_blocked && report->wait_ns >= report->profile->duration_ns / AVERAGE_WAITERS_PARTS)
 		page_end_line(page);
-	else if (is_blocked && !page->options->wants_locks)
+	else if (is_blocked && !page->options->wants_locks && !report->profile->deadlocks->len)
 		return;
 	if (mode_shows_locks(report->profile->mode))
 		put_locks(page, report);
@@ -379,6 +379,10 @@ void text_write(FILE *out, const struct report *report, const struct output_opti
 		text_inversions(&page, report);
 	if (has_body || profile->has_holds || profile->has_order)
 		put_notes(&page, report);
+	if (report->verdict.step) {
+		page_end_line(&page);
+		text_step(&page, report);
+	}
 	if (options->in_series)
 		page_end_line(&page);
 }

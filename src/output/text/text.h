@@ -32,6 +32,10 @@ void text_unknown(struct page *page, const struct report *report);
 void text_blocked(struct page *page, const struct report *report);
 void text_judgements(struct page *page, const struct report *report);
 
+/* text_cause.c: the path of a report that has a cause; and the step of a verdict that has one. */
+void text_path(struct page *page, const struct report *report);
+void text_step(struct page *page, const struct report *report);
+
 /* text_worst.c */
 void text_worst(struct page *page, const struct report *report);
 

@@ -14,8 +14,7 @@ static void put_place(struct page *page, const struct report *report,
 		      const struct judged_place *place, const char *label)
 {
 	page_paragraph(page, STYLE_PLAIN, 2, "%s%.1f threads in %s", label,
-		       (double)place->time_ns / (double)MAX(report->profile->duration_ns, 1),
-		       place->where);
+		       profile_count(report->profile, place->time_ns), place->where);
 }
 
 void text_unknown(struct page *page, const struct report *report)

@@ -31,8 +31,11 @@ static void put_stuck(struct page *page, const struct report *report,
 	else
 		g_string_printf(text, "thread %u (%s)", stuck->thread->tid,
 				text_thread_name(stuck->thread));
-	/* The only idle wait that can be part of a deadlock is a join. */
-	if (entry && entry->lock->info.idle) {
+	/* The only other idle wait that can be part of a deadlock is a join. */
+	if (entry && lock_traits(&entry->lock->info)->is_channel) {
+		g_string_append_printf(text, " waits for thread %u, through %s", stuck->held_by,
+				       entry->lock->info.name);
+	} else if (entry && entry->lock->info.idle) {
 		g_string_append_printf(text, " waits for thread %u to end", stuck->held_by);
 	} else if (entry) {
 		g_autofree char *name = name_of_lock(entry->lock);

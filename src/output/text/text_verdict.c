@@ -45,6 +45,12 @@ void text_verdict(struct page *page, const struct report *report)
 	struct page unclipped;
 
 	page_paragraph(page, STYLE_STRONG, 0, "%s", report->verdict.text);
+	if (report->cause.text) {
+		page_paragraph(page, STYLE_STRONG, 0, "%s", report->cause.text);
+		page_end_line(page);
+		text_path(page, report);
+		page_end_line(page);
+	}
 	if (report->verdict.shows_unknown)
 		text_unknown(page, report);
 	if (report->thread_time.total_ns)

@@ -5,6 +5,7 @@
  */
 #include "resolve/catalog/census.h"
 
+#include <arpa/inet.h>
 #include <poll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -70,7 +71,21 @@ static void read_polled(struct census *census, const struct thread_snapshot *sle
 				    g_memdup2(chosen, sizeof(*chosen)));
 }
 
-static void list_channels(struct census *census, struct capture *capture, const GArray *snapshots)
+static bool list_channels_of(struct census *census, struct capture *capture, uint32_t pid,
+			     guint most)
+{
+	g_autoptr(GArray) all = g_array_new(false, false, sizeof(struct channel));
+	bool is_whole = capture_list_channels(capture, pid, all, most) && all->len < most;
+
+	FOR_EACH (const struct channel, channel, all)
+		g_array_append_vals(channel->role == CHANNEL_QUEUED ? census->queued
+								    : census->channels,
+				    channel, 1);
+	return is_whole;
+}
+
+static void list_channels(struct census *census, struct capture *capture, const GArray *snapshots,
+			  guint most)
 {
 	g_autoptr(GHashTable) pids = g_hash_table_new(NULL, NULL);
 
@@ -79,11 +94,12 @@ static void list_channels(struct census *census, struct capture *capture, const 
 		    g_hash_table_add(pids, GUINT_TO_POINTER(snapshot->pid)))
 			census->lacks_channels |=
 				g_hash_table_size(pids) > MOST_PROCESSES ||
-				!capture_list_channels(capture, snapshot->pid, census->channels);
+				!list_channels_of(census, capture, snapshot->pid, most);
 	g_array_sort(census->channels, compare_channels);
 }
 
-struct census *census_take(struct capture *capture, const GArray *snapshots, uint64_t weight_ns)
+struct census *census_take(struct capture *capture, const GArray *snapshots, uint64_t weight_ns,
+			   guint most_channels)
 {
 	struct census *census = g_new(struct census, 1);
 
@@ -91,9 +107,10 @@ struct census *census_take(struct capture *capture, const GArray *snapshots, uin
 		.weight_ns = weight_ns,
 		.stride = 1U << (g_bit_storage(snapshots->len / MOST_THREADS * 2 + 1) - 1),
 		.channels = g_array_new(false, false, sizeof(struct channel)),
+		.queued = g_array_new(false, false, sizeof(struct channel)),
 		.polled = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 	};
-	list_channels(census, capture, snapshots);
+	list_channels(census, capture, snapshots, most_channels);
 	FOR_EACH (const struct thread_snapshot, snapshot, snapshots)
 		if (census_includes(census, snapshot) && snapshot->state == TASK_IS_SLEEPING &&
 		    is_in_poll(snapshot))
@@ -104,6 +121,7 @@ struct census *census_take(struct capture *capture, const GArray *snapshots, uin
 void census_destroy(struct census *census)
 {
 	g_array_unref(census->channels);
+	g_array_unref(census->queued);
 	g_hash_table_unref(census->polled);
 	g_free(census);
 }
@@ -207,4 +225,30 @@ enum seen census_read_call(const struct census *census, const struct thread_snap
 			*channel = NULL;
 		return seen == SEEN_OTHER && sleeper->wait_flags ? SEEN_FUTEX : seen;
 	}
+}
+
+char *channel_format_address(const struct channel *channel)
+{
+	char ip[INET6_ADDRSTRLEN];
+	bool is_mapped;
+
+	if (channel->role == CHANNEL_PAIRED)
+		return NULL;
+	if (channel->family == CHANNEL_UNIX)
+		return *channel->address ? g_strdup(channel->address) : NULL;
+	inet_ntop(channel->family == CHANNEL_IPV4 ? AF_INET : AF_INET6, channel->address, ip,
+		  sizeof(ip));
+	is_mapped = g_str_has_prefix(ip, "::ffff:") && strchr(ip, '.');
+	return channel->family == CHANNEL_IPV4 || is_mapped
+		       ? g_strdup_printf("%s:%u", ip + (is_mapped ? strlen("::ffff:") : 0),
+					 channel->port)
+		       : g_strdup_printf("[%s]:%u", ip, channel->port);
+}
+
+uint64_t channel_ticks_ns(uint32_t ticks)
+{
+	struct timespec tick;
+
+	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+	return (uint64_t)ticks * tick.tv_nsec;
 }

@@ -11,13 +11,16 @@ struct census {
 	uint64_t weight_ns; /* the time that it stands for */
 	uint32_t stride;    /* it includes one thread in this many, and always the same ones */
 	GArray *channels;   /* of struct channel, sorted by pid and fd */
+	GArray *queued; /* likewise: those with CHANNEL_QUEUED, which are not among the others */
 	bool lacks_channels;
 
 	/* Private. */
 	GHashTable *polled; /* by sleep_id: the struct pollfd that a poll is for, if only one is */
 };
 
-struct census *census_take(struct capture *capture, const GArray *snapshots, uint64_t weight_ns);
+/* It lacks the channels if a process has `most_channels` or more. */
+struct census *census_take(struct capture *capture, const GArray *snapshots, uint64_t weight_ns,
+			   guint most_channels);
 void census_destroy(struct census *census);
 
 /* `census` may be NULL. */
@@ -31,3 +34,7 @@ static inline bool census_includes(const struct census *census,
 /* Returns what a thread that sleeps in a system call waits for, and its channel or NULL. */
 enum seen census_read_call(const struct census *census, const struct thread_snapshot *sleeper,
 			   const struct channel **channel);
+/* Returns the address of its other end, or a listener's own, to be freed; or NULL. */
+char *channel_format_address(const struct channel *channel);
+/* Converts one of a channel's times. */
+uint64_t channel_ticks_ns(uint32_t ticks);

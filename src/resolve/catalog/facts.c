@@ -66,30 +66,39 @@ void facts_answer_scan(struct catalog *catalog, struct lister lister, const stru
 	}
 }
 
-/* If the thread has run since the scan, what is read is of no use, and so is its sleep's id. */
-static void answer_awaited(struct catalog *catalog, struct vm *vm,
-			   const struct thread_snapshot *sleeper, uint64_t time_ns)
+uint32_t facts_read_awaited(struct vm *vm, const struct thread_snapshot *sleeper, uint64_t time_ns,
+			    struct lock_record *record)
 {
 	uint64_t state =
 		vm_thread_state(&vm->layout, sleeper->thread_pointer, remote_word, vm->memory);
-	struct answer_writer answers = catalog->answers;
-	struct lock_record record;
 	struct awaited awaited;
 
 	vm_awaited(&vm->layout, state, sleeper->address, sleeper->cursor.sp, &awaited, remote_word,
 		   vm->memory);
 	if (!awaited.address)
-		return;
-	record = (struct lock_record){
+		return 0;
+	*record = (struct lock_record){
 		.header = { RECORD_LOCK, sleeper->pid, awaited_id(sleeper->image, &awaited),
 			    time_ns },
 		.address = awaited.address,
 		.hint = awaited.hint,
 		.class = awaited.class,
 	};
+	return awaited_flags(&awaited);
+}
+
+/* If the thread has run since the scan, what is read is of no use, and so is its sleep's id. */
+static void answer_awaited(struct catalog *catalog, struct vm *vm,
+			   const struct thread_snapshot *sleeper, uint64_t time_ns)
+{
+	struct answer_writer answers = catalog->answers;
+	struct lock_record record;
+	uint32_t flags = facts_read_awaited(vm, sleeper, time_ns, &record);
+
+	if (!flags)
+		return;
 	catalog_add_record(catalog, &record.header);
-	answers.write_fact(answers.context, fact_key(sleeper->sleep_id, FACT_AWAITED_FLAGS),
-			   awaited_flags(&awaited));
+	answers.write_fact(answers.context, fact_key(sleeper->sleep_id, FACT_AWAITED_FLAGS), flags);
 	answers.write_fact(answers.context, fact_key(sleeper->sleep_id, FACT_AWAITED),
 			   record.header.id);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "resolve/catalog/scan.h"
+#include "runtimes/vm.h"
 
 /* Answers a question about a program, which `pid` ran at that time, and about its sleepers. */
 void facts_answer(struct catalog *catalog, struct lister lister, uint64_t program, uint32_t pid,
@@ -14,3 +15,9 @@ void facts_answer(struct catalog *catalog, struct lister lister, uint64_t progra
 void facts_answer_scan(struct catalog *catalog, struct lister lister, const struct scan *scan);
 /* Announces the object that each sleeper of a virtual machine waits for, and gives it as a fact. */
 void facts_answer_awaited(struct catalog *catalog, const struct scan *scan);
+/*
+ * Reads which object of its virtual machine a thread in a futex wait is waiting for. Returns the
+ * WAIT_ flags that this adds, or 0, with `record` untouched, if there is none.
+ */
+uint32_t facts_read_awaited(struct vm *vm, const struct thread_snapshot *sleeper, uint64_t time_ns,
+			    struct lock_record *record);

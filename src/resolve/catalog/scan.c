@@ -143,10 +143,22 @@ static void copy_locks(struct scan *scan)
 	}
 }
 
+static struct scan *scan_create(void)
+{
+	struct scan *scan = g_new(struct scan, 1);
+
+	*scan = (struct scan){ .time_ns = capture_now_ns(),
+			       .sleeps = g_hash_table_new_full(NULL, NULL, NULL,
+							       (GDestroyNotify)g_bytes_unref),
+			       .scripts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+			       .locks = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+	return scan;
+}
+
 struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second,
 		       uint64_t census_ns)
 {
-	struct scan *scan = g_new(struct scan, 1);
+	struct scan *scan;
 	g_autoptr(GHashTable) memories =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)remote_destroy);
 	g_autoptr(GArray) before = NULL;
@@ -154,18 +166,15 @@ struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass secon
 
 	capture_mark_listing(scanner->capture);
 	before = capture_scan(scanner->capture, first);
-	*scan = (struct scan){ .time_ns = capture_now_ns(),
-			       .is_last = second == PASS_CLOSE,
-			       .sleeps = g_hash_table_new_full(NULL, NULL, NULL,
-							       (GDestroyNotify)g_bytes_unref),
-			       .scripts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-			       .locks = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+	scan = scan_create();
+	scan->is_last = second == PASS_CLOSE;
 	/* Seeding again mostly finds no one new. */
 	if (first == PASS_SEED && !before->len) {
 		scan->snapshots = g_steal_pointer(&before);
 		return scan;
 	}
-	scan->census = census_ns ? census_take(scanner->capture, before, census_ns) : NULL;
+	scan->census =
+		census_ns ? census_take(scanner->capture, before, census_ns, G_MAXUINT) : NULL;
 	choice = worth_copying_begin(before, scanner->copied, scan->is_last);
 	FOR_EACH (const struct thread_snapshot, snapshot, before) {
 		bool is_copied = needs_stack(scanner, snapshot, first) &&
@@ -184,6 +193,45 @@ struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass secon
 	scan->snapshots = capture_scan(scanner->capture, second);
 	remember_copies(scanner, scan);
 	copy_locks(scan);
+	return scan;
+}
+
+static GArray *glance(struct capture *capture, uint32_t pid)
+{
+	GArray *snapshots = g_array_new(false, false, sizeof(struct thread_snapshot));
+
+	capture_glance(capture, pid, snapshots, WALK_MOST_THREADS);
+	FOR_EACH (struct thread_snapshot, snapshot, snapshots)
+		snapshot->counted = true;
+	return snapshots;
+}
+
+struct scan *scan_glance(struct capture *capture, struct catalog *catalog, uint32_t pid)
+{
+	g_autoptr(GArray) before = glance(capture, pid);
+	struct scan *scan = scan_create();
+	struct process *process = processes_find(catalog->processes, pid, scan->time_ns);
+	struct vm *vm = vm_of(process->space, scan->time_ns);
+	const struct vm_layout *layout = vm_layout(vm);
+
+	process->is_outside = true;
+	scan->census = census_take(capture, before, 0, WALK_MOST_CHANNELS);
+	FOR_EACH (const struct thread_snapshot, snapshot, before) {
+		bool is_copied = snapshot->user_stack && census_includes(scan->census, snapshot) &&
+				 !catalog_stack(catalog, snapshot->sleep_id);
+		struct script script;
+
+		if (snapshot->state == TASK_IS_RUNNING)
+			continue;
+		g_hash_table_insert(scan->sleeps, key_of_sleep(snapshot),
+				    is_copied ? copy_stack(snapshot) : NULL);
+		scan->copy_count += is_copied;
+		if (is_copied && layout &&
+		    vm_read_script(layout, vm->memory, snapshot->thread_pointer, &script))
+			g_hash_table_insert(scan->scripts, key_of_sleep(snapshot),
+					    g_memdup2(&script, sizeof(script)));
+	}
+	scan->snapshots = glance(capture, pid);
 	return scan;
 }
 

@@ -57,6 +57,11 @@ bool scanner_sees_new_stall(struct scanner *scanner);
  */
 struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass second,
 		       uint64_t census_ns);
+/*
+ * Takes a scan, with a census, of one process that is no target. Only the reader's thread may. The
+ * snapshots have no ids of threads or of locks, and there are none if the process is gone.
+ */
+struct scan *scan_glance(struct capture *capture, struct catalog *catalog, uint32_t pid);
 void scan_destroy(struct scan *scan);
 
 /* Unwinds the copies. The processes must be up to date as of the scan. */

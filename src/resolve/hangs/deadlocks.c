@@ -1,6 +1,7 @@
 /*
- * Each thread that waits with no timeout has an edge to its lock's owner. A cycle of such edges is
- * a deadlock, and so are the waiters of a lock whose owner has exited.
+ * Each thread that waits with no timeout has an edge to its lock's owner, or to the one thread that
+ * can end its wait for a pipe, a socket or a child. A cycle of such edges is a deadlock,
+ * and so are the waiters of a lock whose owner has exited.
  *
  * Nothing is stopped, so the owners were read at different moments. They still show one moment if
  * every thread concerned has slept from before the first reading until after the last. So the
@@ -72,6 +73,13 @@ static void walk(struct search *search, const struct stuck *from)
 	}
 }
 
+bool deadlocks_may_include(const struct scan *scan, const struct stuck *stuck)
+{
+	return outlasts_timeouts(stuck) ||
+	       (snapshot_waits_without_end(stuck->waiter) && !stuck->has_other_way_out &&
+		scan_is_still(scan, stuck->waiter));
+}
+
 void deadlocks_find(struct resolver *resolver, struct lister lister, const struct scan *scan,
 		    const GArray *stuck)
 {
@@ -81,9 +89,7 @@ void deadlocks_find(struct resolver *resolver, struct lister lister, const struc
 	struct search search = { .resolver = resolver, .waits = waits, .lister = lister };
 
 	FOR_EACH (struct stuck, one, stuck) {
-		if (!outlasts_timeouts(one) &&
-		    (!snapshot_waits_without_end(one->waiter) || one->has_other_way_out ||
-		     !scan_is_still(scan, one->waiter)))
+		if (scan && !deadlocks_may_include(scan, one))
 			continue;
 		g_hash_table_insert(waits, (void *)one->waiter, one);
 		if (!one->owner_exited)

@@ -3,6 +3,11 @@
 
 #include "resolve/hangs/owners.h"
 
-/* Adds the deadlocks to the resolver's profile. `stuck` is what owners_find() gave for the scan. */
+/* Whether nothing but its owner can end this wait, which is one of the scan's. */
+bool deadlocks_may_include(const struct scan *scan, const struct stuck *stuck);
+/*
+ * Adds the deadlocks to the resolver's profile. `stuck` is what owners_find() gave for the scan. If
+ * `scan` is NULL, it has only waits that nothing but their owners can end.
+ */
 void deadlocks_find(struct resolver *resolver, struct lister lister, const struct scan *scan,
 		    const GArray *stuck);

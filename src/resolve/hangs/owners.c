@@ -163,6 +163,7 @@ static void find_user_owner(struct stuck *stuck, struct owner owner, GHashTable 
 	}
 	if (!owner.tid && !owner.control_block)
 		return;
+	stuck->inner_owner_tid = owner.tid;
 	stuck->owner_tid = shares_our_ids ? owner.tid : 0;
 	/* Forked processes have the same thread pointers. */
 	if (owner.tid)

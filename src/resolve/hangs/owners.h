@@ -12,6 +12,7 @@ struct stuck {
 	struct object *object;
 	uint64_t address;		     /* of a user lock, in the waiter's process */
 	uint32_t owner_tid;		     /* in our PID namespace; 0 if that is unknown */
+	uint32_t inner_owner_tid;	     /* in the waiter's, if the lock has it so; else 0 */
 	const struct thread_snapshot *owner; /* NULL unless it is alive and followed */
 	bool owner_exited;
 	bool was_held_at_fork;	/* its owner is a thread of the parent, so it counts as exited */

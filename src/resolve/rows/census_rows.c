@@ -5,9 +5,7 @@
  */
 #include "resolve/rows/census_rows.h"
 
-#include <arpa/inet.h>
 #include <sys/syscall.h>
-#include <time.h>
 
 #include "base/each.h"
 #include "profile/row_kinds.h"
@@ -26,7 +24,6 @@ struct known_socket {
 
 struct census_memory {
 	GHashTable *sockets; /* a set of struct known_socket: those that had something waiting */
-	uint64_t tick_ns;
 };
 
 struct count {
@@ -39,10 +36,8 @@ struct count {
 struct census_memory *census_memory_create(void)
 {
 	struct census_memory *memory = g_new(struct census_memory, 1);
-	struct timespec tick;
 
-	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-	*memory = (struct census_memory){ by_id_create(), tick.tv_nsec };
+	memory->sockets = by_id_create();
 	return memory;
 }
 
@@ -55,21 +50,10 @@ void census_memory_destroy(struct census_memory *memory)
 /* Clients come from ever new ports, and who they are is not lockprof's to keep. */
 static const char *address_of(struct profile *profile, const struct channel *channel)
 {
-	g_autofree char *text = NULL;
-	char ip[INET6_ADDRSTRLEN];
-	bool is_mapped;
+	g_autofree char *text = channel && channel->role != CHANNEL_ACCEPTED
+					? channel_format_address(channel)
+					: NULL;
 
-	if (!channel || channel->role == CHANNEL_ACCEPTED || channel->role == CHANNEL_PAIRED)
-		return NULL;
-	if (channel->family == CHANNEL_UNIX)
-		return *channel->address ? profile_string(profile, channel->address) : NULL;
-	inet_ntop(channel->family == CHANNEL_IPV4 ? AF_INET : AF_INET6, channel->address, ip,
-		  sizeof(ip));
-	is_mapped = g_str_has_prefix(ip, "::ffff:") && strchr(ip, '.');
-	text = channel->family == CHANNEL_IPV4 || is_mapped
-		       ? g_strdup_printf("%s:%u", ip + (is_mapped ? strlen("::ffff:") : 0),
-					 channel->port)
-		       : g_strdup_printf("[%s]:%u", ip, channel->port);
 	return profile_string(profile, text);
 }
 
@@ -244,7 +228,7 @@ static void add_sockets(struct count *count, struct census_memory *memory)
 		add_socket_row(count, channel, seen,
 			       channel->family == CHANNEL_UNIX || seen == SEEN_AWAITED
 				       ? time_ns - known->since_ns
-				       : channel->quiet_ticks * memory->tick_ns);
+				       : channel_ticks_ns(channel->quiet_ticks));
 	}
 }
 

@@ -33,12 +33,17 @@ void unseen_warn(struct catalog *catalog, bool has_uprobes, struct profile *prof
 
 	if (!mode_shows_locks(profile->mode))
 		return;
-	FOR_EACH_VALUE (const struct known_thread, thread, catalog->entries[ENTRY_THREAD])
-		warn_of_thread(profile, thread->record.comm);
+	FOR_EACH_VALUE (const struct known_thread, thread, catalog->entries[ENTRY_THREAD]) {
+		const struct process *process =
+			processes_peek(catalog->processes, thread->record.header.pid);
+
+		if (!process || !process->is_outside)
+			warn_of_thread(profile, thread->record.comm);
+	}
 	FOR_EACH_VALUE (const struct raw_stack, stack, catalog->entries[ENTRY_STACK]) {
 		struct process *process = stack->entry.process;
 
-		if (process && process->task_probes != TASK_PROBES_PLACED &&
+		if (process && !process->is_outside && process->task_probes != TASK_PROBES_PLACED &&
 		    process->task_probes != TASK_PROBES_NEEDLESS && g_hash_table_add(seen, process))
 			warn_of_tasks(profile, process->space,
 				      has_uprobes ? process->task_probes : TASK_PROBES_UNAVAILABLE);

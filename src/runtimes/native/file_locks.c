@@ -3,6 +3,10 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/syscall.h>
+
+#include "base/each.h"
+#include "target/status.h"
 
 /* As the kernel packs a device's number for its own use. */
 #define MINOR_BITS 20
@@ -83,15 +87,11 @@ static bool holds(uint32_t pid, const struct announced_lock *lock,
 static uint32_t search_processes(const struct announced_lock *lock,
 				 const struct thread_snapshot *waiter)
 {
-	g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
-	const char *name;
+	g_autoptr(GArray) pids = status_list_processes();
 
-	while (processes && (name = g_dir_read_name(processes))) {
-		uint32_t pid = strtoul(name, NULL, 10);
-
-		if (pid && pid != waiter->pid && holds(pid, lock, waiter))
-			return pid;
-	}
+	FOR_EACH (const uint32_t, pid, pids)
+		if (*pid != waiter->pid && holds(*pid, lock, waiter))
+			return *pid;
 	return holds(waiter->pid, lock, waiter) ? waiter->pid : 0;
 }
 
@@ -114,6 +114,50 @@ struct owner file_locks_find_owner(const struct announced_lock *lock,
 	return (struct owner){ .outer_pid = last_found };
 }
 
+/* Finds the process's line among the waiters, which are "1: -> FLOCK ..." with any indent. */
+static bool find_wanted(uint32_t pid, struct held_lock *wanted)
+{
+	g_autofree char *text = NULL;
+	char *rest = NULL;
+
+	if (!g_file_get_contents("/proc/locks", &text, NULL, NULL))
+		return false;
+	for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+		char *arrow = strstr(line, "->");
+
+		if (arrow)
+			arrow[0] = arrow[1] = ' ';
+		if (arrow && parse(line, wanted) && (uint32_t)wanted->pid == pid)
+			return true;
+	}
+	return false;
+}
+
+static bool identify_sleep(G_GNUC_UNUSED struct space *space, G_GNUC_UNUSED const char *process,
+			   struct thread_snapshot *sleeper, struct lock_record *lock)
+{
+	g_autofree char *link = NULL, *path = NULL;
+	struct held_lock wanted;
+
+	if ((sleeper->call_number != SYS_flock && sleeper->call_number != SYS_fcntl) ||
+	    !find_wanted(sleeper->pid, &wanted))
+		return false;
+	link = g_strdup_printf("/proc/%u/fd/%d", sleeper->pid, (int)sleeper->call_arguments[0]);
+	path = g_file_read_link(link, NULL);
+	if (path)
+		g_strlcpy(lock->file_name,
+			  path + MAX(strlen(path) + 1, sizeof(lock->file_name)) -
+				  sizeof(lock->file_name),
+			  sizeof(lock->file_name));
+	lock->hint = sleeper->call_number == SYS_flock ? HINT_FLOCK : HINT_POSIX_LOCK;
+	lock->address = wanted.inode;
+	lock->value = wanted.major << MINOR_BITS | wanted.minor;
+	sleeper->address = wanted.first_byte;
+	sleeper->wait_flags =
+		WAIT_OF(WAIT_KIND_FILE_LOCK) | (strcmp(wanted.access, "READ") ? 0 : WAIT_READ);
+	return true;
+}
+
 static char *name_by_path(const struct announced_lock *lock)
 {
 	return g_strdup(lock->file_name);
@@ -132,5 +176,6 @@ static const struct lock_kind kind_ofd = FILE_LOCK("ofd_lock", "OFD lock", HINT_
 
 const struct runtime runtime_file_locks = {
 	.kinds = (const struct lock_kind *const[]){ &kind_flock, &kind_posix, &kind_ofd, NULL },
+	.identify_sleep = identify_sleep,
 	.system.functions = "flock fcntl fcntl64 fcntl64_* lockf lockf64",
 };

@@ -14,12 +14,18 @@ static uint64_t latch_object(struct word_use word)
 	return word.address / sizeof(uint64_t) * sizeof(uint64_t);
 }
 
-static const struct lock_kind rows = { "innodb_row", "row locks", QUEUE, .serves_in_order = true,
-				       .has_word_pair = true };
+static const struct lock_kind rows = { "innodb_row",
+				       "row locks",
+				       QUEUE,
+				       .serves_in_order = true,
+				       .has_word_pair = true,
+				       .holder_query = "select * from sys.innodb_lock_waits" };
 static const struct lock_kind metadata = { "mysql_mdl", "metadata locks", QUEUE,
-					   .has_word_pair = true };
-static const struct lock_kind tables = { "mysql_table", "table locks", QUEUE,
-					 .has_word_pair = true };
+					   .has_word_pair = true,
+					   .holder_query =
+						   "select * from sys.schema_table_lock_waits" };
+static const struct lock_kind tables = { "mysql_table", "table locks", QUEUE, .has_word_pair = true,
+					 .holder_query = "show full processlist" };
 /* One committer writes or syncs the log for all, and the others queue behind it. */
 static const struct lock_kind redo_log = { "innodb_latch", "redo log", QUEUE };
 static const struct lock_kind latch = { "innodb_latch", "latch", .has_word_pair = true,

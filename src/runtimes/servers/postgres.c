@@ -2,6 +2,7 @@
  * PostgreSQL. The kernel side reads each backend's wait event: see bpf/runtimes/postgres.h. The
  * server exports its symbols for its extensions, so a stripped one has all that is needed.
  */
+#include "base/patterns.h"
 #include "runtimes/servers/postgres_locks.h"
 #include "symbols/evaluate.h"
 #include "target/peek.h"
@@ -116,6 +117,42 @@ static void answer_sleep(struct space *space, const struct thread_snapshot *slee
 		   postgres_is_lock_event(wait.event) ? wait.event : 0);
 }
 
+static bool identify_sleep(struct space *space, const char *process,
+			   struct thread_snapshot *sleeper, struct lock_record *lock)
+{
+	struct postgres_wait wait;
+
+	if (!patterns_match(SERVER, process))
+		return false;
+	wait = postgres_read_wait(sleeper->tid, space_find_export(space, "MyProc"),
+				  space_find_export(space, "my_wait_event_info"));
+	lock->hint = HINT_POSTGRES;
+	lock->value = wait.event;
+	sleeper->address = wait.object;
+	sleeper->wait_flags = WAIT_OF(WAIT_KIND_SLEEP);
+	return postgres_is_lock_event(wait.event);
+}
+
+/*
+ * A backend's title is "postgres: USER DATABASE CLIENT STATE". The state is "idle", that with more
+ * words, or the kind of statement, which has none of the statement's text.
+ */
+static bool describe_session(const char *process, const struct thread_snapshot *thread,
+			     struct database_session *session)
+{
+	g_autofree char *title = patterns_match(SERVER, process) ? peek_title(thread->pid) : NULL;
+	const char *client_end = title ? g_strrstr(title, "[local] ") : NULL;
+
+	if (title && !client_end)
+		client_end = strstr(title, ") ");
+	if (!client_end)
+		return false;
+	session->state = g_strstrip(g_strdup(strchr(client_end, ' ')));
+	session->remedy = g_strdup_printf("select pg_terminate_backend(%u)", thread->inner_tid);
+	session->is_idle = g_str_has_prefix(session->state, "idle");
+	return true;
+}
+
 const struct runtime runtime_postgres = {
 	.kinds = (const struct lock_kind *const[]){ &heavyweight, &lwlock, NULL },
 	.rules = rules,
@@ -125,4 +162,6 @@ const struct runtime runtime_postgres = {
 	.read_name = read_name,
 	.answer_program = answer_program,
 	.answer_sleep = answer_sleep,
+	.identify_sleep = identify_sleep,
+	.describe_session = describe_session,
 };

@@ -1,0 +1,189 @@
+/* A step's id is a hash of the step before and of what its members share, so it lasts a trace. */
+#include "resolve/follow/walk.h"
+
+#include "base/each.h"
+#include "base/hash.h"
+#include "profile/row_kinds.h"
+#include "target/peek.h"
+
+static uint64_t hash_stack(uint64_t hash, const struct stack *stack)
+{
+	for (uint32_t i = 0; i < stack->depth; i++) {
+		const struct frame *frame = stack->frames[i];
+
+		if (!frame->plumbing)
+			hash = hash_mix(hash_text(hash, frame->function),
+					frame->function ? 0 : frame->offset);
+	}
+	return hash;
+}
+
+static uint32_t id_of(const struct step_row *row)
+{
+	uint64_t hash = hash_mix(hash_mix(row->after, row->link), row->seen);
+
+	hash = hash_text(hash_text(hash, row->thread->process), row->session);
+	/* Each client has a port of its own. */
+	if (row->seen != SEEN_CLIENT)
+		hash = hash_text(hash, row->what);
+	return (uint32_t)(row->seen == SEEN_RUNNING ? hash : hash_stack(hash, row->stack)) | 1;
+}
+
+static bool is_on_path(const struct walk_step *step, const struct member *member)
+{
+	for (; step; step = step->before)
+		FOR_EACH (const struct member, earlier, step->members)
+			if (earlier->actor == member->actor &&
+			    earlier->connection == member->connection)
+				return true;
+	return false;
+}
+
+/* An idle session waits for its client, in whichever way its server polls for that. */
+static void describe_session(struct profile *profile, struct actor *actor, struct step_row *row)
+{
+	struct database_session session = { 0 };
+
+	FOR_EACH_RUNTIME (runtime)
+		if (!session.state && runtime->describe_session)
+			runtime->describe_session(actor->peer->name, &actor->snapshot, &session);
+	row->session = profile_string(profile, session.state);
+	row->remedy = profile_string(profile, session.remedy);
+	g_free(session.state);
+	g_free(session.remedy);
+	if (!session.is_idle || actor->seen != SEEN_POLL)
+		return;
+	FOR_EACH_POINTER (const struct channel, channel, actor->peer->channels) {
+		if (channel->role != CHANNEL_ACCEPTED)
+			continue;
+		actor->seen = SEEN_CLIENT;
+		actor->channel = channel;
+		actor->age_ns = MAX(actor->age_ns, channel_ticks_ns(channel->quiet_ticks));
+	}
+}
+
+static struct step_row describe(struct walk *walk, const struct member *member)
+{
+	struct resolver *resolver = walk->peers.resolver;
+	struct actor *actor = member->actor;
+	struct step_row row = { .thread = actor_thread(&walk->peers, actor),
+				.link = member->link,
+				.is_timely = member->is_timely,
+				.time_ns = walk->weight_ns };
+	g_autofree char *address = NULL;
+
+	if (member->link != LINK_START && !member->connection && !actor->stuck)
+		describe_session(resolver->profile, actor, &row);
+	if (member_channel(member))
+		address = channel_format_address(member_channel(member));
+	row.what = profile_string(resolver->profile, address);
+	if (member->connection) {
+		row.stack = resolver_stack(resolver, 0, 0);
+		row.seen = SEEN_AWAITED;
+		row.longest_ns = channel_ticks_ns(member->connection->sent_ticks);
+		return row;
+	}
+	row.stack = actor_stack(&walk->peers, actor);
+	row.seen = actor->seen;
+	row.longest_ns = actor->age_ns;
+	if (actor->seen == SEEN_LOCK) {
+		const struct lock_kind *kind = actor->stuck->object->kind;
+
+		row.what =
+			profile_string(resolver->profile, objects_name(actor->stuck->object)->name);
+		row.remedy = profile_string(resolver->profile, kind ? kind->holder_query : NULL);
+	}
+	return row;
+}
+
+static struct walk_step *find_step(struct walk *walk, const struct walk_step *before,
+				   const struct step_row *row)
+{
+	struct walk_step *step;
+
+	FOR_EACH_POINTER (struct walk_step, known, walk->steps)
+		if (known->id == row->step)
+			return known;
+	if (walk->steps->len == WALK_MOST_STEPS)
+		return NULL;
+	step = g_new(struct walk_step, 1);
+	*step = (struct walk_step){ row->step, before, before ? before->depth + 1 : 1, row->seen,
+				    g_array_new(false, false, sizeof(struct member)) };
+	g_ptr_array_add(walk->steps, step);
+	return step;
+}
+
+void walk_add(struct walk *walk, const struct walk_step *before, struct member member)
+{
+	uint64_t who = member.connection ? member.connection->id : member.actor->snapshot.tid;
+	struct step_row row;
+	struct walk_step *step;
+
+	if (!g_hash_table_add(walk->met, GSIZE_TO_POINTER(hash_mix(before ? before->id : 0, who))))
+		return;
+	if (is_on_path(before, &member)) {
+		/* Threads that share a process's work do not wait for themselves. */
+		if (member.link != LINK_HOLDER && member.link != LINK_PEER &&
+		    member.link != LINK_WORKER)
+			return;
+		member.link = LINK_CYCLE;
+	}
+	row = describe(walk, &member);
+	row.after = before ? before->id : 0;
+	row.step = id_of(&row);
+	step = member.link == LINK_CYCLE ? NULL : find_step(walk, before, &row);
+	if (step)
+		g_array_append_val(step->members, member);
+	profile_add_row(walk->peers.resolver->profile, &step_rows, NULL, &row);
+}
+
+void walk_add_end(struct walk *walk, const struct walk_step *before, enum link link, uint32_t pid,
+		  enum seen seen)
+{
+	struct resolver *resolver = walk->peers.resolver;
+	struct peer *peer = g_hash_table_lookup(walk->peers.by_pid, GUINT_TO_POINTER(pid));
+	struct step_row row = { .stack = resolver_stack(resolver, 0, 0),
+				.after = before->id,
+				.link = link,
+				.seen = seen,
+				.time_ns = walk->weight_ns };
+
+	if (peer && peer->actors->len)
+		row.thread =
+			actor_thread(&walk->peers, &g_array_index(peer->actors, struct actor, 0));
+	else
+		row.thread = resolver_thread(
+			resolver, pid ? catalog_add_outsider(resolver->catalog, pid, true) : 0);
+	row.step = id_of(&row);
+	profile_add_row(resolver->profile, &step_rows, NULL, &row);
+}
+
+struct peer *walk_enter(struct walk *walk, const struct walk_step *from, uint32_t pid)
+{
+	struct peer *peer = g_hash_table_lookup(walk->peers.by_pid, GUINT_TO_POINTER(pid));
+
+	if (!peer && !walk->may_leave_targets)
+		return NULL;
+	peer = peers_find(&walk->peers, pid);
+	if (!peer)
+		walk_add_end(walk, from, LINK_TOO_FAR, 0, SEEN_OTHER);
+	else if (!peer->actors->len || peek_is_stuck(pid))
+		walk_add_end(walk, from, LINK_UNREADABLE, pid, SEEN_OTHER);
+	else if (peer->scan->census->lacks_channels && !peer->is_target)
+		walk_add_end(walk, from, LINK_TOO_LARGE, pid, SEEN_OTHER);
+	else
+		return peer;
+	return NULL;
+}
+
+void walk_add_sure_wait(struct walk *walk, struct actor *waiter, struct actor *next,
+			struct object *object)
+{
+	struct stuck wait = { .waiter = &waiter->snapshot,
+			      .object = object,
+			      .owner_tid = next->snapshot.tid,
+			      .owner = &next->snapshot };
+
+	if (scan_is_still(waiter->peer->scan, &waiter->snapshot))
+		g_array_append_val(walk->sure_waits, wait);
+}
