@@ -164,10 +164,11 @@ struct verdict {
 struct cause_step {
 	const struct thread *thread; /* the one with the largest part; its ids may be 0 */
 	const struct stack *stack;
-	char *does;	       /* "4 threads wait for 127.0.0.1:5432" */
-	char *where;	       /* "charge_account (app.py:12)", or NULL */
-	const char *waits_for; /* an address, a lock's name or a word; or NULL */
-	bool is_suspect;       /* nothing proves that the step before waits for it */
+	char *does;		  /* "4 threads wait for 127.0.0.1:5432" */
+	char *where;		  /* "charge_account (app.py:12)", or NULL */
+	const char *waits_for;	  /* an address, a lock's name or a word; or NULL */
+	bool has_other_processes; /* beside that thread's */
+	bool is_suspect;	  /* nothing proves that the step before waits for it */
 };
 
 struct cause {

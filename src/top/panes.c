@@ -116,6 +116,15 @@ static void put_verdict(struct page *page, const struct report *report)
 	page_line(page, STYLE_STRONG, 0, "%s", rest);
 }
 
+/* The list moves down for it, as a cause matters more. */
+static void put_cause(struct page *page, const struct report *report, int height)
+{
+	page_line(page, STYLE_STRONG, 0, "%s", report->cause.text);
+	if (height >= 2 * LEAST_HEIGHT + (int)report->cause.path->len)
+		text_path(page, report);
+	page_line(page, STYLE_STRONG, 0, "Next: %s", report->verdict.step);
+}
+
 static void paint_head(struct page *page, const struct canvas *canvas)
 {
 	const struct view *view = canvas->view;
@@ -126,6 +135,9 @@ static void paint_head(struct page *page, const struct canvas *canvas)
 		return;
 	if (canvas->size.height >= 2 * LEAST_HEIGHT)
 		put_verdict(page, view->report);
+	if (canvas->size.height >= 2 * LEAST_HEIGHT && view->report->cause.text &&
+	    view->pane == PANE_LIST)
+		put_cause(page, view->report, canvas->size.height);
 	ranking_put_totals(page, &canvas->ranking);
 	put_alarm(page, view->report);
 	page_end_line(page);

@@ -35,9 +35,15 @@ static void write_table(FILE *out, const struct report *report,
 	for (guint i = 0; i < report->locks->len; i++)
 		ranking_put_lock(&page, &ranking, report->locks->pdata[i]);
 	page_paragraph(&page, STYLE_STRONG, 0, "%s", report->verdict.text);
+	if (report->cause.text) {
+		page_paragraph(&page, STYLE_STRONG, 0, "%s", report->cause.text);
+		text_path(&page, report);
+	}
 	if (report->worst_waits->len)
 		text_worst(&page, report);
 	text_hangs(&page, report);
+	if (report->verdict.step)
+		text_step(&page, report);
 	if (losses) {
 		page_line(&page, STYLE_FINDING, 0, "%s", losses);
 	}

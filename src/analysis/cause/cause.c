@@ -28,7 +28,7 @@ static const struct doing {
 	[SEEN_FUTEX] = { { "waits", "wait" }, NULL, "for another thread" },
 	[SEEN_CHILD] = { { "waits", "wait" }, NULL, "for a child process" },
 	[SEEN_ACCEPT] = { { "waits", "wait" }, NULL, "for a connection" },
-	[SEEN_POLL] = { { "polls", "poll" }, NULL, "for events" },
+	[SEEN_POLL] = { { "waits", "wait" }, NULL, "for an event or a timer" },
 	[SEEN_EVENT] = { { "waits", "wait" }, NULL, "for input or a signal" },
 	[SEEN_CLIENT] = { { "waits", "wait" }, "for the client at", "for a client" },
 	[SEEN_REPLY] = { { "waits", "wait" }, "for", "for a reply" },
@@ -93,8 +93,9 @@ static uint64_t count_of(const struct report *report, uint64_t time_ns)
 
 static bool is_idle_session(const struct step_sum *sum)
 {
-	return sum && sum->row->seen == SEEN_CLIENT &&
-	       (sum->row->link == LINK_HOLDER || sum->row->link == LINK_SUSPECT);
+	return sum->row->seen == SEEN_CLIENT &&
+	       (sum->row->link == LINK_SUSPECT ||
+		(sum->row->link == LINK_HOLDER && sum->row->session));
 }
 
 static bool has_thread(const struct next_step *next)
@@ -114,6 +115,8 @@ static void add_line(struct telling *telling, guint index)
 				   .is_suspect = next->is_suspect };
 	GString *text = g_string_new(NULL);
 
+	FOR_EACH_POINTER (const struct step_row, other, next->step->rows)
+		line.has_other_processes |= other->thread->pid != row->thread->pid;
 	if (is_holder && count == 1)
 		g_string_append(text, "its holder ");
 	else
@@ -122,8 +125,9 @@ static void add_line(struct telling *telling, guint index)
 				: is_holder		  ? "holder"
 							  : "thread",
 				plural(count));
-	if (row->session && row->seen == SEEN_CLIENT)
-		g_string_append_printf(text, "%s %s", count == 1 ? "is" : "are", row->session);
+	if (is_idle_session(next->step))
+		g_string_append_printf(text, "%s %s", count == 1 ? "is" : "are",
+				       row->session ?: "idle");
 	else
 		append_doing(text, row, count > 1);
 	if (after && after->backlog_ns)
@@ -242,6 +246,9 @@ static void tell_of_thread(struct telling *telling, const struct step_sum *from,
 				       next->is_suspect ? "is suspected of holding" : "holds",
 				       from->row->what ?: "the lock");
 		separator = " and ";
+	} else if (row->session) {
+		g_string_append_printf(telling->text, ", a session in %s that", row->session);
+		separator = " ";
 	}
 	g_string_append_printf(telling->text, "%s%s", separator,
 			       next->is_suspect && next->process ? "probably " : "");
@@ -251,6 +258,12 @@ static void tell_of_thread(struct telling *telling, const struct step_sum *from,
 		g_string_printf(telling->step, "kill -CONT %u", row->thread->pid);
 	else if (row->seen == SEEN_LOCK && row->remedy)
 		g_string_printf(telling->step, "ask the server who holds it: %s", row->remedy);
+	else if (row->remedy && next->step->longest_ns >= FORGOTTEN_NS)
+		g_string_printf(telling->step, "look at that session's statement, or end it: %s",
+				row->remedy);
+	else if (row->session)
+		g_string_assign(telling->step,
+				"look at the statements of those sessions, and make them faster");
 	else if (from->row->seen == SEEN_FULL)
 		g_string_printf(telling->step, "have pid %u read again, or restart it",
 				row->thread->pid);

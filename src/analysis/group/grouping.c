@@ -7,6 +7,7 @@
 
 #include "analysis/group/as_lock.h"
 #include "analysis/group/families.h"
+#include "analysis/group/passed_over.h"
 #include "analysis/group/selection.h"
 #include "analysis/group/wrappers.h"
 #include "analysis/judge/judge.h"
@@ -26,6 +27,7 @@ void grouping_name_locks(struct report *report)
 
 	if (as_lock && as_lock->len)
 		replace_profile(report, as_lock_regroup(report->profile, as_lock));
+	replace_profile(report, passed_over_separate(report->profile));
 	replace_profile(report, judge_sleeps(report));
 	replace_profile(report, wrappers_rename(report->profile));
 }

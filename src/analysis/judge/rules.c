@@ -127,17 +127,45 @@ static struct judgement judge_in_job(const struct sleep_place *place)
 			       : "it is in a callback, and keeps an event loop from other work");
 }
 
-static struct judgement judge_reply(const struct sleep_place *place)
+/* The server of a long poll waits for an event. It has taken the request up, and needs no lock. */
+static bool is_peer_at_work(const struct sleeps *sleeps, const struct sleep_place *place)
+{
+	g_autoptr(GHashTable) starts = g_hash_table_new(NULL, NULL);
+	uint64_t at_work_ns = 0;
+
+	FOR_EACH_POINTER (const struct step_row, row, sleeps->profile->steps)
+		if (row->link == LINK_START && row->seen == place->seen &&
+		    row->what == place->address &&
+		    g_hash_table_contains(place->tids, GUINT_TO_POINTER(row->thread->tid)))
+			g_hash_table_add(starts, GUINT_TO_POINTER(row->step));
+	FOR_EACH_POINTER (const struct step_row, row, sleeps->profile->steps) {
+		bool is_held_up = row->seen == SEEN_LOCK || row->seen == SEEN_STOPPED ||
+				  row->seen == SEEN_FULL || row->seen == SEEN_BACKLOG;
+
+		if (g_hash_table_contains(starts, GUINT_TO_POINTER(row->after)) &&
+		    (row->link != LINK_AMONG || row->is_timely) &&
+		    (is_held_up || (row->link == LINK_PEER && row->seen != SEEN_CLIENT &&
+				    (row->session || row->seen == SEEN_RUNNING))))
+			at_work_ns += row->time_ns;
+	}
+	return at_work_ns > MIN(place->seen_ns, sleeps->profile->duration_ns) / 2;
+}
+
+static struct judgement judge_reply(const struct sleeps *sleeps, const struct sleep_place *place)
 {
 	if (place->clues.setting == SETTING_TASK || place->clues.is_in_request ||
 	    place->program->has_pending_requests)
 		return blocked("reply", "a job has sent a request, and waits for its reply");
 	if (place->longest_ns < PROMPT_REPLY_NS)
 		return blocked("reply", "it has sent a request, and waits for its reply");
+	if (is_peer_at_work(sleeps, place))
+		return blocked(
+			"reply",
+			"its request has long had no reply, and its peer is held up or at work");
 	return unknown("its request has long had no reply, but may be a poll for work");
 }
 
-static struct judgement judge_call(const struct sleep_place *place)
+static struct judgement judge_call(const struct sleeps *sleeps, const struct sleep_place *place)
 {
 	switch (place->seen) {
 	case SEEN_ACCEPT:
@@ -155,7 +183,7 @@ static struct judgement judge_call(const struct sleep_place *place)
 			       ? blocked("child", "an executor's task waits for a process")
 			       : for_others("it waits for a process to end");
 	case SEEN_REPLY:
-		return judge_reply(place);
+		return judge_reply(sleeps, place);
 	case SEEN_INPUT:
 		if (place->clues.is_in_worker && place->clues.own_depth <= 2)
 			return for_work("a worker's loop reads its next job");
@@ -258,7 +286,7 @@ static struct judgement judge_alone(const struct sleeps *sleeps, const struct sl
 		return pool("polled_lock", "they sleep in a function that takes a lock");
 	if (is_timer(place))
 		return idle("it sleeps until a timer");
-	return place->seen == SEEN_FUTEX ? judge_futex(sleeps, place) : judge_call(place);
+	return place->seen == SEEN_FUTEX ? judge_futex(sleeps, place) : judge_call(sleeps, place);
 }
 
 /* What the rest of its program does, for a place that is not judged yet. */
@@ -389,6 +417,10 @@ static void judge_requests(const struct sleeps *sleeps, struct sleep_place *plac
 	    !program->seen_ns[SEEN_REPLY] && program->unanswered > CROWD)
 		place->judgement = blocked(
 			"reply", "its unanswered requests match those that it has passed on");
+	else if (place->seen == SEEN_AWAITED && program->has_pending_requests && count >= 0.5 &&
+		 !program->seen_ns[SEEN_REPLY] && is_peer_at_work(sleeps, place))
+		place->judgement = blocked(
+			"reply", "it has unanswered requests, and its peer is held up or at work");
 	else if (program->has_queued_requests &&
 		 count >= (place->seen == SEEN_BACKLOG ? 0.5 : CROWD) &&
 		 (place->seen == SEEN_BACKLOG || place->seen == SEEN_UNREAD))

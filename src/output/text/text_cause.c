@@ -6,7 +6,9 @@
 
 static char *label_of(const struct cause_step *step)
 {
-	return g_strdup_printf("%s %u", step->thread->process, step->thread->pid);
+	return step->has_other_processes
+		       ? g_strdup(step->thread->process)
+		       : g_strdup_printf("%s %u", step->thread->process, step->thread->pid);
 }
 
 void text_path(struct page *page, const struct report *report)
@@ -27,7 +29,7 @@ void text_path(struct page *page, const struct report *report)
 		page_tab(page, column);
 		page_paragraph(page, STYLE_PLAIN, column, "%s%s%s%s",
 			       step->is_suspect ? "suspect: " : "", step->does,
-			       step->where ? ", in " : "", step->where ?: "");
+			       step->where ? ", at " : "", step->where ?: "");
 		if (page->options->verbose)
 			text_stack(page, step->stack, column + INDENT);
 	}

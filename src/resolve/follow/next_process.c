@@ -112,6 +112,19 @@ static void add_passed_on(struct walk *walk, const struct walk_step *step,
 	}
 }
 
+/* Such a process may poll, but is no event loop. */
+static bool has_one_client(const struct peer *peer)
+{
+	guint count = 0;
+
+	FOR_EACH_POINTER (const struct channel, channel, peer->channels) {
+		if (channel->role == CHANNEL_LISTENS || channel->role == CHANNEL_CONNECTED)
+			return false;
+		count += channel->role == CHANNEL_ACCEPTED;
+	}
+	return count == 1;
+}
+
 static void add_candidates(struct walk *walk, const struct walk_step *step,
 			   const struct arrivals *arrivals)
 {
@@ -130,7 +143,8 @@ static void add_candidates(struct walk *walk, const struct walk_step *step,
 	if (!unclaimed)
 		return;
 	FOR_EACH (struct actor, actor, peer->actors) {
-		if (peer->thread_count == 1 && !arrivals->is_shared && actor->seen != SEEN_POLL)
+		if (peer->thread_count == 1 && !arrivals->is_shared &&
+		    (actor->seen != SEEN_POLL || has_one_client(peer)))
 			walk_add(walk, step, (struct member){ actor, .link = LINK_PEER });
 		else if (actor->seen == SEEN_POLL || !is_older(arrivals, actor->age_ns))
 			walk_add(

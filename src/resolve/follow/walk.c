@@ -3,19 +3,31 @@
 
 #include "base/each.h"
 #include "base/hash.h"
+#include "base/patterns.h"
 #include "profile/row_kinds.h"
 #include "target/peek.h"
 
+/* So many of a program's native frames tell its steps apart. Further out, its threads may differ.
+ */
+#define NATIVE_FRAMES 3
+
 static uint64_t hash_stack(uint64_t hash, const struct stack *stack)
 {
+	uint64_t managed = 0, native = 0, libraries = 0;
+	uint32_t native_count = 0;
+
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		const struct frame *frame = stack->frames[i];
+		uint64_t id = frame->function ? hash_text(0, frame->function) : frame->offset;
 
-		if (!frame->plumbing)
-			hash = hash_mix(hash_text(hash, frame->function),
-					frame->function ? 0 : frame->offset);
+		if (frame_is_managed(frame))
+			managed = hash_mix(managed, id);
+		else if (frame->plumbing || patterns_match("*.so *.so.*", frame->module))
+			libraries = hash_mix(libraries, i ? id : 0);
+		else if (native_count++ < NATIVE_FRAMES)
+			native = hash_mix(native, id);
 	}
-	return hash;
+	return hash_mix(hash, managed ?: native ?: libraries);
 }
 
 static uint32_t id_of(const struct step_row *row)

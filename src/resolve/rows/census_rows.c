@@ -164,7 +164,8 @@ static enum seen seen_in(const struct count *count, const struct channel *channe
 	if (channel->role == CHANNEL_PAIRED ||
 	    g_hash_table_contains(count->being_read, GSIZE_TO_POINTER(channel->id)))
 		return SEEN_OTHER;
-	if (channel->unread)
+	/* A server may leave the end of a request unread until it has answered. */
+	if (channel->unread && (channel->sent_bytes || channel->unread >= channel->received_bytes))
 		return SEEN_UNREAD;
 	if (channel->last_sender == SENDER_UNKNOWN)
 		return SEEN_UNCLEAR;
