@@ -36,7 +36,37 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A lock on {{ $labels.instance }} has had waiters, and no release, for a minute
+          summary: >-
+            A lock, a reply or a queue on {{ $labels.instance }} has been stuck for a minute;
+            SIGUSR1 makes lockprof name it
+
+      - alert: JobsBlocked
+        # A service that mostly waits for its database is healthy: raise this, or leave "reply" out.
+        expr: rate(lockprof_blocked_seconds_total{kind!="backlog"}[5m]) > 4
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $value | printf "%.1f" }} threads of {{ $labels.process }} are held up by
+            {{ $labels.name }} on {{ $labels.instance }}
+
+      - alert: RequestsUnanswered
+        # A long poll looks unanswered, so keep the age above a service's longest.
+        expr: lockprof_oldest_request_seconds > 60 and lockprof_unanswered_requests > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: A request on {{ $labels.instance }} has had no answer for {{ $value | printf "%.0f" }} s
+
+      - alert: RequestsInBacklog
+        expr: lockprof_backlog_requests > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} connections on {{ $labels.instance }} wait to be accepted"
 
       - alert: LockprofLosesData
         expr: rate(lockprof_lost_wait_seconds_total[5m]) > 0.1

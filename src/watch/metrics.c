@@ -4,6 +4,7 @@
  */
 #include "watch/metrics.h"
 
+#include "analysis/sums.h"
 #include "base/each.h"
 #include "bpf/abi/bucket.h"
 #include "output/export/prometheus.h"
@@ -25,10 +26,21 @@ struct layer_totals {
 	enum coverage coverage;
 };
 
+/* What only a census shows. It is kept through the slices that have none. */
+struct census_gauges {
+	uint32_t hangs;
+	uint64_t longest_hang_ns;
+	uint64_t unanswered;
+	uint64_t in_backlog;
+	uint64_t oldest_request_ns;
+};
+
 struct metrics {
 	const char *version;
 	struct series_table *series_table;
 	struct series_table *families;
+	struct series_table *blocked;
+	struct census_gauges census;
 	struct layer_totals layers[LAYER_COUNT];
 	uint64_t traced_ns;
 	uint64_t rested_ns;
@@ -47,8 +59,9 @@ struct metrics *metrics_create(const char *version, uint32_t max_series)
 	struct metrics *metrics = g_new0(struct metrics, 1);
 
 	metrics->version = version;
-	metrics->series_table = series_table_create(max_series, false);
-	metrics->families = series_table_create(max_series, true);
+	metrics->series_table = series_table_create(max_series, SERIES_OF_LOCKS);
+	metrics->families = series_table_create(max_series, SERIES_OF_FAMILIES);
+	metrics->blocked = series_table_create(max_series, SERIES_OF_BLOCKED);
 	return metrics;
 }
 
@@ -56,6 +69,7 @@ void metrics_destroy(struct metrics *metrics)
 {
 	series_table_destroy(metrics->series_table);
 	series_table_destroy(metrics->families);
+	series_table_destroy(metrics->blocked);
 	g_free(metrics);
 }
 
@@ -94,6 +108,42 @@ static void add_layers(struct metrics *metrics, const struct report *report)
 	}
 }
 
+/*
+ * Returns the time that a slice's sockets stand for, or 0 if it has no server. That is the time
+ * since the census before, which may be much more or less than the slice's length.
+ */
+static uint64_t find_census_ns(const struct profile *slice)
+{
+	g_autoptr(GHashTable) by_pid = g_hash_table_new(NULL, NULL);
+	uint64_t most_ns = 0;
+
+	FOR_EACH_POINTER (const struct census_row, row, slice->census) {
+		uint64_t sum_ns = sums_add(by_pid, GUINT_TO_POINTER(row->thread->pid),
+					   row->seen == SEEN_SERVING ? row->time_ns : 0);
+
+		most_ns = MAX(most_ns, sum_ns);
+	}
+	return most_ns;
+}
+
+static struct census_gauges read_census(const struct report *report, const struct profile *slice)
+{
+	const struct requests *requests = &report->judged.requests;
+	uint64_t census_ns = find_census_ns(slice);
+	double factor = census_ns ? (double)slice->duration_ns / (double)census_ns : 0;
+	struct census_gauges gauges = {
+		.unanswered = (uint64_t)(requests->unanswered * factor + 0.5),
+		.in_backlog = (uint64_t)(requests->in_backlog * factor + 0.5),
+		.oldest_request_ns = requests->oldest_ns,
+	};
+
+	FOR_EACH_POINTER (const struct report_lock, entry, report->blocked) {
+		gauges.hangs += entry->stuck_ns > 0;
+		gauges.longest_hang_ns = MAX(gauges.longest_hang_ns, entry->stuck_ns);
+	}
+	return gauges;
+}
+
 void metrics_add(struct metrics *metrics, const struct profile *slice,
 		 const struct view_options *view)
 {
@@ -106,13 +156,16 @@ void metrics_add(struct metrics *metrics, const struct profile *slice,
 	add_layers(metrics, report);
 	series_table_add(metrics->series_table, report);
 	series_table_add(metrics->families, report);
+	series_table_add(metrics->blocked, report);
+	if (slice->census->len || !slice->thread_count)
+		metrics->census = read_census(report, slice);
 	metrics->traced_ns += slice->duration_ns;
 	metrics->rested_ns += slice->rested_ns;
 	metrics->cost_ns += slice->cost_ns;
 	metrics->idle_ns += report->idle_ns;
 	metrics->deadlocks = report->profile->deadlocks->len;
-	metrics->stuck_locks = report->stuck->len;
-	metrics->longest_stuck_ns = 0;
+	metrics->stuck_locks = report->stuck->len + metrics->census.hangs;
+	metrics->longest_stuck_ns = metrics->census.longest_hang_ns;
 	FOR_EACH_POINTER (const struct report_lock, entry, report->stuck)
 		metrics->longest_stuck_ns = MAX(metrics->longest_stuck_ns, entry->stuck_ns);
 	for (int part = 0; part < PART_COUNT; part++)
@@ -170,14 +223,12 @@ static void write_locks(GString *out, const struct series_table *series_table)
 	}
 }
 
-static void write_families(GString *out, const struct series_table *families)
+static void write_times(GString *out, const struct series_table *table, const char *name,
+			const char *help)
 {
-	const char *name = "lockprof_family_wait_seconds_total";
-	g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_values(families->listed), by_labels);
+	g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_values(table->listed), by_labels);
 
-	prometheus_family(
-		out, name, "counter",
-		"Time that threads waited for this family of locks, or lock without one.");
+	prometheus_family(out, name, "counter", help);
 	for (const GList *link = sorted; link; link = link->next) {
 		const struct lock_series *series = link->data;
 
@@ -269,11 +320,19 @@ static void write_totals(GString *out, const struct metrics *metrics)
 		{ "lockprof_deadlocks", "Deadlocks that were seen in the last interval.",
 		  metrics->deadlocks },
 		{ "lockprof_stuck_locks",
-		  "Locks that had waiters, and no release, through the last interval.",
+		  "Locks, and other things that jobs wait for, that were stuck in the last interval.",
 		  metrics->stuck_locks },
-		{ "lockprof_longest_stuck_seconds",
-		  "The longest that one of those has gone without a release.",
+		{ "lockprof_longest_stuck_seconds", "The longest that one of those has been stuck.",
 		  metrics->longest_stuck_ns },
+		{ "lockprof_unanswered_requests", "Requests that the servers have not answered.",
+		  metrics->census.unanswered },
+		{ "lockprof_backlog_requests", "Those of them that are in a listen backlog.",
+		  metrics->census.in_backlog },
+		{ "lockprof_oldest_request_seconds", "The age of the oldest unanswered request.",
+		  metrics->census.oldest_request_ns },
+		{ "lockprof_unlisted_blocked_seconds_total",
+		  "Blocked time that has no series of its own.",
+		  metrics->blocked->unlisted_ns[LAYER_USER] },
 		{ "lockprof_untraced_children",
 		  "Child processes that the targets have had, and that --children would add.",
 		  metrics->untraced_children },
@@ -307,5 +366,8 @@ void metrics_write(GString *out, const struct metrics *metrics)
 	write_layers(out, metrics);
 	write_lengths(out, metrics);
 	write_locks(out, metrics->series_table);
-	write_families(out, metrics->families);
+	write_times(out, metrics->families, "lockprof_family_wait_seconds_total",
+		    "Time that threads waited for this family of locks, or lock without one.");
+	write_times(out, metrics->blocked, "lockprof_blocked_seconds_total",
+		    "Time that jobs were held up by this, which is no lock.");
 }

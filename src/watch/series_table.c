@@ -38,12 +38,12 @@ static GHashTable *table_create(void)
 	return g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_series);
 }
 
-struct series_table *series_table_create(uint32_t limit, bool by_family)
+struct series_table *series_table_create(uint32_t limit, enum series_subject subject)
 {
 	struct series_table *series_table = g_new0(struct series_table, 1);
 
 	series_table->limit = limit;
-	series_table->by_family = by_family;
+	series_table->subject = subject;
 	series_table->listed = table_create();
 	series_table->retired = table_create();
 	return series_table;
@@ -80,15 +80,22 @@ static char *family_name(const struct report_lock *entry)
 	return keys_array_name(name);
 }
 
-static void add_lock(GHashTable *increments, const struct report_lock *entry, bool by_family)
+static void add_lock(GHashTable *increments, const struct report_lock *entry,
+		     enum series_subject subject)
 {
+	bool by_family = subject == SERIES_OF_FAMILIES;
 	const struct lock *lock = entry->lock;
 	g_autofree char *name = by_family ? family_name(entry) : name_of_lock(lock);
 	g_autoptr(GString) labels = g_string_new(NULL);
 
-	prometheus_label(labels, "layer", layer_names[lock->info.layer]);
-	prometheus_label(labels, "type", lock->info.type);
-	prometheus_label(labels, by_family ? "family" : "lock", name);
+	if (subject == SERIES_OF_BLOCKED) {
+		prometheus_label(labels, "kind", lock->info.type);
+		prometheus_label(labels, "name", name);
+	} else {
+		prometheus_label(labels, "layer", layer_names[lock->info.layer]);
+		prometheus_label(labels, "type", lock->info.type);
+		prometheus_label(labels, by_family ? "family" : "lock", name);
+	}
 
 	size_t common_length = labels->len;
 
@@ -190,9 +197,11 @@ void series_table_add(struct series_table *series_table, const struct report *re
 {
 	uint64_t duration_ns = MAX(report->profile->duration_ns, 1);
 	g_autoptr(GHashTable) increments = table_create();
+	const GPtrArray *entries =
+		series_table->subject == SERIES_OF_BLOCKED ? report->blocked : report->locks;
 
-	for (guint i = 0; i < report->locks->len; i++)
-		add_lock(increments, report->locks->pdata[i], series_table->by_family);
+	FOR_EACH_POINTER (const struct report_lock, entry, entries)
+		add_lock(increments, entry, series_table->subject);
 	update_heat(series_table, increments, duration_ns);
 	series_table->credit_ns = MIN(series_table->credit_ns, NS_PER_EVICTION - 1) + duration_ns;
 

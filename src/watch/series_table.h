@@ -1,5 +1,6 @@
 /*
- * The locks that have time series of their own: at most so many, and the hottest.
+ * The locks that have time series of their own: at most so many, and the hottest. Families, and
+ * what blocks jobs without being a lock, each have such a table too.
  *
  * A series is a set of labels, so it outlives processes and addresses. When all places are taken, a
  * much hotter lock takes that of the coldest, at most once a second, which bounds the churn that
@@ -9,6 +10,12 @@
 #pragma once
 
 #include "analysis/report.h"
+
+enum series_subject {
+	SERIES_OF_LOCKS,
+	SERIES_OF_FAMILIES, /* a member is counted under the name of its family */
+	SERIES_OF_BLOCKED,
+};
 
 struct lock_series {
 	char *labels;
@@ -27,14 +34,13 @@ struct series_table {
 
 	/* Private. */
 	uint32_t limit;
-	bool by_family;
+	enum series_subject subject;
 	GHashTable *retired;
 	GQueue retirements; /* the labels of the latest evictions, oldest first */
 	uint64_t credit_ns; /* traced time that has not been spent on evictions */
 };
 
-/* With `by_family`, a member is counted under the name of its family. */
-struct series_table *series_table_create(uint32_t limit, bool by_family);
+struct series_table *series_table_create(uint32_t limit, enum series_subject subject);
 void series_table_destroy(struct series_table *series_table);
 /* The report is of one slice, and lists all of its locks. */
 void series_table_add(struct series_table *series_table, const struct report *report);

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import harness
+import watching
 from answers import compile_to, waiter
 from harness import lockprof
 
@@ -70,6 +71,15 @@ def test_client_that_only_ever_sends_has_no_request():
         report = trace(server, "--fail-on-stuck")
     assert report["requests"]["unanswered"] <= 1
     assert not report["blocked"]
+
+
+def test_watch_serves_a_backlog_that_nobody_accepts_as_stuck():
+    with conversation("backlog") as (server, _, _), \
+            watching.watch("-i", "200ms", "-p", server.pid) as watch:
+        metrics = watch.scrape_until(lambda seen: seen.sum("lockprof_longest_stuck_seconds"))
+    assert [metrics.sum(f"lockprof_{name}") for name in (
+        "stuck_locks", "unanswered_requests", "backlog_requests")] == [1, CLIENTS, CLIENTS]
+    assert metrics.sum("lockprof_blocked_seconds_total", kind="backlog") > 0
 
 
 def test_backlog_that_nobody_accepts_is_a_hang():

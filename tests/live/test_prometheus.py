@@ -96,6 +96,13 @@ def test_rules_fire_for_what_they_name_and_not_for_the_quiet(programs, tmp_path)
             lengths + "_count{%s}": ("0+10x30", "0+10x30"),
             lengths + '_bucket{le="1.073741824",%s}': ("0+9x30", "0+10x30")},
         "Deadlock": {"lockprof_deadlocks{%s}": ("1x30", "0x30")},
+        "LockStuck": {"lockprof_longest_stuck_seconds{%s}": ("0+60x30", "2x30")},
+        "JobsBlocked": {
+            'lockprof_blocked_seconds_total{kind="reply",%s}': ("0+960x30", "0+60x30"),
+            'lockprof_blocked_seconds_total{kind="backlog",%s}': ("0x30", "0+960x30")},
+        "RequestsUnanswered": {"lockprof_oldest_request_seconds{%s}": ("0+60x30", "0.2x30"),
+                               "lockprof_unanswered_requests{%s}": ("20x30", "20x30")},
+        "RequestsInBacklog": {"lockprof_backlog_requests{%s}": ("16x30", "0x27 3x2")},
         "LockprofLosesData": {"lockprof_lost_wait_seconds_total{%s}": ("0+30x30", "5x30")},
         "LockprofCannotRecord": {"lockprof_recording_failures_total{%s}": ("0+1x30", "3x30")},
         "LockprofStalled": {"lockprof_traced_seconds_total{%s}": ("9x30", "0+60x30")},

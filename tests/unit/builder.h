@@ -6,6 +6,7 @@
 
 #include "bpf/abi/bucket.h"
 #include "output/format.h"
+#include "profile/row_kinds.h"
 
 #define US 1000ULL
 #define MS 1000000ULL
@@ -126,6 +127,15 @@ static inline void add_time(struct profile *profile, uint32_t tid, const char *r
 						      .time_ns = time_ns,
 						      .runqueue_ns = time_ns / 10,
 						      .count = 1 });
+}
+
+static inline void add_sighting(struct profile *profile, uint32_t tid, enum seen seen,
+				const char *stack, const char *address, uint64_t time_ns,
+				uint64_t age_ns)
+{
+	profile_add_row(profile, &census_rows, NULL,
+			&(struct census_row){ thread_of(profile, tid), stack_of(profile, stack),
+					      seen, address, time_ns, age_ns });
 }
 
 static inline char *render_view(const struct profile *profile, const char *format,

@@ -164,6 +164,77 @@ static void test_history_does_not_collect_locks_that_have_no_rows(void)
 	g_assert_cmpuint(history->locks->len, ==, 2);
 }
 
+/* Four workers have waited 90 s for a reply, with their four requests and 16 in the backlog. */
+static struct profile *hung_slice(const char *backend, uint64_t census_ns)
+{
+	struct profile *slice = shop_create(MODE_LOCKS);
+
+	slice->duration_ns = SECOND;
+	for (uint32_t tid = 101; tid <= 104; tid++) {
+		add_sighting(slice, tid, SEEN_REPLY, "~recv charge serve", backend, census_ns,
+			     90 * SECOND);
+		add_sighting(slice, 100, SEEN_UNANSWERED, "", NULL, census_ns, 91 * SECOND);
+	}
+	add_sighting(slice, 100, SEEN_BACKLOG, "", "0.0.0.0:80", 16 * census_ns, 30 * SECOND);
+	add_sighting(slice, 100, SEEN_SERVING, "", NULL, census_ns, 0);
+	return slice;
+}
+
+#define BLOCKED(backend)                                                                           \
+	"\nlockprof_blocked_seconds_total{kind=\"reply\",name=\"reply from " backend               \
+	" in charge\",process=\"shop\"} "
+
+static void test_hang_that_is_no_locks_is_stuck(void)
+{
+	g_autoptr(metrics_t) metrics = metrics_create("1", 10);
+
+	add_slice(metrics, hung_slice("db:5432", SECOND));
+
+	g_autofree char *text = scrape(metrics);
+
+	assert_contains(text, "\nlockprof_longest_stuck_seconds 90.000000000\n");
+	assert_lacks(text, "\nlockprof_stuck_locks 0\n");
+}
+
+static void test_blocked_time_adds_up_in_bounded_series(void)
+{
+	g_autoptr(metrics_t) metrics = metrics_create("1", 2);
+
+	add_slice(metrics, hung_slice("db:5432", SECOND));
+	add_slice(metrics, hung_slice("db:5432", SECOND));
+	add_slice(metrics, hung_slice("cache:6379", SECOND));
+
+	g_autofree char *text = scrape(metrics);
+
+	assert_contains(text, BLOCKED("db:5432") "8.000000000\n");
+	assert_lacks(text, BLOCKED("cache:6379"));
+	assert_contains(text, "\nlockprof_unlisted_blocked_seconds_total 4.000000000\n");
+}
+
+static void test_requests_are_counted_however_rare_the_census_is(void)
+{
+	g_autoptr(metrics_t) metrics = metrics_create("1", 10);
+	struct profile *calm = shop_create(MODE_LOCKS);
+
+	add_slice(metrics, hung_slice("db:5432", 3 * SECOND));
+	add_slice(metrics, slice_of("a", MS));
+
+	g_autofree char *hung = scrape(metrics);
+
+	assert_contains(hung, "\nlockprof_unanswered_requests 20\n");
+	assert_contains(hung, "\nlockprof_backlog_requests 16\n");
+	assert_contains(hung, "\nlockprof_oldest_request_seconds 91.000000000\n");
+	assert_contains(hung, "\nlockprof_longest_stuck_seconds 90.000000000\n");
+	add_sighting(calm, 100, SEEN_SERVING, "", NULL, SECOND, 0);
+	add_slice(metrics, calm);
+
+	g_autofree char *mended = scrape(metrics);
+
+	assert_contains(mended, "\nlockprof_unanswered_requests 0\n");
+	assert_contains(mended, "\nlockprof_oldest_request_seconds 0.000000000\n");
+	assert_contains(mended, "\nlockprof_stuck_locks 0\n");
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
@@ -174,5 +245,8 @@ int main(int argc, char **argv)
 	ADD_TEST(losses_add_up_as_counters);
 	ADD_TEST(history_stays_small_and_keeps_its_total);
 	ADD_TEST(history_does_not_collect_locks_that_have_no_rows);
+	ADD_TEST(hang_that_is_no_locks_is_stuck);
+	ADD_TEST(blocked_time_adds_up_in_bounded_series);
+	ADD_TEST(requests_are_counted_however_rare_the_census_is);
 	return g_test_run();
 }
