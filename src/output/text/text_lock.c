@@ -5,6 +5,7 @@
 #include "analysis/explain/blame.h"
 #include "analysis/group/families.h"
 #include "analysis/quantity.h"
+#include "analysis/sums.h"
 #include "base/each.h"
 #include "output/row_sums.h"
 #include "output/text/text.h"
@@ -80,10 +81,37 @@ static void end_site(struct page *page, const struct site *site)
 		text_stack(page, site->stack, TEXT_COLUMN + 2);
 }
 
-/* The holder of a user lock may be another process, which the reader may want to end. */
-static char *holder_note(const struct row_sum *row, enum layer layer)
+/*
+ * Returns whether a holder is another program than the one that waits most. For a kernel lock, so
+ * is a namesake that does not wait itself. Spinlocks pass between all programs, and are left out.
+ */
+static bool is_outsider(const struct lock *lock, const struct thread *holder)
+{
+	g_autoptr(GHashTable) by_program = g_hash_table_new(NULL, NULL);
+	const char *program = NULL;
+	uint64_t most_ns = 0;
+	bool waits = false;
+
+	if (!holder || !holder->pid || !holder->process || lock->info.layer == LAYER_SPINLOCK)
+		return false;
+	FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
+		uint64_t sum_ns = sums_add(by_program, row->thread->process, row->stats.wait_ns);
+
+		waits |= row->thread->pid == holder->pid;
+		if (row->thread->pid && sum_ns > most_ns) {
+			most_ns = sum_ns;
+			program = row->thread->process;
+		}
+	}
+	return program &&
+	       (program != holder->process || (!waits && lock->info.layer != LAYER_USER));
+}
+
+/* The holder may be another process, which the reader may want to end. */
+static char *holder_note(const struct row_sum *row, const struct lock *lock)
 {
 	const struct site *site = row->first;
+	enum layer layer = lock->info.layer;
 	const struct thread *thread = layer == LAYER_USER ? site->thread : NULL;
 	const char *note = evidence_notes[site->evidence];
 	bool is_alone = !site->has_other_threads && site->time_ns == row->time_ns;
@@ -91,6 +119,10 @@ static char *holder_note(const struct row_sum *row, enum layer layer)
 	if (site->own_pid)
 		return g_strdup_printf(" [%s: pid %u, %s]", *note ? note : "release", site->own_pid,
 				       site->thread->process);
+	if (is_outsider(lock, site->thread))
+		return g_strdup_printf(" [%s%spid %u, %s%s]", note, *note ? ": " : "",
+				       site->thread->pid, site->thread->process,
+				       is_alone ? "" : ", and others");
 	if (!*note)
 		return g_strdup("");
 	if (!thread || !thread->pid || !(is_alone || site->evidence == EVIDENCE_OWNER))
@@ -125,12 +157,12 @@ static void put_sites(struct section *section, const GArray *sites)
 		const struct row_sum *row = sums.rows->pdata[shown];
 		const struct site *site = row->first;
 		struct callers callers = callers_of_lock(site->stack, layer);
-		g_autofree char *note = holder_note(row, layer);
+		g_autofree char *note = holder_note(row, section->entry->lock);
 
 		if (shown && !is_notable(section, row->time_ns))
 			break;
 		begin_row(section, row->time_ns);
-		text_callers(page, &callers, strlen(note));
+		text_callers(page, &callers, page_measure(note));
 		page_put(page, STYLE_FAINT, "%s", note);
 		end_site(page, site);
 		rest_ns -= row->time_ns;

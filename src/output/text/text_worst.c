@@ -20,12 +20,15 @@ static char *time_of_day(const struct report *report, const struct long_wait *wa
 	return g_strdup_printf("%s.%03u", clock, (unsigned int)(unix_ns % NS_PER_S / 1000000));
 }
 
-static void put_party(struct page *page, const struct thread *thread, const struct stack *stack,
-		      enum layer layer)
+/* A holder in another process than the waiter's has that one's name. */
+static void put_party(struct page *page, const struct long_wait *wait, const struct thread *thread,
+		      const struct stack *stack)
 {
-	struct callers callers = callers_of_lock(stack, layer);
+	struct callers callers = callers_of_lock(stack, wait->lock->info.layer);
+	bool is_other = thread->pid && thread->pid != wait->thread->pid && thread->process;
 	g_autofree char *note =
-		g_strdup_printf(" [tid %u]", thread->tid ? thread->tid : thread->pid);
+		g_strdup_printf(" [tid %u%s%s]", thread->tid ? thread->tid : thread->pid,
+				is_other ? ", " : "", is_other ? thread->process : "");
 
 	if (!page->options->verbose)
 		callers.count = MIN(callers.count, 2);
@@ -37,7 +40,6 @@ static void put_wait(struct page *page, const struct report *report, const struc
 {
 	g_autofree char *began = time_of_day(report, wait), *name = name_of_lock(wait->lock);
 	struct quantity length = quantity_time(wait->wait_ns);
-	enum layer layer = wait->lock->info.layer;
 
 	page_tab(page, 2);
 	page_put(page, STYLE_PLAIN, "%s", began);
@@ -47,7 +49,7 @@ static void put_wait(struct page *page, const struct report *report, const struc
 	page_put(page, STYLE_PLAIN, "#%u ", report_find(report, wait->lock)->id);
 	page_put_within(page, STYLE_LOCK, page->width / 3, name);
 	page_put(page, STYLE_FAINT, ", for ");
-	put_party(page, wait->thread, wait->stack, layer);
+	put_party(page, wait, wait->thread, wait->stack);
 	for (int i = 0; i < long_wait_count_holders(wait); i++) {
 		const struct wait_holder *holder = &wait->holders[i];
 
@@ -57,7 +59,7 @@ static void put_wait(struct page *page, const struct report *report, const struc
 		page_put(page, STYLE_FAINT, "held %s by ",
 			 holder->held_ns ? quantity_share(holder->held_ns, wait->wait_ns).text
 					 : "last");
-		put_party(page, holder->thread, holder->stack, layer);
+		put_party(page, wait, holder->thread, holder->stack);
 	}
 	if (wait->holders[0].thread)
 		return;
