@@ -228,6 +228,9 @@ struct time_row {
 	uint64_t time_ns; /* runqueue_ns is a part of it */
 	uint64_t runqueue_ns;
 	uint64_t count;
+
+	/* Only the analysis sets this, to a literal: "idle", "blocked", "unknown" or NULL. */
+	const char *judgement;
 };
 
 /* Whether times with this reason are CPU samples. */
@@ -334,6 +337,7 @@ struct lost {
 struct profile {
 	enum mode mode;
 	const char *target; /* for people: "shop (pid 4121)", "the whole system" */
+	const char *host;   /* NULL if it is unknown, or if there are several */
 	uint64_t epoch_ns;  /* when the trace began, since 1970; 0 is unknown */
 	uint64_t start_ns;  /* of this slice, or of the first that was merged, from then */
 	uint64_t duration_ns;

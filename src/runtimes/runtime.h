@@ -178,6 +178,9 @@ struct runtime {
 	/* Modules that export enough names for their nameless frames to count as internal. */
 	const char *well_exported;
 
+	/* Functions under which any sleep is for a lock. --offcpu has only the stack to go by. */
+	const char *lock_sleeps;
+
 	struct hidden_locks hidden;
 
 	/* How to read its virtual machine: see vm.h. */
@@ -185,6 +188,11 @@ struct runtime {
 	/* These name the nameless frames of those modules, before the rules are tried. */
 	const struct fingerprint *fingerprints;
 	const char *stripped_modules;
+	/*
+	 * A thread's own function may be inlined into the library's that starts it. For such a
+	 * frame, this returns a name for the former, to be freed. Else it returns NULL.
+	 */
+	char *(*name_thread_function)(const struct frame *frame);
 	/* Corrects what the rules gave: once for a stack, and then for each kind of wait there. */
 	void (*refine_stack)(struct wait_class *class, const struct frame *frames, size_t depth);
 	void (*refine_wait)(struct wait_class *class, const struct wait_scene *scene);
@@ -235,5 +243,7 @@ bool libc_retakes_mutex(const struct wait_scene *scene);
 
 /* Whether the frame's function, short and bare, matches one of the patterns. */
 bool frame_is_function(const struct frame *frame, const char *patterns);
+/* Returns the first argument of the template that `opening`, as "tuple<", begins; or NULL. */
+char *first_template_argument(const char *function, const char *opening);
 /* Returns the name without the underscores and the GI_ that libc puts before it. */
 const char *bare_name(const char *name);

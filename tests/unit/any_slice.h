@@ -171,7 +171,7 @@ static inline void add_any_rows(struct profile *p, GRand *r)
 			 &(struct time_row){ any_thread(p, r), any_stack(p, r), any_text(r),
 					     "SDRT"[below(r, 4)], known ? any_thread(p, r) : NULL,
 					     known ? any_stack(p, r) : NULL, any_amount(r),
-					     any_amount(r), any_amount(r) });
+					     any_amount(r), any_amount(r), NULL });
 	profile_add_long_wait(p, &wait);
 	profile_add_usage(p, &usage);
 }

@@ -7,6 +7,7 @@
 #include "analysis/judge/refile.h"
 
 #include "analysis/judge/pools.h"
+#include "analysis/judge/times.h"
 #include "analysis/sums.h"
 #include "base/each.h"
 #include "profile/copy.h"
@@ -331,14 +332,8 @@ static void add_sightings(struct refiling *refiling, const struct entry *entry,
 static void add_times(struct refiling *refiling)
 {
 	FOR_EACH_POINTER (const struct time_row, row, refiling->sleeps->profile->times) {
-		const struct sleep_place *place =
-			g_hash_table_lookup(refiling->sleeps->by_row, row);
-		enum standing standing = place ? place->judgement.standing : STANDING_IDLE;
-		struct time_row judged = *row;
+		struct time_row judged = times_judge(refiling->sleeps, row);
 
-		if (standing != STANDING_IDLE)
-			judged.reason = standing_names[standing == STANDING_POOL ? STANDING_LOCK
-										 : standing];
 		judged.reason = profile_string(refiling->into, judged.reason);
 		copier_add_time(refiling->copier, &judged);
 	}

@@ -71,12 +71,16 @@ static struct program *program_of(struct sleeps *sleeps, const struct thread *th
 	return program;
 }
 
+static uint64_t key_of_place(const struct sleeps *sleeps, struct census_row like)
+{
+	return hash_mix(hash_mix(key_of_stack(sleeps, like.stack), like.seen),
+			hash_mix(like.seen == SEEN_FUTEX ? 0 : GPOINTER_TO_SIZE(like.address),
+				 GPOINTER_TO_SIZE(like.thread->process)));
+}
+
 static struct sleep_place *place_of(struct sleeps *sleeps, const void *row, struct census_row like)
 {
-	uint64_t key =
-		hash_mix(hash_mix(key_of_stack(sleeps, like.stack), like.seen),
-			 hash_mix(like.seen == SEEN_FUTEX ? 0 : GPOINTER_TO_SIZE(like.address),
-				  GPOINTER_TO_SIZE(like.thread->process)));
+	uint64_t key = key_of_place(sleeps, like);
 	struct sleep_place *place = g_hash_table_lookup(sleeps->by_key, GSIZE_TO_POINTER(key));
 
 	if (!place) {
@@ -226,6 +230,11 @@ const struct sleep_place *sleeps_find(const struct sleeps *sleeps, const struct 
 {
 	return g_hash_table_lookup(sleeps->by_stack_key,
 				   GSIZE_TO_POINTER(key_of_stack(sleeps, stack)));
+}
+
+const struct sleep_place *sleeps_find_like(const struct sleeps *sleeps, struct census_row like)
+{
+	return g_hash_table_lookup(sleeps->by_key, GSIZE_TO_POINTER(key_of_place(sleeps, like)));
 }
 
 bool places_share_threads(const struct sleep_place *a, const struct sleep_place *b)

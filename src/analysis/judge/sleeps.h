@@ -73,6 +73,8 @@ void sleeps_clear(struct sleeps *sleeps);
 
 /* Returns the largest place, not a lock's, at which a thread with this stack may sleep; or NULL. */
 const struct sleep_place *sleeps_find(const struct sleeps *sleeps, const struct stack *stack);
+/* Returns the place that such a sighting would be of, or NULL. */
+const struct sleep_place *sleeps_find_like(const struct sleeps *sleeps, struct census_row like);
 bool places_share_threads(const struct sleep_place *a, const struct sleep_place *b);
 
 static inline uint64_t place_time_ns(const struct sleep_place *place)

@@ -325,6 +325,7 @@ static void put_time(struct json_writer *writer, const void *item)
 
 	json_thread(writer, row->thread);
 	json_string(writer, "reason", row->reason);
+	json_string(writer, "judgement", row->judgement);
 	json_number(writer, "time_ns", row->time_ns);
 	json_number(writer, "runqueue_ns", row->runqueue_ns);
 	json_number(writer, "count", row->count);
@@ -340,6 +341,9 @@ static void put_summary(struct json_writer *writer, const struct report *report)
 	json_number(writer, "schema", SCHEMA);
 	json_string(writer, "mode", mode_names[profile->mode]);
 	json_string(writer, "target", profile->target);
+	json_string(writer, "host", profile->host);
+	json_nonzero(writer, "begin_unix_ns",
+		     profile->epoch_ns ? profile->epoch_ns + profile->start_ns : 0);
 	json_number(writer, "start_ns", profile->start_ns);
 	json_number(writer, "duration_ns", profile->duration_ns);
 	json_number(writer, "switched_off_ns", profile->switched_off_ns);

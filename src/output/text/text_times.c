@@ -1,4 +1,8 @@
-/* Time off or on the CPU, ranked by reason or function, and then by stack. */
+/*
+ * Time off or on the CPU, ranked by reason or function, and then by stack. Most threads of most
+ * programs are idle, so idle time is listed last. Threads whose names differ only in a number are
+ * taken for a pool, and share their rows.
+ */
 #include "analysis/quantity.h"
 #include "base/each.h"
 #include "output/row_sums.h"
@@ -16,6 +20,20 @@
 static const struct time_row *time_at(const struct report *report, guint index)
 {
 	return &g_array_index(report->times, struct time_row, index);
+}
+
+static bool is_idle(const struct time_row *row)
+{
+	return !g_strcmp0(row->judgement ?: row->reason, standing_names[STANDING_IDLE]);
+}
+
+static uint64_t sum_idle_ns(const struct report *report)
+{
+	uint64_t idle_ns = 0;
+
+	FOR_EACH (const struct time_row, row, report->times)
+		idle_ns += is_idle(row) ? row->time_ns : 0;
+	return idle_ns;
 }
 
 static struct reason_total sampled_total(const struct report *report)
@@ -39,7 +57,7 @@ void text_time_totals(struct page *page, const struct report *report)
 {
 	enum mode mode = report->profile->mode;
 	struct reason_total cpu = sampled_total(report);
-	uint64_t off_ns = report->time_ns - cpu.time_ns;
+	uint64_t off_ns = report->time_ns - cpu.time_ns, idle_ns = sum_idle_ns(report);
 
 	if (!report->times->len) {
 		page_paragraph(page, STYLE_STRONG, 0, "%s", explain_nothing(report));
@@ -55,6 +73,10 @@ void text_time_totals(struct page *page, const struct report *report)
 			       "%s off the CPU, of which %s (%s) waiting for a CPU",
 			       quantity_time(off_ns).text, quantity_time(report->runqueue_ns).text,
 			       quantity_share(report->runqueue_ns, off_ns).text);
+	}
+	if (idle_ns && report->view.by == BY_NOTHING) {
+		page_paragraph(page, STYLE_PLAIN, 0, "%s (%s) of that is idle, and is listed last.",
+			       quantity_time(idle_ns).text, quantity_share(idle_ns, off_ns).text);
 	}
 }
 
@@ -83,10 +105,11 @@ static void put_headings(struct page *page, const struct report *report, const c
 	page_end_line(page);
 }
 
-static void put_reasons(struct page *page, const struct report *report)
+static void put_reasons(struct page *page, const struct report *report, bool of_idle)
 {
-	put_headings(page, report, "of it waiting for a CPU");
 	FOR_EACH (const struct reason_total, total, report->reasons) {
+		if (is_idle(&(struct time_row){ .reason = total->reason }) != of_idle)
+			continue;
 		put_numbers(page, report, total->time_ns, total->count);
 		put_reason(page, total->reason);
 		if (!time_is_sampled(total->reason))
@@ -139,13 +162,75 @@ static struct callers callers_of(const struct time_row *row, struct frame *leaf)
 	return callers;
 }
 
+/* Returns the thread's name with a star for its last number, as in "http-*". To be freed. */
+static char *pool_name(const struct thread *thread)
+{
+	const char *name = text_thread_name(thread), *end = name + strlen(name), *start;
+
+	while (end > name && !g_ascii_isdigit(end[-1]))
+		end--;
+	for (start = end; start > name && g_ascii_isdigit(start[-1]);)
+		start--;
+	return g_strdup_printf("%.*s%s%s", (int)(start - name), name, start < end ? "*" : "", end);
+}
+
+/* Names the threads of some struct time_row, or else their wakers. To be freed. */
+static char *name_threads(const GPtrArray *rows, bool of_wakers)
+{
+	g_autoptr(GHashTable) tids = g_hash_table_new(NULL, NULL);
+	const struct thread *first = NULL;
+	g_autofree char *pool = NULL;
+
+	FOR_EACH_POINTER (const struct time_row, row, rows) {
+		const struct thread *thread = of_wakers ? row->waker : row->thread;
+
+		first = first ?: thread;
+		if (!pool && thread->comm != first->comm)
+			pool = pool_name(thread);
+		g_hash_table_add(tids, GUINT_TO_POINTER(thread->tid));
+	}
+
+	const char *name = pool ?: first ? text_thread_name(first) : "";
+	guint count = g_hash_table_size(tids);
+
+	return count > 1 && !of_wakers
+		       ? g_strdup_printf("%s (%s threads)", name, quantity_count(count).text)
+		       : g_strdup(name);
+}
+
+static GHashTable *alike_create(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+				     (GDestroyNotify)g_ptr_array_unref);
+}
+
+/* Each sum's item is the array of its rows, which `alike` owns. */
+static void add_alike(struct row_sums *sums, GHashTable *alike, const char *key,
+		      const struct time_row *row)
+{
+	GPtrArray *rows = g_hash_table_lookup(alike, key);
+
+	if (!rows) {
+		rows = g_ptr_array_new();
+		g_hash_table_insert(alike, g_strdup(key), rows);
+	}
+	g_ptr_array_add(rows, (void *)row);
+	row_sums_add(sums, key, rows, row->time_ns, row->count);
+}
+
+static const struct time_row *first_row(const struct row_sum *sum)
+{
+	return ((const GPtrArray *)sum->first)->pdata[0];
+}
+
 static char *key_of(const struct page *page, const struct time_row *row)
 {
 	struct frame leaf;
 	struct callers callers = callers_of(row, &leaf);
 	g_autofree char *place = text_stack_key(page, row->stack, &callers);
+	g_autofree char *pool = pool_name(row->thread);
 
-	return g_strjoin("\n", row->reason, text_thread_name(row->thread), place, NULL);
+	return g_strjoin("\n", row->reason, row->judgement ?: "", pool, place, NULL);
 }
 
 static void put_place(struct page *page, const struct time_row *row, int indent)
@@ -173,23 +258,25 @@ static struct time_row waker_of(const struct time_row *row)
 static void put_wakers(struct page *page, const GPtrArray *rows, const struct row_sum *sum)
 {
 	g_auto(row_sums_t) sums = row_sums_start();
+	g_autoptr(GHashTable) alike = alike_create();
 
 	FOR_EACH_POINTER (const struct time_row, row, rows) {
 		struct time_row waker = waker_of(row);
 		g_autofree char *key = row->waker ? key_of(page, &waker) : NULL;
 
 		if (key)
-			row_sums_add(&sums, key, row, row->time_ns, row->count);
+			add_alike(&sums, alike, key, row);
 	}
 	row_sums_sort(&sums);
 	for (guint i = 0; i < sums.rows->len && (page->options->verbose || i < BRIEF_WAKERS); i++) {
 		const struct row_sum *part = sums.rows->pdata[i];
-		struct time_row waker = waker_of(part->first);
+		struct time_row waker = waker_of(first_row(part));
+		g_autofree char *name = name_threads(part->first, true);
 
 		page_tab(page, STACK_COLUMN);
 		page_put(page, STYLE_FAINT, "%4s woken by ",
 			 quantity_share(part->time_ns, sum->time_ns).text);
-		page_put(page, STYLE_PLAIN, "%s:", text_thread_name(waker.thread));
+		page_put(page, STYLE_PLAIN, "%s:", name);
 		page_tab(page, page->column + 1);
 		put_place(page, &waker, 2 * STACK_COLUMN);
 	}
@@ -198,42 +285,55 @@ static void put_wakers(struct page *page, const GPtrArray *rows, const struct ro
 static void put_stack(struct page *page, const struct report *report, const struct row_sum *sum)
 {
 	const GPtrArray *rows = sum->first;
-	const struct time_row *row = rows->pdata[0];
+	const struct time_row *row = first_row(sum);
+	g_autofree char *name = name_threads(rows, false);
 
 	put_numbers(page, report, sum->time_ns, sum->count);
 	if (mode_has(report->profile->mode, SOURCE_OFFCPU))
 		put_reason(page, row->reason);
-	page_line(page, STYLE_PLAIN, 0, "%s", text_thread_name(row->thread));
+	page_put(page, STYLE_PLAIN, "%s", name);
+	if (row->judgement && strcmp(row->judgement, row->reason) != 0)
+		page_put(page, STYLE_FAINT, " [%s]", row->judgement);
+	page_end_line(page);
 	put_place(page, row, STACK_COLUMN);
 	put_wakers(page, rows, sum);
+}
+
+/* A row leads if it is not idle, and is no noise beside the time of a single thread. */
+static bool leads(const struct report *report, const struct row_sum *sum)
+{
+	return !is_idle(first_row(sum)) &&
+	       sum->time_ns >=
+		       MIN(report->time_ns, report->profile->duration_ns) / TEXT_NOISE_PARTS;
+}
+
+static int compare_sums(const void *left, const void *right, void *report)
+{
+	const struct row_sum *a = *(void *const *)left, *b = *(void *const *)right;
+	int order = descending(leads(report, a), leads(report, b));
+
+	return order ? order : descending(a->time_ns, b->time_ns);
 }
 
 static void put_stacks(struct page *page, const struct report *report)
 {
 	g_auto(row_sums_t) sums = row_sums_start();
-	g_autoptr(GHashTable) alike = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-							    (GDestroyNotify)g_ptr_array_unref);
+	g_autoptr(GHashTable) alike = alike_create();
 	uint64_t rest_ns = report->time_ns;
 	guint shown = 0;
 
 	for (guint i = 0; i < report->times->len; i++) {
 		const struct time_row *row = time_at(report, i);
 		g_autofree char *key = key_of(page, row);
-		GPtrArray *rows = g_hash_table_lookup(alike, key);
 
-		if (!rows) {
-			rows = g_ptr_array_new();
-			g_hash_table_insert(alike, g_strdup(key), rows);
-		}
-		g_ptr_array_add(rows, (void *)row);
-		row_sums_add(&sums, key, rows, row->time_ns, row->count);
+		add_alike(&sums, alike, key, row);
 	}
-	row_sums_sort(&sums);
+	g_ptr_array_sort_with_data(sums.rows, compare_sums, (void *)report);
 	put_headings(page, report, "thread, and stack");
 	for (; shown < view_count_listed(&report->view, sums.rows->len); shown++) {
 		const struct row_sum *sum = sums.rows->pdata[shown];
 
-		if (page->options->hide_noise && shown &&
+		if (page->options->hide_noise && shown && !leads(report, sum) &&
 		    sum->time_ns < report->time_ns / TEXT_NOISE_PARTS)
 			break;
 		put_stack(page, report, sum);
@@ -249,9 +349,12 @@ static void put_stacks(struct page *page, const struct report *report)
 
 void text_times(struct page *page, const struct report *report)
 {
-	if (!mode_has(report->profile->mode, SOURCE_OFFCPU))
+	if (!mode_has(report->profile->mode, SOURCE_OFFCPU)) {
 		put_functions(page, report);
-	else
-		put_reasons(page, report);
+	} else {
+		put_headings(page, report, "of it waiting for a CPU");
+		put_reasons(page, report, false);
+		put_reasons(page, report, true);
+	}
 	put_stacks(page, report);
 }

@@ -1,6 +1,7 @@
 /* The reason for a period off the CPU comes from the thread's state and its two stacks. */
 #include "resolve/rows/time_rows.h"
 
+#include "base/patterns.h"
 #include "resolve/catalog/stacks.h"
 
 static bool is_idle(const struct raw_stack *user)
@@ -8,6 +9,17 @@ static bool is_idle(const struct raw_stack *user)
 	struct wait_scene scene = { .frames = stacks_frames(user), .depth = stacks_depth(user) };
 
 	return runtimes_refine(user->class, &scene).kind->idle;
+}
+
+static bool sleeps_for_lock(const struct raw_stack *user)
+{
+	if (user && user->class.kind->is_sleep && !user->class.kind->idle)
+		return true;
+	FOR_EACH_RUNTIME (runtime)
+		for (size_t i = 0; runtime->lock_sleeps && i < stacks_depth(user); i++)
+			if (patterns_match(runtime->lock_sleeps, stacks_frames(user)[i].function))
+				return true;
+	return false;
 }
 
 /* A CPU sample has the key of time off the CPU, with the state TASK_IS_RUNNING. */
@@ -30,6 +42,8 @@ static const char *reason_of(struct resolver *resolver, const struct tally_key *
 		return "preempted";
 	if (blocking == BLOCKING_FUTEX && user && is_idle(user))
 		blocking = BLOCKING_IDLE;
+	if ((blocking == BLOCKING_NETWORK || blocking == BLOCKING_SLEEP) && sleeps_for_lock(user))
+		blocking = BLOCKING_LOCK;
 	if (key->offcpu.state == TASK_IS_IO && blocking != BLOCKING_FAULT)
 		blocking = BLOCKING_DISK;
 	return reasons[blocking];

@@ -121,6 +121,7 @@ const struct runtime runtime_postgres = {
 	.rules = rules,
 	.system.functions = "PGSemaphoreLock PGSemaphoreUnlock",
 	.well_exported = SERVER,
+	.lock_sleeps = "ProcSleep",
 	.refine_wait = refine_wait,
 	.read_name = read_name,
 	.answer_program = answer_program,
