@@ -1,10 +1,33 @@
 /*
  * A stack is leaf first: kernel frames, then libraries, then the program. Frames that the runtimes
- * marked as plumbing are skipped, and the first few of the rest are the callers.
+ * marked as plumbing are skipped, and the first few of the rest are the callers. A library's frames
+ * never crowd out all of the program's own.
  */
 #include "analysis/callers.h"
 
+#include <string.h>
+
+#include "base/patterns.h"
 #include "profile/names.h"
+
+/*
+ * Libraries that only talk to a server, so that their inner frames say nothing. They are no
+ * plumbing, as the judgement of a sleep goes by their names.
+ */
+#define CLIENT_LIBRARIES                                                                           \
+	"libpq.so* libpq-* libpqxx* _psycopg* libmysqlclient* libmariadb.so* libhiredis* "         \
+	"libmemcached* libcurl* libssl.so* libssl-* libgnutls*"
+
+static bool is_of_library(const struct frame *frame)
+{
+	return frame->module &&
+	       (strstr(frame->module, ".so.") || g_str_has_suffix(frame->module, ".so"));
+}
+
+static bool is_of_client(const struct frame *frame)
+{
+	return is_of_library(frame) && patterns_match(CLIENT_LIBRARIES, frame->module);
+}
 
 static bool is_caller(const struct frame *frame)
 {
@@ -16,6 +39,15 @@ static uint32_t find_caller(const struct stack *stack, uint32_t from, uint32_t t
 	while (from < to && !is_caller(stack->frames[from]))
 		from++;
 	return from;
+}
+
+/* Returns the first caller from `first` on that is no client library's, or else `first`. */
+static uint32_t skip_clients(const struct stack *stack, uint32_t first)
+{
+	for (uint32_t at = first; at < stack->depth; at = find_caller(stack, at + 1, stack->depth))
+		if (!is_of_client(stack->frames[at]))
+			return at;
+	return first;
 }
 
 static void add(struct callers *callers, const struct frame *frame)
@@ -58,6 +90,24 @@ static void add_callers(struct callers *callers, const struct stack *stack, uint
 			add(callers, stack->frames[from]);
 }
 
+/* If a shared library has filled the list, its last place goes to the program's own function. */
+static void add_own_function(struct callers *callers, const struct stack *stack, uint32_t from)
+{
+	while (from < stack->depth &&
+	       !(is_caller(stack->frames[from]) && stack->frames[from]->function &&
+		 !is_of_library(stack->frames[from])))
+		from++;
+	if (from == stack->depth || callers->count < CALLERS_LIMIT)
+		return;
+	for (uint32_t i = 0; i < callers->count; i++)
+		if (callers->frames[i]->kind != FRAME_KERNEL && is_caller(callers->frames[i]) &&
+		    !is_of_library(callers->frames[i]))
+			return;
+	/* A program that is all one library has nothing but its main function. */
+	if (strcmp(stack->frames[from]->function, "main") != 0)
+		callers->frames[CALLERS_LIMIT - 1] = stack->frames[from];
+}
+
 /* Finds the library function that the program called, skipping an interpreter's own frames. */
 static const struct frame *callee_of(const struct stack *stack, uint32_t user, uint32_t in_program)
 {
@@ -81,7 +131,7 @@ static struct callers pick(const struct stack *stack, enum layer layer, bool lib
 		user++;
 
 	uint32_t in_kernel = find_caller(stack, 0, user);
-	uint32_t in_program = find_caller(stack, user, stack->depth);
+	uint32_t in_program = skip_clients(stack, find_caller(stack, user, stack->depth));
 
 	if (in_program == stack->depth) {
 		/* A kernel thread, or a stack that ends in a library: show what there is. */
@@ -99,6 +149,7 @@ static struct callers pick(const struct stack *stack, enum layer layer, bool lib
 	else if (library_call && in_program > user)
 		add(&callers, callee_of(stack, user, in_program));
 	add_callers(&callers, stack, in_program);
+	add_own_function(&callers, stack, in_program);
 	return callers;
 }
 
@@ -126,10 +177,18 @@ char *callers_join(const struct callers *callers, uint32_t limit)
 
 const struct frame *callers_own_frame(const struct callers *callers)
 {
-	for (uint32_t i = 0; i < callers->count; i++)
-		if (!callers->frames[i]->plumbing && callers->frames[i]->kind != FRAME_KERNEL)
-			return callers->frames[i];
-	return NULL;
+	const struct frame *client = NULL;
+
+	for (uint32_t i = 0; i < callers->count; i++) {
+		const struct frame *frame = callers->frames[i];
+
+		if (frame->plumbing || frame->kind == FRAME_KERNEL)
+			continue;
+		if (!is_of_client(frame))
+			return frame;
+		client = client ?: frame;
+	}
+	return client;
 }
 
 static const struct frame *known(const struct frame *frame)

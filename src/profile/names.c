@@ -212,9 +212,11 @@ char *name_of_lock(const struct lock *lock)
 	if (!in)
 		return strstr(name, "::") ? name_shorten(name) : g_strdup(name);
 
-	g_autofree char *function = name_shorten(in + strlen(" in "));
+	const char *start = in + strlen(" in "),
+		   *line = strstr(start, BEFORE_LINE) ?: strchr(start, 0);
+	g_autofree char *whole = g_strndup(start, line - start), *function = name_shorten(whole);
 
-	return g_strdup_printf("%.*s in %s", (int)(in - name), name, function);
+	return g_strdup_printf("%.*s in %s%s", (int)(in - name), name, function, line);
 }
 
 char *name_of_type(const char *type, bool inferred)

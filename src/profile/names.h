@@ -10,6 +10,8 @@
 char *name_shorten(const char *function);
 /* Gives the function's name, or else module+0xoffset. */
 char *name_of_frame(const struct frame *frame, bool shorten);
+/* Comes before the line that tells a lock from a namesake: "mutex in serve at shop.c:41". */
+#define BEFORE_LINE " at "
 char *name_of_lock(const struct lock *lock);
 /* For a table's column: "condvar?" if only its behaviour shows that it is a lock. */
 char *name_of_type(const char *type, bool inferred);

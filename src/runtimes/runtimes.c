@@ -69,6 +69,22 @@ bool frame_is_function(const struct frame *frame, const char *patterns)
 	return name && patterns_match(patterns, bare_name(name));
 }
 
+char *first_template_argument(const char *function, const char *opening)
+{
+	const char *start = strstr(function, opening);
+	int depth = 0;
+
+	if (!start)
+		return NULL;
+	start += strlen(opening);
+	for (const char *at = start; *at; at++) {
+		depth += !!strchr("<([{", *at) - !!strchr(">)]}", *at);
+		if (depth < 0 || (!depth && *at == ','))
+			return at > start ? g_strchomp(g_strndup(start, at - start)) : NULL;
+	}
+	return NULL;
+}
+
 static bool is_among(struct frame_patterns patterns, const char *module, const char *function)
 {
 	return (patterns.modules && patterns_match(patterns.modules, module)) ||
@@ -186,6 +202,27 @@ static const struct frame_rule *find_rule(const struct function *function,
 	return NULL;
 }
 
+/* With no frame of the program's, the one that starts the thread has the program's code in it. */
+static void find_thread_function(enum role *roles, struct frame *frames, size_t depth)
+{
+	for (size_t i = 0; i < depth; i++)
+		if (roles[i] > ROLE_INTERNAL)
+			return;
+	for (size_t i = 0; i < depth; i++) {
+		FOR_EACH_RUNTIME (runtime) {
+			g_autofree char *name = frames[i].function && runtime->name_thread_function
+							? runtime->name_thread_function(&frames[i])
+							: NULL;
+
+			if (!name)
+				continue;
+			frames[i].function = g_intern_string(name);
+			roles[i] = ROLE_PROGRAM;
+			return;
+		}
+	}
+}
+
 static struct wait_class apply_rules(struct frame *frames, size_t depth)
 {
 	g_autofree enum role *roles = g_new(enum role, depth);
@@ -212,6 +249,7 @@ static struct wait_class apply_rules(struct frame *frames, size_t depth)
 		}
 		distance += roles[i] == ROLE_PROGRAM;
 	}
+	find_thread_function(roles, frames, depth);
 	mark_plumbing(roles, frames, depth);
 	return class;
 }

@@ -20,14 +20,21 @@ static bool has_frame(const struct stack *stack, const char *name)
 	return false;
 }
 
+static char *without_line(const char *site)
+{
+	const char *line = strstr(site, BEFORE_LINE);
+
+	return line ? g_strndup(site, line - site) : g_strdup(site);
+}
+
 /* A file lock's path may contain " in " too, so some stack must have the function in it. */
 const char *keys_caller_in_name(const struct lock *lock)
 {
 	const char *in = strstr(lock->info.name, BEFORE_SITE);
+	g_autofree char *function = in ? without_line(in + strlen(BEFORE_SITE)) : NULL;
 
 	for (guint i = 0; in && i < lock->waits->len; i++)
-		if (has_frame(((const struct wait_row *)lock->waits->pdata[i])->stack,
-			      in + strlen(BEFORE_SITE)))
+		if (has_frame(((const struct wait_row *)lock->waits->pdata[i])->stack, function))
 			return in + strlen(BEFORE_SITE);
 	return NULL;
 }
@@ -113,7 +120,9 @@ char *keys_stable_lock_name(const struct lock *lock)
 	if (!in)
 		return g_steal_pointer(&name);
 
-	g_autofree char *place = stable_place(in + strlen(BEFORE_SITE));
+	g_autofree char *site =
+		keys_caller_in_name(lock) ? without_line(in + strlen(BEFORE_SITE)) : NULL;
+	g_autofree char *place = stable_place(site ?: in + strlen(BEFORE_SITE));
 
 	return g_strdup_printf("%.*s" BEFORE_SITE "%s", (int)(in - name), name, place);
 }

@@ -1,9 +1,11 @@
 /*
  * Clusters the locks that are named after a caller, and looks for different clusters with the same
- * name. Each of those is renamed after the nearest caller that only it has.
+ * name. Each of those is renamed after the nearest caller that only it has, or else the nearest
+ * such line of a caller.
  */
 #include "analysis/group/wrappers.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "analysis/group/clusters.h"
@@ -35,9 +37,23 @@ static bool is_call(const struct frame *frame)
 	       g_strcmp0(frame->function, FRAME_TRUNCATED);
 }
 
-static char *call_key(const struct cluster *cluster, const struct frame *frame)
+/* Returns the function, and with `has_line` also the line of the call, or else its address. */
+static char *name_call(const struct frame *frame, bool has_line)
 {
-	g_autofree char *function = name_of_frame(frame, false);
+	const char *slash = frame->file ? strrchr(frame->file, '/') : NULL;
+
+	if (has_line && frame->function && frame->file && frame->line)
+		return g_strdup_printf("%s" BEFORE_LINE "%s:%u", frame->function,
+				       slash ? slash + 1 : frame->file, frame->line);
+	if (has_line && frame->function && frame->module && !frame_is_generated(frame))
+		return g_strdup_printf("%s" BEFORE_LINE "%s+0x%" PRIx64, frame->function,
+				       frame->module, frame->offset);
+	return name_of_frame(frame, false);
+}
+
+static char *call_key(const struct cluster *cluster, const struct frame *frame, bool has_line)
+{
+	g_autofree char *function = name_call(frame, has_line);
 
 	return g_strconcat(hottest_of(cluster)->info.name, "\n", function, NULL);
 }
@@ -52,24 +68,27 @@ static void note_calls(GHashTable *owners, const struct cluster *cluster)
 		FOR_EACH_POINTER (const struct wait_row, row, waits) {
 			const struct stack *stack = row->stack;
 
-			for (uint32_t i = 0; i < stack->depth; i++)
-				if (is_call(stack->frames[i]) &&
-				    g_hash_table_add(seen, (void *)stack->frames[i]))
-					note_use(owners, call_key(cluster, stack->frames[i]),
-						 cluster);
+			for (uint32_t i = 0; i < stack->depth; i++) {
+				const struct frame *frame = stack->frames[i];
+
+				if (!is_call(frame) || !g_hash_table_add(seen, (void *)frame))
+					continue;
+				note_use(owners, call_key(cluster, frame, false), cluster);
+				note_use(owners, call_key(cluster, frame, true), cluster);
+			}
 		}
 	}
 }
 
-/* Finds the first function on the cluster's busiest path that no namesake's waits pass through. */
-static char *own_caller(GHashTable *owners, const struct cluster *cluster)
+/* Finds the first call on the cluster's busiest path that no namesake's waits pass through. */
+static char *own_caller(GHashTable *owners, const struct cluster *cluster, bool has_line)
 {
 	for (uint32_t i = 0; i < cluster->busiest->depth; i++) {
 		const struct frame *frame = cluster->busiest->frames[i];
-		g_autofree char *key = call_key(cluster, frame);
+		g_autofree char *key = call_key(cluster, frame, has_line);
 
 		if (is_call(frame) && g_hash_table_lookup(owners, key) == cluster)
-			return name_of_frame(frame, false);
+			return name_call(frame, has_line);
 	}
 	return NULL;
 }
@@ -117,7 +136,8 @@ struct profile *wrappers_rename(const struct profile *profile)
 		note_calls(owners, all->pdata[i]);
 	}
 	for (guint i = 0; i < namesakes->len; i++) {
-		g_autofree char *caller = own_caller(owners, namesakes->pdata[i]);
+		g_autofree char *caller = own_caller(owners, namesakes->pdata[i], false)
+						  ?: own_caller(owners, namesakes->pdata[i], true);
 
 		if (!caller)
 			continue;

@@ -24,11 +24,26 @@ static const struct frame_rule rules[] = {
 	{ 0 },
 };
 
+/* Only v0 symbols have the closure's name. Otherwise no more is known than whose closure it is. */
+static char *name_thread_function(const struct frame *frame)
+{
+	if (!strstr(frame->function, "__rust_begin_short_backtrace"))
+		return NULL;
+
+	char *closure = first_template_argument(frame->function, "_backtrace::<");
+
+	if (closure && !g_str_has_prefix(closure, "fn("))
+		return closure;
+	g_free(closure);
+	return g_strconcat(frame->module ?: "_", "::_::{{closure}}", NULL);
+}
+
 const struct runtime runtime_rust = {
 	.kinds = (const struct lock_kind *const[]){ &mutex, &rwlock, NULL },
 	.rules = rules,
 	.system.functions = "std::sys*::futex*",
 	.internal = { "libstd-*", "std::* core::* alloc::* <std::* <core::* <alloc::*" },
+	.name_thread_function = name_thread_function,
 	.hidden = { "tokio-runtime-* tokio-rt-*",
 		    "tokio's own locks, where a task waits and no thread does. tokio-console shows those." },
 };
