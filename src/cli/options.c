@@ -160,8 +160,14 @@ DEFINE_APPLY(set_from)
 {
 	/* A duration must be above 0, but 0, 0.0 and 0s are good places to start. */
 	settings->from_ns = 0;
+	settings->from_time.is_set = false;
 	return g_regex_match_simple("^0+(\\.0*)?([nmu]?s|m|h)?$", value, 0, 0) ||
-	       value_duration(value, &settings->from_ns, error);
+	       value_moment(value, &settings->from_ns, &settings->from_time, error);
+}
+
+DEFINE_APPLY(set_to)
+{
+	return value_moment(value, &settings->to_ns, &settings->to_time, error);
 }
 
 DEFINE_APPLY(set_sort)
@@ -250,9 +256,9 @@ const struct option_spec option_specs[] = {
 	  ONE_TEXT(trace.switch_off, "a function's name") },
 	{ GROUP_TIME, 'i', "interval", "T", "report, record or refresh every T",
 	  .apply = set_interval },
-	{ GROUP_TIME, 0, "from", "T", "skip the first T of a recording", .apply = set_from,
-	  .own = true },
-	{ GROUP_TIME, 0, "to", "T", "stop T after the start of a recording", DURATION(to_ns),
+	{ GROUP_TIME, 0, "from", "T", "start T into a recording, or at a time: 07:53:06",
+	  .apply = set_from, .own = true },
+	{ GROUP_TIME, 0, "to", "T", "stop T into a recording, or at a time", .apply = set_to,
 	  .own = true },
 
 	{ GROUP_MODE, 0, "offcpu", NULL, "all time off the CPU, not only lock waits",

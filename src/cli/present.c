@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "analysis/rank/timed_holds.h"
+#include "base/each.h"
 #include "cli/lock_types.h"
 #include "cli/message.h"
 #include "output/losses.h"
@@ -45,7 +46,26 @@ static bool has_wakers(const struct report *report)
 	return false;
 }
 
-static void warn(const struct report *report, const struct settings *settings)
+/*
+ * Writes the report, and returns the warnings that bear on it. Advice on symbols is of no use to
+ * the reader of a text in which no name is missing.
+ */
+static GArray *write_report(FILE *out, const struct report *report, const struct format *format,
+			    struct output_options options)
+{
+	GArray *warnings = g_array_new(false, false, sizeof(struct warning));
+	bool shows_offsets = format != format_text;
+
+	options.shows_offsets = &shows_offsets;
+	format->write(out, report, &options);
+	FOR_EACH (const struct warning, warning, report->profile->warnings)
+		if (shows_offsets || warning->gap != GAP_UNNAMED)
+			g_array_append_vals(warnings, warning, 1);
+	return warnings;
+}
+
+static void warn(const struct report *report, const GArray *warnings,
+		 const struct settings *settings)
 {
 	const struct profile *profile = report->profile;
 	g_autofree char *losses = losses_describe(profile);
@@ -53,7 +73,7 @@ static void warn(const struct report *report, const struct settings *settings)
 	g_autofree char *slowdown = timed_holds_warn_of_slowdown(report);
 
 	if (!settings->quiet)
-		message_warnings(profile->warnings);
+		message_warnings(warnings);
 	if (slowdown && !settings->quiet)
 		message_warning(slowdown);
 	if (settings->format->states_losses)
@@ -127,10 +147,12 @@ bool present_profile(const struct profile *profile, const struct trend *trend,
 	struct output_options options = present_options(settings, destination);
 
 	options.trend = trend;
-	settings->format->write(out, report, &options);
+
+	g_autoptr(GArray) warnings = write_report(out, report, settings->format, options);
+
 	if (!destination_commit(destination, error))
 		return false;
-	warn(report, settings);
+	warn(report, warnings, settings);
 	return true;
 }
 
@@ -161,11 +183,11 @@ bool series_add(struct series *series, const struct profile *profile)
 	struct output_options options = present_options(settings, series->destination);
 
 	options.in_series = true;
-	settings->format->write(series->out, report, &options);
 
+	g_autoptr(GArray) warnings = write_report(series->out, report, settings->format, options);
 	bool is_open = destination_flush(series->destination);
 
 	if (!settings->quiet)
-		message_new_warnings(&series->warned, report->profile->warnings);
+		message_new_warnings(&series->warned, warnings);
 	return is_open;
 }

@@ -45,7 +45,8 @@ static bool check_window(struct window window, GError **error)
 struct replay *recorded_open(const struct settings *settings, guint first, guint count,
 			     GError **error)
 {
-	struct window window = { settings->from_ns, settings->to_ns };
+	struct window window = { settings->from_ns, settings->to_ns, settings->from_time,
+				 settings->to_time };
 	const char *const *paths = (const char *const *)settings->operands->pdata + first;
 
 	if (!check_window(window, error))

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "base/clock_time.h"
 #include "capture/options.h"
 #include "output/format.h"
 #include "watch/options.h"
@@ -20,15 +21,17 @@ struct settings {
 	struct output_options output; /* color and width depend on the destination */
 	struct watch_options watch;
 	const struct format *format;
-	const char *output_path; /* or NULL */
-	const char *title;	 /* of a flame graph; or NULL */
-	const char *unit;	 /* of folded counts; or NULL */
-	char *target_options;	 /* see struct output_options */
-	GPtrArray *operands;	 /* of const char * */
-	const char *locks_only;	 /* the name of one such option that was given, or NULL */
-	uint64_t fail_over_ns;	 /* 0: no such gate */
-	uint64_t from_ns;	 /* the stretch of a recording to read */
-	uint64_t to_ns;		 /* 0: to its end */
+	const char *output_path;     /* or NULL */
+	const char *title;	     /* of a flame graph; or NULL */
+	const char *unit;	     /* of folded counts; or NULL */
+	char *target_options;	     /* see struct output_options */
+	GPtrArray *operands;	     /* of const char * */
+	const char *locks_only;	     /* the name of one such option that was given, or NULL */
+	uint64_t fail_over_ns;	     /* 0: no such gate */
+	uint64_t from_ns;	     /* the stretch of a recording to read */
+	uint64_t to_ns;		     /* 0: to its end */
+	struct clock_time from_time; /* either may stand in for its offset */
+	struct clock_time to_time;
 	enum color_choice color;
 	bool all;
 	bool quiet;

@@ -80,6 +80,16 @@ bool value_time_with_unit(const char *text, uint64_t *ns, GError **error)
 	return true;
 }
 
+bool value_moment(const char *text, uint64_t *ns, struct clock_time *time, GError **error)
+{
+	*ns = 0;
+	time->is_set = false;
+	if (!strchr(text, ':'))
+		return value_duration(text, ns, error);
+	return clock_time_parse(text, time) ||
+	       fail_usage(error, "give a local time, as in 07:53:06 or '2027-01-02 07:53'");
+}
+
 bool value_percent(const char *text, double *share, GError **error)
 {
 	*share = g_ascii_strtod(text, NULL) / 100;

@@ -8,12 +8,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/clock_time.h"
+
 bool value_number(const char *text, uint32_t least, uint32_t most, uint32_t *number,
 		  GError **error);
 /* Takes seconds, or a number with a unit. The time must be more than 0. */
 bool value_duration(const char *text, uint64_t *ns, GError **error);
 /* The same, but a bare number is refused: other tools take it for microseconds. */
 bool value_time_with_unit(const char *text, uint64_t *ns, GError **error);
+/* Takes a duration or a time of day, and clears the other. */
+bool value_moment(const char *text, uint64_t *ns, struct clock_time *time, GError **error);
 /* Takes a percentage above 0, with or without the sign, and gives it as a share of 1. */
 bool value_percent(const char *text, double *share, GError **error);
 /* Takes a number with K, M, G or T, which are powers of 1024. */

@@ -17,6 +17,8 @@ struct output_options {
 	bool color;
 	uint32_t width;		    /* of the terminal, in columns; 0 if there is none */
 	const char *target_options; /* that would trace the same again: "-p 4121 -d 10"; or NULL */
+	bool *shows_offsets;	    /* unless NULL, text sets it if it shows a name such as
+				       libc.so.6+0x85d6b */
 	const struct trend *trend;  /* for a format that has_trend; or NULL */
 };
 

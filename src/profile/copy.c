@@ -242,6 +242,8 @@ void copier_add_header(struct copier *copier, const struct profile *from)
 
 	if (!into->target)
 		into->target = profile_string(into, from->target);
+	if (first || g_strcmp0(into->host, from->host) != 0)
+		into->host = first ? profile_string(into, from->host) : NULL;
 	if (first) {
 		into->epoch_ns = from->epoch_ns;
 		into->start_ns = from->start_ns;

@@ -2,7 +2,8 @@
 #include "profile/index.h"
 #include "profile/profile.h"
 
-const char *const gap_titles[GAP_COUNT] = { "", "Not seen: ", "Not probed: " };
+const char *const gap_titles[GAP_COUNT] = { "", "Not seen: ", "Not probed: ",
+					    "some functions have no name in " };
 
 char *warning_format(enum gap gap, const char *format, va_list arguments)
 {

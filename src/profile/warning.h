@@ -11,6 +11,7 @@ enum gap {
 	GAP_NONE,
 	GAP_UNSEEN,   /* the target has locks whose waits lockprof cannot see */
 	GAP_UNPROBED, /* waits are seen, but some of what only probes would show is not */
+	GAP_UNNAMED,  /* some frames have only an offset */
 	GAP_COUNT
 };
 

@@ -262,8 +262,8 @@ static void add_trace(struct encoder *encoder, const struct profile *first)
 	uname(&system);
 	add(encoder, TABLE_PROGRESS, &(struct stored_progress){ 0 });
 	add(encoder, TABLE_TRACE,
-	    &(struct stored_trace){ first->mode, first->target, first->epoch_ns, system.nodename,
-				    system.release });
+	    &(struct stored_trace){ first->mode, first->target, first->epoch_ns,
+				    first->host ?: system.nodename, system.release });
 }
 
 int encoder_add(struct encoder *encoder, sqlite3 *db, const struct profile *slice)

@@ -308,6 +308,7 @@ struct profile *reader_slice(struct reader *reader, uint32_t index, GError **err
 	g_autoptr(profile_t) slice = profile_create(trace->mode);
 
 	slice->target = profile_string(slice, trace->target);
+	slice->host = profile_string(slice, trace->host);
 	slice->epoch_ns = trace->epoch_ns;
 	reader->slice = slice;
 	look_up(reader, TABLE_SLICES, index + 1, slice);

@@ -13,6 +13,10 @@
 #include "profile/copy.h"
 #include "store/reader.h"
 
+/* Bounds the search for a time of day, as a damaged file may claim to last for centuries. */
+#define MOST_DAYS 400
+#define DAY_NS (86400 * (uint64_t)NS_PER_S)
+
 struct file {
 	const char *path;
 	char *trace; /* equal for the files of one trace */
@@ -22,6 +26,7 @@ struct file {
 	bool complete;
 	bool lacks_log;
 	GArray *spans;
+	uint64_t epoch_ns;  /* of its trace; 0 is unknown */
 	uint64_t origin_ns; /* where the window counts from */
 };
 
@@ -29,6 +34,8 @@ struct file {
 struct replay {
 	GArray *files; /* of struct file, by trace and then by time */
 	struct window window;
+	uint64_t from_unix_ns; /* the window's times of day; 0 for an end that is none */
+	uint64_t to_unix_ns;
 	bool by_name;
 	GHashTable *inferred; /* with by_name: for a merged lock's key, the lock that showed it */
 	char *target;
@@ -89,6 +96,7 @@ static bool add_file(struct replay *replay, const char *path, GError **error)
 		.host = g_strdup(host),
 		.target = g_strdup(trace->target),
 		.mode = trace->mode,
+		.epoch_ns = trace->epoch_ns,
 		.complete = contents->complete,
 		.lacks_log = contents->lacks_log,
 		.spans = g_array_ref(contents->spans),
@@ -134,24 +142,101 @@ static bool arrange(struct replay *replay, GError **error)
 	return true;
 }
 
+/* Returns the earliest moment with that time that is nearest to a file, or 0 if there is none. */
+static uint64_t find_moment(const struct replay *replay, struct clock_time time, uint64_t after_ns)
+{
+	uint64_t best_ns = 0, least_ns = UINT64_MAX;
+
+	FOR_EACH (const struct file, file, replay->files) {
+		uint64_t begin_ns = file->epoch_ns + span_at(file, 0).start_ns;
+		uint64_t end_ns = file->epoch_ns + file_end_ns(file);
+		int last_day = (int)MIN((end_ns - begin_ns) / DAY_NS, MOST_DAYS) + 1;
+
+		for (int day = -1; day <= last_day; day++) {
+			uint64_t at_ns = clock_time_resolve(time, begin_ns, day);
+			/* Of two that are both within the files, one after `after_ns` is better. */
+			uint64_t off_ns = at_ns < begin_ns ? begin_ns - at_ns
+					  : at_ns > end_ns ? at_ns - end_ns
+							   : at_ns <= after_ns;
+
+			if (at_ns &&
+			    (off_ns < least_ns || (off_ns == least_ns && at_ns < best_ns))) {
+				least_ns = off_ns;
+				best_ns = at_ns;
+			}
+		}
+	}
+	return best_ns;
+}
+
+static bool find_moments(struct replay *replay, GError **error)
+{
+	struct window window = replay->window;
+
+	if (!window.from_time.is_set && !window.to_time.is_set)
+		return true;
+	if (window.from_time.is_set)
+		replay->from_unix_ns = find_moment(replay, window.from_time, 0);
+	if (window.to_time.is_set)
+		replay->to_unix_ns = find_moment(replay, window.to_time, replay->from_unix_ns);
+	FOR_EACH (const struct file, file, replay->files)
+		if (!file->epoch_ns || window.from_time.is_set != !!replay->from_unix_ns ||
+		    window.to_time.is_set != !!replay->to_unix_ns)
+			return fail_usage(
+				error,
+				"'%s' does not say when it was made; give --from and --to "
+				"in seconds from its start",
+				file->path);
+	return !replay->to_unix_ns || replay->from_unix_ns < replay->to_unix_ns ||
+	       fail_usage(error,
+			  "--to must be later than --from; add a date if it is of another day");
+}
+
+static bool has_window(const struct replay *replay)
+{
+	return replay->window.from_ns || replay->window.to_ns || replay->from_unix_ns ||
+	       replay->to_unix_ns;
+}
+
+/* Returns one end of the window, counted from the beginning of the file's trace. */
+static uint64_t place_end(const struct file *file, uint64_t unix_ns, uint64_t offset_ns)
+{
+	return unix_ns ? unix_ns - MIN(unix_ns, file->epoch_ns) : file->origin_ns + offset_ns;
+}
+
 /* A slice counts if half of it is in the window, or half of the window in it. */
 static bool is_in_window(const struct replay *replay, const struct file *file, struct span span)
 {
 	struct window window = replay->window;
-	uint64_t from_ns = file->origin_ns + window.from_ns;
-	uint64_t to_ns = window.to_ns ? file->origin_ns + window.to_ns : UINT64_MAX;
+	uint64_t from_ns = place_end(file, replay->from_unix_ns, window.from_ns);
+	uint64_t to_ns = window.to_ns || replay->to_unix_ns
+				 ? place_end(file, replay->to_unix_ns, window.to_ns)
+				 : UINT64_MAX;
 	uint64_t first_ns = MAX(from_ns, span.start_ns), last_ns = MIN(to_ns, end_of(span));
 
-	if (!window.from_ns && !window.to_ns)
+	if (!has_window(replay))
 		return true;
 	return first_ns < last_ns &&
 	       last_ns - first_ns >= MIN(span.duration_ns, to_ns - from_ns) / 2;
+}
+
+/* Says when the files begin, if that is known and the user has given a time of day. To be freed. */
+static char *describe_beginning(const struct replay *replay)
+{
+	const struct file *file = file_at(replay, 0);
+	g_autoptr(GDateTime) begin = g_date_time_new_from_unix_local(
+		(gint64)((file->epoch_ns + file->origin_ns) / NS_PER_S));
+
+	return begin && (replay->from_unix_ns || replay->to_unix_ns)
+		       ? g_date_time_format(begin, " from %F %T %Z")
+		       : NULL;
 }
 
 /* Says which slices were taken, since they seldom end just where the window does. */
 static bool describe_window(const struct replay *replay, GString *text, GError **error)
 {
 	uint64_t first_ns = UINT64_MAX, last_ns = 0, end_ns = 0;
+	g_autofree char *beginning = describe_beginning(replay);
 
 	for (guint i = 0; i < replay->files->len; i++) {
 		const struct file *file = file_at(replay, i);
@@ -169,8 +254,8 @@ static bool describe_window(const struct replay *replay, GString *text, GError *
 	if (!last_ns)
 		return fail_usage(error,
 				  "no slice lies between --from and --to; "
-				  "choose a stretch of the %.2f s that were recorded",
-				  seconds(end_ns));
+				  "choose a stretch of the %.2f s that were recorded%s",
+				  seconds(end_ns), beginning ?: "");
 	g_string_append_printf(text, " from %.2f s to %.2f s", seconds(first_ns), seconds(last_ns));
 	return true;
 }
@@ -186,8 +271,7 @@ static bool describe(struct replay *replay, GError **error)
 		g_string_printf(text, "%u recordings", replay->files->len);
 	if (g_hash_table_size(hosts) > 1)
 		g_string_append_printf(text, " of %u hosts", g_hash_table_size(hosts));
-	if ((replay->window.from_ns || replay->window.to_ns) &&
-	    !describe_window(replay, text, error))
+	if (has_window(replay) && !describe_window(replay, text, error))
 		return false;
 	replay->target = text->len ? g_strdup(text->str) : NULL;
 	return true;
@@ -205,7 +289,9 @@ struct replay *replay_open(const char *const *paths, guint count, struct window 
 	for (guint i = 0; i < count; i++)
 		if (!add_file(replay, paths[i], error))
 			return NULL;
-	return arrange(replay, error) && describe(replay, error) ? g_steal_pointer(&replay) : NULL;
+	return arrange(replay, error) && find_moments(replay, error) && describe(replay, error)
+		       ? g_steal_pointer(&replay)
+		       : NULL;
 }
 
 void replay_destroy(struct replay *replay)

@@ -1,12 +1,18 @@
 /* Plays recordings back as one series of slices. */
 #pragma once
 
+#include "base/clock_time.h"
 #include "profile/profile.h"
 
-/* Counted from the first slice that the files have of each trace. */
+/*
+ * Each end counts from the first slice that the files have of each trace, unless it is a time of
+ * day. That is one moment for all traces: the one nearest to what they cover.
+ */
 struct window {
 	uint64_t from_ns;
 	uint64_t to_ns; /* 0: the end */
+	struct clock_time from_time;
+	struct clock_time to_time;
 };
 
 struct replay;

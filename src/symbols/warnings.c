@@ -68,8 +68,18 @@ void warnings_add_module(struct warnings *warnings, enum trouble trouble, const 
 		g_ptr_array_add(warnings->names[trouble], g_strdup(name));
 }
 
+G_GNUC_PRINTF(3, 4)
+static void add_of_gap(struct warnings *warnings, enum gap gap, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	warnings_add_formatted(warnings, gap, format, arguments);
+	va_end(arguments);
+}
+
 /* Empties the list into one sentence. */
-static void add_list(struct warnings *warnings, GPtrArray *list, const char *before,
+static void add_list(struct warnings *warnings, GPtrArray *list, enum gap gap, const char *before,
 		     const char *after)
 {
 	g_autoptr(GString) names = g_string_new(NULL);
@@ -80,7 +90,7 @@ static void add_list(struct warnings *warnings, GPtrArray *list, const char *bef
 		g_string_append_printf(names, "%s%s", i ? ", " : "", (char *)list->pdata[i]);
 	if (list->len > MAX_LISTED_NAMES)
 		g_string_append_printf(names, " and %u more", list->len - MAX_LISTED_NAMES);
-	warnings_add(warnings, "%s %s%s", before, names->str, after);
+	add_of_gap(warnings, gap, "%s%s%s", before, names->str, after);
 	g_ptr_array_set_size(list, 0);
 }
 
@@ -93,10 +103,10 @@ GArray *warnings_take(struct warnings *warnings, bool has_debuginfod)
 		": install %s%s", only_libc ? "libc6-dbg" : "debug symbols (PACKAGE-dbgsym)",
 		has_debuginfod ? "" : " or use --debuginfod");
 
-	add_list(warnings, stripped, "some functions have no name in", remedy);
-	add_list(warnings, warnings->names[TROUBLE_MISSING], "cannot read",
+	add_list(warnings, stripped, GAP_UNNAMED, "", remedy);
+	add_list(warnings, warnings->names[TROUBLE_MISSING], GAP_NONE, "cannot read ",
 		 " (deleted, overwritten or unreadable): stacks may end there, without names");
-	add_list(warnings, warnings->names[TROUBLE_NOT_ELF], "functions have no name in",
+	add_list(warnings, warnings->names[TROUBLE_NOT_ELF], GAP_NONE, "functions have no name in ",
 		 ": lockprof reads only ELF files, and not other formats such as .NET's");
 	warnings->sentences = create_sentences();
 	return sentences;

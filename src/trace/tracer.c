@@ -386,6 +386,7 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 	const struct trace_options *options = tracer->plan.options;
 
 	profile->target = profile_string(profile, tracer->plan.target);
+	profile->host = profile_string(profile, g_get_host_name());
 	profile->epoch_ns = tracer->epoch_ns;
 	profile->start_ns = tracer->slice_start_ns - tracer->start_ns;
 	profile->duration_ns = edge->time_ns - tracer->slice_start_ns;

@@ -205,6 +205,15 @@ def test_idle_transaction_is_named_for_all_who_queue_behind_it(server):
     assert "Lock:relation" in text and f"[owner: pid {idler.pid}, postgres]" in text
 
 
+def test_time_off_the_cpu_for_a_row_is_a_locks(server):
+    idler = server.session(f"begin; {update(1)}")
+    blocked = server.block(server.session(), update(1), "Lock:transactionid")
+    report = server.trace("--offcpu")
+    longest = {row["pid"]: row for row in sorted(report["stacks"], key=lambda row: row["time_ns"])}
+    assert (longest[blocked.pid]["reason"], longest[idler.pid]["reason"]) == ("lock", "network")
+    assert report["host"] == os.uname().nodename
+
+
 @pytest.mark.parametrize("budget", ["90%", "1%"], ids=["hooked", "sampled"])
 def test_long_wait_is_not_charged_to_quick_holders_of_other_rows(server, budget):
     """The waiter wakes after a second to look for a deadlock, which does not end its wait."""

@@ -7,6 +7,7 @@ The same holds for version2.lockprof. The first release of that format made it o
 `deadlock`, with --holds --lock-order; only its host and kernel were renamed afterwards.
 """
 
+import calendar
 import contextlib
 import json
 import os
@@ -22,6 +23,7 @@ from harness import LOCKPROF, ROOT, TIMEOUT_S, built
 
 SAMPLE = Path(__file__).with_name("version1.lockprof")
 MS = 10**6
+BEFORE_MIDNIGHT_S = calendar.timegm((2027, 1, 1, 21, 59, 58))
 
 
 def run(*args, status=0):
@@ -112,6 +114,59 @@ def test_additions_to_the_format_are_passed_over(edited):
     ("--from 0.9 --to 2.1", 2000), ("--from 1200ms --to 1300ms", 2000)])
 def test_a_window_takes_whole_slices(window, wait_ms):
     assert waits_ms(report(SAMPLE, *window.split()))["cache.lock"] == wait_ms
+
+
+@pytest.fixture
+def before_midnight(edited, monkeypatch):
+    """It begins at 23:59:58 on 1 January 2027, in a zone that is two hours east."""
+    monkeypatch.setenv("TZ", "EET-2")
+    return edited(f"UPDATE trace SET host = 'web1', epoch_ns = {BEFORE_MIDNIGHT_S * 10**9}")
+
+
+@pytest.mark.parametrize("window, wait_ms", [
+    ("--from 23:59:59 --to 00:00:00", 2000), ("--from 0:00", 200), ("--from 23:00", 2400),
+    ("--to 23:59:59", 200), ("--from 23:59:59.200 --to 23:59:59.300", 2000),
+    ("--from 2027-01-01T23:59:59", 2200), ("--from 1 --to 00:00", 2000)])
+def test_a_window_may_be_in_the_clock_that_reports_print(before_midnight, window, wait_ms):
+    assert waits_ms(report(before_midnight, *window.split()))["cache.lock"] == wait_ms
+
+
+@pytest.mark.parametrize("window, cause", [
+    ("--from 00:10", "from 2027-01-01 23:59:58 EET"), ("--to 23:00", "no slice lies"),
+    ("--from 2027-01-02T23:59:59", "no slice lies"), ("--from 00:00 --to 23:59", "later than"),
+    ("--from 24:00", "give a local time"), ("--to 2027-02-30T10:00", "give a local time")])
+def test_a_time_that_is_not_in_the_recording_is_refused(before_midnight, window, cause):
+    assert cause in refused("report", before_midnight, *window.split(), status=2)
+
+
+def test_a_time_of_day_is_one_moment_for_all_hosts(before_midnight, edited):
+    later = edited(f"UPDATE trace SET host = 'web2', epoch_ns = {(BEFORE_MIDNIGHT_S + 1) * 10**9}",
+                   "later")
+    document = report(before_midnight, later, "--from", "23:59:59", "--to", "00:00")
+    assert (waits_ms(document)["cache.lock"], document["host"]) == (2000 + 200, None)
+    assert "does not say when" in refused(
+        "report", edited("UPDATE trace SET epoch_ns = 0", "undated"), "--from", "10:00", status=2)
+
+
+def test_a_report_has_its_host_and_date(before_midnight):
+    title = run("report", before_midnight, "--from", "2").stdout.splitlines()[0]
+    assert title.endswith(" [web1, 2027-01-02 00:00:00 EET]")
+    document = report(before_midnight, "--from", "2")
+    assert (document["host"], document["begin_unix_ns"]) == (
+        "web1", (BEFORE_MIDNIGHT_S + 2) * 10**9)
+
+
+def test_advice_on_symbols_comes_only_with_a_frame_that_has_no_name(edited):
+    advise = ("UPDATE warnings SET text = 'some functions have no name in libc.so.6: "
+              "install libc6-dbg';")
+    named = edited(advise)
+    unnamed = edited(advise + "UPDATE frames SET function = NULL", "unnamed")
+    assert "libc6-dbg" not in run("report", named).stderr
+    assert "libc6-dbg" not in run("report", named, "-i", "1").stderr
+    assert "libc6-dbg" not in run("report", unnamed, "-L", "nothing", "--to", "1").stderr
+    assert "libc6-dbg" in run("report", unnamed).stderr
+    assert "libc6-dbg" in run("report", unnamed, "-i", "1").stderr
+    assert "libc6-dbg" in run("report", named, "--folded").stderr
 
 
 def test_intervals_are_reported_one_by_one():

@@ -63,6 +63,8 @@ static void emit(struct page *page, enum style style, const char *safe)
 {
 	if (!*safe)
 		return;
+	if (page->options->shows_offsets && strstr(safe, "+0x"))
+		*page->options->shows_offsets = true;
 	fprintf(page->out, "%*s", page->pending_spaces, "");
 	page->pending_spaces = 0;
 	if (page->options->color && style != STYLE_PLAIN)

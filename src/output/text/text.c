@@ -39,6 +39,23 @@ static const char *name_waiters(const struct report *report)
 		       : "threads and goroutines ";
 }
 
+/* Only a terminal has it on a line of its own, so that a script finds the verdict on the second. */
+static void put_origin(struct page *page, const struct profile *profile)
+{
+	gint64 begin_s = (gint64)((profile->epoch_ns + profile->start_ns) / NS_PER_S);
+	g_autoptr(GDateTime) begin =
+		profile->epoch_ns ? g_date_time_new_from_unix_local(begin_s) : NULL;
+	g_autofree char *date = begin ? g_date_time_format(begin, "%F %T %Z") : NULL;
+	g_autofree char *text =
+		g_strconcat(profile->host ?: "", profile->host && date ? ", " : "", date, NULL);
+
+	if (!*text || (page->options->in_series && profile->start_ns))
+		return;
+	if (page->options->width && !page_fits(page, page_measure(text) + (int)strlen(" []")))
+		page_end_line(page);
+	page_put(page, STYLE_FAINT, "%s[%s]", page->column ? " " : "", text);
+}
+
 static void put_title(struct page *page, const struct report *report)
 {
 	const struct profile *profile = report->profile;
@@ -63,7 +80,9 @@ static void put_title(struct page *page, const struct report *report)
 		g_string_append_printf(text, ", on average %.1f %swaiting",
 				       (double)report->wait_ns / profile->duration_ns,
 				       name_waiters(report));
-	page_paragraph(page, STYLE_PLAIN, 0, "%s", text->str);
+	page_wrap(page, STYLE_PLAIN, 0, "%s", text->str);
+	put_origin(page, profile);
+	page_end_line(page);
 }
 
 static void put_lock_totals(struct page *page, const struct report *report)
