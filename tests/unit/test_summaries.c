@@ -20,7 +20,11 @@ static char *render_holder(enum layer layer, uint32_t pid, const char *name)
 
 	add_waits_like(shop, lock, waiter, 5, SECOND);
 	profile_add_hold(shop, lock,
-			 &(struct hold_row){ holder.thread, holder.stack, .blame_ns = 5 * SECOND });
+			 &(struct hold_row){ holder.thread, holder.stack, .blame_ns = 4 * SECOND });
+	profile_add_hold(shop, lock,
+			 &(struct hold_row){ holder.thread,
+					     stack_of(shop, "k:~rwsem_wake k:show_smaps"),
+					     .blame_ns = SECOND });
 	profile_add_long_wait(shop,
 			      &(struct long_wait){ waiter.thread, waiter.stack, lock,
 						   .wait_ns = SECOND, .holders = { holder } });

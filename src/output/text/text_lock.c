@@ -108,13 +108,11 @@ static bool is_outsider(const struct lock *lock, const struct thread *holder)
 }
 
 /* The holder may be another process, which the reader may want to end. */
-static char *holder_note(const struct row_sum *row, const struct lock *lock)
+static char *holder_note(const struct site *site, const struct lock *lock, bool is_alone)
 {
-	const struct site *site = row->first;
 	enum layer layer = lock->info.layer;
 	const struct thread *thread = layer == LAYER_USER ? site->thread : NULL;
 	const char *note = evidence_notes[site->evidence];
-	bool is_alone = !site->has_other_threads && site->time_ns == row->time_ns;
 
 	if (site->own_pid)
 		return g_strdup_printf(" [%s: pid %u, %s]", *note ? note : "release", site->own_pid,
@@ -135,12 +133,25 @@ static char *holder_note(const struct row_sum *row, const struct lock *lock)
 			       is_alone ? "" : " and others");
 }
 
+/* Keeps for each key the one thread of its sites, or NULL if they have several. */
+static void note_thread(GHashTable *threads, const char *key, const struct site *site)
+{
+	void *known;
+	bool is_shared =
+		site->has_other_threads ||
+		(g_hash_table_lookup_extended(threads, key, NULL, &known) && known != site->thread);
+
+	g_hash_table_insert(threads, g_strdup(key), is_shared ? NULL : (void *)site->thread);
+}
+
 static void put_sites(struct section *section, const GArray *sites)
 {
 	struct page *page = section->page;
 	enum layer layer = section->entry->lock->info.layer;
 	guint limit = page->options->verbose ? VERBOSE_ROWS : BRIEF_ROWS, shown = 0;
 	g_auto(row_sums_t) sums = row_sums_start();
+	g_autoptr(GHashTable) threads =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	uint64_t rest_ns = 0;
 
 	FOR_EACH (const struct site, site, sites) {
@@ -150,6 +161,7 @@ static void put_sites(struct section *section, const GArray *sites)
 			"%s\n%s\n%u", place, evidence_notes[site->evidence], site->own_pid);
 
 		row_sums_add(&sums, key, site, site->time_ns, site->count);
+		note_thread(threads, key, site);
 		rest_ns += site->time_ns;
 	}
 	row_sums_sort(&sums);
@@ -157,7 +169,8 @@ static void put_sites(struct section *section, const GArray *sites)
 		const struct row_sum *row = sums.rows->pdata[shown];
 		const struct site *site = row->first;
 		struct callers callers = callers_of_lock(site->stack, layer);
-		g_autofree char *note = holder_note(row, section->entry->lock);
+		g_autofree char *note = holder_note(site, section->entry->lock,
+						    g_hash_table_lookup(threads, row->key));
 
 		if (shown && !is_notable(section, row->time_ns))
 			break;
