@@ -5,6 +5,7 @@
 #include "analysis/explain/blame.h"
 #include "analysis/group/families.h"
 #include "analysis/quantity.h"
+#include "analysis/sums.h"
 #include "base/each.h"
 #include "output/row_sums.h"
 #include "output/text/text.h"
@@ -80,17 +81,46 @@ static void end_site(struct page *page, const struct site *site)
 		text_stack(page, site->stack, TEXT_COLUMN + 2);
 }
 
-/* The holder of a user lock may be another process, which the reader may want to end. */
-static char *holder_note(const struct row_sum *row, enum layer layer)
+/*
+ * Returns whether a holder is another program than the one that waits most. For a kernel lock, so
+ * is a namesake that does not wait itself. Spinlocks pass between all programs, and are left out.
+ */
+static bool is_outsider(const struct lock *lock, const struct thread *holder)
 {
-	const struct site *site = row->first;
+	g_autoptr(GHashTable) by_program = g_hash_table_new(NULL, NULL);
+	const char *program = NULL;
+	uint64_t most_ns = 0;
+	bool waits = false;
+
+	if (!holder || !holder->pid || !holder->process || lock->info.layer == LAYER_SPINLOCK)
+		return false;
+	FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
+		uint64_t sum_ns = sums_add(by_program, row->thread->process, row->stats.wait_ns);
+
+		waits |= row->thread->pid == holder->pid;
+		if (row->thread->pid && sum_ns > most_ns) {
+			most_ns = sum_ns;
+			program = row->thread->process;
+		}
+	}
+	return program &&
+	       (program != holder->process || (!waits && lock->info.layer != LAYER_USER));
+}
+
+/* The holder may be another process, which the reader may want to end. */
+static char *holder_note(const struct site *site, const struct lock *lock, bool is_alone)
+{
+	enum layer layer = lock->info.layer;
 	const struct thread *thread = layer == LAYER_USER ? site->thread : NULL;
 	const char *note = evidence_notes[site->evidence];
-	bool is_alone = !site->has_other_threads && site->time_ns == row->time_ns;
 
 	if (site->own_pid)
 		return g_strdup_printf(" [%s: pid %u, %s]", *note ? note : "release", site->own_pid,
 				       site->thread->process);
+	if (is_outsider(lock, site->thread))
+		return g_strdup_printf(" [%s%spid %u, %s%s]", note, *note ? ": " : "",
+				       site->thread->pid, site->thread->process,
+				       is_alone ? "" : ", and others");
 	if (!*note)
 		return g_strdup("");
 	if (!thread || !thread->pid || !(is_alone || site->evidence == EVIDENCE_OWNER))
@@ -103,12 +133,25 @@ static char *holder_note(const struct row_sum *row, enum layer layer)
 			       is_alone ? "" : " and others");
 }
 
+/* Keeps for each key the one thread of its sites, or NULL if they have several. */
+static void note_thread(GHashTable *threads, const char *key, const struct site *site)
+{
+	void *known;
+	bool is_shared =
+		site->has_other_threads ||
+		(g_hash_table_lookup_extended(threads, key, NULL, &known) && known != site->thread);
+
+	g_hash_table_insert(threads, g_strdup(key), is_shared ? NULL : (void *)site->thread);
+}
+
 static void put_sites(struct section *section, const GArray *sites)
 {
 	struct page *page = section->page;
 	enum layer layer = section->entry->lock->info.layer;
 	guint limit = page->options->verbose ? VERBOSE_ROWS : BRIEF_ROWS, shown = 0;
 	g_auto(row_sums_t) sums = row_sums_start();
+	g_autoptr(GHashTable) threads =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	uint64_t rest_ns = 0;
 
 	FOR_EACH (const struct site, site, sites) {
@@ -118,6 +161,7 @@ static void put_sites(struct section *section, const GArray *sites)
 			"%s\n%s\n%u", place, evidence_notes[site->evidence], site->own_pid);
 
 		row_sums_add(&sums, key, site, site->time_ns, site->count);
+		note_thread(threads, key, site);
 		rest_ns += site->time_ns;
 	}
 	row_sums_sort(&sums);
@@ -125,12 +169,13 @@ static void put_sites(struct section *section, const GArray *sites)
 		const struct row_sum *row = sums.rows->pdata[shown];
 		const struct site *site = row->first;
 		struct callers callers = callers_of_lock(site->stack, layer);
-		g_autofree char *note = holder_note(row, layer);
+		g_autofree char *note = holder_note(site, section->entry->lock,
+						    g_hash_table_lookup(threads, row->key));
 
 		if (shown && !is_notable(section, row->time_ns))
 			break;
 		begin_row(section, row->time_ns);
-		text_callers(page, &callers, strlen(note));
+		text_callers(page, &callers, page_measure(note));
 		page_put(page, STYLE_FAINT, "%s", note);
 		end_site(page, site);
 		rest_ns -= row->time_ns;
