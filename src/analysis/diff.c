@@ -9,6 +9,7 @@
 
 #include "analysis/callers.h"
 #include "analysis/group/keys.h"
+#include "analysis/quantity.h"
 #include "base/each.h"
 
 /*
@@ -16,6 +17,14 @@
  * wrapper, and more would split a site whenever the compiler inlines differently further out.
  */
 #define SITE_DEPTH 2
+/*
+ * A change is called better or worse from a twentieth of the larger total, and from 1 ms per
+ * second. Both are judgements of how much two runs of one program differ.
+ */
+#define NOTABLE_ONE_IN 20
+#define LEAST_NOTABLE_NS_PER_S 1000000
+
+const char *const diff_outcome_titles[OUTCOME_COUNT] = { "About the same", "Better", "Worse" };
 
 static void change_destroy(void *data)
 {
@@ -333,4 +342,68 @@ const struct change *diff_worst(const struct diff *diff)
 		if (change_is_worse(diff->changes->pdata[i]))
 			return diff->changes->pdata[i];
 	return NULL;
+}
+
+static bool is_idle_time(const struct change *change)
+{
+	return !change->lock && !strcmp(change->name, "idle");
+}
+
+/* The totals without their idle time. */
+static struct change find_overall(const struct diff *diff)
+{
+	struct change all = { .ns_per_s = { diff->ns_per_s[BEFORE], diff->ns_per_s[AFTER] } };
+
+	FOR_EACH_POINTER (const struct change, change, diff->changes)
+		for (int side = 0; is_idle_time(change) && side < SIDE_COUNT; side++)
+			all.ns_per_s[side] -= MIN(change->ns_per_s[side], all.ns_per_s[side]);
+	return all;
+}
+
+static bool is_notable(const struct change *change, const struct change *all)
+{
+	uint64_t larger = MAX(all->ns_per_s[BEFORE], all->ns_per_s[AFTER]);
+
+	return change_size(change) >= MAX(larger / NOTABLE_ONE_IN, LEAST_NOTABLE_NS_PER_S);
+}
+
+static bool has_deadlock(const struct diff *diff, enum side side)
+{
+	return diff->reports[side]->profile->deadlocks->len;
+}
+
+enum diff_outcome diff_judge(const struct diff *diff)
+{
+	struct change all = find_overall(diff);
+
+	if (has_deadlock(diff, BEFORE) != has_deadlock(diff, AFTER))
+		return has_deadlock(diff, AFTER) ? OUTCOME_WORSE : OUTCOME_BETTER;
+	if (!is_notable(&all, &all))
+		return OUTCOME_SAME;
+	return change_is_worse(&all) ? OUTCOME_WORSE : OUTCOME_BETTER;
+}
+
+char *diff_describe(const struct diff *diff)
+{
+	enum diff_outcome outcome = diff_judge(diff);
+	GString *text = g_string_new(diff_outcome_titles[outcome]);
+	bool of_locks = mode_shows_locks(diff->reports[BEFORE]->profile->mode);
+	struct change all = find_overall(diff);
+
+	if (has_deadlock(diff, BEFORE) != has_deadlock(diff, AFTER))
+		g_string_append(text, outcome == OUTCOME_WORSE ? ": there is a deadlock now"
+							       : ": the deadlock is gone");
+	else if (outcome != OUTCOME_SAME)
+		g_string_append_printf(text, ": %s %s %s per second",
+				       quantity_time(change_size(&all)).text,
+				       outcome == OUTCOME_WORSE ? "more" : "less",
+				       of_locks ? "waiting" : "time that is not idle,");
+	FOR_EACH_POINTER (const struct change, change, diff->changes) {
+		if (outcome != OUTCOME_WORSE && change_is_worse(change) && !is_idle_time(change) &&
+		    is_notable(change, &all)) {
+			g_string_append_printf(text, ", but %s got worse", change->name);
+			break;
+		}
+	}
+	return g_string_free(g_string_append_c(text, '.'), false);
 }

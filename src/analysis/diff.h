@@ -48,6 +48,20 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(diff_t, diff_destroy)
 /* The one that grew most; NULL if none grew. */
 const struct change *diff_worst(const struct diff *diff);
 
+enum diff_outcome {
+	OUTCOME_SAME,
+	OUTCOME_BETTER,
+	OUTCOME_WORSE,
+	OUTCOME_COUNT
+};
+
+extern const char *const diff_outcome_titles[OUTCOME_COUNT];
+
+/* A deadlock on one side decides. Otherwise less time is better, and idle time does not count. */
+enum diff_outcome diff_judge(const struct diff *diff);
+/* The outcome and its grounds as a sentence, with untrusted names in it. To be freed. */
+char *diff_describe(const struct diff *diff);
+
 /* A time of one side, per second traced. */
 uint64_t diff_rate(const struct diff *diff, enum side side, uint64_t time_ns);
 /* The name of the change that holds a ranked lock of either report. */

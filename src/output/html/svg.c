@@ -62,17 +62,21 @@ static double pixels(const struct flame *flame, double amount)
 static void append_label(GString *out, const char *name, double x, guint y, double width)
 {
 	glong room = (width - 2 * LABEL_PADDING) / LETTER_WIDTH;
-	bool fits = g_utf8_strlen(name, -1) <= room;
+	glong length = g_utf8_strlen(name, -1);
+	bool fits = length <= room;
 
 	if (!fits && room < 3)
 		return;
 
-	g_autofree char *part = fits ? g_strdup(name) : g_utf8_substring(name, 0, room - 1);
+	/* A qualified name gives up its scopes, and any other its end. */
+	bool keeps_end = !fits && strstr(name, "::");
+	glong first = keeps_end ? length - (room - 1) : 0;
+	g_autofree char *part = g_utf8_substring(name, first, fits ? length : first + room - 1);
 
-	g_string_append_printf(out, "<text x=\"%.1f\" y=\"%u\">", x + LABEL_PADDING,
-			       y + ROW_HEIGHT - 6);
+	g_string_append_printf(out, "<text x=\"%.1f\" y=\"%u\">%s", x + LABEL_PADDING,
+			       y + ROW_HEIGHT - 6, keeps_end ? "\u2026" : "");
 	escape_append_markup(out, part);
-	g_string_append_printf(out, "%s</text>", fits ? "" : "\u2026");
+	g_string_append_printf(out, "%s</text>", fits || keeps_end ? "" : "\u2026");
 }
 
 static void append_frame(GString *out, const struct flame *flame, const struct flame_frame *frame,
@@ -239,7 +243,10 @@ void diff_svg_write(FILE *out, const struct diff *diff, const struct output_opti
 	g_autofree char *before = samples_title(diff->reports[BEFORE], options->holders);
 	g_autofree char *after = samples_title(diff->reports[AFTER], options->holders);
 	/* Both begin with the same subject. */
-	g_autofree char *title = g_strconcat(before, " \u2192", strchr(after, ':') + 1, NULL);
+	g_autofree char *title = g_strconcat(diff_outcome_titles[diff_judge(diff)], ". ", before,
+					     " \u2192", strchr(after, ':') + 1, NULL);
+	g_autofree char *verdict = diff_describe(diff);
+	g_autofree char *remark = g_strconcat(" Times are per second traced. ", verdict, NULL);
 
-	svg_draw(out, flame, title, " Times are per second traced.");
+	svg_draw(out, flame, title, remark);
 }

@@ -158,12 +158,15 @@ void diff_text_write(FILE *out, const struct diff *diff, const struct output_opt
 	g_autofree char *before = describe_rate("", diff->ns_per_s[BEFORE]);
 	g_autofree char *after = describe_rate("", diff->ns_per_s[AFTER]);
 	g_autofree char *ratio = describe_ratio(diff->ns_per_s);
+	g_autofree char *verdict = diff_describe(diff);
 
 	put_side(&page, "before", diff->reports[BEFORE]->profile);
 	put_side(&page, "after", diff->reports[AFTER]->profile);
 	page_paragraph(&page, STYLE_STRONG, 0, "%s, per second traced: %s before, %s after (%s)",
 		       mode_infos[diff->reports[BEFORE]->profile->mode].subject, before, after,
 		       ratio);
+	page_paragraph(&page, diff_judge(diff) == OUTCOME_WORSE ? STYLE_ALARM : STYLE_STRONG, 0,
+		       "%s", verdict);
 
 	guint left_out = put_direction(&page, diff, diff->changes, true);
 
