@@ -65,7 +65,7 @@ function columnChart({ columns, ticks, colors, caption, format, onChoose }) {
     if (move) point(Math.max(0, Math.min(current + move, bars.length - 1)));
   };
   return [readout, html("div", {
-    class: "plot", tabindex: 0, role: "application", "aria-label": caption, onkeydown,
+    class: onChoose ? "plot clickable" : "plot", tabindex: 0, role: "application", "aria-label": caption, onkeydown,
     onpointerleave: () => point(-1), onblur: () => point(-1),
   }, rules, bars, ticks.map(([at, text]) =>
     html("span", { class: "tick", style: `left: ${100 * at}%` }, text)))];
@@ -100,10 +100,15 @@ function histogramChart(lock, color) {
   });
 }
 
+// The page has one clock: seconds from the start of the trace.
+function formatClock(ns, digits = 3) {
+  return `${(ns / 1e9).toFixed(digits)} s`;
+}
+
 // With as many digits as it takes to tell the two apart.
 function formatSpan(from, to) {
   const digits = Math.max(Math.ceil(-Math.log10((to - from || 1e9) / 1e9)), 0) + 1;
-  return `${(from / 1e9).toFixed(digits)} s to ${(to / 1e9).toFixed(digits)} s`;
+  return `${formatClock(from, digits)} to ${formatClock(to, digits)}`;
 }
 
 // Time per time traced is the average number of threads.
@@ -125,7 +130,7 @@ function trendChart(report, items, doing, { colors, onChoose, remark } = {}) {
   const gap = roundUp(whole / TICK_COUNT / 1.2);
   const ticks = [];
   for (let ns = Math.ceil(report.start_ns / gap) * gap; ns <= end; ns += gap) {
-    ticks.push([(ns - report.start_ns) / whole, roundTime(ns)]);
+    ticks.push([(ns - report.start_ns) / whole, `${Number((ns / 1e9).toFixed(9))} s`]);
   }
   const known = sum(items, (item) => sum(item.trend_ns));
   const total = sum(items, (item) => item.time_ns);

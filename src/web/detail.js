@@ -10,6 +10,7 @@ const HOLDER_STATES = {
   io: ["disk I/O", "io"],
   sleep: ["asleep", "sleep"],
   lock: ["waiting for a lock", "lock"],
+  unreleased: ["not released", "blocked"],
   wakeup: ["wake-up delay", "network"],
   unknown: ["unknown", "idle"],
 };
@@ -25,64 +26,72 @@ function panel(id, title, subtitle, ...content) {
     html("h3", {}, title, subtitle && html("span", { class: "faint" }, subtitle)), ...content);
 }
 
-function placeOf({ where, source }) {
-  return `${where ?? "(no stack)"}${source ? ` (${source})` : ""}`;
-}
-
 function siteList(sites, whole) {
-  const times = new Map();
-  sites.forEach((site) => times.set(placeOf(site), (times.get(placeOf(site)) ?? 0) + site.time_ns));
-  return html("ul", { class: "activities" }, [...times].sort((a, b) => b[1] - a[1]).slice(0, MOST_SITES)
-    .filter(([, ns]) => ns >= LEAST_ACTIVITY_SHARE * whole).map(([place, ns]) => html("li", { title: place },
-      html("span", { class: "number" }, formatShare(ns, whole)), html("span", { class: "code" }, place))));
+  return shareList(mergeRows(sites, rowText).slice(0, MOST_SITES)
+    .filter((site) => site.time_ns >= LEAST_ACTIVITY_SHARE * whole), whole);
 }
 
 function flamePanel(id, title, subtitle, data, ...below) {
   return panel(id, title, subtitle, new Flame(data, { label: title, hanging: true }).element, ...below);
 }
 
-// What a deadlock shows of a lock's holder, of whom a slice that ends later may know nothing.
-function deadlockNote(report, lock, locks) {
-  const threads = report.deadlocks.flatMap((deadlock) => deadlock.threads);
-  const owner = threads.find((thread) => thread.waits_for === lock.id)?.held_by;
-  const stuck = threads.find((thread) => thread.tid === owner);
-  return owner && html("p", { id: "owner" }, `Held by thread ${owner}`, stuck &&
-    `, which waits for ${locks.get(stuck.waits_for)?.name ?? "a lock"} in ${placeOf(stuck)}`, ".");
+// Blame that has no stack is the owner's too, as far as the hang goes.
+function holderSites(lock, owner) {
+  const placed = lock.holder_sites.filter((site) => site.where);
+  const ns = unblamedOf(owner, lock, placed);
+  if (!ns) return lock.holder_sites;
+  const stackless = sum(lock.holder_sites, (site) => site.where ? 0 : site.time_ns);
+  return [...placed, ownerRow(owner, ns), { time_ns: Math.max(stackless - ns, 0) }];
+}
+
+// The frame for waiting with no holder takes the owner's name, if the hang is most of it.
+function holderFlame(lock, owner) {
+  const { names, frames } = lock.holders;
+  const at = names.indexOf("[unattributed]");
+  const [, , ns] = frames.find(([, name]) => name === at) ?? [];
+  if (!(unblamedOf(owner, lock, lock.holder_sites) >= 0.9 * ns)) return lock.holders;
+  return { ...lock.holders, names: names.map((name, index) => index === at ? `[${owner.words}]` : name) };
 }
 
 // They add up to the lock's wait.
-function activitiesOf(lock, locks) {
-  const merged = new Map();
-  const add = (state, where, ns) => {
-    const key = `${state} ${where}`;
-    merged.set(key, { state, where, time_ns: (merged.get(key)?.time_ns ?? 0) + ns });
-  };
-  for (const { state, where, blocked_on: id, time_ns: ns } of lock.activities) {
-    if (state === "unknown") continue;
-    add(state in HOLDER_STATES ? state : "unknown",
-      [locks.get(id)?.name, where].filter(Boolean).join(", in "), ns);
+function activitiesOf(lock, locks, owner) {
+  const rows = lock.activities.filter(({ state }) => state !== "unknown" && state in HOLDER_STATES)
+    .map((row) => ({ ...row, awaited: locks.get(row.blocked_on)?.name }));
+  const left = () => Math.max(lock.time_ns - sum(rows, (row) => row.time_ns), 0);
+  const ownerNs = unblamedOf(owner, lock, rows);
+  rows.push({ state: "wakeup", time_ns: lock.wakeup_ns });
+  if (ownerNs) {
+    rows.push({
+      ...ownerRow(owner, Math.min(ownerNs, left())), awaited: owner.awaited,
+      state: owner.place ? "lock" : "unreleased",
+    });
   }
-  add("wakeup", "", lock.wakeup_ns);
-  add("unknown", "", Math.max(lock.time_ns - sum([...merged.values()], (row) => row.time_ns), 0));
-  return [...merged.values()].sort((a, b) => b.time_ns - a.time_ns);
+  rows.push({ state: "unknown", time_ns: left() });
+  return mergeRows(rows.filter((row) => row.time_ns), activityText);
 }
 
-function activityChart(report, lock, locks) {
+function activityText(row) {
+  return `${HOLDER_STATES[row.state][0]}: ${row.awaited ? `${row.awaited}, in ` : ""}` +
+    (row.where || row.words ? rowText(row) : "");
+}
+
+function activityChart(report, lock, rows) {
   if (!lock.time_ns) return note("Nobody waited.");
-  const rows = activitiesOf(lock, locks);
   const stateColor = (state) => report.colors[HOLDER_STATES[state][1]];
   const parts = Object.entries(HOLDER_STATES).map(([state, [name]]) => ({
     name, color: stateColor(state),
     time_ns: sum(rows.filter((row) => row.state === state), (row) => row.time_ns),
   }));
-  const listed = rows.filter((row) => row.where && row.time_ns >= LEAST_ACTIVITY_SHARE * lock.time_ns);
+  const listed = rows.filter((row) => (row.where || row.words || row.awaited) &&
+    row.time_ns >= LEAST_ACTIVITY_SHARE * lock.time_ns);
   return [
     splitBar(parts.sort((a, b) => b.time_ns - a.time_ns)),
-    html("ul", { class: "activities" }, listed.slice(0, MOST_ACTIVITIES).map((row) => html("li",
-      { title: row.where },
-      html("span", { class: "number" }, formatShare(row.time_ns, lock.time_ns)),
-      html("span", {}, swatch(stateColor(row.state)), `${HOLDER_STATES[row.state][0]}: `,
-        html("span", { class: "code" }, row.where))))),
+    shareList(listed.slice(0, MOST_ACTIVITIES), lock.time_ns, (row) => html("span", { class: "activity" },
+      html("span", { class: "place" },
+        html("span", { class: "lead" }, swatch(stateColor(row.state)), `${HOLDER_STATES[row.state][0]}: `),
+        row.awaited && [html("span", { class: "code" }, nameView(row.awaited)),
+          html("span", { class: "lead" }, ", in ")]),
+      rowView(row))),
   ];
 }
 
@@ -98,24 +107,38 @@ function lockFacts(lock) {
   ].filter(Boolean).join(" \u00b7 ");
 }
 
-// `explain` is false where the top of the page already has the diagnosis.
-function lockDetail(report, lock, locks, explain) {
+// All that its row and its panel say in words, for the search.
+function lockTexts(report, lock, locks) {
+  const owner = ownerOf(report, lock, locks);
+  return [
+    `#${lock.id} ${lock.name}`, lock.name, lock.layer, lock.type, lock.address, lockFacts(lock), lock.family,
+    lock.diagnosis, lock.gain_text, owner && `Held by ${owner.words}`,
+    lock.waiters.names.slice(1), lock.holders.names.slice(1),
+    [...lock.waiter_sites, ...lock.holder_sites].map(placeOf),
+    activitiesOf(lock, locks, owner).map(activityText),
+  ];
+}
+
+// `explain` is false where the top of the page already has the diagnosis. `onStep` may be missing.
+function lockDetail(report, lock, locks, { explain, onStep }) {
+  const owner = ownerOf(report, lock, locks);
   return [
     html("header", {},
       html("h2", {}, `#${lock.id} `, html("span", { class: "code" }, lock.name)),
-      html("span", { class: "faint" }, lockFacts(lock)),
+      html("span", { class: "faint" }, `${lockFacts(lock)} \u00b7 over the whole trace`),
       lock.family && html("p", { id: "family" }, lock.family),
       explain && lock.diagnosis && html("p", {}, lock.diagnosis),
-      explain && lock.gain_text && html("p", {}, lock.gain_text), deadlockNote(report, lock, locks)),
+      explain && lock.gain_text && html("p", {}, lock.gain_text),
+      owner && html("p", { id: "owner" }, `Held by ${owner.words}.`)),
     html("div", { class: "panels" },
       flamePanel("waiters", "Waiters", "by the time they waited", lock.waiters,
         siteList(lock.waiter_sites, lock.time_ns)),
       flamePanel("holders", "Holders", `by the wait they caused${EVIDENCE[lock.evidence] ?? ""}`,
-        lock.holders, siteList(lock.holder_sites, lock.time_ns))),
+        holderFlame(lock, owner), siteList(holderSites(lock, owner), lock.time_ns))),
     html("div", { class: "panels" },
-      panel("activity", "While it was held", "", activityChart(report, lock, locks)),
+      panel("activity", "While it was held", "", activityChart(report, lock, activitiesOf(lock, locks, owner))),
       panel("histogram", "Histogram", "", histogramChart(lock, colorOf(report, lock))),
-      panel("trend", "Wait over time", "", trendChart(report, [lock], "waiting"))),
+      panel("trend", "Wait over time", "", trendChart(report, [lock], "waiting", { onChoose: onStep }))),
   ];
 }
 

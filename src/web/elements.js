@@ -61,8 +61,9 @@ function sum(items, measure = (item) => item) {
   return items.reduce((total, item) => total + measure(item), 0);
 }
 
-// Part of a name, in any case; or a regular expression between slashes.
-function matcher(query) {
+// Part of a name, in any case; or a regular expression between slashes. Spaces around it do not count.
+function matcher(typed) {
+  const query = typed.trim();
   if (/^\/.+\/$/.test(query)) {
     try {
       const pattern = new RegExp(query.slice(1, -1));

@@ -4,6 +4,7 @@ const ROW_HEIGHT = 19;
 const NARROWEST_PX = 0.5;
 const NARROWEST_LABEL_PX = 24;
 const LETTER_PX = 7;
+const LEAST_STATUS_LETTERS = 24;
 
 function readFrames(data) {
   const path = [];
@@ -56,6 +57,7 @@ class Flame {
         html("div", { class: "flame-tools" }, this.reset, this.input)),
       html("div", { class: "flame-view" }, this.area),
       html("div", { class: "flame-foot" }, this.status, this.matched), this.tip);
+    this.element.flame = this;
     // Drawing changes the height, which an observer must not do while it is being told.
     new ResizeObserver(() => requestAnimationFrame(() => {
       if (this.area.clientWidth !== this.widthPx) this.draw();
@@ -148,7 +150,7 @@ class Flame {
 
   // Time under two matching frames counts once.
   search() {
-    const query = this.input.value;
+    const query = this.input.value.trim();
     const matches = matcher(query);
     const total = { value: 0, before: 0 };
     for (const frame of this.frames) {
@@ -189,7 +191,10 @@ class Flame {
     this.boxes.get(this.current)?.classList.remove("current");
     this.boxes.get(frame)?.classList.add("current");
     this.current = frame;
-    if (this.root.width) this.status.textContent = `${frame.name}: ${this.describe(frame)}`;
+    if (!this.root.width) return;
+    const figures = `: ${this.describe(frame)}`;
+    const room = Math.floor(this.status.clientWidth / LETTER_PX) - figures.length;
+    this.status.textContent = cut(frame.name, Math.max(room, LEAST_STATUS_LETTERS)) + figures;
   }
 
   neighbour(key) {

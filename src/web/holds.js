@@ -23,13 +23,13 @@ function inversionCards(report) {
 
 function holdsCard(report) {
   const number = (text) => html("td", { class: "number" }, text);
-  const words = (text) => html("td", { class: "code name", title: text }, text);
+  const name = (view) => html("td", { class: "code name" }, view);
   const time = (hold, key) => number(hold.count ? formatTime(hold[key]) : "\u2013");
-  const row = (hold) => html("tr", {}, words(hold.name),
+  const row = (hold) => html("tr", {}, name(nameView(hold.name)),
     html("td", { class: "number share" }, meter(hold.held_ns, report.duration_ns, colorOf(report, hold)),
       formatShare(hold.held_ns, report.duration_ns)),
     number(formatCount(hold.count)), number(formatShare(hold.waited, hold.count)),
-    time(hold, "avg_ns"), time(hold, "p99_ns"), number(formatTime(hold.max_ns)), words(placeOf(hold)));
+    time(hold, "avg_ns"), time(hold, "p99_ns"), number(formatTime(hold.max_ns)), name(placeView(hold)));
   const titles = ["Lock", "Held", "Taken", "Waited", "Avg", "p99", "Max", "Mostly taken in"];
   return report.holds.length && html("section", { class: "card", id: "holds" },
     html("h3", {}, "Holds", html("span", { class: "faint" }, "contended or not")),

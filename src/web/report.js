@@ -26,7 +26,7 @@ function columns() {
     show: (item) => !hasShare(item) ? html("span", { class: "faint" }, "not ranked") : [
       meter(item.time_ns, report.time_ns, colorOf(report, item)), formatShare(item.time_ns, report.time_ns)],
   }];
-  const name = (item) => html("span", { title: item.name }, swatch(colorOf(report, item)), item.name);
+  const name = (item) => html("span", { class: "place" }, swatch(colorOf(report, item)), nameView(item.name));
   const rank = { title: "#", key: "id", style: "number rank", show: (item) => String(item.id || "") };
   const words = (title, key) => ({ title, key, show: (item) => item[key] });
   if (!ofLocks) {
@@ -95,10 +95,13 @@ function verdict(worst) {
   const share = formatShare(worst.time_ns, report.time_ns);
   if (!ofLocks) {
     const [name, ns] = mainCaller(worst.stacks);
+    const idle = report.reasons.find((reason) => reason.category === "idle");
     return [
       html("h2", {}, `${share} of the time: ${worst.name}`),
       name && html("p", {}, `${formatShare(ns, worst.time_ns)} of that is in `,
         html("span", { class: "code" }, name), "."),
+      idle?.time_ns > worst.time_ns && html("p", { class: "faint" },
+        `Idle waits, such as for work or for a thread to end, have ${formatShare(idle.time_ns, report.time_ns)}.`),
     ];
   }
   return [
@@ -122,11 +125,6 @@ function summary(worst) {
       threads >= 0.01 && html("span", { class: "faint" }, `, ${formatThreads(threads)} on average`),
       report.time_ns && splitBar(parts),
       threadTime.length && html("div", { id: "thread-time" }, "Thread time", splitBar(threadTime))));
-}
-
-function jump(lock) {
-  choose(lock);
-  detail.scrollIntoView();
 }
 
 // One thread for each place, of the first few locks.
@@ -173,31 +171,85 @@ function caveats() {
   return html("ul", { class: "caveats faint" }, lines.filter(Boolean).map((line) => html("li", {}, line)));
 }
 
-function choose(item) {
+// `step` is the moment to show too, if any.
+function show(item, step) {
+  const onStep = hasMoments(report) && report.locks.includes(item) ? (at) => chooseMoment(item, at) : undefined;
   table.mark(item);
-  detail.replaceChildren(...ofLocks ? lockDetail(report, item, locks, item !== worst || report.is_final)
-    : reasonDetail(report, item));
+  table.reveal(item);
+  detail.replaceChildren(...!ofLocks ? reasonDetail(report, item)
+    : lockDetail(report, item, locks, { explain: item !== worst || report.is_final, onStep }));
+  // Until its graphs are drawn the page is too short, and a scroll would stop early.
+  detail.querySelectorAll(".flame").forEach((element) => element.flame.draw());
+  moment.hidden = !onStep || !(step in report.steps_ns);
+  moment.replaceChildren(...moment.hidden ? [] : momentDetail(report, locks, item, step, links));
+  document.querySelectorAll("#overview .column")
+    .forEach((column, index) => column.classList.toggle("chosen", !moment.hidden && index === step));
+}
+
+function choose(item, step) {
+  show(item, step);
+  writeAddress({ [ofLocks ? "lock" : "reason"]: item.id, step });
+}
+
+// The table goes to the top of the window, with the panel below it, unless both are in sight.
+function chooseRow(item) {
+  choose(item);
+  const ranking = document.getElementById("ranking");
+  if (detail.getBoundingClientRect().bottom > innerHeight) ranking.scrollIntoView();
+  detail.querySelector("h2").scrollIntoView({ block: "nearest" });
+}
+
+function jump(item) {
+  choose(item);
+  detail.scrollIntoView();
+}
+
+// The chart stays in sight if there is room for both.
+function scrollToMoment() {
+  for (const part of [document.getElementById("overview"), moment]) part.scrollIntoView({ block: "nearest" });
+}
+
+function chooseMoment(lock, step) {
+  choose(lock, step);
+  if (!moment.hidden) scrollToMoment();
+}
+
+function followAddress() {
+  const { id, step } = readAddress();
+  const item = items.find((other) => other.id === id);
+  show(item ?? (isBlocked ? locks.get(report.blocked[0].id) : items[0]), step);
+  if (!moment.hidden) scrollToMoment();
+  else if (item) detail.scrollIntoView();
+}
+
+// Idle time is often the largest, and says nothing of what holds a program up.
+function findWorst() {
+  const largest = (rows) => rows.reduce((most, item) => item.time_ns > (most?.time_ns ?? 0) ? item : most, null);
+  if (ofLocks) return largest(report.locks);
+  return largest(report.reasons.filter((reason) => reason.category !== "idle")) ?? largest(report.reasons);
 }
 
 const items = ofLocks ? [...locks.values()] : report.time_ns ? [allReasons(), ...report.reasons] : [];
-const worst = (ofLocks ? report.locks : report.reasons)
-  .reduce((most, item) => item.time_ns > (most?.time_ns ?? 0) ? item : most, null);
+const worst = findWorst();
 const detail = html("section", { class: "card", id: "detail" });
+const moment = html("section", { id: "moment", hidden: "", "aria-live": "polite" });
+const links = { onMoment: chooseMoment, jump };
 const table = new Table({
-  columns: columns(), items, noun: ofLocks ? "locks" : "reasons", onChoose: choose,
-  describe: (item) => [item.name, item.layer, item.type, item.address, item.waiters?.names ?? [],
-    item.holders?.names ?? [], item.stacks?.names ?? [],
-    item.activities?.map((activity) => activity.where) ?? []].flat().filter(Boolean),
+  columns: columns(), items, noun: ofLocks ? "locks" : "reasons", onChoose: chooseRow,
+  describe: (item) => ofLocks ? lockTexts(report, item, locks) : [item.name, item.stacks.names.slice(1)],
 });
 const [deadlockCards, chainCard] = waitForCards();
 
 document.title = `lockprof: ${report.target ?? "report"}`;
 document.body.append(html("main", {}, masthead(), deadlockCards, stuckCards(), inversionCards(report),
   summary(worst), holdsCard(report), chainCard,
-  ofLocks && !report.is_final && spikesCard(report, locks, jump),
+  ofLocks && !report.is_final && spikesCard(report, locks, moment, links),
   items.length && [html("section", { class: "card", id: "ranking" },
     html("div", { class: "spread" }, html("h3", {}, ofLocks ? "Locks" : "Reasons"),
       html("div", { class: "flame-tools" }, table.status, table.input)), table.element), detail],
   caveats()));
 table.draw();
-if (items.length) choose(isBlocked ? locks.get(report.blocked[0].id) : items[0]);
+if (items.length) {
+  followAddress();
+  addEventListener("hashchange", followAddress);
+}

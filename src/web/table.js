@@ -5,8 +5,10 @@ const BATCH_ROWS = 200;
 
 class Table {
   // A column has a title, a `key` to sort by, a `show` function and perhaps a `style`.
+  // `describe` gives the texts that a search looks in.
   constructor({ columns, items, noun, describe, onChoose }) {
     Object.assign(this, { columns, items, noun, describe, onChoose, sorted: columns[0], sign: 1 });
+    this.texts = new Map();
     this.input = html("input", {
       type: "search", placeholder: `Search ${noun}`, "aria-label": `Search ${noun}`,
       oninput: () => this.draw(),
@@ -35,10 +37,18 @@ class Table {
     return this.sign * (typeof a === "string" ? a.localeCompare(b, "en") : a - b);
   }
 
+  textsOf(item) {
+    if (!this.texts.has(item)) this.texts.set(item, this.describe(item).flat().filter(Boolean));
+    return this.texts.get(item);
+  }
+
   draw() {
     const matches = matcher(this.input.value);
-    this.shown = this.items.filter((item) => !this.input.value || this.describe(item).some(matches))
-      .sort((a, b) => this.compare(a, b));
+    const isSearching = Boolean(this.input.value.trim());
+    // Until another order is asked for, rows that match by their own name come first.
+    const byName = (item) => isSearching && this.sorted === this.columns[0] && matches(item.name);
+    this.shown = this.items.filter((item) => !isSearching || this.textsOf(item).some(matches))
+      .sort((a, b) => byName(b) - byName(a) || this.compare(a, b));
     this.body.replaceChildren();
     this.element.scrollTop = 0;
     this.extendTo(BATCH_ROWS);
@@ -68,6 +78,16 @@ class Table {
       row.setAttribute("aria-selected", this.shown[index] === item);
       row.tabIndex = index === stop ? 0 : -1;
     });
+  }
+
+  // Scrolls the table, and not the page, to a row.
+  reveal(item) {
+    const at = this.shown.indexOf(item);
+    if (at < 0) return;
+    this.extendTo(at + 1);
+    const [row, view] = [this.body.rows[at], this.element].map((part) => part.getBoundingClientRect());
+    const top = view.top + this.heads[0].offsetHeight;
+    this.element.scrollTop += Math.min(row.top - top, Math.max(row.bottom - view.top - this.element.clientHeight, 0));
   }
 
   press(event) {

@@ -6,7 +6,6 @@
 #include "analysis/explain/gain.h"
 #include "analysis/group/families.h"
 #include "analysis/rank/timed_holds.h"
-#include "analysis/rank/worst.h"
 #include "analysis/trend.h"
 #include "base/each.h"
 #include "bpf/abi/bucket.h"
@@ -21,19 +20,19 @@
 
 #define MOST_FRAMES 20000 /* in each graph */
 #define MOST_SITES 50	  /* of a lock's waiters, and of its holders */
-#define CALLERS_SHOWN 3
 #define SHA256_BYTES 32
+
+void html_put_place(struct json_writer *writer, const struct place_name *place)
+{
+	json_string(writer, "where", place->where);
+	json_string(writer, "source", place->source);
+}
 
 void html_put_callers(struct json_writer *writer, struct callers callers)
 {
-	g_autofree char *text = callers.count ? callers_join(&callers, CALLERS_SHOWN) : NULL;
-	const struct frame *own = callers_own_frame(&callers);
-	g_autofree char *file = own && own->file ? g_path_get_basename(own->file) : NULL;
-	g_autofree char *source =
-		file && own->line ? g_strdup_printf("%s:%u", file, own->line) : NULL;
+	g_auto(place_name_t) place = place_name_of(callers);
 
-	json_string(writer, "where", text);
-	json_string(writer, "source", source ? source : file);
+	html_put_place(writer, &place);
 }
 
 static void put_steps(struct json_writer *writer, const char *key, const uint64_t *steps_ns)
@@ -183,11 +182,29 @@ static void put_locks(struct json_writer *writer, const char *key, const GPtrArr
 	json_end(writer, "]");
 }
 
+/* Returns the wait in which a thread hangs, which is its last for that lock; or NULL. */
+static const struct long_wait *find_hung_wait(const struct profile *profile,
+					      const struct stuck_thread *stuck)
+{
+	const struct long_wait *last = NULL;
+
+	FOR_EACH (const struct long_wait, wait, profile->long_waits)
+		if (wait->thread->tid == stuck->thread->tid && wait->lock == stuck->waits_for &&
+		    (!last || wait->begin_ns + wait->wait_ns > last->begin_ns + last->wait_ns))
+			last = wait;
+	return last;
+}
+
 static void put_stuck(struct json_writer *writer, const void *item)
 {
 	const struct stuck_thread *stuck = item;
 	const struct report_lock *entry = report_find(writer->report, stuck->waits_for);
+	const struct long_wait *wait = find_hung_wait(writer->report->profile, stuck);
 
+	if (wait) {
+		json_number(writer, "begin_ns", wait->begin_ns);
+		json_number(writer, "time_ns", wait->wait_ns);
+	}
 	json_number(writer, "tid", stuck->thread->tid);
 	json_string(writer, "comm", stuck->thread->comm);
 	json_number(writer, "waits_for", entry ? entry->id : 0);
@@ -219,27 +236,6 @@ static void put_stalls(struct json_writer *writer, const struct report *report)
 	json_end(writer, "]");
 }
 
-static void put_worst_wait(struct json_writer *writer, const void *item)
-{
-	const struct long_wait *wait = item;
-	enum layer layer = wait->lock->info.layer;
-
-	json_number(writer, "begin_ns", wait->begin_ns);
-	json_number(writer, "begin_unix_ms", worst_begin_unix_ns(writer->report, wait) / 1000000);
-	json_number(writer, "time_ns", wait->wait_ns);
-	json_number(writer, "lock", report_find(writer->report, wait->lock)->id);
-	json_number(writer, "tid", wait->thread->tid);
-	html_put_callers(writer, callers_of_lock(wait->stack, layer));
-	json_begin(writer, "holders", "[");
-	for (int i = 0; i < long_wait_count_holders(wait); i++) {
-		json_begin(writer, NULL, "{");
-		json_number(writer, "time_ns", wait->holders[i].held_ns);
-		html_put_callers(writer, callers_of_lock(wait->holders[i].stack, layer));
-		json_end(writer, "}");
-	}
-	json_end(writer, "]");
-}
-
 static void put_verdict(struct json_writer *writer, const struct report *report)
 {
 	static const char *const categories[PART_COUNT] = { "cpu",  "preempted", "lock",   "io",
@@ -259,7 +255,6 @@ static void put_verdict(struct json_writer *writer, const struct report *report)
 		json_end(writer, "}");
 	}
 	json_end(writer, "]");
-	json_list(writer, "worst_waits", report->worst_waits, put_worst_wait);
 }
 
 static void put_reasons(struct json_writer *writer, const GArray *reasons)
@@ -352,6 +347,7 @@ static GString *make_data(const struct report *report, const struct output_optio
 	html_put_holds(&writer);
 	html_put_inversions(&writer);
 	put_verdict(&writer, report);
+	html_put_spikes(&writer);
 	put_reasons(&writer, report->reasons);
 	if (!mode_shows_locks(report->profile->mode))
 		put_flame(&writer, "stacks", (struct folding){ 0 }, NULL);
@@ -375,10 +371,10 @@ void html_write(FILE *out, const struct report *report, const struct output_opti
 {
 	g_autofree char *style =
 		g_strconcat(asset_theme_css, asset_flame_css, asset_report_css, NULL);
-	g_autofree char *script =
-		g_strconcat(asset_elements_js, asset_flame_js, asset_charts_js, asset_waitfor_js,
-			    asset_table_js, asset_detail_js, asset_spikes_js, asset_holds_js,
-			    asset_report_js, NULL);
+	g_autofree char *script = g_strconcat(
+		asset_elements_js, asset_flame_js, asset_charts_js, asset_waitfor_js,
+		asset_table_js, asset_places_js, asset_owners_js, asset_detail_js, asset_spikes_js,
+		asset_address_js, asset_holds_js, asset_report_js, NULL);
 	g_autofree char *hash = script_hash(script);
 	g_autoptr(GString) data = make_data(report, options);
 	g_autoptr(GString) page = g_string_new(asset_report_html);
