@@ -89,11 +89,11 @@ static void choose_step(struct trend *trend, const struct profile *slice)
 	if (trend->length == TREND_STEPS) {
 		halve(NULL, &trend->durations, NULL);
 		g_hash_table_foreach(trend->by_key, halve, NULL);
-		trend->length /= 2;
-		for (size_t step = 0; step < trend->length; step++) {
+		for (size_t step = 0; step < TREND_STEPS / 2; step++) {
 			moment_join(trend->moments[2 * step], trend->moments[2 * step + 1]);
 			trend->moments[step] = trend->moments[2 * step];
 		}
+		trend->length = TREND_STEPS / 2;
 		trend->step_ns = trend->durations.total_ns / trend->length;
 	}
 	trend->moments[trend->length++] =
@@ -157,19 +157,23 @@ static void find_causes(GArray *causes, const struct report_lock *entry)
 {
 	const struct lock *lock = entry->lock;
 	const struct hold_row *longest = find_longest_hold(lock);
-	g_autoptr(GHashTable) by_stack = g_hash_table_new(NULL, NULL);
 	uint64_t booked_ns = entry->stats.wakeup_ns, wait_ns = entry->stats.wait_ns;
+	struct cause cause = { lock, NULL, .blame_ns = entry->stats.wakeup_ns };
+
+	if (cause.blame_ns)
+		g_array_append_val(causes, cause);
+	if (!longest)
+		return;
+
+	g_autoptr(GHashTable) by_stack = g_hash_table_new(NULL, NULL);
 
 	FOR_EACH_POINTER (const struct hold_row, row, lock->holds) {
 		sums_add(by_stack, row->stack, row->blame_ns);
 		booked_ns += row->blame_ns;
 	}
 
-	uint64_t earlier_ns =
-		longest && booked_ns > wait_ns ? MIN(booked_ns - wait_ns, longest->blame_ns) : 0;
-	struct cause cause = { lock, NULL, .blame_ns = entry->stats.wakeup_ns };
+	uint64_t earlier_ns = booked_ns > wait_ns ? MIN(booked_ns - wait_ns, longest->blame_ns) : 0;
 
-	g_array_append_val(causes, cause);
 	FOR_EACH_POINTER (const struct hold_row, row, lock->holds) {
 		cause = (struct cause){ lock, row->stack, sums_get(by_stack, row->stack),
 					row->stack == longest->stack ? earlier_ns : 0,
