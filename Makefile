@@ -44,7 +44,7 @@ include tests/fuzz/checkers.mk
 
 all: program $(WORKLOADS)
 program: $(BUILD)/lockprof
-unit-tests: $(UNIT_TESTS) $(BUILD)/tests/symbols/probe
+unit-tests: $(UNIT_TESTS) $(BUILD)/tests/symbols/probe $(BUILD)/tests/pictures/scenes
 
 $(OBJECTS) $(BPF_OBJECTS) $(WORKLOAD_HARNESS) $(PPROF).o $(BUILD)/src/commands/main.o: | $(SYSROOT)
 
@@ -88,6 +88,9 @@ $(BUILD)/lockprof: $(BUILD)/src/commands/main.o $(BUILD)/liblockprof.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/liblockprof.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/tests/pictures/scenes: %: %.o $(BUILD)/liblockprof.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 # The kernel side's core, as ordinary C.

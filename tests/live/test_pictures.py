@@ -189,7 +189,7 @@ def test_locks_are_sorted_searched_and_selected(browser, show, chain):
     browser.click(browser.with_text("th button", "Wait"))
     assert browser.texts(NAMES)[-2:] == by_wait[1::-1]
     browser.press("/", "storage_l")
-    assert browser.texts(NAMES) == ["storage_lock"]
+    assert browser.texts(NAMES)[:2] == ["storage_lock", "session_lock"], "whose holders wait for it"
     assert "session_lookup" in browser.texts("#waiters .frame")
     browser.click(browser.find(NAMES))
     assert "session_lookup" not in browser.texts("#waiters .frame")

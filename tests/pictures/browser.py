@@ -32,6 +32,10 @@ class Browser:
         self.driver.get(self.url)
         self.settle()
 
+    def reload(self) -> None:
+        self.driver.refresh()
+        self.settle()
+
     def settle(self) -> None:
         """Graphs are drawn a frame after they learn their width."""
         self.driver.execute_async_script("""
@@ -69,6 +73,25 @@ class Browser:
 
     def style(self, element: WebElement, name: str) -> str:
         return self.run("return getComputedStyle(arguments[0])[arguments[1]]", element, name)
+
+    def can_read(self, selector: str, text: str) -> bool:
+        """Whether the element has the text on one line, and nothing cuts a part of it off."""
+        return self.run("""
+            const [element, text] = [document.querySelector(arguments[0]), arguments[1]];
+            const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+            while (walker.nextNode() && !walker.currentNode.data.includes(text));
+            const node = walker.currentNode, at = node.data?.indexOf(text) ?? -1;
+            if (at < 0) return false;
+            const range = new Range();
+            range.setStart(node, at);
+            range.setEnd(node, at + text.length);
+            const box = range.getBoundingClientRect();
+            if ([...range.getClientRects()].some((part) => part.top !== box.top)) return false;
+            element.scrollIntoView({block: 'center'});
+            const {left, right, top, bottom} = range.getBoundingClientRect();
+            return [left + 1, right - 1].every((x) =>
+                document.elementFromPoint(x, (top + bottom) / 2) === node.parentElement);
+            """, selector, text)
 
     def point_at(self, element: WebElement, click: bool = False) -> None:
         """With the mouse's own events, which reach only what is on top."""
