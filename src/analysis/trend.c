@@ -37,7 +37,7 @@ struct trend {
 };
 
 /* The blame of one stack for one lock in a slice or, with no stack, the lock's wake-up delay. */
-struct cause {
+struct step_blame {
 	const struct lock *lock;
 	const struct stack *stack;
 	uint64_t blame_ns;
@@ -158,7 +158,7 @@ static void find_causes(GArray *causes, const struct report_lock *entry)
 	const struct lock *lock = entry->lock;
 	const struct hold_row *longest = find_longest_hold(lock);
 	uint64_t booked_ns = entry->stats.wakeup_ns, wait_ns = entry->stats.wait_ns;
-	struct cause cause = { lock, NULL, .blame_ns = entry->stats.wakeup_ns };
+	struct step_blame cause = { lock, NULL, .blame_ns = entry->stats.wakeup_ns };
 
 	if (cause.blame_ns)
 		g_array_append_val(causes, cause);
@@ -175,16 +175,16 @@ static void find_causes(GArray *causes, const struct report_lock *entry)
 	uint64_t earlier_ns = booked_ns > wait_ns ? MIN(booked_ns - wait_ns, longest->blame_ns) : 0;
 
 	FOR_EACH_POINTER (const struct hold_row, row, lock->holds) {
-		cause = (struct cause){ lock, row->stack, sums_get(by_stack, row->stack),
-					row->stack == longest->stack ? earlier_ns : 0,
-					longest->held_ns };
+		cause = (struct step_blame){ lock, row->stack, sums_get(by_stack, row->stack),
+					     row->stack == longest->stack ? earlier_ns : 0,
+					     longest->held_ns };
 		if (g_hash_table_remove(by_stack, row->stack))
 			g_array_append_val(causes, cause);
 	}
 }
 
 /* Going back, each step takes as much of the earlier blame as it has waiting with no cause. */
-static void add_cause(struct trend *trend, const struct cause *cause)
+static void add_cause(struct trend *trend, const struct step_blame *cause)
 {
 	const struct lock_info *info = &cause->lock->info;
 	const uint64_t *waits_ns = trend_times_ns(trend, info->key);
@@ -209,24 +209,24 @@ static void add_cause(struct trend *trend, const struct cause *cause)
 
 static int compare_causes(const void *left, const void *right)
 {
-	return descending(((const struct cause *)left)->blame_ns,
-			  ((const struct cause *)right)->blame_ns);
+	return descending(((const struct step_blame *)left)->blame_ns,
+			  ((const struct step_blame *)right)->blame_ns);
 }
 
 /* Those that reach back come last, when the current step's own waiting has its causes. */
 static void add_holders(struct trend *trend, const struct report *report)
 {
-	g_autoptr(GArray) causes = g_array_new(false, false, sizeof(struct cause));
+	g_autoptr(GArray) causes = g_array_new(false, false, sizeof(struct step_blame));
 
 	FOR_EACH_POINTER (const struct lock, lock, report->profile->locks)
 		if (report_ranks(report, lock))
 			find_causes(causes, report_find(report, lock));
 	g_array_sort(causes, compare_causes);
 	g_array_set_size(causes, MIN(causes->len, MOMENT_BLAMES));
-	FOR_EACH (const struct cause, cause, causes)
+	FOR_EACH (const struct step_blame, cause, causes)
 		if (!cause->earlier_ns)
 			add_cause(trend, cause);
-	FOR_EACH (const struct cause, cause, causes)
+	FOR_EACH (const struct step_blame, cause, causes)
 		if (cause->earlier_ns)
 			add_cause(trend, cause);
 }

@@ -6,6 +6,10 @@ prints "READY PID" once its state is steady, and then stays. It begins with thes
     # truth: what is going on
     # state: trouble, hung, healthy or busy
     # names: functions that wait, of which the screen must show one; or -
+
+One with several processes prints "READY PID CAUSE", and is traced with no option but -p PID. CAUSE
+is the process in which the trouble begins, or a parent of it that runs the same program; or it is
+"remote", or "none" if all is well.
 """
 
 import argparse
@@ -38,6 +42,7 @@ class Outcome:
     report: dict[str, Any]
     screen: str
     is_stuck: bool
+    truth: dict[str, Any]
 
 
 def header(script: Path, key: str) -> str:
@@ -53,7 +58,7 @@ def servers() -> Path:
 
 
 @contextlib.contextmanager
-def started(script: Path) -> Iterator[int]:
+def started(script: Path) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
         os.chmod(folder, 0o755)
         process = subprocess.Popen(
@@ -69,7 +74,7 @@ def started(script: Path) -> Iterator[int]:
                 line = process.stdout.readline() if is_readable else b""
             errors.seek(0)
             assert line, f"{script.name} never got ready: {errors.read().decode()[-2000:]}"
-            yield int(line.split()[1])
+            yield line.decode().split()[1:]
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -84,13 +89,43 @@ def judge(recording: Path, knows_names: bool = True) -> Outcome:
 
     gated = report("--json", "--fail-on-stuck")
     assert gated.returncode in (0, 3), gated.stderr
-    return Outcome(json.loads(gated.stdout), report().stdout, gated.returncode == 3)
+    return Outcome(json.loads(gated.stdout), report().stdout, gated.returncode == 3,
+                   json.loads(recording.with_suffix(".json").read_text()))
+
+
+def family_of(pid: str) -> list[int]:
+    """The process, and its descendants that have its name."""
+    rows = [line.split(None, 2) for line in subprocess.check_output(
+        ["ps", "-e", "--sort=start_time", "-o", "pid=,ppid=,comm="], text=True).splitlines()]
+    family = {pid: name for own, _, name in rows if own == pid}
+    for own, parent, name in rows * 2:
+        if family.get(parent) == name:
+            family[own] = name
+    return [int(own) for own in family]
 
 
 def record(script: Path, recording: Path) -> None:
-    with started(script) as pid:
-        subprocess.run([LOCKPROF, "record", "-q", "-p", str(pid), "--children", "-d", str(TRACE_S),
-                        "-o", recording], check=True, stdout=subprocess.DEVNULL)
+    with started(script) as (pid, *causes):
+        subprocess.run([LOCKPROF, "record", "-q", "-p", pid, *["--children"] * (not causes),
+                        "-d", str(TRACE_S), "-o", recording], check=True, stdout=subprocess.DEVNULL)
+        recording.with_suffix(".json").write_text(json.dumps(
+            {"causes": causes, "targets": family_of(pid),
+             "culprits": [own for cause in causes for own in family_of(cause)]}))
+
+
+def score_cause(outcome: Outcome) -> str:
+    """A path that says that it has stopped short is no answer, and one that goes astray is wrong."""
+    truth, cause = outcome.truth, outcome.report["cause"]
+    if not cause:
+        return RIGHT if set(truth["culprits"]) & set(truth["targets"]) else CANNOT_TELL
+    if "another machine" in cause["text"]:
+        return RIGHT if truth["causes"] == ["remote"] else WRONG
+    named = [int(pid) for pid in re.findall(r"\(pid (\d+)\)", cause["text"])]
+    if "in a circle" in cause["text"]:
+        named += [step["pid"] for step in cause["path"]]
+    if set(named) & set(truth["culprits"]):
+        return RIGHT
+    return CANNOT_TELL if re.search("or beyond it|The path stops", cause["text"]) else WRONG
 
 
 def score(script: Path, outcome: Outcome) -> str:
@@ -101,6 +136,8 @@ def score(script: Path, outcome: Outcome) -> str:
         return WRONG if is_alarm or outcome.is_stuck else CANNOT_TELL if kind == "unseen" else RIGHT
     if not is_alarm:
         return CANNOT_TELL if kind == "unseen" else WRONG
+    if outcome.truth["causes"] and score_cause(outcome) != RIGHT:
+        return score_cause(outcome)
     is_named = names == ["-"] or any(name in outcome.screen for name in names)
     return RIGHT if is_named and (outcome.is_stuck or state != "hung") else CANNOT_TELL
 
