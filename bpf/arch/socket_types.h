@@ -53,6 +53,12 @@ struct sk_buff_head {
 struct sock {
 	struct sock_common __sk_common; // NOLINT(bugprone-reserved-identifier): the kernel's name.
 	struct sk_buff_head sk_receive_queue;
+	struct refcount_struct {
+		struct {
+			int counter;
+		} refs;
+	} sk_wmem_alloc;
+	int sk_sndbuf;
 	__u16 sk_type;
 	__u16 sk_protocol;
 	__u32 sk_ack_backlog;
@@ -83,12 +89,20 @@ struct tcp_sock {
 	__u32 rcv_nxt;
 	__u32 copied_seq;
 	__u32 snd_una;
+	__u32 snd_nxt;
+	__u32 snd_wnd;
 	__u32 write_seq;
 	__u32 snd_wl1;
 	__u32 lsndtime;
 	__u64 bytes_sent;
 	__u64 bytes_received;
 	__u64 bytes_acked;
+};
+
+struct pipe_inode_info {
+	unsigned int head;
+	unsigned int tail;
+	unsigned int max_usage;
 };
 
 struct sockaddr_un {

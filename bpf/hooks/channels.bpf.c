@@ -104,6 +104,10 @@ static __always_inline bool read_tcp(const struct sock *sock, __u8 state, struct
 	if (state == TCP_ESTABLISHED)
 		channel->unread = BPF_CORE_READ(tcp, rcv_nxt) - BPF_CORE_READ(tcp, copied_seq);
 	channel->quiet_ticks = ticks_since_data(sock);
+	/* A window that is smaller than a segment is not used. */
+	channel->is_full = BPF_CORE_READ(tcp, write_seq) - BPF_CORE_READ(tcp, snd_nxt) >
+				   BPF_CORE_READ(tcp, snd_wnd) &&
+			   BPF_CORE_READ(tcp, snd_nxt) == BPF_CORE_READ(tcp, snd_una);
 	channel->last_sender =
 		state == TCP_SYN_SENT ? SENDER_SELF : find_last_sender(tcp, state, channel);
 	return state == TCP_ESTABLISHED || state == TCP_SYN_SENT || state == TCP_CLOSE_WAIT;
@@ -118,6 +122,9 @@ static __always_inline void read_unix(const struct sock *sock, __u8 state, struc
 
 	channel->unread = BPF_CORE_READ(sock, sk_receive_queue.qlen);
 	channel->connection = identify_unix(sock);
+	/* This is the test by which a poll finds it not writable. */
+	channel->is_full = BPF_CORE_READ(sock, sk_wmem_alloc.refs.counter) >
+			   BPF_CORE_READ(sock, sk_sndbuf) >> 2;
 	if (state == TCP_LISTEN) {
 		channel->role = CHANNEL_LISTENS;
 		if (channel->unread)
@@ -152,6 +159,14 @@ static __always_inline bool read_socket(const struct socket *socket, struct chan
 	channel->family = family == AF_INET ? CHANNEL_IPV4 : CHANNEL_IPV6;
 	return (family == AF_INET || family == AF_INET6) &&
 	       BPF_CORE_READ(sock, sk_protocol) == IPPROTO_TCP && read_tcp(sock, state, channel);
+}
+
+static __always_inline void read_pipe(const struct pipe_inode_info *pipe, struct channel *channel)
+{
+	channel->connection = pipe ? hash_mix(0, address_of(pipe)) : 0;
+	channel->is_full = pipe && channel->can_write &&
+			   BPF_CORE_READ(pipe, head) - BPF_CORE_READ(pipe, tail) >=
+				   BPF_CORE_READ(pipe, max_usage);
 }
 
 /* `channel` is the listener's, and is changed. */
@@ -203,7 +218,7 @@ int on_channel(struct bpf_iter__task_file *context)
 	channel.can_read = !!(BPF_CORE_READ(file, f_mode) & FMODE_READ);
 	channel.can_write = !!(BPF_CORE_READ(file, f_mode) & FMODE_WRITE);
 	if (type == S_IFIFO)
-		channel.connection = hash_mix(0, address_of(BPF_CORE_READ(file, f_inode)));
+		read_pipe(BPF_CORE_READ(file, private_data), &channel);
 	bpf_seq_write(context->meta->seq, &channel, sizeof(channel));
 	if (channel.role == CHANNEL_LISTENS)
 		list_backlog(context->meta->seq, BPF_CORE_READ(file, private_data), &channel);

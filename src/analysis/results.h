@@ -174,7 +174,6 @@ struct cause_step {
 struct cause {
 	char *text;   /* untrusted; NULL if no wait could be followed */
 	GArray *path; /* of struct cause_step, the waiters first */
-	bool is_cycle;
 };
 
 struct judged_place {

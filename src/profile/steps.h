@@ -35,7 +35,7 @@ extern const char *const link_names[LINK_COUNT];
 #define WALK_MOST_STEPS 128
 #define WALK_MOST_PROCESSES 64
 /* It reads no more of one process's pipes and sockets, or of its threads. */
-#define WALK_MOST_CHANNELS 20000
+#define WALK_MOST_CHANNELS 16000
 #define WALK_MOST_THREADS 4096
 
 struct step_row {

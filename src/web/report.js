@@ -127,6 +127,11 @@ function summary(worst) {
       threadTime.length && html("div", { id: "thread-time" }, "Thread time", splitBar(threadTime))));
 }
 
+function causeCard() {
+  return report.cause && html("section", { class: "card", id: "path" },
+    html("h2", {}, report.cause), causePath(report.path));
+}
+
 // One thread for each place, of the first few locks.
 function stuckCards() {
   return [...locks.values()].map((lock) => [lock, report.stalls.filter((thread) => thread.waits_for === lock.id)])
@@ -217,7 +222,7 @@ function chooseMoment(lock, step) {
 function followAddress() {
   const { id, step } = readAddress();
   const item = items.find((other) => other.id === id);
-  show(item ?? (isBlocked ? locks.get(report.blocked[0].id) : items[0]), step);
+  show(item ?? (isBlocked && report.blocked.length ? locks.get(report.blocked[0].id) : items[0]), step);
   if (!moment.hidden) scrollToMoment();
   else if (item) detail.scrollIntoView();
 }
@@ -241,8 +246,9 @@ const table = new Table({
 const [deadlockCards, chainCard] = waitForCards();
 
 document.title = `lockprof: ${report.target ?? "report"}`;
-document.body.append(html("main", {}, masthead(), deadlockCards, stuckCards(), inversionCards(report),
-  summary(worst), holdsCard(report), chainCard,
+document.body.append(html("main", {}, masthead(), report.cause && [summary(worst), causeCard()],
+  deadlockCards, stuckCards(), inversionCards(report), !report.cause && summary(worst),
+  holdsCard(report), chainCard,
   ofLocks && !report.is_final && spikesCard(report, locks, moment, links),
   items.length && [html("section", { class: "card", id: "ranking" },
     html("div", { class: "spread" }, html("h3", {}, ofLocks ? "Locks" : "Reasons"),

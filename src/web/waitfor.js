@@ -1,4 +1,4 @@
-// Wait-for graphs: each deadlock, and each chain of locks whose holders wait for the next.
+// Wait-for graphs: each deadlock, each chain of locks whose holders wait for the next, and the path to a cause.
 
 const NODE = { width: 176, height: 46, gap: 112, letters: 21, smallLetters: 27 };
 const ROW_NODES = 4;
@@ -73,6 +73,7 @@ function pathGraph(nodes, loopTo, choose) {
 
 function lockNode(lock, edge) {
   if (!lock) return { name: "unknown lock", detail: "", edge };
+  if (lock.type === "channel") return { edge: "to", name: lock.name, detail: "" };
   if (lock.type === "join") return { lock, edge: "of", name: "the end", detail: "a join" };
   return { lock, edge, name: lock.name, detail: `#${lock.id}, ${formatTime(lock.time_ns)} waited` };
 }
@@ -131,4 +132,16 @@ function chainGraphs(report, locks, choose) {
     }
   }
   return drawn.map(({ nodes, loopTo }) => pathGraph(nodes, loopTo, choose));
+}
+
+// The way from the waiters to the cause. A click on a step shows its stack.
+function causePath(steps) {
+  return html("ol", { class: "path" }, steps.map((step) => html("li", { class: step.is_suspect ? "suspect" : "" },
+    html("details", {},
+      html("summary", {},
+        html("strong", { class: "code" }, step.process), html("span", { class: "faint" },
+          [step.pid && ` pid ${step.pid}`, step.is_suspect && " (suspect)"]),
+        html("div", {}, step.does), step.where && html("div", { class: "code faint" }, step.where)),
+      html("div", { class: "code faint frames" },
+        step.frames.length ? step.frames.map((name) => html("div", {}, name)) : "It has no stack.")))));
 }

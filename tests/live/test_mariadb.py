@@ -107,7 +107,8 @@ def test_a_slow_transaction_is_blamed_for_a_hot_row(server):
 def test_quick_transactions_are_not_blamed_for_another_row_that_is_hung(server):
     hung = "update shop.stock set n = n + 1 where id = 2;"
     with server.sessions() as send:
-        send(f"begin; {hung} select 1;").stdout.readline()
+        forgotten = send(f"begin; {hung} select 1;")
+        forgotten.stdout.readline()
         for _ in range(6):
             send(hung)
         await_true(lambda: server.status("Innodb_row_lock_current_waits") == 6, "six waits")
@@ -115,8 +116,13 @@ def test_quick_transactions_are_not_blamed_for_another_row_that_is_hung(server):
         quick = f"begin; {UPDATE} do sleep(0.02); commit; do sleep(0.001);" * 40
         report = trace_during(lambda: server.run_together(quick, quick), server.pid)
         waited_ms = server.status("Innodb_row_lock_time") - before_ms
-    blame_ns = sum(row["blame_ns"] for row in only_lock(report, "innodb_row")["holders"])
-    assert blame_ns / 1e6 == pytest.approx(waited_ms, rel=0.2)
+    stuck, busy = (lock for lock in report["locks"] if lock["type"] == "innodb_row")
+    assert sum(row["blame_ns"] for row in busy["holders"]) / 1e6 == pytest.approx(waited_ms,
+                                                                                  rel=0.2)
+    assert [(hang["lock"], len(hang["threads"])) for hang in report["stuck"]] == [(stuck["id"], 6)]
+    assert not stuck["holders"]
+    assert f"(pid {forgotten.pid})" in report["cause"]["text"]
+    assert "sys.innodb_lock_waits" in report["verdict"]["step"]
 
 
 def test_rows_held_by_an_idle_transaction(server):

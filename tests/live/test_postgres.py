@@ -258,3 +258,28 @@ def test_idle_server_has_no_lock_of_note(server):
     server.session().send("select pg_sleep(60);")
     report = server.trace("--fail-over", "50ms", "--fail-on-deadlock")
     assert report["thread_count"] > 5
+
+
+def test_a_client_that_waits_for_a_row_is_followed_to_the_forgotten_transaction(server):
+    forgotten = server.session(f"begin; {update(1)}")
+    server.block(server.session(), update(1), "Lock:transactionid")
+    client = server.block(server.session(), update(1), "Lock:tuple").client
+    report = json.loads(lockprof("--json", "-p", str(client.pid), "-d", "2", "--fail-on-stuck",
+                                 status=3)[0])
+    assert [step["pid"] for step in report["cause"]["path"]][-2:] == [forgotten.pid,
+                                                                      forgotten.client.pid]
+    assert "idle in transaction" in report["cause"]["text"]
+    assert "stock" not in json.dumps(report), "no statement's text is kept"
+    assert server.query(report["verdict"]["step"].split(": ")[1]) == "t"
+    await_true(lambda: not server.query("select 1 from pg_locks where not granted"), "the row")
+
+
+def test_sessions_on_a_busy_row_are_not_blamed_for_one_that_is_hung(server):
+    forgotten = server.session(f"begin; {update(1)}")
+    first = server.block(server.session(), update(1), "Lock:transactionid")
+    server.repeat(f"begin;\n{update(2)}\nselect pg_sleep(0.02);\ncommit;", clients=3)
+    report = server.trace("--fail-on-stuck", status=3)
+    stuck, = report["stuck"]
+    lock, = (lock for lock in report["locks"] if lock["id"] == stuck["lock"])
+    assert [thread["tid"] for thread in stuck["threads"]] == [first.pid]
+    assert {row["pid"] for row in lock["holders"]} == {forgotten.pid}

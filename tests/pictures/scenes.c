@@ -141,7 +141,27 @@ static void add_sleeps(struct profile *slice, int64_t since_event)
 		add_time(slice, 101, "idle", "~pthread_cond_wait next_order", 60 * MS);
 }
 
+static void add_tiers(struct profile *slice, int64_t since_event)
+{
+	const struct scripted_step steps[] = {
+		{ 2, 1, LINK_PROCESS, SEEN_UNANSWERED, "stock", 700, .threads = 2 },
+		{ 3, 1, LINK_WORKER, SEEN_LOCK, "stock", 700, "reserve handle_request main",
+		  "shelf_lock", .threads = 2 },
+		{ 4, 3, LINK_SUSPECT, SEEN_FULL, "stock", 700, "~write audit reserve main",
+		  .threads = 1 },
+		{ 5, 4, LINK_PROCESS, SEEN_UNANSWERED, "<b>ship</b>", 900, .threads = 1 },
+		{ 6, 4, LINK_PEER, SEEN_TIMER, "<b>ship</b>", 900, "~nanosleep back_off main",
+		  .threads = 1 },
+	};
+
+	(void)since_event;
+	add_hung_replies(slice);
+	for (size_t i = 0; i < G_N_ELEMENTS(steps); i++)
+		add_step(slice, steps[i]);
+}
+
 static const struct scene scenes[] = {
+	{ "tiers", MODE_LOCKS, 20, 0, EPOCH_NS, add_tiers },
 	{ "spike", MODE_LOCKS, 20, 10, EPOCH_NS, add_spike },
 	{ "long_spike", MODE_LOCKS, 300, 204, EPOCH_NS, add_spike },
 	{ "calm", MODE_LOCKS, 10, 0, EPOCH_NS - 3600 * SECOND, add_calm },

@@ -258,3 +258,22 @@ def test_a_diff_says_in_words_whether_it_is_better(browser, scenes, tmp_path, be
     assert browser.text("h1").startswith(verdict.split(":")[0])
     assert browser.text(".poster > p").endswith(verdict)
     assert verdict in output("diff", scenes / before, scenes / after).decode().splitlines()
+
+
+def test_the_path_to_a_cause_is_drawn_in_order_on_the_first_screen(browser, show):
+    show("tiers")
+    assert browser.texts("#path strong") == ["shop", "stock", "stock", "<b>ship</b>"]
+    assert browser.texts("#path .suspect .code.faint")[0] == "audit (shop.c:52)"
+    assert "(pid 900), which has the other end and does not read it" in browser.text("#path h2")
+    assert browser.text("#next") == "have pid 900 read again, or restart it"
+    boxes = [browser.box(browser.find(f"#path li:nth-child({n}) details")) for n in range(1, 5)]
+    assert all(left["right"] < right["left"] for left, right in zip(boxes, boxes[1:]))
+    assert in_sight(browser, "#path")
+
+
+def test_a_click_on_a_step_shows_its_stack(browser, show):
+    show("tiers")
+    frames = browser.find("#path li:last-child .frames")
+    assert not frames.is_displayed()
+    browser.click(browser.find("#path li:last-child summary"))
+    assert frames.text.split() == ["nanosleep", "back_off", "main"]

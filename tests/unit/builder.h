@@ -138,6 +138,57 @@ static inline void add_sighting(struct profile *profile, uint32_t tid, enum seen
 					      seen, address, time_ns, age_ns });
 }
 
+/* A step of another program, or of the shop with a NULL `process`. It lasts the whole profile. */
+struct scripted_step {
+	uint32_t step, after;
+	enum link link;
+	enum seen seen;
+	const char *process;
+	uint32_t pid;
+	const char *stack;
+	const char *what;
+	uint32_t threads; /* 0 is 1 */
+	bool is_timely;
+};
+
+static inline void add_step(struct profile *profile, struct scripted_step step)
+{
+	for (uint32_t i = 0; i < MAX(step.threads, 1); i++) {
+		struct thread other = { step.pid,     step.pid + step.step * 100 + i,
+					step.process, step.process,
+					NULL,	      0,
+					120 };
+
+		profile_add_row(profile, &step_rows, NULL,
+				&(struct step_row){ step.process ? profile_thread(profile, &other)
+								 : thread_of(profile, 101 + i),
+						    stack_of(profile, step.stack ?: ""), step.step,
+						    step.after, step.link, step.is_timely,
+						    step.seen, profile_string(profile, step.what),
+						    .time_ns = profile->duration_ns,
+						    .longest_ns = profile->duration_ns });
+	}
+}
+
+/* Two threads of the shop are hung on replies, as step 1, from the process "stock". */
+static inline void add_hung_replies(struct profile *profile)
+{
+	const char *address = profile_string(profile, "10.0.0.7:9000"),
+		   *stack = "~recv ask_stock handle_request main";
+
+	for (uint32_t tid = 101; tid < 103; tid++) {
+		struct usage_row usage = { thread_of(profile, tid), stack_of(profile, ""),
+					   .cpus = 2 };
+
+		usage.spent_ns[USE_ASLEEP] = profile->duration_ns;
+		profile_add_usage(profile, &usage);
+		add_sighting(profile, tid, SEEN_REPLY, stack, address, profile->duration_ns,
+			     20 * SECOND);
+	}
+	add_step(profile, (struct scripted_step){ 1, 0, LINK_START, SEEN_REPLY, .stack = stack,
+						  .what = address, .threads = 2 });
+}
+
 static inline char *render_view(const struct profile *profile, const char *format,
 				struct view_options view, struct output_options options)
 {

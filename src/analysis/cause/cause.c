@@ -19,17 +19,18 @@ static const struct doing {
 	const char *verbs[2];
 	const char *about;
 	const char *otherwise;
+	bool is_end; /* it waits for no other thread or process */
 } doings[SEEN_COUNT] = {
-	[SEEN_RUNNING] = { { "is computing", "are computing" } },
-	[SEEN_STOPPED] = { { "is stopped", "are stopped" } },
-	[SEEN_TIMER] = { { "sleeps", "sleep" } },
+	[SEEN_RUNNING] = { { "is computing", "are computing" }, .is_end = true },
+	[SEEN_STOPPED] = { { "is stopped", "are stopped" }, .is_end = true },
+	[SEEN_TIMER] = { { "sleeps", "sleep" }, .is_end = true },
 	[SEEN_LOCK] = { { "waits", "wait" }, "for", "for a lock" },
-	[SEEN_DISK] = { { "waits", "wait" }, NULL, "for the disk, or in the kernel" },
+	[SEEN_DISK] = { { "waits", "wait" }, NULL, "for the disk, or in the kernel", true },
 	[SEEN_FUTEX] = { { "waits", "wait" }, NULL, "for another thread" },
 	[SEEN_CHILD] = { { "waits", "wait" }, NULL, "for a child process" },
 	[SEEN_ACCEPT] = { { "waits", "wait" }, NULL, "for a connection" },
 	[SEEN_POLL] = { { "waits", "wait" }, NULL, "for an event or a timer" },
-	[SEEN_EVENT] = { { "waits", "wait" }, NULL, "for input or a signal" },
+	[SEEN_EVENT] = { { "waits", "wait" }, NULL, "for input or a signal", true },
 	[SEEN_CLIENT] = { { "waits", "wait" }, "for the client at", "for a client" },
 	[SEEN_REPLY] = { { "waits", "wait" }, "for", "for a reply" },
 	[SEEN_AWAITED] = { { "waits", "wait" }, "for", "for a reply" },
@@ -228,6 +229,35 @@ static void tell_of_process(struct telling *telling, const struct step_sum *from
 	suggest_tracing(telling, "", row->thread);
 }
 
+static void suggest_for_thread(struct telling *telling, const struct step_sum *from,
+			       const struct step_sum *last)
+{
+	const struct step_row *row = last->row;
+
+	if (row->seen == SEEN_STOPPED)
+		g_string_printf(telling->step, "kill -CONT %u", row->thread->pid);
+	else if (row->seen == SEEN_LOCK && row->remedy)
+		g_string_printf(telling->step, "ask the server who holds it: %s", row->remedy);
+	else if (row->remedy && last->longest_ns >= FORGOTTEN_NS)
+		g_string_printf(telling->step, "look at that session's statement, or end it: %s",
+				row->remedy);
+	else if (row->session)
+		g_string_assign(telling->step,
+				"look at the statements of those sessions, and make them faster");
+	else if (from->row->seen == SEEN_FULL)
+		g_string_printf(telling->step, "have pid %u read again, or restart it",
+				row->thread->pid);
+	else if (row->seen == SEEN_RUNNING)
+		suggest_tracing(telling, "--oncpu ", row->thread);
+	else if (row->seen == SEEN_TIMER)
+		g_string_printf(telling->step, "see why pid %u sleeps there, and take the sleep %s",
+				row->thread->pid,
+				from->row->seen == SEEN_LOCK ? "out from under the lock"
+							     : "out of the job");
+	else if (from->row->seen != SEEN_LOCK || from->row->link != LINK_START)
+		suggest_tracing(telling, "", row->thread);
+}
+
 static void tell_of_thread(struct telling *telling, const struct step_sum *from,
 			   const struct next_step *next, bool is_in_doubt)
 {
@@ -254,28 +284,11 @@ static void tell_of_thread(struct telling *telling, const struct step_sum *from,
 			       next->is_suspect && next->process ? "probably " : "");
 	append_doing_there(telling->text, next->step);
 	g_string_append_c(telling->text, '.');
-	if (row->seen == SEEN_STOPPED)
-		g_string_printf(telling->step, "kill -CONT %u", row->thread->pid);
-	else if (row->seen == SEEN_LOCK && row->remedy)
-		g_string_printf(telling->step, "ask the server who holds it: %s", row->remedy);
-	else if (row->remedy && next->step->longest_ns >= FORGOTTEN_NS)
-		g_string_printf(telling->step, "look at that session's statement, or end it: %s",
-				row->remedy);
-	else if (row->session)
-		g_string_assign(telling->step,
-				"look at the statements of those sessions, and make them faster");
-	else if (from->row->seen == SEEN_FULL)
-		g_string_printf(telling->step, "have pid %u read again, or restart it",
-				row->thread->pid);
-	else if (row->seen == SEEN_RUNNING)
-		suggest_tracing(telling, "--oncpu ", row->thread);
-	else if (row->seen == SEEN_TIMER)
-		g_string_printf(telling->step, "see why pid %u sleeps there, and take the sleep %s",
-				row->thread->pid,
-				from->row->seen == SEEN_LOCK ? "out from under the lock"
-							     : "out of the job");
-	else if (from->row->seen != SEEN_LOCK || from->row->link != LINK_START)
-		suggest_tracing(telling, "", row->thread);
+	if (!doings[row->seen].is_end)
+		g_string_append(
+			telling->text,
+			" lockprof cannot follow that, so the cause may lie there or beyond it.");
+	suggest_for_thread(telling, from, next->step);
 }
 
 static void append_client(GString *text, const struct step_sum *session,
@@ -337,10 +350,12 @@ static void tell_of_session(struct telling *telling, guint index)
 
 static void tell_of_cycle(struct telling *telling, const struct step_row *row)
 {
-	g_string_append(telling->text, "The waits go round in a circle, back to ");
+	g_string_append(telling->text, telling->report->profile->deadlocks->len
+					       ? "The cause is a deadlock: the"
+					       : "The");
+	g_string_append(telling->text, " waits go round in a circle, back to ");
 	append_process(telling->text, row->thread);
 	g_string_append_c(telling->text, '.');
-	telling->report->cause.is_cycle = true;
 	if (!telling->report->profile->deadlocks->len)
 		g_string_assign(
 			telling->step,
@@ -392,6 +407,15 @@ static void find_peers(struct report *report, const struct step_tree *tree)
 	}
 }
 
+static bool leaves_targets(const struct report *report, const struct path *path)
+{
+	FOR_EACH (const struct next_step, next, path->steps)
+		if (!has_thread(next) ? next->process != NULL
+				      : !thread_time_of(report, next->step->row->thread))
+			return true;
+	return false;
+}
+
 /* A lock's own rows say all there is to say of a holder that is a target, and waits for no one. */
 static bool tells_more(const struct report *report, const struct path *path)
 {
@@ -400,8 +424,8 @@ static bool tells_more(const struct report *report, const struct path *path)
 	FOR_EACH (const struct next_step, next, path->steps)
 		if (next->process || next->is_suspect || !has_thread(next) ||
 		    is_idle_session(next->step))
-			return !report->verdict.entry->deadlock || next->process;
-	return !thread_time_of(report, step_at(path, path->steps->len - 1)->step->row->thread);
+			return !report->profile->deadlocks->len || leaves_targets(report, path);
+	return leaves_targets(report, path);
 }
 
 void cause_find(struct report *report)
@@ -415,6 +439,8 @@ void cause_find(struct report *report)
 	find_peers(report, &tree);
 	if (entry && entry->waiters && entry->waiters->len)
 		path = path_find(&tree, entry);
+	else if (report->profile->deadlocks->len)
+		path = path_find_to_cycle(&tree);
 	if (path.steps && tells_more(report, &path)) {
 		struct telling telling = { report, &path, g_string_new(NULL), g_string_new(NULL) };
 

@@ -122,6 +122,33 @@ static bool leads_on(const struct step_tree *tree, const struct step_sum *start,
 	return next.is_suspect || !next.step ? entry->blame_ns < entry->stats.wait_ns / 2 : true;
 }
 
+static void follow_from(const struct step_tree *tree, struct next_step next, GArray *steps)
+{
+	/* The depth is checked, as a damaged recording may have steps that follow themselves. */
+	while ((next.step || next.process) && steps->len < 2 * WALK_MOST_DEPTH) {
+		g_array_append_val(steps, next);
+		if (!next.step)
+			break;
+		next = tree_choose_next(tree, next.step);
+	}
+}
+
+struct path path_find_to_cycle(const struct step_tree *tree)
+{
+	struct path path = { .steps = g_array_new(false, false, sizeof(struct next_step)) };
+
+	FOR_EACH_POINTER (const struct step_sum, start, tree_after(tree, 0)) {
+		const struct step_sum *last;
+
+		follow_from(tree, (struct next_step){ .step = start }, path.steps);
+		last = g_array_index(path.steps, struct next_step, path.steps->len - 1).step;
+		if (last && last->row->link == LINK_CYCLE)
+			break;
+		g_array_set_size(path.steps, 0);
+	}
+	return path;
+}
+
 struct path path_find(const struct step_tree *tree, const struct report_lock *entry)
 {
 	struct path path = { .steps = g_array_new(false, false, sizeof(struct next_step)) };
@@ -133,12 +160,6 @@ struct path path_find(const struct step_tree *tree, const struct report_lock *en
 		path.held = chain.length && !chain.beyond ? chain.locks[chain.length - 1] : entry;
 		next = find_holders_start(tree, path.held);
 	}
-	/* The depth is checked, as a damaged recording may have steps that follow themselves. */
-	while ((next.step || next.process) && path.steps->len <= WALK_MOST_DEPTH + 1) {
-		g_array_append_val(path.steps, next);
-		if (!next.step)
-			break;
-		next = tree_choose_next(tree, next.step);
-	}
+	follow_from(tree, next, path.steps);
 	return path;
 }

@@ -108,12 +108,23 @@ static bool is_idle(const struct step_sum *sum, bool has_tasks)
 		 (clues->own_depth <= 1 && !clues->setting)));
 }
 
-static bool is_candidate(const struct step_sum *sum, bool has_tasks)
+/* Those who queue for an accept mutex are as idle as its holder. */
+static bool waits_for_idle_holder(const struct step_tree *tree, const struct step_sum *sum)
+{
+	FOR_EACH_POINTER (const struct step_sum, next, tree_after(tree, sum->id))
+		if (next->row->link == LINK_HOLDER)
+			return !next->row->session &&
+			       (next->row->seen == SEEN_ACCEPT || next->row->seen == SEEN_POLL ||
+				next->clues.setting == SETTING_DISPATCH);
+	return false;
+}
+
+static bool is_candidate(const struct step_tree *tree, const struct step_sum *sum, bool has_tasks)
 {
 	enum link link = sum->row->link;
 
 	return (link == LINK_WORKER || link == LINK_AMONG || link == LINK_CYCLE) &&
-	       !is_idle(sum, has_tasks);
+	       !is_idle(sum, has_tasks) && !waits_for_idle_holder(tree, sum);
 }
 
 enum preference {
@@ -130,14 +141,15 @@ static uint64_t weigh(const struct step_sum *sum, enum preference preference)
 	return preference == PREFER_ANY || is_at_work(sum) ? sum->time_ns : 0;
 }
 
-static void choose_candidate(const GPtrArray *sums, uint64_t least_ns, struct next_step *next)
+static void choose_candidate(const struct step_tree *tree, const GPtrArray *sums, uint64_t least_ns,
+			     struct next_step *next)
 {
 	for (enum preference preference = 0; preference < PREFERENCE_COUNT; preference++) {
 		const struct step_sum *best = NULL;
 		uint64_t all_ns = 0;
 
 		FOR_EACH_POINTER (const struct step_sum, sum, sums) {
-			if (!is_candidate(sum, next->has_tasks))
+			if (!is_candidate(tree, sum, next->has_tasks))
 				continue;
 			all_ns += weigh(sum, preference);
 			if (!best || weigh(sum, preference) > weigh(best, preference))
@@ -153,6 +165,27 @@ static void choose_candidate(const GPtrArray *sums, uint64_t least_ns, struct ne
 				    (best->row->link == LINK_AMONG && preference != PREFER_TIMELY));
 		return;
 	}
+}
+
+static bool waits_within_process(const struct step_sum *sum)
+{
+	return sum->row->seen == SEEN_FUTEX || sum->row->seen == SEEN_LOCK;
+}
+
+/* Threads that wait for a pool, or for an unknown holder, most likely wait for their fellows at
+ * work. */
+static struct next_step choose_fellow(const struct step_tree *tree, const struct step_sum *from,
+				      uint64_t least_ns)
+{
+	g_autoptr(GPtrArray) fellows = g_ptr_array_new();
+	struct next_step next = { 0 };
+
+	FOR_EACH_POINTER (struct step_sum, sum, tree_after(tree, from->row->after))
+		if (!waits_within_process(sum) && is_at_work(sum) &&
+		    sum->row->thread->process == from->row->thread->process)
+			g_ptr_array_add(fellows, sum);
+	choose_candidate(tree, fellows, least_ns, &next);
+	return (struct next_step){ .step = next.step, .is_suspect = true };
 }
 
 struct next_step tree_choose_next(const struct step_tree *tree, const struct step_sum *from)
@@ -188,6 +221,8 @@ struct next_step tree_choose_next(const struct step_tree *tree, const struct ste
 	else if (suspect && suspect->time_ns >= least_ns)
 		next = (struct next_step){ .step = suspect, .is_suspect = true };
 	else
-		choose_candidate(sums, least_ns, &next);
+		choose_candidate(tree, sums, least_ns, &next);
+	if (!next.step && !next.process && waits_within_process(from) && !from->row->remedy)
+		return choose_fellow(tree, from, least_ns);
 	return next;
 }

@@ -119,11 +119,15 @@ static char *name_of(const struct culprit *culprit)
 					  : &(struct lock){ .info.name = culprit->name });
 }
 
-static bool has_deadlock_of_locks(const struct profile *profile)
+/* A deadlock among other processes is the cause of what the targets wait for, and not the verdict.
+ */
+static bool has_deadlock_of_locks(const struct report *report)
 {
-	FOR_EACH_POINTER (const struct deadlock, deadlock, profile->deadlocks)
+	FOR_EACH_POINTER (const struct deadlock, deadlock, report->profile->deadlocks)
 		FOR_EACH (const struct stuck_thread, stuck, deadlock->threads)
-			if (!stuck->waits_for || !lock_traits(&stuck->waits_for->info)->is_channel)
+			if ((!stuck->waits_for ||
+			     !lock_traits(&stuck->waits_for->info)->is_channel) &&
+			    (!report->profile->steps->len || thread_time_of(report, stuck->thread)))
 				return true;
 	return false;
 }
@@ -135,7 +139,7 @@ static bool say_hang(struct findings *findings)
 	g_autofree char *name = stuck ? name_of_lock(stuck->lock) : NULL;
 
 	report->verdict.entry = stuck;
-	if (has_deadlock_of_locks(report->profile))
+	if (has_deadlock_of_locks(report))
 		g_string_append(findings->text, "Locks are the problem: threads are deadlocked.");
 	else if (stuck)
 		g_string_append_printf(findings->text,
@@ -325,15 +329,14 @@ void verdict_find(struct report *report, const GPtrArray *entries, const struct 
 	    ((!blocked || !outweighs_locks(&findings, blocked)) && say_locks(&findings, of_all))) {
 		verdict->kind = VERDICT_LOCKS;
 		held_up_say_requests(report, findings.text);
-	} else if (report->profile->deadlocks->len) {
-		verdict->kind = VERDICT_BLOCKED;
-		verdict->entry = blocked;
-		g_string_append(findings.text, "Hung: threads are deadlocked.");
-		held_up_say_requests(report, findings.text);
 	} else if (blocked) {
 		verdict->kind = VERDICT_BLOCKED;
 		verdict->entry = blocked;
 		held_up_say(report, blocked, findings.text);
+	} else if (report->profile->deadlocks->len) {
+		verdict->kind = VERDICT_BLOCKED;
+		g_string_append(findings.text, "Hung: it waits for threads that are deadlocked.");
+		held_up_say_requests(report, findings.text);
 	} else if (say_unseen(&findings) || say_unknown(&findings)) {
 		verdict->kind = VERDICT_UNSEEN;
 		verdict->is_final =

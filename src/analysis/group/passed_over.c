@@ -38,7 +38,8 @@ static bool is_among(GHashTable *tids, const struct thread *thread)
 	return g_hash_table_contains(tids, GUINT_TO_POINTER(thread->tid));
 }
 
-static struct lock *add_stuck_part(struct profile *into, const struct lock *lock)
+/* It is added if it is new. */
+static struct lock *stuck_part_of(struct profile *into, const struct lock *lock)
 {
 	g_autofree char *key = g_strconcat("passed-over:", lock->info.key, NULL);
 	g_autofree char *name = g_strconcat(lock->info.name, " (not released)", NULL);
@@ -63,6 +64,7 @@ static GHashTable *find_keepers(const struct profile *profile, const struct lock
 
 struct splitting {
 	const struct profile *from;
+	struct profile *into;
 	struct copier *copier;
 	/* What a thread that is passed over is blocked on is the stuck part of a lock. */
 	struct copier *stuck_copier;
@@ -72,21 +74,18 @@ static void split(const struct splitting *splitting, const struct lock *lock, GH
 {
 	g_autoptr(GHashTable) keepers = find_keepers(splitting->from, lock);
 	struct copier *const copiers[] = { splitting->copier, splitting->stuck_copier };
+	struct lock *const parts[] = { copier_lock(splitting->copier, lock),
+				       stuck_part_of(splitting->into, lock) };
 
-	FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
-		struct copier *copier = copiers[is_among(tids, row->thread)];
-
-		copier_add_wait(copier, copier_lock(copier, lock), row);
-	}
-	FOR_EACH_POINTER (const struct hold_row, row, lock->holds) {
-		struct copier *copier = copiers[is_among(keepers, row->thread)];
-
-		copier_add_row(copier, &hold_rows, copier_lock(copier, lock), row);
-	}
+	FOR_EACH_POINTER (const struct wait_row, row, lock->waits)
+		copier_add_wait(splitting->copier, parts[is_among(tids, row->thread)], row);
+	FOR_EACH_POINTER (const struct hold_row, row, lock->holds)
+		copier_add_row(splitting->copier, &hold_rows, parts[is_among(keepers, row->thread)],
+			       row);
 	FOR_EACH_POINTER (const struct activity_row, row, lock->activities) {
-		struct copier *copier = copiers[is_among(keepers, row->thread)];
+		bool is_stuck = is_among(keepers, row->thread);
 
-		copier_add_row(copier, &activity_rows, copier_lock(copier, lock), row);
+		copier_add_row(copiers[is_stuck], &activity_rows, parts[is_stuck], row);
 	}
 }
 
@@ -133,12 +132,12 @@ static struct profile *separate(const struct profile *from, GHashTable *passed_o
 
 	FOR_EACH_POINTER (const struct lock, lock, from->locks)
 		if (g_hash_table_contains(passed_over, lock))
-			copier_redirect(stuck_copier, lock, add_stuck_part(into, lock));
+			copier_redirect(stuck_copier, lock, stuck_part_of(into, lock));
 	FOR_EACH_POINTER (const struct lock, lock, from->locks) {
 		GHashTable *tids = g_hash_table_lookup(passed_over, lock);
 
 		if (tids)
-			split(&(struct splitting){ from, copier, stuck_copier }, lock, tids);
+			split(&(struct splitting){ from, into, copier, stuck_copier }, lock, tids);
 		else
 			copier_add_lock(copier, lock);
 	}
@@ -146,8 +145,8 @@ static struct profile *separate(const struct profile *from, GHashTable *passed_o
 	FOR_EACH_POINTER (const struct lock, lock, from->locks) {
 		if (!g_hash_table_contains(passed_over, lock))
 			continue;
-		restate_stalls(into, copier_lock(stuck_copier, lock), copier_lock(copier, lock));
-		move_long_waits(into, copier_lock(stuck_copier, lock), copier_lock(copier, lock));
+		restate_stalls(into, stuck_part_of(into, lock), copier_lock(copier, lock));
+		move_long_waits(into, stuck_part_of(into, lock), copier_lock(copier, lock));
 	}
 	return into;
 }

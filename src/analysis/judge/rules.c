@@ -6,6 +6,7 @@
 #include "analysis/judge/rules.h"
 
 #include "analysis/judge/false_locks.h"
+#include "analysis/judge/other_end.h"
 #include "analysis/judge/pools.h"
 #include "base/each.h"
 
@@ -127,30 +128,6 @@ static struct judgement judge_in_job(const struct sleep_place *place)
 			       : "it is in a callback, and keeps an event loop from other work");
 }
 
-/* The server of a long poll waits for an event. It has taken the request up, and needs no lock. */
-static bool is_peer_at_work(const struct sleeps *sleeps, const struct sleep_place *place)
-{
-	g_autoptr(GHashTable) starts = g_hash_table_new(NULL, NULL);
-	uint64_t at_work_ns = 0;
-
-	FOR_EACH_POINTER (const struct step_row, row, sleeps->profile->steps)
-		if (row->link == LINK_START && row->seen == place->seen &&
-		    row->what == place->address &&
-		    g_hash_table_contains(place->tids, GUINT_TO_POINTER(row->thread->tid)))
-			g_hash_table_add(starts, GUINT_TO_POINTER(row->step));
-	FOR_EACH_POINTER (const struct step_row, row, sleeps->profile->steps) {
-		bool is_held_up = row->seen == SEEN_LOCK || row->seen == SEEN_STOPPED ||
-				  row->seen == SEEN_FULL || row->seen == SEEN_BACKLOG;
-
-		if (g_hash_table_contains(starts, GUINT_TO_POINTER(row->after)) &&
-		    (row->link != LINK_AMONG || row->is_timely) &&
-		    (is_held_up || (row->link == LINK_PEER && row->seen != SEEN_CLIENT &&
-				    (row->session || row->seen == SEEN_RUNNING))))
-			at_work_ns += row->time_ns;
-	}
-	return at_work_ns > MIN(place->seen_ns, sleeps->profile->duration_ns) / 2;
-}
-
 static struct judgement judge_reply(const struct sleeps *sleeps, const struct sleep_place *place)
 {
 	if (place->clues.setting == SETTING_TASK || place->clues.is_in_request ||
@@ -158,7 +135,7 @@ static struct judgement judge_reply(const struct sleeps *sleeps, const struct sl
 		return blocked("reply", "a job has sent a request, and waits for its reply");
 	if (place->longest_ns < PROMPT_REPLY_NS)
 		return blocked("reply", "it has sent a request, and waits for its reply");
-	if (is_peer_at_work(sleeps, place))
+	if (other_end_is_at_work(sleeps, place))
 		return blocked(
 			"reply",
 			"its request has long had no reply, and its peer is held up or at work");
@@ -167,6 +144,9 @@ static struct judgement judge_reply(const struct sleeps *sleeps, const struct sl
 
 static struct judgement judge_call(const struct sleeps *sleeps, const struct sleep_place *place)
 {
+	if ((place->seen == SEEN_CHILD || place->seen == SEEN_INPUT) && is_still(place) &&
+	    other_end_is_stuck(sleeps, place))
+		return blocked(kind_of(place), "it waits for a process that is stuck");
 	switch (place->seen) {
 	case SEEN_ACCEPT:
 		return for_work("it waits for a connection");
@@ -418,7 +398,7 @@ static void judge_requests(const struct sleeps *sleeps, struct sleep_place *plac
 		place->judgement = blocked(
 			"reply", "its unanswered requests match those that it has passed on");
 	else if (place->seen == SEEN_AWAITED && program->has_pending_requests && count >= 0.5 &&
-		 !program->seen_ns[SEEN_REPLY] && is_peer_at_work(sleeps, place))
+		 !program->seen_ns[SEEN_REPLY] && other_end_is_at_work(sleeps, place))
 		place->judgement = blocked(
 			"reply", "it has unanswered requests, and its peer is held up or at work");
 	else if (program->has_queued_requests &&

@@ -236,6 +236,24 @@ static void put_stalls(struct json_writer *writer, const struct report *report)
 	json_end(writer, "]");
 }
 
+static void put_cause_step(struct json_writer *writer, const void *item)
+{
+	const struct cause_step *step = item;
+
+	json_string(writer, "process", step->thread->process);
+	json_number(writer, "pid", step->has_other_processes ? 0 : step->thread->pid);
+	json_string(writer, "does", step->does);
+	json_string(writer, "where", step->where);
+	json_bool(writer, "is_suspect", step->is_suspect);
+	json_begin(writer, "frames", "[");
+	for (uint32_t i = 0; i < step->stack->depth; i++) {
+		g_autofree char *name = name_of_frame(step->stack->frames[i], true);
+
+		json_string(writer, NULL, name);
+	}
+	json_end(writer, "]");
+}
+
 static void put_verdict(struct json_writer *writer, const struct report *report)
 {
 	static const char *const categories[PART_COUNT] = { "cpu",  "preempted", "lock",   "io",
@@ -244,7 +262,9 @@ static void put_verdict(struct json_writer *writer, const struct report *report)
 
 	json_string(writer, "verdict", report->verdict.text);
 	json_string(writer, "verdict_kind", verdict_kind_names[report->verdict.kind]);
-	json_string(writer, "next", next);
+	json_string(writer, "next", next ?: report->verdict.step);
+	json_string(writer, "cause", report->cause.text);
+	json_rows(writer, "path", report->cause.path, G_MAXUINT, put_cause_step);
 	json_number(writer, "is_final", report->verdict.is_final && !writer->options->wants_locks);
 	json_begin(writer, "thread_time", "[");
 	for (int part = 0; report->thread_time.total_ns && part < PART_COUNT; part++) {

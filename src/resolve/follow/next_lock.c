@@ -33,7 +33,7 @@ static void add_holder(struct walk *walk, const struct walk_step *step, struct a
 			 (struct member){ holder, .link = step->seen == SEEN_LOCK ? LINK_HOLDER
 										  : LINK_PEER });
 		if (deadlocks_may_include(waiter->peer->scan, stuck))
-			walk_add_sure_wait(walk, waiter, holder, stuck->object);
+			walk_add_sure_wait(walk, step, waiter, holder, stuck->object);
 	}
 }
 

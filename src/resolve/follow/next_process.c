@@ -100,29 +100,19 @@ static void add_passed_on(struct walk *walk, const struct walk_step *step,
 
 	FOR_EACH_POINTER (const struct channel, channel, peer->channels) {
 		uint64_t age_ns = channel_ticks_ns(channel->sent_ticks);
+		bool is_full = channel->is_full && channel->role != CHANNEL_ACCEPTED;
 
-		if (channel->role != CHANNEL_CONNECTED || is_older(arrivals, age_ns) ||
-		    peer_waits_on(peer, channel) || is_ours(arrivals, channel))
+		if (!is_full && (channel->role != CHANNEL_CONNECTED || is_older(arrivals, age_ns)))
 			continue;
-		if (channel->family == CHANNEL_UNIX ? next_is_awaited(walk, channel)
-						    : channel->last_sender == SENDER_SELF)
+		if (peer_waits_on(peer, channel) || is_ours(arrivals, channel))
+			continue;
+		if (is_full ||
+		    (channel->family == CHANNEL_UNIX ? next_is_awaited(walk, channel)
+						     : channel->last_sender == SENDER_SELF))
 			walk_add(walk, step,
 				 (struct member){ &g_array_index(peer->actors, struct actor, 0),
 						  link, is_timely(arrivals, age_ns), channel });
 	}
-}
-
-/* Such a process may poll, but is no event loop. */
-static bool has_one_client(const struct peer *peer)
-{
-	guint count = 0;
-
-	FOR_EACH_POINTER (const struct channel, channel, peer->channels) {
-		if (channel->role == CHANNEL_LISTENS || channel->role == CHANNEL_CONNECTED)
-			return false;
-		count += channel->role == CHANNEL_ACCEPTED;
-	}
-	return count == 1;
 }
 
 static void add_candidates(struct walk *walk, const struct walk_step *step,
@@ -144,7 +134,7 @@ static void add_candidates(struct walk *walk, const struct walk_step *step,
 		return;
 	FOR_EACH (struct actor, actor, peer->actors) {
 		if (peer->thread_count == 1 && !arrivals->is_shared &&
-		    (actor->seen != SEEN_POLL || has_one_client(peer)))
+		    (actor->seen != SEEN_POLL || peer_only_client(peer)))
 			walk_add(walk, step, (struct member){ actor, .link = LINK_PEER });
 		else if (actor->seen == SEEN_POLL || !is_older(arrivals, actor->age_ns))
 			walk_add(
@@ -177,8 +167,8 @@ static struct arrivals *arrivals_at(GPtrArray *all, struct peer *peer)
 }
 
 /* A poll may have a timeout, and any other thread may end the wait. */
-static void note_if_sure(struct walk *walk, const struct member *member, struct peer *peer,
-			 struct object *object)
+static void note_if_sure(struct walk *walk, const struct walk_step *step,
+			 const struct member *member, struct peer *peer, struct object *object)
 {
 	long call = member->actor->snapshot.call_number;
 	bool has_no_timeout = call == SYS_read || call == SYS_readv || call == SYS_write ||
@@ -186,7 +176,7 @@ static void note_if_sure(struct walk *walk, const struct member *member, struct 
 			      call == SYS_wait4 || call == SYS_waitid;
 
 	if (!member->connection && has_no_timeout && peer->thread_count == 1)
-		walk_add_sure_wait(walk, member->actor,
+		walk_add_sure_wait(walk, step, member->actor,
 				   &g_array_index(peer->actors, struct actor, 0), object);
 }
 
@@ -232,7 +222,7 @@ static void add_arrival(struct walk *walk, const struct walk_step *step,
 				     is_in_backlog(end) ? SEEN_BACKLOG : SEEN_UNANSWERED);
 		is_counted = true;
 		if (is_alone)
-			note_if_sure(walk, member, peer,
+			note_if_sure(walk, step, member, peer,
 				     own->family == CHANNEL_PIPE ? &pipe_object : &socket_object);
 	}
 }
@@ -288,7 +278,7 @@ void next_after_child(struct walk *walk, const struct walk_step *step)
 			arrivals->is_shared = children->len > 1;
 			walk_add_end(walk, step, LINK_PROCESS, *pid, SEEN_UNANSWERED);
 			if (children->len == 1)
-				note_if_sure(walk, member, peer, &child_object);
+				note_if_sure(walk, step, member, peer, &child_object);
 		}
 	}
 	FOR_EACH_POINTER (const struct arrivals, arrivals, all)

@@ -234,3 +234,17 @@ bool peer_is_serving(const struct peer *peer, const struct channel *channel)
 	       (channel->last_sender == SENDER_PEER || channel->last_sender == SENDER_UNKNOWN) &&
 	       !peer_waits_on(peer, channel);
 }
+
+const struct channel *peer_only_client(const struct peer *peer)
+{
+	const struct channel *client = NULL;
+
+	FOR_EACH_POINTER (const struct channel, channel, peer->channels) {
+		if (channel->role == CHANNEL_PAIRED)
+			continue;
+		if (client || channel->role != CHANNEL_ACCEPTED)
+			return NULL;
+		client = channel;
+	}
+	return peer->thread_count == 1 ? client : NULL;
+}

@@ -7,6 +7,8 @@
 #include "profile/row_kinds.h"
 #include "target/peek.h"
 
+/* A target is held up by what it has waited this long for. */
+#define HELD_UP_NS 500000000
 /* So many of a program's native frames tell its steps apart. Further out, its threads may differ.
  */
 #define NATIVE_FRAMES 3
@@ -51,9 +53,10 @@ static bool is_on_path(const struct walk_step *step, const struct member *member
 	return false;
 }
 
-/* An idle session waits for its client, in whichever way its server polls for that. */
+/* A session may poll for its client to ask, or to read. */
 static void describe_session(struct profile *profile, struct actor *actor, struct step_row *row)
 {
+	const struct channel *client = peer_only_client(actor->peer);
 	struct database_session session = { 0 };
 
 	FOR_EACH_RUNTIME (runtime)
@@ -63,15 +66,12 @@ static void describe_session(struct profile *profile, struct actor *actor, struc
 	row->remedy = profile_string(profile, session.remedy);
 	g_free(session.state);
 	g_free(session.remedy);
-	if (!session.is_idle || actor->seen != SEEN_POLL)
+	if (actor->seen != SEEN_POLL || !client || !(session.is_idle || client->is_full))
 		return;
-	FOR_EACH_POINTER (const struct channel, channel, actor->peer->channels) {
-		if (channel->role != CHANNEL_ACCEPTED)
-			continue;
-		actor->seen = SEEN_CLIENT;
-		actor->channel = channel;
-		actor->age_ns = MAX(actor->age_ns, channel_ticks_ns(channel->quiet_ticks));
-	}
+	actor->seen = client->is_full ? SEEN_FULL : SEEN_CLIENT;
+	actor->channel = client;
+	if (session.is_idle)
+		actor->age_ns = MAX(actor->age_ns, channel_ticks_ns(client->quiet_ticks));
 }
 
 static struct step_row describe(struct walk *walk, const struct member *member)
@@ -91,7 +91,7 @@ static struct step_row describe(struct walk *walk, const struct member *member)
 	row.what = profile_string(resolver->profile, address);
 	if (member->connection) {
 		row.stack = resolver_stack(resolver, 0, 0);
-		row.seen = SEEN_AWAITED;
+		row.seen = member->connection->is_full ? SEEN_FULL : SEEN_AWAITED;
 		row.longest_ns = channel_ticks_ns(member->connection->sent_ticks);
 		return row;
 	}
@@ -120,7 +120,7 @@ static struct walk_step *find_step(struct walk *walk, const struct walk_step *be
 		return NULL;
 	step = g_new(struct walk_step, 1);
 	*step = (struct walk_step){ row->step, before, before ? before->depth + 1 : 1, row->seen,
-				    g_array_new(false, false, sizeof(struct member)) };
+				    .members = g_array_new(false, false, sizeof(struct member)) };
 	g_ptr_array_add(walk->steps, step);
 	return step;
 }
@@ -144,8 +144,13 @@ void walk_add(struct walk *walk, const struct walk_step *before, struct member m
 	row.after = before ? before->id : 0;
 	row.step = id_of(&row);
 	step = member.link == LINK_CYCLE ? NULL : find_step(walk, before, &row);
-	if (step)
+	if (step) {
 		g_array_append_val(step->members, member);
+		step->holds_target_up |=
+			before ? before->holds_target_up &&
+					 (member.link != LINK_AMONG || member.is_timely)
+			       : row.longest_ns >= HELD_UP_NS || row.seen == SEEN_LOCK;
+	}
 	profile_add_row(walk->peers.resolver->profile, &step_rows, NULL, &row);
 }
 
@@ -188,14 +193,14 @@ struct peer *walk_enter(struct walk *walk, const struct walk_step *from, uint32_
 	return NULL;
 }
 
-void walk_add_sure_wait(struct walk *walk, struct actor *waiter, struct actor *next,
-			struct object *object)
+void walk_add_sure_wait(struct walk *walk, const struct walk_step *step, struct actor *waiter,
+			struct actor *next, struct object *object)
 {
 	struct stuck wait = { .waiter = &waiter->snapshot,
 			      .object = object,
 			      .owner_tid = next->snapshot.tid,
 			      .owner = &next->snapshot };
 
-	if (scan_is_still(waiter->peer->scan, &waiter->snapshot))
+	if (step->holds_target_up && scan_is_still(waiter->peer->scan, &waiter->snapshot))
 		g_array_append_val(walk->sure_waits, wait);
 }

@@ -22,6 +22,7 @@ struct walk_step {
 	uint32_t depth;
 	enum seen seen;
 	GArray *members;
+	bool holds_target_up; /* else a deadlock here is no concern of the targets' */
 };
 
 struct walk {
@@ -42,8 +43,8 @@ void walk_add_end(struct walk *walk, const struct walk_step *before, enum link l
 /* Returns the process, or else NULL, in which case a row may say why. */
 struct peer *walk_enter(struct walk *walk, const struct walk_step *from, uint32_t pid);
 /* Notes that only `next` can end the wait of `waiter`, which is for `object`. */
-void walk_add_sure_wait(struct walk *walk, struct actor *waiter, struct actor *next,
-			struct object *object);
+void walk_add_sure_wait(struct walk *walk, const struct walk_step *step, struct actor *waiter,
+			struct actor *next, struct object *object);
 
 /* The channel that a member waits on, or NULL. */
 static inline const struct channel *member_channel(const struct member *member)
