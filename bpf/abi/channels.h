@@ -52,6 +52,7 @@ struct channel {
 	__u8 last_sender;
 	__u8 can_read;
 	__u8 can_write;
-	__u8 is_full; /* a write would wait, as the other end does not read */
+	__u8 is_watched; /* of a Unix socket: a thread waits on it, or it is in an epoll set */
+	__u8 is_full;	 /* a write would wait, as the other end does not read */
 	char address[CHANNEL_ADDRESS_BYTES]; /* an IP address, or the start of a path */
 };

@@ -1,7 +1,7 @@
 /* The kernel's types for sockets, beside those of kernel.h. As there, CO-RE finds each field. */
 #pragma once
 
-#include "bpf/arch/kernel.h"
+#include "bpf/arch/file_types.h"
 
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
@@ -50,6 +50,10 @@ struct sk_buff_head {
 	__u32 qlen;
 };
 
+struct socket_wq {
+	struct wait_queue_head wait;
+};
+
 struct sock {
 	struct sock_common __sk_common; // NOLINT(bugprone-reserved-identifier): the kernel's name.
 	struct sk_buff_head sk_receive_queue;
@@ -58,6 +62,7 @@ struct sock {
 			int counter;
 		} refs;
 	} sk_wmem_alloc;
+	struct socket_wq *sk_wq;
 	int sk_sndbuf;
 	__u16 sk_type;
 	__u16 sk_protocol;

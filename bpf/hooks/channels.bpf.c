@@ -119,9 +119,11 @@ static __always_inline void read_unix(const struct sock *sock, __u8 state, struc
 	const struct unix_sock *own = (const void *)sock;
 	const struct unix_sock *peer = (const void *)BPF_CORE_READ(own, peer);
 	const struct unix_address *address = BPF_CORE_READ(own, addr);
+	const struct socket_wq *queue = BPF_CORE_READ(sock, sk_wq);
 
 	channel->unread = BPF_CORE_READ(sock, sk_receive_queue.qlen);
 	channel->connection = identify_unix(sock);
+	channel->is_watched = BPF_CORE_READ(queue, wait.head.next) != &queue->wait.head;
 	/* This is the test by which a poll finds it not writable. */
 	channel->is_full = BPF_CORE_READ(sock, sk_wmem_alloc.refs.counter) >
 			   BPF_CORE_READ(sock, sk_sndbuf) >> 2;

@@ -432,23 +432,23 @@ void cause_find(struct report *report)
 {
 	const struct report_lock *entry = report->verdict.entry;
 	struct step_tree tree = tree_create(report->profile);
-	struct path path = { 0 };
+	struct path path = path_find_to_deadlock(&tree);
 
 	report->cause.path = g_array_new(false, false, sizeof(struct cause_step));
 	g_array_set_clear_func(report->cause.path, clear_line);
 	find_peers(report, &tree);
-	if (entry && entry->waiters && entry->waiters->len)
+	if (!path.steps->len && entry && entry->waiters && entry->waiters->len) {
+		g_array_unref(path.steps);
 		path = path_find(&tree, entry);
-	else if (report->profile->deadlocks->len)
-		path = path_find_to_cycle(&tree);
-	if (path.steps && tells_more(report, &path)) {
+	}
+	if (tells_more(report, &path)) {
 		struct telling telling = { report, &path, g_string_new(NULL), g_string_new(NULL) };
 
 		tell(&telling);
 		report->cause.text = g_string_free(telling.text, false);
 		report->verdict.step = g_string_free(telling.step, !telling.step->len);
 	}
-	g_clear_pointer(&path.steps, g_array_unref);
+	g_array_unref(path.steps);
 	tree_clear(&tree);
 }
 

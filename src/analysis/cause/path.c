@@ -133,19 +133,37 @@ static void follow_from(const struct step_tree *tree, struct next_step next, GAr
 	}
 }
 
-struct path path_find_to_cycle(const struct step_tree *tree)
+static bool closes_deadlock(const struct profile *profile, const struct step_sum *sum)
+{
+	FOR_EACH_POINTER (const struct deadlock, deadlock, profile->deadlocks)
+		FOR_EACH (const struct stuck_thread, stuck, deadlock->threads)
+			if (sum->row->link == LINK_CYCLE &&
+			    stuck->thread->tid == sum->row->thread->tid)
+				return true;
+	return false;
+}
+
+/* Puts a way of this length from a step after `id` to a deadlock in `steps`, if there is one. */
+static bool find_deadlock(const struct step_tree *tree, uint32_t id, guint length, GArray *steps)
+{
+	FOR_EACH_POINTER (const struct step_sum, sum, tree_after(tree, id)) {
+		struct next_step next = { .step = sum };
+
+		if (length == 1 ? closes_deadlock(tree->profile, sum)
+				: find_deadlock(tree, sum->id, length - 1, steps)) {
+			g_array_prepend_val(steps, next);
+			return true;
+		}
+	}
+	return false;
+}
+
+struct path path_find_to_deadlock(const struct step_tree *tree)
 {
 	struct path path = { .steps = g_array_new(false, false, sizeof(struct next_step)) };
 
-	FOR_EACH_POINTER (const struct step_sum, start, tree_after(tree, 0)) {
-		const struct step_sum *last;
-
-		follow_from(tree, (struct next_step){ .step = start }, path.steps);
-		last = g_array_index(path.steps, struct next_step, path.steps->len - 1).step;
-		if (last && last->row->link == LINK_CYCLE)
-			break;
-		g_array_set_size(path.steps, 0);
-	}
+	for (guint length = 2; length <= WALK_MOST_DEPTH + 1 && !path.steps->len; length++)
+		find_deadlock(tree, 0, length, path.steps);
 	return path;
 }
 

@@ -15,8 +15,8 @@ struct path {
 };
 
 struct path path_find(const struct step_tree *tree, const struct report_lock *entry);
-/* Returns the first path from any of the targets' waits that ends in a cycle. */
-struct path path_find_to_cycle(const struct step_tree *tree);
+/* Returns the shortest path from any of the targets' waits that goes round a deadlock. */
+struct path path_find_to_deadlock(const struct step_tree *tree);
 /* Returns the step in which the entry's own waiters are, or NULL. */
 const struct step_sum *path_find_start(const struct step_tree *tree,
 				       const struct report_lock *entry);

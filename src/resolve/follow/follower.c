@@ -5,6 +5,8 @@
  */
 #include "resolve/follow/follower.h"
 
+#include <unistd.h>
+
 #include "base/each.h"
 #include "base/kernel_clock.h"
 #include "profile/row_kinds.h"
@@ -52,7 +54,8 @@ static bool is_start(const struct actor *actor, uint64_t least_ns)
 	if (actor->seen == SEEN_REPLY || actor->seen == SEEN_FULL)
 		return actor->age_ns >= least_ns;
 	return actor->age_ns >= MAX(least_ns, LASTING_NS) &&
-	       (actor->seen == SEEN_LOCK || actor->seen == SEEN_INPUT);
+	       (actor->seen == SEEN_LOCK ||
+		(actor->seen == SEEN_INPUT && actor->channel->fd != STDIN_FILENO));
 }
 
 static bool is_serving(const struct peer *peer)
@@ -68,9 +71,12 @@ static void add_to_census(struct walk *walk, struct actor *actor, const struct c
 {
 	struct resolver *resolver = walk->peers.resolver;
 	g_autofree char *address = channel_format_address(channel);
-	struct census_row row = { actor_thread(&walk->peers, actor), resolver_stack(resolver, 0, 0),
-				  SEEN_AWAITED, profile_string(resolver->profile, address),
-				  .time_ns = walk->weight_ns };
+	struct census_row row = { actor_thread(&walk->peers, actor),
+				  resolver_stack(resolver, 0, 0),
+				  SEEN_AWAITED,
+				  profile_string(resolver->profile, address),
+				  walk->weight_ns,
+				  walk_request_age_ns(actor->peer, channel) };
 
 	profile_add_row(resolver->profile, &census_rows, NULL, &row);
 }
@@ -82,7 +88,7 @@ static void add_connections(struct walk *walk, const struct peer *peer, uint64_t
 	FOR_EACH_POINTER (const struct channel, channel, peer->channels) {
 		if (channel->role != CHANNEL_CONNECTED || peer_waits_on(peer, channel))
 			continue;
-		if (channel->family == CHANNEL_UNIX && next_is_awaited(walk, channel))
+		if (channel->family == CHANNEL_UNIX && next_is_awaited(walk, peer, channel))
 			add_to_census(walk, first, channel);
 		else if (channel->last_sender != SENDER_SELF ||
 			 channel_ticks_ns(channel->sent_ticks) < least_ns)

@@ -10,4 +10,5 @@ void next_after_channel(struct walk *walk, const struct walk_step *step);
 void next_after_child(struct walk *walk, const struct walk_step *step);
 
 /* Returns whether a Unix connection, which keeps no times, has a request at its other end. */
-bool next_is_awaited(struct walk *walk, const struct channel *connection);
+bool next_is_awaited(struct walk *walk, const struct peer *client,
+		     const struct channel *connection);

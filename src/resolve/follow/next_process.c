@@ -72,25 +72,44 @@ static bool is_older(const struct arrivals *arrivals, uint64_t age_ns)
 	return age_ns > TIMELY_NS && age_ns - TIMELY_NS > arrivals->oldest_ns;
 }
 
-bool next_is_awaited(struct walk *walk, const struct channel *connection)
+/* A proxy has just one connection for each request that it has passed on, and a pool has not. */
+static bool matches_requests(const struct peer *peer, const struct channel *connection)
 {
-	struct found_ends found;
+	guint requests = 0, alike = 0;
+
+	FOR_EACH_POINTER (const struct channel, channel, peer->channels) {
+		requests += peer_is_serving(peer, channel);
+		alike += channel->role == CHANNEL_CONNECTED && channel->family == CHANNEL_UNIX &&
+			 !strcmp(channel->address, connection->address);
+	}
+	return alike == requests && alike > 1;
+}
+
+/* A server that is ready for a connection's next request is reading it, or has it in its loop. */
+static bool has_request(struct walk *walk, const struct peer *client,
+			const struct channel *connection, const struct channel *end)
+{
+	const struct peer *server;
+
+	if (is_in_backlog(end) || end->unread || !end->is_watched)
+		return true;
+	server = peers_find(&walk->peers, end->pid);
+	if (!server || peer_waits_on(server, end))
+		return false;
+	return peer_only_client(server)
+		       ? g_array_index(server->actors, struct actor, 0).seen != SEEN_POLL
+		       : matches_requests(client, connection);
+}
+
+bool next_is_awaited(struct walk *walk, const struct peer *client, const struct channel *connection)
+{
 	g_autoptr(GArray) ends = NULL;
 
 	if (connection->unread || !walk->may_leave_targets)
 		return false;
-	found = ends_find(walk->ends, connection, true);
-	ends = found.channels;
-	FOR_EACH (const struct channel, end, ends) {
-		const struct peer *peer = is_in_backlog(end) || end->unread
-						  ? NULL
-						  : peers_find(&walk->peers, end->pid);
-
-		if (is_in_backlog(end) || end->unread ||
-		    (peer && !peer_waits_on(peer, end) && !peer_polls(peer)))
-			return true;
-	}
-	return false;
+	ends = ends_find(walk->ends, connection, true).channels;
+	return ends->len &&
+	       has_request(walk, client, connection, &g_array_index(ends, struct channel, 0));
 }
 
 static void add_passed_on(struct walk *walk, const struct walk_step *step,
@@ -107,7 +126,7 @@ static void add_passed_on(struct walk *walk, const struct walk_step *step,
 		if (peer_waits_on(peer, channel) || is_ours(arrivals, channel))
 			continue;
 		if (is_full ||
-		    (channel->family == CHANNEL_UNIX ? next_is_awaited(walk, channel)
+		    (channel->family == CHANNEL_UNIX ? next_is_awaited(walk, peer, channel)
 						     : channel->last_sender == SENDER_SELF))
 			walk_add(walk, step,
 				 (struct member){ &g_array_index(peer->actors, struct actor, 0),

@@ -53,6 +53,10 @@ static struct actor read_actor(const struct scan *scan, const struct thread_snap
 		actor.seen = SEEN_STOPPED;
 	else if (snapshot->state == TASK_IS_SLEEPING)
 		actor.seen = census_read_call(scan->census, snapshot, &actor.channel);
+	/* The census takes standard input for a terminal, but here it may be a part of a pipeline.
+	 */
+	if (actor.seen == SEEN_EVENT && actor.channel)
+		actor.seen = SEEN_INPUT;
 	/* A waiter may wake now and then, only to look again. */
 	if (stuck && snapshot->unreleased_since_ns && snapshot->wait_flags & WAIT_RECHECKS)
 		actor.age_ns = scan->time_ns - MIN(snapshot->unreleased_since_ns, scan->time_ns);

@@ -74,6 +74,17 @@ static void describe_session(struct profile *profile, struct actor *actor, struc
 		actor->age_ns = MAX(actor->age_ns, channel_ticks_ns(client->quiet_ticks));
 }
 
+/* A Unix socket keeps no times, so the youngest request that it may be for stands in. */
+uint64_t walk_request_age_ns(const struct peer *peer, const struct channel *connection)
+{
+	uint32_t ticks = connection->family == CHANNEL_UNIX ? UINT32_MAX : connection->sent_ticks;
+
+	FOR_EACH_POINTER (const struct channel, channel, peer->channels)
+		if (connection->family == CHANNEL_UNIX && peer_is_serving(peer, channel))
+			ticks = MIN(ticks, channel->quiet_ticks);
+	return ticks == UINT32_MAX ? 0 : channel_ticks_ns(ticks);
+}
+
 static struct step_row describe(struct walk *walk, const struct member *member)
 {
 	struct resolver *resolver = walk->peers.resolver;
@@ -92,7 +103,7 @@ static struct step_row describe(struct walk *walk, const struct member *member)
 	if (member->connection) {
 		row.stack = resolver_stack(resolver, 0, 0);
 		row.seen = member->connection->is_full ? SEEN_FULL : SEEN_AWAITED;
-		row.longest_ns = channel_ticks_ns(member->connection->sent_ticks);
+		row.longest_ns = walk_request_age_ns(actor->peer, member->connection);
 		return row;
 	}
 	row.stack = actor_stack(&walk->peers, actor);
@@ -148,7 +159,8 @@ void walk_add(struct walk *walk, const struct walk_step *before, struct member m
 		g_array_append_val(step->members, member);
 		step->holds_target_up |=
 			before ? before->holds_target_up &&
-					 (member.link != LINK_AMONG || member.is_timely)
+					 (member.link != LINK_AMONG || member.is_timely ||
+					  before->seen == SEEN_INPUT || before->seen == SEEN_CHILD)
 			       : row.longest_ns >= HELD_UP_NS || row.seen == SEEN_LOCK;
 	}
 	profile_add_row(walk->peers.resolver->profile, &step_rows, NULL, &row);

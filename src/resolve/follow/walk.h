@@ -51,3 +51,6 @@ static inline const struct channel *member_channel(const struct member *member)
 {
 	return member->connection ?: member->actor->channel;
 }
+
+/* Returns how long a request has waited on this connection of the peer's, at least. */
+uint64_t walk_request_age_ns(const struct peer *peer, const struct channel *connection);
