@@ -8,6 +8,8 @@
 
 enum channel_family {
 	CHANNEL_PIPE,
+	CHANNEL_DATAGRAM, /* a Unix socket, such as the system log's, which leads one way as a pipe
+			     does */
 	CHANNEL_UNIX,
 	CHANNEL_IPV4,
 	CHANNEL_IPV6,

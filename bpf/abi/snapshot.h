@@ -30,7 +30,7 @@ struct thread_snapshot {
 	__u64 stack_end;
 	__u64 thread_pointer;
 	__u64 saved_registers[ARCH_SAVED_REGISTERS];
-	__u64 call_arguments[3];
+	__u64 call_arguments[4];
 	__u64 lock;	/* the lock that it waits for, or 0 */
 	__u64 blame_id; /* the id that that wait's holders are booked to */
 	__u64 address;

@@ -58,6 +58,7 @@ static __always_inline bool arch_read_is_32_bit(struct task_struct *task)
 #define ARCH_FIRST_ARGUMENT di
 #define ARCH_SECOND_ARGUMENT si
 #define ARCH_THIRD_ARGUMENT dx
+#define ARCH_FOURTH_CALL_ARGUMENT r10
 
 /* The kernel keeps -ENOSYS in ax until the call has a result. */
 static __always_inline bool arch_is_in_call(const struct pt_regs *registers)

@@ -145,12 +145,27 @@ static __always_inline void read_unix(const struct sock *sock, __u8 state, struc
 						  sizeof(sock->__sk_common.skc_family));
 }
 
+/* One that is connected is taken to write, and any other to read. */
+static __always_inline void read_datagram(const struct sock *sock, struct channel *channel)
+{
+	const struct sock *peer = BPF_CORE_READ((const struct unix_sock *)sock, peer);
+
+	channel->family = CHANNEL_DATAGRAM;
+	channel->connection = hash_mix(0, address_of(peer ? peer : sock));
+	channel->can_read = !peer;
+	channel->can_write = !!peer;
+}
+
 static __always_inline bool read_socket(const struct socket *socket, struct channel *channel)
 {
 	const struct sock *sock = BPF_CORE_READ(socket, sk);
 	__u16 family = BPF_CORE_READ(sock, __sk_common.skc_family);
 	__u8 state = BPF_CORE_READ(sock, __sk_common.skc_state);
 
+	if (family == AF_UNIX && BPF_CORE_READ(sock, sk_type) == SOCK_DGRAM) {
+		read_datagram(sock, channel);
+		return true;
+	}
 	if (BPF_CORE_READ(sock, sk_type) != SOCK_STREAM)
 		return false;
 	if (family == AF_UNIX) {
@@ -210,6 +225,8 @@ int on_channel(struct bpf_iter__task_file *context)
 	if (!task || !file)
 		return 0;
 	__builtin_memset(&channel, 0, sizeof(channel));
+	channel.can_read = !!(BPF_CORE_READ(file, f_mode) & FMODE_READ);
+	channel.can_write = !!(BPF_CORE_READ(file, f_mode) & FMODE_WRITE);
 	type = BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT;
 	if (type != S_IFIFO &&
 	    (type != S_IFSOCK || !read_socket(BPF_CORE_READ(file, private_data), &channel)))
@@ -217,8 +234,6 @@ int on_channel(struct bpf_iter__task_file *context)
 	channel.id = hash_mix(address_of(file), BPF_CORE_READ(file, f_inode, i_ino));
 	channel.pid = task_pid(address_of(task));
 	channel.fd = context->fd;
-	channel.can_read = !!(BPF_CORE_READ(file, f_mode) & FMODE_READ);
-	channel.can_write = !!(BPF_CORE_READ(file, f_mode) & FMODE_WRITE);
 	if (type == S_IFIFO)
 		read_pipe(BPF_CORE_READ(file, private_data), &channel);
 	bpf_seq_write(context->meta->seq, &channel, sizeof(channel));

@@ -25,6 +25,7 @@ static __always_inline void glance_at_call(struct task_struct *task,
 	snapshot->call_arguments[0] = registers->ARCH_FIRST_CALL_ARGUMENT;
 	snapshot->call_arguments[1] = registers->ARCH_SECOND_ARGUMENT;
 	snapshot->call_arguments[2] = registers->ARCH_THIRD_ARGUMENT;
+	snapshot->call_arguments[3] = registers->ARCH_FOURTH_CALL_ARGUMENT;
 }
 
 static __always_inline void glance_at_task(struct task_struct *task,

@@ -83,7 +83,8 @@ def test_a_recording_without_the_children_says_so_near_the_top(tmp_path):
     script = f"({WORKLOAD} & echo $! > {tmp_path}/pid; wait); true"
     with harness.started(["sh", "-c", script]) as parent:
         await_workload(tmp_path / "pid")
-        text, report = record(tmp_path / "run", "-p", str(parent.pid), "-d", "0.2")
+        text, report = record(tmp_path / "run", "-p", str(parent.pid), "--no-children", "-d",
+                              "0.2")
     assert report["untraced_children"] == 2
     assert "2 child processes" in text.splitlines()[1] and "Next: lockprof --children" in text
 

@@ -36,6 +36,21 @@ READER_BEHIND = """
 SAMPLED = """
     lockprof --json --budget 0.01% -o /out/sampled.json -- sleepy_mutex -d 2 >/out/sampled.truth
 """
+# A client of a server that is stopped, and a writer to a pipe that is not read.
+FOLLOWED = """
+    ip link set lo up; mkfifo /tmp/unread
+    nc -l -p 5000 -e sleep 600 & server=$!
+    sleep 600 </tmp/unread & reader=$!
+    yes >/tmp/unread & writer=$!
+    until netstat -ltn | grep -q :5000; do sleep 0.1; done
+    wget -q -O /dev/null http://127.0.0.1:5000/ & client=$!
+    until grep -q sleep /proc/$server/comm; do sleep 0.1; done
+    kill -STOP $server
+    echo $client $server $writer $reader >/out/followed.pids
+    lockprof --json -d 3 -p $client >/out/client.json
+    lockprof --json -d 3 -p $writer >/out/writer.json
+    kill -9 $client $server $writer $reader
+"""
 # Each write takes the pipe's mutex once.
 PIPE_WRITES = 300
 KERNEL_HOLDS = f"""
@@ -48,8 +63,8 @@ KERNEL_HOLDS = f"""
 # One boot for each kernel: its CPUs, the workloads to trace, and whether to trace the system too.
 BOOTS = {
     "6.1": (2, ["kernel_mutex", "kernel_rwsem", "kernel_holder"],
-            WHOLE_SYSTEM + READER_BEHIND + KERNEL_HOLDS + SAMPLED),
-    "6.12": (4, ["kernel_mutex", "kernel_spinlock", "kernel_rwlock"], WHOLE_SYSTEM),
+            WHOLE_SYSTEM + READER_BEHIND + KERNEL_HOLDS + SAMPLED + FOLLOWED),
+    "6.12": (4, ["kernel_mutex", "kernel_spinlock", "kernel_rwlock"], WHOLE_SYSTEM + FOLLOWED),
     "6.12-rt": (2, ["kernel_mutex"], ""),
 }
 RUNS = [(kernel, workload) for kernel, (_, workloads, _) in BOOTS.items() for workload in workloads]
@@ -180,3 +195,11 @@ def test_each_hold_of_a_kernel_mutex_is_counted_with_its_stack(way):
     assert sum(site["count"] for site in writes) == PIPE_WRITES
     assert 0 < lock["holds"]["total_ns"] < report["duration_ns"]
     assert not lock["holds"]["unreleased"]
+
+
+@pytest.mark.parametrize("kernel", SYSTEMS)
+def test_a_connection_and_a_pipe_lead_to_their_other_ends(kernel):
+    paths = [json.loads(output(kernel, name))["cause"]["path"]
+             for name in ("client.json", "writer.json")]
+    assert [str(step["pid"]) for path in paths for step in path] == output(
+        kernel, "followed.pids").split()

@@ -199,11 +199,11 @@ def test_terminal_that_cannot_move_its_cursor_gets_plain_tables(tmux, program):
 def test_pipe_gets_a_plain_table_every_interval_until_its_reader_leaves(program):
     top = shlex.join([str(harness.LOCKPROF), "top", "-i", "200ms", "-n", "1", "-p",
                       str(program.pid)])
-    text = subprocess.run(["sh", "-c", f"{top} | sed -u /Lost:/d | head -n 15"],
+    text = subprocess.run(["sh", "-c", f"{top} | sed -u /Lost:/d | head -n 18"],
                           capture_output=True, text=True, timeout=harness.TIMEOUT_S).stdout
     table = (r"\d\d:\d\d:\d\d shifting_locks .* waiting per second: user .*\n +# +wait/s .* lock\n"
              r" +1 +([\d.]+) s .* pthread_mutex +shifting_locks? ?\S* +steady_lock\n"
-             r"Locks are the bottleneck: .*\n\n")
+             r"Locks are the bottleneck: .*\nNext: .*\n\n")
     rates = re.fullmatch(table * 3, text)
     assert rates, text
     # Of its four threads, one holds the lock.

@@ -1,7 +1,8 @@
 """Run scenarios with a known answer, and score lockprof's first screen on each.
 
-A scenario is a bash script. It is run in an empty folder and a network namespace of its own. It
-prints "READY PID" once its state is steady, and then stays. It begins with these comments:
+A scenario is a bash script. It is run in an empty folder and a network namespace of its own,
+with PostgreSQL's programs in $PGBIN. It prints "READY PID" once its state is steady, and then
+stays. It begins with these comments:
 
     # truth: what is going on
     # state: trouble, hung, healthy or busy
@@ -29,6 +30,7 @@ from pathlib import Path
 from typing import Any
 
 import debs
+import postgres
 from harness import BUILD, LOCKPROF
 
 HERE = Path(__file__).resolve().parent
@@ -61,11 +63,13 @@ def servers() -> Path:
 def started(script: Path) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
         os.chmod(folder, 0o755)
+        database = postgres.find_programs(Path(folder)) if "$PGBIN" in script.read_text() else ""
         process = subprocess.Popen(
             ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec bash "$0"',
              script.resolve()],
             cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, bufsize=0,
-            env={**os.environ, "PATH": f"{servers()}:{os.environ['PATH']}"}, start_new_session=True)
+            env={**os.environ, "PATH": f"{servers()}:{os.environ['PATH']}", "PGBIN": str(database)},
+            start_new_session=True)
         try:
             assert process.stdout
             line = b"..."
@@ -114,7 +118,7 @@ def record(script: Path, recording: Path) -> None:
 
 
 def score_cause(outcome: Outcome) -> str:
-    """A path that says that it has stopped short is no answer, and one that goes astray is wrong."""
+    """A path that says that it stops short is no answer, and one that goes astray is wrong."""
     truth, cause = outcome.truth, outcome.report["cause"]
     if not cause:
         return RIGHT if set(truth["culprits"]) & set(truth["targets"]) else CANNOT_TELL

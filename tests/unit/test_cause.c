@@ -67,7 +67,7 @@ static void test_a_lone_sleeper_that_nothing_ties_to_the_request_is_only_probabl
 	STEP(3, 1, LINK_WORKER, SEEN_TIMER, STOCK, "~nanosleep tidy_up run");
 	assert_cause(
 		shop,
-		"The cause is in stock (pid 700), which probably sleeps in tidy_up (shop.c:52).",
+		"The cause is in stock (pid 700), which sleeps in tidy_up (shop.c:52), though that thread is only a suspect.",
 		"pid 700");
 }
 
@@ -133,8 +133,10 @@ static struct profile *shop_with_rows(uint64_t quick_waits)
 {
 	struct profile *shop = shop_create(MODE_LOCKS);
 	struct lock *rows = lock_of(shop, "row locks", "innodb_row", LAYER_USER);
+	struct wait_row hung = waiter_of(shop, 101, "update");
 
-	add_waits_like(shop, rows, waiter_of(shop, 101, "update"), 1, 10 * SECOND);
+	hung.stats.in_progress = 1;
+	add_waits_like(shop, rows, hung, 1, 10 * SECOND);
 	add_waits_like(shop, rows, waiter_of(shop, 102, "update"), quick_waits, 20 * MS);
 	add_holds(shop, rows, "commit", 2 * quick_waits * 20 * MS, 20 * MS);
 	return shop;

@@ -34,8 +34,8 @@ static const struct doing {
 	[SEEN_CLIENT] = { { "waits", "wait" }, "for the client at", "for a client" },
 	[SEEN_REPLY] = { { "waits", "wait" }, "for", "for a reply" },
 	[SEEN_AWAITED] = { { "waits", "wait" }, "for", "for a reply" },
-	[SEEN_INPUT] = { { "waits", "wait" }, "to read from", "to read from a pipe" },
-	[SEEN_FULL] = { { "waits", "wait" }, "to write to", "to write to a full pipe" },
+	[SEEN_INPUT] = { { "waits", "wait" }, "to read from", "to read from a pipe or socket" },
+	[SEEN_FULL] = { { "waits", "wait" }, "to write to", "to write to a full pipe or socket" },
 	[SEEN_OTHER] = { { "waits", "wait" } },
 };
 
@@ -184,7 +184,7 @@ static void tell_of_end(struct telling *telling, const struct step_sum *from,
 			const struct step_row *end)
 {
 	static const char *const reasons[LINK_COUNT] = {
-		[LINK_TOO_LARGE] = "it has over " G_STRINGIFY(WALK_MOST_CHANNELS) " sockets",
+		[LINK_TOO_LARGE] = ("it has over " G_STRINGIFY(WALK_MOST_CHANNELS) " sockets"),
 		[LINK_UNREADABLE] = "it has exited, or cannot be read",
 		[LINK_UNSEARCHED] = "there was no time to search all processes for the other end",
 		[LINK_TOO_FAR] = "lockprof follows no more steps or processes than these",
@@ -280,10 +280,11 @@ static void tell_of_thread(struct telling *telling, const struct step_sum *from,
 		g_string_append_printf(telling->text, ", a session in %s that", row->session);
 		separator = " ";
 	}
-	g_string_append_printf(telling->text, "%s%s", separator,
-			       next->is_suspect && next->process ? "probably " : "");
+	g_string_append(telling->text, separator);
 	append_doing_there(telling->text, next->step);
-	g_string_append_c(telling->text, '.');
+	g_string_append(telling->text, next->is_suspect && next->process
+					       ? ", though that thread is only a suspect."
+					       : ".");
 	if (!doings[row->seen].is_end)
 		g_string_append(
 			telling->text,
@@ -348,12 +349,13 @@ static void tell_of_session(struct telling *telling, guint index)
 			"have that client finish its transaction before it does other work");
 }
 
-static void tell_of_cycle(struct telling *telling, const struct step_row *row)
+static void tell_of_cycle(struct telling *telling, const struct step_row *row, bool is_in_doubt)
 {
 	g_string_append(telling->text, telling->report->profile->deadlocks->len
 					       ? "The cause is a deadlock: the"
 					       : "The");
-	g_string_append(telling->text, " waits go round in a circle, back to ");
+	g_string_append_printf(telling->text, " waits %sgo round in a circle, back to ",
+			       is_in_doubt ? "seem to " : "");
 	append_process(telling->text, row->thread);
 	g_string_append_c(telling->text, '.');
 	if (!telling->report->profile->deadlocks->len)
@@ -376,8 +378,8 @@ static void tell(struct telling *telling)
 		is_in_doubt |= i < count - 1 && step_at(path, i)->is_suspect;
 		session = !session && i && is_idle_session(step_at(path, i)->step) ? i : session;
 	}
-	if (last->step && last->step->row->link == LINK_CYCLE)
-		tell_of_cycle(telling, last->step->row);
+	if (last->step && last->step->row->link == LINK_CYCLE && !(session && is_in_doubt))
+		tell_of_cycle(telling, last->step->row, is_in_doubt);
 	else if (session)
 		tell_of_session(telling, session);
 	else if (!last->step)

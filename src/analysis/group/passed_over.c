@@ -11,6 +11,8 @@
 
 /* A queue that is served in order would have come to a waiter after this many releases for each. */
 #define RELEASES_FOR_EACH_WAITER 2
+/* One long hold is booked in parts, as slices end or its waiter wakes, but they are this long. */
+#define LEAST_HOLD_NS 50000000
 
 /* Returns the set of their threads' tids, or NULL if there are none. */
 static GHashTable *find_passed_over(const struct profile *profile, const struct lock *lock)
@@ -23,7 +25,8 @@ static GHashTable *find_passed_over(const struct profile *profile, const struct 
 		g_hash_table_add(all, GUINT_TO_POINTER(row->thread->tid));
 		releases +=
 			row->stats.contended - MIN(row->stats.in_progress, row->stats.contended);
-		if (stall_fills(row->stats.max_ns, window_ns) &&
+		if (row->stats.contended <= row->stats.in_progress &&
+		    stall_fills(row->stats.max_ns, window_ns) &&
 		    stall_fills(row->stats.wait_ns, profile->duration_ns))
 			g_hash_table_add(tids, GUINT_TO_POINTER(row->thread->tid));
 	}
@@ -50,14 +53,14 @@ static struct lock *stuck_part_of(struct profile *into, const struct lock *lock)
 	return profile_lock(into, &info);
 }
 
-/* An owner that has held it throughout is the stuck waiters'. */
+/* An owner is the stuck waiters' if one hold of its has kept a thread waiting throughout. */
 static GHashTable *find_keepers(const struct profile *profile, const struct lock *lock)
 {
 	GHashTable *tids = g_hash_table_new(NULL, NULL);
 
 	FOR_EACH_POINTER (const struct hold_row, row, lock->holds)
-		if (row->evidence == EVIDENCE_OWNER &&
-		    stall_fills(row->held_ns, profile->duration_ns))
+		if (row->evidence == EVIDENCE_OWNER && row->held_ns >= row->count * LEAST_HOLD_NS &&
+		    stall_fills(row->blame_ns, profile->duration_ns))
 			g_hash_table_add(tids, GUINT_TO_POINTER(row->thread->tid));
 	return tids;
 }
@@ -89,6 +92,19 @@ static void split(const struct splitting *splitting, const struct lock *lock, GH
 	}
 }
 
+/* Returns 0 unless it has just one. */
+static uint32_t only_holder_of(const struct lock *lock)
+{
+	uint32_t tid = 0;
+
+	FOR_EACH_POINTER (const struct hold_row, row, lock->holds) {
+		if (tid && tid != row->thread->tid)
+			return 0;
+		tid = row->thread->tid;
+	}
+	return tid;
+}
+
 /* The stalls that the trace has found are of all the lock's waiters, and go by its oldest queue. */
 static void restate_stalls(struct profile *into, const struct lock *stuck, const struct lock *rest)
 {
@@ -107,7 +123,7 @@ static void restate_stalls(struct profile *into, const struct lock *stuck, const
 	FOR_EACH_POINTER (const struct wait_row, row, stuck->waits) {
 		void *held_by = g_hash_table_lookup(holders, GUINT_TO_POINTER(row->thread->tid));
 		struct stall stall = { { row->thread, row->stack, stuck,
-					 GPOINTER_TO_UINT(held_by) },
+					 GPOINTER_TO_UINT(held_by) ?: only_holder_of(stuck) },
 				       row->stats.max_ns };
 
 		if (stall_fills(stall.unreleased_ns, into->duration_ns))

@@ -120,7 +120,8 @@ static struct judgement judge_in_job(const struct sleep_place *place)
 	if (is_timer(place) && place->clues.setting == SETTING_JOB &&
 	    place->longest_ns < LONG_NAP_NS && !place->program->has_queued_requests)
 		return idle("it is a job's brief sleep, and no request waits behind it");
-	if (place->clues.act == ACT_TAKE || place->clues.act == ACT_PERMIT)
+	if ((place->clues.act == ACT_TAKE || place->clues.act == ACT_PERMIT) &&
+	    (place->seen == SEEN_FUTEX || place->seen == SEEN_TIMER))
 		return pool("pool", "a job waits to take something");
 	return blocked(kind_of(place),
 		       place->clues.setting == SETTING_JOB

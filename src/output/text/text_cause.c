@@ -37,9 +37,9 @@ void text_path(struct page *page, const struct report *report)
 
 void text_step(struct page *page, const struct report *report)
 {
-	/* It may have a command, which is there to be pasted. */
-	struct page unclipped = *page;
-
-	unclipped.clip = false;
-	page_line(&unclipped, STYLE_STRONG, 0, "Next: %s", report->verdict.step);
+	/* It may have a command, so it stays on one line wherever that is allowed. */
+	if (page->clip)
+		page_paragraph(page, STYLE_STRONG, 0, "Next: %s", report->verdict.step);
+	else
+		page_line(page, STYLE_STRONG, 0, "Next: %s", report->verdict.step);
 }

@@ -128,7 +128,7 @@ void census_destroy(struct census *census)
 
 static enum seen seen_reading(const struct channel *channel)
 {
-	if (!channel || channel->fd == STDIN_FILENO)
+	if (!channel || channel->fd == STDIN_FILENO || channel->family == CHANNEL_DATAGRAM)
 		return SEEN_EVENT;
 	if (channel->role == CHANNEL_LISTENS)
 		return SEEN_ACCEPT;

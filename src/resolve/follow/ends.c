@@ -178,7 +178,7 @@ static bool is_other_end(struct wanted wanted, const struct channel *other)
 {
 	if (!other->connection || other->connection != wanted.own->connection)
 		return false;
-	if (other->family == CHANNEL_PIPE)
+	if (other->family <= CHANNEL_DATAGRAM)
 		return wanted.is_writing ? other->can_read : other->can_write;
 	return other->id != wanted.own->id;
 }

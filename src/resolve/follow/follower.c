@@ -120,6 +120,9 @@ static void follow_step(struct walk *walk, const struct walk_step *step)
 {
 	const struct member *first = &g_array_index(step->members, struct member, 0);
 
+	/* A session's client that waits for input waits for a person, or for a script. */
+	if (step->seen == SEEN_INPUT && step->before && step->before->seen == SEEN_CLIENT)
+		return;
 	if (step->depth == WALK_MOST_DEPTH)
 		walk_add_end(walk, step, LINK_TOO_FAR, 0, SEEN_OTHER);
 	else if (step->seen == SEEN_LOCK || step->seen == SEEN_FUTEX)

@@ -55,10 +55,11 @@ static struct actor read_actor(const struct scan *scan, const struct thread_snap
 		actor.seen = census_read_call(scan->census, snapshot, &actor.channel);
 	/* The census takes standard input for a terminal, but here it may be a part of a pipeline.
 	 */
-	if (actor.seen == SEEN_EVENT && actor.channel)
+	if (actor.seen == SEEN_EVENT && actor.channel && actor.channel->family != CHANNEL_DATAGRAM)
 		actor.seen = SEEN_INPUT;
 	/* A waiter may wake now and then, only to look again. */
-	if (stuck && snapshot->unreleased_since_ns && snapshot->wait_flags & WAIT_RECHECKS)
+	if (stuck && snapshot->unreleased_since_ns &&
+	    (snapshot->wait_flags & WAIT_RECHECKS || wait_has(snapshot->wait_flags, TRAIT_POLLED)))
 		actor.age_ns = scan->time_ns - MIN(snapshot->unreleased_since_ns, scan->time_ns);
 	return actor;
 }
@@ -114,7 +115,6 @@ void peers_clear(struct peers *peers)
 	g_hash_table_unref(peers->by_pid);
 }
 
-/* A timeout is not among the arguments that are read, and libc's all come with a bitset. */
 static bool identify_futex(struct vm *vm, struct thread_snapshot *sleeper, struct lock_record *lock)
 {
 	uint32_t command = sleeper->call_arguments[1] & FUTEX_CMD_MASK;
@@ -125,7 +125,8 @@ static bool identify_futex(struct vm *vm, struct thread_snapshot *sleeper, struc
 	sleeper->address = lock->address = sleeper->call_arguments[0];
 	lock->value = sleeper->call_arguments[2];
 	lock->hint = sleeper->call_arguments[1] & FUTEX_PRIVATE_FLAG ? HINT_NONE : HINT_SHARED;
-	sleeper->wait_flags = (command == FUTEX_WAIT_BITSET ? WAIT_BITSET | WAIT_TIMED : 0) |
+	sleeper->wait_flags = (command == FUTEX_WAIT_BITSET ? WAIT_BITSET : 0) |
+			      (sleeper->call_arguments[3] ? WAIT_TIMED : 0) |
 			      (command == FUTEX_LOCK_PI ? WAIT_PI : 0) |
 			      (lock->value == 1 ? WAIT_ON_ONE : 0) |
 			      (lock->value == 2 ? WAIT_ON_TWO : 0);

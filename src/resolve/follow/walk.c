@@ -109,7 +109,7 @@ static struct step_row describe(struct walk *walk, const struct member *member)
 	row.stack = actor_stack(&walk->peers, actor);
 	row.seen = actor->seen;
 	row.longest_ns = actor->age_ns;
-	if (actor->seen == SEEN_LOCK) {
+	if (actor->stuck && actor->seen == SEEN_LOCK) {
 		const struct lock_kind *kind = actor->stuck->object->kind;
 
 		row.what =

@@ -144,10 +144,9 @@ static bool identify_sleep(G_GNUC_UNUSED struct space *space, G_GNUC_UNUSED cons
 		return false;
 	link = g_strdup_printf("/proc/%u/fd/%d", sleeper->pid, (int)sleeper->call_arguments[0]);
 	path = g_file_read_link(link, NULL);
-	if (path)
+	if (path && *path == '/')
 		g_strlcpy(lock->file_name,
-			  path + MAX(strlen(path) + 1, sizeof(lock->file_name)) -
-				  sizeof(lock->file_name),
+			  strlen(path) < sizeof(lock->file_name) ? path : strrchr(path, '/') + 1,
 			  sizeof(lock->file_name));
 	lock->hint = sleeper->call_number == SYS_flock ? HINT_FLOCK : HINT_POSIX_LOCK;
 	lock->address = wanted.inode;
