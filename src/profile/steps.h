@@ -34,6 +34,8 @@ extern const char *const link_names[LINK_COUNT];
 #define WALK_MOST_DEPTH 8
 #define WALK_MOST_STEPS 128
 #define WALK_MOST_PROCESSES 64
+/* Of the connections that an event loop has pending, it takes so many, unless that is cheap. */
+#define WALK_MOST_CONNECTIONS 256
 /* It reads no more of one process's pipes and sockets, or of its threads. */
 #define WALK_MOST_CHANNELS 16000
 #define WALK_MOST_THREADS 4096

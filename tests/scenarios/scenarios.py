@@ -1,8 +1,8 @@
 """Run scenarios with a known answer, and score lockprof's first screen on each.
 
-A scenario is a bash script. It is run in an empty folder and a network namespace of its own,
-with PostgreSQL's programs in $PGBIN. It prints "READY PID" once its state is steady, and then
-stays. It begins with these comments:
+A scenario is a bash script. It is run in a folder and a network namespace of its own, with
+nginx's uwsgi_params there, and PostgreSQL's programs in $PGBIN. It prints "READY PID" once its
+state is steady, and then stays. It begins with these comments:
 
     # truth: what is going on
     # state: trouble, hung, healthy or busy
@@ -19,6 +19,7 @@ import json
 import os
 import re
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -56,6 +57,7 @@ def servers() -> Path:
     folder = BUILD / "scenarios"
     debs.extract("redis-tools", "usr/bin/redis-check-rdb", folder / "redis-server", "bookworm")
     debs.extract("nginx", "usr/sbin/nginx", folder / "nginx", "bookworm")
+    debs.extract("nginx-common", "etc/nginx/uwsgi_params", folder / "uwsgi_params", "bookworm")
     return folder
 
 
@@ -63,6 +65,7 @@ def servers() -> Path:
 def started(script: Path) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
         os.chmod(folder, 0o755)
+        shutil.copy(servers() / "uwsgi_params", folder)
         database = postgres.find_programs(Path(folder)) if "$PGBIN" in script.read_text() else ""
         process = subprocess.Popen(
             ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec bash "$0"',

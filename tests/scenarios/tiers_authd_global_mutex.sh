@@ -56,7 +56,7 @@ EOF
 uwsgi --plugin python3 --master --processes 2 --threads 4 --socket 127.0.0.1:3031 --wsgi-file login.py --callable app --disable-logging &
 gunicorn -b 127.0.0.1:8001 docs &
 port 3031; port 8001
-LOCATIONS='location /docs { proxy_pass http://127.0.0.1:8001; } location / { include /etc/nginx/uwsgi_params; uwsgi_pass 127.0.0.1:3031; }'
+LOCATIONS='location /docs { proxy_pass http://127.0.0.1:8001; } location / { include uwsgi_params; uwsgi_pass 127.0.0.1:3031; }'
 cat >nginx.conf <<EOF
 daemon off; worker_processes 2; pid nginx.pid; error_log nginx.err;
 events {}

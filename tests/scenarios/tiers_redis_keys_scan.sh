@@ -39,7 +39,7 @@ EOF
 ruby mailer.rb &
 uwsgi --plugin python3 --master --processes 3 --socket 127.0.0.1:3031 --wsgi-file portal.py --callable app --disable-logging &
 port 3031
-LOCATIONS='location / { include /etc/nginx/uwsgi_params; uwsgi_pass 127.0.0.1:3031; }'
+LOCATIONS='location / { include uwsgi_params; uwsgi_pass 127.0.0.1:3031; }'
 cat >nginx.conf <<EOF
 daemon off; worker_processes 2; pid nginx.pid; error_log nginx.err;
 events {}

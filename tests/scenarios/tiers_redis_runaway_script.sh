@@ -42,7 +42,7 @@ def load_session(): return redis_get(6379, b'session:7')
 def home(): return load_banner() + load_session()
 E
 uwsgi --plugin python3 --master --processes 3 --socket "$D/app.sock" --chmod-socket=666 --wsgi-file app.py --callable app --disable-logging &
-start_nginx "location / { include /etc/nginx/uwsgi_params; uwsgi_pass unix:$D/app.sock; }"
+start_nginx "location / { include uwsgi_params; uwsgi_pass unix:$D/app.sock; }"
 sleep 1.5; users 8 .3 http://127.0.0.1:8080/
 redis-cli -p 6380 -r -1 -i 1 ping >/dev/null &
 sleep 1.5

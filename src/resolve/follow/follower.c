@@ -33,6 +33,7 @@ struct follower {
 	struct ends *ends;
 	uint64_t owed_ns; /* the time of the censuses since the last walk */
 	uint64_t due_ns;
+	uint64_t last_used_ns; /* all the CPU time of that walk */
 };
 
 struct follower *follower_create(struct capture *capture, const struct trace_options *options)
@@ -84,9 +85,11 @@ static void add_to_census(struct walk *walk, struct actor *actor, const struct c
 static void add_connections(struct walk *walk, const struct peer *peer, uint64_t least_ns)
 {
 	struct actor *first = &g_array_index(peer->actors, struct actor, 0);
+	guint unix_count = 0;
 
 	FOR_EACH_POINTER (const struct channel, channel, peer->channels) {
-		if (channel->role != CHANNEL_CONNECTED || peer_waits_on(peer, channel))
+		if (channel->role != CHANNEL_CONNECTED || peer_waits_on(peer, channel) ||
+		    (channel->family == CHANNEL_UNIX && ++unix_count > WALK_MOST_CONNECTIONS))
 			continue;
 		if (channel->family == CHANNEL_UNIX && next_is_awaited(walk, peer, channel))
 			add_to_census(walk, first, channel);
@@ -168,19 +171,45 @@ static void walk_once(struct walk *walk, uint64_t least_ns)
 		       sure_waits);
 }
 
+/* A trace's end, and each of a slower series of reports, gets a walk whatever that costs. */
+static bool is_due(const struct follower *follower, const struct scan *scan, uint64_t now_ns)
+{
+	const struct trace_options *options = follower->options;
+
+	if (!follower->capture || !mode_shows_locks(options->mode) ||
+	    scan->census->lacks_channels || now_ns > scan->time_ns + FRESH_NS)
+		return false;
+	return now_ns >= follower->due_ns || scan->is_last ||
+	       (!scan->is_of_long_waits && !options->is_watching &&
+		options->interval_ns >= NS_PER_S);
+}
+
+/* Reading a program's symbols is done once, so the whole of a walk counts only if it recurs. */
+static void charge(struct follower *follower, const struct walk *walk, uint64_t used_ns,
+		   uint64_t now_ns)
+{
+	uint64_t cost_ns = walk->peers.glance_ns + ends_cost_ns(follower->ends) +
+			   (uint64_t)walk->peers.copy_count * COPY_NS;
+
+	cost_ns = MAX(cost_ns, MIN(used_ns, follower->last_used_ns));
+	follower->last_used_ns = used_ns;
+	follower->owed_ns = 0;
+	follower->due_ns =
+		now_ns + cost_ns * (follower->options->is_watching ? WATCH_PARTS : TRACE_PARTS) /
+				 CLAMP(g_get_num_processors() / 2, 1, MOST_CPU_FACTOR);
+}
+
 void follower_walk(struct follower *follower, struct resolver *resolver, const struct scan *scan,
 		   const GArray *stuck)
 {
 	const struct trace_options *options = follower->options;
 	struct answer_writer answers = resolver->catalog->answers;
-	uint64_t now_ns = capture_now_ns(), cost_ns;
+	uint64_t now_ns = capture_now_ns(), used_ns = kernel_clock_thread_ns();
 	struct walk walk = { .ends = follower->ends,
 			     .may_leave_targets = !options->no_follow,
 			     .weight_ns = follower->owed_ns += scan->census->weight_ns };
 
-	if (!follower->capture || !mode_shows_locks(options->mode) ||
-	    scan->census->lacks_channels || now_ns > scan->time_ns + FRESH_NS ||
-	    (now_ns < follower->due_ns && !scan->is_last))
+	if (!is_due(follower, scan, now_ns))
 		return;
 	/* The kernel side is told nothing of other processes, as that would push out what it needs.
 	 */
@@ -189,10 +218,6 @@ void follower_walk(struct follower *follower, struct resolver *resolver, const s
 	walk.peers = peers_create(resolver, follower->capture, scan, stuck);
 	walk_once(&walk, options->is_watching ? WATCHED_NS : 0);
 	resolver->catalog->answers = answers;
-	cost_ns = walk.peers.glance_ns + ends_cost_ns(follower->ends) +
-		  (uint64_t)walk.peers.copy_count * COPY_NS;
-	follower->owed_ns = 0;
-	follower->due_ns = now_ns + cost_ns * (options->is_watching ? WATCH_PARTS : TRACE_PARTS) /
-					    CLAMP(g_get_num_processors() / 2, 1, MOST_CPU_FACTOR);
+	charge(follower, &walk, kernel_clock_thread_ns() - used_ns, now_ns);
 	peers_clear(&walk.peers);
 }

@@ -116,6 +116,7 @@ static void add_passed_on(struct walk *walk, const struct walk_step *step,
 			  const struct arrivals *arrivals, enum link link)
 {
 	const struct peer *peer = arrivals->peer;
+	guint count = 0;
 
 	FOR_EACH_POINTER (const struct channel, channel, peer->channels) {
 		uint64_t age_ns = channel_ticks_ns(channel->sent_ticks);
@@ -125,6 +126,8 @@ static void add_passed_on(struct walk *walk, const struct walk_step *step,
 			continue;
 		if (peer_waits_on(peer, channel) || is_ours(arrivals, channel))
 			continue;
+		if (++count > WALK_MOST_CONNECTIONS)
+			break;
 		if (is_full ||
 		    (channel->family == CHANNEL_UNIX ? next_is_awaited(walk, peer, channel)
 						     : channel->last_sender == SENDER_SELF))
