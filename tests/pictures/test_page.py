@@ -265,7 +265,7 @@ def test_the_path_to_a_cause_is_drawn_in_order_on_the_first_screen(browser, show
     assert browser.texts("#path strong") == ["shop", "stock", "stock", "<b>ship</b>"]
     assert browser.texts("#path .suspect .code.faint")[0] == "audit (shop.c:52)"
     assert "(pid 900), which has the other end and does not read it" in browser.text("#path h2")
-    assert browser.text("#next") == "have pid 900 read again, or restart it"
+    assert browser.text("#next") == "see that pid 900 keeps reading, or restart it"
     boxes = [browser.box(browser.find(f"#path li:nth-child({n}) details")) for n in range(1, 5)]
     assert all(left["right"] < right["left"] for left, right in zip(boxes, boxes[1:]))
     assert in_sight(browser, "#path")

@@ -166,7 +166,7 @@ static inline void add_step(struct profile *profile, struct scripted_step step)
 						    step.after, step.link, step.is_timely,
 						    step.seen, profile_string(profile, step.what),
 						    .time_ns = profile->duration_ns,
-						    .longest_ns = profile->duration_ns });
+						    .longest_ns = 20 * SECOND });
 	}
 }
 

@@ -205,6 +205,14 @@ static void tell_of_end(struct telling *telling, const struct step_sum *from,
 		suggest_tracing(telling, "", thread);
 }
 
+static void append_not_reading(struct telling *telling, const struct step_sum *writer)
+{
+	bool has_stopped = stall_fills(writer->longest_ns, telling->report->profile->duration_ns);
+
+	g_string_append_printf(telling->text, ", which has the other end and %s it.",
+			       has_stopped ? "does not read" : "is slow to read");
+}
+
 /* It is known which process has the other end, but not which of its threads matters. */
 static void tell_of_process(struct telling *telling, const struct step_sum *from,
 			    const struct next_step *next)
@@ -214,7 +222,7 @@ static void tell_of_process(struct telling *telling, const struct step_sum *from
 	g_string_append(telling->text, "The cause is in ");
 	append_process(telling->text, row->thread);
 	if (from->row->seen == SEEN_FULL)
-		g_string_append(telling->text, ", which has the other end and does not read it.");
+		append_not_reading(telling, from);
 	else if (next->is_ambiguous)
 		g_string_append(
 			telling->text,
@@ -245,7 +253,7 @@ static void suggest_for_thread(struct telling *telling, const struct step_sum *f
 		g_string_assign(telling->step,
 				"look at the statements of those sessions, and make them faster");
 	else if (from->row->seen == SEEN_FULL)
-		g_string_printf(telling->step, "have pid %u read again, or restart it",
+		g_string_printf(telling->step, "see that pid %u keeps reading, or restart it",
 				row->thread->pid);
 	else if (row->seen == SEEN_RUNNING)
 		suggest_tracing(telling, "--oncpu ", row->thread);
@@ -269,8 +277,8 @@ static void tell_of_thread(struct telling *telling, const struct step_sum *from,
 										   : "");
 	append_process(telling->text, row->thread);
 	if (from->row->seen == SEEN_FULL) {
-		g_string_append(telling->text, ", which has the other end and does not read it");
-		separator = ". It ";
+		append_not_reading(telling, from);
+		separator = " It ";
 	} else if (from->row->seen == SEEN_LOCK) {
 		g_string_append_printf(telling->text, ", whose thread %u %s %s", row->thread->tid,
 				       next->is_suspect ? "is suspected of holding" : "holds",

@@ -176,7 +176,8 @@ struct path path_find(const struct step_tree *tree, const struct report_lock *en
 		struct chain chain = chain_follow(entry);
 
 		path.held = chain.length && !chain.beyond ? chain.locks[chain.length - 1] : entry;
-		next = find_holders_start(tree, path.held);
+		next = path.held->waiters->len ? find_holders_start(tree, path.held)
+					       : (struct next_step){ 0 };
 	}
 	follow_from(tree, next, path.steps);
 	return path;

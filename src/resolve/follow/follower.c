@@ -7,6 +7,7 @@
 
 #include <unistd.h>
 
+#include "base/arithmetic.h"
 #include "base/each.h"
 #include "base/kernel_clock.h"
 #include "profile/row_kinds.h"
