@@ -128,6 +128,7 @@ def test_semaphore_with_one_waiter_and_a_holder_that_never_waits_is_a_lock():
     assert 0.9 < share_of(lock, facts["holder"]) <= 1
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("journal", ["delete", "wal"])
 @pytest.mark.parametrize("writers", ["processes", "threads"])
 def test_sqlite_busy_handler_has_its_database_and_its_holder(writers, journal, tmp_path):

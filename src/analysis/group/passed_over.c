@@ -14,6 +14,19 @@
 /* One long hold is booked in parts, as slices end or its waiter wakes, but they are this long. */
 #define LEAST_HOLD_NS 50000000
 
+/* Only a trace's last slice says which waits go on. In another, none of the thread's has ended. */
+static bool is_still_waiting(const struct lock *lock, const struct thread *thread)
+{
+	uint64_t contended = 0;
+
+	FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
+		if (row->thread->tid == thread->tid && row->stats.in_progress)
+			return true;
+		contended += row->thread->tid == thread->tid ? row->stats.contended : 0;
+	}
+	return !contended;
+}
+
 /* Returns the set of their threads' tids, or NULL if there are none. */
 static GHashTable *find_passed_over(const struct profile *profile, const struct lock *lock)
 {
@@ -25,9 +38,9 @@ static GHashTable *find_passed_over(const struct profile *profile, const struct 
 		g_hash_table_add(all, GUINT_TO_POINTER(row->thread->tid));
 		releases +=
 			row->stats.contended - MIN(row->stats.in_progress, row->stats.contended);
-		if (row->stats.contended <= row->stats.in_progress &&
-		    stall_fills(row->stats.max_ns, window_ns) &&
-		    stall_fills(row->stats.wait_ns, profile->duration_ns))
+		if (stall_fills(row->stats.max_ns, window_ns) &&
+		    stall_fills(row->stats.wait_ns, profile->duration_ns) &&
+		    is_still_waiting(lock, row->thread))
 			g_hash_table_add(tids, GUINT_TO_POINTER(row->thread->tid));
 	}
 	return g_hash_table_size(tids) && releases >= RELEASES_FOR_EACH_WAITER *
