@@ -35,13 +35,12 @@ class Service:
     work: works.Starter
     trace_target: float = 2  # of own CPU time, in per cent
     watch_target: float = 1
-    options: Sequence[str] = ()
 
 
 SERVICES = {
     "memcached": Service(works.memcached, 1, 0.3),
     "mariadb": Service(works.mariadb),
-    "postgresql": Service(works.postgresql, options=["--children"]),
+    "postgresql": Service(works.postgresql),
     "db_bench": Service(works.db_bench),
     "python": Service(works.python),
     "java": Service(works.java),
@@ -78,7 +77,7 @@ def print_loss(service: Service, work: Work, most_rounds: int) -> None:
     untraced = [work.rate(ROUND_S)]
     while len(losses) < min(LEAST_ROUNDS, most_rounds) or (
             len(losses) < most_rounds and half_interval(losses) > WANTED_POINTS):
-        with tracers.attached(lockprof(*service.options), work.pid):
+        with tracers.attached(lockprof(), work.pid):
             time.sleep(WARM_UP_S)
             traced = work.rate(ROUND_S)
         untraced.append(work.rate(ROUND_S))
@@ -96,8 +95,8 @@ def measure(name: str, rounds: int) -> None:
     service = SERVICES[name]
     with service.work() as work:
         work.rate(2)
-        print_own_time("trace", lockprof(*service.options), work, service.trace_target)
-        print_own_time("watch", tracers.watch(*service.options), work, service.watch_target)
+        print_own_time("trace", lockprof(), work, service.trace_target)
+        print_own_time("watch", tracers.watch(), work, service.watch_target)
         print_loss(service, work, 4 * rounds)
 
 

@@ -226,7 +226,8 @@ def test_long_wait_is_not_charged_to_quick_holders_of_other_rows(server, budget)
         server.query("select pg_sleep(1.6)")
         waited_s = slow.ask("select extract(epoch from clock_timestamp() - query_start) "
                             f"from pg_stat_activity where pid = {blocked.pid}; rollback;")
-        blocked.run("")
+        # A wait that ends within one tick of the trace's end is still waiting, to the sampler.
+        blocked.run("do $$ begin perform pg_sleep(0.1); end $$;")
         return float(waited_s)
 
     report, waited_s = server.trace_during(wait_for_slow, "--budget", budget)

@@ -14,17 +14,13 @@
 /* One long hold is booked in parts, as slices end or its waiter wakes, but they are this long. */
 #define LEAST_HOLD_NS 50000000
 
-/* Only a trace's last slice says which waits go on. In another, none of the thread's has ended. */
-static bool is_still_waiting(const struct lock *lock, const struct thread *thread)
+/* Only a trace's last slice says which waits go on. In another, one must be from before it. */
+static bool is_still_waiting(const struct profile *profile, const struct wait_row *wait)
 {
-	uint64_t contended = 0;
-
-	FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
-		if (row->thread->tid == thread->tid && row->stats.in_progress)
+	FOR_EACH_POINTER (const struct wait_row, row, wait->lock->waits)
+		if (row->thread->tid == wait->thread->tid && row->stats.in_progress)
 			return true;
-		contended += row->thread->tid == thread->tid ? row->stats.contended : 0;
-	}
-	return !contended;
+	return profile->start_ns && wait->stats.max_ns > profile->duration_ns;
 }
 
 /* Returns the set of their threads' tids, or NULL if there are none. */
@@ -40,7 +36,7 @@ static GHashTable *find_passed_over(const struct profile *profile, const struct 
 			row->stats.contended - MIN(row->stats.in_progress, row->stats.contended);
 		if (stall_fills(row->stats.max_ns, window_ns) &&
 		    stall_fills(row->stats.wait_ns, profile->duration_ns) &&
-		    is_still_waiting(lock, row->thread))
+		    is_still_waiting(profile, row))
 			g_hash_table_add(tids, GUINT_TO_POINTER(row->thread->tid));
 	}
 	return g_hash_table_size(tids) && releases >= RELEASES_FOR_EACH_WAITER *
