@@ -34,8 +34,8 @@ def test_place_that_was_quiet_until_its_stack_was_forgotten_has_it_again(tmp_pat
     program, recording = tmp_path / "rare_wait", tmp_path / "run.lockprof"
     subprocess.run(["cc", "-o", program, harness.ROOT / "tests/live/programs/rare_wait.c"],
                    check=True)
-    subprocess.run([harness.LOCKPROF, "record", "-o", recording, "-i", "0.2", "--", program, "11"],
-                   check=True, timeout=harness.TIMEOUT_S)
+    subprocess.run([harness.LOCKPROF, "record", *harness.HOOKED, "-o", recording, "-i", "0.2", "--",
+                    program, "11"], check=True, timeout=harness.TIMEOUT_S)
     report = json.loads(subprocess.check_output(
         [harness.LOCKPROF, "report", "--json", "--from", "5", recording]))
     stacks = [waiter["stack"] for lock in report["locks"] + report["idle_waits"]

@@ -98,6 +98,7 @@ def test_holder_that_waits_for_the_journal_is_blocked_on_io(disk):
     assert "io" in states and "lock" not in states
 
 
+@pytest.mark.alone
 def test_journal_wait_that_began_before_the_trace_ends_with_the_commit(disk, table):
     report = trace_stall(table, ("commit", "jbd2_log_wait_commit"))
     lock = report["locks"][0]
