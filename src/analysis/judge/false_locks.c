@@ -138,11 +138,20 @@ static bool is_in_deadlock(const struct sleeps *sleeps, const struct lock *lock)
 	return false;
 }
 
+/* A thread in a condition variable's wait has let its mutex go, so it keeps no one from that. */
+static bool retakes_mutex(const struct sleep_place *place)
+{
+	FOR_EACH_POINTER (const struct wait_row, row, place->waits)
+		if (row->retaken)
+			return true;
+	return false;
+}
+
 static void judge_lock(const struct sleeps *sleeps, struct sleep_place *place)
 {
 	const struct sleep_place *turn;
 
-	if (is_in_deadlock(sleeps, place->lock))
+	if (is_in_deadlock(sleeps, place->lock) || retakes_mutex(place))
 		return;
 	if (may_be_signal(sleeps, place)) {
 		place->judgement = (struct judgement){
