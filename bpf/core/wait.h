@@ -45,6 +45,19 @@ static __always_inline __u64 wait_length_ns(const struct work *work, const struc
 }
 
 /*
+ * A wait with WAIT_RECHECKS sleeps for 1 ms, then for 8, and only then for longer. So a longer
+ * sleep that has timed out has those two before it, though they may have fallen between two ticks.
+ */
+#define FIRST_RECHECKS_NS 9000000
+
+static __always_inline void wait_note_recheck(struct wait *wait, __u64 now_ns)
+{
+	if (wait->earlier_ns < FIRST_RECHECKS_NS &&
+	    elapsed_ns(wait->begin_ns, now_ns) > 4 * FIRST_RECHECKS_NS)
+		wait->earlier_ns = FIRST_RECHECKS_NS;
+}
+
+/*
  * Opens and closes work->cut in one step, for a wait that has joined no queue and was booked up to
  * `from_ns`.
  */

@@ -394,6 +394,8 @@ GLOBAL int futex_end_wait(struct work *work, struct thread *thread, long result)
 	if (control.has_vms)
 		futex_recheck_object(work, thread);
 	is_recheck = result == -ETIMEDOUT && wait->flags & WAIT_RECHECKS;
+	if (is_recheck)
+		wait_note_recheck(wait, work->now_ns);
 	describe_waiter(work, task, thread, result >= 0);
 	/* A signal does not end an acquisition, but a timeout does. */
 	if (is_recheck || (ends_with_wake(thread) && result != -ETIMEDOUT)) {

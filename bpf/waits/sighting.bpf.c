@@ -284,6 +284,7 @@ GLOBAL int sighting_follow_recheck(struct work *work, struct roster_entry *entry
 	if (site_at(arch_cursor(registers), false, entry->thread_pointer, entry->first_stack) !=
 	    entry->sleep.wait.site)
 		return 0;
+	wait_note_recheck(&entry->sleep.wait, work->now_ns);
 	entry->wait_sleeps++;
 	entry->switches = switches;
 	entry->stirred_ns = work->now_ns;

@@ -127,6 +127,5 @@ def test_sampled_wait_for_a_monitor_is_whole_though_it_wakes_to_look_again(class
     assert report["cost"]["traced_share"] < 0.5
     waits = report["worst_waits"]
     assert [len(wait["holders"]) for wait in waits] == [1] * 4
-    # The shortest may lack its first 9 ms, which is a tenth: see "The sampler" in docs/design.md.
-    assert [wait["wait_ns"] for wait in waits[:3]] == pytest.approx(
-        [truth[f"stall{index}"] for index in (3, 2, 1)], rel=0.1)
+    assert [wait["wait_ns"] for wait in waits] == pytest.approx(
+        [truth[f"stall{index}"] for index in (3, 2, 1, 0)], rel=0.1)
