@@ -12,10 +12,12 @@ from typing import Any, Callable, Sequence
 import gains
 import harness
 import tracers
+import validate
 import works
 
 Json = Any
 SECONDS = 12
+WORKLOAD_SECONDS = 10
 MOST_POINTS = 3
 MOST_ERROR = 0.1
 # A total has a target only for a lock with this many waiters on average.
@@ -26,19 +28,17 @@ SERVERS = {"MariaDB": (works.mariadb, []), "PostgreSQL": (works.postgresql, ["--
            "Java": (works.java, []), "Go": (works.go, [])}
 
 
-def trace_twice(start: works.Starter, first: list[str], second: list[str]) -> list[Json]:
+def trace_twice(pid: int, options: list[str], seconds: int) -> list[Json]:
     """The second interval of each, by when the stacks have been learned.
 
     The two load side by side, so their intervals are nearly the same.
     """
-    with start() as work:
-        command = [tracers.BUILD / "lockprof", "--json", "-p", str(work.pid),
-                   "-i", str(SECONDS), "-d", str(2 * SECONDS)]
-        with concurrent.futures.ThreadPoolExecutor() as pool:
-            pool.submit(work.rate, 2 * SECONDS + 3)
-            return list(pool.map(lambda options: json.loads(subprocess.run(
-                [*command, *options], check=True, capture_output=True).stdout.splitlines()[1]),
-                (first, second)))
+    command = [tracers.BUILD / "lockprof", "--json", "-p", str(pid), "-i", str(seconds),
+               "-d", str(2 * seconds), *options]
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda more: json.loads(subprocess.run(
+            [*command, *more], check=True, capture_output=True).stdout.splitlines()[1]),
+            ([], ["--exact"])))
 
 
 def caller(row: Json) -> str:
@@ -72,23 +72,53 @@ def verdict(figure: float, target: float) -> str:
     return "met" if abs(figure) <= target else "MISSED"
 
 
+def compare_shares(name: str, reports: list[Json]) -> None:
+    print(f"  {name}, {reports[0]['cost']['traced_share']:.0%} hooked:")
+    for rows, time in ("waiters", "wait_ns"), ("holders", "blame_ns"):
+        usual, exact = (shares(report, rows, time) for report in reports)
+        points, worst = max(((abs(usual[key] - exact[key]), key) for key in {*usual, *exact}),
+                            default=(0, ""))
+        print(f"    {rows}: at most {points:.1f} points, of {exact[worst]:.0f}% at "
+              f"{worst[:50]}; target {MOST_POINTS}: {verdict(points, MOST_POINTS)}")
+
+
+def compare_totals(reports: list[Json]) -> None:
+    estimates, totals = map(waiting_by_type, reports)
+    for kind, total in totals.items():
+        if total >= min(LEAST_WAITERS, max(totals.values())):
+            error = estimates[kind] / total - 1
+            print(f"    {kind}: {error:+.1%} of {total:.2f} waiters" +
+                  (f"; target {MOST_ERROR:.0%}: {verdict(error, MOST_ERROR)}"
+                   if total >= LEAST_WAITERS else ""), flush=True)
+
+
 def against_exact(rounds: int) -> None:
     print("\nexact: the default options against --exact, in two traces of one service at once")
     for name, (start, options) in SERVERS.items():
-        reports = trace_twice(start, options, [*options, "--exact"])
-        print(f"  {name}, {reports[0]['cost']['traced_share']:.0%} hooked:")
-        for rows, time in ("waiters", "wait_ns"), ("holders", "blame_ns"):
-            usual, exact = (shares(report, rows, time) for report in reports)
-            points, worst = max((abs(usual[key] - exact[key]), key) for key in {*usual, *exact})
-            print(f"    {rows}: at most {points:.1f} points, of {exact[worst]:.0f}% at "
-                  f"{worst[:50]}; target {MOST_POINTS}: {verdict(points, MOST_POINTS)}")
-        estimates, totals = map(waiting_by_type, reports)
-        for kind, total in totals.items():
-            if total >= min(LEAST_WAITERS, max(totals.values())):
-                error = estimates[kind] / total - 1
-                print(f"    {kind}: {error:+.1%} of {total:.2f} waiters" +
-                      (f"; target {MOST_ERROR:.0%}: {verdict(error, MOST_ERROR)}"
-                       if total >= LEAST_WAITERS else ""), flush=True)
+        with start() as work, concurrent.futures.ThreadPoolExecutor() as pool:
+            pool.submit(work.rate, 2 * SECONDS + 3)
+            reports = trace_twice(work.pid, options, SECONDS)
+        compare_shares(name, reports)
+        compare_totals(reports)
+
+
+def workloads_against_exact(rounds: int) -> None:
+    """These fill the CPUs, where a second tracer would delay each wake. So they take turns.
+
+    Hooks change how much such a program waits, so `make validate` checks the totals instead.
+    """
+    print("\nexact-workloads: the default options, and then --exact, on each sampled user lock")
+    for case in validate.cases(harness.workload_names()):
+        with harness.started(harness.workload_command(*case.split(), seconds=60)) as process:
+            def trace(option: str, seconds: float) -> Json:
+                return json.loads(harness.lockprof("--json", option, "-p", str(process.pid),
+                                                   "-d", str(seconds))[0])
+
+            trial = trace(harness.DEFAULT_BUDGET, 1.5)
+            if trial["cost"]["traced_share"] < 1 and trial["locks"][:1] and \
+                    trial["locks"][0]["layer"] == "user":
+                compare_shares(case, [trace(option, WORKLOAD_SECONDS)
+                                      for option in (harness.DEFAULT_BUDGET, "--exact")])
 
 
 def sampled_error(command: Sequence[str]) -> tuple[float, float]:
@@ -135,5 +165,7 @@ def timed_holds(rounds: int) -> None:
               f"({min(found):+.1%} to {max(found):+.1%})")
 
 
-CASES: dict[str, Callable[[int], None]] = {"exact": against_exact, "sampled": against_truth,
+CASES: dict[str, Callable[[int], None]] = {"exact": against_exact,
+                                           "exact-workloads": workloads_against_exact,
+                                           "sampled": against_truth,
                                            "hold-times": timed_holds}

@@ -62,3 +62,10 @@ def test_rare_long_sleep_has_its_own_kernel_stack_under_a_frequent_user_stack():
     found_ns = sum(row["time_ns"] for row in report["stacks"]
                    if any(name.endswith("pipe_read") for name in harness.functions(row["stack"])))
     assert found_ns == pytest.approx(told["long_ns"], rel=0.03)
+
+
+@pytest.mark.alone
+def test_spinning_with_interrupts_off_gets_no_all_clear_between_bursts():
+    report = harness.launch("kernel_rwlock", options=[harness.DEFAULT_BUDGET], seconds=2).report
+    assert report["cost"]["traced_share"] < 0.5
+    assert report["verdict"]["kind"] in ("unseen", "locks")

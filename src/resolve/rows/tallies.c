@@ -10,6 +10,7 @@
  */
 #include "resolve/rows/tallies.h"
 
+#include "base/arithmetic.h"
 #include "base/each.h"
 #include "resolve/catalog/stacks.h"
 #include "resolve/rows/by_id.h"
@@ -20,6 +21,13 @@
 
 /* Fewer waiters than this on average are not worth a warning that nothing explains them. */
 #define NOTABLE_UNEXPLAINED 0.2
+
+/*
+ * Spinning that takes this many CPUs under the hooks is taken to be out of the samples' sight, if
+ * they show less than one part in so many of it.
+ */
+#define NOTABLE_SPINNERS 0.1
+#define UNSAMPLED_SPIN_PARTS 4
 
 struct sum {
 	struct tally tally;
@@ -37,6 +45,9 @@ struct tallies {
 	struct trace_clock clock;
 	uint64_t flushed_unhooked_ns; /* the clock's, at the last flush */
 	uint64_t final_traced_ns;     /* the clock's, at the last final one */
+	/* All the waiting for spinlocks so far, in bursts and between them. */
+	uint64_t hooked_spin_ns;
+	uint64_t sampled_spin_ns;
 };
 
 struct tallies *tallies_create(bool scales_blame, struct examples *examples)
@@ -339,6 +350,35 @@ static void warn_of_unexplained(struct tallies *tallies, const GPtrArray *explai
 	tallies->final_traced_ns = tallies->clock.traced_ns;
 }
 
+/* No CPU sample falls while interrupts are off, so only the hooks see that spinning. */
+static void warn_of_unsampled_spinning(struct tallies *tallies, const GPtrArray *sums,
+				       struct profile *profile)
+{
+	struct trace_clock clock = tallies->clock;
+	double spinners;
+
+	FOR_EACH_POINTER (const struct sum, sum, sums) {
+		const struct tally_key *key = &sum->tally.key;
+
+		if (!is_wait(sum) || !sum->object || sum->object->info.layer != LAYER_SPINLOCK)
+			continue;
+		if (key->kind == TALLY_SPIN && key->spin.is_unhooked)
+			tallies->sampled_spin_ns += sum->tally.ns;
+		else
+			tallies->hooked_spin_ns += sum->tally.ns;
+	}
+	if (clock.unhooked_ns <= tallies->flushed_unhooked_ns ||
+	    clock.traced_ns <= clock.unhooked_ns || clock.unhooked_ns < NS_PER_S / 2)
+		return;
+	spinners = (double)tallies->hooked_spin_ns / (double)(clock.traced_ns - clock.unhooked_ns);
+	if (spinners >= NOTABLE_SPINNERS &&
+	    (double)tallies->sampled_spin_ns * UNSAMPLED_SPIN_PARTS <
+		    spinners * (double)clock.unhooked_ns)
+		profile_warn_of_gap(profile, GAP_UNSEEN,
+				    "spinning with interrupts off between the budget's bursts, "
+				    "which had much of it. Trace with --budget 100%%.");
+}
+
 static void append_all(GPtrArray *sums, GHashTable *set)
 {
 	FOR_EACH_VALUE (struct sum, sum, set)
@@ -415,6 +455,7 @@ void tallies_flush(struct tallies *tallies, struct resolver *resolver, bool is_f
 	find_locks(explained, resolver);
 	if (is_final)
 		warn_of_unexplained(tallies, explained, resolver->profile);
+	warn_of_unsampled_spinning(tallies, sums, resolver->profile);
 	append_all(sums, made);
 	if (samples->len || tallies->clock.unhooked_ns > tallies->flushed_unhooked_ns)
 		spreads = find_spreads(tallies, resolver, sums, unseen, blame);
