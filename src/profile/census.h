@@ -47,6 +47,29 @@ static inline bool seen_is_socket(enum seen seen)
 	return seen >= SEEN_SERVING && seen <= SEEN_AWAITED;
 }
 
+/* What a task does, as its runtime tells: see runtimes/task_list.h. */
+enum task_wait {
+	TASK_NONE,   /* The row is of a thread or a socket. */
+	TASK_RUNS,   /* It is on a thread, which may be in a system call. */
+	TASK_READY,  /* It could run, and waits for a thread or for its event loop. */
+	TASK_LOCK,   /* It waits for a mutex, or for anything else that is surely contention. */
+	TASK_PERMIT, /* for a semaphore, or a channel that serves as one */
+	TASK_PUT,    /* for room in a queue or a channel, or for a receiver */
+	TASK_TAKE,   /* for something from one queue or channel */
+	TASK_SELECT, /* for any of several things, none of which is a put */
+	TASK_CONDITION,
+	TASK_EVENT,  /* for an event or a latch, or for ever */
+	TASK_FUTURE, /* for a result that no known task is working out */
+	TASK_JOIN,   /* for other tasks to finish */
+	TASK_READ,   /* for a descriptor to have data, or a connection to accept */
+	TASK_WRITE,  /* for one to have room, or to connect */
+	TASK_SLEEP,
+	TASK_OTHER,
+	TASK_WAIT_COUNT
+};
+
+extern const char *const task_wait_names[TASK_WAIT_COUNT];
+
 struct census_row {
 	const struct thread *thread;
 	const struct stack *stack; /* of user space */

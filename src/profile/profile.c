@@ -18,6 +18,10 @@ const char *const link_names[LINK_COUNT] = {
 	"start",   "holder",	"suspect",    "peer",	"worker",     "among",	 "cycle",
 	"process", "too-large", "unreadable", "remote", "unsearched", "too-far", "not-found",
 };
+const char *const task_wait_names[TASK_WAIT_COUNT] = {
+	"none",	     "runs",  "ready",	"lock", "permit", "put",   "take",  "select",
+	"condition", "event", "future", "join", "read",	  "write", "sleep", "other",
+};
 const char *const seen_names[SEEN_COUNT] = {
 	"running", "preempted", "spinning",   "spinning-lock", "retrying", "polling-lock",
 	"lock",	   "disk",	"futex",      "timer",	       "child",	   "accept",

@@ -45,3 +45,13 @@ const struct lock_traits *lock_traits(const struct lock_info *info);
 
 /* What to call one of the lock's waiters on screen: "thread" or "goroutine". */
 const char *lock_waiter_noun(const struct lock_info *info);
+
+/*
+ * The rows of tasks have a thread with no tid, and one of these as its name. All of a process's
+ * tasks share it.
+ */
+#define TASKS_GOROUTINE "[goroutine]"
+#define TASKS_COROUTINE "[task]"
+#define TASKS_VIRTUAL "[virtual thread]"
+#define TASKS_REQUEST "[request]"
+#define TASKS_CALLBACK "[callback]"

@@ -13,6 +13,7 @@
 #include "profile/profile.h"
 #include "runtimes/answer_writer.h"
 #include "runtimes/fingerprints.h"
+#include "runtimes/task_list.h"
 #include "runtimes/tasks.h"
 #include "symbols/symbols.h"
 
@@ -197,6 +198,8 @@ struct runtime {
 
 	/* How to read its virtual machine: see vm.h. */
 	const struct vm_reader *vm_reader;
+	/* How to list its tasks: see task_list.h. */
+	const struct task_reader *task_reader;
 	/* These name the nameless frames of those modules, before the rules are tried. */
 	const struct fingerprint *fingerprints;
 	const char *stripped_modules;

@@ -49,6 +49,11 @@ void remote_allow(struct remote *remote, uint64_t reads)
 	remote->reads_left = reads;
 }
 
+bool remote_is_spent(const struct remote *remote)
+{
+	return !remote->reads_left;
+}
+
 static bool fetch(const struct remote *remote, uint64_t start, void *chunk)
 {
 	if (remote->memory_fd < 0)

@@ -23,6 +23,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(remote_t, remote_destroy)
 
 /* After this many more, all reads fail. One that has to go to the process counts for many. */
 void remote_allow(struct remote *remote, uint64_t reads);
+bool remote_is_spent(const struct remote *remote);
 /* False if some of it lies where nothing near can be read. */
 bool remote_read(struct remote *remote, uint64_t address, void *buffer, size_t size_bytes);
 /* An unsigned number of up to eight bytes. */
