@@ -19,7 +19,7 @@ struct moment_wait *moment_wait_create(const struct long_wait *wait, uint64_t ep
 
 	*kept = (struct moment_wait){ .lock_key = g_strdup(wait->lock->info.key),
 				      .tid = wait->thread->tid,
-				      .is_of_task = lock_traits(&wait->lock->info)->parks_tasks,
+				      .is_of_task = lock_task_noun(wait->lock),
 				      .begin_ns = wait->begin_ns,
 				      .chart_ns = chart_ns,
 				      .unix_ns = epoch_ns ? epoch_ns + wait->begin_ns : 0,

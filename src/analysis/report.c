@@ -110,19 +110,30 @@ static int compare_entries(const void *left, const void *right, void *data)
 static void add_to_totals(struct report *report, struct report_lock *entry)
 {
 	const struct lock_info *info = &entry->lock->info;
+	const char *noun = lock_task_noun(entry->lock);
 
 	if (info->is_blocking)
 		g_ptr_array_add(report->blocked, entry);
 	if (report_ranks(report, entry->lock)) {
 		g_ptr_array_add(report->locks, entry);
 		report->layer_ns[info->layer] += entry->stats.wait_ns;
-		report->goroutine_ns += lock_traits(info)->parks_tasks ? entry->stats.wait_ns : 0;
+		if (noun) {
+			report->task_ns += entry->stats.wait_ns;
+			report->task_noun =
+				report->task_noun && report->task_noun != noun ? "task" : noun;
+		}
 		return;
 	}
 	if (info->is_blocking)
 		return;
 	g_ptr_array_add(report->idle_waits, entry);
 	report->idle_ns += entry->stats.wait_ns;
+}
+
+static bool is_effect(const struct report_lock *entry)
+{
+	return lock_traits(&entry->lock->info)->is_backlog ||
+	       (entry->stuck_ns && held_up_is_loop(entry));
 }
 
 /* A hang comes first, and threads that wait say more than the requests that queue behind them. */
@@ -132,8 +143,7 @@ static int compare_blocked(const void *left, const void *right)
 	int order = ascending(!a->stuck_ns, !b->stuck_ns);
 
 	if (!order)
-		order = ascending(lock_traits(&a->lock->info)->is_backlog,
-				  lock_traits(&b->lock->info)->is_backlog);
+		order = ascending(is_effect(a), is_effect(b));
 	return order ? order : compare_entries(left, right, &(enum sort_key){ SORT_TOTAL });
 }
 

@@ -181,6 +181,7 @@ struct judged_place {
 	char *function; /* likewise: what to give to --as-lock, or NULL */
 	enum standing standing;
 	const char *reason; /* a literal */
+	const char *noun;   /* likewise: "thread", or what its tasks are called */
 	bool is_scheduler;  /* it is where a runtime's threads wait while their tasks do */
 	uint64_t time_ns;
 };
@@ -199,7 +200,8 @@ struct judged {
 	GArray *places; /* of struct judged_place, the longest first */
 	uint64_t blocked_ns;
 	uint64_t unknown_ns;
-	uint64_t spinning_ns; /* on a CPU, in loops that could not be judged */
+	uint64_t unknown_task_ns; /* Those two are of threads alone. */
+	uint64_t spinning_ns;	  /* on a CPU, in loops that could not be judged */
 	bool has_unseen_tasks;
 	struct requests requests;
 };
@@ -330,7 +332,8 @@ struct report {
 	/* Totals are of all locks, however few are listed. */
 	uint64_t layer_ns[LAYER_COUNT];
 	uint64_t wait_ns;
-	uint64_t goroutine_ns; /* the part of that which is by goroutines, and so not thread time */
+	uint64_t task_ns;      /* the part of that which is by tasks, and so not thread time */
+	const char *task_noun; /* what one of those is called */
 	uint64_t idle_ns;      /* of the waits that are not ranked */
 	uint64_t filtered_ns;  /* what the filter left out; idle waits count only with view.idle */
 	uint32_t lock_count;

@@ -80,4 +80,10 @@ struct census_row {
 
 	uint64_t time_ns;
 	uint64_t longest_ns; /* the greatest age that such a sleep or request was seen to have */
+
+	/* The rest is only for tasks. The first two are a part of the key. */
+	enum task_wait task;
+	uint32_t capacity; /* of the queue or channel, or 0 */
+	uint64_t left;	   /* how many of these waits were over at the next look */
+	uint64_t finished; /* those whose task had then ended too */
 };

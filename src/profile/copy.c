@@ -224,11 +224,12 @@ static void add_inversion(struct copier *copier, const GArray *inversion)
 	profile_add_inversion(copier->into, edges, inversion->len);
 }
 
-static void replace_stalls(struct copier *copier, const GArray *stalls)
+void copier_add_hangs(struct copier *copier, const struct profile *from)
 {
-	g_array_set_size(copier->into->stalls, 0);
-	for (guint i = 0; i < stalls->len; i++) {
-		struct stall stall = g_array_index(stalls, struct stall, i);
+	for (guint i = 0; i < from->deadlocks->len; i++)
+		add_deadlock(copier, from->deadlocks->pdata[i]);
+	for (guint i = 0; i < from->stalls->len; i++) {
+		struct stall stall = g_array_index(from->stalls, struct stall, i);
 
 		stall.waiter = copy_stuck(copier, stall.waiter);
 		g_array_append_val(copier->into->stalls, stall);
@@ -273,11 +274,10 @@ void copier_add_header(struct copier *copier, const struct profile *from)
 	}
 	for (guint i = 0; i < from->warnings->len; i++)
 		profile_add_warning(into, warning_at(from->warnings, i));
-	for (guint i = 0; i < from->deadlocks->len; i++)
-		add_deadlock(copier, from->deadlocks->pdata[i]);
 	for (guint i = 0; i < from->inversions->len; i++)
 		add_inversion(copier, from->inversions->pdata[i]);
-	replace_stalls(copier, from->stalls);
+	g_array_set_size(into->stalls, 0);
+	copier_add_hangs(copier, from);
 }
 
 void copier_add_summary(struct copier *copier, const struct profile *from)

@@ -44,6 +44,8 @@ void copier_add_blame(struct copier *copier, struct lock *lock, const struct loc
 		      uint64_t part_ns, uint64_t whole_ns);
 /* Adds a lock with all of its rows. */
 void copier_add_lock(struct copier *copier, const struct lock *lock);
+/* Adds the deadlocks and the stalls. */
+void copier_add_hangs(struct copier *copier, const struct profile *from);
 /*
  * Adds what is no row: target, duration, coverage, losses, warnings, hangs and inversions. Stalls
  * are about a profile's end, so those of `from` replace any others.

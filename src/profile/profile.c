@@ -9,6 +9,7 @@
 #include "base/each.h"
 #include "profile/index.h"
 #include "profile/row_kinds.h"
+#include "profile/traits.h"
 
 const char *const layer_names[LAYER_COUNT] = { "user", "kernel-mutex", "spinlock" };
 const char *const coverage_names[COVERAGE_COUNT] = { "full", "partial", "none" };
@@ -261,6 +262,7 @@ struct lock *profile_lock(struct profile *profile, const struct lock_info *info)
 	}
 	lock = g_new0(struct lock, 1);
 	lock->info = *info;
+	lock->info.is_blocking |= lock_traits(info)->is_loop;
 	lock->info.key = profile_string(profile, info->key);
 	lock->info.name = profile_string(profile, info->name);
 	lock->info.type = profile_string(profile, info->type);
@@ -282,6 +284,16 @@ void profile_add_mapping(struct lock *lock, uint32_t pid, uint64_t address)
 		if (known->pid == pid && known->address == address)
 			return;
 	g_array_append_val(lock->mappings, mapping);
+}
+
+enum holder_state holder_state_of(enum seen seen)
+{
+	if (seen < SEEN_POLLING_LOCK)
+		return seen == SEEN_PREEMPTED ? HOLDER_PREEMPTED : HOLDER_RUNNING;
+	if (seen <= SEEN_LOCK)
+		return HOLDER_LOCK;
+	return seen == SEEN_DISK || (seen >= SEEN_CLIENT && seen <= SEEN_FULL) ? HOLDER_IO
+									       : HOLDER_SLEEP;
 }
 
 static bool deadlock_has(const struct deadlock *deadlock, const struct stuck_thread *stuck)

@@ -74,6 +74,9 @@ extern const char *const evidence_names[EVIDENCE_COUNT];
 extern const char *const holder_state_names[HOLDER_STATE_COUNT];
 extern const char *const deadlock_kind_names[DEADLOCK_KIND_COUNT];
 
+/* Returns the state of a holder that the census has seen so. */
+enum holder_state holder_state_of(enum seen seen);
+
 struct thread {
 	uint32_t pid; /* ids are those of lockprof's PID namespace; 0 is unknown */
 	uint32_t tid;
@@ -197,7 +200,7 @@ struct lock_info {
 	uint64_t address; /* 0 if unknown, or if this is many objects merged by call site */
 	bool inferred;	  /* only its behaviour shows that it is a lock */
 
-	/* Only the analysis sets these: see analysis/judge/judge.h. */
+	/* But for an event loop, only the analysis sets these: see analysis/judge/judge.h. */
 	bool is_blocking;   /* it is `idle` as it is no lock, but it holds jobs up */
 	const char *reason; /* a literal that says why it was so judged, or NULL */
 	const char *peer;   /* the address of whoever is waited for, or NULL */

@@ -195,8 +195,12 @@ const struct row_kind census_rows = {
 		{ "stack", COLUMN_STACK, AT(stack) },
 		{ "seen", COLUMN_NAME, AT(seen), NAMES(seen_names), .open = true },
 		{ "address", COLUMN_TEXT, AT(address), .nullable = true },
+		{ "task", COLUMN_NAME, AT(task), NAMES(task_wait_names), .open = true },
+		{ "capacity", COLUMN_U32, AT(capacity) },
 		{ "time_ns", COLUMN_AMOUNT, AT(time_ns) },
 		{ "longest_ns", COLUMN_MOMENT, AT(longest_ns) },
+		{ "left_count", COLUMN_AMOUNT, AT(left) },
+		{ "finished_count", COLUMN_AMOUNT, AT(finished) },
 		{ 0 },
 	},
 };

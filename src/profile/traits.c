@@ -37,7 +37,10 @@ static const struct {
 	  { .is_pause = true,
 	    .noun = "garbage collection",
 	    .step = "give it more heap, or allocate less" } },
-	{ "loop", { .noun = "blocking call", .step = "move the call off the event loop" } },
+	{ "loop",
+	  { .is_loop = true,
+	    .noun = "blocking call",
+	    .step = "move that work off the event loop" } },
 	{ "backlog",
 	  { .is_backlog = true,
 	    .noun = "listen backlog",
@@ -49,8 +52,8 @@ static const struct {
 	{ "input", { .step = "find out why the other end does not write" } },
 	{ "sleep", { .step = "take the sleep out of the job, or run more jobs at once" } },
 	{ "wait", { .step = "see which thread should end that wait, and what it is doing" } },
-	{ "go_mutex", { .parks_tasks = true } },
-	{ "go_rwmutex", { .parks_tasks = true } },
+	{ "go_mutex", { .parks_goroutines = true } },
+	{ "go_rwmutex", { .parks_goroutines = true } },
 	/* The locks of the JVM, jemalloc and tcmalloc spin first too, but are not treated so. */
 	{ "absl_mutex", { .spins_first = true } },
 	{ "futex", { .spins_first = true } },
@@ -74,7 +77,25 @@ const struct lock_traits *lock_traits(const struct lock_info *info)
 	return &none;
 }
 
-const char *lock_waiter_noun(const struct lock_info *info)
+const char *thread_task_noun(const struct thread *thread)
 {
-	return lock_traits(info)->parks_tasks ? "goroutine" : "thread";
+	static const char *const nouns[][2] = {
+		{ TASKS_GOROUTINE, "goroutine" },    { TASKS_COROUTINE, "task" },
+		{ TASKS_VIRTUAL, "virtual thread" }, { TASKS_REQUEST, "request" },
+		{ TASKS_CALLBACK, "callback" },
+	};
+
+	for (size_t i = 0; !thread->tid && i < G_N_ELEMENTS(nouns); i++)
+		if (!g_strcmp0(thread->comm, nouns[i][0]))
+			return nouns[i][1];
+	return NULL;
+}
+
+const char *lock_task_noun(const struct lock *lock)
+{
+	if (lock_traits(&lock->info)->parks_goroutines)
+		return "goroutine";
+	return lock->waits && lock->waits->len
+		       ? thread_task_noun(((const struct wait_row *)lock->waits->pdata[0])->thread)
+		       : NULL;
 }

@@ -9,11 +9,10 @@
 #include "profile/profile.h"
 
 struct lock_traits {
-	/*
-	 * Its waiters are tasks, such as goroutines, whose threads do other work meanwhile. Their
-	 * waiting is not thread time, and many of them can wait under one thread's id.
-	 */
-	bool parks_tasks;
+	/* Its waiters are goroutines, even where a row has the thread that one has parked in. */
+	bool parks_goroutines;
+	/* It is an event loop, which is no lock, and holds up the work that is ready for it. */
+	bool is_loop;
 	/*
 	 * Waiting for it is waiting for a disk, which no change to a program's locking avoids. It
 	 * is ranked, but counts as I/O in thread time, has no gain, and is left out of the verdict.
@@ -43,9 +42,6 @@ struct lock_traits {
 /* Never returns NULL. A type without a row has none of the traits. */
 const struct lock_traits *lock_traits(const struct lock_info *info);
 
-/* What to call one of the lock's waiters on screen: "thread" or "goroutine". */
-const char *lock_waiter_noun(const struct lock_info *info);
-
 /*
  * The rows of tasks have a thread with no tid, and one of these as its name. All of a process's
  * tasks share it.
@@ -55,3 +51,23 @@ const char *lock_waiter_noun(const struct lock_info *info);
 #define TASKS_VIRTUAL "[virtual thread]"
 #define TASKS_REQUEST "[request]"
 #define TASKS_CALLBACK "[callback]"
+
+/* Returns what one of the tasks that it stands for is called, or NULL for a thread's own. */
+const char *thread_task_noun(const struct thread *thread);
+/*
+ * Returns the same for a lock's waiters. Their threads do other work meanwhile, so their waiting is
+ * not thread time.
+ */
+const char *lock_task_noun(const struct lock *lock);
+
+/* What to call one of the lock's waiters on screen, such as "thread" or "goroutine". */
+static inline const char *lock_waiter_noun(const struct lock *lock)
+{
+	return lock_task_noun(lock) ?: "thread";
+}
+
+static inline const char *deadlock_member_noun(const struct deadlock *deadlock)
+{
+	return thread_task_noun(g_array_index(deadlock->threads, struct stuck_thread, 0).thread)
+		       ?: "thread";
+}

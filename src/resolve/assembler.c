@@ -16,6 +16,7 @@
 #include "resolve/rows/tallies.h"
 #include "resolve/rows/unseen.h"
 #include "resolve/rows/usages.h"
+#include "resolve/tasks/task_census.h"
 
 /* Tallies are turned into rows, which merge and can be trimmed, when there are this many. */
 #define FLUSH_AT_TALLIES 20000
@@ -32,6 +33,7 @@ struct assembler {
 	struct usages *usages;
 	struct census_memory *census;
 	struct follower *follower;
+	struct task_census *tasks;
 	struct examples *examples;
 	struct owners_seen *owners_seen;
 	struct trace_clock clock;
@@ -77,6 +79,7 @@ struct assembler *assembler_create(const struct assembler_plan *plan)
 	assembler->usages = usages_create();
 	assembler->census = census_memory_create();
 	assembler->follower = follower_create(plan->capture, plan->options);
+	assembler->tasks = task_census_create(&assembler->resolver, plan->options);
 	assembler->order = order_graph_create();
 	return assembler;
 }
@@ -94,6 +97,7 @@ void assembler_destroy(struct assembler *assembler)
 	examples_destroy(assembler->examples);
 	usages_destroy(assembler->usages);
 	census_memory_destroy(assembler->census);
+	task_census_destroy(assembler->tasks);
 	follower_destroy(assembler->follower);
 	order_graph_destroy(assembler->order);
 	catalog_destroy(assembler->resolver.catalog);
@@ -229,6 +233,7 @@ static void add_census(struct assembler *assembler, const struct scan *scan, con
 		if (!one->object->info.idle && !one->object->info.inferred)
 			g_hash_table_add(at_locks, (void *)one->waiter);
 	census_rows_add(assembler->census, &assembler->resolver, scan, at_locks);
+	task_census_take(assembler->tasks, scan, at_locks);
 	follower_walk(assembler->follower, &assembler->resolver, scan, stuck);
 }
 
@@ -314,6 +319,7 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 	stalls_find(resolver, stuck, window_ns, end_ns);
 	tasks = parked_take_waiters(assembler->parked, end_ns);
 	task_stalls_find(resolver, tasks, window_ns, end_ns);
+	task_census_finish_slice(assembler->tasks, window_ns, end_ns);
 	assembler->slice_start_ns = end_ns;
 	usages_add_scan(assembler->usages, resolver, scan);
 	unseen_warn(resolver->catalog, assembler->plan.has_uprobes, resolver->profile);

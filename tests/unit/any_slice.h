@@ -157,7 +157,7 @@ static inline void add_any_rows(struct profile *p, GRand *r)
 			&(struct census_row){ any_thread(p, r), any_stack(p, r),
 					      below(r, SEEN_COUNT),
 					      profile_string(p, below(r, 2) ? "[::1]:80" : NULL),
-					      any_amount(r), any_amount(r) });
+					      any_amount(r), any_amount(r), below(r, TASK_WAIT_COUNT), below(r, 3), any_amount(r), any_amount(r) });
 	profile_add_hold(p, any_lock(p, r),
 			 &(struct hold_row){ any_thread(p, r), any_stack(p, r),
 					     below(r, EVIDENCE_COUNT), below(r, ACCESS_COUNT),
@@ -356,7 +356,7 @@ static inline void put_lists(GString *out, const struct profile *p)
 
 		put_place(out, row->thread, row->stack);
 		put_text(out, row->address);
-		PUT(out, row->seen, row->time_ns, row->longest_ns);
+		PUT(out, row->seen, row->time_ns, row->longest_ns, row->task, row->capacity, row->left, row->finished);
 	}
 	for (guint i = 0; i < p->stalls->len; i++) {
 		const struct stall *stall = &g_array_index(p->stalls, struct stall, i);

@@ -135,7 +135,7 @@ static inline void add_sighting(struct profile *profile, uint32_t tid, enum seen
 {
 	profile_add_row(profile, &census_rows, NULL,
 			&(struct census_row){ thread_of(profile, tid), stack_of(profile, stack),
-					      seen, address, time_ns, age_ns });
+					      seen, address, time_ns, .longest_ns = age_ns });
 }
 
 /* A step of another program, or of the shop with a NULL `process`. It lasts the whole profile. */

@@ -165,8 +165,8 @@ static void add_lock_line(struct telling *telling, const struct report_lock *ent
 	struct cause_step line = { row->thread, stack,
 				   g_strdup_printf("%s %s%s wait%s for %s",
 						   quantity_count(count).text,
-						   lock_waiter_noun(&entry->lock->info),
-						   plural(count), count == 1 ? "s" : "", name),
+						   lock_waiter_noun(entry->lock), plural(count),
+						   count == 1 ? "s" : "", name),
 				   describe_place(stack), .waits_for = entry->lock->info.name };
 
 	g_array_append_val(telling->report->cause.path, line);

@@ -23,7 +23,9 @@ static uint64_t time_of_threads(const struct step_sum *sum, GHashTable *tids)
 	uint64_t time_ns = 0;
 
 	FOR_EACH_POINTER (const struct step_row, row, sum->rows)
-		if (g_hash_table_contains(tids, GUINT_TO_POINTER(row->thread->tid)))
+		/* A task's connection is any thread's. */
+		if (g_hash_table_contains(tids, GUINT_TO_POINTER(row->thread->tid)) ||
+		    (row->seen == SEEN_AWAITED && g_hash_table_contains(tids, NULL)))
 			time_ns += row->time_ns;
 	return time_ns;
 }
@@ -66,7 +68,14 @@ const struct step_sum *path_find_start(const struct step_tree *tree,
 	return entry->lock->info.peer || all_ns >= entry->stats.wait_ns / LEAST_PARTS ? best : NULL;
 }
 
-/* A goroutine's doings are not seen. One request at a time, as long as a hold, is most likely its.
+static bool is_in_io(const struct report_lock *entry)
+{
+	return blame_in_state(entry, HOLDER_IO) > entry->stats.wait_ns / 2;
+}
+
+/*
+ * A walk has only threads and connections. One request at a time, as long as a hold, is most likely
+ * that of the task that holds the lock; for a pool, one for each holder.
  */
 static bool keeps_step_with(const struct step_tree *tree, const struct step_sum *sum,
 			    const struct report_lock *entry)
@@ -76,8 +85,12 @@ static bool keeps_step_with(const struct step_tree *tree, const struct step_sum 
 	uint64_t hold_ns = holder && holder->count ? holder->held_ns / holder->count : 0;
 
 	if (sum->row->seen != SEEN_AWAITED || sum->row->thread->pid != entry->lock->info.pid ||
-	    count < 0.5 || count > 1.5)
+	    count < 0.5)
 		return false;
+	if (is_in_io(entry))
+		return true;
+	if (count > 1.5 || (!hold_ns && !entry->stuck_ns))
+		return count <= 1.5;
 	return entry->stuck_ns ? sum->longest_ns >= entry->stuck_ns / 2
 			       : sum->longest_ns >= hold_ns / 2 && sum->longest_ns <= 3 * hold_ns;
 }
@@ -99,14 +112,17 @@ static struct next_step find_holders_start(const struct step_tree *tree,
 				  !g_strcmp0(application_of(activity->stack),
 					     application_of(sum->row->stack));
 
-		if (lock_traits(&entry->lock->info)->parks_tasks
+		if (lock_task_noun(entry->lock) && !lock_traits(&entry->lock->info)->is_loop
 			    ? keeps_step_with(tree, sum, entry)
 			    : (is_seen_so || entry->lock->info.is_blocking) &&
 				      sum->row->seen != SEEN_AWAITED &&
 				      sum->row->seen != SEEN_LOCK &&
 				      time_of_threads(sum, tids) >=
 					      tree->profile->duration_ns / LEAST_PARTS)
-			return (struct next_step){ .step = sum, .is_suspect = !is_seen_so };
+			return (struct next_step){ .step = sum,
+						   .is_suspect = !is_seen_so &&
+								 !(lock_task_noun(entry->lock) &&
+								   is_in_io(entry)) };
 	}
 	return (struct next_step){ 0 };
 }

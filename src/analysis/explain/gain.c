@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 
+#include "analysis/explain/task_users.h"
 #include "analysis/explain/users.h"
 #include "base/each.h"
 #include "profile/names.h"
@@ -206,10 +207,10 @@ static char *describe(const struct users *users, const struct gain *gain, struct
 	return g_string_free(text, false);
 }
 
-/* Goroutines that have no work are not seen, and a hang has no throughput to multiply. */
+/* Tasks have a model of their own, and a hang has no throughput to multiply. */
 static bool is_outside_model(const struct report_lock *entry)
 {
-	return lock_traits(&entry->lock->info)->parks_tasks || entry->deadlock || entry->stuck_ns;
+	return lock_task_noun(entry->lock) || entry->deadlock || entry->stuck_ns;
 }
 
 static bool spins_unseen(const struct report_lock *entry)
@@ -240,8 +241,44 @@ static bool fits_model(const struct report *report, const struct lock_set *set,
 	       !has_many(report, set, is_outside_model);
 }
 
+static struct gain estimate_for_tasks(const struct report *report, const struct lock_set *set)
+{
+	struct task_users users = task_users_find(report, set->locks);
+	double of_tasks = (users.waiting + users.working) / MAX(users.working, 1);
+	double span_ns = (double)report->profile->duration_ns;
+	struct gain gain = {
+		.wait_ns = (uint64_t)(users.waiting * span_ns),
+		.active_ns =
+			(uint64_t)((users.waiting + MAX(users.working, users.running)) * span_ns)
+	};
+
+	/* Their spinning and their scheduler pass for work, so a limit of the CPUs is not known. */
+	if (users.waiting < 1 || !users.working || of_tasks * users.running > users.cpus ||
+	    users.is_hung)
+		return gain;
+	gain.factor = of_tasks;
+	gain.limit = LIMIT_THREADS;
+	gain.limit_text = g_strdup_printf("the number of %ss is the limit", users.noun);
+	gain.text = g_strdup_printf("Without this wait, at most %s the throughput: then %s.",
+				    show_factor(gain.factor).text, gain.limit_text);
+	return gain;
+}
+
+static bool has_tasks(const struct report_lock *entry)
+{
+	return lock_task_noun(entry->lock);
+}
+
+static bool has_threads(const struct report_lock *entry)
+{
+	return !has_tasks(entry);
+}
+
 static struct gain estimate(const struct report *report, const struct lock_set *set)
 {
+	if (has_many(report, set, has_tasks) && !has_many(report, set, has_threads))
+		return estimate_for_tasks(report, set);
+
 	struct users users = users_find(report, set);
 	double active = MAX(users.alive - users.for_work, users.waiting + users.running);
 	struct gain gain = { .wait_ns = (uint64_t)(users.waiting * (double)users.span_ns),

@@ -3,6 +3,8 @@
 
 #include "analysis/explain/thread_time.h"
 #include "analysis/quantity.h"
+#include "analysis/sums.h"
+#include "analysis/judge/clues.h"
 #include "base/each.h"
 #include "base/shell.h"
 #include "profile/names.h"
@@ -13,6 +15,17 @@
 /* Nor do threads that are blocked for less than this part of their time, as they have room to
  * spare. */
 #define NOTABLE_PARTS 3
+
+/* An event loop is held up once it has kept something waiting for this long. */
+#define LOOP_DELAY_NS 30000000
+/* Its holder is the innermost function that has this share of the blame. */
+#define LOOP_HOLDER_SHARE 0.6
+
+/* The judgement gives the same type to a call that blocks a loop, whatever waits behind that. */
+bool held_up_is_loop(const struct report_lock *entry)
+{
+	return lock_traits(&entry->lock->info)->is_loop && !entry->lock->info.reason;
+}
 
 static bool is_backlog(const struct report_lock *entry)
 {
@@ -35,7 +48,7 @@ static uint64_t sum_threads(const struct report *report, const char *type, uint6
 	uint64_t total_ns = 0;
 
 	FOR_EACH_POINTER (const struct report_lock, entry, report->blocked) {
-		if (strcmp(entry->lock->info.type, type) != 0)
+		if (strcmp(entry->lock->info.type, type) != 0 || held_up_is_loop(entry))
 			continue;
 		*blocked_ns += entry->stats.wait_ns;
 		FOR_EACH_POINTER (const struct wait_row, row, entry->lock->waits) {
@@ -47,6 +60,15 @@ static uint64_t sum_threads(const struct report *report, const char *type, uint6
 	return total_ns;
 }
 
+static bool is_short_of_cpu(const struct report_lock *entry)
+{
+	uint64_t preempted_ns = 0;
+
+	FOR_EACH_POINTER (const struct activity_row, row, entry->lock->activities)
+		preempted_ns += row->state == HOLDER_PREEMPTED ? row->blame_ns : 0;
+	return preempted_ns > entry->stats.wait_ns / 4 * 3;
+}
+
 /* A helper that waits for the busy threads is no bottleneck, and nor is anything if the CPUs are.
  */
 static bool matters(const struct report *report, const struct report_lock *entry)
@@ -56,6 +78,10 @@ static bool matters(const struct report *report, const struct report_lock *entry
 
 	if (entry->stuck_ns)
 		return true;
+	if (held_up_is_loop(entry))
+		return entry->stats.max_ns >= LOOP_DELAY_NS &&
+		       profile_count(report->profile, entry->stats.wait_ns) >= NOTABLE_THREADS &&
+		       !is_short_of_cpu(entry);
 	if (counts_requests(entry))
 		return !thread_time_fills_cpus(report) &&
 		       (!is_backlog(entry) || thread_time_is_idle(report));
@@ -74,7 +100,8 @@ const struct report_lock *held_up_find(const struct report *report)
 	g_autoptr(GHashTable) tried = g_hash_table_new(NULL, NULL);
 
 	FOR_EACH_POINTER (const struct report_lock, entry, report->blocked)
-		if (g_hash_table_add(tried, (void *)entry->lock->info.type) &&
+		if ((held_up_is_loop(entry) ||
+		     g_hash_table_add(tried, (void *)entry->lock->info.type)) &&
 		    matters(report, entry))
 			return entry;
 	return NULL;
@@ -100,14 +127,64 @@ void held_up_say_requests(const struct report *report, GString *text)
 			       quantity_time(requests->oldest_ns).text);
 }
 
+/* Returns the name of the function that keeps an event loop, to be freed; or NULL. */
+static char *name_loop_holder(const struct lock *loop)
+{
+	g_autoptr(GHashTable) blames = g_hash_table_new(NULL, NULL);
+	const struct frame *found = NULL;
+	uint64_t all_ns = 0, found_ns = 0;
+
+	FOR_EACH_POINTER (const struct hold_row, row, loop->holds) {
+		g_autoptr(GHashTable) met = g_hash_table_new(NULL, NULL);
+
+		all_ns += row->stack->depth ? row->blame_ns : 0;
+		for (uint32_t i = 0; i < row->stack->depth; i++)
+			if (g_hash_table_add(met, (void *)row->stack->frames[i]->function))
+				sums_add(blames, row->stack->frames[i]->function, row->blame_ns);
+	}
+	FOR_EACH_POINTER (const struct hold_row, row, loop->holds) {
+		for (uint32_t i = 0; row->blame_ns > found_ns && i < row->stack->depth; i++) {
+			const struct frame *frame = row->stack->frames[i];
+
+			if (frame->function && !frame_is_standard(frame) &&
+			    (double)sums_get(blames, frame->function) >=
+				    LOOP_HOLDER_SHARE * (double)all_ns) {
+				found = frame;
+				found_ns = row->blame_ns;
+			}
+		}
+	}
+	return found ? name_of_frame(found, true) : NULL;
+}
+
+static void say_loop(const struct report *report, const struct report_lock *entry, GString *text)
+{
+	g_autofree char *holder = name_loop_holder(entry->lock);
+	double count = profile_count(report->profile, entry->stats.wait_ns);
+
+	if (entry->stuck_ns)
+		g_string_append_printf(text,
+				       "Hung: %s has kept the event loop from ready work for %s.",
+				       holder ?: "a callback", quantity_time(entry->stuck_ns).text);
+	else
+		g_string_append_printf(
+			text,
+			"Jobs are held up: on average %.1f %ss are ready, and wait for "
+			"the event loop, for up to %s. It is kept by %s.",
+			count, lock_waiter_noun(entry->lock),
+			quantity_time(entry->stats.max_ns).text, holder ?: "its callbacks");
+}
+
 void held_up_say(struct report *report, const struct report_lock *entry, GString *text)
 {
 	g_autofree char *name = name_of_lock(entry->lock);
 	double count = profile_count(report->profile, entry->stats.wait_ns);
-	const char *noun = counts_requests(entry) ? "request" : "thread";
+	const char *noun = counts_requests(entry) ? "request" : lock_waiter_noun(entry->lock);
 	const char *preposition = is_backlog(entry) ? "in" : "on";
 
-	if (entry->stuck_ns)
+	if (held_up_is_loop(entry))
+		say_loop(report, entry, text);
+	else if (entry->stuck_ns)
 		g_string_append_printf(text, "Hung: %s %s%s been blocked %s the %s, for %s.",
 				       whole(count).text, noun, count < 1.5 ? " has" : "s have",
 				       preposition, name, quantity_time(entry->stuck_ns).text);
@@ -121,6 +198,13 @@ void held_up_say(struct report *report, const struct report_lock *entry, GString
 
 void held_up_explain(struct report_lock *entry)
 {
+	g_free(entry->diagnosis_text);
+	if (held_up_is_loop(entry)) {
+		entry->diagnosis_text = g_strdup_printf(
+			"Blocked: work is ready while the loop's thread is away from its poll, for up to %s.",
+			quantity_time(entry->stats.max_ns).text);
+		return;
+	}
 	entry->diagnosis_text = g_strdup_printf("%s: %s.", entry->stuck_ns ? "Hung" : "Blocked",
 						entry->lock->info.reason);
 }
@@ -154,12 +238,15 @@ bool held_up_say_unknown(struct report *report, GString *text)
 				  judged->unknown_ns > 2 * time->busy_ns &&
 				  profile_count(report->profile, judged->unknown_ns) > 2 &&
 				  !judged->has_unseen_tasks;
+	bool has_unknown_tasks = !thread_time_fills_cpus(report) &&
+				 profile_count(report->profile, judged->unknown_task_ns) >=
+					 (is_idle ? NOTABLE_THREADS : 2);
 	bool has_spinning =
 		profile_count(report->profile, judged->spinning_ns) >= NOTABLE_THREADS &&
 		judged->spinning_ns > time->parts_ns[PART_RUNNING] / NOTABLE_PARTS;
 	bool has_requests = judged->requests.are_pending && is_idle;
 
-	if (!has_unknown && !has_spinning && !has_requests)
+	if (!has_unknown && !has_unknown_tasks && !has_spinning && !has_requests)
 		return false;
 	if (has_spinning)
 		g_string_append(
@@ -169,7 +256,7 @@ bool held_up_say_unknown(struct report *report, GString *text)
 		g_string_append(
 			text,
 			"lockprof cannot tell whether requests are held up, or are long polls.");
-	else if (judged->has_unseen_tasks)
+	else if (judged->has_unseen_tasks || has_unknown_tasks)
 		g_string_append(
 			text,
 			"No lock is contended, but lockprof cannot tell whether the program's tasks "

@@ -14,3 +14,6 @@ bool held_up_say_unknown(struct report *report, GString *text);
 
 /* Sets the diagnosis of one of report->blocked: why it was so judged, and what to do. */
 void held_up_explain(struct report_lock *entry);
+
+/* Whether the entry is an event loop, whose waiters are the work that is ready for it. */
+bool held_up_is_loop(const struct report_lock *entry);

@@ -73,8 +73,8 @@ static uint64_t add_wait(struct report *report, const struct lock *lock, const s
 	const struct wait_stats *stats = &row->stats;
 	struct account *account;
 
-	/* A goroutine gives up its thread while it waits, so that time is no thread's. */
-	if (lock_traits(&lock->info)->parks_tasks)
+	/* A task gives up its thread while it waits, so that time is no thread's. */
+	if (lock_task_noun(lock))
 		return 0;
 	if (!row->thread->tid)
 		return lock->info.idle ? 0 : stats->wait_ns;

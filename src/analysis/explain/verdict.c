@@ -41,7 +41,7 @@ struct culprit {
 	const char *name;
 	uint64_t wait_ns;
 	const struct gain *gain;
-	bool parks_goroutines;
+	const char *task_noun;		 /* NULL if its waiters are threads */
 	const struct report_lock *entry; /* its own, or a member's */
 };
 
@@ -96,17 +96,17 @@ static void gather(struct findings *findings, const GPtrArray *entries)
 {
 	FOR_EACH_POINTER (const struct report_lock, entry, entries) {
 		const struct family *family = entry->is_family ? NULL : entry->family;
-		bool is_go = lock_traits(&entry->lock->info)->parks_tasks;
+		const char *noun = lock_task_noun(entry->lock);
 
 		if (entry->lock->info.idle || lock_traits(&entry->lock->info)->is_io)
 			continue;
 		findings->wait_ns += entry->stats.wait_ns;
 		findings->longest_ns = MAX(findings->longest_ns, entry->stats.max_ns);
 		consider(findings, family ? (struct culprit){ NULL, family->name, family->wait_ns,
-							      &family->gain, is_go, entry }
+							      &family->gain, noun, entry }
 					  : (struct culprit){ entry->lock, entry->lock->info.name,
 							      entry->stats.wait_ns, &entry->gain,
-							      is_go, entry });
+							      noun, entry });
 		if (!findings->longest_waited ||
 		    entry->stats.max_ns > findings->longest_waited->stats.max_ns)
 			findings->longest_waited = entry;
@@ -127,7 +127,8 @@ static bool has_deadlock_of_locks(const struct report *report)
 		FOR_EACH (const struct stuck_thread, stuck, deadlock->threads)
 			if ((!stuck->waits_for ||
 			     !lock_traits(&stuck->waits_for->info)->is_channel) &&
-			    (!report->profile->steps->len || thread_time_of(report, stuck->thread)))
+			    (!report->profile->steps->len || thread_task_noun(stuck->thread) ||
+			     thread_time_of(report, stuck->thread)))
 				return true;
 	return false;
 }
@@ -140,11 +141,12 @@ static bool say_hang(struct findings *findings)
 
 	report->verdict.entry = stuck;
 	if (has_deadlock_of_locks(report))
-		g_string_append(findings->text, "Locks are the problem: threads are deadlocked.");
+		g_string_append_printf(findings->text, "Locks are the problem: %ss are deadlocked.",
+				       deadlock_member_noun(report->profile->deadlocks->pdata[0]));
 	else if (stuck)
 		g_string_append_printf(findings->text,
 				       "Locks are the problem: %ss are stuck on %s.",
-				       lock_waiter_noun(&stuck->lock->info), name);
+				       lock_waiter_noun(stuck->lock), name);
 	return findings->text->len;
 }
 
@@ -173,10 +175,11 @@ static bool say_locks(struct findings *findings, const struct gain *of_all)
 		g_string_append_printf(findings->text,
 				       "Locks matter: %s of waiting, the most for %s.",
 				       quantity_time(findings->wait_ns).text, name);
-	else if (culprit->parks_goroutines) /* how long they were active is not known */
-		g_string_append_printf(findings->text, "%s: goroutines waited %s for %s.",
-				       headline_of(gain), quantity_time(culprit->wait_ns).text,
-				       name);
+	else if (culprit->task_noun)
+		g_string_append_printf(findings->text, "%s: on average %.1f %ss wait for %s.",
+				       headline_of(gain),
+				       profile_count(findings->report->profile, culprit->wait_ns),
+				       culprit->task_noun, name);
 	else if (findings->worst.name)
 		g_string_append_printf(
 			findings->text,

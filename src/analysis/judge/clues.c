@@ -80,7 +80,8 @@ bool frame_is_standard(const struct frame *frame)
 	if (!frame->plumbing && patterns_match(THREAD_STARTERS, name))
 		return false;
 	return frame->plumbing || patterns_match(STANDARD_MODULES, frame->module) ||
-	       patterns_match(STANDARD_FUNCTIONS, name);
+	       patterns_match(STANDARD_FUNCTIONS, name) ||
+	       (frame->kind == FRAME_NATIVE && patterns_match(STANDARD_GO_FUNCTIONS, name));
 }
 
 static uint32_t meaning_of(const char *word)
@@ -139,15 +140,11 @@ static void read_words(struct frame_clue *clue, const struct frame *frame, const
 static enum act act_of_library(const char *name)
 {
 	static const char *const lists[] = {
-		[ACT_TAKE] = LIBRARY_TAKES,
-		[ACT_PUT] = LIBRARY_PUTS,
-		[ACT_PERMIT] = LIBRARY_PERMITS,
-		[ACT_FUTURE] = LIBRARY_FUTURES,
-		[ACT_SIGNAL] = LIBRARY_SIGNALS,
-		[ACT_BARRIER] = LIBRARY_BARRIERS,
-		[ACT_JOIN] = LIBRARY_JOINS,
-		[ACT_SLEEP] = LIBRARY_SLEEPS,
-		[ACT_INITIALISE] = LIBRARY_INITIALISES,
+		[ACT_TAKE] = LIBRARY_TAKES,	  [ACT_PUT] = LIBRARY_PUTS,
+		[ACT_BORROW] = LIBRARY_BORROWS,	  [ACT_PERMIT] = LIBRARY_PERMITS,
+		[ACT_FUTURE] = LIBRARY_FUTURES,	  [ACT_SIGNAL] = LIBRARY_SIGNALS,
+		[ACT_BARRIER] = LIBRARY_BARRIERS, [ACT_JOIN] = LIBRARY_JOINS,
+		[ACT_SLEEP] = LIBRARY_SLEEPS,	  [ACT_INITIALISE] = LIBRARY_INITIALISES,
 		[ACT_COLLECT] = LIBRARY_COLLECTS,
 	};
 
@@ -249,7 +246,9 @@ static bool is_of_library(const struct frame *frame, const struct frame *innermo
 	if (frame->kind == FRAME_JAVA)
 		return length && frame->function &&
 		       !strncmp(frame->function, innermost->function, length);
-	return patterns_match("*.so *.so.*", frame->module);
+	return patterns_match("*.so *.so.*", frame->module) ||
+	       (patterns_match("*.go", frame->file) &&
+		patterns_match(GO_MODULE_FILES, frame->file));
 }
 
 /* Returns the index of the application's innermost frame, or the depth if there is none. */

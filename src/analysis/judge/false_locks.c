@@ -200,6 +200,8 @@ void false_locks_judge(struct sleeps *sleeps)
 		const struct clues *clues = &place->clues;
 		bool is_inferred = place->lock && is_well_inferred(place->lock);
 
+		if (place->task_noun)
+			continue;
 		if (clues->act == ACT_COLLECT && clues->caller && place->seen >= SEEN_LOCK)
 			place->judgement = (struct judgement){ STANDING_BLOCKED,
 							       "it waits for the garbage collector",

@@ -32,7 +32,8 @@ static void add_line(GArray *lines, GHashTable *indexes, const struct sleep_plac
 	g_autofree struct frame *frames = NULL;
 	struct judged_place line = { .standing = place->judgement.standing,
 				     .reason = place->judgement.reason,
-				     .is_scheduler = place->clues.runs_tasks };
+				     .is_scheduler = place->clues.runs_tasks,
+				     .noun = place->task_noun ?: "thread" };
 	struct callers callers;
 	char *key;
 	size_t index;
@@ -45,7 +46,7 @@ static void add_line(GArray *lines, GHashTable *indexes, const struct sleep_plac
 	if (index) {
 		g_free(line.where);
 	} else {
-		if (place->seen == SEEN_FUTEX && place->clues.application)
+		if (place->seen == SEEN_FUTEX && place->clues.application && !place->task_noun)
 			line.function = name_of_frame(place->clues.application, true);
 		index = g_array_append_val(lines, line)->len;
 	}
@@ -64,6 +65,11 @@ static void summarize(struct judged *judged, const struct sleeps *sleeps)
 		if (place->is_slight || standing >= STANDING_LOCK || seen_is_socket(place->seen))
 			continue;
 		add_line(judged->places, indexes, place);
+		if (place->task_noun) {
+			judged->unknown_task_ns +=
+				standing == STANDING_UNKNOWN ? place_time_ns(place) : 0;
+			continue;
+		}
 		if (standing == STANDING_BLOCKED)
 			judged->blocked_ns += place_time_ns(place);
 		if (standing != STANDING_UNKNOWN)

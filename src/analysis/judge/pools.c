@@ -4,6 +4,7 @@
  */
 #include "analysis/judge/pools.h"
 
+#include "analysis/judge/task_rules.h"
 #include "analysis/sums.h"
 #include "base/each.h"
 #include "base/patterns.h"
@@ -228,7 +229,36 @@ static void list_threads(const GPtrArray *places, GHashTable *waiting, GHashTabl
 			g_hash_table_add(waking, GUINT_TO_POINTER(row->thread->tid));
 }
 
-GArray *pools_find_slots(const struct sleeps *sleeps, const GPtrArray *places)
+/* Those kin hold a slot that are furthest on in the functions of some place that waits for it. */
+static GArray *find_slots_of_tasks(const struct sleeps *sleeps, const GPtrArray *places)
+{
+	GArray *slots = g_array_new(false, false, sizeof(struct slot));
+	g_autoptr(GHashTable) met = g_hash_table_new(NULL, NULL);
+
+	FOR_EACH_POINTER (const struct sleep_place, place, places) {
+		uint32_t deepest = 1;
+
+		FOR_EACH_POINTER (const struct sleep_place, other, sleeps->places)
+			if (!g_ptr_array_find((GPtrArray *)places, other, NULL))
+				deepest = MAX(deepest, task_rules_shared_depth(place, other));
+		FOR_EACH_POINTER (struct sleep_place, other, sleeps->places) {
+			if (task_rules_shared_depth(place, other) != deepest ||
+			    g_ptr_array_find((GPtrArray *)places, other, NULL) ||
+			    !g_hash_table_add(met, other))
+				continue;
+			FOR_EACH_POINTER (const struct census_row, row, other->sightings)
+				g_array_append_vals(
+					slots,
+					&(struct slot){ row,
+							row->stack->depth -
+								MIN(deepest, row->stack->depth) },
+					1);
+		}
+	}
+	return slots;
+}
+
+static GArray *find_slots_of_threads(const struct sleeps *sleeps, const GPtrArray *places)
 {
 	g_autoptr(GHashTable) holders = find_holding_functions(places);
 	g_autoptr(GHashTable) waiting = g_hash_table_new(NULL, NULL);
@@ -242,7 +272,7 @@ GArray *pools_find_slots(const struct sleeps *sleeps, const GPtrArray *places)
 		void *tid = GUINT_TO_POINTER(row->thread->tid);
 		struct slot slot = { row, 0 };
 
-		if (seen_is_socket(row->seen) || place->judgement.takes_work ||
+		if (seen_is_socket(row->seen) || place->task_noun || place->judgement.takes_work ||
 		    g_ptr_array_find((GPtrArray *)places, place, NULL) ||
 		    !(g_hash_table_contains(waking, tid) ||
 		      (!is_executor && g_hash_table_contains(waiting, tid))))
@@ -256,6 +286,13 @@ GArray *pools_find_slots(const struct sleeps *sleeps, const GPtrArray *places)
 			g_array_append_val(slots, slot);
 	}
 	return slots;
+}
+
+GArray *pools_find_slots(const struct sleeps *sleeps, const GPtrArray *places)
+{
+	return ((const struct sleep_place *)places->pdata[0])->task_noun
+		       ? find_slots_of_tasks(sleeps, places)
+		       : find_slots_of_threads(sleeps, places);
 }
 
 uint32_t pools_count_busy_workers(const struct sleeps *sleeps, const GPtrArray *places)

@@ -91,7 +91,8 @@ static char *key_of(const struct sleep_place *place)
 		name = name_of_frame(place->clues.caller, false);
 	else
 		name = name_of_place(place, kind);
-	return g_strdup_printf("judged:%s:%s:%s", kind, place->program->name ?: "", name);
+	return g_strdup_printf("judged:%s:%s%s:%s", kind, place->program->name ?: "",
+			       place->task_noun ?: "", name);
 }
 
 static void add_place(struct refiling *refiling, struct sleep_place *place)
@@ -114,7 +115,7 @@ static void add_place(struct refiling *refiling, struct sleep_place *place)
 static bool find_executor(const struct sleeps *sleeps, struct entry *entry)
 {
 	const struct sleep_place *first = entry->places->pdata[0];
-	uint64_t served_ns = first->clues.act == ACT_FUTURE && !first->is_hung
+	uint64_t served_ns = first->clues.act == ACT_FUTURE && !first->is_hung && !first->task_noun
 				     ? pools_count_busy_workers(sleeps, entry->places) *
 					       sleeps->profile->duration_ns
 				     : 0;
@@ -275,16 +276,6 @@ static void move_lock(struct refiling *refiling, const struct lock *lock)
 					 GPOINTER_TO_SIZE(part_ns), whole_ns);
 }
 
-static enum holder_state state_of(enum seen seen)
-{
-	if (seen < SEEN_POLLING_LOCK)
-		return seen == SEEN_PREEMPTED ? HOLDER_PREEMPTED : HOLDER_RUNNING;
-	if (seen <= SEEN_LOCK)
-		return HOLDER_LOCK;
-	return seen == SEEN_DISK || (seen >= SEEN_CLIENT && seen <= SEEN_FULL) ? HOLDER_IO
-									       : HOLDER_SLEEP;
-}
-
 static void add_holders(struct refiling *refiling, const struct entry *entry)
 {
 	uint64_t all_ns = sum_slots(entry->slots);
@@ -296,7 +287,7 @@ static void add_holders(struct refiling *refiling, const struct entry *entry)
 					 .blame_ns = scale(entry->ranked_ns, row->time_ns, all_ns),
 					 .held_ns = row->time_ns };
 		struct activity_row activity = { hold.thread, show(refiling, row->stack, 0),
-						 .state = state_of(row->seen),
+						 .state = holder_state_of(row->seen),
 						 .blame_ns = hold.blame_ns };
 
 		profile_add_hold(refiling->into, entry->lock, &hold);

@@ -6,54 +6,16 @@
 #include "analysis/judge/rules.h"
 
 #include "analysis/judge/false_locks.h"
+#include "analysis/judge/judgement.h"
 #include "analysis/judge/other_end.h"
 #include "analysis/judge/pools.h"
+#include "analysis/judge/task_rules.h"
 #include "base/each.h"
 
-/* All of these are judgements. Each number of threads is an average over the trace. */
-
-/* More threads than this at one place are a crowd, and no single helper. */
-#define CROWD 1.5
 /* A wait that times out more than this often for each time that it is woken is a timer. */
 #define TIMEOUTS_PER_WAKE 9
-/* A client that gets its replies within this time is at work. A slower one may be a long poll. */
-#define PROMPT_REPLY_NS 900000000
-/* A job that sleeps for this long is held up, even if no other waits behind it. */
-#define LONG_NAP_NS 200000000
-/* Fewer threads than this count as none. */
-#define NOBODY 0.1
 /* A thread that is at a place for this share of its time does next to nothing else. */
 #define ALWAYS 0.9
-
-static struct judgement idle(const char *reason)
-{
-	return (struct judgement){ STANDING_IDLE, .reason = reason };
-}
-
-static struct judgement for_work(const char *reason)
-{
-	return (struct judgement){ STANDING_IDLE, reason, .takes_work = true };
-}
-
-static struct judgement for_others(const char *reason)
-{
-	return (struct judgement){ STANDING_IDLE, reason, .follows = true };
-}
-
-static struct judgement unknown(const char *reason)
-{
-	return (struct judgement){ STANDING_UNKNOWN, .reason = reason };
-}
-
-static struct judgement blocked(const char *kind, const char *reason)
-{
-	return (struct judgement){ STANDING_BLOCKED, reason, .kind = kind };
-}
-
-static struct judgement pool(const char *kind, const char *reason)
-{
-	return (struct judgement){ STANDING_POOL, reason, .kind = kind };
-}
 
 static bool is_timer(const struct sleep_place *place)
 {
@@ -248,6 +210,8 @@ static struct judgement judge_alone(const struct sleeps *sleeps, const struct sl
 		return blocked("pipe", "it writes to a pipe or a socket that is full");
 	if (clues->act == ACT_INITIALISE)
 		return blocked("init", "another thread is initialising the class");
+	if (clues->runs_tasks && clues->setting != SETTING_CALLBACK && place->program->has_tasks)
+		return idle("it waits for a task to be ready");
 	if (clues->runs_tasks && clues->setting != SETTING_CALLBACK && !place->program->is_calm)
 		return unknown("its runtime has tasks, whose waits lockprof does not see");
 	if (clues->setting == SETTING_DISPATCH)
@@ -286,7 +250,7 @@ static struct company find_company(const struct sleeps *sleeps, const struct sle
 	FOR_EACH_POINTER (const struct sleep_place, other, sleeps->places) {
 		if (other->is_slight)
 			break;
-		if (other == place || seen_is_socket(other->seen))
+		if (other == place || seen_is_socket(other->seen) || other->task_noun)
 			continue;
 		company.has_own_others |= !other->judgement.follows &&
 					  (other->clues.caller || other->judgement.takes_work) &&
@@ -381,6 +345,8 @@ static bool is_hung(const struct sleeps *sleeps, const struct sleep_place *place
 			place_threads(sleeps, place) >= 0.75 &&
 			sleeps_is_throughout(sleeps, sleeps->profile->duration_ns);
 
+	if (place->task_noun)
+		return place->still_ns && !place->wakes;
 	if (place->pool || place->wakes > g_hash_table_size(place->tids) ||
 	    (seen_is_socket(place->seen) && place->program->seen_ns[SEEN_ANSWERING]))
 		return false;
@@ -413,9 +379,10 @@ void rules_judge(struct sleeps *sleeps)
 {
 	pools_find(sleeps);
 	FOR_EACH_POINTER (struct sleep_place, place, sleeps->places)
-		place->judgement = judge_alone(sleeps, place);
+		if (!place->task_noun)
+			place->judgement = judge_alone(sleeps, place);
 	FOR_EACH_POINTER (struct sleep_place, place, sleeps->places) {
-		if (place->is_slight)
+		if (place->is_slight || place->task_noun)
 			continue;
 		if (seen_is_socket(place->seen))
 			judge_requests(sleeps, place);
@@ -423,6 +390,7 @@ void rules_judge(struct sleeps *sleeps)
 			judge_in_company(sleeps, place);
 	}
 	false_locks_judge(sleeps);
+	task_rules_judge(sleeps);
 	FOR_EACH_POINTER (struct sleep_place, place, sleeps->places)
 		place->is_hung = (place->judgement.standing == STANDING_BLOCKED ||
 				  place->judgement.standing == STANDING_POOL) &&

@@ -73,7 +73,9 @@ static struct program *program_of(struct sleeps *sleeps, const struct thread *th
 
 static uint64_t key_of_place(const struct sleeps *sleeps, struct census_row like)
 {
-	return hash_mix(hash_mix(key_of_stack(sleeps, like.stack), like.seen),
+	uint64_t how = 2 * like.seen + !!thread_task_noun(like.thread);
+
+	return hash_mix(hash_mix(key_of_stack(sleeps, like.stack), how),
 			hash_mix(like.seen == SEEN_FUTEX ? 0 : GPOINTER_TO_SIZE(like.address),
 				 GPOINTER_TO_SIZE(like.thread->process)));
 }
@@ -89,6 +91,7 @@ static struct sleep_place *place_of(struct sleeps *sleeps, const void *row, stru
 					       like.stack,
 					       like.seen,
 					       like.address,
+					       .task_noun = thread_task_noun(like.thread),
 					       .waits = g_ptr_array_new(),
 					       .sightings = g_ptr_array_new(),
 					       .tids = g_hash_table_new(NULL, NULL),
@@ -141,8 +144,17 @@ static void add_sighting(struct sleeps *sleeps, struct census_row *row)
 	place->seen_ns += row->time_ns;
 	place->still_ns += sleeps_is_throughout(sleeps, row->longest_ns) ? row->time_ns : 0;
 	place->longest_ns = MAX(place->longest_ns, row->longest_ns);
-	program->seen_ns[row->seen] += row->time_ns;
 	place->address = row->address;
+	if (place->task_noun) {
+		place->task = MAX(place->task, row->task);
+		place->capacity = MAX(place->capacity, row->capacity);
+		place->wakes += row->left;
+		place->finished += row->finished;
+		/* Such a runtime lists only what is ready or queued, and none of its promises. */
+		program->has_tasks |= strcmp(row->thread->comm, TASKS_CALLBACK) != 0;
+		return;
+	}
+	program->seen_ns[row->seen] += row->time_ns;
 	if (!is_request)
 		return;
 	program->unanswered += count;
@@ -203,7 +215,7 @@ struct sleeps sleeps_gather(const struct profile *profile)
 	};
 
 	FOR_EACH_POINTER (const struct lock, lock, profile->locks)
-		if (lock->info.layer == LAYER_USER && !lock_traits(&lock->info)->parks_tasks)
+		if (lock->info.layer == LAYER_USER && !lock_task_noun(lock))
 			add_lock(&sleeps, lock, most_ns);
 	FOR_EACH_POINTER (const struct time_row, row, profile->times)
 		if (!g_strcmp0(row->reason, "idle") && row->thread->pid)

@@ -18,6 +18,7 @@ struct program {
 	bool has_pending_requests; /* some wait for longer than a healthy service takes to see them
 				    */
 	bool has_queued_requests;  /* some of those have not even been read */
+	bool has_tasks;		   /* its runtime's tasks are in the census */
 	bool is_calm;		   /* it is a server, and is known to have none pending */
 };
 
@@ -34,6 +35,9 @@ struct sleep_place {
 	const struct stack *stack;
 	enum seen seen;
 	const char *address;
+	enum task_wait task;
+	const char *task_noun; /* NULL for threads and sockets */
+	uint32_t capacity;
 	const struct lock *lock; /* its most waited for, a ranked one if any; or NULL */
 	bool is_slight;		 /* it has too little time to be worth judging */
 	struct clues clues;
@@ -48,7 +52,8 @@ struct sleep_place {
 	uint64_t seen_ns;  /* of `sightings` */
 	uint64_t still_ns; /* the part of that by threads that were in one sleep throughout */
 	uint64_t longest_ns;
-	uint64_t wakes; /* of its locks */
+	uint64_t wakes;	   /* of its locks; or how many of its tasks have been seen to leave */
+	uint64_t finished; /* how many of those had ended by then */
 
 	struct judgement judgement;
 	const struct sleep_place *pool; /* with STANDING_POOL: the largest place of the same pool */

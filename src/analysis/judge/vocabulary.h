@@ -18,11 +18,13 @@
 	"*ReservedThread.reservedWait *ReservedThread.waitForTask *ReferenceQueue.remove* "            \
 	"rayon_core::sleep::* gomp_team_barrier_wait* gomp_barrier_wait* __kmp_fork_barrier "          \
 	"blas_thread_server background_thread_entry g_thread_pool_thread_proxy_wait*"
-#define JOB_RUNNERS                                                                                \
-	"*Servlet.service *.doFilter *.<clinit> app.py:*wsgi_app app.py:*dispatch_request "        \
-	"base.py:*_get_response sync.py:*handle_request gthread.py:*handle_request "               \
-	"handlers.py:BaseHandler.run task.py:WSGITask.execute *.py:*do_GET *.py:*do_POST "         \
-	"trace.py:*__protected_call__ _server.py:_call_behavior uwsgi_request_wsgi ap_run_handler"
+#define JOB_RUNNERS                                                                                 \
+	"*Servlet.service *.doFilter *.<clinit> app.py:*wsgi_app app.py:*dispatch_request "         \
+	"base.py:*_get_response sync.py:*handle_request gthread.py:*handle_request "                \
+	"handlers.py:BaseHandler.run task.py:WSGITask.execute *.py:*do_GET *.py:*do_POST "          \
+	"trace.py:*__protected_call__ _server.py:_call_behavior uwsgi_request_wsgi ap_run_handler " \
+	"net/http.*.ServeHTTP *grpc.(?Server).processUnaryRPC web_protocol.py:*_handle_request "    \
+	"*_impl.py:*run_asgi web.py:*_execute"
 #define CALLBACK_RUNNERS                                                                           \
 	"events.py:Handle._run events.py:_run *.fireChannelRead node::InternalMakeCallback "       \
 	"uv__run_timers node::Environment::RunTimers"
@@ -43,7 +45,9 @@
 	"_base.py:*result _base.py:wait _base.py:as_completed _base.py:*result_iterator pool.py:*get " \
 	"pool.py:*next java.*Future*.get java.*Future.join java.*ForkJoinTask.join "                   \
 	"java.*ForkJoinTask.get java.*ForkJoinTask.invoke java.*.invokeAll std::*future*::get "        \
-	"std::*future*::wait* std::__atomic_futex_unsigned*"
+	"std::*future*::wait* std::__atomic_futex_unsigned* "                                          \
+	"net/http.(?persistConn).roundTrip net/http.(?http2ClientConn).?oundTrip"
+#define LIBRARY_BORROWS "database/sql.(?DB).conn"
 #define LIBRARY_SIGNALS "threading.py:Event.wait java.*.CountDownLatch.await"
 #define LIBRARY_BARRIERS                                                                              \
 	"threading.py:Barrier.wait java.*.CyclicBarrier.await java.*.Phaser.* pthread_barrier_wait* " \
@@ -68,6 +72,11 @@
 #define STANDARD_FUNCTIONS                                                                                          \
 	"java.* javax.* jdk.* sun.* com.sun.net.httpserver.* *$$Lambda* runtime.* std::* core::* alloc::* <std::* " \
 	"<core::* <alloc::* <&* __gthread* gthread_* gnu_cxx::* rust_* start Interpreter StubRoutines* call_stub"
+/* The packages of Go's own library, whose names those of Java may share. */
+#define STANDARD_GO_FUNCTIONS                                                                               \
+	"bufio.* compress/* context.* crypto/* database/sql* encoding/* fmt.* internal/* io.* log.* log/* " \
+	"net.* net/* os.* os/* reflect.* runtime/* sync.* syscall.* time.* vendor/*"
+#define GO_MODULE_FILES "*@v* */vendor/* /usr/share/gocode/*"
 /* A thread's own function is often inlined into these. */
 #define THREAD_STARTERS "*rust_begin_short_backtrace std::thread::*State_impl::*M_run"
 #define STANDARD_PYTHON_FILES "*/lib/python3*/* */lib64/python3*/* <frozen*"
@@ -79,7 +88,7 @@
 #define WORDS_OF_PUTTING "put push enqueue offer submit produce producer publish"
 #define WORDS_OF_BORROWING "borrow checkout lease"
 #define WORDS_OF_GETTING "get take acquire obtain reserve wait alloc"
-#define WORDS_OF_POOLS "pool connpool conn connection connections slot permit"
+#define WORDS_OF_POOLS "pool connpool conn connection connections slot permit semaphore weighted"
 #define WORDS_OF_WORK "work job jobs task tasks event events item message"
 #define WORDS_OF_WORKERS                                                                           \
 	"worker workers consumer consume background bg idle daemon dispatcher loop maintenance"

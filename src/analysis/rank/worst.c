@@ -16,7 +16,7 @@ static int longest_first(const void *left, const void *right)
  */
 static bool is_part_of_any(const GPtrArray *longer, const struct long_wait *wait)
 {
-	for (guint i = 0; !lock_traits(&wait->lock->info)->parks_tasks && i < longer->len; i++) {
+	for (guint i = 0; !lock_task_noun(wait->lock) && i < longer->len; i++) {
 		const struct long_wait *other = longer->pdata[i];
 
 		if (other->thread == wait->thread && other->lock == wait->lock &&

@@ -11,11 +11,11 @@
 #define EXPLAINED_PERCENT 5
 /*
  * The next three are judgements of what is worth a reader's time. The title gives the average
- * number of waiters from a tenth of one. It calls them goroutines if nearly all are. Locks that
- * cannot be seen are pointed out while less than half of one waiter was seen on average.
+ * number of waiters from a tenth of one. It calls them goroutines, or the like, if nearly all are.
+ * Locks that cannot be seen are pointed out while less than half of one waiter was seen on average.
  */
 #define AVERAGE_WAITERS_PARTS 10
-#define ALL_GOROUTINES_PERCENT 99
+#define ALL_TASKS_PERCENT 99
 #define LITTLE_WAITING_PARTS 2
 
 /* In a series, the time of day at the interval's end tells the reports apart. To be freed. */
@@ -30,13 +30,13 @@ static char *title_start(const struct page *page, const struct profile *profile)
 }
 
 /* Waiters need no name where they are the threads that the title has just counted. */
-static const char *name_waiters(const struct report *report)
+static char *name_waiters(const struct report *report)
 {
-	if (!report->goroutine_ns)
-		return "";
-	return report->goroutine_ns >= scale(report->wait_ns, ALL_GOROUTINES_PERCENT, 100)
-		       ? "goroutines "
-		       : "threads and goroutines ";
+	bool is_all = report->task_ns >= scale(report->wait_ns, ALL_TASKS_PERCENT, 100);
+
+	return report->task_ns
+		       ? g_strconcat(is_all ? "" : "threads and ", report->task_noun, "s ", NULL)
+		       : g_strdup("");
 }
 
 /* Only a terminal has it on a line of its own, so that a script finds the verdict on the second. */
@@ -58,6 +58,7 @@ static void put_origin(struct page *page, const struct profile *profile)
 
 static void put_title(struct page *page, const struct report *report)
 {
+	g_autofree char *waiters = name_waiters(report);
 	const struct profile *profile = report->profile;
 	g_autofree char *start = title_start(page, profile);
 	g_autoptr(GString) text = g_string_new(start);
@@ -78,8 +79,7 @@ static void put_title(struct page *page, const struct report *report)
 				       plural(profile->thread_count));
 	if (profile->duration_ns && report->wait_ns >= profile->duration_ns / AVERAGE_WAITERS_PARTS)
 		g_string_append_printf(text, ", on average %.1f %swaiting",
-				       (double)report->wait_ns / profile->duration_ns,
-				       name_waiters(report));
+				       (double)report->wait_ns / profile->duration_ns, waiters);
 	page_wrap(page, STYLE_PLAIN, 0, "%s", text->str);
 	put_origin(page, profile);
 	page_end_line(page);
@@ -99,10 +99,10 @@ static void put_lock_totals(struct page *page, const struct report *report)
 			quantity_share(report->layer_ns[layer], report->wait_ns).text);
 		separator = ", ";
 	}
-	if (report->goroutine_ns)
-		g_string_append_printf(text,
-				       ". Goroutines have %s of it, which is not thread time.",
-				       quantity_share(report->goroutine_ns, report->wait_ns).text);
+	if (report->task_ns)
+		g_string_append_printf(text, ". %c%ss have %s of it, which is not thread time.",
+				       g_ascii_toupper(*report->task_noun), report->task_noun + 1,
+				       quantity_share(report->task_ns, report->wait_ns).text);
 	page_paragraph(page, STYLE_PLAIN, 0, "%s", text->str);
 }
 

@@ -13,8 +13,8 @@
 static void put_place(struct page *page, const struct report *report,
 		      const struct judged_place *place, const char *label)
 {
-	page_paragraph(page, STYLE_PLAIN, 2, "%s%.1f threads in %s", label,
-		       profile_count(report->profile, place->time_ns), place->where);
+	page_paragraph(page, STYLE_PLAIN, 2, "%s%.1f %ss in %s", label,
+		       profile_count(report->profile, place->time_ns), place->noun, place->where);
 }
 
 void text_unknown(struct page *page, const struct report *report)

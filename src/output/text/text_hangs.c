@@ -24,10 +24,13 @@ static void put_stuck(struct page *page, const struct report *report,
 		      const struct stuck_thread *stuck, const char *kind_of_owner)
 {
 	const struct report_lock *entry = report_find(report, stuck->waits_for);
+	const char *noun = thread_task_noun(stuck->thread)
+				   ?: entry ? lock_task_noun(entry->lock)
+					    : NULL;
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	if (entry && lock_traits(&entry->lock->info)->parks_tasks)
-		g_string_printf(text, "a goroutine of process %u", stuck->thread->pid);
+	if (noun)
+		g_string_printf(text, "a %s of process %u", noun, stuck->thread->pid);
 	else
 		g_string_printf(text, "thread %u (%s)", stuck->thread->tid,
 				text_thread_name(stuck->thread));
@@ -42,9 +45,12 @@ static void put_stuck(struct page *page, const struct report *report,
 
 		g_string_append_printf(text, " waits for #%u %s", entry->id, name);
 	} else {
-		g_string_append(text, " waits for an unknown lock");
+		g_string_append(text,
+				noun ? " waits for the next to end" : " waits for an unknown lock");
 	}
-	if (!entry || !entry->lock->info.idle)
+	if (noun && entry && (entry->deadlock || entry->blame_ns))
+		g_string_append(text, entry->deadlock ? ", which the next holds" : "");
+	else if (entry ? !entry->lock->info.idle : !noun)
 		append_holder(text, stuck, kind_of_owner);
 	page_paragraph(page, STYLE_STRONG, 2, "%s", text->str);
 	text_stack(page, stuck->stack, 6);
@@ -62,16 +68,17 @@ void text_deadlock(struct page *page, const struct report *report, const struct 
 {
 	bool exited = deadlock->kind == DEADLOCK_OWNER_EXITED;
 	guint count = deadlock->threads->len;
+	const char *noun = deadlock_member_noun(deadlock);
 
 	if (exited)
 		page_put(page, STYLE_ALARM, "DEADLOCK: a thread exited without releasing a lock");
 	else if (deadlock->kind == DEADLOCK_HELD_AT_FORK)
 		page_put(page, STYLE_ALARM, "DEADLOCK: another thread held a lock at the fork");
 	else if (count == 1)
-		page_put(page, STYLE_ALARM, "DEADLOCK: a thread waits for a lock that it holds");
+		page_put(page, STYLE_ALARM, "DEADLOCK: a %s waits for a lock that it holds", noun);
 	else
-		page_put(page, STYLE_ALARM, "DEADLOCK: %u threads wait for one another in a cycle",
-			 count);
+		page_put(page, STYLE_ALARM, "DEADLOCK: %u %ss wait for one another in a cycle",
+			 count, noun);
 	page_end_line(page);
 	for (guint i = 0; i < count; i++) {
 		const struct stuck_thread *stuck =
@@ -110,7 +117,7 @@ void text_stuck(struct page *page, const struct report *report, const struct rep
 	if (!others)
 		return;
 	page_line(page, STYLE_FAINT, 2, "and %s more %s%s", quantity_count(others).text,
-		  lock_waiter_noun(&entry->lock->info), plural(others));
+		  lock_waiter_noun(entry->lock), plural(others));
 }
 
 void text_hangs(struct page *page, const struct report *report)

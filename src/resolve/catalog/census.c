@@ -139,6 +139,21 @@ static enum seen seen_reading(const struct channel *channel)
 		       : SEEN_INPUT;
 }
 
+static enum seen seen_writing(const struct channel *channel)
+{
+	return channel && channel->role == CHANNEL_CONNECTED && channel->family != CHANNEL_UNIX &&
+			       !channel->sent_bytes
+		       ? SEEN_REPLY
+		       : SEEN_FULL;
+}
+
+enum seen census_read_descriptor(const struct census *census, uint32_t pid, uint32_t fd,
+				 bool is_write, const struct channel **channel)
+{
+	*channel = find_channel(census, pid, fd);
+	return is_write ? seen_writing(*channel) : seen_reading(*channel);
+}
+
 static enum seen seen_polling(const struct census *census, const struct thread_snapshot *sleeper,
 			      const struct channel **channel)
 {
@@ -148,12 +163,7 @@ static enum seen seen_polling(const struct census *census, const struct thread_s
 	*channel = polled ? find_channel(census, sleeper->pid, polled->fd) : NULL;
 	if (!*channel)
 		return (uint32_t)sleeper->call_arguments[1] ? SEEN_POLL : SEEN_TIMER;
-	if (!(polled->events & POLLOUT))
-		return seen_reading(*channel);
-	return (*channel)->role == CHANNEL_CONNECTED && (*channel)->family != CHANNEL_UNIX &&
-			       !(*channel)->sent_bytes
-		       ? SEEN_REPLY
-		       : SEEN_FULL;
+	return polled->events & POLLOUT ? seen_writing(*channel) : seen_reading(*channel);
 }
 
 static enum seen seen_with_descriptor(const struct thread_snapshot *sleeper,

@@ -14,7 +14,8 @@ struct process {
 	uint32_t users; /* it is kept while anything counts itself here */
 	struct space *space;
 	enum task_probes task_probes;
-	bool is_outside; /* it is no target, but a wait has led to it */
+	bool has_listed_tasks; /* a census has read them from its memory */
+	bool is_outside;       /* it is no target, but a wait has led to it */
 
 	/* Private. */
 	uint64_t since_ns;

@@ -78,3 +78,17 @@ static inline bool snapshot_waits_without_end(const struct thread_snapshot *snap
 	return (snapshot->lock || snapshot->wait_flags) &&
 	       (snapshot->wait_flags & (WAIT_TIMED | WAIT_RECHECKS)) != WAIT_TIMED;
 }
+
+/*
+ * An address this near to a thread pointer, on either side, is in that thread's control block. Such
+ * a block adjoins its thread pointer, and two are at least a thread's smallest stack apart.
+ */
+#define CONTROL_BLOCK_BYTES 2048UL
+
+/* Whether it is the live thread whose control block has this address. */
+static inline bool snapshot_has_control_block(const struct thread_snapshot *snapshot,
+					      uint64_t address)
+{
+	return !snapshot->exited &&
+	       address + CONTROL_BLOCK_BYTES - snapshot->thread_pointer < 2 * CONTROL_BLOCK_BYTES;
+}

@@ -78,7 +78,7 @@ static void add_to_census(struct walk *walk, struct actor *actor, const struct c
 				  SEEN_AWAITED,
 				  profile_string(resolver->profile, address),
 				  walk->weight_ns,
-				  walk_request_age_ns(actor->peer, channel) };
+				  .longest_ns = walk_request_age_ns(actor->peer, channel) };
 
 	profile_add_row(resolver->profile, &census_rows, NULL, &row);
 }

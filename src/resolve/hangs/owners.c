@@ -12,12 +12,6 @@
 #include "target/peek.h"
 #include "target/status.h"
 
-/*
- * An address this near to a thread pointer, on either side, is in that thread's control block. Such
- * a block adjoins its thread pointer, and two are at least a thread's smallest stack apart.
- */
-#define CONTROL_BLOCK_BYTES 2048UL
-
 static struct tally_key key_of(const struct thread_snapshot *snapshot)
 {
 	return (struct tally_key){
@@ -80,9 +74,7 @@ static const struct thread_snapshot *find_by_control_block(GHashTable *threads, 
 							   uint64_t address)
 {
 	FOR_EACH_VALUE (const struct thread_snapshot, thread, threads)
-		if (thread->pid == pid && !thread->exited &&
-		    address + CONTROL_BLOCK_BYTES - thread->thread_pointer <
-			    2 * CONTROL_BLOCK_BYTES)
+		if (thread->pid == pid && snapshot_has_control_block(thread, address))
 			return thread;
 	return NULL;
 }

@@ -48,7 +48,7 @@ void census_memory_destroy(struct census_memory *memory)
 }
 
 /* Clients come from ever new ports, and who they are is not lockprof's to keep. */
-static const char *address_of(struct profile *profile, const struct channel *channel)
+const char *census_rows_address(struct profile *profile, const struct channel *channel)
 {
 	g_autofree char *text = channel && channel->role != CHANNEL_ACCEPTED
 					? channel_format_address(channel)
@@ -131,7 +131,7 @@ static void add_thread(struct count *count, const struct thread_snapshot *snapsh
 	if (snapshot->state > TASK_IS_RUNNABLE && snapshot->since_ns)
 		row.longest_ns = snapshot->taken_ns - MIN(snapshot->since_ns, snapshot->taken_ns);
 	row.address = row.seen == SEEN_FUTEX ? variable_of(resolver->profile, stack, snapshot)
-					     : address_of(resolver->profile, channel);
+					     : census_rows_address(resolver->profile, channel);
 	profile_add_row(resolver->profile, &census_rows, NULL, &row);
 }
 
@@ -145,7 +145,8 @@ static void add_socket_row(struct count *count, const struct channel *channel, e
 		.thread = resolver_thread(resolver, any ? any->thread : 0),
 		.stack = resolver_stack(resolver, 0, 0),
 		.seen = seen,
-		.address = seen <= SEEN_ANSWERING ? NULL : address_of(resolver->profile, channel),
+		.address = seen <= SEEN_ANSWERING ? NULL
+						  : census_rows_address(resolver->profile, channel),
 		.time_ns = count->scan->census->weight_ns *
 			   (seen == SEEN_BACKLOG ? channel->unread : 1),
 		.longest_ns = age_ns,

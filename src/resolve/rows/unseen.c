@@ -44,7 +44,8 @@ void unseen_warn(struct catalog *catalog, bool has_uprobes, struct profile *prof
 		struct process *process = stack->entry.process;
 
 		if (process && !process->is_outside && process->task_probes != TASK_PROBES_PLACED &&
-		    process->task_probes != TASK_PROBES_NEEDLESS && g_hash_table_add(seen, process))
+		    process->task_probes != TASK_PROBES_NEEDLESS && !process->has_listed_tasks &&
+		    g_hash_table_add(seen, process))
 			warn_of_tasks(profile, process->space,
 				      has_uprobes ? process->task_probes : TASK_PROBES_UNAVAILABLE);
 	}

@@ -1,0 +1,15 @@
+/* Tells from a thread's stack whether it runs an event loop, and where in that it is. */
+#pragma once
+
+#include <stddef.h>
+
+#include "profile/frame.h"
+
+enum loop_place {
+	LOOP_PLACE_NONE,
+	LOOP_PLACE_POLL,     /* it waits for events */
+	LOOP_PLACE_CALLBACK, /* it does anything else, or its stack does not tell */
+};
+
+/* `frames` is leaf first. */
+enum loop_place event_loop_find_place(const struct frame *frames, size_t depth);
