@@ -28,15 +28,15 @@ def count_parked(pid):
 
 
 @contextlib.contextmanager
-def redis(folder, *options, edit=lambda code: code):
+def redis(folder, *options, edit=lambda code: code, io_threads=IO_THREADS):
     """One program is the server and the checkers, by its name. The server's package starts it."""
     program, socket = folder / "redis-server", folder / "socket"
     program.write_bytes(edit(checker().read_bytes()))
     program.chmod(0o755)
     with started([str(program), "--port", "0", "--unixsocket", str(socket), "--dir", str(folder),
-                  "--save", "", "--io-threads", str(1 + IO_THREADS), *options]) as process:
+                  "--save", "", "--io-threads", str(1 + io_threads), *options]) as process:
         await_true(lambda: is_listening(socket), "Redis")
-        await_true(lambda: count_parked(process.pid) == IO_THREADS, "its threads to park")
+        await_true(lambda: count_parked(process.pid) == io_threads, "its threads to park")
         yield process.pid
 
 

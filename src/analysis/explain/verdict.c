@@ -347,6 +347,7 @@ void verdict_find(struct report *report, const GPtrArray *entries, const struct 
 	} else {
 		say_no_locks(&findings, of_all);
 		verdict->kind = say_where_time_goes(&findings);
+		held_up_say_requests(report, findings.text);
 		verdict->next = g_strdup(verdict->kind == VERDICT_CPU ? "--oncpu" : "--offcpu");
 		verdict->is_final = true;
 	}

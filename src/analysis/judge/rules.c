@@ -353,6 +353,21 @@ static bool is_hung(const struct sleeps *sleeps, const struct sleep_place *place
 	return place->still_ns || (gives_up && !place->wakes);
 }
 
+/* Its requests are then in that loop's own entry. */
+static bool has_late_loop(const struct sleeps *sleeps, const struct sleep_place *place)
+{
+	uint64_t wait_ns = 0;
+
+	FOR_EACH_POINTER (const struct lock, lock, sleeps->profile->locks)
+		for (guint i = 0; lock->info.is_blocking && i < lock->waits->len; i++) {
+			const struct wait_row *row = lock->waits->pdata[i];
+
+			wait_ns += row->thread->process == place->program->name ? row->stats.wait_ns
+										: 0;
+		}
+	return wait_ns > place->seen_ns / 2;
+}
+
 /* Requests that nobody takes up, or that all wait for one peer, are held up whatever threads do. */
 static void judge_requests(const struct sleeps *sleeps, struct sleep_place *place)
 {
@@ -370,7 +385,8 @@ static void judge_requests(const struct sleeps *sleeps, struct sleep_place *plac
 			"reply", "it has unanswered requests, and its peer is held up or at work");
 	else if (program->has_queued_requests &&
 		 count >= (place->seen == SEEN_BACKLOG ? 0.5 : CROWD) &&
-		 (place->seen == SEEN_BACKLOG || place->seen == SEEN_UNREAD))
+		 (place->seen == SEEN_BACKLOG || place->seen == SEEN_UNREAD) &&
+		 !has_late_loop(sleeps, place))
 		place->judgement =
 			blocked("backlog", "requests have come, and nobody takes them up");
 }

@@ -17,7 +17,7 @@
 	"*Executor.getTask *Executor.takeTask *ForkJoinPool.awaitWork *QueuedThreadPool*.idleJobPoll " \
 	"*ReservedThread.reservedWait *ReservedThread.waitForTask *ReferenceQueue.remove* "            \
 	"rayon_core::sleep::* gomp_team_barrier_wait* gomp_barrier_wait* __kmp_fork_barrier "          \
-	"blas_thread_server background_thread_entry g_thread_pool_thread_proxy_wait*"
+	"IOThreadMain [I/O?thread] blas_thread_server background_thread_entry g_thread_pool_thread_proxy_wait*"
 #define JOB_RUNNERS                                                                                 \
 	"*Servlet.service *.doFilter *.<clinit> app.py:*wsgi_app app.py:*dispatch_request "         \
 	"base.py:*_get_response sync.py:*handle_request gthread.py:*handle_request "                \

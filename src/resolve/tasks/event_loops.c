@@ -17,12 +17,12 @@
 #define RECENT_NS 2000000000
 #define MOST_LOOPS 4096
 
-struct unread_socket {
+struct request {
 	uint64_t id;
 	uint64_t first_id;
 	uint64_t sent_bytes;
 	uint64_t since_ns;
-	bool is_put_off; /* it has been seen to lie unread while the loop had nothing to do */
+	bool is_put_off; /* it has been seen to wait while the loop had nothing to do */
 };
 
 /* The latest that has been seen of a process's loop keeping work waiting. */
@@ -37,7 +37,7 @@ struct event_loops {
 	GHashTable *tids;     /* a set of the threads that have been seen to run a loop */
 	GHashTable *away;     /* a set of those that were not polling at the census before */
 	GHashTable *at_locks; /* a set of those that wait for a lock at this one */
-	GHashTable *sockets;  /* of struct unread_socket */
+	GHashTable *sockets;  /* of struct request */
 	GHashTable *delays;   /* of struct delay, by pid */
 };
 
@@ -78,13 +78,18 @@ static enum loop_place place_of(struct event_loops *loops, const struct task_sce
 		g_hash_table_add(loops->tids, key_of(thread));
 	else if (g_hash_table_contains(loops->tids, key_of(thread)) && (!stack || !stack->is_whole))
 		place = LOOP_PLACE_CALLBACK;
-	/* One that has just been woken from its poll has yet to run, and keeps nobody waiting. */
-	if (place == LOOP_PLACE_CALLBACK && thread->state != TASK_IS_RUNNING &&
-	    (thread->state == TASK_IS_STOPPED ||
-	     census_read_call(scene->scan->census, thread, &channel) == SEEN_POLL) &&
-	    (thread->state != TASK_IS_RUNNABLE || !stack))
-		return LOOP_PLACE_POLL;
-	return place;
+	/* A running thread's stack is that of its last sample, which may be from before a callback.
+	 */
+	if (place == LOOP_PLACE_NONE || thread->state == TASK_IS_RUNNING)
+		return place == LOOP_PLACE_NONE ? place : LOOP_PLACE_CALLBACK;
+	if (thread->state == TASK_IS_STOPPED)
+		return LOOP_PLACE_NONE;
+	/* Any other poll is a callback's own, for one reply. */
+	return thread->state == TASK_IS_SLEEPING || !stack
+		       ? census_read_call(scene->scan->census, thread, &channel) == SEEN_POLL
+				 ? LOOP_PLACE_POLL
+				 : place
+		       : place;
 }
 
 static uint64_t weigh(uint64_t time_ns, uint64_t oldest_ns)
@@ -141,8 +146,9 @@ static GPtrArray *list_holders(struct event_loops *loops, const struct task_scen
 
 static bool has_request(const struct channel *channel)
 {
-	return channel->unread &&
-	       (channel->role == CHANNEL_ACCEPTED || channel->role == CHANNEL_LISTENS);
+	if (channel->role == CHANNEL_ACCEPTED)
+		return channel->unread || channel->last_sender == SENDER_PEER;
+	return channel->role == CHANNEL_LISTENS && channel->unread;
 }
 
 static void remember_sockets(struct event_loops *loops, const struct scan *scan)
@@ -151,20 +157,19 @@ static void remember_sockets(struct event_loops *loops, const struct scan *scan)
 
 	loops->sockets = by_id_create();
 	FOR_EACH (const struct channel, channel, scan->census->channels) {
-		const struct unread_socket *known = g_hash_table_lookup(before, &channel->id);
-		struct unread_socket now = { channel->id, channel->first_id, channel->sent_bytes,
-					     scan->time_ns, false };
+		const struct request *known = g_hash_table_lookup(before, &channel->id);
+		struct request now = { channel->id, channel->first_id, channel->sent_bytes,
+				       scan->time_ns, false };
 
 		if (!has_request(channel))
 			continue;
 		if (known && known->first_id == now.first_id && known->sent_bytes == now.sent_bytes)
 			now = *known;
-		*(struct unread_socket *)by_id_get(loops->sockets, now.id, sizeof(now)) = now;
+		*(struct request *)by_id_get(loops->sockets, now.id, sizeof(now)) = now;
 	}
 }
 
-static uint64_t age_of(const struct channel *channel, const struct unread_socket *socket,
-		       uint64_t now_ns)
+static uint64_t age_of(const struct channel *channel, const struct request *socket, uint64_t now_ns)
 {
 	/* A Unix socket keeps no times. */
 	return channel->family == CHANNEL_UNIX ? now_ns - socket->since_ns
@@ -174,7 +179,7 @@ static uint64_t age_of(const struct channel *channel, const struct unread_socket
 static void put_off_sockets(struct event_loops *loops, const struct task_scene *scene)
 {
 	FOR_EACH (const struct channel, channel, scene->scan->census->channels) {
-		struct unread_socket *socket = g_hash_table_lookup(loops->sockets, &channel->id);
+		struct request *socket = g_hash_table_lookup(loops->sockets, &channel->id);
 
 		if (channel->pid == scene->pid && socket &&
 		    age_of(channel, socket, scene->scan->time_ns) >= LATE_NS)
@@ -182,23 +187,42 @@ static void put_off_sockets(struct event_loops *loops, const struct task_scene *
 	}
 }
 
-/* Workers share their listener, so `counted` has the sockets that another has been blamed for. */
+/* Returns how long the loop has been away at least, as a request's age or a sleep's shows that. */
+static uint64_t find_away_ns(const struct event_loops *loops, const struct task_scene *scene,
+			     const GPtrArray *holders)
+{
+	const struct thread_snapshot *holder = holders->pdata[0];
+	uint64_t away_ns =
+		holders->len == 1 && holder->state > TASK_IS_RUNNABLE ? holder->asleep_ns : 0;
+
+	FOR_EACH (const struct channel, channel, scene->scan->census->channels) {
+		const struct request *socket = g_hash_table_lookup(loops->sockets, &channel->id);
+
+		if (channel->pid == scene->pid && socket && !socket->is_put_off && channel->unread)
+			away_ns = MAX(away_ns, age_of(channel, socket, scene->scan->time_ns));
+	}
+	return away_ns;
+}
+
+/*
+ * A request that has been read counts only if it came just before the loop went away. Workers share
+ * their listener, so `counted` has the sockets that another has been blamed for.
+ */
 static void add_requests(struct event_loops *loops, const struct task_scene *scene,
 			 const GPtrArray *holders, GHashTable *counted)
 {
-	uint64_t count = 0, oldest_ns = 0, time_ns;
+	uint64_t count = 0, oldest_ns = find_away_ns(loops, scene, holders), time_ns;
 
 	FOR_EACH_POINTER (const struct thread_snapshot, holder, holders)
 		if (g_hash_table_contains(loops->at_locks, key_of(holder)))
 			return;
 	FOR_EACH (const struct channel, channel, scene->scan->census->channels) {
-		struct unread_socket *socket = g_hash_table_lookup(loops->sockets, &channel->id);
+		struct request *socket = g_hash_table_lookup(loops->sockets, &channel->id);
 
-		if (channel->pid != scene->pid || !socket || socket->is_put_off ||
-		    !g_hash_table_add(counted, socket))
-			continue;
-		count += channel->role == CHANNEL_LISTENS ? channel->unread : 1;
-		oldest_ns = MAX(oldest_ns, age_of(channel, socket, scene->scan->time_ns));
+		if (channel->pid == scene->pid && socket && !socket->is_put_off &&
+		    age_of(channel, socket, scene->scan->time_ns) <= oldest_ns + 2 * LATE_NS &&
+		    g_hash_table_add(counted, socket))
+			count += channel->role == CHANNEL_LISTENS ? channel->unread : 1;
 	}
 	time_ns = weigh(count * scene->scan->census->weight_ns, oldest_ns);
 	if (!time_ns)
