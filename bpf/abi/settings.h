@@ -65,7 +65,7 @@ struct config {
 	__u64 ring_bytes;
 	__u64 min_wait_ns;
 	__u64 max_events;
-	__u64 cgroup_id;		/* the target cgroup, or 0 for any */
+	__u64 has_cgroup;		/* see control.cgroup_id */
 	__u64 comm[ABI_COMM_BYTES / 8]; /* the target name, or empty for any */
 	__u32 uid;
 	__u8 has_uid;
@@ -99,6 +99,7 @@ struct control {
 	__u64 end_ns; /* no time after this counts; 0 until the trace begins */
 	/* This is mixed into rule keys and stack ids, and is changed when code is replaced. */
 	__u64 salt;
+	__u64 cgroup_id;    /* the target cgroup, which a restart of its service makes anew */
 	__u64 listed_ns;    /* when the list for the next PASS_BOOK began */
 	__u64 long_wait_ns; /* a wait this long is also sent by itself */
 	__u64 events;	    /* counted only with config.max_events */

@@ -59,11 +59,11 @@ static __always_inline bool is_in_cgroup(struct task_struct *task)
 {
 	struct cgroup *cgroup;
 
-	if (!config.cgroup_id || !bpf_core_field_exists(task->cgroups))
-		return !config.cgroup_id;
+	if (!config.has_cgroup || !bpf_core_field_exists(task->cgroups))
+		return !config.has_cgroup;
 	cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
 	for (__u32 level = 0; cgroup && level < MAX_CGROUP_LEVEL; level++) {
-		if (BPF_CORE_READ(cgroup, kn, id) == config.cgroup_id)
+		if (BPF_CORE_READ(cgroup, kn, id) == control.cgroup_id)
 			return true;
 		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
 	}

@@ -371,8 +371,8 @@ static __always_inline enum task_state state_of(unsigned int state, bool is_in_i
 		return TASK_IS_STOPPED;
 	if (is_in_iowait)
 		return TASK_IS_IO;
-	/* Killable, idle and freezable sleeps add bits to these two. */
-	return state & TASK_INTERRUPTIBLE ? TASK_IS_SLEEPING : TASK_IS_BLOCKED;
+	/* A kernel thread that waits for work adds TASK_NOLOAD to an uninterruptible sleep. */
+	return state & (TASK_INTERRUPTIBLE | TASK_NOLOAD) ? TASK_IS_SLEEPING : TASK_IS_BLOCKED;
 }
 
 static __always_inline enum task_state thread_state(struct task_struct *task)

@@ -8,6 +8,8 @@
 #include <string.h>
 
 #include "analysis/callers.h"
+#include "base/each.h"
+#include "base/service.h"
 #include "base/error.h"
 #include "profile/names.h"
 
@@ -118,7 +120,8 @@ bool filter_has_threads(const struct filter *filter)
 	const struct thread_filter *threads = &filter->threads;
 
 	return (threads->pids && threads->pids->len) || (threads->tids && threads->tids->len) ||
-	       threads->cgroup || threads->comm || threads->has_uid;
+	       (threads->programs && threads->programs->len) || threads->cgroup || threads->comm ||
+	       threads->has_uid;
 }
 
 bool filter_is_set(const struct filter *filter)
@@ -289,15 +292,26 @@ static bool is_in_cgroup(const char *given, const char *cgroup)
 	return cgroup && is_within(cgroup, top);
 }
 
+static bool is_of_process(const struct thread_filter *wanted, const struct thread *thread)
+{
+	if (!wanted->programs || !wanted->programs->len)
+		return is_among(wanted->pids, thread->pid);
+	FOR_EACH_POINTER (const char, name, wanted->programs)
+		if (is_called(name, thread->process))
+			return true;
+	return wanted->pids->len && is_among(wanted->pids, thread->pid);
+}
+
 bool filter_passes_thread(const struct filter *filter, const struct thread *thread)
 {
 	const struct thread_filter *wanted = &filter->threads;
 
-	return is_among(wanted->pids, thread->pid) && is_among(wanted->tids, thread->tid) &&
+	return is_of_process(wanted, thread) && is_among(wanted->tids, thread->tid) &&
 	       (!wanted->has_uid || wanted->uid == thread->uid) &&
 	       (!wanted->comm || is_called(wanted->comm, thread->comm) ||
 		is_called(wanted->comm, thread->process)) &&
-	       (!wanted->cgroup || is_in_cgroup(wanted->cgroup, thread->cgroup));
+	       (!wanted->cgroup || is_in_cgroup(wanted->cgroup, thread->cgroup) ||
+		service_is_called(thread->cgroup, thread->pod, wanted->cgroup));
 }
 
 bool filter_may_pass_lock(const void *context, const struct lock_info *info)

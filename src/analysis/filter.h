@@ -34,6 +34,7 @@ struct thread_filter {
 	const char *comm;
 	bool has_uid;
 	uint32_t uid;
+	const GPtrArray *programs; /* of char *: processes by name, beside `pids` */
 };
 
 /*

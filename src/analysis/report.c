@@ -15,6 +15,7 @@
 #include "analysis/explain/idle_places.h"
 #include "analysis/explain/thread_time.h"
 #include "analysis/explain/verdict.h"
+#include "analysis/explain/whose.h"
 #include "analysis/group/grouping.h"
 #include "analysis/judge/judge.h"
 #include "analysis/rank/groups.h"
@@ -300,6 +301,7 @@ struct report *report_create(const struct profile *profile, const struct view_op
 	rank_all(report);
 	report->worst_waits = worst_find(report, view->worst);
 	explain(report);
+	whose_find(report);
 	cause_find(report);
 	next_step_find(report);
 	times_rank(report);

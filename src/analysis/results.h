@@ -7,6 +7,7 @@
 
 #include "analysis/filter.h"
 #include "base/arithmetic.h"
+#include "base/service.h"
 #include "profile/profile.h"
 
 enum sort_key {
@@ -345,6 +346,7 @@ struct report {
 	struct thread_time thread_time;
 	GHashTable *thread_sums; /* its values are struct thread_sum: see explain/thread_time.h */
 
+	struct service service; /* as far as all the threads share it */
 	struct judged judged;
 	struct verdict verdict;
 	struct cause cause;

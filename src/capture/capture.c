@@ -395,6 +395,11 @@ void capture_set_probe_ns(struct capture *capture, uint64_t trap_ns)
 	capture->probe_ns = trap_ns;
 }
 
+void capture_set_cgroup(struct capture *capture, uint64_t id)
+{
+	capture->skeleton->data->control.cgroup_id = id;
+}
+
 void capture_forget_rules(struct capture *capture)
 {
 	capture->skeleton->data->control.salt++;

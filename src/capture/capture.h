@@ -19,7 +19,6 @@ struct capture_plan {
 	const GArray *processes; /* of uint32_t: those whose threads are followed; empty: all */
 	uint32_t sources;	 /* of enum source */
 	uint32_t command_pid;	 /* the COMMAND's process, or 0 without one */
-	uint64_t cgroup_id;	 /* the target cgroup, or 0 for any */
 	bool is_all_native;	 /* the processes are known, and none is a 32-bit one */
 	bool probes_goroutines;	 /* one of them is, or may come to be, a Go program */
 };
@@ -123,3 +122,7 @@ struct lost capture_lost(const struct capture *capture);
 
 /* Reads the kernel's monotonic clock, which the programs use too. */
 uint64_t capture_now_ns(void);
+
+/* Says which cgroup the options name. Call it before the trace begins, and whenever that changes.
+ */
+void capture_set_cgroup(struct capture *capture, uint64_t id);

@@ -15,10 +15,11 @@ struct trace_options {
 	/*
 	 * These are the targets. Different kinds intersect, and an empty array or NULL means "any".
 	 */
-	GArray *pids;	  /* of uint32_t */
-	bool children;	  /* their descendants are targets too, present and future */
-	bool no_children; /* not even their workers are */
-	bool no_follow;	  /* no process outside the targets is looked at */
+	GArray *pids;	     /* of uint32_t */
+	GPtrArray *programs; /* of char *: the names that -p gave, whose processes join `pids` */
+	bool children;	     /* their descendants are targets too, present and future */
+	bool no_children;    /* not even their workers are */
+	bool no_follow;	     /* no process outside the targets is looked at */
 	GArray *tids;
 	GArray *cpus;
 	const char *cgroup; /* as the user gave it; nested cgroups are included */

@@ -118,7 +118,7 @@ bool setup_configure(const struct capture_plan *plan, int cpus, struct config *c
 								     : TRACE_DEFAULT_SAMPLE_HZ),
 		.min_wait_ns = options->min_wait_ns,
 		.max_events = options->max_events,
-		.cgroup_id = plan->cgroup_id,
+		.has_cgroup = plan->options->cgroup != NULL,
 		.has_uid = options->has_uid,
 		.uid = options->uid,
 		.named_ns = capture_now_ns(),

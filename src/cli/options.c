@@ -60,7 +60,8 @@ DEFINE_APPLY(set_one_text)
 
 DEFINE_APPLY(add_pids)
 {
-	return value_ids(value, settings->trace.pids, TRACE_LIMIT_IDS, error);
+	return value_processes(value, settings->trace.pids, settings->trace.programs,
+			       TRACE_LIMIT_IDS, error);
 }
 
 DEFINE_APPLY(add_tids)
@@ -230,7 +231,7 @@ DEFINE_APPLY(set_max_disk)
 
 /* Choices are in the order of their enum. */
 const struct option_spec option_specs[] = {
-	{ GROUP_TARGET, 'p', "pid", "PID[,PID]", "trace these processes, and their workers",
+	{ GROUP_TARGET, 'p', "pid", "PID|NAME[,...]", "trace these processes, and their workers",
 	  .apply = add_pids },
 	{ GROUP_TARGET, 0, "children", NULL, "with -p, all descendants, whatever program they run",
 	  FLAG(trace.children), .tracing = true },
@@ -239,8 +240,8 @@ const struct option_spec option_specs[] = {
 	{ GROUP_TARGET, 0, "no-follow", NULL, "look at no process outside the target",
 	  FLAG(trace.no_follow), .tracing = true },
 	{ GROUP_TARGET, 't', "tid", "TID[,TID]", "trace these threads", .apply = add_tids },
-	{ GROUP_TARGET, 'G', "cgroup", "PATH", "only this cgroup (v2), and those nested in it",
-	  ONE_TEXT(trace.cgroup, "a cgroup's path, as /proc/PID/cgroup shows it") },
+	{ GROUP_TARGET, 'G', "cgroup", "NAME", "only this unit, container, pod or cgroup",
+	  ONE_TEXT(trace.cgroup, "a unit, a container's id, a pod's name or a cgroup's path") },
 	{ GROUP_TARGET, 'C', "cpu", "LIST", "only waits that begin on these CPUs, as in 0,2-5",
 	  .apply = add_cpus, .tracing = true },
 	{ GROUP_TARGET, 'u', "uid", "USER", "only this user's threads, by name or number",
@@ -378,6 +379,9 @@ const struct option_spec option_specs[] = {
 	{ GROUP_WATCH, 0, "listen", "[IP:]PORT",
 	  "serve /metrics here (default " WATCH_DEFAULT_LISTEN "); port 0 picks one",
 	  TEXT(watch.listen, NULL), .own = true },
+	{ GROUP_WATCH, 0, "serve-pprof", NULL,
+	  "also serve /debug/pprof/mutex and /debug/pprof/block", FLAG(watch.serves_pprof),
+	  .own = true },
 	{ GROUP_WATCH, 0, "max-series", "N",
 	  "give N locks their own series (default " G_STRINGIFY(WATCH_DEFAULT_MAX_SERIES) ")",
 	  NUMBER(watch.max_series, 1, WATCH_LIMIT_MAX_SERIES), .own = true },

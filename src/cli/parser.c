@@ -16,6 +16,8 @@
 #include "cli/message.h"
 #include "cli/options.h"
 #include "store/database.h"
+#include "target/programs.h"
+#include "base/each.h"
 
 /* What getopt_long returns for a word that is no option, and for the table's first long option. */
 #define OPERAND 1
@@ -239,7 +241,8 @@ static void filter_by_targets(struct settings *settings)
 	const struct trace_options *trace = &settings->trace;
 
 	settings->view.filter.threads = (struct thread_filter){
-		trace->pids, trace->tids, trace->cgroup, trace->comm, trace->has_uid, trace->uid,
+		trace->pids,	trace->tids, trace->cgroup,   trace->comm,
+		trace->has_uid, trace->uid,  trace->programs,
 	};
 }
 
@@ -286,9 +289,19 @@ static bool check_output(const struct parser *parser, GError **error)
 			  exists ? "a recording" : "named like a recording", advice);
 }
 
+static bool find_programs(const struct trace_options *trace, GError **error)
+{
+	FOR_EACH_POINTER (const char, name, trace->programs)
+		if (!programs_find(name, trace->no_children, trace->pids, error))
+			return false;
+	return trace->pids->len <= TRACE_LIMIT_IDS ||
+	       fail_usage(error, "-p names over %d processes; use -G or --comm", TRACE_LIMIT_IDS);
+}
+
 static bool check(const struct settings *settings, const struct command *command, GError **error)
 {
-	if (!settings_check_trace(settings, error))
+	if ((!command->offline && !find_programs(&settings->trace, error)) ||
+	    !settings_check_trace(settings, error))
 		return false;
 	if (settings->operands->len < command->least_operands)
 		return fail_usage(error, "%s is missing; the usage is: %s",
@@ -355,6 +368,7 @@ bool parser_read(struct settings *settings, const struct command *command, int a
 
 	*settings = (struct settings){
 		.trace.pids = ids_create(),
+		.trace.programs = g_ptr_array_new_with_free_func(g_free),
 		.trace.tids = ids_create(),
 		.trace.cpus = ids_create(),
 		.trace.max_stack = TRACE_DEFAULT_MAX_STACK,

@@ -123,6 +123,9 @@ static char *describe(const struct trace_options *trace, const char *by_ids)
 	bool has_ids = trace->pids->len || trace->tids->len;
 	GString *text = g_string_new(has_ids || !trace_has_scope(trace) ? by_ids : "threads");
 
+	if (!has_ids && trace->cgroup && !trace->comm && !trace->has_uid &&
+	    !strchr(trace->cgroup, '/'))
+		return g_string_free(g_string_assign(text, trace->cgroup), false);
 	if (trace->children)
 		g_string_append(text,
 				trace->pids->len > 1 ? " and their children" : " and its children");
@@ -133,7 +136,8 @@ static char *describe(const struct trace_options *trace, const char *by_ids)
 	if (trace->has_uid)
 		g_string_append_printf(text, " of user %u", trace->uid);
 	if (trace->cgroup)
-		g_string_append_printf(text, " in cgroup %s", trace->cgroup);
+		g_string_append_printf(text, " in %s%s",
+				       strchr(trace->cgroup, '/') ? "cgroup " : "", trace->cgroup);
 	if (trace->cpus && trace->cpus->len)
 		g_string_append_printf(text, " on %u of the CPUs", trace->cpus->len);
 	return g_string_free(text, false);

@@ -99,6 +99,7 @@ void settings_clear(struct settings *settings)
 	g_clear_pointer(&settings->target_options, g_free);
 	g_clear_pointer(&settings->operands, g_ptr_array_unref);
 	g_clear_pointer(&settings->trace.pids, g_array_unref);
+	g_clear_pointer(&settings->trace.programs, g_ptr_array_unref);
 	g_clear_pointer(&settings->trace.tids, g_array_unref);
 	g_clear_pointer(&settings->trace.cpus, g_array_unref);
 	filter_clear(&settings->view.filter);

@@ -112,6 +112,24 @@ bool value_size(const char *text, uint64_t *bytes, GError **error)
 	return true;
 }
 
+bool value_processes(const char *text, GArray *ids, GPtrArray *names, uint32_t limit,
+		     GError **error)
+{
+	g_auto(GStrv) items = NULL;
+
+	/* What has no letter is a mistyped number rather than a name. */
+	if (!g_regex_match_simple("[^-+.0-9, \t\r\n]", text, G_REGEX_RAW, 0))
+		return value_ids(text, ids, limit, error);
+	items = g_strsplit(text, ",", -1);
+	for (char **item = items; *item; item++) {
+		if ((*item)[strspn(g_strstrip(*item), DIGITS ID_SEPARATORS)])
+			g_ptr_array_add(names, g_strdup(*item));
+		else if (**item && !value_ids(*item, ids, limit, error))
+			return false;
+	}
+	return true;
+}
+
 bool value_ids(const char *text, GArray *ids, uint32_t limit, GError **error)
 {
 	static const char remedy[] = "give ids above 0, with commas between them, as in 4121,4188";

@@ -30,3 +30,6 @@ bool value_cpus(const char *text, GArray *cpus, GError **error);
 bool value_user(const char *text, uint32_t *uid, GError **error);
 /* `choices` are separated by `|`. */
 bool value_choice(const char *text, const char *choices, int *index, GError **error);
+/* Takes ids, and the names of programs, with commas between them. `names` gets copies. */
+bool value_processes(const char *text, GArray *ids, GPtrArray *names, uint32_t limit,
+		     GError **error);

@@ -15,7 +15,7 @@
 #include "profile/history.h"
 #include "watch/archive.h"
 #include "watch/metrics.h"
-#include "watch/server.h"
+#include "watch/profiles.h"
 
 #define NS_PER_MINUTE 60000000000ULL
 #define SIGNAL_DUMP SIGUSR1
@@ -27,7 +27,8 @@ struct watch {
 	struct archive *archive; /* or NULL */
 	struct signal_pipe *signal_pipe;
 	struct metrics *metrics;
-	struct profile *history; /* since the start or the last reset; NULL until a slice ends */
+	struct profiles *profiles; /* or NULL */
+	struct profile *history;   /* since the start or the last reset; NULL until a slice ends */
 	GHashTable *warned;
 	uint64_t recording_failures;
 	bool is_recording_failing;
@@ -35,6 +36,7 @@ struct watch {
 
 static void watch_clear(struct watch *watch)
 {
+	g_clear_pointer(&watch->profiles, profiles_destroy);
 	g_clear_pointer(&watch->server, server_close);
 	g_clear_pointer(&watch->archive, archive_close);
 	g_clear_pointer(&watch->signal_pipe, signal_pipe_close);
@@ -71,10 +73,13 @@ static bool prepare(struct watch *watch, GError **error)
 	watch->metrics =
 		metrics_create(LOCKPROF_VERSION, options->max_series ? options->max_series
 								     : WATCH_DEFAULT_MAX_SERIES);
-	watch->server =
-		server_open(options->listen ? options->listen : WATCH_DEFAULT_LISTEN, error);
+	watch->server = server_open(options->listen ? options->listen : WATCH_DEFAULT_LISTEN,
+				    options->serves_pprof, error);
 	if (!watch->server || !open_archive(watch, error))
 		return false;
+	if (options->serves_pprof)
+		watch->profiles = profiles_create(watch->server,
+						  history_rows(watch->settings->trace.max_entries));
 	watch->signal_pipe = signal_pipe_open((const int[]){ SIGNAL_DUMP, SIGNAL_RESET, 0 }, error);
 	return watch->signal_pipe;
 }
@@ -110,11 +115,23 @@ static void record(struct watch *watch, const struct profile *slice, bool rotate
 	watch->recording_failures += error != NULL;
 }
 
+static void count(struct watch *watch, const struct profile *slice, bool is_last)
+{
+	struct view_options whole = watch->settings->view;
+
+	whole.top = 0;
+
+	g_autoptr(report_t) report = report_create(slice, &whole);
+
+	metrics_add(watch->metrics, slice, report);
+	if (watch->profiles)
+		profiles_add(watch->profiles, report, is_last);
+}
+
 static void take_slice(struct watch *watch, const struct profile *slice, bool rotates)
 {
 	const struct settings *settings = watch->settings;
 
-	metrics_add(watch->metrics, slice, &settings->view);
 	watch->history =
 		history_add(watch->history, slice, history_rows(settings->trace.max_entries));
 	/* A history drops old warnings, and adds one of its own when it is trimmed. */
@@ -163,6 +180,7 @@ static void follow(struct watch *watch, struct session *session)
 
 		bool is_due = !session_is_cutting(session);
 
+		count(watch, slice, event == SESSION_LAST_SLICE);
 		take_slice(watch, slice,
 			   event == SESSION_LAST_SLICE || (is_due && request == SIGNAL_DUMP));
 		if (event == SESSION_LAST_SLICE)
@@ -220,7 +238,7 @@ static int run(const struct settings *settings, GError **error)
 
 static const struct example examples[] = {
 	{ "lockprof watch", "the whole system, on loopback" },
-	{ "lockprof watch --comm shop --listen 9000", "one service, through restarts" },
+	{ "lockprof watch -G shop.service --listen 9000", "one service, through restarts" },
 	{ "lockprof watch --dir /var/lib/lockprof", "keep recordings too" },
 	{ NULL, NULL },
 };
@@ -234,6 +252,6 @@ const struct command command_watch = {
 	.groups = 1U << GROUP_TARGET | 1U << GROUP_TIME | 1U << GROUP_FILTER | 1U << GROUP_VIEW |
 		  1U << GROUP_FORMAT | 1U << GROUP_COST | 1U << GROUP_GENERAL,
 	.omits = "state wakers",
-	.adds = "listen max-series dir rotate max-disk",
+	.adds = "listen serve-pprof max-series dir rotate max-disk",
 	.run = run,
 };

@@ -1,4 +1,4 @@
-# Ways to ship lockprof: install, uninstall, static, deb and dist.
+# Ways to ship lockprof: install, uninstall, static, image, deb and dist.
 
 PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/^.define LOCKPROF_VERSION "\(.*\)"/\1/p' src/cli/command.h)
@@ -13,7 +13,7 @@ BASH_COMPLETION = $(DESTDIR)$(PREFIX)/share/bash-completion/completions/lockprof
 ZSH_FOLDER ?= $(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 ZSH_COMPLETION = $(DESTDIR)$(PREFIX)/share/zsh/$(ZSH_FOLDER)/_lockprof
 
-.PHONY: install uninstall static deb dist test-packages
+.PHONY: install uninstall static image deb dist test-packages
 
 $(BUILD)/share/%: $(RUNNABLE)
 	@mkdir -p $(@D)
@@ -56,6 +56,10 @@ static:
 	@$(MAKE) -s $(BUILD)/static/lockprof
 	@echo $(BUILD)/static/lockprof
 
+image: static
+	@$(PACKAGING)/image.sh $(BUILD)/static/lockprof $(VERSION) $(ARCH_IN_DEBIAN) \
+		$(BUILD)/lockprof_$(VERSION)_$(ARCH_IN_DEBIAN).oci.tar
+
 deb:
 	@.ci/packages build package $(CROSS_PACKAGES)
 	@rm -rf $(BUILD)/deb
@@ -68,8 +72,8 @@ dist:
 	git archive --prefix=lockprof-$(VERSION)/ -o $(BUILD)/lockprof-$(VERSION).tar.gz HEAD
 
 test-packages:
-	@.ci/packages build test package
+	@.ci/packages build test package containers
 	@$(MAKE) -s -j$$(nproc) all
-	@$(MAKE) -s -j1 static deb dist
+	@$(MAKE) -s -j1 static image deb dist
 	LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest \
-		tests/package/shipped.py tests/package/restricted.py $(PYTEST_FLAGS)
+		tests/package/shipped.py tests/package/restricted.py tests/package/image.py $(PYTEST_FLAGS)

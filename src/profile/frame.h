@@ -34,6 +34,7 @@ struct frame {
 	enum frame_kind kind;
 	bool inlined;  /* into the next frame */
 	bool plumbing; /* in a lock, a system library or the kernel's entry: never a "caller" */
+	const char *build_id; /* of its module, in hexadecimal. Recordings do not keep it. */
 };
 
 /* Whether it is a function of Python or Java, whose module is its language in brackets. */

@@ -52,8 +52,8 @@ static gboolean frame_equal(const void *left, const void *right)
 	const struct frame *a = left, *b = right;
 
 	return a->function == b->function && a->module == b->module && a->file == b->file &&
-	       a->offset == b->offset && a->line == b->line && a->kind == b->kind &&
-	       a->inlined == b->inlined && a->plumbing == b->plumbing;
+	       a->build_id == b->build_id && a->offset == b->offset && a->line == b->line &&
+	       a->kind == b->kind && a->inlined == b->inlined && a->plumbing == b->plumbing;
 }
 
 static guint stack_hash(const void *key)
@@ -86,8 +86,8 @@ static gboolean thread_equal(const void *left, const void *right)
 	const struct thread *a = left, *b = right;
 
 	return a->pid == b->pid && a->tid == b->tid && a->comm == b->comm &&
-	       a->process == b->process && a->cgroup == b->cgroup && a->uid == b->uid &&
-	       a->priority == b->priority;
+	       a->process == b->process && a->cgroup == b->cgroup && a->pod == b->pod &&
+	       a->uid == b->uid && a->priority == b->priority;
 }
 
 /* `owner` is a lock if `is_lock`, and else a profile. */
@@ -194,9 +194,11 @@ static bool has_same_text(const struct frame *interned, const struct frame *fram
 	copy.function = interned->function;
 	copy.module = interned->module;
 	copy.file = interned->file;
+	copy.build_id = interned->build_id;
 	return frame_equal(interned, &copy) && !g_strcmp0(interned->function, frame->function) &&
 	       !g_strcmp0(interned->module, frame->module) &&
-	       !g_strcmp0(interned->file, frame->file);
+	       !g_strcmp0(interned->file, frame->file) &&
+	       !g_strcmp0(interned->build_id, frame->build_id);
 }
 
 const struct frame *profile_frame(struct profile *profile, const struct frame *frame)
@@ -210,6 +212,7 @@ const struct frame *profile_frame(struct profile *profile, const struct frame *f
 	copy.function = profile_string(profile, copy.function);
 	copy.module = profile_string(profile, copy.module);
 	copy.file = profile_string(profile, copy.file);
+	copy.build_id = profile_string(profile, copy.build_id);
 	*recent = intern(profile->index->frames, &copy, sizeof(copy));
 	return *recent;
 }
@@ -247,6 +250,7 @@ const struct thread *profile_thread(struct profile *profile, const struct thread
 
 	copy.comm = profile_string(profile, copy.comm);
 	copy.process = profile_string(profile, copy.process);
+	copy.pod = profile_string(profile, copy.pod);
 	copy.cgroup = profile_string(profile, copy.cgroup);
 	return intern(profile->index->threads, &copy, sizeof(copy));
 }

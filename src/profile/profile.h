@@ -85,6 +85,7 @@ struct thread {
 	const char *cgroup;  /* its cgroup v2 path, or NULL */
 	uint32_t uid;	     /* its real user, as the host numbers it */
 	int32_t priority;    /* the kernel's: under 100 is real-time, else 120 + nice */
+	const char *pod;     /* "namespace/name", or NULL */
 };
 
 /*

@@ -62,6 +62,7 @@ static const struct column threads[] = {
 	{ "cgroup", COLUMN_TEXT, AT(cgroup), .nullable = true },
 	{ "uid", COLUMN_U32, AT(uid) },
 	{ "priority", COLUMN_I32, AT(priority) },
+	{ "pod", COLUMN_TEXT, AT(pod), .nullable = true, SINCE(3, "NULL") },
 	{ 0 },
 };
 #undef ROW

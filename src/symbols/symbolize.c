@@ -85,7 +85,9 @@ static struct code_address at_system_call(struct code_address place)
 static GArray *name_place(const struct code_address *place)
 {
 	struct module *module = place->module;
-	struct frame frame = { .module = module->name, .offset = place->address };
+	struct frame frame = { .module = module->name,
+			       .offset = place->address,
+			       .build_id = module->build_id };
 	GArray *frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
 	struct code_address at = at_system_call(*place);
 
@@ -152,7 +154,9 @@ static void append_generated(struct space *space, uint64_t address, GArray *fram
 static struct frame bare_frame(const struct code_address *place)
 {
 	struct module *module = place->module;
-	struct frame frame = { .module = module->name, .offset = place->address };
+	struct frame frame = { .module = module->name,
+			       .offset = place->address,
+			       .build_id = module->build_id };
 	void *function;
 
 	if (!g_hash_table_lookup_extended(module->functions, address_key(place), NULL, &function)) {

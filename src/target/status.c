@@ -120,7 +120,7 @@ bool status_is_foreign(void)
  * The auxiliary vector begins with a type and a value that is not 0. In a 32-bit process both fit
  * in the first 64 bits, which then read as more than any type.
  */
-bool status_is_native(uint32_t pid)
+static bool is_native(uint32_t pid)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/auxv", pid);
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -167,4 +167,12 @@ uint32_t status_find_neighbour(uint32_t neighbour, uint32_t inner_pid)
 		if (status_pid_namespace(*pid) == namespace && has_inner_pid(*pid, inner_pid))
 			return *pid;
 	return 0;
+}
+
+bool status_are_native(const GArray *pids)
+{
+	for (guint i = 0; i < pids->len; i++)
+		if (!is_native(g_array_index(pids, uint32_t, i)))
+			return false;
+	return true;
 }

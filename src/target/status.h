@@ -42,5 +42,5 @@ GArray *status_list_processes(void);
  * True if /proc was mounted in another PID namespace, so that our ids mean other processes there.
  */
 bool status_is_foreign(void);
-/* Whether the process is known to run a program with the word size of lockprof itself. */
-bool status_is_native(uint32_t pid);
+/* Whether these processes are all known to run programs with the word size of lockprof itself. */
+bool status_are_native(const GArray *pids);

@@ -11,11 +11,13 @@
 
 #include "base/each.h"
 #include "base/error.h"
+#include "base/host.h"
 #include "resolve/assembler.h"
 #include "resolve/rows/coverage.h"
 #include "runtimes/vm.h"
 #include "target/descendants.h"
 #include "target/status.h"
+#include "trace/cgroup_target.h"
 #include "trace/goroutines.h"
 #include "trace/offspring.h"
 #include "trace/probes.h"
@@ -41,6 +43,7 @@ struct tracer {
 	struct processes *processes;
 	struct assembler *assembler;
 	struct cgroups *cgroups;
+	struct cgroup_target cgroup;
 	struct goroutines *goroutines; /* NULL unless a target may be a Go program */
 	struct probes *probes;	       /* NULL unless an option asks for them */
 	GHashTable *targets;	       /* the pids of the processes that may be probed */
@@ -49,6 +52,7 @@ struct tracer {
 	uint64_t start_ns;
 	uint64_t sideband_ns; /* the processes are up to date as of this time */
 	uint64_t upkeep_ns;
+	uint64_t cgroup_due_ns;
 
 	uint64_t slice_start_ns;
 	struct totals totals;
@@ -142,21 +146,23 @@ static GArray *list_threads(void *capture)
 	return capture_scan(capture, PASS_LIST);
 }
 
-static bool are_native(const GArray *processes)
-{
-	FOR_EACH (const uint32_t, pid, processes)
-		if (!status_is_native(*pid))
-			return false;
-	return true;
-}
-
 static bool is_all_native(const struct tracer_plan *plan)
 {
 	g_autoptr(GArray) descendants =
 		plan->options->children ? descendants_list(plan->processes) : NULL;
 
-	return plan->processes->len && are_native(plan->processes) &&
-	       (!descendants || are_native(descendants));
+	return plan->processes->len && status_are_native(plan->processes) &&
+	       (!descendants || status_are_native(descendants));
+}
+
+static bool may_run_go(struct tracer *tracer)
+{
+	const struct tracer_plan *plan = &tracer->plan;
+	g_autoptr(GArray) members = cgroup_target_list_processes(&tracer->cgroup);
+
+	return plan->command_pid || plan->options->children ||
+	       goroutines_run_in_any(tracer->symbols,
+				     plan->processes->len ? plan->processes : members);
 }
 
 static bool start_capture(struct tracer *tracer, GError **error)
@@ -172,19 +178,17 @@ static bool start_capture(struct tracer *tracer, GError **error)
 		.is_all_native = is_all_native(plan),
 	};
 
+	if (!cgroup_target_find(&tracer->cgroup, tracer->cgroups, plan->options->cgroup, error))
+		return false;
 	capture_plan.probes_goroutines = capture_plan.sources & SOURCE_USER_WAITS &&
-					 plan->features->has[FEATURE_UPROBES] &&
-					 (plan->command_pid || plan->options->children ||
-					  goroutines_run_in_any(tracer->symbols, plan->processes));
+					 plan->features->has[FEATURE_UPROBES] && may_run_go(tracer);
 	if (trace_probing_option(plan->options) && !plan->features->has[FEATURE_UPROBES])
 		return fail(error, "%s cannot work here: %s", trace_probing_option(plan->options),
 			    feature_infos[FEATURE_UPROBES].limit);
-	if (plan->options->cgroup &&
-	    !cgroups_find(tracer->cgroups, plan->options->cgroup, &capture_plan.cgroup_id, error))
-		return false;
 	tracer->capture = capture_create(&capture_plan, error);
 	if (!tracer->capture)
 		return false;
+	cgroup_target_follow(&tracer->cgroup, tracer->capture);
 	tracer->assembler = assembler_create(&(struct assembler_plan){
 		.options = plan->options,
 		.processes = tracer->processes,
@@ -223,6 +227,30 @@ static void meet_vms(struct tracer *tracer)
 	}
 }
 
+static void meet_target(struct tracer *tracer, uint32_t pid)
+{
+	if (processes_find(tracer->processes, pid, 0))
+		g_hash_table_add(tracer->targets, GUINT_TO_POINTER(pid));
+}
+
+/* No fork leads from a target to a process that its service manager has started. */
+static void probe_cgroup(struct tracer *tracer)
+{
+	g_autoptr(GArray) members =
+		tracer->goroutines && !tracer->plan.processes->len && !tracer->plan.command_pid
+			? cgroup_target_list_processes(&tracer->cgroup)
+			: NULL;
+
+	for (guint i = 0; members && i < members->len; i++) {
+		uint32_t pid = g_array_index(members, uint32_t, i);
+
+		if (is_target(tracer, pid))
+			continue;
+		meet_target(tracer, pid);
+		probe_tasks(tracer, pid);
+	}
+}
+
 bool tracer_begin(struct tracer *tracer, GError **error)
 {
 	uint64_t count_ns = tracer->plan.count_events_ns;
@@ -238,6 +266,7 @@ bool tracer_begin(struct tracer *tracer, GError **error)
 
 	update_processes(tracer);
 	meet_vms(tracer);
+	probe_cgroup(tracer);
 	FOR_EACH_VALUE (void, pid, tracer->targets)
 		probe_tasks(tracer, GPOINTER_TO_UINT(pid));
 	tracer->totals.cost = capture_cost(tracer->capture);
@@ -247,12 +276,6 @@ bool tracer_begin(struct tracer *tracer, GError **error)
 		tracer->start_ns = tracer->slice_start_ns = collector_start_ns(tracer->collector);
 	parked_start(assembler_parked(tracer->assembler), tracer->start_ns);
 	return tracer->collector;
-}
-
-static void meet_target(struct tracer *tracer, uint32_t pid)
-{
-	if (processes_find(tracer->processes, pid, 0))
-		g_hash_table_add(tracer->targets, GUINT_TO_POINTER(pid));
 }
 
 static bool place_probes(struct tracer *tracer, GError **error)
@@ -342,6 +365,10 @@ static gboolean is_forgotten(void *pid, G_GNUC_UNUSED void *unused, void *proces
  */
 static void keep_up(struct tracer *tracer, uint64_t read_ns)
 {
+	if (tracer->sideband_ns >= tracer->cgroup_due_ns) {
+		cgroup_target_follow(&tracer->cgroup, tracer->capture);
+		tracer->cgroup_due_ns = tracer->sideband_ns + UPKEEP_NS / 4;
+	}
 	if (tracer->sideband_ns - tracer->upkeep_ns < UPKEEP_NS)
 		return;
 	tracer->upkeep_ns = tracer->sideband_ns;
@@ -354,6 +381,7 @@ static void keep_up(struct tracer *tracer, uint64_t read_ns)
 		goroutines_remove(tracer->goroutines, 0, tracer->sideband_ns);
 		goroutines_relist(tracer->goroutines, tracer->processes);
 	}
+	probe_cgroup(tracer);
 	if (tracer->probes)
 		probes_sweep(tracer->probes);
 	sideband_follow_cpus(tracer->sideband);
@@ -366,7 +394,7 @@ static void describe(struct tracer *tracer, struct profile *profile, const struc
 	const struct trace_options *options = tracer->plan.options;
 
 	profile->target = profile_string(profile, tracer->plan.target);
-	profile->host = profile_string(profile, g_get_host_name());
+	profile->host = profile_string(profile, host_name());
 	profile->epoch_ns = tracer->epoch_ns;
 	profile->start_ns = tracer->slice_start_ns - tracer->start_ns;
 	profile->duration_ns = edge->time_ns - tracer->slice_start_ns;

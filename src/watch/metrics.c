@@ -6,6 +6,7 @@
 
 #include "analysis/sums.h"
 #include "base/each.h"
+#include "base/host.h"
 #include "bpf/abi/bucket.h"
 #include "output/export/prometheus.h"
 #include "watch/series_table.h"
@@ -144,15 +145,8 @@ static struct census_gauges read_census(const struct report *report, const struc
 	return gauges;
 }
 
-void metrics_add(struct metrics *metrics, const struct profile *slice,
-		 const struct view_options *view)
+void metrics_add(struct metrics *metrics, const struct profile *slice, const struct report *report)
 {
-	struct view_options whole = *view;
-
-	whole.top = 0;
-
-	g_autoptr(report_t) report = report_create(slice, &whole);
-
 	add_layers(metrics, report);
 	series_table_add(metrics->series_table, report);
 	series_table_add(metrics->families, report);
@@ -361,6 +355,9 @@ void metrics_write(GString *out, const struct metrics *metrics)
 	prometheus_label(labels, "version", metrics->version);
 	prometheus_family(out, "lockprof_build_info", "gauge", "Always 1.");
 	prometheus_count(out, "lockprof_build_info", labels->str, 1);
+	prometheus_label(g_string_truncate(labels, 0), "host", host_name());
+	prometheus_family(out, "lockprof_host_info", "gauge", "Always 1.");
+	prometheus_count(out, "lockprof_host_info", labels->str, 1);
 	write_totals(out, metrics);
 	write_thread_time(out, metrics);
 	write_layers(out, metrics);

@@ -10,7 +10,6 @@ void metrics_destroy(struct metrics *metrics);
 typedef struct metrics metrics_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(metrics_t, metrics_destroy)
 
-/* The view's filters apply; its ranking does not matter. */
-void metrics_add(struct metrics *metrics, const struct profile *slice,
-		 const struct view_options *view);
+/* Takes a slice, and its report with all its entries. */
+void metrics_add(struct metrics *metrics, const struct profile *slice, const struct report *report);
 void metrics_write(GString *out, const struct metrics *metrics);

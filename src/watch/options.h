@@ -1,11 +1,13 @@
 /* Where `watch` serves and what it keeps. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* 0 and NULL ask for the defaults. */
 struct watch_options {
 	const char *listen;
+	bool serves_pprof;
 	uint32_t max_series;
 	const char *folder; /* of the recordings; NULL: there are none */
 	uint64_t rotate_ns;

@@ -80,6 +80,18 @@ static char *family_name(const struct report_lock *entry)
 	return keys_array_name(name);
 }
 
+static void add_service(GString *labels, const struct thread *thread)
+{
+	struct service service = service_of(thread->cgroup, thread->pod);
+
+	if (*service.unit)
+		prometheus_label(labels, "unit", service.unit);
+	if (*service.container)
+		prometheus_label(labels, "container", service.container);
+	if (*service.pod)
+		prometheus_label(labels, "pod", service.pod);
+}
+
 static void add_lock(GHashTable *increments, const struct report_lock *entry,
 		     enum series_subject subject)
 {
@@ -104,6 +116,8 @@ static void add_lock(GHashTable *increments, const struct report_lock *entry,
 
 		prometheus_label(g_string_truncate(labels, common_length), "process",
 				 process ? process : "");
+		if (row->thread && row->thread->cgroup)
+			add_service(labels, row->thread);
 
 		struct lock_series *increment =
 			find_or_add(increments, labels->str, lock->info.layer);

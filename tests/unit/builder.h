@@ -7,6 +7,7 @@
 #include "bpf/abi/bucket.h"
 #include "output/format.h"
 #include "profile/row_kinds.h"
+#include "watch/metrics.h"
 
 #define US 1000ULL
 #define MS 1000000ULL
@@ -41,8 +42,8 @@ static inline const struct stack *stack_of(struct profile *profile, const char *
 
 static inline const struct thread *thread_of(struct profile *profile, uint32_t tid)
 {
-	return profile_thread(profile,
-			      &(struct thread){ 100, tid, "worker", "shop", NULL, 0, 120 });
+	return profile_thread(
+		profile, &(struct thread){ 100, tid, "worker", "shop", NULL, 0, .priority = 120 });
 }
 
 static inline struct profile *shop_create(enum mode mode)
@@ -154,10 +155,10 @@ struct scripted_step {
 static inline void add_step(struct profile *profile, struct scripted_step step)
 {
 	for (uint32_t i = 0; i < MAX(step.threads, 1); i++) {
-		struct thread other = { step.pid,     step.pid + step.step * 100 + i,
-					step.process, step.process,
-					NULL,	      0,
-					120 };
+		struct thread other = { step.pid,	step.pid + step.step * 100 + i,
+					step.process,	step.process,
+					NULL,		0,
+					.priority = 120 };
 
 		profile_add_row(profile, &step_rows, NULL,
 				&(struct step_row){ step.process ? profile_thread(profile, &other)
@@ -265,4 +266,11 @@ static inline void add_cycle(struct profile *shop)
 	add_waits(shop, mutex_of(shop, "account_a"), "debit", 1, SECOND);
 	add_waits(shop, mutex_of(shop, "account_b"), "credit", 1, SECOND);
 	profile_add_deadlock(shop, DEADLOCK_CYCLE, threads, 2);
+}
+
+static inline void add_to_metrics(struct metrics *metrics, const struct profile *slice)
+{
+	g_autoptr(report_t) report = report_create(slice, &(struct view_options){ 0 });
+
+	metrics_add(metrics, slice, report);
 }

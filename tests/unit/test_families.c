@@ -119,7 +119,7 @@ static void test_diff_and_watch_sum_a_family(void)
 
 	g_assert_cmpuint(first->ns_per_s[BEFORE], ==, 400 * MS);
 	g_assert_cmpuint(first->lock_count[BEFORE], ==, 3);
-	metrics_add(metrics, before, &(struct view_options){ 0 });
+	add_to_metrics(metrics, before);
 	metrics_write(page, metrics);
 	assert_contains(page->str, "family=\"mutex in put\",process=\"shop\"} 4.000000000\n");
 	assert_contains(page->str, "lock=\"mutex in put\",process=\"shop\"} 2.000000000\n");
@@ -160,7 +160,7 @@ static void test_counters_keep_what_a_lock_had_before_it_turned_idle(void)
 	for (int i = 0; i < 3; i++) {
 		g_autoptr(profile_t) slice = pool_slice(i == 1);
 
-		metrics_add(metrics, slice, &(struct view_options){ 0 });
+		add_to_metrics(metrics, slice);
 	}
 	metrics_write(page, metrics);
 	assert_contains(page->str, "lock=\"pool\",process=\"shop\"} 1.000000000\n");

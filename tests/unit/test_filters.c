@@ -155,10 +155,12 @@ static void test_targets_filter_a_recordings_threads(void)
 {
 	g_autoptr(profile_t) shop = shop_create(MODE_LOCKS);
 
-	add_thread(shop, "a", (struct thread){ 1, 11, "io", "db", "/app", 0, 120 });
-	add_thread(shop, "b", (struct thread){ 1, 12, "compaction-work", "db", "/app/bg", 7, 120 });
-	add_thread(shop, "c", (struct thread){ 2, 21, "io", "web", "/apple", 7, 120 });
-	add_thread(shop, "d", (struct thread){ 3, 31, NULL, NULL, NULL, 8, 120 });
+	add_thread(shop, "a", (struct thread){ 1, 11, "io", "db", "/app", 0, .priority = 120 });
+	add_thread(
+		shop, "b",
+		(struct thread){ 1, 12, "compaction-work", "db", "/app/bg", 7, .priority = 120 });
+	add_thread(shop, "c", (struct thread){ 2, 21, "io", "web", "/apple", 7, .priority = 120 });
+	add_thread(shop, "d", (struct thread){ 3, 31, NULL, NULL, NULL, 8, .priority = 120 });
 	assert_lists(shop, "-p 1,3", "a b d", 3 * SECOND);
 	assert_lists(shop, "-p 1 -t 12,21", "b", SECOND);
 	assert_lists(shop, "-u root", "a", SECOND);

@@ -323,7 +323,7 @@ static void test_metrics_are_well_formed_for_any_name(void)
 		g_autoptr(metrics_t) metrics = metrics_create("1", 1 + seed % 20);
 		g_autoptr(GString) text = g_string_new(NULL);
 
-		metrics_add(metrics, profile, &(struct view_options){ 0 });
+		add_to_metrics(metrics, profile);
 		metrics_write(text, metrics);
 		assert_prometheus(text->str);
 	}

@@ -142,8 +142,8 @@ static void test_successive_samples_have_each_task_once(void)
 static void add_tasks(struct profile *shop, enum task_wait wait, const char *stack, double count,
 		      struct census_row more)
 {
-	more.thread = profile_thread(
-		shop, &(struct thread){ 100, 0, TASKS_GOROUTINE, "shop", NULL, 0, 120 });
+	more.thread = profile_thread(shop, &(struct thread){ 100, 0, TASKS_GOROUTINE, "shop", NULL,
+							     0, .priority = 120 });
 	more.stack = stack_of(shop, stack);
 	more.seen = wait == TASK_SLEEP ? SEEN_TIMER : SEEN_FUTEX;
 	more.task = wait;

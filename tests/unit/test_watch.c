@@ -18,7 +18,7 @@ static struct profile *slice_of(const char *name, uint64_t wait_ns)
 
 static void add_slice(struct metrics *metrics, struct profile *slice)
 {
-	metrics_add(metrics, slice, &(struct view_options){ 0 });
+	add_to_metrics(metrics, slice);
 	profile_destroy(slice);
 }
 

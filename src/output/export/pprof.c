@@ -15,7 +15,7 @@
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 #define MOST_MEASURES 3
-#define MOST_LABELS 6
+#define MOST_LABELS 10
 
 /* A count, the time, and the run queue's part of it. The first two rows are named as in Go. */
 static const char *const measures[MODE_COUNT][MOST_MEASURES] = {
@@ -96,13 +96,15 @@ static uint32_t module_of(struct writer *writer, const struct frame *frame)
 	g_autofree char *shown = frame->kind == FRAME_KERNEL || !frame->module
 					 ? g_strdup_printf("[%s]", name)
 					 : g_strdup(name);
+	g_autofree char *key = g_strconcat(shown, "/", frame->build_id, NULL);
 	Pprof__Module module = PPROF__MODULE__INIT, *list = &module;
 
-	module.id = find_id(writer->modules, shown);
+	module.id = find_id(writer->modules, key);
 	if (module.id)
 		return module.id;
-	module.id = add_id(writer->modules, g_strdup(shown));
+	module.id = add_id(writer->modules, g_strdup(key));
 	module.name_text = text_of(writer, shown);
+	module.build_id_text = text_of(writer, frame->build_id);
 	module.has_functions = module.has_files = module.has_lines = module.has_inlined = true;
 	put(writer, (Pprof__Profile){ .n_modules = 1, .modules = &list });
 	return module.id;
@@ -178,6 +180,8 @@ static void add_label(struct writer *writer, struct labels *labels, const char *
 
 static void add_labels(struct writer *writer, struct labels *labels, const struct sample *sample)
 {
+	struct service service = service_of(sample->thread->cgroup, sample->thread->pod);
+
 	if (sample->entry) {
 		const struct lock_info *info = &sample->entry->lock->info;
 
@@ -191,6 +195,10 @@ static void add_labels(struct writer *writer, struct labels *labels, const struc
 		add_label(writer, labels, "reason", sample->time->reason, 0);
 		add_label(writer, labels, "waker", waker ? waker->comm : NULL, 0);
 	}
+	add_label(writer, labels, "unit", service.unit, 0);
+	add_label(writer, labels, "container", service.container, 0);
+	add_label(writer, labels, "pod", service.pod, 0);
+	add_label(writer, labels, "process", sample->thread->process, 0);
 	add_label(writer, labels, "thread", sample->thread->comm, 0);
 	add_label(writer, labels, "pid", NULL, sample->thread->pid);
 	add_label(writer, labels, "tid", NULL, sample->thread->tid);
@@ -236,6 +244,9 @@ static void put_header(struct writer *writer, const struct report *report, bool 
 		measure.name_text = text_of(writer, names[i]);
 		measure.unit_text = text_of(writer, i ? "nanoseconds" : "count");
 		put(writer, (Pprof__Profile){ .n_measures = 1, .measures = &list });
+		/* Stores of profiles tell their kinds apart by this. */
+		if (!i && mode_shows_locks(profile->mode))
+			put(writer, (Pprof__Profile){ .period_measure = &measure, .period = 1 });
 		writer->measure_count++;
 	}
 

@@ -1,4 +1,5 @@
 /* The JSON report. Its members are a promise: see docs/formats.md. */
+#include "analysis/explain/whose.h"
 #include <math.h>
 
 #include "analysis/rank/worst.h"
@@ -18,6 +19,10 @@ static void put_mapping(struct json_writer *writer, const void *item)
 
 static void put_identity(struct json_writer *writer, const struct lock *lock)
 {
+	const struct thread *waiter = whose_waiter(lock);
+	struct service service =
+		service_of(waiter ? waiter->cgroup : NULL, waiter ? waiter->pod : NULL);
+
 	json_string(writer, "name", lock->info.name);
 	json_string(writer, "layer", layer_names[lock->info.layer]);
 	json_string(writer, "type", lock->info.type);
@@ -25,6 +30,7 @@ static void put_identity(struct json_writer *writer, const struct lock *lock)
 	json_bool(writer, "inferred", lock->info.inferred);
 	json_address(writer, "address", lock->info.address);
 	json_nonzero(writer, "pid", lock->info.pid);
+	json_service(writer, &service);
 	json_string(writer, "file", lock->info.file);
 	json_nonzero(writer, "line", lock->info.line);
 	if (lock->mappings)
@@ -364,6 +370,7 @@ static void put_summary(struct json_writer *writer, const struct report *report)
 	json_string(writer, "mode", mode_names[profile->mode]);
 	json_string(writer, "target", profile->target);
 	json_string(writer, "host", profile->host);
+	json_service(writer, &report->service);
 	json_nonzero(writer, "begin_unix_ns",
 		     profile->epoch_ns ? profile->epoch_ns + profile->start_ns : 0);
 	json_number(writer, "start_ns", profile->start_ns);

@@ -174,3 +174,10 @@ void json_thread(struct json_writer *writer, const struct thread *thread)
 	json_nonzero(writer, "tid", thread->tid);
 	json_string(writer, "comm", thread->comm);
 }
+
+void json_service(struct json_writer *writer, const struct service *service)
+{
+	json_string(writer, "unit", *service->unit ? service->unit : NULL);
+	json_string(writer, "container", *service->container ? service->container : NULL);
+	json_string(writer, "pod", *service->pod ? service->pod : NULL);
+}

@@ -51,3 +51,5 @@ void json_stack(struct json_writer *writer, const struct stack *stack);
 void json_named_stack(struct json_writer *writer, const char *key, const struct stack *stack);
 /* Its pid, tid and comm. */
 void json_thread(struct json_writer *writer, const struct thread *thread);
+/* Writes the members "unit", "container" and "pod". */
+void json_service(struct json_writer *writer, const struct service *service);

@@ -40,14 +40,17 @@ static char *name_waiters(const struct report *report)
 }
 
 /* Only a terminal has it on a line of its own, so that a script finds the verdict on the second. */
-static void put_origin(struct page *page, const struct profile *profile)
+static void put_origin(struct page *page, const struct report *report)
 {
+	const struct profile *profile = report->profile;
 	gint64 begin_s = (gint64)((profile->epoch_ns + profile->start_ns) / NS_PER_S);
 	g_autoptr(GDateTime) begin =
 		profile->epoch_ns ? g_date_time_new_from_unix_local(begin_s) : NULL;
 	g_autofree char *date = begin ? g_date_time_format(begin, "%F %T %Z") : NULL;
-	g_autofree char *text =
-		g_strconcat(profile->host ?: "", profile->host && date ? ", " : "", date, NULL);
+	g_autofree char *service = service_describe(&report->service);
+	g_autofree char *text = g_strconcat(
+		profile->host ?: "", profile->host && service ? ", " : "", service ?: "",
+		(profile->host || service) && date ? ", " : "", date, NULL);
 
 	if (!*text || (page->options->in_series && profile->start_ns))
 		return;
@@ -81,7 +84,7 @@ static void put_title(struct page *page, const struct report *report)
 		g_string_append_printf(text, ", on average %.1f %swaiting",
 				       (double)report->wait_ns / profile->duration_ns, waiters);
 	page_wrap(page, STYLE_PLAIN, 0, "%s", text->str);
-	put_origin(page, profile);
+	put_origin(page, report);
 	page_end_line(page);
 }
 

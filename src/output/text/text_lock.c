@@ -10,6 +10,7 @@
 #include "output/row_sums.h"
 #include "output/text/text.h"
 #include "profile/names.h"
+#include "profile/traits.h"
 
 #define LABEL_COLUMN 2
 #define SHARE_COLUMN 13
@@ -190,7 +191,10 @@ static void put_sites(struct section *section, const GArray *sites)
 static void put_holders(struct page *page, const struct report_lock *entry)
 {
 	struct section section = { page, entry,
-				   entry->lock->info.is_blocking ? "ended by" : "holders" };
+				   entry->lock->info.is_blocking &&
+						   !lock_traits(&entry->lock->info)->is_loop
+					   ? "ended by"
+					   : "holders" };
 
 	put_sites(&section, entry->holders);
 	put_remark(&section, entry->wakeup_ns,

@@ -195,6 +195,9 @@ enum seen census_read_call(const struct census *census, const struct thread_snap
 	enum seen seen;
 
 	*channel = NULL;
+	/* A kernel thread has no user stack, and makes no system call. */
+	if (sleeper->call_number < 0 && !sleeper->cursor.sp && !sleeper->wait_flags)
+		return SEEN_EVENT;
 	switch (sleeper->call_number) {
 	case SYS_futex:
 		return SEEN_FUTEX;

@@ -34,6 +34,7 @@ const struct thread *resolver_thread(struct resolver *resolver, uint64_t id)
 								 known->record.cgroup_id),
 					  .uid = known->record.uid,
 					  .priority = known->record.priority };
+	thread.pod = cgroups_pod(resolver->cgroups, thread.cgroup);
 	return profile_thread(resolver->profile, &thread);
 }
 
