@@ -146,8 +146,7 @@ static void add_sighting(struct sleeps *sleeps, struct census_row *row)
 	place->longest_ns = MAX(place->longest_ns, row->longest_ns);
 	place->address = row->address;
 	if (place->task_noun) {
-		place->task = MAX(place->task, row->task);
-		place->capacity = MAX(place->capacity, row->capacity);
+		program->being_read += is_request ? count : 0;
 		place->wakes += row->left;
 		place->finished += row->finished;
 		/* Such a runtime lists only what is ready or queued, and none of its promises. */
@@ -173,6 +172,18 @@ static int largest_first(const void *left, const void *right)
 	return order ? order : stack_compare(a->stack, b->stack);
 }
 
+/* One place may have several kinds of wait, as a `select` whose channels change. */
+static void choose_task_wait(struct sleep_place *place)
+{
+	const struct census_row *most = NULL;
+
+	FOR_EACH_POINTER (const struct census_row, row, place->sightings)
+		if (!most || row->time_ns > most->time_ns)
+			most = row;
+	place->task = most ? most->task : TASK_OTHER;
+	place->capacity = most ? most->capacity : 0;
+}
+
 static void finish(struct sleeps *sleeps)
 {
 	g_ptr_array_sort(sleeps->places, largest_first);
@@ -186,11 +197,16 @@ static void finish(struct sleeps *sleeps)
 						  place->lock ? place->lock->info.name
 						  : place->seen == SEEN_FUTEX ? place->address
 									      : NULL);
+		if (place->task_noun)
+			choose_task_wait(place);
+		if (place->task_noun && place->clues.setting == SETTING_JOB)
+			((struct program *)place->program)->being_read = 0;
 		if (place->seen > SEEN_DISK && place->stack->depth &&
 		    !g_hash_table_contains(sleeps->by_stack_key, key))
 			g_hash_table_insert(sleeps->by_stack_key, key, place);
 	}
 	FOR_EACH_VALUE (struct program, program, sleeps->programs) {
+		program->unanswered -= MIN(program->being_read, program->unanswered);
 		program->has_pending_requests = program->unanswered >= PENDING_COUNT &&
 						program->oldest_request_ns >= PENDING_NS;
 		program->is_calm = program->seen_ns[SEEN_SERVING] &&

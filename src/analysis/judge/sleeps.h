@@ -14,6 +14,11 @@ struct program {
 	/* Averages over the trace. */
 	double unanswered; /* requests, with those in a backlog */
 	double in_backlog;
+	/*
+	 * The connections on which a task waits for more, and which so have no request. Where tasks run
+	 * requests it is 0, as their servers go on reading meanwhile.
+	 */
+	double being_read;
 	uint64_t oldest_request_ns;
 	bool has_pending_requests; /* some wait for longer than a healthy service takes to see them
 				    */

@@ -242,7 +242,7 @@ static struct judgement judge_alone(const struct sleeps *sleeps, const struct sl
 {
 	if (place->task == TASK_LOCK)
 		return (struct judgement){ .standing = STANDING_LOCK };
-	if (place->task <= TASK_READY)
+	if (place->task <= TASK_READY || seen_is_socket(place->seen))
 		return (struct judgement){ .standing = STANDING_ACTIVE };
 	if (place->is_slight)
 		return idle("it is too brief to matter");

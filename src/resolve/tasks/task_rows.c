@@ -224,6 +224,10 @@ static void add_sighting(const struct booking *booking, const struct task *task,
 	profile_add_row(profile, &census_rows, NULL, &row);
 	if (profile->mode == MODE_OFFCPU)
 		add_time(profile, &row);
+	if (row.seen == SEEN_CLIENT && channel->last_sender == SENDER_PEER)
+		profile_add_row(profile, &census_rows, NULL,
+				&(struct census_row){ row.thread, task_ledger_stack(booking->ledger, NULL, 0),
+						      SEEN_UNANSWERED, .time_ns = task_ns, .task = TASK_READ });
 }
 
 static void count_leaver(void *profile, const struct known_task *task, bool has_finished)
