@@ -6,6 +6,7 @@
 
 #include "base/each.h"
 #include "symbols/code.h"
+#include "symbols/go_lines.h"
 #include "symbols/go_table.h"
 #include "symbols/space.h"
 
@@ -14,6 +15,8 @@
 #define VERSION_BYTES 16
 #define VERSION_PREFIX "go1."
 #define MOST_FUNCTION_BYTES 65536
+#define MOST_PLACES 262144
+#define MOST_TYPE_NAME_BYTES 32
 
 static struct module *program_of(struct space *space)
 {
@@ -102,4 +105,59 @@ GArray *go_code_list_variables(struct space *space, const char *function)
 			g_array_append_val(addresses, address);
 	}
 	return addresses;
+}
+
+struct go_places {
+	struct module *module; /* or NULL */
+	uint64_t bias;
+	GHashTable *by_address;
+};
+
+struct go_places *go_places_create(struct space *space)
+{
+	struct go_places *places = g_new0(struct go_places, 1);
+	struct module *module = program_of(space);
+
+	if (module && space_find_bias(space, module, &places->bias))
+		places->module = module;
+	places->by_address = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	return places;
+}
+
+void go_places_destroy(struct go_places *places)
+{
+	g_hash_table_unref(places->by_address);
+	g_free(places);
+}
+
+const struct go_place *go_places_find(struct go_places *places, uint64_t address)
+{
+	struct go_place *known = g_hash_table_lookup(places->by_address, GSIZE_TO_POINTER(address));
+	struct go_place place;
+
+	if (known || !places->module || g_hash_table_size(places->by_address) == MOST_PLACES ||
+	    !go_lines_locate(places->module, address - places->bias, &place))
+		return known;
+	place.bias = places->bias;
+	known = g_memdup2(&place, sizeof(place));
+	g_hash_table_insert(places->by_address, GSIZE_TO_POINTER(address), known);
+	return known;
+}
+
+/*
+ * The offset is from the field `types` of the module data, whose place changes between versions, so
+ * each word is tried. A short name has a byte of flags and one of length before it.
+ */
+bool go_places_is_type_name(const struct go_places *places, uint32_t offset, const char *name)
+{
+	const struct go_table *table = places->module ? go_table_of(places->module) : NULL;
+	size_t length = strlen(name);
+	uint8_t found[1 + MOST_TYPE_NAME_BYTES];
+
+	for (int i = 0; table && length <= MOST_TYPE_NAME_BYTES && i < GO_MODULE_WORDS; i++)
+		if (module_read_data(places->module, table->module_words[i] + offset + 1, found,
+				     1 + length) &&
+		    found[0] == length && !memcmp(found + 1, name, length))
+			return true;
+	return false;
 }

@@ -22,3 +22,21 @@ bool go_code_find_call(struct space *space, const char *caller, const char *call
 		       struct go_call_site *site);
 /* Returns the addresses of the variables that a function uses, as an array of uint64_t. */
 GArray *go_code_list_variables(struct space *space, const char *function);
+
+/* What Go's table says of one address in the code. */
+struct go_place {
+	const char *function; /* the outermost, where others are inlined */
+	uint64_t start, end;  /* of that, in the file */
+	uint64_t bias;	      /* what is added to the file's addresses in memory */
+	uint32_t frame_bytes; /* how far the stack pointer is below where it was at the entry */
+};
+
+/* A cache of those for one Go program, whose space must outlast it. */
+struct go_places;
+
+struct go_places *go_places_create(struct space *space);
+void go_places_destroy(struct go_places *places);
+/* Takes an address in memory. Returns NULL unless it is in the program's Go code. */
+const struct go_place *go_places_find(struct go_places *places, uint64_t address);
+/* Whether a type whose `str` is this offset has this name. Most names begin with a needless "*". */
+bool go_places_is_type_name(const struct go_places *places, uint32_t offset, const char *name);

@@ -174,10 +174,11 @@ bool go_lines_expand(struct module *module, uint64_t address, struct frame frame
 {
 	const struct go_table *table = go_table_of(module);
 	struct function function;
+	struct range code;
 	uint64_t code_offset, data;
 	uint32_t values = 0, calls;
 
-	if (!table || !read_function(table, go_table_find(table, address), &function))
+	if (!table || !read_function(table, go_table_find(table, address, &code), &function))
 		return false;
 	data = find_function_data(module, module->go_table);
 	code_offset = address - table->header.text_start - function.fields.start;
@@ -201,4 +202,23 @@ bool go_lines_expand(struct module *module, uint64_t address, struct frame frame
 			 go_table_function_id(table, function.offset) == table->wrapper_id;
 	g_array_append_val(frames, frame);
 	return true;
+}
+
+bool go_lines_locate(struct module *module, uint64_t address, struct go_place *place)
+{
+	const struct go_table *table = go_table_of(module);
+	struct function function;
+	struct range code;
+
+	if (!table || !read_function(table, go_table_find(table, address, &code), &function))
+		return false;
+	*place = (struct go_place){
+		.function = go_table_string(table, table->header.names_offset +
+							   function.fields.name_offset),
+		.start = code.start,
+		.end = code.end,
+		.frame_bytes = MAX(0, value_at(&function, function.fields.frame_values,
+					       address - code.start)),
+	};
+	return place->function;
 }

@@ -176,7 +176,7 @@ const struct go_table *go_table_of(struct module *module)
 	return module->go_table->data.d_buf ? module->go_table : NULL;
 }
 
-uint64_t go_table_find(const struct go_table *table, uint64_t address)
+uint64_t go_table_find(const struct go_table *table, uint64_t address, struct range *code)
 {
 	uint64_t low = 0, high = table->header.function_count;
 	uint64_t offset = address - table->header.text_start;
@@ -187,6 +187,8 @@ uint64_t go_table_find(const struct go_table *table, uint64_t address)
 
 		if (!read_entry(table, middle, &entry))
 			break;
+		*code = (struct range){ table->header.text_start + entry.start,
+					table->header.text_start + entry.end };
 		if (offset < entry.start)
 			high = middle;
 		else if (offset >= entry.end)

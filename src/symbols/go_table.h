@@ -41,8 +41,9 @@ struct go_table {
 struct go_function {
 	uint32_t start; /* from text_start */
 	uint32_t name_offset;
-	uint32_t unused[3];
-	uint32_t file_values; /* these two are offsets in the table of values */
+	uint32_t unused[2];
+	uint32_t frame_values; /* these three are offsets in the table of values */
+	uint32_t file_values;
 	uint32_t line_values;
 	uint32_t value_table_count;
 	uint32_t unit;
@@ -58,7 +59,7 @@ bool go_table_read(const struct go_table *table, uint64_t offset, void *object, 
 const char *go_table_string(const struct go_table *table, uint64_t offset);
 /* The FuncID of the function at this offset. */
 uint8_t go_table_function_id(const struct go_table *table, uint64_t offset);
-/* The offset of the function whose code has this address, or 0. */
-uint64_t go_table_find(const struct go_table *table, uint64_t address);
+/* The offset of the function whose code has this address, or 0. `code` gets all of its code. */
+uint64_t go_table_find(const struct go_table *table, uint64_t address, struct range *code);
 /* The offset of the function with this index, and the size of its code; 0 after the last one. */
 uint64_t go_table_at(const struct go_table *table, uint64_t index, uint32_t *code_bytes);

@@ -4,6 +4,8 @@
  */
 
 #include "runtimes/go/go_sync.h"
+#include "runtimes/go/go_tasks.h"
+#include "runtimes/go/go_waits.h"
 #include "runtimes/runtime.h"
 #include "symbols/go_code.h"
 
@@ -12,13 +14,13 @@ static const struct lock_kind runtime_lock = { .type = "go_runtime", .noun = "ru
 static const struct lock_kind queued_lock = { "go_runtime", "runtime lock",
 					      .identity = IDENTITY_PLACE };
 
-static const struct lock_kind mutex = { "go_mutex", "mutex", .keeps_task_out = go_sync_keeps_out };
-static const struct lock_kind rwmutex = { "go_rwmutex", "rwmutex",
+const struct lock_kind go_kind_mutex = { "go_mutex", "mutex", .keeps_task_out = go_sync_keeps_out };
+const struct lock_kind go_kind_rwmutex = { "go_rwmutex", "rwmutex",
 					  .keeps_task_out = go_sync_keeps_out };
 
 static const struct frame_rule rules[] = {
 	/* Its writers queue on a Mutex, which lies at its start. */
-	{ "sync.(?RWMutex).Lock", .over = { &kind_futex }, .kind = &rwmutex,
+	{ "sync.(?RWMutex).Lock", .over = { &kind_futex }, .kind = &go_kind_rwmutex,
 	  .access = ACCESS_WRITE },
 	{ "runtime.lock2", .over = { &kind_futex }, .kind = &runtime_lock },
 	{ "runtime.lock2", .over = { &kind_park }, .kind = &queued_lock },
@@ -32,11 +34,11 @@ static void find_goroutines_lock(struct wait_class *class, const struct wait_sce
 	if (wait_kind(scene->flags) != WAIT_KIND_GOROUTINE)
 		return;
 	if (scene->flags & (WAIT_READ | WAIT_WRITE))
-		*class = (struct wait_class){ .kind = &rwmutex,
+		*class = (struct wait_class){ .kind = &go_kind_rwmutex,
 					      .access = scene->flags & WAIT_READ ? ACCESS_READ
 										 : ACCESS_WRITE };
-	else if (class->kind != &rwmutex)
-		class->kind = &mutex;
+	else if (class->kind != &go_kind_rwmutex)
+		class->kind = &go_kind_mutex;
 }
 
 #define UNSEEN "Go's sync.Mutex, where a goroutine waits and no thread does. "
@@ -50,7 +52,7 @@ static char *explain_unprobed(struct space *space, enum task_probes probes)
 	if (probes == TASK_PROBES_UNAVAILABLE)
 		return g_strdup(UNSEEN "That needs uprobes, which are not available here.");
 	if (!go_sync_knows(version))
-		return g_strdup_printf(UNSEEN "It is traced only in programs of %s.",
+		return g_strdup_printf(UNSEEN "It is traced, and goroutines are listed, only in programs of %s.",
 				       go_sync_versions);
 	if (probes == TASK_PROBES_OVER_LIMIT)
 		return g_strdup_printf(UNSEEN
@@ -66,11 +68,12 @@ static char *explain_unprobed(struct space *space, enum task_probes probes)
 }
 
 const struct runtime runtime_go = {
-	.kinds = (const struct lock_kind *const[]){ &runtime_lock, &mutex, &rwmutex, NULL },
+	.kinds = (const struct lock_kind *const[]){ &runtime_lock, &go_kind_mutex, &go_kind_rwmutex, NULL },
 	.rules = rules,
 	.system.functions =
 		"runtime.futex* runtime.lock* runtime.unlock* runtime.note* runtime.semasleep runtime.semawakeup",
 	.internal.functions = "runtime.* sync.* internal/sync.*",
+	.task_reader = &go_task_reader,
 	.refine_wait = find_goroutines_lock,
 	.explain_unprobed_tasks = explain_unprobed,
 };

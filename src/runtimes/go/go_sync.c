@@ -7,6 +7,7 @@
 #include "runtimes/go/go_sync.h"
 
 #include "base/each.h"
+#include "runtimes/go/go_goroutines.h"
 #include "symbols/arch.h"
 #include "symbols/go_code.h"
 #include "target/remote.h"
@@ -141,30 +142,6 @@ const GArray *go_sync_points(const struct go_sync *sync)
 	return sync->points;
 }
 
-/* The start of runtime.g. Of its last two words, the second holds the frame pointer until 1.24. */
-struct goroutine {
-	uint64_t stack_low, stack_high, unused[5];
-	uint64_t sp, pc, self, more[2], frame_pointers[2];
-};
-
-/* runtime.allgs is the variable of this function that is a slice of goroutines. */
-static uint64_t find_all(struct space *space, struct remote *memory, uint64_t *count)
-{
-	g_autoptr(GArray) variables = go_code_list_variables(space, "runtime.forEachG");
-
-	for (guint i = 0; i < variables->len; i++) {
-		uint64_t slice = g_array_index(variables, uint64_t, i),
-			 all = remote_word(memory, slice);
-		uint64_t first = remote_word(memory, all);
-
-		*count = remote_word(memory, slice + WORD);
-		if (first && remote_word(memory, first + offsetof(struct goroutine, self)) == first)
-			return all;
-	}
-	*count = 0;
-	return 0;
-}
-
 /* Go's frames all have frame pointers, and the outermost has a null one. */
 static void read_stack(struct remote *memory, uint64_t fp, struct stack_record *stack)
 {
@@ -200,7 +177,7 @@ static bool read_wait(const struct go_sync *sync, struct remote *memory, uint64_
 bool go_sync_read_parked(const struct go_sync *sync, struct remote *memory,
 			 struct parked_task *parked)
 {
-	struct goroutine state;
+	struct go_head state;
 	uint64_t fp;
 
 	/* One that runs has no saved stack pointer. */
@@ -216,7 +193,7 @@ bool go_sync_read_parked(const struct go_sync *sync, struct remote *memory,
 
 uint64_t go_sync_mark_of_wait(struct remote *memory, uint64_t task)
 {
-	struct goroutine state;
+	struct go_head state;
 	uint64_t hash = 1;
 
 	if (!remote_read(memory, task, &state, sizeof(state)))
@@ -256,7 +233,8 @@ static bool list_queued(const struct go_sync *sync, struct remote *memory, GArra
 static bool list_candidates(const struct go_sync *sync, struct space *space, GArray *goroutines)
 {
 	g_autoptr(remote_t) memory = space_open_memory(space);
-	uint64_t count, all = find_all(space, memory, &count);
+	uint64_t slice = go_goroutines_find(space, memory);
+	uint64_t all = remote_word(memory, slice), count = remote_word(memory, slice + WORD);
 
 	if (count > MOST_GOROUTINES)
 		return list_queued(sync, memory, goroutines);
