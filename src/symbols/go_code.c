@@ -16,7 +16,8 @@
 #define VERSION_PREFIX "go1."
 #define MOST_FUNCTION_BYTES 65536
 #define MOST_PLACES 262144
-#define MOST_TYPE_NAME_BYTES 32
+/* A type shares its name with the pointer to it. The first byte is the length. */
+#define TIME_NAME "\n*time.Time"
 
 static struct module *program_of(struct space *space)
 {
@@ -111,6 +112,7 @@ struct go_places {
 	struct module *module; /* or NULL */
 	uint64_t bias;
 	GHashTable *by_address;
+	GHashTable *types; /* whether each is time.Time */
 };
 
 struct go_places *go_places_create(struct space *space)
@@ -121,12 +123,14 @@ struct go_places *go_places_create(struct space *space)
 	if (module && space_find_bias(space, module, &places->bias))
 		places->module = module;
 	places->by_address = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	places->types = g_hash_table_new(NULL, NULL);
 	return places;
 }
 
 void go_places_destroy(struct go_places *places)
 {
 	g_hash_table_unref(places->by_address);
+	g_hash_table_unref(places->types);
 	g_free(places);
 }
 
@@ -146,18 +150,29 @@ const struct go_place *go_places_find(struct go_places *places, uint64_t address
 
 /*
  * The offset is from the field `types` of the module data, whose place changes between versions, so
- * each word is tried. A short name has a byte of flags and one of length before it.
+ * each word is tried. A name begins with a byte of flags.
  */
-bool go_places_is_type_name(const struct go_places *places, uint32_t offset, const char *name)
+static bool has_time_name(struct module *module, uint32_t offset)
 {
-	const struct go_table *table = places->module ? go_table_of(places->module) : NULL;
-	size_t length = strlen(name);
-	uint8_t found[1 + MOST_TYPE_NAME_BYTES];
+	const struct go_table *table = go_table_of(module);
+	char found[sizeof(TIME_NAME) - 1];
 
-	for (int i = 0; table && length <= MOST_TYPE_NAME_BYTES && i < GO_MODULE_WORDS; i++)
-		if (module_read_data(places->module, table->module_words[i] + offset + 1, found,
-				     1 + length) &&
-		    found[0] == length && !memcmp(found + 1, name, length))
+	for (int i = 0; i < GO_MODULE_WORDS; i++)
+		if (module_read_data(module, table->module_words[i] + offset + 1, found,
+				     sizeof(found)) &&
+		    !memcmp(found, TIME_NAME, sizeof(found)))
 			return true;
 	return false;
+}
+
+bool go_places_is_time(struct go_places *places, uint32_t name_offset)
+{
+	void *key = GUINT_TO_POINTER(name_offset), *is_time = NULL;
+
+	if (!g_hash_table_lookup_extended(places->types, key, NULL, &is_time) && places->module &&
+	    g_hash_table_size(places->types) < MOST_PLACES) {
+		is_time = GINT_TO_POINTER(has_time_name(places->module, name_offset));
+		g_hash_table_insert(places->types, key, is_time);
+	}
+	return is_time;
 }

@@ -38,5 +38,5 @@ struct go_places *go_places_create(struct space *space);
 void go_places_destroy(struct go_places *places);
 /* Takes an address in memory. Returns NULL unless it is in the program's Go code. */
 const struct go_place *go_places_find(struct go_places *places, uint64_t address);
-/* Whether a type whose `str` is this offset has this name. Most names begin with a needless "*". */
-bool go_places_is_type_name(const struct go_places *places, uint32_t offset, const char *name);
+/* Whether the type whose `str` is this offset is time.Time. */
+bool go_places_is_time(struct go_places *places, uint32_t name_offset);

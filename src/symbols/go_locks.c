@@ -8,6 +8,7 @@
 #include "symbols/go_locks.h"
 
 #include "base/each.h"
+#include "base/patterns.h"
 #include "symbols/go_lines.h"
 #include "symbols/go_pointers.h"
 #include "symbols/space.h"
@@ -16,6 +17,8 @@
 #define MOST_ROUNDS 32
 /* A callee, the wrapper of what it defers or starts, and the function in that. */
 #define CALLEE_DEPTH 3
+/* In the table of methods of a sync.Locker. */
+#define ITAB_UNLOCK_OFFSET 32
 #define MOST_REMEMBERED 65536
 
 /* What a function's own code does. */
@@ -156,6 +159,20 @@ static bool may_unlock(const struct flow *flow, const struct go_pointers *state,
 	return callee && unlocks_for_caller(flow->locks, callee, CALLEE_DEPTH);
 }
 
+/* A lock that is made into a Locker, or whose Unlock is made into a value, may be freed anywhere. */
+static bool hands_out_unlock(struct module *module, const struct go_step *step)
+{
+	uint64_t function = step->variable;
+	struct go_place place;
+
+	if (!function || (!is_function(module, function, "") &&
+			  !module_read_data(module, step->variable + ITAB_UNLOCK_OFFSET, &function,
+					    sizeof(function))))
+		return false;
+	return go_lines_locate(module, function, &place) && place.start == function &&
+	       patterns_match("sync.(?*Mutex).*Unlock*", place.function);
+}
+
 /* Callees are costly to look into, and one that locks for itself has seldom a caller's to free. */
 static void run_steps(const struct flow *flow, struct go_pointers *state, guint first, guint end)
 {
@@ -164,6 +181,8 @@ static void run_steps(const struct flow *flow, struct go_pointers *state, guint 
 
 		if (step->spoils_all && !step->action &&
 		    (state->hold_count || !flow->takes_locks) && may_unlock(flow, state, step))
+			go_pointers_release_all(state);
+		if (state->hold_count && hands_out_unlock(flow->locks->module, step))
 			go_pointers_release_all(state);
 		go_pointers_step(state, step, i);
 	}

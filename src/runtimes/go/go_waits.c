@@ -98,9 +98,8 @@ struct channel_case {
 /* From Go 1.23 a channel points to its timer, but only if the main module asks for that version. */
 static bool is_timer(const struct go_program *program, struct remote *memory, uint64_t type)
 {
-	return go_places_is_type_name(program->places,
-				      remote_number(memory, type + NAME_OFFSET, sizeof(uint32_t)),
-				      "*time.Time");
+	return go_places_is_time(program->places,
+ remote_number(memory, type + NAME_OFFSET, sizeof(uint32_t)));
 }
 
 /*
