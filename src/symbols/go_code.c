@@ -134,6 +134,20 @@ void go_places_destroy(struct go_places *places)
 	g_free(places);
 }
 
+static uint64_t find_callee(struct module *module, uint64_t return_address)
+{
+	uint8_t code[ARCH_CALL_BYTES] = { 0 };
+	struct instruction call;
+	struct go_place callee;
+
+	module_read_code(module, return_address - sizeof(code), code, sizeof(code));
+	return arch_decode_call(code, return_address, &call) && call.operation == OP_CALL &&
+			       go_lines_locate(module, call.value, &callee) &&
+			       callee.start == (uint64_t)call.value
+		       ? callee.start
+		       : 0;
+}
+
 const struct go_place *go_places_find(struct go_places *places, uint64_t address)
 {
 	struct go_place *known = g_hash_table_lookup(places->by_address, GSIZE_TO_POINTER(address));
@@ -143,6 +157,7 @@ const struct go_place *go_places_find(struct go_places *places, uint64_t address
 	    !go_lines_locate(places->module, address - places->bias, &place))
 		return known;
 	place.bias = places->bias;
+	place.callee = find_callee(places->module, address - places->bias + 1);
 	known = g_memdup2(&place, sizeof(place));
 	g_hash_table_insert(places->by_address, GSIZE_TO_POINTER(address), known);
 	return known;

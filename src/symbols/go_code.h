@@ -28,6 +28,7 @@ struct go_place {
 	const char *function; /* the outermost, where others are inlined */
 	uint64_t start, end;  /* of that, in the file */
 	uint64_t bias;	      /* what is added to the file's addresses in memory */
+	uint64_t callee;      /* the function that a direct call goes to, if one ends here; or 0 */
 	uint32_t frame_bytes; /* how far the stack pointer is below where it was at the entry */
 };
 

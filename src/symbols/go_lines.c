@@ -217,8 +217,8 @@ bool go_lines_locate(struct module *module, uint64_t address, struct go_place *p
 							   function.fields.name_offset),
 		.start = code.start,
 		.end = code.end,
-		.frame_bytes = MAX(0, value_at(&function, function.fields.frame_values,
-					       address - code.start)),
+		.frame_bytes = MAX(
+			0, value_at(&function, function.fields.frame_values, address - code.start)),
 	};
 	return place->function;
 }

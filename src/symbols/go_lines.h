@@ -8,5 +8,5 @@
 
 /* Appends the functions that are inlined at the address, then `frame`. False if it is not Go's. */
 bool go_lines_expand(struct module *module, uint64_t address, struct frame frame, GArray *frames);
-/* Describes an address in the file, and leaves `bias` zero. False if it is not Go's. */
+/* Describes an address in the file, with no `bias` or `callee`. False if it is not Go's. */
 bool go_lines_locate(struct module *module, uint64_t address, struct go_place *place);

@@ -149,8 +149,8 @@ static bool may_unlock(const struct flow *flow, const struct go_pointers *state,
 		       const struct go_step *call)
 {
 	struct module *module = flow->locks->module;
-	uint64_t callee = call->operation == OP_CALL ? call->target
-						     : go_pointers_callee(state, call);
+	uint64_t callee =
+		call->operation == OP_CALL ? call->target : go_pointers_callee(state, call);
 
 	if (is_function(module, callee, "runtime.deferreturn"))
 		return state->hold_count;
@@ -159,7 +159,8 @@ static bool may_unlock(const struct flow *flow, const struct go_pointers *state,
 	return callee && unlocks_for_caller(flow->locks, callee, CALLEE_DEPTH);
 }
 
-/* A lock that is made into a Locker, or whose Unlock is made into a value, may be freed anywhere. */
+/* A lock that is made into a Locker, or whose Unlock is made into a value, may be freed anywhere.
+ */
 static bool hands_out_unlock(struct module *module, const struct go_step *step)
 {
 	uint64_t function = step->variable;
@@ -348,9 +349,10 @@ static struct go_held *work_out(struct go_locks *locks, uint64_t address, bool t
 	*held = (struct go_held){ state.has_released, go_pointers_path(&state, state.released),
 				  state.hold_count };
 	for (uint32_t i = 0; i < held->count; i++)
-		held->locks[i] = (struct go_held_lock){ go_pointers_path(&state, state.holds[i].lock),
-							state.holds[i].step->is_shared,
-							state.holds[i].step->call };
+		held->locks[i] =
+			(struct go_held_lock){ go_pointers_path(&state, state.holds[i].lock),
+					       state.holds[i].step->is_shared,
+					       state.holds[i].step->call };
 	FOR_EACH (struct block, block, blocks) {
 		g_slist_free(block->sources);
 		g_free(block->after);

@@ -1,7 +1,12 @@
 /* States are compared by their bytes, so whatever is not in use is kept zero. */
 #include "symbols/go_pointers.h"
 
-enum { ROOT_UNKNOWN, ROOT_PROGRAM, ROOT_STACK, FIRST_STEP_ROOT };
+enum {
+	ROOT_UNKNOWN,
+	ROOT_PROGRAM,
+	ROOT_STACK,
+	FIRST_STEP_ROOT
+};
 
 static const struct go_pointer unknown;
 
@@ -74,8 +79,8 @@ static void apply_move(struct go_pointers *state, struct go_move move, uint32_t 
 
 	if (move.kind == GO_MOVE_ADDRESS || move.kind == GO_MOVE_LOAD) {
 		address = plus(use(state, move.base, root), move.offset);
-		state->registers[move.reg] = move.kind == GO_MOVE_LOAD ? load(state, address, root)
-								       : address;
+		state->registers[move.reg] =
+			move.kind == GO_MOVE_LOAD ? load(state, address, root) : address;
 	} else if (move.kind == GO_MOVE_STORE || move.kind == GO_MOVE_SPOIL) {
 		address = plus(use(state, move.base, ROOT_UNKNOWN), move.offset);
 		if (is_at(address, ROOT_STACK))
@@ -130,10 +135,10 @@ static void unlock(struct go_pointers *state, struct go_pointer lock)
 static void apply_action(struct go_pointers *state, const struct go_step *step, uint32_t root)
 {
 	struct go_move move = step->moves.moves[0];
-	struct go_pointer lock =
-		move.kind == GO_MOVE_ATOMIC
-			? plus(use(state, move.base, root), (uint32_t)move.offset - step->word_offset)
-			: use(state, GO_FIRST_ARGUMENT, root);
+	struct go_pointer lock = move.kind == GO_MOVE_ATOMIC
+					 ? plus(use(state, move.base, root),
+						(uint32_t)move.offset - step->word_offset)
+					 : use(state, GO_FIRST_ARGUMENT, root);
 
 	if (step->action == GO_UNLOCKS) {
 		unlock(state, lock);
@@ -225,8 +230,11 @@ struct go_path go_pointers_path(const struct go_pointers *state, struct go_point
 	} else if (best) {
 		uint32_t done = best->pointer.loads;
 
-		path = (struct go_path){ GO_FROM_FRAME, pointer.loads - done + 1, { best->offset } };
-		memcpy(path.offsets + 1, pointer.offsets + done, path.loads * sizeof(*path.offsets));
+		path = (struct go_path){ GO_FROM_FRAME,
+					 pointer.loads - done + 1,
+					 { best->offset } };
+		memcpy(path.offsets + 1, pointer.offsets + done,
+		       path.loads * sizeof(*path.offsets));
 		path.offsets[1] -= best->pointer.offsets[done];
 	}
 	return path;

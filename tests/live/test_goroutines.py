@@ -47,12 +47,16 @@ def probe(pid, *numbers):
                           errors="replace", check=True, timeout=TIMEOUT_S).stdout.splitlines()
 
 
-def read_list(pid, lists=LISTS):
+def parse_list(output):
     """Returns the tasks and the holds."""
     lines = {"task": [], "hold": []}
-    for what, kind, *rest in (line.split("\t") for line in probe(pid, lists)):
+    for what, kind, *rest in (line.split("\t") for line in output):
         lines[what].append(Line(kind, *map(int, rest[:4]), rest[4:]))
     return lines["task"], lines["hold"]
+
+
+def read_list(pid, lists=LISTS):
+    return parse_list(probe(pid, lists))
 
 
 @contextlib.contextmanager

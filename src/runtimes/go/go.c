@@ -16,7 +16,7 @@ static const struct lock_kind queued_lock = { "go_runtime", "runtime lock",
 
 const struct lock_kind go_kind_mutex = { "go_mutex", "mutex", .keeps_task_out = go_sync_keeps_out };
 const struct lock_kind go_kind_rwmutex = { "go_rwmutex", "rwmutex",
-					  .keeps_task_out = go_sync_keeps_out };
+					   .keeps_task_out = go_sync_keeps_out };
 
 static const struct frame_rule rules[] = {
 	/* Its writers queue on a Mutex, which lies at its start. */
@@ -52,8 +52,9 @@ static char *explain_unprobed(struct space *space, enum task_probes probes)
 	if (probes == TASK_PROBES_UNAVAILABLE)
 		return g_strdup(UNSEEN "That needs uprobes, which are not available here.");
 	if (!go_sync_knows(version))
-		return g_strdup_printf(UNSEEN "It is traced, and goroutines are listed, only in programs of %s.",
-				       go_sync_versions);
+		return g_strdup_printf(
+			UNSEEN "It is traced, and goroutines are listed, only in programs of %s.",
+			go_sync_versions);
 	if (probes == TASK_PROBES_OVER_LIMIT)
 		return g_strdup_printf(UNSEEN
 				       "Only the first %d Go programs of a trace are probed.",
@@ -68,7 +69,8 @@ static char *explain_unprobed(struct space *space, enum task_probes probes)
 }
 
 const struct runtime runtime_go = {
-	.kinds = (const struct lock_kind *const[]){ &runtime_lock, &go_kind_mutex, &go_kind_rwmutex, NULL },
+	.kinds = (const struct lock_kind *const[]){ &runtime_lock, &go_kind_mutex, &go_kind_rwmutex,
+						    NULL },
 	.rules = rules,
 	.system.functions =
 		"runtime.futex* runtime.lock* runtime.unlock* runtime.note* runtime.semasleep runtime.semawakeup",

@@ -22,12 +22,18 @@
 /* Where a call does not push its return address, a signal's handler pushes the link register. */
 #define HAS_LINK_REGISTER ARCH_GO_ARGUMENTS_BY_CALLER
 #define PUSHED_LINK_BYTES 16
+#define CHECKED_FRAMES 3
 
+// clang-format off
 static const struct go_layout layouts[] = {
-	{ 19, 112, 144, 189, 312, 72, 64, 80, 32, 24 }, { 21, 112, 144, 188, 296, 72, 64, 80, 32, 32 },
-	{ 22, 112, 144, 191, 296, 72, 64, 80, 32, 32 }, { 23, 112, 152, 199, 304, 72, 64, 80, 40, 32 },
-	{ 25, 104, 144, 191, 296, 64, 64, 80, 40, 32 }, { 26, 104, 144, 191, 304, 64, 72, 88, 40, 32 },
+	{ 19, 112, 144, 189, 312, 72, 64, 80, 32, 24 },
+	{ 21, 112, 144, 188, 296, 72, 64, 80, 32, 32 },
+	{ 22, 112, 144, 191, 296, 72, 64, 80, 32, 32 },
+	{ 23, 112, 152, 199, 304, 72, 64, 80, 40, 32 },
+	{ 25, 104, 144, 191, 296, 64, 64, 80, 40, 32 },
+	{ 26, 104, 144, 191, 304, 64, 72, 88, 40, 32 },
 };
+// clang-format on
 
 const struct go_layout *go_layout_of(uint32_t version)
 {
@@ -102,6 +108,23 @@ static bool is_called_by_signal(const struct go_place *place)
 	       !strcmp(place->function, "runtime.sigpanic");
 }
 
+/*
+ * If a goroutine has gone on to another wait, its old stack pointer may still happen to lead to a
+ * return address. But the call before that is then of another function. Only the first frames are
+ * checked, as further out a wrapper may have jumped to its function.
+ */
+static bool is_torn(const struct go_stack *stack)
+{
+	if (strcmp(stack->frames[0].place->function, "runtime.gopark") != 0)
+		return false;
+	for (uint32_t i = 1; i < MIN(stack->depth, CHECKED_FRAMES); i++)
+		if (stack->frames[i].place->callee
+			    ? stack->frames[i].place->callee != stack->frames[i - 1].place->start
+			    : i == 1)
+			return true;
+	return false;
+}
+
 bool go_goroutines_unwind(struct go_places *places, struct remote *memory,
 			  const struct goroutine *goroutine, struct go_stack *stack)
 {
@@ -131,7 +154,7 @@ bool go_goroutines_unwind(struct go_places *places, struct remote *memory,
 		link = HAS_LINK_REGISTER && is_exact ? remote_word(memory, sp) : 0;
 		sp += HAS_LINK_REGISTER && is_exact ? PUSHED_LINK_BYTES : 0;
 	}
-	return stack->depth;
+	return stack->depth && !is_torn(stack);
 }
 
 const struct go_frame *go_stack_find(const struct go_stack *stack, const char *function)

@@ -27,7 +27,13 @@ struct go_layout {
 /* The version must be one that go_sync_knows(). */
 const struct go_layout *go_layout_of(uint32_t version);
 
-enum go_status { GO_GONE, GO_RUNNABLE, GO_RUNNING, GO_IN_SYSCALL, GO_WAITING };
+enum go_status {
+	GO_GONE,
+	GO_RUNNABLE,
+	GO_RUNNING,
+	GO_IN_SYSCALL,
+	GO_WAITING
+};
 
 struct goroutine {
 	uint64_t address;

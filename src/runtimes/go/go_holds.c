@@ -84,10 +84,10 @@ void go_holds_find(const struct go_search *search, const struct go_stack *stack,
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		const struct go_frame *frame = &stack->frames[i];
 		const struct go_held *held =
-			is_inside_lock(frame) ? NULL
-					      : go_locks_taken_at(search->locks,
-								  address_in_file(frame),
-								  search->deadline_us);
+			is_inside_lock(frame)
+				? NULL
+				: go_locks_taken_at(search->locks, address_in_file(frame),
+						    search->deadline_us);
 
 		for (uint32_t j = 0; held && j < held->count; j++) {
 			const struct go_held_lock *lock = &held->locks[j];

@@ -156,8 +156,8 @@ static bool read_task(struct reader *reader, struct task_list *list,
 					 *(struct go_parking *)task->stack->notes, task)))
 		return false;
 	if (task->wait == TASK_RUNS)
-		task->thread = (uint32_t)remote_word(list->memory,
-						     goroutine->thread + program->layout->thread_id);
+		task->thread = (uint32_t)remote_word(
+			list->memory, goroutine->thread + program->layout->thread_id);
 	/* The count of parks has only eight bits, so more goes into the mark. */
 	task->mark = hash_mix(hash_mix(has_stack ? reader->stack.key : 1, goroutine->parks),
 			      task->resource);
@@ -214,7 +214,8 @@ static uint32_t find_taker(struct space *space, const struct go_stack *stack,
 		const struct frame *outer = &g_array_index(now, struct frame, index);
 		const struct frame *taking = &g_array_index(then, struct frame, i);
 
-		if (outer->line != taking->line || g_strcmp0(outer[-1].function, taking[-1].function) ||
+		if (outer->line != taking->line ||
+		    g_strcmp0(outer[-1].function, taking[-1].function) ||
 		    patterns_match("sync.(?*Mutex).*", outer[-1].function))
 			break;
 	}
@@ -235,12 +236,12 @@ static void add_holds_of(struct reader *reader, struct task_list *list,
 	FOR_EACH (const struct go_holding, holding, holdings) {
 		uint32_t frame = find_taker(list->space, &reader->stack, holding);
 
-		task_list_add_hold(list, &(struct task_hold){
-						 .resource = holding->lock,
-						 .task = entry->goroutine.id,
-						 .frame = MIN(frame, named->frames->len - 1),
-						 .is_sure = holding->is_sure,
-						 .is_shared = holding->is_shared });
+		task_list_add_hold(list,
+				   &(struct task_hold){ .resource = holding->lock,
+							.task = entry->goroutine.id,
+							.frame = MIN(frame, named->frames->len - 1),
+							.is_sure = holding->is_sure,
+							.is_shared = holding->is_shared });
 		g_hash_table_insert(reader->contended, GSIZE_TO_POINTER(holding->lock),
 				    GSIZE_TO_POINTER(entry->goroutine.address));
 	}
@@ -253,7 +254,8 @@ static void doubt_rivals(GArray *holds)
 		for (guint i = 0; hold->is_sure && i < holds->len; i++) {
 			const struct task_hold *other = &g_array_index(holds, struct task_hold, i);
 
-			hold->is_sure = other->resource != hold->resource || other->task == hold->task;
+			hold->is_sure =
+				other->resource != hold->resource || other->task == hold->task;
 		}
 }
 

@@ -50,7 +50,9 @@ static const struct {
 	{ "sync.(?RWMutex).Lock sync.(?RWMutex).RLock",
 	  { GO_ACQUIRES, TASK_LOCK, .is_rwmutex = true },
 	  "runtime.semacquire1" },
-	{ "*sync.runtime_SemacquireMutex", { GO_ACQUIRES, .wait = TASK_LOCK }, "runtime.semacquire1" },
+	{ "*sync.runtime_SemacquireMutex",
+	  { GO_ACQUIRES, .wait = TASK_LOCK },
+	  "runtime.semacquire1" },
 	{ "runtime.gopark", { GO_PARKED, .wait = TASK_OTHER }, NULL },
 };
 
@@ -77,8 +79,8 @@ struct go_parking go_waits_classify(const struct go_stack *stack, const GArray *
 	for (size_t i = 0; is_parked(stack) && i < G_N_ELEMENTS(parkings); i++) {
 		struct go_parking parking = parkings[i].parking;
 		const char *knowing = parkings[i].knowing_function;
-		const struct go_frame *frame = knowing ? go_stack_find(stack, knowing)
-						       : stack->frames;
+		const struct go_frame *frame =
+			knowing ? go_stack_find(stack, knowing) : stack->frames;
 
 		if (frame && has_near_leaf(frames, parkings[i].functions)) {
 			parking.frame = frame - stack->frames;
@@ -99,7 +101,7 @@ struct channel_case {
 static bool is_timer(const struct go_program *program, struct remote *memory, uint64_t type)
 {
 	return go_places_is_time(program->places,
- remote_number(memory, type + NAME_OFFSET, sizeof(uint32_t)));
+				 remote_number(memory, type + NAME_OFFSET, sizeof(uint32_t)));
 }
 
 /*
