@@ -126,10 +126,16 @@ def test_pool_is_first_with_the_programs_own_total(scene, function):
 
 def test_holders_are_found_outside_a_sample_of_a_hundred_thousand():
     with played(build(DEBIAN_GO, "stripped", "goroutines"), "holds", "throng") as shop:
-        tasks, holds = read_list(shop.pid, 400)
+        tasks, holds = read_list(shop.pid, 200)
     assert 900 < len(tasks) < 1100
     assert sorted((hold.stack[0], hold.kind) for hold in holds) == sorted(
         holder for _, holders in HOLDS.values() for holder in holders)
+
+
+def test_deadlock_is_found_at_once_among_a_hundred_thousand():
+    with played(build(DEBIAN_GO, "stripped", "goroutines"), "deadlock", "throng") as shop:
+        _, holds = read_list(shop.pid, 5)
+    assert sorted(hold.stack[-1] for hold in holds) == ["main.pay", "main.refund"]
 
 
 def heap_words(pid):

@@ -183,8 +183,9 @@ bool go_sync_read_parked(const struct go_sync *sync, struct remote *memory,
 	/* One that runs has no saved stack pointer. */
 	if (!remote_read(memory, parked->task, &state, sizeof(state)) || !state.sp)
 		return false;
+	/* On arm64 it is a word below the stack pointer. */
 	fp = state.frame_pointers[!state.frame_pointers[0]];
-	for (int i = 0; i < PARKING_FRAMES && fp >= state.sp && fp < state.stack_high;
+	for (int i = 0; i < PARKING_FRAMES && fp + WORD >= state.sp && fp < state.stack_high;
 	     i++, fp = remote_word(memory, fp))
 		if (read_wait(sync, memory, fp, parked))
 			return true;

@@ -2,8 +2,8 @@
  * Each goroutine in runtime.allgs is read with its stack. If any waits for a lock, the stacks are
  * then searched for its holder.
  *
- * A sample seldom has both a lock's waiter and its holder. So contended locks are remembered for a
- * while, each with the goroutine that was last found to hold it.
+ * A sample seldom has both a lock's waiter and its holder. So each lock's first waiters are added
+ * to it, and contended locks are remembered with the goroutine that was last found to hold each.
  */
 #include "runtimes/go/go_tasks.h"
 
@@ -17,6 +17,8 @@
 #define MAIN_ID 1
 #define MOST_GOROUTINES (1 << 25)
 #define MOST_REMEMBERED_LOCKS 256
+#define MOST_FIRST_WAITERS 128
+#define FIRST_WAITERS_OF_LOCK 16
 /* New code is looked into for this long in each list, and the rest of it in later ones. */
 #define SEARCH_US 20000
 
@@ -183,6 +185,25 @@ static void add_goroutine(struct reader *reader, struct task_list *list, uint64_
 		g_hash_table_insert(reader->contended, lock, NULL);
 }
 
+/* Every member of a deadlock is in one of the semaphores' queues, and as a rule near its head. */
+static void add_first_waiters(struct reader *reader, struct task_list *list, GHashTable *seen,
+			      GArray *listed)
+{
+	struct go_semaphores semaphores = go_sync_semaphores(reader->program.sync);
+	g_autoptr(GArray) queues = go_semaphores_list(semaphores, list->memory);
+	uint32_t left = MOST_FIRST_WAITERS;
+
+	FOR_EACH (const struct go_queue, queue, queues) {
+		struct go_waiter at = queue->head;
+
+		for (int i = 0; at.task && left && i < FIRST_WAITERS_OF_LOCK; i++, left--) {
+			if (g_hash_table_add(seen, GSIZE_TO_POINTER(at.task)))
+				add_goroutine(reader, list, at.task, true, listed);
+			at = go_semaphores_next(semaphores, list->memory, at);
+		}
+	}
+}
+
 static void add_former_holders(struct reader *reader, struct task_list *list, GHashTable *seen,
 			       GArray *listed)
 {
@@ -294,6 +315,8 @@ static bool list_goroutines(void *state, struct task_list *list)
 			add_goroutine(reader, list, address, false, listed);
 	}
 	add_former_holders(reader, list, seen, listed);
+	if (list->looked_at < count)
+		add_first_waiters(reader, list, seen, listed);
 	if (g_hash_table_size(reader->contended))
 		add_holds(reader, list, listed);
 	return true;
