@@ -95,10 +95,13 @@ struct go_moves go_moves_decode(const uint8_t *code, size_t size_bytes, uint64_t
 		decode_to_memory(&decoded, operands, move);
 	if (move->kind == GO_MOVE_ADDRESS || move->kind == GO_MOVE_LOAD)
 		return result;
-	for (const ZydisDecodedOperand *at = operands; at < operands + decoded.operand_count; at++)
-		if (at->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-		    at->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
-		    number_of(at->reg.value) < GO_REGISTERS)
-			result.spoiled |= 1U << number_of(at->reg.value);
+	for (int i = 0; i < decoded.operand_count; i++) {
+		uint8_t number = operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER
+					 ? number_of(operands[i].reg.value)
+					 : NO_REGISTER;
+
+		if (number < GO_REGISTERS && operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+			result.spoiled |= 1U << number;
+	}
 	return result;
 }

@@ -108,6 +108,24 @@ static bool is_called_by_signal(const struct go_place *place)
 	       !strcmp(place->function, "runtime.sigpanic");
 }
 
+struct registers {
+	uint64_t pc, sp, link;
+};
+
+static void step_out(struct remote *memory, const struct go_place *place, bool is_injected,
+		     struct registers *at)
+{
+	if (!HAS_LINK_REGISTER) {
+		at->pc = remote_word(memory, at->sp + place->frame_bytes);
+		at->sp += place->frame_bytes + WORD;
+		return;
+	}
+	at->pc = place->frame_bytes ? remote_word(memory, at->sp) : at->link;
+	at->sp += place->frame_bytes;
+	at->link = is_injected ? remote_word(memory, at->sp) : 0;
+	at->sp += is_injected ? PUSHED_LINK_BYTES : 0;
+}
+
 /*
  * If a goroutine has gone on to another wait, its old stack pointer may still happen to lead to a
  * return address. But the call before that is then of another function. Only the first frames are
@@ -128,31 +146,25 @@ static bool is_torn(const struct go_stack *stack)
 bool go_goroutines_unwind(struct go_places *places, struct remote *memory,
 			  const struct goroutine *goroutine, struct go_stack *stack)
 {
-	uint64_t pc = goroutine->pc, sp = goroutine->sp, link = goroutine->link;
+	struct registers at = { goroutine->pc, goroutine->sp, goroutine->link };
 	/* One that has yet to run is at its first instruction. */
-	bool is_exact = pc == goroutine->start;
+	bool is_exact = at.pc == goroutine->start;
 
 	stack->key = 1;
 	stack->is_whole = false;
 	for (stack->depth = 0; stack->depth < ABI_MAX_FRAMES; stack->depth++) {
-		const struct go_place *place = go_places_find(places, pc - !is_exact);
+		const struct go_place *place = go_places_find(places, at.pc - !is_exact);
 
-		if (!place || sp < goroutine->stack_low || sp >= goroutine->stack_high)
+		if (!place || at.sp < goroutine->stack_low || at.sp >= goroutine->stack_high)
 			return false;
 		stack->is_whole = !strcmp(place->function, "runtime.goexit");
 		if (stack->is_whole)
 			break;
-		stack->frames[stack->depth] = (struct go_frame){ pc - !is_exact, is_exact, place,
-								 sp + place->frame_bytes };
-		stack->key = hash_mix(stack->key, pc);
+		stack->frames[stack->depth] = (struct go_frame){ at.pc - !is_exact, is_exact, place,
+								 at.sp + place->frame_bytes };
+		stack->key = hash_mix(stack->key, at.pc);
 		is_exact = is_called_by_signal(place);
-		if (HAS_LINK_REGISTER)
-			pc = place->frame_bytes ? remote_word(memory, sp) : link;
-		else
-			pc = remote_word(memory, sp + place->frame_bytes);
-		sp += place->frame_bytes + (HAS_LINK_REGISTER ? 0 : WORD);
-		link = HAS_LINK_REGISTER && is_exact ? remote_word(memory, sp) : 0;
-		sp += HAS_LINK_REGISTER && is_exact ? PUSHED_LINK_BYTES : 0;
+		step_out(memory, place, is_exact, &at);
 	}
 	return stack->depth && !is_torn(stack);
 }
