@@ -3,15 +3,16 @@
  * for. The JVM says which object that is; in one that cannot be read, the place stands in.
  */
 #include "base/patterns.h"
+#include "runtimes/hotspot/hotspot_tasks.h"
 #include "runtimes/hotspot/hotspot_vm.h"
 
 /* In a perf map, a method's name follows its type. */
 #define JAVA_LOCKS "*java.util.concurrent.locks."
 
-static const struct lock_kind monitor = { "jvm_monitor", "monitor", .identity = IDENTITY_ANNOUNCED,
+const struct lock_kind hotspot_monitor_kind = { "jvm_monitor", "monitor", .identity = IDENTITY_ANNOUNCED,
 					  .is_named_by_class = true,
 					  .find_owner = hotspot_find_owner };
-static const struct lock_kind lock = { "jvm_lock", "lock", .identity = IDENTITY_ANNOUNCED,
+const struct lock_kind hotspot_lock_kind = { "jvm_lock", "lock", .identity = IDENTITY_ANNOUNCED,
 				       .is_named_by_class = true,
 				       .find_owner = hotspot_find_owner };
 static const struct lock_kind some_monitor = { "jvm_monitor", "monitor",
@@ -57,14 +58,14 @@ static void take_queue_for_lock(struct wait_class *class, const struct frame *fr
 static void use_object(struct wait_class *class, const struct wait_scene *scene)
 {
 	if (scene->lock.hint == HINT_JAVA_MONITOR)
-		class->kind = &monitor;
+		class->kind = &hotspot_monitor_kind;
 	else if (scene->lock.hint == HINT_JAVA_BLOCKER)
 		class->kind =
 			class->kind == &some_lock ||
 					patterns_match(
 						"ReentrantLock ReentrantReadWriteLock StampedLock",
 						scene->lock.name)
-				? &lock
+				? &hotspot_lock_kind
 				: &kind_park;
 }
 
@@ -74,17 +75,15 @@ static char *read_class_name(const struct announced_lock *object)
 }
 
 const struct runtime runtime_hotspot = {
-	.kinds = (const struct lock_kind *const[]){ &monitor, &lock, NULL },
+	.kinds = (const struct lock_kind *const[]){ &hotspot_monitor_kind, &hotspot_lock_kind, NULL },
 	.rules = rules,
 	.system.functions = "os::Platform* PlatformEvent::* PlatformMonitor::* Parker::* "
 			    "Monitor::wait* Monitor::notify*",
 	.internal.modules = "libjvm.so libjli.so libjava.so libnio.so libnet.so java",
 	.internal.functions = JAVA_LOCKS "* *jdk.internal.misc.Unsafe.* *Runtime1?stub *_Java "
 					 "*_Java?stub resolve_*_call StubRoutines*",
-	.hidden = { "VirtualThread-*",
-		    "the locks that virtual threads wait for, where no thread of the system does. "
-		    "`jcmd PID Thread.dump_to_file FILE` shows who waits." },
 	.vm_reader = &hotspot_reader,
+	.task_reader = &hotspot_task_reader,
 	.refine_stack = take_queue_for_lock,
 	.refine_wait = use_object,
 	.read_name = read_class_name,

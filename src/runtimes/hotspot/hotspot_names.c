@@ -70,14 +70,24 @@ static uint32_t offset_in_array(const struct hotspot *jvm, uint64_t class, const
 /* Each of these flags of a field adds a number to it. */
 #define FIELD_EXTRAS 0x15
 
-/* After two counts, each field is its name, signature, offset, access and flags. */
+/* The name of a field that the JVM has added to a class is one of its own symbols. */
+static char *read_added_name(const struct hotspot *jvm, uint32_t index)
+{
+	return read_symbol(jvm, remote_word(jvm->vm.memory,
+					    hotspot_at(jvm, JVM_SYMBOLS) + index * sizeof(uint64_t)));
+}
+
+/*
+ * After the counts of the class's own fields and of the JVM's, each field is its name, signature,
+ * offset, access and flags.
+ */
 static uint32_t offset_in_stream(const struct hotspot *jvm, uint64_t class, const char *wanted)
 {
 	uint64_t at = hotspot_get(jvm, class, CLASS_FIELDS) + ARRAY_DATA;
 	uint16_t count = hotspot_next_number(jvm, &at);
+	uint8_t added = hotspot_next_number(jvm, &at);
 
-	hotspot_next_number(jvm, &at);
-	for (uint32_t i = 0; i < count; i++) {
+	for (uint32_t i = 0; i < (uint32_t)count + added; i++) {
 		g_autofree char *name = NULL;
 		uint32_t field[5];
 
@@ -85,7 +95,8 @@ static uint32_t offset_in_stream(const struct hotspot *jvm, uint64_t class, cons
 			field[n] = hotspot_next_number(jvm, &at);
 		for (int n = __builtin_popcount(field[4] & FIELD_EXTRAS); n > 0; n--)
 			hotspot_next_number(jvm, &at);
-		name = read_constant(jvm, hotspot_get(jvm, class, CLASS_POOL), field[0]);
+		name = i < count ? read_constant(jvm, hotspot_get(jvm, class, CLASS_POOL), field[0])
+				 : read_added_name(jvm, field[0]);
 		if (!g_strcmp0(name, wanted))
 			return field[2];
 	}

@@ -125,6 +125,22 @@ static const struct {
 	[FLAG_NAME] = { "JVMFlag::_name", 8, REQUIRED },
 	[FLAG_VALUE] = { "JVMFlag::_addr", 8, REQUIRED },
 	[FLAG_BYTES] = { "JVMFlag", 0, REQUIRED },
+	[CLASS_SIZE] = { "Klass::_layout_helper", 4, OPTIONAL },
+	[CLASS_MIRROR] = { "Klass::_java_mirror", 8, OPTIONAL },
+	[CLASS_FIRST_SUBCLASS] = { "Klass::_subklass", 8, OPTIONAL },
+	[CLASS_NEXT_SIBLING] = { "Klass::_next_sibling", 8, OPTIONAL },
+	[CLASS_NEXT_LOADED] = { "Klass::_next_link", 8, OPTIONAL },
+	[CLASS_LOADER] = { "Klass::_class_loader_data", 8, OPTIONAL },
+	[LOADER_CLASSES] = { "ClassLoaderData::_klasses", 8, OPTIONAL },
+	[JVM_SYMBOLS] = { "Symbol::_vm_symbols[0]", 0, OPTIONAL },
+	[JAVA_HEAP] = { "Universe::_collectedHeap", 8, OPTIONAL },
+	[JAVA_HEAP_COLLECTIONS] = { "CollectedHeap::_total_collections", 4, OPTIONAL },
+	[THREAD_MOUNTED] = { "JavaThread::_vthread", 8, OPTIONAL },
+	[THREAD_ANCHOR] = { "JavaThread::_anchor", 0, OPTIONAL },
+	[ANCHOR_SP] = { "JavaFrameAnchor::_last_Java_sp", 8, OPTIONAL },
+	[ANCHOR_PC] = { "JavaFrameAnchor::_last_Java_pc", 8, OPTIONAL },
+	[ANCHOR_FP] = { "JavaFrameAnchor::_last_Java_fp", 8, OPTIONAL },
+	[THREAD_WAITING_MONITOR] = { "JavaThread::_current_waiting_monitor", 8, OPTIONAL },
 };
 
 /* VMStructEntry and VMTypeEntry, whose strides the JVM exports too. */

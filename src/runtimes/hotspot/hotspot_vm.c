@@ -13,18 +13,14 @@
 #define MOST_NAME_LENGTH 256
 #define MOST_FAST_LOCKS 64
 #define FIRST_WITH_WEAK_MONITORS 16
-/* Before, the elements of a byte array began at a whole word. */
-#define FIRST_WITH_PACKED_ARRAYS 23
 #define COMPACT_CLASS_SHIFT 42
-/* A monitor that another thread made of a fast lock does not know its owner. */
-#define ANONYMOUS_OWNER 1
 
 static uint64_t class_address(const struct hotspot *jvm, uint64_t header_bits)
 {
 	return header_bits ? jvm->class_base + (header_bits << jvm->class_shift) : 0;
 }
 
-static uint64_t class_of(const struct hotspot *jvm, uint64_t object)
+uint64_t hotspot_class_of(const struct hotspot *jvm, uint64_t object)
 {
 	return class_address(
 		jvm, hotspot_class(&jvm->vm.layout.hotspot, object, remote_word, jvm->vm.memory));
@@ -34,7 +30,7 @@ static uint64_t class_of(const struct hotspot *jvm, uint64_t object)
 static uint64_t field_of(const struct hotspot *jvm, uint64_t object, const char *declarer,
 			 const char *name)
 {
-	uint32_t offset = hotspot_field_offset(jvm, class_of(jvm, object), declarer, name);
+	uint32_t offset = hotspot_field_offset(jvm, hotspot_class_of(jvm, object), declarer, name);
 
 	return offset ? object + offset : 0;
 }
@@ -46,7 +42,7 @@ static uint64_t follow(const struct hotspot *jvm, uint64_t object, const char *d
 				 remote_word, jvm->vm.memory);
 }
 
-static uint64_t object_of_thread(const struct hotspot *jvm, uint64_t thread)
+uint64_t hotspot_thread_object(const struct hotspot *jvm, uint64_t thread)
 {
 	const struct hotspot_layout *layout = &jvm->vm.layout.hotspot;
 
@@ -54,8 +50,7 @@ static uint64_t object_of_thread(const struct hotspot *jvm, uint64_t thread)
 			    remote_word, jvm->vm.memory);
 }
 
-/* Of uint64_t: each JavaThread, the oldest first. */
-static GArray *list_threads(const struct hotspot *jvm)
+GArray *hotspot_list_threads(const struct hotspot *jvm)
 {
 	GArray *threads = g_array_new(false, false, sizeof(uint64_t));
 	uint64_t list = hotspot_get(jvm, 0, THREADS_LIST);
@@ -100,7 +95,7 @@ static void find_layout(struct vm *vm)
 {
 	struct hotspot *jvm = (struct hotspot *)vm;
 	struct hotspot_layout *layout = &vm->layout.hotspot;
-	g_autoptr(GArray) threads = hotspot_is_known(jvm) ? list_threads(jvm) : NULL;
+	g_autoptr(GArray) threads = hotspot_is_known(jvm) ? hotspot_list_threads(jvm) : NULL;
 	uint64_t thread = threads && threads->len ? g_array_index(threads, uint64_t, 0) : 0, object;
 
 	if (!thread || !hotspot_get(jvm, thread, THREAD_OBJECT))
@@ -116,8 +111,8 @@ static void find_layout(struct vm *vm)
 	describe_objects(jvm, layout);
 	/* Under ZGC, the object of a thread that has long been idle may have been left behind. */
 	for (guint i = 0; i < threads->len && !layout->object_blocker; i++) {
-		object = object_of_thread(jvm, g_array_index(threads, uint64_t, i));
-		layout->object_blocker = hotspot_field_offset(jvm, class_of(jvm, object),
+		object = hotspot_thread_object(jvm, g_array_index(threads, uint64_t, i));
+		layout->object_blocker = hotspot_field_offset(jvm, hotspot_class_of(jvm, object),
 							      "java.lang.Thread", "parkBlocker");
 	}
 	if (layout->object_blocker &&
@@ -139,7 +134,7 @@ static char *read_string(const struct hotspot *jvm, uint64_t string)
 	uint64_t size_bytes =
 		remote_number(memory, array + jvm->array_length_offset, sizeof(uint32_t));
 	uint64_t data = array + jvm->array_length_offset + sizeof(uint32_t);
-	g_autofree char *class = hotspot_class_name(jvm, class_of(jvm, array));
+	g_autofree char *class = hotspot_class_name(jvm, hotspot_class_of(jvm, array));
 	gunichar2 units[MOST_NAME_LENGTH];
 	uint64_t length = MIN(size_bytes >> is_wide, G_N_ELEMENTS(units));
 
@@ -157,7 +152,7 @@ static char *name_thread(struct vm *vm, uint64_t thread)
 	struct hotspot *jvm = (struct hotspot *)vm;
 
 	return read_string(jvm,
-			   follow(jvm, object_of_thread(jvm, thread), "java.lang.Thread", "name"));
+			   follow(jvm, hotspot_thread_object(jvm, thread), "java.lang.Thread", "name"));
 }
 
 static void destroy(struct vm *vm)
@@ -190,7 +185,7 @@ const struct vm_reader hotspot_reader = {
 	.name_thread = name_thread,
 };
 
-static struct hotspot *jvm_of(struct space *space)
+struct hotspot *hotspot_of(struct space *space)
 {
 	struct vm *vm = vm_of(space, VM_NOW);
 
@@ -198,32 +193,37 @@ static struct hotspot *jvm_of(struct space *space)
 }
 
 /* A static synchronized method locks the object that stands for its class. */
-static char *name_of_mirrored(const struct hotspot *jvm, const struct announced_lock *lock)
+static char *name_of_mirrored(const struct hotspot *jvm, uint64_t object, uint64_t class)
 {
-	uint64_t field = lock->address + hotspot_get(jvm, 0, MIRROR_CLASS_OFFSET);
+	uint64_t field = object + hotspot_get(jvm, 0, MIRROR_CLASS_OFFSET);
 	g_autofree char *name = hotspot_class_name(jvm, remote_word(jvm->vm.memory, field));
 	const char *dot = name ? strrchr(name, '.') : NULL;
 
-	if (!name || class_of(jvm, lock->address) != class_address(jvm, lock->class))
+	if (!name || hotspot_class_of(jvm, object) != class)
 		return g_strdup("Class");
 	return g_strconcat(dot ? dot + 1 : name, ".class", NULL);
 }
 
-char *hotspot_name_object(const struct announced_lock *lock)
+char *hotspot_name_lock(const struct hotspot *jvm, uint64_t object, uint64_t class)
 {
-	const struct hotspot *jvm = jvm_of(lock->space);
-	g_autofree char *name =
-		jvm ? hotspot_class_name(jvm, class_address(jvm, lock->class)) : NULL;
+	g_autofree char *name = hotspot_class_name(jvm, class);
 	const char *dot = name ? strrchr(name, '.') : NULL;
 
 	if (!name)
 		return NULL;
 	if (!strcmp(name, "java.lang.Class"))
-		return name_of_mirrored(jvm, lock);
+		return name_of_mirrored(jvm, object, class);
 	/* A lock's threads park on its inner synchronizer. */
 	if (patterns_match("*$Sync *$FairSync *$NonfairSync", name))
 		*strrchr(name, '$') = '\0';
 	return g_strdup(dot ? dot + 1 : name);
+}
+
+char *hotspot_name_object(const struct announced_lock *lock)
+{
+	const struct hotspot *jvm = hotspot_of(lock->space);
+
+	return jvm ? hotspot_name_lock(jvm, lock->address, class_address(jvm, lock->class)) : NULL;
 }
 
 static bool is_on_stack(const struct hotspot *jvm, uint64_t thread, uint64_t address)
@@ -245,7 +245,7 @@ static bool has_fast_lock(const struct hotspot *jvm, uint64_t thread, uint64_t o
 }
 
 /* An owner is a thread, its id from 24, or where on its stack it took the lock. */
-static bool owns_monitor(const struct hotspot *jvm, uint64_t thread, uint64_t monitor,
+bool hotspot_owns_monitor(const struct hotspot *jvm, uint64_t thread, uint64_t monitor,
 			 uint64_t object)
 {
 	uint64_t owner = hotspot_get(jvm, monitor, MONITOR_OWNER);
@@ -261,7 +261,7 @@ static bool owns_monitor(const struct hotspot *jvm, uint64_t thread, uint64_t mo
 struct owner hotspot_find_owner(const struct announced_lock *lock,
 				const struct thread_snapshot *waiter)
 {
-	const struct hotspot *jvm = jvm_of(lock->space);
+	const struct hotspot *jvm = hotspot_of(lock->space);
 	uint64_t self = jvm ? vm_thread_state(&jvm->vm.layout, waiter->thread_pointer, remote_word,
 					      jvm->vm.memory)
 			    : 0;
@@ -278,13 +278,13 @@ struct owner hotspot_find_owner(const struct announced_lock *lock,
 	holder = follow(jvm, awaited.address,
 			"java.util.concurrent.locks.AbstractOwnableSynchronizer",
 			"exclusiveOwnerThread");
-	threads = list_threads(jvm);
+	threads = hotspot_list_threads(jvm);
 	for (guint i = 0; i < threads->len; i++) {
 		uint64_t thread = g_array_index(threads, uint64_t, i);
 
 		/* By now the waiter may have got the lock itself. */
-		if (thread != self && (monitor ? owns_monitor(jvm, thread, monitor, awaited.address)
-					       : holder && holder == object_of_thread(jvm, thread)))
+		if (thread != self && (monitor ? hotspot_owns_monitor(jvm, thread, monitor, awaited.address)
+					       : holder && holder == hotspot_thread_object(jvm, thread)))
 			return (struct owner){
 				.tid = hotspot_get(jvm, hotspot_get(jvm, thread, THREAD_OS_THREAD),
 						   OS_THREAD_ID)
