@@ -116,9 +116,3 @@ def test_lock_is_one_row_or_one_family_whichever_collector_moves_it(
     lock = test_java.check_lock(report, truth, lock_type, class_name)
     whole = next((family for family in report["families"] if family["id"] == lock["family"]), lock)
     assert whole["wait_total_ns"] == pytest.approx(truth["wait"], rel=shops.TOTAL_TOLERANCE)
-
-
-def test_report_names_virtual_threads(request, classes):  # noqa: F811
-    java = jdk_of(request, JDKS[-1]) / "bin/java"
-    report, _ = shops.trace_scene(java, "-cp", classes, "Shop", "virtual")
-    assert any("virtual threads" in warning for warning in report["warnings"])

@@ -9,12 +9,13 @@
 /* In a perf map, a method's name follows its type. */
 #define JAVA_LOCKS "*java.util.concurrent.locks."
 
-const struct lock_kind hotspot_monitor_kind = { "jvm_monitor", "monitor", .identity = IDENTITY_ANNOUNCED,
-					  .is_named_by_class = true,
-					  .find_owner = hotspot_find_owner };
+const struct lock_kind hotspot_monitor_kind = { "jvm_monitor", "monitor",
+						.identity = IDENTITY_ANNOUNCED,
+						.is_named_by_class = true,
+						.find_owner = hotspot_find_owner };
 const struct lock_kind hotspot_lock_kind = { "jvm_lock", "lock", .identity = IDENTITY_ANNOUNCED,
-				       .is_named_by_class = true,
-				       .find_owner = hotspot_find_owner };
+					     .is_named_by_class = true,
+					     .find_owner = hotspot_find_owner };
 static const struct lock_kind some_monitor = { "jvm_monitor", "monitor",
 					       .identity = IDENTITY_PLACE };
 static const struct lock_kind some_lock = { "jvm_lock", "lock", .identity = IDENTITY_PLACE };
@@ -75,7 +76,8 @@ static char *read_class_name(const struct announced_lock *object)
 }
 
 const struct runtime runtime_hotspot = {
-	.kinds = (const struct lock_kind *const[]){ &hotspot_monitor_kind, &hotspot_lock_kind, NULL },
+	.kinds = (const struct lock_kind *const[]){ &hotspot_monitor_kind, &hotspot_lock_kind,
+						    NULL },
 	.rules = rules,
 	.system.functions = "os::Platform* PlatformEvent::* PlatformMonitor::* Parker::* "
 			    "Monitor::wait* Monitor::notify*",

@@ -1,6 +1,6 @@
 /*
  * Few locks have an identity hash, so an object is followed by those who wait for it. An object at
- * a new address is taken for an old one if that has the same class, has no waiters now, and was
+ * a new address is taken for an old one if that has the same name, has no waiters now, and was
  * last seen before a collection, by a witness of the new one. A witness is the same task at the
  * same place or, failing that, any task at that place.
  *
@@ -17,8 +17,8 @@
 struct identity_record {
 	uint64_t number;
 	uint64_t address;
-	uint64_t class;
-	uint32_t round; /* when it was last seen, as is the next */
+	const char *noun; /* NULL unless it is a lock */
+	uint32_t round;	  /* when it was last seen, as is the next */
 	uint32_t collections;
 };
 
@@ -62,12 +62,17 @@ static void forget_stale(struct identities *identities, uint32_t round)
 }
 
 /* The steps of recognition, each of which all tasks take before any takes the next. */
-enum evidence { BY_ADDRESS, BY_TASK, BY_PLACE, BY_NOTHING };
+enum clue {
+	BY_ADDRESS,
+	BY_TASK,
+	BY_PLACE,
+	BY_NOTHING
+};
 
-static uint64_t witness_of(const struct task *task, uint64_t class, enum evidence evidence)
+static uint64_t witness_of(const struct task *task, const char *noun, enum clue clue)
 {
 	const GArray *frames = task->stack ? task->stack->frames : NULL;
-	uint64_t hash = hash_mix(class, evidence == BY_TASK ? task->id : 0);
+	uint64_t hash = hash_mix((uintptr_t)noun, clue == BY_TASK ? task->id : 0);
 
 	/* Stacks come and go as methods are compiled, but the JVM keeps one copy of each name. */
 	for (guint i = 0; frames && i < frames->len; i++) {
@@ -92,19 +97,19 @@ static struct identity_record *add_record(struct identities *identities, uint64_
 
 /* `now` is what this list shows of the task's resource. */
 static void recognise(struct identities *identities, const struct task *task,
-		      struct identity_record now, enum evidence evidence)
+		      struct identity_record now, enum clue clue)
 {
 	struct identity_record *record = look_up(identities->by_address, now.address);
 
 	if (record && record->round == now.round)
 		return;
-	if (evidence == BY_NOTHING) {
+	if (clue == BY_NOTHING) {
 		record = add_record(identities, now.address);
-	} else if (evidence == BY_ADDRESS) {
-		if (!record || record->class != now.class)
+	} else if (clue == BY_ADDRESS) {
+		if (!record || record->noun != now.noun)
 			return;
 	} else {
-		record = look_up(identities->by_witness, witness_of(task, now.class, evidence));
+		record = look_up(identities->by_witness, witness_of(task, now.noun, clue));
 		if (!record || record->collections == now.collections)
 			return;
 	}
@@ -120,18 +125,18 @@ void identities_apply(struct identities *identities, struct java_heap *heap, str
 	struct hotspot jvm = java_heap_lasting(heap);
 	struct identity_record now = {
 		.round = heap->round,
-		.collections = hotspot_get(&jvm, hotspot_get(&jvm, 0, JAVA_HEAP),
-					   JAVA_HEAP_COLLECTIONS),
+		.collections =
+			hotspot_get(&jvm, hotspot_get(&jvm, 0, JAVA_HEAP), JAVA_HEAP_COLLECTIONS),
 	};
 
-	for (enum evidence evidence = BY_ADDRESS; evidence <= BY_NOTHING; evidence++) {
+	for (enum clue clue = BY_ADDRESS; clue <= BY_NOTHING; clue++) {
 		for (guint i = 0; i < list->tasks->len; i++) {
 			const struct task *task = &g_array_index(list->tasks, struct task, i);
 
 			now.address = task->resource;
-			now.class = (uintptr_t)task->noun;
+			now.noun = task->noun;
 			if (now.address)
-				recognise(identities, task, now, evidence);
+				recognise(identities, task, now, clue);
 		}
 	}
 	for (guint i = 0; i < list->holds->len; i++) {
@@ -149,8 +154,8 @@ void identities_apply(struct identities *identities, struct java_heap *heap, str
 		if (!record)
 			continue;
 		task->resource = record->number;
-		for (enum evidence evidence = BY_TASK; evidence <= BY_PLACE; evidence++)
-			file_under(identities->by_witness, witness_of(task, record->class, evidence),
+		for (enum clue clue = BY_TASK; clue <= BY_PLACE; clue++)
+			file_under(identities->by_witness, witness_of(task, record->noun, clue),
 				   record);
 	}
 	forget_stale(identities, heap->round);

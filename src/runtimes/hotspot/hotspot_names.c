@@ -73,8 +73,8 @@ static uint32_t offset_in_array(const struct hotspot *jvm, uint64_t class, const
 /* The name of a field that the JVM has added to a class is one of its own symbols. */
 static char *read_added_name(const struct hotspot *jvm, uint32_t index)
 {
-	return read_symbol(jvm, remote_word(jvm->vm.memory,
-					    hotspot_at(jvm, JVM_SYMBOLS) + index * sizeof(uint64_t)));
+	return read_symbol(jvm, remote_word(jvm->vm.memory, hotspot_at(jvm, JVM_SYMBOLS) +
+								    index * sizeof(uint64_t)));
 }
 
 /*
@@ -223,23 +223,27 @@ static uint32_t line_of(const struct method *method, int32_t bytecode)
 	return best.number;
 }
 
+bool hotspot_is_jdk_method(const char *function)
+{
+	return patterns_match("java.* jdk.* sun.* *$$Lambda*", function);
+}
+
 const struct frame *hotspot_method_frame(struct hotspot *jvm, uint64_t address, int32_t bytecode,
 					 bool is_inlined)
 {
 	const struct method *method = method_at(jvm, address);
 
-	return vm_keep_frame(&jvm->vm,
-			     (struct frame){
-				     .function = method->function ? method->function : "[unknown]",
-				     .module = MODULE,
-				     .file = method->file,
-				     .line = line_of(method, bytecode),
-				     .kind = FRAME_JAVA,
-				     .inlined = is_inlined,
-				     .plumbing = !method->function ||
-						 patterns_match("java.* jdk.* sun.* *$$Lambda*",
-								method->function),
-			     });
+	return vm_keep_frame(
+		&jvm->vm,
+		(struct frame){
+			.function = method->function ? method->function : "[unknown]",
+			.module = MODULE,
+			.file = method->file,
+			.line = line_of(method, bytecode),
+			.kind = FRAME_JAVA,
+			.inlined = is_inlined,
+			.plumbing = !method->function || hotspot_is_jdk_method(method->function),
+		});
 }
 
 const struct frame *hotspot_interpreted_frame(struct hotspot *jvm, uint64_t label)

@@ -9,6 +9,9 @@ char *hotspot_class_name(const struct hotspot *jvm, uint64_t class);
 uint32_t hotspot_field_offset(const struct hotspot *jvm, uint64_t class, const char *declarer,
 			      const char *field);
 
+/* Whether a method is the JDK's own, or one that it has made for a lambda. */
+bool hotspot_is_jdk_method(const char *function);
+
 #define NO_BYTECODE (-1)
 
 /* The frame of a method at the index of a bytecode. "[unknown]" if this is no method. */

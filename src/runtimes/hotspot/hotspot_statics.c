@@ -35,15 +35,15 @@ static const struct {
 	const char *name;
 	enum virtual_state state;
 } state_names[] = {
-	{ "STARTED", VIRTUAL_READY },	      { "RUNNABLE", VIRTUAL_READY },
-	{ "UNPARKED", VIRTUAL_READY },	      { "YIELDED", VIRTUAL_READY },
-	{ "UNBLOCKED", VIRTUAL_READY },	      { "RUNNING", VIRTUAL_MOUNTED },
-	{ "PARKING", VIRTUAL_MOUNTED },	      { "TIMED_PARKING", VIRTUAL_MOUNTED },
-	{ "YIELDING", VIRTUAL_MOUNTED },      { "BLOCKING", VIRTUAL_MOUNTED },
-	{ "WAITING", VIRTUAL_MOUNTED },	      { "TIMED_WAITING", VIRTUAL_MOUNTED },
-	{ "PARKED", VIRTUAL_PARKED },	      { "TIMED_PARKED", VIRTUAL_PARKED },
-	{ "PINNED", VIRTUAL_PINNED },	      { "TIMED_PINNED", VIRTUAL_PINNED },
-	{ "BLOCKED", VIRTUAL_BLOCKED },	      { "WAIT", VIRTUAL_WAITING },
+	{ "STARTED", VIRTUAL_READY },	   { "RUNNABLE", VIRTUAL_READY },
+	{ "UNPARKED", VIRTUAL_READY },	   { "YIELDED", VIRTUAL_READY },
+	{ "UNBLOCKED", VIRTUAL_READY },	   { "RUNNING", VIRTUAL_MOUNTED },
+	{ "PARKING", VIRTUAL_MOUNTED },	   { "TIMED_PARKING", VIRTUAL_MOUNTED },
+	{ "YIELDING", VIRTUAL_MOUNTED },   { "BLOCKING", VIRTUAL_MOUNTED },
+	{ "WAITING", VIRTUAL_MOUNTED },	   { "TIMED_WAITING", VIRTUAL_MOUNTED },
+	{ "PARKED", VIRTUAL_PARKED },	   { "TIMED_PARKED", VIRTUAL_PARKED },
+	{ "PINNED", VIRTUAL_PINNED },	   { "TIMED_PINNED", VIRTUAL_PINNED },
+	{ "BLOCKED", VIRTUAL_BLOCKED },	   { "WAIT", VIRTUAL_WAITING },
 	{ "TIMED_WAIT", VIRTUAL_WAITING },
 };
 
@@ -73,7 +73,8 @@ static uint64_t find_virtual_class(const struct hotspot *jvm)
 
 	for (guint i = 0; i < MIN(threads->len, MOST_THREADS_TRIED) && !class; i++)
 		class = find_relative(
-			jvm, hotspot_class_of(jvm, hotspot_thread_object(jvm, java_item(threads, i))),
+			jvm,
+			hotspot_class_of(jvm, hotspot_thread_object(jvm, java_item(threads, i))),
 			CLASS_SUPER, "java.lang.Thread");
 	return find_subclass(jvm, find_subclass(jvm, class, "java.lang.BaseVirtualThread"),
 			     VIRTUAL_THREAD);

@@ -237,6 +237,10 @@ void hotspot_give_up(struct hotspot *jvm)
 		OLDEST, NEWEST);
 
 	vm_give_up(&jvm->vm, "this JVM", consequence);
+	if ((int32_t)hotspot_get(jvm, 0, JVM_VERSION) >= FIRST_WITH_VIRTUAL_THREADS)
+		space_warn_of_gap(
+			jvm->vm.space, GAP_UNSEEN,
+			"what this JVM's virtual threads wait for, if it has any. " SEE_DUMP);
 }
 
 bool hotspot_is_known(struct hotspot *jvm)

@@ -3,6 +3,10 @@
 
 #include "runtimes/vm.h"
 
+#define FIRST_WITH_VIRTUAL_THREADS 21
+/* How a warning about those ends. */
+#define SEE_DUMP "`jcmd PID Thread.dump_to_file FILE` shows who waits."
+
 enum hotspot_field {
 	JVM_VERSION,
 	CODE_HEAPS,

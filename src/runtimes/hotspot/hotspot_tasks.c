@@ -17,14 +17,11 @@
 #include "runtimes/hotspot/hotspot_vm.h"
 #include "runtimes/hotspot/hotspot_waits.h"
 
-#define FIRST_WITH_VIRTUAL_THREADS 21
 #define MOST_TASKS (4 * TASKS_MOST_LISTED)
 #define MOST_FAILURES 3
 /* The JVM does not list the members of ObjectWaiter. These are the same in 24 and 25. */
 #define WAITER_THREAD 24
 #define WAITER_MONITOR 32
-
-#define SEE_DUMP "`jcmd PID Thread.dump_to_file FILE` shows who waits."
 
 static const struct lock_kind carriers_kind = { "executor", "carrier threads",
 						.identity = IDENTITY_ANNOUNCED };
@@ -177,7 +174,8 @@ static bool describe(struct reading *reading, struct virtual_thread *thread, str
 	return !java_wait_of(task->stack)->is_jdks_own && (task->wait != TASK_LOCK || task->noun);
 }
 
-static void note_what_others_await(struct reading *reading, uint64_t object, const struct task *task)
+static void note_what_others_await(struct reading *reading, uint64_t object,
+				   const struct task *task)
 {
 	struct java_heap *heap = reading->heap;
 	uint64_t latch = java_follow(heap, object, JAVA_VIRTUAL_TERMINATION);
@@ -201,6 +199,8 @@ static uint64_t add_thread(struct reading *reading, uint64_t object, bool is_ext
 	if (!task.id || reading->threads->len >= MOST_TASKS || !describe(reading, &thread, &task) ||
 	    remote_is_spent(reading->list->memory))
 		return 0;
+	/* A pinned carrier's own wait for the lock is already counted, and more exactly. */
+	is_extra |= task.wait == TASK_LOCK && task.thread;
 	(is_extra ? task_list_add_extra : task_list_add)(reading->list, &task);
 	g_array_append_val(reading->threads, thread);
 	note(reading->listed, task.id, task.id);
@@ -227,9 +227,10 @@ static uint64_t add_bin(struct reading *reading, uint64_t bin, bool *is_settled)
 		}
 	}
 	if (bins->len > MOST_TASKS || reading->threads->len >= MOST_TASKS)
-		space_warn_of_gap(reading->list->space, GAP_UNSEEN,
-				  "some of the thousands of virtual threads that others have forked "
-				  "in a StructuredTaskScope. " SEE_DUMP);
+		space_warn_of_gap(
+			reading->list->space, GAP_UNSEEN,
+			"some of the thousands of virtual threads that others have forked "
+			"in a StructuredTaskScope. " SEE_DUMP);
 	return nodes->len;
 }
 
@@ -282,14 +283,15 @@ static struct task_hold hold_of(struct reading *reading, uint64_t owner)
 
 	if (is_virtual(reading->heap, owner))
 		return (struct task_hold){ .task = add_thread(reading, owner, true) };
-	return (struct task_hold){ .thread = platform ? id_of_platform(reading->jvm, platform) : 0 };
+	return (struct task_hold){ .thread =
+					   platform ? id_of_platform(reading->jvm, platform) : 0 };
 }
 
 static struct task_hold hold_of_monitor(struct reading *reading, uint64_t monitor, uint64_t object)
 {
 	const struct hotspot *jvm = reading->jvm;
 	uint64_t owner = hotspot_get(jvm, monitor, MONITOR_OWNER);
-	uint64_t task = owner == ANONYMOUS_OWNER	   ? look_up(reading->by_fast_lock, object)
+	uint64_t task = owner == ANONYMOUS_OWNER	    ? look_up(reading->by_fast_lock, object)
 			: hotspot_has(jvm, THREAD_OWNER_ID) ? look_up(reading->listed, owner)
 							    : 0;
 
@@ -324,7 +326,8 @@ static void add_awaited(struct reading *reading, guint index)
 {
 	uint64_t blocker = task_at(reading, index)->resource;
 	uint64_t runner = java_follow(reading->heap, blocker, JAVA_FUTURE_RUNNER);
-	uint64_t id = runner ? add_thread(reading, runner, true) : look_up(reading->by_latch, blocker);
+	uint64_t id =
+		runner ? add_thread(reading, runner, true) : look_up(reading->by_latch, blocker);
 
 	if (id) {
 		task_at(reading, index)->wait = TASK_JOIN;
@@ -350,7 +353,8 @@ static void add_holders(struct reading *reading)
 
 static void add_wait_for_carriers(struct reading *reading)
 {
-	uint64_t scheduler = java_static(&reading->reader->statics, reading->heap, STATIC_SCHEDULER);
+	uint64_t scheduler =
+		java_static(&reading->reader->statics, reading->heap, STATIC_SCHEDULER);
 	uint64_t parallelism = java_number(reading->heap, scheduler, JAVA_POOL_PARALLELISM);
 	const struct virtual_thread *threads = (void *)reading->threads->data;
 	uint64_t pinned = 0, starved = 0;
@@ -386,9 +390,10 @@ static bool read_list(struct reader *reader, struct task_list *list)
 	g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) by_latch = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) by_fast_lock = g_hash_table_new(NULL, NULL);
-	struct reading reading = { reader,    &reader->heap, reader->heap.jvm, list,
-				   threads,   platform,	     by_object,	       listed,
-				   by_latch, by_fast_lock,  NULL };
+	struct reading reading = { reader,	 &reader->heap, reader->heap.jvm,
+				   list,	 threads,	platform,
+				   by_object,	 listed,	by_latch,
+				   by_fast_lock, NULL };
 	bool is_settled = add_threads(&reading);
 
 	add_holders(&reading);

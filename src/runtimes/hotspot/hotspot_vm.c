@@ -151,8 +151,8 @@ static char *name_thread(struct vm *vm, uint64_t thread)
 {
 	struct hotspot *jvm = (struct hotspot *)vm;
 
-	return read_string(jvm,
-			   follow(jvm, hotspot_thread_object(jvm, thread), "java.lang.Thread", "name"));
+	return read_string(
+		jvm, follow(jvm, hotspot_thread_object(jvm, thread), "java.lang.Thread", "name"));
 }
 
 static void destroy(struct vm *vm)
@@ -246,7 +246,7 @@ static bool has_fast_lock(const struct hotspot *jvm, uint64_t thread, uint64_t o
 
 /* An owner is a thread, its id from 24, or where on its stack it took the lock. */
 bool hotspot_owns_monitor(const struct hotspot *jvm, uint64_t thread, uint64_t monitor,
-			 uint64_t object)
+			  uint64_t object)
 {
 	uint64_t owner = hotspot_get(jvm, monitor, MONITOR_OWNER);
 
@@ -283,8 +283,9 @@ struct owner hotspot_find_owner(const struct announced_lock *lock,
 		uint64_t thread = g_array_index(threads, uint64_t, i);
 
 		/* By now the waiter may have got the lock itself. */
-		if (thread != self && (monitor ? hotspot_owns_monitor(jvm, thread, monitor, awaited.address)
-					       : holder && holder == hotspot_thread_object(jvm, thread)))
+		if (thread != self &&
+		    (monitor ? hotspot_owns_monitor(jvm, thread, monitor, awaited.address)
+			     : holder && holder == hotspot_thread_object(jvm, thread)))
 			return (struct owner){
 				.tid = hotspot_get(jvm, hotspot_get(jvm, thread, THREAD_OS_THREAD),
 						   OS_THREAD_ID)

@@ -6,6 +6,7 @@
 #include "runtimes/hotspot/hotspot_waits.h"
 
 #include "base/patterns.h"
+#include "runtimes/hotspot/hotspot_names.h"
 
 #define CONCURRENT "java.util.concurrent."
 #define LOCKS CONCURRENT "locks."
@@ -35,8 +36,8 @@ static const struct {
 	{ CONCURRENT "*Queue.take " CONCURRENT "*Queue.poll " CONCURRENT "*Deque.take* " CONCURRENT
 		     "*Deque.poll* java.lang.ref.ReferenceQueue.remove",
 	  TASK_CONDITION, TASK_TAKE },
-	{ CONCURRENT "*Queue.put " CONCURRENT "*Queue.offer " CONCURRENT "*Queue.*ransfer " CONCURRENT
-		     "*Deque.put* " CONCURRENT "*Deque.offer*",
+	{ CONCURRENT "*Queue.put " CONCURRENT "*Queue.offer " CONCURRENT
+		     "*Queue.*ransfer " CONCURRENT "*Deque.put* " CONCURRENT "*Deque.offer*",
 	  TASK_CONDITION, TASK_PUT },
 	{ NIO "*Impl.*ead " NIO "*Impl.*ccept " NIO "*Impl.*eceive", TASK_OTHER, TASK_READ },
 	{ NIO "*Impl.*rite " NIO "*Impl.*WriteFully " NIO "*Impl.*onnect " NIO "*Impl.*end",
@@ -68,7 +69,7 @@ const struct java_wait *java_wait_of(struct task_stack *stack)
 	for (guint i = 0; i < stack->frames->len; i++) {
 		const struct frame *frame = &g_array_index(stack->frames, struct frame, i);
 
-		if (frame->kind == FRAME_JAVA && !frame->plumbing)
+		if (frame->kind == FRAME_JAVA && !hotspot_is_jdk_method(frame->function))
 			break;
 		read_frame(wait, frame->function);
 	}

@@ -7,7 +7,8 @@ struct java_wait {
 	enum task_wait wait; /* TASK_OTHER if no frame says */
 	bool is_reader;
 	bool has_timeout;
-	bool is_in_synchronizer; /* It queues for an AbstractQueuedSynchronizer, to have it alone. */
+	bool is_in_synchronizer; /* It queues for an AbstractQueuedSynchronizer, to have it alone.
+				  */
 	bool is_jdks_own;
 };
 

@@ -198,9 +198,6 @@ public class Shop {
         chooseLocks(scene);
         if (scene.equals("monitor-deadlock")) deadlock(table, other);
         else if (scene.equals("mixed-deadlock")) deadlock(table, new ReentrantLock());
-        else if (scene.equals("virtual"))
-            ((Thread) Thread.class.getMethod("startVirtualThread", Runnable.class)
-                .invoke(null, (Runnable) () -> pause(10))).join();
         else if (!scene.equals("cold") && !scene.equals("plugins")) {
             for (int i = 0; i < WARM_UP_CALLS; i++) serve(i % 2 == 0, table);
             holdNs = 20_000;
