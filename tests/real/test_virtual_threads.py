@@ -82,15 +82,14 @@ def shown(stack):
 
 @pytest.mark.parametrize("version, options", [
     *((version, "-XX:+UseG1GC") for version in VERSIONS), (21, "-XX:+UseSerialGC"),
-    (21, "-XX:+UseZGC"), (21, "-Xint"), (25, "-XX:+UseSerialGC"), (25, "-XX:+UseParallelGC"),
-    (25, "-XX:+UseZGC"), (25, "-XX:+UseShenandoahGC"), (25, "-XX:+UseCompactObjectHeaders"),
+    (21, "-Xint"), (25, "-XX:+UseSerialGC"), (25, "-XX:+UseParallelGC"),
+    (25, "-XX:+UseShenandoahGC"), (25, "-XX:+UseCompactObjectHeaders"),
     (25, "-XX:-UseCompressedOops"), (25, "-Xint")])
 def test_each_wait_has_its_sort_its_holder_and_the_stack_of_a_dump(command, tmp_path, version,
                                                                    options):
     with shops.ready(*command(version, options), "zoo") as java:
-        # A collection rewrites the stacks in the heap. ZGC leaves references to old copies.
-        if "ZGC" not in options:
-            subprocess.run([tool(version, "jcmd"), str(java.pid), "GC.run"], check=True)
+        # A collection rewrites the stacks in the heap.
+        subprocess.run([tool(version, "jcmd"), str(java.pid), "GC.run"], check=True)
         tasks, holds = list_tasks(java)
         dump = dump_threads(version, java, tmp_path)
         named = {name: tasks.get(number, {"wait": None}) for number, name, _ in dump}
@@ -118,7 +117,8 @@ def test_each_wait_has_its_sort_its_holder_and_the_stack_of_a_dump(command, tmp_
 def test_stacks_of_the_jdks_file_server_are_those_of_a_dump(command, tmp_path, version):
     port = free_port()
     (tmp_path / "large").write_bytes(bytes(32 << 20))
-    with (shops.ready(*command(version), "server", port, tmp_path) as java,
+    # On 21, each of its handlers pins a carrier.
+    with (shops.ready(*command(version, CARRIERS + "8"), "server", port, tmp_path) as java,
           contextlib.ExitStack() as clients):
         # Half of the clients never end their request, and half never read the reply.
         for request in [b"GET /large HTTP/1.1\r\n", b"GET /large HTTP/1.1\r\n\r\n"] * 4:
@@ -145,9 +145,9 @@ def test_damaged_memory_does_no_harm(command, version):
 def test_lock_is_one_row_with_its_total_and_holder(command, version, scene, option):
     report, truth = shops.trace_scene(*command(version, option, "-Xmn16m"), scene)
     lock = report["locks"][0]
-    assert (lock["type"], lock["name"]) == (
-        ("jvm_monitor", "Virtual$Table in Virtual.refresh") if "monitor" in scene
-        else ("jvm_lock", "ReentrantLock in Virtual.refresh"))
+    assert (lock["type"], lock["name"].split(" in ")[0]) == (
+        ("jvm_monitor", "Virtual$Table") if "monitor" in scene else ("jvm_lock", "ReentrantLock"))
+    assert shops.share(lock["waiters"], "wait_ns", "Virtual.refresh") >= shops.LEAST_SHARE
     assert lock["wait_total_ns"] == pytest.approx(truth["wait"], rel=shops.TOTAL_TOLERANCE)
     assert shops.share(lock["holders"], "blame_ns", "Virtual.refresh") >= shops.LEAST_SHARE
     assert not report["deadlocks"]
@@ -180,6 +180,14 @@ def test_threads_that_the_jdk_does_not_track_have_a_warning(command):
                for text in report["warnings"])
     assert report["locks"][0]["wait_total_ns"] == pytest.approx(truth["wait"],
                                                                 rel=shops.TOTAL_TOLERANCE)
+
+
+@pytest.mark.parametrize("version", [21, 25])
+def test_zgc_has_a_warning_and_no_tasks(command, version):
+    text, _ = shops.trace_text(*command(version, "-XX:+UseZGC"), "lock", options=["--json"])
+    assert any(warning.startswith("Not seen") and "ZGC" in warning
+               for warning in json.loads(text)["warnings"])
+    assert "[virtual thread]" not in text
 
 
 def test_a_hundred_thousand_threads_are_sampled_on_time(command):

@@ -21,6 +21,7 @@
 #define MOST_FAST_LOCKS 8
 #define MARKED_WORDS 256
 #define CHUNK_HAS_BITMAP 0x10
+#define CHUNK_IS_PREEMPTED 0x40
 /* A frame's return address and its caller's fp lie just below the caller's sp. */
 #define LINK_BYTES (2 * WORD)
 #define INTERPRETED_LOCALS (ARCH_HOTSPOT_BYTECODE + WORD)
@@ -313,7 +314,7 @@ void chunk_walker_read_stack(struct chunk_walker *walker, struct task_list *list
 	task->stack = NULL;
 	step = carrier ? walk_carrier(walker, thread, carrier, &task->mark)
 		       : walk_chunks(walker, thread, &task->mark);
-	if (step == STEP_NEXT || remote_is_spent(list->memory))
+	if (step == STEP_NEXT || remote_is_spent(memory_of(walker)))
 		return;
 	key = step;
 	for (guint i = 0; i < walker->labels->len; i++)
@@ -321,6 +322,12 @@ void chunk_walker_read_stack(struct chunk_walker *walker, struct task_list *list
 	task->stack = task_list_find_stack(list, key);
 	if (!task->stack)
 		task->stack = name_stack(walker, list, key, step == STEP_END);
+}
+
+bool chunk_walker_is_preempted(struct chunk_walker *walker, uint64_t thread)
+{
+	return java_number(walker->heap, newest_chunk(walker->heap, thread), JAVA_CHUNK_FLAGS) &
+	       CHUNK_IS_PREEMPTED;
 }
 
 /* Each takes one of the chunk's first words, which the collector may have compressed in place. */

@@ -20,5 +20,7 @@ void chunk_walker_clear(struct chunk_walker *walker);
  */
 void chunk_walker_read_stack(struct chunk_walker *walker, struct task_list *list, uint64_t thread,
 			     uint64_t carrier, struct task *task);
+/* Whether the JVM has unmounted the thread at a monitor, as it can from 24. */
+bool chunk_walker_is_preempted(struct chunk_walker *walker, uint64_t thread);
 /* Appends the objects that an unmounted virtual thread has locked with no monitor. */
 void chunk_walker_list_locks(struct chunk_walker *walker, uint64_t thread, GArray *objects);
