@@ -18,14 +18,16 @@ struct identity_record {
 	uint64_t number;
 	uint64_t address;
 	const char *noun; /* NULL unless it is a lock */
-	uint32_t round;	  /* when it was last seen, as is the next */
+	uint32_t round;	  /* when it was last seen */
+	/* A collection is counted before it moves anything, so this is from the list before that.
+	 */
 	uint32_t collections;
 };
 
 struct identities identities_create(void)
 {
 	return (struct identities){ g_hash_table_new_full(NULL, NULL, NULL, g_free),
-				    g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL) };
+				    g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL), 0 };
 }
 
 void identities_clear(struct identities *identities)
@@ -74,12 +76,12 @@ static uint64_t witness_of(const struct task *task, const char *noun, enum clue 
 	const GArray *frames = task->stack ? task->stack->frames : NULL;
 	uint64_t hash = hash_mix((uintptr_t)noun, clue == BY_TASK ? task->id : 0);
 
-	/* Stacks come and go as methods are compiled, but the JVM keeps one copy of each name. */
+	/* Stacks and even lines change as methods are compiled, but each name has one copy. */
 	for (guint i = 0; frames && i < frames->len; i++) {
 		const struct frame *frame = &g_array_index(frames, struct frame, i);
 
 		if (!frame->plumbing)
-			return hash_mix(hash_mix(hash, (uintptr_t)frame->function), frame->line);
+			return hash_mix(hash, (uintptr_t)frame->function);
 	}
 	return hash;
 }
@@ -97,7 +99,7 @@ static struct identity_record *add_record(struct identities *identities, uint64_
 
 /* `now` is what this list shows of the task's resource. */
 static void recognise(struct identities *identities, const struct task *task,
-		      struct identity_record now, enum clue clue)
+		      struct identity_record now, uint32_t collections, enum clue clue)
 {
 	struct identity_record *record = look_up(identities->by_address, now.address);
 
@@ -110,7 +112,7 @@ static void recognise(struct identities *identities, const struct task *task,
 			return;
 	} else {
 		record = look_up(identities->by_witness, witness_of(task, now.noun, clue));
-		if (!record || record->collections == now.collections)
+		if (!record || record->round == now.round || record->collections == collections)
 			return;
 	}
 	if (look_up(identities->by_address, record->address) == record)
@@ -123,11 +125,10 @@ static void recognise(struct identities *identities, const struct task *task,
 void identities_apply(struct identities *identities, struct java_heap *heap, struct task_list *list)
 {
 	struct hotspot jvm = java_heap_lasting(heap);
-	struct identity_record now = {
-		.round = heap->round,
-		.collections =
-			hotspot_get(&jvm, hotspot_get(&jvm, 0, JAVA_HEAP), JAVA_HEAP_COLLECTIONS),
-	};
+	uint32_t collections =
+		hotspot_get(&jvm, hotspot_get(&jvm, 0, JAVA_HEAP), JAVA_HEAP_COLLECTIONS);
+	struct identity_record now = { .round = heap->round,
+				       .collections = identities->collections };
 
 	for (enum clue clue = BY_ADDRESS; clue <= BY_NOTHING; clue++) {
 		for (guint i = 0; i < list->tasks->len; i++) {
@@ -136,7 +137,7 @@ void identities_apply(struct identities *identities, struct java_heap *heap, str
 			now.address = task->resource;
 			now.noun = task->noun;
 			if (now.address)
-				recognise(identities, task, now, clue);
+				recognise(identities, task, now, collections, clue);
 		}
 	}
 	for (guint i = 0; i < list->holds->len; i++) {
@@ -158,5 +159,6 @@ void identities_apply(struct identities *identities, struct java_heap *heap, str
 			file_under(identities->by_witness, witness_of(task, record->noun, clue),
 				   record);
 	}
+	identities->collections = collections;
 	forget_stale(identities, heap->round);
 }

@@ -9,6 +9,7 @@ struct identities {
 	GHashTable *by_number;
 	GHashTable *by_address;
 	GHashTable *by_witness;
+	uint32_t collections; /* that the JVM had begun at the last list */
 };
 
 struct identities identities_create(void);
