@@ -17,7 +17,7 @@
 #define SECOND_TASK (1ULL << 63)
 
 static const struct lock_kind carriers_kind = { "executor", "carrier threads",
-						.identity = IDENTITY_ANNOUNCED };
+						.identity = IDENTITY_PROCESS };
 
 static struct task *task_at(const struct reading *reading, uint64_t index)
 {
@@ -129,14 +129,44 @@ static void add_awaited(struct reading *reading, guint index)
 	}
 }
 
+/* Replaces the ids with those of the tasks that pin a carrier by now. */
+static void list_pinning_again(struct reading *reading, GArray *ids)
+{
+	g_array_set_size(ids, 0);
+	reading->refreshes_left = 1;
+	reading_refresh(reading);
+	for (guint i = reading->platform->len; i > 0 && ids->len < reading->parallelism; i--) {
+		uint64_t carrier = java_item(reading->platform, i - 1), id;
+		struct virtual_thread thread = { .object =
+							 reading_current_thread(reading, carrier) };
+		struct task task;
+
+		g_hash_table_insert(reading->by_object, GSIZE_TO_POINTER(thread.object),
+				    GSIZE_TO_POINTER(carrier));
+		if (!reading_describe(reading, &thread, &task) || !thread.keeps_carrier)
+			continue;
+		id = add_as_holder(reading, thread, task);
+		g_array_append_val(ids, id);
+	}
+	reading_end_refresh(reading);
+}
+
 static void add_wait_for_carriers(struct reading *reading)
 {
-	uint64_t scheduler = reading->scheduler, parallelism = reading->parallelism;
-	uint64_t pinned = 0, starved = 0;
+	g_autoptr(GArray) ids = java_new_list();
+	bool has_ready = false;
 
-	for (guint i = 0; i < reading->threads->len; i++)
-		pinned += thread_at(reading, i)->keeps_carrier;
-	for (guint i = 0; parallelism && pinned >= parallelism && i < reading->threads->len; i++) {
+	for (guint i = 0; i < reading->threads->len; i++) {
+		has_ready |= task_at(reading, i)->wait == TASK_READY;
+		if (thread_at(reading, i)->keeps_carrier)
+			g_array_append_val(ids, task_at(reading, i)->id);
+	}
+	/* A carrier runs for a moment between two pins, which does not end the others' wait. */
+	if (has_ready && ids->len && ids->len < reading->parallelism)
+		list_pinning_again(reading, ids);
+	if (!has_ready || !reading->parallelism || ids->len < reading->parallelism)
+		return;
+	for (guint i = 0; i < reading->threads->len; i++) {
 		struct task *task = task_at(reading, i);
 
 		if (task->wait != TASK_READY)
@@ -144,16 +174,14 @@ static void add_wait_for_carriers(struct reading *reading)
 		task->wait = TASK_LOCK;
 		task->kind = &carriers_kind;
 		task->noun = carriers_kind.noun;
-		task->resource = scheduler;
-		task->capacity = parallelism;
-		starved++;
+		task->resource = reading->scheduler;
+		task->capacity = reading->parallelism;
 	}
-	for (guint i = 0; starved && i < reading->threads->len; i++) {
-		struct task_hold hold = { scheduler, task_at(reading, i)->id, .is_sure = true,
+	for (guint i = 0; i < ids->len; i++) {
+		struct task_hold hold = { reading->scheduler, java_item(ids, i), .is_sure = true,
 					  .is_shared = true };
 
-		if (thread_at(reading, i)->keeps_carrier)
-			task_list_add_hold(reading->list, &hold);
+		task_list_add_hold(reading->list, &hold);
 	}
 }
 

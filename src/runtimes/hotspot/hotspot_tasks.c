@@ -59,25 +59,27 @@ static bool add_contained(struct reading *reading, GArray *bins)
 	return is_settled;
 }
 
+/* The mounted threads come first, as they soon leave the carriers on which they have been seen. */
 static bool add_threads(struct reading *reading)
 {
+	struct task_list *list = reading->list;
 	g_autoptr(GArray) bins = java_new_list();
-	g_autoptr(GArray) mounted = java_new_list();
 	bool is_settled;
+	guint mounted;
 
 	for (guint i = 0; i < reading->platform->len; i++) {
-		uint64_t thread = java_item(reading->platform, i);
-		uint64_t current = reading_current_thread(reading, thread);
+		uint64_t current = reading_current_thread(reading, java_item(reading->platform, i));
 
 		if (reading_is_virtual(reading, current))
-			g_array_append_val(mounted, current);
+			reading_add_thread(reading, current, false);
 		else
 			containers_list_scope_bins(reading->heap, current, bins);
 	}
+	mounted = list->tasks->len;
 	is_settled = add_contained(reading, bins);
-	for (guint i = 0; i < mounted->len; i++)
-		reading_add_thread(reading, java_item(mounted, i),
-				   reading->list->looked_at < reading->list->count);
+	/* They are in every list, so they are no part of a sample. */
+	for (guint i = 0; list->looked_at < list->count && i < mounted; i++)
+		g_array_index(list->tasks, struct task, i).is_extra = true;
 	return is_settled;
 }
 

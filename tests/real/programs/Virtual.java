@@ -16,7 +16,7 @@ public class Virtual {
     static final long SCENE_NS = 3_000_000_000L;
     static final ReentrantLock lock = new ReentrantLock(true);
     static final Table table = new Table();
-    static final AtomicLong waitNs = new AtomicLong();
+    static final AtomicLong waitNs = new AtomicLong(), lateNs = new AtomicLong();
     static volatile Object garbage;
     static volatile boolean isWarm;
 
@@ -130,7 +130,9 @@ public class Virtual {
                 executor.submit(unchecked(() -> {
                     while (System.nanoTime() < endNs) {
                         refresh(isMonitor);
+                        long dueNs = System.nanoTime() + 1_000_000;
                         Thread.sleep(1);
+                        lateNs.addAndGet(System.nanoTime() - dueNs);
                     }
                 }));
             while (collects && System.nanoTime() < endNs) {
@@ -176,7 +178,7 @@ public class Virtual {
         var input = new BufferedReader(new InputStreamReader(System.in));
         input.readLine();
         contend(scene.startsWith("monitor"), scene.endsWith("moving"));
-        System.out.println("wait_ns=" + waitNs);
+        System.out.println("wait_ns=" + waitNs + " late_ns=" + lateNs);
         input.readLine();
     }
 }
