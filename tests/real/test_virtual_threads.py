@@ -65,8 +65,8 @@ def list_tasks(java):
 def dump_threads(version, java, folder):
     """Returns each virtual thread's id, name and stack, but for the JDK's pollers."""
     path = folder / "dump"
-    subprocess.run([tool(version, "jcmd"), str(java.pid), "Thread.dump_to_file", "-overwrite", path],
-                   check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([tool(version, "jcmd"), str(java.pid), "Thread.dump_to_file", "-overwrite",
+                    path], check=True, stdout=subprocess.DEVNULL)
     return [(int(number), name,
              [(function, int(line or 0)) for function, line in
               re.findall(r"^ +(?:at )?(?:\S+/)?([\w.$<>]+)\(.*?(?::(\d+))?\)$", stack, re.M)])
