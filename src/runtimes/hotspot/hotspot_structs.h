@@ -3,6 +3,10 @@
 
 #include "runtimes/vm.h"
 
+#define FIRST_WITH_VIRTUAL_THREADS 21
+/* How a warning about those ends. */
+#define SEE_DUMP "`jcmd PID Thread.dump_to_file FILE` shows who waits."
+
 enum hotspot_field {
 	JVM_VERSION,
 	CODE_HEAPS,
@@ -82,6 +86,23 @@ enum hotspot_field {
 	FLAG_NAME,
 	FLAG_VALUE,
 	FLAG_BYTES,
+	/* Only virtual threads need the rest. */
+	CLASS_SIZE,
+	CLASS_MIRROR,
+	CLASS_FIRST_SUBCLASS,
+	CLASS_NEXT_SIBLING,
+	CLASS_NEXT_LOADED,
+	CLASS_LOADER,
+	LOADER_CLASSES,
+	JVM_SYMBOLS,
+	JAVA_HEAP,
+	JAVA_HEAP_COLLECTIONS,
+	THREAD_MOUNTED,
+	THREAD_ANCHOR,
+	ANCHOR_SP,
+	ANCHOR_PC,
+	ANCHOR_FP,
+	THREAD_WAITING_MONITOR,
 	HOTSPOT_FIELD_COUNT
 };
 
