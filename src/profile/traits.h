@@ -24,6 +24,8 @@ struct lock_traits {
 	bool is_polled;
 	/* Several threads hold it at once, and they need not be those that wait for it. */
 	bool has_slots;
+	/* Its waiters go on to wait for whatever pins it, so nothing says what a fix would gain. */
+	bool lacks_gain;
 	/* It stands for many locks, such as a database's rows, which cannot be told apart. */
 	bool is_many;
 	/* Its waiters are requests, which queue as an effect of whatever the threads wait for. */

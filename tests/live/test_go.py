@@ -211,7 +211,7 @@ def test_report_tells_the_time_of_goroutines_from_that_of_threads(tmp_path):
     assert report["thread_time"]["lock_ns"] == pytest.approx(threads_ns, abs=20e6)
     assert 1e9 < idle_ns < sum(report["thread_time"][f"{part}_ns"]
                                for part in ("idle", "unknown", "runqueue"))
-    assert re.search(r"goroutines waiting .* goroutines waited \S+ s for main.tableLock", text)
+    assert re.search(r"goroutines waiting .* on average \S+ goroutines wait for main.tableLock", text)
     assert re.search(r"Goroutines have \S+ of it, which is not thread time", text)
 
 
@@ -224,7 +224,8 @@ def test_recording_of_a_deadlock_is_stuck(tmp_path):
     done = subprocess.run([LOCKPROF, "report", "--fail-on-stuck", recording], text=True,
                           capture_output=True)
     assert done.returncode == 3
-    assert sorted(re.findall(r"^STUCK: (\S+)", done.stdout, re.M)) == sorted(DEADLOCK)
+    assert "DEADLOCK: 2 goroutines wait for one another" in done.stdout
+    assert sorted(re.findall(r"waits for #\d+ ([\w.]+)", done.stdout)) == sorted(DEADLOCK)
     assert done.stdout.count(f"a goroutine of process {shop.pid} waits for") == 2
 
 
@@ -276,18 +277,18 @@ def test_kill_while_probes_go_in_or_out_leaves_none(changes):
         await_no_probes(shop)
 
 
-def test_report_names_the_mutexes_that_it_could_not_probe(monkeypatch):
+def test_mutex_that_cannot_be_probed_is_sampled_and_the_report_says_so(monkeypatch):
     monkeypatch.setenv("LOCKPROF_WITHOUT", "uprobes")
     text, _ = shops.trace_text(build(DEBIAN_GO, "stripped"), "mutex")
-    assert "Not seen: Go's sync.Mutex" in text and "go_mutex" not in text
-    assert "needs uprobes" in " ".join(text.split())
+    assert re.search(r"^ 1 +~.* go_mutex +mutex in main.lookUp", text, re.M)
+    assert "Not probed: Go's sync.Mutex" in text and "needs uprobes" in " ".join(text.split())
 
 
 def test_warning_on_a_crowd_of_go_programs_gives_the_limit_as_its_cause():
     text, _, _ = lockprof("--json", "--", "sh", "-c", 'for i in $(seq 66); do "$0" & done; wait',
                           str(build(DEBIAN_GO, "stripped", "nap")))
-    assert [line.split(". ")[-1] for line in json.loads(text)["warnings"] if "Go's" in line] == [
-        "Only the first 64 Go programs of a trace are probed."]
+    assert {line.split(". ")[1].rstrip(".") for line in json.loads(text)["warnings"]
+            if "Go's" in line} == {"Only the first 64 Go programs of a trace are probed"}
 
 
 def test_child_that_a_go_program_forks_is_no_cause_for_a_warning():

@@ -15,6 +15,7 @@ import watching
 from serving import free_port
 
 RULES = harness.ROOT / "docs/alerts.yml"
+DASHBOARD = harness.ROOT / "docs/dashboard.json"
 RUN_S = 3
 
 
@@ -41,6 +42,15 @@ def query(port, expression, at=None):
     return json.loads(answer)["data"]["result"]
 
 
+def check_dashboard(port, at):
+    """The workload has no blocked jobs, so another counter stands in for theirs."""
+    for panel in json.loads(DASHBOARD.read_text())["panels"]:
+        for expression in (target["expr"] for target in panel["targets"]):
+            filled = expression.replace("$instance", ".*").replace("$__rate_interval", "3s")
+            filled = filled.replace("_blocked_", "_family_wait_")
+            assert query(port, filled, at), expression
+
+
 def test_query_gives_the_workloads_lock_with_its_own_rate(programs, tmp_path):
     os.mkfifo(tmp_path / "go")
     script = 'read line < "$0"; "$@"; exec sleep 60'
@@ -64,6 +74,7 @@ def test_query_gives_the_workloads_lock_with_its_own_rate(programs, tmp_path):
             assert [labels[key] for key in ("lock", "type", "layer", "process")] == [
                 "journal_lock", "pthread_mutex", "user", "sleepy_mutex"]
             assert float(top["value"][1]) == pytest.approx(wait_s / RUN_S, rel=0.1)
+            check_dashboard(port, end)
 
             metrics = watch.scrape_until(
                 lambda metrics: metrics.wait_s("journal_lock") > 0.97 * wait_s)
@@ -83,7 +94,7 @@ def test_promtool_accepts_the_metrics_with_hostile_names_in_them(programs, tmp_p
     served = set(re.findall(r"lockprof_\w+", metrics.text))
     families = set(re.findall(r"# TYPE (\w+)", metrics.text))
     manual = (harness.ROOT / "docs/live.md").read_text()
-    assert set(re.findall(r"lockprof_\w+", RULES.read_text())) <= served
+    assert set(re.findall(r"lockprof_\w+", RULES.read_text() + DASHBOARD.read_text())) <= served
     assert set(re.findall(r"^\| `(lockprof_\w+)", manual, re.M)) == families
 
 

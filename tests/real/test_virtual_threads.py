@@ -157,7 +157,7 @@ def test_lock_is_one_row_with_its_total_and_holder(command, version, scene, opti
 def test_pinned_carriers_come_first_and_their_monitor_is_counted_once(command):
     report, truth = shops.trace_scene(*command(21), "monitor")
     carriers = report["locks"][0]
-    assert (carriers["type"], carriers["name"]) == ("executor", "carrier threads")
+    assert (carriers["type"], carriers["name"]) == ("carriers", "carrier threads")
     assert carriers["wait_total_ns"] == pytest.approx(truth["late"], rel=shops.TOTAL_TOLERANCE)
     assert shops.share(carriers["holders"], "blame_ns", "Virtual.refresh") >= shops.LEAST_SHARE
     assert sum(lock["wait_total_ns"] for lock in report["locks"] if lock["type"] == "jvm_monitor"

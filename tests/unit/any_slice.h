@@ -61,7 +61,7 @@ static inline const struct stack *any_stack(struct profile *profile, GRand *oute
 		frames[i] = (struct frame){ any_text_or_null(rand), any_text_or_null(rand),
 					    any_text_or_null(rand), any_address(rand),
 					    g_rand_int(rand),	    below(rand, 2),
-					    below(rand, 2),	    below(rand, 2) };
+					    below(rand, 2),	    .plumbing = below(rand, 2) };
 	return profile_stack(profile, frames, depth);
 }
 
@@ -153,11 +153,12 @@ static inline void add_any_rows(struct profile *p, GRand *r)
 	usage.throttled_periods = any_amount(r);
 	add_any_wait(p, r);
 	add_any_timed_hold(p, r);
-	profile_add_row(p, &census_rows, NULL,
-			&(struct census_row){ any_thread(p, r), any_stack(p, r),
-					      below(r, SEEN_COUNT),
-					      profile_string(p, below(r, 2) ? "[::1]:80" : NULL),
-					      any_amount(r), any_amount(r), below(r, TASK_WAIT_COUNT), below(r, 3), any_amount(r), any_amount(r) });
+	profile_add_row(
+		p, &census_rows, NULL,
+		&(struct census_row){ any_thread(p, r), any_stack(p, r), below(r, SEEN_COUNT),
+				      profile_string(p, below(r, 2) ? "[::1]:80" : NULL),
+				      any_amount(r), any_amount(r), below(r, TASK_WAIT_COUNT),
+				      below(r, 3), any_amount(r), any_amount(r) });
 	profile_add_hold(p, any_lock(p, r),
 			 &(struct hold_row){ any_thread(p, r), any_stack(p, r),
 					     below(r, EVIDENCE_COUNT), below(r, ACCESS_COUNT),
@@ -356,7 +357,8 @@ static inline void put_lists(GString *out, const struct profile *p)
 
 		put_place(out, row->thread, row->stack);
 		put_text(out, row->address);
-		PUT(out, row->seen, row->time_ns, row->longest_ns, row->task, row->capacity, row->left, row->finished);
+		PUT(out, row->seen, row->time_ns, row->longest_ns, row->task, row->capacity,
+		    row->left, row->finished);
 	}
 	for (guint i = 0; i < p->stalls->len; i++) {
 		const struct stall *stall = &g_array_index(p->stalls, struct stall, i);

@@ -254,7 +254,7 @@ static struct gain estimate_for_tasks(const struct report *report, const struct 
 
 	/* Their spinning and their scheduler pass for work, so a limit of the CPUs is not known. */
 	if (users.waiting < 1 || !users.working || of_tasks * users.running > users.cpus ||
-	    users.is_hung)
+	    users.lack_gain)
 		return gain;
 	gain.factor = of_tasks;
 	gain.limit = LIMIT_THREADS;

@@ -38,7 +38,8 @@ struct task_users task_users_find(const struct report *report, const GPtrArray *
 
 		users.noun = lock_task_noun(lock) ?: users.noun;
 		users.waiting += profile_count(profile, entry->stats.wait_ns);
-		users.is_hung |= entry->stuck_ns || entry->deadlock;
+		users.lack_gain |=
+			entry->stuck_ns || entry->deadlock || lock_traits(&lock->info)->lacks_gain;
 		FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
 			g_hash_table_add(starts, (void *)start_of(row->stack));
 			g_hash_table_add(pids, GUINT_TO_POINTER(row->thread->pid));

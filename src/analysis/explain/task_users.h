@@ -11,7 +11,7 @@ struct task_users {
 			   nor for work */
 	double running; /* the threads of their processes */
 	double cpus;	/* that they can use */
-	bool is_hung;
+	bool lack_gain; /* as in a hang */
 };
 
 /* `locks` is of const struct lock. */

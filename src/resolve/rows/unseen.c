@@ -15,14 +15,19 @@ static void warn_of_thread(struct profile *profile, const char *thread_name)
 			profile_warn_of_gap(profile, GAP_UNSEEN, "%s", runtime->hidden.sentence);
 }
 
-static void warn_of_tasks(struct profile *profile, struct space *space, enum task_probes probes)
+static void warn_of_tasks(struct profile *profile, const struct process *process,
+			  enum task_probes probes)
 {
 	FOR_EACH_RUNTIME (runtime) {
-		g_autofree char *sentence = runtime->explain_unprobed_tasks
-						    ? runtime->explain_unprobed_tasks(space, probes)
-						    : NULL;
+		g_autofree char *sentence =
+			runtime->explain_unprobed_tasks
+				? runtime->explain_unprobed_tasks(process->space, probes)
+				: NULL;
 
-		if (sentence)
+		if (sentence && process->has_listed_tasks)
+			profile_warn_of_gap(profile, GAP_UNPROBED, "%s Its waits are only sampled.",
+					    sentence);
+		else if (sentence)
 			profile_warn_of_gap(profile, GAP_UNSEEN, "%s", sentence);
 	}
 }
@@ -44,9 +49,8 @@ void unseen_warn(struct catalog *catalog, bool has_uprobes, struct profile *prof
 		struct process *process = stack->entry.process;
 
 		if (process && !process->is_outside && process->task_probes != TASK_PROBES_PLACED &&
-		    process->task_probes != TASK_PROBES_NEEDLESS && !process->has_listed_tasks &&
-		    g_hash_table_add(seen, process))
-			warn_of_tasks(profile, process->space,
+		    process->task_probes != TASK_PROBES_NEEDLESS && g_hash_table_add(seen, process))
+			warn_of_tasks(profile, process,
 				      has_uprobes ? process->task_probes : TASK_PROBES_UNAVAILABLE);
 	}
 }

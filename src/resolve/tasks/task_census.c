@@ -180,6 +180,8 @@ static void look_at(struct task_census *census, struct program *program,
 		task_rows_add(set, scene, task_ns);
 		if (mode_shows_locks(census->options->mode))
 			event_loops_add_tasks(census->loops, scene, list, set->tasks, task_ns);
+	} else if (set->process->has_listed_tasks && task_ns < NS_PER_S) {
+		return; /* It changed as it was read, and the next list stands for this time too. */
 	}
 	set->listed_ns = now_ns;
 }

@@ -1,11 +1,12 @@
 /*
- * A lock that has waits here is copied whole. One that has none is a Go mutex whose waits the
- * probes have timed, and the ledger adds only what its holders did.
+ * A lock that has waits here is copied whole. One that has none has had its waits timed, by Go's
+ * probes or as those of pinned carriers, and the ledger adds only what its holders did.
  */
 #include "resolve/tasks/task_ledger.h"
 
 #include "base/each.h"
 #include "profile/copy.h"
+#include "profile/traits.h"
 
 struct task_ledger task_ledger_create(struct resolver *resolver)
 {
@@ -102,13 +103,21 @@ void task_scene_blame_thread(const struct task_scene *scene, struct lock *lock,
 						     .blame_ns = blame_ns });
 }
 
+/* A collector may move a lock, so its name is tried if no lock has its address. */
 static struct lock *find_probed(const struct profile *profile, const struct lock *lock)
 {
-	FOR_EACH_POINTER (struct lock, probed, profile->locks)
-		if (probed->info.address == lock->info.address &&
-		    probed->info.pid == lock->info.pid && probed->waits->len)
+	struct lock *namesake = NULL;
+
+	FOR_EACH_POINTER (struct lock, probed, profile->locks) {
+		if (probed->info.pid != lock->info.pid || !probed->waits->len)
+			continue;
+		if (probed->info.address == lock->info.address)
 			return probed;
-	return NULL;
+		if (!lock_traits(&lock->info)->parks_goroutines &&
+		    !g_strcmp0(probed->info.name, lock->info.name))
+			namesake = probed;
+	}
+	return namesake;
 }
 
 /* A release that a probe has seen is better evidence, so the census names holders only without. */

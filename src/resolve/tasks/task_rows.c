@@ -171,10 +171,15 @@ static void add_deadlock(void *context, const GPtrArray *cycle)
 {
 	const struct booking *booking = context;
 	g_autofree struct stuck_thread *members = g_new(struct stuck_thread, cycle->len);
+	bool is_among_threads = true;
 
-	for (guint i = 0; i < cycle->len; i++)
+	/* Tasks that pin their carriers are in the search among threads too. */
+	for (guint i = 0; i < cycle->len; i++) {
 		members[i] = describe(booking, cycle->pdata[i]);
-	profile_add_deadlock(booking->ledger->profile, DEADLOCK_CYCLE, members, cycle->len);
+		is_among_threads &= ((const struct task *)cycle->pdata[i])->thread != 0;
+	}
+	if (!is_among_threads)
+		profile_add_deadlock(booking->ledger->profile, DEADLOCK_CYCLE, members, cycle->len);
 }
 
 static void add_locks(struct booking *booking, uint64_t task_ns)
@@ -226,8 +231,9 @@ static void add_sighting(const struct booking *booking, const struct task *task,
 		add_time(profile, &row);
 	if (row.seen == SEEN_CLIENT && channel->last_sender == SENDER_PEER)
 		profile_add_row(profile, &census_rows, NULL,
-				&(struct census_row){ row.thread, task_ledger_stack(booking->ledger, NULL, 0),
-						      SEEN_UNANSWERED, .time_ns = task_ns, .task = TASK_READ });
+				&(struct census_row){
+					row.thread, task_ledger_stack(booking->ledger, NULL, 0),
+					SEEN_UNANSWERED, .time_ns = task_ns, .task = TASK_READ });
 }
 
 static void count_leaver(void *profile, const struct known_task *task, bool has_finished)

@@ -65,7 +65,7 @@ static char *explain_unprobed(struct space *space, enum task_probes probes)
 		return g_strdup(UNSEEN "The kernel refused the probes.");
 	return g_strdup(
 		UNSEEN
-		"To trace it, name the running Go program with -p, or start it as a COMMAND.");
+		"To probe it, name the running Go program with -p or -G, or start it as a COMMAND.");
 }
 
 const struct runtime runtime_go = {

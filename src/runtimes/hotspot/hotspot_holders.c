@@ -16,7 +16,7 @@
 /* No Java thread id has this bit. */
 #define SECOND_TASK (1ULL << 63)
 
-static const struct lock_kind carriers_kind = { "executor", "carrier threads",
+static const struct lock_kind carriers_kind = { "carriers", "carrier threads",
 						.identity = IDENTITY_PROCESS };
 
 static struct task *task_at(const struct reading *reading, uint64_t index)
