@@ -91,7 +91,7 @@ $(BUILD)/lockprof: $(BUILD)/src/commands/main.o $(BUILD)/liblockprof.a
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/liblockprof.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
-$(BUILD)/tests/pictures/scenes: %: %.o $(BUILD)/liblockprof.a
+$(BUILD)/tests/pictures/scenes $(BUILD)/tests/real/damage_node: %: %.o $(BUILD)/liblockprof.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 # The kernel side's core, as ordinary C.
@@ -143,7 +143,7 @@ test-guests:
 # Real runtimes and servers, which are large to install.
 test-real:
 	@.ci/packages build test real
-	@$(MAKE) -s -j$$(nproc) all
+	@$(MAKE) -s -j$$(nproc) all $(BUILD)/tests/real/damage_node
 	$(PYTEST) tests/real/test_*.py $(PYTEST_FLAGS)
 
 # Debian's kernels under QEMU. For one of them: PYTEST_FLAGS='-k 6.12-rt'.

@@ -32,6 +32,8 @@ enum rule_kind {
 #define RULE_FLAG_LINKED 8
 /* The function saves no fp, so `fp_words` only says where its return address is. */
 #define RULE_FLAG_FP_KEPT 16
+/* With RULE_FP: the code is V8's, so the frame at fp may say which function it runs. */
+#define RULE_FLAG_V8 32
 
 struct rule {
 	__s32 cfa_offset;
@@ -39,6 +41,9 @@ struct rule {
 	__u8 kind;
 	__u8 flags;
 };
+
+#define RULE_OF_V8 \
+	((struct rule){ .cfa_offset = 16, .fp_words = -2, .kind = RULE_FP, .flags = RULE_FLAG_V8 })
 
 /*
  * A frame is the address that its rule and its name are looked up by: a return address less one,
@@ -49,7 +54,7 @@ struct rule {
 /*
  * In a stack, generated code has a *label* in place of its frame, made by rule_label(): an
  * interpreted method with the low bits of its bytecode pointer, or an address with the low bits of
- * its guard's check.
+ * its guard's check. A JavaScript function has FRAME_METHOD too: see v8_label().
  */
 #define FRAME_METHOD (1ULL << 62)
 #define FRAME_VERSIONED (1ULL << 61)

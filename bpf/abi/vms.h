@@ -8,26 +8,29 @@
 #include "bpf/abi/arch.h"
 #include "bpf/abi/cpython.h"
 #include "bpf/abi/hotspot.h"
+#include "bpf/abi/v8.h"
 
 enum vm_kind {
 	VM_NONE,
 	VM_CPYTHON,
 	VM_HOTSPOT,
+	VM_V8,
 };
 
 struct vm_layout {
 	__u16 kind;
 	__u16 block_distance; /* from libc's control block up to the thread pointer */
 	/*
-	 * Both machines keep a thread's state under a pthread key, which is never cleared as a
-	 * thread-local pointer is. Its slot is at an offset in libc's control block, or in a table
-	 * there.
+	 * CPython and HotSpot keep a thread's state under a pthread key, which is never cleared as
+	 * a thread-local pointer is. Its slot is at an offset in libc's control block, or in a table
+	 * there. V8's frames are read without any such state.
 	 */
 	__u16 table_offset; /* NO_FIELD if the slot is in the block itself */
 	__u16 slot_offset;
 	union {
 		struct cpython_layout cpython;
 		struct hotspot_layout hotspot;
+		struct v8_layout v8;
 	};
 };
 
@@ -47,10 +50,13 @@ ABI_INLINE __u64 vm_thread_state(const struct vm_layout *layout, __u64 thread_po
 				 rule_reader read, void *memory)
 {
 	__u64 block = thread_pointer - layout->block_distance;
-	__u64 table = layout->table_offset == NO_FIELD ? block
-						       : read(memory, block + layout->table_offset);
-	__u64 state = read(memory, table + layout->slot_offset);
+	__u64 table, state;
 
+	if (layout->kind == VM_V8)
+		return 0;
+	table = layout->table_offset == NO_FIELD ? block
+						 : read(memory, block + layout->table_offset);
+	state = read(memory, table + layout->slot_offset);
 	if (state && layout->kind == VM_HOTSPOT &&
 	    read(memory, state) != layout->hotspot.thread_vtable)
 		return 0;

@@ -121,6 +121,7 @@ struct work {
 	__u64 has_sought_vm; /* `vm` and `vm_state` are set for this event */
 	__u64 script_mark;   /* the result of vm_mark(), or 0 until that is called */
 	struct cpython_cursor script_cursor;
+	__u64 script_fp; /* how far vm_note_labels() has come */
 	struct awaited awaited;
 
 	struct storm storms[STORMS];

@@ -12,6 +12,22 @@
  */
 int vm_read_script(struct work *work, struct user_buffer *buffer, int is_brief);
 
+/* V8 keeps its frames on the native stack. This holds only after vm_read_script(). */
+static __always_inline bool vm_is_v8(const struct work *work)
+{
+	return control.has_vms && work->vm.kind == VM_V8;
+}
+
+/* Returns the label of the JavaScript function whose frame this is, or 0. */
+__u64 vm_label_frame(struct work *work, struct user_buffer *buffer, __u64 fp);
+
+/*
+ * A copy of a stack refers to closures, which may have moved by the time that it is unwound. So
+ * this fills in work->scripted with the labels of the frames from the cursor on, each with its fp
+ * as its anchor. Returns false if there are none.
+ */
+int vm_note_labels(struct work *work, struct user_buffer *buffer);
+
 __u64 vm_read_mark(struct work *work);
 
 /*

@@ -80,6 +80,7 @@ GLOBAL int stacks_step(struct work *work, struct user_buffer *buffer)
 {
 	struct reader reader = { work, buffer };
 	__u32 depth, check = 0;
+	__u64 label = 0;
 	struct rule rule;
 
 	if (!work)
@@ -90,13 +91,19 @@ GLOBAL int stacks_step(struct work *work, struct user_buffer *buffer)
 	rule = find_rule(rule_key(work->salted_image, work->cursor.frame));
 	if (rule.flags & RULE_FLAG_GUARDED)
 		check = stacks_check_guard(work, buffer);
+	if ((rule.kind == RULE_NONE || rule.flags & RULE_FLAG_V8) && vm_is_v8(work) &&
+	    v8_has_pushed_function(&work->cursor))
+		label = vm_label_frame(work, buffer, work->cursor.fp);
+	/* V8 makes ever new code, so a function's frame is not kept waiting for a rule. */
+	if (label)
+		rule = RULE_OF_V8;
 	if (rule.kind == RULE_NONE || (rule.flags & RULE_FLAG_GUARDED && !check))
 		return STEP_MISS;
 	if (!depth)
 		work->leaf_flags = rule.flags;
 	if (rule.kind != RULE_REDIRECT) {
-		__u64 label = rule_label(rule, &work->cursor, check, read_user_word, &reader);
-
+		if (!label)
+			label = rule_label(rule, &work->cursor, check, read_user_word, &reader);
 		barrier_var(depth);
 		work->stack.frames[depth % ABI_MAX_FRAMES] = label;
 		work->scripted.script.native_sps[depth % ABI_MAX_FRAMES] = work->cursor.sp;
@@ -235,6 +242,8 @@ GLOBAL __u64 stacks_user(struct work *work, enum worth worth)
 	if (step == STEP_MISS) {
 		if (worth == WORTH_SAMPLE && !may_copy_sample(work))
 			return 0;
+		if (vm_is_v8(work))
+			work->stack.has_script = vm_note_labels(work, buffer);
 		id = ask_for_help(work, buffer, task, worth);
 		if (id)
 			return id;

@@ -15,17 +15,25 @@
 
 static int64_t namespace_offset_ns;
 
-/* A kernel without time namespaces has no such file. The seconds may be negative. */
+/* The seconds may be negative. */
+int64_t kernel_clock_parse_offset_ns(const char *text)
+{
+	char *field = text ? strstr(text, CLOCK_NAME) : NULL;
+	int64_t seconds;
+
+	if (!field)
+		return 0;
+	seconds = g_ascii_strtoll(field + strlen(CLOCK_NAME), &field, 10);
+	return seconds * NS_PER_S + g_ascii_strtoll(field, NULL, 10);
+}
+
+/* A kernel without time namespaces has no such file. */
 static void read_offset(void)
 {
 	g_autofree char *text = NULL;
-	char *field;
 
-	if (!g_file_get_contents("/proc/self/timens_offsets", &text, NULL, NULL) ||
-	    !(field = strstr(text, CLOCK_NAME)))
-		return;
-	namespace_offset_ns = g_ascii_strtoll(field + strlen(CLOCK_NAME), &field, 10) * NS_PER_S;
-	namespace_offset_ns += g_ascii_strtoll(field, NULL, 10);
+	if (g_file_get_contents("/proc/self/timens_offsets", &text, NULL, NULL))
+		namespace_offset_ns = kernel_clock_parse_offset_ns(text);
 }
 
 /* The offset cannot change once a namespace has a process in it. */

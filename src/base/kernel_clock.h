@@ -11,3 +11,5 @@
 uint64_t kernel_clock_now_ns(void);
 /* The CPU time that the calling thread has used. */
 uint64_t kernel_clock_thread_ns(void);
+/* Returns the offset that the text of a timens_offsets file gives, or 0 for NULL. */
+int64_t kernel_clock_parse_offset_ns(const char *text);

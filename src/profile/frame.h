@@ -19,6 +19,7 @@ enum frame_kind {
 	FRAME_KERNEL,
 	FRAME_PYTHON,
 	FRAME_JAVA,
+	FRAME_JAVASCRIPT,
 	FRAME_KIND_COUNT
 };
 
@@ -37,7 +38,7 @@ struct frame {
 	const char *build_id; /* of its module, in hexadecimal. Recordings do not keep it. */
 };
 
-/* Whether it is a function of Python or Java, whose module is its language in brackets. */
+/* Whether it is a function of Python, Java or JavaScript. Its module is then that in brackets. */
 static inline bool frame_is_managed(const struct frame *frame)
 {
 	return frame->kind > FRAME_KERNEL;

@@ -27,6 +27,8 @@ struct vm_reader {
 	 * code.
 	 */
 	bool (*explain_code)(struct vm *vm, uint64_t frame, struct rule *rule, struct guard *guard);
+	/* A frame_labeller, which a machine needs if its rules have RULE_FLAG_V8. */
+	uint64_t (*label_frame)(struct vm *vm, uint64_t context, uint64_t function);
 	/*
 	 * Appends a const struct frame * for each function at a place in generated code. Returns
 	 * false to leave the place as it is. `callee` is NULL for a leaf.
@@ -52,6 +54,7 @@ struct vm {
 	const struct vm_reader *reader;
 	struct space *space;
 	const struct module *interpreter; /* the file that runs its scripts, if it has any */
+	const struct module *with_generated_code; /* see struct unwind_help */
 	struct vm_layout layout;
 	struct remote *memory; /* set whenever a method is called */
 	uint64_t memory_ns;    /* when that was opened */

@@ -30,18 +30,6 @@ struct perf_map {
 	GStringChunk *names;
 };
 
-/* The last of its ids, one for each nested PID namespace. */
-static uint32_t read_inner_pid(uint32_t pid)
-{
-	g_autofree char *status = status_read_file(pid, "status");
-	char *line = status ? strstr(status, "\nNSpid:\t") : NULL;
-
-	if (!line)
-		return pid;
-	*strchrnul(line + 1, '\n') = '\0';
-	return strtoul(strrchr(line, '\t'), NULL, 10);
-}
-
 static time_t read_start_time(uint32_t pid)
 {
 	g_autofree char *text = status_read_file(pid, "stat");
@@ -66,7 +54,7 @@ struct perf_map *perf_map_create(uint32_t pid)
 {
 	struct perf_map *map = g_rc_box_new0(struct perf_map);
 
-	map->inner_pid = read_inner_pid(pid);
+	map->inner_pid = status_inner_pid(pid);
 	map->started = read_start_time(pid);
 	return map;
 }

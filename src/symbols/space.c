@@ -333,6 +333,11 @@ struct code_address space_locate(struct space *space, uint64_t frame)
 	return place;
 }
 
+uint32_t space_pid(const struct space *space)
+{
+	return space->pid;
+}
+
 struct remote *space_open_memory(const struct space *space)
 {
 	return remote_create(space->tid);

@@ -3,6 +3,7 @@
  * warning says what would give it one.
  */
 #include "base/each.h"
+#include "base/patterns.h"
 #include "symbols/code.h"
 #include "symbols/demangle.h"
 #include "symbols/go_lines.h"
@@ -12,27 +13,14 @@
 #include "symbols/symtab.h"
 #include "symbols/tail_calls.h"
 
-static const struct {
-	const char *module_prefix;
-	const char *advice;
-} runtimes[] = {
-	/* A JVM that cannot be read has a warning of its own. */
-	{ "libjvm.so", NULL },
-	{ "libnode.so", "some JavaScript frames have no name: run node with --perf-basic-prof" },
-	{ "node", "some JavaScript frames have no name: run node with --perf-basic-prof" },
-};
+/* A JVM or a V8 that cannot be read has a warning of its own. */
+#define VIRTUAL_MACHINES "libjvm.so* libnode.so* node*"
 
 static void advise_on_jit(struct space *space)
 {
-	FOR_EACH_POINTER (const struct module, module, space->modules) {
-		for (size_t j = 0; j < G_N_ELEMENTS(runtimes); j++) {
-			if (g_str_has_prefix(module->name, runtimes[j].module_prefix)) {
-				if (runtimes[j].advice)
-					space_warn(space, "%s", runtimes[j].advice);
-				return;
-			}
-		}
-	}
+	FOR_EACH_POINTER (const struct module, module, space->modules)
+		if (patterns_match(VIRTUAL_MACHINES, module->name))
+			return;
 	warnings_add(space->symbols->warnings,
 		     "generated code has no names: have its runtime write /tmp/perf-PID.map");
 }

@@ -55,6 +55,7 @@ bool space_has_code(const struct space *space);
 /* Whether a file's code is at any of the mapping's addresses. */
 bool space_has_file_under(const struct space *space, const struct mapping *mapping);
 
+uint32_t space_pid(const struct space *space);
 /* To be destroyed by the caller: see target/remote.h. */
 struct remote *space_open_memory(const struct space *space);
 /* Adds a sentence to those of symbols_take_warnings(). */
@@ -93,11 +94,18 @@ typedef void (*rule_learner)(void *context, uint64_t frame, struct rule rule);
  */
 typedef bool (*code_explainer)(void *context, uint64_t frame, struct rule *rule, uint32_t *check);
 
-/* Either function may be NULL. */
+/* For a frame with RULE_FLAG_V8, and the two words below its fp: returns its label, or 0. */
+typedef uint64_t (*frame_labeller)(void *context, uint64_t fp, uint64_t v8_context,
+				   uint64_t function);
+
+/* Any member may be NULL. */
 struct unwind_help {
 	rule_learner learn;
 	code_explainer explain;
 	void *context;
+	frame_labeller label;
+	/* In this file, what has no call frame information was generated as the file was built. */
+	const struct module *with_generated_code;
 };
 
 /*
@@ -157,6 +165,14 @@ uint64_t space_find_export(const struct space *space, const char *name);
 
 /* The same, from the program's own file and the modules that match the patterns alone. */
 uint64_t space_find_export_of(const struct space *space, const char *modules, const char *name);
+
+/* The address of a symbol that the module need not export; or 0, as in a stripped file. */
+uint64_t space_find_symbol(const struct space *space, const struct module *module,
+			   const char *name);
+
+/* The address of one of the module's sections, such as ".bss"; or 0. */
+uint64_t space_find_section(const struct space *space, const struct module *module,
+			    const char *name, uint64_t *size_bytes);
 
 /*
  * The offset of the first member that an exported function uses, as its code has it; or 0. This

@@ -245,6 +245,11 @@ bool symtab_find_own(struct module *module, const char *name, struct range *func
 	return find_name(module, SHT_SYMTAB, name, function);
 }
 
+bool symtab_find_private(struct module *module, const char *name, struct range *symbol)
+{
+	return find_name(module, SHT_SYMTAB, name, symbol);
+}
+
 const struct symbol *symtab_own_function(struct module *module, uint64_t address)
 {
 	struct symtab *symtab = symtab_of(module);

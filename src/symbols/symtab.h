@@ -16,4 +16,5 @@ bool symtab_is_stripped(struct module *module);
 /* These read the module's own file and no other. */
 bool symtab_find_export(struct module *module, const char *name, struct range *function);
 bool symtab_find_own(struct module *module, const char *name, struct range *function);
+bool symtab_find_private(struct module *module, const char *name, struct range *symbol);
 const struct symbol *symtab_own_function(struct module *module, uint64_t address);

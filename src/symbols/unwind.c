@@ -1,5 +1,6 @@
 /* Chooses each frame's rule, and walks a copy of a stack with them. */
 #include "base/patterns.h"
+#include "bpf/abi/v8.h"
 #include "symbols/cfi.h"
 #include "symbols/code.h"
 #include "symbols/demangle.h"
@@ -109,6 +110,28 @@ static __u64 read_copy(void *memory, __u64 address)
 	return word;
 }
 
+static bool is_generated(const struct code_address *place, const struct unwind_help *help)
+{
+	struct rule rule;
+
+	return !place->module ||
+	       (place->module == help->with_generated_code && module_is_intact(place->module) &&
+		!cfi_rule(place->module, place->address, &rule));
+}
+
+static uint64_t label_of(struct rule rule, const struct cursor *at, uint32_t check,
+			 const struct stack_copy *copy, const struct unwind_help *help)
+{
+	void *memory = (void *)copy;
+	uint64_t label = 0;
+
+	if (rule.flags & RULE_FLAG_V8 && help->label && v8_has_pushed_function(at))
+		label = help->label(help->context, at->fp,
+				    read_copy(memory, at->fp + V8_FRAME_CONTEXT),
+				    read_copy(memory, at->fp + V8_FRAME_FUNCTION));
+	return label ?: rule_label(rule, at, check, read_copy, memory);
+}
+
 bool space_unwind(struct space *space, struct cursor from, const struct stack_copy *copy,
 		  size_t max_depth, GArray *places, struct unwind_help help)
 {
@@ -128,10 +151,9 @@ bool space_unwind(struct space *space, struct cursor from, const struct stack_co
 				g_array_append_val(places, place);
 			return false;
 		}
-		if (!place.module && help.explain &&
+		if (help.explain && is_generated(&place, &help) &&
 		    help.explain(help.context, from.frame, &rule, &check))
-			place = space_locate(
-				space, rule_label(rule, &from, check, read_copy, (void *)copy));
+			place = space_locate(space, label_of(rule, &from, check, copy, &help));
 		else
 			rule = rule_of(&place);
 		place.sp = from.sp;

@@ -119,10 +119,23 @@ static bool find_bias(const struct region *region, uint64_t *bias)
 	return region->module && module_bias(region->module, &mapping, bias);
 }
 
+/* V8 maps a part of its own code a second time, near its heap. That copy has no data beside it. */
+static bool is_partial_copy(const struct space *space, const struct region *region, uint64_t bias)
+{
+	uint64_t other_bias;
+
+	FOR_EACH (const struct region, other, space->regions)
+		if (other->module == region->module &&
+		    other->end - other->start > region->end - region->start &&
+		    find_bias(other, &other_bias) && other_bias != bias)
+			return true;
+	return false;
+}
+
 bool space_find_bias(const struct space *space, const struct module *module, uint64_t *bias)
 {
 	FOR_EACH (const struct region, region, space->regions)
-		if (region->module == module && find_bias(region, bias))
+		if (region->module == module && find_bias(region, bias) && !is_partial_copy(space, region, *bias))
 			return true;
 	return false;
 }
@@ -144,12 +157,36 @@ uint64_t space_find_export(const struct space *space, const char *name)
 	return space_find_export_of(space, "*", name);
 }
 
+uint64_t space_find_symbol(const struct space *space, const struct module *module, const char *name)
+{
+	struct range symbol;
+	uint64_t bias;
+
+	if (!space_find_bias(space, module, &bias) ||
+	    !module_is_intact((struct module *)module) || !symtab_find_private((struct module *)module, name, &symbol))
+		return 0;
+	return symbol.start + bias;
+}
+
+uint64_t space_find_section(const struct space *space, const struct module *module,
+			    const char *name, uint64_t *size_bytes)
+{
+	GElf_Shdr header;
+	uint64_t bias;
+
+	if (!space_find_bias(space, module, &bias) || !module_is_intact((struct module *)module) ||
+	    !gelf_getshdr(image_section(module_image((struct module *)module), name), &header))
+		return 0;
+	*size_bytes = header.sh_size;
+	return header.sh_addr + bias;
+}
+
 static struct module *find_data(const struct space *space, uint64_t address, uint64_t *bias)
 {
 	for (guint i = space->regions->len; i--;) {
 		const struct region *region = &g_array_index(space->regions, struct region, i);
 
-		if (find_bias(region, bias) && module_has_data_at(region->module, address - *bias))
+		if (find_bias(region, bias) && module_has_data_at(region->module, address - *bias) && !is_partial_copy(space, region, *bias))
 			return region->module;
 	}
 	return NULL;

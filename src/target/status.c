@@ -1,6 +1,8 @@
 /* Reads and parses the small files of a thread under /proc. */
 #include "target/status.h"
 
+#include "base/kernel_clock.h"
+
 #include <fcntl.h>
 #include <glib.h>
 #include <stdio.h>
@@ -175,4 +177,22 @@ bool status_are_native(const GArray *pids)
 		if (!is_native(g_array_index(pids, uint32_t, i)))
 			return false;
 	return true;
+}
+
+uint32_t status_inner_pid(uint32_t pid)
+{
+	g_autofree char *status = status_read_file(pid, "status");
+	char *line = status ? strstr(status, "\nNSpid:\t") : NULL;
+
+	if (!line)
+		return pid;
+	*strchrnul(line + 1, '\n') = '\0';
+	return strtoul(strrchr(line, '\t'), NULL, 10);
+}
+
+int64_t status_clock_offset_ns(uint32_t pid)
+{
+	g_autofree char *text = status_read_file(pid, "timens_offsets");
+
+	return kernel_clock_parse_offset_ns(text);
 }

@@ -34,6 +34,10 @@ bool status_has_ended(int fd);
 uint32_t status_process_of(uint32_t tid);
 /* The inode of the PID namespace in which a thread knows its own id; 0 if it is gone. */
 uint64_t status_pid_namespace(uint32_t tid);
+/* The id that a process has in its own PID namespace. */
+uint32_t status_inner_pid(uint32_t pid);
+/* How far its CLOCK_MONOTONIC is ahead of the kernel's own, as it may be in a time namespace. */
+int64_t status_clock_offset_ns(uint32_t pid);
 /* Returns our id for the process that has this one in the PID namespace of `neighbour`, or 0. */
 uint32_t status_find_neighbour(uint32_t neighbour, uint32_t inner_pid);
 /* Returns the ids of all processes but lockprof's, in an array of uint32_t to unref. */

@@ -13,6 +13,7 @@ struct walk {
 	struct catalog *catalog;
 	uint64_t salted_image;
 	struct vm *vm; /* or NULL */
+	const struct script *script; /* or NULL */
 	bool has_answer;
 };
 
@@ -48,11 +49,24 @@ static bool explain(void *context, uint64_t frame, struct rule *rule, uint32_t *
 	return true;
 }
 
+/* What the kernel side noted at the time is surer than what memory says now. */
+static uint64_t label(void *context, uint64_t fp, uint64_t v8_context, uint64_t function)
+{
+	const struct walk *walk = context;
+	const struct script *script = walk->script;
+
+	for (uint32_t i = 0; script && i < MIN(script->depth, SCRIPT_FRAMES); i++)
+		if (script->frames[i].anchor == (uint32_t)fp)
+			return script->frames[i].code;
+	return walk->vm->reader->label_frame(walk->vm, v8_context, function);
+}
+
 /* False if nothing can be said of the first frame. */
 static bool unwind(struct catalog *catalog, struct raw_stack *stack, struct vm *vm,
-		   uint64_t salted_image, struct cursor from, const struct stack_copy *copy)
+		   uint64_t salted_image, struct cursor from, const struct stack_copy *copy, const struct script *script)
 {
-	struct walk walk = { catalog, salted_image, .vm = vm };
+	struct walk walk = { catalog, salted_image, .vm = vm, .script = script };
+	struct unwind_help help = { on_rule, explain, &walk, label, vm ? vm->with_generated_code : NULL };
 	const struct vm_layout *layout = vm_layout(vm);
 	struct space *space = stacks_space(stack);
 
@@ -60,7 +74,7 @@ static bool unwind(struct catalog *catalog, struct raw_stack *stack, struct vm *
 		catalog->answers.write_vm(catalog->answers.context, salted_image, layout);
 	stack->is_whole =
 		space && space_unwind(space, from, copy, catalog->max_frames, stack->addresses,
-				      (struct unwind_help){ on_rule, explain, &walk });
+				      help);
 	return walk.has_answer;
 }
 
@@ -81,12 +95,12 @@ static void locate_frames(struct raw_stack *stack, const struct stack_record *re
 }
 
 static void finish_copy(struct catalog *catalog, struct raw_stack *stack, struct vm *vm,
-			const struct copy_record *record, size_t size_bytes)
+			const struct copy_record *record, size_t size_bytes, const struct script *script)
 {
 	struct stack_copy copy = { record->address, size_bytes - sizeof(*record), record + 1 };
 
 	/* Without a rule of some kind, that frame would cost a copy at every event. */
-	if (!unwind(catalog, stack, vm, record->salted_image, record->cursor, &copy))
+	if (!unwind(catalog, stack, vm, record->salted_image, record->cursor, &copy, script))
 		write_rule_at(catalog, rule_key(record->salted_image, record->cursor.frame),
 			      (struct rule){ .kind = RULE_CUT });
 }
@@ -106,7 +120,7 @@ void unwinding_add_record(struct catalog *catalog, const struct record_header *r
 	vm = vm_of(stacks_space(stack), record->time_ns);
 	locate_frames(stack, known, script);
 	if (record->kind == RECORD_COPY)
-		finish_copy(catalog, stack, vm, (const void *)record, size_bytes);
+		finish_copy(catalog, stack, vm, (const void *)record, size_bytes, script);
 	stack->is_whole &= script || !known->has_script;
 	if (vm)
 		vm_name_stack(vm, &stack->addresses, script, &stack->is_whole);
@@ -120,7 +134,7 @@ void unwinding_add_peek(struct catalog *catalog, const struct thread_snapshot *s
 	struct raw_stack *stack = catalog_add_stack(catalog, &header);
 	struct vm *vm = vm_of(stacks_space(stack), time_ns);
 
-	unwind(catalog, stack, vm, snapshot->salted_image, snapshot->cursor, copy);
+	unwind(catalog, stack, vm, snapshot->salted_image, snapshot->cursor, copy, script);
 	if (vm)
 		vm_name_stack(vm, &stack->addresses, script, &stack->is_whole);
 }
