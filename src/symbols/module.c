@@ -126,6 +126,20 @@ bool module_bias(struct module *module, const struct mapping *mapping, uint64_t 
 	return true;
 }
 
+uint64_t module_find_bss(struct module *module, uint64_t *size_bytes)
+{
+	const GElf_Phdr *segment;
+
+	for (guint i = 0; (segment = segment_at(module, i)); i++) {
+		uint64_t start = (segment->p_vaddr + segment->p_filesz + 7) & -sizeof(uint64_t);
+
+		*size_bytes = segment->p_vaddr + segment->p_memsz - start;
+		if (segment->p_flags & PF_W && segment->p_vaddr + segment->p_memsz > start)
+			return start;
+	}
+	return 0;
+}
+
 bool module_has_data_at(struct module *module, uint64_t address)
 {
 	const GElf_Phdr *segment;

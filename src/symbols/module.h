@@ -73,6 +73,8 @@ uint64_t module_address(struct module *module, uint64_t file_offset);
 /* What is added to ELF addresses to give those of a process that has this mapping. */
 bool module_bias(struct module *module, const struct mapping *mapping, uint64_t *bias);
 bool module_has_data_at(struct module *module, uint64_t address);
+/* Returns the address of the whole words of data that the file has no bytes for, or 0. */
+uint64_t module_find_bss(struct module *module, uint64_t *size_bytes);
 /* Returns how many bytes of native code there were, up to `size_bytes`. */
 size_t module_read_code(struct module *module, uint64_t address, void *buffer, size_t size_bytes);
 /* As it is in the file. False unless all of it is. */

@@ -168,17 +168,25 @@ uint64_t space_find_symbol(const struct space *space, const struct module *modul
 	return symbol.start + bias;
 }
 
-uint64_t space_find_section(const struct space *space, const struct module *module,
-			    const char *name, uint64_t *size_bytes)
+char *space_name_object(const struct space *space, const struct module *module, uint64_t address)
 {
-	GElf_Shdr header;
+	const struct symbol *symbol;
 	uint64_t bias;
 
-	if (!space_find_bias(space, module, &bias) || !module_is_intact((struct module *)module) ||
-	    !gelf_getshdr(image_section(module_image((struct module *)module), name), &header))
+	if (!space_find_bias(space, module, &bias) || !module_is_intact((struct module *)module))
+		return NULL;
+	symbol = symtab_object((struct module *)module, address - bias);
+	return symbol ? demangle_variable(symbol->name) : NULL;
+}
+
+uint64_t space_find_bss(const struct space *space, const struct module *module, uint64_t *size_bytes)
+{
+	uint64_t bias, address;
+
+	if (!space_find_bias(space, module, &bias))
 		return 0;
-	*size_bytes = header.sh_size;
-	return header.sh_addr + bias;
+	address = module_find_bss((struct module *)module, size_bytes);
+	return address ? address + bias : 0;
 }
 
 static struct module *find_data(const struct space *space, uint64_t address, uint64_t *bias)

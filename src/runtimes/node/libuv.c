@@ -73,7 +73,7 @@ bool libuv_open(struct space *space, struct libuv *libuv)
 		libuv->statics_bytes = 2 * NEIGHBOURS_BYTES;
 		libuv->default_loop = space_find_symbol(space, module, "default_loop_struct");
 	} else if (module) {
-		libuv->statics = space_find_section(space, module, ".bss", &libuv->statics_bytes);
+		libuv->statics = space_find_bss(space, module, &libuv->statics_bytes);
 	}
 	return libuv->statics && libuv->statics_bytes <= MOST_STATICS_BYTES;
 }

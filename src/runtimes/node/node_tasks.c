@@ -21,7 +21,7 @@
 #define JOB_REQUEST 16
 #define VTABLE_PREFIX "vtable for "
 
-const struct lock_kind kind_libuv_pool = { .type = "executor", .noun = POOL_NOUN };
+const struct lock_kind kind_libuv_pool = { "executor", POOL_NOUN, .identity = IDENTITY_PROCESS };
 
 struct node_tasks {
 	struct vm *vm; /* which keeps the frames' strings */
@@ -73,35 +73,28 @@ static struct task_stack *add_stack(struct node_tasks *node, struct task_list *l
  */
 static char *name_job(struct space *space, uint64_t vtable)
 {
-	struct variable variable;
-	char *traits;
+	g_autofree char *symbol = space_name_object(space, v8_find_module(space), vtable);
+	g_autofree char *traits = NULL;
 
-	if (!space_variable(space, vtable, &variable))
+	if (!symbol || !g_str_has_prefix(symbol, VTABLE_PREFIX))
 		return NULL;
-	g_free(variable.name);
-	if (!g_str_has_prefix(variable.symbol, VTABLE_PREFIX))
-		return NULL;
-	traits = first_template_argument(variable.symbol, "Job<");
-	if (traits && g_str_has_suffix(traits, "Traits") && !strchr(traits, '<')) {
-		strcpy(g_strrstr(traits, "Traits"), "Job");
-		return traits;
-	}
-	g_free(traits);
-	return g_strdup(variable.symbol + strlen(VTABLE_PREFIX));
+	traits = first_template_argument(symbol, "Job<");
+	if (traits && g_str_has_suffix(traits, "Traits"))
+		return g_strdup_printf("%.*sJob", (int)(strlen(traits) - strlen("Traits")), traits);
+	return g_strdup(symbol + strlen(VTABLE_PREFIX));
 }
 
 static struct task_stack *stack_of_request(struct node_tasks *node, struct task_list *list,
 					   const struct libuv_request *request)
 {
 	uint64_t vtable = request->work ? remote_word(list->memory, request->address - JOB_REQUEST) : 0;
-	const char *module = vtable ? space_data_module_name(list->space, vtable) : NULL;
-	uint64_t key = hash_text(module ? vtable : 1, request->function);
+	uint64_t key = hash_text(hash_mix(1, vtable), request->function);
 	struct task_stack *stack = task_list_find_stack(list, key);
-	g_autofree char *job = module && !stack ? name_job(list->space, vtable) : NULL;
+	g_autofree char *job = vtable && !stack ? name_job(list->space, vtable) : NULL;
 
 	return stack ?: add_stack(node, list, key,
 				  (struct frame){ .function = job ?: request->function,
-						  .module = job ? module : "libuv" });
+						  .module = job ? "node" : "libuv" });
 }
 
 static struct task_stack *stack_of_timer(struct node_tasks *node, struct task_list *list,

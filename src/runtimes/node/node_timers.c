@@ -23,26 +23,33 @@
 /* The timer is among the first members of the Environment, which has about 3 KB. */
 #define ENVIRONMENT_BYTES 3072
 #define REALM_BYTES 2048
+#define SHARED_COUNTS_BYTES 24
 #define CONTEXT_LENGTH 8
 #define CONTEXT_SLOTS 16
+#define CONTEXT_OUTER 24
 #define MOST_CONTEXT_SLOTS 256
 #define MOST_LISTS 4096
 #define SEARCH_GAP_NS (NS_PER_S / 2)
 /* An Environment notes its start twice: by the loop's clock, and a little later in nanoseconds. */
 #define MOST_START_GAP_MS 2000
 
+/* The function is made by getTimerCallbacks(), so the module's variables are one context out. */
+static uint64_t module_context(struct v8_heap heap, uint64_t function)
+{
+	return v8_field(heap, v8_field(heap, function, heap.constants->function_context),
+			CONTEXT_OUTER);
+}
+
 static uint64_t find_queue(struct v8_heap heap, uint64_t function, uint32_t offset)
 {
-	uint64_t context = v8_field(heap, function, heap.constants->function_context);
-
-	return v8_property(heap, v8_field(heap, context, offset), "#heap");
+	return v8_property(heap, v8_field(heap, module_context(heap, function), offset), "#heap");
 }
 
 /* Returns 0 unless the function closes over a priority queue. */
 static uint32_t find_queue_offset(struct v8_heap heap, uint64_t function)
 {
-	uint64_t context = v8_field(heap, function, heap.constants->function_context);
-	int32_t length = v8_integer(v8_field(heap, context, CONTEXT_LENGTH));
+	uint64_t context = module_context(heap, function);
+	int32_t length = v8_is_context(heap, context) ? v8_integer(v8_field(heap, context, CONTEXT_LENGTH)) : 0;
 
 	for (int32_t i = 0; i < MIN(length, MOST_CONTEXT_SLOTS); i++)
 		if (find_queue(heap, function, CONTEXT_SLOTS + i * WORD))
@@ -64,10 +71,13 @@ static uint64_t find_realm(struct space *space, struct remote *memory, uint64_t 
 	return 0;
 }
 
-static bool has_start_near(const uint64_t *words, size_t count, uint64_t base_ms)
+/* A low address in a program that is not position-independent could pass for such a time. */
+static bool has_start_near(struct remote *memory, const uint64_t *words, size_t count, uint64_t base_ms)
 {
+	char byte;
+
 	for (size_t i = 0; i < count; i++)
-		if (words[i] / MILLISECOND_NS - base_ms < MOST_START_GAP_MS)
+		if (words[i] / MILLISECOND_NS - base_ms < MOST_START_GAP_MS && !remote_read(memory, words[i], &byte, 1))
 			return true;
 	return false;
 }
@@ -78,13 +88,13 @@ static uint64_t find_base_ms(struct remote *memory, uint64_t timer, uint64_t now
 	uint64_t words[ENVIRONMENT_BYTES / WORD], base_ms = 0;
 
 	remote_read(memory, timer, words, sizeof(words));
-	for (size_t i = 1; i + 2 < G_N_ELEMENTS(words); i++) {
+	for (size_t i = 0; i + 2 < G_N_ELEMENTS(words); i++) {
 		if (!words[i] || words[i] > now_ns / MILLISECOND_NS || words[i] == base_ms)
 			continue;
-		/* It lies between a handle and the shared pointer to the variables' store. */
-		if (!remote_word(memory, words[i - 1]) || !remote_word(memory, words[i + 1]) ||
+		/* It is followed by a shared_ptr, whose object lies just after its counts. */
+		if (words[i + 1] - words[i + 2] - 1 >= SHARED_COUNTS_BYTES ||
 		    !remote_word(memory, words[i + 2]) ||
-		    !has_start_near(words, G_N_ELEMENTS(words), words[i]))
+		    !has_start_near(memory, words, G_N_ELEMENTS(words), words[i]))
 			continue;
 		if (base_ms)
 			return 0;

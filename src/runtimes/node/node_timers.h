@@ -10,7 +10,7 @@
 struct node_timers {
 	uint64_t handle;  /* where V8 keeps the address of processTimers(); 0 until it is found */
 	uint64_t base_ms; /* the time from which Node counts, on its own monotonic clock */
-	uint32_t queue_offset; /* of the queue of timers, in that function's context */
+	uint32_t queue_offset; /* of the queue of timers, in the context of that function's module */
 	uint64_t next_search_ns;
 };
 
