@@ -76,6 +76,8 @@ bool frame_is_standard(const struct frame *frame)
 	if (frame->kind == FRAME_PYTHON)
 		return frame->plumbing || (patterns_match(STANDARD_PYTHON_FILES, frame->file) &&
 					   !patterns_match(PYTHON_PACKAGES, frame->file));
+	if (frame->kind == FRAME_JAVASCRIPT)
+		return frame->plumbing || patterns_match("node:*", frame->file);
 	name = name_to_match(frame);
 	if (!frame->plumbing && patterns_match(THREAD_STARTERS, name))
 		return false;
@@ -243,6 +245,8 @@ static bool is_of_library(const struct frame *frame, const struct frame *innermo
 
 	if (frame->kind == FRAME_PYTHON)
 		return patterns_match(PYTHON_PACKAGES, frame->file);
+	if (frame->kind == FRAME_JAVASCRIPT)
+		return patterns_match("*/node_modules/*", frame->file);
 	if (frame->kind == FRAME_JAVA)
 		return length && frame->function &&
 		       !strncmp(frame->function, innermost->function, length);

@@ -185,6 +185,13 @@ static struct judgement judge_futex(const struct sleeps *sleeps, const struct sl
 	return unknown("nothing shows whether it waits for work, or within a job");
 }
 
+/* A worker of Node often waits for its jobs in this way, and never returns to its loop. */
+static bool is_atomics_wait(const struct sleep_place *place)
+{
+	return place->clues.caller->kind == FRAME_JAVASCRIPT &&
+	       (place->seen == SEEN_FUTEX || place->seen == SEEN_TIMER);
+}
+
 static struct judgement judge_alone(const struct sleeps *sleeps, const struct sleep_place *place)
 {
 	const struct clues *clues = &place->clues;
@@ -225,7 +232,7 @@ static struct judgement judge_alone(const struct sleeps *sleeps, const struct sl
 	/* A worker thread's whole life may be one callback, which only its name would tell. */
 	if (clues->setting >= SETTING_JOB && place->seen != SEEN_ACCEPT &&
 	    (clues->setting == SETTING_JOB || is_main(place) ||
-	     (clues->caller && clues->caller->function)))
+	     (clues->caller && clues->caller->function && !is_atomics_wait(place))))
 		return judge_in_job(place);
 	if (is_timer(place) && clues->is_named_lock && place_threads(sleeps, place) > CROWD)
 		return pool("polled_lock", "they sleep in a function that takes a lock");
