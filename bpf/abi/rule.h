@@ -42,7 +42,7 @@ struct rule {
 	__u8 flags;
 };
 
-#define RULE_OF_V8 \
+#define RULE_OF_V8                                                                                 \
 	((struct rule){ .cfa_offset = 16, .fp_words = -2, .kind = RULE_FP, .flags = RULE_FLAG_V8 })
 
 /*

@@ -22,8 +22,8 @@ struct vm_layout {
 	__u16 block_distance; /* from libc's control block up to the thread pointer */
 	/*
 	 * CPython and HotSpot keep a thread's state under a pthread key, which is never cleared as
-	 * a thread-local pointer is. Its slot is at an offset in libc's control block, or in a table
-	 * there. V8's frames are read without any such state.
+	 * a thread-local pointer is. Its slot is at an offset in libc's control block, or in a
+	 * table there. V8's frames are read without any such state.
 	 */
 	__u16 table_offset; /* NO_FIELD if the slot is in the block itself */
 	__u16 slot_offset;

@@ -7,7 +7,8 @@
 
 #include "base/arithmetic.h"
 
-const char *const frame_kind_names[FRAME_KIND_COUNT] = { "native", "kernel", "python", "java", "javascript" };
+const char *const frame_kind_names[FRAME_KIND_COUNT] = { "native", "kernel", "python", "java",
+							 "javascript" };
 
 bool frame_is_generated(const struct frame *frame)
 {

@@ -135,7 +135,8 @@ static bool is_partial_copy(const struct space *space, const struct region *regi
 bool space_find_bias(const struct space *space, const struct module *module, uint64_t *bias)
 {
 	FOR_EACH (const struct region, region, space->regions)
-		if (region->module == module && find_bias(region, bias) && !is_partial_copy(space, region, *bias))
+		if (region->module == module && find_bias(region, bias) &&
+		    !is_partial_copy(space, region, *bias))
 			return true;
 	return false;
 }
@@ -162,8 +163,8 @@ uint64_t space_find_symbol(const struct space *space, const struct module *modul
 	struct range symbol;
 	uint64_t bias;
 
-	if (!space_find_bias(space, module, &bias) ||
-	    !module_is_intact((struct module *)module) || !symtab_find_private((struct module *)module, name, &symbol))
+	if (!space_find_bias(space, module, &bias) || !module_is_intact((struct module *)module) ||
+	    !symtab_find_private((struct module *)module, name, &symbol))
 		return 0;
 	return symbol.start + bias;
 }
@@ -179,7 +180,8 @@ char *space_name_object(const struct space *space, const struct module *module, 
 	return symbol ? demangle_variable(symbol->name) : NULL;
 }
 
-uint64_t space_find_bss(const struct space *space, const struct module *module, uint64_t *size_bytes)
+uint64_t space_find_bss(const struct space *space, const struct module *module,
+			uint64_t *size_bytes)
 {
 	uint64_t bias, address;
 
@@ -194,7 +196,9 @@ static struct module *find_data(const struct space *space, uint64_t address, uin
 	for (guint i = space->regions->len; i--;) {
 		const struct region *region = &g_array_index(space->regions, struct region, i);
 
-		if (find_bias(region, bias) && module_has_data_at(region->module, address - *bias) && !is_partial_copy(space, region, *bias))
+		if (find_bias(region, bias) &&
+		    module_has_data_at(region->module, address - *bias) &&
+		    !is_partial_copy(space, region, *bias))
 			return region->module;
 	}
 	return NULL;

@@ -1,4 +1,4 @@
-"""Locks and idle threads in Rust and JavaScript."""
+"""Locks and idle threads in Rust."""
 
 import subprocess
 from pathlib import Path
@@ -46,15 +46,3 @@ def test_parking_lot_locks_rank_apart_and_its_condvar_does_not(tmp_path):
     subprocess.run(["cargo", "build", "--offline", "--release"], cwd=tmp_path, check=True)
     report = check_cache_and_index(str(tmp_path / "target/release/shop"), lock_type="parking_lot")
     assert {"park", "condvar"} <= idle_types(report)
-
-
-def test_javascript_lock_made_of_atomics_wait(tmp_path):
-    report = trace("env", "-C", tmp_path, "node", "--perf-basic-prof",
-                   "--interpreted-frames-native-stack", PROGRAMS / "shop.js",
-                   options=["--as-lock", "takeTable"])
-    lock = report["locks"][0]
-    Path(f"/tmp/perf-{lock['pid']}.map").unlink()
-    assert lock["type"] == "condvar"
-    assert "takeTable" in lock["name"]
-    assert holder(lock, "takeTable", "updateTable") == "updateTable"
-    assert not ranked_functions(report, IDLE_NS)

@@ -12,7 +12,7 @@
 struct walk {
 	struct catalog *catalog;
 	uint64_t salted_image;
-	struct vm *vm; /* or NULL */
+	struct vm *vm;		     /* or NULL */
 	const struct script *script; /* or NULL */
 	bool has_answer;
 };
@@ -63,18 +63,19 @@ static uint64_t label(void *context, uint64_t fp, uint64_t v8_context, uint64_t 
 
 /* False if nothing can be said of the first frame. */
 static bool unwind(struct catalog *catalog, struct raw_stack *stack, struct vm *vm,
-		   uint64_t salted_image, struct cursor from, const struct stack_copy *copy, const struct script *script)
+		   uint64_t salted_image, struct cursor from, const struct stack_copy *copy,
+		   const struct script *script)
 {
 	struct walk walk = { catalog, salted_image, .vm = vm, .script = script };
-	struct unwind_help help = { on_rule, explain, &walk, label, vm ? vm->with_generated_code : NULL };
+	struct unwind_help help = { on_rule, explain, &walk, label,
+				    vm ? vm->with_generated_code : NULL };
 	const struct vm_layout *layout = vm_layout(vm);
 	struct space *space = stacks_space(stack);
 
 	if (layout)
 		catalog->answers.write_vm(catalog->answers.context, salted_image, layout);
-	stack->is_whole =
-		space && space_unwind(space, from, copy, catalog->max_frames, stack->addresses,
-				      help);
+	stack->is_whole = space && space_unwind(space, from, copy, catalog->max_frames,
+						stack->addresses, help);
 	return walk.has_answer;
 }
 
@@ -95,7 +96,8 @@ static void locate_frames(struct raw_stack *stack, const struct stack_record *re
 }
 
 static void finish_copy(struct catalog *catalog, struct raw_stack *stack, struct vm *vm,
-			const struct copy_record *record, size_t size_bytes, const struct script *script)
+			const struct copy_record *record, size_t size_bytes,
+			const struct script *script)
 {
 	struct stack_copy copy = { record->address, size_bytes - sizeof(*record), record + 1 };
 

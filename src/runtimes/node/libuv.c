@@ -34,7 +34,13 @@
 #define FS_OPERATION 64
 #define WORK_FUNCTION 72
 
-enum request_type { TYPE_FS = 6, TYPE_WORK, TYPE_GETADDRINFO, TYPE_GETNAMEINFO, TYPE_RANDOM };
+enum request_type {
+	TYPE_FS = 6,
+	TYPE_WORK,
+	TYPE_GETADDRINFO,
+	TYPE_GETNAMEINFO,
+	TYPE_RANDOM
+};
 
 static const struct {
 	enum request_type type;
@@ -51,13 +57,13 @@ static const struct {
 
 /* These are in the order of enum uv_fs_type. */
 static const char *const fs_functions[] = {
-	"uv_fs",	  "uv_fs_open",	     "uv_fs_close",    "uv_fs_read",	"uv_fs_write",
-	"uv_fs_sendfile", "uv_fs_stat",	     "uv_fs_lstat",    "uv_fs_fstat",	"uv_fs_ftruncate",
-	"uv_fs_utime",	  "uv_fs_futime",    "uv_fs_access",   "uv_fs_chmod",	"uv_fs_fchmod",
-	"uv_fs_fsync",	  "uv_fs_fdatasync", "uv_fs_unlink",   "uv_fs_rmdir",	"uv_fs_mkdir",
-	"uv_fs_mkdtemp",  "uv_fs_rename",    "uv_fs_scandir",  "uv_fs_link",	"uv_fs_symlink",
-	"uv_fs_readlink", "uv_fs_chown",     "uv_fs_fchown",   "uv_fs_realpath", "uv_fs_copyfile",
-	"uv_fs_lchown",	  "uv_fs_opendir",   "uv_fs_readdir",  "uv_fs_closedir", "uv_fs_statfs",
+	"uv_fs",	  "uv_fs_open",	     "uv_fs_close",   "uv_fs_read",	"uv_fs_write",
+	"uv_fs_sendfile", "uv_fs_stat",	     "uv_fs_lstat",   "uv_fs_fstat",	"uv_fs_ftruncate",
+	"uv_fs_utime",	  "uv_fs_futime",    "uv_fs_access",  "uv_fs_chmod",	"uv_fs_fchmod",
+	"uv_fs_fsync",	  "uv_fs_fdatasync", "uv_fs_unlink",  "uv_fs_rmdir",	"uv_fs_mkdir",
+	"uv_fs_mkdtemp",  "uv_fs_rename",    "uv_fs_scandir", "uv_fs_link",	"uv_fs_symlink",
+	"uv_fs_readlink", "uv_fs_chown",     "uv_fs_fchown",  "uv_fs_realpath", "uv_fs_copyfile",
+	"uv_fs_lchown",	  "uv_fs_opendir",   "uv_fs_readdir", "uv_fs_closedir", "uv_fs_statfs",
 	"uv_fs_mkstemp",  "uv_fs_lutime",
 };
 
@@ -118,7 +124,8 @@ static bool read_request(struct remote *memory, uint64_t link, struct libuv_requ
 			.loop = loop,
 			.function = type == TYPE_FS ? name_fs_request(memory, address)
 						    : kinds[i].function,
-			.work = type == TYPE_WORK ? remote_word(memory, address + WORK_FUNCTION) : 0,
+			.work = type == TYPE_WORK ? remote_word(memory, address + WORK_FUNCTION)
+						  : 0,
 			.is_lookup = type == TYPE_GETADDRINFO || type == TYPE_GETNAMEINFO,
 		};
 		return true;
@@ -153,7 +160,8 @@ uint64_t libuv_read_queue(const struct libuv *libuv, struct remote *memory, uint
 		read_run(libuv, memory, at, most, requests);
 	if (requests->len < most)
 		return requests->len;
-	/* The loop's count is a little too high, as it has those that run, and writes to sockets. */
+	/* The loop's count is a little too high, as it has those that run, and writes to sockets.
+	 */
 	loop = g_array_index(requests, struct libuv_request, 0).loop;
 	return MAX(most, remote_number(memory, loop + LOOP_REQUEST_COUNT, sizeof(uint32_t)));
 }
@@ -216,7 +224,8 @@ static uint64_t find_timer_of(struct remote *memory, uint64_t loop, uint64_t cal
 /* One variable points to the default loop, which is another. */
 uint64_t libuv_find_timer(struct libuv *libuv, struct remote *memory, uint64_t callback)
 {
-	for (uint64_t at = libuv->statics; !libuv->default_loop && is_static(libuv, at); at += WORD) {
+	for (uint64_t at = libuv->statics; !libuv->default_loop && is_static(libuv, at);
+	     at += WORD) {
 		uint64_t loop = remote_word(memory, at);
 
 		if (is_static(libuv, loop) && find_timer_of(memory, loop, callback))

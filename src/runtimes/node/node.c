@@ -10,7 +10,8 @@ static const struct lock_kind atomics_wait = { "condvar", "Atomics.wait", .idle 
 					       .may_be_lock = true, .identity = IDENTITY_PLACE };
 
 static const struct frame_rule rules[] = {
-	{ "v8::internal::FutexEmulation::Wait* v8::internal::DoWait v8::internal::Builtin_AtomicsWait", .over = { &kind_condvar }, .kind = &atomics_wait },
+	{ "v8::internal::FutexEmulation::Wait* v8::internal::DoWait v8::internal::Builtin_AtomicsWait",
+	  .over = { &kind_condvar }, .kind = &atomics_wait },
 	{ 0 },
 };
 

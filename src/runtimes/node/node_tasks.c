@@ -87,14 +87,16 @@ static char *name_job(struct space *space, uint64_t vtable)
 static struct task_stack *stack_of_request(struct node_tasks *node, struct task_list *list,
 					   const struct libuv_request *request)
 {
-	uint64_t vtable = request->work ? remote_word(list->memory, request->address - JOB_REQUEST) : 0;
+	uint64_t vtable =
+		request->work ? remote_word(list->memory, request->address - JOB_REQUEST) : 0;
 	uint64_t key = hash_text(hash_mix(1, vtable), request->function);
 	struct task_stack *stack = task_list_find_stack(list, key);
 	g_autofree char *job = vtable && !stack ? name_job(list->space, vtable) : NULL;
 
-	return stack ?: add_stack(node, list, key,
-				  (struct frame){ .function = job ?: request->function,
-						  .module = job ? "node" : "libuv" });
+	return stack
+		       ?: add_stack(node, list, key,
+				    (struct frame){ .function = job ?: request->function,
+						    .module = job ? "node" : "libuv" });
 }
 
 static struct task_stack *stack_of_timer(struct node_tasks *node, struct task_list *list,

@@ -49,7 +49,9 @@ static uint64_t find_queue(struct v8_heap heap, uint64_t function, uint32_t offs
 static uint32_t find_queue_offset(struct v8_heap heap, uint64_t function)
 {
 	uint64_t context = module_context(heap, function);
-	int32_t length = v8_is_context(heap, context) ? v8_integer(v8_field(heap, context, CONTEXT_LENGTH)) : 0;
+	int32_t length = v8_is_context(heap, context)
+				 ? v8_integer(v8_field(heap, context, CONTEXT_LENGTH))
+				 : 0;
 
 	for (int32_t i = 0; i < MIN(length, MOST_CONTEXT_SLOTS); i++)
 		if (find_queue(heap, function, CONTEXT_SLOTS + i * WORD))
@@ -72,12 +74,14 @@ static uint64_t find_realm(struct space *space, struct remote *memory, uint64_t 
 }
 
 /* A low address in a program that is not position-independent could pass for such a time. */
-static bool has_start_near(struct remote *memory, const uint64_t *words, size_t count, uint64_t base_ms)
+static bool has_start_near(struct remote *memory, const uint64_t *words, size_t count,
+			   uint64_t base_ms)
 {
 	char byte;
 
 	for (size_t i = 0; i < count; i++)
-		if (words[i] / MILLISECOND_NS - base_ms < MOST_START_GAP_MS && !remote_read(memory, words[i], &byte, 1))
+		if (words[i] / MILLISECOND_NS - base_ms < MOST_START_GAP_MS &&
+		    !remote_read(memory, words[i], &byte, 1))
 			return true;
 	return false;
 }
@@ -163,7 +167,8 @@ static void read_list(const struct node_timers *timers, struct v8_heap heap, uin
 void node_timers_read(struct node_timers *timers, struct libuv *libuv, struct v8_heap heap,
 		      uint64_t until_ns, uint32_t most, GArray *overdue)
 {
-	/* The queue is a binary heap from index 1, so only a list that is due has children that are. */
+	/* The queue is a binary heap from index 1, so only a list that is due has children that
+	 * are. */
 	uint32_t indexes[MOST_LISTS] = { 1 }, count = 1;
 	double until_ms;
 	uint64_t queue;

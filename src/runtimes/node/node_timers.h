@@ -10,7 +10,8 @@
 struct node_timers {
 	uint64_t handle;  /* where V8 keeps the address of processTimers(); 0 until it is found */
 	uint64_t base_ms; /* the time from which Node counts, on its own monotonic clock */
-	uint32_t queue_offset; /* of the queue of timers, in the context of that function's module */
+	uint32_t
+		queue_offset; /* of the queue of timers, in the context of that function's module */
 	uint64_t next_search_ns;
 };
 
@@ -21,8 +22,8 @@ struct node_timer {
 };
 
 /*
- * Appends a struct node_timer for each one that was due by `until_ns`, until there are `most`. Times
- * are on the process's own monotonic clock.
+ * Appends a struct node_timer for each one that was due by `until_ns`, until there are `most`.
+ * Times are on the process's own monotonic clock.
  */
 void node_timers_read(struct node_timers *timers, struct libuv *libuv, struct v8_heap heap,
 		      uint64_t until_ns, uint32_t most, GArray *overdue);

@@ -1,7 +1,7 @@
 /*
  * Node exports V8's "postmortem" constants, whose names begin with v8dbg_. What has moved between
- * versions is read from them. The offsets that are written out here are the same in all the versions
- * that are accepted, and v8_read_constants() checks those that have a constant.
+ * versions is read from them. The offsets that are written out here are the same in all the
+ * versions that are accepted, and v8_read_constants() checks those that have a constant.
  */
 #include "runtimes/node/v8_heap.h"
 
@@ -29,7 +29,13 @@
 #define STRING_SHAPE_MASK 7
 #define STRING_ONE_BYTE 8
 #define STRING_UNCACHED 16
-enum string_shape { SEQUENTIAL = 0, JOINED = 1, EXTERNAL = 2, SLICED = 3, THIN = 5 };
+enum string_shape {
+	SEQUENTIAL = 0,
+	JOINED = 1,
+	EXTERNAL = 2,
+	SLICED = 3,
+	THIN = 5
+};
 #define MOST_STRING_PARTS 256
 #define MOST_TEXT_UNITS 1024
 
@@ -135,7 +141,8 @@ enum v8_support v8_read_constants(const struct space *space, struct remote *memo
 {
 	uint64_t version = remote_number(
 		memory, space_find_export_of(space, V8_MODULES, VERSION_SYMBOL), sizeof(int32_t));
-	struct search search = { space, memory, .has_failed = version < OLDEST || version > NEWEST };
+	struct search search = { space, memory,
+				 .has_failed = version < OLDEST || version > NEWEST };
 
 	if (!version)
 		return V8_UNREADABLE;
@@ -175,7 +182,8 @@ double v8_number(struct v8_heap heap, uint64_t value)
 	if (v8_is_integer(value))
 		return v8_integer(value);
 	if (v8_type(heap, value) != heap.constants->number_type ||
-	    !remote_read(heap.memory, value - V8_OBJECT_TAG + NUMBER_VALUE, &number, sizeof(number)))
+	    !remote_read(heap.memory, value - V8_OBJECT_TAG + NUMBER_VALUE, &number,
+			 sizeof(number)))
 		return NAN;
 	return number;
 }
@@ -205,9 +213,8 @@ bool v8_is_string(struct v8_heap heap, uint64_t value)
 
 uint32_t v8_string_length(struct v8_heap heap, uint64_t string)
 {
-	return v8_is_string(heap, string)
-		       ? read_part(heap, string, STRING_LENGTH, sizeof(uint32_t))
-		       : 0;
+	return v8_is_string(heap, string) ? read_part(heap, string, STRING_LENGTH, sizeof(uint32_t))
+					  : 0;
 }
 
 static bool read_characters(struct v8_heap heap, uint32_t type, uint64_t address, uint32_t from,
@@ -246,7 +253,8 @@ static bool read_string(struct v8_heap heap, uint64_t string, uint32_t from, uin
 		return !(type & STRING_UNCACHED) &&
 		       read_characters(heap, type, second, from, count, units);
 	case SLICED:
-		return read_string(heap, first, from + v8_integer(second), count, units, parts_left);
+		return read_string(heap, first, from + v8_integer(second), count, units,
+				   parts_left);
 	case THIN:
 		return read_string(heap, first, from, count, units, parts_left);
 	case JOINED:
@@ -273,8 +281,8 @@ char *v8_text(struct v8_heap heap, uint64_t string)
 	uint32_t length = v8_string_length(heap, string);
 	gunichar2 units[MOST_TEXT_UNITS];
 
-	if (!length || length > MOST_TEXT_UNITS || !v8_string_read(heap, string, 0, length, units) ||
-	    !units[0])
+	if (!length || length > MOST_TEXT_UNITS ||
+	    !v8_string_read(heap, string, 0, length, units) || !units[0])
 		return NULL;
 	return g_utf16_to_utf8(units, length, NULL, NULL, NULL);
 }
@@ -313,7 +321,8 @@ bool v8_find_property(struct v8_heap heap, uint64_t object, const char *name, ui
 		uint64_t at = DESCRIPTORS_DATA + i * DESCRIPTOR_WORDS * WORD;
 		uint32_t details = v8_integer(v8_field(heap, descriptors, at + WORD));
 
-		if (details & DETAILS_IN_DESCRIPTOR || !is_key(heap, v8_field(heap, descriptors, at), name))
+		if (details & DETAILS_IN_DESCRIPTOR ||
+		    !is_key(heap, v8_field(heap, descriptors, at), name))
 			continue;
 		*value = read_own_field(heap, object, map,
 					(details & DETAILS_INDEX_MASK) >> DETAILS_INDEX_SHIFT);

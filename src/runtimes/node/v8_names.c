@@ -127,7 +127,8 @@ static struct origin find_origin(struct v8_heap heap, uint64_t shared, uint64_t 
 
 static struct lines *lines_of(struct v8_names *names, struct v8_heap heap, uint64_t script)
 {
-	void *key = GSIZE_TO_POINTER(hash_mix(hash_mix(1, script), v8_field(heap, script, SCRIPT_ID)));
+	void *key =
+		GSIZE_TO_POINTER(hash_mix(hash_mix(1, script), v8_field(heap, script, SCRIPT_ID)));
 	struct lines *lines;
 
 	if (names->line_count >= MOST_LINES || g_hash_table_size(names->scripts) >= MOST_SCRIPTS) {
@@ -236,9 +237,10 @@ static struct function *read_function(struct v8_names *names, struct v8_heap hea
 
 struct frame v8_names_frame(struct v8_names *names, struct v8_heap heap, uint64_t shared)
 {
-	struct frame frame = {
-		.function = "[unknown]", .module = MODULE, .kind = FRAME_JAVASCRIPT, .plumbing = true
-	};
+	struct frame frame = { .function = "[unknown]",
+			       .module = MODULE,
+			       .kind = FRAME_JAVASCRIPT,
+			       .plumbing = true };
 	uint64_t name = v8_field(heap, shared, heap.constants->layout.shared_name);
 	uint64_t script = v8_field(heap, shared, heap.constants->shared_script);
 	void *key = GSIZE_TO_POINTER(hash_mix(hash_mix(hash_mix(1, shared), name), script));

@@ -80,7 +80,9 @@ static bool is_in_perf_map(struct vm *vm, const struct code_address *place)
 static bool name_code(struct vm *vm, const struct code_address *place,
 		      G_GNUC_UNUSED const struct code_address *callee, GPtrArray *frames)
 {
-	struct frame frame = { .function = "[V8 code]", .module = FRAME_GENERATED, .plumbing = true };
+	struct frame frame = { .function = "[V8 code]",
+			       .module = FRAME_GENERATED,
+			       .plumbing = true };
 
 	if (!vm_layout(vm))
 		return false;
