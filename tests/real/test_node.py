@@ -62,10 +62,10 @@ def trace(process, *options, seconds=3):
     return json.loads(lockprof("--json", "-d", str(seconds), "-p", str(process.pid), *options)[0])
 
 
-def trace_with_truth(node, *args):
+def trace_with_truth(node, *args, seconds=3):
     """Also returns how much of the program's own waits lay within the trace."""
     with kiosk(node, *args) as (process, lines):
-        report = trace(process)
+        report = trace(process, seconds=seconds)
         time.sleep(0.5)
         waits = [[float(word) * 1e9 for word in line.split()[1:]] for line in list(lines)]
     begin = report["begin_unix_ns"] - time.time_ns() + time.monotonic_ns()
@@ -129,7 +129,8 @@ def test_a_full_pool_is_first(node, fifo):
 
 
 def test_a_callback_that_keeps_the_loop_is_blamed_for_late_timers(node):
-    report, truth_ns = trace_with_truth(node, "loop")
+    """Timers are looked at about ten times a second, so a total needs this long to be sure."""
+    report, truth_ns = trace_with_truth(node, "loop", seconds=15)
     loop = report["blocked"][0]
     assert loop["name"] == "event loop"
     assert loop["wait_total_ns"] == pytest.approx(truth_ns, rel=0.1)

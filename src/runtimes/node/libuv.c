@@ -92,8 +92,11 @@ static bool is_static(const struct libuv *libuv, uint64_t address)
 /* Returns 0 unless the next link leads back, which it may not while the list changes. */
 static uint64_t next_link(struct remote *memory, uint64_t link)
 {
-	uint64_t next = remote_word(memory, link);
+	uint64_t next = remote_word(memory, link), previous = remote_word(memory, link + WORD);
 
+	/* Most words that are tried are no links, and following one costs a read of the process. */
+	if (!previous || (next | previous) % WORD)
+		return 0;
 	return next && remote_word(memory, next + WORD) == link ? next : 0;
 }
 

@@ -11,7 +11,7 @@ static const struct lock_kind atomics_wait = { "condvar", "Atomics.wait", .idle 
 
 static const struct frame_rule rules[] = {
 	{ "v8::internal::FutexEmulation::Wait* v8::internal::DoWait v8::internal::Builtin_AtomicsWait",
-	  .over = { &kind_condvar }, .kind = &atomics_wait },
+	  .over = { &kind_condvar, &kind_queued_condvar }, .kind = &atomics_wait },
 	{ 0 },
 };
 
