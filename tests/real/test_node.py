@@ -135,7 +135,9 @@ def test_a_callback_that_keeps_the_loop_is_blamed_for_late_timers(node):
     assert loop["name"] == "event loop"
     assert loop["wait_total_ns"] == pytest.approx(truth_ns, rel=0.1)
     assert waiter(loop, "onBlink") == "onBlink"
-    assert "printReceipts" in report["verdict"]["text"]
+    blamed_ns = sum(row["blame_ns"] for row in loop["ended_by"]
+                    if "printReceipts" in functions(row["stack"]))
+    assert blamed_ns > loop["wait_total_ns"] / 2
 
 
 def test_an_idle_server_gets_an_all_clear(node):

@@ -35,10 +35,11 @@ struct node_tasks {
 
 static void *open_tasks(struct space *space)
 {
-	struct vm *vm = v8_find_module(space) ? vm_of(space, 0) : NULL;
+	struct vm *vm = v8_find_module(space) ? vm_of(space, VM_NOW) : NULL;
 	struct node_tasks node = { .vm = vm };
 
-	if (!vm_layout(vm) || v8_read_constants(space, vm->memory, &node.constants) != V8_KNOWN)
+	if (!vm || !vm_layout(vm) ||
+	    v8_read_constants(space, vm->memory, &node.constants) != V8_KNOWN)
 		return NULL;
 	if (!libuv_open(space, &node.libuv)) {
 		space_warn_of_gap(space, GAP_UNSEEN,
