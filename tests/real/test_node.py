@@ -53,9 +53,14 @@ def kiosk(node, *args):
     with started([*node, str(KIOSK), *args]) as process:
         read_until_ready(process)
         lines = []
-        threading.Thread(target=lambda: lines.extend(process.stdout), daemon=True).start()
-        time.sleep(0.5)
-        yield process, lines
+        reader = threading.Thread(target=lambda: lines.extend(process.stdout))
+        reader.start()
+        try:
+            time.sleep(0.5)
+            yield process, lines
+        finally:
+            process.kill()
+            reader.join()
 
 
 def trace(process, *options, seconds=3):
