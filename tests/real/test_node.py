@@ -134,15 +134,21 @@ def test_a_full_pool_is_first(node, fifo):
 
 
 def test_a_callback_that_keeps_the_loop_is_blamed_for_late_timers(node):
-    """Timers are looked at about ten times a second, so a total needs this long to be sure."""
-    report, truth_ns = trace_with_truth(node, "loop", seconds=15)
+    with kiosk(node, "loop") as (process, _):
+        report = trace(process, seconds=4)
     loop = report["blocked"][0]
     assert loop["name"] == "event loop"
-    assert loop["wait_total_ns"] == pytest.approx(truth_ns, rel=0.1)
     assert waiter(loop, "onBlink") == "onBlink"
     blamed_ns = sum(row["blame_ns"] for row in loop["ended_by"]
                     if "printReceipts" in functions(row["stack"]))
     assert blamed_ns > loop["wait_total_ns"] / 2
+
+
+def test_the_total_of_late_timers_is_the_programs_own():
+    """Timers are looked at about ten times a second. The standard error is 8% after 5 s, and 3%
+    after this long."""
+    report, truth_ns = trace_with_truth(["node"], "loop", seconds=40)
+    assert report["blocked"][0]["wait_total_ns"] == pytest.approx(truth_ns, rel=0.1)
 
 
 def test_an_idle_server_gets_an_all_clear(node):
@@ -162,9 +168,12 @@ def test_a_hundred_thousand_requests_are_estimated_on_time(node, fifo):
 
 
 def test_the_tasks_are_listed_and_damaged_memory_does_no_harm(node, fifo):
+    began_ns = time.monotonic_ns()
     with kiosk(node, "stuck", fifo, "2") as (process, _):
         output = subprocess.check_output([built(DAMAGE), str(process.pid), "3000"], text=True,
                                          timeout=60)
+    ages_ns = [int(line.split()[-1]) for line in output.splitlines() if line.startswith("timer")]
+    assert 0.4e9 < min(ages_ns) < max(ages_ns) < time.monotonic_ns() - began_ns
     facts = collections.defaultdict(list)
     for kind, *words in map(str.split, output.splitlines()):
         facts[kind].append(words[0])
