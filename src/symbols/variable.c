@@ -119,10 +119,24 @@ static bool find_bias(const struct region *region, uint64_t *bias)
 	return region->module && module_bias(region->module, &mapping, bias);
 }
 
+/* V8 maps a part of its own code a second time, near its heap. That copy has no data beside it. */
+static bool is_partial_copy(const struct space *space, const struct region *region, uint64_t bias)
+{
+	uint64_t other_bias;
+
+	FOR_EACH (const struct region, other, space->regions)
+		if (other->module == region->module &&
+		    other->end - other->start > region->end - region->start &&
+		    find_bias(other, &other_bias) && other_bias != bias)
+			return true;
+	return false;
+}
+
 bool space_find_bias(const struct space *space, const struct module *module, uint64_t *bias)
 {
 	FOR_EACH (const struct region, region, space->regions)
-		if (region->module == module && find_bias(region, bias))
+		if (region->module == module && find_bias(region, bias) &&
+		    !is_partial_copy(space, region, *bias))
 			return true;
 	return false;
 }
@@ -144,12 +158,47 @@ uint64_t space_find_export(const struct space *space, const char *name)
 	return space_find_export_of(space, "*", name);
 }
 
+uint64_t space_find_symbol(const struct space *space, const struct module *module, const char *name)
+{
+	struct range symbol;
+	uint64_t bias;
+
+	if (!space_find_bias(space, module, &bias) || !module_is_intact((struct module *)module) ||
+	    !symtab_find_private((struct module *)module, name, &symbol))
+		return 0;
+	return symbol.start + bias;
+}
+
+char *space_name_object(const struct space *space, const struct module *module, uint64_t address)
+{
+	const struct symbol *symbol;
+	uint64_t bias;
+
+	if (!space_find_bias(space, module, &bias) || !module_is_intact((struct module *)module))
+		return NULL;
+	symbol = symtab_object((struct module *)module, address - bias);
+	return symbol ? demangle_variable(symbol->name) : NULL;
+}
+
+uint64_t space_find_bss(const struct space *space, const struct module *module,
+			uint64_t *size_bytes)
+{
+	uint64_t bias, address;
+
+	if (!space_find_bias(space, module, &bias))
+		return 0;
+	address = module_find_bss((struct module *)module, size_bytes);
+	return address ? address + bias : 0;
+}
+
 static struct module *find_data(const struct space *space, uint64_t address, uint64_t *bias)
 {
 	for (guint i = space->regions->len; i--;) {
 		const struct region *region = &g_array_index(space->regions, struct region, i);
 
-		if (find_bias(region, bias) && module_has_data_at(region->module, address - *bias))
+		if (find_bias(region, bias) &&
+		    module_has_data_at(region->module, address - *bias) &&
+		    !is_partial_copy(space, region, *bias))
 			return region->module;
 	}
 	return NULL;
