@@ -73,8 +73,8 @@ def test_unrelated_namesakes_are_listed_and_not_guessed_at(own_program):
 def test_unit_is_found_with_or_without_its_suffix_live_and_in_a_recording(tmp_path):
     with running_in(UNIT) as process, running(endless("mutex_kinds")) as bystander:
         report = trace("-G", UNIT.removesuffix(".service"), "-d", 0.3)
-        harness.lockprof("record", "-o", str(tmp_path / "both"), "-d", "0.3",
-                         "-p", f"{process.pid},{bystander.pid}")
+        subprocess.run([harness.LOCKPROF, "record", "-o", tmp_path / "both", "-d", "0.3",
+                        "-p", f"{process.pid},{bystander.pid}"], check=True)
         assert "did you mean" in refusal("-G", UNIT.replace("shop", "shap"))
     assert user_locks(report) == {("journal_lock", process.pid)}
     assert (report["unit"], report["container"], report["pod"]) == (UNIT, None, None)

@@ -21,7 +21,7 @@ POD = yaml.safe_load((harness.ROOT / "docs/daemonset.yml").read_text())["spec"][
 def podman(tmp_path_factory):
     folder = tmp_path_factory.mktemp("podman")
     command = ["podman", f"--root={folder}/root", f"--runroot={folder}/run", "--storage-driver=vfs",
-               "--cgroup-manager=cgroupfs", "--events-backend=none"]
+               "--cgroup-manager=cgroupfs", "--events-backend=none", "--runtime=runc"]
 
     def run(*args):
         done = subprocess.run([*command, *map(str, args)], capture_output=True, text=True,

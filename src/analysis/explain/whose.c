@@ -1,7 +1,6 @@
 /* A service is a unit, a container or a pod: see base/service.h. */
 #include "analysis/explain/whose.h"
 
-#include "analysis/explain/thread_time.h"
 #include "base/each.h"
 
 const struct thread *whose_waiter(const struct lock *lock)
@@ -31,7 +30,7 @@ static bool find_common(struct report *report)
 		const struct thread *thread = row->thread;
 		struct service service;
 
-		if (!thread_time_of(report, thread))
+		if (!thread->pid || !filter_passes_thread(&report->view.filter, thread))
 			continue;
 		is_one &= !last ||
 			  (last->process == thread->process && last->cgroup == thread->cgroup);
