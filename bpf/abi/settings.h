@@ -100,6 +100,8 @@ struct control {
 	/* This is mixed into rule keys and stack ids, and is changed when code is replaced. */
 	__u64 salt;
 	__u64 cgroup_id;    /* the target cgroup, which a restart of its service makes anew */
+	__u64 late_loop_ns; /* until then an event loop may be a holder, so all CPU samples are kept
+			     */
 	__u64 listed_ns;    /* when the list for the next PASS_BOOK began */
 	__u64 long_wait_ns; /* a wait this long is also sent by itself */
 	__u64 events;	    /* counted only with config.max_events */

@@ -60,7 +60,7 @@ static __always_inline bool is_worth_stacks(const struct work *work, struct task
 					   : thread_is_blamed(work, thread) ||
 						     ++thread->samples_met % UNBLAMED_SAMPLES == 0;
 
-	return config.exact || may_hold ||
+	return config.exact || may_hold || work->now_ns < control.late_loop_ns ||
 	       (arch_is_user_address(address) ? stacks_is_spinning(image_of(task) + control.salt,
 								   arch_user_cursor(task).frame)
 					      : range_flags(config.spin_loops, address));

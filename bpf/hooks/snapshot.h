@@ -91,7 +91,9 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 
 		snapshot->since_ns = history_period(&thread->history, 1)->to_ns;
 		if (!thread->is_sampled ||
-		    elapsed_ns(last->time_ns, work->now_ns) < LONG_SLEEP_NS) {
+		    elapsed_ns(last->time_ns, work->now_ns) < (work->now_ns < control.late_loop_ns
+								       ? 2 * LONG_SLEEP_NS
+								       : LONG_SLEEP_NS)) {
 			snapshot->user_stack = last->stacks.user;
 			snapshot->kernel_stack = last->stacks.kernel;
 		}

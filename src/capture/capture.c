@@ -18,6 +18,9 @@
 #include "capture/slabs.h"
 #include "lockprof.skel.h"
 
+/* `watch` may take its next census this much later. */
+#define LATE_LOOP_NS 5000000000
+
 #define NS_PER_S 1000000000ULL
 #define SCAN_RETRY_US 200
 
@@ -393,6 +396,11 @@ struct cost capture_cost(const struct capture *capture)
 void capture_set_probe_ns(struct capture *capture, uint64_t trap_ns)
 {
 	capture->probe_ns = trap_ns;
+}
+
+void capture_note_late_loop(struct capture *capture)
+{
+	capture->skeleton->data->control.late_loop_ns = capture_now_ns() + LATE_LOOP_NS;
 }
 
 void capture_set_cgroup(struct capture *capture, uint64_t id)

@@ -126,3 +126,6 @@ uint64_t capture_now_ns(void);
 /* Says which cgroup the options name. Call it before the trace begins, and whenever that changes.
  */
 void capture_set_cgroup(struct capture *capture, uint64_t id);
+/* Has every CPU sample keep its stack for a while, so that a census finds what keeps an event loop.
+ */
+void capture_note_late_loop(struct capture *capture);

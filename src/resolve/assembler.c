@@ -234,6 +234,8 @@ static void add_census(struct assembler *assembler, const struct scan *scan, con
 			g_hash_table_add(at_locks, (void *)one->waiter);
 	census_rows_add(assembler->census, &assembler->resolver, scan, at_locks);
 	task_census_take(assembler->tasks, scan, at_locks);
+	if (assembler->plan.capture && task_census_has_late_loop(assembler->tasks, scan))
+		capture_note_late_loop(assembler->plan.capture);
 	follower_walk(assembler->follower, &assembler->resolver, scan, stuck);
 }
 

@@ -18,6 +18,8 @@
 
 /* An event loop is held up once it has kept something waiting for this long. */
 #define LOOP_DELAY_NS 30000000
+/* On a busy machine any thread may wait that long for a CPU. */
+#define PREEMPTED_DELAY_NS 100000000
 /* Its holder is the innermost function that has this share of the blame. */
 #define LOOP_HOLDER_SHARE 0.6
 
@@ -79,9 +81,9 @@ static bool matters(const struct report *report, const struct report_lock *entry
 	if (entry->stuck_ns)
 		return true;
 	if (held_up_is_loop(entry))
-		return entry->stats.max_ns >= LOOP_DELAY_NS &&
-		       profile_count(report->profile, entry->stats.wait_ns) >= NOTABLE_THREADS &&
-		       !is_short_of_cpu(entry);
+		return entry->stats.max_ns >=
+			       (is_short_of_cpu(entry) ? PREEMPTED_DELAY_NS : LOOP_DELAY_NS) &&
+		       profile_count(report->profile, entry->stats.wait_ns) >= NOTABLE_THREADS;
 	if (counts_requests(entry))
 		return !thread_time_fills_cpus(report) &&
 		       (!is_backlog(entry) || thread_time_is_idle(report));
@@ -173,6 +175,8 @@ static void say_loop(const struct report *report, const struct report_lock *entr
 			"the event loop, for up to %s. It is kept by %s.",
 			count, lock_waiter_noun(entry->lock),
 			quantity_time(entry->stats.max_ns).text, holder ?: "its callbacks");
+	if (is_short_of_cpu(entry))
+		g_string_append(text, " Its thread mostly waits for a CPU.");
 }
 
 void held_up_say(struct report *report, const struct report_lock *entry, GString *text)

@@ -309,6 +309,14 @@ void event_loops_add_tasks(struct event_loops *loops, const struct task_scene *s
 			add_tasks_of(loops, scene, list, row, task->thread);
 }
 
+bool event_loops_are_late(const struct event_loops *loops, uint64_t time_ns)
+{
+	FOR_EACH_VALUE (const struct delay, delay, loops->delays)
+		if (delay->seen_ns == time_ns)
+			return true;
+	return false;
+}
+
 void event_loops_find_stalls(struct event_loops *loops, struct task_ledger *ledger,
 			     uint64_t window_ns, uint64_t end_ns)
 {

@@ -23,6 +23,8 @@ void event_loops_look(struct event_loops *loops, const GArray *scenes, GHashTabl
 void event_loops_add_tasks(struct event_loops *loops, const struct task_scene *scene,
 			   const struct task_list *list, const char *tasks, uint64_t task_ns);
 
+/* Whether any has kept work waiting at the census of this time. */
+bool event_loops_are_late(const struct event_loops *loops, uint64_t time_ns);
 /* Adds a stall for each loop that has not come back to its poll for most of the window. */
 void event_loops_find_stalls(struct event_loops *loops, struct task_ledger *ledger,
 			     uint64_t window_ns, uint64_t end_ns);

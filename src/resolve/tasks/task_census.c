@@ -246,6 +246,11 @@ void task_census_take(struct task_census *census, const struct scan *scan, GHash
 	census->last_used_ns = used_ns;
 }
 
+bool task_census_has_late_loop(const struct task_census *census, const struct scan *scan)
+{
+	return event_loops_are_late(census->loops, scan->time_ns);
+}
+
 static void warn_of_sample(const struct program *program, struct profile *profile)
 {
 	const char *noun = thread_task_noun(program->set.thread);
