@@ -13,6 +13,11 @@
 /* The module of code that is in no file. */
 #define FRAME_GENERATED "[jit]"
 
+/* The packages of Go's own library, whose names those of Java may share. */
+#define GO_STANDARD_FUNCTIONS                                                                               \
+	"bufio.* compress/* context.* crypto/* database/sql* encoding/* fmt.* internal/* io.* log.* log/* " \
+	"net.* net/* os.* os/* reflect.* runtime/* sync.* syscall.* time.* vendor/*"
+
 /* Whose code it is. */
 enum frame_kind {
 	FRAME_NATIVE, /* user space's machine code, generated or from a file */

@@ -41,7 +41,8 @@ static const char *choose(const struct report *report)
 
 	if (report->profile->deadlocks->len)
 		return step_for_deadlock(report->profile->deadlocks->pdata[0]);
-	if (!entry || traits->step)
+	if (!entry || (traits->step && (!entry->stuck_ns || entry->lock->info.inferred ||
+					entry->lock->info.is_blocking)))
 		return traits ? traits->step : steps[DIAGNOSIS_NONE];
 	if (entry->stuck_ns && !entry->blame_ns)
 		return "look for a way out of that function that keeps the lock; only a restart frees it";

@@ -83,7 +83,7 @@ bool frame_is_standard(const struct frame *frame)
 		return false;
 	return frame->plumbing || patterns_match(STANDARD_MODULES, frame->module) ||
 	       patterns_match(STANDARD_FUNCTIONS, name) ||
-	       (frame->kind == FRAME_NATIVE && patterns_match(STANDARD_GO_FUNCTIONS, name));
+	       (frame->kind == FRAME_NATIVE && patterns_match(GO_STANDARD_FUNCTIONS, name));
 }
 
 static uint32_t meaning_of(const char *word)

@@ -184,6 +184,15 @@ static void choose_task_wait(struct sleep_place *place)
 	place->capacity = most ? most->capacity : 0;
 }
 
+static bool may_run_requests(const struct sleeps *sleeps, const struct sleep_place *place)
+{
+	double being_read = place->program->being_read;
+
+	return place->clues.setting == SETTING_JOB ||
+	       (being_read > 1 + PENDING_COUNT && place->clues.caller &&
+		place->seen != SEEN_CLIENT && place_threads(sleeps, place) >= being_read / 2);
+}
+
 static void finish(struct sleeps *sleeps)
 {
 	g_ptr_array_sort(sleeps->places, largest_first);
@@ -199,7 +208,7 @@ static void finish(struct sleeps *sleeps)
 									      : NULL);
 		if (place->task_noun)
 			choose_task_wait(place);
-		if (place->task_noun && place->clues.setting == SETTING_JOB)
+		if (place->task_noun && may_run_requests(sleeps, place))
 			((struct program *)place->program)->being_read = 0;
 		if (place->seen > SEEN_DISK && place->stack->depth &&
 		    !g_hash_table_contains(sleeps->by_stack_key, key))

@@ -15,8 +15,8 @@ struct program {
 	double unanswered; /* requests, with those in a backlog */
 	double in_backlog;
 	/*
-	 * The connections on which a task waits for more, and which so have no request. Where tasks run
-	 * requests it is 0, as their servers go on reading meanwhile.
+	 * The connections on which a task waits for more, and which so have no request. Where tasks
+	 * may run requests it is 0, as their servers go on reading meanwhile.
 	 */
 	double being_read;
 	uint64_t oldest_request_ns;

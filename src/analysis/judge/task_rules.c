@@ -128,14 +128,14 @@ static struct judgement unless_calm(const struct sleep_place *place, const char 
 
 static struct judgement judge_put(const struct sleeps *sleeps, const struct sleep_place *place)
 {
-	if (place->program->is_calm && !place->wakes)
+	if (place->program->is_calm && !is_in_job(place))
 		return is_crowd(sleeps, place)
-			       ? unknown("nobody takes what they put, but no request waits: they may have leaked")
+			       ? unknown("they wait to put something, but no request waits: they may "
+					 "work ahead, or have leaked")
 			       : idle("it is in a server that has no request waiting");
-	if (is_crowd(sleeps, place) || is_in_job(place) ||
-	    (place->capacity && !place->program->is_calm))
+	if (is_crowd(sleeps, place) || is_in_job(place) || place->capacity)
 		return blocked("queue", "it waits to put something on a queue or a channel");
-	return unless_calm(place, "it waits to put something, but may only make it on demand");
+	return unknown("it waits to put something, but may only make it on demand");
 }
 
 static struct judgement judge_permit(const struct sleeps *sleeps, const struct sleep_place *place)

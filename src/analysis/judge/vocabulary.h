@@ -72,10 +72,6 @@
 #define STANDARD_FUNCTIONS                                                                                          \
 	"java.* javax.* jdk.* sun.* com.sun.net.httpserver.* *$$Lambda* runtime.* std::* core::* alloc::* <std::* " \
 	"<core::* <alloc::* <&* __gthread* gthread_* gnu_cxx::* rust_* start Interpreter StubRoutines* call_stub"
-/* The packages of Go's own library, whose names those of Java may share. */
-#define STANDARD_GO_FUNCTIONS                                                                               \
-	"bufio.* compress/* context.* crypto/* database/sql* encoding/* fmt.* internal/* io.* log.* log/* " \
-	"net.* net/* os.* os/* reflect.* runtime/* sync.* syscall.* time.* vendor/*"
 #define GO_MODULE_FILES "*@v* */vendor/* /usr/share/gocode/*"
 /* A thread's own function is often inlined into these. */
 #define THREAD_STARTERS "*rust_begin_short_backtrace std::thread::*State_impl::*M_run"

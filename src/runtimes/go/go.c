@@ -74,7 +74,7 @@ const struct runtime runtime_go = {
 	.rules = rules,
 	.system.functions =
 		"runtime.futex* runtime.lock* runtime.unlock* runtime.note* runtime.semasleep runtime.semawakeup",
-	.internal.functions = "runtime.* sync.* internal/sync.*",
+	.internal.functions = "runtime.* " GO_STANDARD_FUNCTIONS,
 	.task_reader = &go_task_reader,
 	.refine_wait = find_goroutines_lock,
 	.explain_unprobed_tasks = explain_unprobed,
