@@ -31,6 +31,7 @@
 	ROW(hotspot) \
 	ROW(go) \
 	ROW(ruby) \
+	ROW(dotnet) \
 	ROW(node) \
 	ROW(mysql) \
 	ROW(nginx) \

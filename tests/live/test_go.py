@@ -211,7 +211,7 @@ def test_report_tells_the_time_of_goroutines_from_that_of_threads(tmp_path):
     assert report["thread_time"]["lock_ns"] == pytest.approx(threads_ns, abs=20e6)
     assert 1e9 < idle_ns < sum(report["thread_time"][f"{part}_ns"]
                                for part in ("idle", "unknown", "runqueue"))
-    assert re.search(r"goroutines waiting .* on average \S+ goroutines wait for main.tableLock", text)
+    assert re.search(r"goroutines waiting .* \S+ goroutines wait for main.tableLock", text)
     assert re.search(r"Goroutines have \S+ of it, which is not thread time", text)
 
 

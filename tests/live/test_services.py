@@ -21,7 +21,8 @@ UNIT = f"{OWN}shop.service"
 CONTAINER = f"{abs(hash(OWN)):016x}" * 4
 POD_UID = f"{CONTAINER[:8]}-aaaa-4bbb-8ccc-0123456789ab"
 # As the kubelet lays them out, with systemd's driver and with that of cgroupfs.
-IN_POD = [f"kubepods-burstable-pod{POD_UID.replace('-', '_')}.slice/cri-containerd-{CONTAINER}.scope",
+IN_POD = [f"kubepods-burstable-pod{POD_UID.replace('-', '_')}.slice/"
+          f"cri-containerd-{CONTAINER}.scope",
           f"burstable/pod{POD_UID}/{CONTAINER}"]
 
 

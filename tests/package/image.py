@@ -1,4 +1,4 @@
-"""The image, under podman, with what the DaemonSet grants and no more. `make test-packages` runs this."""
+"""The image under podman, with only what the DaemonSet grants. `make test-packages` runs this."""
 
 import json
 import shutil
@@ -51,7 +51,8 @@ def test_image_traces_a_service_in_another_container(podman, tmp_path):
         shutil.copy(library, copy)
     container = podman("run", "--detach", "--network=none", *LIMITS, "--user=1000", "--rootfs",
                        tmp_path, "/workloads/sleepy_mutex", "-d", 60).strip()
-    mount = subprocess.check_output(["findmnt", "-fnt", "cgroup2", "-o", "TARGET"], text=True).strip()
+    mount = subprocess.check_output(["findmnt", "-fnt", "cgroup2", "-o", "TARGET"],
+                                    text=True).strip()
     report = json.loads(podman(
         "run", "--network=none", *LIMITS, *granted(), f"--volume={mount}:/sys/fs/cgroup:ro", IMAGE,
         "--json", "-G", container[:12], "-d", 1))

@@ -51,3 +51,22 @@ def test_idle_etcd_against_its_goroutine_dump(tmp_path):
     print(f"{len(dumped & traced)} of {len(dumped)} dumped stacks, and {len(traced)} traced")
     assert len(dumped) >= 20 and dumped <= traced
     assert len(traced) <= 1.25 * len(dumped)
+
+
+def test_idle_etcd_and_prometheus_get_an_all_clear(tmp_path):
+    port, peers = free_port(), f"http://127.0.0.1:{free_port()}"
+    url = f"http://127.0.0.1:{port}"
+    (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [{
+        "job_name": "own", "scrape_interval": "1s",
+        "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}]}))
+    for command in (
+            [unpacked("etcd-server", "usr/bin/etcd"), "--data-dir", tmp_path / "etcd",
+             "--listen-client-urls", url, "--advertise-client-urls", url,
+             "--listen-peer-urls", peers],
+            [unpacked("prometheus", "usr/bin/prometheus"), f"--web.listen-address=127.0.0.1:{port}",
+             f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/data"]):
+        with serving(port, *command) as server:
+            time.sleep(3)
+            with tracing("--json", "-d", "3", "-p", str(server.pid)) as terminal:
+                verdict = json.loads(terminal.finish())["verdict"]
+        assert verdict["kind"] == "idle", verdict["text"]

@@ -2,11 +2,8 @@
 stripped, and in those of conda-forge."""
 
 import collections
-import contextlib
 import json
-import os
 import subprocess
-import threading
 import time
 from pathlib import Path
 
@@ -14,11 +11,15 @@ import pytest
 
 import debs
 from answers import holder, waiter
-from harness import BUILD, built, functions, is_whole, lockprof, read_until_ready, started
+from harness import BUILD, built, functions, is_whole, lockprof
+from test_node_host import (  # noqa: F401; these tests run again here, on each version
+    KIOSK, fifo, kiosk, line_of, own_frames, trace, trace_with_truth,
+    test_a_callback_that_keeps_the_loop_is_blamed_for_late_timers, test_a_full_pool_is_first,
+    test_a_thread_that_slept_before_the_trace_has_its_functions,
+    test_an_idle_server_gets_an_all_clear)
 from test_versions import PREFIXES, install
 
 PROGRAMS = Path(__file__).parent / "programs"
-KIOSK = PROGRAMS / "kiosk.js"
 DAMAGE = BUILD / "tests/real/damage_node"
 DEBIAN = "nodejs libnode108 libuv1 libc-ares2 node-acorn node-cjs-module-lexer node-undici"
 # Debian's Node loads some of its own modules from /usr/share, so it gets a view with those in it.
@@ -39,52 +40,6 @@ def node(request):
     if request.param == "debian":
         return ["unshare", "--mount", "sh", "-c", WITH_SHARE, str(debian_tree())]
     return ["node" if request.param == "host" else str(install(request.param) / "bin/node")]
-
-
-@pytest.fixture
-def fifo(tmp_path):
-    os.mkfifo(tmp_path / "fifo")
-    return str(tmp_path / "fifo")
-
-
-@contextlib.contextmanager
-def kiosk(node, *args):
-    """Gives the process, and a list that grows by its lines."""
-    with started([*node, str(KIOSK), *args]) as process:
-        read_until_ready(process)
-        lines = []
-        reader = threading.Thread(target=lambda: lines.extend(process.stdout))
-        reader.start()
-        try:
-            time.sleep(0.5)
-            yield process, lines
-        finally:
-            process.kill()
-            reader.join()
-
-
-def trace(process, *options, seconds=3):
-    return json.loads(lockprof("--json", "-d", str(seconds), "-p", str(process.pid), *options)[0])
-
-
-def trace_with_truth(node, *args, seconds=3):
-    """Also returns how much of the program's own waits lay within the trace."""
-    with kiosk(node, *args) as (process, lines):
-        report = trace(process, seconds=seconds)
-        time.sleep(0.5)
-        waits = [[float(word) * 1e9 for word in line.split()[1:]] for line in list(lines)]
-    begin = report["begin_unix_ns"] - time.time_ns() + time.monotonic_ns()
-    end = begin + report["duration_ns"]
-    return report, sum(max(0, min(to, end) - max(since, begin)) for since, to in waits)
-
-
-def line_of(function):
-    lines = KIOSK.read_text().splitlines()
-    return next(i for i, line in enumerate(lines, 1) if f"function {function}(" in line)
-
-
-def own_frames(stack):
-    return [(f["function"], f["line"]) for f in stack if f["file"] == str(KIOSK)]
 
 
 def test_a_mutex_made_of_atomics_wait_is_a_lock(node):
@@ -116,34 +71,6 @@ def test_each_tier_has_functions_and_lines_on_and_off_the_cpu(node, tier):
             assert right_ns == sum(row["time_ns"] for row in rows) > 0.2e9
 
 
-def test_a_thread_that_slept_before_the_trace_has_its_functions(node, fifo):
-    with kiosk(node, "stuck", fifo, "0") as (process, _):
-        rows = trace(process, "--offcpu", "-n", "0", seconds=0.5)["stacks"]
-    stack = next(row["stack"] for row in rows if row["tid"] == process.pid)
-    assert own_frames(stack) == [("sleep", line_of("sleep"))]
-    assert [f["plumbing"] for f in stack if f["function"] == "processImmediate"] == [True]
-
-
-def test_a_full_pool_is_first(node, fifo):
-    report, truth_ns = trace_with_truth(node, "pool", fifo)
-    lock = report["locks"][0]
-    assert (lock["name"], lock["type"]) == ("libuv thread pool", "executor")
-    assert lock["wait_total_ns"] == pytest.approx(truth_ns, rel=0.1)
-    assert waiter(lock, "uv_fs_stat") == "uv_fs_stat"
-    assert holder(lock, "open") == "open"
-
-
-def test_a_callback_that_keeps_the_loop_is_blamed_for_late_timers(node):
-    with kiosk(node, "loop") as (process, _):
-        report = trace(process, seconds=4)
-    loop = report["blocked"][0]
-    assert loop["name"] == "event loop"
-    assert waiter(loop, "onBlink") == "onBlink"
-    blamed_ns = sum(row["blame_ns"] for row in loop["ended_by"]
-                    if "printReceipts" in functions(row["stack"]))
-    assert blamed_ns > loop["wait_total_ns"] / 2
-
-
 def test_the_total_of_late_timers_is_the_programs_own():
     """Timers are looked at about ten times a second. The standard error is 8% after 5 s, and 3%
     after this long."""
@@ -151,14 +78,7 @@ def test_the_total_of_late_timers_is_the_programs_own():
     assert report["blocked"][0]["wait_total_ns"] == pytest.approx(truth_ns, rel=0.1)
 
 
-def test_an_idle_server_gets_an_all_clear(node):
-    with kiosk(node, "idle") as (process, _):
-        report = trace(process, seconds=1.5)
-    assert report["verdict"]["text"].startswith("Locks are not the problem")
-    assert {place["judgement"] for place in report["sleeps"]} == {"idle"}
-
-
-def test_a_hundred_thousand_requests_are_estimated_on_time(node, fifo):
+def test_a_hundred_thousand_requests_are_estimated_on_time(node, fifo):  # noqa: F811
     with kiosk(node, "stuck", fifo, "100000") as (process, _):
         began = time.monotonic()
         report = trace(process, seconds=2)
@@ -167,7 +87,7 @@ def test_a_hundred_thousand_requests_are_estimated_on_time(node, fifo):
                                                                 rel=0.1)
 
 
-def test_the_tasks_are_listed_and_damaged_memory_does_no_harm(node, fifo):
+def test_the_tasks_are_listed_and_damaged_memory_does_no_harm(node, fifo):  # noqa: F811
     began_ns = time.monotonic_ns()
     with kiosk(node, "stuck", fifo, "2") as (process, _):
         output = subprocess.check_output([built(DAMAGE), str(process.pid), "3000"], text=True,

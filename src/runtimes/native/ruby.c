@@ -35,11 +35,20 @@ static const struct fingerprint fingerprints[] = {
 	{ 0 },
 };
 
+static void warn_of_frames(struct wait_class *class, const struct wait_scene *scene)
+{
+	if (scene->space && (class->kind == &mutex || class->kind == &other_wait))
+		space_warn_of_gap(scene->space, GAP_UNSEEN,
+				  "Ruby's own functions, so its locks are one row, and its queues "
+				  "cannot be judged. Thread.list.map(&:backtrace) shows who waits.");
+}
+
 const struct runtime runtime_ruby = {
 	.kinds = (const struct lock_kind *const[]){ &gvl, &mutex, NULL },
 	.rules = rules,
 	.system.functions = "rb_native_cond_* rb_native_mutex_* [GVL] [Mutex]",
 	.internal.modules = INTERPRETER,
+	.refine_wait = warn_of_frames,
 	.fingerprints = fingerprints,
 	.stripped_modules = INTERPRETER,
 };
