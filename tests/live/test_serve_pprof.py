@@ -75,7 +75,7 @@ def test_window_has_the_rate_of_the_metrics_and_mutex_has_the_holders(watch, tmp
         duration_s = float(re.search(r"Duration: ([\d.]+)", text)[1])
         assert duration_s == pytest.approx(2, abs=0.3)
         assert delay_s / duration_s == pytest.approx(waiting / traced, rel=0.05)
-    assert "mutex_unlock" in holders and "mutex_unlock" not in waiters
+    assert "[wake-up delay]" in holders and "[wake-up delay]" not in waiters
 
 
 def test_twenty_scrapes_at_once_are_all_answered(watch):
