@@ -87,8 +87,10 @@ ABI_INLINE int cpython_step(const struct cpython_layout *layout, struct cpython_
 		layout->frame_entry == NO_FIELD ||
 		(__u8)vm_field(read, memory, address + layout->frame_entry) >= layout->least_entry;
 	if (is_entry && layout->has_shims) {
-		if (script->depth)
-			script->frames[(script->depth - 1) % SCRIPT_FRAMES].anchor = address | 1;
+		frame = &script->frames[(script->depth - 1) % SCRIPT_FRAMES];
+		/* From 3.15, one more lies under the outermost, and is not on the native stack. */
+		if (script->depth && !frame->anchor)
+			frame->anchor = address | 1;
 		return 1;
 	}
 	frame->position = read(memory, address + layout->frame_position);

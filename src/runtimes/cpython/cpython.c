@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "base/patterns.h"
+#include "runtimes/cpython/asyncio.h"
 #include "runtimes/cpython/cpython_files.h"
 #include "runtimes/cpython/cpython_vm.h"
 #include "target/peek.h"
@@ -144,6 +145,7 @@ const struct runtime runtime_cpython = {
 	.internal.modules = INTERPRETER,
 	.well_exported = "*.cpython-3*.so",
 	.vm_reader = &cpython_reader,
+	.task_reader = &asyncio_reader,
 	.refine_stack = classify,
 	.refine_wait = find_gil,
 };

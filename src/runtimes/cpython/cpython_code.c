@@ -36,7 +36,7 @@ static void code_destroy(void *data)
 #define STATE_COMPACT 0x8
 #define STATE_ASCII 0x10
 
-static char *read_string(const struct cpython *python, uint64_t string)
+char *cpython_read_string(const struct cpython *python, uint64_t string)
 {
 	const struct cpython_offsets *offsets = &python->offsets;
 	struct remote *memory = python->vm.memory;
@@ -74,11 +74,7 @@ static GByteArray *read_bytes(const struct cpython *python, uint64_t bytes)
 
 static void note_hidden_locks(struct space *space, const char *file)
 {
-	if (cpython_file_matches("*/asyncio/base_events.py */asyncio/runners.py", file))
-		space_warn_of_gap(space, GAP_UNSEEN,
-				  "asyncio's locks, where a task waits and no thread does. "
-				  "asyncio.all_tasks() shows who waits.");
-	else if (cpython_file_matches("*/gevent/hub.py */eventlet/hubs/hub.py", file))
+	if (cpython_file_matches("*/gevent/hub.py */eventlet/hubs/hub.py", file))
 		space_warn_of_gap(
 			space, GAP_UNSEEN,
 			"the locks of gevent or eventlet, where a greenlet waits and no thread does.");
@@ -97,8 +93,8 @@ static struct code *read_code(const struct cpython *python, const struct script_
 		return NULL;
 	code = g_new0(struct code, 1);
 	code->function =
-		read_string(python, remote_word(memory, at + offsets->code_qualified_name));
-	code->file = read_string(python, remote_word(memory, at + layout->code_file));
+		cpython_read_string(python, remote_word(memory, at + offsets->code_qualified_name));
+	code->file = cpython_read_string(python, remote_word(memory, at + layout->code_file));
 	code->first_line = remote_number(memory, at + layout->code_line, sizeof(code->first_line));
 	code->lines = read_bytes(python, remote_word(memory, at + offsets->code_lines));
 	code->is_library = cpython_file_is_library(code->file);
@@ -141,7 +137,7 @@ static uint32_t offset_in_copy(const struct cpython *python, const struct script
 	return least;
 }
 
-static int32_t instruction_of(const struct cpython *python, const struct script_frame *frame)
+int32_t cpython_instruction_of(const struct cpython *python, const struct script_frame *frame)
 {
 	if (python->offsets.code_copies)
 		return offset_in_copy(python, frame) / INSTRUCTION_BYTES;
@@ -168,6 +164,6 @@ const struct frame *cpython_name_frame(struct vm *vm, const struct script_frame 
 	named.file = code->file;
 	named.plumbing = code->is_library;
 	named.line = cpython_line_at(python->version, code->lines->data, code->lines->len,
-				     code->first_line, instruction_of(python, frame));
+				     code->first_line, cpython_instruction_of(python, frame));
 	return vm_keep_frame(vm, named);
 }

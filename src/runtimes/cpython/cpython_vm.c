@@ -8,7 +8,7 @@
 #define MODULES "libpython3*"
 #define OLDEST 9
 #define FIRST_WITH_OFFSETS 13
-#define NEWEST 14
+#define NEWEST 15
 #define MOST_THREADS 65536
 
 static const struct {
@@ -113,17 +113,19 @@ static void use_listed_offsets(struct cpython *python)
 /* The words of _Py_DebugOffsets at which its parts begin. Each begins with the type's size. */
 struct parts {
 	uint8_t interpreter, state, frame, code, object, bytes, string;
+	uint8_t state_thread; /* the word of the thread's id, within its part */
 };
 
 static const struct parts parts_by_version[NEWEST + 1 - FIRST_WITH_OFFSETS] = {
-	{ 6, 19, 28, 34, 44, 64, 67 },
-	{ 6, 22, 31, 39, 50, 74, 77 },
+	{ 6, 19, 28, 34, 44, 64, 67, 5 },
+	{ 6, 22, 31, 39, 50, 74, 77, 5 },
+	{ 6, 22, 39, 47, 58, 86, 89, 8 },
 };
 
 #define COOKIE "xdebugpy"
 #define FREE_THREADED_WORD 2
 #define INTERPRETERS_WORD 5
-#define OFFSET_WORDS 81
+#define OFFSET_WORDS 93
 #define FIRST_SHIM_OWNER 3
 /* A string that is not ASCII has a length and a pointer for its UTF-8 too. */
 #define UTF8_FIELDS_BYTES 16
@@ -159,8 +161,11 @@ static bool use_own_offsets(struct cpython *python)
 	python->offsets = (struct cpython_offsets){
 		.runtime_interpreters = words[INTERPRETERS_WORD],
 		.interpreter_threads = words[parts->interpreter + 3],
+		.interpreter_modules = words[parts->interpreter + (python->version > 13 ? 6 : 5)],
 		.state_next = state[2],
-		.state_thread = state[5],
+		.state_thread = state[parts->state_thread],
+		.state_size = state[0],
+		.frame_slots = frame[4],
 		.object_type = words[parts->object + 1],
 		.code_qualified_name = code[3],
 		.code_lines = code[4],

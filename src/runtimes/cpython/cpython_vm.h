@@ -7,6 +7,9 @@
 struct cpython_offsets {
 	uint16_t runtime_interpreters;
 	uint16_t interpreter_threads;
+	uint16_t interpreter_modules; /* 0 before 3.13, as are the next two */
+	uint16_t state_size;
+	uint16_t frame_slots;
 	uint16_t state_next;
 	uint16_t state_thread; /* its pthread_t */
 	uint16_t object_type;
@@ -34,8 +37,12 @@ struct cpython {
 
 extern const struct vm_reader cpython_reader;
 
+/* Returns the text of a str, to be freed, or NULL. */
+char *cpython_read_string(const struct cpython *python, uint64_t string);
 const struct frame *cpython_name_frame(struct vm *vm, const struct script_frame *frame);
 
+/* The index of the instruction that a frame is at. */
+int32_t cpython_instruction_of(const struct cpython *python, const struct script_frame *frame);
 /* The line of the instruction at this position in a frame; 0 if it has none. */
 uint32_t cpython_line_at(uint32_t version, const uint8_t *table, size_t size_bytes,
 			 uint32_t first_line, int32_t instruction);
