@@ -45,7 +45,7 @@ include tests/fuzz/checkers.mk
 all: program $(WORKLOADS)
 program: $(BUILD)/lockprof
 unit-tests: $(UNIT_TESTS) $(BUILD)/tests/symbols/probe $(BUILD)/tests/pictures/scenes
-unit-tests: $(BUILD)/tests/unit/go_probe
+unit-tests: $(BUILD)/tests/unit/go_probe $(BUILD)/tests/unit/asyncio_probe
 
 $(OBJECTS) $(BPF_OBJECTS) $(WORKLOAD_HARNESS) $(PPROF).o $(BUILD)/src/commands/main.o: | $(SYSROOT)
 

@@ -130,9 +130,9 @@ def test_command_that_becomes_python_is_read_and_its_recording_keeps_the_frames(
     assert shops.share(lock["holders"], "blame_ns", "rebuild") >= shops.LEAST_SHARE
 
 
-def test_report_with_nothing_in_it_names_asyncio():
+def test_asyncio_is_not_among_what_is_unseen():
     text, _ = shops.trace_text(DEBIAN_PYTHON, SHOP, "asyncio")
-    assert "Not seen: asyncio's locks" in text
+    assert "lock in contend_in_tasks" in text and "Not seen" not in text
     assert "Not seen" not in shops.trace_text(DEBIAN_PYTHON, SHOP, "callback")[0]
 
 
