@@ -23,7 +23,8 @@ struct vm_layout {
 	/*
 	 * CPython and HotSpot keep a thread's state under a pthread key, which is never cleared as
 	 * a thread-local pointer is. Its slot is at an offset in libc's control block, or in a
-	 * table there. V8's frames are read without any such state.
+	 * table there. CPython 3.15 has a thread-local pointer that lasts, so its block is that
+	 * data. V8's frames are read without any such state.
 	 */
 	__u16 table_offset; /* NO_FIELD if the slot is in the block itself */
 	__u16 slot_offset;

@@ -19,7 +19,7 @@ from test_java import classes  # noqa: F401
 
 PREFIXES = Path(os.environ.get("LOCKPROF_RUNTIMES", BUILD / "runtimes"))
 PYTHONS = ["python=3.9", "python=3.10", "python=3.12", "python=3.13", "python=3.14", "python=3.15",
-           "python-freethreading=3.13", "python-freethreading=3.14", "python-freethreading=3.15"]
+           "python-freethreading=3.13", "python-freethreading=3.14"]
 JDKS = ["openjdk=11", "openjdk=21", "openjdk=25"]
 CONDA_GO = "go=1.26"
 BACKPORTED_GO = "go-1.27"

@@ -1,8 +1,9 @@
 /*
  * Usage: asyncio_probe PID [SEEDS]
  *
- * Prints a Python's tasks and holds as lines of JSON. With SEEDS, it reads them a few times for each
- * seed with faults in what pread() gives, which leaves the process unharmed, and prints the counts.
+ * Prints a Python's tasks and holds as lines of JSON. With SEEDS, it reads them a few times for
+ * each seed with faults in what pread() gives, which leaves the process unharmed, and prints the
+ * counts.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -58,8 +59,9 @@ static void print_list(const struct task_list *list)
 		       ", \"age_ns\": %" PRIu64 ", \"type\": \"%s\", \"fd\": %d, \"capacity\": %u, "
 		       "\"has_timeout\": %d, \"stack\": [",
 		       task->id, task_wait_names[task->wait], task->resource, task->mark,
-		       task->awaited, task->thread, task->age_ns, task->kind ? task->kind->type : "",
-		       (int)task->fd_plus_one - 1, task->capacity, task->has_timeout);
+		       task->awaited, task->thread, task->age_ns,
+		       task->kind ? task->kind->type : "", (int)task->fd_plus_one - 1,
+		       task->capacity, task->has_timeout);
 		for (guint i = 0; task->stack && i < task->stack->frames->len; i++) {
 			const struct frame *frame =
 				&g_array_index(task->stack->frames, struct frame, i);

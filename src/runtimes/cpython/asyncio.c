@@ -182,7 +182,8 @@ static bool read_list(struct reader *reader, struct task_list *list)
 	for (guint i = 0; i < callbacks->len; i++)
 		if (list->looked_at == list->count ||
 		    (uint64_t)g_random_int() % list->count < list->looked_at)
-			add_callback(reader, list, &g_array_index(callbacks, struct late_callback, i));
+			add_callback(reader, list,
+				     &g_array_index(callbacks, struct late_callback, i));
 	return (chains->len || list->looked_at < list->count || has_loop(&reader->loops)) &&
 	       !remote_is_spent(list->memory);
 }

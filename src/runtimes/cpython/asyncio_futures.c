@@ -14,8 +14,15 @@
 #define TASK_COROUTINE (1 * WORD)
 #define TASK_LINKS (4 * WORD)
 
-enum { FUTURE_LOOP, FUTURE_CALLBACK };
-enum { STATE_PENDING, STATE_CANCELLED, STATE_FINISHED };
+enum {
+	FUTURE_LOOP,
+	FUTURE_CALLBACK
+};
+enum {
+	STATE_PENDING,
+	STATE_CANCELLED,
+	STATE_FINISHED
+};
 
 static bool is_modules(struct heap *heap, uint64_t dict)
 {
@@ -82,8 +89,8 @@ bool asyncio_find(struct asyncio *asyncio)
 	if (asyncio->weak_tasks || asyncio->is_unreadable)
 		return !asyncio->is_unreadable;
 	if (!asyncio->modules) {
-		asyncio->interpreter = heap_word(
-			heap, python->runtime + python->offsets.runtime_interpreters);
+		asyncio->interpreter =
+			heap_word(heap, python->runtime + python->offsets.runtime_interpreters);
 		asyncio->modules = find_modules(asyncio);
 	}
 	count = object_length(heap, asyncio->modules);
@@ -120,7 +127,8 @@ static uint32_t find_list(struct asyncio *asyncio, uint64_t state)
 	return 0;
 }
 
-/* A task that ends meanwhile loses its links. Each node must lead back, which rules out a circle. */
+/* A task that ends meanwhile loses its links. Each node must lead back, which rules out a circle.
+ */
 bool asyncio_tasks_of_thread(struct asyncio *asyncio, uint64_t state, GArray *tasks)
 {
 	struct heap *heap = &asyncio->heap;
@@ -136,8 +144,7 @@ bool asyncio_tasks_of_thread(struct asyncio *asyncio, uint64_t state, GArray *ta
 	while ((node = heap_word(heap, previous)) != head) {
 		uint64_t task = node - TASK_LINKS - asyncio->task_waiter;
 
-		if (heap_word(heap, node + WORD) != previous ||
-		    tasks->len >= MOST_LINKED_TASKS)
+		if (heap_word(heap, node + WORD) != previous || tasks->len >= MOST_LINKED_TASKS)
 			return false;
 		g_array_append_val(tasks, task);
 		previous = node;
@@ -187,15 +194,14 @@ uint64_t future_loop(struct asyncio *asyncio, uint64_t future)
 
 uint64_t future_callback(struct asyncio *asyncio, uint64_t future)
 {
-	return is_of_c(asyncio, future) ? object_field(&asyncio->heap, future, FUTURE_CALLBACK)
-					: 0;
+	return is_of_c(asyncio, future) ? object_field(&asyncio->heap, future, FUTURE_CALLBACK) : 0;
 }
 
 uint64_t future_coroutine_of_task(struct asyncio *asyncio, uint64_t task)
 {
-	return is_of_c(asyncio, task) ? heap_word(&asyncio->heap,
-						     task + asyncio->task_waiter + TASK_COROUTINE)
-				      : object_attribute(&asyncio->heap, task, "_coro");
+	return is_of_c(asyncio, task)
+		       ? heap_word(&asyncio->heap, task + asyncio->task_waiter + TASK_COROUTINE)
+		       : object_attribute(&asyncio->heap, task, "_coro");
 }
 
 uint64_t future_awaited_by_task(struct asyncio *asyncio, uint64_t task)

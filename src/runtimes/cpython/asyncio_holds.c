@@ -87,8 +87,7 @@ static void search_frame(struct search *search, const struct python_frame *frame
 }
 
 /* Returns whether the chain has a frame that may have taken the lock with acquire(). */
-static bool may_hold(struct heap *heap, const struct chain *chain, uint64_t lock,
-		     uint32_t *index)
+static bool may_hold(struct heap *heap, const struct chain *chain, uint64_t lock, uint32_t *index)
 {
 	for (*index = 0; chain->entering != lock && *index < chain->frames->len; ++*index) {
 		const struct python_frame *frame =
@@ -189,10 +188,10 @@ void asyncio_find_holds(struct asyncio *asyncio, GArray *chains, bool has_all_ta
 		struct search search = start;
 
 		for (search.chain = chain; search.frame < chain->frames->len; search.frame++)
-			search_frame(&search,
-				     &g_array_index(chain->frames, struct python_frame,
-						    search.frame),
-				     0);
+			search_frame(
+				&search,
+				&g_array_index(chain->frames, struct python_frame, search.frame),
+				0);
 	}
 	settle_rivals(holds);
 	/* Among a sample, it cannot be known that there is just one likely holder. */

@@ -175,8 +175,8 @@ void loops_find_late(struct asyncio *asyncio, const struct loops *loops, GArray 
 
 		if (!thread->is_in_callback || callbacks->len >= MOST_HANDLES)
 			continue;
-		object_items(heap, object_attribute(heap, thread->loop, "_ready"),
-			     MOST_HANDLES, handles);
+		object_items(heap, object_attribute(heap, thread->loop, "_ready"), MOST_HANDLES,
+			     handles);
 		find_overdue(asyncio, loops, object_attribute(heap, thread->loop, "_scheduled"),
 			     handles);
 		FOR_EACH (const uint64_t, handle, handles)

@@ -235,16 +235,15 @@ static const struct notes *notes_of(struct task_stack *stack)
  */
 static uint64_t mark_of(struct heap *heap, const struct chain *chain, uint32_t own_frame)
 {
-	const struct python_frame *own = &g_array_index(chain->frames, struct python_frame,
-							own_frame);
+	const struct python_frame *own =
+		&g_array_index(chain->frames, struct python_frame, own_frame);
 	uint64_t mark = hash_mix(1, chain->future);
 
 	FOR_EACH (const struct python_frame, frame, chain->frames)
 		mark = hash_mix(hash_mix(mark, frame->address), frame->script.position);
 	if (chain->timer)
-		return hash_mix(mark, object_field(heap,
-						   object_attribute(heap, chain->timer, "_when"),
-						   0));
+		return hash_mix(
+			mark, object_field(heap, object_attribute(heap, chain->timer, "_when"), 0));
 	for (uint32_t i = 0; i < MIN(frame_count_variables(own), MOST_MARKED_VARIABLES); i++) {
 		uint64_t value = frame_slot(heap, own->variables, i);
 

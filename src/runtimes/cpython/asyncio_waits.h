@@ -7,11 +7,11 @@
 /* A task as it was read. */
 struct chain {
 	struct task task;
-	GArray *frames;	     /* of struct python_frame, as in its stack */
-	uint64_t future;     /* that it awaits, or 0 */
-	uint64_t timer;	     /* that ends its sleep, or 0 */
-	uint64_t given_up;   /* the lock of the Condition that it waits in, or 0 */
-	uint64_t entering;   /* the lock or semaphore that it is acquiring, or 0 */
+	GArray *frames;	   /* of struct python_frame, as in its stack */
+	uint64_t future;   /* that it awaits, or 0 */
+	uint64_t timer;	   /* that ends its sleep, or 0 */
+	uint64_t given_up; /* the lock of the Condition that it waits in, or 0 */
+	uint64_t entering; /* the lock or semaphore that it is acquiring, or 0 */
 };
 
 extern const struct lock_kind asyncio_lock_kind;

@@ -40,22 +40,23 @@ static const struct version {
 #define CODE_INSTRUCTIONS 32
 #define CODE_CELLS 72
 
-enum { METHOD_FUNCTION, METHOD_SELF };
+enum {
+	METHOD_FUNCTION,
+	METHOD_SELF
+};
 
 static const struct version *version_of(const struct heap *heap)
 {
 	return &versions[heap->python->version - OLDEST];
 }
 
-static uint64_t code_word(struct heap *heap, const struct python_frame *frame,
-			  uint32_t offset)
+static uint64_t code_word(struct heap *heap, const struct python_frame *frame, uint32_t offset)
 {
 	return object_field(heap, frame->script.code + offset, 0);
 }
 
 /* Returns the frame's caller. `script->code` is left 0 for a frame that runs no function. */
-static uint64_t read_position(struct heap *heap, uint64_t address,
-			      struct script_frame *script)
+static uint64_t read_position(struct heap *heap, uint64_t address, struct script_frame *script)
 {
 	struct vm *vm = &heap->python->vm;
 	struct cpython_cursor at = { .frame = address };
@@ -82,11 +83,10 @@ void frame_complete(struct heap *heap, struct python_frame *frame)
 	const struct version *version = version_of(heap);
 	uint64_t room = (uint32_t)code_word(heap, frame, version->code_room), count;
 
-	frame->variables = frame->address + version->frame_variables +
-			   heap->python->offsets.frame_slots;
+	frame->variables =
+		frame->address + version->frame_variables + heap->python->offsets.frame_slots;
 	if (heap->python->version < 11)
-		count = (heap_word(heap, frame->address + FRAME_VALUES) - frame->variables) /
-			WORD;
+		count = (heap_word(heap, frame->address + FRAME_VALUES) - frame->variables) / WORD;
 	else
 		count = object_length(heap, code_word(heap, frame, version->code_variables));
 	frame->values = frame->variables + MIN(count, MOST_VARIABLES) * WORD;
@@ -106,8 +106,7 @@ bool frames_of_coroutine(struct heap *heap, uint64_t coroutine, struct python_fr
 		return false;
 	*frame = (struct python_frame){ .address = is_apart ? heap_word(heap, fields)
 							    : fields + version->coroutine_frame };
-	state = (int8_t)heap_word(heap,
-				     (is_apart ? frame->address : fields) + version->state);
+	state = (int8_t)heap_word(heap, (is_apart ? frame->address : fields) + version->state);
 	if (!frame->address || state > version->running_state)
 		return false;
 	frame->is_running = state == version->running_state;
@@ -185,10 +184,10 @@ struct script_frame frame_at_start(struct heap *heap, uint64_t callable)
 {
 	struct cpython *python = heap->python;
 	const struct cpython_layout *layout = &python->vm.layout.cpython;
-	uint64_t code = code_of_function(heap,
-					 object_is(heap, callable, "method")
-						 ? object_field(heap, callable, METHOD_FUNCTION)
-						 : callable);
+	uint64_t code =
+		code_of_function(heap, object_is(heap, callable, "method")
+					       ? object_field(heap, callable, METHOD_FUNCTION)
+					       : callable);
 
 	return (struct script_frame){
 		.code = code,
@@ -219,8 +218,7 @@ uint32_t frame_count_variables(const struct python_frame *frame)
 	return (frame->values - frame->variables) / WORD;
 }
 
-static uint64_t variable_at(struct heap *heap, const struct python_frame *frame,
-			    uint64_t index)
+static uint64_t variable_at(struct heap *heap, const struct python_frame *frame, uint64_t index)
 {
 	uint64_t value = index < frame_count_variables(frame)
 				 ? frame_slot(heap, frame->variables, index)
@@ -285,17 +283,16 @@ bool frame_refers_to(struct heap *heap, const struct python_frame *frame, uint64
  * The interpreter rewrites the opcodes of loads and calls as it learns, but not their arguments,
  * nor GET_AWAITABLE.
  */
-bool frame_is_past_await_of(struct heap *heap, const struct python_frame *frame,
-			    const char *method)
+bool frame_is_past_await_of(struct heap *heap, const struct python_frame *frame, const char *method)
 {
 	const struct version *version = version_of(heap);
 	struct cpython *python = heap->python;
 	int name = object_find_name(heap, code_word(heap, frame, version->code_names), method);
 	uint8_t argument = python->version >= 12 ? 2 * name + 1 : name;
-	uint64_t start = python->version < 11 ? code_word(heap, frame, CODE_INSTRUCTIONS) +
-							python->offsets.bytes_data
-					      : frame->script.code +
-							python->offsets.code_instructions;
+	uint64_t start =
+		python->version < 11
+			? code_word(heap, frame, CODE_INSTRUCTIONS) + python->offsets.bytes_data
+			: frame->script.code + python->offsets.code_instructions;
 	int32_t count = name < 0 ? 0 : cpython_instruction_of(python, &frame->script);
 	uint8_t units[MOST_INSTRUCTIONS][INSTRUCTION_BYTES];
 

@@ -35,11 +35,9 @@ bool function_is_named(struct heap *heap, uint64_t function, const char *name);
 uint64_t frame_slot(struct heap *heap, uint64_t slots, uint32_t index);
 uint32_t frame_count_variables(const struct python_frame *frame);
 /* Returns a variable's value. None gives 0. */
-uint64_t frame_variable(struct heap *heap, const struct python_frame *frame,
-			const char *name);
+uint64_t frame_variable(struct heap *heap, const struct python_frame *frame, const char *name);
 /* Returns the manager of an `async with`, if the value with this index is its __aexit__. */
-uint64_t frame_manager_at(struct heap *heap, const struct python_frame *frame,
-			  uint32_t index);
+uint64_t frame_manager_at(struct heap *heap, const struct python_frame *frame, uint32_t index);
 /* Whether a variable, a global or an attribute of self that the function names is the object. */
 bool frame_refers_to(struct heap *heap, const struct python_frame *frame, uint64_t object);
 /* Whether an `await x.method()` comes before the frame's position in its code. */

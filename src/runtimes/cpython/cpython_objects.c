@@ -59,8 +59,8 @@ static void destroy_type(void *data)
 struct heap heap_create(struct cpython *python)
 {
 	return (struct heap){ python, python->offsets.object_type + WORD,
-				 g_hash_table_new_full(NULL, NULL, NULL, destroy_type),
-				 g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) };
+			      g_hash_table_new_full(NULL, NULL, NULL, destroy_type),
+			      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) };
 }
 
 void heap_clear(struct heap *heap)
@@ -261,15 +261,14 @@ static GHashTable *read_slots(struct heap *heap, uint64_t type)
 	uint64_t member = object_field(heap, type, TYPE_MEMBERS);
 
 	for (int i = 0; member && i < MOST_MEMBERS; i++, member += MEMBER_BYTES) {
-		g_autofree char *name = remote_string(
-			heap->python->vm.memory, heap_word(heap, member), MOST_NAME_BYTES);
+		g_autofree char *name = remote_string(heap->python->vm.memory,
+						      heap_word(heap, member), MOST_NAME_BYTES);
 
 		if (!name)
 			break;
 		if ((uint32_t)heap_word(heap, member + WORD) == MEMBER_IS_SLOT)
-			g_hash_table_insert(
-				slots, g_steal_pointer(&name),
-				GSIZE_TO_POINTER(heap_word(heap, member + 2 * WORD)));
+			g_hash_table_insert(slots, g_steal_pointer(&name),
+					    GSIZE_TO_POINTER(heap_word(heap, member + 2 * WORD)));
 	}
 	return slots;
 }
@@ -321,8 +320,7 @@ uint64_t object_attribute(struct heap *heap, uint64_t object, const char *name)
 	else if (heap->python->version >= 11 && type->flags & FLAG_MANAGED_DICT)
 		value = managed_attribute(heap, object, type, name);
 	else if (type->dict_offset > 0)
-		value = object_dict_get(heap, heap_word(heap, object + type->dict_offset),
-					name);
+		value = object_dict_get(heap, heap_word(heap, object + type->dict_offset), name);
 	return object_is(heap, value, "NoneType") ? 0 : value;
 }
 
@@ -362,10 +360,8 @@ uint64_t object_length(struct heap *heap, uint64_t object)
 static uint64_t items_of(struct heap *heap, uint64_t sequence)
 {
 	if (object_is(heap, sequence, "tuple"))
-		return sequence + heap->header_bytes +
-		       (heap->python->version >= 14 ? 2 : 1) * WORD;
-	return object_is(heap, sequence, "list") ? object_field(heap, sequence, LIST_ITEMS)
-						    : 0;
+		return sequence + heap->header_bytes + (heap->python->version >= 14 ? 2 : 1) * WORD;
+	return object_is(heap, sequence, "list") ? object_field(heap, sequence, LIST_ITEMS) : 0;
 }
 
 uint64_t object_item(struct heap *heap, uint64_t sequence, uint64_t index)
@@ -381,14 +377,13 @@ int object_find_name(struct heap *heap, uint64_t tuple, const char *name)
 {
 	uint64_t count = object_length(heap, tuple);
 
-	return find_string(
-		heap, (struct strings){ items_of(heap, tuple), MIN(count, MOST_NAMES), WORD },
-		name);
+	return find_string(heap,
+			   (struct strings){ items_of(heap, tuple), MIN(count, MOST_NAMES), WORD },
+			   name);
 }
 
 /* Each entry is a key and its hash. One that was removed has the hash -1. */
-void object_set_part(struct heap *heap, uint64_t set, uint64_t part, uint64_t parts,
-		     GArray *items)
+void object_set_part(struct heap *heap, uint64_t set, uint64_t part, uint64_t parts, GArray *items)
 {
 	uint64_t slots = object_field(heap, set, SET_MASK) + 1;
 	uint64_t table = object_field(heap, set, SET_TABLE);

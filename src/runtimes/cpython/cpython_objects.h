@@ -52,5 +52,4 @@ uint64_t object_item(struct heap *heap, uint64_t sequence, uint64_t index);
 /* Appends the first items of a list, set or deque to an array of uint64_t. */
 void object_items(struct heap *heap, uint64_t object, uint32_t most, GArray *items);
 /* Appends the items in one of `parts` equal parts of a set's table. */
-void object_set_part(struct heap *heap, uint64_t set, uint64_t part, uint64_t parts,
-		     GArray *items);
+void object_set_part(struct heap *heap, uint64_t set, uint64_t part, uint64_t parts, GArray *items);

@@ -5,10 +5,14 @@
  */
 #include "runtimes/cpython/cpython_vm.h"
 
+#include "symbols/arch.h"
+
 #define MODULES "libpython3*"
 #define OLDEST 9
 #define FIRST_WITH_OFFSETS 13
+#define FIRST_WITHOUT_KEY 15
 #define NEWEST 15
+#define LOCAL_SEARCH_BYTES 4096
 #define MOST_THREADS 65536
 
 static const struct {
@@ -230,10 +234,44 @@ static bool runs_code(struct cpython *python, uint64_t state)
 		       python->code_type;
 }
 
+/*
+ * From 3.15 there is no pthread key, but two thread-local pointers. One is cleared while the thread
+ * does without the GIL, and the other is the one that is wanted. Returns how many have the state.
+ */
+static uint32_t find_local_slot(struct vm *vm, uint64_t block, uint64_t state)
+{
+	uint64_t size = space_find_export(vm->space, "_thread_db_sizeof_pthread");
+	uint64_t pointer = block, first = block - LOCAL_SEARCH_BYTES;
+	uint32_t count = 0;
+
+	/* Thread-local data lies on the other side of the thread pointer than the control block. */
+	if (ARCH_CONTROL_BLOCK_IS_BELOW)
+		first = pointer = block + remote_number(vm->memory, size, sizeof(uint32_t));
+	vm->layout.table_offset = NO_FIELD;
+	vm->layout.block_distance = pointer - first;
+	for (uint32_t offset = 0; offset < LOCAL_SEARCH_BYTES; offset += sizeof(state)) {
+		if (remote_word(vm->memory, first + offset) == state) {
+			vm->layout.slot_offset = offset;
+			count++;
+		}
+	}
+	return count;
+}
+
+/* In glibc and musl, a pthread_t is the address of the control block. */
+static uint32_t count_slots(struct cpython *python, uint64_t state)
+{
+	uint64_t block = remote_word(python->vm.memory, state + python->offsets.state_thread);
+
+	return python->version < FIRST_WITHOUT_KEY ? vm_find_slot(&python->vm, block, state)
+						   : find_local_slot(&python->vm, block, state);
+}
+
 static void find_layout(struct vm *vm)
 {
 	struct cpython *python = (struct cpython *)vm;
 	uint64_t state;
+	uint32_t slots;
 
 	python->version = find_version(vm);
 	/* Its process is gone. */
@@ -251,13 +289,15 @@ static void find_layout(struct vm *vm)
 	state = oldest_state(python);
 	if (!state)
 		return;
-	/* In glibc and musl, a pthread_t is the address of the control block. */
-	if (vm_find_slot(vm, remote_word(vm->memory, state + python->offsets.state_thread),
-			 state) &&
-	    runs_code(python, state))
+	slots = count_slots(python, state);
+	if (!slots || !runs_code(python, state)) {
+		if (vm_fails_for_good(vm))
+			give_up(python);
+	} else if (slots == 1 || vm_fails_for_good(vm)) {
+		/* Of two, the last is taken. If that is wrong, only sleeping threads lack frames.
+		 */
 		vm->layout.kind = VM_CPYTHON;
-	else if (vm_fails_for_good(vm))
-		give_up(python);
+	}
 }
 
 static void destroy(struct vm *vm)

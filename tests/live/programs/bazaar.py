@@ -150,7 +150,7 @@ async def zoo():
         start(name, coroutine)
     pairs = await start_sockets()  # noqa: F841
     await asyncio.sleep(0.05)
-    threading.Thread(target=answer_with_dumps, args=[loop], daemon=True).start()
+    loop.call_soon(threading.Thread(target=answer_with_dumps, args=[loop], daemon=True).start)
     await idle()
 
 
@@ -195,6 +195,7 @@ async def report(end_s):
 
 
 async def poll(end_s):
+    waits_s.append(time.monotonic() - (end_s - PLAY_S))  # Its first turn is late too.
     while (start_s := time.monotonic()) < end_s:
         await asyncio.sleep(0.002)
         waits_s.append(time.monotonic() - start_s - 0.002)
@@ -227,6 +228,13 @@ async def play():
     await idle()
 
 
+def use_tasks_of_python():
+    asyncio.tasks.Task, asyncio.futures.Future = asyncio.tasks._PyTask, asyncio.futures._PyFuture
+    if sys.version_info >= (3, 14):
+        asyncio.current_task = asyncio.tasks.current_task = asyncio.tasks._py_current_task
+        asyncio.all_tasks = asyncio.tasks._py_all_tasks
+
+
 async def main():
     asyncio.current_task().set_name("main")
     await {"zoo": zoo, "stuck": stuck}.get(SCENE, play)()
@@ -234,5 +242,5 @@ async def main():
 
 if __name__ == "__main__":
     if "pure" in OPTIONS:
-        asyncio.tasks.Task, asyncio.futures.Future = asyncio.tasks._PyTask, asyncio.futures._PyFuture
+        use_tasks_of_python()
     (__import__("uvloop") if "uvloop" in OPTIONS else asyncio).run(main())
