@@ -143,13 +143,16 @@ class TestDebianPython(AsyncioChecks):
         return DEBIAN_PYTHON
 
 
-def test_semaphore_is_a_pool():
-    check_lock(DEBIAN_PYTHON, "semaphore", "pool")
-
-
 def test_opposite_transfers_are_a_deadlock():
     with shops.ready(DEBIAN_PYTHON, BAZAAR, "deadlock") as program:
         shops.play(program)
         report = json.loads(lockprof("--json", "-d", "1", "-p", str(program.pid))[0])
     (deadlock,) = report["deadlocks"]
     assert [functions(member["stack"])[-1] for member in deadlock["threads"]] == ["transfer"] * 2
+
+
+def test_hundred_thousand_tasks_are_estimated_from_a_sample():
+    with shops.ready(DEBIAN_PYTHON, BAZAAR, "lock", "throng") as program:
+        report = json.loads(lockprof("--json", "--offcpu", "-d", "1", "-p", str(program.pid))[0])
+    asleep_ns = sum(row["time_ns"] for row in report["stacks"] if "idle" in functions(row["stack"]))
+    assert asleep_ns / report["duration_ns"] == pytest.approx(100_000, rel=0.25)

@@ -40,6 +40,10 @@ def test_lock_has_the_programs_own_total_under_uvloop(python):
     test_asyncio.check_lock(python, "lock", "asyncio_lock", "uvloop")
 
 
+def test_semaphore_is_a_pool(python):
+    test_asyncio.check_lock(python, "semaphore", "pool")
+
+
 def test_aiohttp_has_the_stacks_that_asyncio_gives(python):
     look = look_at(python, SERVER, free_port())
     assert len(look.tasks) >= 4

@@ -16,11 +16,16 @@
 #define FEW_THREADS 16
 #define LISTS_PER_SEARCH 8
 #define MOST_TASKS (1 << 24)
+/* A task's objects lie on several pages, so in a large heap a list may have to be shorter. */
+#define MANY_TASKS 8192
+#define THINNING_OF_MANY 4
+#define MOST_THINNING 32
 
 struct reader {
 	struct asyncio asyncio;
 	struct loops loops;
 	uint32_t lists;
+	uint32_t thinning; /* lists are shorter by this factor, as one has run out of reads; or 0 */
 	bool has_many_threads;
 };
 
@@ -110,6 +115,13 @@ static void add_callback(struct reader *reader, struct task_list *list,
 					    .thread = late->thread, .age_ns = late->age_ns });
 }
 
+static int compare_addresses(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+	return (a > b) - (a < b);
+}
+
 /* A set is divided into as many parts as it has items, so that a sample reads little of it. */
 static void choose(struct reader *reader, struct task_list *list, const GArray *linked,
 		   GArray *tasks)
@@ -117,16 +129,21 @@ static void choose(struct reader *reader, struct task_list *list, const GArray *
 	struct heap *heap = &reader->asyncio.heap;
 	uint64_t weak_count = object_length(heap, reader->asyncio.weak_tasks);
 	uint64_t parts = MIN(weak_count, MOST_TASKS), count = parts + linked->len;
+	uint64_t thinning = MAX(reader->thinning, count > MANY_TASKS ? THINNING_OF_MANY : 0);
+	uint64_t as_if = thinning ? MAX(count, TASKS_MOST_LISTED) * thinning : count;
 
 	for (uint64_t i = 0; i < parts; i++)
-		if (task_list_includes(list, i, count))
+		if (task_list_includes(list, i, as_if))
 			object_set_part(heap, reader->asyncio.weak_tasks, i, parts, tasks);
 	g_array_set_size(tasks, MIN(tasks->len, 8 * TASKS_MOST_LISTED));
 	FOR_EACH (uint64_t, task, tasks)
 		*task = object_field(heap, *task, 0);
 	for (guint i = 0; i < linked->len; i++)
-		if (task_list_includes(list, parts + i, count))
+		if (task_list_includes(list, parts + i, as_if))
 			g_array_append_val(tasks, g_array_index(linked, uint64_t, i));
+	list->count = count;
+	/* Tasks that were made together have their other objects together too. */
+	g_array_sort(tasks, compare_addresses);
 }
 
 static bool find_tasks(struct reader *reader, struct task_list *list, GArray *tasks)
@@ -202,6 +219,9 @@ static bool list_tasks(void *state, struct task_list *list)
 	if (++reader->lists % LISTS_PER_MEMORY == 0 || remote_is_spent(list->memory)) {
 		heap_forget(&reader->asyncio.heap);
 		reader->asyncio.weak_tasks = 0;
+		reader->thinning = remote_is_spent(list->memory)
+					   ? CLAMP(2 * reader->thinning, 2, MOST_THINNING)
+					   : reader->thinning / 2;
 	}
 	return is_read;
 }

@@ -240,13 +240,15 @@ static bool runs_code(struct cpython *python, uint64_t state)
  */
 static uint32_t find_local_slot(struct vm *vm, uint64_t block, uint64_t state)
 {
-	uint64_t size = space_find_export(vm->space, "_thread_db_sizeof_pthread");
 	uint64_t pointer = block, first = block - LOCAL_SEARCH_BYTES;
 	uint32_t count = 0;
 
 	/* Thread-local data lies on the other side of the thread pointer than the control block. */
-	if (ARCH_CONTROL_BLOCK_IS_BELOW)
+	if (ARCH_CONTROL_BLOCK_IS_BELOW) {
+		uint64_t size = space_find_export(vm->space, "_thread_db_sizeof_pthread");
+
 		first = pointer = block + remote_number(vm->memory, size, sizeof(uint32_t));
+	}
 	vm->layout.table_offset = NO_FIELD;
 	vm->layout.block_distance = pointer - first;
 	for (uint32_t offset = 0; offset < LOCAL_SEARCH_BYTES; offset += sizeof(state)) {

@@ -13,7 +13,7 @@ import threading
 import time
 
 SCENE, *OPTIONS = sys.argv[1:]
-PLAY_S = 3
+PLAY_S = 6
 LONG_S = 1000
 tasks, facts, waits_s = [], {}, []
 
@@ -237,7 +237,8 @@ def use_tasks_of_python():
 
 async def main():
     asyncio.current_task().set_name("main")
-    await {"zoo": zoo, "stuck": stuck}.get(SCENE, play)()
+    scene = {"zoo": zoo, "stuck": stuck}.get(SCENE, play)
+    await scene()
 
 
 if __name__ == "__main__":
