@@ -197,7 +197,7 @@ static bool read_list(struct reader *reader, struct task_list *list)
 	}
 	/* Each stands for as many as each of the tasks does, so as few of them are chosen. */
 	for (guint i = 0; i < callbacks->len; i++)
-		if (list->looked_at == list->count ||
+		if (list->looked_at >= list->count ||
 		    (uint64_t)g_random_int() % list->count < list->looked_at)
 			add_callback(reader, list,
 				     &g_array_index(callbacks, struct late_callback, i));
