@@ -5,10 +5,14 @@
  */
 #include "runtimes/cpython/cpython_vm.h"
 
+#include "symbols/arch.h"
+
 #define MODULES "libpython3*"
 #define OLDEST 9
 #define FIRST_WITH_OFFSETS 13
-#define NEWEST 14
+#define FIRST_WITHOUT_KEY 15
+#define NEWEST 15
+#define LOCAL_SEARCH_BYTES 4096
 #define MOST_THREADS 65536
 
 static const struct {
@@ -113,17 +117,19 @@ static void use_listed_offsets(struct cpython *python)
 /* The words of _Py_DebugOffsets at which its parts begin. Each begins with the type's size. */
 struct parts {
 	uint8_t interpreter, state, frame, code, object, bytes, string;
+	uint8_t state_thread; /* the word of the thread's id, within its part */
 };
 
 static const struct parts parts_by_version[NEWEST + 1 - FIRST_WITH_OFFSETS] = {
-	{ 6, 19, 28, 34, 44, 64, 67 },
-	{ 6, 22, 31, 39, 50, 74, 77 },
+	{ 6, 19, 28, 34, 44, 64, 67, 5 },
+	{ 6, 22, 31, 39, 50, 74, 77, 5 },
+	{ 6, 22, 39, 47, 58, 86, 89, 8 },
 };
 
 #define COOKIE "xdebugpy"
 #define FREE_THREADED_WORD 2
 #define INTERPRETERS_WORD 5
-#define OFFSET_WORDS 81
+#define OFFSET_WORDS 93
 #define FIRST_SHIM_OWNER 3
 /* A string that is not ASCII has a length and a pointer for its UTF-8 too. */
 #define UTF8_FIELDS_BYTES 16
@@ -159,8 +165,11 @@ static bool use_own_offsets(struct cpython *python)
 	python->offsets = (struct cpython_offsets){
 		.runtime_interpreters = words[INTERPRETERS_WORD],
 		.interpreter_threads = words[parts->interpreter + 3],
+		.interpreter_modules = words[parts->interpreter + (python->version > 13 ? 6 : 5)],
 		.state_next = state[2],
-		.state_thread = state[5],
+		.state_thread = state[parts->state_thread],
+		.state_size = state[0],
+		.frame_slots = frame[4],
 		.object_type = words[parts->object + 1],
 		.code_qualified_name = code[3],
 		.code_lines = code[4],
@@ -225,10 +234,46 @@ static bool runs_code(struct cpython *python, uint64_t state)
 		       python->code_type;
 }
 
+/*
+ * From 3.15 there is no pthread key, but two thread-local pointers. One is cleared while the thread
+ * does without the GIL, and the other is the one that is wanted. Returns how many have the state.
+ */
+static uint32_t find_local_slot(struct vm *vm, uint64_t block, uint64_t state)
+{
+	uint64_t pointer = block, first = block - LOCAL_SEARCH_BYTES;
+	uint32_t count = 0;
+
+	/* Thread-local data lies on the other side of the thread pointer than the control block. */
+	if (ARCH_CONTROL_BLOCK_IS_BELOW) {
+		uint64_t size = space_find_export(vm->space, "_thread_db_sizeof_pthread");
+
+		first = pointer = block + remote_number(vm->memory, size, sizeof(uint32_t));
+	}
+	vm->layout.table_offset = NO_FIELD;
+	vm->layout.block_distance = pointer - first;
+	for (uint32_t offset = 0; offset < LOCAL_SEARCH_BYTES; offset += sizeof(state)) {
+		if (remote_word(vm->memory, first + offset) == state) {
+			vm->layout.slot_offset = offset;
+			count++;
+		}
+	}
+	return count;
+}
+
+/* In glibc and musl, a pthread_t is the address of the control block. */
+static uint32_t count_slots(struct cpython *python, uint64_t state)
+{
+	uint64_t block = remote_word(python->vm.memory, state + python->offsets.state_thread);
+
+	return python->version < FIRST_WITHOUT_KEY ? vm_find_slot(&python->vm, block, state)
+						   : find_local_slot(&python->vm, block, state);
+}
+
 static void find_layout(struct vm *vm)
 {
 	struct cpython *python = (struct cpython *)vm;
 	uint64_t state;
+	uint32_t slots;
 
 	python->version = find_version(vm);
 	/* Its process is gone. */
@@ -246,13 +291,15 @@ static void find_layout(struct vm *vm)
 	state = oldest_state(python);
 	if (!state)
 		return;
-	/* In glibc and musl, a pthread_t is the address of the control block. */
-	if (vm_find_slot(vm, remote_word(vm->memory, state + python->offsets.state_thread),
-			 state) &&
-	    runs_code(python, state))
+	slots = count_slots(python, state);
+	if (!slots || !runs_code(python, state)) {
+		if (vm_fails_for_good(vm))
+			give_up(python);
+	} else if (slots == 1 || vm_fails_for_good(vm)) {
+		/* Of two, the last is taken. If that is wrong, only sleeping threads lack frames.
+		 */
 		vm->layout.kind = VM_CPYTHON;
-	else if (vm_fails_for_good(vm))
-		give_up(python);
+	}
 }
 
 static void destroy(struct vm *vm)
