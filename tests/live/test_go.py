@@ -279,9 +279,12 @@ def test_kill_while_probes_go_in_or_out_leaves_none(changes):
 
 def test_mutex_that_cannot_be_probed_is_sampled_and_the_report_says_so(monkeypatch):
     monkeypatch.setenv("LOCKPROF_WITHOUT", "uprobes")
-    text, _ = shops.trace_text(build(DEBIAN_GO, "stripped"), "mutex")
-    assert re.search(r"^ 1 +~.* go_mutex +mutex in main.lookUp", text, re.M)
-    assert "Not probed: Go's sync.Mutex" in text and "needs uprobes" in " ".join(text.split())
+    report, _ = shops.trace_scene(build(DEBIAN_GO, "stripped"), "mutex")
+    lock = report["locks"][0]
+    assert (lock["type"], lock["name"]) == ("go_mutex", "mutex in main.lookUp")
+    assert lock["estimated"]
+    (warning,) = [text for text in report["warnings"] if "Go's" in text]
+    assert warning.startswith("Not probed: Go's sync.Mutex") and "needs uprobes" in warning
 
 
 def test_warning_on_a_crowd_of_go_programs_gives_the_limit_as_its_cause():

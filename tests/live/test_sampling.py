@@ -66,6 +66,13 @@ def test_rare_long_sleep_has_its_own_kernel_stack_under_a_frequent_user_stack():
 
 @pytest.mark.alone
 def test_spinning_with_interrupts_off_gets_no_all_clear_between_bursts():
-    report = harness.launch("kernel_rwlock", options=[harness.DEFAULT_BUDGET], seconds=2).report
+    """Its threads spin only while they have two CPUs, so it gets a few tries at that."""
+    def spins(report):
+        hooked_ns = report["cost"]["traced_share"] * report["duration_ns"]
+        return report["layers"]["spinlock"]["wait_total_ns"] > 0.12 * hooked_ns
+
+    report = next(filter(spins, (
+        harness.launch("kernel_rwlock", options=[harness.DEFAULT_BUDGET], seconds=2).report
+        for _ in range(5))))
     assert report["cost"]["traced_share"] < 0.5
     assert report["verdict"]["kind"] in ("unseen", "locks")

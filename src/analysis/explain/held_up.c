@@ -85,7 +85,7 @@ static bool matters(const struct report *report, const struct report_lock *entry
 			       (is_short_of_cpu(entry) ? PREEMPTED_DELAY_NS : LOOP_DELAY_NS) &&
 		       profile_count(report->profile, entry->stats.wait_ns) >= NOTABLE_THREADS;
 	if (counts_requests(entry))
-		return !thread_time_fills_cpus(report) &&
+		return report->judged.requests.are_pending && !thread_time_fills_cpus(report) &&
 		       (!is_backlog(entry) || thread_time_is_idle(report));
 	threads_ns = sum_threads(report, type, &blocked_ns);
 	if (profile_count(report->profile, blocked_ns) < NOTABLE_THREADS ||

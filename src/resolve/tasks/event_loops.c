@@ -1,6 +1,7 @@
 /*
  * A busy loop always has some work ready, so that counts only once the oldest of it is LATE_NS old.
  * To make up for the start of a long callback, which is so left out, the next LATE_NS count twice.
+ * That adds noise, so all counts once in a loop that has only just been much later than that.
  */
 #include "resolve/tasks/event_loops.h"
 
@@ -13,6 +14,7 @@
 
 /* A socket's times are in the kernel's ticks, which may be 10 ms. */
 #define LATE_NS 15000000
+#define STILL_LATE_NS 500000000
 /* A loop counts as stuck at a slice's end if it was so this recently. */
 #define RECENT_NS 2000000000
 #define MOST_LOOPS 4096
@@ -37,6 +39,7 @@ struct event_loops {
 	GHashTable *tids;     /* a set of the threads that have been seen to run a loop */
 	GHashTable *away;     /* a set of those that were not polling at the census before */
 	GHashTable *at_locks; /* a set of those that wait for a lock at this one */
+	GHashTable *late;     /* by pid: when work last had waited for twice LATE_NS */
 	GHashTable *sockets;  /* of struct request */
 	GHashTable *delays;   /* of struct delay, by pid */
 };
@@ -45,8 +48,11 @@ struct event_loops *event_loops_create(void)
 {
 	struct event_loops *loops = g_new(struct event_loops, 1);
 
-	*loops = (struct event_loops){ g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL),
-				       g_hash_table_new(NULL, NULL), by_id_create(),
+	*loops = (struct event_loops){ g_hash_table_new(NULL, NULL),
+				       g_hash_table_new(NULL, NULL),
+				       g_hash_table_new(NULL, NULL),
+				       g_hash_table_new(NULL, NULL),
+				       by_id_create(),
 				       by_id_create() };
 	return loops;
 }
@@ -56,6 +62,7 @@ void event_loops_destroy(struct event_loops *loops)
 	g_hash_table_unref(loops->tids);
 	g_hash_table_unref(loops->away);
 	g_hash_table_unref(loops->at_locks);
+	g_hash_table_unref(loops->late);
 	g_hash_table_unref(loops->sockets);
 	g_hash_table_unref(loops->delays);
 	g_free(loops);
@@ -92,9 +99,17 @@ static enum loop_place place_of(struct event_loops *loops, const struct task_sce
 		       : place;
 }
 
-static uint64_t weigh(uint64_t time_ns, uint64_t oldest_ns)
+static uint64_t weigh(struct event_loops *loops, const struct task_scene *scene, uint64_t time_ns,
+		      uint64_t oldest_ns)
 {
-	return oldest_ns < LATE_NS ? 0 : oldest_ns < 2 * LATE_NS ? 2 * time_ns : time_ns;
+	void *pid = GUINT_TO_POINTER(scene->pid);
+	uint64_t late_ns = GPOINTER_TO_SIZE(g_hash_table_lookup(loops->late, pid));
+
+	if (oldest_ns >= 2 * LATE_NS)
+		g_hash_table_insert(loops->late, pid, GSIZE_TO_POINTER(scene->scan->time_ns));
+	if (oldest_ns >= 2 * LATE_NS || scene->scan->time_ns < late_ns + STILL_LATE_NS)
+		return time_ns;
+	return oldest_ns < LATE_NS ? 0 : 2 * time_ns;
 }
 
 static struct lock *lock_of(const struct task_scene *scene)
@@ -224,7 +239,7 @@ static void add_requests(struct event_loops *loops, const struct task_scene *sce
 		    g_hash_table_add(counted, socket))
 			count += channel->role == CHANNEL_LISTENS ? channel->unread : 1;
 	}
-	time_ns = weigh(count * scene->scan->census->weight_ns, oldest_ns);
+	time_ns = weigh(loops, scene, count * scene->scan->census->weight_ns, oldest_ns);
 	if (!time_ns)
 		return;
 	add_wait(loops, scene,
@@ -249,6 +264,8 @@ void event_loops_look(struct event_loops *loops, const GArray *scenes, GHashTabl
 		g_hash_table_add(loops->at_locks, key_of(thread));
 	if (g_hash_table_size(loops->tids) > MOST_LOOPS)
 		g_hash_table_remove_all(loops->tids);
+	if (g_hash_table_size(loops->late) > MOST_LOOPS)
+		g_hash_table_remove_all(loops->late);
 	if (scenes->len)
 		remember_sockets(loops, g_array_index(scenes, struct task_scene, 0).scan);
 	if (!g_hash_table_size(loops->sockets))
@@ -285,7 +302,7 @@ static void add_tasks_of(struct event_loops *loops, const struct task_scene *sce
 		oldest_ns = MAX(oldest_ns, is_ready_for(task, thread) ? task->age_ns : 0);
 	if (!oldest_ns && holder->state > TASK_IS_RUNNABLE)
 		oldest_ns = holder->asleep_ns;
-	time_ns = weigh(row.stats.wait_ns, oldest_ns);
+	time_ns = weigh(loops, scene, row.stats.wait_ns, oldest_ns);
 	FOR_EACH (const struct task, task, list->tasks) {
 		if (!time_ns || !is_ready_for(task, thread))
 			continue;
