@@ -30,7 +30,9 @@ static const struct {
 	{ "reply", { .step = "look at that peer, and give the call a timeout" } },
 	{ "queue",
 	  { .noun = "full queue",
-	    .step = "make whoever takes from it faster, or add more of them" } },
+	    .step = "make whoever takes from it faster, or add more of them",
+	    .hung_step =
+		    "see why nobody takes from it: whoever should may be gone, or be stuck too" } },
 	{ "pipe",
 	  { .noun = "full pipe or socket", .step = "find out why the other end does not read" } },
 	{ "future",

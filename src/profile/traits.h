@@ -34,9 +34,10 @@ struct lock_traits {
 	bool is_pause;
 	/* It is a pipe, a connection or a child in a deadlock, and has no waits of its own. */
 	bool is_channel;
-	/* These two are for the types that the judgement finds. Either may be NULL. */
-	const char *noun; /* where that is not the type itself */
-	const char *step; /* what to do about it */
+	/* These three are for the types that the judgement finds. Each may be NULL. */
+	const char *noun;      /* where that is not the type itself */
+	const char *step;      /* what to do about it */
+	const char *hung_step; /* the same for a hang, where that differs */
 	/* The diagnosis to give when nothing is known of what its holders did, or NULL. */
 	const char *default_diagnosis;
 };

@@ -41,6 +41,8 @@ static const char *choose(const struct report *report)
 
 	if (report->profile->deadlocks->len)
 		return step_for_deadlock(report->profile->deadlocks->pdata[0]);
+	if (entry && entry->stuck_ns && traits->hung_step)
+		return traits->hung_step;
 	if (!entry || (traits->step && (!entry->stuck_ns || entry->lock->info.inferred ||
 					entry->lock->info.is_blocking)))
 		return traits ? traits->step : steps[DIAGNOSIS_NONE];

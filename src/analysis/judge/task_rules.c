@@ -305,6 +305,19 @@ static void join_with_connections(const struct sleeps *sleeps, struct sleep_plac
 	}
 }
 
+/* A lone sender may only be making things on demand, but not where others like it are stuck. */
+static bool is_stuck_with_others(const struct sleeps *sleeps, const struct sleep_place *place)
+{
+	if (place->task != TASK_PUT || place->wakes || !place->still_ns)
+		return false;
+	FOR_EACH_POINTER (const struct sleep_place, other, sleeps->places)
+		if (other->program == place->program && other->task_noun && other->still_ns &&
+		    !other->wakes && other->judgement.standing >= STANDING_BLOCKED &&
+		    other->judgement.standing != STANDING_ACTIVE)
+			return true;
+	return false;
+}
+
 void task_rules_judge(struct sleeps *sleeps)
 {
 	FOR_EACH_POINTER (struct sleep_place, place, sleeps->places)
@@ -315,6 +328,10 @@ void task_rules_judge(struct sleeps *sleeps)
 			continue;
 		if (place->judgement.standing == STANDING_BLOCKED)
 			join_with_connections(sleeps, place);
+		else if (place->judgement.standing == STANDING_UNKNOWN &&
+			 is_stuck_with_others(sleeps, place))
+			place->judgement = blocked(
+				"queue", "it waits to put something, while other tasks are stuck");
 		else if (place->judgement.follows && !place->program->is_calm &&
 			 !has_company(sleeps, place))
 			place->judgement = unknown("it waits for other tasks, but none is at work");

@@ -6,6 +6,7 @@
 #include "runtimes/cpython/asyncio.h"
 
 #include "base/each.h"
+#include "base/patterns.h"
 #include "profile/traits.h"
 #include "runtimes/cpython/asyncio_loops.h"
 #include "runtimes/cpython/asyncio_waits.h"
@@ -107,11 +108,17 @@ static void add_callback(struct reader *reader, struct task_list *list,
 	g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct python_frame));
 	struct python_frame frame = { .script = frame_at_start(&reader->asyncio.heap,
 							       late->callback) };
+	struct task_stack *stack;
 
 	if (frame.script.code)
 		g_array_append_val(frames, frame);
-	task_list_add(list, &(struct task){ late->handle, late->callback, TASK_READY,
-					    stack_of(reader, list, frames, true),
+	stack = stack_of(reader, list, frames, true);
+	/* The request that such a callback is to read is counted by its socket. */
+	if (stack && stack->frames->len &&
+	    patterns_match("*_read_ready *_accept_connection",
+			   g_array_index(stack->frames, struct frame, 0).function))
+		return;
+	task_list_add(list, &(struct task){ late->handle, late->callback, TASK_READY, stack,
 					    .thread = late->thread, .age_ns = late->age_ns });
 }
 
