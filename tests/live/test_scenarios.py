@@ -5,10 +5,12 @@ import scenarios
 
 # Debian 12's packages of these are too old for the scenarios. `make scenarios` runs them too.
 LEFT_OUT = ("rust_", "node_")
-# Of those with several processes, these are enough to keep each way of following at work.
-TIERS = ("tiers_backup_", "tiers_ledger_", "tiers_release_", "tiers_syslog_", "tiers_deploy_")
+# Of those with several processes, or with tasks, these are enough to keep each mechanism at work.
+CHOSEN = ("tiers_backup_", "tiers_ledger_", "tiers_release_", "tiers_syslog_", "tiers_deploy_",
+          "tasks_go_sql_", "tasks_go_tenant_", "tasks_asyncio_frozen_", "tasks_asyncio_device_")
 SCRIPTS = [script for script in sorted(scenarios.HERE.glob("*.sh"))
-           if not script.name.startswith((*LEFT_OUT, "tiers_")) or script.name.startswith(TIERS)]
+           if not script.name.startswith((*LEFT_OUT, "tiers_", "tasks_"))
+           or script.name.startswith(CHOSEN)]
 # For these, "cannot tell" is the best that lockprof does today.
 UNDECIDED = {"c_camera_recorder", "c_router", "cpp_tick_journal", "python_redis_lease",
              "redis_idle_queues"}

@@ -14,26 +14,14 @@ import shops
 import test_go
 import test_java
 import test_python
-from harness import BUILD
+from conda import PREFIXES, install
 from test_java import classes  # noqa: F401
 
-PREFIXES = Path(os.environ.get("LOCKPROF_RUNTIMES", BUILD / "runtimes"))
 PYTHONS = ["python=3.9", "python=3.10", "python=3.12", "python=3.13", "python=3.14", "python=3.15",
            "python-freethreading=3.13", "python-freethreading=3.14"]
 JDKS = ["openjdk=11", "openjdk=21", "openjdk=25"]
 CONDA_GO = "go=1.26"
 BACKPORTED_GO = "go-1.27"
-
-
-@functools.cache
-def install(package, *options):
-    prefix = PREFIXES / package.replace("=", "-")
-    if not (prefix / "conda-meta").exists():
-        assert shutil.which("micromamba"), "put micromamba on the PATH: it installs these versions"
-        subprocess.run(["micromamba", "create", "--quiet", "--yes", "--prefix", prefix,
-                        "--override-channels", "--channel", "conda-forge", *options, package],
-                       check=True)
-    return prefix
 
 
 def backported_go(name):

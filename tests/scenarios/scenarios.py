@@ -1,8 +1,8 @@
 """Run scenarios with a known answer, and score lockprof's first screen on each.
 
 A scenario is a bash script. It is run in a folder and a network namespace of its own, with
-nginx's uwsgi_params there, and PostgreSQL's programs in $PGBIN. It prints "READY PID" once its
-state is steady, and then stays. It begins with these comments:
+nginx's uwsgi_params there, PostgreSQL's programs in $PGBIN, and JDK 25 in $JDK. It prints
+"READY PID" once its state is steady, and then stays. It begins with these comments:
 
     # truth: what is going on
     # state: trouble, hung, healthy or busy
@@ -30,6 +30,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import conda
 import debs
 import postgres
 from harness import BUILD, LOCKPROF
@@ -67,11 +68,13 @@ def started(script: Path) -> Iterator[list[str]]:
         os.chmod(folder, 0o755)
         shutil.copy(servers() / "uwsgi_params", folder)
         database = postgres.find_programs(Path(folder)) if "$PGBIN" in script.read_text() else ""
+        jdk = conda.install("openjdk=25") if "$JDK" in script.read_text() else ""
         process = subprocess.Popen(
             ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec bash "$0"',
              script.resolve()],
             cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, bufsize=0,
-            env={**os.environ, "PATH": f"{servers()}:{os.environ['PATH']}", "PGBIN": str(database)},
+            env={**os.environ, "PATH": f"{servers()}:{os.environ['PATH']}", "PGBIN": str(database),
+                 "JDK": str(jdk)},
             start_new_session=True)
         try:
             assert process.stdout

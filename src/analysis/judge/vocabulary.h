@@ -46,7 +46,7 @@
 	"pool.py:*next java.*Future*.get java.*Future.join java.*ForkJoinTask.join "                   \
 	"java.*ForkJoinTask.get java.*ForkJoinTask.invoke java.*.invokeAll std::*future*::get "        \
 	"std::*future*::wait* std::__atomic_futex_unsigned* "                                          \
-	"net/http.(?persistConn).roundTrip net/http.(?http2ClientConn).?oundTrip"
+	"net/http.(?Transport).getConn net/http.(?persistConn).roundTrip net/http.(?http2ClientConn).?oundTrip"
 #define LIBRARY_BORROWS "database/sql.(?DB).conn"
 #define LIBRARY_SIGNALS "threading.py:Event.wait java.*.CountDownLatch.await"
 #define LIBRARY_BARRIERS                                                                              \

@@ -85,18 +85,16 @@ static enum loop_place place_of(struct event_loops *loops, const struct task_sce
 		g_hash_table_add(loops->tids, key_of(thread));
 	else if (g_hash_table_contains(loops->tids, key_of(thread)) && (!stack || !stack->is_whole))
 		place = LOOP_PLACE_CALLBACK;
-	/* A running thread's stack is that of its last sample, which may be from before a callback.
-	 */
-	if (place == LOOP_PLACE_NONE || thread->state == TASK_IS_RUNNING)
-		return place == LOOP_PLACE_NONE ? place : LOOP_PLACE_CALLBACK;
-	if (thread->state == TASK_IS_STOPPED)
+	if (place == LOOP_PLACE_NONE || thread->state == TASK_IS_STOPPED)
 		return LOOP_PLACE_NONE;
-	/* Any other poll is a callback's own, for one reply. */
-	return thread->state == TASK_IS_SLEEPING || !stack
-		       ? census_read_call(scene->scan->census, thread, &channel) == SEEN_POLL
-				 ? LOOP_PLACE_POLL
-				 : place
-		       : place;
+	/* A running thread has the stack of its last sample, which may be from before a callback.
+	 */
+	if (place == LOOP_PLACE_NESTED || thread->state == TASK_IS_RUNNING)
+		return LOOP_PLACE_CALLBACK;
+	if ((thread->state == TASK_IS_SLEEPING || !stack) &&
+	    census_read_call(scene->scan->census, thread, &channel) == SEEN_POLL)
+		return LOOP_PLACE_POLL;
+	return place;
 }
 
 static uint64_t weigh(struct event_loops *loops, const struct task_scene *scene, uint64_t time_ns,

@@ -72,6 +72,15 @@ static const struct stack *copy_stack(struct profile *into, const struct stack *
 	return profile_stack(into, frames, stack->depth);
 }
 
+/* In a stripped library, each sample of a holder that computes would be a place of its own. */
+static const struct stack *from_first_name(struct profile *profile, const struct stack *stack)
+{
+	for (uint32_t i = 0; i < stack->depth; i++)
+		if (stack->frames[i]->function && !stack->frames[i]->plumbing)
+			return profile_stack_of(profile, stack->frames + i, stack->depth - i);
+	return stack;
+}
+
 static enum holder_state state_of(const struct task_scene *scene,
 				  const struct thread_snapshot *holder)
 {
@@ -96,11 +105,13 @@ void task_scene_blame_thread(const struct task_scene *scene, struct lock *lock,
 				 copy_stack(profile, resolver_stack(resolver, stack_id, 0)),
 				 evidence, .blame_ns = blame_ns };
 
-	profile_add_hold(profile, lock, &hold);
 	profile_add_activity(profile, lock,
 			     &(struct activity_row){ hold.thread, hold.stack,
 						     .state = state_of(scene, holder),
 						     .blame_ns = blame_ns });
+	if (holder->state <= TASK_IS_RUNNABLE)
+		hold.stack = from_first_name(profile, hold.stack);
+	profile_add_hold(profile, lock, &hold);
 }
 
 /* A collector may move a lock, so its name is tried if no lock has its address. */

@@ -8,7 +8,7 @@
 
 #define LOOPS                                                                                      \
 	"BaseEventLoop._run_once _run_once uv_run node::SpinEventLoop* "                           \
-	"tokio::runtime::scheduler::*::run tokio::runtime::scheduler::*block_on* "                 \
+	"tokio::runtime::scheduler::*::run tokio::runtime::scheduler::current_thread::*block_on* " \
 	"io.netty.channel.*EventLoop.run ngx_process_events_and_timers aeProcessEvents aeMain "    \
 	"event_base_loop ev_run run_poll_loop"
 /* Of tokio's idle workers only one polls, and the others are parked. */
@@ -16,12 +16,15 @@
 
 enum loop_place event_loop_find_place(const struct frame *frames, size_t depth)
 {
+	const struct frame *loop = NULL;
 	bool is_polling = false;
 
 	for (size_t i = 0; i < depth; i++) {
-		is_polling |= patterns_match(POLLS, frames[i].function);
-		if (patterns_match(LOOPS, frames[i].function))
-			return is_polling ? LOOP_PLACE_POLL : LOOP_PLACE_CALLBACK;
+		if (loop && patterns_match("uv_run", frames[i].function))
+			return LOOP_PLACE_NESTED;
+		is_polling |= !loop && patterns_match(POLLS, frames[i].function);
+		if (!loop && patterns_match(LOOPS, frames[i].function))
+			loop = &frames[i];
 	}
-	return LOOP_PLACE_NONE;
+	return !loop ? LOOP_PLACE_NONE : is_polling ? LOOP_PLACE_POLL : LOOP_PLACE_CALLBACK;
 }

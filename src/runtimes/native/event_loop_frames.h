@@ -9,6 +9,8 @@ enum loop_place {
 	LOOP_PLACE_NONE,
 	LOOP_PLACE_POLL,     /* it waits for events */
 	LOOP_PLACE_CALLBACK, /* it does anything else, or its stack does not tell */
+	LOOP_PLACE_NESTED, /* a callback runs a loop of its own, as one that waits for a child does
+			    */
 };
 
 /* `frames` is leaf first. */
