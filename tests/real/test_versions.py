@@ -1,11 +1,7 @@
 """Other versions of Python, Java and Go than the host's: from conda-forge, which needs micromamba,
 and from Debian's backports."""
 
-import functools
-import os
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 

@@ -224,6 +224,18 @@ static void test_a_wait_for_tasks_that_do_not_exist_gets_no_all_clear(void)
 	assert_verdict(shop, VERDICT_UNSEEN, "cannot tell");
 }
 
+static void test_a_few_that_are_blocked_among_many_asleep_are_no_verdict(void)
+{
+	for (int sleepers = 0; sleepers <= 200; sleepers += 200) {
+		struct profile *shop = idle_shop();
+
+		add_tasks(shop, TASK_FUTURE, "~park probe run", 2, MOVING);
+		add_tasks(shop, TASK_SLEEP, "~nap run", sleepers, MOVING);
+		assert_verdict(shop, sleepers ? VERDICT_IDLE : VERDICT_BLOCKED,
+			       sleepers ? "not the problem" : "future in probe");
+	}
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
@@ -235,5 +247,6 @@ int main(int argc, char **argv)
 	ADD_TEST(a_channel_is_a_pool_only_if_as_many_work_as_it_has_room_for);
 	ADD_TEST(senders_that_never_move_are_hung_but_in_a_server_with_no_request);
 	ADD_TEST(a_wait_for_tasks_that_do_not_exist_gets_no_all_clear);
+	ADD_TEST(a_few_that_are_blocked_among_many_asleep_are_no_verdict);
 	return g_test_run();
 }

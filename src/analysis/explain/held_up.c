@@ -1,6 +1,7 @@
 /* The thresholds are judgements, which docs/judgement.md states for users. */
 #include "analysis/explain/held_up.h"
 
+#include "analysis/explain/task_users.h"
 #include "analysis/explain/thread_time.h"
 #include "analysis/quantity.h"
 #include "analysis/sums.h"
@@ -62,6 +63,16 @@ static uint64_t sum_threads(const struct report *report, const char *type, uint6
 	return total_ns;
 }
 
+/* Returns the time that tasks like the entry's waiters spend at work, or asleep between jobs. */
+static uint64_t sum_kin(const struct report *report, const struct report_lock *entry)
+{
+	g_autoptr(GPtrArray) one = g_ptr_array_new();
+
+	g_ptr_array_add(one, (void *)entry->lock);
+	return (uint64_t)(task_users_find(report, one).working *
+			  (double)report->profile->duration_ns);
+}
+
 static bool is_short_of_cpu(const struct report_lock *entry)
 {
 	uint64_t preempted_ns = 0;
@@ -88,6 +99,8 @@ static bool matters(const struct report *report, const struct report_lock *entry
 		return report->judged.requests.are_pending && !thread_time_fills_cpus(report) &&
 		       (!is_backlog(entry) || thread_time_is_idle(report));
 	threads_ns = sum_threads(report, type, &blocked_ns);
+	if (lock_task_noun(entry->lock) && !report->judged.requests.are_pending)
+		threads_ns = sum_kin(report, entry);
 	if (profile_count(report->profile, blocked_ns) < NOTABLE_THREADS ||
 	    blocked_ns < threads_ns / NOTABLE_PARTS)
 		return false;
