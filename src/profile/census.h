@@ -31,12 +31,13 @@ enum seen {
 	SEEN_SERVING,	 /* one for each process that has a TCP listener, or a client */
 	SEEN_ANSWERING,	 /* a request that was waiting at the census before has been taken up */
 	SEEN_UNANSWERED, /* a client has sent last, and no thread waits for more from it */
-	/* With TASK_READ, that one is a second row, for such a connection that a task is reading. */
-	SEEN_UNREAD,	 /* the same, and its request has not even been read */
-	SEEN_BACKLOG,	 /* a connection that has not been accepted */
-	SEEN_UNCLEAR,	 /* a client that may or may not be waiting, as on a Unix socket */
-	SEEN_AWAITED,	 /* a connection that the process has made, and sent last on */
-	SEEN_STOPPED,	 /* a thread, by a signal or a debugger; only steps have this */
+	/* With TASK_READ, that one is a second row, for such a connection that a task is reading.
+	 */
+	SEEN_UNREAD,  /* the same, and its request has not even been read */
+	SEEN_BACKLOG, /* a connection that has not been accepted */
+	SEEN_UNCLEAR, /* a client that may or may not be waiting, as on a Unix socket */
+	SEEN_AWAITED, /* a connection that the process has made, and sent last on */
+	SEEN_STOPPED, /* a thread, by a signal or a debugger; only steps have this */
 	SEEN_OTHER,
 	SEEN_COUNT
 };

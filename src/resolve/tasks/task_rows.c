@@ -229,7 +229,7 @@ static void add_sighting(const struct booking *booking, const struct task *task,
 	profile_add_row(profile, &census_rows, NULL, &row);
 	if (profile->mode == MODE_OFFCPU)
 		add_time(profile, &row);
-	if (row.seen == SEEN_CLIENT && channel->last_sender == SENDER_PEER)
+	if (channel && row.seen == SEEN_CLIENT && channel->last_sender == SENDER_PEER)
 		profile_add_row(profile, &census_rows, NULL,
 				&(struct census_row){
 					row.thread, task_ledger_stack(booking->ledger, NULL, 0),

@@ -38,9 +38,10 @@ static const struct fingerprint fingerprints[] = {
 static void warn_of_frames(struct wait_class *class, const struct wait_scene *scene)
 {
 	if (scene->space && (class->kind == &mutex || class->kind == &other_wait))
-		space_warn_of_gap(scene->space, GAP_UNSEEN,
-				  "Ruby's own functions, so its locks are one row, and its queues "
-				  "cannot be judged. Thread.list.map(&:backtrace) shows who waits.");
+		space_warn_of_gap(
+			scene->space, GAP_UNSEEN,
+			"Ruby's own functions, so its locks are one row, and its queues "
+			"cannot be judged. Thread.list.map(&:backtrace) shows who waits.");
 }
 
 const struct runtime runtime_ruby = {
