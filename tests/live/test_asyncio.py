@@ -7,7 +7,8 @@ import time
 import pytest
 
 import shops
-from harness import BUILD, TIMEOUT_S, functions, lockprof
+import watching
+from harness import BUILD, DEFAULT_BUDGET, TIMEOUT_S, functions, lockprof
 from test_python import DEBIAN_PYTHON
 
 BAZAAR = shops.PROGRAMS / "bazaar.py"
@@ -156,3 +157,16 @@ def test_hundred_thousand_tasks_are_estimated_from_a_sample():
         report = json.loads(lockprof("--json", "--offcpu", "-d", "1", "-p", str(program.pid))[0])
     asleep_ns = sum(row["time_ns"] for row in report["stacks"] if "idle" in functions(row["stack"]))
     assert asleep_ns / report["duration_ns"] == pytest.approx(100_000, rel=0.25)
+
+
+def test_deadlock_stays_in_the_metrics_between_lists():
+    """The budget may space the lists further apart than the slices."""
+    with shops.ready(DEBIAN_PYTHON, BAZAAR, "deadlock") as program:
+        shops.play(program)
+        with watching.watch(DEFAULT_BUDGET, "-i", "100ms", "-p", program.pid) as watch:
+            watch.scrape_until(lambda metrics: metrics.sum("lockprof_deadlocks"))
+            counts = set()
+            for _ in range(20):
+                time.sleep(0.1)
+                counts.add(watch.scrape().sum("lockprof_deadlocks"))
+    assert counts == {1}

@@ -23,8 +23,11 @@
 /* A process with no tasks is asked again after this long, and then ever less often. */
 #define FIRST_RETRY_NS 100000000
 #define LAST_RETRY_NS (10ULL * NS_PER_S)
-/* A list that is older than this at a slice's end tells nothing of hangs. */
-#define RECENT_NS (5ULL * NS_PER_S)
+/*
+ * `watch` may have no list for many slices, and its alerts must not come and go. So a hang counts
+ * for this long after it was last seen.
+ */
+#define WATCHED_HANG_NS (60ULL * NS_PER_S)
 /* Stacks are named anew when there are so many, or they are this old, as code may have moved. */
 #define MOST_STACKS 8192
 #define STACK_LIFE_NS (30ULL * NS_PER_S)
@@ -39,6 +42,7 @@ struct program {
 	double covered;	     /* how many times over the slice's lists have had all its tasks */
 	uint64_t most_count; /* of its tasks, in the slice */
 	bool is_in_slice;
+	bool has_stacks_in_ledger;
 };
 
 struct task_census {
@@ -159,7 +163,7 @@ static bool read_list(struct program *program)
 	task_list_begin(list, memory);
 	is_read = program->reader->list(program->state, list);
 	list->memory = NULL;
-	if (!is_read)
+	if (!is_read || (list->count && !list->looked_at))
 		g_array_set_size(list->tasks, 0);
 	return is_read && (!list->count || list->looked_at);
 }
@@ -171,6 +175,13 @@ static void look_at(struct task_census *census, struct program *program,
 	const struct task_list *list = &set->list;
 	uint64_t now_ns = scene->scan->time_ns, task_ns = now_ns - MIN(set->listed_ns, now_ns);
 
+	/* The ledger refers to the stacks from a slice's first list on. */
+	if (!program->has_stacks_in_ledger && (task_list_count_stacks(list) > MOST_STACKS ||
+					       now_ns > program->stacks_ns + STACK_LIFE_NS)) {
+		task_list_forget_stacks(&set->list);
+		program->stacks_ns = now_ns;
+	}
+	program->has_stacks_in_ledger = true;
 	if (find_reader(program, now_ns) && read_list(program)) {
 		if (list->count > list->looked_at)
 			task_ns = scale(task_ns, list->count, list->looked_at);
@@ -272,29 +283,34 @@ static gboolean begin_slice(G_GNUC_UNUSED void *process, void *value, void *now_
 	bool was_in_slice = program->is_in_slice;
 
 	task_memory_forget_rows(program->set.memory);
-	if (task_list_count_stacks(&program->set.list) > MOST_STACKS ||
-	    *(uint64_t *)now_ns > program->stacks_ns + STACK_LIFE_NS) {
-		task_list_forget_stacks(&program->set.list);
-		program->stacks_ns = *(uint64_t *)now_ns;
-	}
-	program->set.thread = NULL;
 	program->covered = 0;
 	program->most_count = 0;
-	program->is_in_slice = false;
+	program->is_in_slice = program->has_stacks_in_ledger = false;
 	return !was_in_slice && *(uint64_t *)now_ns > program->set.listed_ns + STACK_LIFE_NS;
+}
+
+static void move_threads(GHashTable *programs, struct profile *into)
+{
+	FOR_EACH_VALUE (struct program, program, programs)
+		if (program->set.thread)
+			program->set.thread = profile_thread(into, program->set.thread);
 }
 
 void task_census_finish_slice(struct task_census *census, uint64_t window_ns, uint64_t end_ns)
 {
+	struct profile *slice = census->ledger.resolver->profile;
+	uint64_t recent_ns = census->options->is_watching ? WATCHED_HANG_NS : window_ns / 2;
+
 	FOR_EACH_VALUE (const struct program, program, census->programs) {
-		if (!program->set.thread)
-			continue;
-		warn_of_sample(program, census->ledger.resolver->profile);
-		if (mode_shows_locks(census->options->mode) &&
-		    end_ns < program->set.listed_ns + MIN(RECENT_NS, window_ns / 2))
-			task_rows_add_stalls(&program->set, &census->ledger, window_ns, end_ns);
+		if (program->covered > 0)
+			warn_of_sample(program, slice);
+		if (program->set.thread && program->is_in_slice && mode_shows_locks(slice->mode) &&
+		    end_ns < program->set.listed_ns + recent_ns)
+			task_rows_add_hangs(&program->set, &census->ledger, window_ns, end_ns);
 	}
 	event_loops_find_stalls(census->loops, &census->ledger, window_ns, end_ns);
+	move_threads(census->programs, slice);
 	task_ledger_flush(&census->ledger);
+	move_threads(census->programs, census->ledger.profile);
 	g_hash_table_foreach_remove(census->programs, begin_slice, &end_ns);
 }

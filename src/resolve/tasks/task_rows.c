@@ -66,9 +66,9 @@ static struct waited *waited_by(const struct booking *booking, const struct task
 		return waited;
 	info.address = profile->locks->len < MOST_LOCKS ? task->resource : 0;
 	info.name = name = name_lock(booking, task, &info);
-	info.key = key = g_strdup_printf("tasks:%" PRIu64 ":%s:%" PRIx64 ":%s",
-					 booking->set->process->serial, info.type, info.address,
-					 info.address ? "" : name);
+	key = g_strdup_printf("tasks:%" PRIu64 ":%s:%" PRIx64 ":%s", booking->set->process->serial,
+			      info.type, info.address, info.address ? "" : name);
+	info.key = key;
 	waited = g_new(struct waited, 1);
 	*waited = (struct waited){ profile_lock(profile, &info), 0 };
 	g_hash_table_insert(booking->locks, GSIZE_TO_POINTER(task->resource), waited);
@@ -267,12 +267,13 @@ void task_rows_add(struct task_set *set, const struct task_scene *scene, uint64_
 		add_locks(&booking, task_ns);
 }
 
-void task_rows_add_stalls(const struct task_set *set, struct task_ledger *ledger,
-			  uint64_t window_ns, uint64_t end_ns)
+void task_rows_add_hangs(const struct task_set *set, struct task_ledger *ledger, uint64_t window_ns,
+			 uint64_t end_ns)
 {
 	g_autoptr(GHashTable) locks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	struct booking booking = { set, NULL, ledger, locks };
 
+	task_memory_find_cycles(set->memory, &set->list, add_deadlock, &booking);
 	FOR_EACH (const struct task, task, set->list.tasks) {
 		uint64_t since_ns =
 			has_lock(task) && !is_probed(set, task)
