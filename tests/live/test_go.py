@@ -142,6 +142,7 @@ class GoChecks:
         assert (table["contended"], table["in_progress"]) == (3, 0)
         assert 3 * 0.5e9 < table["wait_total_ns"] < 3 * (report["duration_ns"] - 0.9e9)
 
+    @pytest.mark.alone
     def test_storm_is_an_estimate_and_says_so(self, go):
         report, truth = shops.trace_scene(build(go, "stripped"), "storm", options=[DEFAULT_BUDGET])
         lock = report["locks"][0]
