@@ -28,7 +28,7 @@ enum tally_kind {
 
 enum outcome {
 	OUTCOME_SLEPT,
-	OUTCOME_SPUN,
+	OUTCOME_SPUN, /* it ended with no further sleep */
 	OUTCOME_RETRY,
 	OUTCOME_FAILED,
 	OUTCOME_PART,	   /* still waiting at the end of a slice */

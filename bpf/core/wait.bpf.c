@@ -19,7 +19,7 @@ GLOBAL int wait_open(struct wait *wait, const struct resource *resource, __u64 e
 	wait->lock = wait->blame_id = resource->lock;
 	wait->address = resource->address;
 	wait->flags = resource->flags;
-	wait->released_ns = wait->signs = wait->has_slept = wait->site = 0;
+	wait->released_ns = wait->signs = wait->has_slept = wait->is_returning = wait->site = 0;
 	wait->basis = BASIS_HOOKS;
 	wait->slot = wait->queue_slot = NO_SLOT;
 	if (word && !resource->is_unqueued)

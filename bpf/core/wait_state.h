@@ -34,7 +34,9 @@ struct wait {
 	__u16 signs;
 	__u16 basis;
 	__u16 is_stack_exact;
-	__u16 has_slept;
+	__u8 has_slept;
+	__u8 is_returning; /* It ends when its thread next gets a CPU: see futex_wait_on_return().
+			    */
 };
 
 /* A part of a wait that has been taken off it, and is about to be booked. */

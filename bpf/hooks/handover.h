@@ -54,7 +54,7 @@ int handover_to_sampler(struct work *work, struct thread *thread, struct roster_
 /* Forgets all that the hooks had noted of a thread before the sampler had it. */
 static __always_inline void handover_to_hooks(struct work *work, struct thread *thread)
 {
-	thread->release.blame_id = thread->yield.sp = 0;
+	thread->release.blame_id = thread->yield.sp = thread->futex.waited_ns = 0;
 	thread->refused_lock = thread->acquiring.address = thread->slept.lock = 0;
 	/* It may have woken others since these, so they give no signs. */
 	for (__u32 i = 0; i < VISITS; i++)

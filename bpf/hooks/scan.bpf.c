@@ -27,12 +27,15 @@ static __always_inline void seed_wait(struct work *work, struct task_struct *tas
 {
 	__u64 begin_ns = thread->off.from_ns;
 	struct futex_call futex;
+	bool is_returning =
+		config.user_waits && config.scheduler && futex_is_returning(task, &futex);
 	__u64 address;
 	__u32 flags;
 
-	if (config.user_waits && futex_is_waiting(task, &futex)) {
+	if (config.user_waits && (is_returning || futex_is_waiting(task, &futex))) {
 		thread->wait.stack = thread->off.stacks.user;
 		futex_open(work, task, thread, &futex, 0, begin_ns);
+		thread->wait.is_returning = is_returning;
 	} else {
 		flags = config.kernel_waits ? find_kernel_wait(work, task, &address) : 0;
 		if (!flags) {

@@ -82,6 +82,9 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 		sched_open_missed_wait(work, thread);
 	if (state == TASK_IS_RUNNABLE)
 		off->woken_ns = work->now_ns;
+	if (config.user_waits && state == TASK_IS_RUNNABLE && thread->futex.waited_ns &&
+	    !thread->wait.booked_ns && !work->is_late && thread_counts(work, thread))
+		futex_wait_on_return(work, thread);
 	if (thread->wait.booked_ns) {
 		thread->wait.has_slept = true;
 		if (wait_has(thread->wait.flags, TRAIT_KERNEL))
@@ -132,6 +135,8 @@ GLOBAL int sched_end_period(struct work *work, struct thread *thread, __u64 imag
 		thread->futex.resumed_ns = end_ns;
 	if (thread->wait.booked_ns && wait_has(thread->wait.flags, TRAIT_SLEEP))
 		sleep_end(work, thread, end_ns);
+	else if (config.user_waits && thread->wait.booked_ns && thread->wait.is_returning)
+		futex_end_return(work, thread, end_ns);
 	else if (thread->is_off_adopted && thread->off.from_ns && !thread->wait.booked_ns)
 		sleep_end_adopted(work, thread, end_ns);
 	else if (config.asks_of_all_sleeps && thread->off.from_ns && thread->off.is_unclassified)

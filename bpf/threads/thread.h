@@ -106,6 +106,7 @@ struct thread {
 		struct place place;
 		__u64 script_mark; /* This is vm_mark() as the call began, or 0. */
 		__u64 resumed_ns;  /* It last got a CPU after a sleep at this time, or 0. */
+		__u64 waited_ns;   /* The acquisition had this length as the call ended, or 0. */
 		__u32 value;	   /* The word was expected to have this value. */
 	} futex;
 	struct {

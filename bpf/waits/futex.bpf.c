@@ -135,20 +135,18 @@ GLOBAL int futex_recheck_object(struct work *work, struct thread *thread)
 	return 0;
 }
 
-/*
- * After the trace nothing counts, but the search for deadlocks asks whether a thread still waits.
- * So the wait is opened again, outside any queue.
- */
-static __always_inline void reopen_late(struct work *work, struct wait *wait)
+/* Opens the last wait again, outside any queue. */
+static __always_inline void reopen(struct work *work, struct wait *wait, __u64 earlier_ns)
 {
-	__u64 queued_ns = wait->queued_ns;
+	__u64 queued_ns = wait->queued_ns, blame_id = wait->blame_id;
 
 	work->resource = (struct resource){ .lock = wait->lock,
 					    .address = wait->address,
 					    .flags = wait->flags,
 					    .is_unqueued = true };
-	wait_open(wait, &work->resource, 0, work->now_ns);
+	wait_open(wait, &work->resource, earlier_ns, work->now_ns);
 	wait->queued_ns = queued_ns;
+	wait->blame_id = blame_id;
 }
 
 GLOBAL int futex_begin_wait(struct work *work, struct thread *thread,
@@ -168,8 +166,9 @@ GLOBAL int futex_begin_wait(struct work *work, struct thread *thread,
 	continues = thread->acquiring.address == futex->address &&
 		    thread->acquiring.sp == arch_user_sp(task) &&
 		    thread->acquiring.sleeps == task->nvcsw;
+	/* After the trace nothing counts, but the search for deadlocks asks who still waits. */
 	if (work->is_late && continues && wait->flags & WAIT_RECHECKS)
-		reopen_late(work, wait);
+		reopen(work, wait, 0);
 	if (!thread_counts(work, thread) || work->is_late)
 		return 0;
 	find_place(work, thread, futex);
@@ -404,7 +403,36 @@ GLOBAL int futex_end_wait(struct work *work, struct thread *thread, long result)
 	} else {
 		thread->acquiring.address = 0;
 	}
+	if (result >= 0 || result == -EAGAIN)
+		thread->futex.waited_ns = wait_length_ns(work, wait);
 	return wait_book(work, wait, is_recheck ? OUTCOME_SLEPT : outcome_of(task, result));
+}
+
+GLOBAL int futex_wait_on_return(struct work *work, struct thread *thread)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct futex_call futex;
+
+	if (!work || !thread || wait_kind(thread->wait.flags) != WAIT_KIND_FUTEX ||
+	    !futex_is_returning(task, &futex))
+		return 0;
+	thread->off.stacks.user = stacks_user(work, WORTH_WAIT);
+	thread->off_id = thread_id(task);
+	reopen(work, &thread->wait, thread->futex.waited_ns);
+	thread->wait.site = site_of(task, false);
+	thread->wait.is_returning = true;
+	return 0;
+}
+
+GLOBAL int futex_end_return(struct work *work, struct thread *thread, __u64 time_ns)
+{
+	if (!work || !thread || !wait_close(work, &thread->wait, false, time_ns))
+		return 0;
+	work->booking.waiter =
+		(struct holder){ thread->off_id, { .user = thread->off.stacks.user } };
+	work->booking.wakeup_ns = elapsed_ns(work->booking.from_ns, time_ns);
+	thread->futex.waited_ns = thread->acquiring.waited_ns = wait_length_ns(work, &thread->wait);
+	return wait_book(work, &thread->wait, OUTCOME_SPUN);
 }
 
 GLOBAL int futex_adopt_requeued(struct work *work, struct thread *thread)

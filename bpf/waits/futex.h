@@ -132,6 +132,14 @@ static __always_inline bool futex_is_waiting(struct task_struct *task, struct fu
 	       futex_decode(task, futex) == ACTION_WAIT;
 }
 
+/* Whether a task that is off its CPU has ended a futex wait, but is not yet back in its program. */
+static __always_inline bool futex_is_returning(struct task_struct *task, struct futex_call *futex)
+{
+	return has_user_stack(task) && !task->__state &&
+	       !arch_is_in_call(arch_user_registers(task)) &&
+	       futex_decode(task, futex) == ACTION_WAIT;
+}
+
 /*
  * Returns a key for the word's page that is the same in every process, or 0 for private memory.
  * `thread` may be NULL; otherwise it caches the answer.
@@ -228,7 +236,7 @@ static __always_inline void futex_open(struct work *work, struct task_struct *ta
 	work->resource = futex_identify(task, thread, futex,
 					thread->futex.place.flags & PLACE_PAIRED, work->now_ns);
 	thread->futex.value = futex->value;
-	thread->futex.script_mark = thread->futex.resumed_ns = 0;
+	thread->futex.script_mark = thread->futex.resumed_ns = thread->futex.waited_ns = 0;
 	wait_open(&thread->wait, &work->resource, earlier_ns, begin_ns);
 	thread->wait.site = site_of(task, false);
 	if (futex->flags & WAIT_SHARED && may_be_server(task))
@@ -258,6 +266,14 @@ int futex_end_release(struct work *work, struct thread *thread);
  * be that wait.
  */
 int futex_end_missed_wait(struct work *work, struct thread *thread);
+/*
+ * A thread may lose its CPU between the exit of a wait's call and its program. Since Linux 6.18,
+ * that is where a CPU quota stops it. To the program this is part of the wait, so the first
+ * function opens the wait again as the current task leaves the CPU, and the second ends it as the
+ * thread comes back.
+ */
+int futex_wait_on_return(struct work *work, struct thread *thread);
+int futex_end_return(struct work *work, struct thread *thread, __u64 time_ns);
 /*
  * Makes up for a release that the call's hook has not seen, as the current task wakes `woken`. The
  * blame is booked at the exit of its call.

@@ -85,7 +85,11 @@ GLOBAL __u32 sighting_read_call(struct work *work, struct roster_entry *entry,
 	registers = (const void *)work->kernel_words;
 	bpf_probe_read_kernel(work->kernel_words, bpf_core_type_size(struct pt_regs),
 			      (const void *)entry->registers);
-	number = arch_is_in_call(registers) ? arch_call_number(registers) : -1;
+	/* A thread that has lost its CPU on the way back from a call is still in it, to its
+	 * program. */
+	number = arch_is_in_call(registers) || state == TASK_IS_RUNNABLE
+			 ? arch_call_number(registers)
+			 : -1;
 	if (config.user_waits && number >= 0) {
 		arch_decode_call(registers, arch_read_is_32_bit(task), &call);
 		is_waiting = futex_decode_call(task, &call, &futex) == ACTION_WAIT;
@@ -218,7 +222,9 @@ GLOBAL int sighting_report(struct roster_entry *entry, __u64 gap_ns, __u64 now_n
 		return 0;
 	entry->scan_due_ns =
 		now_ns + (2 * age_ns < MOST_BETWEEN_SCANS_NS ? 2 * age_ns : MOST_BETWEEN_SCANS_NS);
-	if (entry->is_adopted)
+	/* A wait that the hooks have handed over may have had no scan, and then has no stack. */
+	if (entry->is_adopted &&
+	    entry->sleep.waiter.stacks.user | entry->sleep.waiter.stacks.kernel)
 		__sync_fetch_and_add(&sampler_board.aged_sleeps, 1);
 	else
 		__sync_fetch_and_add(&sampler_board.long_sleeps, 1);

@@ -315,7 +315,7 @@ struct profile *assembler_finish_slice(struct assembler *assembler, const struct
 	stuck = owners_find(resolver, scan);
 	owners_note_for_sampler(resolver, assembler->owners_seen, scan, stuck);
 	owners_blame(resolver, assembler->long_waits, stuck, end_ns);
-	long_waits_flush(assembler->long_waits, resolver, start_ns);
+	long_waits_flush(assembler->long_waits, resolver, assembler->examples, start_ns);
 	deadlocks_find(resolver, assembler->plan.lister, scan, stuck);
 	add_census(assembler, scan, stuck);
 	stalls_find(resolver, stuck, window_ns, end_ns);

@@ -58,6 +58,17 @@ def test_sampled_total_is_right_under_a_cpu_quota(too_busy):
     with gains.quota(0.5) as prefix:
         _, lock, (truth,) = trace_ledger([*prefix, too_busy, "-d", str(SECONDS)], *TINY)
     assert lock["wait_total_ns"] == pytest.approx(int(truth["wait_ns"]), rel=0.1)
+    assert abs(lock["wait_total_ns"] - int(truth["wait_ns"])) < 2 * lock["wait_error_ns"]
+
+
+@pytest.mark.alone
+def test_a_wait_goes_on_while_a_quota_stops_its_thread_on_the_way_back(too_busy):
+    with gains.quota(0.5) as prefix:
+        output, stdout, _ = lockprof("--json", "--exact", "--", *prefix, too_busy, "-d", "2")
+    (lock,) = [lock for lock in json.loads(output)["locks"] if lock["name"] == "ledger_lock"]
+    (truth,) = harness.parse_truth(stdout)
+    assert lock["wait_total_ns"] == pytest.approx(int(truth["wait_ns"]), rel=0.03)
+    assert lock["wait_max_ns"] == pytest.approx(int(truth["wait_max_ns"]), rel=0.1)
 
 
 @pytest.mark.alone

@@ -33,6 +33,7 @@ def check_worst(report, stdout):
                                                                 rel=0.01)
 
 
+@pytest.mark.alone
 def test_the_worst_waits_have_their_time_and_the_long_holder(incidents):
     output, stdout, _ = lockprof("--json", "--worst", str(SPIKE_WAITS), "--", incidents, "spike")
     report = json.loads(output)
@@ -53,6 +54,7 @@ def test_the_diagnosis_has_the_length_of_the_short_holds_and_of_the_long(inciden
     assert float(lengths[1][0]) == pytest.approx(HOLD_NS / 1e6, rel=0.1), text
 
 
+@pytest.mark.alone
 def test_a_recording_has_the_worst_waits_and_the_text_gives_the_time_of_day(incidents, tmp_path):
     def report(*options):
         return subprocess.check_output([harness.LOCKPROF, "report", "-q", tmp_path / "r", *options],

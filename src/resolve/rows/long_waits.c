@@ -169,9 +169,14 @@ void long_waits_add_owner(struct long_waits *waits, uint64_t blame_id, const str
 	}
 }
 
-void long_waits_flush(struct long_waits *waits, struct resolver *resolver, uint64_t start_ns)
+void long_waits_flush(struct long_waits *waits, struct resolver *resolver,
+		      struct examples *examples, uint64_t start_ns)
 {
 	keep_longest(waits);
+	/* The examples of a wait's own time are learnt only now. */
+	FOR_EACH (struct kept_wait, kept, waits->kept)
+		if (!kept->record.key.stacks.user)
+			examples_place(examples, &kept->record.key);
 	FOR_EACH (const struct kept_wait, kept, waits->kept) {
 		const struct tally_key *key = &kept->record.key;
 		struct long_wait wait = {

@@ -19,4 +19,5 @@ void long_waits_add(struct long_waits *waits, struct resolver *resolver,
 void long_waits_add_owner(struct long_waits *waits, uint64_t blame_id, const struct holder *owner,
 			  uint64_t since_ns);
 /* Moves them into the profile, with their times counted from `start_ns`. */
-void long_waits_flush(struct long_waits *waits, struct resolver *resolver, uint64_t start_ns);
+void long_waits_flush(struct long_waits *waits, struct resolver *resolver,
+		      struct examples *examples, uint64_t start_ns);

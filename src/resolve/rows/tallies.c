@@ -105,11 +105,14 @@ static bool is_wait(const struct sum *sum)
 	return sum->tally.key.kind == TALLY_WAIT || sum->tally.key.kind == TALLY_SPIN;
 }
 
-/* Only the hooks see how a wait was ended. */
+/* Only the hooks see how a wait was ended. Its last part, on the way back from the call, shows
+ * nothing. */
 static bool shows_behaviour(const struct tally_key *key)
 {
 	return key->kind == TALLY_WAIT && key->wait.basis == BASIS_HOOKS &&
-	       key->wait.outcome != OUTCOME_TOO_SHORT;
+	       key->wait.outcome != OUTCOME_TOO_SHORT &&
+	       !(key->wait.outcome == OUTCOME_SPUN &&
+		 wait_kind(key->wait.flags) == WAIT_KIND_FUTEX);
 }
 
 static void sort_out_waits(const GPtrArray *sums, struct resolver *resolver)
