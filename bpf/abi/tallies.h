@@ -42,6 +42,7 @@ enum hold_evidence {
 	HOLD_PREVIOUS_WINNER,
 	HOLD_WAKER,
 	HOLD_UNSEEN, /* the hooks were detached, so the tally has no thread */
+	HOLD_CUT,    /* the same, for waiting that the hooks did see, at the edge of a burst */
 };
 
 enum hold_ending {

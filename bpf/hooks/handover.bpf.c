@@ -7,6 +7,7 @@
 #include "bpf/hooks/sched.h"
 #include "bpf/waits/sleep.h"
 #include "bpf/waits/user_spin.h"
+#include "bpf/waits/yield.h"
 
 GLOBAL int handover_borrow(struct work *work, struct thread *thread, struct roster_entry *entry)
 {
@@ -120,6 +121,8 @@ GLOBAL int handover_to_sampler(struct work *work, struct thread *thread, struct 
 		usage_end_period(thread, work->now_ns);
 	if (config.user_waits)
 		user_spin_book(work, thread, true, work->now_ns);
+	if (config.user_waits && thread->yield.sp)
+		yield_cut_run(work, thread);
 	handover_running(work, thread, entry, switches);
 	if (!entry)
 		return 0;

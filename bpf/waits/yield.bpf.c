@@ -121,6 +121,7 @@ static __always_inline void blame(struct work *work, const struct ended_sleep *s
 	tally = tally_begin(work, TALLY_HOLDER_OFFCPU, sleep->sleeper.thread, lock,
 			    sleep->sleeper.stacks);
 	tally->key.holder_offcpu.state = sleep->state;
+	tally->key.holder_offcpu.release_stack = user.user;
 	tally->ns = blame_ns;
 	tally_add(work, work->now_ns);
 }
@@ -144,15 +145,31 @@ static __always_inline const struct ended_sleep *only_suspect(const struct work 
 	return found;
 }
 
+GLOBAL int yield_cut_run(struct work *work, struct thread *thread)
+{
+	struct place place = place_find(thread ? thread->yield.stack : 0);
+	struct tally *tally;
+
+	if (!work || !thread || !(place.flags & PLACE_SLEEP))
+		return 0;
+	tally = tally_begin(work, TALLY_HOLD, 0, place_queue_id(place.queue), (struct stacks){ 0 });
+	tally->key.hold.evidence = HOLD_CUT;
+	tally->ns = elapsed_ns(thread->yield.begin_ns, thread->yield.left_ns);
+	return tally_add(work, work->now_ns);
+}
+
 GLOBAL int yield_end_run(struct work *work, struct thread *thread)
 {
 	__u64 image = image_of(bpf_get_current_task_btf()), run_ns, suspect;
 	const struct ended_sleep *sleep;
 	struct returns *recent = returns_of(image);
 	struct place place;
+	bool is_first;
 
 	if (!work || !thread || !recent)
 		return 0;
+	is_first = thread->yield.ended_ns < thread->hooked_ns;
+	thread->yield.ended_ns = work->now_ns;
 	thread->yield.sp = 0;
 	yield_book(work, thread, returned_ns(thread));
 	run_ns = elapsed_ns(thread->yield.begin_ns, thread->yield.left_ns);
@@ -161,10 +178,14 @@ GLOBAL int yield_end_run(struct work *work, struct thread *thread)
 		return 0;
 	sleep = only_suspect(work, recent, thread, image, run_ns);
 	suspect = sleep ? sleep->sleeper.stacks.user : 1;
+	/* The holder may have fallen asleep before the burst, so this speaks against no suspect. */
+	if (is_first && suspect != thread->yield.suspect)
+		return yield_cut_run(work, thread);
+	is_first = !thread->yield.suspect;
 	thread->yield.streak = suspect == thread->yield.suspect ? thread->yield.streak + 1 : 0;
 	thread->yield.suspect = suspect;
 	if (!sleep || !thread->yield.streak)
-		return 0;
+		return is_first && may_sample() ? yield_cut_run(work, thread) : 0;
 	blame(work, sleep, place_queue_id(place.queue), covered_ns(work, sleep, thread, image));
 	if (thread->yield.streak >= MERGING_STREAK)
 		place_note_release(suspect, place_queue_id(place.queue));

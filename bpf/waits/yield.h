@@ -33,6 +33,8 @@ int yield_enter(struct thread *thread);
 int yield_exit(struct thread *thread);
 /* Ends the current task's run once it has plainly stopped spinning, and may blame a holder. */
 int yield_end_run(struct work *work, struct thread *thread);
+/* Books the thread's last run as one whose holder the hooks have had no chance to find. */
+int yield_cut_run(struct work *work, struct thread *thread);
 
 /* Notes that a thread of this image is back from the sleep in thread->off, and may be a holder. */
 int yield_note_return(struct thread *thread, __u64 image, __u64 thread_id, __u64 end_ns);

@@ -46,7 +46,9 @@ static double add_up(const struct group *group, GHashTable *sites, double *known
 						  : 0;
 			wakeup_ns += tally->wait.wakeup_ns * example->weight;
 		}
-		if (tally->key.kind != TALLY_HOLD)
+		if (tally_is_unseen_hold(&tally->key))
+			short_waits_ns -= ns;
+		if (tally->key.kind != TALLY_HOLD || tally_is_unseen_hold(&tally->key))
 			continue;
 		release_site_of(sites, &tally->key)->blame_ns[hold_length_of(tally)] += ns;
 		known_ns[hold_length_of(tally)] += ns;
@@ -100,7 +102,7 @@ uint64_t examples_blame(struct examples *examples, struct object *object,
 		const struct tally *tally = &example->tally;
 		struct tally part;
 
-		if (!tally_is_blame(&tally->key))
+		if (!tally_is_blame(&tally->key) || tally_is_unseen_hold(&tally->key))
 			continue;
 		part = examples_scale(*tally, factor_of(tally, sites, factors) * example->weight);
 		/* A row's count also sorts its holds by length, so it cannot be none. */

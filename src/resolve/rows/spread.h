@@ -19,7 +19,7 @@ struct spread {
 	double variance_ns2;
 };
 
-/* Adds a TALLY_WAIT, a TALLY_SPIN, or a TALLY_HOLD with HOLD_UNSEEN. */
+/* Adds a TALLY_WAIT, a TALLY_SPIN, or a hold that went unseen. */
 void spread_add(struct spread *spread, const struct tally *tally);
 struct unexplained spread_unexplained(const struct spread *spread);
 /* These return the part of each that goes to a row with this much of the waiting. */

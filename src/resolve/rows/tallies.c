@@ -262,11 +262,6 @@ static void find_locks(const GPtrArray *sums, struct resolver *resolver)
 	}
 }
 
-static bool is_unseen_hold(const struct tally_key *key)
-{
-	return key->kind == TALLY_HOLD && key->hold.evidence == HOLD_UNSEEN;
-}
-
 static void learn(struct examples *examples, const GPtrArray *sums, struct resolver *resolver)
 {
 	FOR_EACH_POINTER (const struct sum, sum, sums) {
@@ -277,7 +272,8 @@ static void learn(struct examples *examples, const GPtrArray *sums, struct resol
 				: sum->object;
 
 		/* A wait that was cut short as the probes went would pass for a brief one. */
-		if (sum->is_only_example && !tally_is_whole(key))
+		if ((sum->is_only_example && !tally_is_whole(key)) ||
+		    (key->kind == TALLY_HOLD && key->hold.evidence == HOLD_UNSEEN))
 			continue;
 		if (tally_is_blame(key) ? object && !object->info.idle
 					: (key->kind == TALLY_WAIT || key->kind == TALLY_OFFCPU) &&
@@ -443,7 +439,7 @@ void tallies_flush(struct tallies *tallies, struct resolver *resolver, bool is_f
 		const struct tally_key *key = &sum->tally.key;
 
 		g_ptr_array_add(is_sample(tallies, sum, resolver) ? samples
-				: is_unseen_hold(key)		  ? unseen
+				: tally_is_unseen_hold(key)	  ? unseen
 								  : sums,
 				sum);
 	}
@@ -451,6 +447,7 @@ void tallies_flush(struct tallies *tallies, struct resolver *resolver, bool is_f
 	if (tallies->clock.unhooked_ns || samples->len) {
 		examples_begin(tallies->examples, tallies->clock);
 		learn(tallies->examples, sums, resolver);
+		learn(tallies->examples, unseen, resolver);
 	}
 	FOR_EACH_POINTER (const struct tally, sample, samples)
 		explain(tallies, sample, made, is_final);

@@ -16,6 +16,11 @@ static inline bool tally_is_blame(const struct tally_key *key)
 	       key->kind == TALLY_HOLDER_RUNNING;
 }
 
+static inline bool tally_is_unseen_hold(const struct tally_key *key)
+{
+	return key->kind == TALLY_HOLD && key->hold.evidence >= HOLD_UNSEEN;
+}
+
 /* Whether a tally is of something that has ended, and not of the part of a wait up to some edge. */
 static inline bool tally_is_whole(const struct tally_key *key)
 {
