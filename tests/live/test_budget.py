@@ -72,6 +72,17 @@ def test_a_wait_goes_on_while_a_quota_stops_its_thread_on_the_way_back(too_busy)
 
 
 @pytest.mark.alone
+def test_a_lock_that_yields_has_its_holder_from_the_bursts():
+    command = workload_command("home_made_lock", "-m", "yield", seconds=2 * SECONDS)
+    report = json.loads(lockprof("--json", harness.DEFAULT_BUDGET, "--", *command)[0])
+    lock = report["locks"][0]
+    assert report["cost"]["traced_share"] < 0.5 and lock["type"] == "yield_spin"
+    assert caller_share(lock["holders"], "blame_ns", "rebuild_index") > 0.97
+    assert lock["unattributed_ns"] < 0.25 * lock["wait_total_ns"]
+    assert lock["diagnosis"]["kind"] == "blocked-holder"
+
+
+@pytest.mark.alone
 def test_every_stall_has_its_length_and_its_holder(too_busy):
     report, lock, truths = trace_ledger([too_busy, "-m", "stalls", "-d", "3.2"], "--worst", "4")
     true_ns = sorted((int(truth["stall_ns"]) for truth in truths[:-1]), reverse=True)

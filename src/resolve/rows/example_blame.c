@@ -27,6 +27,13 @@ static struct release_site *release_site_of(GHashTable *sites, const struct tall
 			 sizeof(struct release_site));
 }
 
+/* The hooks look for no holder of a wait at a place that is not yet known to be a lock's. */
+static bool could_find_holder(const struct tally *wait)
+{
+	return wait->key.wait.basis == BASIS_HOOKS && mean_ns(wait) < LONG_SLEEP_NS &&
+	       !(wait->key.wait.flags & WAIT_UNCLASSIFIED);
+}
+
 /*
  * Sets the waiting that the holds of each length stand for. That of the short ones includes what no
  * holder explains, and the wake-up delay, which is returned.
@@ -40,10 +47,7 @@ static double add_up(const struct group *group, GHashTable *sites, double *known
 		double ns = tally->ns * example->weight;
 
 		if (tally->key.kind == TALLY_WAIT) {
-			short_waits_ns += tally->key.wait.basis == BASIS_HOOKS &&
-							  mean_ns(tally) < LONG_SLEEP_NS
-						  ? ns
-						  : 0;
+			short_waits_ns += could_find_holder(tally) ? ns : 0;
 			wakeup_ns += tally->wait.wakeup_ns * example->weight;
 		}
 		if (tally_is_unseen_hold(&tally->key))
