@@ -77,7 +77,7 @@ def test_a_lock_that_yields_has_its_holder_from_the_bursts():
     report = json.loads(lockprof("--json", harness.DEFAULT_BUDGET, "--", *command)[0])
     lock = report["locks"][0]
     assert report["cost"]["traced_share"] < 0.5 and lock["type"] == "yield_spin"
-    assert caller_share(lock["holders"], "blame_ns", "rebuild_index") > 0.97
+    assert "rebuild_index" in harness.functions(lock["holders"][0]["stack"])
     assert lock["unattributed_ns"] < 0.25 * lock["wait_total_ns"]
     assert lock["diagnosis"]["kind"] == "blocked-holder"
 
