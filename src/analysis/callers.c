@@ -18,20 +18,19 @@
 	"libpq.so* libpq-* libpqxx* _psycopg* libmysqlclient* libmariadb.so* libhiredis* "         \
 	"libmemcached* libcurl* libssl.so* libssl-* libgnutls*"
 
-static bool is_of_library(const struct frame *frame)
-{
-	return frame->module &&
-	       (strstr(frame->module, ".so.") || g_str_has_suffix(frame->module, ".so"));
-}
-
 static bool is_of_client(const struct frame *frame)
 {
-	return is_of_library(frame) && patterns_match(CLIENT_LIBRARIES, frame->module);
+	return frame_is_of_library(frame) && patterns_match(CLIENT_LIBRARIES, frame->module);
 }
 
 static bool is_caller(const struct frame *frame)
 {
 	return !frame->plumbing && g_strcmp0(frame->function, FRAME_TRUNCATED);
+}
+
+static bool is_own(const struct frame *frame)
+{
+	return frame->kind != FRAME_KERNEL && is_caller(frame) && !frame_is_of_library(frame);
 }
 
 static uint32_t find_caller(const struct stack *stack, uint32_t from, uint32_t to)
@@ -95,13 +94,12 @@ static void add_own_function(struct callers *callers, const struct stack *stack,
 {
 	while (from < stack->depth &&
 	       !(is_caller(stack->frames[from]) && stack->frames[from]->function &&
-		 !is_of_library(stack->frames[from])))
+		 !frame_is_of_library(stack->frames[from])))
 		from++;
 	if (from == stack->depth || callers->count < CALLERS_LIMIT)
 		return;
 	for (uint32_t i = 0; i < callers->count; i++)
-		if (callers->frames[i]->kind != FRAME_KERNEL && is_caller(callers->frames[i]) &&
-		    !is_of_library(callers->frames[i]))
+		if (is_own(callers->frames[i]))
 			return;
 	/* A program that is all one library has nothing but its main function. */
 	if (strcmp(stack->frames[from]->function, "main") != 0)
@@ -177,6 +175,7 @@ char *callers_join(const struct callers *callers, uint32_t limit)
 
 const struct frame *callers_own_frame(const struct callers *callers)
 {
+	bool has_script = callers->count && frame_is_managed(callers->frames[callers->count - 1]);
 	const struct frame *client = NULL;
 
 	for (uint32_t i = 0; i < callers->count; i++) {
@@ -184,7 +183,9 @@ const struct frame *callers_own_frame(const struct callers *callers)
 
 		if (frame->plumbing || frame->kind == FRAME_KERNEL)
 			continue;
-		if (!is_of_client(frame))
+		/* To a script, any library with no source is like a client's. */
+		if (!is_of_client(frame) &&
+		    !(has_script && frame_is_of_library(frame) && !frame->file))
 			return frame;
 		client = client ?: frame;
 	}

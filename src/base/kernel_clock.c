@@ -45,19 +45,27 @@ static int64_t offset_ns(void)
 	return namespace_offset_ns;
 }
 
+static uint64_t read_ns(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
 uint64_t kernel_clock_now_ns(void)
 {
 	int64_t shift_ns = offset_ns();
-	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * NS_PER_S + now.tv_nsec - shift_ns;
+	return read_ns(CLOCK_MONOTONIC) - shift_ns;
 }
 
 uint64_t kernel_clock_thread_ns(void)
 {
-	struct timespec time;
+	return read_ns(CLOCK_THREAD_CPUTIME_ID);
+}
 
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return time.tv_sec * NS_PER_S + time.tv_nsec;
+uint64_t kernel_clock_process_ns(void)
+{
+	return read_ns(CLOCK_PROCESS_CPUTIME_ID);
 }

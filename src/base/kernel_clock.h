@@ -9,7 +9,8 @@
 #include <stdint.h>
 
 uint64_t kernel_clock_now_ns(void);
-/* The CPU time that the calling thread has used. */
+/* These return the CPU time that the calling thread, and its whole process, have used. */
 uint64_t kernel_clock_thread_ns(void);
+uint64_t kernel_clock_process_ns(void);
 /* Returns the offset that the text of a timens_offsets file gives, or 0 for NULL. */
 int64_t kernel_clock_parse_offset_ns(const char *text);

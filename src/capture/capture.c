@@ -386,11 +386,9 @@ int capture_ticks_fd(const struct capture *capture)
 struct cost capture_cost(const struct capture *capture)
 {
 	uint64_t probes_ns = tables_count_probe_hits(capture->tables) * capture->probe_ns;
-	struct timespec used;
 
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
 	return (struct cost){ tables_hooks_ns(capture->tables),
-			      used.tv_sec * NS_PER_S + used.tv_nsec + probes_ns, probes_ns };
+			      kernel_clock_process_ns() + probes_ns, probes_ns };
 }
 
 void capture_set_probe_ns(struct capture *capture, uint64_t trap_ns)

@@ -10,11 +10,42 @@
 #include "cli/recorded.h"
 #include "base/error.h"
 
-static struct profile *read_side(const struct settings *settings, enum side side, GError **error)
-{
-	g_autoptr(replay_t) replay = recorded_open(settings, side, 1, error);
+struct reading {
+	const struct settings *settings;
+	enum side side;
+	struct profile *profile; /* NULL with an error */
+	GError *error;
+};
 
-	return replay ? recorded_merge(replay, NULL, error) : NULL;
+static void *read_side(void *data)
+{
+	struct reading *reading = data;
+	g_autoptr(replay_t) replay =
+		recorded_open(reading->settings, reading->side, 1, &reading->error);
+
+	reading->profile = replay ? recorded_merge(replay, NULL, &reading->error) : NULL;
+	return NULL;
+}
+
+/* Reading takes most of the time, so the two are read at once. The first one's error comes first.
+ */
+static bool read_sides(const struct settings *settings, struct profile **before,
+		       struct profile **after, GError **error)
+{
+	struct reading first = { settings, .side = BEFORE }, second = { settings, .side = AFTER };
+	GThread *thread = g_thread_try_new("reader", read_side, &second, NULL);
+
+	read_side(&first);
+	if (thread)
+		g_thread_join(thread);
+	else
+		read_side(&second);
+	*before = first.profile;
+	*after = second.profile;
+	if (first.error)
+		g_clear_error(&second.error);
+	*error = first.error ?: second.error;
+	return !*error;
 }
 
 static bool check_format(const struct format *format, GError **error)
@@ -80,11 +111,11 @@ static int run(const struct settings *settings, GError **error)
 	g_autoptr(destination_t) destination = check_format(settings->format, error)
 						       ? recorded_open_destination(settings, error)
 						       : NULL;
-	g_autoptr(profile_t) before = destination ? read_side(settings, BEFORE, error) : NULL;
-	g_autoptr(profile_t) after = before ? read_side(settings, AFTER, error) : NULL;
-	const struct profile *const sides[SIDE_COUNT] = { before, after };
+	g_autoptr(profile_t) before = NULL;
+	g_autoptr(profile_t) after = NULL;
 
-	if (!after || !check_sides(settings, sides, error))
+	if (!destination || !read_sides(settings, &before, &after, error) ||
+	    !check_sides(settings, (const struct profile *const[]){ before, after }, error))
 		return (*error)->code;
 
 	g_autoptr(diff_t) diff = diff_create(before, after, &settings->view);

@@ -15,6 +15,12 @@ bool frame_is_generated(const struct frame *frame)
 	return frame_is_managed(frame) || !g_strcmp0(frame->module, FRAME_GENERATED);
 }
 
+bool frame_is_of_library(const struct frame *frame)
+{
+	return frame->module &&
+	       (strstr(frame->module, ".so.") || g_str_has_suffix(frame->module, ".so"));
+}
+
 static uint32_t flags_of(const struct frame *frame)
 {
 	return frame->kind << 2 | frame->inlined << 1 | frame->plumbing;

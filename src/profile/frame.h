@@ -51,6 +51,7 @@ static inline bool frame_is_managed(const struct frame *frame)
 
 /* Whether it is in code that a runtime has generated or interprets, and that is in no file. */
 bool frame_is_generated(const struct frame *frame);
+bool frame_is_of_library(const struct frame *frame);
 
 /* Leaf first, so kernel frames come before user frames. An unknown stack has depth 0. */
 struct stack {

@@ -1,6 +1,7 @@
 """asyncio's tasks and its event loop. tests/real runs the same on other versions than Debian's."""
 
 import json
+import re
 import subprocess
 import time
 
@@ -142,6 +143,12 @@ class TestDebianPython(AsyncioChecks):
     @pytest.fixture
     def python(self):
         return DEBIAN_PYTHON
+
+
+def test_a_library_that_keeps_the_loop_is_named_after_the_function_that_calls_it():
+    text = lockprof("-d", "2", "--", DEBIAN_PYTHON, BAZAAR.with_name("hashing_loop.py"))[0]
+    assert "kept by verify (in " in " ".join(text.split())
+    assert re.search(r"holders .* verify \(hashing_loop.py:\d+\)", text), text
 
 
 def test_opposite_transfers_are_a_deadlock():

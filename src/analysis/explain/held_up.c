@@ -142,12 +142,30 @@ void held_up_say_requests(const struct report *report, GString *text)
 			       quantity_time(requests->oldest_ns).text);
 }
 
+/* Names the frame at this depth. A library's function follows the program's own that called it. */
+static char *name_with_own_caller(const struct stack *stack, uint32_t at)
+{
+	g_autofree char *name = name_of_frame(stack->frames[at], true);
+
+	for (uint32_t i = at + 1; frame_is_of_library(stack->frames[at]) && i < stack->depth; i++) {
+		const struct frame *frame = stack->frames[i];
+		g_autofree char *own = NULL;
+
+		if (!frame->function || frame_is_standard(frame) || frame_is_of_library(frame))
+			continue;
+		own = name_of_frame(frame, true);
+		return g_strdup_printf("%s (in %s)", own, name);
+	}
+	return g_steal_pointer(&name);
+}
+
 /* Returns the name of the function that keeps an event loop, to be freed; or NULL. */
 static char *name_loop_holder(const struct lock *loop)
 {
 	g_autoptr(GHashTable) blames = g_hash_table_new(NULL, NULL);
-	const struct frame *found = NULL;
+	const struct stack *found = NULL;
 	uint64_t all_ns = 0, found_ns = 0;
+	uint32_t found_at = 0;
 
 	FOR_EACH_POINTER (const struct hold_row, row, loop->holds) {
 		g_autoptr(GHashTable) met = g_hash_table_new(NULL, NULL);
@@ -164,12 +182,13 @@ static char *name_loop_holder(const struct lock *loop)
 			if (frame->function && !frame_is_standard(frame) &&
 			    (double)sums_get(blames, frame->function) >=
 				    LOOP_HOLDER_SHARE * (double)all_ns) {
-				found = frame;
+				found = row->stack;
+				found_at = i;
 				found_ns = row->blame_ns;
 			}
 		}
 	}
-	return found ? name_of_frame(found, true) : NULL;
+	return found ? name_with_own_caller(found, found_at) : NULL;
 }
 
 static void say_loop(const struct report *report, const struct report_lock *entry, GString *text)

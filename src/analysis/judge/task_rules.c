@@ -39,11 +39,15 @@ static uint32_t depth_of_own(const struct stack *stack)
 	return depth;
 }
 
+static bool waits_for_result(const struct sleep_place *place)
+{
+	return place->task == TASK_FUTURE || place->clues.act == ACT_FUTURE;
+}
+
 static bool is_at_work(const struct sleep_place *place)
 {
 	return place->task <= TASK_LOCK || place->task == TASK_SLEEP || place->seen == SEEN_REPLY ||
-	       place->seen == SEEN_FULL || place->task == TASK_FUTURE ||
-	       place->clues.act == ACT_FUTURE;
+	       place->seen == SEEN_FULL || waits_for_result(place);
 }
 
 uint32_t task_rules_shared_depth(const struct sleep_place *place, const struct sleep_place *other)
@@ -188,11 +192,6 @@ static struct judgement judge_descriptor(const struct sleep_place *place)
 	default:
 		return idle("it waits for a signal, a terminal or the like");
 	}
-}
-
-static bool waits_for_result(const struct sleep_place *place)
-{
-	return place->task == TASK_FUTURE || place->clues.act == ACT_FUTURE;
 }
 
 /* It is in a request, or in a task that ends soon after. */

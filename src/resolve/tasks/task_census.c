@@ -4,8 +4,6 @@
  */
 #include "resolve/tasks/task_census.h"
 
-#include <time.h>
-
 #include "base/arithmetic.h"
 #include "base/each.h"
 #include "base/kernel_clock.h"
@@ -216,20 +214,13 @@ static bool is_due(const struct task_census *census, const struct scan *scan, ui
 		 census->options->interval_ns >= NS_PER_S));
 }
 
-/* The reads are made by another thread. */
-static uint64_t process_time_ns(void)
-{
-	struct timespec used;
-
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-	return used.tv_sec * NS_PER_S + used.tv_nsec;
-}
-
 void task_census_take(struct task_census *census, const struct scan *scan, GHashTable *at_locks)
 {
 	g_autoptr(GArray) scenes = wants_tasks(census->options) ? list_scenes(census, scan) : NULL;
-	uint64_t now_ns = kernel_clock_now_ns(), used_ns = process_time_ns();
-	bool lists = is_due(census, scan, now_ns);
+	uint64_t now_ns = kernel_clock_now_ns();
+	bool lists = scenes && is_due(census, scan, now_ns);
+	/* This is the whole process's time, as the reads are made by another thread. */
+	uint64_t used_ns = lists ? kernel_clock_process_ns() : 0;
 
 	if (!scenes)
 		return;
@@ -250,7 +241,7 @@ void task_census_take(struct task_census *census, const struct scan *scan, GHash
 	if (!lists)
 		return;
 	/* Reading a program's symbols is done once, so a cost counts only if it recurs. */
-	used_ns = process_time_ns() - used_ns;
+	used_ns = kernel_clock_process_ns() - used_ns;
 	census->due_ns =
 		now_ns + MIN(used_ns, census->last_used_ns) *
 				 (census->options->is_watching ? WATCH_PARTS : TRACE_PARTS);
