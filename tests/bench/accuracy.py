@@ -137,7 +137,7 @@ def against_truth(rounds: int) -> None:
     print(f"\nsampled: a total over {SAMPLED_SECONDS} s, against the program's own")
     program = harness.compile_with_harness("too_busy", tracers.BUILD / "bench")
     for scene in "steady", "periodic", "saturated", "quota", "crowd":
-        with gains.quota(1) if scene == "quota" else contextlib.nullcontext([]) as prefix:
+        with gains.quota(0.5) if scene == "quota" else contextlib.nullcontext([]) as prefix:
             runs = [sampled_error([*prefix, "env", "AWAIT_SIGNAL=1", program, "-m",
                                    "steady" if prefix else scene, "-d", str(SAMPLED_SECONDS)])
                     for _ in range(rounds)]
