@@ -1,3 +1,4 @@
+/* Embeds the HTML report's page, style and scripts in the program. */
 #include "web/assets.h"
 
 /* The compiler does not list these files as dependencies, so the Makefile does. */
