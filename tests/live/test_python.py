@@ -76,8 +76,9 @@ class PythonChecks:
 
     def test_stack_of_too_many_python_frames_is_cut_at_its_root(self, python):
         report, _ = shops.trace_scene(python, SHOP, "deep", options=["--offcpu", "-n", "0"])
+        # Before 3.11, time.sleep calls select, whose reason is "network".
         stacks = [row["stack"] for row in report["stacks"]
-                  if row["reason"] == "sleep" and "descend" in functions(row["stack"])]
+                  if row["reason"] in ("sleep", "network") and "descend" in functions(row["stack"])]
         assert {"qsort_r" in functions(stack) for stack in stacks} == {False, True}
         for stack in stacks:
             names = functions(stack)

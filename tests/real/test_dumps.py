@@ -140,12 +140,15 @@ def test_h2_against_jstack(tmp_path):
     with serving(port, DEBIAN_JDK / "bin/java", "-Dh2.bindAddress=127.0.0.1", "-cp",
                  unpacked("libh2-java", "usr/share/java/h2-2*.jar"), "org.h2.tools.Server", "-pg",
                  "-pgPort", port, "-baseDir", tmp_path, "-ifNotExists") as server:
-        create = "create table if not exists orders (n int)"
+        create = ("create table if not exists orders (n int); "
+                  "create table if not exists total as select 0 as n")
+        # All update one row, many times in a request, so that they wait however fast the disk is.
+        order = ("begin; update total set n = n + 1; "
+                 "insert into orders select 1 from system_range(1, 50); checkpoint; commit; ") * 40
         with contextlib.closing(queries(port, create)) as first:
             next(first), next(first)
             report, dumps = trace_and_dump(
-                server, [queries(port, "insert into orders select 1 from system_range(1, 50); "
-                                       "checkpoint") for _ in range(CLIENTS)],
+                server, [queries(port, order) for _ in range(CLIENTS)],
                 lambda: subprocess.check_output([DEBIAN_JDK / "bin/jstack", str(server.pid)],
                                                 text=True), 8, "--offcpu")
     # jstack leaves out the classes that the JVM makes for lambdas.

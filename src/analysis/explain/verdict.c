@@ -270,6 +270,17 @@ static void say_no_locks(struct findings *findings, const struct gain *of_all)
 				       quantity_time(longest->stats.max_ns).text);
 }
 
+/* A brief request may still spend most of its time in a wait, so its age is given. */
+static void say_requests_are_brief(const struct requests *requests, GString *text)
+{
+	if (requests->oldest_ns < FELT_NS) {
+		g_string_append(text, " No request is kept waiting.");
+		return;
+	}
+	g_string_append_printf(text, " On average %.1f requests are unanswered, the oldest for %s.",
+			       requests->unanswered, quantity_time(requests->oldest_ns).text);
+}
+
 static enum verdict_kind say_where_time_goes(struct findings *findings)
 {
 	struct report *report = findings->report;
@@ -284,7 +295,7 @@ static enum verdict_kind say_where_time_goes(struct findings *findings)
 			" Threads spend %s of their time idle: waiting for work, a socket or a timer.",
 			quantity_share(time->parts_ns[PART_IDLE], time->total_ns).text);
 		if (report->judged.requests.is_known)
-			g_string_append(text, " No request is kept waiting.");
+			say_requests_are_brief(&report->judged.requests, text);
 		return VERDICT_IDLE;
 	}
 	if (time->parts_ns[PART_IO] > cpu_ns) {

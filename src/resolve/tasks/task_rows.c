@@ -167,13 +167,26 @@ static struct stuck_thread describe(const struct booking *booking, const struct 
 				      has_lock(task) ? waited_by(booking, task)->lock : NULL, 0 };
 }
 
+static bool has_deadlocked_threads(const struct booking *booking)
+{
+	FOR_EACH_POINTER (const struct deadlock, deadlock,
+			  booking->ledger->resolver->profile->deadlocks) {
+		const struct thread *first =
+			g_array_index(deadlock->threads, struct stuck_thread, 0).thread;
+
+		if (first->tid && first->pid == booking->set->process->pid)
+			return true;
+	}
+	return false;
+}
+
 static void add_deadlock(void *context, const GPtrArray *cycle)
 {
 	const struct booking *booking = context;
 	g_autofree struct stuck_thread *members = g_new(struct stuck_thread, cycle->len);
-	bool is_among_threads = true;
+	bool is_among_threads = has_deadlocked_threads(booking);
 
-	/* Tasks that pin their carriers are in the search among threads too. */
+	/* The search among threads finds some deadlocks of tasks that pin their carriers. */
 	for (guint i = 0; i < cycle->len; i++) {
 		members[i] = describe(booking, cycle->pdata[i]);
 		is_among_threads &= ((const struct task *)cycle->pdata[i])->thread != 0;
