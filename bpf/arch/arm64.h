@@ -3,6 +3,7 @@
 
 #define TIF_32BIT_MASK (1UL << 22)
 
+#define NR_EPOLL_PWAIT 22
 #define NR_FCNTL 25
 #define NR_FLOCK 32
 #define NR_PSELECT6 72
@@ -18,6 +19,7 @@
 /* There are only the newer forms of these two. */
 #define NR_SELECT NR_PSELECT6
 #define NR_POLL NR_PPOLL
+#define NR_EPOLL_WAIT NR_EPOLL_PWAIT
 
 /* These are a system call's first arguments, and a function's. */
 #define ARCH_FIRST_CALL_ARGUMENT orig_x0

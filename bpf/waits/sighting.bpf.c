@@ -62,6 +62,14 @@ GLOBAL int sighting_identify_word(struct work *work, struct roster_entry *entry,
 			      futex);
 }
 
+/* Whether a lock's waiter may sleep in this call, which is not futex. */
+static __always_inline bool is_call_for_lock(const struct roster_entry *entry, long number)
+{
+	return number == NR_FLOCK || number == NR_FCNTL || number == NR_SEMOP ||
+	       number == NR_SEMTIMEDOP ||
+	       (entry->is_server && (number == NR_EPOLL_WAIT || number == NR_EPOLL_PWAIT));
+}
+
 /*
  * Sets work->resource if the task is in a futex wait, and entry->use and entry->may_be_lock as its
  * call shows them. Returns its site, or 0 if it is running outside any wait.
@@ -102,10 +110,12 @@ GLOBAL __u32 sighting_read_call(struct work *work, struct roster_entry *entry,
 	if (config.user_waits && number == NR_SCHED_YIELD)
 		entry->yield_site = site;
 	is_waiting |= site == entry->yield_site;
+	/* A waiter that has been woken goes on waiting until it has a CPU, as under the hooks. */
+	is_waiting |= config.user_waits && state == TASK_IS_RUNNABLE &&
+		      arch_is_in_call(registers) && is_call_for_lock(entry, number);
 	if (!is_waiting && !is_off)
 		return 0;
-	entry->may_be_lock = is_waiting || entry->is_server || number == NR_FLOCK ||
-			     number == NR_FCNTL || number == NR_SEMOP || number == NR_SEMTIMEDOP;
+	entry->may_be_lock = is_waiting || entry->is_server || is_call_for_lock(entry, number);
 	if (entry->has_pauses && (number == NR_NANOSLEEP || number == NR_CLOCK_NANOSLEEP))
 		entry->use = USE_PAUSE;
 	return site;
