@@ -46,13 +46,14 @@ def caller(row: Json) -> str:
                  for frame in row["stack"] if not frame["plumbing"]), "")
 
 
-def shares(report: Json, rows: str, time: str) -> dict[str, float]:
-    """Each caller's part of the waiting for user locks, in per cent.
+def shares(report: Json, rows: str, time: str, is_of_rows: bool = False) -> dict[str, float]:
+    """Each caller's part of the waiting for user locks, or of what such rows have, in per cent.
 
     Kernel spinlocks are left out, as --exact finds their holders in another way.
     """
     locks = [lock for lock in report["locks"] if lock["layer"] == "user"]
-    total_ns = sum(lock["wait_total_ns"] for lock in locks)
+    total_ns = sum(sum(row[time] for row in lock[rows]) if is_of_rows else lock["wait_total_ns"]
+                   for lock in locks)
     found: dict[str, float] = collections.defaultdict(float)
     for lock in locks:
         for row in lock[rows]:
@@ -74,11 +75,12 @@ def verdict(figure: float, target: float) -> str:
 
 def compare_shares(name: str, reports: list[Json]) -> None:
     print(f"  {name}, {reports[0]['cost']['traced_share']:.0%} hooked:")
-    for rows, time in ("waiters", "wait_ns"), ("holders", "blame_ns"):
-        usual, exact = (shares(report, rows, time) for report in reports)
+    for title, rows, time in (("waiters", "waiters", "wait_ns"), ("holders", "holders", "blame_ns"),
+                              ("holders among themselves", "holders", "blame_ns")):
+        usual, exact = (shares(report, rows, time, title != rows) for report in reports)
         points, worst = max(((abs(usual[key] - exact[key]), key) for key in {*usual, *exact}),
                             default=(0, ""))
-        print(f"    {rows}: at most {points:.1f} points, of {exact[worst]:.0f}% at "
+        print(f"    {title}: at most {points:.1f} points, of {exact[worst]:.0f}% at "
               f"{worst[:50]}; target {MOST_POINTS}: {verdict(points, MOST_POINTS)}")
 
 

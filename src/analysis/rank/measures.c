@@ -7,14 +7,31 @@
 #include <math.h>
 
 #include "analysis/rank/summary.h"
+#include "base/arithmetic.h"
 
 /* 95% of estimates lie within this many standard deviations of the truth. */
 #define DEVIATIONS 1.96
 #define NS_PER_US 1000
+/*
+ * Against programs' own clocks, sampled time is off by up to about this part however long the
+ * trace is, as the ticks are not quite independent of the threads that they interrupt.
+ */
+#define SAMPLER_BIAS 0.01
 
 const char *const sort_key_names[SORT_KEY_COUNT] = {
 	"wait_total", "wait_max", "wait_avg", "wait_p99", "contended", "gain",
 };
+
+static uint64_t find_error_ns(const struct wait_stats *stats, const struct profile *profile)
+{
+	uint64_t sampled_ns =
+		scale(stats->wait_ns, profile->rested_ns, MAX(profile->duration_ns, 1));
+
+	/* The variance knows nothing of threads that were not sampled at all. */
+	if (!stats->variance_us2 || profile_find_gap(profile, GAP_UNSEEN))
+		return 0;
+	return hypot(DEVIATIONS * NS_PER_US * sqrt(stats->variance_us2), SAMPLER_BIAS * sampled_ns);
+}
 
 void measures_derive(struct report_lock *entry, const struct profile *profile)
 {
@@ -23,10 +40,7 @@ void measures_derive(struct report_lock *entry, const struct profile *profile)
 	stats->estimated_ns = MIN(stats->estimated_ns, stats->wait_ns);
 	entry->estimated = profile->rested_ns || stats->variance_us2 ||
 			   stats->estimated_ns > stats->wait_ns / 2;
-	/* The variance knows nothing of threads that were not sampled at all. */
-	entry->error_ns = profile_find_gap(profile, GAP_UNSEEN)
-				  ? 0
-				  : DEVIATIONS * NS_PER_US * sqrt(stats->variance_us2);
+	entry->error_ns = find_error_ns(stats, profile);
 	entry->is_error_known = entry->error_ns || !(profile->rested_ns || stats->estimated_ns);
 
 	/* Sampled time has no count of acquisitions, so it has no place in their average. */
