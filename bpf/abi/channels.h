@@ -38,7 +38,7 @@ enum last_sender {
 struct channel {
 	__u64 id;	  /* the same in each process that has it open */
 	__u64 connection; /* the same at both ends, whatever translates their addresses; or 0 */
-	__u64 first_id;	  /* of a listener: that of the first connection in its backlog, or 0 */
+	__u64 first_id;	  /* of the first connection in a backlog, or unread Unix request; or 0 */
 	__u64 sent_bytes;
 	__u64 received_bytes;
 	__u32 pid;

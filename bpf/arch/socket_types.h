@@ -44,6 +44,8 @@ struct sock_common {
 struct sk_buff {
 	struct sk_buff *next;
 	struct sock *sk;
+	__u32 len;
+	unsigned char *head;
 };
 
 struct sk_buff_head {

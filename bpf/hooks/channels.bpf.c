@@ -113,6 +113,20 @@ static __always_inline bool read_tcp(const struct sock *sock, __u8 state, struct
 	return state == TCP_ESTABLISHED || state == TCP_SYN_SENT || state == TCP_CLOSE_WAIT;
 }
 
+/*
+ * A Unix socket keeps no times and no counts, so only its first buffer tells one request from the
+ * next. The kernel soon uses an address again, so the id has more than that.
+ */
+static __always_inline __u64 identify_first_unread(const struct sock *sock)
+{
+	const struct sk_buff *first = BPF_CORE_READ(sock, sk_receive_queue.next);
+
+	if (!BPF_CORE_READ(sock, sk_receive_queue.qlen))
+		return 0;
+	return hash_mix(hash_mix(address_of(first), BPF_CORE_READ(first, len)),
+			address_of(BPF_CORE_READ(first, head)));
+}
+
 /* An accepted socket has its listener's path, and a client's is that of its peer. */
 static __always_inline void read_unix(const struct sock *sock, __u8 state, struct channel *channel)
 {
@@ -129,11 +143,10 @@ static __always_inline void read_unix(const struct sock *sock, __u8 state, struc
 			   BPF_CORE_READ(sock, sk_sndbuf) >> 2;
 	if (state == TCP_LISTEN) {
 		channel->role = CHANNEL_LISTENS;
-		if (channel->unread)
-			channel->first_id =
-				hash_mix(0, address_of(BPF_CORE_READ(sock, sk_receive_queue.next)));
+		channel->first_id = identify_first_unread(sock);
 	} else if (address) {
 		channel->role = CHANNEL_ACCEPTED;
+		channel->first_id = identify_first_unread(sock);
 	} else {
 		address = BPF_CORE_READ(peer, addr);
 		channel->role = address ? CHANNEL_CONNECTED : CHANNEL_PAIRED;

@@ -1,11 +1,12 @@
 """Debian's MariaDB, which has no names for InnoDB's functions, against its own statistics."""
 
 import contextlib
+import json
 import subprocess
 
 import pytest
 from answers import waiter
-from harness import TIMEOUT_S, functions, started
+from harness import DEFAULT_BUDGET, TIMEOUT_S, functions, lockprof, started
 from serving import await_true, is_listening, only_lock, trace_a_second, trace_during
 
 TABLES = """
@@ -166,3 +167,14 @@ def test_latches_and_the_log_are_known_without_names(server):
     assert not [row for wait in report["locks"] + report["idle_waits"] if wait["type"] == "futex"
                 for row in wait["waiters"] if row["stack"]
                 and row["stack"][0]["function"] == "syscall"]
+
+
+@pytest.mark.alone
+def test_requests_that_follow_each_other_on_a_unix_socket_are_not_one_old_request(server):
+    load = ["sysbench", "oltp_read_only", f"--mysql-socket={server.client[3]}", "--mysql-user=root",
+            "--mysql-db=shop", "--db-ps-mode=disable", "--table-size=10000", "--threads=16"]
+    subprocess.run([*load, "prepare"], check=True, stdout=subprocess.DEVNULL)
+    with started([*load, "--time=0", "run"]):
+        report = json.loads(lockprof("--json", DEFAULT_BUDGET, "-p", str(server.pid), "-d", "4")[0])
+    assert 1 < report["requests"]["unanswered"] <= 16
+    assert report["requests"]["oldest_ns"] < 1e9

@@ -183,9 +183,12 @@ static bool shows_server(const struct channel *channel)
 
 static bool has_moved(const struct known_socket *before, const struct channel *now)
 {
-	return before && now->role != CHANNEL_CONNECTED &&
-	       (before->last.first_id != now->first_id ||
-		before->last.sent_bytes != now->sent_bytes);
+	if (!before || now->role == CHANNEL_CONNECTED)
+		return false;
+	/* That a request has come on a quiet connection shows nothing of the server. */
+	return before->last.sent_bytes != now->sent_bytes ||
+	       (before->last.first_id != now->first_id &&
+		(before->last.first_id || now->role == CHANNEL_LISTENS));
 }
 
 static void remember(struct known_socket *now, const struct known_socket *before,
