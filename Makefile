@@ -21,7 +21,7 @@ BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(ARCH_IN_KER
 	-idirafter $(SYSROOT)/usr/include/$(MACHINE)-linux-gnu \
 	-Wall -Wextra -Wno-unused-parameter $(if $(WERROR),-Werror)
 
-SOURCES := $(filter-out src/commands/main.c src/package/% src/symbols/arch/$(OTHER_ARCH)%, \
+SOURCES := $(filter-out src/commands/main.c src/package/% src/symbols/$(OTHER_ARCH)%, \
 	$(wildcard src/*/*.c src/*/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*/*.bpf.c))

@@ -45,7 +45,7 @@ static bool read_sides(const struct settings *settings, struct profile **before,
 	if (first.error)
 		g_clear_error(&second.error);
 	*error = first.error ?: second.error;
-	return !*error;
+	return *before && *after;
 }
 
 static bool check_format(const struct format *format, GError **error)

@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "base/kernel_clock.h"
 #include "runtimes/runtimes.h"
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 /* The size of glibc's thread control block, and of musl's table of keys. */
 #define CONTROL_BLOCK_BYTES 2304

@@ -7,7 +7,7 @@
 #include <libelf.h>
 #include <unistd.h>
 
-#include "symbols/debug/debuginfod.h"
+#include "symbols/debuginfod.h"
 #include "target/memory_limit.h"
 
 /*

@@ -6,7 +6,7 @@
 #include "symbols/imports.h"
 #include "symbols/space.h"
 #include "symbols/symtab.h"
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 #define MAX_FUNCTION_BYTES (1 << 16)
 

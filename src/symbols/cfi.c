@@ -8,7 +8,7 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-#include "symbols/debug/debug_file.h"
+#include "symbols/debug_file.h"
 #include "symbols/frame_layout.h"
 #include "symbols/sorted.h"
 

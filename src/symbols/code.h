@@ -2,7 +2,7 @@
 #pragma once
 
 #include "symbols/module.h"
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 bool code_decode(struct module *module, uint64_t address, struct instruction *instruction);
 /* Whether the place is where a signal handler returns to. */

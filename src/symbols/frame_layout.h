@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bpf/abi/rule.h"
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 struct frame_layout {
 	enum rule_kind kind;

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 #define MAX_SEGMENTS 256
 

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "symbols/cfi.h"
-#include "symbols/debug/debug_info.h"
+#include "symbols/debug_info.h"
 #include "symbols/imports.h"
 #include "symbols/symtab.h"
 #include "target/peek.h"

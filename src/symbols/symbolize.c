@@ -6,10 +6,10 @@
 #include "base/patterns.h"
 #include "symbols/code.h"
 #include "symbols/demangle.h"
-#include "symbols/go/go_lines.h"
+#include "symbols/go_lines.h"
 #include "symbols/imports.h"
 #include "symbols/perf_map.h"
-#include "symbols/debug/source.h"
+#include "symbols/source.h"
 #include "symbols/symtab.h"
 #include "symbols/tail_calls.h"
 

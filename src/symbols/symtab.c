@@ -4,8 +4,8 @@
  */
 #include "symbols/symtab.h"
 
-#include "symbols/debug/debug_file.h"
-#include "symbols/go/go_table.h"
+#include "symbols/debug_file.h"
+#include "symbols/go_table.h"
 #include "symbols/sorted.h"
 
 #define VERSION_HIDDEN 0x8000

@@ -17,7 +17,7 @@
 #include "capture/probe_guard.h"
 #include "capture/uprobes.h"
 #include "runtimes/go/go_sync.h"
-#include "symbols/go/go_code.h"
+#include "symbols/go_code.h"
 #include "target/status.h"
 #include "trace/task_sampler.h"
 

@@ -10,7 +10,7 @@
 #include "base/each.h"
 #include "runtimes/go/go_tasks.h"
 #include "runtimes/runtime.h"
-#include "symbols/go/go_locks.h"
+#include "symbols/go_locks.h"
 
 /* Prints the functions from this frame outwards, and ends the line. */
 static void print_stack(const struct task_stack *stack, uint32_t first)

@@ -1,7 +1,7 @@
 /* The evaluator against the processor, on lookups as this compiler makes them. */
 #include <unistd.h>
 
-#include "symbols/arch/evaluate.h"
+#include "symbols/evaluate.h"
 #include "tests/unit/builder.h"
 
 #define BUILT_IN 3

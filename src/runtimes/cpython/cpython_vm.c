@@ -5,7 +5,7 @@
  */
 #include "runtimes/cpython/cpython_vm.h"
 
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 #define MODULES "libpython3*"
 #define OLDEST 9

@@ -7,7 +7,7 @@
 #include "runtimes/go/go_tasks.h"
 #include "runtimes/go/go_waits.h"
 #include "runtimes/runtime.h"
-#include "symbols/go/go_code.h"
+#include "symbols/go_code.h"
 
 static const struct lock_kind runtime_lock = { .type = "go_runtime", .noun = "runtime lock" };
 /* From Go 1.24, each of its waiters sleeps on a semaphore of its own. */

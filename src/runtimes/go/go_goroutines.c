@@ -7,7 +7,7 @@
  */
 #include "runtimes/go/go_goroutines.h"
 
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 #define WORD sizeof(uint64_t)
 /* These distances are the same in every version. */

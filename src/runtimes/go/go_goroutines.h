@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/abi.h"
-#include "symbols/go/go_code.h"
+#include "symbols/go_code.h"
 #include "target/remote.h"
 
 /* The start of runtime.g. Of its last two words, the second holds the frame pointer until 1.24. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtimes/go/go_goroutines.h"
-#include "symbols/go/go_locks.h"
+#include "symbols/go_locks.h"
 
 struct go_holding {
 	uint64_t lock;

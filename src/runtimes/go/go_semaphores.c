@@ -6,8 +6,8 @@
 #include "runtimes/go/go_semaphores.h"
 
 #include "base/each.h"
-#include "symbols/arch/arch.h"
-#include "symbols/go/go_code.h"
+#include "symbols/arch.h"
+#include "symbols/go_code.h"
 
 #define BUCKETS 251
 #define LINE_BYTES 64

@@ -8,8 +8,8 @@
 
 #include "base/each.h"
 #include "runtimes/go/go_goroutines.h"
-#include "symbols/arch/arch.h"
-#include "symbols/go/go_code.h"
+#include "symbols/arch.h"
+#include "symbols/go_code.h"
 #include "target/remote.h"
 
 #define OLDEST 19

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtimes/hotspot/hotspot_structs.h"
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 /* False if the address is outside the JVM's code. `blob` is 0 where that is free. */
 bool hotspot_find_blob(const struct hotspot *jvm, uint64_t address, uint64_t *blob);

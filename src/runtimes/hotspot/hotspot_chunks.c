@@ -12,7 +12,7 @@
 #include "base/patterns.h"
 #include "runtimes/hotspot/hotspot_code.h"
 #include "runtimes/hotspot/hotspot_vm.h"
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 #define WORD ((int64_t)ARCH_WORD_BYTES)
 #define MOST_FRAMES 256

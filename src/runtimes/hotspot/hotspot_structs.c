@@ -5,7 +5,7 @@
 #include "runtimes/hotspot/hotspot_structs.h"
 
 #include "base/patterns.h"
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 #define OLDEST 11
 #define NEWEST 25

@@ -6,7 +6,7 @@
 
 #include "bpf/abi.h"
 #include "base/patterns.h"
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 bool kernel_frame_is_tracer(const char *function)
 {

@@ -5,7 +5,7 @@
 #include "runtimes/node/libuv.h"
 
 #include "bpf/abi/arch.h"
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 #define MODULES "libuv.so* libnode.*"
 #define WORD 8

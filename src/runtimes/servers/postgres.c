@@ -4,7 +4,7 @@
  */
 #include "base/patterns.h"
 #include "runtimes/servers/postgres_locks.h"
-#include "symbols/arch/evaluate.h"
+#include "symbols/evaluate.h"
 #include "target/peek.h"
 
 #define SERVER "postgres postmaster"

@@ -2,13 +2,13 @@
  * Descends through a variable's DWARF type, at each step into the member or element that holds the
  * byte, until it meets the type of a lock.
  */
-#include "symbols/debug/member_path.h"
+#include "symbols/member_path.h"
 
 #include <dwarf.h>
 #include <inttypes.h>
 
 #include "base/patterns.h"
-#include "symbols/debug/debug_info.h"
+#include "symbols/debug_info.h"
 
 #define MAX_DIMENSIONS 16
 #define MAX_STEPS 1024

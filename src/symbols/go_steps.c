@@ -2,12 +2,12 @@
  * Most methods of a lock are inlined, as one atomic instruction and a call that is made only if the
  * lock is contended. That call tells which method the instruction before it belongs to.
  */
-#include "symbols/go/go_steps.h"
+#include "symbols/go_steps.h"
 
 #include "base/each.h"
 #include "base/patterns.h"
 #include "symbols/code.h"
-#include "symbols/go/go_lines.h"
+#include "symbols/go_lines.h"
 
 #define MOST_FUNCTION_BYTES 65536
 /* The slow path may spill every register before its call. */

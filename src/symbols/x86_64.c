@@ -1,5 +1,5 @@
 /* Zydis decodes each instruction, and this sorts it into the few operations that arch.h knows. */
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 #include <Zydis/Zydis.h>
 #include <string.h>

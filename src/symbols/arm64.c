@@ -2,11 +2,11 @@
  * A64 instructions have one size and fixed fields, so masks tell the few that matter. Debian 12's
  * Capstone knows neither signed returns nor the atomic operations of Armv8.1.
  */
-#include "symbols/arch/arch.h"
+#include "symbols/arch.h"
 
 #include <string.h>
 
-#include "symbols/arch/arm64_fields.h"
+#include "symbols/arm64_fields.h"
 
 /* A load or a store of one or two registers, at a constant distance from a base. */
 struct transfer {

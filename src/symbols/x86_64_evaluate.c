@@ -4,7 +4,7 @@
  */
 #include <Zydis/Zydis.h>
 
-#include "symbols/arch/evaluate.h"
+#include "symbols/evaluate.h"
 #include "target/peek.h"
 
 #define MOST_STEPS 64

@@ -5,9 +5,9 @@
 #include <dwarf.h>
 
 #include "base/each.h"
-#include "symbols/debug/debug_info.h"
+#include "symbols/debug_info.h"
 #include "symbols/demangle.h"
-#include "symbols/debug/member_path.h"
+#include "symbols/member_path.h"
 #include "symbols/space.h"
 #include "symbols/symtab.h"
 

@@ -2,12 +2,12 @@
  * Finds a function in Go's own table, and decodes its instructions for the calls and variables in
  * them.
  */
-#include "symbols/go/go_code.h"
+#include "symbols/go_code.h"
 
 #include "base/each.h"
 #include "symbols/code.h"
-#include "symbols/go/go_lines.h"
-#include "symbols/go/go_table.h"
+#include "symbols/go_lines.h"
+#include "symbols/go_table.h"
 #include "symbols/space.h"
 
 /* The build information has the toolchain's version here, after a byte with its length. */

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "symbols/go/go_locks.h"
-#include "symbols/go/go_steps.h"
+#include "symbols/go_locks.h"
+#include "symbols/go_steps.h"
 
 #define GO_MOST_SLOTS 64
 

@@ -2,8 +2,8 @@
 #include <Zydis/Zydis.h>
 #include <stdbool.h>
 
-#include "symbols/arch/arch.h"
-#include "symbols/go/go_moves.h"
+#include "symbols/arch.h"
+#include "symbols/go_moves.h"
 
 #define NO_REGISTER UINT8_MAX
 #define WORD_BITS 64

@@ -1,8 +1,8 @@
 /*
  * Interprets the few A64 instructions that a look-up in a table compiles to. evaluate.h says why.
  */
-#include "symbols/arch/arm64_fields.h"
-#include "symbols/arch/evaluate.h"
+#include "symbols/arm64_fields.h"
+#include "symbols/evaluate.h"
 #include "target/peek.h"
 
 #define MOST_STEPS 64

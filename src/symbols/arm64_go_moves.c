@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "symbols/arch/arch.h"
-#include "symbols/go/go_moves.h"
+#include "symbols/arch.h"
+#include "symbols/go_moves.h"
 
 #define PAGE_BYTES 4096
 

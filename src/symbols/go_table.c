@@ -2,7 +2,7 @@
  * Finds Go's pclntab by its section and its magic number. The table is untrusted, so each read is a
  * copy with its bounds checked.
  */
-#include "symbols/go/go_table.h"
+#include "symbols/go_table.h"
 
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1

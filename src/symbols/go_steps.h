@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "symbols/arch/arch.h"
-#include "symbols/go/go_moves.h"
+#include "symbols/arch.h"
+#include "symbols/go_moves.h"
 #include "symbols/module.h"
 
 enum go_action {

@@ -10,9 +10,9 @@
 #include <stdint.h>
 
 #ifdef __aarch64__
-#include "symbols/arch/arm64.h"
+#include "symbols/arm64.h"
 #else
-#include "symbols/arch/x86_64.h"
+#include "symbols/x86_64.h"
 #endif
 
 #define ARCH_WORD_BYTES 8

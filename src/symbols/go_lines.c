@@ -2,9 +2,9 @@
  * Reads Go's tables of values, which give the file, the line and the inlined call for each byte of
  * a function. Each inlined call leads to the place that it was called from, and so on outwards.
  */
-#include "symbols/go/go_lines.h"
+#include "symbols/go_lines.h"
 
-#include "symbols/go/go_table.h"
+#include "symbols/go_table.h"
 
 /* Which of a function's tables of values, and which of its data, describe inlining. */
 #define INLINING_VALUES 2

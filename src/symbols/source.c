@@ -2,11 +2,11 @@
  * Finds an address's unit and then its function, in indexes that are built on demand. From there it
  * descends through the inlined calls that hold the address.
  */
-#include "symbols/debug/source.h"
+#include "symbols/source.h"
 
 #include <dwarf.h>
 
-#include "symbols/debug/debug_info.h"
+#include "symbols/debug_info.h"
 #include "symbols/demangle.h"
 #include "symbols/sorted.h"
 

@@ -1,5 +1,5 @@
 /* States are compared by their bytes, so whatever is not in use is kept zero. */
-#include "symbols/go/go_pointers.h"
+#include "symbols/go_pointers.h"
 
 enum {
 	ROOT_UNKNOWN,

@@ -5,12 +5,12 @@
  * A deferred Unlock is a small function of its own, which is called on the way out. So it is found
  * in the same way as any other callee that unlocks for its caller.
  */
-#include "symbols/go/go_locks.h"
+#include "symbols/go_locks.h"
 
 #include "base/each.h"
 #include "base/patterns.h"
-#include "symbols/go/go_lines.h"
-#include "symbols/go/go_pointers.h"
+#include "symbols/go_lines.h"
+#include "symbols/go_pointers.h"
 #include "symbols/space.h"
 
 #define MOST_BLOCKS 2048

@@ -2,12 +2,12 @@
  * Opens a module's DWARF at its first use, if it fits the budget of memory. A qualified name is
  * found by descending from the unit to the entry, since an entry has no link to its parent.
  */
-#include "symbols/debug/debug_info.h"
+#include "symbols/debug_info.h"
 
 #include <dwarf.h>
 #include <inttypes.h>
 
-#include "symbols/debug/debug_file.h"
+#include "symbols/debug_file.h"
 
 #define MAX_REFERENCES 8
 

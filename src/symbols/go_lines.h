@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "symbols/go/go_code.h"
+#include "symbols/go_code.h"
 #include "symbols/module.h"
 
 /* Appends the functions that are inlined at the address, then `frame`. False if it is not Go's. */

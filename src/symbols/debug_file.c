@@ -2,14 +2,14 @@
  * Searches by build id, in the target's root and then in ours, and then by .gnu_debuglink. A file
  * counts only if its build id or its checksum shows that it is of the same build.
  */
-#include "symbols/debug/debug_file.h"
+#include "symbols/debug_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <lzma.h>
 #include <unistd.h>
 #include <zlib.h>
 
-#include "symbols/debug/debuginfod.h"
+#include "symbols/debuginfod.h"
 
 #define CHUNK_BYTES 65536
 #define MAX_EMBEDDED_BYTES (256U << 20)

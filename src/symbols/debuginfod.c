@@ -2,7 +2,7 @@
  * Loads libdebuginfod with dlopen(), and stops its downloads once they have used up one shared
  * limit of time.
  */
-#include "symbols/debug/debuginfod.h"
+#include "symbols/debuginfod.h"
 
 #include <dlfcn.h>
 #include <stdint.h>
