@@ -107,6 +107,7 @@ def test_journal_wait_that_began_before_the_trace_ends_with_the_commit(disk, tab
     assert_waited_throughout(report, lock)
 
 
+@pytest.mark.alone
 def test_folio_wait_that_began_before_the_trace_is_blamed_on_its_holder(table):
     report = trace_stall(table, ("hold_page", "folio_wait_writeback"),
                          ("write_page", "filemap_get_folio"))
