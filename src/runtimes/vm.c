@@ -92,8 +92,8 @@ struct vm *vm_of(struct space *space, uint64_t time_ns)
 	if (!vm || vm->is_unreadable)
 		return NULL;
 	if (!vm->memory || time_ns > vm->memory_ns) {
-		g_clear_pointer(&vm->memory, remote_destroy);
-		vm->memory = space_open_memory(space);
+		vm->memory = vm->memory ?: space_open_memory(space);
+		space_renew_memory(space, vm->memory);
 		vm->memory_ns = kernel_clock_now_ns();
 	}
 	remote_allow(vm->memory, MOST_READS);

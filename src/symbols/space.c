@@ -343,6 +343,11 @@ struct remote *space_open_memory(const struct space *space)
 	return remote_create(space->tid);
 }
 
+void space_renew_memory(const struct space *space, struct remote *memory)
+{
+	remote_renew(memory, space->tid);
+}
+
 void space_warn_of_gap(struct space *space, enum gap gap, const char *format, ...)
 {
 	va_list arguments;

@@ -58,6 +58,7 @@ bool space_has_file_under(const struct space *space, const struct mapping *mappi
 uint32_t space_pid(const struct space *space);
 /* To be destroyed by the caller: see target/remote.h. */
 struct remote *space_open_memory(const struct space *space);
+void space_renew_memory(const struct space *space, struct remote *memory);
 /* Adds a sentence to those of symbols_take_warnings(). */
 void space_warn_of_gap(struct space *space, enum gap gap, const char *format, ...)
 	G_GNUC_PRINTF(3, 4);

@@ -26,6 +26,8 @@ struct job {
 	uint32_t tid;
 	uint64_t address;
 	uint64_t size_bytes;
+	uint64_t *parts; /* of memory, where each has that size */
+	uint32_t part_count;
 
 	char *bytes;
 	int fd;
@@ -49,6 +51,7 @@ static void job_free(struct job *job)
 {
 	if (job->fd >= 0)
 		close(job->fd);
+	g_free(job->parts);
 	g_free(job->bytes);
 	g_free(job);
 }
@@ -69,24 +72,34 @@ static bool read_title(struct job *job, uint32_t tid)
 	return job->bytes;
 }
 
+static bool read_part(int fd, uint64_t start, char *bytes, uint64_t size_bytes)
+{
+	uint64_t page_bytes = getpagesize();
+	bool any = false;
+
+	for (uint64_t at = 0; at < size_bytes;) {
+		uint64_t address = start + at;
+		ssize_t size = pread(fd, bytes + at, size_bytes - at, (off_t)address);
+
+		any = any || size > 0;
+		at += size > 0 ? (uint64_t)size : page_bytes - address % page_bytes;
+	}
+	return any;
+}
+
 static bool read_memory(struct job *job, uint32_t tid)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/mem", tid);
-	uint64_t page_bytes = getpagesize();
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	bool any = false;
 
 	if (fd < 0)
 		return false;
 	if (!job->bytes)
-		job->bytes = g_malloc0(job->size_bytes);
-	for (uint64_t at = 0; at < job->size_bytes;) {
-		uint64_t address = job->address + at;
-		ssize_t size = pread(fd, job->bytes + at, job->size_bytes - at, (off_t)address);
-
-		any = any || size > 0;
-		at += size > 0 ? (uint64_t)size : page_bytes - address % page_bytes;
-	}
+		job->bytes = g_malloc0_n(job->part_count, job->size_bytes);
+	for (uint32_t i = 0; i < job->part_count; i++)
+		any |= read_part(fd, job->parts[i], job->bytes + i * job->size_bytes,
+				 job->size_bytes);
 	close(fd);
 	return any;
 }
@@ -249,16 +262,21 @@ char *peek_title(uint32_t pid)
 	return run_for_text((struct job){ .read = read_title, .tid = pid });
 }
 
-bool peek_memory(uint32_t tid, uint64_t address, void *buffer, size_t size_bytes)
+bool peek_parts(uint32_t tid, const uint64_t *addresses, uint32_t count, void *buffer,
+		size_t part_bytes)
 {
-	struct job *job = run((struct job){
-		.read = read_memory, .tid = tid, .address = address, .size_bytes = size_bytes });
+	struct job *job =
+		run((struct job){ .read = read_memory,
+				  .tid = tid,
+				  .size_bytes = part_bytes,
+				  .parts = g_memdup2(addresses, count * sizeof(*addresses)),
+				  .part_count = count });
 
 	if (!job) {
-		memset(buffer, 0, size_bytes);
+		memset(buffer, 0, count * part_bytes);
 		return false;
 	}
-	memcpy(buffer, job->bytes, size_bytes);
+	memcpy(buffer, job->bytes, count * part_bytes);
 	job_free(job);
 	return true;
 }

@@ -17,8 +17,17 @@ char *peek_maps(uint32_t pid);
 /* Likewise, the first word of its command line, which a server may have made its title. */
 char *peek_title(uint32_t pid);
 
-/* Copies memory; pages that cannot be read become zero. False if none could be. */
-bool peek_memory(uint32_t tid, uint64_t address, void *buffer, size_t size_bytes);
+/*
+ * Copies parts of memory, all of one size, one after another into the buffer. That costs little
+ * more than one part does. Pages that cannot be read become zero. False if none could be.
+ */
+bool peek_parts(uint32_t tid, const uint64_t *addresses, uint32_t count, void *buffer,
+		size_t part_bytes);
+
+static inline bool peek_memory(uint32_t tid, uint64_t address, void *buffer, size_t size_bytes)
+{
+	return peek_parts(tid, &address, 1, buffer, size_bytes);
+}
 
 /* An O_PATH descriptor for the file mapped at exactly this range, even if deleted; or -1. */
 int peek_mapped_file(uint32_t pid, uint64_t start, uint64_t end);

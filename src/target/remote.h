@@ -1,6 +1,6 @@
 /*
  * Many small reads of a live process, for walking its structures. Each part is read once, so it
- * shows the process as it was at some time since remote_create(). What cannot be read is zero.
+ * shows the process as it was at some time since the reading began. What cannot be read is zero.
  */
 #pragma once
 
@@ -17,6 +17,8 @@ struct remote *remote_create(uint32_t tid);
  * thread that nobody waits for may use it. The descriptor stays the caller's.
  */
 struct remote *remote_create_direct(int memory_fd);
+/* Begins a new reading, of one that is not direct: all is read again, through this thread. */
+void remote_renew(struct remote *remote, uint32_t tid);
 void remote_destroy(struct remote *remote);
 typedef struct remote remote_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(remote_t, remote_destroy)

@@ -45,7 +45,8 @@ char *peek_maps(uint32_t pid)
 	return g_strdup(current.proc_text);
 }
 
-bool peek_memory(uint32_t tid, uint64_t address, void *buffer, size_t size_bytes)
+bool peek_parts(uint32_t tid, const uint64_t *addresses, uint32_t count, void *buffer,
+		size_t part_bytes)
 {
 	return false;
 }

@@ -2,7 +2,7 @@
  * Usage: list_tasks PID [SEEDS]
  *
  * Prints a JVM's virtual threads as lines of JSON. With SEEDS, it reads them once for each seed,
- * and damages the memory on its way here. Link it with --wrap=peek_memory.
+ * and damages the memory on its way here. Link it with --wrap=peek_parts.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -19,14 +19,17 @@ static GRand *damage;
 static int damaged_words;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
-bool __real_peek_memory(uint32_t tid, uint64_t address, void *buffer, size_t size_bytes);
-bool __wrap_peek_memory(uint32_t tid, uint64_t address, void *buffer, size_t size_bytes);
+bool __real_peek_parts(uint32_t tid, const uint64_t *addresses, uint32_t parts, void *buffer,
+		       size_t part_bytes);
+bool __wrap_peek_parts(uint32_t tid, const uint64_t *addresses, uint32_t parts, void *buffer,
+		       size_t part_bytes);
 
 /* A copy of a neighbour is often a valid reference, and makes cycles. */
-bool __wrap_peek_memory(uint32_t tid, uint64_t address, void *buffer, size_t size_bytes)
+bool __wrap_peek_parts(uint32_t tid, const uint64_t *addresses, uint32_t parts, void *buffer,
+		       size_t part_bytes)
 {
-	bool is_read = __real_peek_memory(tid, address, buffer, size_bytes);
-	int count = (int)(size_bytes / sizeof(uint32_t));
+	bool is_read = __real_peek_parts(tid, addresses, parts, buffer, part_bytes);
+	int count = (int)(parts * part_bytes / sizeof(uint32_t));
 	uint32_t *words = buffer;
 
 	for (int i = 0; is_read && count && i < damaged_words; i++) {
