@@ -37,8 +37,9 @@ struct assembler {
 	struct examples *examples;
 	struct owners_seen *owners_seen;
 	struct trace_clock clock;
-	uint64_t flushed_ns; /* by that clock */
+	uint64_t flush_due_ns; /* by that clock */
 	bool has_new_tallies;
+	bool has_samples;
 	struct order_graph *order;
 	uint64_t slice_start_ns; /* 0 in the first */
 };
@@ -59,6 +60,7 @@ struct assembler *assembler_create(const struct assembler_plan *plan)
 		catalog_create(plan->processes, plan->answers, plan->options->max_stack);
 
 	assembler->plan = *plan;
+	assembler->flush_due_ns = FLUSH_NS;
 	assembler->places = (struct places){ catalog, plan->options->as_lock };
 	assembler->resolver = (struct resolver){
 		.catalog = catalog,
@@ -140,6 +142,19 @@ static void add_long_hold(struct assembler *assembler, const struct long_hold_re
 		long_waits_add_hold(assembler->long_waits, record);
 }
 
+static void add_tally(struct assembler *assembler, const struct tally *tally)
+{
+	/* The sampler asks for bursts until it has verdicts, so its first samples do not wait. */
+	if (!assembler->has_samples && tally->key.kind == TALLY_WAIT &&
+	    tally->key.wait.basis >= BASIS_BRIEF) {
+		assembler->has_samples = true;
+		assembler->flush_due_ns = 0;
+	}
+	assembler->has_new_tallies = true;
+	tallies_add(assembler->tallies, tally);
+	parked_note_tally(assembler->parked, tally);
+}
+
 void assembler_add_record(struct assembler *assembler, const struct record_header *record,
 			  size_t size_bytes)
 {
@@ -147,9 +162,7 @@ void assembler_add_record(struct assembler *assembler, const struct record_heade
 
 	switch (record->kind) {
 	case RECORD_TALLY:
-		assembler->has_new_tallies = true;
-		tallies_add(assembler->tallies, &((const struct tally_record *)record)->tally);
-		parked_note_tally(assembler->parked, &((const struct tally_record *)record)->tally);
+		add_tally(assembler, &((const struct tally_record *)record)->tally);
 		break;
 	case RECORD_LONG_WAIT:
 		add_long_wait(assembler, *(const struct long_wait_record *)record);
@@ -260,7 +273,7 @@ void assembler_set_clock(struct assembler *assembler, struct trace_clock clock)
 static void flush(struct assembler *assembler, bool is_final)
 {
 	tallies_flush(assembler->tallies, &assembler->resolver, is_final);
-	assembler->flushed_ns = assembler->clock.traced_ns;
+	assembler->flush_due_ns = assembler->clock.traced_ns + FLUSH_NS;
 	assembler->has_new_tallies = false;
 }
 
@@ -275,7 +288,7 @@ void assembler_catch_up(struct assembler *assembler)
 
 	if (!is_full &&
 	    (!assembler->clock.unhooked_ns || !assembler->has_new_tallies || has_frequent_edges ||
-	     assembler->clock.traced_ns < assembler->flushed_ns + FLUSH_NS))
+	     assembler->clock.traced_ns < assembler->flush_due_ns))
 		return;
 	flush(assembler, is_full);
 	if (profile_count_rows(assembler->resolver.profile) > most_rows)

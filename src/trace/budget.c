@@ -25,11 +25,23 @@
  */
 #define NOTABLE_LOCK_NS 500000000
 #define NOTABLE_UNKNOWN_NS 100000000
+/* Beside much known waiting, the unknown must also be this part of that. */
+#define NOTABLE_UNKNOWN_PART 0.33
 /* This many waiters are left out of both, so that a trickle never adds up to a burst. */
 #define NEGLIGIBLE_WAITERS 0.05
 /* A burst that is called for waits for this part of the full credit. */
 #define USUAL_CREDIT_PART 0.5
 #define URGENT_CREDIT_PART 0.125
+/* What so many bursts in a row have left unexplained is no longer urgent. */
+#define MOST_URGENT_BURSTS 3
+/*
+ * More of the hooks would tell little more, and where one lock sets a service's pace, all that they
+ * take is lost to it. So they stay away this many times as long as they last ran, whatever the
+ * credit. Of that time, only the first LONGEST_COUNTED_NS count.
+ */
+#define USUAL_GAP_FACTOR 9
+#define URGENT_GAP_FACTOR 2
+#define LONGEST_COUNTED_NS 400000000
 /*
  * With no credit, such waiting still gets the shortest burst, as a loan. The first comes after this
  * long, and each further one after twice as long, up to a limit.
@@ -128,9 +140,16 @@ static bool may_stay_hooked(struct budget *budget, uint64_t age_ns)
 	return budget->credit_ns > 0;
 }
 
+static bool has_unknown_sleeps(const struct budget *budget)
+{
+	return budget->unknown_ns >=
+	       MAX(NOTABLE_UNKNOWN_NS, NOTABLE_UNKNOWN_PART * budget->lock_ns);
+}
+
 static bool calls_for_burst(struct budget *budget, uint64_t age_ns)
 {
-	bool is_unknown = budget->unknown_ns >= NOTABLE_UNKNOWN_NS;
+	bool is_unknown = has_unknown_sleeps(budget);
+	bool is_urgent = is_unknown && budget->urgent_bursts < MOST_URGENT_BURSTS;
 	bool has_waited = budget->lock_ns >= NOTABLE_LOCK_NS;
 	double credit_part = budget->credit_ns / (budget->allowed_cpus * CREDIT_NS);
 
@@ -138,13 +157,16 @@ static bool calls_for_burst(struct budget *budget, uint64_t age_ns)
 	if (age_ns * TURNS_PART * MAX(budget->allowed_cpus, TURNS_LEAST_CPUS) <
 	    (double)budget->last.threads * TURNS_NS_PER_THREAD)
 		return false;
+	if (age_ns < MIN(budget->burst_ns, LONGEST_COUNTED_NS) *
+			     (is_urgent ? URGENT_GAP_FACTOR : USUAL_GAP_FACTOR))
+		return false;
 	if (credit_part >= USUAL_CREDIT_PART)
 		budget->loan_due_ns = FIRST_LOAN_NS;
 	if (budget->is_trial)
 		return credit_part >= USUAL_CREDIT_PART && age_ns >= BETWEEN_TRIALS_NS;
-	if (credit_part >= (is_unknown ? URGENT_CREDIT_PART : USUAL_CREDIT_PART))
+	if (credit_part >= (is_urgent ? URGENT_CREDIT_PART : USUAL_CREDIT_PART))
 		return true;
-	if (age_ns < MAX(budget->loan_due_ns, is_unknown ? 0 : LEAST_BETWEEN_USUAL_LOANS_NS))
+	if (age_ns < MAX(budget->loan_due_ns, is_urgent ? 0 : LEAST_BETWEEN_USUAL_LOANS_NS))
 		return false;
 	budget->loan_due_ns = MIN(2 * budget->loan_due_ns, MOST_BETWEEN_LOANS_NS);
 	return true;
@@ -163,6 +185,12 @@ bool budget_review(struct budget *budget, struct budget_reading reading)
 
 void budget_note_turn(struct budget *budget)
 {
+	if (budget->is_hooked)
+		budget->burst_ns = budget->last.time_ns - budget->turn.time_ns;
+	else if (has_unknown_sleeps(budget))
+		budget->urgent_bursts++;
+	else
+		budget->urgent_bursts = 0;
 	budget->is_hooked = !budget->is_hooked;
 	budget->turn = budget->last;
 	budget->lock_ns = budget->unknown_ns = 0;

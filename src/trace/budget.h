@@ -37,7 +37,9 @@ struct budget {
 	uint64_t loan_due_ns; /* how long after the last burst one may come with no credit */
 	double lock_ns;	      /* the sampled waiting since the last turn */
 	double unknown_ns;
-	bool is_trial; /* no lock has called for this burst */
+	uint64_t burst_ns;	/* how long the hooks last ran */
+	uint32_t urgent_bursts; /* how many in a row were for sleeps of no known sort */
+	bool is_trial;		/* no lock has called for this burst */
 	struct budget_reading period;
 	double process_cpus[BUDGET_PERIODS];
 	uint32_t periods;

@@ -33,6 +33,8 @@
 /* Just after one, the reader may tell what a runtime's threads wait for, which takes another. */
 #define AFTER_SCAN_POLL_NS 7000000
 #define SAMPLING_POLL_NS 100000000
+/* The first samples are collected this soon, as the sampler needs the verdicts on them. */
+#define FIRST_SAMPLES_NS 100000000
 /* The sampler keeps one period for this long. Each change loses half a period of CPU samples. */
 #define VARYING_NS 500000000
 /*
@@ -272,6 +274,8 @@ static void keep_to_budget(struct collector *collector, uint64_t now_ns)
 	    (wants_hooks ? capture_hook(capture) : capture_unhook(capture))) {
 		budget_note_turn(&collector->budget);
 		collector->turn_ns = now_ns;
+		if (!collector->budget.unhooked_ns)
+			collector->collect_due_ns = now_ns + FIRST_SAMPLES_NS;
 		if (collector->plan.goroutines)
 			goroutines_follow_hooks(collector->plan.goroutines, wants_hooks);
 	}

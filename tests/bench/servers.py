@@ -24,6 +24,7 @@ STEADY_S = 10
 WATCH_S = 30
 WARM_UP_S = 1
 ROUND_S = 0.7
+PHASES = 4  # the rounds begin at different times, or all might fall between two bursts
 WANTED_POINTS = 2
 LEAST_ROUNDS = 6
 LOSS_TARGET = 5
@@ -78,7 +79,7 @@ def print_loss(service: Service, work: Work, most_rounds: int) -> None:
     while len(losses) < min(LEAST_ROUNDS, most_rounds) or (
             len(losses) < most_rounds and half_interval(losses) > WANTED_POINTS):
         with tracers.attached(lockprof(), work.pid):
-            time.sleep(WARM_UP_S)
+            time.sleep(WARM_UP_S + len(losses) % PHASES * ROUND_S)
             traced = work.rate(ROUND_S)
         untraced.append(work.rate(ROUND_S))
         losses.append(100 * (1 - traced / statistics.mean(untraced[-2:])))

@@ -86,7 +86,7 @@ static void test_a_process_that_is_always_too_costly_does(void)
 	g_assert_cmpuint(trace.budget.unhooked_ns, >, 4000000000);
 }
 
-static void test_a_costly_service_with_waiters_gets_most_of_the_budget_and_no_more(void)
+static void test_a_costly_service_with_waiters_gets_the_budget_or_a_tenth_of_the_time(void)
 {
 	g_autoptr(GRand) rand = g_rand_new_with_seed(1);
 
@@ -102,8 +102,22 @@ static void test_a_costly_service_with_waiters_gets_most_of_the_budget_and_no_mo
 		run(&trace, service, 5);
 		result = run(&trace, service, 60);
 		g_assert_cmpfloat(result.cpus, <=, ALLOWED_CPUS);
-		g_assert_cmpfloat(result.cpus, >=, 0.7 * ALLOWED_CPUS);
+		g_assert_cmpfloat(result.hooked_share, <, 0.3);
+		if (result.cpus < 0.7 * ALLOWED_CPUS)
+			g_assert_cmpfloat(result.hooked_share, >, 0.09);
 	}
+}
+
+static void test_hooks_that_nearly_fit_do_not_use_up_the_budget(void)
+{
+	const struct service service = { 0.1, 0.005, 6, 0.5 };
+	struct trace trace = start();
+	struct result result;
+
+	run(&trace, service, 5);
+	result = run(&trace, service, 60);
+	g_assert_cmpfloat_with_epsilon(result.hooked_share, 0.12, 0.04);
+	g_assert_cmpfloat_with_epsilon(result.cpus, 0.45 * ALLOWED_CPUS, 0.1 * ALLOWED_CPUS);
 }
 
 static void test_a_costly_service_with_no_waiters_gets_only_brief_trials(void)
@@ -153,7 +167,8 @@ int main(int argc, char **argv)
 	ADD_TEST(hooks_that_fit_stay_and_come_back_for_good_after_a_busy_spell);
 	ADD_TEST(reading_symbols_once_does_not_take_the_hooks_away);
 	ADD_TEST(a_process_that_is_always_too_costly_does);
-	ADD_TEST(a_costly_service_with_waiters_gets_most_of_the_budget_and_no_more);
+	ADD_TEST(a_costly_service_with_waiters_gets_the_budget_or_a_tenth_of_the_time);
+	ADD_TEST(hooks_that_nearly_fit_do_not_use_up_the_budget);
 	ADD_TEST(a_costly_service_with_no_waiters_gets_only_brief_trials);
 	ADD_TEST(waits_that_no_hook_has_seen_get_a_burst_at_once);
 	ADD_TEST(they_get_a_few_early_ones_even_if_the_budget_is_never_met);
