@@ -262,10 +262,13 @@ static void rank_all(struct report *report)
 		gain_clear(&of_all);
 	}
 	idle_places_find(report);
-	report->lock_count = rank(report, report->locks, 1);
 
-	uint32_t first_id = number_blocked(report, report->lock_count + 1);
+	/* The ids follow the order on the screen. */
+	bool is_blocked_first = report->verdict.kind == VERDICT_BLOCKED && !report->view.idle;
+	uint32_t first_id = is_blocked_first ? number_blocked(report, 1) : 1;
 
+	report->lock_count = rank(report, report->locks, first_id);
+	first_id = number_blocked(report, first_id + report->lock_count);
 	report->idle_count = rank(report, report->idle_waits, first_id);
 	first_id += report->idle_count;
 	list_unwaited(report, first_id + rank(report, context, first_id));

@@ -147,8 +147,9 @@ class TestDebianPython(AsyncioChecks):
 
 def test_a_library_that_keeps_the_loop_is_named_after_the_function_that_calls_it():
     text = lockprof("-d", "2", "--", DEBIAN_PYTHON, BAZAAR.with_name("hashing_loop.py"))[0]
-    assert "kept by verify (in " in " ".join(text.split())
-    assert re.search(r"holders .* verify \(hashing_loop.py:\d+\)", text), text
+    assert "kept by verify." in " ".join(text.split()), text
+    assert re.search(r"#1 event loop .*\n(.*\n)*  holders +\d+%  verify \(hashing_loop.py:8\)",
+                     text), text
 
 
 def test_opposite_transfers_are_a_deadlock():

@@ -14,7 +14,7 @@
 #define NS_PER_US 1000
 /*
  * Against programs' own clocks, sampled time is off by up to about this part however long the
- * trace is, as the ticks are not quite independent of the threads that they interrupt.
+ * trace is. The figure is measured, and its cause is not known.
  */
 #define SAMPLER_BIAS 0.01
 

@@ -72,13 +72,25 @@ static const struct stack *copy_stack(struct profile *into, const struct stack *
 	return profile_stack(into, frames, stack->depth);
 }
 
-/* In a stripped library, each sample of a holder that computes would be a place of its own. */
-static const struct stack *from_first_name(struct profile *profile, const struct stack *stack)
+/*
+ * Each sample of a holder that computes in a library would be a place of its own. So its stack
+ * begins at the script's function that made the call, or else at the first function with a name.
+ */
+static const struct stack *from_caller(struct profile *profile, const struct stack *stack)
 {
-	for (uint32_t i = 0; i < stack->depth; i++)
+	uint32_t first = stack->depth;
+
+	for (uint32_t i = 0; i < stack->depth; i++) {
+		if (frame_is_managed(stack->frames[i])) {
+			first = i;
+			break;
+		}
 		if (stack->frames[i]->function && !stack->frames[i]->plumbing)
-			return profile_stack_of(profile, stack->frames + i, stack->depth - i);
-	return stack;
+			first = MIN(first, i);
+	}
+	return first < stack->depth
+		       ? profile_stack_of(profile, stack->frames + first, stack->depth - first)
+		       : stack;
 }
 
 static enum holder_state state_of(const struct task_scene *scene,
@@ -110,7 +122,7 @@ void task_scene_blame_thread(const struct task_scene *scene, struct lock *lock,
 						     .state = state_of(scene, holder),
 						     .blame_ns = blame_ns });
 	if (holder->state <= TASK_IS_RUNNABLE)
-		hold.stack = from_first_name(profile, hold.stack);
+		hold.stack = from_caller(profile, hold.stack);
 	profile_add_hold(profile, lock, &hold);
 }
 
