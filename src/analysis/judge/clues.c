@@ -207,8 +207,11 @@ static bool read_caller(struct clues *clues, const struct frame_clue *clue, uint
 	bool may_be_pool = clues->act == ACT_UNKNOWN || clues->act == ACT_TAKE ||
 			   clues->act == ACT_PERMIT || clues->act == ACT_SLEEP;
 
-	if (!index)
+	if (!index) {
 		clues->is_named_lock = clue->words & WORD_LOCKS;
+		clues->is_named_exclusive = clues->is_named_lock && !(clue->words & WORD_GETS) &&
+					    !((clue->words | clue->class_words) & WORD_POOL);
+	}
 	/* In the caller of a library's take, "get" is more likely about the job than the queue. */
 	if (act == ACT_BORROW ? may_be_pool : act && !clues->is_act_of_library && !clues->act) {
 		clues->act = act;

@@ -35,12 +35,13 @@ enum setting {
 struct clues {
 	enum act act;
 	enum setting setting;
-	bool is_act_of_library; /* else it is guessed from the words in the program's names */
-	bool is_in_worker;	/* the caller's name is that of a loop that takes work */
-	bool is_in_request;	/* some caller's name is that of a job */
-	bool is_named_lock;	/* the innermost function's name is that of taking a lock */
-	bool is_in_main;	/* the caller is the program's main function */
-	bool runs_tasks;	/* this is the scheduler of tasks that lockprof does not see */
+	bool is_act_of_library;	 /* else it is guessed from the words in the program's names */
+	bool is_in_worker;	 /* the caller's name is that of a loop that takes work */
+	bool is_in_request;	 /* some caller's name is that of a job */
+	bool is_named_lock;	 /* the innermost function's name is that of taking a lock */
+	bool is_named_exclusive; /* and has no word that would fit a pool too */
+	bool is_in_main;	 /* the caller is the program's main function */
+	bool runs_tasks;	 /* this is the scheduler of tasks that lockprof does not see */
 	uint32_t own_depth; /* its functions, but for a standard library's and wrappers of the wait
 			     */
 	/* These may be NULL. */

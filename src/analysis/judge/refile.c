@@ -162,7 +162,8 @@ static void make_lock(struct refiling *refiling, struct entry *entry)
 				  .is_blocking = !is_pool,
 				  .peer = first->address };
 
-	if (is_pool)
+	/* A lock's one holder cannot be told from those about to wait, so its wakers are blamed. */
+	if (is_pool && !(first->pool && first->clues.is_named_exclusive))
 		entry->slots = pools_find_slots(sleeps, entry->places);
 	if (first->pool && first->lock->info.inferred && entry->slots &&
 	    profile_count(sleeps->profile, sum_slots(entry->slots)) < SEVERAL_HOLDERS)

@@ -207,7 +207,7 @@ static struct judgement judge_alone(const struct sleeps *sleeps, const struct sl
 	if (place->seen == SEEN_FUTEX && !place->wait_ns && !sleeps->profile->omits_waits)
 		return (struct judgement){ .standing = STANDING_ACTIVE };
 	if (place->pool)
-		return pool("pool",
+		return pool(clues->is_named_exclusive ? "custom_lock" : "pool",
 			    "those who wait here also end the waits, by giving something back");
 	if (place->is_slight)
 		return idle("it is too brief to matter");

@@ -1,0 +1,44 @@
+/* What is taken and given back through a condition variable: a pool, or a home-made lock. */
+#include "tests/unit/builder.h"
+
+/* Four threads wait in `take`, and wake each other from `give`. */
+static char *report_of(const char *take, const char *give)
+{
+	g_autoptr(profile_t) shop = shop_create(MODE_LOCKS);
+	struct lock *lock = lock_of(shop, "condvar in serve", "condvar", LAYER_USER);
+	g_autofree char *waiter = g_strdup_printf("~pthread_cond_wait %s serve main", take);
+	g_autofree char *waker = g_strdup_printf("~pthread_cond_signal %s serve main", give);
+
+	for (uint32_t tid = 101; tid < 105; tid++) {
+		add_waits_like(shop, lock, waiter_of(shop, tid, waiter), 1000, 8 * MS);
+		add_sighting(shop, tid, SEEN_FUTEX, waiter, NULL, 8 * SECOND, 8 * MS);
+		add_holds(shop, lock, waker, 8 * SECOND, 2 * MS);
+	}
+	return render(shop, "text");
+}
+
+static void test_what_is_named_a_lock_is_not_to_be_made_larger(void)
+{
+	g_autofree char *text = report_of("Cache::try_lock", "Cache::unlock");
+
+	assert_contains(text, "#1 lock in Cache::try_lock (custom_lock,");
+	assert_contains(text, "holders    100%  Cache::unlock");
+	assert_lacks(text, "pool");
+}
+
+static void test_a_name_that_may_be_a_pools_leaves_it_one(void)
+{
+	g_autofree char *acquired = report_of("Gate::acquire", "Gate::release");
+	g_autofree char *locked = report_of("lock_connection", "unlock_connection");
+
+	assert_contains(acquired, "#1 pool in Gate::acquire (pool,");
+	assert_contains(locked, "#1 pool in lock_connection (pool,");
+}
+
+int main(int argc, char **argv)
+{
+	g_test_init(&argc, &argv, NULL);
+	ADD_TEST(what_is_named_a_lock_is_not_to_be_made_larger);
+	ADD_TEST(a_name_that_may_be_a_pools_leaves_it_one);
+	return g_test_run();
+}
