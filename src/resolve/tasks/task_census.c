@@ -34,6 +34,7 @@ struct program {
 	struct task_set set;
 	const struct task_reader *reader; /* NULL if it has no tasks so far */
 	void *state;
+	struct remote *memory; /* kept between lists, as each reads much the same places */
 	uint64_t retry_ns;
 	uint64_t retry_due_ns;
 	uint64_t stacks_ns;
@@ -59,6 +60,7 @@ static void program_destroy(void *data)
 
 	task_memory_destroy(program->set.memory);
 	task_list_clear(&program->set.list);
+	remote_destroy(program->memory);
 	if (program->reader)
 		program->reader->close(program->state);
 	program->set.process->users--;
@@ -125,6 +127,7 @@ static struct program *program_of(struct task_census *census, const struct task_
 						  .memory = task_memory_create(),
 						  .listed_ns = scene->scan->time_ns -
 							       scene->scan->census->weight_ns };
+		program->memory = space_open_memory(process->space);
 		program->stacks_ns = scene->scan->time_ns;
 		process->users++;
 		g_hash_table_insert(census->programs, process, program);
@@ -154,13 +157,15 @@ static bool find_reader(struct program *program, uint64_t now_ns)
 static bool read_list(struct program *program)
 {
 	struct task_list *list = &program->set.list;
-	g_autoptr(remote_t) memory = space_open_memory(list->space);
 	bool is_read;
 
-	remote_allow(memory, MOST_READS);
-	task_list_begin(list, memory);
+	space_renew_memory(list->space, program->memory);
+	remote_allow(program->memory, MOST_READS);
+	task_list_begin(list, program->memory);
 	is_read = program->reader->list(program->state, list);
 	list->memory = NULL;
+	/* This frees what was read. */
+	space_renew_memory(list->space, program->memory);
 	if (!is_read || (list->count && !list->looked_at))
 		g_array_set_size(list->tasks, 0);
 	return is_read && (!list->count || list->looked_at);
