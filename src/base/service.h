@@ -1,4 +1,5 @@
-/* What a cgroup's path tells of the service in it, as systemd and container runtimes name cgroups.
+/*
+ * What a cgroup's path tells of the service in it, as systemd and container runtimes name cgroups.
  */
 #pragma once
 

@@ -123,9 +123,11 @@ struct lost capture_lost(const struct capture *capture);
 /* Reads the kernel's monotonic clock, which the programs use too. */
 uint64_t capture_now_ns(void);
 
-/* Says which cgroup the options name. Call it before the trace begins, and whenever that changes.
+/*
+ * Says which cgroup the options name. Call it before the trace begins, and whenever that changes.
  */
 void capture_set_cgroup(struct capture *capture, uint64_t id);
-/* Has every CPU sample keep its stack for a while, so that a census finds what keeps an event loop.
+/*
+ * Has every CPU sample keep its stack for a while, so that a census finds what keeps an event loop.
  */
 void capture_note_late_loop(struct capture *capture);

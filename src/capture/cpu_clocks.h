@@ -1,4 +1,5 @@
-/* Runs a BPF program from the CPUs' clocks: on each CPU that is not idle, or always on just a few.
+/*
+ * Runs a BPF program from the CPUs' clocks: on each CPU that is not idle, or always on just a few.
  */
 #pragma once
 
@@ -17,7 +18,8 @@ void cpu_clocks_destroy(struct cpu_clocks *clocks);
 
 /* Makes up for CPUs that have come online, or gone offline, since the last call. */
 void cpu_clocks_follow(struct cpu_clocks *clocks);
-/* Returns what polls as readable once the program of the first of a few has returned 1, or else -1.
+/*
+ * Returns what polls as readable once the program of the first of a few has returned 1, or else -1.
  */
 int cpu_clocks_fd(const struct cpu_clocks *clocks);
 void cpu_clocks_set_period(struct cpu_clocks *clocks, uint64_t period_ns);

@@ -117,7 +117,8 @@ bool value_processes(const char *text, GArray *ids, GPtrArray *names, uint32_t l
 {
 	g_auto(GStrv) items = NULL;
 
-	/* What has no letter, or one after several digits, is a mistyped number rather than a name.
+	/*
+	 * What has no letter, or one after several digits, is a mistyped number rather than a name.
 	 */
 	if (g_regex_match_simple("^([-+.0-9,\\s]*|[0-9]{2,}[a-zA-Z][0-9]*)$", text, G_REGEX_RAW, 0))
 		return value_ids(text, ids, limit, error);

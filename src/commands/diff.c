@@ -27,7 +27,8 @@ static void *read_side(void *data)
 	return NULL;
 }
 
-/* Reading takes most of the time, so the two are read at once. The first one's error comes first.
+/*
+ * Reading takes most of the time, so the two are read at once. The first one's error comes first.
  */
 static bool read_sides(const struct settings *settings, struct profile **before,
 		       struct profile **after, GError **error)

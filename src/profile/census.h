@@ -31,7 +31,8 @@ enum seen {
 	SEEN_SERVING,	 /* one for each process that has a TCP listener, or a client */
 	SEEN_ANSWERING,	 /* a request that was waiting at the census before has been taken up */
 	SEEN_UNANSWERED, /* a client has sent last, and no thread waits for more from it */
-	/* With TASK_READ, that one is a second row, for such a connection that a task is reading.
+	/*
+	 * With TASK_READ, that one is a second row, for such a connection that a task is reading.
 	 */
 	SEEN_UNREAD,  /* the same, and its request has not even been read */
 	SEEN_BACKLOG, /* a connection that has not been accepted */
@@ -76,7 +77,8 @@ struct census_row {
 	const struct thread *thread;
 	const struct stack *stack; /* of user space */
 	enum seen seen;
-	/* The other end's, or a listener's; in a view of times, also a futex's variable; or NULL.
+	/*
+	 * The other end's, or a listener's; in a view of times, also a futex's variable; or NULL.
 	 */
 	const char *address;
 

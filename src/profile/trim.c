@@ -132,7 +132,8 @@ static void sift(void *context, const struct row_kind *kind, void *row)
 		}
 		coarsen(sieve, kind, &copy);
 	}
-	/* A lock is copied only if one of its rows is, and only once, as it may have many mappings.
+	/*
+	 * A lock is copied only if one of its rows is, and only once, as it may have many mappings.
 	 */
 	if (lock != sieve->lock)
 		sieve->lock_copy = copier_lock(sieve->copier, lock);

@@ -159,7 +159,8 @@ static bool may_unlock(const struct flow *flow, const struct go_pointers *state,
 	return callee && unlocks_for_caller(flow->locks, callee, CALLEE_DEPTH);
 }
 
-/* A lock that is made into a Locker, or whose Unlock is made into a value, may be freed anywhere.
+/*
+ * A lock that is made into a Locker, or whose Unlock is made into a value, may be freed anywhere.
  */
 static bool hands_out_unlock(struct module *module, const struct go_step *step)
 {

@@ -171,7 +171,8 @@ uint64_t space_find_export_of(const struct space *space, const char *modules, co
 uint64_t space_find_symbol(const struct space *space, const struct module *module,
 			   const char *name);
 
-/* The name of the module's variable or constant that has this address in it, to be freed; or NULL.
+/*
+ * The name of the module's variable or constant that has this address in it, to be freed; or NULL.
  */
 char *space_name_object(const struct space *space, const struct module *module, uint64_t address);
 

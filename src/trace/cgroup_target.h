@@ -1,4 +1,5 @@
-/* Keeps track of the cgroup that -G names. A restart of its service removes it, and makes another.
+/*
+ * Keeps track of the cgroup that -G names. A restart of its service removes it, and makes another.
  */
 #pragma once
 

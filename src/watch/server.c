@@ -249,7 +249,8 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
 	return result;
 }
 
-/* Stalled clients must not keep a scrape out, so the last free place is made by ending the oldest.
+/*
+ * Stalled clients must not keep a scrape out, so the last free place is made by ending the oldest.
  */
 static void note_connection(void *context, struct MHD_Connection *connection,
 			    G_GNUC_UNUSED void **state, enum MHD_ConnectionNotificationCode change)

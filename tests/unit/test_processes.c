@@ -1,4 +1,5 @@
-/* What a long trace keeps of processes. The events are made up; the processes and files are real.
+/*
+ * What a long trace keeps of processes. The events are made up; the processes and files are real.
  */
 #include <sys/stat.h>
 #include <sys/wait.h>

@@ -1,4 +1,5 @@
-/* Whom and what the first screen names: other processes, pools of threads, a program's functions.
+/*
+ * Whom and what the first screen names: other processes, pools of threads, a program's functions.
  */
 #include "runtimes/runtimes.h"
 #include "tests/unit/builder.h"

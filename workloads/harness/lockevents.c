@@ -187,7 +187,8 @@ static void reader_drain(struct reader *reader)
 void lockevents_start(void)
 {
 	find_ids();
-	/* The first opening is slow, and the threads would queue behind it on perf's own mutexes.
+	/*
+	 * The first opening is slow, and the threads would queue behind it on perf's own mutexes.
 	 */
 	lockevents_update();
 }

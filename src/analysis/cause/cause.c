@@ -13,7 +13,8 @@
 /* A session that has been idle for less than this may only be between two statements. */
 #define FORGOTTEN_NS 1000000000
 
-/* Each verb is for one, and then for several. The address or the lock, if known, follows `about`.
+/*
+ * Each verb is for one, and then for several. The address or the lock, if known, follows `about`.
  */
 static const struct doing {
 	const char *verbs[2];

@@ -291,7 +291,8 @@ static struct gain estimate(const struct report *report, const struct lock_set *
 	bool is_demand = is_short_of_work(&users) &&
 			 (ceiling.limit != LIMIT_CPU || ceiling.factor >= NO_GAIN);
 
-	/* Unseen spinning passes for work, so it is not known how much CPU time a fix would free.
+	/*
+	 * Unseen spinning passes for work, so it is not known how much CPU time a fix would free.
 	 */
 	if (!is_demand && ceiling.limit == LIMIT_CPU && has_many(report, set, spins_unseen))
 		return gain;

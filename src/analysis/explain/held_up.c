@@ -82,7 +82,8 @@ static bool is_short_of_cpu(const struct report_lock *entry)
 	return preempted_ns > entry->stats.wait_ns / 4 * 3;
 }
 
-/* A helper that waits for the busy threads is no bottleneck, and nor is anything if the CPUs are.
+/*
+ * A helper that waits for the busy threads is no bottleneck, and nor is anything if the CPUs are.
  */
 static bool matters(const struct report *report, const struct report_lock *entry)
 {

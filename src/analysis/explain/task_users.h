@@ -1,4 +1,5 @@
-/* Measures the tasks that use some locks, for their gain. Each number is an average over the trace.
+/*
+ * Measures the tasks that use some locks, for their gain. Each number is an average over the trace.
  */
 #pragma once
 

@@ -119,7 +119,8 @@ static char *name_of(const struct culprit *culprit)
 					  : &(struct lock){ .info.name = culprit->name });
 }
 
-/* A deadlock among other processes is the cause of what the targets wait for, and not the verdict.
+/*
+ * A deadlock among other processes is the cause of what the targets wait for, and not the verdict.
  */
 static bool has_deadlock_of_locks(const struct report *report)
 {

@@ -3,7 +3,8 @@
 
 #include "analysis/results.h"
 
-/* Applies --as-lock, and tells namesakes apart. A filter may ask for these names, so this is first.
+/*
+ * Applies --as-lock, and tells namesakes apart. A filter may ask for these names, so this is first.
  */
 void grouping_name_locks(struct report *report);
 /* Leaves in report->profile only what passes the view's filter, and what explains that. */

@@ -6,6 +6,7 @@
 
 #include "profile/profile.h"
 
-/* Returns a copy in which such threads are stuck on a lock of their own, or NULL if there are none.
+/*
+ * Returns a copy in which such threads are stuck on a lock of their own, or NULL if there are none.
  */
 struct profile *passed_over_separate(const struct profile *profile);

@@ -199,7 +199,8 @@ static enum act act_of_words(const struct frame_clue *clue)
 	return all & WORD_BARRIER ? ACT_BARRIER : ACT_UNKNOWN;
 }
 
-/* Reads the `index`th of the program's own functions, and returns whether it only wraps the wait.
+/*
+ * Reads the `index`th of the program's own functions, and returns whether it only wraps the wait.
  */
 static bool read_caller(struct clues *clues, const struct frame_clue *clue, uint32_t index)
 {

@@ -162,7 +162,8 @@ static void judge_lock(const struct sleeps *sleeps, struct sleep_place *place)
 		return;
 	}
 	turn = place->program->has_queued_requests ? NULL : find_turn(sleeps, place);
-	/* A server's holder that polls may be waiting for its own client, as within a transaction.
+	/*
+	 * A server's holder that polls may be waiting for its own client, as within a transaction.
 	 */
 	if (turn && turn->seen == SEEN_POLL && place->program->seen_ns[SEEN_SERVING] &&
 	    !place->program->is_calm)

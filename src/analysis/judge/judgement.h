@@ -1,4 +1,5 @@
-/* The judgements that the rules for threads and for tasks give, and the thresholds that they share.
+/*
+ * The judgements that the rules for threads and for tasks give, and the thresholds that they share.
  */
 #pragma once
 

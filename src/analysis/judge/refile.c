@@ -188,7 +188,8 @@ static void make_lock(struct refiling *refiling, struct entry *entry)
 	entry->lock = profile_lock(refiling->into, &info);
 }
 
-/* Returns the stack from this frame outwards, in the new profile, with the application's in front.
+/*
+ * Returns the stack from this frame outwards, in the new profile, with the application's in front.
  */
 static const struct stack *show(struct refiling *refiling, const struct stack *stack, uint32_t from)
 {

@@ -202,7 +202,8 @@ static struct judgement judge_alone(const struct sleeps *sleeps, const struct sl
 	if (place->seen <= SEEN_PREEMPTED || place->seen == SEEN_DISK ||
 	    seen_is_socket(place->seen))
 		return (struct judgement){ .standing = STANDING_ACTIVE };
-	/* The rows of waits have all futex time, so this is only a stack that the census got wrong.
+	/*
+	 * The rows of waits have all futex time, so this is only a stack that the census got wrong.
 	 */
 	if (place->seen == SEEN_FUTEX && !place->wait_ns && !sleeps->profile->omits_waits)
 		return (struct judgement){ .standing = STANDING_ACTIVE };
@@ -344,7 +345,8 @@ static void judge_in_company(const struct sleeps *sleeps, struct sleep_place *pl
 	}
 }
 
-/* A thread may starve at a place that others pass, or sleep for long on purpose. Neither is a hang.
+/*
+ * A thread may starve at a place that others pass, or sleep for long on purpose. Neither is a hang.
  */
 static bool is_hung(const struct sleeps *sleeps, const struct sleep_place *place)
 {

@@ -14,7 +14,8 @@
 
 /* With fewer waits seen to end than this, how they end may be chance. */
 #define LEAST_LEFT 4
-/* A channel is a pool of tokens if its capacity is within this share of the number of kin at work.
+/*
+ * A channel is a pool of tokens if its capacity is within this share of the number of kin at work.
  */
 #define CAPACITY_SLACK 0.2
 /* Go starts a goroutine that has arguments in one of these. */

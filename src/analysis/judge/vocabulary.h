@@ -6,7 +6,8 @@
  * A Python function has its file's name before it, and its class only from 3.11 on.
  */
 
-/* Each takes jobs and runs them. A sleep is between jobs if no frame of the program's is under it.
+/*
+ * Each takes jobs and runs them. A sleep is between jobs if no frame of the program's is under it.
  */
 #define DISPATCHERS                                                                                      \
 	"java.util.concurrent.ThreadPoolExecutor.runWorker java.util.concurrent.ForkJoinPool.runWorker " \

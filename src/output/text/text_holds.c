@@ -1,4 +1,5 @@
-/* What --holds has timed: the locks that are held most, where, and those that were never released.
+/*
+ * What --holds has timed: the locks that are held most, where, and those that were never released.
  */
 #include "analysis/quantity.h"
 #include "analysis/rank/timed_holds.h"

@@ -212,7 +212,8 @@ void follower_walk(struct follower *follower, struct resolver *resolver, const s
 
 	if (!is_due(follower, scan, now_ns))
 		return;
-	/* The kernel side is told nothing of other processes, as that would push out what it needs.
+	/*
+	 * The kernel side is told nothing of other processes, as that would push out what it needs.
 	 */
 	resolver->catalog->answers = answer_writer_of_nobody();
 	ends_begin_walk(follower->ends, now_ns);

@@ -53,7 +53,8 @@ static struct actor read_actor(const struct scan *scan, const struct thread_snap
 		actor.seen = SEEN_STOPPED;
 	else if (snapshot->state == TASK_IS_SLEEPING)
 		actor.seen = census_read_call(scan->census, snapshot, &actor.channel);
-	/* The census takes standard input for a terminal, but here it may be a part of a pipeline.
+	/*
+	 * The census takes standard input for a terminal, but here it may be a part of a pipeline.
 	 */
 	if (actor.seen == SEEN_EVENT && actor.channel && actor.channel->family != CHANNEL_DATAGRAM)
 		actor.seen = SEEN_INPUT;

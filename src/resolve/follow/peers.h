@@ -56,7 +56,8 @@ const struct stack *actor_stack(struct peers *peers, const struct actor *actor);
 /* Returns whether one of its threads is in a call on this channel. */
 bool peer_waits_on(const struct peer *peer, const struct channel *channel);
 bool peer_polls(const struct peer *peer);
-/* Returns the connection of a process that has one thread and one client, and no others; or NULL.
+/*
+ * Returns the connection of a process that has one thread and one client, and no others; or NULL.
  */
 const struct channel *peer_only_client(const struct peer *peer);
 /* Returns whether this is a client's connection, and may have a request that is not answered. */

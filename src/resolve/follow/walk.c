@@ -9,7 +9,8 @@
 
 /* A target is held up by what it has waited this long for. */
 #define HELD_UP_NS 500000000
-/* So many of a program's native frames tell its steps apart. Further out, its threads may differ.
+/*
+ * So many of a program's native frames tell its steps apart. Further out, its threads may differ.
  */
 #define NATIVE_FRAMES 3
 

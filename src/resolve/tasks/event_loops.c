@@ -87,7 +87,8 @@ static enum loop_place place_of(struct event_loops *loops, const struct task_sce
 		place = LOOP_PLACE_CALLBACK;
 	if (place == LOOP_PLACE_NONE || thread->state == TASK_IS_STOPPED)
 		return LOOP_PLACE_NONE;
-	/* A running thread has the stack of its last sample, which may be from before a callback.
+	/*
+	 * A running thread has the stack of its last sample, which may be from before a callback.
 	 */
 	if (place == LOOP_PLACE_NESTED || thread->state == TASK_IS_RUNNING)
 		return LOOP_PLACE_CALLBACK;

@@ -127,7 +127,8 @@ static uint32_t find_list(struct asyncio *asyncio, uint64_t state)
 	return 0;
 }
 
-/* A task that ends meanwhile loses its links. Each node must lead back, which rules out a circle.
+/*
+ * A task that ends meanwhile loses its links. Each node must lead back, which rules out a circle.
  */
 bool asyncio_tasks_of_thread(struct asyncio *asyncio, uint64_t state, GArray *tasks)
 {

@@ -296,7 +296,8 @@ static void find_layout(struct vm *vm)
 		if (vm_fails_for_good(vm))
 			give_up(python);
 	} else if (slots == 1 || vm_fails_for_good(vm)) {
-		/* Of two, the last is taken. If that is wrong, only sleeping threads lack frames.
+		/*
+		 * Of two, the last is taken. If that is wrong, only sleeping threads lack frames.
 		 */
 		vm->layout.kind = VM_CPYTHON;
 	}

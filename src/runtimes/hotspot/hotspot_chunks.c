@@ -265,7 +265,8 @@ static enum step walk_carrier(struct chunk_walker *walker, uint64_t thread, uint
 	const struct code *code;
 
 	while ((code = code_of(walker, &at)) && code->role == CODE_ORDINARY) {
-		/* Below the JVM's own call into Java, as for a static initializer, is native code.
+		/*
+		 * Below the JVM's own call into Java, as for a static initializer, is native code.
 		 */
 		if (code->rule.kind == RULE_FP || !add_label(walker, code, &at)) {
 			*mark = hash_words(walker, sp, at.sp);

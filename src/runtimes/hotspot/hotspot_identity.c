@@ -19,7 +19,8 @@ struct identity_record {
 	uint64_t address;
 	const char *noun; /* NULL unless it is a lock */
 	uint32_t round;	  /* when it was last seen */
-	/* A collection is counted before it moves anything, so this is from the list before that.
+	/*
+	 * A collection is counted before it moves anything, so this is from the list before that.
 	 */
 	uint32_t collections;
 };

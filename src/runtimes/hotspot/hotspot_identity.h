@@ -1,4 +1,5 @@
-/* Gives the objects that tasks wait for numbers that stay the same when the collector moves them.
+/*
+ * Gives the objects that tasks wait for numbers that stay the same when the collector moves them.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* One list of virtual threads in the making. Until it is done, a `resource` is an object's address.
+/*
+ * One list of virtual threads in the making. Until it is done, a `resource` is an object's address.
  */
 #pragma once
 

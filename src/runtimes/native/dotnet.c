@@ -1,4 +1,5 @@
-/* .NET, which is known only by the names of its threads. Its waits are judged by their behaviour.
+/*
+ * .NET, which is known only by the names of its threads. Its waits are judged by their behaviour.
  */
 #include "runtimes/runtime.h"
 

@@ -163,7 +163,8 @@ uint64_t libuv_read_queue(const struct libuv *libuv, struct remote *memory, uint
 		read_run(libuv, memory, at, most, requests);
 	if (requests->len < most)
 		return requests->len;
-	/* The loop's count is a little too high, as it has those that run, and writes to sockets.
+	/*
+	 * The loop's count is a little too high, as it has those that run, and writes to sockets.
 	 */
 	loop = g_array_index(requests, struct libuv_request, 0).loop;
 	return MAX(most, remote_number(memory, loop + LOOP_REQUEST_COUNT, sizeof(uint32_t)));

@@ -1,4 +1,5 @@
-/* Busy threads that are quiet until half time. Then one lock is held once, and another turns hot.
+/*
+ * Busy threads that are quiet until half time. Then one lock is held once, and another turns hot.
  */
 #include "workloads/harness/workload.h"
 

@@ -1,4 +1,5 @@
-/* A lock that is a byte in a pipe. With an argument, its holder waits for a line before it lets go.
+/*
+ * A lock that is a byte in a pipe. With an argument, its holder waits for a line before it lets go.
  */
 #include <pthread.h>
 #include <stdio.h>

@@ -1,4 +1,5 @@
-/* Threads that keep running: through the PLT, the vDSO, an unlock, a spinlock and generated code.
+/*
+ * Threads that keep running: through the PLT, the vDSO, an unlock, a spinlock and generated code.
  */
 #include <string.h>
 #include <sys/mman.h>

@@ -1,4 +1,5 @@
-/* odd_builds [vfork | moved]: two threads share a lock in a struct, taken in an inlined function.
+/*
+ * odd_builds [vfork | moved]: two threads share a lock in a struct, taken in an inlined function.
  */
 #include <alloca.h>
 #include <err.h>
