@@ -35,10 +35,30 @@ static void test_a_name_that_may_be_a_pools_leaves_it_one(void)
 	assert_contains(locked, "#1 pool in lock_connection (pool,");
 }
 
+static void test_idle_workers_stay_idle_when_one_of_their_stacks_lacks_frames(void)
+{
+	g_autoptr(profile_t) shop = shop_create(MODE_LOCKS);
+	struct lock *lock = lock_of(shop, "condvar in main", "condvar", LAYER_USER);
+	g_autofree char *text = NULL;
+
+	for (uint32_t tid = 101; tid < 105; tid++) {
+		const char *waiter = tid == 101 ? "~pthread_cond_wait start main"
+						: "~pthread_cond_wait Executor.getTask start main";
+
+		add_waits_like(shop, lock, waiter_of(shop, tid, waiter), 1000, 8 * MS);
+		add_sighting(shop, tid, SEEN_FUTEX, waiter, NULL, 8 * SECOND, 8 * MS);
+		add_holds(shop, lock, "~pthread_cond_signal pass_on start main", 8 * SECOND,
+			  2 * MS);
+	}
+	text = render(shop, "text");
+	assert_lacks(text, "pool");
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
 	ADD_TEST(what_is_named_a_lock_is_not_to_be_made_larger);
 	ADD_TEST(a_name_that_may_be_a_pools_leaves_it_one);
+	ADD_TEST(idle_workers_stay_idle_when_one_of_their_stacks_lacks_frames);
 	return g_test_run();
 }

@@ -97,23 +97,33 @@ static bool may_be_pool(const struct sleep_place *place)
 	       place->clues.act != ACT_BARRIER && place->clues.act != ACT_PUT;
 }
 
-static void mark_if_pool(struct sleeps *sleeps, const GPtrArray *locks)
+static const struct sleep_place *largest_place(const struct sleeps *sleeps, const GPtrArray *locks)
 {
 	const struct sleep_place *largest = NULL;
 
-	if (!is_given_back(locks))
-		return;
-	for (int round = 0; round < 2; round++) {
-		FOR_EACH_POINTER (const struct lock, lock, locks) {
-			FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
-				struct sleep_place *place =
-					g_hash_table_lookup(sleeps->by_row, row);
+	FOR_EACH_POINTER (const struct lock, lock, locks) {
+		FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
+			const struct sleep_place *place = g_hash_table_lookup(sleeps->by_row, row);
 
-				if (!largest || (!round && place->wait_ns > largest->wait_ns))
-					largest = place;
-				if (round && !place->pool)
-					place->pool = largest->pool ? largest->pool : largest;
-			}
+			if (!largest || place->wait_ns > largest->wait_ns)
+				largest = place;
+		}
+	}
+	return largest;
+}
+
+/* An idle worker may seem to borrow where its stack lacks frames, so the largest place decides. */
+static void mark_if_pool(struct sleeps *sleeps, const GPtrArray *locks)
+{
+	const struct sleep_place *largest = largest_place(sleeps, locks);
+
+	if (largest->clues.setting == SETTING_DISPATCH || !is_given_back(locks))
+		return;
+	FOR_EACH_POINTER (const struct lock, lock, locks) {
+		FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
+			struct sleep_place *place = g_hash_table_lookup(sleeps->by_row, row);
+
+			place->pool = place->pool ?: largest->pool ?: largest;
 		}
 	}
 }
