@@ -29,6 +29,7 @@ static void *read_side(void *data)
 
 /*
  * Reading takes most of the time, so the two are read at once. The first one's error comes first.
+ * Nothing that reads may therefore call patterns_match(), whose cache has no lock.
  */
 static bool read_sides(const struct settings *settings, struct profile **before,
 		       struct profile **after, GError **error)

@@ -14,12 +14,12 @@ test-sanitize:
 	@.ci/packages build test
 	@$(MAKE) -s -j$$(nproc) BUILD=$(SANITIZED) CFLAGS="-O1 -g $(SANITIZERS)" \
 		LDFLAGS="-static-libasan -static-libubsan" all unit-tests
-	@echo "Left out: the tests that boot a guest, and the fuzz targets."
+	@echo "Left out: the tests that boot a guest, the fuzz targets, and one whose limit ASan exceeds."
 	@findings=$$(mktemp -d) && chmod 1777 $$findings && \
 	ASAN_OPTIONS=log_path=$$findings/report G_SLICE=always-malloc \
 	UBSAN_OPTIONS=log_path=$$findings/report:print_stacktrace=1 \
 	LOCKPROF_BUILD=$(abspath $(SANITIZED)) $(PYTHON) -m pytest tests \
-		--ignore=tests/fuzz -m 'not guest' \
+		--ignore=tests/fuzz -m 'not guest and not limits_address_space' \
 		$(PYTEST_FLAGS); \
 	status=$$?; grep -rh '' $$findings && status=1; rm -rf $$findings; exit $$status
 

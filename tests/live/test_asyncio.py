@@ -131,6 +131,7 @@ class AsyncioChecks:
     def test_lock_is_first_with_the_programs_own_total(self, python):
         check_lock(python, "lock", "asyncio_lock")
 
+    @pytest.mark.alone
     def test_blocking_call_holds_the_loop_for_as_long_as_tasks_are_late(self, python):
         report, truth = shops.trace_scene(python, BAZAAR, "block")
         loop = report["blocked"][0]

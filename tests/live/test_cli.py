@@ -110,6 +110,7 @@ def test_an_extension_of_a_format_that_cannot_be_written_gets_a_warning(tmp_path
     assert (tmp_path / "out.png").read_text().startswith("lockprof: true")
 
 
+@pytest.mark.limits_address_space
 def test_running_out_of_memory_is_one_line(tmp_path):
     most = 64 << 20
     (tmp_path / "huge").write_text("".join(f"a;b{i};c{i};d{i} 1\n" for i in range(1_000_000)))
