@@ -29,8 +29,8 @@
 /* Programs, maps and links, and the files of one small program. */
 #define LEAST_FILES 96
 #define FILES_PER_CPU 3
-/* The kernel's types and symbols, and the maps. */
-#define LEAST_MEMORY_MB 64
+/* The kernel's types and symbols, the maps, and the verifier, which takes more on newer kernels. */
+#define LEAST_MEMORY_MB 80
 #define MEMORY_MB_PER_CPU 1
 #define LOADING_NICE (-20)
 
