@@ -19,7 +19,7 @@ static const struct {
 	  { .has_slots = true,
 	    .lacks_gain = true,
 	    .step = "do not block under synchronized: use a ReentrantLock there, or JDK 24 or later" } },
-	{ "custom_lock", { .is_polled = true, .noun = "lock" } },
+	{ "custom_lock", { .is_polled = true, .is_home_made = true, .noun = "lock" } },
 	{ "polled_lock", { .is_polled = true, .noun = "lock" } },
 	{ "user_spin", { .noun = "spinlock" } },
 	{ "innodb_row", { .is_many = true } },

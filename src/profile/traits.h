@@ -24,6 +24,8 @@ struct lock_traits {
 	bool is_polled;
 	/* Several threads hold it at once, and they need not be those that wait for it. */
 	bool has_slots;
+	/* It is taken and given back as a pool is, but has one holder. */
+	bool is_home_made;
 	/* Its waiters go on to wait for whatever pins it, so nothing says what a fix would gain. */
 	bool lacks_gain;
 	/* It stands for many locks, such as a database's rows, which cannot be told apart. */

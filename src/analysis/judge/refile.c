@@ -135,6 +135,25 @@ static uint64_t sum_slots(const GArray *slots)
 	return sum_ns;
 }
 
+/* A program that ends within the trace is in no census from the last that it lived to see. */
+static double count_holders(const struct profile *profile, const GArray *slots, uint32_t pid)
+{
+	g_autoptr(GHashTable) by_thread = g_hash_table_new(NULL, NULL);
+	uint64_t covered_ns = 1;
+
+	FOR_EACH_POINTER (const struct census_row, row, profile->census) {
+		uint64_t own_ns = row->thread->pid == pid && !seen_is_socket(row->seen)
+					  ? sums_add(by_thread, GUINT_TO_POINTER(row->thread->tid),
+						     row->time_ns)
+					  : 0;
+
+		covered_ns = MAX(covered_ns, own_ns);
+	}
+	return (double)sum_slots(slots) / (double)(g_hash_table_size(by_thread)
+							   ? MIN(covered_ns, profile->duration_ns)
+							   : profile->duration_ns);
+}
+
 static uint32_t pid_of(const struct sleep_place *place)
 {
 	if (place->lock)
@@ -163,10 +182,10 @@ static void make_lock(struct refiling *refiling, struct entry *entry)
 				  .peer = first->address };
 
 	/* A lock's one holder cannot be told from those about to wait, so its wakers are blamed. */
-	if (is_pool && !(first->pool && first->clues.is_named_exclusive))
+	if (is_pool && !lock_traits(&info)->is_home_made)
 		entry->slots = pools_find_slots(sleeps, entry->places);
 	if (first->pool && first->lock->info.inferred && entry->slots &&
-	    profile_count(sleeps->profile, sum_slots(entry->slots)) < SEVERAL_HOLDERS)
+	    count_holders(sleeps->profile, entry->slots, info.pid) < SEVERAL_HOLDERS)
 		return;
 	if (entry->slots &&
 	    sum_slots(entry->slots) < MIN(LEAST_SLOT_NS, sleeps->profile->duration_ns / 4))

@@ -144,7 +144,11 @@ static void add_sighting(struct sleeps *sleeps, struct census_row *row)
 	place->seen_ns += row->time_ns;
 	place->still_ns += sleeps_is_throughout(sleeps, row->longest_ns) ? row->time_ns : 0;
 	place->longest_ns = MAX(place->longest_ns, row->longest_ns);
-	place->address = row->address;
+	/* A futex's variable is unknown in a sighting that catches its thread as it moves on. */
+	if (row->address && row->time_ns >= place->address_ns) {
+		place->address = row->address;
+		place->address_ns = row->time_ns;
+	}
 	if (place->task_noun) {
 		program->being_read += is_request ? count : 0;
 		place->wakes += row->left;

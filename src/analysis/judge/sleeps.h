@@ -39,7 +39,8 @@ struct sleep_place {
 	const struct program *program;
 	const struct stack *stack;
 	enum seen seen;
-	const char *address;
+	const char *address; /* of its largest sighting that has one */
+	uint64_t address_ns;
 	enum task_wait task;
 	const char *task_noun; /* NULL for threads and sockets */
 	uint32_t capacity;
