@@ -12,6 +12,7 @@ struct census_clock {
 	/* Private. */
 	struct scanner *scanner;
 	uint64_t last_ns;
+	uint64_t used_ns;	/* by the last census */
 	uint64_t affordable_ns; /* from when a slice's end may serve as one */
 	uint32_t parts;		/* it may take one part in so many of a CPU */
 	uint64_t start_ns;

@@ -9,14 +9,13 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/kernel_clock.h"
 #include "capture/uprobes.h"
-#include "trace/budget.h"
 #include "trace/census_clock.h"
+#include "trace/governor.h"
 #include "trace/overflow.h"
 
 /* The ring wakes nobody, and a stack is copied again and again until its first copy is read. */
@@ -35,8 +34,6 @@
 #define SAMPLING_POLL_NS 100000000
 /* The first samples are collected this soon, as the sampler needs the verdicts on them. */
 #define FIRST_SAMPLES_NS 100000000
-/* The sampler keeps one period for this long. Each change loses half a period of CPU samples. */
-#define VARYING_NS 500000000
 /*
  * How late a thread may be found that has taken the name, user or cgroup that is traced, or that is
  * asleep at a place that has turned out to be a lock's.
@@ -65,14 +62,12 @@ struct collector {
 	struct scanner *scanner;
 	struct census_clock census;
 	struct overflow *overflow;
-	struct budget budget; /* all zeros without one */
+	struct governor governor;
 	uint64_t long_sleeps; /* the sampler's counts, as of the last scan */
 	uint64_t aged_sleeps;
 	uint32_t thread_count; /* as the last scan of them all has found */
 	uint64_t scan_ns;      /* when the last was taken for the sampler */
 	uint64_t edge_ns;
-	uint64_t turn_ns; /* when the hooks last came or went */
-	uint64_t varying_due_ns;
 	uint64_t slice_due_ns;
 	uint64_t collect_due_ns;
 	uint64_t seeding_due_ns;
@@ -182,7 +177,7 @@ static void seed(struct collector *collector)
 	now_ns = capture_now_ns();
 	collector->seeding_due_ns = now_ns + MIN(SEEDING_NS, (now_ns - collector->start_ns) / 2);
 	/* A scope's new threads may be any of the machine's, however many those are. */
-	if (collector->budget.allowed_cpus && now_ns - collector->start_ns > NS_PER_S)
+	if (collector->governor.budget.allowed_cpus && now_ns - collector->start_ns > NS_PER_S)
 		collector->seeding_due_ns =
 			MAX(collector->seeding_due_ns,
 			    now_ns + (kernel_clock_thread_ns() - used_ns) * LOOK_PARTS);
@@ -210,11 +205,6 @@ static void look_for_deadlocks(struct collector *collector, uint64_t now_ns)
 		now_ns + MAX(LOOK_NS, (kernel_clock_thread_ns() - used_ns) * LOOK_PARTS);
 }
 
-static bool is_sampling(const struct collector *collector)
-{
-	return collector->budget.allowed_cpus && !collector->budget.is_hooked;
-}
-
 /* While the sampler has the threads, a scan also moves their waits to the places that are new. */
 static void scan_for_sampler(struct collector *collector, uint64_t now_ns)
 {
@@ -223,67 +213,31 @@ static void scan_for_sampler(struct collector *collector, uint64_t now_ns)
 	bool is_due = now_ns - collector->scan_ns >= BETWEEN_SCANS_NS &&
 		      (board->long_sleeps != collector->long_sleeps ||
 		       (board->aged_sleeps != collector->aged_sleeps &&
-			budget_allows_further_scan(&collector->budget)));
+			budget_allows_further_scan(&collector->governor.budget)));
 	uint64_t used_ns;
 
-	if (!budget_allows_scan(&collector->budget) ||
+	if (!budget_allows_scan(&collector->governor.budget) ||
 	    !backlog_has_room(collector->plan.backlog, PRIORITY_EVENT))
 		return;
-	if (!is_due && !(is_sampling(collector) && tables_take_new_facts(tables)))
+	if (!is_due &&
+	    !(governor_is_sampling(&collector->governor) && tables_take_new_facts(tables)))
 		return;
 	collector->long_sleeps = board->long_sleeps;
 	collector->aged_sleeps = board->aged_sleeps;
 	collector->scan_ns = now_ns;
 	used_ns = kernel_clock_thread_ns();
 	scan_waits(collector, now_ns);
-	budget_note_scan(&collector->budget, kernel_clock_thread_ns() - used_ns);
-}
-
-static struct budget_reading read_spending(const struct collector *collector, uint64_t now_ns)
-{
-	const volatile struct sampler_board *board =
-		tables_board(capture_tables(collector->plan.capture));
-	struct cost cost = capture_cost(collector->plan.capture);
-	const struct goroutines *goroutines = collector->plan.goroutines;
-
-	return (struct budget_reading){ now_ns,
-					cost.hooks_ns + cost.probes_ns,
-					cost.other_ns - cost.probes_ns,
-					board->lock_ns + board->spin_ns +
-						(goroutines ? goroutines_sampled_ns(goroutines)
-							    : 0),
-					board->unknown_ns,
-					collector->thread_count };
-}
-
-/* Brings the budget up to this time, and returns whether the hooks should be attached. */
-static bool review_budget(struct collector *collector, uint64_t now_ns)
-{
-	bool wants_hooks = budget_review(&collector->budget, read_spending(collector, now_ns));
-
-	collector->unhooked_ns = collector->budget.unhooked_ns;
-	return wants_hooks;
+	budget_note_scan(&collector->governor.budget, kernel_clock_thread_ns() - used_ns);
 }
 
 static void keep_to_budget(struct collector *collector, uint64_t now_ns)
 {
-	struct capture *capture = collector->plan.capture;
-	bool wants_hooks = review_budget(collector, now_ns);
+	struct governor *governor = &collector->governor;
 
-	if (wants_hooks != collector->budget.is_hooked &&
-	    (wants_hooks ? capture_hook(capture) : capture_unhook(capture))) {
-		budget_note_turn(&collector->budget);
-		collector->turn_ns = now_ns;
-		if (!collector->budget.unhooked_ns)
-			collector->collect_due_ns = now_ns + FIRST_SAMPLES_NS;
-		if (collector->plan.goroutines)
-			goroutines_follow_hooks(collector->plan.goroutines, wants_hooks);
-	}
-	if (collector->turn_ns == now_ns ||
-	    (is_sampling(collector) && now_ns >= collector->varying_due_ns)) {
-		capture_set_clocks(capture, budget_is_calm(&collector->budget));
-		collector->varying_due_ns = now_ns + VARYING_NS;
-	}
+	if (governor_act(governor, collector->thread_count, now_ns) &&
+	    !governor->budget.unhooked_ns)
+		collector->collect_due_ns = now_ns + FIRST_SAMPLES_NS;
+	collector->unhooked_ns = governor->budget.unhooked_ns;
 	scan_for_sampler(collector, now_ns);
 }
 
@@ -314,9 +268,9 @@ static void end_slice(struct collector *collector, struct edge edge)
 	edge.lost = capture_lost(plan->capture);
 	edge.lost.stacks += overflow_count_stacks(collector->overflow);
 	edge.thread_count = capture_thread_count(plan->capture);
-	if (collector->budget.allowed_cpus)
-		review_budget(collector, edge.time_ns);
-	edge.unhooked_ns = collector->unhooked_ns;
+	if (collector->governor.budget.allowed_cpus)
+		governor_review(&collector->governor, collector->thread_count, edge.time_ns);
+	collector->unhooked_ns = edge.unhooked_ns = collector->governor.budget.unhooked_ns;
 	collector->thread_count = scan->snapshots->len;
 	collector->edge_ns = edge.time_ns;
 	edge.renews_ids = !edge.is_last && edge.time_ns >= collector->renewal_due_ns;
@@ -335,7 +289,7 @@ static bool may_end_slice(const struct collector *collector, uint64_t now_ns)
 	return backlog_count_edges(backlog) < MOST_EDGES &&
 	       backlog_has_room(backlog, PRIORITY_ESSENTIAL) &&
 	       now_ns - collector->edge_ns >=
-		       budget_least_slice_ns(&collector->budget,
+		       budget_least_slice_ns(&collector->governor.budget,
 					     collector->plan.options->is_watching);
 }
 
@@ -354,15 +308,15 @@ static void do_what_is_due(struct collector *collector, uint64_t now_ns)
 	else
 		read_ring(collector);
 	backlog_publish(backlog, now_ns, NULL, NULL);
-	if (collector->budget.allowed_cpus)
+	if (collector->governor.budget.allowed_cpus)
 		keep_to_budget(collector, capture_now_ns());
 	if (now_ns >= collector->census.due_ns && backlog_has_room(backlog, PRIORITY_EVENT))
 		scan_waits(collector, capture_now_ns());
-	if (!is_sampling(collector) && now_ns >= collector->look_due_ns &&
-	    now_ns - collector->turn_ns >= LOOK_NS)
+	if (!governor_is_sampling(&collector->governor) && now_ns >= collector->look_due_ns &&
+	    now_ns - collector->governor.turn_ns >= LOOK_NS)
 		look_for_deadlocks(collector, now_ns);
 	if (now_ns >= collector->seeding_due_ns &&
-	    ((!is_sampling(collector) &&
+	    ((!governor_is_sampling(&collector->governor) &&
 	      tables_take_new_places(capture_tables(collector->plan.capture))) ||
 	     trace_has_scope(collector->plan.options)))
 		seed(collector);
@@ -370,18 +324,21 @@ static void do_what_is_due(struct collector *collector, uint64_t now_ns)
 
 static bool awaits_long_sleep(const struct collector *collector, uint64_t now_ns)
 {
-	return is_sampling(collector) && budget_allows_scan(&collector->budget) &&
+	return governor_is_sampling(&collector->governor) &&
+	       budget_allows_scan(&collector->governor.budget) &&
 	       now_ns - collector->scan_ns >= BETWEEN_SCANS_NS;
 }
 
 static uint64_t poll_ns(const struct collector *collector, uint64_t now_ns)
 {
-	if (is_sampling(collector) && now_ns - collector->scan_ns < BETWEEN_SCANS_NS)
+	if (governor_is_sampling(&collector->governor) &&
+	    now_ns - collector->scan_ns < BETWEEN_SCANS_NS)
 		return AFTER_SCAN_POLL_NS;
-	if (is_sampling(collector))
-		return SAMPLING_POLL_NS * (budget_is_calm(&collector->budget) ? 2 : 1);
-	return now_ns - MAX(collector->busy_ns, collector->turn_ns) < QUIET_NS ? POLL_NS
-									       : QUIET_POLL_NS;
+	if (governor_is_sampling(&collector->governor))
+		return SAMPLING_POLL_NS * (budget_is_calm(&collector->governor.budget) ? 2 : 1);
+	return now_ns - MAX(collector->busy_ns, collector->governor.turn_ns) < QUIET_NS
+		       ? POLL_NS
+		       : QUIET_POLL_NS;
 }
 
 static void await_duty(const struct collector *collector)
@@ -444,10 +401,7 @@ struct collector *collector_start(const struct collector_plan *plan, GError **er
 	collector->plan = *plan;
 	collector->scanner = scanner_create(plan->capture);
 	collector->overflow = overflow_create();
-	if (capture_may_sample(plan->capture))
-		collector->budget =
-			budget_start(trace_budget(plan->options) * sysconf(_SC_NPROCESSORS_ONLN),
-				     read_spending(collector, start_ns));
+	collector->governor = governor_start(&collector->plan, start_ns);
 	collector->start_ns = collector->busy_ns = start_ns;
 	collector->collect_due_ns = start_ns + plan->collect_ns;
 	collector->renewal_due_ns = start_ns + RENEWAL_NS;
