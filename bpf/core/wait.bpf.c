@@ -92,10 +92,13 @@ static __always_inline void *reserve_if_roomy(__u64 size_bytes)
 GLOBAL int wait_send_long_wait(struct work *work, const struct wait *wait)
 {
 	struct long_wait_record *record;
-	__u64 end_ns = work ? work->booking.to_ns : 0;
+	__u64 end_ns;
 
-	if (!work || !wait ||
-	    (config.has_switches && !counted_until_ns(work->tally.wait.longest_ns, end_ns)))
+	if (!work || !wait)
+		return 0;
+	/* Another CPU may have read the time that a wait is booked up to before the wait began. */
+	end_ns = work->booking.from_ns + elapsed_ns(work->booking.from_ns, work->booking.to_ns);
+	if (config.has_switches && !counted_until_ns(work->tally.wait.longest_ns, end_ns))
 		return 0;
 	record = reserve_if_roomy(sizeof(*record));
 	if (!record)

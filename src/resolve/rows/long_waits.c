@@ -58,10 +58,9 @@ static struct kept_wait *kept_at(const struct long_waits *waits, guint index)
 	return &g_array_index(waits->kept, struct kept_wait, index);
 }
 
-/* A wait may be booked up to a time that was taken just before it began. */
 static uint64_t length_ns(const struct long_wait_record *record)
 {
-	return record->header.time_ns - MIN(record->begin_ns, record->header.time_ns);
+	return record->header.time_ns - record->begin_ns;
 }
 
 static int longest_first(const void *a, const void *b)
