@@ -164,7 +164,8 @@ struct handover_record {
 struct stack_record {
 	struct record_header header;
 	__u32 depth;
-	__u16 whole;
+	__u8 whole;
+	__u8 is_nap;	  /* this kernel stack polls no descriptors, so it only sleeps */
 	__u16 has_script; /* a script was sent just before, under the same id */
 	__u64 frames[ABI_MAX_FRAMES];
 };

@@ -96,7 +96,7 @@ static __always_inline void switch_out(void *context, struct work *work, struct 
 	is_measured = config.offcpu && thread_counts(work, thread);
 	is_history = config.scheduler && !thread->wait.booked_ns;
 	if (is_measured || (is_history && state != TASK_IS_RUNNABLE))
-		switch_stacks_take(context, work, thread);
+		switch_stacks_take(context, work, task, thread);
 	else if (is_history)
 		switch_stacks_take_preempted(context, work, task, thread);
 	if (is_measured) {

@@ -116,7 +116,8 @@ static __always_inline void take_snapshot(struct work *work, struct task_struct 
 	}
 	if (!snapshot->kernel_stack && !snapshot->exited)
 		snapshot->kernel_stack = stacks_announce_kernel(
-			work, bpf_get_task_stack(task, work->stack.frames, KERNEL_STACK_BYTES, 0));
+			work, bpf_get_task_stack(task, work->stack.frames, KERNEL_STACK_BYTES, 0),
+			arch_is_in_empty_poll(task));
 	if (!has_user_stack(task))
 		return;
 	if (!snapshot->user_stack)

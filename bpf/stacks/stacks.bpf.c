@@ -255,14 +255,15 @@ GLOBAL __u64 stacks_user(struct work *work, enum worth worth)
 	return announce_stack(work, RECORD_USER_STACK, hash_mix(work->hash, work->stack.whole) | 1);
 }
 
-GLOBAL __u64 stacks_announce_kernel(struct work *work, long size_bytes)
+GLOBAL __u64 stacks_announce_kernel(struct work *work, long size_bytes, int is_nap)
 {
-	__u64 hash = 0;
+	__u64 hash = (__u8)is_nap;
 
 	if (!work || size_bytes <= 0)
 		return 0;
 	work->stack.depth = (__u64)size_bytes / sizeof(__u64);
 	work->stack.has_script = false;
+	work->stack.is_nap = is_nap;
 	work->stack.whole = (__u64)size_bytes < KERNEL_STACK_BYTES;
 	/* The helpers zero the rest of the buffer. */
 #pragma clang loop unroll(disable)

@@ -47,14 +47,18 @@ int stacks_is_spinning(__u64 salted_image, __u64 frame);
  * Returns the id of the kernel stack that a helper has left in work->stack, or 0 if it has failed.
  * `size_bytes` is what the helper returned.
  */
-__u64 stacks_announce_kernel(struct work *work, long size_bytes);
+__u64 stacks_announce_kernel(struct work *work, long size_bytes, int is_nap);
 
 #define KERNEL_STACK_BYTES (ABI_MAX_KERNEL_FRAMES * sizeof(__u64))
 
+static __always_inline long stacks_walk_kernel(void *context, struct work *work)
+{
+	return bpf_get_stack(context, work->stack.frames, KERNEL_STACK_BYTES, 0);
+}
+
 static __always_inline __u64 stacks_kernel(void *context, struct work *work)
 {
-	return stacks_announce_kernel(
-		work, bpf_get_stack(context, work->stack.frames, KERNEL_STACK_BYTES, 0));
+	return stacks_announce_kernel(work, stacks_walk_kernel(context, work), false);
 }
 
 static __always_inline bool has_user_stack(struct task_struct *task)

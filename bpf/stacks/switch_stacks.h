@@ -34,7 +34,7 @@ static __always_inline bool was_last_period_long(const struct thread *thread)
 
 /* Sets the stacks of thread->off. `context` is the scheduler's hook's, on the task's own stack. */
 static __always_inline void switch_stacks_take(void *context, struct work *work,
-					       struct thread *thread)
+					       struct task_struct *task, struct thread *thread)
 {
 	struct stacks *stacks = &thread->off.stacks;
 	__u64 sp = address_of(context), key;
@@ -45,7 +45,8 @@ static __always_inline void switch_stacks_take(void *context, struct work *work,
 	stacks->kernel = config.exact ? 0 : switch_stacks_recognise(work, key, sp);
 	if (stacks->kernel)
 		return;
-	stacks->kernel = stacks_kernel(context, work);
+	stacks->kernel = stacks_announce_kernel(work, stacks_walk_kernel(context, work),
+						arch_is_in_empty_poll(task));
 	if (!config.exact)
 		switch_stacks_remember(work, key, sp, stacks->kernel);
 }

@@ -51,6 +51,9 @@ def calling(rows, part):
 @pytest.mark.parametrize("comm, function, reason", [
     ("client", "recv", "network"),
     ("server", "nanosleep", "sleep"),
+    ("dozer", "do_select", "sleep"),
+    ("dozer", "do_sys_poll", "sleep"),
+    ("watcher", "do_select", "network"),
     ("rival", "pthread_cond_timedwait", "lock"),
     ("rivals", "sem_wait", "idle"),
     ("pager", "fsync", "io"),

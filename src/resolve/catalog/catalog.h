@@ -84,6 +84,7 @@ struct raw_stack {
 	struct entry entry;
 	bool is_kernel;
 	bool is_whole;
+	bool is_nap;	   /* see struct stack_record */
 	bool is_copy;	   /* its id is its own, and not that of every stack with these frames */
 	GArray *addresses; /* of struct code_address, with no module for the kernel */
 

@@ -43,6 +43,8 @@ static void name_kernel_frames(struct raw_stack *stack, const struct kernel_symb
 			g_array_append_val(stack->frames, frame);
 	}
 	stack->blocking = kernel_frames_blocking(stacks_frames(stack), stacks_depth(stack));
+	if (stack->is_nap && stack->blocking == BLOCKING_NETWORK)
+		stack->blocking = BLOCKING_SLEEP;
 	stack->is_readers = kernel_frames_are_readers(stacks_frames(stack), stacks_depth(stack));
 }
 

@@ -85,6 +85,7 @@ static void locate_frames(struct raw_stack *stack, const struct stack_record *re
 	struct space *space = stacks_space(stack);
 
 	stack->is_whole = record->whole;
+	stack->is_nap = stack->is_kernel && record->is_nap;
 	for (uint32_t i = 0; (stack->is_kernel || space) && i < record->depth; i++) {
 		struct code_address place = { .address = record->frames[i] };
 

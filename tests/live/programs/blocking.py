@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import select
 import socket
 import subprocess
 import tempfile
@@ -63,6 +64,16 @@ def spawner() -> None:
     subprocess.run(["true"], check=True)
 
 
+def dozer() -> None:
+    select.select([], [], [], PAUSE_S)
+    select.poll().poll(PAUSE_S * 1000)
+
+
+def watcher() -> None:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        select.select([listener], [], [], PAUSE_S)
+
+
 def napper() -> None:
     """Its timers go off while the same CPU is busy with system calls, so they land on a task."""
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -72,5 +83,5 @@ def napper() -> None:
         busy.kill()
 
 
-for step in client, rivals, pager, spawner, napper:
+for step in client, rivals, pager, spawner, dozer, watcher, napper:
     start(step, step.__name__).join()
