@@ -118,6 +118,7 @@ class TestDebianGo(GoroutineChecks):
         return DEBIAN_GO
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("scene, function", [
     ("permit", "main.usePermit"), ("cond", "main.useVacancy"), ("sql", "main.useDatabase")])
 def test_pool_is_first_with_the_programs_own_total(scene, function):

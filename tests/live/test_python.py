@@ -85,6 +85,7 @@ class PythonChecks:
             assert names[-2:] == ["descend", "[truncated]"]
             assert not {"Py_RunMain", "Py_BytesMain", "_start"} & set(names)
 
+    @pytest.mark.alone
     def test_function_at_the_address_of_a_freed_one_has_its_own_name(self, python):
         report, _ = shops.trace_scene(python, SHOP, "made-up", options=["--offcpu", "-n", "0"])
         times = collections.Counter()

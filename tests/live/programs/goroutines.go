@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -254,9 +255,14 @@ func deadlock() {
 
 func main() {
 	if len(os.Args) > 2 {
+		// The scenes order their goroutines by brief pauses, so none may queue behind these.
+		var started sync.WaitGroup
 		for i := 0; i < 100000; i++ {
-			go sleeps()
+			started.Add(1)
+			go func() { started.Done(); sleeps() }()
 		}
+		started.Wait()
+		runtime.GC()
 	}
 	fmt.Println("ready")
 	input := bufio.NewReader(os.Stdin)
