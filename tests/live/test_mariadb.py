@@ -87,6 +87,13 @@ def test_an_idle_server_trips_no_gate(server):
     assert sum(wait["wait_total_ns"] for wait in report["idle_waits"]) > 2 * report["duration_ns"]
 
 
+def test_threads_that_are_cached_for_the_next_clients_are_not_hung(server):
+    server.run_together(*["do sleep(0.3)"] * 8)
+    await_true(lambda: server.status("Threads_cached") >= 6, "the threads to be cached")
+    report = trace_a_second(server.pid, gate="100ms")
+    assert not report["blocked"] and report["verdict"]["kind"] in ("idle", "unseen")
+
+
 def test_a_slow_transaction_is_blamed_for_a_hot_row(server):
     slow = f"begin; {UPDATE} do sleep(0.15); commit;" * 10
     server.query("set global innodb_flush_log_at_trx_commit = 0")

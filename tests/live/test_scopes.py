@@ -175,6 +175,7 @@ def test_max_events_ends_the_trace_at_that_many_waits():
     assert 50 <= counted <= 50 + sum(lock["in_progress"] for lock in waits) + 2
 
 
+@pytest.mark.alone
 def test_min_wait_drops_short_waits_and_keeps_the_holders_of_the_rest():
     report = harness.launch("ledger", options=["-m", "4ms"], seconds=0.5).report
     assert all(lock["wait_avg_ns"] >= 4e6 for lock in report["locks"] if lock["contended"])

@@ -25,6 +25,7 @@ enum word {
 	WORD_LOCKS = 1 << 9,
 	WORD_BARRIER = 1 << 10,
 	WORD_THREAD = 1 << 11,
+	WORD_CONNECTION = 1 << 12,
 };
 
 struct frame_clue {
@@ -89,10 +90,11 @@ bool frame_is_standard(const struct frame *frame)
 static uint32_t meaning_of(const char *word)
 {
 	static const char *const lists[] = {
-		WORDS_OF_TAKING,  WORDS_OF_PUTTING,  WORDS_OF_BORROWING,
-		WORDS_OF_GETTING, WORDS_OF_POOLS,    WORDS_OF_WORK,
-		WORDS_OF_WORKERS, WORDS_OF_REQUESTS, WORDS_OF_WAITING,
-		WORDS_OF_LOCKING, "barrier",	     "thread threadpool executor",
+		WORDS_OF_TAKING,      WORDS_OF_PUTTING,	 WORDS_OF_BORROWING,
+		WORDS_OF_GETTING,     WORDS_OF_POOLS,	 WORDS_OF_WORK,
+		WORDS_OF_WORKERS,     WORDS_OF_REQUESTS, WORDS_OF_WAITING,
+		WORDS_OF_LOCKING,     "barrier",	 "thread threadpool executor",
+		WORDS_OF_CONNECTIONS,
 	};
 	uint32_t meaning = 0;
 
@@ -286,6 +288,7 @@ struct clues clues_read(struct clue_reader *reader, const struct stack *stack, c
 {
 	struct clues clues = { .application = clues_find_application(stack) };
 	uint32_t wrappers = 0, library_depth = 0;
+	bool may_await_client = false;
 
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		const struct frame_clue *clue = clue_of(reader, stack->frames[i]);
@@ -314,9 +317,13 @@ struct clues clues_read(struct clue_reader *reader, const struct stack *stack, c
 		}
 		if (wrappers == clues.own_depth && wrappers < ACTING_FRAMES)
 			wrappers += read_caller(&clues, clue, wrappers);
+		/* What serves connections may itself wait for the next, as a cached thread does. */
+		may_await_client |= wrappers == clues.own_depth && clue->words & WORD_REQUEST &&
+				    clue->words & WORD_CONNECTION;
 		clues.is_in_request |= clue->words & WORD_REQUEST && !(clue->words & WORD_WORKER);
 		clues.own_depth++;
 	}
+	clues.is_in_request &= !may_await_client;
 	clues.own_depth -= MIN(wrappers, clues.own_depth);
 	if (!clues.caller && stack->depth && !clues.setting &&
 	    g_strcmp0(stack->frames[stack->depth - 1]->function, FRAME_TRUNCATED) != 0)

@@ -90,6 +90,7 @@
 #define WORDS_OF_WORKERS                                                                           \
 	"worker workers consumer consume background bg idle daemon dispatcher loop maintenance"
 #define WORDS_OF_REQUESTS "request query transaction handle"
+#define WORDS_OF_CONNECTIONS "conn connection connections client session"
 #define WORDS_OF_WAITING "wait await park block cond condvar futex timedwait sleep nap"
 #define WORDS_OF_LOCKING "lock trylock spinlock acquire"
 /* The names of condition variables. */
