@@ -32,6 +32,7 @@ struct go_locks {
 	struct module *module;
 	GHashTable *summaries; /* by the function's address */
 	GHashTable *places;    /* the struct go_held of each address */
+	int64_t left_us;       /* see go_locks_allow() */
 };
 
 struct block {
@@ -62,7 +63,7 @@ struct go_locks *go_locks_create(struct space *space)
 
 	*locks = (struct go_locks){ space_program(space),
 				    g_hash_table_new_full(NULL, NULL, NULL, destroy_summary),
-				    g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+				    g_hash_table_new_full(NULL, NULL, NULL, g_free), 0 };
 	return locks;
 }
 
@@ -362,36 +363,48 @@ static struct go_held *work_out(struct go_locks *locks, uint64_t address, bool t
 	return held;
 }
 
-static const struct go_held *look_up(struct go_locks *locks, uint64_t address, int64_t deadline_us,
-				     bool must_lock)
+static struct go_held *add_place(struct go_locks *locks, uint64_t address,
+				 const struct go_place *place, bool must_lock)
 {
-	struct go_held *held = g_hash_table_lookup(locks->places, GSIZE_TO_POINTER(address));
-	const struct summary *summary;
-	struct go_place place;
+	const struct summary *summary = summarize(locks, place->start);
+	struct go_held *held;
 
-	if (held || !locks->module || !go_lines_locate(locks->module, address, &place))
-		return held;
-	if (g_get_monotonic_time() > deadline_us ||
-	    g_hash_table_size(locks->places) == MOST_REMEMBERED)
-		return NULL;
-	summary = summarize(locks, place.start);
 	if (must_lock && !summary->locks)
 		return NULL;
-	held = g_str_has_prefix(place.function, "runtime.")
+	held = g_str_has_prefix(place->function, "runtime.")
 		       ? g_new0(struct go_held, 1)
 		       : work_out(locks, address, summary->locks);
 	g_hash_table_insert(locks->places, GSIZE_TO_POINTER(address), held);
 	return held;
 }
 
-const struct go_held *go_locks_held_at(struct go_locks *locks, uint64_t address,
-				       int64_t deadline_us)
+static const struct go_held *look_up(struct go_locks *locks, uint64_t address, bool must_lock)
 {
-	return look_up(locks, address, deadline_us, false);
+	struct go_held *held = g_hash_table_lookup(locks->places, GSIZE_TO_POINTER(address));
+	struct go_place place;
+	int64_t began_us;
+
+	if (held || !locks->module || locks->left_us <= 0 ||
+	    g_hash_table_size(locks->places) == MOST_REMEMBERED ||
+	    !go_lines_locate(locks->module, address, &place))
+		return held;
+	began_us = g_get_monotonic_time();
+	held = add_place(locks, address, &place, must_lock);
+	locks->left_us -= g_get_monotonic_time() - began_us;
+	return held;
 }
 
-const struct go_held *go_locks_taken_at(struct go_locks *locks, uint64_t address,
-					int64_t deadline_us)
+void go_locks_allow(struct go_locks *locks, int64_t time_us)
 {
-	return look_up(locks, address, deadline_us, true);
+	locks->left_us = time_us;
+}
+
+const struct go_held *go_locks_held_at(struct go_locks *locks, uint64_t address)
+{
+	return look_up(locks, address, false);
+}
+
+const struct go_held *go_locks_taken_at(struct go_locks *locks, uint64_t address)
+{
+	return look_up(locks, address, true);
 }

@@ -40,12 +40,14 @@ struct go_locks *go_locks_create(struct space *space);
 void go_locks_destroy(struct go_locks *locks);
 
 /*
- * Tells what is held while the instruction at this address in the file is under way. A Lock holds
- * nothing yet, and an Unlock nothing any more. The first answer for a place may take milliseconds,
- * so after `deadline_us`, by g_get_monotonic_time(), a new place gives NULL.
+ * The first answer for a place may take milliseconds. This allows so much time for such answers,
+ * after which a new place gives NULL. At first there is none.
  */
-const struct go_held *go_locks_held_at(struct go_locks *locks, uint64_t address,
-				       int64_t deadline_us);
+void go_locks_allow(struct go_locks *locks, int64_t time_us);
+/*
+ * Tells what is held while the instruction at this address in the file is under way. A Lock holds
+ * nothing yet, and an Unlock nothing any more.
+ */
+const struct go_held *go_locks_held_at(struct go_locks *locks, uint64_t address);
 /* The same, but NULL as well if the function locks nothing, which is quicker to tell. */
-const struct go_held *go_locks_taken_at(struct go_locks *locks, uint64_t address,
-					int64_t deadline_us);
+const struct go_held *go_locks_taken_at(struct go_locks *locks, uint64_t address);

@@ -146,6 +146,7 @@ class TestDebianPython(AsyncioChecks):
         return DEBIAN_PYTHON
 
 
+@pytest.mark.alone
 def test_a_library_that_keeps_the_loop_is_named_after_the_function_that_calls_it():
     text = lockprof("-d", "2", "--", DEBIAN_PYTHON, BAZAAR.with_name("hashing_loop.py"))[0]
     assert "kept by verify." in " ".join(text.split()), text

@@ -225,6 +225,7 @@ def test_running_out_of_descriptors_later_is_a_warning(tmp_path):
     assert any("ulimit -n" in warning for warning in json.loads(result.stdout)["warnings"])
 
 
+@pytest.mark.alone
 def test_no_allowance_of_locked_memory_is_needed(sleepy):
     result = run("prlimit", "--memlock=0", "setpriv", "--bounding-set=-ipc_lock,-sys_resource",
                  LOCKPROF, "--json", "-d", "0.1", "-p", sleepy.pid)

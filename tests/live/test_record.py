@@ -99,6 +99,7 @@ def test_a_spike_is_in_its_slice_and_can_be_isolated(folder):
     assert begins_s and all(6 <= float(begin_s) < 7.5 for begin_s in begins_s)
 
 
+@pytest.mark.alone
 def test_diff_puts_the_fixed_lock_first(folder):
     run(LOCKPROF, "record", "-o", folder / "old", "--", build(folder), 0.6, 0, 0.6)
     run(LOCKPROF, "record", "-o", folder / "new", "--", build(folder, "-DFIXED"), 1.2, 0, 1.2)

@@ -60,9 +60,9 @@ static void count_locks(struct space *space, uint64_t from, uint64_t to)
 {
 	struct go_locks *locks = go_locks_create(space);
 
+	go_locks_allow(locks, INT64_MAX);
 	for (uint64_t at = from; at < to; at += sizeof(uint64_t))
-		printf("%u\n",
-		       (go_locks_held_at(locks, at, INT64_MAX) ?: &(struct go_held){ 0 })->count);
+		printf("%u\n", (go_locks_held_at(locks, at) ?: &(struct go_held){ 0 })->count);
 	go_locks_destroy(locks);
 }
 

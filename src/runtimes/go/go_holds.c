@@ -54,7 +54,7 @@ static bool may_be_released(const struct go_search *search, const struct go_stac
 		    (!strcmp(function, "sync.(*Cond).Wait") &&
 		     is_released_by_cond(search, stack, lock)))
 			return true;
-		held = go_locks_held_at(search->locks, address_in_file(frame), search->deadline_us);
+		held = go_locks_held_at(search->locks, address_in_file(frame));
 		if (!held)
 			return true;
 		released = held->has_released ? follow(search->memory, frame, held->released) : 0;
@@ -86,8 +86,7 @@ void go_holds_find(const struct go_search *search, const struct go_stack *stack,
 		const struct go_held *held =
 			is_inside_lock(frame)
 				? NULL
-				: go_locks_taken_at(search->locks, address_in_file(frame),
-						    search->deadline_us);
+				: go_locks_taken_at(search->locks, address_in_file(frame));
 
 		for (uint32_t j = 0; held && j < held->count; j++) {
 			const struct go_held_lock *lock = &held->locks[j];

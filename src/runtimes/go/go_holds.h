@@ -12,12 +12,11 @@ struct go_holding {
 	uint64_t call;	/* the address in memory at which it was taken */
 };
 
-/* One search, which leaves out what it cannot work out by its deadline. */
+/* One search, which leaves out what it cannot work out in the time that `locks` is allowed. */
 struct go_search {
 	struct go_locks *locks;
 	struct remote *memory;
 	GHashTable *wanted; /* its keys are the addresses of locks */
-	int64_t deadline_us;
 };
 
 /* Appends a struct go_holding for each of the wanted locks that this stack holds. */

@@ -282,9 +282,9 @@ static void doubt_rivals(GArray *holds)
 
 static void add_holds(struct reader *reader, struct task_list *list, const GArray *listed)
 {
-	struct go_search search = { reader->locks, list->memory, reader->contended,
-				    g_get_monotonic_time() + SEARCH_US };
+	struct go_search search = { reader->locks, list->memory, reader->contended };
 
+	go_locks_allow(reader->locks, SEARCH_US);
 	FOR_EACH (const struct listed, entry, listed)
 		add_holds_of(reader, list, &search, entry);
 	doubt_rivals(list->holds);
