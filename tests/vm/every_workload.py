@@ -27,6 +27,8 @@ UNTRUE_IN_A_GUEST = {
     "short_holds": ["diagnosis"],  # no hold is short
 }
 SECONDS = 1.5
+# A pool's holders are sampled by censuses, of which an emulated CPU can afford two a second.
+SECONDS_OF_POOLS = 6
 WITH_SIGNED_RETURNS = "6.12-16k-arm64"
 CASES = validate.cases(harness.workload_names())
 # A spinlock's first spinner fires no tracepoint. The rest run on two, as a small host has.
@@ -74,7 +76,8 @@ def command(case):
     if workload in validate.ATTACHED:
         return f"attached '{case}' {case}"
     options = " ".join(validate.OPTIONS.get(workload, []))
-    return f"step '{case}' lockprof --json --budget 100% {options} -- {case} -d {SECONDS}"
+    seconds = SECONDS_OF_POOLS if workload == "pool" else SECONDS
+    return f"step '{case}' lockprof --json --budget 100% {options} -- {case} -d {seconds}"
 
 
 @pytest.fixture(scope="module", params=[*guest.KERNELS, "6.1-arm64", WITH_SIGNED_RETURNS])
