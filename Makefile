@@ -5,7 +5,7 @@ BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 PYTEST = LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest
-SIDE_BY_SIDE ?= 4
+SIDE_BY_SIDE ?= 3
 DEMO_WORKLOAD := fsync_holder
 
 include src/package/arch.mk
