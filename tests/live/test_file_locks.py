@@ -61,6 +61,7 @@ def test_flock_whose_locker_has_exited_is_held_by_the_heir_of_its_descriptor(tmp
     assert not report["deadlocks"]
 
 
+@pytest.mark.alone
 def test_wait_does_not_run_on_into_the_next_sleep(tmp_path):
     """Some kernels leave out one switch to a thread in thousands. Such a wait had no stack."""
     lock = play("relay", tmp_path / "lock")[0]["locks"][0]
