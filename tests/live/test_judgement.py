@@ -10,7 +10,7 @@ import pytest
 
 import harness
 import watching
-from answers import compile_to, waiter
+from answers import compile_to, holder, waiter
 from harness import lockprof
 
 CONVERSATION = [sys.executable, str(Path(__file__).parent / "programs/conversation.py")]
@@ -140,6 +140,14 @@ def test_lock_that_stays_in_user_space_is_estimated(spinners, mode, lock_type):
     # About thirty sightings of each thread.
     assert lock["wait_total_ns"] == pytest.approx(int(harness.parse_truth(stdout)[0]["wait_ns"]),
                                                   rel=0.25)
+
+
+@pytest.mark.alone
+def test_poller_that_has_just_woken_is_no_holder(spinners):
+    lock = json.loads(lockprof("--json", "--", spinners, "-m", "trylock", "-d", "3")[0])["locks"][0]
+    assert not [row for row in lock["holders"] if row["blame_ns"] > lock["wait_total_ns"] / 10
+                and "enter_by_polling" in harness.functions(row["stack"])]
+    assert holder(lock, "update") == "update"
 
 
 @pytest.mark.alone

@@ -201,6 +201,23 @@ static void test_a_circular_chain_is_no_deadlock(void)
 	g_assert_cmpint(ranked(report, 0)->diagnosis, ==, DIAGNOSIS_CHAIN);
 }
 
+static void test_a_preempted_holder_is_named_beside_more_wake_up_delay(void)
+{
+	g_autoptr(profile_t) shop = shop_create(MODE_LOCKS);
+	struct lock *lock = mutex_of(shop, "a");
+	struct wait_row waiter = waiter_of(shop, 101, "get");
+
+	waiter.stats.wakeup_ns = 450 * MS;
+	add_waits_like(shop, lock, waiter, 200, 5 * MS);
+	add_holds(shop, lock, "put", 400 * MS, 2 * MS);
+	add_activity(shop, lock, HOLDER_PREEMPTED, "put", NULL, 400 * MS);
+
+	g_autoptr(report_t) report = report_create(shop, &plain);
+
+	g_assert_nonnull(ranked(report, 0)->diagnosis_text);
+	g_assert_cmpint(ranked(report, 0)->diagnosis, ==, DIAGNOSIS_PREEMPTED_HOLDER);
+}
+
 static void test_past_the_limit_totals_stay_and_a_late_hot_lock_appears(void)
 {
 	const uint32_t limit = 40, locks = 400;
@@ -236,6 +253,7 @@ int main(int argc, char **argv)
 	ADD_TEST(excess_blame_shrinks_in_proportion);
 	ADD_TEST(a_chain_goes_past_the_listed_locks);
 	ADD_TEST(a_circular_chain_is_no_deadlock);
+	ADD_TEST(a_preempted_holder_is_named_beside_more_wake_up_delay);
 	ADD_TEST(past_the_limit_totals_stay_and_a_late_hot_lock_appears);
 	return g_test_run();
 }

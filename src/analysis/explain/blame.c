@@ -221,6 +221,16 @@ uint64_t blame_in_state(const struct report_lock *entry, enum holder_state state
 	return blame_ns;
 }
 
+const struct activity_row *blame_most_preempted(const struct lock *lock)
+{
+	const struct activity_row *holder = NULL;
+
+	FOR_EACH_POINTER (const struct activity_row, row, lock->activities)
+		if (row->state == HOLDER_PREEMPTED && (!holder || row->blame_ns > holder->blame_ns))
+			holder = row;
+	return holder;
+}
+
 /* A woken thread keeps the stack that it slept in, which tells what it is resuming from. */
 uint64_t blame_resuming(const struct report_lock *entry, enum holder_state state)
 {

@@ -12,6 +12,9 @@ uint64_t blame_in_state(const struct report_lock *entry, enum holder_state state
 /* The part of "preempted" spent on waking from `state`. Sleep and I/O count as one state. */
 uint64_t blame_resuming(const struct report_lock *entry, enum holder_state state);
 
+/* Returns the row of the preempted holder with the most blame, or NULL if there is none. */
+const struct activity_row *blame_most_preempted(const struct lock *lock);
+
 /* A place sums the activities in the same two innermost functions, whatever their lines. */
 struct place {
 	const struct site *site; /* the largest of them; NULL if there is none */

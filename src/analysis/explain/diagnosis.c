@@ -288,21 +288,10 @@ static bool is_writer(const struct facts *facts, GString *text)
 	return true;
 }
 
-/* Returns the row of the preempted holder with the most blame, or NULL if there is none. */
-static const struct activity_row *most_preempted(const struct lock *lock)
-{
-	const struct activity_row *holder = NULL;
-
-	FOR_EACH_POINTER (const struct activity_row, row, lock->activities)
-		if (row->state == HOLDER_PREEMPTED && (!holder || row->blame_ns > holder->blame_ns))
-			holder = row;
-	return holder;
-}
-
 static bool is_inversion(const struct facts *facts, GString *text)
 {
 	const struct lock *lock = facts->entry->lock;
-	const struct activity_row *holder = most_preempted(lock);
+	const struct activity_row *holder = blame_most_preempted(lock);
 	uint64_t outranking_ns = 0;
 
 	if (facts->main_state != HOLDER_PREEMPTED)
@@ -375,7 +364,7 @@ static bool has_default_diagnosis(const struct facts *facts, GString *text)
 static void append_quota(GString *text, const struct facts *facts)
 {
 	const struct report *report = facts->report;
-	const struct activity_row *holder = most_preempted(facts->entry->lock);
+	const struct activity_row *holder = blame_most_preempted(facts->entry->lock);
 	const struct thread_sum *sum = holder ? thread_time_of(report, holder->thread) : NULL;
 	uint32_t millicpus = sum ? sum->usage->quota_millicpus : 0;
 
@@ -397,14 +386,20 @@ static void append_quota(GString *text, const struct facts *facts)
 
 static bool is_preempted(const struct facts *facts, GString *text)
 {
-	if (facts->main_state != HOLDER_PREEMPTED ||
-	    facts->state_ns[HOLDER_PREEMPTED] < facts->entry->wakeup_ns)
+	if (facts->main_state != HOLDER_PREEMPTED)
 		return false;
 	g_string_append(text, "Holder short of CPU: ");
 	append_cause(text, facts);
 	g_string_append_c(text, '.');
 	append_quota(text, facts);
 	return true;
+}
+
+/* Where wake-up delay is the larger part, short holds may be the better explanation. */
+static bool is_mostly_preempted(const struct facts *facts, GString *text)
+{
+	return facts->state_ns[HOLDER_PREEMPTED] >= facts->entry->wakeup_ns &&
+	       is_preempted(facts, text);
 }
 
 static bool is_spinning(const struct facts *facts, GString *text)
@@ -474,10 +469,11 @@ static const struct {
 	{ DIAGNOSIS_PRIORITY_INVERSION, is_inversion },
 	{ DIAGNOSIS_BLOCKED_HOLDER, is_blocked },
 	{ DIAGNOSIS_BLOCKED_HOLDER, has_default_diagnosis },
-	{ DIAGNOSIS_PREEMPTED_HOLDER, is_preempted },
+	{ DIAGNOSIS_PREEMPTED_HOLDER, is_mostly_preempted },
 	{ DIAGNOSIS_SPINNING, is_spinning },
 	{ DIAGNOSIS_LONG_COMPUTATION, is_computation },
 	{ DIAGNOSIS_SHORT_HOLDS, is_short_holds },
+	{ DIAGNOSIS_PREEMPTED_HOLDER, is_preempted },
 };
 
 void diagnose(const struct report *report, struct report_lock *entry)

@@ -102,6 +102,15 @@ static bool polls_lock(const struct raw_stack *stack)
 	return false;
 }
 
+/* A census takes a CPU, so that a poller whose sleep ends meanwhile is found waiting for one. */
+static bool wakes_to_poll(const struct census *census, const struct thread_snapshot *snapshot,
+			  const struct raw_stack *stack)
+{
+	const struct channel *channel;
+
+	return census_read_call(census, snapshot, &channel) == SEEN_TIMER && polls_lock(stack);
+}
+
 static void add_thread(struct count *count, const struct thread_snapshot *snapshot, bool is_at_lock)
 {
 	const struct census *census = count->scan->census;
@@ -121,6 +130,8 @@ static void add_thread(struct count *count, const struct thread_snapshot *snapsh
 		row.seen = census_read_call(census, snapshot, &channel);
 	else if (snapshot->state <= TASK_IS_RUNNABLE && snapshot->call_number == SYS_sched_yield)
 		row.seen = SEEN_SPINNING;
+	else if (snapshot->state <= TASK_IS_RUNNABLE && wakes_to_poll(census, snapshot, stack))
+		row.seen = SEEN_POLLING_LOCK;
 	else if (snapshot->state <= TASK_IS_RUNNABLE)
 		row.seen = seen_running(stack, snapshot->state == TASK_IS_RUNNING ? SEEN_RUNNING
 										  : SEEN_PREEMPTED);
