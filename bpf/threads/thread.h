@@ -367,7 +367,7 @@ static __always_inline __u64 thread_id_at(__u64 address)
 
 static __always_inline enum task_state state_of(unsigned int state, bool is_in_iowait)
 {
-	if (!state)
+	if (!state || state == TASK_WAKING)
 		return TASK_IS_RUNNABLE;
 	if (state & TASK_STOPPED_OR_TRACED)
 		return TASK_IS_STOPPED;

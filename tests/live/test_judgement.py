@@ -143,6 +143,16 @@ def test_lock_that_stays_in_user_space_is_estimated(spinners, mode, lock_type):
 
 
 @pytest.mark.alone
+def test_polled_lock_has_its_total_without_the_hooks(spinners):
+    text, stdout, _ = lockprof("--json", "--budget", "0.5%", "--", spinners, "-m", "trylock",
+                               "-d", "6")
+    lock = json.loads(text)["locks"][0]
+    assert lock["type"] == "polled_lock"
+    assert lock["wait_total_ns"] == pytest.approx(int(harness.parse_truth(stdout)[0]["wait_ns"]),
+                                                  rel=0.25)
+
+
+@pytest.mark.alone
 def test_poller_that_has_just_woken_is_no_holder(spinners):
     lock = json.loads(lockprof("--json", "--", spinners, "-m", "trylock", "-d", "3")[0])["locks"][0]
     assert not [row for row in lock["holders"] if row["blame_ns"] > lock["wait_total_ns"] / 10

@@ -240,6 +240,13 @@ enum seen census_read_call(const struct census *census, const struct thread_snap
 	}
 }
 
+bool census_is_nap(const struct census *census, const struct thread_snapshot *sleeper)
+{
+	const struct channel *channel;
+
+	return census_read_call(census, sleeper, &channel) == SEEN_TIMER;
+}
+
 char *channel_format_address(const struct channel *channel)
 {
 	char ip[INET6_ADDRSTRLEN];

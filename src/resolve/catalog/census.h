@@ -34,7 +34,9 @@ static inline bool census_includes(const struct census *census,
 /* Returns what a thread that sleeps in a system call waits for, and its channel or NULL. */
 enum seen census_read_call(const struct census *census, const struct thread_snapshot *sleeper,
 			   const struct channel **channel);
-/* The same for a task that waits until a descriptor can be read, or written. */
+/* Whether that is a timer. The thread may have been woken already. */
+bool census_is_nap(const struct census *census, const struct thread_snapshot *sleeper);
+/* Like census_read_call(), for a task that waits until a descriptor can be read, or written. */
 enum seen census_read_descriptor(const struct census *census, uint32_t pid, uint32_t fd,
 				 bool is_write, const struct channel **channel);
 /* Returns the address of its other end, or a listener's own, to be freed; or NULL. */

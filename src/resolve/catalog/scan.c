@@ -1,7 +1,9 @@
 /*
  * The task iterator passes over the threads twice, and the stacks of sleepers are copied in
  * between. A thread that has the same sleep_id in both passes did not run meanwhile, so its copy is
- * sound.
+ * sound. A nap, which is a sleep on a timer, may be too short for that, and only its stack tells a
+ * thread that polls for a lock from an idle one. So the census also takes the copy of a thread that
+ * naps at the same depth in both passes, if it unwinds to the root, as a torn one would not.
  */
 #include "resolve/catalog/scan.h"
 
@@ -107,6 +109,27 @@ static GBytes *stack_of(const struct scan *scan, const struct thread_snapshot *s
 		       : NULL;
 }
 
+static void note_nap(struct scan *scan, const struct thread_snapshot *snapshot)
+{
+	if (census_includes(scan->census, snapshot) && census_is_nap(scan->census, snapshot))
+		g_hash_table_insert(scan->naps, GUINT_TO_POINTER(snapshot->tid),
+				    g_memdup2(snapshot, sizeof(*snapshot)));
+}
+
+/* Returns the thread's first snapshot, if that was of an earlier nap like this one. Else NULL. */
+static const struct thread_snapshot *earlier_nap(const struct scan *scan,
+						 const struct thread_snapshot *snapshot)
+{
+	const struct thread_snapshot *nap =
+		g_hash_table_lookup(scan->naps, GUINT_TO_POINTER(snapshot->tid));
+
+	return nap && nap->sleep_id != snapshot->sleep_id &&
+			       nap->cursor.frame == snapshot->cursor.frame &&
+			       nap->cursor.sp == snapshot->cursor.sp
+		       ? nap
+		       : NULL;
+}
+
 /* Keeps the sleeps that have been copied and still go on. The second pass lists all that do. */
 static void remember_copies(struct scanner *scanner, const struct scan *scan)
 {
@@ -151,6 +174,7 @@ static struct scan *scan_create(void)
 			       .sleeps = g_hash_table_new_full(NULL, NULL, NULL,
 							       (GDestroyNotify)g_bytes_unref),
 			       .scripts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+			       .naps = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 			       .locks = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
 	return scan;
 }
@@ -186,8 +210,10 @@ struct scan *scan_take(struct scanner *scanner, enum pass first, enum pass secon
 		g_hash_table_insert(scan->sleeps, key_of_sleep(snapshot),
 				    is_copied ? copy_stack(snapshot) : NULL);
 		scan->copy_count += is_copied;
-		if (is_copied)
+		if (is_copied) {
 			copy_script(scanner, scan, memories, snapshot);
+			note_nap(scan, snapshot);
+		}
 	}
 	worth_copying_end(&choice);
 	scan->snapshots = capture_scan(scanner->capture, second);
@@ -240,23 +266,38 @@ void scan_destroy(struct scan *scan)
 	g_array_unref(scan->snapshots);
 	g_hash_table_unref(scan->sleeps);
 	g_hash_table_unref(scan->scripts);
+	g_hash_table_unref(scan->naps);
 	g_hash_table_unref(scan->locks);
 	g_clear_pointer(&scan->census, census_destroy);
 	g_free(scan);
 }
 
+static void add_stack(const struct scan *scan, struct catalog *catalog,
+		      const struct thread_snapshot *snapshot)
+{
+	struct stack_copy copy = { .address = snapshot->cursor.sp - ARCH_RED_ZONE_BYTES };
+	GBytes *bytes = stack_of(scan, snapshot);
+
+	if (!bytes || catalog_stack(catalog, snapshot->sleep_id))
+		return;
+	copy.bytes = g_bytes_get_data(bytes, &copy.size_bytes);
+	unwinding_add_peek(catalog, snapshot, scan->time_ns, &copy,
+			   g_hash_table_lookup(scan->scripts, key_of_sleep(snapshot)));
+}
+
 void scan_add_stacks(const struct scan *scan, struct catalog *catalog)
 {
-	FOR_EACH (const struct thread_snapshot, snapshot, scan->snapshots) {
-		struct stack_copy copy = { .address = snapshot->cursor.sp - ARCH_RED_ZONE_BYTES };
-		GBytes *bytes = stack_of(scan, snapshot);
+	FOR_EACH (const struct thread_snapshot, snapshot, scan->snapshots)
+		add_stack(scan, catalog, earlier_nap(scan, snapshot) ?: snapshot);
+}
 
-		if (!bytes || catalog_stack(catalog, snapshot->sleep_id))
-			continue;
-		copy.bytes = g_bytes_get_data(bytes, &copy.size_bytes);
-		unwinding_add_peek(catalog, snapshot, scan->time_ns, &copy,
-				   g_hash_table_lookup(scan->scripts, key_of_sleep(snapshot)));
-	}
+uint64_t scan_census_stack(const struct scan *scan, struct catalog *catalog,
+			   const struct thread_snapshot *snapshot)
+{
+	const struct thread_snapshot *nap = earlier_nap(scan, snapshot);
+	const struct raw_stack *stack = nap ? catalog_stack(catalog, nap->sleep_id) : NULL;
+
+	return stack && stack->is_whole ? nap->sleep_id : snapshot->user_stack;
 }
 
 bool scan_is_still(const struct scan *scan, const struct thread_snapshot *snapshot)

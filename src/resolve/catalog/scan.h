@@ -20,6 +20,7 @@ struct scan {
 	/* Private. */
 	GHashTable *sleeps;  /* by the sleep_ids of the first pass: a stack's copy, or NULL */
 	GHashTable *scripts; /* likewise: a struct script, for those that have one */
+	GHashTable *naps;    /* by tid: the first pass's snapshot of a nap whose stack was copied */
 	GHashTable *locks;   /* by a waiter's snapshot: the memory around the word it waits for */
 };
 
@@ -66,6 +67,9 @@ void scan_destroy(struct scan *scan);
 
 /* Unwinds the copies. The processes must be up to date as of the scan. */
 void scan_add_stacks(const struct scan *scan, struct catalog *catalog);
+/* After that, returns the id of the user stack that the census has for this thread. */
+uint64_t scan_census_stack(const struct scan *scan, struct catalog *catalog,
+			   const struct thread_snapshot *snapshot);
 /* Whether the thread has been off the CPU since before the first pass. */
 bool scan_is_still(const struct scan *scan, const struct thread_snapshot *snapshot);
 /* Reads a waiter's lock: as it was at the scan if there is blame to give, and else as it is now. */

@@ -8,12 +8,21 @@
 #include <sys/syscall.h>
 
 #include "base/each.h"
+#include "base/hash.h"
 #include "profile/row_kinds.h"
 #include "resolve/catalog/stacks.h"
 #include "resolve/rows/by_id.h"
 
 /* How many of a running thread's frames are searched for a loop that retries. */
 #define RETRY_FRAMES 3
+/* With more places of naps than this, all are forgotten. */
+#define MOST_NAPS 4096
+
+/* Where a thread naps, by its registers. */
+struct known_nap {
+	uint64_t id;
+	uint64_t stack_id; /* the last that was read there */
+};
 
 struct known_socket {
 	uint64_t id;
@@ -24,11 +33,13 @@ struct known_socket {
 
 struct census_memory {
 	GHashTable *sockets; /* a set of struct known_socket: those that had something waiting */
+	GHashTable *naps;    /* a set of struct known_nap */
 };
 
 struct count {
 	struct resolver *resolver;
 	const struct scan *scan;
+	GHashTable *naps;
 	GHashTable *being_read; /* a set of channels' ids */
 	GHashTable *threads;	/* by pid: a snapshot of that process, its first thread's if any */
 };
@@ -38,12 +49,14 @@ struct census_memory *census_memory_create(void)
 	struct census_memory *memory = g_new(struct census_memory, 1);
 
 	memory->sockets = by_id_create();
+	memory->naps = by_id_create();
 	return memory;
 }
 
 void census_memory_destroy(struct census_memory *memory)
 {
 	g_hash_table_unref(memory->sockets);
+	g_hash_table_unref(memory->naps);
 	g_free(memory);
 }
 
@@ -102,24 +115,36 @@ static bool polls_lock(const struct raw_stack *stack)
 	return false;
 }
 
-/* A census takes a CPU, so that a poller whose sleep ends meanwhile is found waiting for one. */
-static bool wakes_to_poll(const struct census *census, const struct thread_snapshot *snapshot,
-			  const struct raw_stack *stack)
+/* A nap whose stack could not be read is taken to be like the thread's last at that depth. */
+static uint64_t stack_id_of(struct count *count, const struct thread_snapshot *snapshot)
 {
-	const struct channel *channel;
+	struct catalog *catalog = count->resolver->catalog;
+	uint64_t id = scan_census_stack(count->scan, catalog, snapshot);
+	struct known_nap *nap;
 
-	return census_read_call(census, snapshot, &channel) == SEEN_TIMER && polls_lock(stack);
+	if (!snapshot->cursor.sp || !census_is_nap(count->scan->census, snapshot))
+		return id;
+	if (g_hash_table_size(count->naps) >= MOST_NAPS)
+		g_hash_table_remove_all(count->naps);
+	nap = by_id_get(
+		count->naps,
+		hash_mix(hash_mix(snapshot->thread, snapshot->cursor.frame), snapshot->cursor.sp),
+		sizeof(*nap));
+	if (catalog_stack(catalog, id))
+		nap->stack_id = id;
+	return nap->stack_id;
 }
 
 static void add_thread(struct count *count, const struct thread_snapshot *snapshot, bool is_at_lock)
 {
 	const struct census *census = count->scan->census;
 	struct resolver *resolver = count->resolver;
-	const struct raw_stack *stack = resolver_raw_stack(resolver, snapshot->user_stack);
+	uint64_t stack_id = stack_id_of(count, snapshot);
+	const struct raw_stack *stack = resolver_raw_stack(resolver, stack_id);
 	const struct channel *channel = NULL;
 	struct census_row row = {
 		.thread = resolver_thread(resolver, snapshot->thread),
-		.stack = resolver_stack(resolver, stack ? snapshot->user_stack : 0, 0),
+		.stack = resolver_stack(resolver, stack ? stack_id : 0, 0),
 		.seen = SEEN_DISK,
 		.time_ns = census->weight_ns * census->stride,
 	};
@@ -130,12 +155,11 @@ static void add_thread(struct count *count, const struct thread_snapshot *snapsh
 		row.seen = census_read_call(census, snapshot, &channel);
 	else if (snapshot->state <= TASK_IS_RUNNABLE && snapshot->call_number == SYS_sched_yield)
 		row.seen = SEEN_SPINNING;
-	else if (snapshot->state <= TASK_IS_RUNNABLE && wakes_to_poll(census, snapshot, stack))
-		row.seen = SEEN_POLLING_LOCK;
 	else if (snapshot->state <= TASK_IS_RUNNABLE)
 		row.seen = seen_running(stack, snapshot->state == TASK_IS_RUNNING ? SEEN_RUNNING
 										  : SEEN_PREEMPTED);
-	if (row.seen == SEEN_TIMER && polls_lock(stack))
+	/* A census takes a CPU, so a poller whose nap has ended is often found waiting for one. */
+	if (row.seen != SEEN_LOCK && census_is_nap(census, snapshot) && polls_lock(stack))
 		row.seen = SEEN_POLLING_LOCK;
 	if (row.seen == SEEN_CLIENT)
 		g_hash_table_add(count->being_read, GSIZE_TO_POINTER(channel->id));
@@ -253,7 +277,7 @@ void census_rows_add(struct census_memory *memory, struct resolver *resolver,
 {
 	g_autoptr(GHashTable) being_read = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
-	struct count count = { resolver, scan, being_read, threads };
+	struct count count = { resolver, scan, memory->naps, being_read, threads };
 
 	FOR_EACH (struct thread_snapshot, snapshot, scan->snapshots) {
 		void *pid = GUINT_TO_POINTER(snapshot->pid);
