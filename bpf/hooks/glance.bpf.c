@@ -14,7 +14,7 @@ int on_glance(struct bpf_iter__task *context)
 	if (!work)
 		return 0;
 	snapshot = &work->snapshot;
-	glance_at_task(task, snapshot, is_on_cpu(task) ? TASK_IS_RUNNING : thread_state(task));
+	glance_at_task(task, snapshot, state_from_outside(task));
 	snapshot->taken_ns = work->now_ns;
 	if (snapshot->state != TASK_IS_RUNNING && has_user_stack(task)) {
 		snapshot->user_stack = snapshot->sleep_id;

@@ -69,7 +69,7 @@ static __always_inline void snapshot_wait(struct work *work, struct task_struct 
 static __always_inline enum task_state state_for_scan(struct task_struct *task,
 						      const struct roster_entry *entry)
 {
-	enum task_state state = is_on_cpu(task) ? TASK_IS_RUNNING : thread_state(task);
+	enum task_state state = state_from_outside(task);
 	bool has_just_run = entry && entry->is_sampled && !entry->switches && control.is_sampling &&
 			    control.pass == PASS_LIST;
 

@@ -367,7 +367,7 @@ static __always_inline __u64 thread_id_at(__u64 address)
 
 static __always_inline enum task_state state_of(unsigned int state, bool is_in_iowait)
 {
-	if (!state || state == TASK_WAKING)
+	if (!state)
 		return TASK_IS_RUNNABLE;
 	if (state & TASK_STOPPED_OR_TRACED)
 		return TASK_IS_STOPPED;
@@ -387,4 +387,15 @@ static __always_inline enum task_state thread_state(struct task_struct *task)
 static __always_inline bool is_on_cpu(struct task_struct *task)
 {
 	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
+/*
+ * The state that an onlooker finds. A task that is being woken has its sleep behind it. Not so at
+ * a switch, where the wake has overtaken a sleep that is still to be counted.
+ */
+static __always_inline enum task_state state_from_outside(struct task_struct *task)
+{
+	if (is_on_cpu(task))
+		return TASK_IS_RUNNING;
+	return task->__state == TASK_WAKING ? TASK_IS_RUNNABLE : thread_state(task);
 }
