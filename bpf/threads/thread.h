@@ -151,10 +151,12 @@ struct thread {
 		__u64 begin_ns;
 		__u64 entered_ns; /* when the last call began */
 		__u64 left_ns;
-		__u64 resumed_ns; /* when it last got the CPU back inside a call */
-		__u64 ended_ns;	  /* when the run before was dealt with */
-		__u64 suspect;	  /* the stack of the thread that may have ended the run before */
-		__u64 streak;	  /* how many runs before that one had the same */
+		__u64 resumed_ns;  /* when it last got the CPU back inside a call */
+		__u64 ended_ns;	   /* when the run before was dealt with */
+		__u64 suspect;	   /* the stack of the thread that may have ended the run before */
+		__u64 streak;	   /* how many runs before that one had the same */
+		__u64 breaks;	   /* how many earlier runs are to be judged with this one */
+		__u64 unjudged_ns; /* and their length */
 	} yield;
 
 	/* A sleep in the kernel's queue ends a refusal, so the two share their room. */

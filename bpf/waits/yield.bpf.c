@@ -5,6 +5,9 @@
  * No release is seen either. But a holder that sleeps gives itself away: it was asleep for most of
  * the run, which ended just after it came back. Any sleeper may do so by chance, so one is blamed
  * only if the waiter's last long run ended in the same way.
+ *
+ * An interrupt or a hypervisor can break a run in two. So a run that ends with no suspect, and is
+ * soon followed by another from the same place, is judged together with that one.
  */
 #include "bpf/waits/yield.h"
 
@@ -16,6 +19,10 @@
 
 /* Making one lock of two places cannot be undone, so it takes more such runs in a row. */
 #define MERGING_STREAK 4
+
+/* A break may also have been a short hold. These limit how many runs a chance suspect can get. */
+#define LONGEST_BREAK_NS 1000000
+#define MOST_BREAKS 2
 
 /* Where no call is as quick as this, as on an emulated machine, the limits grow in proportion. */
 #define QUICK_CALL_NS 1000
@@ -126,23 +133,40 @@ static __always_inline void blame(struct work *work, const struct ended_sleep *s
 	tally_add(work, work->now_ns);
 }
 
-/* Timers that expire together can wake the holders of two locks at once. Then neither is blamed. */
-static __always_inline const struct ended_sleep *only_suspect(const struct work *work,
-							      const struct returns *recent,
-							      const struct thread *thread,
-							      __u64 image, __u64 run_ns)
+static __always_inline __u64 last_run_ns(const struct thread *thread)
 {
-	const struct ended_sleep *found = NULL;
+	return elapsed_ns(thread->yield.begin_ns, thread->yield.left_ns);
+}
 
+/*
+ * Returns the suspect's index among the recent sleeps, or RETURNS if there is none. Timers that
+ * expire together can wake the holders of two locks at once, and then neither is a suspect.
+ */
+GLOBAL __u64 yield_find_suspect(struct work *work, struct thread *thread, __u64 image)
+{
+	const struct returns *recent = returns_of(image);
+	__u32 found = RETURNS;
+
+	if (!work || !thread || !recent)
+		return RETURNS;
 #pragma clang loop unroll(disable)
 	for (__u32 i = 0; i < RETURNS; i++) {
-		if (covered_ns(work, &recent->sleeps[i], thread, image) < run_ns / 2)
+		if (covered_ns(work, &recent->sleeps[i], thread, image) <= last_run_ns(thread) / 2)
 			continue;
-		if (found)
-			return NULL;
-		found = &recent->sleeps[i];
+		if (found < RETURNS)
+			return RETURNS;
+		found = i;
 	}
 	return found;
+}
+
+/* How much of the runs before a break this sleep covers. */
+static __always_inline __u64 covered_before_ns(const struct ended_sleep *sleep,
+					       const struct thread *thread)
+{
+	__u64 asleep_ns = elapsed_ns(sleep->from_ns, thread->yield.begin_ns);
+
+	return asleep_ns < thread->yield.unjudged_ns ? asleep_ns : thread->yield.unjudged_ns;
 }
 
 GLOBAL int yield_cut_run(struct work *work, struct thread *thread)
@@ -154,14 +178,14 @@ GLOBAL int yield_cut_run(struct work *work, struct thread *thread)
 		return 0;
 	tally = tally_begin(work, TALLY_HOLD, 0, place_queue_id(place.queue), (struct stacks){ 0 });
 	tally->key.hold.evidence = HOLD_CUT;
-	tally->ns = elapsed_ns(thread->yield.begin_ns, thread->yield.left_ns);
+	tally->ns = thread->yield.unjudged_ns + last_run_ns(thread);
 	return tally_add(work, work->now_ns);
 }
 
 GLOBAL int yield_end_run(struct work *work, struct thread *thread)
 {
-	__u64 image = image_of(bpf_get_current_task_btf()), run_ns, suspect;
-	const struct ended_sleep *sleep;
+	__u64 image = image_of(bpf_get_current_task_btf()), run_ns, suspect, index;
+	const struct ended_sleep *sleep = NULL;
 	struct returns *recent = returns_of(image);
 	struct place place;
 	bool is_first;
@@ -172,11 +196,16 @@ GLOBAL int yield_end_run(struct work *work, struct thread *thread)
 	thread->yield.ended_ns = work->now_ns;
 	thread->yield.sp = 0;
 	yield_book(work, thread, returned_ns(thread));
-	run_ns = elapsed_ns(thread->yield.begin_ns, thread->yield.left_ns);
+	run_ns = thread->yield.unjudged_ns + last_run_ns(thread);
 	place = place_find(thread->yield.stack);
 	if (run_ns < at_own_pace(work, LONG_RUN_NS) || !(place.flags & PLACE_SLEEP))
 		return 0;
-	sleep = only_suspect(work, recent, thread, image, run_ns);
+	index = yield_find_suspect(work, thread, image);
+	if (index < RETURNS) {
+		/* Without it, the compiler may work out the address before the test. */
+		barrier_var(index);
+		sleep = &recent->sleeps[index % RETURNS];
+	}
 	suspect = sleep ? sleep->sleeper.stacks.user : 1;
 	/* The holder may have fallen asleep before the burst, so this speaks against no suspect. */
 	if (is_first && suspect != thread->yield.suspect)
@@ -186,34 +215,53 @@ GLOBAL int yield_end_run(struct work *work, struct thread *thread)
 	thread->yield.suspect = suspect;
 	if (!sleep || !thread->yield.streak)
 		return is_first && may_sample() ? yield_cut_run(work, thread) : 0;
-	blame(work, sleep, place_queue_id(place.queue), covered_ns(work, sleep, thread, image));
+	blame(work, sleep, place_queue_id(place.queue),
+	      covered_before_ns(sleep, thread) + covered_ns(work, sleep, thread, image));
 	if (thread->yield.streak >= MERGING_STREAK)
 		place_note_release(suspect, place_queue_id(place.queue));
 	return 0;
 }
 
-/* A spinner may be preempted between two calls. */
-static __always_inline bool continues_run(const struct work *work, struct task_struct *task,
-					  struct thread *thread)
+/* Returns the CPU time since the last call, as a spinner may be preempted between two. */
+static __always_inline __u64 time_between_calls_ns(const struct work *work, struct thread *thread)
 {
 	const struct off_period *last = history_period(&thread->history, 1);
 	__u64 gap_ns = elapsed_ns(returned_ns(thread), work->now_ns);
 
-	if (last->from_ns >= returned_ns(thread))
-		gap_ns = elapsed_ns(last->to_ns - last->from_ns, gap_ns);
-	return thread->yield.sp == arch_user_sp(task) && gap_ns < at_own_pace(work, YIELD_GAP_NS);
+	return last->from_ns >= returned_ns(thread)
+		       ? elapsed_ns(last->to_ns - last->from_ns, gap_ns)
+		       : gap_ns;
+}
+
+/* Leaves the last run to be judged with the next. Returns false if it must be judged by itself. */
+GLOBAL int yield_break_run(struct work *work, struct thread *thread)
+{
+	if (!work || !thread || thread->yield.breaks >= MOST_BREAKS)
+		return false;
+	yield_book(work, thread, returned_ns(thread));
+	if (yield_find_suspect(work, thread, image_of(bpf_get_current_task_btf())) < RETURNS)
+		return false;
+	thread->yield.unjudged_ns += last_run_ns(thread);
+	thread->yield.breaks++;
+	return true;
 }
 
 GLOBAL int yield_enter(struct thread *thread)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct work *work = thread ? work_begin_in_call() : NULL;
+	__u64 gap_ns;
 
 	if (!work || !thread)
 		return 0;
-	if (!continues_run(work, task, thread)) {
-		if (thread->yield.sp)
-			yield_end_run(work, thread);
+	gap_ns = thread->yield.sp == arch_user_sp(task) ? time_between_calls_ns(work, thread)
+							: ~0ULL;
+	if (gap_ns >= at_own_pace(work, YIELD_GAP_NS)) {
+		if (gap_ns >= LONGEST_BREAK_NS || !yield_break_run(work, thread)) {
+			if (thread->yield.sp)
+				yield_end_run(work, thread);
+			thread->yield.unjudged_ns = thread->yield.breaks = 0;
+		}
 		thread->yield.sp = thread_counts(work, thread) ? arch_user_sp(task) : 0;
 		thread->yield.begin_ns = thread->yield.left_ns = work->now_ns;
 		thread->yield.stack = stacks_user(work, WORTH_WAIT);
