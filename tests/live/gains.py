@@ -63,17 +63,17 @@ def quota(cpus: float, parent: Optional[Path] = None) -> Iterator[list[str]]:
 
 
 @contextlib.contextmanager
-def command_of(service: str, load: str, seconds: float) -> Iterator[list[str]]:
-    """It runs on two CPUs, however many the machine has."""
-    cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+def command_of(service: str, load: str, seconds: float, cpu_count: int = 2) -> Iterator[list[str]]:
+    """It runs on that many CPUs, however many the machine has."""
+    cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cpu_count]))
     with quota(QUOTA_CPUS) if load == "quota" else contextlib.nullcontext([]) as prefix:
         yield [*prefix, *FIRST_ON_CPUS, "taskset", "-c", cpus,
                service, "-m", load, "-d", str(seconds)]
 
 
 def trace(service: str, load: str, seconds: float = SECONDS,
-          options: Sequence[str] = ("--json",)) -> tuple[str, Truth]:
-    with command_of(service, load, seconds) as command:
+          options: Sequence[str] = ("--json",), cpu_count: int = 2) -> tuple[str, Truth]:
+    with command_of(service, load, seconds, cpu_count) as command:
         output, stdout, _ = harness.lockprof(*options, "--", *command)
     return output, harness.parse_truth(stdout)[0]
 

@@ -1,5 +1,6 @@
 """The programs that run at probes in user code, as this kernel has compiled them."""
 
+import contextlib
 import ctypes
 import json
 import os
@@ -21,8 +22,11 @@ def bpftool(*words):
 
 
 def programs_of(pid):
-    ids = {found[1] for path in Path(f"/proc/{pid}/fdinfo").iterdir()
-           if (found := re.search(r"^prog_id:\s+(\d+)", path.read_text(), re.M))}
+    ids = set()
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        # It opens and closes other files meanwhile.
+        with contextlib.suppress(FileNotFoundError):
+            ids.update(re.findall(r"^prog_id:\s+(\d+)", path.read_text(), re.M))
     return [json.loads(bpftool("--json", "prog", "show", "id", number)) for number in ids]
 
 

@@ -32,14 +32,16 @@ ANSWERS = {
 
 
 @functools.cache
-def traced(service, load):
-    output, truth = gains.trace(service, load, seconds=1)
+def traced(service, load, **settings):
+    output, truth = gains.trace(service, load, seconds=1, **settings)
     return json.loads(output), truth
 
 
 @pytest.mark.parametrize("load", ANSWERS)
 def test_thread_time_agrees_with_the_services_own(service, load):
-    report, truth = traced(service, load)
+    # The service's own figure is schedstat's, which lacks the time to rouse another, idle CPU. That
+    # is 60 us on some hypervisors, and a quick disk wakes a thread thousands of times a second.
+    report, truth = traced(service, load, **({"cpu_count": 1} if load == "syncing" else {}))
     found = dict(report["thread_time"])
     # The service knows only that it slept.
     found["idle_ns"] += found.pop("blocked_ns") + found.pop("unknown_ns")
