@@ -61,6 +61,9 @@ GLOBAL __u32 queue_enter(__u64 lock, __u64 now_ns)
 	state = queue_at(slot);
 	if (!state)
 		return NO_SLOT;
+	/* A release may come between the next two steps, and must not find an old time, or none. */
+	if (!(*(volatile __u64 *)&state->accrual & WAITER_MASK))
+		state->since_ns = now_ns;
 	if (!(__sync_fetch_and_add(&state->accrual, 1 - (now_ns << WAITER_BITS)) & WAITER_MASK))
 		state->since_ns = now_ns;
 	return slot;

@@ -25,6 +25,7 @@ def test_spinlock_is_named(name, function):
     assert name in {found for _, found in waits}, sorted(waits)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("without", ["", "slabs"])
 def test_lock_in_a_heap_object_has_its_slab_cache_where_the_kernel_tells_it(monkeypatch, without):
     monkeypatch.setenv("LOCKPROF_WITHOUT", without)

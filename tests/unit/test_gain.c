@@ -157,6 +157,19 @@ static void test_a_second_lock_that_is_held_half_the_time_allows_twice(void)
 	assert_gain(shop, 2, LIMIT_LOCK, VERDICT_LOCKS, "then next is the limit");
 }
 
+static void test_a_second_lock_is_busy_no_longer_than_it_is_waited_for(void)
+{
+	struct profile *shop = shop_with((struct crew){ 8, .waiting = 0.75, .running = 0.125,
+							.holding = 0.125, .cpus = 64 });
+
+	add_use_of(shop, "next", FIRST_TID, 0.001, 0);
+	profile_add_hold(shop, mutex_of(shop, "next"),
+			 &(struct hold_row){
+				 thread_of(shop, FIRST_TID + 1), stack_of(shop, "get serve main"),
+				 .blame_ns = part_ns(0.001), .held_ns = part_ns(100), .count = 1 });
+	assert_gain(shop, 4, LIMIT_THREADS, VERDICT_LOCKS, "the number of threads is the limit");
+}
+
 static void test_the_lock_with_more_waiting_may_have_less_to_gain(void)
 {
 	g_autoptr(profile_t) shop = shop_with((struct crew){ 16, .waiting = 0.9, .running = 0.0625,
@@ -231,6 +244,7 @@ int main(int argc, char **argv)
 	ADD_TEST(a_thread_that_never_has_to_wait_is_a_user_too);
 	ADD_TEST(threads_that_wait_for_work_gain_only_latency);
 	ADD_TEST(a_second_lock_that_is_held_half_the_time_allows_twice);
+	ADD_TEST(a_second_lock_is_busy_no_longer_than_it_is_waited_for);
 	ADD_TEST(the_lock_with_more_waiting_may_have_less_to_gain);
 	ADD_TEST(there_is_no_estimate_where_waits_are_left_out_or_work_is_tiny);
 	ADD_TEST(busy_cpus_do_not_clear_a_lock_whose_waiters_spin_first);

@@ -217,14 +217,17 @@ static void add_holders(const struct search *search, struct users *users)
 							      : wait_ns);
 }
 
-/* Holds that are timed only while someone waits give the least that a lock is busy. */
+/*
+ * Holds that are timed only while someone waits give the least that a lock is busy. None counts for
+ * more than the waiting it caused, as it may have begun before the part of the trace in the report.
+ */
 static double held_while_waited_for(const struct search *search, const struct lock *lock)
 {
 	double busy = 0;
 
 	FOR_EACH_POINTER (const struct hold_row, row, lock->holds)
 		if (row->access != ACCESS_READ && is_member(search, row->thread))
-			busy += (double)row->held_ns;
+			busy += (double)MIN(row->held_ns, row->blame_ns);
 	return busy;
 }
 
