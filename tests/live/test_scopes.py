@@ -143,8 +143,8 @@ def test_comm_of_one_thread_finds_a_holder_that_starts_late_in_a_recording(tmp_p
               "threading.Event().wait()\n")
     recording = str(tmp_path / "run.lockprof")
     with running(["/usr/bin/python3", "-c", script], threads=1):
-        subprocess.run([harness.LOCKPROF, "record", "-o", recording, "--comm", OWN_NAME, "-d", "6"],
-                       check=True, timeout=harness.TIMEOUT_S)
+        subprocess.run([harness.LOCKPROF, "record", "-o", recording, "--comm", OWN_NAME, "-d", "6",
+                        *harness.HOOKED], check=True, timeout=harness.TIMEOUT_S)
     report = json.loads(subprocess.check_output([harness.LOCKPROF, "report", "--json", recording]))
     lock = report["locks"][0]
     assert validate.blame_ns(lock["holders"]) > 0.5 * lock["wait_total_ns"]
