@@ -40,6 +40,14 @@ def test_a_lock_that_was_held_at_a_fork_is_said_to_be(incidents):
     assert "held a lock at the fork" in text and "exited" not in text
 
 
+def test_a_waiter_that_is_being_handed_its_mutex_is_in_no_deadlock(incidents):
+    with hung(incidents, "hand-on") as target:
+        report = json.loads(lockprof("--json", *target)[0])
+    lock = report["locks"][0]
+    assert (lock["name"], lock["type"], lock["in_progress"]) == ("pool_lock", "pthread_mutex_pi", 1)
+    assert report["deadlocks"] == []
+
+
 def test_a_lock_with_no_owner_is_stuck_and_the_gate_for_deadlocks_says_it_cannot_tell(incidents):
     with hung(incidents, "read-twice") as target:
         output, _, doubt = lockprof("--json", "--fail-on-deadlock", *target, "-d", "2")

@@ -196,6 +196,15 @@ static void find_by_vm_state(struct stuck *stuck, uint64_t state, const struct w
 	}
 }
 
+/*
+ * The kernel writes the next owner into a PI futex before it wakes that thread. It lets no thread
+ * go to sleep on one that it already has.
+ */
+static bool is_being_handed(const struct thread_snapshot *waiter, struct owner owner)
+{
+	return waiter->wait_flags & WAIT_PI && owner.tid == waiter->inner_tid;
+}
+
 static void find_owner(struct stuck *stuck, const struct word *word, const struct scan *scan,
 		       GHashTable *threads)
 {
@@ -213,7 +222,7 @@ static void find_owner(struct stuck *stuck, const struct word *word, const struc
 		owner = read_owner(stuck, word, scan);
 		if (owner.vm_state)
 			find_by_vm_state(stuck, owner.vm_state, word, scan);
-		else
+		else if (!is_being_handed(waiter, owner))
 			find_user_owner(stuck, owner, threads);
 	}
 	if (stuck->owner) {

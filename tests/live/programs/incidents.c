@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <link.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -101,6 +102,25 @@ FRAME void fork_under_lock(void)
 	ready();
 	retire(NULL);
 	NO_TAIL_CALL();
+}
+
+/*
+ * The kernel hands on a priority-inheriting mutex by writing the waiter's id into it, and then
+ * wakes that waiter. This stays at the moment between the two.
+ */
+FRAME void hand_on(void)
+{
+	pthread_mutexattr_t attributes;
+
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
+	workload_check(pthread_mutex_init(&pool_lock, &attributes), "create the mutex");
+	pthread_mutex_lock(&pool_lock);
+	spawn(retire);
+	workload_await_sleep(&sleeper);
+	pool_lock.__data.__lock = (int)(FUTEX_WAITERS | sleeper);
+	ready();
+	pause();
 }
 
 /* It hangs, and then ends with its threads still waiting. */
@@ -208,6 +228,7 @@ int main(int argc, char **argv)
 		{ "exit", exit_while_waiting }, { "spike", spike },
 		{ "uneven", uneven },		{ "rand", share_libc },
 		{ "localtime_r", share_libc },	{ "dl_iterate_phdr", share_libc },
+		{ "hand-on", hand_on },
 	};
 
 	scene = argv[argc - 1];
