@@ -57,6 +57,7 @@ def servers() -> Path:
     """Their packages would start them as services, so only the programs are taken out."""
     folder = BUILD / "scenarios"
     debs.extract("redis-tools", "usr/bin/redis-check-rdb", folder / "redis-server", "bookworm")
+    debs.extract("redis-tools", "usr/bin/redis-cli", folder / "redis-cli", "bookworm")
     debs.extract("nginx", "usr/sbin/nginx", folder / "nginx", "bookworm")
     debs.extract("nginx-common", "etc/nginx/uwsgi_params", folder / "uwsgi_params", "bookworm")
     return folder
@@ -83,7 +84,13 @@ def started(script: Path) -> Iterator[list[str]]:
                 is_readable = select.select([process.stdout], [], [], START_S)[0]
                 line = process.stdout.readline() if is_readable else b""
             errors.seek(0)
-            assert line, f"{script.name} never got ready: {errors.read().decode()[-2000:]}"
+            logs = [errors.read(), *(log.read_bytes() for log in Path(folder).iterdir()
+                                     if log.name in ("setup.log", "scenario.log"))]
+            said = b"".join(logs).decode(errors="replace")
+            assert line, f"{script.name} never got ready: {said[-2000:]}"
+            # Without one of its programs, a scene may be ready and yet not be what its truth says.
+            missing = re.findall(r"\S+: command not found", said)
+            assert not missing, f"{script.name} cannot be scored: {missing[0]}"
             yield line.decode().split()[1:]
         finally:
             with contextlib.suppress(ProcessLookupError):
