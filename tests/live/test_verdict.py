@@ -77,7 +77,7 @@ def test_thread_time_of_a_running_process_fills_the_window_in_any_slices(tmp_pat
 
 @pytest.mark.parametrize("load, option, part", [
     ("saturated", "--oncpu", "the 2 CPUs are the limit"),
-    ("syncing", "--offcpu", "in I/O (fsync < commit)"),
+    ("syncing", "--offcpu", "in I/O (pwrite < commit)"),
     ("idle", "--offcpu", "idle")])
 def test_where_locks_do_not_matter_the_report_is_five_lines_and_the_next_command(
         service, load, option, part):

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -43,6 +44,7 @@ static const struct load {
 	{ "idle", 4, .period_us = 100000 },
 };
 
+#define COMMIT_BYTES (8 << 20)
 #define LOAD_COUNT (sizeof(loads) / sizeof(*loads))
 
 static const struct load *load;
@@ -99,11 +101,15 @@ FRAME void append_log(pthread_mutex_t *lock)
 	NO_TAIL_CALL();
 }
 
+/* The file is written directly: a copy into the page cache can take longer than a quick disk. */
 FRAME void commit(int file)
 {
-	static const char block[2 << 20];
+	static __thread void *block;
 
-	workload_check(pwrite(file, block, sizeof(block), 0) < 0 || fsync(file), "write the file");
+	if (!block)
+		block = mmap(NULL, COMMIT_BYTES, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+	workload_check(pwrite(file, block, COMMIT_BYTES, 0) < 0, "write the file");
 	NO_TAIL_CALL();
 }
 
@@ -127,7 +133,7 @@ static void *serve(void *unused)
 	pthread_mutex_t own_lock = PTHREAD_MUTEX_INITIALIZER;
 	pthread_mutex_t *lock = getenv("NO_LOCK") ? &own_lock : &cache_lock;
 	pthread_mutex_t *next_lock = getenv("NO_LOG_LOCK") ? &own_lock : &log_lock;
-	int file = load->syncs ? open(".", O_TMPFILE | O_WRONLY, 0600) : -1;
+	int file = load->syncs ? open(".", O_TMPFILE | O_WRONLY | O_DIRECT | O_DSYNC, 0600) : -1;
 
 	(void)unused;
 	on_cpu_start();
