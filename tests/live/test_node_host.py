@@ -75,12 +75,18 @@ def test_a_thread_that_slept_before_the_trace_has_its_functions(node, fifo):
 
 
 def test_a_full_pool_is_first(node, fifo):
-    report, truth_ns = trace_with_truth(node, "pool", fifo)
-    lock = report["locks"][0]
-    assert (lock["name"], lock["type"]) == ("libuv thread pool", "executor")
-    assert lock["wait_total_ns"] == pytest.approx(truth_ns, rel=0.1)
-    assert waiter(lock, "uv_fs_stat") == "uv_fs_stat"
-    assert holder(lock, "open") == "open"
+    """The queue is empty for less than the gap between censuses. So one trace's total is off by
+    chance, with a standard deviation of 7.5%, and it takes several to show a fault."""
+    total_ns = total_truth_ns = 0
+    for _ in range(6):
+        report, truth_ns = trace_with_truth(node, "pool", fifo)
+        lock = report["locks"][0]
+        assert (lock["name"], lock["type"]) == ("libuv thread pool", "executor")
+        assert waiter(lock, "uv_fs_stat") == "uv_fs_stat"
+        assert holder(lock, "open") == "open"
+        total_ns += lock["wait_total_ns"]
+        total_truth_ns += truth_ns
+    assert total_ns == pytest.approx(total_truth_ns, rel=0.1)
 
 
 def test_a_callback_that_keeps_the_loop_is_blamed_for_late_timers(node):
