@@ -133,6 +133,7 @@ GLOBAL int sched_end_period(struct work *work, struct thread *thread, __u64 imag
 	if (config.preempts_hooks && thread->off.state == TASK_IS_SLEEPING &&
 	    thread->wait.booked_ns)
 		thread->futex.resumed_ns = end_ns;
+	sleep_discount_delay(thread, end_ns);
 	if (thread->wait.booked_ns && wait_has(thread->wait.flags, TRAIT_SLEEP))
 		sleep_end(work, thread, end_ns);
 	else if (config.user_waits && thread->wait.booked_ns && thread->wait.is_returning)

@@ -141,6 +141,7 @@ struct thread {
 		__u64 lock;
 		__u64 until_ns;
 		__u64 waited_ns;
+		bool was_interrupted; /* as by a signal: its release would have been seen */
 	} slept;
 
 	/* Its last run of sched_yield calls: see waits/yield.bpf.c. */

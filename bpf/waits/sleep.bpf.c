@@ -48,9 +48,15 @@ GLOBAL int sleep_end(struct work *work, struct thread *thread, __u64 end_ns)
 	work->booking.waiter = (struct holder){ thread->off_id, thread->off.stacks };
 	if (!wait_has(wait->flags, TRAIT_KERNEL))
 		work->booking.waiter.stacks.kernel = 0;
-	thread->slept.lock = wait->released_ns ? 0 : wait->lock;
-	thread->slept.until_ns = end_ns;
-	thread->slept.waited_ns = wait_length_ns(work, wait);
+	if (!wait->released_ns) {
+		thread->slept.lock = wait->lock;
+		thread->slept.until_ns = end_ns;
+		thread->slept.waited_ns = wait_length_ns(work, wait);
+		thread->slept.was_interrupted = !wait_has(wait->flags, TRAIT_POLLED) &&
+						!wait_has(wait->flags, TRAIT_KERNEL);
+	} else if (thread->slept.lock == wait->lock) {
+		thread->slept.lock = 0;
+	}
 	return wait_book(work, wait, OUTCOME_SLEPT);
 }
 

@@ -12,6 +12,18 @@
 /* A lock that is polled is slept for many times: sleeps this close together are one acquisition. */
 #define POLLING_GAP_NS 1000000
 
+/*
+ * Called as the period in thread->off ends. Before a thread goes back to an interrupted sleep, it
+ * may be preempted, or wait for another lock as it checks for deadlocks. That is no part of the
+ * gap.
+ */
+static __always_inline void sleep_discount_delay(struct thread *thread, __u64 end_ns)
+{
+	if (thread->slept.lock && thread->slept.was_interrupted && thread->off.from_ns &&
+	    (thread->off.state == TASK_IS_RUNNABLE || thread->wait.booked_ns))
+		thread->slept.until_ns += elapsed_ns(thread->off.from_ns, end_ns);
+}
+
 /* An adopted sleep that no lock has claimed by this age is not left for its site to explain. */
 #define NO_WAIT_AFTER_NS 1000000000
 

@@ -62,6 +62,14 @@ def test_flock_whose_locker_has_exited_is_held_by_the_heir_of_its_descriptor(tmp
 
 
 @pytest.mark.alone
+def test_wait_goes_on_after_a_signal_whose_handler_waits_for_another_lock(tmp_path):
+    report, facts = play("interrupted", tmp_path / "lock", tmp_path / "other")
+    lock = report["locks"][0]
+    assert lock["name"] == str(tmp_path / "lock")
+    assert lock["wait_max_ns"] == pytest.approx(facts["wait_ns"], rel=0.1)
+
+
+@pytest.mark.alone
 def test_wait_does_not_run_on_into_the_next_sleep(tmp_path):
     """Some kernels leave out one switch to a thread in thousands. Such a wait had no stack."""
     lock = play("relay", tmp_path / "lock")[0]["locks"][0]

@@ -74,6 +74,28 @@ def quitter(path):
     return {"holder": os.getpid(), "quitter": first.pid}
 
 
+def interrupted(path, other):
+    """Half-way through a wait, a signal's handler waits for another lock."""
+    def stay_queued(fd, locked, seconds):
+        await_queue(locked, 1)
+        begin = time.monotonic_ns()
+        time.sleep(seconds)
+        if fd:
+            fcntl.flock(fd, fcntl.LOCK_UN)
+        return time.monotonic_ns() - begin
+
+    fd, other_fd = take("flock", path), take("flock", other)
+    handlers_fd = os.open(other, os.O_RDWR)
+    signal.signal(signal.SIGUSR1, lambda *_: fcntl.flock(handlers_fd, fcntl.LOCK_EX))
+    waiter = spawn(take, "flock", path)
+    before_ns = stay_queued(None, path, 0.5)
+    os.kill(waiter.pid, signal.SIGUSR1)
+    stay_queued(other_fd, other, 0.02)
+    after_ns = stay_queued(fd, path, 0.5)
+    waiter.join()
+    return {"wait_ns": before_ns + after_ns}
+
+
 def relay(path):
     """Many short turns, each with a rest after it."""
     def take_turns():
@@ -218,5 +240,6 @@ def sqlite(path, journal, writers):
 
 
 SCENES = {"signal": signal_consumers, **{scene.__name__: scene for scene in (
-    hold, queue, cross, quitter, relay, ranges, second_choice, just_too_early, semaphore, sqlite)}}
+    hold, queue, cross, quitter, interrupted, relay, ranges, second_choice, just_too_early,
+    semaphore, sqlite)}}
 print(json.dumps(SCENES[sys.argv[1]](*sys.argv[2:])))
