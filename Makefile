@@ -152,8 +152,8 @@ test-vm:
 	@$(MAKE) -s -j$$(nproc) all
 	$(PYTEST) tests/vm/every_workload.py \
 		tests/vm/test_guest.py tests/vm/test_arm64.py tests/vm/arm64_java.py \
-		tests/vm/test_stuck_mmap_lock.py tests/live/test_kernels.py \
-		tests/live/test_kernel_names.py $(PYTEST_FLAGS)
+		tests/vm/test_stuck_mmap_lock.py tests/vm/test_silent_clocks.py \
+		tests/live/test_kernels.py tests/live/test_kernel_names.py $(PYTEST_FLAGS)
 
 stress:
 	@.ci/packages build test stress

@@ -115,7 +115,8 @@ struct control {
 	__u32 scan_number;
 	__u32 is_sampling; /* the sampler is to follow the threads: see hooks/handover.h */
 	__u32 is_unhooked; /* it has them all, so the hooks do nothing until they are detached */
-	__u32 sample_period_ns; /* where it is not 0, it overrides the one in struct config */
+	__u32 awaits_long_sleeps; /* user space is to be woken when the sampler finds one */
+	__u32 sample_period_ns;	  /* where it is not 0, it overrides the one in struct config */
 	__u32 thread_count;
 	__u32 has_shared_waiters;
 	__u32 has_moves;	 /* a waiter has been requeued: see core/moves.h */

@@ -4,7 +4,8 @@
  * targets run no code of lockprof's for this.
  *
  * One CPU could do it all, but on a small machine it would then often delay a lock's holder while
- * the other CPU waits. A hypervisor puts that one to sleep, and it is slow to wake.
+ * the other CPU waits. A hypervisor puts that one to sleep, and it is slow to wake. But while one
+ * clock is silent, as its CPU is offline or is not being run, the other takes both halves in turn.
  *
  * A tick's work is bounded. It goes on round its half from where the last one stopped, which in
  * most services is all of it. Where there are more threads, the few that have lately run are
@@ -19,8 +20,10 @@
 /* A thread that has not run for this long is no longer watched, unless it waits for a lock. */
 #define WATCHED_FOR_NS 2000000000
 
-/* Only one clock's ticks use each of these, and no two of them run at once. */
+/* Each of these belongs to the tick that has set `busy`. */
 static struct half {
+	__u64 busy;
+	__u64 ticked_ns;
 	__u32 watched[ROUND_ENTRIES]; /* places in the roster, or 0 */
 	__u32 watched_count, next_watched, last_place, newcomers_met;
 	/* As these are in memory, the verifier does not follow each value that they can take. */
@@ -131,22 +134,35 @@ static __always_inline void count_tick(__u64 now_ns)
 		tick_count++;
 }
 
-static __always_inline int tick(__u32 clock)
+/* Returns the clock whose half is due: this one, unless the other has missed a tick. */
+GLOBAL __u32 tick_choose_half(__u32 clock)
 {
+	__u32 other = (clock + 1) % TICK_CLOCKS;
+	__u64 lag_ns = elapsed_ns(half_of(other)->ticked_ns, half_of(clock)->ticked_ns);
+
+	return lag_ns > TICK_PERIOD_NS / 2 ? other : clock;
+}
+
+static __always_inline int tick(__u32 own_clock)
+{
+	__u32 clock = tick_choose_half(own_clock);
+	struct half *half = half_of(clock);
 	struct work *work = work_begin();
 
 	if (!work)
 		return 0;
 	count_tick(work->now_ns);
-	if (!work->is_late) {
+	if (!work->is_late && !__sync_val_compare_and_swap(&half->busy, 0, 1)) {
+		half->ticked_ns = work->now_ns;
 		go_round(work, clock, true);
 		go_round(work, clock, false);
+		arch_store_release(&half->busy, 0);
 	}
 	work_end(work);
 	return 0;
 }
 
-/* A result of 1 has the kernel wake user space, which listens to the first clock. */
+/* A result of 1 has the kernel wake user space. */
 static __always_inline bool has_new_long_sleep(void)
 {
 	static __u64 told_of;
@@ -158,4 +174,4 @@ static __always_inline bool has_new_long_sleep(void)
 }
 
 ATOMIC_HOOK_RETURNING("perf_event", on_tick, HOOK_TICK, true, tick(bpf_get_attach_cookie(context)),
-		      !bpf_get_attach_cookie(context) && has_new_long_sleep())
+		      control.awaits_long_sleeps &&has_new_long_sleep())

@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/kernel_clock.h"
+#include "capture/cpu_clocks.h"
 #include "capture/hooks.h"
 #include "capture/iterators.h"
 #include "capture/probe_guard.h"
@@ -21,7 +22,6 @@
 /* `watch` may take its next census this much later. */
 #define LATE_LOOP_NS 5000000000
 
-#define NS_PER_S 1000000000ULL
 #define SCAN_RETRY_US 200
 
 struct poll {
@@ -378,9 +378,14 @@ void capture_set_clocks(struct capture *capture, bool is_calm)
 	hooks_set_clocks(capture->hooks, is_calm);
 }
 
-int capture_ticks_fd(const struct capture *capture)
+void capture_wake_for_long_sleeps(struct capture *capture, bool is_wanted)
 {
-	return hooks_ticks_fd(capture->hooks);
+	capture->skeleton->data->control.awaits_long_sleeps = is_wanted;
+}
+
+void capture_await(struct capture *capture, const int *fds, int fd_count, uint64_t until_ns)
+{
+	cpu_clocks_await(hooks_ticks(capture->hooks), fds, fd_count, until_ns);
 }
 
 struct cost capture_cost(const struct capture *capture)

@@ -93,8 +93,11 @@ bool capture_hook(struct capture *capture);
 bool capture_is_sampling(const struct capture *capture);
 /* Call it when the hooks come or go, and now and then in between: see hooks_set_clocks(). */
 void capture_set_clocks(struct capture *capture, bool is_calm);
-/* See hooks_ticks_fd(). */
-int capture_ticks_fd(const struct capture *capture);
+/* Sets whether capture_await() ends when the sampler has found a long sleep. */
+void capture_wake_for_long_sleeps(struct capture *capture, bool is_wanted);
+/* Sleeps until that time, or until one of `fds` is readable. The sampler needs this to be called.
+ */
+void capture_await(struct capture *capture, const int *fds, int fd_count, uint64_t until_ns);
 
 /* A probe's trap and its program take about this long from the thread that runs into it. */
 #define CAPTURE_PROBE_NS 3000

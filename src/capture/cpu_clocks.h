@@ -19,9 +19,10 @@ void cpu_clocks_destroy(struct cpu_clocks *clocks);
 /* Makes up for CPUs that have come online, or gone offline, since the last call. */
 void cpu_clocks_follow(struct cpu_clocks *clocks);
 /*
- * Returns what polls as readable once the program of the first of a few has returned 1, or else -1.
+ * Keeps a few clocks going, which may be NULL, and sleeps meanwhile: until that time, until their
+ * program returns 1, or until one of `fds` is readable. Only the caller may replace those clocks.
  */
-int cpu_clocks_fd(const struct cpu_clocks *clocks);
+void cpu_clocks_await(struct cpu_clocks *clocks, const int *fds, int fd_count, uint64_t until_ns);
 void cpu_clocks_set_period(struct cpu_clocks *clocks, uint64_t period_ns);
 /* Stops the clocks, or starts them again. That costs far less than to destroy them. */
 void cpu_clocks_run(struct cpu_clocks *clocks, bool is_running);

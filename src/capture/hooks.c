@@ -240,9 +240,9 @@ void hooks_set_clocks(struct hooks *hooks, bool is_calm)
 	}
 }
 
-int hooks_ticks_fd(const struct hooks *hooks)
+struct cpu_clocks *hooks_ticks(const struct hooks *hooks)
 {
-	return cpu_clocks_fd(hooks->ticks);
+	return hooks->is_attached[HOOKS_TICKS] ? hooks->ticks : NULL;
 }
 
 uint64_t hooks_times_skipped(const struct bpf_program *program)

@@ -52,8 +52,8 @@ void hooks_follow_cpus(struct hooks *hooks);
  * samples follow it, and come less often if it is calm: see CALM_SAMPLE_PERIODS.
  */
 void hooks_set_clocks(struct hooks *hooks, bool is_calm);
-/* Returns what polls as readable when the sampler has found a long sleep, or -1. It may change. */
-int hooks_ticks_fd(const struct hooks *hooks);
+/* Returns the sampler's clocks, or NULL while they are stopped. */
+struct cpu_clocks *hooks_ticks(const struct hooks *hooks);
 /* Returns how often the kernel has skipped this program, or 0 if it is not loaded. */
 uint64_t hooks_times_skipped(const struct bpf_program *program);
 /* Returns how many events the kernel has skipped in all, less those that a spare has taken. */

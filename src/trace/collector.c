@@ -5,7 +5,6 @@
  */
 #include "trace/collector.h"
 
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -343,17 +342,13 @@ static uint64_t poll_ns(const struct collector *collector, uint64_t now_ns)
 
 static void await_duty(const struct collector *collector)
 {
+	struct capture *capture = collector->plan.capture;
 	uint64_t now_ns = capture_now_ns();
-	uint64_t due_ns = MIN(collector->slice_due_ns, capture_end_ns(collector->plan.capture));
-	uint64_t until_ns = CLAMP(due_ns, now_ns, now_ns + poll_ns(collector, now_ns));
-	struct timespec timeout = { .tv_nsec = (long)(until_ns - now_ns) };
-	struct pollfd fds[ENDING_FDS + 1] = { [ENDING_FDS] = { -1, POLLIN, 0 } };
+	uint64_t due_ns = MIN(collector->slice_due_ns, capture_end_ns(capture));
 
-	for (size_t i = 0; i < ENDING_FDS; i++)
-		fds[i] = (struct pollfd){ .fd = collector->plan.ending.fds[i], .events = POLLIN };
-	if (awaits_long_sleep(collector, now_ns))
-		fds[ENDING_FDS].fd = capture_ticks_fd(collector->plan.capture);
-	ppoll(fds, G_N_ELEMENTS(fds), &timeout, NULL);
+	capture_wake_for_long_sleeps(capture, awaits_long_sleep(collector, now_ns));
+	capture_await(capture, collector->plan.ending.fds, ENDING_FDS,
+		      MIN(due_ns, now_ns + poll_ns(collector, now_ns)));
 }
 
 static void *run(void *data)
