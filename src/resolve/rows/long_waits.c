@@ -10,6 +10,8 @@
 
 /* Below this, waits have no stack of their own, and are too many to send. */
 #define FLOOR_NS 50000
+/* At least this many of the longest waits with no stack are put aside for the slice's end. */
+#define MOST_UNPLACED 256
 
 struct kept_wait {
 	struct long_wait_record record;
@@ -24,6 +26,7 @@ struct long_waits {
 	uint64_t least_ns;
 	uint64_t min_wait_ns; /* 0 unless every wait that passes it is needed, for its blame */
 	GArray *kept;
+	GArray *unplaced; /* records: a later burst may show that these are for locks */
 	struct holds *holds;
 	struct tallies *tallies;
 };
@@ -36,6 +39,8 @@ struct long_waits *long_waits_create(uint32_t count, uint64_t min_wait_ns, struc
 				      .least_ns = FLOOR_NS,
 				      .min_wait_ns = tallies_charges(tallies) ? min_wait_ns : 0,
 				      .kept = g_array_new(false, false, sizeof(struct kept_wait)),
+				      .unplaced = g_array_new(false, false,
+							      sizeof(struct long_wait_record)),
 				      .holds = holds_create(),
 				      .tallies = tallies };
 	return waits;
@@ -45,6 +50,7 @@ void long_waits_destroy(struct long_waits *waits)
 {
 	holds_destroy(waits->holds);
 	g_array_unref(waits->kept);
+	g_array_unref(waits->unplaced);
 	g_free(waits);
 }
 
@@ -144,18 +150,34 @@ static void keep(struct long_waits *waits, const struct long_wait_record *record
 		keep_longest(waits);
 }
 
+/* Waits for work are the longest of all, and would crowd out the rest. */
+static bool is_for_lock(struct resolver *resolver, const struct long_wait_record *record)
+{
+	const struct object *object = resolver_object_of_wait(resolver, &record->key);
+
+	return object && !object->info.idle;
+}
+
+static void put_aside(struct long_waits *waits, const struct long_wait_record *record)
+{
+	g_array_append_val(waits->unplaced, *record);
+	if (waits->unplaced->len < 2 * MOST_UNPLACED)
+		return;
+	g_array_sort(waits->unplaced, longest_first);
+	g_array_set_size(waits->unplaced, MOST_UNPLACED);
+}
+
 void long_waits_add(struct long_waits *waits, struct resolver *resolver,
 		    const struct long_wait_record *record)
 {
-	const struct object *object = waits->count && length_ns(record) >= waits->least_ns
-					      ? resolver_object_of_wait(resolver, &record->key)
-					      : NULL;
-
 	if (waits->min_wait_ns)
 		charge_holders(waits, record);
-	/* Waits for work are the longest of all, and would crowd out the rest. */
-	if (object && !object->info.idle)
+	if (!waits->count || length_ns(record) < waits->least_ns)
+		return;
+	if (is_for_lock(resolver, record))
 		keep(waits, record);
+	else if (!record->key.stacks.user && record->key.wait.basis != BASIS_HOOKS)
+		put_aside(waits, record);
 }
 
 void long_waits_add_owner(struct long_waits *waits, uint64_t blame_id, const struct holder *owner,
@@ -172,6 +194,12 @@ void long_waits_add_owner(struct long_waits *waits, uint64_t blame_id, const str
 void long_waits_flush(struct long_waits *waits, struct resolver *resolver,
 		      struct examples *examples, uint64_t start_ns)
 {
+	FOR_EACH (struct long_wait_record, record, waits->unplaced) {
+		examples_place(examples, &record->key);
+		if (is_for_lock(resolver, record))
+			keep(waits, record);
+	}
+	g_array_set_size(waits->unplaced, 0);
 	keep_longest(waits);
 	/* The examples of a wait's own time are learnt only now. */
 	FOR_EACH (struct kept_wait, kept, waits->kept)
