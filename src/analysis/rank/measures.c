@@ -13,10 +13,13 @@
 #define DEVIATIONS 1.96
 #define NS_PER_US 1000
 /*
- * Against programs' own clocks, sampled time is off by up to about this part however long the
- * trace is. The figure is measured, and its cause is not known.
+ * Against programs' own clocks, sampled time is off by about this much for each wait, and within
+ * these parts of the total, however long the trace is. The figures are measured. A likely cause is
+ * that a tick wakes idle CPUs, and so hastens the wake-ups that it is about to look at.
  */
-#define SAMPLER_BIAS 0.01
+#define BIAS_PER_WAIT_NS 10000.0
+#define LEAST_BIAS 0.01
+#define MOST_BIAS 0.05
 
 const char *const sort_key_names[SORT_KEY_COUNT] = {
 	"wait_total", "wait_max", "wait_avg", "wait_p99", "contended", "gain",
@@ -26,11 +29,13 @@ static uint64_t find_error_ns(const struct wait_stats *stats, const struct profi
 {
 	uint64_t sampled_ns =
 		scale(stats->wait_ns, profile->rested_ns, MAX(profile->duration_ns, 1));
+	double bias = BIAS_PER_WAIT_NS * stats->contended / MAX(stats->wait_ns, 1);
 
 	/* The variance knows nothing of threads that were not sampled at all. */
 	if (!stats->variance_us2 || profile_find_gap(profile, GAP_UNSEEN))
 		return 0;
-	return hypot(DEVIATIONS * NS_PER_US * sqrt(stats->variance_us2), SAMPLER_BIAS * sampled_ns);
+	return hypot(DEVIATIONS * NS_PER_US * sqrt(stats->variance_us2),
+		     CLAMP(bias, LEAST_BIAS, MOST_BIAS) * sampled_ns);
 }
 
 void measures_derive(struct report_lock *entry, const struct profile *profile)
