@@ -76,22 +76,22 @@ def quitter(path):
 
 def interrupted(path, other):
     """Half-way through a wait, a signal's handler waits for another lock."""
-    def stay_queued(fd, locked, seconds):
+    def stay_queued(locked, seconds):
         await_queue(locked, 1)
         begin = time.monotonic_ns()
         time.sleep(seconds)
-        if fd:
-            fcntl.flock(fd, fcntl.LOCK_UN)
         return time.monotonic_ns() - begin
 
     fd, other_fd = take("flock", path), take("flock", other)
     handlers_fd = os.open(other, os.O_RDWR)
     signal.signal(signal.SIGUSR1, lambda *_: fcntl.flock(handlers_fd, fcntl.LOCK_EX))
     waiter = spawn(take, "flock", path)
-    before_ns = stay_queued(None, path, 0.5)
+    before_ns = stay_queued(path, 0.5)
     os.kill(waiter.pid, signal.SIGUSR1)
-    stay_queued(other_fd, other, 0.02)
-    after_ns = stay_queued(fd, path, 0.5)
+    stay_queued(other, 0.02)
+    fcntl.flock(other_fd, fcntl.LOCK_UN)
+    after_ns = stay_queued(path, 0.5)
+    fcntl.flock(fd, fcntl.LOCK_UN)
     waiter.join()
     return {"wait_ns": before_ns + after_ns}
 
