@@ -95,8 +95,7 @@ bool capture_is_sampling(const struct capture *capture);
 void capture_set_clocks(struct capture *capture, bool is_calm);
 /* Sets whether capture_await() ends when the sampler has found a long sleep. */
 void capture_wake_for_long_sleeps(struct capture *capture, bool is_wanted);
-/* Sleeps until that time, or until one of `fds` is readable. The sampler needs this to be called.
- */
+/* Sleeps until that time, or until one of `fds` is readable. It keeps the sampler going. */
 void capture_await(struct capture *capture, const int *fds, int fd_count, uint64_t until_ns);
 
 /* A probe's trap and its program take about this long from the thread that runs into it. */

@@ -142,7 +142,7 @@ static bool is_in_order(struct cpu_clocks *clocks, int index)
 
 	if (!clock->link || clock->cpu != cpu_for(clocks, index))
 		return false;
-	/* One reading misses a clock that has stopped since the last, and a few cannot spare one. */
+	/* One reading misses a clock that has only just stopped, and a few cannot spare one. */
 	if (clocks->is_few)
 		perf_clock_has_advanced(clock->fd, &clock->enabled_ns);
 	return perf_clock_has_advanced(clock->fd, &clock->enabled_ns);
