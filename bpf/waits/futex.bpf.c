@@ -403,9 +403,11 @@ GLOBAL int futex_end_wait(struct work *work, struct thread *thread, long result)
 	} else {
 		thread->acquiring.address = 0;
 	}
+	wait_book(work, wait, is_recheck ? OUTCOME_SLEPT : outcome_of(task, result));
+	/* This comes last: once it is set, a preemption of this hook opens the wait again. */
 	if (result >= 0 || result == -EAGAIN)
 		thread->futex.waited_ns = wait_length_ns(work, wait);
-	return wait_book(work, wait, is_recheck ? OUTCOME_SLEPT : outcome_of(task, result));
+	return 0;
 }
 
 GLOBAL int futex_wait_on_return(struct work *work, struct thread *thread)
