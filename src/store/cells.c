@@ -69,6 +69,9 @@ static bool read_histogram(const char *text, uint64_t *sum, struct histogram *hi
 		int64_t bucket = g_array_index(numbers, int64_t, i);
 		int64_t count = g_array_index(numbers, int64_t, i + 1);
 
+		/* Some recordings have a time just under 0, which has wrapped round. */
+		if (bucket == bucket_of(UINT64_MAX))
+			bucket = 0;
 		/* The buckets above that of the longest time begin at times that overflow. */
 		if (bucket < 0 || bucket > bucket_of(INT64_MAX) || count < -MOST_ACQUISITIONS ||
 		    count > MOST_ACQUISITIONS)

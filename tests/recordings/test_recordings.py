@@ -268,6 +268,11 @@ def test_a_tampered_file_is_refused(edited, sql, cause):
     assert path.read_bytes() == before and os.listdir(path.parent) == [path.name]
 
 
+def test_a_bin_for_a_time_just_under_zero_loses_nothing(edited):
+    path = edited("UPDATE waits SET histogram = json_insert(histogram, '$[#]', json('[251,-1]'))")
+    assert waits_ms(report(path)) == waits_ms(report(SAMPLE))
+
+
 @pytest.fixture
 def unclosed(tmp_path):
     """A folder with a recording whose last commit, which doubles all waits, is only in its log."""
