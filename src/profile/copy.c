@@ -6,6 +6,7 @@
 #include "profile/copy.h"
 
 #include "base/arithmetic.h"
+#include "base/each.h"
 
 struct copier {
 	struct profile *into;
@@ -149,9 +150,31 @@ void copier_add_rest(struct copier *copier, const struct profile *from)
 	copier_add_summary(copier, from);
 }
 
-void copier_add_blame(struct copier *copier, struct lock *lock, const struct lock *from,
-		      uint64_t part_ns, uint64_t whole_ns)
+struct division division_of(const struct lock *from)
 {
+	struct division division = { .from = from };
+
+	FOR_EACH_POINTER (const struct wait_row, row, from->waits) {
+		division.whole_ns += row->stats.wait_ns;
+		division.wakeup_ns += row->stats.wakeup_ns;
+	}
+	return division;
+}
+
+struct wait_row division_share(const struct division *division, const struct wait_row *row)
+{
+	struct wait_row shared = *row;
+
+	shared.stats.wakeup_ns = scale(division->wakeup_ns, row->stats.wait_ns, division->whole_ns);
+	return shared;
+}
+
+void copier_add_blame(struct copier *copier, struct lock *lock, const struct division *division,
+		      uint64_t part_ns)
+{
+	const struct lock *from = division->from;
+	uint64_t whole_ns = division->whole_ns;
+
 	for (guint i = 0; i < from->holds->len; i++) {
 		struct hold_row row = *(struct hold_row *)from->holds->pdata[i];
 

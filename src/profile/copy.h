@@ -36,12 +36,24 @@ void copier_add_long_wait(struct copier *copier, const struct long_wait *wait);
 void copier_add_long_waits(struct copier *copier, const struct profile *from);
 /* Adds all the rows of `from` to `lock`. */
 void copier_add_rows(struct copier *copier, struct lock *lock, const struct lock *from);
+
 /*
- * Adds the holds and activities of `from`, for a part of its waiting. Nothing says which waiter a
- * holder kept waiting, so all holders stay, with their blame in proportion.
+ * A lock whose waits go to several others. Nothing says which waiter a holder kept waiting, and a
+ * row's wake-up delay is what all the waiters lost. So each part gets its share of both.
  */
-void copier_add_blame(struct copier *copier, struct lock *lock, const struct lock *from,
-		      uint64_t part_ns, uint64_t whole_ns);
+struct division {
+	const struct lock *from;
+	uint64_t whole_ns;
+	uint64_t wakeup_ns;
+};
+
+struct division division_of(const struct lock *from);
+/* Returns one of the lock's waits, with its share of the wake-up delay. */
+struct wait_row division_share(const struct division *division, const struct wait_row *row);
+/* Adds all the holds and activities, with the blame for `part_ns` of the waiting. */
+void copier_add_blame(struct copier *copier, struct lock *lock, const struct division *division,
+		      uint64_t part_ns);
+
 /* Adds a lock with all of its rows. */
 void copier_add_lock(struct copier *copier, const struct lock *lock);
 /* Adds the deadlocks and the stalls. */

@@ -130,6 +130,53 @@ static void test_as_lock_gathers_condvars_by_function(void)
 	assert_contains(warning_at(report->profile->warnings, 0)->text, "misspelt");
 }
 
+static void test_as_lock_shares_wake_up_delay_as_it_does_blame(void)
+{
+	g_autoptr(profile_t) shop = shop_create(MODE_LOCKS);
+	g_autoptr(GPtrArray) texts = g_ptr_array_new();
+	struct lock *lock = lock_of(shop, "a", "condvar", LAYER_USER);
+	struct wait_row delayed = waiter_of(shop, 101, "~wait await_turn put");
+
+	delayed.stats.wakeup_ns = 4 * MS;
+	add_waits_like(shop, lock, delayed, 1, 2 * MS);
+	add_waits(shop, lock, "~wait next_job", 1, 6 * MS);
+	add_holds(shop, lock, "~signal end_turn put", 4 * MS, US);
+	g_ptr_array_add(texts, "await");
+
+	g_autoptr(report_t) report =
+		report_create(shop, &(struct view_options){ .as_lock = texts });
+
+	g_assert_cmpuint(ranked(report, 0)->blame_ns, ==, MS);
+	g_assert_cmpuint(ranked(report, 0)->wakeup_ns, ==, MS);
+	g_assert_cmpuint(ranked(report, 0)->excess_blame_ns, ==, 0);
+}
+
+/* The mutex's holder waits for work in `consume`, so the waits for it there are idle. */
+static void test_a_lock_that_is_idle_in_part_keeps_its_share_of_wake_up_delay(void)
+{
+	static const char asleep[] = "~pthread_cond_wait next_job consume worker";
+	g_autoptr(profile_t) shop = shop_create(MODE_LOCKS);
+	struct lock *lock = mutex_of(shop, "guard");
+	struct wait_row delayed = waiter_of(shop, 101, "~pthread_mutex_lock produce main");
+
+	delayed.stats.wakeup_ns = 4 * SECOND;
+	add_waits_like(shop, lock, delayed, 1000, 6 * MS);
+	add_waits_like(shop, lock, waiter_of(shop, 103, "~pthread_mutex_lock consume worker"), 1000,
+		       2 * MS);
+	add_holds(shop, lock, "~pthread_mutex_unlock consume worker", 4 * SECOND, MS);
+	add_activity(shop, lock, HOLDER_SLEEP, asleep, NULL, 4 * SECOND);
+	add_waits_like(shop, lock_of(shop, "has_work", "condvar", LAYER_USER),
+		       waiter_of(shop, 102, asleep), 1000, 8 * MS);
+	add_sighting(shop, 102, SEEN_FUTEX, asleep, NULL, 8 * SECOND, 8 * MS);
+
+	g_autoptr(report_t) report = report_create(shop, &plain);
+
+	g_assert_cmpuint(ranked(report, 0)->stats.wait_ns, ==, 6 * SECOND);
+	g_assert_cmpuint(ranked(report, 0)->blame_ns, ==, 3 * SECOND);
+	g_assert_cmpuint(ranked(report, 0)->wakeup_ns, ==, 3 * SECOND);
+	g_assert_cmpuint(ranked(report, 0)->excess_blame_ns, ==, 0);
+}
+
 static void test_what_no_holder_explains_is_unattributed(void)
 {
 	g_autoptr(profile_t) shop = busy_shop();
@@ -249,6 +296,8 @@ int main(int argc, char **argv)
 	ADD_TEST(p99_of_a_few_waits_is_the_longest);
 	ADD_TEST(idle_waits_rank_only_when_asked);
 	ADD_TEST(as_lock_gathers_condvars_by_function);
+	ADD_TEST(as_lock_shares_wake_up_delay_as_it_does_blame);
+	ADD_TEST(a_lock_that_is_idle_in_part_keeps_its_share_of_wake_up_delay);
 	ADD_TEST(what_no_holder_explains_is_unattributed);
 	ADD_TEST(excess_blame_shrinks_in_proportion);
 	ADD_TEST(a_chain_goes_past_the_listed_locks);

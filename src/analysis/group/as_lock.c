@@ -18,10 +18,9 @@ struct mover {
 
 /* The part of an idle object's wait that went to one lock. */
 struct portion {
-	const struct lock *from;
+	struct division of;
 	struct lock *to;
 	uint64_t wait_ns;
-	uint64_t whole_ns;
 };
 
 static char *call_site(const struct mover *mover, const struct stack *stack)
@@ -53,25 +52,25 @@ static struct lock *destination(const struct mover *mover, const struct lock *lo
 static void move_waits(const struct mover *mover, const struct lock *lock, GArray *portions)
 {
 	guint first = portions->len;
-	uint64_t whole_ns = 0, most_ns = 0;
+	struct division division = division_of(lock);
+	uint64_t most_ns = 0;
 
 	FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
-		struct portion portion = { .from = lock, .to = destination(mover, lock, row) };
+		struct portion portion = { .of = division, .to = destination(mover, lock, row) };
+		struct wait_row shared = division_share(&division, row);
 		guint at = first;
 
-		copier_add_wait(mover->copier, portion.to, row);
+		copier_add_wait(mover->copier, portion.to, &shared);
 		while (at < portions->len &&
 		       g_array_index(portions, struct portion, at).to != portion.to)
 			at++;
 		if (at == portions->len)
 			g_array_append_val(portions, portion);
 		g_array_index(portions, struct portion, at).wait_ns += row->stats.wait_ns;
-		whole_ns += row->stats.wait_ns;
 	}
 	for (guint i = first; i < portions->len; i++) {
 		struct portion *portion = &g_array_index(portions, struct portion, i);
 
-		portion->whole_ns = whole_ns;
 		if (portion->wait_ns > most_ns) {
 			most_ns = portion->wait_ns;
 			copier_redirect(mover->copier, lock, portion->to);
@@ -92,8 +91,7 @@ struct profile *as_lock_regroup(const struct profile *profile, const GPtrArray *
 		if (lock->info.idle)
 			move_waits(&mover, lock, portions);
 	FOR_EACH (const struct portion, portion, portions)
-		copier_add_blame(copier, portion->to, portion->from, portion->wait_ns,
-				 portion->whole_ns);
+		copier_add_blame(copier, portion->to, &portion->of, portion->wait_ns);
 	FOR_EACH_POINTER (const struct lock, lock, profile->locks) {
 		if (lock->info.idle)
 			continue;

@@ -59,12 +59,11 @@ static void want_blockers(struct selector *selector, const struct lock *lock)
 static void take_lock(struct selector *selector, const struct lock *lock)
 {
 	g_autoptr(GPtrArray) kept = g_ptr_array_new();
-	uint64_t whole_ns = 0, kept_ns = 0, wakeup_ns = 0;
+	struct division division = division_of(lock);
+	uint64_t whole_ns = division.whole_ns, kept_ns = 0;
 	bool passes = passes_lock(selector, lock);
 
 	FOR_EACH_POINTER (struct wait_row, row, lock->waits) {
-		whole_ns += row->stats.wait_ns;
-		wakeup_ns += row->stats.wakeup_ns;
 		if (passes_waiter(selector, lock, row->thread, row->stack) && passes &&
 		    (row->failed || !selector->filter->failed)) {
 			g_ptr_array_add(kept, row);
@@ -80,15 +79,12 @@ static void take_lock(struct selector *selector, const struct lock *lock)
 
 	struct lock *copy = copier_lock(selector->copier, lock);
 
-	for (guint i = 0; i < kept->len; i++) {
-		struct wait_row row = *(struct wait_row *)kept->pdata[i];
+	FOR_EACH_POINTER (const struct wait_row, row, kept) {
+		struct wait_row shared = kept_ns < whole_ns ? division_share(&division, row) : *row;
 
-		/* A row's wake-up delay is what all the waiters lost, so it is shared too. */
-		if (kept_ns < whole_ns)
-			row.stats.wakeup_ns = scale(wakeup_ns, row.stats.wait_ns, whole_ns);
-		copier_add_wait(selector->copier, copy, &row);
+		copier_add_wait(selector->copier, copy, &shared);
 	}
-	copier_add_blame(selector->copier, copy, lock, kept_ns, whole_ns);
+	copier_add_blame(selector->copier, copy, &division, kept_ns);
 	want_blockers(selector, lock);
 	g_hash_table_add(selector->taken, (void *)lock);
 }

@@ -263,15 +263,15 @@ static void redirect(struct refiling *refiling, const struct lock *lock)
 static void move_lock(struct refiling *refiling, const struct lock *lock)
 {
 	g_autoptr(GHashTable) moved_ns = g_hash_table_new(NULL, NULL);
-	uint64_t whole_ns = 0, kept_ns = 0;
+	struct division division = division_of(lock);
+	uint64_t kept_ns = 0;
 	GHashTableIter iterator;
 	struct entry *entry;
 	void *part_ns;
 
 	FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
-		whole_ns += row->stats.wait_ns;
 		if ((entry = entry_of(refiling, row))) {
-			add_wait(refiling, entry, *row);
+			add_wait(refiling, entry, division_share(&division, row));
 			sums_add(moved_ns, entry, row->stats.wait_ns);
 		}
 	}
@@ -280,21 +280,23 @@ static void move_lock(struct refiling *refiling, const struct lock *lock)
 		return;
 	}
 	FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
+		struct wait_row shared = division_share(&division, row);
+
 		if (entry_of(refiling, row))
 			continue;
-		copier_add_wait(refiling->copier, copier_lock(refiling->copier, lock), row);
+		copier_add_wait(refiling->copier, copier_lock(refiling->copier, lock), &shared);
 		kept_ns += row->stats.wait_ns;
 	}
 	if (kept_ns)
-		copier_add_blame(refiling->copier, copier_lock(refiling->copier, lock), lock,
-				 kept_ns, whole_ns);
+		copier_add_blame(refiling->copier, copier_lock(refiling->copier, lock), &division,
+				 kept_ns);
 	FOR_EACH_POINTER (const struct timed_hold_row, row, lock->timed_holds)
 		copier_add_timed_hold(refiling->copier, copier_lock(refiling->copier, lock), row);
 	g_hash_table_iter_init(&iterator, moved_ns);
 	while (g_hash_table_iter_next(&iterator, (void **)&entry, &part_ns))
 		if (!entry->slots)
-			copier_add_blame(refiling->copier, entry->lock, lock,
-					 GPOINTER_TO_SIZE(part_ns), whole_ns);
+			copier_add_blame(refiling->copier, entry->lock, &division,
+					 GPOINTER_TO_SIZE(part_ns));
 }
 
 static void add_holders(struct refiling *refiling, const struct entry *entry)

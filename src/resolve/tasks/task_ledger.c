@@ -147,7 +147,7 @@ static struct lock *find_probed(const struct profile *profile, const struct lock
 static void add_holders(struct copier *copier, struct lock *probed, const struct lock *lock)
 {
 	if (!probed->holds->len) {
-		copier_add_blame(copier, probed, lock, 1, 1);
+		copier_add_blame(copier, probed, &(struct division){ lock, .whole_ns = 1 }, 1);
 		return;
 	}
 	FOR_EACH_POINTER (const struct activity_row, row, lock->activities)
