@@ -17,6 +17,9 @@
 #include "runtimes/tasks.h"
 #include "symbols/symbols.h"
 
+/* The files of the C library: glibc's, old and new, and musl's. */
+#define LIBC_MODULES "libc.so* libc-* libpthread* ld-musl*"
+
 /* What tells one lock of a kind from another. */
 enum identity {
 	IDENTITY_WORD,	    /* the address that is waited on */

@@ -5,10 +5,14 @@
  */
 #include "runtimes/vm.h"
 
+#include "base/each.h"
 #include "base/hash.h"
 #include "base/kernel_clock.h"
+#include "base/patterns.h"
 #include "runtimes/runtimes.h"
 #include "symbols/arch.h"
+#include "symbols/source.h"
+#include "symbols/space.h"
 
 /* The size of glibc's thread control block, and of musl's table of keys. */
 #define CONTROL_BLOCK_BYTES 2304
@@ -105,6 +109,16 @@ const struct vm_layout *vm_layout(struct vm *vm)
 	if (vm && !vm->layout.kind && !vm->is_unreadable)
 		vm->reader->find_layout(vm);
 	return vm && vm->layout.kind ? &vm->layout : NULL;
+}
+
+void vm_prepare_names(struct vm *vm)
+{
+	if (!vm || !vm->interpreter)
+		return;
+	FOR_EACH_POINTER (struct module, module, vm->space->modules)
+		if ((module == vm->interpreter || patterns_match(LIBC_MODULES, module->name)) &&
+		    module_is_intact(module))
+			source_prepare(module);
 }
 
 void vm_give_up(struct vm *vm, const char *name, const char *consequence)

@@ -79,6 +79,11 @@ struct vm *vm_of(struct space *space, uint64_t time_ns);
  * NULL.
  */
 const struct vm_layout *vm_layout(struct vm *vm);
+/*
+ * An interpreter may free a function before it is named, so nothing slow should come between. This
+ * opens the debug information that its stacks will need. The machine may be NULL.
+ */
+void vm_prepare_names(struct vm *vm);
 /* Puts the machine's frames in their places among the native ones. `script` may be NULL. */
 void vm_name_stack(struct vm *vm, GArray **places, const struct script *script, bool *is_whole);
 /* Returns the machine's name for a thread, to be freed, or NULL. The machine may be NULL. */

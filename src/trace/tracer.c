@@ -218,9 +218,10 @@ static void meet_vms(struct tracer *tracer)
 	FOR_EACH (const struct thread_snapshot, thread, met) {
 		const struct process *process =
 			processes_find(tracer->processes, thread->pid, tracer->sideband_ns);
-		const struct vm_layout *layout =
-			vm_layout(vm_of(process ? process->space : NULL, VM_NOW));
+		struct vm *vm = vm_of(process ? process->space : NULL, VM_NOW);
+		const struct vm_layout *layout = vm_layout(vm);
 
+		vm_prepare_names(vm);
 		if (layout)
 			tables_install_vm(capture_tables(tracer->capture), thread->salted_image,
 					  layout);

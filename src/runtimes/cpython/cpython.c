@@ -11,7 +11,6 @@
 #include "target/peek.h"
 
 #define INTERPRETER "python python2* python3* libpython*"
-#define LIBC "libc.so* libpthread* ld-musl-*"
 
 /* The start of struct _gil_runtime_state, which its condition variable follows. */
 struct gil_head {
@@ -98,7 +97,7 @@ static size_t next_python_frame(const struct frame *frames, size_t depth, size_t
 static const char *first_outside_libc(const struct frame *frames, size_t depth)
 {
 	for (size_t i = 0; i < depth; i++)
-		if (!patterns_match(LIBC, frames[i].module))
+		if (!patterns_match(LIBC_MODULES, frames[i].module))
 			return frames[i].module;
 	return NULL;
 }

@@ -18,7 +18,7 @@ struct glibc_stream_lock {
 	uint64_t owner;
 };
 
-#define OWN_MODULES "libc.so* libc-* libpthread* ld-*"
+#define OWN_MODULES LIBC_MODULES " ld-*"
 #define MUTEX_ROBUST 0x10
 #define MUTEX_INHERIT 0x20
 #define MUTEX_KINDS 0x3ff

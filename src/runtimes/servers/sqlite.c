@@ -28,8 +28,7 @@ static bool is_library_asleep(const struct frame *frames, size_t depth)
 {
 	size_t i = 0;
 
-	while (i < depth &&
-	       patterns_match("libc.so* libc-* libpthread* ld-musl*", frames[i].module))
+	while (i < depth && patterns_match(LIBC_MODULES, frames[i].module))
 		i++;
 	if (i == depth || !patterns_match(LIBRARY, frames[i].module))
 		return false;
