@@ -25,9 +25,14 @@ from test_java import DEBIAN_JDK
 CLIENTS = 8
 # A dump also catches threads that are running, in places where they never wait.
 LEAST_FOUND = 0.9
+# faulthandler.register() would dump without the GIL, which crashes a busy interpreter.
 WAITRESS = """
-import faulthandler, signal, sys, waitress, wsgiref.simple_server
-faulthandler.register(signal.SIGUSR1, open(sys.argv[2], "a"))
+import faulthandler, signal, sys, threading, waitress, wsgiref.simple_server
+def dump_on_signals(log):
+    while signal.sigwait([signal.SIGUSR1]):
+        faulthandler.dump_traceback(log)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+threading.Thread(target=dump_on_signals, args=[open(sys.argv[2], "a")]).start()
 waitress.serve(wsgiref.simple_server.demo_app, host="127.0.0.1", port=sys.argv[1])
 """
 
@@ -106,7 +111,8 @@ def test_waitress_against_faulthandler(tmp_path):
         report, _ = trace_and_dump(server, [requests(port, "/") for _ in range(CLIENTS)],
                                    lambda: server.send_signal(signal.SIGUSR1), 20, "--offcpu")
     check_found([tuple(re.findall(r'File "(?:.*/)?(.*)", line (\d+)', thread))
-                 for thread in log.read_text().split("(most recent call first)")],
+                 for thread in log.read_text().split("(most recent call first)")
+                 if "dump_on_signals" not in thread],
                 {tuple((os.path.basename(frame["file"] or ""), str(frame["line"]))
                        for frame in row["stack"] if frame["module"] == "[python]")
                  for row in report["stacks"]})
