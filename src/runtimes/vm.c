@@ -5,14 +5,10 @@
  */
 #include "runtimes/vm.h"
 
-#include "base/each.h"
 #include "base/hash.h"
 #include "base/kernel_clock.h"
-#include "base/patterns.h"
 #include "runtimes/runtimes.h"
 #include "symbols/arch.h"
-#include "symbols/source.h"
-#include "symbols/space.h"
 
 /* The size of glibc's thread control block, and of musl's table of keys. */
 #define CONTROL_BLOCK_BYTES 2304
@@ -113,12 +109,16 @@ const struct vm_layout *vm_layout(struct vm *vm)
 
 void vm_prepare_names(struct vm *vm)
 {
-	if (!vm || !vm->interpreter)
-		return;
-	FOR_EACH_POINTER (struct module, module, vm->space->modules)
-		if ((module == vm->interpreter || patterns_match(LIBC_MODULES, module->name)) &&
-		    module_is_intact(module))
-			source_prepare(module);
+	const char *functions[] = { vm->reader->interpreter_function, "pthread_create" };
+	g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct frame));
+
+	for (size_t i = 0; vm->interpreter && i < G_N_ELEMENTS(functions); i++) {
+		struct code_address place =
+			space_locate(vm->space, space_find_export(vm->space, functions[i]));
+
+		if (place.module)
+			space_symbolize(vm->space, &place, 1, frames);
+	}
 }
 
 void vm_give_up(struct vm *vm, const char *name, const char *consequence)

@@ -81,7 +81,7 @@ struct vm *vm_of(struct space *space, uint64_t time_ns);
 const struct vm_layout *vm_layout(struct vm *vm);
 /*
  * An interpreter may free a function before it is named, so nothing slow should come between. This
- * opens the debug information that its stacks will need. The machine may be NULL.
+ * reads the debug information that all its stacks need, by naming a place in it and one in libc.
  */
 void vm_prepare_names(struct vm *vm);
 /* Puts the machine's frames in their places among the native ones. `script` may be NULL. */

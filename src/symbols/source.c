@@ -147,14 +147,6 @@ static void find_line(struct module *module, Dwarf_Die *unit, uint64_t address, 
 	}
 }
 
-void source_prepare(struct module *module)
-{
-	struct debug_info *info = debug_info_of(module);
-
-	if (info && !info->units)
-		index_units(module, info);
-}
-
 void source_expand(struct module *module, uint64_t address, struct frame frame, GArray *frames)
 {
 	struct debug_info *info = debug_info_of(module);
@@ -162,7 +154,8 @@ void source_expand(struct module *module, uint64_t address, struct frame frame, 
 	Dwarf_Die calls[DEBUG_INFO_MAX_DEPTH];
 	size_t count = 0;
 
-	source_prepare(module);
+	if (info && !info->units)
+		index_units(module, info);
 	if (info)
 		unit = sorted_find(info->units, address);
 	if (unit) {

@@ -3,9 +3,6 @@
 
 #include "symbols/module.h"
 
-/* Does now the slow part of the module's first source_expand(). */
-void source_prepare(struct module *module);
-
 /*
  * Appends the functions inlined at an address, innermost first, and then the function that holds
  * them. Each is a copy of `frame` with what DWARF adds; with no DWARF, `frame` alone is appended.

@@ -221,10 +221,10 @@ static void meet_vms(struct tracer *tracer)
 		struct vm *vm = vm_of(process ? process->space : NULL, VM_NOW);
 		const struct vm_layout *layout = vm_layout(vm);
 
+		if (!layout)
+			continue;
+		tables_install_vm(capture_tables(tracer->capture), thread->salted_image, layout);
 		vm_prepare_names(vm);
-		if (layout)
-			tables_install_vm(capture_tables(tracer->capture), thread->salted_image,
-					  layout);
 	}
 }
 
