@@ -6,6 +6,7 @@ PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 PYTEST = LOCKPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest
 SIDE_BY_SIDE ?= 3
+CHECKED := not guest
 DEMO_WORKLOAD := fsync_holder
 
 include src/package/arch.mk
@@ -127,10 +128,10 @@ test:
 # follow, one at a time. Status 5 means that PYTEST_FLAGS chose none of them. At any nice value but
 # 0, lockprof does not raise its priority as it starts, which would hold up the other tests.
 check: all unit-tests
-	nice -n 1 env $(PYTEST) tests --ignore=tests/fuzz -m 'not guest and not alone' \
+	nice -n 1 env $(PYTEST) tests --ignore=tests/fuzz -m '$(CHECKED) and not alone' \
 		-n $(SIDE_BY_SIDE) --dist loadfile --junitxml=$(BUILD)/junit-side-by-side.xml \
 		$(PYTEST_FLAGS); first=$$?; \
-	$(PYTEST) tests -m 'not guest and alone' --junitxml=$(BUILD)/junit-alone.xml $(PYTEST_FLAGS); \
+	$(PYTEST) tests -m '$(CHECKED) and alone' --junitxml=$(BUILD)/junit-alone.xml $(PYTEST_FLAGS); \
 	case $$first$$? in 00 | 05 | 50) ;; *) exit 1 ;; esac
 
 # The oldest kernel that is supported, on both architectures.

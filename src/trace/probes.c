@@ -164,7 +164,8 @@ static void calibrate(struct probes *probes)
 	GPtrArray *links = uprobes_new_links();
 
 	space_load(own);
-	for (uint32_t i = 0; !links->len && i < space_count_modules(own); i++)
+	/* The program's own file comes last, as it may only wrap libc's calls, as under ASan. */
+	for (uint32_t i = space_count_modules(own); !links->len && i--;)
 		if (module_code_file(space_module(own, i)) >= 0)
 			attach_lock_calls(probes, getpid(), space_module(own, i),
 					  POINTS_OF_PLAIN_MUTEX, links);

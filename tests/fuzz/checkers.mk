@@ -2,6 +2,8 @@
 
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 SANITIZED = $(BUILD)/sanitize
+AS_SANITIZED = BUILD=$(SANITIZED) CFLAGS="-O1 -g $(SANITIZERS)" \
+	LDFLAGS="-static-libasan -static-libubsan"
 FUZZ_SECONDS ?= 60
 FUZZ_CFLAGS ?= -O1 -gline-tables-only
 FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
@@ -12,15 +14,12 @@ FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 # gcc's shared runtimes, UBSan would ignore log_path. The workloads are built as usual.
 test-sanitize:
 	@.ci/packages build test
-	@$(MAKE) -s -j$$(nproc) BUILD=$(SANITIZED) CFLAGS="-O1 -g $(SANITIZERS)" \
-		LDFLAGS="-static-libasan -static-libubsan" all unit-tests
+	@$(MAKE) -s -j$$(nproc) $(AS_SANITIZED) all unit-tests
 	@echo "Left out: the tests that boot a guest, the fuzz targets, and one whose limit ASan exceeds."
 	@findings=$$(mktemp -d) && chmod 1777 $$findings && \
 	ASAN_OPTIONS=log_path=$$findings/report G_SLICE=always-malloc \
 	UBSAN_OPTIONS=log_path=$$findings/report:print_stacktrace=1 \
-	LOCKPROF_BUILD=$(abspath $(SANITIZED)) $(PYTHON) -m pytest tests \
-		--ignore=tests/fuzz -m 'not guest and not limits_address_space' \
-		$(PYTEST_FLAGS); \
+	$(MAKE) -s $(AS_SANITIZED) CHECKED='not guest and not limits_address_space' check; \
 	status=$$?; grep -rh '' $$findings && status=1; rm -rf $$findings; exit $$status
 
 test-valgrind:
