@@ -66,8 +66,9 @@ def test_requests_of_remote_clients_are_counted(mode, unanswered):
         assert 1.4e9 < report["requests"]["oldest_ns"] < 30e9
 
 
-def test_client_that_only_ever_sends_has_no_request():
-    with conversation("stream") as (server, _, _):
+@pytest.mark.parametrize("mode", ["stream", "stream-read-in-spells"])
+def test_client_that_only_ever_sends_has_no_request(mode):
+    with conversation(mode) as (server, _, _):
         report = trace(server, "--fail-on-stuck")
     assert report["requests"]["unanswered"] <= 1
     assert not report["blocked"]

@@ -28,7 +28,8 @@ struct known_socket {
 	uint64_t id;
 	struct channel last;
 	uint64_t since_ns; /* since when the same has been waiting in it */
-	bool is_stream;
+	bool is_stream;	   /* more has come and been read, with no answer in between */
+	bool is_kept_up;   /* all that had come by the census before has been read */
 };
 
 struct census_memory {
@@ -229,16 +230,19 @@ static bool has_moved(const struct known_socket *before, const struct channel *n
 static void remember(struct known_socket *now, const struct known_socket *before,
 		     const struct channel *channel, uint64_t time_ns)
 {
-	bool is_same = before && before->last.first_id == channel->first_id &&
-		       before->last.sent_bytes == channel->sent_bytes &&
-		       before->last.unread <= channel->unread;
+	int64_t newly_read_bytes;
 
 	now->last = *channel;
-	now->since_ns = is_same ? before->since_ns : time_ns;
-	now->is_stream =
-		is_same &&
-		(before->is_stream ||
-		 (!channel->unread && before->last.received_bytes != channel->received_bytes));
+	now->since_ns = time_ns;
+	if (!before || before->last.first_id != channel->first_id ||
+	    before->last.sent_bytes != channel->sent_bytes)
+		return;
+	if (before->last.unread <= channel->unread)
+		now->since_ns = before->since_ns;
+	newly_read_bytes =
+		(int64_t)(channel->received_bytes - before->last.received_bytes - channel->unread);
+	now->is_stream = before->is_stream || newly_read_bytes > 0;
+	now->is_kept_up = newly_read_bytes >= 0;
 }
 
 static void add_sockets(struct count *count, struct census_memory *memory)
@@ -249,6 +253,7 @@ static void add_sockets(struct count *count, struct census_memory *memory)
 
 	memory->sockets = by_id_create();
 	FOR_EACH (const struct channel, channel, count->scan->census->channels) {
+		const struct known_socket *earlier = g_hash_table_lookup(before, &channel->id);
 		enum seen seen = seen_in(count, channel);
 		struct known_socket *known;
 
@@ -256,13 +261,14 @@ static void add_sockets(struct count *count, struct census_memory *memory)
 			add_socket_row(count, channel, SEEN_SERVING, 0);
 			serving_pid = channel->pid;
 		}
-		if (has_moved(g_hash_table_lookup(before, &channel->id), channel))
+		if (has_moved(earlier, channel))
 			add_socket_row(count, channel, SEEN_ANSWERING, 0);
 		if (seen == SEEN_OTHER || g_hash_table_contains(memory->sockets, &channel->id))
 			continue;
 		known = by_id_get(memory->sockets, channel->id, sizeof(*known));
-		remember(known, g_hash_table_lookup(before, &channel->id), channel, time_ns);
-		if (seen == SEEN_UNANSWERED && known->is_stream)
+		remember(known, earlier, channel, time_ns);
+		if (known->is_stream &&
+		    (seen == SEEN_UNANSWERED || (seen == SEEN_UNREAD && known->is_kept_up)))
 			continue;
 		/* A Unix socket keeps no times. */
 		add_socket_row(count, channel, seen,

@@ -9,6 +9,8 @@ import threading
 import time
 
 CLIENTS = 6
+# In these modes the clients only ever send.
+STREAMS = ["stream", "stream-read-in-spells"]
 role, mode = sys.argv[1:3]
 host = sys.argv[3] if len(sys.argv) > 3 else "127.0.0.1"
 
@@ -25,9 +27,11 @@ def serve():
         if mode != "answered":
             connection.recv(100)
     print("ready", flush=True)
-    while mode == "stream":
+    while mode in STREAMS:
         for connection in connections:
             connection.recv(100)
+        if mode == "stream-read-in-spells":
+            time.sleep(0.03)
     threading.Event().wait()
 
 
@@ -41,7 +45,7 @@ def ask():
         if mode != "answered":
             connection.sendall(b"second")
     print("ready", flush=True)
-    while mode == "stream":
+    while mode in STREAMS:
         time.sleep(0.02)
         for connection in connections:
             connection.sendall(b"more")
