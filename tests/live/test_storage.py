@@ -130,7 +130,9 @@ def test_every_sleep_for_a_folio_is_counted():
 def test_waiting_for_a_folios_io_is_no_lock(table, use):
     report, told = awkward.trace(build("storage"), use, table)
     assert told["sleeps"] > 20
-    assert [lock["name"] for lock in report["locks"] if lock["type"] == "folio_lock"] == []
+    # The kernel may lock the program's own pages at any time, to write them back or reclaim them.
+    assert {lock["name"] for lock in report["locks"]
+            if lock["type"] == "folio_lock"} <= {"folio lock of storage"}
 
 
 def test_position_lock_is_named_by_its_file(tmp_path):

@@ -5,6 +5,7 @@
  *   callers      two functions sleep under one lock, for which other threads wait
  *   descriptors  one function reads from a timer, briefly, and now and then from a pipe
  */
+#include <semaphore.h>
 #include <sys/timerfd.h>
 
 #include "stall.h"
@@ -17,6 +18,7 @@
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic bool is_done;
 static int pipe_fds[2];
+static sem_t is_hungry;
 
 static long clock_ns(void)
 {
@@ -79,7 +81,8 @@ static void sleep_in_two_callers(void)
 static void *feed_pipe(void *unused)
 {
 	for (int round = 0; round < ROUNDS; round++) {
-		usleep(SHORT_SLEEPS * SHORT_US + LONG_US);
+		sem_wait(&is_hungry);
+		usleep(LONG_US);
 		if (write(pipe_fds[1], &round, sizeof(round)) < 0)
 			abort();
 	}
@@ -101,13 +104,15 @@ static void sleep_on_two_descriptors(void)
 	int timer_fd = timerfd_create(CLOCK_MONOTONIC, 0);
 	long spent_ns[2] = { 0 };
 
-	if (pipe(pipe_fds) ||
+	if (pipe(pipe_fds) || sem_init(&is_hungry, 0, 0) ||
 	    timerfd_settime(timer_fd, 0, &(struct itimerspec){ period, period }, NULL))
 		abort();
 	spawn(feed_pipe, NULL);
 	for (int i = 1; i <= ROUNDS * SHORT_SLEEPS; i++) {
 		volatile bool is_long = i % SHORT_SLEEPS == 0;
 
+		if (is_long)
+			sem_post(&is_hungry);
 		spent_ns[is_long] += receive(is_long ? pipe_fds[0] : timer_fd);
 	}
 	tell("short_ns", spent_ns[false]);
