@@ -3,7 +3,7 @@
  * Asking how much is in the pipe needs that mutex and does nothing else, so the time in that call
  * is the wait.
  */
-#include "harness/workload.h"
+#include "harness/lockevents.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,8 +35,10 @@ FRAME void backlog_measure(void)
 static void *forward_worker(void *index)
 {
 	(void)index;
+	lockevents_update();
 	while (workload_running()) {
 		backlog_forward();
+		lockevents_update();
 		sleep_us(5000);
 	}
 	return NULL;
@@ -45,8 +47,10 @@ static void *forward_worker(void *index)
 static void *monitor_worker(void *index)
 {
 	(void)index;
+	lockevents_update();
 	while (workload_running()) {
 		backlog_measure();
+		lockevents_update();
 		sleep_us(3000);
 	}
 	return NULL;
@@ -79,11 +83,14 @@ int main(int argc, char **argv)
 	struct options options = workload_start(argc, argv, &workload);
 
 	create_backlog();
+	lockevents_start();
 	workload_spawn(forward_worker, 1);
 	workload_spawn(monitor_worker, options.threads);
 	workload_join();
-	truth_print(&waits, "lock=* layer=kernel-mutex type=mutex waiter=backlog_measure "
-			    "holder=backlog_forward holder_in=splice diagnosis=blocked-holder "
-			    "timing=exact");
+	truth_print(&waits,
+		    "lock=* layer=kernel-mutex type=mutex waiter=backlog_measure "
+		    "holder=backlog_forward holder_in=splice diagnosis=blocked-holder "
+		    "timing=exact%s",
+		    lockevents_facts());
 	return 0;
 }

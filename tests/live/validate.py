@@ -141,7 +141,8 @@ def find_lock(run: Run, truth: Truth) -> Optional[Json]:
 
 def check_count(truth: Truth, lock: Json) -> Iterator[Check]:
     if "contended" in truth:
-        expected = int(truth["contended"])
+        # A waiter for a kernel mutex may spin and never sleep, which only perf counts.
+        expected = int(truth.get("perf_waits", truth["contended"]))
         yield count_near("acquisitions that waited", expected, lock["contended"],
                          max(2, expected // 10))
     elif "perf_waits" in truth:
