@@ -130,7 +130,7 @@ def test_every_sleep_for_a_folio_is_counted():
 def test_waiting_for_a_folios_io_is_no_lock(table, use):
     report, told = awkward.trace(build("storage"), use, table)
     assert told["sleeps"] > 20
-    # The kernel may lock the program's own pages at any time, to write them back or reclaim them.
+    # Only the table is under test. A fault on the program's own pages may meet a real folio lock.
     assert {lock["name"] for lock in report["locks"]
             if lock["type"] == "folio_lock"} <= {"folio lock of storage"}
 

@@ -146,10 +146,9 @@ static struct lock *find_probed(const struct profile *profile, const struct lock
 /* A release that a probe has seen is better evidence, so the census names holders only without. */
 static void add_holders(struct copier *copier, struct lock *probed, const struct lock *lock)
 {
-	if (!probed->holds->len) {
-		copier_add_blame(copier, probed, &(struct division){ lock, .whole_ns = 1 }, 1);
-		return;
-	}
+	if (!probed->holds->len)
+		FOR_EACH_POINTER (const struct hold_row, row, lock->holds)
+			copier_add_row(copier, &hold_rows, probed, row);
 	FOR_EACH_POINTER (const struct activity_row, row, lock->activities)
 		copier_add_row(copier, &activity_rows, probed, row);
 }
