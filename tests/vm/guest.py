@@ -15,6 +15,7 @@ import argparse
 import base64
 import contextlib
 import functools
+import gzip
 import io
 import os
 import re
@@ -24,6 +25,7 @@ import sys
 import tarfile
 import tempfile
 import warnings
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -238,23 +240,32 @@ def _printable(output: bytes) -> str:
     return output.decode(errors="replace").replace("\r", "")
 
 
-def _unpack(returned: BinaryIO, mode: str) -> dict[str, bytes]:
+def _unpack(returned: BinaryIO) -> dict[str, bytes]:
     """Return the files that init.sh handed back: none, if it did not get that far."""
     try:
-        with tarfile.open(fileobj=returned, mode=mode) as archive:
+        with tarfile.open(fileobj=returned, mode="r:") as archive:
             return {member.name: file.read() for member in archive
                     if not member.issym() and (file := archive.extractfile(member))}
     except tarfile.ReadError:
         return {}
 
 
+def decode_printed(text: str) -> bytes:
+    """The kernel shares the console, so an error shows the lines that init.sh cannot have sent."""
+    try:
+        return gzip.decompress(base64.b64decode(text))
+    except (ValueError, EOFError, OSError, zlib.error) as error:
+        odd = [line for line in text.splitlines() if not re.fullmatch(r"[\w+/]{76}", line)]
+        raise GuestError("\n".join([f"the guest's files were damaged on its console: {error}",
+                                    *odd])) from error
+
+
 def _take_files(memory: BinaryIO, console: str) -> tuple[dict[str, bytes], str]:
     """Also returns the rest of the console's text."""
     if printed := PRINTED_FILES.search(console):
-        return (_unpack(io.BytesIO(base64.b64decode(printed[1])), "r:gz"),
-                console.replace(printed[0], ""))
+        return _unpack(io.BytesIO(decode_printed(printed[1]))), console.replace(printed[0], "")
     memory.seek(WINDOW_START_MB << 20)
-    return _unpack(memory, "r:"), console
+    return _unpack(memory), console
 
 
 def _result(returned: dict[str, bytes], console: str, killed: bool, timeout_s: float) -> Result:

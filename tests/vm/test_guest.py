@@ -1,6 +1,9 @@
 """The guest runner itself: whole-system tests are only as good as its reports."""
 
+import base64
+import gzip
 import hashlib
+import random
 import subprocess
 
 import pytest
@@ -99,6 +102,14 @@ def test_a_boot_that_hangs_is_tried_again_and_then_an_error(monkeypatch):
 def test_a_time_out_is_an_error_that_shows_the_output_so_far():
     with pytest.raises(guest.GuestError, match="(?s)timed out after 2 s.*stdout ---\ngot here"):
         guest.run("echo got here; sleep 1000", timeout_s=2)
+
+
+def test_files_damaged_on_the_console_are_an_error_that_shows_what_came_between():
+    noise = random.Random(1).randbytes(1000)
+    printed = base64.encodebytes(gzip.compress(noise)).decode()
+    assert guest.decode_printed(printed) == noise
+    with pytest.raises(guest.GuestError, match="(?s)damaged on its console.*from the kernel"):
+        guest.decode_printed(f"{printed[:500]}[ 9.1] from the kernel\n{printed[500:]}")
 
 
 def test_a_missing_file_is_an_error(tmp_path):
