@@ -46,7 +46,9 @@ def test_thousands_of_stacks_stay_apart():
     paths = [entry for entry in found["waiters"] if "main" in own(entry["stack"])]
     assert {entry["count"] for entry in paths} == {1}
     # On a busy machine lockprof may fall behind, but then it must say so.
-    assert len(paths) >= max(told["paths"] - report["lost"]["stacks"], 100)
+    assert len(paths) >= max(told["paths"] - report["lost"]["stacks"], 100), [
+        (entry["count"], own(entry["stack"])) for entry in found["waiters"]
+        if "main" not in own(entry["stack"])]
 
 
 def test_stacks_beyond_max_entries_are_counted_and_their_time_is_kept():

@@ -21,9 +21,9 @@ var waited int64
 
 func timed(began time.Time) { atomic.AddInt64(&waited, int64(time.Since(began))) }
 
-func crowd(serve func()) {
+func crowd(serve func(), length time.Duration) {
 	var group sync.WaitGroup
-	end := time.Now().Add(playTime)
+	end := time.Now().Add(length)
 	for i := 0; i < clients; i++ {
 		group.Add(1)
 		go func() {
@@ -46,6 +46,9 @@ func usePermit() {
 	time.Sleep(holdTime)
 	<-permits
 }
+
+// This shows as a pool only once a list finds a client between two calls, as one in ten does.
+const vacancyTime = 4 * playTime
 
 var vacancy, vacant = sync.NewCond(new(sync.Mutex)), slots
 
@@ -82,7 +85,7 @@ func playDatabase() {
 	sql.Register("slow", slowDriver{})
 	database, _ = sql.Open("slow", "")
 	database.SetMaxOpenConns(slots)
-	crowd(useDatabase)
+	crowd(useDatabase, playTime)
 	waited = int64(database.Stats().WaitDuration)
 }
 
@@ -268,8 +271,8 @@ func main() {
 	input := bufio.NewReader(os.Stdin)
 	input.ReadLine()
 	map[string]func(){
-		"permit":   func() { crowd(usePermit) },
-		"cond":     func() { crowd(useVacancy) },
+		"permit":   func() { crowd(usePermit, playTime) },
+		"cond":     func() { crowd(useVacancy, vacancyTime) },
 		"sql":      playDatabase,
 		"waits":    parkEverywhere,
 		"holds":    holdEverything,
