@@ -20,7 +20,6 @@
 #define SLEEP_US 500
 
 struct overhead {
-	uint64_t in_hold_ns;
 	uint64_t least_in_hold_ns;
 	uint64_t in_calls_ns;
 };
@@ -42,10 +41,10 @@ static uint64_t usual_ns(const uint64_t *sorted_ns)
 static struct overhead try_holds(const volatile struct control *control, bool sleeps)
 {
 	pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-	uint64_t in_hold_ns[TRIALS], in_calls_ns[TRIALS];
+	uint64_t least_in_hold_ns = UINT64_MAX, in_calls_ns[TRIALS];
 
 	for (int i = 0; i < TRIALS; i++) {
-		uint64_t called_ns, taken_ns, held_ns;
+		uint64_t called_ns, taken_ns, held_ns, probed_ns;
 
 		if (sleeps)
 			g_usleep(SLEEP_US);
@@ -56,32 +55,31 @@ static struct overhead try_holds(const volatile struct control *control, bool sl
 			continue;
 		pthread_mutex_unlock(&mutex);
 		in_calls_ns[i] = capture_now_ns() - called_ns - held_ns;
-		in_hold_ns[i] =
-			CLAMP(control->trial_hold_ns, held_ns, held_ns + in_calls_ns[i]) - held_ns;
+		probed_ns = CLAMP(control->trial_hold_ns, held_ns, held_ns + in_calls_ns[i]);
+		least_in_hold_ns = MIN(least_in_hold_ns, probed_ns - held_ns);
 	}
-	qsort(in_hold_ns, TRIALS, sizeof(*in_hold_ns), shortest_first);
 	qsort(in_calls_ns, TRIALS, sizeof(*in_calls_ns), shortest_first);
-	return (struct overhead){ usual_ns(in_hold_ns), in_hold_ns[0], usual_ns(in_calls_ns) };
+	return (struct overhead){ least_in_hold_ns, usual_ns(in_calls_ns) };
 }
 
 /*
- * A shared machine is slow in spells, and too much taken off would hide short holds. So the warm
- * trials, which are over in a moment, are spread among the others, and the quickest counts.
+ * A shared machine is slow in spells, and too much taken off would hide short holds. So the trials
+ * with and without a sleep take turns, and the quickest of each kind counts.
  */
 uint64_t uprobes_calibrate(struct lockprof_bpf *skeleton)
 {
 	volatile struct control *control = &skeleton->data->control;
-	uint64_t warm_ns = UINT64_MAX, in_calls_ns = UINT64_MAX, cold_sum_ns = 0;
+	uint64_t warm_ns = UINT64_MAX, cold_ns = UINT64_MAX, in_calls_ns = UINT64_MAX;
 
 	control->is_in_trial = 1;
 	for (int i = 0; i < ROUNDS; i++) {
-		struct overhead warm = try_holds(control, false);
+		struct overhead warm = try_holds(control, false), cold = try_holds(control, true);
 
 		warm_ns = MIN(warm_ns, warm.least_in_hold_ns);
+		cold_ns = MIN(cold_ns, cold.least_in_hold_ns);
 		in_calls_ns = MIN(in_calls_ns, warm.in_calls_ns);
-		cold_sum_ns += try_holds(control, true).in_hold_ns;
 	}
-	control->probes_in_hold_ns[true] = cold_sum_ns / ROUNDS;
+	control->probes_in_hold_ns[true] = cold_ns;
 	control->probes_in_hold_ns[false] = warm_ns;
 	control->is_in_trial = 0;
 	return in_calls_ns;
