@@ -19,7 +19,8 @@ DEBIAN_JDK = Path("/usr/lib/jvm/default-java")
 def classes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("java")
     subprocess.run([DEBIAN_JDK / "bin/javac", "--release", "11", "-encoding", "UTF-8", "-d", folder,
-                    shops.PROGRAMS / "Shop.java", shops.PROGRAMS / "Stalls.java"], check=True)
+                    shops.PROGRAMS / "Shop.java", shops.PROGRAMS / "Stalls.java",
+                    shops.PROGRAMS / "Borrowers.java"], check=True)
     return folder
 
 
@@ -118,6 +119,14 @@ def test_jvm_that_lockprof_starts_is_read_too(classes):
                                                   rel=shops.TOTAL_TOLERANCE)
     # A JVM that starts runs so much new code that some of its first stacks are lost.
     assert holder(lock, "Shop.rebuildSynchronized") == "Shop.rebuildSynchronized"
+
+
+@pytest.mark.alone
+def test_a_holders_sleep_in_the_function_that_borrows_is_no_wait_for_the_pool(classes):
+    report, truth = shops.trace_scene(DEBIAN_JDK / "bin/java", "-cp", classes, "Borrowers")
+    pool = report["locks"][0]
+    assert (pool["name"], pool["failed"]) == ("pool in Borrowers.query", 0)
+    assert pool["wait_total_ns"] == pytest.approx(truth["wait"], rel=shops.TOTAL_TOLERANCE)
 
 
 @pytest.mark.alone

@@ -89,12 +89,17 @@ static bool is_given_back(const GPtrArray *locks)
 	       given_ns >= scale(all_ns, BY_MEMBERS_PERCENT, 100);
 }
 
+static bool may_borrow(enum act act)
+{
+	return act != ACT_FUTURE && act != ACT_SIGNAL && act != ACT_BARRIER && act != ACT_PUT &&
+	       act != ACT_SLEEP;
+}
+
 static bool may_be_pool(const struct sleep_place *place)
 {
 	return place && place->seen == SEEN_FUTEX && !place->is_slight && place->wakes &&
 	       place->clues.caller && place->clues.setting != SETTING_DISPATCH &&
-	       place->clues.act != ACT_FUTURE && place->clues.act != ACT_SIGNAL &&
-	       place->clues.act != ACT_BARRIER && place->clues.act != ACT_PUT;
+	       may_borrow(place->clues.act);
 }
 
 static const struct sleep_place *largest_place(const struct sleeps *sleeps, const GPtrArray *locks)
@@ -123,7 +128,9 @@ static void mark_if_pool(struct sleeps *sleeps, const GPtrArray *locks)
 		FOR_EACH_POINTER (const struct wait_row, row, lock->waits) {
 			struct sleep_place *place = g_hash_table_lookup(sleeps->by_row, row);
 
-			place->pool = place->pool ?: largest->pool ?: largest;
+			/* One lock may stand for all of a function's waits, its holders' too. */
+			if (may_borrow(place->clues.act))
+				place->pool = place->pool ?: largest->pool ?: largest;
 		}
 	}
 }
