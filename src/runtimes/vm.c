@@ -109,16 +109,10 @@ const struct vm_layout *vm_layout(struct vm *vm)
 
 void vm_prepare_names(struct vm *vm)
 {
-	const char *functions[] = { vm->reader->interpreter_function, "pthread_create" };
-	g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct frame));
-
-	for (size_t i = 0; vm->interpreter && i < G_N_ELEMENTS(functions); i++) {
-		struct code_address place =
-			space_locate(vm->space, space_find_export(vm->space, functions[i]));
-
-		if (place.module)
-			space_symbolize(vm->space, &place, 1, frames);
-	}
+	if (!vm->interpreter)
+		return;
+	space_prepare_names(vm->space, vm->reader->interpreter_function);
+	space_prepare_names(vm->space, LIBC_FUNCTION);
 }
 
 void vm_give_up(struct vm *vm, const char *name, const char *consequence)

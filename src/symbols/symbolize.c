@@ -203,3 +203,12 @@ void space_symbolize(struct space *space, const struct code_address *places, siz
 		g_array_append_vals(frames, named->data, named->len);
 	}
 }
+
+void space_prepare_names(struct space *space, const char *function)
+{
+	struct code_address place = space_locate(space, space_find_export(space, function));
+	g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct frame));
+
+	if (place.module)
+		space_symbolize(space, &place, 1, frames);
+}

@@ -124,7 +124,16 @@ bool space_unwind(struct space *space, struct cursor from, const struct stack_co
 void space_symbolize(struct space *space, const struct code_address *places, size_t count,
 		     GArray *frames);
 
-/* The same from the symbol tables alone, which is quick: one frame for each, and no lines. */
+/* Any function of libc would do, to stand for it in space_prepare_names(). */
+#define LIBC_FUNCTION "pthread_create"
+/*
+ * Reads the debug information of the module that exports this function. That may take 100 ms, in
+ * which no question of the kernel side is answered, so it is best done before the trace.
+ */
+void space_prepare_names(struct space *space, const char *function);
+
+/* Like space_symbolize(), from the symbol tables alone, which is quick: one frame for each, and no
+ * lines. */
 void space_name_functions(struct space *space, const struct code_address *places, size_t count,
 			  GArray *frames);
 

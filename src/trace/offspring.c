@@ -79,3 +79,13 @@ uint32_t offspring_count_untraced(const struct offspring *offspring)
 {
 	return offspring->untraced;
 }
+
+enum descent offspring_descent(const struct offspring *offspring, bool has_command)
+{
+	const struct trace_options *options = offspring->options;
+
+	if (offspring->roots->len)
+		return options->children || trace_takes_workers(options) ? FOLLOW_CHILDREN
+									 : FOLLOW_NO_CHILDREN;
+	return has_command || trace_has_scope(options) ? FOLLOW_CHILDREN : FOLLOW_ALL;
+}

@@ -6,6 +6,7 @@
 
 #include "capture/options.h"
 #include "capture/sideband.h"
+#include "resolve/catalog/processes.h"
 
 struct offspring;
 
@@ -13,6 +14,7 @@ struct offspring;
 struct offspring *offspring_create(const struct trace_options *options, const GArray *roots);
 void offspring_destroy(struct offspring *offspring);
 
+enum descent offspring_descent(const struct offspring *offspring, bool has_command);
 /* Call it once, when events have begun to come. The caller unrefs the array of uint32_t. */
 GArray *offspring_list_traced(struct offspring *offspring);
 void offspring_update(struct offspring *offspring, const struct sideband_event *event);

@@ -61,15 +61,6 @@ struct tracer {
 	struct offspring *offspring;
 };
 
-static enum descent descent_of(const struct tracer_plan *plan)
-{
-	if (plan->processes->len)
-		return plan->options->children || trace_takes_workers(plan->options)
-			       ? FOLLOW_CHILDREN
-			       : FOLLOW_NO_CHILDREN;
-	return plan->command_pid || trace_has_scope(plan->options) ? FOLLOW_CHILDREN : FOLLOW_ALL;
-}
-
 static bool is_target(const struct tracer *tracer, uint32_t pid)
 {
 	return g_hash_table_contains(tracer->targets, GUINT_TO_POINTER(pid));
@@ -95,7 +86,8 @@ static void follow_targets(struct tracer *tracer, const struct sideband_event *e
 	if (event->kind == SIDEBAND_FORK && event->pid != event->parent_pid) {
 		g_hash_table_remove(tracer->targets, pid);
 		if (is_target(tracer, event->parent_pid) &&
-		    descent_of(&tracer->plan) == FOLLOW_CHILDREN)
+		    offspring_descent(tracer->offspring, tracer->plan.command_pid) ==
+			    FOLLOW_CHILDREN)
 			g_hash_table_add(tracer->targets, pid);
 	}
 	if (!is_target(tracer, event->pid))
@@ -294,12 +286,14 @@ struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 	struct tracer *tracer = g_new0(struct tracer, 1);
 	struct symbols_options symbols_options = { .debuginfod = plan->options->debuginfod };
 	g_autoptr(GArray) descendants = NULL;
+	const struct process *command;
 
 	tracer->plan = *plan;
 	tracer->offspring = offspring_create(plan->options, plan->processes);
 	tracer->kernel_symbols = kernel_symbols_load("/proc/kallsyms");
 	tracer->symbols = symbols_create(&symbols_options);
-	tracer->processes = processes_create(tracer->symbols, descent_of(plan));
+	tracer->processes = processes_create(
+		tracer->symbols, offspring_descent(tracer->offspring, plan->command_pid));
 	tracer->cgroups = cgroups_create();
 	tracer->targets = g_hash_table_new(NULL, NULL);
 	if (!start_capture(tracer, error)) {
@@ -313,6 +307,10 @@ struct tracer *tracer_create(const struct tracer_plan *plan, GError **error)
 	FOR_EACH (const uint32_t, pid, descendants)
 		meet_target(tracer, *pid);
 	meet_target(tracer, plan->command_pid);
+	/* Until its exec, a command has our libc, which it will most likely load again. */
+	command = processes_peek(tracer->processes, plan->command_pid);
+	if (command)
+		space_prepare_names(command->space, LIBC_FUNCTION);
 	if (trace_probing_option(plan->options) && !place_probes(tracer, error))
 		g_clear_pointer(&tracer, tracer_destroy);
 	return tracer;
